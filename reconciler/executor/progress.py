@@ -1,0 +1,87 @@
+"""How far a plan has come, and the journal that makes it durable. Any worker can resume from it."""
+
+from datetime import datetime
+from typing import Any, Literal, Protocol
+
+import msgspec
+
+from reconciler.model.meta import Ref
+
+Ending = Literal["succeeded", "failed", "stale", "cancelled"]
+
+
+class StepProgress(msgspec.Struct, omit_defaults=True):
+    state: Literal["pending", "running", "done", "failed", "stopped", "put-back"] = "pending"
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    # What it waits for, or how it ended.
+    note: str = ""
+    # Set before its first write is sent, so it is true of a write whose reply was lost.
+    wrote: bool = False
+    # What the step must remember across a crash.
+    memo: dict[str, Any] = {}
+
+
+class Comparison(msgspec.Struct):
+    """Predicted against observed, by name."""
+
+    subject: str
+    predicted: list[str]
+    observed: list[str]
+
+
+class Progress(msgspec.Struct):
+    """A new plan starts with `Progress()`."""
+
+    state: Literal["applying"] | Ending = "applying"
+    # One for each step of the plan, once the plan has been checked against the cluster.
+    steps: list[StepProgress] = []
+    # How it ended and why, or what it waits for.
+    message: str = ""
+    # While applying: how long to leave before the next call to `advance`.
+    wait_seconds: float = 0
+    # Set once the plan has to stop, while its put-backs run.
+    ending: Ending | None = None
+    # When the cluster first failed to answer the check or the put-backs.
+    trouble_since: datetime | None = None
+    # The state that a stopped plan left, in sentences, and the volumes that a Tidy request could take.
+    left: list[str] = []
+    retained: list[Ref] = []
+    comparisons: list[Comparison] = []
+
+
+class Call(msgspec.Struct):
+    """One write, as the audit log keeps it. A status of 0 means that no answer came."""
+
+    method: str
+    path: str
+    body: Any
+    dry_run: bool
+    status: int
+    answer: str
+    # The object as it was, without environment values.
+    before: dict[str, Any] | None
+
+
+class Entry(msgspec.Struct):
+    action: Literal["checked", "step-started", "step-ended", "writing", "call", "put-back", "ended"]
+    summary: str
+    target: Ref
+    call: Call | None = None
+
+
+class Stop(msgspec.Struct):
+    """A cancel ends the plan; a freeze, or writes being turned off, does too."""
+
+    reason: str
+
+
+class Journal(Protocol):
+    plan_id: str
+
+    def save(self, progress: Progress, entry: Entry | None = None) -> None:
+        """Store both in one transaction and renew the lease. Raises if the lease is lost, which ends
+        `advance` at once: it is called before every write."""
+
+    def stop_requested(self) -> Stop | None:
+        """Asked between steps, and while a step waits."""

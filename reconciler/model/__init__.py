@@ -1,0 +1,1 @@
+"""Frozen, typed cluster objects and the Snapshot that indexes them."""

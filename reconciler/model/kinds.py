@@ -1,0 +1,74 @@
+"""The kinds that Fleetkeeper reads, in the order that it reads them."""
+
+import msgspec
+
+from reconciler.model.meta import group_of
+
+
+class Kind(msgspec.Struct, frozen=True):
+    group: str
+    name: str
+    plural: str
+    # Those understood, best first. Empty takes the version that the server prefers.
+    versions: tuple[str, ...] = ("v1",)
+    namespaced: bool = True
+
+    @property
+    def key(self) -> str:
+        """As kubectl spells it: `pods`, `clonesets.apps.kruise.io`."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def path(self, api_version: str, namespace: str = "") -> str:
+        root = f"/apis/{api_version}" if self.group else f"/api/{api_version}"
+        return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
+
+
+_KRUISE = ("v1beta1", "v1alpha1")
+
+CLAIM = Kind("", "PersistentVolumeClaim", "persistentvolumeclaims")
+VOLUME = Kind("", "PersistentVolume", "persistentvolumes", namespaced=False)
+VOLCANO_GROUP = Kind("scheduling.volcano.sh", "PodGroup", "podgroups", ("v1beta1",))
+SCHEDULER_PLUGINS_GROUP = Kind("scheduling.x-k8s.io", "PodGroup", "podgroups", ("v1alpha1",))
+CLONE_SET = Kind("apps.kruise.io", "CloneSet", "clonesets", _KRUISE)
+ADVANCED_STATEFUL_SET = Kind("apps.kruise.io", "StatefulSet", "statefulsets", _KRUISE)
+STATEFUL_SET = Kind("apps", "StatefulSet", "statefulsets")
+DEPLOYMENT = Kind("apps", "Deployment", "deployments")
+REPLICA_SET = Kind("apps", "ReplicaSet", "replicasets")
+DAEMON_SET = Kind("apps", "DaemonSet", "daemonsets")
+REPLICATION_CONTROLLER = Kind("", "ReplicationController", "replicationcontrollers")
+CRON_JOB = Kind("batch", "CronJob", "cronjobs")
+JOB = Kind("batch", "Job", "jobs")
+REVISION = Kind("apps", "ControllerRevision", "controllerrevisions")
+AUTOSCALER = Kind("autoscaling", "HorizontalPodAutoscaler", "horizontalpodautoscalers", ("v2", "v1"))
+DISRUPTION_BUDGET = Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets")
+UNAVAILABLE_BUDGET = Kind("policy.kruise.io", "PodUnavailableBudget", "podunavailablebudgets", _KRUISE)
+ATTACHMENT = Kind("storage.k8s.io", "VolumeAttachment", "volumeattachments", namespaced=False)
+POD = Kind("", "Pod", "pods")
+NODE = Kind("", "Node", "nodes", namespaced=False)
+# Stands for every kind in the table of custom resources: it is read when they all are.
+CUSTOM = Kind("", "CustomResource", "custom resources")
+
+POD_GROUPS = (VOLCANO_GROUP, SCHEDULER_PLUGINS_GROUP)
+WORKLOADS = (
+    CLONE_SET,
+    ADVANCED_STATEFUL_SET,
+    STATEFUL_SET,
+    DEPLOYMENT,
+    REPLICA_SET,
+    DAEMON_SET,
+    REPLICATION_CONTROLLER,
+    CRON_JOB,
+    JOB,
+)
+
+# What protects is read last: a user that appears during the read is then seen, not missed.
+READ_FIRST = (CLAIM, VOLUME, *POD_GROUPS)
+READ_SECOND = (*WORKLOADS, REVISION, AUTOSCALER, DISRUPTION_BUDGET, UNAVAILABLE_BUDGET, ATTACHMENT)
+READ_LAST = (POD, NODE)
+KNOWN = (*READ_FIRST, *READ_SECOND, *READ_LAST)
+
+_BY_NAME = {(kind.group, kind.name): kind for kind in KNOWN}
+
+
+def kind_of(api_version: str, name: str) -> Kind | None:
+    return _BY_NAME.get((group_of(api_version), name))

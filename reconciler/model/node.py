@@ -1,0 +1,44 @@
+"""Nodes."""
+
+from reconciler.model.meta import Condition, Object, Ref, Wire
+
+OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
+# Holds the id of the plan that set the taint, so that only our own fences are offered for lifting.
+FENCED_ANNOTATION = "fleetkeeper.io/fenced-by"
+
+
+class Taint(Wire, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSpec(Wire, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeStatus(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def ref(self) -> Ref:
+        return self.ref_as("v1", "Node")
+
+    @property
+    def ready_condition(self) -> Condition | None:
+        return next((condition for condition in self.status.conditions if condition.type == "Ready"), None)
+
+    @property
+    def ready(self) -> bool:
+        condition = self.ready_condition
+        return condition is not None and condition.status == "True"
+
+    @property
+    def out_of_service(self) -> bool:
+        return any(taint.key == OUT_OF_SERVICE_TAINT for taint in self.spec.taints)

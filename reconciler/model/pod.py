@@ -1,0 +1,91 @@
+"""Pods. Containers are not decoded: nothing here needs them, and they hold environment values."""
+
+from reconciler.model.meta import Condition, Object, Ref, Selector, Wire
+
+INSTANCE_ID_LABEL = "apps.kruise.io/cloneset-instance-id"
+LIFECYCLE_LABEL = "lifecycle.apps.kruise.io/state"
+REVISION_LABEL = "controller-revision-hash"
+
+
+class ClaimSource(Wire, frozen=True):
+    claim_name: str = ""
+
+
+class Present(Wire, frozen=True):
+    """A field whose presence is all that matters."""
+
+
+class PodVolume(Wire, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+
+
+class Toleration(Wire, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+    toleration_seconds: int | None = None
+
+
+class SpreadConstraint(Wire, frozen=True):
+    topology_key: str = ""
+    label_selector: Selector | None = None
+
+
+class PodSpec(Wire, frozen=True):
+    node_name: str = ""
+    volumes: tuple[PodVolume, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+
+    @property
+    def named_claims(self) -> tuple[str, ...]:
+        return tuple(
+            v.persistent_volume_claim.claim_name for v in self.volumes or () if v.persistent_volume_claim
+        )
+
+
+class ContainerStatus(Wire, frozen=True):
+    name: str = ""
+    restart_count: int = 0
+
+
+class PodStatus(Wire, frozen=True):
+    phase: str = "Pending"
+    reason: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def ref(self) -> Ref:
+        return self.ref_as("v1", "Pod")
+
+    @property
+    def claim_names(self) -> tuple[str, ...]:
+        """The claims that it names, and those made for its ephemeral volumes."""
+        ephemeral = (f"{self.name}-{v.name}" for v in self.spec.volumes or () if v.ephemeral is not None)
+        return (*self.spec.named_claims, *ephemeral)
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        """Whether a controller counts it towards its replicas."""
+        return not self.finished and not self.deleting
+
+    @property
+    def ready(self) -> bool:
+        condition = self.condition("Ready")
+        return condition is not None and condition.status == "True"
+
+    def condition(self, name: str) -> Condition | None:
+        return next((condition for condition in self.status.conditions if condition.type == name), None)

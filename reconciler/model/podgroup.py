@@ -1,0 +1,51 @@
+"""PodGroups of Volcano and of scheduler-plugins, and how a pod names one."""
+
+from reconciler.model.meta import Object, Ref, Wire, group_of
+from reconciler.model.pod import Pod
+from reconciler.model.quantity import Quantity
+
+VOLCANO = "scheduling.volcano.sh"
+SCHEDULER_PLUGINS = "scheduling.x-k8s.io"
+VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
+SCHEDULER_PLUGINS_LABEL = "scheduling.x-k8s.io/pod-group"
+
+
+class PodGroupSpec(Wire, frozen=True):
+    queue: str = ""
+    min_resources: dict[str, Quantity] | None = None
+
+
+class PodGroupStatus(Wire, frozen=True):
+    phase: str = ""
+
+
+class PodGroup(Object, frozen=True):
+    api_version: str = ""
+    spec: PodGroupSpec = PodGroupSpec()
+    status: PodGroupStatus = PodGroupStatus()
+
+    @property
+    def ref(self) -> Ref:
+        return self.ref_as(self.api_version, "PodGroup")
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return group_of(self.api_version), self.namespace, self.name
+
+
+def groups_named_by(pod: Pod) -> list[tuple[str, str, str]]:
+    """Keys of the PodGroups that a pod names outright."""
+    names = {
+        VOLCANO: pod.metadata.annotations.get(VOLCANO_ANNOTATION),
+        SCHEDULER_PLUGINS: pod.metadata.labels.get(SCHEDULER_PLUGINS_LABEL),
+    }
+    return [(group, pod.namespace, name) for group, name in names.items() if name]
+
+
+def groups_joined_by(pod: Pod) -> list[tuple[str, str, str]]:
+    """Those, and the group that Volcano will give a pod that it has not annotated yet."""
+    keys = groups_named_by(pod)
+    if VOLCANO_ANNOTATION not in pod.metadata.annotations:
+        owner = pod.controller
+        keys.append((VOLCANO, pod.namespace, f"podgroup-{owner.uid if owner else pod.uid}"))
+    return keys

@@ -1,0 +1,33 @@
+"""Kubernetes quantities, such as `10Gi` and `500m`."""
+
+import math
+import re
+from decimal import Decimal
+from functools import lru_cache
+
+# YAML that people write leaves plain numbers unquoted.
+Quantity = str | int | float
+
+_SCALES = {
+    **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},
+    **{prefix: Decimal(1000) ** power for power, prefix in enumerate("num_kMGTPE", -3)},
+}
+_FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([KMGTPE]i|[numkMGTPE])?")
+
+
+@lru_cache(maxsize=1024)
+def amount(quantity: Quantity) -> Decimal:
+    """Sizes inform and never decide, so one that the API server would refuse counts as zero."""
+    match = _FORM.fullmatch(str(quantity))
+    return Decimal(match[1]) * _SCALES[match[2] or "_"] if match else Decimal(0)
+
+
+def whole(quantity: Quantity) -> int:
+    return math.ceil(amount(quantity))
+
+
+def format_bytes(size: int) -> str:
+    """`20 GiB`, `1.5 TiB`: binary units, as volumes are sized."""
+    units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+    power = min(max(size.bit_length() - 1, 0) // 10, len(units) - 1)
+    return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {units[power]}"

@@ -1,0 +1,144 @@
+"""One read of a cluster: immutable, indexed on first use, and aware of what it covers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from typing import TypeVar
+
+import msgspec
+
+from reconciler.model import kinds
+from reconciler.model.kinds import Kind
+from reconciler.model.meta import Object
+from reconciler.model.node import Node
+from reconciler.model.pod import Pod
+from reconciler.model.podgroup import PodGroup
+from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import Workload
+
+T = TypeVar("T", bound=Object)
+K = TypeVar("K", bound=Hashable)
+
+ALL_NAMESPACES = ""
+
+
+class Unread(msgspec.Struct, frozen=True):
+    kind: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} could not be read: {self.reason}"
+
+
+class Coverage(msgspec.Struct, frozen=True):
+    """A kind counts as read only if it is listed in `read`, so an oversight withholds remedies."""
+
+    # Kind key to the namespace that was read in full, or ALL_NAMESPACES.
+    read: dict[str, str]
+    unread: tuple[Unread, ...] = ()
+    # A file may be partial. These are the kinds that it lacks and that count as empty.
+    from_file: bool = False
+    assumed_empty: tuple[str, ...] = ()
+
+
+COMPLETE = Coverage({kind.key: ALL_NAMESPACES for kind in (*kinds.KNOWN, kinds.CUSTOM)})
+
+
+def grouped(objects: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in objects:
+        for key in keys(item):
+            groups[key].append(item)
+    return dict(groups)
+
+
+class Snapshot:
+    def __init__(self, objects: Iterable[Object], coverage: Coverage) -> None:
+        self.objects = tuple(objects)
+        self.coverage = coverage
+        self._by_type: dict[type, list[Object]] = defaultdict(list)
+        for item in self.objects:
+            self._by_type[type(item)].append(item)
+        # A fixed order, so that no result depends on the order of the source.
+        for items in self._by_type.values():
+            items.sort(key=lambda item: (item.metadata.namespace, item.metadata.name, item.metadata.uid))
+
+    def all(self, model: type[T]) -> list[T]:
+        return self._by_type.get(model, [])  # type: ignore[return-value]
+
+    def gaps(self, needed: Iterable[Kind], namespace: str = ALL_NAMESPACES) -> list[Unread]:
+        """Those of the kinds that were not read in full for this namespace, with the reason."""
+        reasons = {unread.kind: unread for unread in self.coverage.unread}
+        return [
+            reasons.get(kind.key) or Unread(kind.key, "outside the scope of this read")
+            for kind in needed
+            if self.coverage.read.get(kind.key) not in (ALL_NAMESPACES, namespace)
+        ]
+
+    @cached_property
+    def by_uid(self) -> dict[str, Object]:
+        return {item.metadata.uid: item for item in self.objects}
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        return {node.name: node for node in self.all(Node)}
+
+    @cached_property
+    def volumes(self) -> dict[str, Volume]:
+        return {volume.name: volume for volume in self.all(Volume)}
+
+    @cached_property
+    def claims(self) -> dict[tuple[str, str], Claim]:
+        return {(claim.namespace, claim.name): claim for claim in self.all(Claim)}
+
+    @cached_property
+    def pod_groups(self) -> dict[tuple[str, str, str], PodGroup]:
+        return {group.key: group for group in self.all(PodGroup)}
+
+    @cached_property
+    def workloads(self) -> dict[str, Workload]:
+        return {workload.uid: workload for workload in self.all(Workload)}
+
+    @cached_property
+    def _pods_by_claim(self) -> dict[tuple[str, str], list[Pod]]:
+        return grouped(self.all(Pod), lambda pod: {(pod.namespace, name) for name in pod.claim_names})
+
+    @cached_property
+    def _pods_by_node(self) -> dict[str, list[Pod]]:
+        return grouped(self.all(Pod), lambda pod: (pod.spec.node_name,))
+
+    @cached_property
+    def _pods_by_controller(self) -> dict[str, list[Pod]]:
+        return grouped(self.all(Pod), lambda pod: (owner.uid,) if (owner := pod.controller) else ())
+
+    @cached_property
+    def _claims_by_owner(self) -> dict[str, list[Claim]]:
+        return grouped(self.all(Claim), lambda claim: {o.uid for o in claim.metadata.owner_references})
+
+    def pods_using(self, claim: Claim) -> list[Pod]:
+        return self._pods_by_claim.get((claim.namespace, claim.name), [])
+
+    def pods_on(self, node_name: str) -> list[Pod]:
+        return self._pods_by_node.get(node_name, [])
+
+    def pods_of(self, controller_uid: str) -> list[Pod]:
+        return self._pods_by_controller.get(controller_uid, [])
+
+    def claims_owned_by(self, owner_uid: str) -> list[Claim]:
+        return self._claims_by_owner.get(owner_uid, [])
+
+    def claims_of(self, pod: Pod) -> list[Claim]:
+        return [claim for name in pod.claim_names if (claim := self.claims.get((pod.namespace, name)))]
+
+    def volume_of(self, claim: Claim) -> Volume | None:
+        volume = self.volumes.get(claim.spec.volume_name)
+        return volume if volume and volume.bound_to(claim.uid) else None
+
+    def claim_of(self, volume: Volume) -> Claim | None:
+        held = volume.spec.claim_ref
+        claim = self.claims.get((held.namespace, held.name)) if held else None
+        return claim if claim and volume.bound_to(claim.uid) else None
+
+    def workload_of(self, item: Object) -> Workload | None:
+        owner = item.controller
+        return self.workloads.get(owner.uid) if owner else None

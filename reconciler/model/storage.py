@@ -1,0 +1,172 @@
+"""Claims, volumes and attachments, and the note that Fleetkeeper leaves on a volume that it retains."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from reconciler.model.meta import Meta, Object, Ref, Requirement, Wire
+from reconciler.model.pod import Present
+from reconciler.model.quantity import Quantity, whole
+
+RETENTION_ANNOTATION = "fleetkeeper.io/quarantine"
+# On a claim that `detach-claims` took from a CloneSet: the set's name.
+DETACHED_ANNOTATION = "fleetkeeper.io/detached-from"
+
+
+class Resources(Wire, frozen=True):
+    requests: dict[str, Quantity] = {}
+
+
+class DataSource(Wire, frozen=True):
+    api_group: str | None = None
+    kind: str = ""
+    name: str = ""
+    namespace: str | None = None
+
+
+class ClaimSpec(Wire, frozen=True):
+    volume_name: str = ""
+    storage_class_name: str | None = None
+    resources: Resources = Resources()
+    data_source: DataSource | None = None
+    data_source_ref: DataSource | None = None
+
+
+class ClaimStatus(Wire, frozen=True):
+    phase: str = "Pending"
+    capacity: dict[str, Quantity] = {}
+
+
+class Claim(Object, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
+
+    @property
+    def ref(self) -> Ref:
+        return self.ref_as("v1", "PersistentVolumeClaim")
+
+    @property
+    def size(self) -> int:
+        return whole(self.status.capacity.get("storage") or self.spec.resources.requests.get("storage", 0))
+
+
+class Retention(Wire, frozen=True):
+    """Enough to find and restore a volume with no database. It is stored in clusters: only add to it."""
+
+    version: int
+    plan: str
+    retained_at: datetime
+    former_policy: str
+    claim_uid: str
+    # The claim's manifest, without its owners or anything that the server wrote.
+    claim: dict[str, Any]
+
+    @property
+    def claim_metadata(self) -> Meta:
+        return msgspec.convert(self.claim["metadata"], Meta)
+
+
+class ClaimRef(Wire, frozen=True):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class NodeTerm(Wire, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeTerms(Wire, frozen=True):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
+class NodeAffinity(Wire, frozen=True):
+    required: NodeTerms | None = None
+
+
+class CsiSource(Wire, frozen=True):
+    driver: str = ""
+
+
+class VolumeSpec(Wire, frozen=True):
+    capacity: dict[str, Quantity] = {}
+    persistent_volume_reclaim_policy: str = "Retain"
+    storage_class_name: str = ""
+    claim_ref: ClaimRef | None = None
+    node_affinity: NodeAffinity | None = None
+    csi: CsiSource | None = None
+    local: Present | None = None
+    host_path: Present | None = None
+
+
+class VolumeStatus(Wire, frozen=True):
+    phase: str = "Pending"
+    last_phase_transition_time: datetime | None = None
+
+
+class Volume(Object, frozen=True):
+    spec: VolumeSpec = VolumeSpec()
+    status: VolumeStatus = VolumeStatus()
+
+    @property
+    def ref(self) -> Ref:
+        return self.ref_as("v1", "PersistentVolume")
+
+    @property
+    def size(self) -> int:
+        return whole(self.spec.capacity.get("storage", 0))
+
+    @property
+    def policy(self) -> str:
+        return self.spec.persistent_volume_reclaim_policy
+
+    def bound_to(self, claim_uid: str) -> bool:
+        return self.spec.claim_ref is not None and self.spec.claim_ref.uid == claim_uid
+
+    @property
+    def retention(self) -> Retention | None:
+        text = self.metadata.annotations.get(RETENTION_ANNOTATION)
+        if not text:
+            return None
+        try:
+            note = msgspec.json.decode(text, type=Retention)
+            # Anyone who can edit the volume can edit the note.
+            return note if note.claim_metadata.name and note.claim_metadata.namespace else None
+        except (msgspec.DecodeError, KeyError):
+            return None
+
+    @property
+    def former_policy(self) -> str:
+        """The policy that its owner chose, looking through a Retain that Fleetkeeper set."""
+        note = self.retention
+        return note.former_policy if note and self.policy == "Retain" else self.policy
+
+    @property
+    def quarantined(self) -> bool:
+        """Retained by Fleetkeeper, and Released by the very claim that the note saved."""
+        note = self.retention
+        return note is not None and self.status.phase == "Released" and self.bound_to(note.claim_uid)
+
+
+class AttachmentSource(Wire, frozen=True):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Wire, frozen=True):
+    node_name: str = ""
+    source: AttachmentSource = AttachmentSource()
+
+
+class AttachmentStatus(Wire, frozen=True):
+    attached: bool = False
+
+
+class Attachment(Object, frozen=True):
+    spec: AttachmentSpec = AttachmentSpec()
+    status: AttachmentStatus = AttachmentStatus()
+
+    @property
+    def ref(self) -> Ref:
+        return self.ref_as("storage.k8s.io/v1", "VolumeAttachment")

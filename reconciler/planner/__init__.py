@@ -1,0 +1,1 @@
+"""Pure: (snapshot, policy, now) gives findings, previews and plans. It reads and writes nothing."""

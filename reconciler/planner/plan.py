@@ -1,0 +1,80 @@
+"""A request turned into ordered steps on exact UIDs, with its effects and a digest."""
+
+import hashlib
+from enum import StrEnum
+
+import msgspec
+
+from reconciler.model.meta import Ref
+from reconciler.planner.requests import Request
+from reconciler.planner.steps import Step
+
+
+class Refusal(Exception):
+    """No safe plan exists. It gives every reason, each a sentence."""
+
+    def __init__(self, *reasons: str) -> None:
+        super().__init__(" ".join(reasons))
+        self.reasons = reasons
+
+
+class Change(StrEnum):
+    POD_REMOVED = "pod-removed"
+    POD_REPLACED = "pod-replaced"
+    CLAIM_DELETED = "claim-deleted"
+    CLAIM_DETACHED = "claim-detached"
+    CLAIM_RESTORED = "claim-restored"
+    VOLUME_QUARANTINED = "volume-quarantined"
+    # Retained while the plan runs, or for as long as someone else's change is awaited.
+    VOLUME_PROTECTED = "volume-protected"
+    VOLUME_UNPROTECTED = "volume-unprotected"
+    DATA_DESTROYED = "data-destroyed"
+    NODE_FENCED = "node-fenced"
+    NODE_UNFENCED = "node-unfenced"
+    PODGROUP_DELETED = "podgroup-deleted"
+    WORKLOAD_CHANGED = "workload-changed"
+
+
+class Effect(msgspec.Struct, frozen=True, order=True):
+    change: Change
+    object: Ref
+    # Set on the effects on volumes only, so that a sum counts each byte once.
+    bytes: int = 0
+
+
+class Plan(msgspec.Struct, frozen=True):
+    request: Request
+    # Says what happens and to what, in one sentence.
+    summary: str
+    steps: tuple[Step, ...]
+    effects: tuple[Effect, ...]
+    # Outside the digest: what follows, what is uncertain, the change to make in Git.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        content = msgspec.json.encode((self.request, self.steps, sorted(self.effects)))
+        return hashlib.sha256(content).hexdigest()
+
+    def objects(self, *changes: Change) -> list[Ref]:
+        return [effect.object for effect in self.effects if effect.change in changes]
+
+    @property
+    def destroys_data(self) -> bool:
+        return bool(self.objects(Change.DATA_DESTROYED))
+
+    @property
+    def confirmation(self) -> str:
+        """The name that the approver must type, if the plan fences a node or destroys data."""
+        if fenced := self.objects(Change.NODE_FENCED):
+            return fenced[0].name
+        return self.request.target.name if self.destroys_data else ""
+
+    @property
+    def touched(self) -> set[Ref]:
+        """The objects that no other plan may act on while this one runs."""
+        return {
+            self.request.target,
+            *(step.target for step in self.steps),
+            *(effect.object for effect in self.effects),
+        }
