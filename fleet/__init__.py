@@ -1,0 +1,1 @@
+"""The Django project: it stores, schedules and shows. Importing it must not load Django."""

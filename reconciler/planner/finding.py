@@ -35,7 +35,7 @@ class Link(msgspec.Struct, frozen=True):
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """Its identity is (rule, object UID). Its text gives times, not ages, so it changes only with the facts."""
+    """Its identity is (rule, object UID). Its text gives times, not ages, so only facts change it."""
 
     rule: str
     object: Ref

@@ -1,0 +1,66 @@
+"""A registered cluster: how to reach it, what it allows, and how its last read went."""
+
+from typing import Self
+
+import msgspec
+from django.db import models
+from django.utils import timezone
+
+from fleet.models.people import Role, User
+from reconciler.model.policy import Policy
+
+
+class ClusterQuerySet(models.QuerySet["Cluster"]):
+    def visible_to(self, user: User, role: Role = Role.VIEWER) -> Self:
+        """A grant for one namespace shows the cluster, but gives no other role over it."""
+        grants = [g for g in user.grants.all() if g.role >= role and (role == Role.VIEWER or not g.namespace)]
+        ids = {grant.cluster_id for grant in grants}
+        return self if None in ids else self.filter(pk__in=ids)
+
+
+class Cluster(models.Model):
+    class Source(models.TextChoices):
+        INLINE = "inline", "Stored kubeconfig"
+        FILE = "file", "Kubeconfig on the server"
+        SERVICE_ACCOUNT = "service-account", "The pod's service account"
+        UPLOAD = "upload", "Uploaded dump"
+
+    name = models.CharField(max_length=100, unique=True)
+    labels = models.JSONField(default=dict, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    source = models.CharField(max_length=20, choices=Source)
+    encrypted_kubeconfig = models.TextField(blank=True)
+    kubeconfig_path = models.TextField(blank=True)
+    context = models.TextField(blank=True)
+    server = models.TextField(blank=True)
+    # The UID of kube-system, pinned at the first contact.
+    identity = models.CharField(max_length=64, blank=True)
+
+    allow_writes = models.BooleanField(default=False)
+    # Only what differs from the defaults.
+    policy_overrides = models.JSONField(default=dict, blank=True)
+
+    last_read_at = models.DateTimeField(null=True, blank=True)
+    last_attempt_at = models.DateTimeField(null=True, blank=True)
+    # Why the last attempt failed, and the kinds that the last read could not cover.
+    error = models.TextField(blank=True)
+    unread = models.JSONField(default=list, blank=True)
+    counts = models.JSONField(default=dict, blank=True)
+
+    next_read_at = models.DateTimeField(default=timezone.now)
+    failures = models.PositiveIntegerField(default=0)
+    lease_token = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+
+    objects = ClusterQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def policy(self) -> Policy:
+        return msgspec.convert(self.policy_overrides, Policy)

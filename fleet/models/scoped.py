@@ -1,0 +1,50 @@
+"""Permissions live in the queryset: every page, API route, export and metric starts from `visible_to`."""
+
+from typing import Self, TypeVar
+
+from django.db import models
+from django.db.models import Q
+
+from fleet.models.people import Role, User
+from reconciler.model.meta import Ref
+
+M = TypeVar("M", bound=models.Model)
+
+
+class ScopedQuerySet(models.QuerySet[M]):
+    """For rows that have a cluster and a namespace. A row with no namespace needs the whole cluster."""
+
+    def visible_to(self, user: User, role: Role = Role.VIEWER) -> Self:
+        allowed = Q(pk__in=[])
+        for grant in user.grants.all():
+            if grant.role < role:
+                continue
+            if grant.cluster_id is None:
+                return self
+            allowed |= Q(cluster_id=grant.cluster_id) & (
+                Q(namespace=grant.namespace) if grant.namespace else Q()
+            )
+        return self.filter(allowed)
+
+
+class ClusterObject(models.Model):
+    """A row about one object in a cluster."""
+
+    cluster = models.ForeignKey("Cluster", models.CASCADE)
+    api_version = models.CharField(max_length=317)
+    kind = models.CharField(max_length=63)
+    # Whose concern it is, and so who may see it: for a volume, the namespace of its claim.
+    namespace = models.CharField(max_length=63, blank=True)
+    name = models.CharField(max_length=253)
+    uid = models.CharField(max_length=64)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return str(self.ref)
+
+    @property
+    def ref(self) -> Ref:
+        namespace = "" if self.kind in ("PersistentVolume", "Node") else self.namespace
+        return Ref(self.kind, namespace, self.name, self.uid, self.api_version)
