@@ -1,0 +1,387 @@
+import django.contrib.auth.models
+import django.contrib.auth.validators
+import django.db.models.deletion
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("auth", "0012_alter_user_first_name_max_length"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("actor", models.CharField(max_length=200)),
+                ("action", models.CharField(max_length=60)),
+                ("cluster_id", models.BigIntegerField(null=True)),
+                ("cluster_name", models.CharField(blank=True, max_length=100)),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("target", models.TextField(blank=True)),
+                ("plan_id", models.BigIntegerField(null=True)),
+                ("summary", models.TextField()),
+                ("data", models.JSONField(default=dict)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Cluster",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100, unique=True)),
+                ("labels", models.JSONField(blank=True, default=dict)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[
+                            ("inline", "Stored kubeconfig"),
+                            ("file", "Kubeconfig on the server"),
+                            ("service-account", "The pod's service account"),
+                            ("upload", "Uploaded dump"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("encrypted_kubeconfig", models.TextField(blank=True)),
+                ("kubeconfig_path", models.TextField(blank=True)),
+                ("context", models.TextField(blank=True)),
+                ("server", models.TextField(blank=True)),
+                ("identity", models.CharField(blank=True, max_length=64)),
+                ("allow_writes", models.BooleanField(default=False)),
+                ("policy_overrides", models.JSONField(blank=True, default=dict)),
+                ("last_read_at", models.DateTimeField(blank=True, null=True)),
+                ("last_attempt_at", models.DateTimeField(blank=True, null=True)),
+                ("error", models.TextField(blank=True)),
+                ("unread", models.JSONField(blank=True, default=list)),
+                ("counts", models.JSONField(blank=True, default=dict)),
+                ("next_read_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("lease_token", models.CharField(blank=True, max_length=32)),
+                ("lease_until", models.DateTimeField(blank=True, null=True)),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="User",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("password", models.CharField(max_length=128, verbose_name="password")),
+                ("last_login", models.DateTimeField(blank=True, null=True, verbose_name="last login")),
+                (
+                    "is_superuser",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Designates that this user has all permissions without explicitly assigning them.",
+                        verbose_name="superuser status",
+                    ),
+                ),
+                (
+                    "username",
+                    models.CharField(
+                        error_messages={"unique": "A user with that username already exists."},
+                        help_text="Required. 150 characters or fewer. Letters, digits and @/./+/-/_ only.",
+                        max_length=150,
+                        unique=True,
+                        validators=[django.contrib.auth.validators.UnicodeUsernameValidator()],
+                        verbose_name="username",
+                    ),
+                ),
+                ("first_name", models.CharField(blank=True, max_length=150, verbose_name="first name")),
+                ("last_name", models.CharField(blank=True, max_length=150, verbose_name="last name")),
+                ("email", models.EmailField(blank=True, max_length=254, verbose_name="email address")),
+                (
+                    "is_staff",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Designates whether the user can log into this admin site.",
+                        verbose_name="staff status",
+                    ),
+                ),
+                (
+                    "is_active",
+                    models.BooleanField(
+                        default=True,
+                        help_text="Designates whether this user should be treated as active. Unselect this instead of deleting accounts.",
+                        verbose_name="active",
+                    ),
+                ),
+                (
+                    "date_joined",
+                    models.DateTimeField(default=django.utils.timezone.now, verbose_name="date joined"),
+                ),
+                (
+                    "groups",
+                    models.ManyToManyField(
+                        blank=True,
+                        help_text="The groups this user belongs to. A user will get all permissions granted to each of their groups.",
+                        related_name="user_set",
+                        related_query_name="user",
+                        to="auth.group",
+                        verbose_name="groups",
+                    ),
+                ),
+                (
+                    "user_permissions",
+                    models.ManyToManyField(
+                        blank=True,
+                        help_text="Specific permissions for this user.",
+                        related_name="user_set",
+                        related_query_name="user",
+                        to="auth.permission",
+                        verbose_name="user permissions",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "user",
+                "verbose_name_plural": "users",
+                "abstract": False,
+            },
+            managers=[
+                ("objects", django.contrib.auth.models.UserManager()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Finding",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("api_version", models.CharField(max_length=317)),
+                ("kind", models.CharField(max_length=63)),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("uid", models.CharField(max_length=64)),
+                ("rule", models.CharField(max_length=40)),
+                ("summary", models.TextField()),
+                ("content", models.JSONField()),
+                ("fixable", models.BooleanField(default=False)),
+                ("node", models.CharField(blank=True, max_length=253)),
+                ("bytes", models.BigIntegerField(default=0)),
+                ("storage_class", models.CharField(blank=True, max_length=253)),
+                ("blocked_replicas", models.PositiveIntegerField(default=0)),
+                ("queue", models.CharField(blank=True, max_length=253)),
+                ("cpu_millis", models.BigIntegerField(default=0)),
+                ("memory_bytes", models.BigIntegerField(default=0)),
+                ("gpus", models.BigIntegerField(default=0)),
+                ("first_seen", models.DateTimeField()),
+                ("seen_since", models.DateTimeField()),
+                ("resolved_at", models.DateTimeField(blank=True, null=True)),
+                ("snoozed_until", models.DateTimeField(blank=True, null=True)),
+                ("dismissed", models.BooleanField(default=False)),
+                ("quiet_reason", models.TextField(blank=True)),
+                (
+                    "cluster",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="fleet.cluster"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "role",
+                    models.PositiveSmallIntegerField(
+                        choices=[(1, "viewer"), (2, "operator"), (3, "approver"), (4, "admin")]
+                    ),
+                ),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to="fleet.cluster",
+                    ),
+                ),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="grants",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Plan",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("api_version", models.CharField(max_length=317)),
+                ("kind", models.CharField(max_length=63)),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("uid", models.CharField(max_length=64)),
+                ("action", models.CharField(max_length=40)),
+                ("summary", models.TextField()),
+                ("content", models.JSONField()),
+                ("digest", models.CharField(max_length=64)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("proposed", "Proposed"),
+                            ("approved", "Approved"),
+                            ("applying", "Applying"),
+                            ("succeeded", "Succeeded"),
+                            ("failed", "Failed"),
+                            ("stale", "Stale"),
+                            ("rejected", "Rejected"),
+                            ("expired", "Expired"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="proposed",
+                        max_length=12,
+                    ),
+                ),
+                ("saved_progress", models.JSONField(blank=True, default=dict)),
+                ("message", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField()),
+                ("approved_at", models.DateTimeField(blank=True, null=True)),
+                ("finished_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "approved_by",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="fleet.cluster"),
+                ),
+                (
+                    "finding",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="plans",
+                        to="fleet.finding",
+                    ),
+                ),
+                (
+                    "requested_by",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="QuarantinedVolume",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("api_version", models.CharField(max_length=317)),
+                ("kind", models.CharField(max_length=63)),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("uid", models.CharField(max_length=64)),
+                ("claim_name", models.CharField(max_length=253)),
+                ("saved_claim", models.JSONField()),
+                ("former_policy", models.CharField(max_length=20)),
+                ("bytes", models.BigIntegerField(default=0)),
+                ("storage_class", models.CharField(blank=True, max_length=253)),
+                ("quarantined_at", models.DateTimeField()),
+                (
+                    "cluster",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="fleet.cluster"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Workload",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("api_version", models.CharField(max_length=317)),
+                ("kind", models.CharField(max_length=63)),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("name", models.CharField(max_length=253)),
+                ("uid", models.CharField(max_length=64)),
+                ("replicas", models.PositiveIntegerField(null=True)),
+                ("ready_replicas", models.PositiveIntegerField(default=0)),
+                ("paused", models.BooleanField(default=False)),
+                ("held", models.BooleanField(default=False)),
+                (
+                    "cluster",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="fleet.cluster"),
+                ),
+            ],
+        ),
+        migrations.AddConstraint(
+            model_name="finding",
+            constraint=models.UniqueConstraint(
+                fields=("cluster", "rule", "uid"), name="one_finding_per_object"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="quarantinedvolume",
+            constraint=models.UniqueConstraint(fields=("cluster", "uid"), name="one_row_per_volume"),
+        ),
+        migrations.AddConstraint(
+            model_name="workload",
+            constraint=models.UniqueConstraint(fields=("cluster", "uid"), name="one_row_per_workload"),
+        ),
+    ]
