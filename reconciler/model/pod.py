@@ -1,10 +1,11 @@
-"""Pods. Containers are not decoded: nothing here needs them, and they hold environment values."""
+"""Pods. Of containers only names and restarts are decoded: the rest holds environment values."""
 
 from reconciler.model.meta import Condition, Object, Ref, Selector, Wire
 
 INSTANCE_ID_LABEL = "apps.kruise.io/cloneset-instance-id"
 LIFECYCLE_LABEL = "lifecycle.apps.kruise.io/state"
 REVISION_LABEL = "controller-revision-hash"
+SPECIFIED_DELETE_LABEL = "apps.kruise.io/specified-delete"
 
 
 class ClaimSource(Wire, frozen=True):
@@ -34,11 +35,17 @@ class SpreadConstraint(Wire, frozen=True):
     label_selector: Selector | None = None
 
 
+class InitContainer(Wire, frozen=True):
+    name: str = ""
+    restart_policy: str = ""
+
+
 class PodSpec(Wire, frozen=True):
     node_name: str = ""
     volumes: tuple[PodVolume, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    init_containers: tuple[InitContainer, ...] = ()
 
     @property
     def named_claims(self) -> tuple[str, ...]:
@@ -57,6 +64,7 @@ class PodStatus(Wire, frozen=True):
     reason: str = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
 class Pod(Object, frozen=True):
@@ -88,4 +96,12 @@ class Pod(Object, frozen=True):
         return condition is not None and condition.status == "True"
 
     def condition(self, name: str) -> Condition | None:
-        return next((condition for condition in self.status.conditions if condition.type == name), None)
+        for condition in self.status.conditions:
+            if condition.type == name:
+                return condition
+        return None
+
+    @property
+    def preparing_delete(self) -> bool:
+        """Whether Kruise has chosen to delete it, and waits for a preDelete hook."""
+        return self.metadata.labels.get(LIFECYCLE_LABEL) == "PreparingDelete"

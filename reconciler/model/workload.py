@@ -1,18 +1,88 @@
 """One shape for every kind that makes pods, whichever API version it was read in."""
 
+from collections.abc import Iterator
+from typing import Literal
+
 from reconciler.model.meta import Object, Ref, Selector, Wire, group_of
-from reconciler.model.pod import PodSpec
+from reconciler.model.pod import Pod, PodSpec
 
 # Set beside `paused` by Fleetkeeper, so that it knows its own pause from anyone else's.
 HOLD_ANNOTATION = "fleetkeeper.io/hold"
 
 IntOrPercent = int | str
+# How pods reach a new template. `RollingUpdate` and `Recreate` are those of the built-in kinds.
+UpdatePolicy = Literal[
+    "ReCreate", "InPlaceIfPossible", "InPlaceOnly", "OnDelete", "RollingUpdate", "Recreate"
+]
+
+
+class Target(Wire, frozen=True):
+    """A workload as an autoscaler or a budget names it."""
+
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+
+    def names(self, workload: "Workload") -> bool:
+        return (
+            self.kind == workload.kind
+            and self.name == workload.name
+            and (not self.api_version or group_of(self.api_version) == workload.group)
+        )
+
+
+class Hook(Wire, frozen=True):
+    """A Kruise lifecycle hook. It holds a pod that bears any one of its marks."""
+
+    labels_handler: dict[str, str] = {}
+    finalizers_handler: tuple[str, ...] = ()
+    mark_pod_not_ready: bool = False
+
+    def holds(self, pod: Pod) -> bool:
+        return any(name in pod.metadata.finalizers for name in self.finalizers_handler) or any(
+            pod.metadata.labels.get(key, "") == value for key, value in self.labels_handler.items()
+        )
+
+
+class Lifecycle(Wire, frozen=True):
+    pre_delete: Hook | None = None
+    in_place_update: Hook | None = None
+
+
+class OrderTerm(Wire, frozen=True):
+    ordered_key: str = ""
+
+
+class WeightTerm(Wire, frozen=True):
+    weight: int = 0
+    match_selector: Selector = Selector()
+
+
+class UpdatePriority(Wire, frozen=True):
+    order_priority: tuple[OrderTerm, ...] = ()
+    weight_priority: tuple[WeightTerm, ...] = ()
+
+
+class ClaimTemplate(Wire, frozen=True):
+    name: str
+    storage_class: str | None = None
+    size: int = 0
+
+
+class Managers(Wire, frozen=True):
+    """The field managers of the fields that a plan may change."""
+
+    replicas: tuple[str, ...] = ()
+    paused: tuple[str, ...] = ()
+    # False when the manifest came without managedFields, as kubectl prints it by default.
+    known: bool = False
 
 
 class WorkloadStatus(Wire, frozen=True):
     observed_generation: int = 0
     replicas: int = 0
     ready_replicas: int = 0
+    available_replicas: int = 0
     current_revision: str = ""
     update_revision: str = ""
 
@@ -24,15 +94,32 @@ class Workload(Object, frozen=True):
     replicas: int | None = None
     selector: Selector | None = None
     template: PodSpec = PodSpec()
-    claim_templates: tuple[str, ...] = ()
+    claim_specs: tuple[ClaimTemplate, ...] = ()
     status: WorkloadStatus = WorkloadStatus()
     finished: bool = False
+    managers: Managers = Managers()
+
+    update_policy: UpdatePolicy = "RollingUpdate"
     paused: bool = False
+    partition: IntOrPercent = 0
+    max_surge: IntOrPercent = 0
+    # None where there is no rolling update to draw it from.
+    max_unavailable: IntOrPercent | None = None
     min_ready_seconds: int = 0
+    lifecycle: Lifecycle = Lifecycle()
+
+    # CloneSets.
     reuses_claims: bool = False
     pods_to_delete: tuple[str, ...] = ()
+    excludes_preparing_delete: bool = False
+    update_priority: UpdatePriority | None = None
+    scatters_updates: bool = False
+
+    # StatefulSets of either group.
+    ordered: bool = False
+    deletes_claims_when_scaled: bool = False
     start_ordinal: int = 0
-    # Inclusive ranges.
+    # Inclusive ranges, sorted.
     reserved_ordinals: tuple[tuple[int, int], ...] = ()
 
     @property
@@ -44,9 +131,26 @@ class Workload(Object, frozen=True):
         return group_of(self.api_version)
 
     @property
+    def claim_templates(self) -> tuple[str, ...]:
+        return tuple(template.name for template in self.claim_specs)
+
+    @property
     def caught_up(self) -> bool:
         return self.status.observed_generation >= self.metadata.generation
 
     @property
     def held(self) -> bool:
         return self.paused and HOLD_ANNOTATION in self.metadata.annotations
+
+    def ordinal_ranges(self, replicas: int) -> Iterator[range]:
+        """The ordinals that a StatefulSet of this size wants. Ranges, as a reservation may be vast."""
+        first = self.start_ordinal
+        for low, high in self.reserved_ordinals:
+            taken = min(max(low - first, 0), replicas)
+            yield range(first, first + taken)
+            replicas -= taken
+            first = max(first, high + 1)
+        yield range(first, first + replicas)
+
+    def wants_ordinal(self, ordinal: int, replicas: int) -> bool:
+        return any(ordinal in wanted for wanted in self.ordinal_ranges(replicas))

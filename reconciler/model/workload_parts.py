@@ -1,0 +1,102 @@
+"""The parts that the wire forms of all workload kinds share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from reconciler.model.meta import Meta, Selector, Wire
+from reconciler.model.pod import PodSpec, Present
+from reconciler.model.quantity import whole
+from reconciler.model.storage import ClaimSpec
+from reconciler.model.workload import ClaimTemplate, Managers, Workload, WorkloadStatus
+
+
+class _Fields(msgspec.Struct, frozen=True, gc=False):
+    """The few paths of a managedFields entry that matter. The rest, most of a reply, is skipped."""
+
+    spec: "_Fields | None" = msgspec.field(default=None, name="f:spec")
+    update_strategy: "_Fields | None" = msgspec.field(default=None, name="f:updateStrategy")
+    rolling_update: "_Fields | None" = msgspec.field(default=None, name="f:rollingUpdate")
+    replicas: Present | None = msgspec.field(default=None, name="f:replicas")
+    paused: Present | None = msgspec.field(default=None, name="f:paused")
+
+    @property
+    def has_pause(self) -> bool:
+        inner = self.update_strategy or self.rolling_update
+        return self.paused is not None or (inner is not None and inner.has_pause)
+
+
+class _ManagedFields(Wire, frozen=True):
+    manager: str = ""
+    fields_v1: _Fields = _Fields()
+
+
+class ManagedMeta(Meta, frozen=True):
+    managed_fields: tuple[_ManagedFields, ...] | None = None
+
+    @property
+    def plain(self) -> Meta:
+        return Meta(**{name: getattr(self, name) for name in Meta.__struct_fields__})
+
+    @property
+    def managers(self) -> Managers:
+        entries = self.managed_fields or ()
+        specs = [(entry.manager, spec) for entry in entries if (spec := entry.fields_v1.spec)]
+        return Managers(
+            replicas=tuple(sorted({name for name, spec in specs if spec.replicas is not None})),
+            paused=tuple(sorted({name for name, spec in specs if spec.has_pause})),
+            known=bool(entries),
+        )
+
+
+class Template(Wire, frozen=True):
+    spec: PodSpec = PodSpec()
+
+
+class _Named(Wire, frozen=True):
+    name: str = ""
+
+
+class ClaimTemplateWire(Wire, frozen=True):
+    metadata: _Named = _Named()
+    spec: ClaimSpec = ClaimSpec()
+
+
+def claim_specs(templates: Iterable[ClaimTemplateWire] | None) -> tuple[ClaimTemplate, ...]:
+    return tuple(
+        ClaimTemplate(
+            template.metadata.name,
+            template.spec.storage_class_name,
+            whole(template.spec.resources.requests.get("storage", 0)),
+        )
+        for template in templates or ()
+    )
+
+
+class ReplicatedSpec(Wire, frozen=True):
+    replicas: int | None = None
+    selector: Selector | None = None
+    template: Template = Template()
+    min_ready_seconds: int = 0
+
+
+class WorkloadWire(Wire, frozen=True):
+    metadata: ManagedMeta
+    status: WorkloadStatus = WorkloadStatus()
+
+    def normalised(self, api_version: str) -> Workload:
+        raise NotImplementedError
+
+    def workload(self, api_version: str, kind: str, **fields: Any) -> Workload:
+        meta = self.metadata
+        return Workload(meta.plain, api_version, kind, status=self.status, managers=meta.managers, **fields)
+
+    def replicated(self, api_version: str, kind: str, spec: ReplicatedSpec, **fields: Any) -> Workload:
+        shared = {
+            "replicas": 1 if spec.replicas is None else spec.replicas,
+            "selector": spec.selector,
+            "template": spec.template.spec,
+            "min_ready_seconds": spec.min_ready_seconds,
+        }
+        return self.workload(api_version, kind, **(shared | fields))

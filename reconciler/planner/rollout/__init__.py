@@ -1,0 +1,1 @@
+"""CloneSet updates: which will delete claims, and the plans that keep them."""

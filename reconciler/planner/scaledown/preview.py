@@ -1,0 +1,91 @@
+"""What a change of replicas would do. The CLI, the API and the pages all render this."""
+
+from typing import Literal
+
+import msgspec
+
+from reconciler.model.meta import Ref
+from reconciler.planner.requests import Strategy
+
+# `held` waits in a preDelete hook. `blocked` should go, but the controller stalls before it does.
+# `recreated` and `updated` stay through the scale-down, and the rollout then replaces or changes them.
+Fate = Literal["removed", "held", "blocked", "recreated", "updated", "kept"]
+Health = Literal["running", "starting", "not-ready", "pending", "unschedulable"]
+# What the volume's reclaim policy does once the claim is gone, unless a plan retains it first.
+DataFate = Literal["destroyed", "retained", "none", "unknown"]
+Topic = Literal[
+    "stall", "toss-up", "rollout", "partition", "hook", "manager", "budget", "behind", "unread", "scale-up"
+]
+
+
+class PodFate(msgspec.Struct, frozen=True):
+    name: str
+    node: str
+    revision: str
+    # Whether it is on the workload's newest revision.
+    updated: bool
+    health: Health
+    fate: Fate
+    reason: str
+    # The controller may as well choose otherwise: `fate` is then one of the possible outcomes.
+    uncertain: bool = False
+
+
+class ClaimFate(msgspec.Struct, frozen=True):
+    name: str
+    pod: str
+    bytes: int
+    storage_class: str
+    volume: str
+    reclaim_policy: str
+    data: DataFate
+    # `kept` is a claim that outlives its removed pod. `hook` goes once a preDelete hook lets the pod go.
+    deleted_by: Literal["scale-down", "hook", "rollout", "kept"]
+    uncertain: bool = False
+
+
+class Notice(msgspec.Struct, frozen=True):
+    topic: Topic
+    text: str
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What is left once the scale-down has ended, and before any rollout that follows."""
+
+    pods: int
+    running: int
+    unschedulable: int
+    old_revision: int
+    new_revision: int
+    # How many pods the partition asks to keep on the old revision. None where it has no bearing.
+    partition: int | None
+    # These two include the claims that go later, after a hook or in the rollout.
+    deleted_bytes: int
+    destroyed_bytes: int
+
+
+class Preview(msgspec.Struct, frozen=True):
+    workload: Ref
+    current_replicas: int
+    replicas: int
+    strategy: Strategy
+    # The strategies that this kind of workload has.
+    strategies: tuple[Strategy, ...]
+    summary: str
+
+    removed_pods: tuple[str, ...]
+    held_pods: tuple[str, ...]
+    uncertain_pods: tuple[str, ...]
+    deleted_claims: tuple[str, ...]
+    stalls: bool
+    # What follows: the pods that the rollout then recreates, and the claims that go with them.
+    recreated_pods: tuple[str, ...]
+    recreated_claims: tuple[str, ...]
+
+    outcome: Outcome
+    # Every active pod, by name.
+    pods: tuple[PodFate, ...]
+    # The claims of every pod that goes.
+    claims: tuple[ClaimFate, ...]
+    # Most serious first.
+    warnings: tuple[Notice, ...]
