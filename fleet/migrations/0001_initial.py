@@ -81,6 +81,20 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Freeze",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("since", models.DateTimeField(blank=True, null=True)),
+                ("by", models.CharField(blank=True, max_length=200)),
+                ("reason", models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="User",
             fields=[
                 (
@@ -163,6 +177,41 @@ class Migration(migrations.Migration):
             },
             managers=[
                 ("objects", django.contrib.auth.models.UserManager()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Breaker",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="breaker",
+                        serialize=False,
+                        to="fleet.cluster",
+                    ),
+                ),
+                ("tripped_at", models.DateTimeField(blank=True, null=True)),
+                ("reason", models.TextField(blank=True)),
+                ("reset_at", models.DateTimeField(blank=True, null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="NodeCensus",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="fleet.cluster",
+                    ),
+                ),
+                ("ready", models.JSONField(default=list)),
+                ("lost", models.JSONField(default=dict)),
             ],
         ),
         migrations.CreateModel(
@@ -253,10 +302,25 @@ class Migration(migrations.Migration):
                 ("namespace", models.CharField(blank=True, max_length=63)),
                 ("name", models.CharField(max_length=253)),
                 ("uid", models.CharField(max_length=64)),
+                ("target_namespace", models.CharField(blank=True, max_length=63)),
+                ("identity", models.CharField(blank=True, max_length=64)),
+                ("rule", models.CharField(blank=True, max_length=40)),
                 ("action", models.CharField(max_length=40)),
                 ("summary", models.TextField()),
+                ("format", models.PositiveSmallIntegerField(default=1)),
                 ("content", models.JSONField()),
                 ("digest", models.CharField(max_length=64)),
+                ("confirmation", models.CharField(blank=True, max_length=253)),
+                ("destroys_data", models.BooleanField(default=False)),
+                ("object_count", models.PositiveIntegerField(default=0)),
+                ("bytes", models.BigIntegerField(default=0)),
+                ("freed_bytes", models.BigIntegerField(default=0)),
+                ("quarantined_bytes", models.BigIntegerField(default=0)),
+                ("storage_class", models.CharField(blank=True, max_length=253)),
+                ("unblocked_replicas", models.PositiveIntegerField(default=0)),
+                ("cpu_millis", models.BigIntegerField(default=0)),
+                ("memory_bytes", models.BigIntegerField(default=0)),
+                ("gpus", models.BigIntegerField(default=0)),
                 (
                     "state",
                     models.CharField(
@@ -277,10 +341,18 @@ class Migration(migrations.Migration):
                 ),
                 ("saved_progress", models.JSONField(blank=True, default=dict)),
                 ("message", models.TextField(blank=True)),
+                ("wrote", models.BooleanField(default=False)),
+                ("stop_reason", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField()),
                 ("approved_at", models.DateTimeField(blank=True, null=True)),
+                ("started_at", models.DateTimeField(blank=True, null=True)),
                 ("finished_at", models.DateTimeField(blank=True, null=True)),
+                ("wake_at", models.DateTimeField(blank=True, null=True)),
+                ("lease_token", models.CharField(blank=True, max_length=32)),
+                ("lease_until", models.DateTimeField(blank=True, null=True)),
+                ("broken_turns", models.PositiveSmallIntegerField(default=0)),
+                ("unreachable_since", models.DateTimeField(blank=True, null=True)),
                 (
                     "approved_by",
                     models.ForeignKey(
@@ -316,9 +388,27 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "abstract": False,
-            },
+        ),
+        migrations.CreateModel(
+            name="ObjectLock",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("identity", models.CharField(max_length=64)),
+                ("uid", models.CharField(db_index=True, max_length=64)),
+                ("label", models.TextField()),
+                ("held", models.BooleanField(default=False)),
+                (
+                    "plan",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="locks", to="fleet.plan"
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="QuarantinedVolume",
@@ -347,6 +437,49 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="StandingApproval",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("rule", models.CharField(max_length=40)),
+                ("remedy", models.CharField(max_length=40)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("voided_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "approver",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="standing_approvals",
+                        to="fleet.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="plan",
+            name="standing",
+            field=models.ForeignKey(
+                blank=True,
+                null=True,
+                on_delete=django.db.models.deletion.SET_NULL,
+                related_name="plans",
+                to="fleet.standingapproval",
+            ),
+        ),
+        migrations.CreateModel(
             name="Workload",
             fields=[
                 (
@@ -370,6 +503,28 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Cooldown",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=200)),
+                ("until", models.DateTimeField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="fleet.cluster"
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("cluster", "key"), name="one_cooldown")],
+            },
+        ),
         migrations.AddConstraint(
             model_name="finding",
             constraint=models.UniqueConstraint(
@@ -377,8 +532,32 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddConstraint(
+            model_name="objectlock",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("held", True)), fields=("identity", "uid"), name="one_plan_per_object"
+            ),
+        ),
+        migrations.AddConstraint(
             model_name="quarantinedvolume",
             constraint=models.UniqueConstraint(fields=("cluster", "uid"), name="one_row_per_volume"),
+        ),
+        migrations.AddConstraint(
+            model_name="standingapproval",
+            constraint=models.UniqueConstraint(
+                fields=("cluster", "namespace", "rule"), name="one_standing_approval"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(fields=["state", "expires_at"], name="plan_by_state"),
+        ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(fields=["identity", "finished_at"], name="plan_by_finish"),
+        ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(fields=["uid"], name="plan_by_object"),
         ),
         migrations.AddConstraint(
             model_name="workload",
