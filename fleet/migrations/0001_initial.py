@@ -15,7 +15,7 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="AuditEntry",
+            name="AuditHead",
             fields=[
                 (
                     "id",
@@ -23,16 +23,14 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("at", models.DateTimeField()),
-                ("actor", models.CharField(max_length=200)),
-                ("action", models.CharField(max_length=60)),
-                ("cluster_id", models.BigIntegerField(null=True)),
-                ("cluster_name", models.CharField(blank=True, max_length=100)),
-                ("namespace", models.CharField(blank=True, max_length=63)),
-                ("target", models.TextField(blank=True)),
-                ("plan_id", models.BigIntegerField(null=True)),
-                ("summary", models.TextField()),
-                ("data", models.JSONField(default=dict)),
+                ("length", models.BigIntegerField(default=0)),
+                (
+                    "hash",
+                    models.CharField(
+                        default="0000000000000000000000000000000000000000000000000000000000000000",
+                        max_length=64,
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -44,6 +42,19 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                ("last_read_at", models.DateTimeField(blank=True, null=True)),
+                ("last_attempt_at", models.DateTimeField(blank=True, null=True)),
+                ("error", models.TextField(blank=True)),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("unread", models.JSONField(blank=True, default=list)),
+                ("counts", models.JSONField(blank=True, default=dict)),
+                ("reads", models.BigIntegerField(default=0)),
+                ("read_seconds", models.FloatField(default=0)),
+                ("next_read_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("read_requested", models.BooleanField(default=False)),
+                ("woken_at", models.DateTimeField(blank=True, null=True)),
+                ("lease_token", models.CharField(blank=True, max_length=32)),
+                ("lease_until", models.DateTimeField(blank=True, null=True)),
                 ("name", models.CharField(max_length=100, unique=True)),
                 ("labels", models.JSONField(blank=True, default=dict)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
@@ -66,15 +77,6 @@ class Migration(migrations.Migration):
                 ("identity", models.CharField(blank=True, max_length=64)),
                 ("allow_writes", models.BooleanField(default=False)),
                 ("policy_overrides", models.JSONField(blank=True, default=dict)),
-                ("last_read_at", models.DateTimeField(blank=True, null=True)),
-                ("last_attempt_at", models.DateTimeField(blank=True, null=True)),
-                ("error", models.TextField(blank=True)),
-                ("unread", models.JSONField(blank=True, default=list)),
-                ("counts", models.JSONField(blank=True, default=dict)),
-                ("next_read_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("failures", models.PositiveIntegerField(default=0)),
-                ("lease_token", models.CharField(blank=True, max_length=32)),
-                ("lease_until", models.DateTimeField(blank=True, null=True)),
             ],
             options={
                 "ordering": ["name"],
@@ -92,6 +94,56 @@ class Migration(migrations.Migration):
                 ("since", models.DateTimeField(blank=True, null=True)),
                 ("by", models.CharField(blank=True, max_length=200)),
                 ("reason", models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Heartbeat",
+            fields=[
+                ("name", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("sent_at", models.DateTimeField(blank=True, null=True)),
+                ("seen_at", models.DateTimeField(blank=True, null=True)),
+                ("drained_to", models.DateTimeField(blank=True, null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Notification",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("destination", models.CharField(max_length=32)),
+                (
+                    "topic",
+                    models.CharField(
+                        choices=[
+                            ("plan-failed", "Plans that failed"),
+                            ("plan-waiting", "Plans that wait for approval"),
+                            ("finding", "New findings"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("text", models.TextField()),
+                ("path", models.TextField()),
+                ("count", models.PositiveIntegerField(default=1)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="PasswordThrottle",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=64, unique=True)),
+                ("tries", models.PositiveIntegerField(default=0)),
+                ("started_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
             ],
         ),
         migrations.CreateModel(
@@ -180,6 +232,61 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ApiToken",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=100)),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("hint", models.CharField(max_length=12)),
+                ("read_only", models.BooleanField(default=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField()),
+                ("last_used_at", models.DateTimeField(blank=True, null=True)),
+                ("revoked_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="tokens",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="AuditEntry",
+            fields=[
+                ("id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("format", models.PositiveSmallIntegerField(default=1)),
+                ("at", models.DateTimeField(db_index=True)),
+                ("actor", models.CharField(db_index=True, max_length=200)),
+                ("action", models.CharField(db_index=True, max_length=60)),
+                ("cluster_id", models.BigIntegerField(null=True)),
+                ("cluster_name", models.CharField(blank=True, max_length=100)),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("target", models.TextField(blank=True)),
+                ("plan_id", models.BigIntegerField(db_index=True, null=True)),
+                ("summary", models.TextField()),
+                ("data", models.JSONField(default=dict)),
+                ("previous_hash", models.CharField(max_length=64)),
+                ("hash", models.CharField(max_length=64)),
+            ],
+            options={
+                "ordering": ["-id"],
+                "indexes": [
+                    models.Index(fields=["cluster_id", "namespace"], name="fleet_audit_cluster_a71d26_idx")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Breaker",
             fields=[
                 (
@@ -215,6 +322,22 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="StoredSnapshot",
+            fields=[
+                (
+                    "cluster",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="fleet.cluster",
+                    ),
+                ),
+                ("header", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Finding",
             fields=[
                 (
@@ -230,7 +353,6 @@ class Migration(migrations.Migration):
                 ("uid", models.CharField(max_length=64)),
                 ("rule", models.CharField(max_length=40)),
                 ("summary", models.TextField()),
-                ("content", models.JSONField()),
                 ("fixable", models.BooleanField(default=False)),
                 ("node", models.CharField(blank=True, max_length=253)),
                 ("bytes", models.BigIntegerField(default=0)),
@@ -241,11 +363,18 @@ class Migration(migrations.Migration):
                 ("memory_bytes", models.BigIntegerField(default=0)),
                 ("gpus", models.BigIntegerField(default=0)),
                 ("first_seen", models.DateTimeField()),
-                ("seen_since", models.DateTimeField()),
+                ("reopened_at", models.DateTimeField(blank=True, null=True)),
                 ("resolved_at", models.DateTimeField(blank=True, null=True)),
+                ("seen_since", models.DateTimeField()),
+                ("seen_since_read", models.BigIntegerField(default=0)),
+                ("seen_until", models.DateTimeField(blank=True, null=True)),
+                ("last_used_by", models.TextField(blank=True)),
+                ("last_used_at", models.DateTimeField(blank=True, null=True)),
                 ("snoozed_until", models.DateTimeField(blank=True, null=True)),
                 ("dismissed", models.BooleanField(default=False)),
                 ("quiet_reason", models.TextField(blank=True)),
+                ("content_digest", models.CharField(blank=True, max_length=32)),
+                ("content", models.JSONField()),
                 (
                     "cluster",
                     models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="fleet.cluster"),
@@ -268,6 +397,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("namespace", models.CharField(blank=True, max_length=63)),
+                ("from_oidc", models.BooleanField(default=False)),
                 (
                     "cluster",
                     models.ForeignKey(
@@ -437,6 +567,52 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Shard",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("kind", models.CharField(max_length=317)),
+                ("bucket", models.PositiveIntegerField()),
+                ("digest", models.CharField(max_length=32)),
+                ("data", models.BinaryField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="fleet.cluster",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SignInLink",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "user",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="StandingApproval",
             fields=[
                 (
@@ -525,10 +701,103 @@ class Migration(migrations.Migration):
                 "constraints": [models.UniqueConstraint(fields=("cluster", "key"), name="one_cooldown")],
             },
         ),
+        migrations.CreateModel(
+            name="DailyTotal",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("namespace", models.CharField(blank=True, max_length=63)),
+                ("day", models.DateField()),
+                ("findings", models.PositiveIntegerField(default=0)),
+                ("bytes", models.BigIntegerField(default=0)),
+                ("blocked_replicas", models.BigIntegerField(default=0)),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="fleet.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["day", "findings", "bytes", "blocked_replicas"], name="total_by_day")
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("cluster", "day", "namespace"), name="one_total_per_day")
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(
+                condition=models.Q(("resolved_at", None)),
+                fields=["-blocked_replicas", "-bytes", "-id"],
+                name="finding_by_urgency",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(
+                condition=models.Q(("resolved_at", None)), fields=["bytes", "id"], name="finding_by_size"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(
+                condition=models.Q(("resolved_at", None)), fields=["first_seen", "id"], name="finding_by_age"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(
+                condition=models.Q(("resolved_at", None)), fields=["name", "id"], name="finding_by_name"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(
+                condition=models.Q(("resolved_at", None), _negated=True),
+                fields=["resolved_at", "id"],
+                name="finding_by_resolution",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="finding",
+            index=models.Index(
+                condition=models.Q(("resolved_at", None)),
+                fields=[
+                    "cluster",
+                    "rule",
+                    "namespace",
+                    "storage_class",
+                    "dismissed",
+                    "snoozed_until",
+                    "fixable",
+                    "bytes",
+                    "blocked_replicas",
+                    "resolved_at",
+                ],
+                name="finding_totals",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="finding",
             constraint=models.UniqueConstraint(
                 fields=("cluster", "rule", "uid"), name="one_finding_per_object"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="grant",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("namespace", ""), ("cluster__isnull", False), _connector="OR"),
+                name="namespace_needs_cluster",
             ),
         ),
         migrations.AddConstraint(
@@ -537,9 +806,19 @@ class Migration(migrations.Migration):
                 condition=models.Q(("held", True)), fields=("identity", "uid"), name="one_plan_per_object"
             ),
         ),
+        migrations.AddIndex(
+            model_name="quarantinedvolume",
+            index=models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age"),
+        ),
         migrations.AddConstraint(
             model_name="quarantinedvolume",
             constraint=models.UniqueConstraint(fields=("cluster", "uid"), name="one_row_per_volume"),
+        ),
+        migrations.AddConstraint(
+            model_name="shard",
+            constraint=models.UniqueConstraint(
+                fields=("cluster", "namespace", "kind", "bucket"), name="one_row_per_shard"
+            ),
         ),
         migrations.AddConstraint(
             model_name="standingapproval",
@@ -558,6 +837,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="plan",
             index=models.Index(fields=["uid"], name="plan_by_object"),
+        ),
+        migrations.AddIndex(
+            model_name="workload",
+            index=models.Index(fields=["name", "id"], name="workload_by_name"),
+        ),
+        migrations.AddIndex(
+            model_name="workload",
+            index=models.Index(fields=["cluster", "namespace", "name"], name="workload_by_place"),
         ),
         migrations.AddConstraint(
             model_name="workload",
