@@ -1,19 +1,43 @@
-from fleet.models.audit import AuditEntry
+from fleet.models.audit import AuditEntry, AuditHead
 from fleet.models.cluster import Cluster
 from fleet.models.finding import Finding
+from fleet.models.gate import Breaker, Freeze, NodeCensus
+from fleet.models.heartbeat import Heartbeat
+from fleet.models.notification import Notification
 from fleet.models.people import Grant, Role, User
-from fleet.models.plan import Plan
+from fleet.models.plan import ObjectLock, Plan
 from fleet.models.quarantine import QuarantinedVolume
+from fleet.models.read_state import Health
+from fleet.models.snapshot import Shard, StoredSnapshot
+from fleet.models.standing import Cooldown, StandingApproval
+from fleet.models.token import ApiToken, PasswordThrottle, SignInLink
+from fleet.models.trend import DailyTotal
 from fleet.models.workload import Workload
 
 __all__ = [
+    "ApiToken",
     "AuditEntry",
+    "AuditHead",
+    "Breaker",
     "Cluster",
+    "Cooldown",
+    "DailyTotal",
     "Finding",
+    "Freeze",
     "Grant",
+    "Health",
+    "Heartbeat",
+    "NodeCensus",
+    "Notification",
+    "ObjectLock",
+    "PasswordThrottle",
     "Plan",
     "QuarantinedVolume",
     "Role",
+    "Shard",
+    "SignInLink",
+    "StandingApproval",
+    "StoredSnapshot",
     "User",
     "Workload",
 ]

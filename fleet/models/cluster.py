@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from fleet.models.people import Role, User
+from fleet.models.read_state import ReadState
 from reconciler.model.policy import Policy
 
 
@@ -18,7 +19,7 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         return self if None in ids else self.filter(pk__in=ids)
 
 
-class Cluster(models.Model):
+class Cluster(ReadState):
     class Source(models.TextChoices):
         INLINE = "inline", "Stored kubeconfig"
         FILE = "file", "Kubeconfig on the server"
@@ -41,18 +42,6 @@ class Cluster(models.Model):
     # Only what differs from the defaults.
     policy_overrides = models.JSONField(default=dict, blank=True)
 
-    last_read_at = models.DateTimeField(null=True, blank=True)
-    last_attempt_at = models.DateTimeField(null=True, blank=True)
-    # Why the last attempt failed, and the kinds that the last read could not cover.
-    error = models.TextField(blank=True)
-    unread = models.JSONField(default=list, blank=True)
-    counts = models.JSONField(default=dict, blank=True)
-
-    next_read_at = models.DateTimeField(default=timezone.now)
-    failures = models.PositiveIntegerField(default=0)
-    lease_token = models.CharField(max_length=32, blank=True)
-    lease_until = models.DateTimeField(null=True, blank=True)
-
     objects = ClusterQuerySet.as_manager()
 
     class Meta:
@@ -64,3 +53,7 @@ class Cluster(models.Model):
     @property
     def policy(self) -> Policy:
         return msgspec.convert(self.policy_overrides, Policy)
+
+    @property
+    def uploaded(self) -> bool:
+        return self.source == self.Source.UPLOAD

@@ -1,19 +1,46 @@
-"""A finding, which keeps its identity between reads."""
+"""A finding, which keeps its identity between reads.
 
+A read that shows it unchanged writes nothing to its row: `last_seen` and `reads_seen` follow from the
+cluster's own count of reads, so fetch findings with `select_related("cluster")`.
+"""
+
+from datetime import datetime
 from functools import cached_property
+from typing import Self
 
 import msgspec
 from django.db import models
+from django.db.models import Q
+from django.utils import timezone
 
 from fleet.models.scoped import ClusterObject, ScopedQuerySet
 from reconciler.planner import finding
+
+UNRESOLVED = Q(resolved_at=None)
+
+
+class FindingQuerySet(ScopedQuerySet["Finding"]):
+    def unresolved(self) -> Self:
+        return self.filter(UNRESOLVED)
+
+    def open(self) -> Self:
+        return self.unresolved().filter(
+            Q(snoozed_until=None) | Q(snoozed_until__lte=timezone.now()), dismissed=False
+        )
+
+    def snoozed(self) -> Self:
+        return self.unresolved().filter(snoozed_until__gt=timezone.now(), dismissed=False)
+
+    def dismissed(self) -> Self:
+        return self.unresolved().filter(dismissed=True)
+
+    def resolved(self) -> Self:
+        return self.exclude(UNRESOLVED)
 
 
 class Finding(ClusterObject):
     rule = models.CharField(max_length=40)
     summary = models.TextField()
-    # The planner's finding, whole. The columns below repeat what lists filter, sort and sum.
-    content = models.JSONField()
     fixable = models.BooleanField(default=False)
     node = models.CharField(max_length=253, blank=True)
     bytes = models.BigIntegerField(default=0)
@@ -25,21 +52,85 @@ class Finding(ClusterObject):
     gpus = models.BigIntegerField(default=0)
 
     first_seen = models.DateTimeField()
-    # The start of the present run of reads that all showed it.
-    seen_since = models.DateTimeField()
+    reopened_at = models.DateTimeField(null=True, blank=True)
     resolved_at = models.DateTimeField(null=True, blank=True)
+    # The time and the number of the read that began the present run of reads that all showed it.
+    seen_since = models.DateTimeField()
+    seen_since_read = models.BigIntegerField(default=0)
+    # Null while that run lasts. Then the last time that it was seen.
+    seen_until = models.DateTimeField(null=True, blank=True)
+
+    # For a claim: the last pod seen to use it, and when that pod was seen to have gone.
+    last_used_by = models.TextField(blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True)
 
     snoozed_until = models.DateTimeField(null=True, blank=True)
     dismissed = models.BooleanField(default=False)
     quiet_reason = models.TextField(blank=True)
 
-    objects = ScopedQuerySet.as_manager()
+    # The planner's finding, whole; the columns above repeat what lists filter, sort and sum.
+    content_digest = models.CharField(max_length=32, blank=True)
+    content = models.JSONField()
+
+    objects = FindingQuerySet.as_manager()
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["cluster", "rule", "uid"], name="one_finding_per_object")
         ]
+        indexes = [
+            models.Index(
+                fields=["-blocked_replicas", "-bytes", "-id"], condition=UNRESOLVED, name="finding_by_urgency"
+            ),
+            models.Index(fields=["bytes", "id"], condition=UNRESOLVED, name="finding_by_size"),
+            models.Index(fields=["first_seen", "id"], condition=UNRESOLVED, name="finding_by_age"),
+            models.Index(fields=["name", "id"], condition=UNRESOLVED, name="finding_by_name"),
+            models.Index(fields=["resolved_at", "id"], condition=~UNRESOLVED, name="finding_by_resolution"),
+            # Counts and sums of open findings are answered from this alone, without the wide rows.
+            models.Index(
+                fields=[
+                    "cluster",
+                    "rule",
+                    "namespace",
+                    "storage_class",
+                    "dismissed",
+                    "snoozed_until",
+                    "fixable",
+                    "bytes",
+                    "blocked_replicas",
+                    "resolved_at",
+                ],
+                condition=UNRESOLVED,
+                name="finding_totals",
+            ),
+        ]
 
     @cached_property
     def detail(self) -> finding.Finding:
         return msgspec.convert(self.content, finding.Finding)
+
+    @property
+    def state(self) -> str:
+        if self.resolved_at:
+            return "resolved"
+        if self.dismissed:
+            return "dismissed"
+        return "snoozed" if self.snoozed_until and self.snoozed_until > timezone.now() else "open"
+
+    @property
+    def last_seen(self) -> datetime:
+        return self.seen_until or self.cluster.last_read_at or self.seen_since
+
+    @property
+    def unbroken(self) -> bool:
+        """Whether every read since `seen_since` has shown it, up to a recent one."""
+        return self.seen_until is None and self.resolved_at is None and self.cluster.fresh
+
+    @property
+    def reads_seen(self) -> int:
+        return self.cluster.reads - self.seen_since_read + 1 if self.unbroken else 0
+
+    @property
+    def seconds_seen(self) -> float:
+        """From the first read of the run to the last. Time in which nobody looked does not count."""
+        return (self.last_seen - self.seen_since).total_seconds() if self.unbroken else 0.0

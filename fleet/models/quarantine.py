@@ -1,5 +1,7 @@
 """A volume in quarantine. The row mirrors the volume's own annotation, which is the record."""
 
+from datetime import datetime, timedelta
+
 from django.db import models
 
 from fleet.models.scoped import ClusterObject, ScopedQuerySet
@@ -17,3 +19,8 @@ class QuarantinedVolume(ClusterObject):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_row_per_volume")]
+        indexes = [models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age")]
+
+    @property
+    def purge_after(self) -> datetime:
+        return self.quarantined_at + timedelta(seconds=self.cluster.policy.quarantine_seconds)

@@ -15,3 +15,7 @@ class Workload(ClusterObject):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_row_per_workload")]
+        indexes = [
+            models.Index(fields=["name", "id"], name="workload_by_name"),
+            models.Index(fields=["cluster", "namespace", "name"], name="workload_by_place"),
+        ]

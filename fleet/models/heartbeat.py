@@ -1,0 +1,15 @@
+"""Signs of life from beat and from each queue's workers, and the turns of periodic chores."""
+
+from django.db import models
+
+
+class Heartbeat(models.Model):
+    name = models.CharField(max_length=40, primary_key=True)
+    # When beat last sent a probe or started the chore.
+    sent_at = models.DateTimeField(null=True, blank=True)
+    seen_at = models.DateTimeField(null=True, blank=True)
+    # The `sent_at` of the newest probe that a worker answered. Earlier messages have all left the queue.
+    drained_to = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name

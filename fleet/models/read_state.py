@@ -1,0 +1,78 @@
+"""How a cluster's last read went and when the next is due. Only the reconcile services write these."""
+
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from reconciler.model.policy import Policy
+
+
+class Health(models.TextChoices):
+    OK = "ok", "Read in full"
+    PARTIAL = "partial", "Partly read"
+    FAILING = "failing", "Cannot be read"
+    STALE = "stale", "Not read lately"
+    PENDING = "pending", "Not read yet"
+    UPLOADED = "uploaded", "From a file"
+
+
+class ReadState(models.Model):
+    last_read_at = models.DateTimeField(null=True, blank=True)
+    last_attempt_at = models.DateTimeField(null=True, blank=True)
+    # Why the last attempt failed.
+    error = models.TextField(blank=True)
+    failures = models.PositiveIntegerField(default=0)
+    # Of the last good read: {"kind", "reason"} for each kind that it lacked, and the objects by kind.
+    unread = models.JSONField(default=list, blank=True)
+    counts = models.JSONField(default=dict, blank=True)
+    # The number of good reads so far, and how long the last one took.
+    reads = models.BigIntegerField(default=0)
+    read_seconds = models.FloatField(default=0)
+
+    next_read_at = models.DateTimeField(default=timezone.now)
+    # Someone wants a full read now. A read that is already running does not count.
+    read_requested = models.BooleanField(default=False)
+    # When a message was sent that no worker has taken yet.
+    woken_at = models.DateTimeField(null=True, blank=True)
+    lease_token = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def policy(self) -> Policy:
+        raise NotImplementedError
+
+    @property
+    def uploaded(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def fresh(self) -> bool:
+        """Whether the last good read is recent enough that the next one continues it."""
+        allowed = timedelta(seconds=2 * self.policy.interval_seconds + 120)
+        return self.last_read_at is not None and timezone.now() - self.last_read_at <= allowed
+
+    @property
+    def health(self) -> Health:
+        if self.error:
+            return Health.FAILING
+        if self.last_read_at is None:
+            return Health.PENDING
+        if not self.uploaded and not self.fresh:
+            return Health.STALE
+        if self.unread:
+            return Health.PARTIAL
+        return Health.UPLOADED if self.uploaded else Health.OK
+
+    @property
+    def problems(self) -> list[str]:
+        """Why its findings may be incomplete, in sentences."""
+        if self.error:
+            return [self.error]
+        gaps = [f"{gap['kind']} could not be read: {gap['reason']}" for gap in self.unread]
+        if self.health == Health.STALE:
+            return ["A read is overdue. Check that beat and a worker are running.", *gaps]
+        return gaps
