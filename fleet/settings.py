@@ -1,20 +1,118 @@
-"""Settings, from the environment. With none set, everything lives under FLEETKEEPER_HOME."""
+"""Settings, from the environment. With none set, everything lives under FLEETKEEPER_HOME.
 
-from pathlib import Path
+docs/configuration.md describes every variable that is read here.
+"""
+
+from typing import Any
+from urllib.parse import urlsplit
 
 import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from fleet.home import private_home, stored_keys
 
 env = environ.Env()
 
-HOME = Path(env.str("FLEETKEEPER_HOME", "~/.local/share/fleetkeeper")).expanduser()
-SECRET_KEY = env.str("SECRET_KEY", "")
-PUBLIC_URL = env.str("FLEETKEEPER_URL", "http://127.0.0.1:8000")
-DATABASES = {"default": env.db("DATABASE_URL", f"sqlite:///{HOME / 'fleetkeeper.sqlite3'}")}
+
+def _text(name: str, default: str = "") -> str:
+    """Compose and Helm pass a variable that was left out as an empty one."""
+    return str(env.ENVIRON.get(name, "")).strip() or default
+
+
+def _words(name: str) -> list[str]:
+    return _text(name).replace(",", " ").split()
+
+
+def _number(name: str, default: int) -> int:
+    value = _text(name, str(default))
+    if not value.isdecimal():
+        raise ImproperlyConfigured(f"{name} must be a whole number, not {value!r}.")
+    return int(value)
+
+
+HOME = private_home()
+DEBUG = False
+SECRET_KEY = _text("SECRET_KEY") or stored_keys(HOME / "secret-key")[0]
+# The first encrypts and all decrypt. With none given, services.credentials keeps them in a file in HOME.
+CREDENTIAL_KEYS = _words("FLEETKEEPER_CREDENTIAL_KEYS")
+if any(len(key) < 32 for key in CREDENTIAL_KEYS):
+    raise ImproperlyConfigured(
+        "Each key in FLEETKEEPER_CREDENTIAL_KEYS needs 32 characters or more. Make one with `fleetkeeper key new`."
+    )
+
+# `fleetkeeper up` leaves its address in HOME, so that commands run beside it print links that work.
+_last_url = (HOME / "url").read_text() if (HOME / "url").exists() else "http://127.0.0.1:8000"
+PUBLIC_URL = _text("FLEETKEEPER_URL", _last_url).rstrip("/")
+_url = urlsplit(PUBLIC_URL)
+if _url.scheme not in ("http", "https") or not _url.hostname or _url.path:
+    raise ImproperlyConfigured(
+        f"FLEETKEEPER_URL must look like https://fleetkeeper.example.com, with no path, not {PUBLIC_URL!r}."
+    )
+ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1", "[::1]", *_words("FLEETKEEPER_ALLOWED_HOSTS")]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+
+# An https address means production, behind a proxy that ends TLS.
+_https = _url.scheme == "https"
+TRUSTED_PROXIES = _number("FLEETKEEPER_TRUSTED_PROXIES", 1 if _https else 0)
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
+SECURE_HSTS_SECONDS = 365 * 86400 if _https else 0
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
+# Probes and scrapes reach the pod directly.
+SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)/?$"]
+# Cookies ignore the port, so the default name would collide with any other Django site on loopback.
+SESSION_COOKIE_NAME = "fleetkeeper_session"
+SESSION_COOKIE_AGE = _number("FLEETKEEPER_SESSION_HOURS", 12) * 3600
+CSRF_FAILURE_VIEW = "fleet.accounts.sign_in.explain_csrf_failure"
+
+OIDC_ISSUER = _text("OIDC_ISSUER")
+OIDC_NAME = _text("OIDC_NAME", "single sign-on")
+OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
+OIDC_GROUP_ROLES = _text("OIDC_GROUP_ROLES", "{}")
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'none'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "font-src": ["'self'"],
+        "connect-src": ["'self'"],
+        "form-action": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+_database: dict[str, Any] = (
+    env.db_url_config(_text("DATABASE_URL"))
+    if _text("DATABASE_URL")
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": str(HOME / "fleetkeeper.sqlite3")}
+)
+if _database.get("ENGINE") == "django.db.backends.sqlite3":
+    # A deferred transaction that reads and then writes fails at once when another has written meanwhile.
+    # An immediate one waits for its turn.
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 60,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=FAST",
+    }
+elif _database.get("ENGINE") == "django.db.backends.postgresql":
+    _database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+    # Server-side cursors do not survive a transaction pooler such as PgBouncer.
+    _database.update(CONN_MAX_AGE=60, CONN_HEALTH_CHECKS=True, DISABLE_SERVER_SIDE_CURSORS=True)
+else:
+    raise ImproperlyConfigured("DATABASE_URL must begin with postgres:// or sqlite://.")
+DATABASES = {"default": _database}
+
+CELERY_BROKER_URL = _text("BROKER_URL", f"sqla+sqlite:///{HOME / 'broker.sqlite3'}")
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 INSTALLED_APPS = [
     "fleet",
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.humanize",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
@@ -24,8 +122,63 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "drf_spectacular_sidecar",
 ]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "fleet.accounts.middleware.SignInRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
 AUTH_USER_MODEL = "fleet.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
+LOGIN_REDIRECT_URL = "/"
+
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "fleet.urls"
-STATIC_URL = "static/"
+WSGI_APPLICATION = "fleet.wsgi.application"
 TIME_ZONE = "UTC"
+USE_I18N = False
+
+# Static files are served from the installed packages, so there is no collectstatic step.
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "fleet.logs.json_formatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # Libraries stay at WARNING whatever is asked: below it, some of them log request headers and bodies.
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "fleet": {"level": _text("FLEETKEEPER_LOG_LEVEL", "INFO").upper()},
+        "reconciler": {"level": _text("FLEETKEEPER_LOG_LEVEL", "INFO").upper()},
+    },
+}

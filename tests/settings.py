@@ -1,7 +1,25 @@
+"""Settings for tests. Nothing that a developer has configured for a real Fleetkeeper gets in."""
+
+import atexit
 import os
+import shutil
 import tempfile
 
-os.environ["FLEETKEEPER_HOME"] = tempfile.mkdtemp(prefix="fleetkeeper-test-")
-os.environ["SECRET_KEY"] = "for-tests-only"
+for name in list(os.environ):
+    if name.startswith(("FLEETKEEPER_", "OIDC_")) or name in ("DATABASE_URL", "BROKER_URL", "SECRET_KEY"):
+        del os.environ[name]
 
-from fleet.settings import *  # noqa: F403
+home = os.environ["FLEETKEEPER_HOME"] = tempfile.mkdtemp(prefix="fleetkeeper-test-")
+atexit.register(shutil.rmtree, home, ignore_errors=True)
+
+from fleet.settings import *  # noqa: E402, F403
+from fleet.settings import DATABASES, INSTALLED_APPS  # noqa: E402
+
+# A file, because the threads of a test cannot share a database in memory. `pytest --postgres` replaces it.
+DATABASES["default"]["TEST"] = {"NAME": f"{home}/test.sqlite3"}
+DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+INSTALLED_APPS += ["tests.flush"]
+CELERY_BROKER_URL = "memory://"
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Otherwise each test client lists every static file before its first request.
+WHITENOISE_AUTOREFRESH = True

@@ -1,20 +1,75 @@
 """The audit log. It holds names, not foreign keys, so that it outlives users and clusters."""
 
+import hashlib
+import json
+from datetime import UTC
+from typing import Any
+
 from django.db import models
+
+from fleet.models.scoped import ScopedQuerySet
+
+GENESIS = "0" * 64
 
 
 class AuditEntry(models.Model):
-    at = models.DateTimeField()
-    actor = models.CharField(max_length=200)
-    action = models.CharField(max_length=60)
+    """Written by services.audit alone. Triggers refuse any change or removal."""
+
+    # Counted up from 1 with no gaps, under the chain's lock.
+    id = models.BigIntegerField(primary_key=True)
+    # Which fields the hash covers, and how they are written.
+    format = models.PositiveSmallIntegerField(default=1)
+    at = models.DateTimeField(db_index=True)
+    actor = models.CharField(max_length=200, db_index=True)
+    action = models.CharField(max_length=60, db_index=True)
     # The id decides who may read it: a later cluster may take the same name.
     cluster_id = models.BigIntegerField(null=True)
     cluster_name = models.CharField(max_length=100, blank=True)
     namespace = models.CharField(max_length=63, blank=True)
     target = models.TextField(blank=True)
-    plan_id = models.BigIntegerField(null=True)
+    plan_id = models.BigIntegerField(null=True, db_index=True)
     summary = models.TextField()
     data = models.JSONField(default=dict)
+    previous_hash = models.CharField(max_length=64)
+    hash = models.CharField(max_length=64)
+
+    objects = ScopedQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+        indexes = [models.Index(fields=["cluster_id", "namespace"])]
 
     def __str__(self) -> str:
         return self.summary
+
+    def content(self) -> dict[str, Any]:
+        """What the hash covers. An export holds the same, so it can be checked without Fleetkeeper."""
+        return {
+            "id": self.id,
+            "format": self.format,
+            "at": self.at.astimezone(UTC).isoformat(timespec="microseconds"),
+            "actor": self.actor,
+            "action": self.action,
+            "cluster_id": self.cluster_id,
+            "cluster_name": self.cluster_name,
+            "namespace": self.namespace,
+            "target": self.target,
+            "plan_id": self.plan_id,
+            "summary": self.summary,
+            "data": self.data,
+            "previous_hash": self.previous_hash,
+        }
+
+    def expected_hash(self) -> str:
+        canonical = json.dumps(self.content(), sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+class AuditHead(models.Model):
+    """One row: where the chain ends. Writers lock it, and go on from it even if entries were cut off."""
+
+    length = models.BigIntegerField(default=0)
+    hash = models.CharField(max_length=64, default=GENESIS)
+
+    def __str__(self) -> str:
+        return self.hash

@@ -2,6 +2,7 @@
 
 from django.contrib.auth.models import AbstractUser
 from django.db import models
+from django.db.models import Q
 
 
 class Role(models.IntegerChoices):
@@ -14,7 +15,7 @@ class Role(models.IntegerChoices):
 
 
 class User(AbstractUser):
-    pass
+    """Deactivated, never deleted: plans and the audit log name their people, and a name is never reused."""
 
 
 class Grant(models.Model):
@@ -24,7 +25,20 @@ class Grant(models.Model):
     role = models.PositiveSmallIntegerField(choices=Role)
     cluster = models.ForeignKey("Cluster", models.CASCADE, null=True, blank=True, related_name="grants")
     namespace = models.CharField(max_length=63, blank=True)
+    # Given by the person's OIDC groups, and worked out again at each sign-in.
+    from_oidc = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            # Without a cluster, such a row would be read as a grant for the whole fleet.
+            models.CheckConstraint(
+                condition=Q(namespace="") | Q(cluster__isnull=False), name="namespace_needs_cluster"
+            )
+        ]
 
     def __str__(self) -> str:
-        scope = "/".join(filter(None, [str(self.cluster or ""), self.namespace])) or "the fleet"
-        return f"{self.get_role_display()} of {scope}"
+        return f"{self.get_role_display()} of {self.scope}"
+
+    @property
+    def scope(self) -> str:
+        return "/".join(filter(None, [str(self.cluster or ""), self.namespace])) or "the fleet"

@@ -1,0 +1,38 @@
+"""FLEETKEEPER_HOME: the private directory that holds the embedded database, the broker and generated keys."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+
+def private_home() -> Path:
+    home = Path(os.environ.get("FLEETKEEPER_HOME") or "~/.local/share/fleetkeeper").expanduser().absolute()
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return home
+
+
+def new_key() -> str:
+    return secrets.token_urlsafe(48)
+
+
+def write_private(path: Path, text: str, *, replace: bool = True) -> None:
+    """Readers see the old file or the whole new one, and only its owner can read it."""
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
+    try:
+        with os.fdopen(handle, "w") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(handle)
+        (os.replace if replace else os.link)(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def stored_keys(path: Path) -> list[str]:
+    """The keys in a file, one a line. Processes that start together on a fresh home get the same one."""
+    if not path.exists():
+        with suppress(FileExistsError):
+            write_private(path, new_key() + "\n", replace=False)
+    return path.read_text().split()

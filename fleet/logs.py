@@ -1,0 +1,16 @@
+"""Logs are one JSON object a line, on standard error."""
+
+import logging
+
+from pythonjsonlogger.core import RESERVED_ATTRS
+from pythonjsonlogger.json import JsonFormatter
+
+
+def json_formatter() -> logging.Formatter:
+    return JsonFormatter(
+        ["levelname", "name", "message"],
+        rename_fields={"levelname": "level", "name": "logger"},
+        timestamp="time",
+        # Django attaches the request, whose query string may hold a sign-in key or an OIDC code.
+        reserved_attrs=[*RESERVED_ATTRS, "request"],
+    )

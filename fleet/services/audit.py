@@ -1,0 +1,105 @@
+"""Appends to the audit log, each entry chained to the one before by its hash.
+
+The chain's lock is held until the caller's transaction ends. Record last, after taking any row locks, so
+that no two transactions wait for each other.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from fleet.models import AuditEntry, AuditHead, Cluster, User
+
+# The actor when no person is signed in. No person can take this name.
+SYSTEM = "fleetkeeper"
+
+# PostgreSQL stores neither NUL nor half of a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def entry(
+    actor: User | str | None,
+    action: str,
+    summary: str,
+    *,
+    cluster: Cluster | None = None,
+    namespace: str = "",
+    target: str = "",
+    plan_id: int | None = None,
+    data: Any = None,
+) -> AuditEntry:
+    """An entry for `record_many`. Its cluster and namespace decide who may read it."""
+    return AuditEntry(
+        actor=_storable(str(actor or SYSTEM))[:200],
+        action=action,
+        summary=_storable(summary),
+        cluster_id=cluster.pk if cluster else None,
+        cluster_name=cluster.name if cluster else "",
+        namespace=_storable(namespace)[:63],
+        target=_storable(str(target)),
+        plan_id=plan_id,
+        data=_storable(msgspec.to_builtins(data or {}, str_keys=True, enc_hook=str)),
+    )
+
+
+def record(
+    actor: User | str | None,
+    action: str,
+    summary: str,
+    *,
+    cluster: Cluster | None = None,
+    namespace: str = "",
+    target: str = "",
+    plan_id: int | None = None,
+    data: Any = None,
+) -> AuditEntry:
+    new = entry(
+        actor,
+        action,
+        summary,
+        cluster=cluster,
+        namespace=namespace,
+        target=target,
+        plan_id=plan_id,
+        data=data,
+    )
+    record_many([new])
+    return new
+
+
+def record_many(entries: Iterable[AuditEntry]) -> None:
+    batch = list(entries)
+    if not batch:
+        return
+    # SQLite has no row locks, but its immediate transaction shuts out every other writer.
+    with transaction.atomic():
+        head, _ = AuditHead.objects.select_for_update().get_or_create(pk=1)
+        now = timezone.now()
+        for new in batch:
+            new.id, new.at, new.previous_hash = head.length + 1, now, head.hash
+            new.hash = new.expected_hash()
+            head.length, head.hash = new.id, new.hash
+        AuditEntry.objects.bulk_create(batch, batch_size=500)
+        head.save()
+
+
+def _storable(value: Any) -> Any:
+    """The value as either database will give it back, so that its hash stays the same."""
+    match value:
+        case str():
+            return _UNSTORABLE.sub("\ufffd", value)
+        case dict():
+            return {_storable(key): _storable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_storable(item) for item in value]
+        case float() if not math.isfinite(value):
+            return str(value)
+        case float() if value.is_integer():
+            # jsonb returns 1e22 as an integer, and -0.0 without its sign.
+            return int(value)
+    return value

@@ -1,0 +1,263 @@
+"""Registering clusters, changing what they allow, and connecting to them. Registering calls no cluster."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from fleet.models import Cluster, Plan, Role, User
+from fleet.services import access, audit, credentials, names
+from fleet.services.errors import Invalid, Refused
+from reconciler.model.policy import Policy
+from reconciler.sources import kubeconfig as kubeconfigs
+from reconciler.sources import live
+from reconciler.sources.connection import Connection
+from reconciler.sources.errors import BadCredentials, ClusterError, Rejected
+
+_CREDENTIAL_FIELDS = ("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server")
+
+
+class WrongCluster(ClusterError):
+    """The credentials lead to another cluster than the one that was registered."""
+
+
+def inline_credentials(kubeconfig: str, context: str | None = None) -> Cluster:
+    """An unsaved cluster that `connect` can try, for `register` or `replace_credentials`."""
+    with _as_invalid(), kubeconfigs.from_inline(kubeconfig, context or None) as connection:
+        stored = credentials.encrypt(kubeconfig)
+        return _reaching(connection, Cluster.Source.INLINE, encrypted_kubeconfig=stored)
+
+
+def file_credentials(path: str | Path | None = None, context: str | None = None) -> Cluster:
+    """For the command line alone, as such a file may run commands.
+
+    The context is stored, so that `kubectl config use-context` does not move the cluster.
+    """
+    with _as_invalid(), kubeconfigs.from_file(path, context or None) as connection:
+        files = os.pathsep.join(map(str, kubeconfigs.paths(path)))
+        return _reaching(connection, Cluster.Source.FILE, kubeconfig_path=files)
+
+
+def service_account_credentials() -> Cluster:
+    with _as_invalid(), kubeconfigs.in_cluster() as connection:
+        return _reaching(connection, Cluster.Source.SERVICE_ACCOUNT)
+
+
+def register(
+    actor: User | None,
+    name: str,
+    cluster: Cluster,
+    *,
+    allow_writes: bool = False,
+    labels: Mapping[str, str] | None = None,
+    policy: Mapping[str, Any] | None = None,
+) -> Cluster:
+    access.require(actor, Role.ADMIN)
+    names.check_cluster_name(name)
+    cluster.name = name
+    _apply(cluster, allow_writes, labels, policy)
+    with transaction.atomic():
+        try:
+            cluster.save()
+        except IntegrityError:
+            raise Invalid(f"There is already a cluster named {name}. Choose another name.") from None
+        mode = "with writes allowed" if allow_writes else "read-only"
+        data = {**_whereabouts(cluster), **_settings(cluster)}
+        _record(actor, cluster, "registered", f"Registered cluster {name}, {mode}", data)
+    return cluster
+
+
+def register_inline(
+    actor: User | None, name: str, kubeconfig: str, *, context: str | None = None, **options: Any
+) -> Cluster:
+    access.require(actor, Role.ADMIN)
+    return register(actor, name, inline_credentials(kubeconfig, context), **options)
+
+
+def register_file(
+    name: str, path: str | Path | None, *, context: str | None = None, **options: Any
+) -> Cluster:
+    return register(None, name, file_credentials(path, context), **options)
+
+
+def register_upload(actor: User | None, name: str, *, labels: Mapping[str, str] | None = None) -> Cluster:
+    return register(actor, name, Cluster(source=Cluster.Source.UPLOAD), labels=labels)
+
+
+@transaction.atomic
+def update(
+    actor: User | None,
+    cluster: Cluster,
+    *,
+    allow_writes: bool | None = None,
+    policy: Mapping[str, Any] | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Cluster:
+    """`policy` is merged, and None in it restores a default. `labels` replaces them all."""
+    access.require(actor, Role.ADMIN, cluster)
+    current = _locked(cluster)
+    before = _settings(current)
+    _apply(current, allow_writes, labels, policy)
+    changes = {k: {"from": before[k], "to": v} for k, v in _settings(current).items() if v != before[k]}
+    if changes:
+        current.next_read_at = timezone.now()
+        current.save(update_fields=["allow_writes", "labels", "policy_overrides", "next_read_at"])
+        said = ", ".join(f"{k} to {msgspec.json.encode(c['to']).decode()[:80]}" for k, c in changes.items())
+        _record(actor, current, "changed", f"Set {said} on cluster {cluster}", changes)
+    cluster.refresh_from_db()
+    return cluster
+
+
+@transaction.atomic
+def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> Cluster:
+    """The identity stays pinned, so credentials for some other cluster are of no use."""
+    # With nothing pinned yet, new credentials could put any cluster behind this one's grants.
+    access.require(actor, Role.ADMIN, cluster if cluster.identity else None)
+    current = _locked(cluster)
+    if current.source == Cluster.Source.UPLOAD:
+        raise Refused(f"{cluster} is an uploaded dump. Add the live cluster under another name.")
+    fields = {field: getattr(new, field) for field in _CREDENTIAL_FIELDS}
+    Cluster.objects.filter(pk=cluster.pk).update(**fields, next_read_at=timezone.now(), failures=0)
+    data = {"from": _whereabouts(current), "to": _whereabouts(new)}
+    _record(actor, current, "credentials-replaced", f"Gave cluster {cluster} new credentials", data)
+    cluster.refresh_from_db()
+    return cluster
+
+
+@transaction.atomic
+def forget_identity(actor: User | None, cluster: Cluster) -> None:
+    """For a cluster that was built again. The next contact pins whatever answers, so writes go off."""
+    access.require(actor, Role.ADMIN)
+    current = _locked(cluster)
+    _refuse_while_applying(current)
+    Cluster.objects.filter(pk=cluster.pk).update(
+        identity="", allow_writes=False, next_read_at=timezone.now(), failures=0
+    )
+    summary = f"Forgot the identity of cluster {cluster} and made it read-only"
+    _record(actor, current, "identity-forgotten", summary, {"identity": current.identity})
+    cluster.refresh_from_db()
+
+
+@transaction.atomic
+def remove(actor: User | None, cluster: Cluster) -> None:
+    """Forgets the cluster with its findings, plans and grants. Nothing in the cluster itself changes."""
+    access.require(actor, Role.ADMIN)
+    current = _locked(cluster)
+    _refuse_while_applying(current)
+    data = {**_whereabouts(current), "grants": [f"{grant.user}: {grant}" for grant in current.grants.all()]}
+    Cluster.objects.filter(pk=current.pk).delete()
+    _record(actor, current, "removed", f"Removed cluster {cluster}", data)
+
+
+def connect(cluster: Cluster) -> Connection:
+    """Raises ClusterError where the credentials cannot be used."""
+    match cluster.source:
+        case Cluster.Source.INLINE:
+            return kubeconfigs.from_inline(credentials.decrypt(cluster.encrypted_kubeconfig), cluster.context)
+        case Cluster.Source.FILE:
+            return kubeconfigs.from_file(cluster.kubeconfig_path, cluster.context)
+        case Cluster.Source.SERVICE_ACCOUNT:
+            return kubeconfigs.in_cluster()
+    raise BadCredentials(f"{cluster} is an uploaded dump, so there is no cluster to connect to.")
+
+
+def check_identity(cluster: Cluster, connection: Connection, *, required: bool = True) -> None:
+    """Pins the identity at the first contact, and from then on raises WrongCluster if it differs.
+
+    A mere read passes `required=False`, to go on with credentials that have never been allowed to see it.
+    """
+    try:
+        found = live.cluster_identity(connection)
+    except Rejected as error:
+        if error.status == 403 and not required and not cluster.identity:
+            return
+        raise
+    if not cluster.identity:
+        with transaction.atomic():
+            if Cluster.objects.filter(pk=cluster.pk, identity="").update(identity=found):
+                summary = f"Pinned cluster {cluster} to the identity {found}"
+                _record(None, cluster, "identity-pinned", summary, {"identity": found})
+            cluster.refresh_from_db(fields=["identity"])
+    if found != cluster.identity:
+        raise WrongCluster(
+            f"The credentials of {cluster} now lead to a different cluster: its kube-system has the UID {found}, "
+            f"not {cluster.identity}. No plan will run. Correct the credentials or, if the cluster was built "
+            "again, forget its identity in its settings."
+        )
+
+
+def _apply(
+    cluster: Cluster,
+    allow_writes: bool | None,
+    labels: Mapping[str, str] | None,
+    policy: Mapping[str, Any] | None,
+) -> None:
+    if allow_writes and cluster.source == Cluster.Source.UPLOAD:
+        raise Invalid("An uploaded dump is always read-only.")
+    if allow_writes is not None:
+        cluster.allow_writes = allow_writes
+    if labels is not None:
+        cluster.labels = names.checked_labels(labels)
+    if policy is not None:
+        cluster.policy_overrides = _merged_policy(cluster.policy_overrides, policy)
+
+
+def _merged_policy(overrides: dict[str, Any], changes: object) -> dict[str, Any]:
+    if not isinstance(changes, Mapping):
+        raise Invalid('The policy must be an object, such as {"second_person": true}.')
+    if unknown := [ascii(name)[:80] for name in changes if name not in Policy.__struct_fields__]:
+        raise Invalid(f"A policy has no {unknown[0]}. Its fields are {', '.join(Policy.__struct_fields__)}.")
+    merged = {name: value for name, value in {**overrides, **changes}.items() if value is not None}
+    try:
+        values = _plain(msgspec.convert(merged, Policy))
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Invalid(f"The policy is not valid: {error}.") from None
+    defaults = _plain(Policy())
+    return {name: value for name, value in values.items() if value != defaults[name]}
+
+
+def _plain(policy: Policy) -> dict[str, Any]:
+    return msgspec.json.decode(msgspec.json.encode(policy), type=dict[str, Any])
+
+
+def _settings(cluster: Cluster) -> dict[str, Any]:
+    return {"allow_writes": cluster.allow_writes, "labels": cluster.labels, **_plain(cluster.policy)}
+
+
+def _whereabouts(cluster: Cluster) -> dict[str, str]:
+    return {"source": cluster.source, "server": cluster.server, "context": cluster.context}
+
+
+def _reaching(connection: Connection, source: str, **fields: str) -> Cluster:
+    if not connection.context.isprintable():
+        raise Invalid("The context's name holds characters that cannot be printed. Rename it.")
+    return Cluster(source=source, server=connection.server, context=connection.context, **fields)
+
+
+def _locked(cluster: Cluster) -> Cluster:
+    current = Cluster.objects.select_for_update(no_key=True).filter(pk=cluster.pk).first()
+    if current is None:
+        raise Refused(f"Cluster {cluster} has been removed.")
+    return current
+
+
+def _refuse_while_applying(cluster: Cluster) -> None:
+    if plan := Plan.objects.filter(cluster=cluster).active().first():
+        raise Refused(f"Plan {plan.pk} is still running in {cluster}. Let it end, or cancel it, first.")
+
+
+def _record(actor: User | None, cluster: Cluster, event: str, summary: str, data: dict[str, Any]) -> None:
+    audit.record(actor, f"cluster.{event}", summary, cluster=cluster, target=f"Cluster/{cluster}", data=data)
+
+
+@contextmanager
+def _as_invalid() -> Iterator[None]:
+    try:
+        yield
+    except ClusterError as error:
+        raise Invalid(str(error)) from None

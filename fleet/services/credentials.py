@@ -1,0 +1,74 @@
+"""Encrypts stored kubeconfigs, under keys that are kept apart from the database and from SECRET_KEY."""
+
+import base64
+import fcntl
+import hashlib
+from pathlib import Path
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.db import transaction
+
+from fleet.home import new_key, stored_keys, write_private
+from fleet.models import Cluster
+from fleet.services import audit
+from fleet.services.errors import Refused
+from reconciler.sources.errors import BadCredentials
+
+FORMAT = "v1:"
+
+
+def key_file() -> Path:
+    return Path(settings.HOME) / "credential-keys"
+
+
+def encrypt(text: str) -> str:
+    return FORMAT + _cipher().encrypt(text.encode()).decode()
+
+
+def decrypt(stored: str) -> str:
+    try:
+        return _cipher().decrypt(stored.removeprefix(FORMAT)).decode()
+    except InvalidToken:
+        raise BadCredentials(
+            "The stored kubeconfig was encrypted with a key that this server does not have. Put that key back "
+            "in FLEETKEEPER_CREDENTIAL_KEYS or the credential-keys file, or give the cluster new credentials."
+        ) from None
+
+
+def rotate() -> int:
+    """Encrypts every stored kubeconfig under the first key, and says how many there were.
+
+    Keys in the environment are the operator's to change. A key in the file is replaced here, and the old one
+    is dropped only once nothing needs it, so a crash at any point loses nothing.
+    """
+    if settings.CREDENTIAL_KEYS:
+        return _encrypt_again()
+    with (Path(settings.HOME) / "rotate.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        key = new_key()
+        write_private(key_file(), "\n".join([key, *stored_keys(key_file())]) + "\n")
+        count = _encrypt_again()
+        write_private(key_file(), key + "\n")
+    return count
+
+
+@transaction.atomic
+def _encrypt_again() -> int:
+    clusters = list(Cluster.objects.select_for_update().exclude(encrypted_kubeconfig=""))
+    for cluster in clusters:
+        try:
+            text = decrypt(cluster.encrypted_kubeconfig)
+        except BadCredentials as error:
+            raise Refused(f"Nothing was encrypted again, because of cluster {cluster}.", str(error)) from None
+        Cluster.objects.filter(pk=cluster.pk).update(encrypted_kubeconfig=encrypt(text))
+    audit.record(None, "key.rotated", f"Encrypted the stored credentials of {len(clusters)} clusters again")
+    return len(clusters)
+
+
+def _cipher() -> MultiFernet:
+    """Read at each use, so that running processes follow a rotation."""
+    keys = settings.CREDENTIAL_KEYS or stored_keys(key_file())
+    return MultiFernet(
+        Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest())) for key in keys
+    )

@@ -1,0 +1,1 @@
+"""Gives tests a `flush` command that can empty the append-only audit log."""
