@@ -1,0 +1,221 @@
+"""Filters, search and order for every list. Pages, exports and the API share them."""
+
+from datetime import UTC, date, datetime, time
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.core.validators import RegexValidator
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume, Workload
+from reconciler.planner.scan import RULES
+
+Rows = QuerySet[Any]
+
+MAX_SEARCH_WORDS = 10
+
+
+class Text(filters.CharFilter):  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, max_length=300, **kwargs)
+
+
+class Id(filters.Filter):  # type: ignore[misc]
+    field_class = forms.IntegerField
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, min_value=1, max_value=2**63 - 1, **kwargs)
+
+
+class Search(Text):
+    """Every word must appear in one of the columns."""
+
+    def __init__(self, *columns: str) -> None:
+        super().__init__(label="Search", help_text=f"Words to find in: {', '.join(columns)}.")
+        self.columns = columns
+
+    def filter(self, rows: Rows, text: str | None) -> Rows:
+        for word in (text or "").split(maxsplit=MAX_SEARCH_WORDS - 1):
+            rows = rows.filter(reduce(or_, (Q(**{f"{name}__icontains": word}) for name in self.columns)))
+        return rows
+
+
+class ClusterLabels(Text):
+    """A selector as kubectl takes it, with equality only: `env=prod,region!=eu,gpu`."""
+
+    def __init__(self, field_name: str = "cluster_id") -> None:
+        term = r"\s*[\w./-]+\s*((!=|==?)\s*[\w.-]*\s*)?"
+        valid = RegexValidator(rf"\A{term}(,{term})*\Z", "Write labels like env=prod,region!=eu.")
+        super().__init__(
+            field_name, label="Cluster labels", help_text="Such as env=prod,region!=eu.", validators=[valid]
+        )
+
+    def filter(self, rows: Rows, selector: str | None) -> Rows:
+        if not selector:
+            return rows
+        terms = "".join(selector.split()).replace("==", "=").split(",")
+        # In Python, as a JSON lookup would read a key of digits as an index.
+        clusters = Cluster.objects.values_list("pk", "labels")
+        ids = [pk for pk, labels in clusters if all(_holds(term, labels) for term in terms)]
+        return rows.filter(**{f"{self.field_name}__in": ids})
+
+
+def _holds(term: str, labels: dict[str, str]) -> bool:
+    key, equals, value = term.partition("=")
+    if key.endswith("!"):
+        return labels.get(key[:-1]) != value
+    return labels.get(key) == value if equals else key in labels
+
+
+class Sort(filters.OrderingFilter):  # type: ignore[misc]
+    """Ties fall back on the id, so that no row shows on two pages."""
+
+    def __init__(self, default: tuple[str, ...], **columns: str) -> None:
+        super().__init__(fields={column: name for name, column in columns.items()}, label="Sort")
+        self.default = default
+
+    def filter(self, rows: Rows, names: list[str] | None) -> Rows:
+        columns = [self.get_ordering_value(name) for name in names or () if name]
+        if not columns:
+            return rows.order_by(*self.default)
+        return rows.order_by(*columns, "-pk" if columns[0].startswith("-") else "pk")
+
+
+def _choices(*names: str) -> list[tuple[str, str]]:
+    return [(name, name) for name in names]
+
+
+class ClusterFilter(filters.FilterSet):  # type: ignore[misc]
+    q = Search("name", "server")
+    label = ClusterLabels("pk")
+    allow_writes = filters.BooleanFilter()
+    sort = Sort(("name",), name="name", last_read="last_read_at")
+
+    class Meta:
+        model = Cluster
+        fields: list[str] = []
+
+
+class _ObjectFilter(filters.FilterSet):  # type: ignore[misc]
+    cluster = Text("cluster__name", label="Cluster")
+    label = ClusterLabels()
+    namespace = Text(label="Namespace")
+
+
+class FindingFilter(_ObjectFilter):
+    q = Search("name", "namespace", "node", "summary")
+    rule = filters.ChoiceFilter(choices=lambda: _choices(*sorted(RULES)), empty_label="Any rule")
+    status = filters.ChoiceFilter(
+        choices=_choices("open", "snoozed", "dismissed", "resolved", "all"),
+        method="by_status",
+        label="Status",
+        empty_label=None,
+        help_text="Open by default.",
+    )
+    fixable = filters.BooleanFilter(label="Has a remedy")
+    node = Text(label="Node")
+    queue = Text(label="Queue")
+    storage_class = Text(label="Storage class")
+    sort = Sort(
+        ("-blocked_replicas", "-bytes", "-pk"),
+        name="name",
+        rule="rule",
+        cluster="cluster__name",
+        bytes="bytes",
+        blocked="blocked_replicas",
+        first_seen="first_seen",
+    )
+
+    class Meta:
+        model = Finding
+        fields: list[str] = []
+
+    def filter_queryset(self, rows: Rows) -> Rows:
+        if not self.form.cleaned_data.get("status"):
+            rows = self.by_status(rows, "status", "open")
+        return super().filter_queryset(rows)  # type: ignore[no-any-return]
+
+    def by_status(self, rows: Any, _name: str, status: str) -> Any:
+        if status == "open":
+            return rows.open()
+        return rows.filter(
+            {
+                "snoozed": Q(resolved_at=None, dismissed=False, snoozed_until__gt=timezone.now()),
+                "dismissed": Q(resolved_at=None, dismissed=True),
+                "resolved": Q(resolved_at__isnull=False),
+                "all": Q(),
+            }[status]
+        )
+
+
+class WorkloadFilter(_ObjectFilter):
+    q = Search("name", "namespace")
+    kind = Text(lookup_expr="iexact", label="Kind")
+    name = Text(label="Name")
+    short = filters.BooleanFilter(method="by_shortfall", label="Short of ready replicas")
+    # CloneSets first: they sort ahead of the other kinds that can be scaled.
+    sort = Sort(
+        ("kind", "name", "pk"), name="name", kind="kind", cluster="cluster__name", replicas="replicas"
+    )
+
+    class Meta:
+        model = Workload
+        fields: list[str] = []
+
+    def by_shortfall(self, rows: Rows, _name: str, short: bool) -> Rows:
+        is_short = Q(ready_replicas__lt=F("replicas"))
+        return rows.filter(is_short if short else ~is_short)
+
+
+class PlanFilter(_ObjectFilter):
+    q = Search("name", "namespace", "summary")
+    state = filters.ChoiceFilter(choices=Plan.State.choices, empty_label="Any state")
+    action = Text(label="Action")
+    finding = Id("finding_id", label="Finding")
+    sort = Sort(("-pk",), created="pk", name="name", state="state", cluster="cluster__name")
+
+    class Meta:
+        model = Plan
+        fields: list[str] = []
+
+
+class QuarantineFilter(_ObjectFilter):
+    q = Search("name", "claim_name", "namespace")
+    storage_class = Text(label="Storage class")
+    sort = Sort(
+        ("-quarantined_at", "-pk"),
+        claim="claim_name",
+        cluster="cluster__name",
+        bytes="bytes",
+        quarantined="quarantined_at",
+    )
+
+    class Meta:
+        model = QuarantinedVolume
+        fields: list[str] = []
+
+
+class AuditFilter(filters.FilterSet):  # type: ignore[misc]
+    q = Search("summary", "target")
+    cluster = Text("cluster_name", label="Cluster")
+    label = ClusterLabels()
+    namespace = Text(label="Namespace")
+    actor = Text(label="Who")
+    action = Text(label="Action")
+    plan = Id("plan_id", label="Plan")
+    since = filters.DateFilter(method="by_day", label="From", help_text="The first day, in UTC.")
+    until = filters.DateFilter(method="by_day", label="To", help_text="The last day, in UTC.")
+    sort = Sort(("-pk",), at="pk")
+
+    class Meta:
+        model = AuditEntry
+        fields: list[str] = []
+
+    def by_day(self, rows: Rows, name: str, day: date) -> Rows:
+        if name == "since":
+            return rows.filter(at__gte=datetime.combine(day, time.min, UTC))
+        return rows.filter(at__lte=datetime.combine(day, time.max, UTC))

@@ -1,0 +1,160 @@
+"""The dashboard's components, and values written for people with the exact one on hover."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import humanize
+from django import template
+from django.middleware.csrf import get_token
+from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from reconciler.model.quantity import format_bytes
+
+register = template.Library()
+
+TONE_ICONS = {"ok": "check", "warn": "warning", "danger": "stop", "info": "info", "muted": "dash"}
+
+# Each state has a word and an icon of its own, so colour is never the only sign.
+STATES = {
+    "proposed": ("warn", "clock", "Awaits approval"),
+    "approved": ("info", "check", "Approved"),
+    "applying": ("info", "spinner", "Applying"),
+    "succeeded": ("ok", "check", "Succeeded"),
+    "failed": ("danger", "stop", "Failed"),
+    "stale": ("warn", "warning", "Stale"),
+    "rejected": ("muted", "cross", "Rejected"),
+    "expired": ("muted", "clock", "Expired"),
+    "cancelled": ("muted", "cross", "Cancelled"),
+    "pending": ("muted", "circle", "Not started"),
+    "running": ("info", "spinner", "Running"),
+    "done": ("ok", "check", "Done"),
+    "stopped": ("warn", "pause", "Stopped"),
+    "put-back": ("warn", "undo", "Put back"),
+    "open": ("warn", "circle", "Open"),
+    "snoozed": ("muted", "moon", "Snoozed"),
+    "dismissed": ("muted", "cross", "Dismissed"),
+    "resolved": ("ok", "check", "Resolved"),
+}
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html(
+        '<svg class="icon icon-{0}" aria-hidden="true"><use href="{1}#{0}"/></svg>',
+        name,
+        static("fleet/icons.svg"),
+    )
+
+
+@register.simple_tag
+def badge(text: str, tone: str = "muted", icon_name: str = "") -> SafeString:
+    return format_html('<span class="badge {}">{}{}</span>', tone, icon(icon_name or TONE_ICONS[tone]), text)
+
+
+@register.simple_tag
+def state(name: str) -> SafeString:
+    tone, icon_name, text = STATES[name]
+    return badge(text, tone, icon_name)
+
+
+@register.simple_block_tag
+def notice(content: SafeString, tone: str = "info", title: str = "") -> SafeString:
+    heading = format_html('<strong class="notice-title">{}</strong>', title) if title else ""
+    return format_html(
+        '<div class="notice {}">{}<div>{}{}</div></div>', tone, icon(TONE_ICONS[tone]), heading, content
+    )
+
+
+@register.simple_block_tag
+def empty(content: SafeString, title: str, icon_name: str = "inbox") -> SafeString:
+    return format_html(
+        '<div class="empty">{}<p class="empty-title">{}</p><div>{}</div></div>',
+        icon(icon_name),
+        title,
+        content,
+    )
+
+
+@register.simple_block_tag(takes_context=True)
+def action(context: template.Context, content: SafeString, url: str, id: str = "", css: str = "") -> SafeString:
+    """A form that posts through htmx. A refusal shows inside it, so what was typed stays."""
+    return format_html(
+        '<form method="post" action="{0}" hx-post="{0}" hx-swap="none" hx-sync="this:drop" class="action {1}"{2}>'
+        '<input type="hidden" name="csrfmiddlewaretoken" value="{3}" data-keep>{4}'
+        '<div class="refusal" role="alert" data-keep></div></form>',
+        url,
+        css,
+        format_html(' id="{}"', id) if id else "",
+        get_token(context["request"]),
+        content,
+    )
+
+
+@register.simple_block_tag
+def live(content: SafeString, seconds: int = 10) -> SafeString:
+    """The part of a page that refreshes itself from the page's own URL. Zero seconds stops it."""
+    return format_html(
+        '<div id="live" class="stack" hx-get="" hx-trigger="refresh" hx-select="#live" hx-swap="morph" '
+        'hx-sync="this:drop" hx-disinherit="*" data-seconds="{}">{}</div>',
+        seconds,
+        content,
+    )
+
+
+@register.inclusion_tag("components/field.html")
+def field(bound: Any, css: str = "") -> dict[str, Any]:
+    return {"field": bound, "css": css}
+
+
+@register.filter
+def size(count: int | None) -> SafeString:
+    count = count or 0
+    return format_html('<span class="nowrap" title="{} bytes">{}</span>', f"{count:,}", format_bytes(count))
+
+
+@register.filter
+def number(count: int | None) -> str:
+    return f"{count or 0:,}"
+
+
+@register.filter
+def money(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 100 else f"{amount:,.2f}"
+
+
+@register.filter
+def cores(millis: int) -> str:
+    return f"{millis / 1000:,.3f}".rstrip("0").rstrip(".")
+
+
+@register.filter
+def duration(span: timedelta | int) -> str:
+    return humanize.naturaldelta(span)
+
+
+@register.filter
+def exact(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+@register.filter
+def ago(moment: datetime | None) -> str:
+    """`5 minutes ago`, or `in 2 days`."""
+    if moment is None:
+        return "never"
+    span = timezone.now() - moment
+    if abs(span) < timedelta(seconds=5):
+        return _time(moment, "just now")
+    return _time(moment, f"{duration(span)} ago" if span > timedelta() else f"in {duration(span)}")
+
+
+@register.filter
+def age(moment: datetime) -> SafeString:
+    return _time(moment, duration(timezone.now() - moment))
+
+
+def _time(moment: datetime, text: str) -> SafeString:
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact(moment), text)

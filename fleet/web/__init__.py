@@ -1,0 +1,1 @@
+"""The dashboard: plain function views, one file for each family of pages."""

@@ -1,0 +1,36 @@
+"""What every page does alike: refusals are shown, and htmx never swaps in a page that was not asked for."""
+
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render, resolve_url
+from django.utils.cache import patch_vary_headers
+from django_htmx.http import HttpResponseClientRedirect
+
+from fleet.services.errors import ServiceError
+
+
+class DashboardMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        response = self.get_response(request)
+        # A page and its fragment share a URL, and the Back button must not get the fragment.
+        patch_vary_headers(response, ["HX-Request"])
+        if "HX-Request" not in request.headers or response.status_code != 302:
+            return response
+        if urlsplit(response["Location"]).path == resolve_url(settings.LOGIN_URL):
+            return HttpResponse(status=401)
+        return HttpResponseClientRedirect(response["Location"])
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if not isinstance(error, ServiceError):
+            return None
+        inline = "HX-Request" in request.headers
+        template = "components/refusal.html" if inline else "refused.html"
+        response = render(request, template, {"reasons": error.reasons}, status=error.status)
+        response["Fleetkeeper-Refusal"] = "1"
+        return response
