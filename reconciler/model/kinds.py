@@ -1,8 +1,12 @@
 """The kinds that Fleetkeeper reads, in the order that it reads them."""
 
+import re
+
 import msgspec
 
 from reconciler.model.meta import group_of
+
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 
 
 class Kind(msgspec.Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""Why a call to a cluster failed. Messages name the cause and never hold a credential."""
+"""Why a cluster or a file could not be read. Messages name the cause and never hold a credential."""
 
 
 class ClusterError(Exception):
@@ -6,12 +6,22 @@ class ClusterError(Exception):
     status = 0
     # Whether the same call may work later. After such a failure, a write may or may not have happened.
     passing = False
+    # Seconds that the server asked us to wait.
+    retry_after = 0.0
 
 
 class Unreachable(ClusterError):
     """No connection, a time-out, or a reply that was cut short."""
 
     passing = True
+
+
+class TimedOut(Unreachable):
+    pass
+
+
+class BadReply(ClusterError):
+    """An answer that cannot be decoded."""
 
 
 class BadCertificate(ClusterError):
@@ -29,3 +39,12 @@ class Rejected(ClusterError):
         super().__init__(message)
         self.status = status
         self.passing = status == 429 or status >= 500
+
+
+class BadFile(ValueError):
+    """A dump that is not whole, not a dump, or past a limit."""
+
+
+def ends_the_read(error: ClusterError) -> bool:
+    """Whether it would befall every other kind too."""
+    return isinstance(error, BadCertificate | BadCredentials) or error.status == 401

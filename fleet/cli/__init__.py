@@ -1,0 +1,1 @@
+"""The `fleetkeeper` command. Modules here import Django only inside the commands that need it."""

@@ -1,0 +1,133 @@
+"""`fleetkeeper preview`: what a change of replicas would do, with no database."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+import typer
+
+from fleet.cli import options, source
+from fleet.cli.terminal import fail, print_json, progress
+from reconciler.model import kinds
+from reconciler.model.kinds import Kind
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import Workload
+from reconciler.sources.errors import ClusterError
+
+_SHORT_NAMES = {
+    kinds.CLONE_SET: ("clone",),
+    kinds.DEPLOYMENT: ("deploy",),
+    kinds.REPLICA_SET: ("rs",),
+    kinds.STATEFUL_SET: ("sts",),
+    kinds.ADVANCED_STATEFUL_SET: ("asts", "advancedstatefulset", "advancedstatefulsets"),
+}
+_CHOICES = ("cloneset", "deployment", "replicaset", "statefulset", "asts")
+
+
+class Strategy(StrEnum):
+    CONTROLLER = "controller"
+    KEEP_HEALTHY = "keep-healthy"
+
+
+def _complete_kind(incomplete: str) -> list[str]:
+    return [f"{name}/" for name in _CHOICES if name.startswith(incomplete)]
+
+
+def preview(
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="KIND/NAMESPACE/NAME",
+            help="Such as cloneset/shop/web, or sts/db with -n.",
+            autocompletion=_complete_kind,
+        ),
+    ],
+    replicas: Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The size to go to.")],
+    strategy: Annotated[
+        Strategy, typer.Option(help="keep-healthy takes a CloneSet's broken pods first.")
+    ] = Strategy.CONTROLLER,
+    files: options.Files = None,
+    at: options.At = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", metavar="NAME", help="For a target given as KIND/NAME.")
+    ] = "",
+    output: options.Output = options.Format.TABLE,
+) -> None:
+    """Show which pods and which data a scale-down would remove. Changes nothing."""
+    from fleet.cli.preview_report import print_preview
+    from reconciler.planner.plan import Refusal
+    from reconciler.planner.scaledown import predict
+
+    now = source.moment(at, files, live_options=bool(kubeconfig or context))
+    candidates, namespace, name = _parse_target(target, namespace)
+    if files:
+        snapshot = source.read_files(files)
+    else:
+        try:
+            with source.connect(kubeconfig, context) as connection, progress() as show:
+                namespace = namespace or connection.namespace or "default"
+                only = (*candidates, *predict.READS)
+                snapshot = source.read_live(connection, Policy(), show, namespace=namespace, only=only)
+        except ClusterError as error:
+            fail(str(error))
+
+    workload = _find(snapshot, candidates, namespace, name)
+    try:
+        result = predict.preview(snapshot, workload, replicas, strategy.value, now)
+    except Refusal as refusal:
+        fail(str(refusal))
+    coverage = snapshot.coverage
+    lacking = [kind.key for kind in predict.READS if kind.key in coverage.assumed_empty]
+    if output is options.Format.JSON:
+        print_json(msgspec.structs.asdict(result) | {"unread": coverage.unread, "assumed_empty": lacking})
+    else:
+        print_preview(result, lacking, wide=output is options.Format.WIDE)
+
+
+def _parse_target(target: str, namespace: str) -> tuple[list[Kind], str, str]:
+    word, *rest = target.strip().split("/")
+    if len(rest) not in (1, 2) or not all(rest):
+        fail(f'"{target}" is not KIND/NAMESPACE/NAME. Write it as cloneset/shop/web.')
+    if len(rest) == 2 and namespace not in ("", rest[0]):
+        fail(f'The target is in namespace "{rest[0]}", but -n says "{namespace}".')
+    namespace = rest[0] if len(rest) == 2 else namespace
+    source.check_namespace(namespace)
+    name, _, group = word.lower().partition(".")
+    candidates = [
+        kind
+        for kind, short in _SHORT_NAMES.items()
+        if name in (kind.name.lower(), kind.plural, *short)
+        and group in ("", kind.group, *(f"{version}.{kind.group}" for version in kind.versions))
+    ]
+    # Kruise gives its StatefulSet the short name of the built-in one too.
+    if name == "sts" and not group:
+        candidates.append(kinds.ADVANCED_STATEFUL_SET)
+    if not candidates:
+        fail(f'"{word}" is not a kind that can be previewed. Use one of: {", ".join(_CHOICES)}.')
+    return candidates, namespace, rest[-1]
+
+
+def _find(snapshot: Snapshot, candidates: list[Kind], namespace: str, name: str) -> Workload:
+    """As in kubectl, a name that two kinds share means the built-in one if there is such an object."""
+    others: list[str] = []
+    for kind in candidates:
+        of_kind = [w for w in snapshot.all(Workload) if (w.group, w.kind) == (kind.group, kind.name)]
+        matches = [w for w in of_kind if w.name == name and namespace in ("", w.namespace)]
+        if len(matches) > 1:
+            fail(f"There is a {name} in each of {', '.join(w.namespace for w in matches)}. Name one with -n.")
+        if matches:
+            return matches[0]
+        if gaps := snapshot.gaps([kind], namespace):
+            fail(f"{gaps[0]}.")
+        others += [f"{w.namespace}/{w.name}" for w in of_kind]
+
+    from difflib import get_close_matches
+
+    wanted = f"{namespace}/{name}".lstrip("/")
+    close = get_close_matches(wanted, others, cutoff=0.4)
+    where = "The file" if snapshot.coverage.from_file else "The cluster"
+    hint = f" Did you mean {' or '.join(close)}?" if close else ""
+    fail(f"{where} has no {candidates[0].name} {wanted}.{hint}")

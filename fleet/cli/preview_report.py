@@ -1,0 +1,67 @@
+"""What `preview` prints."""
+
+from fleet.cli.terminal import count, say, table
+from reconciler.model.quantity import format_bytes
+from reconciler.planner.scaledown.preview import Preview
+
+# Worst first, which is the order of the rows.
+_FATE_STYLES = {
+    "removed": "red",
+    "held": "yellow",
+    "blocked": "yellow",
+    "recreated": "magenta",
+    "updated": "cyan",
+    "kept": "green",
+}
+_DATA_STYLES = {"destroyed": "bold red", "unknown": "yellow", "retained": "green"}
+
+
+def print_preview(preview: Preview, assumed_empty: list[str], *, wide: bool) -> None:
+    change = f"{preview.current_replicas} to {count(preview.replicas, 'replica')}"
+    say((f"{preview.workload}: {change}", "bold"), (f" (strategy: {preview.strategy})", "dim"))
+    say(preview.summary)
+    for warning in preview.warnings:
+        say(("Note: ", "bold yellow"), warning.text)
+
+    order = list(_FATE_STYLES)
+    pods = [pod for pod in preview.pods if wide or pod.fate != "kept" or pod.uncertain]
+    if pods:
+        say()
+        table(
+            ("Pod", "Fate", "Health", "Revision", "Node", "Reason"),
+            (
+                (
+                    (pod.name, "bold"),
+                    (pod.fate + "?" * pod.uncertain, _FATE_STYLES[pod.fate]),
+                    pod.health,
+                    "new" if pod.updated else "old",
+                    pod.node,
+                    pod.reason,
+                )
+                for pod in sorted(pods, key=lambda pod: order.index(pod.fate))
+            ),
+        )
+    if preview.claims:
+        say()
+        table(
+            ("Claim", "Size", "Deleted by", "Reclaim", "Data"),
+            (
+                (
+                    (claim.name, "bold"),
+                    format_bytes(claim.bytes),
+                    ("nothing" if claim.deleted_by == "kept" else claim.deleted_by) + "?" * claim.uncertain,
+                    claim.reclaim_policy,
+                    (claim.data, _DATA_STYLES.get(claim.data, "")),
+                )
+                for claim in preview.claims
+            ),
+        )
+
+    say()
+    if hidden := len(preview.pods) - len(pods):
+        say((f"-o wide also lists the {count(hidden, 'pod')} that will stay untouched.", "dim"))
+    if preview.uncertain_pods:
+        say(("? marks a toss-up: the controller may as well choose otherwise.", "dim"))
+    if assumed_empty:
+        say((f"Not in the file, so taken as empty: {', '.join(assumed_empty)}.", "dim"))
+    say(("Nothing was changed.", "dim"))

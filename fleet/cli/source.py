@@ -1,0 +1,133 @@
+"""Turns the source options into a snapshot, a time and a policy."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import msgspec
+
+from fleet.cli.terminal import fail, progress
+from reconciler.model.kinds import NAMESPACE_NAME, Kind
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.sources.errors import BadFile
+
+if TYPE_CHECKING:
+    from reconciler.sources.connection import Connection
+    from reconciler.sources.listing import Listing
+
+Show = Callable[[str], None]
+
+_DUMP_ENDINGS = tuple(f"{form}{packing}" for form in (".json", ".yaml", ".yml") for packing in ("", ".gz"))
+
+
+def moment(at: str | None, files: list[Path] | None, *, live_options: bool) -> datetime:
+    """Also refuses options of a file beside those of a live cluster."""
+    if files and live_options:
+        fail("Give either --file or a live cluster (--kubeconfig, --context, --all-contexts), not both.")
+    if at is None:
+        return datetime.now(UTC)
+    if not files:
+        fail("--at goes with --file. A live cluster is read as it is now.")
+    try:
+        parsed = datetime.fromisoformat(at.strip().upper())
+    except ValueError:
+        fail(f'--at "{at}" is not a time. Write it as 2026-06-01T12:00:00Z.')
+    if parsed.tzinfo is None:
+        fail(f'--at "{at}" has no time zone. Write it as 2026-06-01T12:00:00Z.')
+    if not 2000 <= parsed.year < 3000:
+        fail(f'--at "{at}" is not in this millennium.')
+    return parsed.astimezone(UTC)
+
+
+def load_policy(path: Path | None) -> Policy:
+    if path is None:
+        return Policy()
+    from reconciler.sources.documents import read_text, split_documents
+
+    try:
+        with path.open("rb") as file:
+            documents, _ = split_documents(read_text(file, 16 * 1024**2), 16 * 1024**2)
+        if len(documents) > 1:
+            fail(f"{path} holds several documents. Give one policy.")
+        return msgspec.json.decode(documents[0] if documents else b"{}", type=Policy, strict=False)
+    except OSError as error:
+        fail(f"Cannot read {path}: {error.strerror}.")
+    except BadFile as error:
+        fail(f"{path} {error}")
+    except ValueError as error:
+        fail(f"{path} is not a policy: {error}.")
+
+
+def read_files(paths: list[Path]) -> Snapshot:
+    from reconciler.sources.dump import read_dump
+
+    try:
+        with progress() as show:
+            return read_dump(_opened(paths, show))
+    except BadFile as error:
+        fail(str(error))
+    except OSError as error:
+        fail(f"Cannot read {error.filename or 'the file'}: {error.strerror}.")
+
+
+def _opened(paths: list[Path], show: Show) -> Iterator[tuple[str, BinaryIO]]:
+    for path in dict.fromkeys(paths):
+        if str(path) == "-":
+            yield "Standard input", sys.stdin.buffer
+            continue
+        for member in _dumps_under(path) if path.is_dir() else [path]:
+            show(f"Reading {member}")
+            with member.open("rb") as file:
+                yield str(member), file
+
+
+def _dumps_under(directory: Path) -> list[Path]:
+    def stop(error: OSError) -> None:
+        # A folder that is passed over might hold the pod that uses a claim.
+        raise error
+
+    found = []
+    for folder, folders, names in os.walk(directory, onerror=stop):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(folder, n) for n in names if n.lower().endswith(_DUMP_ENDINGS) and n[0] != "."]
+    if not found:
+        raise BadFile(f"{directory} holds no .json or .yaml file.")
+    return sorted(found)
+
+
+def connect(path: Path | None, context: str | None, *, interactive: bool = True) -> "Connection":
+    from reconciler.sources import kubeconfig
+
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    if in_pod and not path and not context and not any(file.exists() for file in kubeconfig.paths()):
+        return kubeconfig.in_cluster()
+    return kubeconfig.from_file(path, context, interactive=interactive and sys.stdin.isatty())
+
+
+def read_live(
+    connection: "Connection",
+    policy: Policy,
+    show: Show,
+    *,
+    namespace: str = "",
+    pods_in: str = "",
+    only: Iterable[Kind] | None = None,
+) -> Snapshot:
+    from reconciler.sources.listing import list_kind
+    from reconciler.sources.live import read_snapshot
+
+    # The first call comes after discovery, so the spinner never covers an exec plugin's prompt.
+    def fetch(connection: "Connection", kind: Kind, api_version: str, scope: str) -> "Listing":
+        show(f"{connection.context}: reading {kind.key}")
+        return list_kind(connection, kind, api_version, scope)
+
+    return read_snapshot(connection, policy, namespace=namespace, pods_in=pods_in, only=only, fetch=fetch)
+
+
+def check_namespace(namespace: str) -> None:
+    if namespace and not NAMESPACE_NAME.fullmatch(namespace):
+        fail(f'"{namespace}" is not the name of a namespace: use lower-case letters, digits and "-".')

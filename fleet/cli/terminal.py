@@ -1,0 +1,98 @@
+"""Output for a terminal or a pipe. Text from a cluster or a file is never read as markup or escape codes."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import msgspec
+import typer
+
+BAD_INPUT = 2
+
+# Control characters, and those that reorder or break the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+# Text, or text and a Rich style.
+Cell = str | tuple[str, str]
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def fail(message: str) -> NoReturn:
+    typer.echo(f"Error: {printable(message)}", err=True)
+    raise typer.Exit(BAD_INPUT)
+
+
+def print_json(value: Any) -> None:
+    # JSON escapes the first 32 control characters itself, so the only line breaks are its own.
+    lines = msgspec.json.format(msgspec.json.encode(value)).decode().split("\n")
+    typer.echo("\n".join(map(printable, lines)).encode())
+
+
+def _text(cell: Cell) -> str:
+    return printable(cell if isinstance(cell, str) else cell[0])
+
+
+def _styled(cell: Cell) -> Any:
+    from rich.text import Text
+
+    return Text(_text(cell), style="" if isinstance(cell, str) else cell[1])
+
+
+def say(*cells: Cell, indent: int = 0) -> None:
+    """One paragraph: wrapped on a terminal, and on one line in a pipe."""
+    if not sys.stdout.isatty():
+        typer.echo(" " * indent + "".join(map(_text, cells)))
+        return
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.text import Text
+
+    Console().print(Padding(Text.assemble(*map(_styled, cells)), (0, 0, 0, indent), expand=False))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """In a pipe, a row is one line of aligned columns, as kubectl prints them. The last column is prose."""
+    if not sys.stdout.isatty():
+        lines = [[heading.upper() for heading in headings], *([_text(c) or "-" for c in row] for row in rows)]
+        widths = [min(max(map(len, column)), 80) for column in zip(*lines, strict=True)]
+        typer.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        grid.add_column(heading, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(_styled, row))
+    Console().print(grid)
+
+
+@contextlib.contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives a function that says what is going on. Nothing shows until it is called, or in a pipe."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+
+    status = Console(stderr=True).status("")
+
+    def show(message: str) -> None:
+        status.update(_styled(message))
+        status.start()
+
+    try:
+        yield show
+    finally:
+        status.stop()
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,233 @@
+"""One cluster's connection: every time limit, retry and write goes through here."""
+
+import contextlib
+import ssl
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+from urllib3 import exceptions
+
+from reconciler.sources.credentials import Credential, CredentialSource
+from reconciler.sources.errors import BadCertificate, ClusterError, Rejected, TimedOut, Unreachable
+from reconciler.sources.transport import Endpoint, open_pool
+
+MAX_REPLY_BYTES = 256 * 1024**2
+_CHUNK_BYTES = 1024**2
+
+Query = str | int | bool | None
+
+
+@dataclass(frozen=True)
+class Patience:
+    """In seconds."""
+
+    connect: float = 5
+    reply: float = 10
+    # A busy API server needs longer for a page of a list, and admission webhooks for a write.
+    page: float = 20
+    write: float = 35
+    # The waits between attempts at a read, unless the server names its own.
+    pauses: tuple[float, ...] = (0.2, 0.5, 1)
+    longest_retry_after: float = 10
+
+
+class _Status(msgspec.Struct):
+    kind: str
+    message: str
+
+
+class Connection:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        credentials: CredentialSource,
+        *,
+        context: str = "",
+        namespace: str = "",
+        headers: Sequence[tuple[str, str]] = (),
+    ) -> None:
+        self.endpoint = endpoint
+        # From the kubeconfig: the name of its context, and the namespace that kubectl would assume.
+        self.context = context
+        self.namespace = namespace
+        self.patience = Patience()
+        self.bytes_read = 0
+        self._credentials = credentials
+        self._headers = [("Accept", "application/json"), ("User-Agent", "fleetkeeper"), *headers]
+        if endpoint.compress and not endpoint.on_loopback:
+            self._headers.append(("Accept-Encoding", "gzip"))
+        self._credential: Credential | None = None
+        self._pool: urllib3.PoolManager | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.connection_from_url(self.server).close()
+            self._pool = None
+
+    @property
+    def server(self) -> str:
+        return self.endpoint.server
+
+    def get(self, path: str, **query: Query) -> bytes:
+        """Tries again after a passing failure, but not after a time-out, which has cost enough."""
+        timeout = self.patience.page if "limit" in query else self.patience.reply
+        pauses = iter(self.patience.pauses)
+        while True:
+            try:
+                with self._exchange("GET", path, query, timeout) as reply:
+                    return self._body(self._accepted(reply))
+            except ClusterError as error:
+                pause = next(pauses, None)
+                if pause is None or not error.passing or isinstance(error, TimedOut):
+                    raise
+                if error.retry_after > self.patience.longest_retry_after:
+                    raise
+                time.sleep(max(pause, error.retry_after))
+
+    def send(self, method: str, path: str, body: dict[str, Any], *, dry_run: bool) -> tuple[int, bytes]:
+        """A write, with whatever status answered it. Never repeated: an error leaves its outcome unknown."""
+        method = method.upper()
+        query: dict[str, Query] = {}
+        if dry_run:
+            query["dryRun"] = "All"
+            # The API server ignores the query of a DELETE that has a body, and really deletes.
+            if method == "DELETE":
+                body = body | {"dryRun": ["All"]}
+            elif path.endswith("/eviction"):
+                body = body | {"deleteOptions": (body.get("deleteOptions") or {}) | {"dryRun": ["All"]}}
+        if method != "DELETE":
+            query["fieldManager"] = "fleetkeeper"
+        with self._exchange(method, path, query, self.patience.write, msgspec.json.encode(body)) as reply:
+            return reply.status, self._body(reply)
+
+    def review_access(self, attributes: dict[str, str]) -> bytes:
+        """Asks whether the credentials may do something. It is a POST, but the server stores nothing."""
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        body = msgspec.json.encode({"spec": {"resourceAttributes": attributes}})
+        with self._exchange("POST", path, {"dryRun": "All"}, self.patience.reply, body) as reply:
+            return self._body(self._accepted(reply))
+
+    def stream(self, path: str, **query: Query) -> Iterator[bytes]:
+        """The lines of a watch, which may stay silent for its `timeoutSeconds`."""
+        timeout = float(query.get("timeoutSeconds") or 0) + self.patience.reply
+        with self._exchange("GET", path, query, timeout) as reply:
+            pending = bytearray()
+            for chunk in self._accepted(reply).stream(_CHUNK_BYTES):
+                self.bytes_read += len(chunk)
+                pending += chunk
+                if b"\n" in chunk:
+                    *lines, pending = pending.split(b"\n")
+                    yield from (bytes(line) for line in lines if line.strip())
+                self._check_size(len(pending))
+            if pending.strip():
+                raise Unreachable(f"The reply from {self.server} was cut short.")
+
+    @contextlib.contextmanager
+    def _exchange(
+        self, method: str, path: str, query: dict[str, Query], timeout: float, body: bytes | None = None
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        fields = {k: str(v).lower() if isinstance(v, bool) else v for k, v in query.items() if v is not None}
+        url = self.server + quote(path, safe="/:@") + (f"?{urlencode(fields)}" if fields else "")
+        try:
+            reply = self._request(method, url, timeout, body)
+            # A 401 was not acted on, so even a write may go again, with a newer credential.
+            if reply.status == 401 and self._renew(refused=True):
+                reply.close()
+                reply = self._request(method, url, timeout, body)
+            with contextlib.closing(reply):
+                yield reply
+        except (exceptions.HTTPError, OSError) as error:
+            raise self._explain(error, timeout) from None
+
+    def _request(self, method: str, url: str, timeout: float, body: bytes | None) -> urllib3.BaseHTTPResponse:
+        if self._credential is None or self._credential.expired or self._pool is None:
+            self._renew(refused=False)
+        assert self._credential is not None and self._pool is not None
+        headers = urllib3.HTTPHeaderDict(self._headers)
+        if self._credential.token and self.endpoint.private:
+            headers["Authorization"] = f"Bearer {self._credential.token}"
+        if body is not None:
+            headers["Content-Type"] = f"application/{'merge-patch+' if method == 'PATCH' else ''}json"
+        return self._pool.urlopen(
+            method,
+            url,
+            body=body,
+            headers=headers,
+            timeout=urllib3.Timeout(connect=self.patience.connect, read=timeout),
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+
+    def _renew(self, *, refused: bool) -> bool:
+        """Whether the credential changed."""
+        with self._lock:
+            old, new = self._credential, self._credentials(refused)
+            if self._pool is None or old is None or old.key_pair != new.key_pair:
+                self._pool = open_pool(self.endpoint, new.key_pair)
+            self._credential = new
+            return old is None or (old.token, old.key_pair) != (new.token, new.key_pair)
+
+    def _body(self, reply: urllib3.BaseHTTPResponse) -> bytes:
+        chunks, size = [], 0
+        for chunk in reply.stream(_CHUNK_BYTES):
+            chunks.append(chunk)
+            size += len(chunk)
+            self._check_size(size)
+        self.bytes_read += size
+        return b"".join(chunks)
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_REPLY_BYTES:
+            raise ClusterError(f"{self.server} sent a reply of over {MAX_REPLY_BYTES // 1024**2} MiB.")
+
+    def _accepted(self, reply: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
+        if reply.status in (200, 201):
+            return reply
+        # Only a Kubernetes Status is quoted: any other server's page is not ours to show.
+        try:
+            message = msgspec.json.decode(self._body(reply), type=_Status).message
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            message = "the reply is not from a Kubernetes API server"
+        if self._credential and self._credential.token:
+            message = message.replace(self._credential.token, "…")
+        if reply.status == 401:
+            message = "the credentials were refused. They may have expired: renew them"
+        elif 300 <= reply.status < 400:
+            message = "redirects are not followed. Give the API server's own address"
+        error = Rejected(reply.status, f"HTTP {reply.status}: {message[:500]}")
+        with contextlib.suppress(exceptions.InvalidHeader):
+            error.retry_after = urllib3.Retry().get_retry_after(reply) or 0
+        raise error
+
+    def _explain(self, error: Exception, timeout: float) -> ClusterError:
+        cause = next((a for a in reversed(error.args) if isinstance(a, Exception)), error.__cause__)
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return BadCertificate(
+                f"The certificate of {self.server} is not trusted: {cause.verify_message}. "
+                "Check the kubeconfig's certificate authority and server address."
+            )
+        if isinstance(cause, ssl.SSLError) and "CERTIFICATE" in (cause.reason or ""):
+            return BadCertificate(f"{self.server} refused the client certificate ({cause.reason}).")
+        if isinstance(error, exceptions.ProxyError):
+            return Unreachable(f"Cannot reach {self.server} through the proxy.")
+        if isinstance(error, exceptions.NewConnectionError):
+            return Unreachable(f"Cannot connect to {self.server}: {getattr(cause, 'strerror', 'no route')}.")
+        if isinstance(error, exceptions.TimeoutError | TimeoutError) or isinstance(cause, TimeoutError):
+            return TimedOut(f"{self.server} timed out: no whole answer within {timeout:g} s.")
+        if isinstance(cause, ssl.SSLError):
+            return Unreachable(f"TLS with {self.server} failed ({cause.reason}).")
+        return Unreachable(f"The reply from {self.server} was cut short.")

@@ -1,0 +1,48 @@
+"""What proves who we are, and the sources of it that change while we run."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from reconciler.sources.errors import BadCredentials
+
+TOKEN_FILE_LIFE = timedelta(minutes=1)
+# So that a credential does not expire on its way to the server.
+EXPIRY_MARGIN = timedelta(seconds=10)
+
+
+@dataclass(frozen=True)
+class Credential:
+    token: str = field(default="", repr=False)
+    # The client certificate and its key, as PEM.
+    key_pair: str = field(default="", repr=False)
+    expires: datetime | None = None
+
+    def __post_init__(self) -> None:
+        # http.client would refuse it too, but with the token in its message.
+        if not re.fullmatch(r"[ -~]*", self.token):
+            raise BadCredentials("The token holds a line break or another character that no token has.")
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and self.expires - EXPIRY_MARGIN <= datetime.now(UTC)
+
+
+# Called at first use, when the last credential has expired, and with True when the server refused it.
+CredentialSource = Callable[[bool], Credential]
+
+
+def read_text(path: Path, what: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise BadCredentials(f"Cannot read the {what} {path}: {error.strerror}.") from None
+
+
+def token_file(path: Path, key_pair: str = "") -> CredentialSource:
+    """The kubelet rewrites a service account's token before it expires, so the file is read again."""
+    return lambda _refused: Credential(
+        read_text(path, "token file").strip(), key_pair, datetime.now(UTC) + TOKEN_FILE_LIFE
+    )

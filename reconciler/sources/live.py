@@ -1,0 +1,101 @@
+"""A snapshot of a live cluster, read in the order of safety rule 2."""
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from reconciler.model import kinds
+from reconciler.model.custom import custom_kinds
+from reconciler.model.decode import MALFORMED
+from reconciler.model.kinds import Kind
+from reconciler.model.meta import Object
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
+from reconciler.sources.connection import Connection, Query
+from reconciler.sources.discovery import Discovery
+from reconciler.sources.errors import BadReply, ClusterError, TimedOut, Unreachable, ends_the_read
+from reconciler.sources.listing import Listing, list_kind
+
+# Kruise's two workload kinds time out together when its webhook hangs. More in a row is the cluster.
+MOST_TIMEOUTS_IN_A_ROW = 2
+
+# Given the connection, kind, API version and namespace.
+Fetch = Callable[[Connection, Kind, str, str], Listing]
+
+
+def kinds_in_order(policy: Policy, only: Iterable[Kind] | None = None) -> list[Kind]:
+    custom = custom_kinds(policy)
+    ordered = [*kinds.READ_FIRST, *kinds.READ_SECOND, *custom, *kinds.READ_LAST]
+    if only is None:
+        return ordered
+    wanted = set(only)
+    return [kind for kind in ordered if kind in wanted or (kinds.CUSTOM in wanted and kind in custom)]
+
+
+def read_snapshot(
+    connection: Connection,
+    policy: Policy,
+    *,
+    namespace: str = "",
+    pods_in: str = "",
+    only: Iterable[Kind] | None = None,
+    fetch: Fetch = list_kind,
+) -> Snapshot:
+    """`namespace` narrows every namespaced kind, and `pods_in` pods alone.
+
+    A kind that fails is unread. A cluster that cannot be reached, trusted or signed in to raises.
+    """
+    discovery = Discovery(connection)
+    objects: list[Object] = []
+    read: dict[str, str] = {}
+    failed: dict[str, str] = {}
+    timeouts = 0
+    for kind in kinds_in_order(policy, only):
+        scope = ALL_NAMESPACES
+        try:
+            if served := discovery.find(kind):
+                if served.kind.namespaced:
+                    scope = (pods_in if kind == kinds.POD else "") or namespace
+                objects += fetch(connection, served.kind, served.api_version, scope).objects
+                timeouts = 0
+        except ClusterError as error:
+            timeouts += isinstance(error, TimedOut)
+            if ends_the_read(error) or timeouts > MOST_TIMEOUTS_IN_A_ROW:
+                raise
+            if isinstance(error, Unreachable):
+                # Raises if it is the cluster that has gone, and not this kind alone.
+                Discovery(connection)
+            failed[kind.key] = str(error).removesuffix(".")
+        else:
+            read[kind.key] = scope
+    return Snapshot(objects, _coverage(read, failed, [kind.key for kind in custom_kinds(policy)]))
+
+
+def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -> Coverage:
+    """The rules know the custom kinds as one, which is read when they all are."""
+    if all(key in read for key in custom):
+        read[kinds.CUSTOM.key] = max(read[key] for key in custom)
+    if reasons := [f"{key}: {failed[key]}" for key in custom if key in failed]:
+        more = f" (and {len(reasons) - 3} more kinds)" if len(reasons) > 3 else ""
+        failed[kinds.CUSTOM.key] = "; ".join(reasons[:3]) + more
+    return Coverage(
+        read={key: scope for key, scope in read.items() if key not in custom},
+        unread=tuple(Unread(key, reason) for key, reason in failed.items() if key not in custom),
+    )
+
+
+def list_objects(
+    connection: Connection, kind: Kind, api_version: str, namespace: str = "", **query: Query
+) -> list[Object]:
+    return list_kind(connection, kind, api_version, namespace, **query).objects
+
+
+def cluster_identity(connection: Connection) -> str:
+    """The UID of kube-system, which lasts as long as the cluster."""
+    try:
+        uid = msgspec.json.decode(connection.get("/api/v1/namespaces/kube-system"), type=Object).uid
+    except MALFORMED:
+        uid = ""
+    if not uid:
+        raise BadReply(f"{connection.server} does not answer as a Kubernetes API server does.")
+    return uid

@@ -1,0 +1,146 @@
+"""Every permission that Fleetkeeper uses. The printed role and the check of credentials both come from here."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+
+from reconciler.model import kinds
+from reconciler.model.decode import MALFORMED
+from reconciler.model.kinds import Kind
+from reconciler.model.policy import Policy
+from reconciler.sources.connection import Connection
+from reconciler.sources.discovery import Discovery
+from reconciler.sources.errors import BadReply, ClusterError, ends_the_read
+from reconciler.sources.live import kinds_in_order
+
+NODE_LEASE_NAMESPACE = "kube-node-lease"
+
+_NAMESPACE = Kind("", "Namespace", "namespaces", namespaced=False)
+_LEASE = Kind("coordination.k8s.io", "Lease", "leases")
+_EVENT = Kind("", "Event", "events")
+_SCALED = (
+    kinds.CLONE_SET,
+    kinds.ADVANCED_STATEFUL_SET,
+    kinds.STATEFUL_SET,
+    kinds.DEPLOYMENT,
+    kinds.REPLICA_SET,
+)
+
+
+class Permission(msgspec.Struct, frozen=True):
+    verb: str
+    kind: Kind
+    purpose: str
+    subresource: str = ""
+    # The one object that it is limited to.
+    name: str = ""
+    # The one namespace where it is used.
+    namespace: str = ""
+
+    @property
+    def resource(self) -> str:
+        return f"{self.kind.plural}/{self.subresource}" if self.subresource else self.kind.plural
+
+    def __str__(self) -> str:
+        what = "/".join(filter(None, (self.kind.key, self.subresource, self.name)))
+        return f"{self.verb} {what}, to {self.purpose}"
+
+
+_WRITES = (
+    *(
+        Permission("get", kind, "check an object just before changing it")
+        for kind in (kinds.CLAIM, kinds.VOLUME, kinds.POD, kinds.NODE, *kinds.POD_GROUPS, *_SCALED)
+    ),
+    Permission("patch", kinds.VOLUME, "retain and restore volumes"),
+    Permission("delete", kinds.VOLUME, "remove a volume whose node is gone"),
+    Permission("patch", kinds.CLAIM, "detach claims from a CloneSet"),
+    Permission("delete", kinds.CLAIM, "quarantine or delete claims"),
+    Permission("create", kinds.CLAIM, "restore claims"),
+    Permission("delete", kinds.POD, "remove stuck and finished pods"),
+    Permission("create", kinds.POD, "roll out within disruption budgets", subresource="eviction"),
+    Permission("patch", kinds.NODE, "fence a dead node and lift the fence"),
+    Permission("get", _LEASE, "refuse to fence a node that is alive", namespace=NODE_LEASE_NAMESPACE),
+    *(Permission("patch", kind, "scale, pause and resume workloads") for kind in _SCALED),
+    *(Permission("delete", kind, "remove leaked PodGroups") for kind in kinds.POD_GROUPS),
+    *(Permission("create", kind, "put back a PodGroup that a pod joined") for kind in kinds.POD_GROUPS),
+    Permission("create", _EVENT, "record each applied plan in the cluster"),
+)
+
+
+def permissions(policy: Policy, writes: bool) -> list[Permission]:
+    read = kinds_in_order(policy)
+    return [
+        Permission("get", _NAMESPACE, "recognise the cluster", name="kube-system"),
+        *(Permission("list", kind, "read the cluster") for kind in read),
+        *(Permission("watch", kind, "read only what has changed") for kind in read),
+        *(_WRITES if writes else ()),
+    ]
+
+
+def role_rules(policy: Policy, writes: bool) -> list[dict[str, list[str]]]:
+    """One rule for the resources of a group that need the same verbs."""
+    verbs: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for permission in permissions(policy, writes):
+        verbs[permission.kind.group, permission.resource, permission.name].append(permission.verb)
+    resources: dict[tuple[str, tuple[str, ...], str], list[str]] = defaultdict(list)
+    for (group, resource, name), needed in sorted(verbs.items()):
+        resources[group, tuple(sorted(needed)), name].append(resource)
+    return [
+        {"apiGroups": [group], "resources": names}
+        | ({"resourceNames": [name]} if name else {})
+        | {"verbs": list(needed)}
+        for (group, needed, name), names in resources.items()
+    ]
+
+
+def cluster_role(policy: Policy, writes: bool, name: str = "fleetkeeper") -> dict[str, Any]:
+    return {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": name},
+        "rules": role_rules(policy, writes),
+    }
+
+
+class _Verdict(msgspec.Struct):
+    allowed: bool
+
+
+class _Review(msgspec.Struct):
+    status: _Verdict
+
+
+def missing_permissions(connection: Connection, policy: Policy, writes: bool) -> list[Permission]:
+    """Those that the credentials lack, of the kinds that this cluster serves. Raises ClusterError."""
+    discovery = Discovery(connection)
+
+    def served(kind: Kind) -> bool:
+        try:
+            return kind is _LEASE or discovery.find(kind) is not None
+        except ClusterError as error:
+            if ends_the_read(error) or error.passing:
+                raise
+            return True
+
+    needed = [permission for permission in permissions(policy, writes) if served(permission.kind)]
+    with ThreadPoolExecutor(4) as pool:
+        verdicts = list(pool.map(lambda permission: _allowed(connection, permission), needed))
+    return [permission for permission, allowed in zip(needed, verdicts, strict=True) if not allowed]
+
+
+def _allowed(connection: Connection, permission: Permission) -> bool:
+    attributes = {
+        "verb": permission.verb,
+        "group": permission.kind.group,
+        "resource": permission.kind.plural,
+        "subresource": permission.subresource,
+        "name": permission.name,
+        "namespace": permission.namespace,
+    }
+    body = connection.review_access(attributes)
+    try:
+        return msgspec.json.decode(body, type=_Review).status.allowed
+    except MALFORMED:
+        raise BadReply(f"{connection.server} does not answer as a Kubernetes API server does.") from None

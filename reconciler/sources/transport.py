@@ -1,0 +1,130 @@
+"""The official client's connection pool, with the limits that it lacks: no reply may hang or drip."""
+
+import http.client
+import io
+import ipaddress
+import socket
+import ssl
+import tempfile
+import time
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import urllib3
+
+from reconciler.sources.errors import BadCredentials
+
+# A reply that stays slower than this runs out of patience, however steadily it drips.
+SLOWEST_BYTES_PER_SECOND = 16 * 1024
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    server: str
+    # PEM. Empty trusts the system's authorities.
+    authority: str = ""
+    verify: bool = True
+    server_name: str = ""
+    proxy: str = ""
+    compress: bool = True
+
+    @property
+    def on_loopback(self) -> bool:
+        host = urlsplit(self.server).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    @property
+    def private(self) -> bool:
+        """Whether a credential can be sent there unseen."""
+        return self.server.startswith("https://") or self.on_loopback
+
+
+class _PacedReader(io.RawIOBase):
+    """Waiting spends the socket's timeout and bytes earn it back. A plain timeout restarts at each byte."""
+
+    def __init__(self, sock: socket.socket, raw: Any) -> None:
+        self._sock = sock
+        self._raw = raw
+        self._patience = self._left = sock.gettimeout() or 0.0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._left <= 0:
+            raise TimeoutError
+        self._sock.settimeout(self._left)
+        started = time.monotonic()
+        count: int = self._raw.readinto(buffer)
+        earned = count / SLOWEST_BYTES_PER_SECOND - (time.monotonic() - started)
+        self._left = min(self._patience, self._left + earned)
+        return count
+
+    def close(self) -> None:
+        self._raw.close()
+        super().close()
+
+
+class _PacedResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp = io.BufferedReader(_PacedReader(sock, self.fp.detach()), 64 * 1024)
+
+
+def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
+    context = urllib3.util.create_urllib3_context(
+        cert_reqs=ssl.CERT_REQUIRED if endpoint.verify else ssl.CERT_NONE
+    )
+    # Authorities of older clusters lack extensions that strict checking wants and kubectl does not.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        if endpoint.authority:
+            context.load_verify_locations(cadata=endpoint.authority)
+        elif endpoint.verify and endpoint.server.startswith("https://"):
+            context.load_default_certs()
+    except (ssl.SSLError, ValueError, TypeError):
+        raise BadCredentials("The certificate authority is not a PEM certificate.") from None
+    if key_pair:
+        # OpenSSL takes a key only from a file. This one has no name, so a kill leaves nothing behind.
+        with tempfile.TemporaryFile() as file:
+            file.write(key_pair.encode())
+            file.seek(0)
+            try:
+                context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")
+            except ssl.SSLError:
+                raise BadCredentials(
+                    "The client certificate and key are not a matching, unencrypted PEM pair."
+                ) from None
+    return context
+
+
+def open_pool(endpoint: Endpoint, key_pair: str) -> urllib3.PoolManager:
+    # Importing the client takes longer than scanning a small file, so only a live read pays for it.
+    from kubernetes.client import Configuration
+    from kubernetes.client.rest import RESTClientObject
+
+    configuration = Configuration(
+        host=endpoint.server,
+        verify_ssl=endpoint.verify,
+        tls_server_name=endpoint.server_name or None,
+        # None takes HTTPS_PROXY, which kubectl too ignores for loopback.
+        proxy=endpoint.proxy or ("" if endpoint.on_loopback else None),
+        no_proxy="" if endpoint.proxy else None,
+        # A watch of every kind at once.
+        connection_pool_maxsize=64,
+    )
+    try:
+        manager: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+    except (ImportError, ValueError):
+        raise BadCredentials(
+            "The proxy cannot be used. Give an http:// or https:// proxy, or install PySocks for socks5://."
+        ) from None
+    manager.connection_pool_kw["ssl_context"] = tls_context(endpoint, key_pair)
+    pool = manager.connection_from_url(endpoint.server)
+    pool.ConnectionCls = type("Connection", (pool.ConnectionCls,), {"response_class": _PacedResponse})
+    return manager

@@ -1,0 +1,145 @@
+"""YAML as JSON values, within limits.
+
+PyYAML's loaders have no limit on nesting or aliases, let a repeated key hide the first, quote the
+source in their errors, and hold a whole document several times over. This builds on its parser instead.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import yaml
+
+MAX_DEPTH = 200
+# Values that aliases may repeat in one file, each text counting one more for every 100 characters.
+MAX_ALIASED_VALUES = 1_000_000
+
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,18}")
+
+
+class BadYaml(ValueError):
+    """Says where, and never quotes the text, which may be a credential."""
+
+
+def yaml_documents(text: bytes) -> Iterator[Any]:
+    """Each document. The entries of a top-level `items` come as JSON, which takes far less memory."""
+    try:
+        yield from _Builder(text).documents()
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadYaml(f"{error.problem}{line}") from None
+    except yaml.YAMLError:
+        raise BadYaml("it holds bytes that are not text") from None
+
+
+class _Builder:
+    def __init__(self, text: bytes) -> None:
+        self._next = yaml.CSafeLoader(text).get_event
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._size = 0
+        self._deepest = 0
+        self._aliased = 0
+
+    def documents(self) -> Iterator[Any]:
+        while (event := self._next()) is not None:
+            if type(event) is not yaml.DocumentStartEvent:
+                continue
+            event = self._next()
+            if type(event) is not yaml.MappingStartEvent:
+                yield self._value(event, 0)
+                continue
+            document: dict[str, Any] = {}
+            while (key := self._key(event := self._next())) is not None:
+                # `cat a.yaml b.yaml` joins two documents with no line between them.
+                if key in document and key == next(iter(document)):
+                    yield document
+                    document = {}
+                self._put(document, key, event, 1)
+            yield document
+
+    def _key(self, event: Any) -> str | None:
+        if type(event) is yaml.MappingEndEvent:
+            return None
+        if type(event) is not yaml.ScalarEvent:
+            raise _refusal("a key is not plain text", event)
+        self._size += len(event.value) // 100
+        return str(event.value)
+
+    def _put(self, mapping: dict[str, Any], key: str, key_event: Any, depth: int) -> None:
+        if key in mapping:
+            raise _refusal("a key is repeated", key_event)
+        event = self._next()
+        if depth == 1 and key == "items" and type(event) is yaml.SequenceStartEvent:
+            mapping[key] = [msgspec.Raw(msgspec.json.encode(item)) for item in self._entries(depth)]
+        else:
+            mapping[key] = self._value(event, depth)
+
+    def _entries(self, depth: int) -> Iterator[Any]:
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            yield self._value(event, depth + 1)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._build(event, depth)
+        size, deepest, self._deepest = self._size, self._deepest, depth
+        value = self._build(event, depth)
+        self._anchors[event.anchor] = (value, self._size - size, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _build(self, event: Any, depth: int) -> Any:
+        self._size += 1
+        if type(event) is yaml.ScalarEvent:
+            text = event.value
+            self._size += len(text) // 100
+            if not event.implicit[0]:
+                return text
+            if text in _WORDS:
+                return _WORDS[text]
+            return int(text) if _INTEGER.fullmatch(text) else text
+        self._reach(depth + 1, event)
+        if type(event) is yaml.SequenceStartEvent:
+            return list(self._entries(depth))
+        mapping: dict[str, Any] = {}
+        while (key := self._key(key_event := self._next())) is not None:
+            self._put(mapping, key, key_event, depth + 1)
+        return _merged(mapping, event) if "<<" in mapping else mapping
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise _refusal("an alias has no finished anchor before it", event)
+        value, size, height = self._anchors[event.anchor]
+        self._reach(depth + height, event)
+        self._size += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise _refusal(f"aliases repeat more than {MAX_ALIASED_VALUES:,} values", event)
+        return value
+
+    def _reach(self, depth: int, event: Any) -> None:
+        if depth > self._deepest:
+            self._deepest = depth
+            if depth > MAX_DEPTH:
+                raise _refusal(f"it is nested more than {MAX_DEPTH} levels deep", event)
+
+
+def _merged(mapping: dict[str, Any], event: Any) -> dict[str, Any]:
+    bases = mapping.pop("<<")
+    for base in bases if isinstance(bases, list) else [bases]:
+        if not isinstance(base, dict):
+            raise _refusal("`<<` merges something that is not a mapping", event)
+        for key, value in base.items():
+            mapping.setdefault(key, value)
+    return mapping
+
+
+def _refusal(problem: str, event: Any) -> BadYaml:
+    return BadYaml(f"{problem} at line {event.start_mark.line + 1}")
