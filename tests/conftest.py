@@ -1,0 +1,68 @@
+"""Fixtures for every test. Each server starts when a test first asks for it."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.lab.browser import open_page, start_browser
+from tests.lab.control_plane import start_lab
+from tests.lab.proxy import FaultProxy
+from tests.lab.servers import Postgres, Valkey
+
+
+def pytest_configure(config):
+    """Put the developer's own clusters out of reach of the tests and of every process that they start."""
+    home = tempfile.TemporaryDirectory(prefix="fleetkeeper-home-")
+    config.add_cleanup(home.cleanup)
+    if (browsers := Path.home() / ".cache" / "ms-playwright").exists():
+        os.environ.setdefault("PLAYWRIGHT_BROWSERS_PATH", str(browsers))
+    os.environ["HOME"] = home.name
+    os.environ["KUBECONFIG"] = str(Path(home.name) / "no-kubeconfig")
+    for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def lab():
+    with start_lab() as running:
+        yield running
+
+
+@pytest.fixture
+def namespace(lab):
+    with lab.scratch_namespace() as name:
+        yield name
+
+
+@pytest.fixture
+def proxy(lab):
+    with FaultProxy(lab) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture
+def valkey():
+    with Valkey() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Playwright leaves an event loop on this thread while it runs, which Django mistakes for async code.
+    with pytest.MonkeyPatch.context() as patch, start_browser() as running:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with open_page(browser) as opened:
+        yield opened

@@ -1,0 +1,124 @@
+"""Start etcd, kube-apiserver and kube-controller-manager, with the stand-ins beside them."""
+
+import contextlib
+import json
+import secrets
+import tempfile
+from pathlib import Path
+
+import urllib3
+
+from tests.lab import manifests
+from tests.lab.api import ApiError
+from tests.lab.cluster import Lab
+from tests.lab.crds import definitions
+from tests.lab.credentials import write_certificate
+from tests.lab.processes import Child, free_port
+from tests.lab.standins.runner import StandIns
+from tests.lab.tools import tool
+from tests.lab.users import AUDIT_POLICY
+from tests.lab.waiting import eventually
+
+CONTROLLERS = (
+    "deployment",
+    "replicaset",
+    "statefulset",
+    "job",
+    "disruption",
+    "namespace",
+    "garbagecollector",
+    "podgc",
+    "taint-eviction-controller",
+    "persistentvolume-binder",
+    "ephemeral-volume",
+    "pvc-protection",
+    "pv-protection",
+)
+
+
+@contextlib.contextmanager
+def start_lab(*, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS, stand_ins=True, nodes=3):
+    """A control plane of its own, with nodes `node-1`... and the storage classes `network` and `local`."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleetkeeper-lab-")))
+
+        def run(program, *flags):
+            return stack.enter_context(Child([tool(program), *flags], folder / f"{program}.log"))
+
+        certificate, key = write_certificate(folder)
+        etcd = f"http://127.0.0.1:{free_port()}"
+        run("etcd", *_etcd_flags(folder, etcd))
+        lab = Lab(folder, free_port(), certificate, secrets.token_hex(16))
+        stack.callback(lab.close)
+        lab.resources["CloneSet"] = (f"apps.kruise.io/{cloneset_version}", "clonesets", True)
+        run("kube-apiserver", *_api_server_flags(lab, etcd, key)).wait_until(lambda: _is_serving(lab))
+
+        # Before the controllers start: the garbage collector looks for new kinds only every 30 s.
+        if crds:
+            lab.define(*definitions(cloneset_version))
+        if controllers:
+            run("kube-controller-manager", *_controller_flags(lab, controllers))
+        lab.create(manifests.storage_class("network"))
+        lab.create(manifests.storage_class("local", binding="WaitForFirstConsumer"))
+        for number in range(1, nodes + 1):
+            lab.add_node(f"node-{number}")
+        if stand_ins:
+            lab.stand_ins = stack.enter_context(StandIns(lab, clonesets=crds))
+        yield lab
+
+
+def _is_serving(lab):
+    with contextlib.suppress(ApiError, urllib3.exceptions.HTTPError):
+        lab.open("GET", "/readyz")
+        return eventually(lambda: len(lab.list("Namespace")) >= 4)
+    return False
+
+
+def _etcd_flags(folder, url):
+    return [
+        f"--data-dir={folder}/etcd",
+        f"--listen-client-urls={url}",
+        f"--advertise-client-urls={url}",
+        f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
+        "--quota-backend-bytes=8000000000",
+        "--unsafe-no-fsync",
+    ]
+
+
+def _api_server_flags(lab, etcd, key):
+    (lab.folder / "tokens.csv").write_text(f"{lab.token},admin,admin,system:masters\n")
+    (lab.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
+    return [
+        f"--etcd-servers={etcd}",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        f"--secure-port={lab.port}",
+        "--endpoint-reconciler-type=none",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        f"--tls-cert-file={lab.authority}",
+        f"--tls-private-key-file={key}",
+        f"--token-auth-file={lab.folder}/tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://lab.invalid",
+        f"--service-account-key-file={key}",
+        f"--service-account-signing-key-file={key}",
+        # Both wait for controllers that the lab does not run.
+        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        "--enable-priority-and-fairness=false",
+        f"--audit-policy-file={lab.folder}/audit.json",
+        f"--audit-log-path={lab.folder}/audit.log",
+        "--audit-log-maxsize=10000",
+    ]
+
+
+def _controller_flags(lab, controllers):
+    return [
+        f"--kubeconfig={lab.kubeconfig}",
+        f"--controllers={','.join(controllers)}",
+        "--secure-port=0",
+        "--leader-elect=false",
+        "--kube-api-qps=500",
+        "--kube-api-burst=1000",
+        "--pvclaimbinder-sync-period=2s",
+        f"--flex-volume-plugin-dir={lab.folder}/flex",
+    ]
