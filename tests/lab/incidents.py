@@ -1,0 +1,86 @@
+"""The demo's cluster: at least one incident for each rule, among workloads that are fine."""
+
+from tests.lab import manifests, scenes
+from tests.lab.objects import name_of, phase_of, uid_of
+
+# Nothing can be made old on a real API server, so the waits are short instead.
+POLICY = {
+    "interval_seconds": 5,
+    "min_age_seconds": 0,
+    "stuck_after_seconds": 0,
+    "confirm_seconds": 5,
+    "storage_prices": {"network": 0.10, "local": 0.17},
+}
+TO_QUARANTINE = "export-2025"
+
+
+def stage_all(lab):
+    for namespace in ("shop", "search", "analytics", "training"):
+        lab.add_namespace(namespace)
+    healthy_workloads(lab, "shop")
+    orphan_claims(lab, "analytics")
+    stuck_claim(lab, "analytics")
+    released_volume(lab, "analytics")
+    leaked_podgroup(lab, "training")
+    missing_podgroup(lab, "training")
+    rollout_risk(lab, "search")
+    lost_volume(lab, "search")
+    scenes.blocked_cloneset(lab, "shop", "checkout", 3, node="node-4", size="50Gi")
+    scenes.half_unschedulable_cloneset(lab, "shop", "catalog", size="10Gi")
+
+
+def healthy_workloads(lab, namespace):
+    lab.create(manifests.claim(namespace, "product-images", size="100Gi"))
+    lab.wait_ready(lab.create(manifests.deployment(namespace, "storefront", 4, claims=["product-images"])))
+    lab.wait_ready(lab.create(manifests.statefulset(namespace, "orders-db", 3, size="200Gi")))
+    lab.create(manifests.disruption_budget(namespace, "orders-db", maxUnavailable=1))
+
+
+def orphan_claims(lab, namespace):
+    lab.bound_claim(namespace, "scratch", size="500Gi")
+    lab.bound_claim(namespace, TO_QUARANTINE, size="250Gi")
+    lab.bound_claim(namespace, "legal-hold", size="80Gi", annotations={"helm.sh/resource-policy": "keep"})
+    shrunk = lab.wait_ready(lab.create(manifests.statefulset(namespace, "kafka", 4, size="300Gi")))
+    lab.wait_ready(lab.patch(shrunk, {"spec": {"replicas": 2}}))
+
+
+def stuck_claim(lab, namespace):
+    claim = lab.bound_claim(namespace, "report-cache", size="40Gi")
+    pod = manifests.pod(namespace, "nightly-report", claims=[name_of(claim)], restartPolicy="Never")
+    lab.finish_pod(lab.wait_ready(lab.create(pod)))
+    lab.delete(claim)
+
+
+def released_volume(lab, namespace):
+    claim = lab.bound_claim(namespace, "old-warehouse", size="1Ti")
+    volume = lab.patch(lab.volume_of(claim), {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    lab.delete(claim)
+    lab.wait(volume, lambda now: phase_of(now) == "Released")
+
+
+def leaked_podgroup(lab, namespace):
+    owner = lab.wait_ready(lab.create(manifests.cloneset(namespace, "ranker", 0, claim_templates=())))
+    held = {"cpu": "64", "memory": "512Gi", "nvidia.com/gpu": "8"}
+    name = f"podgroup-{uid_of(owner)}"
+    lab.create(manifests.podgroup(namespace, name, owner=owner, queue="research", minResources=held))
+
+
+def missing_podgroup(lab, namespace):
+    lab.create(manifests.pod(namespace, "finetune-0", annotations={manifests.GROUP_ANNOTATION: "finetune"}))
+
+
+def rollout_risk(lab, namespace):
+    paused = {"type": "ReCreate", "paused": True, "maxUnavailable": 1}
+    cloneset = manifests.cloneset(namespace, "query-cache", 4, size="120Gi", updateStrategy=paused)
+    scenes.change_template(lab, lab.wait_ready(lab.create(cloneset)))
+
+
+def lost_volume(lab, namespace):
+    """A node is taken away for good, and a StatefulSet's pod waits for the disk that went with it."""
+    node = name_of(lab.add_node("node-5"))
+    lab.bound_claim(namespace, "data-indexer-0", node=node, size="400Gi", labels={"app": "indexer"})
+    indexer = manifests.statefulset(namespace, "indexer", storage_class="local", size="400Gi")
+    [pod] = lab.pods_of(lab.wait_ready(lab.create(indexer)))
+    lab.remove_node(node)
+    lab.delete(pod, grace=0)
+    lab.wait(pod, lambda now: uid_of(now) != uid_of(pod) and now["status"].get("conditions"))
