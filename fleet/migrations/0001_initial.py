@@ -322,22 +322,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="StoredSnapshot",
-            fields=[
-                (
-                    "cluster",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        primary_key=True,
-                        related_name="+",
-                        serialize=False,
-                        to="fleet.cluster",
-                    ),
-                ),
-                ("header", models.BinaryField()),
-            ],
-        ),
-        migrations.CreateModel(
             name="Finding",
             fields=[
                 (
@@ -354,6 +338,7 @@ class Migration(migrations.Migration):
                 ("rule", models.CharField(max_length=40)),
                 ("summary", models.TextField()),
                 ("fixable", models.BooleanField(default=False)),
+                ("remedy_names", models.TextField(blank=True)),
                 ("node", models.CharField(blank=True, max_length=253)),
                 ("bytes", models.BigIntegerField(default=0)),
                 ("storage_class", models.CharField(blank=True, max_length=253)),
@@ -680,6 +665,32 @@ class Migration(migrations.Migration):
                     models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, to="fleet.cluster"),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="ClaimUse",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("uid", models.CharField(max_length=64)),
+                ("used_by", models.TextField()),
+                ("ended_at", models.DateTimeField()),
+                (
+                    "cluster",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="fleet.cluster",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("cluster", "uid"), name="one_use_per_claim")],
+            },
         ),
         migrations.CreateModel(
             name="Cooldown",
