@@ -8,7 +8,7 @@ from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan
 from fleet.models.quarantine import QuarantinedVolume
 from fleet.models.read_state import Health
-from fleet.models.snapshot import Shard, StoredSnapshot
+from fleet.models.snapshot import ClaimUse, Shard
 from fleet.models.standing import Cooldown, StandingApproval
 from fleet.models.token import ApiToken, PasswordThrottle, SignInLink
 from fleet.models.trend import DailyTotal
@@ -19,6 +19,7 @@ __all__ = [
     "AuditEntry",
     "AuditHead",
     "Breaker",
+    "ClaimUse",
     "Cluster",
     "Cooldown",
     "DailyTotal",
@@ -37,7 +38,6 @@ __all__ = [
     "Shard",
     "SignInLink",
     "StandingApproval",
-    "StoredSnapshot",
     "User",
     "Workload",
 ]

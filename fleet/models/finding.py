@@ -42,6 +42,8 @@ class Finding(ClusterObject):
     rule = models.CharField(max_length=40)
     summary = models.TextField()
     fixable = models.BooleanField(default=False)
+    # Separated by spaces. Those of a file, which give no plan, are left out.
+    remedy_names = models.TextField(blank=True)
     node = models.CharField(max_length=253, blank=True)
     bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)

@@ -1,19 +1,10 @@
-"""A cluster's last snapshot, packed so that any worker can resume it and a page can load part of it."""
+"""What is kept of a cluster's last read besides its findings."""
 
 from django.db import models
 
 
-class StoredSnapshot(models.Model):
-    cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="+")
-    # What it covers and where each watch resumes, with the version of the format.
-    header = models.BinaryField()
-
-    def __str__(self) -> str:
-        return f"Snapshot of cluster {self.pk}"
-
-
 class Shard(models.Model):
-    """A few dozen objects of one kind in one namespace."""
+    """A few dozen objects of one kind in one namespace, as `reconciler.model.packing` packs them."""
 
     cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
     namespace = models.CharField(max_length=63, blank=True)
@@ -31,3 +22,18 @@ class Shard(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace} {self.bucket}"
+
+
+class ClaimUse(models.Model):
+    """The last pod that was seen to use a claim. The pod is gone, so the cluster no longer says."""
+
+    cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
+    uid = models.CharField(max_length=64)
+    used_by = models.TextField()
+    ended_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_use_per_claim")]
+
+    def __str__(self) -> str:
+        return self.used_by

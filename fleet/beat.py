@@ -1,0 +1,53 @@
+"""Beat looks at the database itself each second, so no tick message can pile up behind a slow worker.
+
+It keeps no state, and every message follows a conditional update, so any number of beats may run.
+"""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from celery import beat
+from django.db import DatabaseError, InterfaceError, connection
+
+from fleet.celery import send
+from fleet.models import Notification
+from fleet.services import applying, health, schedule
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 1.0
+NOTIFY_EVERY = timedelta(seconds=30)
+PRUNE_EVERY = timedelta(hours=1)
+
+
+class Scheduler(beat.Scheduler):
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        tick()
+        return TICK_SECONDS
+
+
+def tick() -> None:
+    for duty in (applying.wake_due, _wake_clusters, _pulse, _start_chores):
+        try:
+            duty()
+        except (DatabaseError, InterfaceError) as error:
+            logger.warning("Beat cannot use the database: %s", error)
+            connection.close()
+            return
+        except Exception:
+            logger.exception("Beat failed in %s", duty.__name__)
+
+
+def _wake_clusters() -> None:
+    schedule.wake_due(lambda cluster_id: send("reconcile_cluster", cluster_id))
+
+
+def _pulse() -> None:
+    health.pulse(lambda queue, now: send("answer_probe", queue, now.isoformat(), queue=queue))
+
+
+def _start_chores() -> None:
+    if Notification.objects.exists():
+        health.start_chore("notify", NOTIFY_EVERY, lambda: send("notify"))
+    health.start_chore("prune", PRUNE_EVERY, lambda: send("prune"))

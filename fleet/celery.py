@@ -1,0 +1,61 @@
+"""The Celery app. Messages carry only an id and may be lost or doubled: the database says what is due."""
+
+import logging
+import os
+
+from celery import Celery, signals
+from kombu import Queue
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleet.settings")
+
+from django.conf import settings
+
+logger = logging.getLogger(__name__)
+
+EMBEDDED = settings.CELERY_BROKER_URL.startswith("sqla+sqlite:")
+
+app = Celery("fleetkeeper", include=["fleet.tasks"])
+app.conf.update(
+    broker_url=settings.CELERY_BROKER_URL,
+    # A worker waits for its broker for ever. A sender does not wait at all: beat sends again.
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    broker_channel_error_retry=True,
+    task_publish_retry=False,
+    task_queues=[Queue("reads", routing_key="reads"), Queue("applies", routing_key="applies")],
+    task_default_queue="reads",
+    task_routes={"fleet.tasks.apply_plan": {"queue": "applies"}},
+    task_ignore_result=True,
+    beat_scheduler="fleet.beat:Scheduler",
+    # Reads mostly wait on the network, so threads do the work of many processes in the memory of one.
+    worker_pool="threads",
+    worker_concurrency=16,
+    worker_enable_remote_control=False,
+)
+if EMBEDDED:
+    app.conf.update(
+        broker_transport="fleet.embedded_broker:Transport",
+        broker_transport_options={"max_retries": 0},
+        # With a limit, a worker on a polled broker idles for two seconds each time that it reaches it.
+        worker_prefetch_multiplier=0,
+    )
+else:
+    app.conf.update(
+        broker_transport_options={"max_retries": 0, "socket_timeout": 5, "socket_connect_timeout": 2},
+        worker_prefetch_multiplier=2,
+    )
+
+
+def send(task: str, *arguments: object, queue: str | None = None) -> bool:
+    """Whether the broker took the message. It neither raises nor waits when the broker is down."""
+    try:
+        app.send_task(f"fleet.tasks.{task}", arguments, queue=queue, ignore_result=True)
+    except Exception as error:
+        logger.warning("The broker did not take %s: %s", task, type(error).__name__)
+        return False
+    return True
+
+
+@signals.setup_logging.connect
+def keep_django_logging(**_: object) -> None:
+    """With a receiver here, Celery leaves the structured logging of the settings alone."""

@@ -1,0 +1,107 @@
+"""Metrics, worked out from the database at each scrape and limited to what the token's owner may see."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from django.db.models import Count, Sum
+from django.utils import timezone
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from fleet.models import Cluster, Finding, Health, Notification, Plan, QuarantinedVolume, Role, User
+from fleet.services import access, health
+from reconciler.planner.scan import RULES
+
+
+class FleetCollector(Collector):
+    def __init__(self, user: User) -> None:
+        self._user = user
+        self._clusters = {cluster.pk: cluster for cluster in Cluster.objects.visible_to(user)}
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield from self._reads()
+        yield from self._findings()
+        yield from self._plans()
+        yield from self._background()
+
+    def _reads(self) -> Iterator[GaugeMetricFamily]:
+        now = timezone.now()
+        live = [cluster for cluster in self._clusters.values() if not cluster.uploaded]
+        yield self._by_cluster(
+            "cluster_health",
+            "1 for the state that the cluster is in, and 0 for the others.",
+            ((c.pk, state.value, c.health == state) for c in self._clusters.values() for state in Health),
+            "state",
+        )
+        yield self._by_cluster(
+            "cluster_read_age_seconds",
+            "Time since the last good read, or since the cluster was added if there has been none.",
+            ((c.pk, (now - (c.last_read_at or c.created_at)).total_seconds()) for c in live),
+        )
+        yield self._by_cluster(
+            "cluster_read_interval_seconds",
+            "The policy's time between reads.",
+            ((c.pk, c.policy.interval_seconds) for c in live),
+        )
+        yield self._by_cluster(
+            "cluster_read_duration_seconds",
+            "How long the last good read took.",
+            ((c.pk, c.read_seconds) for c in live if c.last_read_at),
+        )
+
+    def _findings(self) -> Iterator[GaugeMetricFamily]:
+        # A cluster that has never been read has no zeros: it is not known to be clean.
+        read = [pk for pk, cluster in self._clusters.items() if cluster.last_read_at]
+        totals = {(pk, rule): (0, 0, 0) for pk in read for rule in RULES}
+        by_rule = Finding.objects.visible_to(self._user).open().values_list("cluster", "rule")
+        totals |= {
+            row[:2]: row[2:] for row in by_rule.annotate(Count("pk"), Sum("bytes"), Sum("blocked_replicas"))
+        }
+        for column, (name, meaning) in enumerate(
+            [
+                ("findings", "Open findings: not resolved, snoozed or dismissed."),
+                ("reclaimable_bytes", "Storage that open findings hold."),
+                ("blocked_replicas", "Replicas that open findings keep from running."),
+            ]
+        ):
+            yield self._by_cluster(
+                name, meaning, ((*key, sums[column]) for key, sums in totals.items()), "rule"
+            )
+        quarantined = QuarantinedVolume.objects.visible_to(self._user).values_list("cluster")
+        sizes = dict.fromkeys(read, 0) | dict(quarantined.annotate(Sum("bytes")))
+        yield self._by_cluster("quarantined_bytes", "Storage in quarantine.", sizes.items())
+
+    def _plans(self) -> Iterator[GaugeMetricFamily]:
+        counts = {(pk, state): 0 for pk in self._clusters for state in Plan.State.values}
+        by_state = Plan.objects.visible_to(self._user).order_by().values_list("cluster", "state")
+        counts |= {row[:2]: row[2] for row in by_state.annotate(Count("pk"))}
+        yield self._by_cluster(
+            "plans",
+            "Plans in each state. Those that have ended count until history is pruned.",
+            ((*key, count) for key, count in counts.items()),
+            "state",
+        )
+
+    def _background(self) -> Iterator[GaugeMetricFamily]:
+        silent = health.silent_parts()
+        alive = GaugeMetricFamily(
+            "fleetkeeper_background_up",
+            "Whether beat, or a queue's worker, has answered lately.",
+            labels=["part"],
+        )
+        for part in (health.BEAT, *health.QUEUES):
+            alive.add_metric([part], float(part not in silent))
+        yield alive
+        if access.can(self._user, Role.VIEWER):
+            unsent = Notification.objects.count()
+            yield GaugeMetricFamily("fleetkeeper_unsent_notifications", "Lines that wait to be sent.", unsent)
+
+    def _by_cluster(
+        self, name: str, meaning: str, samples: Iterable[Sequence[Any]], *labels: str
+    ) -> GaugeMetricFamily:
+        """Each sample is a cluster's id, the other labels, and the value."""
+        gauge = GaugeMetricFamily(f"fleetkeeper_{name}", meaning, labels=["cluster", *labels])
+        for pk, *values, value in samples:
+            if cluster := self._clusters.get(pk):
+                gauge.add_metric([cluster.name, *values], float(value))
+        return gauge

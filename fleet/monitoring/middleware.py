@@ -1,0 +1,21 @@
+"""The kubelet and Prometheus call a pod by its IP over plain HTTP, which the rest of the site refuses.
+
+These views use neither the Host header nor a cookie, so they are answered ahead of those checks.
+"""
+
+from collections.abc import Callable
+
+from django.http import HttpRequest, HttpResponse
+
+from fleet.monitoring.urls import urlpatterns
+
+Handler = Callable[[HttpRequest], HttpResponse]
+
+
+def answer_early(get_response: Handler) -> Handler:
+    views: dict[str, Handler] = {f"/{route.pattern}": route.callback for route in urlpatterns}
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        return views.get(request.path_info.removesuffix("/"), get_response)(request)
+
+    return middleware

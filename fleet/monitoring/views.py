@@ -1,0 +1,59 @@
+from functools import cache
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import DatabaseError, InterfaceError, connection
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from prometheus_client import generate_latest
+
+from fleet.monitoring.metrics import FleetCollector
+from fleet.services import tokens
+
+
+@login_not_required
+@require_safe
+@never_cache
+def liveness(request: HttpRequest) -> HttpResponse:
+    """Asks nothing of the database: restarting this process would not mend that."""
+    return _text("ok")
+
+
+@login_not_required
+@require_safe
+@never_cache
+def readiness(request: HttpRequest) -> HttpResponse:
+    """Workers do not count: with none alive, people need the pages that say so."""
+    try:
+        applied = MigrationRecorder(connection).applied_migrations()
+    except (DatabaseError, InterfaceError):
+        return _text("The database cannot be reached.", 503)
+    if not _newest_migrations() <= applied.keys():
+        return _text("The database has not been migrated to this release.", 503)
+    return _text("ok")
+
+
+@login_not_required
+@require_safe
+@never_cache
+def metrics(request: HttpRequest) -> HttpResponse:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    token = tokens.authenticate(secret.strip()) if scheme.lower() == "bearer" else None
+    if token is None:
+        response = _text("Send a valid API token as `Authorization: Bearer TOKEN`.", 401)
+        response["WWW-Authenticate"] = "Bearer"
+        return response
+    return HttpResponse(
+        generate_latest(FleetCollector(token.user)), content_type="text/plain; version=0.0.4; charset=utf-8"
+    )
+
+
+@cache
+def _newest_migrations() -> set[tuple[str, str]]:
+    return set(MigrationLoader(None).graph.leaf_nodes())
+
+
+def _text(message: str, status: int = 200) -> HttpResponse:
+    return HttpResponse(f"{message}\n", content_type="text/plain; charset=utf-8", status=status)

@@ -1,0 +1,96 @@
+"""Whether beat and the workers are alive.
+
+Beat sends a probe down each queue and a worker answers it, which tests the broker too. Queues keep their
+order, so an answer also shows that every earlier message has been taken or lost.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db.models import Q
+from django.utils import timezone
+
+from fleet.models import Heartbeat
+
+BEAT = "beat"
+READS = "reads"
+APPLIES = "applies"
+QUEUES = (READS, APPLIES)
+
+PULSE = timedelta(seconds=5)
+LONGEST_PROBE_WAIT = timedelta(minutes=5)
+SILENCE = timedelta(seconds=90)
+
+
+def background_problem() -> str:
+    """The banner's text, or nothing when all is well."""
+    silent = silent_parts()
+    if BEAT in silent:
+        return (
+            "The scheduler is not running, so clusters are not being read and plans may not run. "
+            "Start `fleetkeeper up`, or the beat process."
+        )
+    if not silent:
+        return ""
+    effects = {READS: "clusters are not being read", APPLIES: "approved plans are not being applied"}
+    return (
+        f"No worker is answering on the {' or '.join(silent)} queue, so "
+        f"{' and '.join(effects[queue] for queue in silent)}. Check the workers and the broker."
+    )
+
+
+def silent_parts() -> list[str]:
+    alive = set(Heartbeat.objects.filter(seen_at__gt=timezone.now() - SILENCE).values_list("name", flat=True))
+    return [name for name in (BEAT, *QUEUES) if name not in alive]
+
+
+def drained_to(queue: str) -> datetime | None:
+    """A message that was sent before this time is no longer in the queue."""
+    return Heartbeat.objects.filter(name=queue).values_list("drained_to", flat=True).first()
+
+
+def seen(name: str) -> None:
+    Heartbeat.objects.update_or_create(name=name, defaults={"seen_at": timezone.now()})
+
+
+def pulse(send_probe: Callable[[str, datetime], bool]) -> None:
+    now = timezone.now()
+    beat = _row(BEAT, now)
+    if beat.seen_at is None or now - beat.seen_at >= PULSE:
+        seen(BEAT)
+    for queue in QUEUES:
+        row = _row(queue, now)
+        # The longer a queue is silent the rarer its probes, so that they do not pile up either.
+        wait = min(max(PULSE, (now - (row.seen_at or now)) / 2), LONGEST_PROBE_WAIT)
+        if row.sent_at is None or now - row.sent_at >= wait:
+            _send(row, now, partial(send_probe, queue, now))
+
+
+def answer_probe(queue: str, sent_at: datetime) -> None:
+    later = Q(drained_to=None) | Q(drained_to__lt=sent_at)
+    Heartbeat.objects.filter(later, name=queue).update(drained_to=sent_at, seen_at=timezone.now())
+
+
+def start_chore(name: str, every: timedelta, send: Callable[[], bool]) -> None:
+    """Starts it once however many beats run, and not while the last one waits or runs. It ends with `seen`."""
+    now = timezone.now()
+    row = _row(name, now)
+    if row.sent_at is not None:
+        finished = row.seen_at is not None and row.seen_at > row.sent_at
+        if now - row.sent_at < (every if finished else max(every, LONGEST_PROBE_WAIT)):
+            return
+        if not finished and (drained_to(READS) or row.sent_at) <= row.sent_at:
+            return
+    _send(row, now, send)
+
+
+def _row(name: str, now: datetime) -> Heartbeat:
+    """A part that has never answered has the same time to do so as any other."""
+    return Heartbeat.objects.get_or_create(name=name, defaults={"seen_at": now})[0]
+
+
+def _send(row: Heartbeat, now: datetime, send: Callable[[], bool]) -> None:
+    same = Heartbeat.objects.filter(name=row.name)
+    if same.filter(sent_at=row.sent_at).update(sent_at=now) and not send():
+        same.filter(sent_at=now).update(sent_at=row.sent_at)

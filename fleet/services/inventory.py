@@ -1,0 +1,74 @@
+"""Mirrors a snapshot's workloads and quarantined volumes into the rows that lists show."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from fleet.models import Cluster, QuarantinedVolume, Workload
+from fleet.services import rows
+from reconciler.model import kinds
+from reconciler.model import workload as planned
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+
+Columns = dict[str, Any]
+
+# Each rollout or run leaves one of these behind, and people act on its owner.
+_MADE_BY_OWNER = {("ReplicaSet", "Deployment"), ("Job", "CronJob")}
+
+
+def record(cluster: Cluster, snapshot: Snapshot) -> None:
+    def was_read(row: Columns) -> bool:
+        kind = kinds.kind_of(row["api_version"], row["kind"])
+        return kind is None or not snapshot.gaps([kind])
+
+    _mirror(Workload, cluster, _workloads(snapshot), was_read)
+    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot), was_read)
+
+
+def _mirror(
+    model: type[Workload] | type[QuarantinedVolume],
+    cluster: Cluster,
+    current: Iterable[Columns],
+    was_read: Callable[[Columns], bool],
+) -> None:
+    stored = {row["uid"]: row for row in model.objects.filter(cluster=cluster).values()}
+    changed = []
+    for uid, columns in {columns["uid"]: columns for columns in current}.items():
+        if not columns.items() <= stored.pop(uid, {}).items():
+            changed.append(columns)
+    if changed:
+        new = [model(cluster=cluster, **columns) for columns in changed]
+        rows.upsert(model, new, ["cluster", "uid"], [name for name in changed[0] if name != "uid"])
+    rows.delete(model, [row["id"] for row in stored.values() if was_read(row)])
+
+
+def _workloads(snapshot: Snapshot) -> Iterable[Columns]:
+    for workload in snapshot.all(planned.Workload):
+        owner = workload.controller
+        if owner and (workload.kind, owner.kind) in _MADE_BY_OWNER:
+            continue
+        replicas = workload.replicas
+        yield {
+            **rows.object_columns(workload.ref, workload.namespace),
+            "replicas": None if replicas is None else rows.number(replicas, rows.LARGEST_COUNT),
+            "ready_replicas": rows.number(workload.status.ready_replicas, rows.LARGEST_COUNT),
+            "paused": workload.paused,
+            "held": workload.held,
+        }
+
+
+def _quarantined(snapshot: Snapshot) -> Iterable[Columns]:
+    for volume in snapshot.all(Volume):
+        if volume.status.phase == "Released" and volume.quarantined and (note := volume.retention):
+            claim = note.claim_metadata
+            yield {
+                **rows.object_columns(volume.ref, claim.namespace),
+                "claim_name": rows.text(claim.name, 253),
+                "saved_claim": rows.plain(msgspec.json.encode(note.claim)),
+                "former_policy": rows.text(note.former_policy, 20),
+                "bytes": rows.number(volume.size),
+                "storage_class": rows.text(volume.spec.storage_class_name, 253),
+                "quarantined_at": rows.moment(volume.status.last_phase_transition_time or note.retained_at),
+            }

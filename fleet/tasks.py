@@ -1,0 +1,35 @@
+"""What a worker can be woken for. Each task is safe to lose and safe to deliver twice."""
+
+from datetime import datetime
+
+from fleet.celery import app
+from fleet.services import applying, health, notifications, reconcile, retention
+
+
+@app.task
+def reconcile_cluster(cluster_id: int) -> None:
+    reconcile.reconcile(cluster_id, only_if_due=True)
+
+
+@app.task
+def apply_plan(plan_id: int) -> None:
+    applying.run(plan_id)
+
+
+@app.task
+def answer_probe(queue: str, sent_at: str) -> None:
+    health.answer_probe(queue, datetime.fromisoformat(sent_at))
+
+
+@app.task
+def notify() -> None:
+    try:
+        notifications.deliver()
+    finally:
+        health.seen("notify")
+
+
+@app.task
+def prune() -> None:
+    retention.prune()
+    health.seen("prune")

@@ -1,0 +1,145 @@
+"""A snapshot as small compressed shards, so that a change rewrites little and a page loads little.
+
+Only the model's own fields are packed, and it holds no Secret and no environment value.
+"""
+
+import hashlib
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from reconciler.model import kinds
+from reconciler.model.autoscaler import Autoscaler
+from reconciler.model.budget import Budget
+from reconciler.model.custom import CustomResource
+from reconciler.model.kinds import Kind
+from reconciler.model.meta import Object
+from reconciler.model.node import Node
+from reconciler.model.pod import Pod
+from reconciler.model.podgroup import PodGroup
+from reconciler.model.revision import Revision
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Attachment, Claim, Volume
+from reconciler.model.workload import Workload
+
+# The first byte of every blob. A later format takes the next number, and must still read this one.
+FORMAT = b"\x01"
+SHARD_SIZE = 32
+
+_MODELS: dict[str, type[Object]] = {
+    kinds.POD.key: Pod,
+    kinds.NODE.key: Node,
+    kinds.CLAIM.key: Claim,
+    kinds.VOLUME.key: Volume,
+    kinds.ATTACHMENT.key: Attachment,
+    kinds.REVISION.key: Revision,
+    kinds.AUTOSCALER.key: Autoscaler,
+    kinds.DISRUPTION_BUDGET.key: Budget,
+    kinds.UNAVAILABLE_BUDGET.key: Budget,
+    **{kind.key: PodGroup for kind in kinds.POD_GROUPS},
+    **{kind.key: Workload for kind in kinds.WORKLOADS},
+}
+_NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
+
+
+class Cursor(msgspec.Struct, frozen=True):
+    """Where the watch of one kind goes on from."""
+
+    kind: Kind
+    api_version: str
+    resource_version: str
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """A snapshot, with what it takes to bring it up to date. Objects and cursors go by kind key."""
+
+    snapshot: Snapshot
+    objects: dict[str, list[Object]]
+    cursors: dict[str, Cursor] = field(default_factory=dict)
+    # The kinds that came by watch, and the pods whose deletion it reported.
+    watched: set[str] = field(default_factory=set)
+    departed: list[Pod] = field(default_factory=list)
+
+
+class ShardKey(NamedTuple):
+    kind: str
+    # Empty for objects that belong to no one namespace.
+    namespace: str
+    bucket: int
+
+
+class UnknownFormat(ValueError):
+    """The blob is damaged, or was written by a later release."""
+
+
+def mirror_of(snapshot: Snapshot) -> Mirror:
+    """For a snapshot that came from a file, and so has no cursors."""
+    objects = defaultdict(list)
+    for item in snapshot.objects:
+        ref = item.ref
+        objects[(kinds.kind_of(ref.api_version, ref.kind) or kinds.CUSTOM).key].append(item)
+    return Mirror(snapshot, dict(objects))
+
+
+def shard_namespace(namespace: str) -> str:
+    """A file may name a namespace that no cluster or database column would take."""
+    return namespace if _NAMESPACE.fullmatch(namespace) else ""
+
+
+def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Object]]]:
+    """The same objects give the same shards in any order. A volume goes with its claim."""
+    places = defaultdict(list)
+    for item in objects:
+        held = item.spec.claim_ref if type(item) is Volume else None
+        places[held.namespace if held else item.metadata.namespace].append(item)
+    for odd in [name for name in places if name != shard_namespace(name)]:
+        places[""] += places.pop(odd)
+    for namespace, items in places.items():
+        items.sort(key=lambda item: item.metadata.uid)
+        # A power of two, so that a namespace is dealt out anew only when it doubles or halves.
+        mask = (1 << ((len(items) - 1) // SHARD_SIZE).bit_length()) - 1
+        buckets = defaultdict(list)
+        for item in items:
+            buckets[zlib.crc32(item.metadata.name.encode()) & mask].append(item)
+        for number, bucket in buckets.items():
+            yield ShardKey(kind, namespace, number), bucket
+
+
+def digest_of(encoded: bytes) -> str:
+    return hashlib.sha256(encoded).hexdigest()[:32]
+
+
+def pack(encoded: bytes) -> bytes:
+    return FORMAT + zlib.compress(encoded, 1)
+
+
+def unpack(blob: bytes, shape: Any) -> Any:
+    if blob[:1] != FORMAT:
+        raise UnknownFormat("it was stored in a format that this release does not know")
+    try:
+        return _decoder(shape).decode(zlib.decompress(blob[1:]))
+    except (zlib.error, msgspec.DecodeError) as error:
+        raise UnknownFormat(f"it is damaged: {error}") from None
+
+
+def unpack_objects(kind: str, blob: bytes) -> list[Object]:
+    objects: list[Object] = unpack(blob, list[_MODELS.get(kind, CustomResource)])  # type: ignore[misc]
+    return objects
+
+
+@cache
+def model_fingerprint() -> str:
+    """Changes when the model gains a field, which objects that were packed before it would lack."""
+    return digest_of(msgspec.json.encode(msgspec.json.schema_components([*_MODELS.values(), CustomResource])))
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape)

@@ -1,0 +1,162 @@
+"""Brings an earlier read up to date by short watches, so that only what changed crosses the wire.
+
+Nothing proves that a watch has caught up, and the kinds are not read in order. What this gives is for
+display: a remedy needs a read from `live`.
+"""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import msgspec
+
+from reconciler.model.decode import MALFORMED, ListMeta, Undecodable, decode_item, decode_page
+from reconciler.model.kinds import Kind
+from reconciler.model.meta import Object
+from reconciler.model.packing import Cursor, Mirror
+from reconciler.model.pod import Pod
+from reconciler.model.policy import Policy
+from reconciler.sources.connection import Connection
+from reconciler.sources.errors import ClusterError
+from reconciler.sources.listing import Listing, list_kind
+from reconciler.sources.live import read_snapshot
+
+# The least that the API server accepts. Every kind waits out the same second, side by side.
+WATCH_SECONDS = 1
+# A stream that was silent for this long before it closed had no backlog left.
+QUIET_SECONDS = 0.5
+MOST_ROUNDS = 10
+MOST_STREAMS = 32
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Bookmark(msgspec.Struct):
+    metadata: ListMeta
+
+
+class _Changes:
+    def __init__(self, resource_version: str) -> None:
+        self.resource_version = resource_version
+        # By UID. None stands for a deletion.
+        self.latest: dict[str, Object | None] = {}
+        self.departed: list[Pod] = []
+
+    def applied_to(self, objects: list[Object]) -> list[Object]:
+        if not self.latest:
+            return objects
+        kept = [item for item in objects if item.metadata.uid not in self.latest]
+        return kept + [item for item in self.latest.values() if item is not None]
+
+
+class _MustList(Exception):
+    """The watch cannot give every change since the cursor."""
+
+
+def list_all(connection: Connection, policy: Policy) -> Mirror:
+    """An ordered live read that a later one can go on from."""
+    return catch_up(connection, policy, {}, {})
+
+
+def catch_up(
+    connection: Connection, policy: Policy, objects: dict[str, list[Object]], cursors: dict[str, Cursor]
+) -> Mirror:
+    """Watches the kinds that have a cursor and lists the rest. It fails as `read_snapshot` does."""
+    with ThreadPoolExecutor(MOST_STREAMS, "watch") as pool:
+        reader = _Reader(pool, objects, cursors)
+        snapshot = read_snapshot(connection, policy, fetch=reader.fetch)
+    return Mirror(snapshot, reader.objects, reader.cursors, reader.watched, reader.departed)
+
+
+class _Reader:
+    def __init__(
+        self, pool: ThreadPoolExecutor, objects: dict[str, list[Object]], cursors: dict[str, Cursor]
+    ) -> None:
+        self._pool = pool
+        self._old_objects = objects
+        self._old_cursors = cursors
+        self._watches: dict[str, Future[_Changes]] = {}
+        self.objects: dict[str, list[Object]] = {}
+        self.cursors: dict[str, Cursor] = {}
+        self.watched: set[str] = set()
+        self.departed: list[Pod] = []
+
+    def fetch(self, connection: Connection, kind: Kind, api_version: str, namespace: str) -> Listing:
+        listing = self._caught_up(connection, kind, api_version) or list_kind(connection, kind, api_version)
+        self.objects[kind.key] = listing.objects
+        # With no version, a watch would start from now and miss what happened in between.
+        if listing.resource_version not in ("", "0"):
+            self.cursors[kind.key] = Cursor(kind, api_version, listing.resource_version)
+        return listing
+
+    def _caught_up(self, connection: Connection, kind: Kind, api_version: str) -> Listing | None:
+        # Started at the first fetch and no sooner: by then the cluster has answered discovery.
+        if not self._watches:
+            self._watches = {
+                key: self._pool.submit(_follow, connection, cursor)
+                for key, cursor in self._old_cursors.items()
+            }
+        cursor = self._old_cursors.get(kind.key)
+        if cursor is None or cursor.api_version != api_version:
+            return None
+        try:
+            changes = self._watches[kind.key].result()
+        except (_MustList, ClusterError, Undecodable, *MALFORMED):
+            # A list mends a 410 or a missing `watch` permission, and gives the cause of anything else.
+            return None
+        self.watched.add(kind.key)
+        self.departed += changes.departed
+        return Listing(changes.applied_to(self._old_objects.get(kind.key, [])), changes.resource_version)
+
+
+def _follow(connection: Connection, cursor: Cursor) -> _Changes:
+    changes = _Changes(cursor.resource_version)
+    goal = ""
+    for _ in range(MOST_ROUNDS):
+        if _watch_once(connection, cursor, changes):
+            return changes
+        # A busy kind never falls silent, so follow it only as far as the cluster has come by now.
+        goal = goal or _newest_version(connection, cursor)
+        if _has_reached(changes.resource_version, goal):
+            return changes
+    raise _MustList
+
+
+def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bool:
+    """Whether the stream had fallen silent when it closed."""
+    heard_at = time.monotonic()
+    for line in connection.stream(
+        cursor.kind.path(cursor.api_version),
+        watch=True,
+        resourceVersion=changes.resource_version,
+        allowWatchBookmarks=True,
+        timeoutSeconds=WATCH_SECONDS,
+    ):
+        event = msgspec.json.decode(line, type=_Event)
+        if event.type == "BOOKMARK":
+            version = msgspec.json.decode(event.object, type=_Bookmark).metadata.resource_version
+        elif event.type in ("ADDED", "MODIFIED", "DELETED"):
+            item = decode_item(cursor.kind, cursor.api_version, event.object)
+            changes.latest[item.uid] = None if event.type == "DELETED" else item
+            if event.type == "DELETED" and isinstance(item, Pod):
+                changes.departed.append(item)
+            version, heard_at = item.metadata.resource_version, time.monotonic()
+        else:
+            # A 410 arrives as an ERROR event inside a 200 stream.
+            raise _MustList
+        if not version:
+            raise _MustList
+        changes.resource_version = version
+    return time.monotonic() - heard_at >= QUIET_SECONDS
+
+
+def _newest_version(connection: Connection, cursor: Cursor) -> str:
+    body = connection.get(cursor.kind.path(cursor.api_version), limit=1)
+    return decode_page(cursor.kind, cursor.api_version, body)[1].resource_version
+
+
+def _has_reached(version: str, goal: str) -> bool:
+    """Versions are numbers wherever etcd or its like stores them. Others cannot be compared."""
+    return version.isdecimal() and goal.isdecimal() and (len(version), version) >= (len(goal), goal)
