@@ -1,8 +1,12 @@
 """What every object has. Structs mirror the wire, so a reply decodes straight into them."""
 
 from datetime import datetime
+from typing import Annotated
 
 import msgspec
+
+# A time with no zone cannot be compared with now, so it does not decode.
+Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Wire(msgspec.Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
@@ -42,7 +46,7 @@ class Condition(Wire, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""
-    last_transition_time: datetime | None = None
+    last_transition_time: Timestamp | None = None
 
 
 # These hold a copy of the whole manifest, environment values included.
@@ -62,8 +66,8 @@ class Meta(Wire, frozen=True):
     uid: str = ""
     resource_version: str = ""
     generation: int = 0
-    creation_timestamp: datetime | None = None
-    deletion_timestamp: datetime | None = None
+    creation_timestamp: Timestamp | None = None
+    deletion_timestamp: Timestamp | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[Owner, ...] = ()

@@ -11,7 +11,7 @@ from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.model.node import Node
-from reconciler.model.pod import Pod
+from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.podgroup import PodGroup
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
@@ -92,6 +92,10 @@ class Snapshot:
         return {(claim.namespace, claim.name): claim for claim in self.all(Claim)}
 
     @cached_property
+    def pods(self) -> dict[tuple[str, str], Pod]:
+        return {(pod.metadata.namespace, pod.metadata.name): pod for pod in self.all(Pod)}
+
+    @cached_property
     def pod_groups(self) -> dict[tuple[str, str, str], PodGroup]:
         return {group.key: group for group in self.all(PodGroup)}
 
@@ -115,8 +119,17 @@ class Snapshot:
     def _claims_by_owner(self) -> dict[str, list[Claim]]:
         return grouped(self.all(Claim), lambda claim: {o.uid for o in claim.metadata.owner_references})
 
+    @cached_property
+    def _claims_by_instance(self) -> dict[tuple[str, str], list[Claim]]:
+        labelled = (claim for claim in self.all(Claim) if claim.metadata.labels.get(INSTANCE_ID_LABEL))
+        return grouped(labelled, lambda claim: [(claim.namespace, claim.metadata.labels[INSTANCE_ID_LABEL])])
+
     def pods_using(self, claim: Claim) -> list[Pod]:
-        return self._pods_by_claim.get((claim.namespace, claim.name), [])
+        return self._pods_by_claim.get((claim.metadata.namespace, claim.metadata.name), [])
+
+    def pods_naming(self, namespace: str, claim_name: str) -> list[Pod]:
+        """Whether or not the claim exists."""
+        return self._pods_by_claim.get((namespace, claim_name), [])
 
     def pods_on(self, node_name: str) -> list[Pod]:
         return self._pods_by_node.get(node_name, [])
@@ -126,6 +139,9 @@ class Snapshot:
 
     def claims_owned_by(self, owner_uid: str) -> list[Claim]:
         return self._claims_by_owner.get(owner_uid, [])
+
+    def claims_of_instance(self, namespace: str, instance_id: str) -> list[Claim]:
+        return self._claims_by_instance.get((namespace, instance_id), [])
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         return [claim for name in pod.claim_names if (claim := self.claims.get((pod.namespace, name)))]

@@ -1,11 +1,10 @@
 """Claims, volumes and attachments, and the note that Fleetkeeper leaves on a volume that it retains."""
 
-from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from reconciler.model.meta import Meta, Object, Ref, Requirement, Wire
+from reconciler.model.meta import Meta, Object, Ref, Requirement, Timestamp, Wire
 from reconciler.model.pod import Present
 from reconciler.model.quantity import Quantity, whole
 
@@ -56,7 +55,7 @@ class Retention(Wire, frozen=True):
 
     version: int
     plan: str
-    retained_at: datetime
+    retained_at: Timestamp
     former_policy: str
     claim_uid: str
     # The claim's manifest, without its owners or anything that the server wrote.
@@ -103,7 +102,7 @@ class VolumeSpec(Wire, frozen=True):
 
 class VolumeStatus(Wire, frozen=True):
     phase: str = "Pending"
-    last_phase_transition_time: datetime | None = None
+    last_phase_transition_time: Timestamp | None = None
 
 
 class Volume(Object, frozen=True):
@@ -133,7 +132,8 @@ class Volume(Object, frozen=True):
         try:
             note = msgspec.json.decode(text, type=Retention)
             # Anyone who can edit the volume can edit the note.
-            return note if note.claim_metadata.name and note.claim_metadata.namespace else None
+            saved = note.claim_metadata
+            return note if saved.name and saved.namespace and 2000 < note.retained_at.year < 9000 else None
         except (msgspec.DecodeError, KeyError):
             return None
 

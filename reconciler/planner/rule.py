@@ -25,3 +25,5 @@ class Rule:
     # Floors under that wait, which no policy lowers.
     least_seconds: int = 0
     least_reads: int = 1
+    # Those of `reads` without which a finding could be false. With one unread, the rule reports nothing.
+    blind_without: tuple[Kind, ...] = ()

@@ -1,0 +1,123 @@
+"""Why a claim that nothing uses must still be left alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from reconciler.model.custom import ClaimKey, CustomResource
+from reconciler.model.pod import INSTANCE_ID_LABEL
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.planner import marks
+from reconciler.planner.claim_use import ClaimUse, ordinal_of
+from reconciler.planner.evidence import titled
+
+PROTECTION_FINALIZER = "kubernetes.io/pvc-protection"
+
+
+class ClaimProtection:
+    def __init__(self, snapshot: Snapshot, use: ClaimUse) -> None:
+        self._snapshot = snapshot
+        self._use = use
+
+    def reasons(self, claim: Claim) -> list[str]:
+        volume = self._snapshot.volume_of(claim)
+        return [
+            *marks.keep_marks(claim),
+            *(marks.keep_marks(volume) if volume else ()),
+            *(marks.tracking_marks(claim) or self._label_tracking(claim)),
+            *self._owners(claim),
+            *marks.operator_marks(claim),
+            *marks.parking_marks(claim),
+            *self._references.get((claim.namespace, claim.name), ()),
+            *self._references.get(("", claim.name), ()),
+            *self._use.reasons_to_spare(claim),
+            *self._binding(claim),
+            *foreign_finalizers(claim),
+        ]
+
+    @cached_property
+    def _references(self) -> dict[ClaimKey, list[str]]:
+        references: dict[ClaimKey, list[str]] = defaultdict(list)
+        for resource in self._snapshot.all(CustomResource):
+            for key in resource.claims:
+                references[key].append(f"{resource.ref} names it.")
+            for key in resource.copying:
+                references[key].append(f"{resource.ref} is still being made from it.")
+        for claim in self._snapshot.all(Claim):
+            for key in _clone_sources(claim):
+                references[key].append(f"{claim.ref} is still being cloned from it.")
+        return references
+
+    @cached_property
+    def _applications(self) -> set[str]:
+        """Argo CD writes either `name` or `namespace_name` in its label."""
+        return {
+            name
+            for resource in self._snapshot.all(CustomResource)
+            if (resource.ref.group, resource.kind) == ("argoproj.io", "Application")
+            for name in (resource.name, f"{resource.namespace}_{resource.name}")
+        }
+
+    def _label_tracking(self, claim: Claim) -> list[str]:
+        """Argo CD may run in another cluster, so the label counts unless something else explains it."""
+        labels = claim.metadata.labels
+        instance = labels.get(marks.INSTANCE_LABEL)
+        if not instance or INSTANCE_ID_LABEL in labels or self._use.sets_of(claim):
+            return []
+        # A set copies its selector onto its claims, and Helm annotates what it installs.
+        explained = (
+            ordinal_of(claim.name) is not None or "meta.helm.sh/release-name" in claim.metadata.annotations
+        )
+        if explained and instance not in self._applications:
+            return []
+        return [
+            f"Argo CD may track it by the label {marks.INSTANCE_LABEL}={instance}, and would make it again, "
+            "empty. Remove it in Git or, if nothing tracks it, remove the label."
+        ]
+
+    def _owners(self, claim: Claim) -> Iterator[str]:
+        sets = {workload.uid for workload in self._use.sets_of(claim)}
+        for owner in claim.metadata.owner_references:
+            if owner.uid in sets:
+                continue
+            if present := self._snapshot.by_uid.get(owner.uid):
+                yield f"It is owned by {titled(present)}, which may want it again."
+            else:
+                yield (
+                    f"It is owned by {owner.kind} {owner.name}, which this read did not find. "
+                    "If that is gone, the garbage collector removes the claim."
+                )
+
+    def _binding(self, claim: Claim) -> Iterator[str]:
+        name = claim.spec.volume_name
+        if not name and (claim.spec.data_source or claim.spec.data_source_ref):
+            yield "It is waiting to be filled from its data source."
+        if not name or claim.status.phase == "Lost" or self._snapshot.volume_of(claim):
+            return
+        # A file need not hold the volume. Its remedies give no plan.
+        if name in self._snapshot.volumes or not self._snapshot.coverage.from_file:
+            yield f"Its volume {name} was not found bound to it, so it cannot be retained."
+
+
+def foreign_finalizers(claim: Claim) -> list[str]:
+    """Snapshot and clone controllers put one on their source, too."""
+    return [
+        f"The finalizer {name} shows that a controller still holds {claim.ref}."
+        for name in claim.metadata.finalizers
+        if name != PROTECTION_FINALIZER
+    ]
+
+
+def _clone_sources(claim: Claim) -> set[ClaimKey]:
+    sources = set()
+    annotations = claim.metadata.annotations
+    # CDI copies through a pod, into a claim that is already bound.
+    if "k8s.io/CloneRequest" in annotations and "k8s.io/CloneOf" not in annotations:
+        namespace, _, name = annotations["k8s.io/CloneRequest"].rpartition("/")
+        sources.add((namespace or claim.namespace, name))
+    if claim.status.phase == "Pending":
+        for source in (claim.spec.data_source, claim.spec.data_source_ref):
+            if source and source.kind == "PersistentVolumeClaim":
+                sources.add((source.namespace or claim.namespace, source.name))
+    return sources

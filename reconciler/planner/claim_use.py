@@ -1,0 +1,161 @@
+"""Who has a use for a claim: pods, pod templates, and the sets that make claims of their own."""
+
+from functools import cached_property
+
+from reconciler.model import kinds
+from reconciler.model.autoscaler import Autoscaler
+from reconciler.model.pod import INSTANCE_ID_LABEL
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.evidence import titled
+
+SET_KINDS = (kinds.CLONE_SET, kinds.ADVANCED_STATEFUL_SET, kinds.STATEFUL_SET)
+# With any of these unread, a claim that is in use could look unused.
+USER_KINDS = (*kinds.WORKLOADS, kinds.POD)
+
+
+def ordinal_of(name: str) -> int | None:
+    """A controller writes ordinals without leading zeros, so `data-db-01` has none."""
+    suffix = name.rpartition("-")[2]
+    is_number = suffix.isascii() and suffix.isdigit() and len(suffix) <= 10
+    return int(suffix) if is_number and str(int(suffix)) == suffix else None
+
+
+def wants(stateful_set: Workload, claim_name: str, replicas: int | None = None) -> bool:
+    """Whether one of its own claims belongs to an ordinal that it runs, at this size or its present one."""
+    ordinal = ordinal_of(claim_name)
+    size = stateful_set.replicas or 0 if replicas is None else replicas
+    return ordinal is not None and stateful_set.wants_ordinal(ordinal, size)
+
+
+class ClaimUse:
+    """Indexes are built on first use, so a snapshot whose claims are all mounted pays for none."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._active_pods: dict[str, int] = {}
+
+    @cached_property
+    def _by_template(self) -> dict[tuple[str, str], list[Workload]]:
+        return grouped(
+            self._snapshot.all(Workload), lambda w: {(w.namespace, name) for name in w.template.named_claims}
+        )
+
+    @cached_property
+    def _by_prefix(self) -> dict[tuple[str, str], list[Workload]]:
+        return grouped(
+            self._snapshot.all(Workload),
+            lambda w: {(w.namespace, f"{template}-{w.name}") for template in w.claim_templates},
+        )
+
+    @cached_property
+    def _autoscalers(self) -> dict[tuple[str, str, str], list[Autoscaler]]:
+        return grouped(
+            self._snapshot.all(Autoscaler), lambda a: [(a.namespace, a.target.kind, a.target.name)]
+        )
+
+    def sets_naming(self, namespace: str, claim_name: str) -> list[Workload]:
+        """The sets whose claim templates give this name. Two can: `a-b` of set `c`, and `a` of `b-c`."""
+        candidates = self._by_prefix.get((namespace, claim_name.rpartition("-")[0]), [])
+        return [w for w in candidates if w.kind == "CloneSet" or ordinal_of(claim_name) is not None]
+
+    def sets_of(self, claim: Claim) -> list[Workload]:
+        """A StatefulSet finds its claims by name, and a CloneSet by their owner reference."""
+        named = [w for w in self.sets_naming(claim.namespace, claim.name) if w.kind == "StatefulSet"]
+        owners = (self._snapshot.workloads.get(owner.uid) for owner in claim.metadata.owner_references)
+        return named + [w for w in owners if w and w.kind in ("CloneSet", "StatefulSet") and w not in named]
+
+    def wanting(self, namespace: str, claim_name: str) -> Workload | None:
+        sets = self.sets_naming(namespace, claim_name)
+        return next((w for w in sets if w.kind == "StatefulSet" and wants(w, claim_name)), None)
+
+    def in_use(self, claim: Claim) -> bool:
+        return bool(
+            self._snapshot.pods_using(claim)
+            or (claim.namespace, claim.name) in self._by_template
+            or self.wanting(claim.namespace, claim.name)
+        )
+
+    def uses(self, claim: Claim) -> list[str]:
+        """Every use, each as a sentence."""
+        uses = [
+            f"Pod {pod.name} ({pod.status.phase}) "
+            + ("names it." if claim.name in pod.spec.named_claims else "has it as an ephemeral volume.")
+            for pod in self._snapshot.pods_using(claim)
+        ]
+        uses += [
+            f"The pod template of {titled(workload)} names it."
+            for workload in self._by_template.get((claim.namespace, claim.name), [])
+        ]
+        if wanting := self.wanting(claim.namespace, claim.name):
+            uses.append(f"{titled(wanting)} wants ordinal {ordinal_of(claim.name)}, to which it belongs.")
+        return uses
+
+    def user_of(self, claim: Claim) -> str:
+        if pods := self._snapshot.pods_using(claim):
+            owner = pods[0].controller
+            return f"Pod {pods[0].name}" + (f" of {owner.kind} {owner.name}" if owner else "")
+        templates = self._by_template.get((claim.namespace, claim.name))
+        workload = templates[0] if templates else self.wanting(claim.namespace, claim.name)
+        return titled(workload) if workload else ""
+
+    def missing_pods(self, workload: Workload) -> int:
+        """How many pods it is short of, by its controller's own way of counting."""
+        if workload.uid not in self._active_pods:
+            self._active_pods[workload.uid] = sum(
+                pod.active
+                and not (workload.excludes_preparing_delete and pod.preparing_delete)
+                and (workload.kind != "StatefulSet" or wants(workload, pod.name))
+                for pod in self._snapshot.pods_of(workload.uid)
+            )
+        return max((workload.replicas or 0) - self._active_pods[workload.uid], 0)
+
+    def why_unsettled(self, workload: Workload) -> str:
+        if workload.deleting:
+            return "is being deleted"
+        if not workload.replicas:
+            return "is at zero replicas, so this may be the only copy of its data"
+        if not workload.caught_up:
+            return "has changes that its controller has not seen yet"
+        if self.missing_pods(workload) or workload.status.replicas < workload.replicas:
+            return "is short of pods"
+        return ""
+
+    def reasons_to_spare(self, claim: Claim) -> list[str]:
+        """Why a set may yet want an unused claim of its own."""
+        reasons = []
+        ordinal = ordinal_of(claim.name)
+        for workload in self.sets_of(claim):
+            title = titled(workload)
+            if unsettled := self.why_unsettled(workload):
+                reasons.append(f"{title} {unsettled}.")
+            if ordinal is not None and any(
+                low <= ordinal <= high for low, high in workload.reserved_ordinals
+            ):
+                reasons.append(f"{title} reserves ordinal {ordinal}, and may take it up again.")
+            reasons += [
+                f"{titled(scaler)} may scale {title} to {scaler.max_replicas}, which would use it again."
+                for scaler in self._autoscalers_of(workload)
+                if (
+                    wants(workload, claim.name, scaler.max_replicas)
+                    if workload.kind == "StatefulSet"
+                    else scaler.max_replicas > (workload.replicas or 0)
+                )
+            ]
+            instance = claim.metadata.labels.get(INSTANCE_ID_LABEL)
+            if (workload.namespace, f"{workload.name}-{instance}") in self._snapshot.pods:
+                reasons.append(f"It belongs to pod {workload.name}-{instance}, which still exists.")
+        return reasons
+
+    def _autoscalers_of(self, workload: Workload) -> list[Autoscaler]:
+        # An operator's resource often stands between the autoscaler and the set.
+        targets = [(workload.kind, workload.name)]
+        targets += [(owner.kind, owner.name) for owner in workload.metadata.owner_references]
+        return [a for target in targets for a in self._autoscalers.get((workload.namespace, *target), [])]
+
+
+def claim_users(snapshot: Snapshot) -> dict[str, str]:
+    """Claim UID to what uses it now, for the claims in use. The cluster keeps no record of a last user."""
+    use = ClaimUse(snapshot)
+    return {claim.uid: user for claim in snapshot.all(Claim) if (user := use.user_of(claim))}

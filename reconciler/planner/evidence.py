@@ -1,0 +1,69 @@
+"""The phrases and chain links that the rules share. They give times, not ages, so they stay the same."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from reconciler.model.meta import Object, Ref
+from reconciler.model.node import Node
+from reconciler.model.pod import Pod
+from reconciler.model.quantity import format_bytes
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import Workload
+from reconciler.planner.finding import Link
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if moment else "an unknown time"
+
+
+def listed(names: Iterable[str], limit: int = 5) -> str:
+    every = list(names)
+    rest = f" and {len(every) - limit} more" if len(every) > limit else ""
+    return ", ".join(every[:limit]) + rest
+
+
+def titled(item: Object) -> str:
+    return f"{item.ref.kind} {item.name}"
+
+
+def node_state(node: Node | None) -> str:
+    if node is None:
+        return "gone"
+    if node.ready:
+        return "Ready"
+    condition = node.ready_condition
+    since = f" since {when(condition.last_transition_time)}" if condition else ""
+    word = "unreachable" if condition and condition.status == "Unknown" else "not Ready"
+    return f"{word}{since}, out of service" if node.out_of_service else f"{word}{since}"
+
+
+def node_link(name: str, node: Node | None) -> Link:
+    ref = node.ref if node else Ref("Node", "", name, "")
+    return Link(ref, node_state(node), at_fault=node is None or not node.ready)
+
+
+def pod_link(pod: Pod, *, at_fault: bool = False) -> Link:
+    state = "Terminating" if pod.deleting else "PreparingDelete" if pod.preparing_delete else pod.status.phase
+    return Link(pod.ref, state, at_fault)
+
+
+def claim_link(claim: Claim, *, at_fault: bool = False) -> Link:
+    return Link(claim.ref, "Terminating" if claim.deleting else claim.status.phase, at_fault)
+
+
+def volume_link(volume: Volume, *, at_fault: bool = False) -> Link:
+    return Link(volume.ref, f"{volume.status.phase}, {format_bytes(volume.size)}, {volume.policy}", at_fault)
+
+
+def workload_links(workload: Workload | None) -> list[Link]:
+    if workload is None:
+        return []
+    if workload.replicas is None:
+        return [Link(workload.ref, "finished" if workload.finished else "active")]
+    return [Link(workload.ref, f"{workload.status.ready_replicas} of {workload.replicas} ready")]
+
+
+def storage_links(snapshot: Snapshot, claim: Claim, *, at_fault: bool = False) -> list[Link]:
+    volume = snapshot.volume_of(claim)
+    return [claim_link(claim, at_fault=at_fault), *([volume_link(volume)] if volume else [])]

@@ -1,0 +1,149 @@
+"""Which volumes live on one machine's disk, and which nodes can still reach them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from reconciler.model.node import Node
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import NodeTerm, Volume
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+# On a claim: the node that the scheduler chose when its volume was made.
+SELECTED_NODE_ANNOTATION = "volume.kubernetes.io/selected-node"
+
+LOCAL_DRIVERS = frozenset(
+    {
+        "topolvm.io",
+        "topolvm.cybozu.com",
+        "local.csi.openebs.io",
+        "zfs.csi.openebs.io",
+        "local.csi.aliyun.com",
+    }
+)
+# These outlive a node, whatever their affinity or a policy says.
+NEVER_LOCAL_DRIVERS = frozenset(
+    {
+        "driver.longhorn.io",
+        "linstor.csi.linbit.com",
+        "io.openebs.csi-mayastor",
+        "pxd.portworx.com",
+        "rbd.csi.ceph.com",
+        "rook-ceph.rbd.csi.ceph.com",
+        "ebs.csi.aws.com",
+        "pd.csi.storage.gke.io",
+        "disk.csi.azure.com",
+        "diskplugin.csi.alibabacloud.com",
+        "cinder.csi.openstack.org",
+        "csi.vsphere.vmware.com",
+    }
+)
+_OPERATORS = frozenset({"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"})
+
+
+@dataclass(frozen=True)
+class Placement:
+    terms: tuple[NodeTerm, ...]
+    nodes: tuple[Node, ...]
+
+    @property
+    def decidable(self) -> bool:
+        """Kubernetes releases differ on what `matchFields` means on a volume."""
+        return all(
+            term.match_expressions
+            and not term.match_fields
+            and all(requirement.operator in _OPERATORS for requirement in term.match_expressions)
+            for term in self.terms
+        )
+
+    @property
+    def reachable(self) -> bool:
+        return any(node.ready for node in self.nodes)
+
+    @property
+    def gone(self) -> bool:
+        return not self.nodes and self.decidable
+
+    @property
+    def lost(self) -> bool:
+        """Its nodes are gone, or down and declared out of service."""
+        return self.decidable and all(node.out_of_service and not node.ready for node in self.nodes)
+
+    @property
+    def node_name(self) -> str:
+        """Its node or, if that is gone, the best name that the affinity has for it."""
+        if self.nodes:
+            return self.nodes[0].name
+        named = [r for t in self.terms for r in (*t.match_fields, *t.match_expressions) if r.operator == "In"]
+        named.sort(key=lambda r: not r.key.lower().endswith(("name", "node", "nodeid")))
+        return next((value for requirement in named for value in requirement.values), "")
+
+
+class Placements:
+    def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
+        self._snapshot = snapshot
+        self._drivers = LOCAL_DRIVERS.union(policy.local_drivers) - NEVER_LOCAL_DRIVERS
+        self._matching: dict[tuple[NodeTerm, ...], Placement] = {}
+
+    def of(self, volume: Volume) -> Placement | None:
+        """None unless the volume is node-local and tied to particular nodes."""
+        spec = volume.spec
+        is_local = spec.csi.driver in self._drivers if spec.csi else bool(spec.local or spec.host_path)
+        required = spec.node_affinity.required if is_local and spec.node_affinity else None
+        if required is None or not required.node_selector_terms:
+            return None
+        terms = required.node_selector_terms
+        placement = self._matching.get(terms)
+        if placement is None:
+            nodes = (node for term in terms for node in (*self._by_labels(term), *self._by_name(term)))
+            placement = self._matching[terms] = Placement(terms, _distinct(nodes))
+        if placement.reachable:
+            return placement
+        return Placement(terms, _distinct([*placement.nodes, *self._witnesses(volume)]))
+
+    @cached_property
+    def _labelled(self) -> dict[tuple[str, str], list[Node]]:
+        return grouped(self._snapshot.all(Node), lambda node: node.metadata.labels.items())
+
+    def _by_labels(self, term: NodeTerm) -> list[Node]:
+        """As the scheduler has it: every requirement of a term must hold, and an empty term matches none."""
+        if not term.match_expressions:
+            return []
+        choices = [
+            [self._labelled.get((requirement.key, value), []) for value in requirement.values]
+            for requirement in term.match_expressions
+            if requirement.operator == "In"
+        ]
+        fewest = min(choices, key=lambda lists: sum(map(len, lists)), default=[self._snapshot.all(Node)])
+        return [
+            node
+            for nodes in fewest
+            for node in nodes
+            if all(requirement.matches(node.metadata.labels) for requirement in term.match_expressions)
+        ]
+
+    def _by_name(self, term: NodeTerm) -> list[Node]:
+        """A node that has just joined, or whose driver is down, lacks the label but has the disk."""
+        nodes = []
+        for requirement in (*term.match_expressions, *term.match_fields):
+            for value in requirement.values if requirement.operator == "In" else ():
+                nodes += self._named([value]) + self._labelled.get((HOSTNAME_LABEL, value), [])
+        return nodes
+
+    def _witnesses(self, volume: Volume) -> list[Node]:
+        """The nodes that other records place the volume on, in case their labels have changed."""
+        names = [owner.name for owner in volume.metadata.owner_references if owner.kind == "Node"]
+        if claim := self._snapshot.claim_of(volume):
+            names.append(claim.metadata.annotations.get(SELECTED_NODE_ANNOTATION, ""))
+            pods = self._snapshot.pods_using(claim)
+            names += [pod.spec.node_name for pod in pods if pod.status.phase == "Running"]
+        return self._named(names)
+
+    def _named(self, names: list[str]) -> list[Node]:
+        return [node for name in names if (node := self._snapshot.nodes.get(name))]
+
+
+def _distinct(nodes: Iterable[Node]) -> tuple[Node, ...]:
+    by_name = {node.name: node for node in nodes}
+    return tuple(by_name[name] for name in sorted(by_name))

@@ -1,0 +1,105 @@
+"""Turns any request into a plan, or refuses it with every reason."""
+
+from datetime import datetime
+from typing import assert_never
+
+from reconciler.model import kinds
+from reconciler.model.kinds import Kind
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.claim_use import SET_KINDS
+from reconciler.planner.fences import plan_unfence
+from reconciler.planner.plan import Plan, Refusal
+from reconciler.planner.quarantine import plan_purge, plan_restore
+from reconciler.planner.requests import (
+    FixFinding,
+    HoldUpdates,
+    LiftHold,
+    Purge,
+    Request,
+    Restore,
+    Scale,
+    Tidy,
+    Unfence,
+)
+from reconciler.planner.rollout.hold import plan_hold, plan_lift_hold
+from reconciler.planner.scaledown.plan import plan_scale
+from reconciler.planner.scan import RULES, scan
+from reconciler.planner.tidy import plan_tidy
+
+
+def pod_scope(request: Request) -> str:
+    """The namespace whose pods decide this request. A fence evicts pods of every namespace."""
+    if isinstance(request, Tidy) or (isinstance(request, FixFinding) and request.remedy == "fence"):
+        return ALL_NAMESPACES
+    return request.target.namespace
+
+
+def kinds_needed(request: Request) -> tuple[Kind, ...]:
+    """With any of these unread the request is refused. The plans of a workload check for more."""
+    storage = (kinds.CLAIM, kinds.VOLUME)
+    match request:
+        case FixFinding():
+            return RULES[request.rule].reads if request.rule in RULES else ()
+        case Unfence():
+            return (kinds.NODE,)
+        case Restore() | Purge():
+            return (*storage, *SET_KINDS, kinds.POD, kinds.NODE)
+        case Tidy():
+            return (*storage, *kinds.WORKLOADS, kinds.REVISION, kinds.CUSTOM, kinds.POD, kinds.NODE)
+    own = kinds.kind_of(request.target.api_version, request.target.kind)
+    return (*storage, *([own] if own else []), kinds.POD)
+
+
+def make_plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -> Plan:
+    _check(snapshot, policy, request)
+    match request:
+        case FixFinding():
+            return _plan_fix(snapshot, policy, now, request)
+        case Scale():
+            return plan_scale(snapshot, policy, now, request)
+        case HoldUpdates():
+            return plan_hold(snapshot, policy, now, request)
+        case LiftHold():
+            return plan_lift_hold(snapshot, policy, now, request)
+        case Restore():
+            return plan_restore(snapshot, policy, request)
+        case Purge():
+            return plan_purge(snapshot, policy, request)
+        case Tidy():
+            return plan_tidy(snapshot, request)
+        case Unfence():
+            return plan_unfence(snapshot, request)
+    assert_never(request)
+
+
+def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
+    if snapshot.coverage.from_file:
+        raise Refusal("A file may be partial, so it gives no plan. Register the cluster to act on it.")
+    if gaps := snapshot.gaps(kinds_needed(request), pod_scope(request)):
+        raise Refusal(*(f"{gap}." for gap in gaps))
+    # A Tidy's target is only what its stopped plan was about, and may well be gone.
+    if isinstance(request, Tidy):
+        return
+    target = snapshot.by_uid.get(request.target.uid)
+    if target is None or str(target.ref) != str(request.target):
+        raise Refusal(f"{request.target} is gone, or has been made again under the same name.")
+    held = target.spec.claim_ref if isinstance(target, Volume) else None
+    namespace = held.namespace if held else target.namespace
+    # Undoing Fleetkeeper's own work stays possible after a namespace is left out.
+    if namespace in policy.excluded_namespaces and not isinstance(request, Restore | LiftHold):
+        raise Refusal(f"The cluster's policy leaves out the namespace {namespace}.")
+
+
+def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+    rule = RULES.get(request.rule)
+    if rule is None:
+        raise Refusal(f"There is no rule named {request.rule}.")
+    findings = scan(snapshot, policy, now, [rule.name]).findings
+    finding = next((found for found in findings if found.object.uid == request.target.uid), None)
+    if finding is None:
+        raise Refusal(f"{rule.name} no longer applies to {request.target}.")
+    if rule.plan is None or all(remedy.name != request.remedy for remedy in finding.remedies):
+        raise Refusal(f"{request.remedy} is not offered for {request.target}.", *finding.withheld)
+    return rule.plan(snapshot, policy, now, request)

@@ -1,0 +1,89 @@
+"""Labels and annotations by which people and other systems say that an object is theirs to keep."""
+
+from reconciler.model.meta import Object
+from reconciler.model.storage import Claim
+
+KEEP = "fleetkeeper.io/keep"
+# Argo CD tracked by this label by default before version 3, but charts set it for their own ends too.
+INSTANCE_LABEL = "app.kubernetes.io/instance"
+
+_ARGO_KEEP_OPTIONS = frozenset({"prune=false", "delete=false", "prune=confirm", "delete=confirm"})
+_TRACKING = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "kustomize.toolkit.fluxcd.io/namespace": "Flux",
+    "helm.toolkit.fluxcd.io/name": "Flux",
+    "helm.toolkit.fluxcd.io/namespace": "Flux",
+    "fluxcd.io/sync-checksum": "Flux",
+}
+# These act when a person runs them. Any other manager counts as an operator.
+_INSTALLERS = frozenset({"helm", "tiller", "kustomize", "kubectl", "terraform", "pulumi", "skaffold", "tilt"})
+
+# Systems that leave a claim unmounted on purpose, by the domain of their labels and annotations.
+_PARKING_DOMAINS = {
+    "cnpg.io": "CloudNativePG",
+    "k8s.enterprisedb.io": "EDB Postgres",
+    "postgres-operator.crunchydata.com": "Crunchy Postgres",
+    "strimzi.io": "Strimzi",
+    "hub.jupyter.org": "JupyterHub",
+    "cdi.kubevirt.io": "CDI",
+    "kubevirt.io": "KubeVirt",
+    "k8s.elastic.co": "Elastic Cloud on Kubernetes",
+    "kubeblocks.io": "KubeBlocks",
+    "clickhouse.altinity.com": "the ClickHouse operator",
+    "rook.io": "Rook",
+    "min.io": "MinIO",
+    "devfile.io": "DevWorkspace",
+    "volsync.backube": "VolSync",
+}
+_PARKING_LABELS = {
+    ("component", "singleuser-storage"): "JupyterHub",
+    ("app.kubernetes.io/component", "singleuser-storage"): "JupyterHub",
+    ("app", "containerized-data-importer"): "CDI",
+    ("application", "spilo"): "the Zalando Postgres operator",
+    ("com.coder.resource", "true"): "Coder",
+}
+
+
+def keep_marks(item: Object) -> list[str]:
+    labels, annotations = item.metadata.labels, item.metadata.annotations
+    marks = []
+    if any(source.get(KEEP, "false").lower() != "false" for source in (labels, annotations)):
+        marks.append(KEEP)
+    if annotations.get("helm.sh/resource-policy", "").strip().lower() == "keep":
+        marks.append("Helm's keep policy")
+    options = (option.strip() for option in annotations.get("argocd.argoproj.io/sync-options", "").split(","))
+    marks += [f"Argo CD's {option}" for option in options if option.lower() in _ARGO_KEEP_OPTIONS]
+    if (labels | annotations).get("kustomize.toolkit.fluxcd.io/prune") == "disabled":
+        marks.append("Flux's prune: disabled")
+    return [f"{item.ref} is marked to be kept, by {mark}." for mark in marks]
+
+
+def tracking_marks(item: Object) -> list[str]:
+    keys = item.metadata.labels.keys() | item.metadata.annotations.keys()
+    tools = sorted({tool for key, tool in _TRACKING.items() if key in keys})
+    return [f"{tool} tracks it and would make it again, empty. Remove it in Git." for tool in tools]
+
+
+def operator_marks(claim: Claim) -> list[str]:
+    manager = claim.metadata.labels.get("app.kubernetes.io/managed-by", "")
+    if not manager or manager.lower().partition("-v")[0] in _INSTALLERS:
+        return []
+    return [f"It is managed by {manager}, which may want it again."]
+
+
+def parking_marks(claim: Claim) -> list[str]:
+    labels = claim.metadata.labels
+    domains = {f".{key.partition('/')[0]}" for key in (*labels, *claim.metadata.annotations)}
+    systems = {name for (key, value), name in _PARKING_LABELS.items() if labels.get(key) == value}
+    for domain in domains:
+        suffixes = (domain[at + 1 :] for at, char in enumerate(domain) if char == ".")
+        if system := next(filter(None, map(_PARKING_DOMAINS.get, suffixes)), None):
+            systems.add(system)
+    reasons = [
+        f"It bears the marks of {name}, which keeps data in unmounted claims." for name in sorted(systems)
+    ]
+    if ".velero.io" in domains and claim.status.phase != "Bound":
+        reasons.append("It is part of a Velero restore that has not bound it yet.")
+    return reasons

@@ -1,0 +1,139 @@
+"""A PodGroup with no unfinished member, whose owner is at zero replicas or has finished."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from reconciler.model import kinds
+from reconciler.model.custom import CustomResource
+from reconciler.model.meta import Object
+from reconciler.model.pod import Pod
+from reconciler.model.podgroup import VOLCANO, PodGroup, groups_joined_by
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import amount, format_bytes, whole
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.workload import Workload
+from reconciler.planner import marks
+from reconciler.planner.evidence import titled
+from reconciler.planner.finding import Finding, Impact, Link, Remedy
+from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.requests import FixFinding
+from reconciler.planner.rule import Rule
+from reconciler.planner.steps import DeletePodGroup
+from reconciler.planner.wording import count
+
+NAME = "leaked-podgroup"
+DELETE = Remedy(
+    "delete",
+    "Delete the PodGroup.",
+    keeps="Its owner and every pod. If a pod joins meanwhile, the group is put back.",
+    loses="The group, and its place in the queue.",
+)
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    idle = [
+        (group, owners)
+        for group in snapshot.all(PodGroup)
+        if not group.deleting
+        and group.age_seconds(now) >= policy.min_age_seconds
+        and (owners := _idle_owners(snapshot, group))
+    ]
+    if not idle:
+        return
+    namespaces = {group.namespace for group, _ in idle}
+    unfinished = (pod for pod in snapshot.all(Pod) if pod.namespace in namespaces and not pod.finished)
+    joined = {key for pod in unfinished for key in groups_joined_by(pod)}
+    named_by = grouped(
+        (workload for workload in snapshot.all(Workload) if not workload.finished),
+        lambda workload: {(workload.namespace, name) for name in workload.pod_groups},
+    )
+    for group, owners in idle:
+        if group.key in joined:
+            continue
+        withheld = marks.keep_marks(group) + marks.tracking_marks(group)
+        withheld += [
+            f"The pod template of {titled(workload)} names it, and nothing would make it again."
+            for workload in named_by.get((group.namespace, group.name), [])
+        ]
+        impact = _held(group)
+        states = [f"{titled(owner)} {_idleness(owner)}" for owner in owners]
+        yield Finding(
+            rule=NAME,
+            object=group.ref,
+            summary=f"PodGroup {group.name} is left over: {states[0]}.{_holding(impact)}",
+            evidence=(
+                *(f"Its owner {state}." for state in states),
+                "No unfinished pod names it, or is about to be given it.",
+                f"Its phase is {group.status.phase or 'not set'}.",
+            ),
+            remedies=() if withheld else (DELETE,),
+            withheld=tuple(withheld),
+            impact=impact,
+            chain=(
+                Link(group.ref, group.status.phase, at_fault=True),
+                *(Link(owner.ref, _idleness(owner)) for owner in owners),
+            ),
+        )
+
+
+def _idle_owners(snapshot: Snapshot, group: PodGroup) -> list[Object]:
+    """Its owners, provided that each was read and is idle. An absent one is the garbage collector's."""
+    owners = [snapshot.by_uid.get(owner.uid) for owner in group.metadata.owner_references]
+    idle = [owner for owner in owners if owner and _idleness(owner)]
+    return idle if len(idle) == len(owners) else []
+
+
+def _idleness(owner: Object) -> str:
+    if isinstance(owner, Pod | Workload | CustomResource) and owner.finished:
+        return "has finished"
+    if isinstance(owner, Workload | CustomResource) and owner.replicas == 0:
+        return "is at zero replicas"
+    return ""
+
+
+def _held(group: PodGroup) -> Impact:
+    # Volcano charges a queue only once it has admitted the group.
+    waiting = group.ref.group == VOLCANO and group.status.phase == "Pending"
+    resources = {} if waiting else group.spec.min_resources or {}
+    # Volcano lists a resource plainly, under a quota's prefix, or both.
+    plain = {key.removeprefix("requests."): value for key, value in sorted(resources.items(), reverse=True)}
+    gpus = (
+        value for key, value in plain.items() if key.endswith(("/gpu", "gpu-number")) and "limits." not in key
+    )
+    return Impact(
+        queue=group.spec.queue,
+        cpu_millis=int(amount(plain.get("cpu", 0)) * 1000),
+        memory_bytes=whole(plain.get("memory", 0)),
+        gpus=sum(map(whole, gpus)),
+    )
+
+
+def _holding(impact: Impact) -> str:
+    held = [
+        *([f"{impact.cpu_millis / 1000:g} CPU"] if impact.cpu_millis else []),
+        *([f"{format_bytes(impact.memory_bytes)} of memory"] if impact.memory_bytes else []),
+        *([count(impact.gpus, "GPU")] if impact.gpus else []),
+    ]
+    verb = f"holds, in queue {impact.queue}," if impact.queue else "asks for"
+    return f" It {verb} {', '.join(held)}." if held else ""
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+    target = request.target
+    group = snapshot.pod_groups[target.group, target.namespace, target.name]
+    return Plan(
+        request,
+        f"Deletes the empty PodGroup {group.namespace}/{group.name}.{_holding(_held(group))}",
+        (DeletePodGroup(target=group.ref, recheck=True),),
+        (Effect(Change.PODGROUP_DELETED, group.ref),),
+    )
+
+
+RULE = Rule(
+    NAME,
+    reads=(*kinds.POD_GROUPS, *kinds.WORKLOADS, kinds.CUSTOM, kinds.POD),
+    find=find,
+    plan=plan,
+    needs_confirming=True,
+    blind_without=(kinds.POD,),
+)

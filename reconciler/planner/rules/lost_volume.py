@@ -1,0 +1,165 @@
+"""A node-local volume that no node matches, or whose only nodes are down while a pod waits for it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from reconciler.model import kinds
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import format_bytes
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.planner import evidence, marks
+from reconciler.planner.claim_use import SET_KINDS, ClaimUse
+from reconciler.planner.finding import Finding, Impact, Remedy
+from reconciler.planner.local_volumes import Placement, Placements
+from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.pod_removal import fate_of, waiting_for
+from reconciler.planner.release import claims_deleted_by, obstacles, plan_release, release_of
+from reconciler.planner.requests import FixFinding
+from reconciler.planner.rule import Rule
+from reconciler.planner.steps import DeleteVolume
+from reconciler.planner.wording import count
+
+NAME = "lost-volume"
+
+
+@dataclass(frozen=True)
+class _Read:
+    snapshot: Snapshot
+    policy: Policy
+    now: datetime
+    placements: Placements
+    use: ClaimUse
+    # Claims, by the volume that they name, bound or not.
+    named_by: dict[str, Claim]
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    named_by = {claim.spec.volume_name: claim for claim in snapshot.all(Claim)}
+    read = _Read(snapshot, policy, now, Placements(snapshot, policy), ClaimUse(snapshot), named_by)
+    for volume in snapshot.all(Volume):
+        placement = read.placements.of(volume)
+        if placement is None or placement.reachable:
+            continue
+        if volume.quarantined or volume.age_seconds(now) < policy.min_age_seconds:
+            continue
+        claim = snapshot.claim_of(volume)
+        if not placement.nodes or (claim and waiting_for(snapshot, claim)):
+            yield _finding(read, volume, claim, placement)
+
+
+def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placement) -> Finding:
+    waiting = waiting_for(read.snapshot, claim) if claim else []
+    sets = read.use.sets_of(claim) if claim else []
+    name = placement.node_name
+    node = placement.nodes[0] if placement.nodes else None
+    remedy, withheld = _remedy(read, volume, claim, placement)
+    where = f"is on {name}, which is {evidence.node_state(node)}" if name else "matches no node"
+    pods = f" {count(len(waiting), 'pod')} cannot start without it." if waiting else ""
+    return Finding(
+        rule=NAME,
+        object=volume.ref,
+        summary=f"Local volume {volume.name} ({format_bytes(volume.size)}) {where}.{pods}",
+        evidence=(
+            f"It is {volume.status.phase}, with reclaim policy {volume.policy}, "
+            f"and was made at {evidence.when(volume.metadata.creation_timestamp)}.",
+            f"It needs a node with {_affinity(placement)}.",
+            *(f"Node {each.name} is {evidence.node_state(each)}." for each in placement.nodes[:5]),
+            *([] if placement.nodes else ["No node matches that by label or by name."]),
+            *(f"Pod {pod.name} waits for it and has no node." for pod in waiting[:5]),
+        ),
+        remedies=(remedy,) if remedy and not withheld else (),
+        withheld=tuple(dict.fromkeys(withheld)),
+        impact=Impact(volume.size, volume.spec.storage_class_name, blocked_replicas=len(waiting)),
+        chain=(
+            *([evidence.node_link(name, node)] if name else []),
+            *map(evidence.pod_link, waiting[:5]),
+            *([evidence.claim_link(claim)] if claim else []),
+            evidence.volume_link(volume, at_fault=True),
+            *evidence.workload_links(sets[0] if sets else None),
+        ),
+        node=name,
+        namespace=volume.spec.claim_ref.namespace if volume.spec.claim_ref else "",
+    )
+
+
+def _affinity(placement: Placement) -> str:
+    return ", or with ".join(
+        " and ".join(
+            f"{each.key} {each.operator} {evidence.listed(each.values)}".rstrip()
+            for each in (*term.match_expressions, *term.match_fields)
+        )
+        for term in placement.terms
+    )
+
+
+def _remedy(
+    read: _Read, volume: Volume, claim: Claim | None, placement: Placement
+) -> tuple[Remedy | None, list[str]]:
+    if not placement.decidable:
+        return None, ["Its affinity uses matchFields or an unknown form, so no node can be ruled out."]
+    if not placement.lost:
+        return None, ["Its node is down, not gone, and may come back. If the machine is off, fence the node."]
+    if claim is None:
+        return _delete(volume), list(_reasons_to_stay(read, volume))
+    release = release_of(read.snapshot, read.placements, read.use, claim)
+    if release is None:
+        return None, [f"No StatefulSet or CloneSet would make claim {claim.name} again."]
+    remedy = Remedy(
+        "release",
+        f"Delete the claim and its waiting pod, so that {evidence.titled(release.workload)} makes both anew.",
+        keeps="The volume, in quarantine, in case the machine comes back.",
+        loses=f"The replica starts with empty storage.{fate_of(claims_deleted_by(read.snapshot, release))}",
+    )
+    return remedy, list(obstacles(read.snapshot, read.policy, read.now, read.placements, read.use, release))
+
+
+def _delete(volume: Volume) -> Remedy:
+    return Remedy(
+        "delete",
+        "Remove the volume's object from the cluster.",
+        keeps="The disk itself is not wiped.",
+        loses=f"The cluster's only record of the {format_bytes(volume.size)} volume and what is on it.",
+        destroys_data=True,
+    )
+
+
+def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
+    held = volume.spec.claim_ref
+    if claim := read.named_by.get(volume.name):
+        yield f"{claim.ref} names it."
+    elif volume.status.phase == "Bound":
+        yield "It is Bound, but this read did not find its claim."
+    elif held and not held.uid:
+        yield f"It is reserved for the claim {held.namespace}/{held.name}."
+    if volume.deleting:
+        yield f"It is already being deleted, and waits on {evidence.listed(volume.metadata.finalizers)}."
+    yield from marks.keep_marks(volume) + marks.tracking_marks(volume)
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+    volume = snapshot.volumes[request.target.name]
+    claim = snapshot.claim_of(volume)
+    release = claim and release_of(snapshot, Placements(snapshot, policy), ClaimUse(snapshot), claim)
+    if release:
+        return plan_release(snapshot, request, release)
+    return Plan(
+        request,
+        f"Removes the {format_bytes(volume.size)} volume {volume.name}, whose node is gone.",
+        (DeleteVolume(target=volume.ref, recheck=True),),
+        (Effect(Change.DATA_DESTROYED, volume.ref, volume.size),),
+    )
+
+
+RULE = Rule(
+    NAME,
+    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE),
+    find=find,
+    plan=plan,
+    needs_confirming=True,
+    # During a scale-up a volume can exist before its node has registered.
+    least_seconds=60,
+    least_reads=2,
+    blind_without=(kinds.NODE,),
+)

@@ -1,0 +1,53 @@
+"""An unscheduled pod that names a PodGroup which does not exist."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.pod import Pod
+from reconciler.model.podgroup import groups_named_by
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.evidence import pod_link, when, workload_links
+from reconciler.planner.finding import Finding, Impact, Link
+from reconciler.planner.rule import Rule
+
+NAME = "missing-podgroup"
+# Groups are read before pods, so the group of a pod made during the read is not in the snapshot.
+SETTLE_SECONDS = 60
+_KINDS = {kind.group: kind for kind in kinds.POD_GROUPS}
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    settle = min(SETTLE_SECONDS, policy.min_age_seconds, policy.stuck_after_seconds)
+    for pod in snapshot.all(Pod):
+        if pod.spec.node_name or not pod.active or pod.age_seconds(now) < settle:
+            continue
+        for group, namespace, name in groups_named_by(pod):
+            kind = _KINDS[group]
+            if (group, namespace, name) in snapshot.pod_groups or snapshot.gaps([kind], namespace):
+                continue
+            yield Finding(
+                rule=NAME,
+                object=pod.ref,
+                summary=f"Pod {pod.name} cannot be scheduled: its PodGroup {name} does not exist.",
+                evidence=(
+                    f"It was made at {when(pod.metadata.creation_timestamp)}, and has no node.",
+                    f"There is no {name} among the {kind.key} of {namespace}.",
+                ),
+                withheld=(
+                    "Only its author knows the group's size and queue. Make the group again or, if Volcano "
+                    "made it, delete the pod so that its replacement is given a new one.",
+                ),
+                impact=Impact(blocked_replicas=1),
+                chain=(
+                    pod_link(pod),
+                    Link(Ref(kind.name, namespace, name, "", f"{group}/{kind.versions[0]}"), "missing", True),
+                    *workload_links(snapshot.workload_of(pod)),
+                ),
+            )
+            break
+
+
+RULE = Rule(NAME, reads=(*kinds.POD_GROUPS, kinds.POD), find=find)

@@ -1,0 +1,48 @@
+"""A Released volume that is not in quarantine. Someone chose to keep it, so it has no remedy."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from reconciler.model import kinds
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import format_bytes
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import ClaimRef, Volume
+from reconciler.planner.evidence import volume_link, when
+from reconciler.planner.finding import Finding, Impact
+from reconciler.planner.rule import Rule
+
+NAME = "released-volume"
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    for volume in snapshot.all(Volume):
+        if volume.status.phase != "Released" or volume.quarantined:
+            continue
+        released = volume.status.last_phase_transition_time
+        recent = released is not None and (now - released).total_seconds() < policy.stuck_after_seconds
+        # Every volume is Released for a moment on its way to being reclaimed.
+        if volume.age_seconds(now) < policy.min_age_seconds or (recent and volume.policy != "Retain"):
+            continue
+        claim = volume.spec.claim_ref or ClaimRef()
+        yield Finding(
+            rule=NAME,
+            object=volume.ref,
+            summary=f"Volume {volume.name} has no claim, and still takes up {format_bytes(volume.size)}.",
+            evidence=(
+                f"It has been Released since {when(released)}.",
+                f"Its claim was {claim.namespace}/{claim.name}." if claim.name else "It names no claim.",
+                f"Its reclaim policy is {volume.policy}.",
+            ),
+            withheld=(
+                "Its policy keeps the data on purpose. Once its owner agrees, delete the volume and its disk."
+                if volume.policy == "Retain"
+                else "Its provisioner should have reclaimed it. Look at the volume's events for the cause.",
+            ),
+            impact=Impact(volume.size, volume.spec.storage_class_name),
+            chain=(volume_link(volume, at_fault=True),),
+            namespace=claim.namespace,
+        )
+
+
+RULE = Rule(NAME, reads=(kinds.VOLUME,), find=find)

@@ -1,0 +1,172 @@
+"""A pod that will not go, one whose name a CloneSet needs, or a replacement that a dead node left Pending."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+
+from reconciler.model import kinds
+from reconciler.model.meta import Timestamp
+from reconciler.model.pod import Pod
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import Workload
+from reconciler.planner import evidence, pod_remedies
+from reconciler.planner.claim_use import SET_KINDS, ClaimUse, wants
+from reconciler.planner.evidence import listed, node_state, titled, when
+from reconciler.planner.fences import fence_remedy
+from reconciler.planner.finding import Finding, Impact, Link, Remedy
+from reconciler.planner.rule import Rule
+from reconciler.planner.stranded_pods import Cause, Stranding
+
+NAME = "stuck-pod"
+LIFECYCLE_TIME_ANNOTATION = "lifecycle.apps.kruise.io/timestamp"
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    use, stranding = ClaimUse(snapshot), Stranding(snapshot, policy, now)
+    can_judge_pending = not snapshot.gaps((kinds.CLAIM, kinds.VOLUME, kinds.NODE))
+    for pod in snapshot.all(Pod):
+        if pod.deleting or pod.preparing_delete:
+            since = _waiting_since(pod)
+            if since and (now - since).total_seconds() >= policy.stuck_after_seconds:
+                yield _lingering(snapshot, use, stranding, pod)
+        elif pod.status.phase == "Running":
+            continue
+        elif pod.finished:
+            workload = snapshot.workload_of(pod)
+            if workload and workload.kind == "CloneSet" and _blocks(snapshot, use, workload, pod):
+                yield _lingering(snapshot, use, stranding, pod)
+        elif can_judge_pending and (cause := stranding.cause(pod)):
+            yield _stranded(snapshot, pod, cause)
+
+
+def _waiting_since(pod: Pod) -> datetime | None:
+    """A deletionTimestamp is the deadline: the grace period is already in it."""
+    if pod.deleting:
+        return pod.metadata.deletion_timestamp
+    with suppress(msgspec.ValidationError):
+        entered: datetime = msgspec.convert(
+            pod.metadata.annotations.get(LIFECYCLE_TIME_ANNOTATION), Timestamp
+        )
+        return entered
+    return pod.metadata.creation_timestamp
+
+
+def _blocks(snapshot: Snapshot, use: ClaimUse, workload: Workload | None, pod: Pod) -> bool:
+    """Whether the workload is a pod short because it needs this pod's name."""
+    if workload is None or workload.deleting or pod.active:
+        return False
+    if workload.kind == "StatefulSet":
+        return wants(workload, pod.name)
+    return bool(pod_remedies.reused_claims(snapshot, workload, pod)) and use.missing_pods(workload) > 0
+
+
+def _held_by(pod: Pod, workload: Workload | None) -> str:
+    hook = workload.lifecycle.pre_delete if workload else None
+    if pod.preparing_delete and (not pod.deleting or (hook and hook.holds(pod))):
+        marks = [*hook.labels_handler, *hook.finalizers_handler] if hook else []
+        return f"a preDelete hook ({listed(marks)})" if marks else "a preDelete hook"
+    return f"the finalizer {listed(pod.metadata.finalizers)}" if pod.metadata.finalizers else ""
+
+
+def _diagnose(snapshot: Snapshot, pod: Pod, workload: Workload | None) -> tuple[str, list[Remedy], list[str]]:
+    """The cause, the remedies that would end the pod, and why others are withheld."""
+    name = pod.spec.node_name
+    node = snapshot.nodes.get(name)
+    if holder := _held_by(pod, workload):
+        advice = "Fleetkeeper never clears a finalizer or a hook. Look at the controller that should."
+        return f"{holder} holds it", [], [advice]
+    if not pod.deleting:
+        return "it keeps its name until it is deleted", [pod_remedies.removal_remedy(snapshot, pod)], []
+    if not name or snapshot.gaps([kinds.NODE]):
+        return "the cause is not known", [], ["Nothing is known of a node that runs it."]
+    if node and node.ready:
+        advice = "The kubelet is alive, so forcing could hide a process that still runs. Look at its log."
+        return f"the kubelet on {name} is alive but has not ended it", [], [advice]
+    cause = f"node {name} is {node_state(node)}"
+    if node and not node.out_of_service:
+        return cause, [fence_remedy(node)], ["No force-delete: the machine may still be running the pod."]
+    return cause, [pod_remedies.removal_remedy(snapshot, pod)], []
+
+
+def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod) -> Finding:
+    workload = snapshot.workload_of(pod)
+    blocked = workload if _blocks(snapshot, use, workload, pod) else None
+    cause, remedies, withheld = _diagnose(snapshot, pod, workload)
+    if remedies and blocked and blocked.kind == "CloneSet":
+        # After a remedy that keeps the replica's data, and before a fence, which reaches much further.
+        remedies.insert(0 if remedies[0].name == "fence" else 1, pod_remedies.detach_remedy(blocked))
+    name = pod.spec.node_name
+    known = bool(name) and not snapshot.gaps([kinds.NODE])
+    node_links = [evidence.node_link(name, snapshot.nodes.get(name))] if known else []
+    short = f" It keeps {titled(blocked)} a pod short." if blocked else ""
+    return Finding(
+        rule=NAME,
+        object=pod.ref,
+        summary=f"Pod {pod.name} is {evidence.pod_link(pod).state}: {cause}.{short}",
+        evidence=(
+            *_history(pod),
+            *(f"Its node {name} is {link.state}." for link in node_links),
+            *([f"{titled(blocked)} must give its replacement the same name."] if blocked else []),
+            *(
+                f"Volume {claim.spec.volume_name} is still attached to {name}."
+                for claim in snapshot.claims_of(pod)
+                if any(attachment.spec.node_name == name for attachment in stranding.attachments(claim))
+            ),
+        ),
+        remedies=tuple(remedies),
+        withheld=tuple(withheld),
+        impact=Impact(blocked_replicas=int(blocked is not None)),
+        chain=(*node_links, *_chain(snapshot, pod)),
+        node=name if any(link.at_fault for link in node_links) else "",
+    )
+
+
+def _history(pod: Pod) -> Iterator[str]:
+    if pod.deleting:
+        yield f"Its deadline to end was {when(pod.metadata.deletion_timestamp)}."
+    elif pod.preparing_delete:
+        yield f"It has been in PreparingDelete since {when(_waiting_since(pod))}."
+    if pod.finished:
+        yield f"Its phase is {pod.status.phase}" + (f" ({pod.status.reason})." if pod.status.reason else ".")
+
+
+def _stranded(snapshot: Snapshot, pod: Pod, cause: Cause) -> Finding:
+    reason, node = cause
+    workload = snapshot.workload_of(pod)
+    short = f" It keeps {titled(workload)} a pod short." if workload else ""
+    return Finding(
+        rule=NAME,
+        object=pod.ref,
+        summary=f"Pod {pod.name} is Pending: {reason}.{short}",
+        evidence=(f"It was made at {when(pod.metadata.creation_timestamp)}, and has not started.",),
+        withheld=(
+            "It needs storage that a working node can reach. Its events and its claim's say what lacks.",
+        ),
+        impact=Impact(blocked_replicas=1),
+        chain=(
+            *([evidence.node_link(node, snapshot.nodes.get(node))] if node else []),
+            *_chain(snapshot, pod),
+        ),
+        node=node,
+    )
+
+
+def _chain(snapshot: Snapshot, pod: Pod) -> list[Link]:
+    storage = [link for claim in snapshot.claims_of(pod) for link in evidence.storage_links(snapshot, claim)]
+    return [
+        evidence.pod_link(pod, at_fault=True),
+        *storage,
+        *evidence.workload_links(snapshot.workload_of(pod)),
+    ]
+
+
+RULE = Rule(
+    NAME,
+    # VolumeAttachments only add evidence, so no remedy waits on them.
+    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE),
+    find=find,
+    plan=pod_remedies.plan,
+)

@@ -1,0 +1,76 @@
+"""Runs the rules over a snapshot, and applies the safety rules that are the same for all of them."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cache
+
+import msgspec
+from msgspec.structs import replace
+
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot, Unread
+from reconciler.planner import rules as rule_package
+from reconciler.planner.finding import Finding
+from reconciler.planner.rule import Rule
+
+
+class Report(msgspec.Struct, frozen=True):
+    findings: tuple[Finding, ...]
+    unread: tuple[Unread, ...]
+    # Rules that lacked a kind. That one of their findings is absent does not mean that it is resolved.
+    undecided: tuple[str, ...]
+
+
+def _load_rules() -> dict[str, Rule]:
+    modules = pkgutil.iter_modules(rule_package.__path__, f"{rule_package.__name__}.")
+    found: list[Rule] = [importlib.import_module(module.name).RULE for module in modules]
+    return {rule.name: rule for rule in found}
+
+
+RULES = _load_rules()
+
+
+def scan(snapshot: Snapshot, policy: Policy, now: datetime, rules: Iterable[str] | None = None) -> Report:
+    chosen = [RULES[name] for name in sorted(RULES if rules is None else set(rules))]
+    return Report(
+        findings=tuple(finding for rule in chosen for finding in _apply(rule, snapshot, policy, now)),
+        unread=snapshot.coverage.unread,
+        undecided=tuple(rule.name for rule in chosen if snapshot.gaps(rule.reads)),
+    )
+
+
+def _apply(rule: Rule, snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    @cache
+    def gaps(namespace: str) -> tuple[bool, tuple[str, ...]]:
+        reasons = tuple(f"{gap}." for gap in snapshot.gaps(rule.reads, namespace))
+        return bool(snapshot.gaps(rule.blind_without, namespace)), reasons
+
+    excluded = set(policy.excluded_namespaces)
+    assumes = _assumptions(rule, snapshot)
+    for finding in sorted(rule.find(snapshot, policy, now), key=lambda finding: finding.object):
+        namespace = finding.namespace or finding.object.namespace
+        blind, unread = gaps(namespace)
+        if blind or namespace in excluded:
+            continue
+        if not finding.namespace:
+            finding = replace(finding, namespace=namespace)
+        if unread:
+            finding = replace(finding, remedies=(), withheld=(*unread, *finding.withheld))
+        elif assumes:
+            remedies = tuple(replace(r, unverified=True, assumes=assumes) for r in finding.remedies)
+            finding = replace(finding, remedies=remedies)
+        yield finding
+
+
+def _assumptions(rule: Rule, snapshot: Snapshot) -> tuple[str, ...]:
+    """What must be true for a remedy from a file to be safe. Nothing, for a live read."""
+    if not snapshot.coverage.from_file:
+        return ()
+    lacking = [kind.key for kind in rule.reads if kind.key in snapshot.coverage.assumed_empty]
+    present = [kind.key for kind in rule.reads if kind.key not in lacking]
+    return (
+        f"The file holds all of the cluster's {', '.join(present)}, and they have not changed since.",
+        *([f"The cluster has no {', '.join(lacking)}: the file holds none."] if lacking else []),
+    )
