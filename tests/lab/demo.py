@@ -1,5 +1,6 @@
 """The dashboard on a real local control plane with staged incidents: `python -m tests.lab.demo`."""
 
+import argparse
 import contextlib
 import signal
 import sys
@@ -14,14 +15,14 @@ from tests.lab.waiting import eventually
 
 
 @contextlib.contextmanager
-def start_demo(say=lambda _: None):
+def start_demo(say=lambda _: None, port=None):
     """Yields the lab, and the product with that lab registered as the cluster `demo`."""
     say("Starting etcd, the API server and the controller manager…")
     with start_lab() as lab:
         say("Staging incidents…")
         incidents.stage_all(lab)
         say("Starting Fleetkeeper…")
-        with start_product() as product:
+        with start_product(port=port) as product:
             user = lab.user(role_rules(Policy(), writes=True))
             add_cluster(product.admin, "demo", user.kubeconfig, **incidents.POLICY)
             say("Putting a volume into quarantine…")
@@ -40,11 +41,14 @@ def _quarantine(admin, claim_name):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, help="the dashboard's port; by default, any free one")
+    port = parser.parse_args().port
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda *_: sys.exit())
     sys.stdout.reconfigure(line_buffering=True)
     fetch()
-    with start_demo(print) as (lab, product):
+    with start_demo(print, port) as (lab, product):
         print(f"\nSign in (the link works once):\n  {product.add_user('demo')}\n")
         print(f"Look at the cluster:\n  {tool('kubectl')} --kubeconfig {lab.kubeconfig} get pods -A\n")
         print("The kubelets, the scheduler, the volume provisioner and Kruise are stand-ins.")

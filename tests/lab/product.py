@@ -26,12 +26,14 @@ class Rest:
     def __init__(self, url, token):
         self.url = url
         self.token = token
+        self.headers = {"Authorization": f"Bearer {token}"}
 
     def send(self, method, path, body=None, **query):
         with _direct() as session:
-            headers = {"Authorization": f"Bearer {self.token}"}
             url = f"{self.url}/api/v1/{path}"
-            return session.request(method, url, json=body, params=query, headers=headers, timeout=120)
+            return session.request(
+                method, url, json=body, params=query, headers=self.headers, timeout=120, allow_redirects=False
+            )
 
     def get(self, path, **query):
         return _success(self.send("GET", path, **query))
@@ -71,11 +73,11 @@ class Rest:
 class Product:
     """Nothing runs until `up` or `start`. On exit, everything that was started is killed."""
 
-    def __init__(self, env=None, program=None):
+    def __init__(self, env=None, program=None, port=None):
         self._stack = contextlib.ExitStack()
         self.folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="fleetkeeper-")))
         self.home = self.folder / "home"
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.program = program or Path(sys.executable).with_name("fleetkeeper")
         self.env = {name: os.environ[name] for name in INHERITED if name in os.environ} | {
@@ -139,9 +141,9 @@ class Product:
 
 
 @contextlib.contextmanager
-def start_product(env=None, program=None):
+def start_product(env=None, program=None, port=None):
     """`fleetkeeper up`, with `product.admin` as an administrator's REST client."""
-    with Product(env, program) as product:
+    with Product(env, program, port) as product:
         product.up()
         product.admin = product.client("admin")
         yield product
@@ -159,5 +161,7 @@ def _direct():
 
 
 def _success(reply):
-    assert reply.ok, f"{reply.request.method} {reply.url}: {reply.status_code} {reply.text[:2000]}"
+    assert reply.status_code < 300, (
+        f"{reply.request.method} {reply.url}: {reply.status_code} {reply.text[:2000]}"
+    )
     return reply.json() if reply.content else None

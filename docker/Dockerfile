@@ -1,0 +1,19 @@
+# Build from the repository's root: docker build -f docker/Dockerfile -t fleetkeeper .
+FROM python:3.11-slim AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY fleet fleet
+COPY reconciler reconciler
+RUN python -m venv /opt/fleetkeeper \
+    && /opt/fleetkeeper/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/fleetkeeper fleetkeeper
+COPY --from=build /opt/fleetkeeper /opt/fleetkeeper
+ENV PATH=/opt/fleetkeeper/bin:$PATH FLEETKEEPER_HOME=/var/lib/fleetkeeper PYTHONUNBUFFERED=1
+# A number, so that Kubernetes can verify runAsNonRoot.
+USER 10001:10001
+WORKDIR /var/lib/fleetkeeper
+EXPOSE 8000
+ENTRYPOINT ["fleetkeeper"]
+CMD ["web", "--host=0.0.0.0", "--port=8000"]

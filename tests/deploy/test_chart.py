@@ -1,0 +1,180 @@
+import json
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+
+from tests.deploy.running import assert_a_plan_runs, on_loopback
+from tests.lab import manifests
+from tests.lab.api import Api, ApiError
+from tests.lab.objects import name_of
+from tests.lab.product import SHORT_WAITS, Product
+from tests.lab.tools import CHECKOUT, tool
+
+CHART = CHECKOUT / "docker" / "chart"
+IMAGE = "--set=image.repository=registry.invalid/fleetkeeper"
+PUBLIC = ("--set=url=https://fleetkeeper.example.com", "--set=ingress.enabled=true")
+
+
+def helm(*arguments):
+    return subprocess.run([tool("helm"), *arguments], capture_output=True, text=True, check=False)
+
+
+def render(*flags):
+    done = helm("template", "fleetkeeper", CHART, IMAGE, *flags)
+    assert done.returncode == 0, done.stderr
+    return [each for each in yaml.safe_load_all(done.stdout) if each]
+
+
+def of_kind(objects, *kinds):
+    return [each for each in objects if each["kind"] in kinds]
+
+
+@pytest.fixture
+def install(lab, namespace):
+    """Installs with Helm itself, where pods must meet the strictest Pod Security Standard."""
+    restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
+    lab.patch(lab.get("Namespace", "", namespace), {"metadata": {"labels": restricted}})
+    target = (f"--kubeconfig={lab.kubeconfig}", f"--namespace={namespace}")
+
+    def upgrade(*flags):
+        # The kubelet stand-in runs nothing, so a hook's Job would never finish.
+        done = helm("upgrade", "--install", "fleetkeeper", CHART, "--no-hooks", IMAGE, *target, *flags)
+        assert done.returncode == 0, done.stderr
+        path = lab.path("ServiceAccount", namespace, "fleetkeeper")
+        return lab.request("POST", f"{path}/token", {"spec": {}})["status"]["token"]
+
+    yield upgrade
+    helm("uninstall", "fleetkeeper", *target)
+
+
+@pytest.mark.parametrize("flags", [(), (*PUBLIC, "--set=rbac.writes=true")])
+def test_helm_lint_passes(flags):
+    done = helm("lint", "--strict", CHART, IMAGE, *flags)
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_chart_has_the_version_of_the_package():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["version"]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "file"),
+    [((), (), "read-only"), (("--set=rbac.writes=true",), ("--writes",), "writes")],
+)
+def test_the_role_is_the_one_that_the_command_prints(values, flags, file):
+    with Product() as product:
+        printed = yaml.safe_load(product.cli("rbac", *flags).stdout)
+    [role] = of_kind(render(*values), "ClusterRole")
+    remedy = f"Run: fleetkeeper rbac {' '.join(flags)} > docker/chart/roles/{file}.yaml"
+    assert role["rules"] == printed["rules"], remedy
+
+
+@pytest.mark.parametrize(
+    ("flag", "complaint"),
+    [
+        ("--set=image.repository=", "Set image.repository"),
+        ("--set-string=rbac.writes=false", "want boolean"),  # a string, which a template takes as true
+        ("--set=rbac.write=true", "'write' not allowed"),
+        ("--set=url=https://example.com/fleetkeeper", "does not match pattern"),
+        ("--set=ingress.enabled=true", "set url to the https://"),
+    ],
+)
+def test_mistaken_values_are_refused(flag, complaint):
+    done = helm("template", "fleetkeeper", CHART, IMAGE, flag)
+    assert done.returncode != 0
+    assert complaint in done.stderr
+
+
+def test_the_api_server_admits_every_pod_and_the_default_account_only_reads(lab, namespace, install):
+    account = Api(lab.port, lab.authority, install(*PUBLIC))
+    deployments = lab.list("Deployment", namespace)
+    assert sorted(map(name_of, deployments)) == [
+        f"fleetkeeper-{n}" for n in ("applies", "beat", "reads", "web")
+    ]
+    for deployment in deployments:
+        lab.wait_ready(deployment)
+    [job] = of_kind(render(f"--namespace={namespace}"), "Job")
+    lab.wait(lab.create(job), lambda now: now["status"].get("active"))
+    assert "--allow-writes" not in job["spec"]["template"]["spec"]["containers"][0]["args"]
+
+    selector = ",".join(
+        map("=".join, lab.get("Service", namespace, "fleetkeeper")["spec"]["selector"].items())
+    )
+    served = account.list("Pod", namespace, labelSelector=selector)
+    assert [pod["spec"]["containers"][0]["name"] for pod in served] == ["web", "web"]
+    for forbidden in (
+        lambda: account.delete(served[0]),
+        lambda: account.create(manifests.claim(namespace, "new")),
+        lambda: account.list("Secret", namespace),
+    ):
+        with pytest.raises(ApiError, match="403"):
+            forbidden()
+
+
+def as_in_a_pod(folder, lab, token):
+    """The `fleetkeeper` command, finding a mounted service account in `folder`."""
+    (folder / "token").write_text(token)
+    (folder / "ca.crt").write_bytes(lab.authority.read_bytes())
+    program = folder / "fleetkeeper"
+    program.write_text(
+        f"#!{sys.executable}\n"
+        "import pathlib, fleet.cli.main, reconciler.sources.kubeconfig as kubeconfig\n"
+        f"kubeconfig.SERVICE_ACCOUNT = pathlib.Path({json.dumps(str(folder))})\n"
+        "fleet.cli.main.app()\n"
+    )
+    program.chmod(0o755)
+    return program
+
+
+def environment_of(container, secret):
+    return {
+        each["name"]: each["value"] if "value" in each else secret[each["valueFrom"]["secretKeyRef"]["key"]]
+        for each in container["env"]
+    }
+
+
+@pytest.mark.slow
+def test_the_charts_containers_run_a_plan_as_its_service_account(
+    lab, namespace, install, postgres, valkey, tmp_path
+):
+    flags = (*PUBLIC, "--set=rbac.writes=true")
+    program = as_in_a_pod(tmp_path, lab, install(*flags))
+    rendered = of_kind(render(*flags, f"--namespace={namespace}"), "Deployment", "Job")
+    pods = {name_of(each).removeprefix("fleetkeeper-"): each["spec"]["template"]["spec"] for each in rendered}
+    web = pods["web"]["containers"][0]
+    secret = {
+        "DATABASE_URL": postgres.create_database(),
+        "BROKER_URL": valkey.url(),
+        "SECRET_KEY": "s" * 64,
+        "FLEETKEEPER_CREDENTIAL_KEYS": "c" * 64,
+    }
+    in_pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(lab.port)}
+
+    with Product(environment_of(web, secret) | in_pod, program) as product:
+        migrations = [product.start(*pod["initContainers"][0]["args"]) for pod in pods.values()]
+        assert [child.process.wait() for child in migrations] == [0] * 5
+        product.cli(*pods.pop("register")["containers"][0]["args"])
+        started = {
+            name: product.start(*on_loopback(pod["containers"][0]["args"], product))
+            for name, pod in pods.items()
+        }
+        product.wait_until_serving(started["web"])
+
+        # A kubelet probes over plain HTTP, at the pod's address, and takes a redirect as a success.
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            path = web[probe]["httpGet"]["path"]
+            assert (
+                product.fetch(path, headers={"Host": "pod.invalid:8000"}, allow_redirects=False).status_code
+                == 200
+            )
+
+        assert product.add_user("admin").startswith("https://fleetkeeper.example.com/")
+        admin = product.client("admin")
+        admin.headers |= {"Host": "fleetkeeper.example.com", "X-Forwarded-Proto": "https"}
+        assert admin.get("clusters/in-cluster/")["allow_writes"] is False
+        admin.patch("clusters/in-cluster/", {"allow_writes": True, "policy": SHORT_WAITS})
+        assert_a_plan_runs(admin, lab, namespace)
