@@ -94,6 +94,8 @@ class Workload(Object, frozen=True):
     replicas: int | None = None
     selector: Selector | None = None
     template: PodSpec = PodSpec()
+    # The PodGroups that its pod template names.
+    pod_groups: tuple[str, ...] = ()
     claim_specs: tuple[ClaimTemplate, ...] = ()
     status: WorkloadStatus = WorkloadStatus()
     finished: bool = False

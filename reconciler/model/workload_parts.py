@@ -7,6 +7,7 @@ import msgspec
 
 from reconciler.model.meta import Meta, Selector, Wire
 from reconciler.model.pod import PodSpec, Present
+from reconciler.model.podgroup import SCHEDULER_PLUGINS_LABEL, VOLCANO_ANNOTATION
 from reconciler.model.quantity import whole
 from reconciler.model.storage import ClaimSpec
 from reconciler.model.workload import ClaimTemplate, Managers, Workload, WorkloadStatus
@@ -50,7 +51,18 @@ class ManagedMeta(Meta, frozen=True):
         )
 
 
+class _TemplateMeta(Wire, frozen=True):
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+    @property
+    def pod_groups(self) -> tuple[str, ...]:
+        volcano = (self.annotations or {}).get(VOLCANO_ANNOTATION)
+        return tuple(filter(None, (volcano, (self.labels or {}).get(SCHEDULER_PLUGINS_LABEL))))
+
+
 class Template(Wire, frozen=True):
+    metadata: _TemplateMeta = _TemplateMeta()
     spec: PodSpec = PodSpec()
 
 
@@ -97,6 +109,7 @@ class WorkloadWire(Wire, frozen=True):
             "replicas": 1 if spec.replicas is None else spec.replicas,
             "selector": spec.selector,
             "template": spec.template.spec,
+            "pod_groups": spec.template.metadata.pod_groups,
             "min_ready_seconds": spec.min_ready_seconds,
         }
         return self.workload(api_version, kind, **(shared | fields))

@@ -7,9 +7,10 @@ import msgspec
 from reconciler.model.meta import Ref
 from reconciler.planner.requests import Strategy
 
-# `held` waits in a preDelete hook. `blocked` should go, but the controller stalls before it does.
+# `held` waits in a preDelete hook, and `later` goes once something else has finished.
+# `blocked` should go, but the controller stalls before it does.
 # `recreated` and `updated` stay through the scale-down, and the rollout then replaces or changes them.
-Fate = Literal["removed", "held", "blocked", "recreated", "updated", "kept"]
+Fate = Literal["removed", "held", "later", "blocked", "recreated", "updated", "kept"]
 Health = Literal["running", "starting", "not-ready", "pending", "unschedulable"]
 # What the volume's reclaim policy does once the claim is gone, unless a plan retains it first.
 DataFate = Literal["destroyed", "retained", "none", "unknown"]
@@ -39,7 +40,7 @@ class ClaimFate(msgspec.Struct, frozen=True):
     volume: str
     reclaim_policy: str
     data: DataFate
-    # `kept` is a claim that outlives its removed pod. `hook` goes once a preDelete hook lets the pod go.
+    # `kept` is a claim that outlives its removed pod. `hook` goes with a pod that is `held` or `later`.
     deleted_by: Literal["scale-down", "hook", "rollout", "kept"]
     uncertain: bool = False
 

@@ -1,0 +1,48 @@
+"""How Kruise will bring a pod to its CloneSet's newest revision: in place, or by making another."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from reconciler.model.revision import Revision
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import Workload
+from reconciler.planner.scaledown.member import short_hash
+
+
+class Method(NamedTuple):
+    recreates: bool
+    why: str
+
+
+def revision_of(snapshot: Snapshot, workload: Workload, digest: str) -> Revision | None:
+    prefix = workload.status.update_revision.rpartition("-")[0]
+    key = (workload.namespace, f"{prefix}-{short_hash(digest)}")
+    revisions = snapshot.all(Revision)
+    place = bisect_left(revisions, key, key=lambda each: (each.namespace, each.name))
+    found = revisions[place] if place < len(revisions) else None
+    return found if found and found.name == key[1] and found.owned_by(workload.uid) else None
+
+
+def update_method(snapshot: Snapshot, workload: Workload, digest: str) -> Method:
+    """Where it cannot be known, the answer is the one that deletes claims."""
+    if workload.update_policy == "InPlaceOnly":
+        return Method(False, "The update policy is InPlaceOnly.")
+    if workload.update_policy != "InPlaceIfPossible":
+        return Method(True, "The update policy is ReCreate.")
+    old = revision_of(snapshot, workload, digest)
+    new = revision_of(snapshot, workload, workload.status.update_revision)
+    if not (old and new and old.beyond_images and new.beyond_images):
+        return Method(
+            True,
+            "The update policy is InPlaceIfPossible, but the ControllerRevisions to compare were not found, "
+            "and without them Kruise recreates.",
+        )
+    if old.beyond_images == new.beyond_images:
+        return Method(False, "Only images, labels or annotations differ, which change in place.")
+    if old.beyond_resources == new.beyond_resources:
+        return Method(
+            True,
+            "CPU or memory differs, which InPlaceIfPossible recreates unless Kruise runs with the "
+            "InPlaceWorkloadVerticalScaling feature gate.",
+        )
+    return Method(True, "More than images differs, so InPlaceIfPossible falls back to recreating.")

@@ -1,0 +1,66 @@
+"""A CloneSet's pending update: which pods it has yet to reach, and what it will cost them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.rollout.method import update_method
+from reconciler.planner.scaledown import cloneset
+from reconciler.planner.scaledown.claims import doomed_with
+from reconciler.planner.scaledown.limits import cloneset_limits
+from reconciler.planner.scaledown.member import LEAVING, Forecast, Member, on_revision, own_pods
+
+
+@dataclass(frozen=True)
+class PendingUpdate:
+    workload: Workload
+    # How many pods are on an old revision beyond the partition.
+    due: int
+    # What the controller does if nothing pauses it.
+    unpaused: Forecast
+    recreated: list[Member]
+    # The claims that go with those pods.
+    claims: list[Claim]
+    reasons: list[str]
+
+    @property
+    def set_claims(self) -> list[Claim]:
+        """Those that were made from the set's templates, and could outlive a pod."""
+        return [claim for claim in self.claims if claim.owned_by(self.workload.uid)]
+
+
+def forecast_with(snapshot: Snapshot, workload: Workload, now: datetime, *, paused: bool) -> Forecast:
+    return cloneset.forecast(snapshot, replace(workload, paused=paused), workload.replicas or 0, now)
+
+
+def pending_update(snapshot: Snapshot, workload: Workload, now: datetime) -> PendingUpdate | None:
+    newest = workload.status.update_revision
+    if workload.kind != "CloneSet" or workload.deleting or workload.update_policy == "OnDelete" or not newest:
+        return None
+    updated = [on_revision(pod, newest) for pod in own_pods(snapshot, workload) if pod.active]
+    limits = cloneset_limits(replace(workload, paused=False), workload.replicas or 0)
+    due = min(updated.count(False) - limits.partition, limits.replicas - limits.partition - sum(updated))
+    if due <= 0:
+        return None
+
+    unpaused = forecast_with(snapshot, workload, now, paused=False)
+    old = [member for member in unpaused.members if not member.updated]
+    methods = {
+        digest: update_method(snapshot, workload, digest) for digest in sorted({m.revision for m in old})
+    }
+    # An old pod that a plain scale-down takes is no loss of the update's.
+    recreated = [
+        member
+        for member in old
+        if member.fate == "recreated"
+        or (member.fate in (*LEAVING, "blocked") and (limits.surge or methods[member.revision].recreates))
+    ]
+    reasons = list(dict.fromkeys(method.why for method in methods.values()))
+    if limits.surge and not any(method.recreates for method in methods.values()):
+        reasons.append("But maxSurge makes new pods, and for each an old one is deleted with its claims.")
+    claims = [claim for member in recreated for claim in doomed_with(snapshot, unpaused, member)]
+    return PendingUpdate(workload, due, unpaused, recreated, claims, reasons)

@@ -1,0 +1,133 @@
+"""A CloneSet whose pending update will delete claims, or any update that Fleetkeeper's own pause holds."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from reconciler.model import kinds
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import format_bytes
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import Workload
+from reconciler.planner.evidence import workload_links
+from reconciler.planner.finding import Finding, Impact, Remedy
+from reconciler.planner.plan import Plan
+from reconciler.planner.requests import FixFinding
+from reconciler.planner.rollout.hold import leave_to, plan_resume
+from reconciler.planner.rollout.keep_claims import KeepClaims, condemned_sentence
+from reconciler.planner.rollout.pending import PendingUpdate, pending_update
+from reconciler.planner.rule import Rule
+from reconciler.planner.scaledown.fallout import unretained
+from reconciler.planner.scaledown.managers import Rival, pause_rivals
+from reconciler.planner.scaledown.member import is_condemned
+from reconciler.planner.scaledown.notices import not_caught_up
+from reconciler.planner.wording import count
+
+NAME = "rollout-risk"
+
+KEEP_CLAIMS = Remedy(
+    "keep-claims",
+    "Keep the set paused and evict its old pods, so that each comes back updated on the same claims.",
+    keeps="Every claim and its data.",
+    loses="Each pod is down while it is replaced.",
+)
+RESUME = Remedy(
+    "resume",
+    "Let this update through, then hold the set again.",
+    keeps="Every claim and its data.",
+    loses="Containers restart as they are updated.",
+)
+RETAIN = Remedy(
+    "retain-volumes",
+    "Retain the volumes at risk, and leave the set to its manager.",
+    keeps="The data, in quarantine, of each claim that the update deletes.",
+    loses="The update still deletes the claims, and the pods start empty.",
+)
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    for workload in snapshot.all(Workload):
+        pending = pending_update(snapshot, workload, now)
+        if pending is None or not (pending.set_claims or workload.held):
+            continue
+        remedies, withheld = _remedies(snapshot, policy, now, pending)
+        classes = {claim.spec.storage_class_name or "" for claim in pending.claims}
+        size = sum(claim.size for claim in pending.claims)
+        yield Finding(
+            rule=NAME,
+            object=workload.ref,
+            summary=_summary(pending, size),
+            evidence=tuple(_evidence(pending)),
+            remedies=tuple(remedies),
+            withheld=tuple(withheld),
+            impact=Impact(size, classes.pop() if len(classes) == 1 else ""),
+            chain=tuple(workload_links(workload)),
+        )
+
+
+def _summary(pending: PendingUpdate, size: int) -> str:
+    workload = pending.workload
+    if not pending.claims:
+        return f"An update of {count(pending.due, 'pod')} of CloneSet {workload.name} waits behind its hold."
+    when = "Once unpaused, the" if workload.paused else "The"
+    return (
+        f"{when} update of CloneSet {workload.name} will recreate {count(len(pending.recreated), 'pod')} "
+        f"and delete {count(len(pending.claims), 'claim')} ({format_bytes(size)})."
+    )
+
+
+def _evidence(pending: PendingUpdate) -> Iterator[str]:
+    workload = pending.workload
+    yield f"The update to revision {workload.status.update_revision} has {count(pending.due, 'pod')} to go."
+    yield from pending.reasons
+    if workload.held:
+        yield "Fleetkeeper's pause holds it."
+    elif workload.paused:
+        yield "The set is paused, and not by Fleetkeeper."
+    else:
+        yield "The set is not paused, so the controller deletes claims as fast as maxUnavailable lets it."
+    if condemned := [m for m in pending.unpaused.members if is_condemned(workload, m.pod)]:
+        yield condemned_sentence(condemned)
+
+
+def _rivals(pending: PendingUpdate) -> list[Rival]:
+    """Those who manage the pause, if the remedy would have to change it."""
+    workload = pending.workload
+    if pending.claims:
+        return [] if workload.paused else pause_rivals(workload, paused=True)
+    return pause_rivals(workload, paused=False)
+
+
+def _remedies(
+    snapshot: Snapshot, policy: Policy, now: datetime, pending: PendingUpdate
+) -> tuple[list[Remedy], list[str]]:
+    workload = pending.workload
+    if not workload.caught_up:
+        return [], [not_caught_up(workload)]
+    if rivals := _rivals(pending):
+        return [RETAIN] if unretained(snapshot, pending.claims) else [], [str(rival) for rival in rivals]
+    if not pending.claims:
+        return [RESUME], []
+    obstacles = list(KeepClaims(snapshot, policy, now, workload).obstacles())
+    if obstacles and workload.held:
+        obstacles.append("To let the update delete the claims, lift the hold on the workload's page.")
+    return [] if obstacles else [KEEP_CLAIMS], obstacles
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+    workload = snapshot.workloads[request.target.uid]
+    if request.remedy == KEEP_CLAIMS.name:
+        return KeepClaims(snapshot, policy, now, workload).plan(request)
+    pending = pending_update(snapshot, workload, now)
+    assert pending is not None
+    if request.remedy == RESUME.name:
+        return plan_resume(snapshot, request, pending)
+    return leave_to(_rivals(pending), snapshot, request, pending)
+
+
+RULE = Rule(
+    NAME,
+    reads=(kinds.CLAIM, kinds.VOLUME, kinds.CLONE_SET, kinds.REVISION, kinds.POD, kinds.NODE),
+    find=find,
+    plan=plan,
+    blind_without=(kinds.CLONE_SET, kinds.POD),
+)

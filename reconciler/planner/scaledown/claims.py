@@ -1,0 +1,65 @@
+"""The claims that go with a pod, and what becomes of their data."""
+
+from typing import Literal
+
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.planner.pod_removal import holders_of
+from reconciler.planner.scaledown.member import LEAVING, Forecast, Member
+from reconciler.planner.scaledown.preview import ClaimFate, DataFate, Fate
+
+Cause = Literal["scale-down", "hook", "rollout", "kept"]
+
+_CAUSES: dict[Fate, Cause] = {
+    "removed": "scale-down",
+    "held": "hook",
+    "later": "hook",
+    "recreated": "rollout",
+}
+
+
+def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[Claim]:
+    """Those that the controller deletes, that only the pod owns, or whose deletion only the pod holds up."""
+    pod = member.pod
+    collected = [c for c in snapshot.claims_owned_by(pod.uid) if len(c.metadata.owner_references) == 1]
+    held_up = [c for c in snapshot.claims_of(pod) if c.deleting and holders_of(snapshot, c) == [pod]]
+    return list({claim.uid: claim for claim in (*forecast.deletes_with(pod), *collected, *held_up)}.values())
+
+
+def claim_fates(snapshot: Snapshot, forecast: Forecast) -> list[ClaimFate]:
+    fates: dict[str, ClaimFate] = {}
+    for member in forecast.members:
+        if cause := _CAUSES.get(member.fate):
+            for claim in doomed_with(snapshot, forecast, member):
+                fates[claim.metadata.name] = _fate(snapshot, claim, member, cause)
+    for member in forecast.members:
+        if member.fate in LEAVING:
+            for name in member.pod.spec.named_claims:
+                kept = None if name in fates else snapshot.claims.get((member.pod.namespace, name))
+                if kept and not kept.deleting:
+                    fates[name] = _fate(snapshot, kept, member, "kept")
+    return [fates[name] for name in sorted(fates)]
+
+
+def _fate(snapshot: Snapshot, claim: Claim, member: Member, cause: Cause) -> ClaimFate:
+    volume = snapshot.volume_of(claim)
+    data: DataFate
+    if not claim.spec.volume_name:
+        data = "none"
+    elif cause == "kept":
+        data = "retained"
+    elif volume is None:
+        data = "unknown"
+    else:
+        data = "retained" if volume.policy == "Retain" else "destroyed"
+    return ClaimFate(
+        name=claim.metadata.name,
+        pod=member.name,
+        bytes=claim.size,
+        storage_class=claim.spec.storage_class_name or "",
+        volume=claim.spec.volume_name,
+        reclaim_policy=volume.policy if volume else "",
+        data=data,
+        deleted_by=cause,
+        uncertain=member.uncertain or member.uncertain_later,
+    )

@@ -1,0 +1,75 @@
+"""What follows a CloneSet's scale-down: the old pods beyond the partition are updated."""
+
+from collections.abc import Iterator
+
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.evidence import listed
+from reconciler.planner.rollout.method import update_method
+from reconciler.planner.rollout.order import update_key
+from reconciler.planner.scaledown.cloneset_controller import Controller
+from reconciler.planner.scaledown.member import Member, is_hooked
+from reconciler.planner.scaledown.preview import Notice
+from reconciler.planner.wording import count
+
+
+def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
+    """Decide the fate of the pods that the rollout reaches, taking each replacement to come up healthy."""
+    workload, limits = controller.workload, controller.limits
+    kept = [member for member in controller.live if member.fate == "kept"]
+    old = [member for member in kept if not member.updated]
+    due = len(old) - limits.partition
+    if due <= 0 or workload.update_policy == "OnDelete":
+        return
+    if workload.paused:
+        yield Notice("rollout", f"The set is paused, so the update of {count(due, 'old pod')} waits.")
+        return
+
+    keys = {member: update_key(workload, member.pod) for member in old}
+    old.sort(key=keys.__getitem__)
+    methods = {digest: update_method(snapshot, workload, digest) for digest in {m.revision for m in old}}
+    # Each surge pod takes the place of an old one, which is deleted even if it could change in place.
+    displaced = min(limits.surge, due)
+    for place, member in enumerate(old[:due]):
+        method = methods[member.revision]
+        if method.recreates:
+            member.decide("recreated", f"The rollout then recreates it. {method.why}")
+        elif place >= due - displaced:
+            member.decide("recreated", "A surge pod then takes its place.")
+        else:
+            member.decide("updated", f"The rollout then updates it in place. {method.why}")
+
+    if limits.surge or workload.scatters_updates or any(member.uncertain for member in old):
+        unsure = old if len({member.fate for member in old}) > 1 else []
+    else:
+        tied = due < len(old) and keys[old[due - 1]] == keys[old[due]]
+        unsure = [member for member in old if tied and keys[member] == keys[old[due]]]
+    for member in unsure:
+        member.uncertain_later = True
+    _defer(controller, kept, old[:due])
+    yield from _notices(old[:due], len(old), limits.partition, bool(unsure))
+
+
+def _defer(controller: Controller, kept: list[Member], due: list[Member]) -> None:
+    """The rollout stops where unready pods use up maxUnavailable, or a hook may."""
+    limits = controller.limits
+    room = limits.unavailable + max(len(kept) + controller.made.total() - limits.replicas, 0)
+    unready = sum(not member.ready for member in kept)
+    stuck = bool(controller.wanted) or sum(m.updated and not m.ready for m in kept) >= room
+    for member in due:
+        hooked = member.fate == "recreated" and is_hooked(controller.workload, member.pod)
+        stuck = stuck or hooked or (member.ready and unready >= room)
+        member.deferred = stuck
+        unready -= not member.ready
+
+
+def _notices(due: list[Member], old: int, partition: int, unsure: bool) -> Iterator[Notice]:
+    recreated = [member for member in due if member.fate == "recreated"]
+    surplus = f"The scale-down leaves {count(old, 'old pod')} and the partition keeps {partition:,}"
+    if recreated:
+        which = "which ones is a toss-up" if unsure else listed(member.name for member in recreated)
+        text = f"{surplus}, so the rollout then recreates {len(recreated):,} ({which})."
+    else:
+        text = f"{surplus}, so the rollout then updates {len(due):,} in place, which keeps their claims."
+    if waiting := sum(member.deferred for member in due):
+        text += f" It reaches {waiting:,} of them only once unready pods recover or preDelete hooks let go."
+    yield Notice("rollout", text)

@@ -1,0 +1,175 @@
+"""A forecast as the parts of a plan: what to retain, what to wait for, and the effects.
+
+Only what is certain is an effect. All else that could go is retained, so a toss-up does not move the digest.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from reconciler.model.meta import Ref
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import format_bytes
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.evidence import listed
+from reconciler.planner.local_volumes import Placements
+from reconciler.planner.plan import Change, Effect, Plan, Refusal
+from reconciler.planner.pod_removal import claims_going_with
+from reconciler.planner.requests import Request
+from reconciler.planner.retention import Protection, protect
+from reconciler.planner.scaledown.claims import doomed_with
+from reconciler.planner.scaledown.managers import Rival
+from reconciler.planner.scaledown.member import LEAVING, Forecast, Member
+from reconciler.planner.steps import AwaitScale, DropVolume
+from reconciler.planner.wording import count
+
+
+@dataclass(frozen=True)
+class Fallout:
+    snapshot: Snapshot
+    forecast: Forecast
+    removed: list[Member]
+    held: list[Member]
+    recreated: list[Member]
+    # Pods that may go: a toss-up, or due to a rollout that cannot move yet.
+    unsure: list[Member]
+    # Pods that are predicted to stay, and would go in another's place if their health changed meanwhile.
+    exposed: list[Member]
+
+    def claims_of(self, members: Iterable[Member]) -> list[Claim]:
+        return [claim for member in members for claim in doomed_with(self.snapshot, self.forecast, member)]
+
+    @property
+    def deleted(self) -> list[Claim]:
+        return self.claims_of([*self.removed, *self.held, *self.recreated])
+
+    @property
+    def deleted_promptly(self) -> list[Claim]:
+        return self.claims_of([*self.removed, *self.recreated])
+
+    @property
+    def at_risk(self) -> list[Claim]:
+        members = [*self.removed, *self.held, *self.recreated, *self.unsure, *self.exposed]
+        return self.claims_of(members) + claims_going_with(self.snapshot, [m.pod for m in members])
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [
+            *(Effect(Change.POD_REMOVED, ref) for ref in refs([*self.removed, *self.held])),
+            *(Effect(Change.POD_REPLACED, ref) for ref in refs(self.recreated)),
+        ]
+
+    def wait(self, workload: Workload, replicas: int) -> AwaitScale:
+        reached = [m for m in self.forecast.having("recreated", "updated") if not m.deferred]
+        old = sum(not m.updated and m.fate not in LEAVING for m in self.forecast.members)
+        rolls = any(member.fate == "recreated" for member in reached)
+        return AwaitScale(
+            target=workload.ref,
+            replicas=replicas,
+            removed_pods=refs(self.removed),
+            held_pods=refs(self.held),
+            recreated_pods=refs(self.recreated),
+            uncertain_pods=refs(self.unsure),
+            deleted_claims=tuple(sorted(claim.ref for claim in self.deleted_promptly)),
+            surge=self.forecast.surge,
+            old_pods=old - len(reached) if rolls else None,
+        )
+
+
+def refs(members: Iterable[Member]) -> tuple[Ref, ...]:
+    return tuple(sorted(member.pod.ref for member in members))
+
+
+def fallout_of(snapshot: Snapshot, forecast: Forecast, *, by_ranking: bool = False) -> Fallout:
+    """`by_ranking` says that the controller, not the plan, picks the pods that the scale-down takes."""
+    unsure = [
+        member
+        for member in forecast.members
+        if member.uncertain or member.uncertain_later or (member.deferred and member.fate == "recreated")
+    ]
+    doubted = set(unsure)
+    sure = [member for member in forecast.members if member not in doubted]
+    rolls = bool(forecast.having("recreated"))
+    return Fallout(
+        snapshot,
+        forecast,
+        removed=[member for member in sure if member.fate == "removed"],
+        held=[member for member in sure if member.fate in ("held", "later")],
+        recreated=[member for member in sure if member.fate == "recreated"],
+        unsure=unsure,
+        exposed=[m for m in sure if m.fate == "blocked" or by_ranking or (rolls and not m.updated)],
+    )
+
+
+def letting_go(
+    snapshot: Snapshot, protection: Protection, claims: Iterable[Claim]
+) -> tuple[list[DropVolume], list[Effect]]:
+    """The steps that destroy these claims' retained volumes, and the protection's effects with them.
+
+    A volume whose own policy is Retain is not Fleetkeeper's to destroy, so it stays in quarantine.
+    """
+    doomed = {
+        volume.ref: (volume, claim)
+        for claim in claims
+        if (volume := snapshot.volume_of(claim)) and volume.former_policy != "Retain"
+    }
+    steps = [
+        DropVolume(target=ref, claim=doomed[ref][1].ref, former_policy=doomed[ref][0].former_policy)
+        for ref in sorted(doomed)
+    ]
+    effects = [
+        Effect(Change.DATA_DESTROYED, effect.object, effect.bytes) if effect.object in doomed else effect
+        for effect in protection.effects
+    ]
+    return steps, effects
+
+
+def storage_sentence(effects: Iterable[Effect]) -> str:
+    """To follow another sentence, or nothing."""
+    every = list(effects)
+    claims = sum(effect.change == Change.CLAIM_DELETED for effect in every)
+    fates = {
+        Change.DATA_DESTROYED: "destroys {} of data",
+        Change.VOLUME_QUARANTINED: "keeps {} in quarantine",
+    }
+    parts = [f"deletes {count(claims, 'claim')}"] if claims else []
+    for change, phrase in fates.items():
+        if size := sum(effect.bytes for effect in every if effect.change == change):
+            parts.append(phrase.format(format_bytes(size)))
+    return f" That {' and '.join(parts)}." if parts else ""
+
+
+def local_disk_notes(snapshot: Snapshot, policy: Policy, effects: Iterable[Effect]) -> Iterator[str]:
+    placements = Placements(snapshot, policy)
+    volumes = (snapshot.volumes[e.object.name] for e in effects if e.change == Change.VOLUME_QUARANTINED)
+    local = [(volume, place) for volume in volumes if (place := placements.of(volume))]
+    if local:
+        yield (
+            f"Quarantine holds {format_bytes(sum(volume.size for volume, _ in local))} of local disk on "
+            f"{listed(sorted({place.node_name for _, place in local}))}, which no new pod can use until "
+            "the volumes are purged."
+        )
+
+
+def unretained(snapshot: Snapshot, claims: Iterable[Claim]) -> list[Claim]:
+    return [claim for claim in claims if (volume := snapshot.volume_of(claim)) and volume.policy != "Retain"]
+
+
+def retain_only(snapshot: Snapshot, request: Request, rivals: list[Rival], claims: Iterable[Claim]) -> Plan:
+    """Safety rule 11: the change is someone else's to make, so only the volumes at risk are retained."""
+    protection = protect(snapshot, at_risk=unretained(snapshot, claims))
+    if not protection.before:
+        raise Refusal(*map(str, rivals), "No volume is at risk, so there is nothing to retain first.")
+    size = format_bytes(sum(effect.bytes for effect in protection.effects))
+    return Plan(
+        request,
+        f"Leaves {request.target} as it is, and only retains the {count(len(protection.before), 'volume')} "
+        f"({size}) that the change puts at risk. {rivals[0].why}",
+        protection.before,
+        protection.effects,
+        (
+            *map(str, rivals),
+            "A volume that then loses its claim goes into quarantine; the rest stay retained.",
+        ),
+    )
