@@ -8,6 +8,7 @@ import msgspec
 from reconciler.model.meta import Ref
 
 Ending = Literal["succeeded", "failed", "stale", "cancelled"]
+Action = Literal["checked", "writing", "call", "step-ended", "put-back", "ended"]
 
 
 class StepProgress(msgspec.Struct, omit_defaults=True):
@@ -16,8 +17,12 @@ class StepProgress(msgspec.Struct, omit_defaults=True):
     finished_at: datetime | None = None
     # What it waits for, or how it ended.
     note: str = ""
+    # When the note last changed. The deadline counts from here, so a step that moves is given time.
+    moved_at: datetime | None = None
     # Set before its first write is sent, so it is true of a write whose reply was lost.
     wrote: bool = False
+    # Set once the API server has accepted one of its writes.
+    accepted: bool = False
     # What the step must remember across a crash.
     memo: dict[str, Any] = {}
 
@@ -28,6 +33,12 @@ class Comparison(msgspec.Struct):
     subject: str
     predicted: list[str]
     observed: list[str]
+    # Said beforehand to be a toss-up.
+    uncertain: list[str] = []
+
+    @property
+    def matches(self) -> bool:
+        return set(self.predicted) ^ set(self.observed) <= set(self.uncertain)
 
 
 class Progress(msgspec.Struct):
@@ -64,7 +75,7 @@ class Call(msgspec.Struct):
 
 
 class Entry(msgspec.Struct):
-    action: Literal["checked", "step-started", "step-ended", "writing", "call", "put-back", "ended"]
+    action: Action
     summary: str
     target: Ref
     call: Call | None = None

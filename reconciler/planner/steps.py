@@ -73,7 +73,7 @@ class AwaitReplacement(_Step, frozen=True, tag="await-replacement"):
     """Wait for the target workload to make a pod in place of this one."""
 
     pod: Ref
-    # The replacement must be Ready, under the same name, on a claim other than this one.
+    # If set, the replacement must be Ready, and this claim gone.
     ready_without: Ref | None = None
 
 
@@ -111,6 +111,19 @@ class AwaitScale(_Step, frozen=True, tag="await-scale"):
     recreated_pods: tuple[Ref, ...] = ()
     # Those of the removed pods that a preDelete hook will hold. The step does not wait for the hook.
     held_pods: tuple[Ref, ...] = ()
+    # These may go or stay.
+    uncertain_pods: tuple[Ref, ...] = ()
+    # A rollout may keep this many pods above `replicas`.
+    surge: int = 0
+    # Where a CloneSet's rollout follows: it is over once at most this many pods are on an old revision.
+    old_pods: int | None = None
+
+
+class AwaitUpdate(_Step, frozen=True, tag="await-update"):
+    """Wait until at most `old_pods` of a CloneSet's pods are off this revision."""
+
+    revision: str
+    old_pods: int
 
 
 class SetHold(_Step, frozen=True, tag="set-hold"):
@@ -151,6 +164,7 @@ Step = (
     | DeletePodGroup
     | SetReplicas
     | AwaitScale
+    | AwaitUpdate
     | SetHold
     | ReplacePods
 )

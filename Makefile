@@ -1,0 +1,49 @@
+# Each target sets up what it needs, from the versions pinned in constraints.txt and tests/lab/tools.py.
+
+PYTHON ?= python3.11
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEV_INSTALLED := .venv/.dev-installed
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+
+.PHONY: run demo test test-full lint bench tools browser
+
+run: $(INSTALLED)
+	@exec $(BIN)/fleetkeeper up $(if $(PORT),--port $(PORT))
+
+demo: tools
+	@exec $(BIN)/python -m tests.lab.demo $(if $(PORT),--port $(PORT))
+
+test: lint tools browser
+	$(PYTEST) -m "not slow"
+	$(PYTEST) --postgres -m "postgres and not slow"
+
+test-full: test
+	$(PYTEST) -m slow
+
+lint: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
+
+bench: tools
+	$(BIN)/python -m benchmarks
+
+tools: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.lab.tools
+
+browser: $(DEV_INSTALLED)
+	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+$(DEV_INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	@touch $@ $(INSTALLED)

@@ -1,0 +1,82 @@
+"""What every step has: a test for "already done", a guarded write, a deadline and a put-back."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, ClassVar, Generic, TypeVar
+
+from reconciler.executor.client import Client, Live
+from reconciler.executor.context import Context
+from reconciler.executor.progress import StepProgress
+from reconciler.executor.signals import Blocked
+from reconciler.model import kinds
+from reconciler.model.meta import Object, Ref
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.steps import Step
+
+S = TypeVar("S", bound=Step)
+M = TypeVar("M", bound=Object)
+
+
+@dataclass
+class Handler(Generic[S]):
+    """The run calls `observe`, then `act`, and again, until `observe` sees the effect. Either may raise
+    Waiting or Blocked. Nothing is kept between calls but `memo`, so any worker can go on after a crash."""
+
+    step: S
+    record: StepProgress
+    client: Client
+    context: Context
+
+    # How long it may go without moving.
+    deadline_seconds: ClassVar[int] = 300
+    # Whether a cancel may stop it once it has written. Otherwise it is seen through.
+    interruptible: ClassVar[bool] = False
+
+    @property
+    def rechecks(self) -> bool:
+        """Whether it plans again just before its first write."""
+        return self.step.recheck
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        """Note what it needs of the cluster as it was before the plan's first write."""
+
+    def observe(self) -> str | None:
+        """How it ended, once the effect is seen. None asks for `act`."""
+        raise NotImplementedError
+
+    def act(self) -> None:
+        """Guard on a live read, then make the next write."""
+        raise NotImplementedError
+
+    def put_back(self) -> str | None:
+        """The plan is stopping. Undo what is unsafe to leave, and say so if anything was undone."""
+        return None
+
+    def left_behind(self) -> str | None:
+        """What still stands of it after the put-backs, where a person should know."""
+        return None
+
+    @property
+    def memo(self) -> dict[str, Any]:
+        return self.record.memo
+
+    @property
+    def now(self) -> datetime:
+        return self.context.clock()
+
+    def seconds_since(self, mark: str) -> float:
+        """The clock starts at the first call for each mark."""
+        return self.now.timestamp() - float(self.memo.setdefault(mark, self.now.timestamp()))
+
+    def require(self, ref: Ref, model: type[M]) -> Live[M]:
+        live = self.client.get(ref, model)
+        if live is None:
+            raise Blocked(f"{ref} is gone, or has been made again under the same name.")
+        return live
+
+    def pods_in(self, namespace: str) -> list[Pod]:
+        return self.client.list(kinds.POD, Pod, namespace)
+
+    def pods_naming(self, claim: Ref) -> list[Pod]:
+        return [pod for pod in self.pods_in(claim.namespace) if claim.name in pod.claim_names]

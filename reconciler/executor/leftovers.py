@@ -1,0 +1,65 @@
+"""What a plan leaves in the cluster beyond what it set out to do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from reconciler.executor.context import Context
+from reconciler.executor.handler import Handler
+from reconciler.executor.progress import Progress
+from reconciler.model.storage import Volume
+from reconciler.planner import steps
+from reconciler.planner.plan import Plan
+from reconciler.planner.wording import count, name_some
+from reconciler.sources.errors import ClusterError
+
+
+def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
+    progress = context.progress
+    succeeded = progress.ending == "succeeded"
+    # A plan that succeeded meant to leave the others retained.
+    kinds = steps.ReturnPolicy | steps.DropVolume if succeeded else steps.RetainVolume
+    suspects = [h for h in handlers if isinstance(h.step, kinds) and _may_be_retained(h, succeeded)]
+    quarantined, progress.retained = [], []
+    reachable = True
+    for handler in suspects:
+        try:
+            live = handler.client.get(handler.step.target, Volume) if reachable else None
+        except ClusterError:
+            reachable = False
+        if not reachable:
+            progress.retained.append(handler.step.target)
+        elif live is not None and live.object.retention is not None:
+            (quarantined if live.object.quarantined else progress.retained).append(handler.step.target)
+
+    left = [] if succeeded else [text for handler in handlers if (text := handler.left_behind())]
+    if quarantined:
+        left.append(f"In quarantine: {count(len(quarantined), 'volume')} ({name_some(quarantined)}).")
+    if progress.retained:
+        volumes = f"{count(len(progress.retained), 'volume')} ({name_some(progress.retained)})"
+        left.append(f"Left on Retain, as their claims might still be deleted: {volumes}.")
+    progress.left = list(dict.fromkeys([*progress.left, *left]))
+
+
+def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
+    """End a plan whose cluster cannot be used at all. Nothing is put back, and no Retain is lifted."""
+    records = list(zip(plan.steps, progress.steps, strict=False))
+    for _, record in records:
+        if record.state == "running":
+            record.state, record.note = "failed", message
+    written = [step for step, record in records if record.wrote and record.state != "put-back"]
+    progress.state = progress.ending = "failed"
+    progress.message, progress.wait_seconds = message, 0
+    progress.retained = [step.target for step in written if isinstance(step, steps.RetainVolume)]
+    progress.left = [
+        f"{count(len(written), 'step')} wrote to the cluster, and nothing could be put back."
+        if written
+        else "Nothing was written."
+    ]
+    return progress
+
+
+def _may_be_retained(handler: Handler[Any], succeeded: bool) -> bool:
+    record = handler.record
+    if succeeded:
+        return not record.accepted
+    return record.state == "done" or (record.wrote and record.state != "put-back")

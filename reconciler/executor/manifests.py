@@ -1,0 +1,52 @@
+"""What is kept of a manifest: in the audit log, on a retained volume, and for a put-back."""
+
+from typing import Any
+
+from reconciler.model.meta import MANIFEST_COPIES
+
+Manifest = dict[str, Any]
+
+# Written by the binder, the provisioner and the scheduler. A new claim gets its own.
+_BINDING_PREFIXES = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-prov")
+# A data source or a selector would only stand in the way of binding to the named volume.
+_CLAIM_FIELDS = ("accessModes", "resources", "storageClassName", "volumeAttributesClassName", "volumeMode")
+
+
+def redacted(value: Any) -> Any:
+    """Without environment values, wherever a pod template or a copy of the manifest holds them."""
+    if isinstance(value, list):
+        return [redacted(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: item for key, item in value.items() if key != "managedFields" and key not in MANIFEST_COPIES}
+    if isinstance(kept.get("env"), list):
+        kept["env"] = [{k: v for k, v in variable.items() if k != "value"} for variable in kept["env"]]
+    if isinstance(kept.get("annotations"), dict):
+        kept["annotations"] = {k: v for k, v in kept["annotations"].items() if '"env"' not in str(v)}
+    return {key: redacted(item) for key, item in kept.items()}
+
+
+def saved_claim(claim: Manifest) -> Manifest:
+    """Without its owners: one that is gone, or no longer wants it, would have it deleted again at once."""
+    metadata = redacted(claim["metadata"])
+    annotations = metadata.get("annotations", {})
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {
+            "name": metadata["name"],
+            "namespace": metadata["namespace"],
+            "labels": metadata.get("labels", {}),
+            "annotations": {k: v for k, v in annotations.items() if not k.startswith(_BINDING_PREFIXES)},
+        },
+        "spec": {key: value for key, value in claim["spec"].items() if key in _CLAIM_FIELDS},
+    }
+
+
+def remakeable(manifest: Manifest) -> Manifest:
+    """Without what the server wrote."""
+    metadata = redacted(manifest["metadata"])
+    kept = ("name", "namespace", "labels", "annotations", "ownerReferences")
+    return {key: manifest[key] for key in ("apiVersion", "kind", "spec") if key in manifest} | {
+        "metadata": {key: metadata[key] for key in kept if key in metadata}
+    }

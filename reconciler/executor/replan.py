@@ -1,0 +1,58 @@
+"""Safety rule 5: read live, run the same planner, and compare with what was approved."""
+
+from reconciler.executor.context import Context
+from reconciler.executor.signals import Blocked, Outdated
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
+from reconciler.planner.make import make_plan, pod_scope
+from reconciler.planner.plan import Plan, Refusal
+from reconciler.planner.requests import Request
+from reconciler.planner.steps import Step
+from reconciler.planner.wording import describe_effect, describe_step
+from reconciler.sources.connection import Connection
+from reconciler.sources.live import read_snapshot
+
+MOST_DIFFERENCES_NAMED = 5
+
+
+def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snapshot:
+    """Only the pods are narrowed: a clone or a snapshot in another namespace can protect a claim."""
+    scopes = {pod_scope(request) for request in requests}
+    return read_snapshot(connection, policy, pods_in=scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES)
+
+
+def check_plan(context: Context) -> Snapshot:
+    """Before the first write, the whole plan must come out the same."""
+    snapshot, fresh = _plan_again(context, Outdated)
+    if fresh.digest != context.plan.digest:
+        raise Outdated(_differences(context.plan, fresh))
+    return snapshot
+
+
+def check_step(context: Context, step: Step) -> None:
+    """Before a step that cannot be undone, it must still be called for, and cost nothing more."""
+    _, fresh = _plan_again(context, Blocked)
+    if step not in fresh.steps or not set(fresh.effects) <= set(context.plan.effects):
+        raise Blocked(_differences(context.plan, fresh))
+
+
+def _plan_again(context: Context, signal: type[Blocked]) -> tuple[Snapshot, Plan]:
+    request = context.plan.request
+    snapshot = read_for(context.connection, context.policy, request)
+    try:
+        return snapshot, make_plan(snapshot, context.policy, context.clock(), request)
+    except Refusal as refusal:
+        raise signal(str(refusal)) from None
+
+
+def _differences(approved: Plan, fresh: Plan) -> str:
+    before, after = set(approved.effects), set(fresh.effects)
+    changes = [
+        *(f"Now also: {describe_effect(effect)}" for effect in sorted(after - before)),
+        *(f"No longer: {describe_effect(effect)}" for effect in sorted(before - after)),
+    ]
+    known = set(approved.steps)
+    changes = changes or [f"Now different: {describe_step(s)}" for s in fresh.steps if s not in known]
+    unnamed = len(changes) - MOST_DIFFERENCES_NAMED
+    more = [f"And {unnamed} more."] if unnamed > 0 else []
+    return " ".join(["The cluster has changed since the proposal.", *changes[:MOST_DIFFERENCES_NAMED], *more])

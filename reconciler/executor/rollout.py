@@ -1,0 +1,199 @@
+"""Steps of a rollout that keeps its claims: hold the CloneSet, and replace its pods by eviction."""
+
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+
+from reconciler.executor.client import Live
+from reconciler.executor.handler import Handler
+from reconciler.executor.signals import Blocked, Outdated, Waiting
+from reconciler.model import kinds
+from reconciler.model.meta import Meta, Ref
+from reconciler.model.node import Node
+from reconciler.model.pod import INSTANCE_ID_LABEL, REVISION_LABEL, Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import HOLD_ANNOTATION, Managers, Workload, WorkloadStatus
+from reconciler.planner import steps
+from reconciler.planner.commands import pause_fields
+from reconciler.planner.local_volumes import is_node_local
+from reconciler.planner.scaledown.member import is_condemned, is_hooked, member_of, short_hash
+from reconciler.sources.errors import Rejected
+
+
+def _require_revision(workload: Workload, revision: str) -> None:
+    if not workload.caught_up:
+        raise Waiting(f"The controller has not caught up with {workload.ref}.")
+    if workload.status.update_revision != revision:
+        raise Outdated(f"The template of {workload.ref} has changed again.")
+
+
+def _is_updated(workload: Workload, pod: Pod) -> bool:
+    return short_hash(pod.metadata.labels.get(REVISION_LABEL, "")) == short_hash(
+        workload.status.update_revision
+    )
+
+
+def await_revision(workload: Workload, pods: Iterable[Pod], old_pods: int) -> None:
+    members = (pod for pod in pods if pod.active and pod.owned_by(workload.uid))
+    old = sum(not _is_updated(workload, pod) for pod in members)
+    if old > old_pods:
+        raise Waiting(f"The rollout has {old - old_pods} pods to go.")
+
+
+def _fingerprint(workload: Workload) -> str:
+    """Of its spec, but for the pause, and for `podsToDelete`, which the controller prunes."""
+    blank = {"metadata": Meta(), "status": WorkloadStatus(), "managers": Managers()}
+    spec = msgspec.structs.replace(workload, paused=True, pods_to_delete=(), **blank)
+    return hashlib.sha256(msgspec.json.encode(spec, order="sorted")).hexdigest()
+
+
+class SetHold(Handler[steps.SetHold]):
+    @property
+    def rechecks(self) -> bool:
+        # Holding is safe whatever has changed.
+        return not self.step.held
+
+    def observe(self) -> str | None:
+        workload = self.require(self.step.target, Workload).object
+        if self.step.held:
+            return "Updates are held." if workload.held else None
+        lifted = not workload.paused and HOLD_ANNOTATION not in workload.metadata.annotations
+        return "Updates are no longer held." if lifted else None
+
+    def act(self) -> None:
+        live = self.require(self.step.target, Workload)
+        if not self.step.held:
+            _require_revision(live.object, self.step.revision)
+            if live.object.paused and not live.object.held:
+                raise Blocked(f"The pause on {self.step.target} is not Fleetkeeper's, so it is not lifted.")
+        self._set(live, held=self.step.held)
+
+    def put_back(self) -> str | None:
+        """A plan that lifted the hold only for a while must not leave the set without it."""
+        holds_again = any(isinstance(s, steps.SetHold) and s.held for s in self.context.plan.steps)
+        if self.step.held or not self.record.wrote or not holds_again:
+            return None
+        live = self.client.get(self.step.target, Workload)
+        if live is None or live.object.paused:
+            return None
+        self._set(live, held=True)
+        return f"Updates of {self.step.target} are held again."
+
+    def _set(self, live: Live[Workload], *, held: bool) -> None:
+        mark = {HOLD_ANNOTATION: self.context.plan_id if held else None}
+        self.client.patch(
+            live, {"metadata": {"annotations": mark}, "spec": pause_fields(self.step.target, paused=held)}
+        )
+
+    def left_behind(self) -> str | None:
+        if self.step.held and (self.record.wrote or self.record.state == "done"):
+            return f"{self.step.target} stays paused. Lifting the pause is a plan of its own."
+        return None
+
+
+class AwaitUpdate(Handler[steps.AwaitUpdate]):
+    deadline_seconds = 1800
+    interruptible = True
+
+    def observe(self) -> str | None:
+        workload = self.require(self.step.target, Workload).object
+        _require_revision(workload, self.step.revision)
+        await_revision(workload, self.pods_in(workload.namespace), self.step.old_pods)
+        return "The pods are on the new revision."
+
+
+class ReplacePods(Handler[steps.ReplacePods]):
+    deadline_seconds = 1800
+    interruptible = True
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        self.memo["spec"] = _fingerprint(snapshot.workloads[self.step.target.uid])
+
+    def observe(self) -> str | None:
+        namespace = self.step.target.namespace
+        self._claims = {claim.uid: claim for claim in self.client.list(kinds.CLAIM, Claim, namespace)}
+        self._pods = [pod for pod in self.pods_in(namespace) if pod.owned_by(self.step.target.uid)]
+        self._workload = self._held_workload()
+
+        by_uid = {pod.uid: pod for pod in self._pods}
+        old = [p for entry in self.step.pods if (p := by_uid.get(entry.pod.uid)) and not p.deleting]
+        waits = [wait for entry in self.step.pods if (wait := self._awaited(entry, by_uid))]
+        available = sum(self._available(pod) for pod in self._pods)
+        has_room = (self._workload.replicas or 0) - available < self.step.max_unavailable
+        self._next = next((pod for pod in old if has_room or not self._available(pod)), None)
+        if self._next is not None:
+            return None
+        if waits or old:
+            raise Waiting(waits[0] if waits else "Other pods are unavailable, and use up maxUnavailable.")
+        return "Each pod is back on the new revision, with the same claims."
+
+    def act(self) -> None:
+        assert self._next is not None
+        live = self.client.get(self._next.ref, Pod)
+        if live is None or live.object.deleting:
+            return
+        self._require_way_back(live.object)
+        # The pause is all that stands between the claims and the controller, so it is read last.
+        workload = self._held_workload()
+        if is_condemned(workload, live.object):
+            raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its claims.")
+        if is_hooked(workload, live.object):
+            raise Blocked(f"Evicting {live.object.ref} would skip its preDelete hook.")
+        try:
+            self.client.evict(live)
+        except Rejected as error:
+            # A PodDisruptionBudget answers 429, and Kruise's webhook for its own budget 403.
+            if error.status == 429 or "podunavailablebudget" in str(error).lower():
+                raise Waiting(f"A disruption budget holds back the eviction of {live.object.ref}.") from None
+            raise
+
+    def _held_workload(self) -> Workload:
+        workload = self.require(self.step.target, Workload).object
+        if not workload.paused:
+            raise Blocked(f"Someone has lifted the pause on {self.step.target}.")
+        _require_revision(workload, self.step.revision)
+        if _fingerprint(workload) != self.memo["spec"] or workload.deleting:
+            raise Outdated(f"The spec of {self.step.target} has changed since the plan was checked.")
+        return workload
+
+    def _available(self, pod: Pod) -> bool:
+        return pod.active and member_of(pod, self._workload, self.now).available
+
+    def _awaited(self, entry: steps.PodWithClaims, by_uid: dict[str, Pod]) -> str | None:
+        """What is still awaited of a pod that has been evicted."""
+        for ref in entry.claims:
+            if ref.uid not in self._claims or self._claims[ref.uid].deleting:
+                raise Blocked(f"{ref} has been deleted. Its volume stays in quarantine.")
+        if old := by_uid.get(entry.pod.uid):
+            return f"{entry.pod} is terminating." if old.deleting else None
+        # The same claims mean the same instance id, and so the same name.
+        new = next((pod for pod in self._pods if pod.name == entry.pod.name), None)
+        if new is None:
+            if sum(pod.active for pod in self._pods) >= (self._workload.replicas or 0):
+                raise Blocked(f"{entry.pod} was replaced by a pod on other claims. Its own are intact.")
+            return f"The replacement of {entry.pod} has not been made yet."
+        if new.finished or not _is_updated(self._workload, new):
+            raise Blocked(f"{new.ref} has failed, or came back on the old revision.")
+        if not {ref.name for ref in entry.claims} <= set(new.claim_names):
+            raise Blocked(f"{new.ref} came back without its claims.")
+        return None if self._available(new) else f"{new.ref} is not available yet."
+
+    def _require_way_back(self, pod: Pod) -> None:
+        """That its replacement will take the same claims, and can be scheduled with them."""
+        taken = {p.metadata.labels.get(INSTANCE_ID_LABEL) for p in self._pods}
+        evicted = {ref.uid for entry in self.step.pods for ref in entry.claims}
+        for claim in self._claims.values():
+            spare = claim.owned_by(self.step.target.uid) and not claim.deleting and claim.uid not in evicted
+            if spare and claim.metadata.labels.get(INSTANCE_ID_LABEL) not in taken:
+                raise Blocked(f"{claim.ref} is spare, and a replacement might mount it instead of its own.")
+        if not pod.spec.node_name:
+            return
+        node = self.client.named(Ref("Node", "", pod.spec.node_name, ""), Node)
+        if node is not None and node.object.ready and not node.object.spec.unschedulable:
+            return
+        for claim in (c for c in self._claims.values() if c.name in pod.claim_names and c.spec.volume_name):
+            volume = self.client.named(Ref("PersistentVolume", "", claim.spec.volume_name, ""), Volume)
+            if volume is not None and is_node_local(volume.object, self.context.policy):
+                raise Blocked(f"Node {pod.spec.node_name} is cordoned or down, and holds {claim.ref}.")

@@ -1,0 +1,222 @@
+"""Applies a plan: check it, take its steps in order, and stop safely."""
+
+import contextlib
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from reconciler.executor.client import Client
+from reconciler.executor.context import Context
+from reconciler.executor.event import event_for
+from reconciler.executor.handler import Handler
+from reconciler.executor.handlers import HANDLERS
+from reconciler.executor.leftovers import abandon, note_leftovers
+from reconciler.executor.progress import Action, Ending, Entry, Journal, Progress, StepProgress
+from reconciler.executor.replan import check_plan, check_step, read_for
+from reconciler.executor.signals import Blocked, Changed, Outdated, Waiting
+from reconciler.model.policy import Policy
+from reconciler.planner.plan import Plan
+from reconciler.planner.wording import describe_step
+from reconciler.sources.connection import Connection
+from reconciler.sources.errors import ClusterError
+
+__all__ = ["abandon", "advance", "read_for"]
+
+# How long a cluster may fail to answer the check, or the put-backs, before the plan gives up on it.
+PATIENCE = timedelta(minutes=10)
+# A long plan hands its worker back this often, so that other plans get their turn.
+TIME_SLICE = timedelta(seconds=20)
+CONFLICTS_IN_A_ROW = 5
+LONGEST_WAIT_SECONDS = 10
+
+
+def advance(
+    connection: Connection,
+    plan: Plan,
+    policy: Policy,
+    progress: Progress,
+    journal: Journal,
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+) -> Progress:
+    """Go on until the plan ends or must wait. It never sleeps: call again after `wait_seconds`."""
+    if progress.state == "applying":
+        _Run(Context(connection, plan, journal.plan_id, policy, progress, clock), journal).go()
+    return progress
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class _Run:
+    def __init__(self, context: Context, journal: Journal) -> None:
+        self.context = context
+        self.plan = context.plan
+        self.progress = context.progress
+        self.journal = journal
+        self.slice_ends = context.clock() + TIME_SLICE
+
+    def go(self) -> None:
+        try:
+            if self.progress.ending is None:
+                self._apply()
+            self._finish()
+        except Waiting:
+            self.journal.save(self.progress)
+
+    def _apply(self) -> None:
+        try:
+            # Also after a crash or a wait: an approval may not age between its check and its first write.
+            if not self._wrote:
+                self._check()
+            for index, record in enumerate(self.progress.steps):
+                if record.state != "done":
+                    self._take(index)
+        except _Cancelled as stop:
+            self._end("cancelled", str(stop))
+        except (Blocked, ClusterError) as error:
+            stale = isinstance(error, Outdated) or (isinstance(error, Blocked) and not self._wrote)
+            self._end("stale" if stale else "failed", str(error))
+        else:
+            self._end("succeeded", "")
+
+    def _check(self) -> None:
+        self._stop_if_asked()
+        try:
+            snapshot = check_plan(self.context)
+        except ClusterError as error:
+            self._bear_with(error)
+            raise
+        self.progress.trouble_since = None
+        first_time = not self.progress.steps
+        if first_time:
+            self.progress.steps = [StepProgress() for _ in self.plan.steps]
+        for index in range(len(self.plan.steps)):
+            self._handler(index).prepare(snapshot)
+        if first_time:
+            self._log("checked", "A live read gives the same plan as the one approved.")
+        self.slice_ends = self.context.clock() + TIME_SLICE
+
+    def _take(self, index: int) -> None:
+        handler, now = self._handler(index), self.context.clock()
+        record = handler.record
+        if record.state == "pending":
+            if now > self.slice_ends and self._wrote:
+                self._wait("", 0)
+            record.state, record.started_at, record.moved_at = "running", now, now
+        try:
+            record.note = self._see_through(index, handler)
+        except (Waiting, Changed, ClusterError) as setback:
+            if isinstance(setback, ClusterError) and not setback.passing:
+                raise
+            self._hold(index, handler, setback)
+        record.state, record.finished_at, record.moved_at = "done", self.context.clock(), None
+        self._log("step-ended", f"{describe_step(handler.step)} {record.note}", handler)
+
+    def _see_through(self, index: int, handler: Handler[Any]) -> str:
+        conflicts = 0
+        while (note := handler.observe()) is None:
+            if self._may_stop(index, handler):
+                self._stop_if_asked()
+            if handler.rechecks and not handler.record.accepted:
+                check_step(self.context, handler.step)
+            try:
+                handler.act()
+            except Changed:
+                conflicts += 1
+                if conflicts == CONFLICTS_IN_A_ROW:
+                    raise
+            if self.context.clock() > self.slice_ends + TIME_SLICE and handler.record.accepted:
+                raise Waiting(handler.record.note)
+        return note
+
+    def _may_stop(self, index: int, handler: Handler[Any]) -> bool:
+        if handler.interruptible:
+            return True
+        follows_a_write = handler.step.joined and self.progress.steps[index - 1].wrote
+        return not handler.record.accepted and not follows_a_write
+
+    def _hold(self, index: int, handler: Handler[Any], setback: Exception) -> None:
+        """Wait for a step, unless it is past its deadline or the plan is to stop."""
+        record, now = handler.record, self.context.clock()
+        # A write whose reply was lost may be taking effect, which only the step can tell.
+        if self._may_stop(index, handler) and (handler.interruptible or not record.wrote):
+            self._stop_if_asked()
+        if isinstance(setback, Waiting) and str(setback) != record.note:
+            record.note, record.moved_at = str(setback), now
+        idle = (now - (record.moved_at or now)).total_seconds()
+        if idle > handler.deadline_seconds:
+            raise Blocked(f"Nothing moved for {handler.deadline_seconds // 60} minutes. {setback}")
+        self._wait(str(setback), min(max(idle / 10, 0.5), LONGEST_WAIT_SECONDS))
+
+    def _end(self, ending: Ending, message: str) -> None:
+        self.progress.ending, self.progress.message, self.progress.trouble_since = ending, message, None
+        for record in self.progress.steps:
+            if record.state == "running":
+                record.state = "stopped" if ending == "cancelled" else "failed"
+                record.note, record.finished_at = message, self.context.clock()
+        self.journal.save(self.progress)
+
+    def _finish(self) -> None:
+        progress, ending = self.progress, self.progress.ending
+        assert ending is not None
+        if self._wrote:
+            if ending != "succeeded":
+                self._put_back()
+            handlers = [self._handler(index) for index in range(len(progress.steps))]
+            note_leftovers(self.context, handlers)
+            # The audit log has the Event's answer, and the plan's result does not hang on it.
+            with contextlib.suppress(Changed, ClusterError):
+                self._client(StepProgress()).create(event_for(self.context, ending))
+        elif ending != "succeeded":
+            progress.left = ["Nothing was written."]
+        progress.state, progress.wait_seconds = ending, 0
+        self._log("ended", " ".join([f"The plan ended {ending}.", progress.message, *progress.left]).strip())
+
+    def _put_back(self) -> None:
+        for index in reversed(range(len(self.plan.steps))):
+            handler = self._handler(index)
+            if handler.record.state in ("pending", "put-back") or handler.memo.get("left"):
+                continue
+            try:
+                undone = handler.put_back()
+            except (Changed, ClusterError) as error:
+                self._bear_with(error)
+                undone = None
+                self.progress.left.append(f"Could not put back: {describe_step(handler.step)} {error}")
+            if undone:
+                handler.record.state, handler.record.note = "put-back", undone
+                self._log("put-back", undone, handler)
+            else:
+                handler.memo["left"] = True
+
+    def _bear_with(self, error: Exception) -> None:
+        """Wait out a passing failure. Returns when it is not one, or has lasted too long."""
+        now = self.context.clock()
+        since = self.progress.trouble_since = self.progress.trouble_since or now
+        if (isinstance(error, Changed) or getattr(error, "passing", False)) and now - since < PATIENCE:
+            message = self.progress.message if self.progress.ending else str(error)
+            self._wait(message, min(max((now - since).total_seconds() / 4, 0.5), LONGEST_WAIT_SECONDS))
+
+    def _wait(self, message: str, seconds: float) -> None:
+        self.progress.message, self.progress.wait_seconds = message, seconds
+        raise Waiting
+
+    def _stop_if_asked(self) -> None:
+        if stop := self.journal.stop_requested():
+            raise _Cancelled(stop.reason)
+
+    @property
+    def _wrote(self) -> bool:
+        return any(record.wrote for record in self.progress.steps)
+
+    def _client(self, record: StepProgress) -> Client:
+        return Client(self.context.connection, record, lambda entry: self.journal.save(self.progress, entry))
+
+    def _handler(self, index: int) -> Handler[Any]:
+        step, record = self.plan.steps[index], self.progress.steps[index]
+        return HANDLERS[type(step)](step, record, self._client(record), self.context)
+
+    def _log(self, action: Action, summary: str, handler: Handler[Any] | None = None) -> None:
+        target = handler.step.target if handler else self.plan.request.target
+        self.journal.save(self.progress, Entry(action, summary, target))

@@ -1,0 +1,167 @@
+"""Steps on volumes: retain, give the policy back, let go, remove."""
+
+import msgspec
+
+from reconciler.executor.client import Client, Live
+from reconciler.executor.handler import Handler
+from reconciler.executor.manifests import saved_claim
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model.meta import Ref
+from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume
+from reconciler.planner import steps
+from reconciler.planner.requests import Purge, Tidy
+
+
+def end_retention(client: Client, live: Live[Volume]) -> None:
+    """One patch, so that no volume is ever left with the note but not Retain, or the reverse."""
+    client.patch(
+        live,
+        {
+            "metadata": {"annotations": {RETENTION_ANNOTATION: None}},
+            "spec": {"persistentVolumeReclaimPolicy": live.object.former_policy},
+        },
+    )
+
+
+def retained_for(volume: Volume, claim: Ref) -> bool:
+    note = volume.retention
+    return volume.policy == "Retain" and note is not None and note.claim_uid == claim.uid
+
+
+def _reason_to_stay(
+    handler: Handler[steps.RetainVolume] | Handler[steps.ReturnPolicy], volume: Volume
+) -> str | None:
+    """Safety rule 8: why the volume of a claim that was meant to live must not lose its Retain."""
+    step, context = handler.step, handler.context
+    assert volume.retention is not None
+    if volume.retention.plan != context.plan_id and not isinstance(context.plan.request, Tidy):
+        return f"The volume stays retained, as plan {volume.retention.plan} left it."
+    threatened = step.claim.uid in context.threatened(step.claim.namespace)
+    claim = handler.client.get(step.claim, Claim)
+    if claim is None or claim.object.deleting or not volume.bound_to(step.claim.uid):
+        return "The volume lost its claim, and stays in quarantine."
+    if threatened:
+        return f"The volume stays retained, as {step.claim} may still be deleted."
+    return None
+
+
+class RetainVolume(Handler[steps.RetainVolume]):
+    def observe(self) -> str | None:
+        volume = self.require(self.step.target, Volume).object
+        return "The volume is retained." if retained_for(volume, self.step.claim) else None
+
+    def act(self) -> None:
+        # A claim that has just begun to go is all the more reason to retain its volume.
+        claim = self.require(self.step.claim, Claim)
+        live = self.require(self.step.target, Volume)
+        volume = live.object
+        if volume.deleting or not volume.bound_to(self.step.claim.uid):
+            raise Blocked(f"{self.step.target} is being deleted, or is no longer bound to {self.step.claim}.")
+        if volume.former_policy != self.step.former_policy:
+            raise Blocked(f"The reclaim policy of {self.step.target} has changed to {volume.former_policy}.")
+        note = Retention(
+            version=1,
+            plan=self.context.plan_id,
+            retained_at=self.now,
+            former_policy=volume.former_policy,
+            claim_uid=self.step.claim.uid,
+            claim=saved_claim(claim.manifest),
+        )
+        self.client.patch(
+            live,
+            {
+                "metadata": {"annotations": {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}},
+                "spec": {"persistentVolumeReclaimPolicy": "Retain"},
+            },
+        )
+
+    def put_back(self) -> str | None:
+        # A write of any other kind, even one whose reply was lost, may yet cost the claim its life.
+        if not self.record.wrote or not self._only_retained_so_far():
+            return None
+        live = self.client.get(self.step.target, Volume)
+        if live is None or not retained_for(live.object, self.step.claim):
+            return None
+        if _reason_to_stay(self, live.object):
+            return None
+        end_retention(self.client, live)
+        return f"{self.step.target} has its {self.step.former_policy} policy back."
+
+    def _only_retained_so_far(self) -> bool:
+        records = zip(self.context.plan.steps, self.context.progress.steps, strict=True)
+        return all(isinstance(step, steps.RetainVolume) for step, record in records if record.wrote)
+
+
+class ReturnPolicy(Handler[steps.ReturnPolicy]):
+    def observe(self) -> str | None:
+        self._live = self.client.get(self.step.target, Volume)
+        if self._live is None:
+            return "The volume is gone."
+        if self._live.object.retention is None:
+            return f"The volume's policy is {self._live.object.policy}."
+        return _reason_to_stay(self, self._live.object)
+
+    def act(self) -> None:
+        assert self._live is not None
+        end_retention(self.client, self._live)
+
+
+class DropVolume(Handler[steps.DropVolume]):
+    def observe(self) -> str | None:
+        live = self.client.get(self.step.target, Volume)
+        if live is None:
+            return "The volume is gone."
+        if live.object.retention is None and live.object.policy == self.step.former_policy:
+            return f"The volume has its {self.step.former_policy} policy back."
+        claim = self.client.get(self.step.claim, Claim)
+        if claim is not None and not claim.object.deleting:
+            return "Its claim was not deleted, so the volume stays retained."
+        if claim is not None or (live.object.bound_to(self.step.claim.uid) and _is_bound(live.object)):
+            raise Waiting(f"{self.step.target} is not Released yet.")
+        return None
+
+    def act(self) -> None:
+        # Read first, so that the patch fails if anyone has begun to restore it since the guard.
+        live = self.require(self.step.target, Volume)
+        if not live.object.quarantined or not live.object.bound_to(self.step.claim.uid):
+            raise Blocked(f"{self.step.target} is no longer in quarantine for {self.step.claim}.")
+        if live.object.former_policy != self.step.former_policy:
+            raise Blocked(f"The reclaim policy of {self.step.target} has changed.")
+        if wanted_by := self._wanted_by():
+            raise Blocked(f"{wanted_by} has taken up the claim's name, so the volume stays in quarantine.")
+        end_retention(self.client, live)
+
+    def _wanted_by(self) -> Ref | None:
+        successor = self.client.named(self.step.claim, Claim)
+        pods = self.pods_naming(self.step.claim)
+        if isinstance(self.context.plan.request, Purge):
+            # By now a new claim may rightly bear the name. Only a pod that has none waits for this one.
+            return None if successor else next((pod.ref for pod in pods if pod.active), None)
+        return pods[0].ref if pods else successor.object.ref if successor else None
+
+
+class DeleteVolume(Handler[steps.DeleteVolume]):
+    @property
+    def rechecks(self) -> bool:
+        return True
+
+    def observe(self) -> str | None:
+        live = self.client.get(self.step.target, Volume)
+        if live is None:
+            return "The volume's object is gone."
+        if live.object.deleting:
+            raise Waiting(
+                f"Finalizers hold {self.step.target}: {', '.join(live.object.metadata.finalizers)}."
+            )
+        return None
+
+    def act(self) -> None:
+        live = self.require(self.step.target, Volume)
+        held = live.object.spec.claim_ref
+        if _is_bound(live.object) or (held and live.object.status.phase not in ("Released", "Failed")):
+            raise Blocked(f"A claim has taken {self.step.target}.")
+        self.client.delete(live)
+
+
+def _is_bound(volume: Volume) -> bool:
+    return volume.status.phase == "Bound"

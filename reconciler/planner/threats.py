@@ -1,0 +1,40 @@
+"""Which claims might still be deleted, so that their volumes must not lose Retain (safety rule 8)."""
+
+from reconciler.model import kinds
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.planner.claim_use import ClaimUse
+from reconciler.planner.evidence import titled
+from reconciler.planner.pod_removal import claims_going_with
+from reconciler.planner.rollout.risk import claims_at_risk
+
+THREAT_KINDS = (kinds.CLAIM, *kinds.WORKLOADS, kinds.POD, kinds.NODE)
+
+
+def threats_to(snapshot: Snapshot, claims: list[Claim]) -> dict[str, str]:
+    """Claim UID to the reason why it might still be deleted."""
+    use = ClaimUse(snapshot)
+    sets = {workload.uid: workload for claim in claims for workload in use.sets_of(claim)}
+    dangers = {
+        claim.uid: f"{titled(workload)} may yet delete claim {claim.name}"
+        for workload in sets.values()
+        for claim in claims_at_risk(snapshot, workload)
+    }
+    leaving = [pod for pod in snapshot.all(Pod) if _leaving(snapshot, pod)]
+    dangers |= {
+        c.uid: f"claim {c.name} goes with a pod that is leaving" for c in claims_going_with(snapshot, leaving)
+    }
+    for claim in claims:
+        owners = (snapshot.by_uid.get(owner.uid) for owner in claim.metadata.owner_references)
+        if claim.deleting:
+            dangers[claim.uid] = f"claim {claim.name} is being deleted"
+        elif any(owner is None or owner.deleting for owner in owners):
+            dangers[claim.uid] = f"an owner of claim {claim.name} is being deleted, or was not found"
+    return dangers
+
+
+def _leaving(snapshot: Snapshot, pod: Pod) -> bool:
+    node = snapshot.nodes.get(pod.spec.node_name)
+    on_failed_node = bool(pod.spec.node_name) and (node is None or not node.ready or node.out_of_service)
+    return not pod.active or on_failed_node

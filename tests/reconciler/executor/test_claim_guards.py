@@ -1,0 +1,194 @@
+"""Races against a claim's quarantine, deletion and restore."""
+
+import pytest
+
+from reconciler.planner.requests import Restore
+from tests.lab import manifests as m
+from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
+from tests.lab.proxy import ALWAYS, after, before, fail
+from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.scenes import (
+    as_before,
+    carry_out,
+    in_quarantine,
+    orphan,
+    policy_of,
+    retain_only,
+)
+
+CLAIMS = "/persistentvolumeclaims"
+
+
+@pytest.fixture
+def stored(lab, namespace):
+    return orphan(lab, namespace)
+
+
+@pytest.fixture
+def plan(connection, stored):
+    return propose(connection, fix(stored[0], "orphan-claim", "quarantine"))
+
+
+def remake(lab, claim):
+    lab.delete(claim)
+    lab.wait_gone(claim)
+    return lab.bound_claim(claim["metadata"]["namespace"], name_of(claim))
+
+
+def test_a_new_user_makes_it_stale_and_nothing_is_written(lab, namespace, proxy, connection, plan):
+    lab.create(m.pod(namespace, "late", claims=["scratch"]))
+
+    progress = apply(connection, plan)
+
+    assert (progress.state, progress.left) == ("stale", ["Nothing was written."])
+    assert proxy.user.writes() == []
+
+
+def test_a_claim_made_again_makes_it_stale(lab, proxy, connection, stored, plan):
+    remake(lab, stored[0])
+
+    progress = apply(connection, plan)
+
+    assert progress.state == "stale"
+    assert "made again" in progress.message
+    assert proxy.user.writes() == []
+
+
+def test_a_changed_effect_is_named(lab, connection, stored):
+    plan = propose(connection, fix(stored[0], "orphan-claim", "quarantine"))
+    lab.patch(stored[1], {"spec": {"capacity": {"storage": "3Gi"}}})
+
+    progress = apply(connection, plan)
+
+    assert progress.state == "stale"
+    assert f"Now also: PersistentVolume {name_of(stored[1])} (3 GiB) goes into quarantine" in progress.message
+
+
+def test_harmless_churn_neither_voids_it_nor_stops_it(lab, proxy, connection, stored, plan):
+    claim, volume = stored
+    lab.patch(claim, {"metadata": {"labels": {"seen": "1"}}})
+    touch = before(lambda: lab.patch(claim, {"metadata": {"labels": {"seen": "2"}}}))
+    proxy.on("DELETE", CLAIMS, touch)
+
+    assert apply(connection, plan).state == "succeeded"
+    assert [call.status for call in proxy.user.writes() if call.verb == "delete"] == [409, 200]
+    assert in_quarantine(lab, volume)
+
+
+def test_every_write_is_dry_run_first_and_a_dry_run_leaves_its_object(lab, proxy, connection, stored, plan):
+    seen = []
+    proxy.on("DELETE", CLAIMS, after(lambda: seen.append(lab.refresh(stored[0]))), dry_runs=True)
+
+    assert apply(connection, plan).state == "succeeded"
+
+    assert not is_deleted(seen[0])
+    writes = [(r.method, r.path.split("?")[0], r.dry_run) for r in proxy.requests if r.method != "GET"]
+    assert writes[::2] == [(method, path, True) for method, path, _ in writes[1::2]]
+    assert not any(dry_run for _, _, dry_run in writes[1::2])
+
+
+@pytest.mark.parametrize("user", [m.pod, m.deployment], ids=["pod", "template"])
+def test_a_user_that_comes_after_the_retain_keeps_the_claim(lab, namespace, connection, stored, plan, user):
+    journal = retain_only(connection, plan)
+    lab.create(
+        user(namespace, "late", claims=["scratch"], **({"replicas": 0} if user is m.deployment else {}))
+    )
+
+    progress = apply(connection, plan, journal=journal)
+
+    assert [step.state for step in progress.steps] == ["put-back", "failed"]
+    assert not is_deleted(lab.refresh(stored[0]))
+    assert as_before(lab, stored[1])
+
+
+def test_a_retain_that_someone_lifted_stops_the_delete(lab, proxy, connection, stored, plan):
+    journal = retain_only(connection, plan)
+    lab.patch(stored[1], {"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+
+    progress = apply(connection, plan, journal=journal)
+
+    assert progress.state == "failed"
+    assert "no longer retained" in progress.message
+    assert not is_deleted(lab.refresh(stored[0]))
+
+
+def test_a_claim_made_again_at_the_last_moment_is_not_deleted(lab, proxy, connection, stored, plan):
+    newcomers = []
+    proxy.on("DELETE", CLAIMS, before(lambda: newcomers.append(remake(lab, stored[0]))))
+
+    apply(connection, plan)
+
+    survivor = lab.refresh(stored[0])
+    assert (uid_of(survivor), is_deleted(survivor)) == (uid_of(newcomers[0]), False)
+    assert in_quarantine(lab, stored[1])
+
+
+def test_a_refused_delete_puts_the_policy_back(lab, proxy, connection, stored, plan):
+    proxy.on("DELETE", CLAIMS, fail(403))
+
+    progress = apply(connection, plan)
+
+    assert (progress.state, progress.retained) == ("failed", [])
+    assert as_before(lab, stored[1])
+
+
+def test_a_delete_of_unknown_outcome_lifts_no_retain(lab, proxy, connection, stored, plan):
+    proxy.on("DELETE", CLAIMS, fail(500), times=ALWAYS)
+
+    progress = apply(connection, plan, hurry=200)
+
+    assert progress.state == "failed"
+    assert progress.message.startswith("Nothing moved for 5 minutes. HTTP 500")
+    assert progress.retained == [ref_of(stored[1])]
+    assert policy_of(lab, stored[1]) == "Retain"
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_passing_failure_is_waited_out(lab, proxy, connection, stored, plan, status):
+    fault = proxy.on("PATCH|DELETE", "", fail(status), times=3)
+
+    assert apply(connection, plan).state == "succeeded"
+    assert fault.hits == 3
+    assert in_quarantine(lab, stored[1])
+
+
+def test_a_404_that_is_not_about_the_claim_does_not_count_as_gone(lab, proxy, connection, stored, plan):
+    journal = retain_only(connection, plan)
+    proxy.on("GET", f"{CLAIMS}/scratch", fail(404))
+
+    assert apply(connection, plan, journal=journal).state == "failed"
+
+
+def test_a_cancel_before_it_starts_writes_nothing(proxy, connection, plan):
+    journal = MemoryJournal()
+    journal.cancel()
+
+    assert apply(connection, plan, journal=journal).state == "cancelled"
+    assert proxy.user.writes() == []
+
+
+def test_a_restore_that_cannot_make_the_claim_goes_back_into_quarantine(lab, proxy, connection, stored):
+    claim, volume = stored
+    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    plan = propose(connection, Restore(ref_of(volume), "other"))
+    proxy.on("POST", CLAIMS, fail(403))
+
+    progress = apply(connection, plan)
+
+    assert (progress.state, progress.steps[0].state) == ("failed", "put-back")
+    back = lab.wait(volume, lambda now: phase_of(now) == "Released")
+    assert (back["spec"]["claimRef"]["name"], back["spec"]["claimRef"]["uid"]) == ("scratch", uid_of(claim))
+    assert in_quarantine(lab, volume)
+
+
+def test_a_restore_returns_the_policy_only_once_the_claim_is_bound(lab, proxy, connection, stored):
+    claim, volume = stored
+    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    phases = []
+    look = before(lambda: phases.append(phase_of(lab.refresh(claim))))
+    proxy.on("PATCH", "/persistentvolumes/", look, skip=1)
+
+    carry_out(connection, Restore(ref_of(volume)))
+
+    assert phases == ["Bound"]
+    assert as_before(lab, volume)
