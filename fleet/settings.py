@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from fleet import oidc_settings
+from fleet.api import settings as api
 from fleet.home import private_home, stored_keys
 
 env = environ.Env()
@@ -37,7 +39,7 @@ SECRET_KEY = _text("SECRET_KEY") or stored_keys(HOME / "secret-key")[0]
 CREDENTIAL_KEYS = _words("FLEETKEEPER_CREDENTIAL_KEYS")
 if any(len(key) < 32 for key in CREDENTIAL_KEYS):
     raise ImproperlyConfigured(
-        "Each key in FLEETKEEPER_CREDENTIAL_KEYS needs 32 characters or more. Make one with `fleetkeeper key new`."
+        "Each of FLEETKEEPER_CREDENTIAL_KEYS needs 32 characters or more. `fleetkeeper key new` makes one."
     )
 
 # `fleetkeeper up` leaves its address in HOME, so that commands run beside it print links that work.
@@ -58,17 +60,36 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = _https
 SECURE_HSTS_SECONDS = 365 * 86400 if _https else 0
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else None
-# Probes and scrapes reach the pod directly.
-SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)/?$"]
 # Cookies ignore the port, so the default name would collide with any other Django site on loopback.
 SESSION_COOKIE_NAME = "fleetkeeper_session"
 SESSION_COOKIE_AGE = _number("FLEETKEEPER_SESSION_HOURS", 12) * 3600
-CSRF_FAILURE_VIEW = "fleet.accounts.sign_in.explain_csrf_failure"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024**2
 
 OIDC_ISSUER = _text("OIDC_ISSUER")
 OIDC_NAME = _text("OIDC_NAME", "single sign-on")
 OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
-OIDC_GROUP_ROLES = _text("OIDC_GROUP_ROLES", "{}")
+OIDC_GROUP_ROLES = oidc_settings.group_roles(_text("OIDC_GROUP_ROLES", "{}"))
+if OIDC_ISSUER:
+    oidc_settings.check_provider(OIDC_ISSUER, _text("OIDC_CLIENT_ID"), OIDC_GROUP_ROLES)
+SOCIALACCOUNT_ADAPTER = "fleet.accounts.oidc.Adapter"
+SOCIALACCOUNT_LOGIN_ON_GET = True
+SOCIALACCOUNT_PROVIDERS = {
+    "openid_connect": {
+        "APPS": [
+            {
+                "provider_id": "sso",
+                "name": OIDC_NAME,
+                "client_id": _text("OIDC_CLIENT_ID"),
+                "secret": _text("OIDC_CLIENT_SECRET"),
+                "settings": {
+                    "server_url": OIDC_ISSUER.rstrip("/"),
+                    "oauth_pkce_enabled": True,
+                    "scope": _words("OIDC_SCOPES") or ["openid", "profile", "email"],
+                },
+            }
+        ]
+    }
+}
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -84,11 +105,16 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
-_database: dict[str, Any] = (
-    env.db_url_config(_text("DATABASE_URL"))
-    if _text("DATABASE_URL")
-    else {"ENGINE": "django.db.backends.sqlite3", "NAME": str(HOME / "fleetkeeper.sqlite3")}
-)
+_database: dict[str, Any] = {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": str(HOME / "fleetkeeper.sqlite3"),
+}
+if _text("DATABASE_URL"):
+    try:
+        _database = env.db_url_config(_text("DATABASE_URL"))
+    except ValueError:
+        # The library's own message may quote part of the password.
+        _database = {}
 if _database.get("ENGINE") == "django.db.backends.sqlite3":
     # A deferred transaction that reads and then writes fails at once when another has written meanwhile.
     # An immediate one waits for its turn.
@@ -102,11 +128,17 @@ elif _database.get("ENGINE") == "django.db.backends.postgresql":
     # Server-side cursors do not survive a transaction pooler such as PgBouncer.
     _database.update(CONN_MAX_AGE=60, CONN_HEALTH_CHECKS=True, DISABLE_SERVER_SIDE_CURSORS=True)
 else:
-    raise ImproperlyConfigured("DATABASE_URL must begin with postgres:// or sqlite://.")
+    raise ImproperlyConfigured(
+        "DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME, with the password percent-encoded."
+    )
 DATABASES = {"default": _database}
 
 CELERY_BROKER_URL = _text("BROKER_URL", f"sqla+sqlite:///{HOME / 'broker.sqlite3'}")
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+if not CELERY_BROKER_URL.startswith(("redis://", "rediss://", "redis+socket://", "sqla+sqlite://")):
+    raise ImproperlyConfigured("BROKER_URL must begin with redis:// or rediss://, for Valkey too.")
+# Split at white space alone: an Apprise URL may hold commas.
+NOTIFY_URLS = _text("FLEETKEEPER_NOTIFY_URLS").split()
+HISTORY_DAYS = _number("FLEETKEEPER_HISTORY_DAYS", 90)
 
 INSTALLED_APPS = [
     "fleet",
@@ -116,6 +148,10 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "django_filters",
     "django_htmx",
     "rest_framework",
@@ -123,16 +159,20 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
+    "fleet.monitoring.middleware.answer_early",
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
-    "fleet.accounts.middleware.SignInRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "fleet.web.middleware.DashboardMiddleware",
+    "fleet.accounts.middleware.SignInRequiredMiddleware",
+    "fleet.accounts.middleware.BodyLimitMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 TEMPLATES = [
@@ -156,8 +196,10 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
     {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
 ]
-LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
-LOGIN_REDIRECT_URL = "/"
+LOGIN_URL = "account_login"
+
+REST_FRAMEWORK = api.REST_FRAMEWORK
+SPECTACULAR_SETTINGS = api.SPECTACULAR_SETTINGS
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "fleet.urls"
@@ -169,6 +211,9 @@ USE_I18N = False
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
+_level = _text("FLEETKEEPER_LOG_LEVEL", "INFO").upper()
+if _level not in ("DEBUG", "INFO", "WARNING", "ERROR"):
+    raise ImproperlyConfigured("FLEETKEEPER_LOG_LEVEL must be DEBUG, INFO, WARNING or ERROR.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -178,7 +223,7 @@ LOGGING = {
     # Libraries stay at WARNING whatever is asked: below it, some of them log request headers and bodies.
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
-        "fleet": {"level": _text("FLEETKEEPER_LOG_LEVEL", "INFO").upper()},
-        "reconciler": {"level": _text("FLEETKEEPER_LOG_LEVEL", "INFO").upper()},
+        "fleet": {"level": _level},
+        "reconciler": {"level": _level},
     },
 }

@@ -12,12 +12,17 @@ for name in list(os.environ):
 home = os.environ["FLEETKEEPER_HOME"] = tempfile.mkdtemp(prefix="fleetkeeper-test-")
 atexit.register(shutil.rmtree, home, ignore_errors=True)
 
+# Set by tests/on_postgres.py to the server that it started. Processes that tests start do not inherit it.
+os.environ["DATABASE_URL"] = os.environ.pop("POSTGRES_STARTED_FOR_TESTS", "")
+
 from fleet.settings import *  # noqa: E402, F403
 from fleet.settings import DATABASES, INSTALLED_APPS  # noqa: E402
 
-# A file, because the threads of a test cannot share a database in memory. `pytest --postgres` replaces it.
-DATABASES["default"]["TEST"] = {"NAME": f"{home}/test.sqlite3"}
-DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+if not os.environ.pop("DATABASE_URL"):
+    # A file, because the threads of a test cannot share a database in memory.
+    DATABASES["default"]["TEST"] = {"NAME": f"{home}/test.sqlite3"}
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+DATABASES["default"]["CONN_MAX_AGE"] = 0
 INSTALLED_APPS += ["tests.flush"]
 CELERY_BROKER_URL = "memory://"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

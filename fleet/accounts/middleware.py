@@ -1,35 +1,62 @@
-"""Every view needs a signed-in user unless it is marked `login_not_required`."""
+"""What is checked before any view, and before the CSRF check reads the body."""
 
 from collections.abc import Callable
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
 from django.db.models import prefetch_related_objects
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
+from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
-from django_htmx.http import HttpResponseClientRedirect
-from django_htmx.middleware import HtmxDetails
+
+from reconciler.model.quantity import format_bytes
 
 
 class SignInRequiredMiddleware(LoginRequiredMiddleware):
+    """Every view needs a signed-in user unless it is marked `login_not_required`."""
+
     def process_view(
         self, request: HttpRequest, view: Callable[..., HttpResponseBase], args: Any, kwargs: Any
     ) -> HttpResponseBase | None:
-        if super().process_view(request, view, args, kwargs) is None:
-            if getattr(view, "login_required", True):
-                # Each queryset and button asks for the grants: read them once a request.
-                prefetch_related_objects([request.user], "grants")
-            return None
-        htmx = HtmxDetails(request)
-        if not htmx:
+        if super().process_view(request, view, args, kwargs):
             return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
-        # Followed as an ordinary redirect, the sign-in page would be swapped into the middle of the old one.
-        return HttpResponseClientRedirect(redirect_to_login(htmx.current_url_abs_path or "/").url, status=401)
+        if getattr(view, "login_required", True):
+            # Each queryset and button asks for the grants: read them once a request.
+            prefetch_related_objects([request.user], "grants")
+        return None
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         """No page or reply may outlive a sign-out in a browser's or a proxy's cache."""
         if "Cache-Control" not in response:
             add_never_cache_headers(response)
         return response
+
+
+class BodyLimitMiddleware:
+    """Django's own limit leaves out files, so anyone could fill the disk through the sign-in page.
+
+    A view that takes more says how much, for a given request, with a `body_limit` function.
+    """
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        return self.get_response(request)
+
+    def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> HttpResponse | None:
+        length = str(request.META.get("CONTENT_LENGTH", ""))
+        if not length.isdecimal() or int(length) <= settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+            return None
+        limit = (
+            view.body_limit(request) if hasattr(view, "body_limit") else settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        )
+        if int(length) <= limit:
+            return None
+        reason = f"The request is over the limit of {format_bytes(limit)}."
+        if request.path.startswith("/api/"):
+            return JsonResponse({"detail": reason}, status=413)
+        return render(request, "refused.html", {"reasons": [reason]}, status=413)

@@ -42,6 +42,9 @@ class Cluster(ReadState):
     # Only what differs from the defaults.
     policy_overrides = models.JSONField(default=dict, blank=True)
 
+    # Not a column: a pasted kubeconfig while it is tried, before it is encrypted and saved.
+    unsaved_kubeconfig = ""
+
     objects = ClusterQuerySet.as_manager()
 
     class Meta:

@@ -15,8 +15,9 @@ from django.utils import timezone
 
 from fleet.models import AuditEntry, AuditHead, Cluster, User
 
-# The actor when no person is signed in. No person can take this name.
+# The actors that are not people. No person can take these names.
 SYSTEM = "fleetkeeper"
+ANONYMOUS = "anonymous"
 
 # PostgreSQL stores neither NUL nor half of a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -35,15 +36,15 @@ def entry(
 ) -> AuditEntry:
     """An entry for `record_many`. Its cluster and namespace decide who may read it."""
     return AuditEntry(
-        actor=_storable(str(actor or SYSTEM))[:200],
+        actor=storable(str(actor or SYSTEM))[:200],
         action=action,
-        summary=_storable(summary),
+        summary=storable(summary),
         cluster_id=cluster.pk if cluster else None,
         cluster_name=cluster.name if cluster else "",
-        namespace=_storable(namespace)[:63],
-        target=_storable(str(target)),
+        namespace=storable(namespace)[:63],
+        target=storable(str(target)),
         plan_id=plan_id,
-        data=_storable(msgspec.to_builtins(data or {}, str_keys=True, enc_hook=str)),
+        data=storable(msgspec.to_builtins(data or {}, str_keys=True, enc_hook=str)),
     )
 
 
@@ -88,15 +89,15 @@ def record_many(entries: Iterable[AuditEntry]) -> None:
         head.save()
 
 
-def _storable(value: Any) -> Any:
+def storable(value: Any) -> Any:
     """The value as either database will give it back, so that its hash stays the same."""
     match value:
         case str():
             return _UNSTORABLE.sub("\ufffd", value)
         case dict():
-            return {_storable(key): _storable(item) for key, item in value.items()}
+            return {storable(key): storable(item) for key, item in value.items()}
         case list() | tuple():
-            return [_storable(item) for item in value]
+            return [storable(item) for item in value]
         case float() if not math.isfinite(value):
             return str(value)
         case float() if value.is_integer():

@@ -8,10 +8,9 @@ from typing import Any
 
 import msgspec
 from django.db import IntegrityError, transaction
-from django.utils import timezone
 
 from fleet.models import Cluster, Plan, Role, User
-from fleet.services import access, audit, credentials, names
+from fleet.services import access, audit, credentials, names, schedule
 from fleet.services.errors import Invalid, Refused
 from reconciler.model.policy import Policy
 from reconciler.sources import kubeconfig as kubeconfigs
@@ -26,11 +25,19 @@ class WrongCluster(ClusterError):
     """The credentials lead to another cluster than the one that was registered."""
 
 
+def named(name: str) -> Cluster:
+    names.check_cluster_name(name)
+    if cluster := Cluster.objects.filter(name=name).first():
+        return cluster
+    raise Invalid(f"There is no cluster named {name}.")
+
+
 def inline_credentials(kubeconfig: str, context: str | None = None) -> Cluster:
     """An unsaved cluster that `connect` can try, for `register` or `replace_credentials`."""
     with _as_invalid(), kubeconfigs.from_inline(kubeconfig, context or None) as connection:
-        stored = credentials.encrypt(kubeconfig)
-        return _reaching(connection, Cluster.Source.INLINE, encrypted_kubeconfig=stored)
+        cluster = _reaching(connection, Cluster.Source.INLINE)
+    cluster.unsaved_kubeconfig = kubeconfig
+    return cluster
 
 
 def file_credentials(path: str | Path | None = None, context: str | None = None) -> Cluster:
@@ -61,7 +68,7 @@ def register(
     names.check_cluster_name(name)
     cluster.name = name
     _apply(cluster, allow_writes, labels, policy)
-    with transaction.atomic():
+    with credentials.sealed(cluster), transaction.atomic():
         try:
             cluster.save()
         except IntegrityError:
@@ -105,26 +112,26 @@ def update(
     _apply(current, allow_writes, labels, policy)
     changes = {k: {"from": before[k], "to": v} for k, v in _settings(current).items() if v != before[k]}
     if changes:
-        current.next_read_at = timezone.now()
-        current.save(update_fields=["allow_writes", "labels", "policy_overrides", "next_read_at"])
+        current.save(update_fields=["allow_writes", "labels", "policy_overrides"])
+        schedule.read_soon(current)
         said = ", ".join(f"{k} to {msgspec.json.encode(c['to']).decode()[:80]}" for k, c in changes.items())
         _record(actor, current, "changed", f"Set {said} on cluster {cluster}", changes)
     cluster.refresh_from_db()
     return cluster
 
 
-@transaction.atomic
 def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> Cluster:
-    """The identity stays pinned, so credentials for some other cluster are of no use."""
-    # With nothing pinned yet, new credentials could put any cluster behind this one's grants.
-    access.require(actor, Role.ADMIN, cluster if cluster.identity else None)
-    current = _locked(cluster)
-    if current.source == Cluster.Source.UPLOAD:
-        raise Refused(f"{cluster} is an uploaded dump. Add the live cluster under another name.")
-    fields = {field: getattr(new, field) for field in _CREDENTIAL_FIELDS}
-    Cluster.objects.filter(pk=cluster.pk).update(**fields, next_read_at=timezone.now(), failures=0)
-    data = {"from": _whereabouts(current), "to": _whereabouts(new)}
-    _record(actor, current, "credentials-replaced", f"Gave cluster {cluster} new credentials", data)
+    """For fleet admins, since a kubeconfig makes the server call an address. The identity stays pinned."""
+    access.require(actor, Role.ADMIN)
+    with credentials.sealed(new), transaction.atomic():
+        current = _locked(cluster)
+        if current.source == Cluster.Source.UPLOAD:
+            raise Refused(f"{cluster} is an uploaded dump. Add the live cluster under another name.")
+        fields = {field: getattr(new, field) for field in _CREDENTIAL_FIELDS}
+        Cluster.objects.filter(pk=cluster.pk).update(**fields)
+        schedule.read_soon(current)
+        data = {"from": _whereabouts(current), "to": _whereabouts(new)}
+        _record(actor, current, "credentials-replaced", f"Gave cluster {cluster} new credentials", data)
     cluster.refresh_from_db()
     return cluster
 
@@ -135,9 +142,8 @@ def forget_identity(actor: User | None, cluster: Cluster) -> None:
     access.require(actor, Role.ADMIN)
     current = _locked(cluster)
     _refuse_while_applying(current)
-    Cluster.objects.filter(pk=cluster.pk).update(
-        identity="", allow_writes=False, next_read_at=timezone.now(), failures=0
-    )
+    Cluster.objects.filter(pk=cluster.pk).update(identity="", allow_writes=False)
+    schedule.read_soon(current)
     summary = f"Forgot the identity of cluster {cluster} and made it read-only"
     _record(actor, current, "identity-forgotten", summary, {"identity": current.identity})
     cluster.refresh_from_db()
@@ -158,7 +164,8 @@ def connect(cluster: Cluster) -> Connection:
     """Raises ClusterError where the credentials cannot be used."""
     match cluster.source:
         case Cluster.Source.INLINE:
-            return kubeconfigs.from_inline(credentials.decrypt(cluster.encrypted_kubeconfig), cluster.context)
+            text = cluster.unsaved_kubeconfig or credentials.decrypt(cluster.encrypted_kubeconfig)
+            return kubeconfigs.from_inline(text, cluster.context)
         case Cluster.Source.FILE:
             return kubeconfigs.from_file(cluster.kubeconfig_path, cluster.context)
         case Cluster.Source.SERVICE_ACCOUNT:
@@ -185,9 +192,9 @@ def check_identity(cluster: Cluster, connection: Connection, *, required: bool =
             cluster.refresh_from_db(fields=["identity"])
     if found != cluster.identity:
         raise WrongCluster(
-            f"The credentials of {cluster} now lead to a different cluster: its kube-system has the UID {found}, "
-            f"not {cluster.identity}. No plan will run. Correct the credentials or, if the cluster was built "
-            "again, forget its identity in its settings."
+            f"The credentials of {cluster} now lead to a different cluster: its kube-system has the UID "
+            f"{found}, not {cluster.identity}. No plan will run. Correct the credentials or, if the cluster "
+            "was built again, forget its identity in its settings."
         )
 
 

@@ -3,6 +3,8 @@
 import base64
 import fcntl
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -23,7 +25,7 @@ def key_file() -> Path:
 
 
 def encrypt(text: str) -> str:
-    return FORMAT + _cipher().encrypt(text.encode()).decode()
+    return FORMAT + _cipher().encrypt(text.encode(errors="replace")).decode()
 
 
 def decrypt(stored: str) -> str:
@@ -31,9 +33,21 @@ def decrypt(stored: str) -> str:
         return _cipher().decrypt(stored.removeprefix(FORMAT)).decode()
     except InvalidToken:
         raise BadCredentials(
-            "The stored kubeconfig was encrypted with a key that this server does not have. Put that key back "
-            "in FLEETKEEPER_CREDENTIAL_KEYS or the credential-keys file, or give the cluster new credentials."
+            "The stored kubeconfig was encrypted with a key that this server lacks. Put that key back in "
+            "FLEETKEEPER_CREDENTIAL_KEYS or the credential-keys file, or give the cluster new credentials."
         ) from None
+
+
+@contextmanager
+def sealed(cluster: Cluster) -> Iterator[None]:
+    """Encrypts the cluster's unsaved kubeconfig. Its key cannot be retired until the block has saved it."""
+    if not cluster.unsaved_kubeconfig:
+        yield
+        return
+    with _key_lock(fcntl.LOCK_SH):
+        cluster.encrypted_kubeconfig = encrypt(cluster.unsaved_kubeconfig)
+        yield
+    cluster.unsaved_kubeconfig = ""
 
 
 def rotate() -> int:
@@ -44,8 +58,7 @@ def rotate() -> int:
     """
     if settings.CREDENTIAL_KEYS:
         return _encrypt_again()
-    with (Path(settings.HOME) / "rotate.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _key_lock(fcntl.LOCK_EX):
         key = new_key()
         write_private(key_file(), "\n".join([key, *stored_keys(key_file())]) + "\n")
         count = _encrypt_again()
@@ -64,6 +77,13 @@ def _encrypt_again() -> int:
         Cluster.objects.filter(pk=cluster.pk).update(encrypted_kubeconfig=encrypt(text))
     audit.record(None, "key.rotated", f"Encrypted the stored credentials of {len(clusters)} clusters again")
     return len(clusters)
+
+
+@contextmanager
+def _key_lock(mode: int) -> Iterator[None]:
+    with (Path(settings.HOME) / "keys.lock").open("w") as lock:
+        fcntl.flock(lock, mode)
+        yield
 
 
 def _cipher() -> MultiFernet:

@@ -1,6 +1,7 @@
 """What may name a cluster, a namespace or a label. Names go into URLs, metrics and commands."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from fleet.services.errors import Invalid
@@ -20,10 +21,15 @@ def check_cluster_name(name: str) -> None:
         )
 
 
-def cluster_name_for(context: str) -> str:
-    """`arn:aws:eks:eu-west-1:1234:cluster/prod` gives `prod`."""
-    words = re.sub(r"[^A-Za-z0-9._-]+", "-", context.rsplit("/", 1)[-1])
-    return words[:90].strip("._-") or "cluster"
+def cluster_names_for(contexts: list[str]) -> dict[str, str]:
+    """`arn:aws:eks:eu-west-1:1234:cluster/prod` gives `prod`, unless another context would too."""
+    short = {context: _as_name(context.rsplit("/", 1)[-1]) for context in contexts}
+    uses = Counter(short.values())
+    return {context: name if uses[name] == 1 else _as_name(context) for context, name in short.items()}
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text)[-100:].strip("._-") or "cluster"
 
 
 def check_namespace(namespace: str) -> None:

@@ -5,6 +5,7 @@ from django.test import Client
 
 from fleet.models import Cluster, Grant, Role, User
 from fleet.services import tokens
+from tests.fleet.staging import stage  # noqa: F401
 
 
 @pytest.fixture

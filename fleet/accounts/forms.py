@@ -1,0 +1,33 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest
+
+from fleet.services.errors import Invalid, Refused
+
+
+def posted(request: HttpRequest) -> Any:
+    """A form's data: None leaves it unbound, where an empty POST does not."""
+    return request.POST if request.method == "POST" else None
+
+
+def status_of(*shown: forms.BaseForm) -> int:
+    return 400 if any(form.errors for form in shown) else 200
+
+
+@contextmanager
+def refusals_shown_on(form: forms.BaseForm) -> Iterator[None]:
+    """So that what was typed stays. A missing role is not the form's fault, and goes on to the 403 page."""
+    try:
+        yield
+    except (Invalid, Refused) as error:
+        form.add_error(None, str(error))
+
+
+def checked(form: forms.BaseForm) -> dict[str, Any]:
+    """For a form that htmx posts, which stays in the page and needs only the reasons."""
+    if not form.is_valid():
+        raise Invalid(*(f"{field.label}: {error}" for field in form for error in field.errors))
+    return form.cleaned_data

@@ -1,0 +1,1 @@
+"""The pages that add a cluster and change its settings."""

@@ -1,0 +1,117 @@
+"""A cluster's policy as a form. Policy itself has the last word on what is valid."""
+
+from typing import Any
+
+import msgspec
+from django import forms
+
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import whole
+
+# Each field's label and help, by section.
+SECTIONS = {
+    "Reads and waits": {
+        "interval_seconds": ("Seconds between reads", ""),
+        "min_age_seconds": (
+            "Minimum age, in seconds",
+            "Younger claims, volumes and PodGroups are left alone.",
+        ),
+        "stuck_after_seconds": ("Stuck after, in seconds", "Counted from the deletion's deadline."),
+        "confirm_seconds": ("Confirmation, in seconds", "How long a leftover must be seen before approval."),
+        "quarantine_seconds": ("Quarantine, in seconds", "After this, a purge is proposed."),
+    },
+    "Approvals": {
+        "second_person": ("Require a second person", "Whoever proposes a plan cannot approve it."),
+        "plan_expiry_seconds": ("Plans expire after, in seconds", ""),
+        "max_objects_per_hour": ("Most objects an hour", "Approvals beyond this are refused."),
+        "max_bytes_per_hour": ("Most storage an hour", "In bytes, or as 500Gi."),
+        "breaker_claims": ("Breaker: claims", "It trips when more than this seem orphaned in an hour."),
+        "breaker_nodes": ("Breaker: nodes", "Or when more than this seem gone."),
+        "breaker_percent": ("Breaker: percent", "In both cases, only if that is over this share."),
+    },
+    "Scope and cost": {
+        "excluded_namespaces": ("Excluded namespaces", "They get no findings and no plans. One a line."),
+        "local_drivers": ("More node-local CSI drivers", "One a line."),
+        "custom_kinds": ("More kinds that name claims", "As plural.group, one a line."),
+        "storage_prices": ("Prices for a GiB a month", "By storage class, as gp3=0.08, one a line."),
+    },
+}
+
+
+class WordsField(forms.Field):
+    widget = forms.Textarea({"rows": 3, "spellcheck": "false"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list | tuple) else value
+
+    def to_python(self, value: Any) -> Any:
+        return (value or "").replace(",", " ").split()
+
+
+class PricesField(WordsField):
+    def prepare_value(self, value: Any) -> Any:
+        return (
+            "\n".join(f"{name}={price}" for name, price in value.items())
+            if isinstance(value, dict)
+            else value
+        )
+
+    def to_python(self, value: Any) -> Any:
+        # Commas do not part the entries here, or `gp3=0,08` could be read as a price of 0.
+        pairs = [line.partition("=") for line in (value or "").splitlines() if line.strip()]
+        try:
+            return {name.strip(): float(price) for name, _, price in pairs}
+        except ValueError:
+            raise forms.ValidationError("Write one a line as gp3=0.08, with a dot for decimals.") from None
+
+
+class BytesField(forms.Field):
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, int) and value:
+            for power, unit in ((4, "Ti"), (3, "Gi"), (2, "Mi")):
+                if value % 1024**power == 0:
+                    return f"{value // 1024**power}{unit}"
+        return value
+
+    def to_python(self, value: Any) -> int | None:
+        text = "".join((value or "").split()).removesuffix("B")
+        if not value:
+            return None
+        if len(text) > 30 or not (text == "0" or whole(text)):
+            raise forms.ValidationError("Write a size such as 500Gi or 20Ti.")
+        return whole(text)
+
+
+class PolicyForm(forms.Form):
+    def __init__(self, policy: Policy, data: Any = None) -> None:
+        super().__init__(data, initial=msgspec.structs.asdict(policy))
+        for section in SECTIONS.values():
+            for name, (label, explanation) in section.items():
+                self.fields[name] = _field(name, label=label, help_text=explanation)
+
+    def sections(self) -> dict[str, list[forms.BoundField]]:
+        return {title: [self[name] for name in section] for title, section in SECTIONS.items()}
+
+    def changes(self) -> dict[str, Any]:
+        """Only what was edited in the page, so that an old tab does not undo another admin's change."""
+        return {name: self.cleaned_data[name] for name in self.changed_data}
+
+    def clean(self) -> None:
+        for name, value in list(self.cleaned_data.items()):
+            try:
+                msgspec.convert({} if value is None else {name: value}, Policy)
+            except msgspec.ValidationError as error:
+                reason = str(error).partition(" - at ")[0].replace("`", "")
+                self.add_error(
+                    name, "Use lower-case Kubernetes names." if "regex" in reason else f"{reason}."
+                )
+
+
+def _field(name: str, **options: Any) -> forms.Field:
+    default = getattr(Policy(), name)
+    kinds = {bool: forms.BooleanField, int: forms.IntegerField, tuple: WordsField, dict: PricesField}
+    kind = BytesField if name == "max_bytes_per_hour" else kinds[type(default)]
+    field: forms.Field = kind(required=False, show_hidden_initial=True, **options)
+    if kind in (BytesField, forms.IntegerField):
+        field.widget.attrs["placeholder"] = field.prepare_value(default)
+    return field

@@ -1,0 +1,55 @@
+"""`fleetkeeper audit`."""
+
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from fleet.cli.server import django_loaded, fail, note
+
+app = typer.Typer(name="audit", help="Check and export the audit log.")
+
+
+@app.command()
+def verify(
+    head: Annotated[
+        str | None, typer.Option(metavar="HASH", help="Kept from `audit head`. The log must still hold it.")
+    ] = None,
+) -> None:
+    """Check the whole hash chain. Exits 1 if an entry was changed, removed or moved."""
+    # An empty value is refused too: it is what a script passes when its kept file has gone.
+    if head is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", head.strip()):
+        fail("--head takes the 64 hexadecimal digits that `fleetkeeper audit head` printed.")
+    with django_loaded():
+        from fleet.services import audit_chain
+
+        verdict = audit_chain.verify((head or "").strip().lower())
+    if verdict.unguarded:
+        note("Warning: the triggers that keep the log append-only have been removed or disabled.")
+    if verdict.problems:
+        fail("\n  ".join(["The audit log is broken.", *verdict.problems]), 1)
+    typer.echo(f"The audit log is intact. Entries: {verdict.length}. Head: {verdict.head}")
+
+
+@app.command()
+def head() -> None:
+    """Print the hash of the newest entry. Keep it where the database's administrator cannot write."""
+    with django_loaded():
+        from fleet.services import audit_chain
+
+        typer.echo(audit_chain.head().hash)
+
+
+@app.command()
+def export(
+    after: Annotated[int, typer.Option(metavar="ID", min=0, help="Only the entries after this one.")] = 0,
+    csv: Annotated[bool, typer.Option("--csv", help="CSV in place of JSON Lines.")] = False,
+) -> None:
+    """Write the log to standard output, oldest first."""
+    with django_loaded():
+        from fleet.models import AuditEntry
+        from fleet.services import audit_export
+
+        lines = audit_export.csv_lines if csv else audit_export.jsonl
+        sys.stdout.buffer.writelines(map(str.encode, lines(AuditEntry.objects.filter(id__gt=after))))

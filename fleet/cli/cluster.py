@@ -1,0 +1,121 @@
+"""`fleetkeeper cluster`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleet.cli.server import django_loaded, fail, note
+
+if TYPE_CHECKING:
+    from fleet.models import Cluster
+
+app = typer.Typer(name="cluster", help="Register, list and remove clusters.")
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument(help="What to call it. With --all-contexts, a prefix.")] = "",
+    kubeconfig: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Defaults to KUBECONFIG, then ~/.kube/config.")
+    ] = None,
+    context: Annotated[str | None, typer.Option(help="Defaults to the current context.")] = None,
+    all_contexts: Annotated[
+        bool, typer.Option("--all-contexts", help="One cluster for each context.")
+    ] = False,
+    in_cluster: Annotated[bool, typer.Option("--in-cluster", help="Use this pod's service account.")] = False,
+    allow_writes: Annotated[bool, typer.Option("--allow-writes", help="Let approved plans run.")] = False,
+    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="If the name is taken, give that cluster these credentials.")
+    ] = False,
+) -> None:
+    """Register a cluster, read-only unless you allow writes.
+
+    The kubeconfig stays where it is and is read at each use, so exec plugins and renewed tokens work.
+    """
+    if in_cluster and (kubeconfig or context or all_contexts):
+        fail("--in-cluster uses no kubeconfig. Leave out --kubeconfig, --context and --all-contexts.")
+    if all_contexts and (context or replace):
+        fail("--all-contexts goes with neither --context nor --replace.")
+    if not name and not all_contexts:
+        fail("Give the cluster a name, as in `fleetkeeper cluster add prod`, or use --all-contexts.")
+    with django_loaded():
+        from django.db import transaction
+
+        from fleet.models import Cluster
+        from fleet.services import clusters, names
+
+        labels = names.parse_labels(label) if label else None
+        if all_contexts:
+            _add_all(name, kubeconfig, allow_writes, labels)
+            return
+        new = (
+            clusters.service_account_credentials()
+            if in_cluster
+            else clusters.file_credentials(kubeconfig, context)
+        )
+        names.check_cluster_name(name)
+        if replace and (cluster := Cluster.objects.filter(name=name).first()):
+            with transaction.atomic():
+                clusters.replace_credentials(None, cluster, new)
+                clusters.update(None, cluster, allow_writes=allow_writes, labels=labels)
+            typer.echo(f"Updated {_described(cluster)}.")
+        else:
+            cluster = clusters.register(None, name, new, allow_writes=allow_writes, labels=labels)
+            typer.echo(f"Registered {_described(cluster)}.")
+
+
+@app.command("list")
+def list_clusters() -> None:
+    """List the clusters, and how the last read of each went."""
+    with django_loaded():
+        from fleet.models import Cluster
+
+        for cluster in Cluster.objects.all():
+            typer.echo(f"{_described(cluster)}: {cluster.health.label}")
+
+
+@app.command()
+def remove(name: str) -> None:
+    """Forget a cluster with its findings, plans and grants. Nothing in it is changed."""
+    with django_loaded():
+        from fleet.services import clusters
+
+        clusters.remove(None, clusters.named(name))
+        typer.echo(f"Removed {name}.")
+
+
+def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str, str] | None) -> None:
+    """One bad context stops no other, and running it again adds only the new ones."""
+    from fleet.models import Cluster
+    from fleet.services import clusters, names
+    from fleet.services.errors import ServiceError
+    from reconciler.sources.errors import ClusterError
+    from reconciler.sources.kubeconfig import context_names
+
+    try:
+        contexts = context_names(path)
+    except ClusterError as error:
+        fail(str(error))
+    if not contexts:
+        fail("The kubeconfig has no contexts.")
+    failed = False
+    for context, name in names.cluster_names_for(contexts).items():
+        try:
+            new = clusters.file_credentials(path, context)
+            if known := Cluster.objects.filter(server=new.server, context=context).first():
+                typer.echo(f"Already registered: {_described(known)}.")
+                continue
+            name = f"{prefix}-{name}" if prefix else name
+            cluster = clusters.register(None, name, new, allow_writes=allow_writes, labels=labels)
+            typer.echo(f"Registered {_described(cluster)}.")
+        except ServiceError as error:
+            note(f"Left out the context {context!r}: {error}")
+            failed = True
+    if failed:
+        raise typer.Exit(2)
+
+
+def _described(cluster: "Cluster") -> str:
+    mode = "writes allowed" if cluster.allow_writes else "read-only"
+    return f"{cluster.name} ({cluster.server or cluster.get_source_display()}, {mode})"

@@ -1,0 +1,26 @@
+"""`fleetkeeper migrate` and `fleetkeeper backup`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleet.cli.server import django_loaded
+
+
+def migrate() -> None:
+    """Set up or upgrade the database. Safe to run from several containers at once."""
+    with django_loaded("migrate"):
+        typer.echo("The database is up to date.")
+
+
+def backup(file: Annotated[Path, typer.Argument(help="Where to write it. It must not exist yet.")]) -> None:
+    """Copy the database while Fleetkeeper runs: a SQLite file, or an archive for pg_restore."""
+    with django_loaded("ignore"):
+        from django.conf import settings
+
+        from fleet.services import backups, credentials
+
+        backups.write(file)
+        keys = "FLEETKEEPER_CREDENTIAL_KEYS" if settings.CREDENTIAL_KEYS else credentials.key_file()
+        typer.echo(f"Wrote {file}. Its stored kubeconfigs open only with {keys}: keep a copy of that apart.")

@@ -1,0 +1,32 @@
+"""`fleetkeeper key`."""
+
+import typer
+
+from fleet.cli.server import django_loaded
+from fleet.home import new_key
+
+app = typer.Typer(name="key", help="Make and rotate the key that encrypts stored credentials.")
+
+
+@app.command()
+def new() -> None:
+    """Print a random key for FLEETKEEPER_CREDENTIAL_KEYS or SECRET_KEY. Nothing is stored."""
+    typer.echo(new_key())
+
+
+@app.command()
+def rotate() -> None:
+    """Encrypt every stored kubeconfig under a new key.
+
+    With FLEETKEEPER_CREDENTIAL_KEYS set, that is its first key. Otherwise one is made in FLEETKEEPER_HOME.
+    """
+    with django_loaded():
+        from django.conf import settings
+
+        from fleet.services import credentials
+
+        typer.echo(f"Stored kubeconfigs encrypted again: {credentials.rotate()}.")
+        if settings.CREDENTIAL_KEYS:
+            typer.echo("Only the first key in FLEETKEEPER_CREDENTIAL_KEYS is needed from now on.")
+        else:
+            typer.echo(f"The new key is in {credentials.key_file()}. Earlier backups need the old one.")

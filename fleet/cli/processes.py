@@ -1,0 +1,106 @@
+"""The three kinds of process. `up` starts them together; in containers each runs by itself."""
+
+import os
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from fleet.cli.server import django_loaded
+from fleet.cli.supervisor import end_with_supervisor, listen, supervised
+
+
+class Queue(StrEnum):
+    READS = "reads"
+    APPLIES = "applies"
+
+
+# Threads, since both kinds of task mostly wait for a cluster.
+THREADS = {Queue.READS: 16, Queue.APPLIES: 4}
+
+
+def web(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes, of 8 threads each.")] = 2,
+    socket_fd: Annotated[int | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Serve the dashboard and the API."""
+    from gunicorn.app.base import BaseApplication
+
+    _prepare()
+    from django.conf import settings
+    from django.urls import get_resolver
+
+    from fleet.wsgi import application
+
+    # Loaded before the fork, so that workers share it and the first page is not the slow one.
+    get_resolver().url_patterns  # noqa: B018
+    if socket_fd is None:
+        socket_fd = listen(host, port).detach()
+    options = {
+        "bind": f"fd://{socket_fd}",
+        "workers": workers,
+        "worker_class": "gthread",
+        "threads": 8,
+        "timeout": 120,
+        "graceful_timeout": 3 if supervised() else 25,
+        "control_socket_disable": True,
+        # Django decides whether to believe X-Forwarded-Proto.
+        "secure_scheme_headers": {},
+        "logconfig_dict": {
+            **settings.LOGGING,
+            "loggers": {f"gunicorn.{name}": {"level": "WARNING"} for name in ("error", "access")},
+        },
+    }
+
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name, value in options.items():
+                self.cfg.set(name, value)
+
+        def load(self) -> Any:
+            return application
+
+    Server().run()
+
+
+def worker(
+    queue: Annotated[
+        list[Queue] | None,
+        typer.Option(help="Both by default. With a worker for each, no plan waits for a read."),
+    ] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="Tasks at once.")] = None,
+) -> None:
+    """Read clusters and apply approved plans."""
+    queues = sorted(set(queue or Queue))
+    _celery(
+        "worker",
+        f"--queues={','.join(queues)}",
+        f"--hostname={'-'.join(queues)}-{os.getpid()}@%h",
+        f"--concurrency={concurrency or sum(THREADS[name] for name in queues)}",
+        "--without-gossip",
+        "--without-mingle",
+        "--without-heartbeat",
+    )
+
+
+def beat() -> None:
+    """Schedule reads, and pick up the plans that a crash left."""
+    _celery("beat")
+
+
+def _celery(*arguments: str) -> None:
+    _prepare()
+    from fleet.celery import app
+
+    app.start(["--quiet", *arguments])
+
+
+def _prepare() -> None:
+    if supervised():
+        end_with_supervisor()
+    with django_loaded("ignore" if supervised() else "require"):
+        from django.db import connections
+
+        connections.close_all()

@@ -1,0 +1,94 @@
+"""`fleetkeeper user`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from fleet.cli.server import django_loaded, fail, note
+
+app = typer.Typer(name="user", help="Add people, give them roles and make sign-in links.")
+
+
+class RoleName(StrEnum):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    APPROVER = "approver"
+    ADMIN = "admin"
+
+
+RoleOption = Annotated[RoleName, typer.Option(case_sensitive=False, help="Each includes those before it.")]
+ClusterOption = Annotated[str, typer.Option(help="For this cluster alone, in place of the whole fleet.")]
+NamespaceOption = Annotated[str, typer.Option(help="For this namespace of --cluster alone.")]
+
+
+@app.command()
+def add(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: NamespaceOption = "") -> None:
+    """Add a person, and print their one-time sign-in link."""
+    with django_loaded():
+        from fleet.models import Role
+        from fleet.services import clusters, people, sign_in
+
+        scope = clusters.named(cluster) if cluster else None
+        user = people.find(name)
+        if user is None:
+            user = people.add(None, name, Role[role.name], scope, namespace)
+        elif not user.grants.filter(role=Role[role.name], cluster=scope, namespace=namespace).exists():
+            fail(f"There is already a user named {user}. Change their role with `fleetkeeper user grant`.")
+        url = sign_in.new_link(None, user)
+        note(
+            f"{user} is {', '.join(map(str, user.grants.all()))}. This link signs them in once, within a day:"
+        )
+        typer.echo(url)
+
+
+@app.command()
+def link(name: str) -> None:
+    """Print a new one-time sign-in link, which also lets its holder choose a new password."""
+    with django_loaded():
+        from fleet.services import people, sign_in
+
+        typer.echo(sign_in.new_link(None, people.named(name)))
+
+
+@app.command()
+def grant(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: NamespaceOption = "") -> None:
+    """Give a person a role, in place of the one that they have for the same scope."""
+    with django_loaded():
+        from fleet.models import Role
+        from fleet.services import clusters, people
+
+        scope = clusters.named(cluster) if cluster else None
+        given = people.grant(None, people.named(name), Role[role.name], scope, namespace)
+        typer.echo(f"{given.user} is {given}.")
+
+
+@app.command()
+def deactivate(name: str) -> None:
+    """End a person's sessions, password and tokens."""
+    with django_loaded():
+        from fleet.services import people
+
+        people.deactivate(None, people.named(name))
+        typer.echo(f"Deactivated {name}.")
+
+
+@app.command()
+def reactivate(name: str) -> None:
+    """Let a deactivated person sign in again, by a new link or through OIDC."""
+    with django_loaded():
+        from fleet.services import people
+
+        people.reactivate(None, people.named(name))
+        typer.echo(f"Reactivated {name}.")
+
+
+@app.command("list")
+def list_users() -> None:
+    """List people and their roles."""
+    with django_loaded():
+        from fleet.models import User
+
+        for user in User.objects.order_by("username").prefetch_related("grants__cluster"):
+            roles = ", ".join(map(str, user.grants.all())) or "no role"
+            typer.echo(f"{user}: {roles}{'' if user.is_active else ' (deactivated)'}")

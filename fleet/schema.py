@@ -1,0 +1,50 @@
+"""Brings the database's schema to this release's, one process at a time."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+
+from fleet.services.errors import Refused
+
+_ADVISORY_LOCK = int.from_bytes(b"fleetmig")
+
+
+def prepare(*, upgrade: bool) -> None:
+    # Taken even to look, so that a database that is being set up is not mistaken for an old one.
+    with _one_at_a_time():
+        loader = MigrationLoader(connection)
+        applied, known = set(loader.applied_migrations), set(loader.disk_migrations)
+        if any(app == "fleet" for app, _ in applied - known):
+            raise Refused(
+                "The database belongs to a later release of Fleetkeeper. Upgrade, or restore a backup."
+            )
+        if known <= applied:
+            return
+        if applied and not upgrade:
+            raise Refused(
+                "The database belongs to an earlier release. Back it up, then run `fleetkeeper migrate`."
+            )
+        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    if connection.vendor == "sqlite":
+        with (settings.HOME / "migrate.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        return
+    # Held by a transaction on a connection of its own, which a pooler keeps on one server connection.
+    holder = connection.copy()
+    try:
+        holder.set_autocommit(False)
+        with holder.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+        yield
+    finally:
+        holder.close()
