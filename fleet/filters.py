@@ -1,5 +1,6 @@
 """Filters, search and order for every list. Pages, exports and the API share them."""
 
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from functools import reduce
 from operator import or_
@@ -9,14 +10,15 @@ import django_filters as filters
 from django import forms
 from django.core.validators import RegexValidator
 from django.db.models import F, Q, QuerySet
-from django.utils import timezone
 
-from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume, Workload
+from fleet.models import AuditEntry, Cluster, Finding, Health, Plan, QuarantinedVolume, Workload
 from reconciler.planner.scan import RULES
 
 Rows = QuerySet[Any]
 
 MAX_SEARCH_WORDS = 10
+# The bytes of these rules' findings are left over. Those of the others are in use, or at risk.
+LEFTOVER_RULES = ("orphan-claim", "released-volume", "lost-volume", "stuck-claim")
 
 
 class Text(filters.CharFilter):  # type: ignore[misc]
@@ -29,6 +31,27 @@ class Id(filters.Filter):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, min_value=1, max_value=2**63 - 1, **kwargs)
+
+
+class Day(filters.DateFilter):  # type: ignore[misc]
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(widget=forms.DateInput({"type": "date"}), **kwargs)
+
+
+class YesNo(filters.BooleanFilter):  # type: ignore[misc]
+    """Keeps the rows that meet a condition, or with `false`, the others."""
+
+    def __init__(self, label: str, condition: Q | Callable[[], Q]) -> None:
+        widget = forms.NullBooleanSelect()
+        widget.choices = [("", "Either"), ("true", "Yes"), ("false", "No")]
+        super().__init__(label=label, widget=widget)
+        self.condition = condition
+
+    def filter(self, rows: Rows, wanted: bool | None) -> Rows:
+        if wanted is None:
+            return rows
+        condition = self.condition() if callable(self.condition) else self.condition
+        return rows.filter(condition if wanted else ~condition)
 
 
 class Search(Text):
@@ -51,7 +74,11 @@ class ClusterLabels(Text):
         term = r"\s*[\w./-]+\s*((!=|==?)\s*[\w.-]*\s*)?"
         valid = RegexValidator(rf"\A{term}(,{term})*\Z", "Write labels like env=prod,region!=eu.")
         super().__init__(
-            field_name, label="Cluster labels", help_text="Such as env=prod,region!=eu.", validators=[valid]
+            field_name,
+            label="Cluster labels",
+            help_text="Such as env=prod,region!=eu.",
+            validators=[valid],
+            widget=forms.TextInput({"placeholder": "env=prod"}),
         )
 
     def filter(self, rows: Rows, selector: str | None) -> Rows:
@@ -86,13 +113,19 @@ class Sort(filters.OrderingFilter):  # type: ignore[misc]
 
 
 def _choices(*names: str) -> list[tuple[str, str]]:
-    return [(name, name) for name in names]
+    return [(name, name.capitalize()) for name in names]
+
+
+def _unread_clusters() -> Q:
+    clusters = Cluster.objects.defer("encrypted_kubeconfig", "counts")
+    return Q(pk__in=[each.pk for each in clusters if each.health not in (Health.OK, Health.UPLOADED)])
 
 
 class ClusterFilter(filters.FilterSet):  # type: ignore[misc]
     q = Search("name", "server")
     label = ClusterLabels("pk")
-    allow_writes = filters.BooleanFilter()
+    allow_writes = YesNo("Writes allowed", Q(allow_writes=True))
+    unread = YesNo("Not read in full lately", _unread_clusters)
     sort = Sort(("name",), name="name", last_read="last_read_at")
 
     class Meta:
@@ -108,7 +141,9 @@ class _ObjectFilter(filters.FilterSet):  # type: ignore[misc]
 
 class FindingFilter(_ObjectFilter):
     q = Search("name", "namespace", "node", "summary")
-    rule = filters.ChoiceFilter(choices=lambda: _choices(*sorted(RULES)), empty_label="Any rule")
+    rule = filters.ChoiceFilter(
+        choices=lambda: [(name, name) for name in sorted(RULES)], empty_label="Any rule"
+    )
     status = filters.ChoiceFilter(
         choices=_choices("open", "snoozed", "dismissed", "resolved", "all"),
         method="by_status",
@@ -116,7 +151,9 @@ class FindingFilter(_ObjectFilter):
         empty_label=None,
         help_text="Open by default.",
     )
-    fixable = filters.BooleanFilter(label="Has a remedy")
+    fixable = YesNo("Has a remedy", Q(fixable=True))
+    blocking = YesNo("Blocks replicas", Q(blocked_replicas__gt=0))
+    leftover = YesNo("Leftover storage", Q(rule__in=LEFTOVER_RULES))
     node = Text(label="Node")
     queue = Text(label="Queue")
     storage_class = Text(label="Storage class")
@@ -140,23 +177,15 @@ class FindingFilter(_ObjectFilter):
         return super().filter_queryset(rows)  # type: ignore[no-any-return]
 
     def by_status(self, rows: Any, _name: str, status: str) -> Any:
-        if status == "open":
-            return rows.open()
-        return rows.filter(
-            {
-                "snoozed": Q(resolved_at=None, dismissed=False, snoozed_until__gt=timezone.now()),
-                "dismissed": Q(resolved_at=None, dismissed=True),
-                "resolved": Q(resolved_at__isnull=False),
-                "all": Q(),
-            }[status]
-        )
+        """Each status is the name of a method of the queryset."""
+        return getattr(rows, status)()
 
 
 class WorkloadFilter(_ObjectFilter):
     q = Search("name", "namespace")
     kind = Text(lookup_expr="iexact", label="Kind")
     name = Text(label="Name")
-    short = filters.BooleanFilter(method="by_shortfall", label="Short of ready replicas")
+    short = YesNo("Short of replicas", Q(ready_replicas__lt=F("replicas")))
     # CloneSets first: they sort ahead of the other kinds that can be scaled.
     sort = Sort(
         ("kind", "name", "pk"), name="name", kind="kind", cluster="cluster__name", replicas="replicas"
@@ -165,10 +194,6 @@ class WorkloadFilter(_ObjectFilter):
     class Meta:
         model = Workload
         fields: list[str] = []
-
-    def by_shortfall(self, rows: Rows, _name: str, short: bool) -> Rows:
-        is_short = Q(ready_replicas__lt=F("replicas"))
-        return rows.filter(is_short if short else ~is_short)
 
 
 class PlanFilter(_ObjectFilter):
@@ -206,9 +231,10 @@ class AuditFilter(filters.FilterSet):  # type: ignore[misc]
     namespace = Text(label="Namespace")
     actor = Text(label="Who")
     action = Text(label="Action")
+    id = Id(label="Entry")
     plan = Id("plan_id", label="Plan")
-    since = filters.DateFilter(method="by_day", label="From", help_text="The first day, in UTC.")
-    until = filters.DateFilter(method="by_day", label="To", help_text="The last day, in UTC.")
+    since = Day(method="by_day", label="From", help_text="The first day, in UTC.")
+    until = Day(method="by_day", label="To", help_text="The last day, in UTC.")
     sort = Sort(("-pk",), at="pk")
 
     class Meta:

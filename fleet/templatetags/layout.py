@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from django import template
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from fleet.models import Role
+from fleet.services import access, freezing, health
 
 register = template.Library()
 
@@ -33,20 +34,17 @@ TOKENS = Entry("tokens", "API tokens", "key")
 @register.inclusion_tag("layout/navigation.html", takes_context=True)
 def navigation(context: template.Context) -> dict[str, Any]:
     request = context["request"]
-    admin = any(grant.role == Role.ADMIN for grant in request.user.grants.all())
-    settings = (APPROVALS, PEOPLE, TOKENS) if admin else (TOKENS,)
+    admin = access.can_anywhere(request.user, Role.ADMIN)
+    settings = (APPROVALS, PEOPLE, TOKENS) if admin else (APPROVALS, TOKENS)
 
     def link(entry: Entry) -> dict[str, Any]:
-        try:
-            url = reverse(entry.route)
-        except NoReverseMatch:
-            url = "#"
+        url = reverse(entry.route)
         current = request.path == url or (entry.route != "overview" and request.path.startswith(url))
         return {"entry": entry, "url": url, "current": current}
 
     return {"groups": {"Fleet": [link(e) for e in FLEET], "Settings": [link(e) for e in settings]}}
 
 
-@register.inclusion_tag("layout/banners.html", takes_context=True)
-def banners(context: template.Context) -> dict[str, Any]:
-    return {}
+@register.inclusion_tag("layout/banners.html")
+def banners() -> dict[str, Any]:
+    return {"problem": health.background_problem(), "freeze": freezing.current_freeze()}

@@ -79,11 +79,13 @@ def empty(content: SafeString, title: str, icon_name: str = "inbox") -> SafeStri
 
 
 @register.simple_block_tag(takes_context=True)
-def action(context: template.Context, content: SafeString, url: str, id: str = "", css: str = "") -> SafeString:
+def action(
+    context: template.Context, content: SafeString, url: str, id: str = "", css: str = ""
+) -> SafeString:
     """A form that posts through htmx. A refusal shows inside it, so what was typed stays."""
     return format_html(
-        '<form method="post" action="{0}" hx-post="{0}" hx-swap="none" hx-sync="this:drop" class="action {1}"{2}>'
-        '<input type="hidden" name="csrfmiddlewaretoken" value="{3}" data-keep>{4}'
+        '<form method="post" action="{0}" hx-post="{0}" hx-swap="none" hx-sync="this:drop" '
+        'class="action {1}"{2}><input type="hidden" name="csrfmiddlewaretoken" value="{3}" data-keep>{4}'
         '<div class="refusal" role="alert" data-keep></div></form>',
         url,
         css,
@@ -126,12 +128,18 @@ def money(amount: float) -> str:
 
 
 @register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
+    """In a template, `labels.items` would give the label named "items"."""
+    return sorted(mapping.items())
+
+
+@register.filter
 def cores(millis: int) -> str:
     return f"{millis / 1000:,.3f}".rstrip("0").rstrip(".")
 
 
 @register.filter
-def duration(span: timedelta | int) -> str:
+def duration(span: timedelta | float) -> str:
     return humanize.naturaldelta(span)
 
 

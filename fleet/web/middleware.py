@@ -1,11 +1,9 @@
 """What every page does alike: refusals are shown, and htmx never swaps in a page that was not asked for."""
 
 from collections.abc import Callable
-from urllib.parse import urlsplit
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render, resolve_url
+from django.shortcuts import render
 from django.utils.cache import patch_vary_headers
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -22,8 +20,6 @@ class DashboardMiddleware:
         patch_vary_headers(response, ["HX-Request"])
         if "HX-Request" not in request.headers or response.status_code != 302:
             return response
-        if urlsplit(response["Location"]).path == resolve_url(settings.LOGIN_URL):
-            return HttpResponse(status=401)
         return HttpResponseClientRedirect(response["Location"])
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:

@@ -39,7 +39,14 @@
     for (const [name, value] of [...detail.formData]) if (value === "") detail.formData.delete(name);
   });
 
+  // A result that was worked out for other input must not be acted on.
+  document.addEventListener("input", ({ target }) => {
+    document.getElementById(target.form?.dataset.voids)?.remove();
+  });
+
   document.addEventListener("keydown", (event) => {
+    // Enter would press the form's first button, which is not what this field is for.
+    if (event.key === "Enter" && event.target.matches("[data-no-enter]")) event.preventDefault();
     const search = document.querySelector("input[type=search]");
     if (event.key !== "/" || !search || event.target.matches("input, textarea, select")) return;
     event.preventDefault();

@@ -15,7 +15,7 @@
       if (value === null) present.removeAttribute(name);
       else present.setAttribute(name, value);
     }
-    const key = (node) => node.getAttribute?.("id") ?? node.nodeName;
+    const key = (node) => node.getAttribute?.("id") ?? `${node.nodeName}.${node.classList?.[0]}`;
     const spare = Map.groupBy(present.childNodes, key);
     const pairs = [...next.childNodes].map((child) => [spare.get(key(child))?.shift(), child]);
     for (const nodes of spare.values()) nodes.forEach((node) => node.remove());
@@ -79,11 +79,14 @@
     });
   }
 
-  document.addEventListener("htmx:beforeOnLoad", ({ target, detail: { xhr } }) => {
+  document.addEventListener("htmx:beforeOnLoad", (event) => {
+    const { target, detail: { xhr } } = event;
     const slot = target.querySelector(":scope > .refusal");
     if (xhr.status < 400) {
       showBanner(null);
     } else if (xhr.status === 401) {
+      // Leaving for the sign-in page now would throw away what is on the screen and what was typed.
+      event.preventDefault();
       showBanner("signed-out");
       showInForm(target, "This was not done, as your sign-in has expired.");
     } else if (slot && xhr.getResponseHeader("Fleetkeeper-Refusal")) {

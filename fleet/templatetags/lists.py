@@ -1,0 +1,88 @@
+"""The parts that every list shares, and the words for rules and clusters' health."""
+
+from typing import Any
+
+from django import template
+from django.template.defaulttags import querystring
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from fleet.models import Health
+from fleet.templatetags.ui import badge, icon
+
+register = template.Library()
+
+# A rule that is not here shows under its own name.
+RULE_TITLES = {
+    "orphan-claim": ("Orphan claim", "claim"),
+    "stuck-pod": ("Stuck pod", "pod"),
+    "stuck-claim": ("Stuck claim", "claim"),
+    "lost-volume": ("Lost volume", "volume"),
+    "released-volume": ("Released volume", "volume"),
+    "leaked-podgroup": ("Leaked PodGroup", "queue"),
+    "missing-podgroup": ("Missing PodGroup", "queue"),
+    "rollout-risk": ("Rollout risk", "workload"),
+}
+HEALTH = {
+    Health.OK: ("ok", "check"),
+    Health.PARTIAL: ("warn", "warning"),
+    Health.FAILING: ("danger", "stop"),
+    Health.STALE: ("warn", "clock"),
+    Health.PENDING: ("info", "clock"),
+    Health.UPLOADED: ("muted", "upload"),
+}
+
+
+@register.filter
+def spoken(name: str) -> str:
+    """`detach-claims` as a button says it."""
+    return RULE_TITLES[name][0] if name in RULE_TITLES else name.replace("-", " ").capitalize()
+
+
+@register.simple_tag
+def rule(name: str) -> SafeString:
+    return format_html(
+        '<span class="rule">{}{}</span>', icon(RULE_TITLES.get(name, ("", "search"))[1]), spoken(name)
+    )
+
+
+@register.simple_tag
+def health(value: Health) -> SafeString:
+    return badge(value.label, *HEALTH[value])
+
+
+@register.simple_tag(takes_context=True)
+def sort_by(context: template.Context, text: str, column: str, css: str = "") -> SafeString:
+    """A column's heading. `column` is its order at the first click; a second click reverses it."""
+    present = context["request"].GET.get("sort", "")
+    if present.lstrip("-") != column.lstrip("-"):
+        url = querystring(context, sort=column, page=None)
+        return format_html('<th scope="col" class="{}"><a href="{}">{}</a></th>', css, url, text)
+    falling = present.startswith("-")
+    return format_html(
+        '<th scope="col" class="{}" aria-sort="{}"><a href="{}">{} {}</a></th>',
+        css,
+        "descending" if falling else "ascending",
+        querystring(context, sort=present[1:] if falling else f"-{present}", page=None),
+        text,
+        icon("down" if falling else "up"),
+    )
+
+
+@register.inclusion_tag("components/filters.html", takes_context=True)
+def filter_bar(context: template.Context, *shown: str) -> dict[str, Any]:
+    """Controls for the filters in `shown`. Any other that the URL holds gets one too, so none acts unseen."""
+    request, form = context["request"], context["list"].form
+    held = [name for name in form.fields if request.GET.get(name) and name not in ("q", "sort", *shown)]
+    return {
+        "request": request,
+        "clusters": context.get("clusters", ()),
+        "fields": [form[name] for name in (*shown, *held)],
+    }
+
+
+@register.simple_tag(takes_context=True)
+def without(context: template.Context, name: str, value: object) -> str:
+    """This page's query, less one of a parameter's values."""
+    kept = [each for each in context["request"].GET.getlist(name) if each != str(value)]
+    return str(querystring(context, **{name: kept}))

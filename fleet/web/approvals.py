@@ -1,0 +1,102 @@
+"""What decides approvals for many plans at once: standing approvals and the freeze."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from fleet.models import Cluster, Role, StandingApproval, User
+from fleet.services import access, gate, standing
+from fleet.services.errors import Denied, Invalid
+from fleet.web import listing
+from fleet.web.request import Request
+
+MATCHES_SHOWN = 20
+
+
+class StandingForm(forms.Form):
+    cluster = forms.ModelChoiceField(Cluster.objects.none(), to_field_name="name", empty_label=None)
+    rule = forms.ChoiceField(
+        label="Remedy", choices=[(rule, f"{remedy} for {rule}") for rule, remedy in standing.REMEDIES.items()]
+    )
+    namespace = forms.CharField(
+        max_length=63, required=False, widget=forms.TextInput({"placeholder": "Every namespace"})
+    )
+
+    def __init__(self, user: User, data: Any) -> None:
+        super().__init__(data)
+        live = Cluster.objects.visible_to(user).exclude(source=Cluster.Source.UPLOAD)
+        self.fields["cluster"].queryset = live  # type: ignore[attr-defined]
+
+
+class FreezeForm(forms.Form):
+    reason = forms.CharField(max_length=1000, label="Reason, which everyone sees")
+
+
+@require_safe
+def show_approvals(request: Request) -> HttpResponse:
+    user = request.user
+    form = StandingForm(user, request.GET if "rule" in request.GET else None)
+    given = StandingApproval.objects.visible_to(user).select_related("cluster", "approver")
+    context = {
+        "rows": [
+            (row, access.can(user, Role.ADMIN, row.cluster, row.namespace))
+            for row in given.order_by("cluster__name", "rule", "namespace")
+        ],
+        "form": form,
+        "freeze": gate.current_freeze(),
+        "freeze_form": FreezeForm(),
+        "can_freeze": access.can(user, Role.ADMIN),
+        "can_give": access.can_anywhere(user, Role.ADMIN),
+    }
+    if form.is_valid():
+        try:
+            context["trial"] = _try_out(user, **form.cleaned_data)
+        except (Denied, Invalid) as error:
+            form.add_error(None, list(error.reasons))
+    return render(request, "approvals.html", context)
+
+
+@require_POST
+def save_standing(request: Request) -> HttpResponse:
+    saved = standing.save(request.user, **listing.cleaned(StandingForm(request.user, request.POST)))
+    messages.success(request, f"Saved. From its next read, {saved.cluster} gets {saved} without asking.")
+    return redirect("standing-list")
+
+
+@require_POST
+def remove_standing(request: Request, pk: int) -> HttpResponse:
+    row = get_object_or_404(StandingApproval.objects.visible_to(request.user), pk=pk)
+    standing.remove(request.user, row)
+    messages.success(request, f"Removed the standing approval of {row}.")
+    return redirect("standing-list")
+
+
+@require_POST
+def freeze_fleet(request: Request) -> HttpResponse:
+    access.require(request.user, Role.ADMIN)
+    gate.freeze(request.user, listing.cleaned(FreezeForm(request.POST))["reason"])
+    return redirect("standing-list")
+
+
+@require_POST
+def unfreeze_fleet(request: Request) -> HttpResponse:
+    gate.unfreeze(request.user)
+    messages.success(request, "The freeze is lifted. The plans that it stopped stay stopped.")
+    return redirect("standing-list")
+
+
+def _try_out(user: User, cluster: Cluster, rule: str, namespace: str) -> dict[str, Any]:
+    access.require(user, Role.ADMIN, cluster, namespace)
+    matches = standing.matches(cluster, rule, namespace)
+    return {
+        "cluster": cluster,
+        "rule": rule,
+        "namespace": namespace,
+        "remedy": standing.REMEDIES[rule],
+        "count": matches.count(),
+        "findings": list(matches.defer("content")[:MATCHES_SHOWN]),
+    }

@@ -1,0 +1,43 @@
+"""The audit log, and one entry in full."""
+
+import json
+
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from fleet.filters import AuditFilter
+from fleet.models import AuditEntry
+from fleet.services import audit_export
+from fleet.web import coverage, listing
+from fleet.web.request import Request
+
+EXPORTS = {"csv": ("text/csv", audit_export.csv_lines), "jsonl": ("application/jsonl", audit_export.jsonl)}
+CHARACTERS_SHOWN = 100_000
+
+
+@require_safe
+def list_entries(request: Request) -> HttpResponseBase:
+    entries = AuditEntry.objects.visible_to(request.user)
+    if (extension := request.GET.get("export", "")) in EXPORTS:
+        filterset = AuditFilter(request.GET, entries)
+        listing.cleaned(filterset.form)
+        content_type, write = EXPORTS[extension]
+        return listing.download(
+            f"audit-{timezone.now():%Y-%m-%d}.{extension}", content_type, write(filterset.qs)
+        )
+    context = {
+        "list": listing.page_of(request, AuditFilter(request.GET, entries.defer("data"))),
+        "clusters": coverage.visible_clusters(request.user),
+    }
+    return render(request, "audit/list.html", context)
+
+
+@require_safe
+def show_entry(request: Request, pk: int) -> HttpResponse:
+    entry = get_object_or_404(AuditEntry.objects.visible_to(request.user), pk=pk)
+    data = json.dumps(entry.data, indent=2, ensure_ascii=False)
+    context = {"entry": entry, "data": data[:CHARACTERS_SHOWN], "cut": len(data) > CHARACTERS_SHOWN}
+    return render(request, "audit/entry.html", context)

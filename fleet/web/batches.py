@@ -1,0 +1,139 @@
+"""Several findings at once: tick them, read their plans on one page, and approve those together."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.text import Truncator
+from django.views.decorators.http import require_POST, require_safe
+
+from fleet.models import Finding, Plan, Role
+from fleet.services import access, confirming, findings, plans
+from fleet.services.batch import Outcome
+from fleet.services.errors import Refused, ServiceError
+from fleet.web import listing
+from fleet.web.findings import SNOOZE, DismissForm, visible
+from fleet.web.plans import visible as visible_plans
+from fleet.web.request import Request
+from reconciler.planner.wording import count
+
+REFUSALS_SHOWN = 5
+
+
+@require_POST
+def act_on_findings(request: Request) -> HttpResponse:
+    chosen = listing.picked(request.POST, "finding", visible(request))
+    if not chosen:
+        raise Refused("Those findings are gone. Reload the page.")
+    if request.POST.get("do") in ("snooze", "dismiss"):
+        return _quiet(request, chosen, dismiss=request.POST["do"] == "dismiss")
+    fixes, outcomes = _choose_remedies(chosen)
+    outcomes += plans.propose_many(request.user, fixes)
+    proposed = [outcome.plan for outcome in outcomes if outcome.plan]
+    if not proposed:
+        raise Refused(*_refusals(outcomes))
+    for reason in _refusals(outcomes):
+        messages.warning(request, f"No plan for {reason}")
+    return redirect(_review_url(proposed))
+
+
+@require_safe
+def review_plans(request: Request) -> HttpResponse:
+    chosen = listing.picked(request.GET, "plan", visible_plans(request).light().select_related("finding"))
+    rows = [(plan, _hindrance(request, plan)) for plan in chosen]
+    ready = [plan for plan, hindrance in rows if plan.state == Plan.State.PROPOSED and not hindrance]
+    context = {
+        "rows": rows,
+        "ready": ready,
+        "states": Counter(plan.state for plan in chosen).most_common(),
+        "quarantined_bytes": sum(plan.quarantined_bytes for plan in ready),
+        "freed_bytes": sum(plan.freed_bytes for plan in ready),
+        "seconds": 0 if all(plan.finished for plan in chosen) else 3,
+    }
+    return render(request, "plans/review.html", context)
+
+
+@require_POST
+def approve_plans(request: Request) -> HttpResponse:
+    rows = visible_plans(request)
+    ticked = listing.picked(request.POST, "approve", rows)
+    posted = request.POST
+    approvals = [(p, posted.get(f"digest-{p.pk}", ""), posted.get(f"confirm-{p.pk}", "")) for p in ticked]
+    outcomes = plans.approve_many(request.user, approvals)
+    approved = sum(not outcome.reasons for outcome in outcomes)
+    if not approved:
+        raise Refused("No plan was approved.", *_refusals(outcomes))
+    messages.success(request, f"Approved {count(approved, 'plan')}.")
+    for reason in _refusals(outcomes):
+        messages.warning(request, f"Not approved: {reason}")
+    return redirect(_review_url(listing.picked(request.POST, "plan", rows.light())))
+
+
+def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], list[Outcome]]:
+    """The first remedy that keeps the data. Destroying it, or fencing a node, is decided one at a time."""
+    fixes, passed_over = [], []
+    for finding in chosen:
+        offered = finding.detail.remedies
+        safe = [remedy for remedy in offered if not remedy.destroys_data and remedy.name != "fence"]
+        if safe:
+            fixes.append((finding, safe[0].name))
+        elif offered:
+            reason = f"Its remedy, {offered[0].name}, needs a decision of its own. Open the finding."
+            passed_over.append(Outcome(finding, reasons=(reason,)))
+        else:
+            passed_over.append(
+                Outcome(finding, reasons=("No remedy is offered.", *finding.detail.withheld[:1]))
+            )
+    return fixes, passed_over
+
+
+def _quiet(request: Request, chosen: list[Finding], *, dismiss: bool) -> HttpResponse:
+    reason = listing.cleaned(DismissForm(request.POST))["reason"]
+    refused = []
+    for finding in chosen:
+        try:
+            if dismiss:
+                findings.dismiss(request.user, finding, reason)
+            else:
+                findings.snooze(request.user, finding, timezone.now() + SNOOZE, reason)
+        except ServiceError as error:
+            refused.append(Outcome(finding, reasons=error.reasons))
+    if len(refused) == len(chosen):
+        raise Refused(*_refusals(refused))
+    done = count(len(chosen) - len(refused), "finding")
+    messages.success(request, f"Dismissed {done}." if dismiss else f"Snoozed {done} for {SNOOZE.days} days.")
+    for text in _refusals(refused):
+        messages.warning(request, f"Left as it was: {text}")
+    return redirect(f"{reverse('finding-list')}?{request.GET.urlencode()}")
+
+
+def _hindrance(request: Request, plan: Plan) -> str:
+    """What can be told without a query for each plan. The gate still checks each one in full."""
+    if plan.state != Plan.State.PROPOSED:
+        return ""
+    if not access.can(request.user, Role.APPROVER, plan.cluster, plan.namespace):
+        return "It waits for an approver."
+    if plan.cluster.policy.second_person and plan.requested_by_id == request.user.pk:
+        return "You proposed it, so a second person must approve it."
+    if not plan.cluster.allow_writes:
+        return f"{plan.cluster} is read-only. An admin can allow writes in its settings."
+    if plan.finding:
+        plan.finding.cluster = plan.cluster
+    return confirming.obstacle(plan)
+
+
+def _refusals(outcomes: Sequence[Outcome]) -> list[str]:
+    refused = [outcome for outcome in outcomes if outcome.reasons]
+    texts = [
+        Truncator(f"{outcome.subject.ref}: {' '.join(outcome.reasons)}").chars(600)
+        for outcome in refused[:REFUSALS_SHOWN]
+    ]
+    return [*texts, f"{len(refused) - len(texts)} more."] if len(refused) > len(texts) else texts
+
+
+def _review_url(chosen: Sequence[Plan]) -> str:
+    return reverse("plan-review", query={"plan": [plan.pk for plan in chosen]})

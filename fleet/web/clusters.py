@@ -1,0 +1,104 @@
+"""The clusters, one cluster, and why one of its claims is or is not an orphan."""
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, Sum
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from fleet.filters import ClusterFilter
+from fleet.models import Breaker, Cluster, Finding, Role
+from fleet.services import access, gate, previews, reconcile
+from fleet.services.errors import Invalid, Refused
+from fleet.web import charts, coverage, listing, story, totals
+from fleet.web.request import Request
+
+COLUMNS = {
+    "name": "name",
+    "health": "health",
+    "last_read_at": "last_read_at",
+    "error": "error",
+    "allow_writes": "allow_writes",
+    "labels": "labels",
+}
+
+
+class ClaimForm(forms.Form):
+    namespace = forms.CharField(max_length=63)
+    claim = forms.CharField(max_length=253, label="Claim name")
+
+
+@require_safe
+def list_clusters(request: Request) -> HttpResponseBase:
+    clusters = Cluster.objects.visible_to(request.user).select_related("breaker")
+    filterset = ClusterFilter(request.GET, clusters)
+    if request.GET.get("export") == "csv":
+        return listing.export_csv("clusters", filterset, COLUMNS)
+    page = listing.page_of(request, filterset)
+    findings = Finding.objects.visible_to(request.user).open().filter(cluster__in=page.rows)
+    sums = findings.values("cluster_id").annotate(count=Count("*"), blocked=Sum("blocked_replicas"))
+    by_cluster = {group["cluster_id"]: group for group in sums}
+    context = {
+        "list": page,
+        "rows": [(cluster, by_cluster.get(cluster.pk)) for cluster in page.rows],
+        "can_add": access.can(request.user, Role.ADMIN),
+    }
+    return render(request, "clusters/list.html", context)
+
+
+@require_safe
+def show_cluster(request: Request, name: str) -> HttpResponse:
+    cluster = _cluster(request, name)
+    findings = Finding.objects.visible_to(request.user).open().filter(cluster=cluster)
+    context = {
+        "cluster": cluster,
+        "breaker": Breaker.objects.filter(cluster=cluster, tripped_at__isnull=False).first(),
+        "totals": totals.add_up(findings, [cluster]),
+        "charts": charts.trend_charts(request.user, cluster),
+        "form": ClaimForm(),
+        "sees_all": access.can(request.user, Role.VIEWER, cluster),
+        "can_operate": any(
+            access.can(request.user, Role.OPERATOR, cluster, grant.namespace)
+            for grant in request.user.grants.all()
+        ),
+        "can_manage": access.can(request.user, Role.ADMIN, cluster),
+    }
+    return render(request, "clusters/cluster.html", context)
+
+
+@require_safe
+def look_up_claim(request: Request, name: str) -> HttpResponse:
+    cluster = _cluster(request, name)
+    form = ClaimForm(request.GET or None)
+    context: dict[str, object] = {"cluster": cluster, "form": form, "unread": coverage.unread([cluster])}
+    if form.is_valid():
+        namespace, claim = form.cleaned_data["namespace"], form.cleaned_data["claim"]
+        access.require(request.user, Role.VIEWER, cluster, namespace)
+        try:
+            verdict = previews.explain_claim(cluster, namespace, claim)
+            context |= {"verdict": verdict, "chain": story.chain(verdict.chain)}
+        except (Invalid, Refused) as error:
+            context["reasons"] = error.reasons
+        context["findings"] = Finding.objects.unresolved().filter(
+            cluster=cluster, kind="PersistentVolumeClaim", namespace=namespace, name=claim
+        )
+    return render(request, "clusters/claim.html", context)
+
+
+@require_POST
+def reconcile_now(request: Request, name: str) -> HttpResponse:
+    reconcile.request_reconcile(request.user, _cluster(request, name))
+    return redirect("cluster", name)
+
+
+@require_POST
+def reset_breaker(request: Request, name: str) -> HttpResponse:
+    gate.reset_breaker(request.user, _cluster(request, name))
+    messages.success(request, "The breaker is reset. Fixes in this cluster can be approved again.")
+    return redirect("cluster", name)
+
+
+def _cluster(request: Request, name: str) -> Cluster:
+    return get_object_or_404(Cluster.objects.visible_to(request.user), name=name)

@@ -1,0 +1,109 @@
+"""The findings, one finding, and what a person can do with them."""
+
+from datetime import UTC, datetime, time, timedelta
+
+from django import forms
+from django.contrib import messages
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from fleet.filters import FindingFilter
+from fleet.models import Finding, Plan, Role
+from fleet.services import access, confirming, findings, plans
+from fleet.web import coverage, listing, story, totals
+from fleet.web.request import Request
+
+SNOOZE = timedelta(days=7)
+COLUMNS = {
+    "id": "pk",
+    "cluster": "cluster.name",
+    **{
+        name: name
+        for name in (
+            *("rule", "state", "kind", "namespace", "name", "summary", "fixable", "node", "blocked_replicas"),
+            *("bytes", "storage_class", "queue", "cpu_millis", "memory_bytes", "gpus"),
+            *("first_seen", "last_seen", "last_used_by", "quiet_reason"),
+        )
+    },
+}
+
+
+class DismissForm(forms.Form):
+    reason = forms.CharField(max_length=1000)
+
+
+class SnoozeForm(DismissForm):
+    until = forms.DateField(label="Snooze until", widget=forms.DateInput({"type": "date"}))
+
+
+class RemedyForm(forms.Form):
+    remedy = forms.CharField(max_length=40)
+
+
+def visible(request: Request) -> QuerySet[Finding]:
+    return Finding.objects.visible_to(request.user).select_related("cluster")
+
+
+@require_safe
+def list_findings(request: Request) -> HttpResponseBase:
+    filterset = FindingFilter(request.GET, visible(request).defer("content"))
+    if request.GET.get("export") == "csv":
+        return listing.export_csv("findings", filterset, COLUMNS)
+    page = listing.page_of(request, filterset)
+    context = coverage.list_context(request.user, request.GET.get("cluster", ""))
+    if page.rows and page.page == 1 and not request.GET.get("node") and not request.GET.get("q"):
+        context["incidents"] = totals.incidents(filterset.qs.unresolved(), context["clusters"], most=6)
+    context |= {"list": page, "can_pick": access.can_anywhere(request.user, Role.OPERATOR)}
+    return render(request, "findings/list.html", context)
+
+
+@require_safe
+def show_finding(request: Request, pk: int) -> HttpResponse:
+    finding = get_object_or_404(visible(request), pk=pk)
+    related = Plan.objects.visible_to(request.user).filter(finding=finding).light()
+    recent = list(related.select_related("requested_by", "approved_by").order_by("-pk")[:10])
+    same_node = visible(request).open().filter(cluster=finding.cluster, node=finding.node).exclude(pk=pk)
+    price = finding.cluster.policy.storage_prices.get(finding.storage_class)
+    context = {
+        "finding": finding,
+        "unread": coverage.unread([finding.cluster]),
+        "detail": finding.detail,
+        "chain": story.chain(finding.detail.chain),
+        "timeline": story.timeline(finding, recent),
+        "unfinished": [plan for plan in recent if not plan.finished],
+        "same_node": same_node.count() if finding.node else 0,
+        "wait": confirming.remaining(finding) if finding.fixable else "",
+        "monthly_cost": price and finding.bytes / totals.GIB * price,
+        "can_operate": access.can(request.user, Role.OPERATOR, finding.cluster, finding.namespace),
+        "form": SnoozeForm(initial={"until": (timezone.now() + SNOOZE).date()}),
+    }
+    return render(request, "findings/finding.html", context)
+
+
+@require_POST
+def propose_fix(request: Request, pk: int) -> HttpResponse:
+    finding = get_object_or_404(visible(request), pk=pk)
+    remedy = listing.cleaned(RemedyForm(request.POST))["remedy"]
+    return redirect("plan", plans.propose_fix(request.user, finding, remedy).pk)
+
+
+@require_POST
+def quiet_finding(request: Request, pk: int) -> HttpResponse:
+    finding = get_object_or_404(visible(request), pk=pk)
+    if request.POST.get("do") == "dismiss":
+        findings.dismiss(request.user, finding, listing.cleaned(DismissForm(request.POST))["reason"])
+    else:
+        data = listing.cleaned(SnoozeForm(request.POST))
+        findings.snooze(request.user, finding, datetime.combine(data["until"], time.min, UTC), data["reason"])
+    return redirect("finding", pk)
+
+
+@require_POST
+def reopen_finding(request: Request, pk: int) -> HttpResponse:
+    findings.reopen(request.user, get_object_or_404(visible(request), pk=pk))
+    messages.success(request, "This finding is open again.")
+    return redirect("finding", pk)

@@ -1,0 +1,119 @@
+"""One page of a filtered list, and the same list as a spreadsheet. All of its state is in the URL."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from operator import attrgetter
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import QueryDict, StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from fleet.services.audit_export import csv_line
+from fleet.services.batch import MAX_BATCH
+from fleet.services.errors import Invalid
+from fleet.web.request import Request
+
+PAGE_SIZE = 50
+# Counting every row of a long list costs more than showing a page of it, and tells the reader little.
+COUNT_AHEAD = 1000
+EXPORT_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Listing:
+    form: forms.Form
+    rows: list[Any]
+    page: int
+    page_size: int
+    total: int
+    # There are more than `total`.
+    uncounted: bool
+    filtered: bool
+
+    @property
+    def first(self) -> int:
+        return (self.page - 1) * self.page_size + 1
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.rows) - 1
+
+    @property
+    def has_next(self) -> bool:
+        return bool(self.rows) and self.last < self.total
+
+
+def page_of(request: Request, filterset: Any) -> Listing:
+    """A filter that is not understood gives no rows: all of them would look like its answer."""
+    rows = filterset.qs if filterset.is_valid() else filterset.queryset.none()
+    page = page_number(request.GET) or 1
+    size = MAX_BATCH if request.GET.get("rows") == str(MAX_BATCH) else PAGE_SIZE
+    start = (page - 1) * size
+    # The ids first, so that sorting and skipping never carry the wide rows.
+    ids = list(rows.values_list("pk", flat=True)[start : start + COUNT_AHEAD + 1])
+    shown = filterset.queryset.order_by().in_bulk(ids[:size])
+    return Listing(
+        form=filterset.form,
+        rows=[shown[pk] for pk in ids[:size] if pk in shown],
+        page=page,
+        page_size=size,
+        total=start + min(len(ids), COUNT_AHEAD),
+        uncounted=len(ids) > COUNT_AHEAD,
+        filtered=any(request.GET.get(name) for name in filterset.filters if name != "sort"),
+    )
+
+
+def page_number(query: QueryDict, name: str = "page") -> int | None:
+    text = query.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def picked(query: QueryDict, name: str, rows: QuerySet[Any]) -> list[Any]:
+    """The ticked rows, of those that the person may see, in the order given."""
+    texts = query.getlist(name)
+    if not texts or not all(text.isdecimal() and len(text) < 19 for text in texts):
+        raise Invalid(f"Tick at least one {name} first.")
+    ids = list(dict.fromkeys(map(int, texts)))
+    if len(ids) > MAX_BATCH:
+        raise Invalid(f"{len(ids)} were chosen. Choose at most {MAX_BATCH} at a time.")
+    found = rows.in_bulk(ids)
+    return [found[pk] for pk in ids if pk in found]
+
+
+def cleaned(form: forms.Form) -> dict[str, Any]:
+    if not form.is_valid():
+        raise Invalid(*(f"{field.label}: {error}" for field in form for error in field.errors))
+    return form.cleaned_data
+
+
+def export_csv(name: str, filterset: Any, columns: Mapping[str, str]) -> StreamingHttpResponse:
+    """`columns` maps each heading to an attribute of the row."""
+    cleaned(filterset.form)
+    ids = list(filterset.qs.values_list("pk", flat=True))
+    cells = attrgetter(*columns.values())
+
+    def lines() -> Iterator[str]:
+        # Without the byte order mark, Excel reads UTF-8 in the system's code page.
+        yield "\ufeff" + csv_line(columns)
+        for start in range(0, len(ids), EXPORT_BATCH):
+            batch = ids[start : start + EXPORT_BATCH]
+            rows = filterset.queryset.order_by().in_bulk(batch)
+            yield "".join(csv_line(map(_cell, cells(rows[pk]))) for pk in batch if pk in rows)
+
+    return download(f"{name}-{timezone.now():%Y-%m-%d}.csv", "text/csv", lines())
+
+
+def download(filename: str, content_type: str, lines: Iterator[str]) -> StreamingHttpResponse:
+    return StreamingHttpResponse(
+        lines,
+        content_type=f"{content_type}; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, filename)},
+    )
+
+
+def _cell(value: object) -> object:
+    return value.isoformat(timespec="seconds") if isinstance(value, datetime) else value

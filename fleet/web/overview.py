@@ -1,0 +1,79 @@
+"""The first page, which answers "what needs me?"."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from fleet.filters import LEFTOVER_RULES
+from fleet.models import Breaker, Cluster, Finding, Plan, Role
+from fleet.services import access, reclaimed
+from fleet.web import charts, coverage, totals
+from fleet.web.request import Request
+
+SHOWN = 5
+MOST_URGENT = 200
+# Something is stuck or about to be lost, though no replica is counted as blocked.
+PRESSING_RULES = ("rollout-risk", "missing-podgroup", "stuck-pod")
+
+
+@require_safe
+def show_overview(request: Request) -> HttpResponse:
+    user = request.user
+    clusters = coverage.visible_clusters(user)
+    if not clusters:
+        context = {"can_add": access.can(user, Role.ADMIN)}
+        return render(request, "overview/welcome.html", context)
+
+    now = timezone.now()
+    findings = Finding.objects.visible_to(user).open()
+    rows = findings.select_related("cluster").defer("content")
+    plans = Plan.objects.visible_to(user)
+    plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
+    summed = totals.add_up(findings, clusters)
+    queues = totals.queues(findings, clusters)
+    pressing = [(rule, count) for rule, count in summed.rules if rule in PRESSING_RULES]
+    return render(
+        request,
+        "overview/page.html",
+        {
+            "clusters": clusters,
+            "unread": coverage.unread(clusters),
+            "breakers": Breaker.objects.filter(
+                cluster__in=Cluster.objects.visible_to(user), tripped_at__isnull=False
+            ).select_related("cluster")[:SHOWN],
+            "totals": summed,
+            "incidents": _incidents(rows),
+            "pressing": rows.filter(rule__in=PRESSING_RULES, blocked_replicas=0).order_by("-pk")[:SHOWN]
+            if pressing
+            else [],
+            "waiting_count": plans.waiting().count(),
+            "waiting": plan_rows.waiting()[:SHOWN],
+            "running": plan_rows.active()[:SHOWN],
+            "failed": plan_rows.filter(state=Plan.State.FAILED, finished_at__gte=now - timedelta(days=1))[:3],
+            "largest": rows.filter(rule__in=LEFTOVER_RULES, fixable=True).order_by("-bytes", "-pk")[:3],
+            "queues": queues,
+            "quota": {
+                name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")
+            },
+            "charts": charts.trend_charts(user),
+            "reclaimed": reclaimed.totals(plans, now - timedelta(days=charts.DAYS)),
+        },
+    )
+
+
+def _incidents(rows: QuerySet[Finding]) -> list[dict[str, Any]]:
+    """The findings that block replicas, with those of one node together."""
+    urgent = rows.filter(blocked_replicas__gt=0).order_by("-blocked_replicas", "-bytes", "-pk")
+    groups: dict[tuple[int, str | int], list[Finding]] = {}
+    for finding in urgent[:MOST_URGENT]:
+        groups.setdefault((finding.cluster_id, finding.node or finding.pk), []).append(finding)
+    incidents = [
+        {"findings": group, "blocked": sum(finding.blocked_replicas for finding in group)}
+        for group in groups.values()
+    ]
+    return sorted(incidents, key=lambda incident: incident["blocked"], reverse=True)[:SHOWN]

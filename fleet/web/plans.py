@@ -1,0 +1,125 @@
+"""The plans, one plan, and the decisions on it."""
+
+from django import forms
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from fleet.filters import PlanFilter
+from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
+from fleet.models.plan import PlanQuerySet
+from fleet.services import access, decisions, gate, plans
+from fleet.web import coverage, listing, plan_parts
+from fleet.web.request import Request
+from reconciler.planner.plan import Change
+from reconciler.planner.wording import irreversible
+
+ENTRIES_SHOWN = 12
+COLUMNS = {
+    "id": "pk",
+    "cluster": "cluster.name",
+    **{
+        name: name
+        for name in (
+            *("state", "action", "kind", "namespace", "name", "summary", "message", "destroys_data", "bytes"),
+            *("requested_by", "created_at", "approved_by", "approved_at", "finished_at", "digest"),
+        )
+    },
+}
+
+
+class ApproveForm(forms.Form):
+    digest = forms.CharField(max_length=64)
+    confirm = forms.CharField(max_length=300, required=False, label="Confirmation")
+
+
+class RejectForm(forms.Form):
+    reason = forms.CharField(max_length=1000, required=False)
+
+
+def visible(request: Request) -> PlanQuerySet:
+    return Plan.objects.visible_to(request.user).select_related("cluster", "requested_by", "approved_by")
+
+
+@require_safe
+def list_plans(request: Request) -> HttpResponseBase:
+    filterset = PlanFilter(request.GET, visible(request).light())
+    if request.GET.get("export") == "csv":
+        return listing.export_csv("plans", filterset, COLUMNS)
+    context = {
+        "list": listing.page_of(request, filterset),
+        "clusters": coverage.visible_clusters(request.user),
+        "can_pick": access.can_anywhere(request.user, Role.APPROVER),
+    }
+    return render(request, "plans/list.html", context)
+
+
+@require_safe
+def show_plan(request: Request, pk: int) -> HttpResponseBase:
+    plan, user = _plan(request, pk), request.user
+    if request.GET.get("export") == "commands":
+        return listing.download(f"plan-{pk}.txt", "text/plain", plan_parts.commands(plan.detail))
+    if request.GET.get("export") == "effects":
+        return listing.download(f"plan-{pk}-effects.csv", "text/csv", plan_parts.effect_lines(plan.detail))
+
+    def can(role: Role) -> bool:
+        return access.can(user, role, plan.cluster, plan.namespace)
+
+    progress = plan.progress
+    target = {"cluster": plan.cluster, "uid": plan.uid}
+    proposed = plan.state == Plan.State.PROPOSED
+    entries = AuditEntry.objects.visible_to(user).filter(plan_id=pk).defer("data").order_by("-pk")
+    context = {
+        "plan": plan,
+        "progress": progress,
+        "effects": plan_parts.effects(plan.detail),
+        "irreversible": irreversible(plan.detail),
+        "fences": bool(plan.detail.objects(Change.NODE_FENCED)),
+        "steps": plan_parts.steps(plan.detail, progress, listing.page_number(request.GET, "steps")),
+        "comparisons": plan_parts.comparisons(progress),
+        "obstacles": gate.obstacles(user, plan) if proposed else [],
+        "entries": list(entries[:ENTRIES_SHOWN])[::-1],
+        "workload": Workload.objects.visible_to(user).filter(**target).first(),
+        "quarantined": QuarantinedVolume.objects.visible_to(user).filter(**target).first(),
+        "stop_tone": {"failed": "danger", "stale": "warn"}.get(plan.state, "info"),
+        "can_approve": can(Role.APPROVER),
+        "can_stop": can(decisions.role_to_stop(user, plan)),
+        "can_propose": can(Role.OPERATOR),
+        "seconds": 5 if proposed else 1 if plan.active else 0,
+    }
+    return render(request, "plans/plan.html", context)
+
+
+@require_POST
+def approve_plan(request: Request, pk: int) -> HttpResponse:
+    plan = _plan(request, pk)
+    data = listing.cleaned(ApproveForm(request.POST))
+    plans.approve(request.user, plan, data["digest"], data["confirm"])
+    return redirect("plan", pk)
+
+
+@require_POST
+def reject_plan(request: Request, pk: int) -> HttpResponse:
+    plans.reject(request.user, _plan(request, pk), listing.cleaned(RejectForm(request.POST))["reason"])
+    return redirect("plan", pk)
+
+
+@require_POST
+def cancel_plan(request: Request, pk: int) -> HttpResponse:
+    plans.cancel(request.user, _plan(request, pk))
+    return redirect("plan", pk)
+
+
+@require_POST
+def propose_tidying(request: Request, pk: int) -> HttpResponse:
+    return redirect("plan", plans.propose_tidy(request.user, _plan(request, pk)).pk)
+
+
+@require_POST
+def propose_again(request: Request, pk: int) -> HttpResponse:
+    return redirect("plan", plans.propose_again(request.user, _plan(request, pk)).pk)
+
+
+def _plan(request: Request, pk: int) -> Plan:
+    return get_object_or_404(visible(request), pk=pk)

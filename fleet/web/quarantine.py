@@ -1,0 +1,75 @@
+"""The volumes in quarantine, and the plans that restore or purge one."""
+
+import yaml
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from fleet.filters import QuarantineFilter
+from fleet.models import Plan, QuarantinedVolume, Role
+from fleet.services import access, plans
+from fleet.web import coverage, listing
+from fleet.web.request import Request
+
+COLUMNS = {
+    "id": "pk",
+    "cluster": "cluster.name",
+    "volume": "name",
+    **{
+        name: name
+        for name in (
+            *("namespace", "claim_name", "bytes", "storage_class", "former_policy"),
+            *("quarantined_at", "purge_after"),
+        )
+    },
+}
+
+
+class RestoreForm(forms.Form):
+    claim_name = forms.CharField(
+        max_length=253, help_text="Change it if another claim has taken the old name."
+    )
+
+
+@require_safe
+def list_volumes(request: Request) -> HttpResponseBase:
+    filterset = QuarantineFilter(request.GET, _visible(request).defer("saved_claim"))
+    if request.GET.get("export") == "csv":
+        return listing.export_csv("quarantine", filterset, COLUMNS)
+    context = coverage.list_context(request.user, request.GET.get("cluster", ""))
+    return render(request, "quarantine/list.html", context | {"list": listing.page_of(request, filterset)})
+
+
+@require_safe
+def show_volume(request: Request, pk: int) -> HttpResponse:
+    volume = get_object_or_404(_visible(request), pk=pk)
+    unfinished = Plan.objects.visible_to(request.user).unfinished().light()
+    context = {
+        "volume": volume,
+        "saved_claim": yaml.safe_dump(volume.saved_claim, allow_unicode=True),
+        "unfinished": unfinished.filter(cluster=volume.cluster, uid=volume.uid).order_by("-pk")[:5],
+        "form": RestoreForm(initial={"claim_name": volume.claim_name}),
+        "can_act": not volume.cluster.uploaded
+        and access.can(request.user, Role.OPERATOR, volume.cluster, volume.namespace),
+    }
+    return render(request, "quarantine/volume.html", context)
+
+
+@require_POST
+def propose_restore(request: Request, pk: int) -> HttpResponse:
+    volume = get_object_or_404(_visible(request), pk=pk)
+    name = listing.cleaned(RestoreForm(request.POST))["claim_name"]
+    plan = plans.propose_restore(request.user, volume, "" if name == volume.claim_name else name)
+    return redirect("plan", plan.pk)
+
+
+@require_POST
+def propose_purge(request: Request, pk: int) -> HttpResponse:
+    return redirect("plan", plans.propose_purge(request.user, get_object_or_404(_visible(request), pk=pk)).pk)
+
+
+def _visible(request: Request) -> QuerySet[QuarantinedVolume]:
+    return QuarantinedVolume.objects.visible_to(request.user).select_related("cluster")

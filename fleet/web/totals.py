@@ -1,0 +1,96 @@
+"""What open findings come to: by rule, by storage class, by queue and by node."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Count, QuerySet, Sum
+
+from fleet.filters import LEFTOVER_RULES
+from fleet.models import Cluster, Finding
+
+GIB = 1024**3
+
+
+@dataclass
+class Storage:
+    findings: int = 0
+    bytes: int = 0
+    # Fleetkeeper offers a remedy for these.
+    fixable_bytes: int = 0
+    unpriced_bytes: int = 0
+    monthly_cost: float = 0.0
+
+    @property
+    def priced(self) -> bool:
+        return self.unpriced_bytes < self.bytes
+
+    @property
+    def withheld_bytes(self) -> int:
+        return self.bytes - self.fixable_bytes
+
+    def add(self, group: dict[str, Any], price: float | None) -> None:
+        self.findings += group["count"]
+        self.bytes += group["size"]
+        self.fixable_bytes += group["size"] if group["fixable"] else 0
+        self.unpriced_bytes += group["size"] if price is None else 0
+        self.monthly_cost += group["size"] / GIB * (price or 0)
+
+
+@dataclass
+class Totals:
+    findings: int = 0
+    blocked_replicas: int = 0
+    storage: Storage = field(default_factory=Storage)
+    rules: list[tuple[str, int]] = field(default_factory=list)
+    storage_classes: list[tuple[str, Storage]] = field(default_factory=list)
+
+
+def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
+    prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
+    groups = findings.values("cluster_id", "rule", "storage_class", "fixable").annotate(
+        count=Count("*"), size=Sum("bytes"), blocked=Sum("blocked_replicas")
+    )
+    totals = Totals()
+    rules: Counter[str] = Counter()
+    classes: dict[str, Storage] = defaultdict(Storage)
+    for group in groups:
+        totals.findings += group["count"]
+        totals.blocked_replicas += group["blocked"]
+        rules[group["rule"]] += group["count"]
+        if group["rule"] in LEFTOVER_RULES:
+            price = prices.get(group["cluster_id"], {}).get(group["storage_class"])
+            totals.storage.add(dict(group), price)
+            classes[group["storage_class"]].add(dict(group), price)
+    totals.rules = rules.most_common()
+    totals.storage_classes = sorted(classes.items(), key=lambda item: (-item[1].bytes, item[0]))
+    return totals
+
+
+def queues(findings: QuerySet[Finding], clusters: list[Cluster]) -> list[dict[str, Any]]:
+    """A queue belongs to one cluster, so two of the same name are not added together."""
+    groups = (
+        findings.filter(rule="leaked-podgroup")
+        .values("cluster_id", "queue")
+        .annotate(count=Count("*"), cpu=Sum("cpu_millis"), memory=Sum("memory_bytes"), gpu=Sum("gpus"))
+        .order_by("-gpu", "-cpu", "queue")
+    )
+    return _with_clusters(groups, clusters)
+
+
+def incidents(findings: QuerySet[Finding], clusters: list[Cluster], most: int) -> list[dict[str, Any]]:
+    """One dead node is one incident, however many pods and volumes it strands."""
+    groups = (
+        findings.filter(node__gt="")
+        .values("node", "cluster_id")
+        .annotate(count=Count("*"), blocked=Sum("blocked_replicas"))
+        .order_by("-blocked", "-count", "node")
+    )
+    return _with_clusters(groups[:most], clusters)
+
+
+def _with_clusters(groups: Any, clusters: list[Cluster]) -> list[dict[str, Any]]:
+    by_id = {cluster.pk: cluster for cluster in clusters}
+    return [
+        {**group, "cluster": by_id[group["cluster_id"]]} for group in groups if group["cluster_id"] in by_id
+    ]
