@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fleet.cli import preview, rbac, scan
+from fleet.cli import preview, rbac, scan, server_commands
 
 app = typer.Typer(
     name="fleetkeeper",
@@ -34,3 +34,4 @@ def main(
 
 for command in (scan.scan, preview.preview, rbac.rbac):
     app.command(rich_help_panel="With no server or database")(command)
+server_commands.mount(app)

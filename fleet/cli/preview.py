@@ -1,5 +1,6 @@
 """`fleetkeeper preview`: what a change of replicas would do, with no database."""
 
+from difflib import get_close_matches
 from enum import StrEnum
 from typing import Annotated
 
@@ -20,7 +21,7 @@ _SHORT_NAMES = {
     kinds.DEPLOYMENT: ("deploy",),
     kinds.REPLICA_SET: ("rs",),
     kinds.STATEFUL_SET: ("sts",),
-    kinds.ADVANCED_STATEFUL_SET: ("asts", "advancedstatefulset", "advancedstatefulsets"),
+    kinds.ADVANCED_STATEFUL_SET: ("sts", "asts", "advancedstatefulset", "advancedstatefulsets"),
 }
 _CHOICES = ("cloneset", "deployment", "replicaset", "statefulset", "asts")
 
@@ -102,9 +103,6 @@ def _parse_target(target: str, namespace: str) -> tuple[list[Kind], str, str]:
         if name in (kind.name.lower(), kind.plural, *short)
         and group in ("", kind.group, *(f"{version}.{kind.group}" for version in kind.versions))
     ]
-    # Kruise gives its StatefulSet the short name of the built-in one too.
-    if name == "sts" and not group:
-        candidates.append(kinds.ADVANCED_STATEFUL_SET)
     if not candidates:
         fail(f'"{word}" is not a kind that can be previewed. Use one of: {", ".join(_CHOICES)}.')
     return candidates, namespace, rest[-1]
@@ -124,10 +122,11 @@ def _find(snapshot: Snapshot, candidates: list[Kind], namespace: str, name: str)
             fail(f"{gaps[0]}.")
         others += [f"{w.namespace}/{w.name}" for w in of_kind]
 
-    from difflib import get_close_matches
+    return fail(_not_found(snapshot, candidates[0], f"{namespace}/{name}".lstrip("/"), others))
 
-    wanted = f"{namespace}/{name}".lstrip("/")
+
+def _not_found(snapshot: Snapshot, kind: Kind, wanted: str, others: list[str]) -> str:
     close = get_close_matches(wanted, others, cutoff=0.4)
     where = "The file" if snapshot.coverage.from_file else "The cluster"
     hint = f" Did you mean {' or '.join(close)}?" if close else ""
-    fail(f"{where} has no {candidates[0].name} {wanted}.{hint}")
+    return f"{where} has no {kind.name} {wanted}.{hint}"

@@ -1,4 +1,4 @@
-"""JSON into the model. A page goes straight into structs, so what the model does not declare is never held."""
+"""JSON into the model. A page goes straight into structs, so undeclared fields are never held."""
 
 from collections.abc import Callable
 from functools import cache

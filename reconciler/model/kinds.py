@@ -27,6 +27,8 @@ class Kind(msgspec.Struct, frozen=True):
         return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
 
 
+# Every cluster has these, so their kinds are listed whatever discovery says.
+BUILT_IN_GROUPS = frozenset({"", "apps", "autoscaling", "batch", "policy", "storage.k8s.io"})
 _KRUISE = ("v1beta1", "v1alpha1")
 
 CLAIM = Kind("", "PersistentVolumeClaim", "persistentvolumeclaims")

@@ -6,15 +6,12 @@ from typing import TypeVar
 import msgspec
 
 from reconciler.model.decode import MALFORMED
-from reconciler.model.kinds import Kind
+from reconciler.model.kinds import BUILT_IN_GROUPS, Kind
 from reconciler.model.meta import Wire
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import BadReply, ClusterError, ends_the_read
 
 T = TypeVar("T")
-
-# Every cluster has these, so their kinds are listed whatever discovery says.
-BUILT_IN_GROUPS = frozenset({"", "apps", "autoscaling", "batch", "policy", "storage.k8s.io"})
 
 
 @dataclass(frozen=True)

@@ -10,28 +10,22 @@ from typing import BinaryIO
 
 import msgspec
 
+from reconciler.model.quantity import format_bytes
 from reconciler.sources.errors import BadFile
-from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
 _CHUNK_BYTES = 1024**2
 # YAML takes about twenty times as long as JSON to parse.
 YAML_SHARE_OF_LIMIT = 4
+MAX_PACKING_RATIO = 400
 _LOG_START = b"==== START logs for container "
 _SAVE_AGAIN = "If it was cut short, save it again."
 
 
-def format_size(size: int) -> str:
-    return f"{size / 1024**2:,.0f} MiB"
-
-
 def read_text(file: BinaryIO, limit: int) -> bytes:
     """Unpacked, and as UTF-8."""
-    data = _read_within(file, limit)
+    data = _read_within(file, limit, _over(limit))
     if data.startswith(b"\x1f\x8b"):
-        try:
-            data = _read_within(gzip.GzipFile(fileobj=io.BytesIO(data)), limit)
-        except (EOFError, OSError, zlib.error):
-            raise BadFile(f"is a damaged gzip file. {_SAVE_AGAIN}") from None
+        data = _unpacked(data, limit)
     if data.startswith(b"PK\x03\x04") or data[257:262] == b"ustar":
         raise BadFile("is an archive. Unpack it and give the files in it.")
     encoding = json.detect_encoding(data)
@@ -41,17 +35,27 @@ def read_text(file: BinaryIO, limit: int) -> bytes:
         raise BadFile(f"is not whole {encoding.upper()} text. {_SAVE_AGAIN}") from None
 
 
-def _read_within(file: BinaryIO | gzip.GzipFile, limit: int) -> bytes:
+def _unpacked(data: bytes, limit: int) -> bytes:
+    plausible = max(MAX_PACKING_RATIO * len(data), 16 * 1024**2)
+    bomb = f"unpacks to over {MAX_PACKING_RATIO} times its size, which no dump does. Give it unpacked."
+    try:
+        file = gzip.GzipFile(fileobj=io.BytesIO(data))
+        return _read_within(file, min(limit, plausible), _over(limit) if limit <= plausible else bomb)
+    except (EOFError, OSError, zlib.error):
+        raise BadFile(f"is a damaged gzip file. {_SAVE_AGAIN}") from None
+
+
+def _read_within(file: BinaryIO | gzip.GzipFile, limit: int, refusal: str) -> bytes:
     data = io.BytesIO()
     while chunk := file.read(_CHUNK_BYTES):
         if data.tell() + len(chunk) > limit:
-            raise _too_large(limit)
+            raise BadFile(refusal)
         data.write(chunk)
     return data.getvalue()
 
 
-def _too_large(limit: int) -> BadFile:
-    return BadFile(f"is over the limit of {format_size(limit)}, unpacked. Scan the live cluster instead.")
+def _over(limit: int) -> str:
+    return f"is over the limit of {format_bytes(limit)}, unpacked. Read the live cluster instead."
 
 
 def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
@@ -66,8 +70,11 @@ def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
         except msgspec.DecodeError as error:
             if not re.search(rb"^---", text, re.MULTILINE):
                 raise BadFile(f"is not whole JSON: {error}. {_SAVE_AGAIN}") from None
+    # Only now, so that a JSON file does not wait for PyYAML to load.
+    from reconciler.sources.yaml_values import BadYaml, yaml_documents
+
     if len(text) > limit // YAML_SHARE_OF_LIMIT:
-        size = format_size(limit // YAML_SHARE_OF_LIMIT)
+        size = format_bytes(limit // YAML_SHARE_OF_LIMIT)
         raise BadFile(f"is over the limit of {size} for YAML. Save it with `-o json`.")
     try:
         values = (value for value in yaml_documents(text) if value is not None)

@@ -10,8 +10,9 @@ from reconciler.model import kinds
 from reconciler.model.decode import MALFORMED, Undecodable, decode_item, kind_to_keep
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, Wire
+from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
-from reconciler.sources.documents import format_size, read_text, split_documents
+from reconciler.sources.documents import read_text, split_documents
 from reconciler.sources.errors import BadFile
 
 # Of all the files together, unpacked.
@@ -53,7 +54,7 @@ def read_dump(files: Iterable[tuple[str, BinaryIO]], *, max_bytes: int = MAX_BYT
             text = read_text(file, max_bytes)
             size += len(text)
             if size > max_bytes:
-                raise BadFile(f"takes the files over the limit of {format_size(max_bytes)} in all.")
+                raise BadFile(f"takes the files over the limit of {format_bytes(max_bytes)} in all.")
             dump.add_file(*split_documents(text, max_bytes))
         except BadFile as error:
             raise BadFile(f"{name} {error}") from None
@@ -132,7 +133,8 @@ class _Dump:
         except Undecodable as error:
             self._problem(kind, str(error))
             return
-        if kind.versions and api_version.rpartition("/")[2] not in kind.versions and kind.group.count("."):
+        understood = not kind.versions or api_version.rpartition("/")[2] in kind.versions
+        if not understood and kind.group not in kinds.BUILT_IN_GROUPS:
             self._problem(kind, f"{item.ref} is in {api_version}, which cannot be read")
             return
         self._present.add(_covered_as(kind))

@@ -26,7 +26,7 @@ class Variable(msgspec.Struct, frozen=True):
 
 
 class Plugin(msgspec.Struct, frozen=True, rename="camel"):
-    command: str
+    command: str = ""
     api_version: str = "client.authentication.k8s.io/v1"
     args: tuple[str, ...] | None = None
     env: tuple[Variable, ...] | None = None

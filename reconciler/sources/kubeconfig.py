@@ -24,7 +24,7 @@ from reconciler.sources.transport import Endpoint, tls_context
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_INLINE_BYTES = 1024**2
 
-_ON_THE_SERVER = "or keep the kubeconfig on the server and register it with `fleetkeeper cluster add NAME --kubeconfig FILE`"
+_ON_THE_SERVER = "or put the file on the server and run `fleetkeeper cluster add NAME --kubeconfig FILE`"
 
 # Each kubeconfig with the directory that its relative paths start from.
 _Files = list[tuple[Kubeconfig, Path]]
@@ -178,6 +178,8 @@ def _connect(choice: _Choice, interactive: bool) -> Connection:
         tls_context(endpoint, "")
     if not re.fullmatch(r"([\w-]{1,63}(\.|$))*|[\da-fA-F:]+", endpoint.server_name, re.ASCII):
         raise BadCredentials("`tls-server-name` is not a host name.")
+    if endpoint.proxy and not _is_address(endpoint.proxy, "http", "https", "socks5"):
+        raise BadCredentials("`proxy-url` must be an address such as http://host:3128.")
     credentials = _credentials(choice, endpoint, interactive)
     return Connection(
         endpoint,
@@ -188,23 +190,20 @@ def _connect(choice: _Choice, interactive: bool) -> Connection:
     )
 
 
-def _address(server: str) -> str:
-    server = server.strip()
+def _is_address(text: str, *schemes: str) -> bool:
     try:
-        url = parse_url(server if "://" in server else f"https://{server}")
-        (url.host or "").encode("idna")
+        url = parse_url(text)
+        return url.scheme in schemes and bool((url.host or "").encode("idna")) and text.isprintable()
     except ValueError:
-        url = None
-    if (
-        not url
-        or url.scheme not in ("http", "https")
-        or not url.host
-        or url.auth
-        or url.query
-        or url.fragment
-    ):
+        return False
+
+
+def _address(server: str) -> str:
+    server = server.strip() if "://" in server else f"https://{server.strip()}"
+    # A password in it would be shown wherever the address is.
+    if not _is_address(server, "http", "https") or any(mark in server for mark in "@?#"):
         raise BadCredentials("The cluster's `server` must be an address such as https://host:6443.")
-    return url.url.rstrip("/")
+    return parse_url(server).url.rstrip("/")
 
 
 def _pem(field: str, data: str, path: str, directory: Path) -> str:

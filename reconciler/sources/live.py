@@ -23,8 +23,13 @@ MOST_TIMEOUTS_IN_A_ROW = 2
 Fetch = Callable[[Connection, Kind, str, str], Listing]
 
 
+def _custom_kinds(policy: Policy) -> list[Kind]:
+    # The core group has no custom kinds, and a policy must not be a way to ask for Secrets.
+    return [kind for kind in custom_kinds(policy) if kind.group]
+
+
 def kinds_in_order(policy: Policy, only: Iterable[Kind] | None = None) -> list[Kind]:
-    custom = custom_kinds(policy)
+    custom = _custom_kinds(policy)
     ordered = [*kinds.READ_FIRST, *kinds.READ_SECOND, *custom, *kinds.READ_LAST]
     if only is None:
         return ordered
@@ -68,7 +73,7 @@ def read_snapshot(
             failed[kind.key] = str(error).removesuffix(".")
         else:
             read[kind.key] = scope
-    return Snapshot(objects, _coverage(read, failed, [kind.key for kind in custom_kinds(policy)]))
+    return Snapshot(objects, _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)]))
 
 
 def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -> Coverage:

@@ -1,4 +1,4 @@
-"""Every permission that Fleetkeeper uses. The printed role and the check of credentials both come from here."""
+"""Every permission that Fleetkeeper uses. The printed role and the check of credentials come from here."""
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor

@@ -9,7 +9,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import urllib3
 
@@ -88,7 +88,10 @@ def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
         elif endpoint.verify and endpoint.server.startswith("https://"):
             context.load_default_certs()
     except (ssl.SSLError, ValueError, TypeError):
-        raise BadCredentials("The certificate authority is not a PEM certificate.") from None
+        raise BadCredentials(
+            "The certificate authority is not a PEM certificate. "
+            "`kubectl config view` hides it unless given --flatten."
+        ) from None
     if key_pair:
         # OpenSSL takes a key only from a file. This one has no name, so a kill leaves nothing behind.
         with tempfile.TemporaryFile() as file:
@@ -118,6 +121,8 @@ def open_pool(endpoint: Endpoint, key_pair: str) -> urllib3.PoolManager:
         # A watch of every kind at once.
         connection_pool_maxsize=64,
     )
+    if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):
+        configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
     try:
         manager: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
     except (ImportError, ValueError):

@@ -1,0 +1,1 @@
+"""Measured figures against their targets: `python -m benchmarks`."""
