@@ -1,18 +1,39 @@
 """A plan: what was proposed, who approved it, and how far it has come. Its object is the request's target."""
 
 from functools import cached_property
+from typing import Self
 
 import msgspec
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models.people import User
 from fleet.models.scoped import ClusterObject, ScopedQuerySet
 from reconciler.executor.progress import Progress
+from reconciler.model.meta import Ref
 from reconciler.planner import plan
 
 
+class PlanQuerySet(ScopedQuerySet["Plan"]):
+    def waiting(self) -> Self:
+        """Those that wait for a person."""
+        return self.filter(state=Plan.State.PROPOSED, expires_at__gt=timezone.now())
+
+    def active(self) -> Self:
+        return self.filter(state__in=Plan.ACTIVE)
+
+    def unfinished(self) -> Self:
+        return self.filter(state__in=(Plan.State.PROPOSED, *Plan.ACTIVE))
+
+    def light(self) -> Self:
+        """For lists: a plan on a large workload holds megabytes of steps."""
+        return self.defer("content", "saved_progress")
+
+
 class Plan(ClusterObject):
+    """`namespace` is empty for a plan that reaches beyond one, so seeing it takes the whole cluster."""
+
     class State(models.TextChoices):
         PROPOSED = "proposed"
         APPROVED = "approved"
@@ -24,26 +45,84 @@ class Plan(ClusterObject):
         EXPIRED = "expired"
         CANCELLED = "cancelled"
 
+    ACTIVE = (State.APPROVED, State.APPLYING)
+
+    target_namespace = models.CharField(max_length=63, blank=True)
+    # The cluster's identity when the plan was made. It runs against no other.
+    identity = models.CharField(max_length=64, blank=True)
     finding = models.ForeignKey("Finding", models.SET_NULL, null=True, blank=True, related_name="plans")
+    # The run of reads, by its first one's number, in which the gate found the finding confirmed.
+    confirmed_run = models.BigIntegerField(null=True, blank=True)
+    rule = models.CharField(max_length=40, blank=True)
     # The remedy's name, or the request's action: scale, restore, purge and so on.
     action = models.CharField(max_length=40)
     summary = models.TextField()
+    # The version of `content` and `saved_progress`.
+    format = models.PositiveSmallIntegerField(default=1)
     content = models.JSONField()
     digest = models.CharField(max_length=64)
+    # The name that the approver must type, if any.
+    confirmation = models.CharField(max_length=253, blank=True)
+    destroys_data = models.BooleanField(default=False)
+
+    # What the hourly caps count.
+    object_count = models.PositiveIntegerField(default=0)
+    bytes = models.BigIntegerField(default=0)
+    # What it gives back. These count as reclaimed once it has succeeded.
+    freed_bytes = models.BigIntegerField(default=0)
+    quarantined_bytes = models.BigIntegerField(default=0)
+    storage_class = models.CharField(max_length=253, blank=True)
+    unblocked_replicas = models.PositiveIntegerField(default=0)
+    cpu_millis = models.BigIntegerField(default=0)
+    memory_bytes = models.BigIntegerField(default=0)
+    gpus = models.BigIntegerField(default=0)
+
     state = models.CharField(max_length=12, choices=State, default=State.PROPOSED)
     saved_progress = models.JSONField(default=dict, blank=True)
     # Why it ended as it did, or what it waits for.
     message = models.TextField(blank=True)
+    # Whether any write may have reached the cluster.
+    wrote = models.BooleanField(default=False)
+    # Set by a cancel or a freeze. The worker sees it between steps.
+    stop_reason = models.TextField(blank=True)
 
     # None where Fleetkeeper proposed it by itself.
     requested_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     approved_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
+    standing = models.ForeignKey(
+        "StandingApproval", models.SET_NULL, null=True, blank=True, related_name="plans"
+    )
     created_at = models.DateTimeField(default=timezone.now)
+    # When the proposal lapses, and after approval, when it must have started.
     expires_at = models.DateTimeField()
     approved_at = models.DateTimeField(null=True, blank=True)
+    started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)
 
-    objects = ScopedQuerySet.as_manager()
+    # The queue (safety rule 10): when a worker is next needed, and which one has it now.
+    wake_at = models.DateTimeField(null=True, blank=True)
+    woken_at = models.DateTimeField(null=True, blank=True)
+    lease_token = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+    # Turns in a row that a worker began and did not finish.
+    broken_turns = models.PositiveSmallIntegerField(default=0)
+    unreachable_since = models.DateTimeField(null=True, blank=True)
+
+    objects = PlanQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["state", "expires_at"], name="plan_by_state"),
+            models.Index(fields=["identity", "finished_at"], name="plan_by_finish"),
+            models.Index(fields=["uid"], name="plan_by_object"),
+        ]
+
+    def __str__(self) -> str:
+        return f"plan {self.pk}"
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.kind, self.target_namespace, self.name, self.uid, self.api_version)
 
     @cached_property
     def detail(self) -> plan.Plan:
@@ -52,3 +131,38 @@ class Plan(ClusterObject):
     @property
     def progress(self) -> Progress:
         return msgspec.convert(self.saved_progress, Progress)
+
+    @property
+    def active(self) -> bool:
+        return self.state in self.ACTIVE
+
+    @property
+    def finished(self) -> bool:
+        return not self.active and self.state != self.State.PROPOSED
+
+    @property
+    def can_tidy(self) -> bool:
+        return self.finished and bool(self.saved_progress.get("retained"))
+
+
+class ObjectLock(models.Model):
+    """An object that an approved plan will act on. The plan holds it from its start to its end.
+
+    The key is the cluster's identity, not its row, so two registrations of one cluster share their locks.
+    """
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="locks")
+    identity = models.CharField(max_length=64)
+    uid = models.CharField(max_length=64, db_index=True)
+    label = models.TextField()
+    held = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["identity", "uid"], condition=Q(held=True), name="one_plan_per_object"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.label

@@ -1,0 +1,63 @@
+"""audit/"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+
+from fleet.api.base import Routes, Struct
+from fleet.api.paging import AfterId
+from fleet.filters import AuditFilter
+from fleet.models import AuditEntry
+from fleet.services import audit_export
+
+JSON_LINES = "application/x-ndjson"
+
+
+class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
+    cluster = serializers.CharField(source="cluster_name")
+    plan = serializers.IntegerField(source="plan_id", allow_null=True)
+
+    class Meta:
+        model = AuditEntry
+        fields = read_only_fields = (
+            *("id", "at", "actor", "action", "cluster", "namespace", "target", "plan", "summary", "data"),
+            *("previous_hash", "hash"),
+        )
+
+    def get_fields(self) -> dict[str, Any]:
+        # A serializer has a `data` of its own, so this field cannot be declared above.
+        return super().get_fields() | {"data": Struct(dict[str, Any])}
+
+
+class AuditRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[AuditEntry]):
+    """The audit log, newest first. With `sort=at` and `after`, a list gives what has been added since."""
+
+    queryset = AuditEntry.objects.all()
+    serializer_class = AuditEntrySerializer
+    filterset_class = AuditFilter
+    pagination_class = AfterId
+
+    @extend_schema(filters=True, responses={(200, JSON_LINES): OpenApiTypes.BINARY})
+    @action(detail=False)
+    def jsonl(self, request: Request) -> StreamingHttpResponse:
+        """Every entry that matches, oldest first, with all that its hash covers."""
+        entries = self.filter_queryset(self.get_queryset())
+        return _download(audit_export.jsonl(entries), JSON_LINES, "audit.jsonl")
+
+    @extend_schema(filters=True, responses={(200, "text/csv"): OpenApiTypes.BINARY})
+    @action(detail=False)
+    def csv(self, request: Request) -> StreamingHttpResponse:
+        """Every entry that matches, oldest first, safe to open in a spreadsheet."""
+        entries = self.filter_queryset(self.get_queryset())
+        return _download(audit_export.csv_lines(entries), "text/csv; charset=utf-8", "audit.csv")
+
+
+def _download(lines: Iterator[str], content_type: str, name: str) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingHttpResponse(lines, content_type=content_type, headers=headers)

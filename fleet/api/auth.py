@@ -1,0 +1,37 @@
+"""Bearer tokens. The API takes no session cookie, so no other site can make a browser call it."""
+
+from typing import TYPE_CHECKING
+
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import SAFE_METHODS, BasePermission
+from rest_framework.request import Request
+
+from fleet.models import ApiToken, User
+from fleet.services import tokens
+
+if TYPE_CHECKING:
+    from rest_framework.views import APIView
+
+
+class BearerToken(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, ApiToken] | None:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        token = tokens.authenticate(secret.strip())
+        if token is None:
+            raise AuthenticationFailed("This token is unknown, expired or revoked. Make a new one.")
+        return token.user, token
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class MayWrite(BasePermission):
+    message = "This token is read-only. Use one that may write."
+
+    def has_permission(self, request: Request, view: "APIView") -> bool:
+        return request.method in SAFE_METHODS or (
+            isinstance(request.auth, ApiToken) and not request.auth.read_only
+        )

@@ -1,0 +1,88 @@
+"""What the routes share."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from django.db.models import Model, QuerySet
+from rest_framework import serializers, viewsets
+from rest_framework.response import Response
+
+from fleet.api.wire import LengthRequired
+from fleet.models import User
+from fleet.services.errors import Invalid
+from reconciler.model.meta import Ref
+
+M = TypeVar("M", bound=Model)
+
+
+class Struct(serializers.Field[Any, Any, Any, Any]):
+    """A value of the engine's, given out as it is."""
+
+    def __init__(self, shape: Any, **options: Any) -> None:
+        super().__init__(read_only=True, **options)
+        self.shape = shape
+
+    def to_representation(self, value: Any) -> Any:
+        return msgspec.to_builtins(value)
+
+
+class Id(serializers.IntegerField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(min_value=1, max_value=2**63 - 1, **options)
+
+
+class Input(serializers.Serializer[Any]):
+    """Refuses a field that it does not know: a misspelt option must not be silently left out."""
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := [name for name in data if name not in self.fields]):
+            fields = f"The fields are: {', '.join(self.fields)}."
+            raise serializers.ValidationError(
+                {"non_field_errors": [f"{unknown[0][:80]!a} is unknown. {fields}"]}
+            )
+        return super().to_internal_value(data)
+
+
+class ObjectRow(serializers.ModelSerializer[Any]):
+    cluster = serializers.CharField(source="cluster.name")
+    object = Struct(Ref, source="ref")
+
+
+class Routes(viewsets.GenericViewSet[M]):
+    lookup_value_regex = "[0-9]{1,18}"
+
+    @property
+    def actor(self) -> User:
+        assert isinstance(self.request.user, User)
+        return self.request.user
+
+    def get_queryset(self) -> QuerySet[M]:
+        rows: Any = super().get_queryset()
+        return rows if getattr(self, "swagger_fake_view", False) else rows.visible_to(self.actor)  # type: ignore[no-any-return]
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        """A list's filters do not apply to a row that is asked for by its id."""
+        return queryset if self.detail else super().filter_queryset(queryset)
+
+    def body(self, shape: type[Input]) -> dict[str, Any]:
+        # Django would take such a body for an empty one.
+        if "Transfer-Encoding" in self.request.headers and not self.request.headers.get("Content-Length"):
+            raise LengthRequired
+        return validated(shape, dict(self.request.data))
+
+    def find(self, rows: Any, what: str, **lookup: Any) -> Any:
+        """A row that the input names. One that is hidden looks the same as one that does not exist."""
+        row = rows.visible_to(self.actor).filter(**lookup).first()
+        if row is None:
+            raise Invalid(f"There is no such {what}, or your roles do not let you see it.")
+        return row
+
+    def one(self, row: Model, status: int = 200) -> Response:
+        return Response(self.get_serializer(row).data, status)
+
+
+def validated(shape: type[serializers.Serializer[Any]], data: Any) -> dict[str, Any]:
+    serializer = shape(data=data)
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)

@@ -1,0 +1,120 @@
+"""clusters/"""
+
+from typing import Any
+
+import msgspec
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from fleet.api.base import Input, Routes, Struct, validated
+from fleet.api.schema import schema_of
+from fleet.filters import ClusterFilter
+from fleet.models import Breaker, Cluster, Health, Role
+from fleet.services import access, clusters, gate, previews, reconcile
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Unread
+from reconciler.planner.claim_lookup import ClaimVerdict
+
+
+class BreakerSerializer(serializers.ModelSerializer[Breaker]):
+    class Meta:
+        model = Breaker
+        fields = read_only_fields = ("tripped_at", "reason")
+
+
+class ClusterSerializer(serializers.ModelSerializer[Cluster]):
+    labels = Struct(dict[str, str])
+    policy = Struct(Policy)
+    health = serializers.ChoiceField(Health.values, help_text="`ok` only after a recent and complete read.")
+    problems = Struct(list[str], help_text="Why its findings may be incomplete.")
+    unread = Struct(list[Unread])
+    breaker = serializers.SerializerMethodField(help_text="Null unless it has tripped.")
+
+    class Meta:
+        model = Cluster
+        fields = read_only_fields = (
+            *("name", "labels", "source", "server", "identity", "allow_writes", "policy"),
+            *("health", "problems", "error", "unread", "last_read_at", "last_attempt_at", "breaker"),
+        )
+
+    @extend_schema_field(BreakerSerializer(allow_null=True))
+    def get_breaker(self, cluster: Cluster) -> Any:
+        breaker = getattr(cluster, "breaker", None)
+        return BreakerSerializer(breaker).data if breaker and breaker.tripped_at else None
+
+
+class ClusterChange(Input):
+    allow_writes = serializers.BooleanField(required=False)
+    policy = serializers.DictField(
+        required=False, help_text="Fields of Policy, merged into the present one. Null restores a default."
+    )
+    labels = serializers.DictField(
+        child=serializers.CharField(allow_blank=True), required=False, help_text="Replaces them all."
+    )
+
+
+class Registration(ClusterChange):
+    name = serializers.CharField(max_length=100)
+    kubeconfig = serializers.CharField(
+        trim_whitespace=False, help_text="Its text. Tokens and certificates must be inline."
+    )
+    context = serializers.CharField(required=False, allow_blank=True, allow_null=True, max_length=1000)
+
+
+class ClaimQuery(serializers.Serializer[Any]):
+    namespace = serializers.CharField(max_length=63)
+    name = serializers.CharField(max_length=253)
+
+
+class ClusterRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Cluster]):
+    """The registered clusters. Credentials are never given out."""
+
+    queryset = Cluster.objects.select_related("breaker").defer("encrypted_kubeconfig")
+    serializer_class = ClusterSerializer
+    filterset_class = ClusterFilter
+    lookup_field = "name"
+    lookup_value_regex = "[A-Za-z0-9._-]+"
+
+    @extend_schema(request=Registration, responses={201: ClusterSerializer})
+    def create(self, request: Request) -> Response:
+        """Register a cluster, read-only unless `allow_writes` is given. Takes an admin of the fleet."""
+        access.require(self.actor, Role.ADMIN)
+        return self.one(clusters.register_inline(self.actor, **self.body(Registration)), 201)
+
+    @extend_schema(request=ClusterChange)
+    def partial_update(self, request: Request, name: str) -> Response:
+        """Allow writes, or change the policy or labels. Takes an admin of the cluster."""
+        return self.one(clusters.update(self.actor, self.get_object(), **self.body(ClusterChange)))
+
+    def destroy(self, request: Request, name: str) -> Response:
+        """Forget a cluster, with its findings and plans. Takes an admin of the fleet."""
+        clusters.remove(self.actor, self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=None, responses={202: ClusterSerializer})
+    @action(detail=True, methods=["post"])
+    def reconcile(self, request: Request, name: str) -> Response:
+        """Ask for a read now. It is done when `last_attempt_at` has moved."""
+        cluster = self.get_object()
+        reconcile.request_reconcile(self.actor, cluster)
+        return self.one(cluster, 202)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"], url_path="reset-breaker")
+    def reset_breaker(self, request: Request, name: str) -> Response:
+        """Let fixes be approved again after the breaker has tripped. Takes an admin of the cluster."""
+        gate.reset_breaker(self.actor, self.get_object())
+        return self.one(self.get_object())
+
+    @extend_schema(parameters=[ClaimQuery], responses={200: schema_of(ClaimVerdict)})
+    @action(detail=True)
+    def claim(self, request: Request, name: str) -> Response:
+        """Why a claim is or is not an orphan, as of the last read."""
+        cluster, claim = self.get_object(), validated(ClaimQuery, request.query_params)
+        access.require(self.actor, Role.VIEWER, cluster, claim["namespace"])
+        return Response(
+            msgspec.to_builtins(previews.explain_claim(cluster, claim["namespace"], claim["name"]))
+        )

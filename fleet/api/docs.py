@@ -1,0 +1,24 @@
+"""The schema, and the page that shows it."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from drf_spectacular.generators import SchemaGenerator
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from fleet.api.auth import BearerToken
+
+
+class OpenApi(APIView):
+    # The page fetches it with the session.
+    authentication_classes = [BearerToken, SessionAuthentication]
+    schema = None
+
+    def get(self, request: Request) -> Response:
+        return Response(SchemaGenerator().get_schema(public=True))  # type: ignore[no-untyped-call]
+
+
+def page(request: HttpRequest) -> HttpResponse:
+    return render(request, "api/docs.html")

@@ -1,0 +1,59 @@
+"""Every error has one shape: `detail` to show, and the same as a list of `reasons`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.http import Http404, HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from fleet.services.errors import ServiceError
+from reconciler.planner.plan import Refusal
+
+MOST_REASONS = 20
+_CLEARER: dict[type[Exception], str] = {
+    Http404: "There is no such thing, or your roles do not let you see it.",
+    exceptions.NotAuthenticated: "Send a token in the header `Authorization: Bearer TOKEN`.",
+    exceptions.UnsupportedMediaType: "Send the body as JSON, with `Content-Type: application/json`.",
+}
+
+
+def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, ServiceError):
+        return Response(_body(error.reasons), error.status)
+    if isinstance(error, Refusal):
+        return Response(_body(error.reasons), 409)
+    response = exception_handler(error, context)
+    if response is not None:
+        clearer = _CLEARER.get(type(error))
+        detail = getattr(error, "detail", str(error))
+        response.data = _body([clearer] if clearer else list(_sentences(detail))[:MOST_REASONS])
+    return response
+
+
+@csrf_exempt
+@login_not_required
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    return JsonResponse(
+        _body(["The API has no such path. Paths end in a slash; /api/docs/ lists them."]), status=404
+    )
+
+
+def _body(reasons: Sequence[str]) -> dict[str, Any]:
+    return {"detail": " ".join(reasons), "reasons": list(reasons)}
+
+
+def _sentences(detail: Any, field: str = "") -> Iterator[str]:
+    if isinstance(detail, dict):
+        for name, inner in detail.items():
+            yield from _sentences(
+                inner, field if name == "non_field_errors" else f"{field}.{name}".lstrip(".")
+            )
+    elif isinstance(detail, list):
+        for index, inner in enumerate(detail):
+            yield from _sentences(inner, field if isinstance(inner, str) else f"{field}[{index}]")
+    else:
+        yield f"{field}: {detail}" if field else str(detail)

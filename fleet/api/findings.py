@@ -1,0 +1,73 @@
+"""findings/"""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from fleet.api.base import Input, ObjectRow, Routes, Struct
+from fleet.filters import FindingFilter
+from fleet.models import Finding
+from fleet.services import confirming, findings
+from reconciler.planner.finding import Impact, Link, Remedy
+
+
+class FindingSerializer(ObjectRow):
+    status = serializers.ChoiceField(["open", "snoozed", "dismissed", "resolved"], source="state")
+    evidence = Struct(list[str], source="detail.evidence")
+    remedies = Struct(list[Remedy], source="detail.remedies")
+    withheld = Struct(list[str], source="detail.withheld", help_text="Why a remedy is not offered.")
+    impact = Struct(Impact, source="detail.impact")
+    chain = Struct(list[Link], source="detail.chain")
+    last_seen = serializers.DateTimeField()
+    waits_for = serializers.SerializerMethodField(help_text="Empty once a fix of it can be approved.")
+
+    class Meta:
+        model = Finding
+        fields = read_only_fields = (
+            *("id", "cluster", "rule", "object", "namespace", "node", "summary", "evidence", "remedies"),
+            *("withheld", "impact", "chain", "status", "first_seen", "last_seen", "resolved_at"),
+            *("last_used_by", "last_used_at", "snoozed_until", "quiet_reason", "waits_for"),
+        )
+
+    def get_waits_for(self, finding: Finding) -> str:
+        return confirming.remaining(finding) if finding.fixable and not finding.resolved_at else ""
+
+
+class Dismissal(Input):
+    reason = serializers.CharField(max_length=1000)
+
+
+class Snooze(Dismissal):
+    until = serializers.DateTimeField(help_text="In UTC unless it has an offset.")
+
+
+class FindingRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Finding]):
+    """What the rules have found. A list holds the open ones unless `status` says otherwise."""
+
+    queryset = Finding.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
+    serializer_class = FindingSerializer
+    filterset_class = FindingFilter
+
+    @extend_schema(request=Snooze)
+    @action(detail=True, methods=["post"])
+    def snooze(self, request: Request, pk: str) -> Response:
+        """Hide a finding until a time."""
+        finding, body = self.get_object(), self.body(Snooze)
+        findings.snooze(self.actor, finding, body["until"], body["reason"])
+        return self.one(self.get_object())
+
+    @extend_schema(request=Dismissal)
+    @action(detail=True, methods=["post"])
+    def dismiss(self, request: Request, pk: str) -> Response:
+        """Hide a finding until it is reopened."""
+        findings.dismiss(self.actor, self.get_object(), self.body(Dismissal)["reason"])
+        return self.one(self.get_object())
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def reopen(self, request: Request, pk: str) -> Response:
+        """End a snooze or a dismissal."""
+        findings.reopen(self.actor, self.get_object())
+        return self.one(self.get_object())

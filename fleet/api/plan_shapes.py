@@ -1,0 +1,113 @@
+"""A plan as the API gives it out."""
+
+from datetime import datetime
+from typing import Any, get_args
+
+import msgspec
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from fleet.api.base import ObjectRow, Routes, Struct
+from fleet.api.schema import schema_of
+from fleet.models import Plan
+from fleet.services import gate
+from reconciler.executor.progress import Comparison, StepProgress
+from reconciler.model.meta import Ref
+from reconciler.planner.commands import kubectl_commands
+from reconciler.planner.plan import Effect
+from reconciler.planner.requests import Strategy
+from reconciler.planner.wording import describe_step, irreversible
+
+STRATEGIES = get_args(Strategy)
+MAX_REPLICAS = 2**31 - 1
+
+
+class Step(msgspec.Struct):
+    action: str
+    target: Ref
+    parameters: dict[str, Any]
+    description: str
+    commands: list[str]
+    state: str
+    note: str
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class PlanRowSerializer(ObjectRow):
+    requested_by = serializers.SlugRelatedField[Any](
+        slug_field="username", read_only=True, allow_null=True, help_text="Null for Fleetkeeper itself."
+    )
+    approved_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
+    confirmation = serializers.CharField(help_text="What an approval must give as `confirm`, if anything.")
+
+    class Meta:
+        model = Plan
+        fields = read_only_fields = (
+            *(
+                "id",
+                "state",
+                "digest",
+                "cluster",
+                "object",
+                "namespace",
+                "finding",
+                "rule",
+                "action",
+                "summary",
+            ),
+            *("message", "destroys_data", "confirmation", "quarantined_bytes", "freed_bytes", "wrote"),
+            *("requested_by", "approved_by", "standing", "created_at", "expires_at", "approved_at"),
+            *("started_at", "finished_at"),
+        )
+
+
+class PlanSerializer(PlanRowSerializer):
+    steps = serializers.SerializerMethodField()
+    effects = Struct(list[Effect], source="detail.effects")
+    notes = Struct(list[str], source="detail.notes")
+    irreversible = serializers.SerializerMethodField(help_text="What cannot be undone.")
+    obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")
+    left = Struct(list[str], source="progress.left", help_text="The state that it left.")
+    comparisons = Struct(list[Comparison], source="progress.comparisons")
+    can_tidy = serializers.BooleanField()
+
+    class Meta:
+        model = Plan
+        fields = read_only_fields = (
+            *PlanRowSerializer.Meta.fields,
+            *("steps", "effects", "notes", "irreversible", "obstacles", "left", "comparisons", "can_tidy"),
+        )
+
+    @extend_schema_field(schema_of(list[Step]))
+    def get_steps(self, plan: Plan) -> Any:
+        records = plan.progress.steps or [StepProgress() for _ in plan.detail.steps]
+        steps = []
+        for step, record in zip(plan.detail.steps, records, strict=True):
+            parameters = msgspec.to_builtins(step)
+            del parameters["target"]
+            steps.append(
+                Step(
+                    action=parameters.pop("action"),
+                    target=step.target,
+                    parameters=parameters,
+                    description=describe_step(step),
+                    commands=kubectl_commands(step),
+                    state=record.state,
+                    note=record.note,
+                    started_at=record.started_at,
+                    finished_at=record.finished_at,
+                )
+            )
+        return msgspec.to_builtins(steps)
+
+    def get_irreversible(self, plan: Plan) -> list[str]:
+        return irreversible(plan.detail)
+
+    def get_obstacles(self, plan: Plan) -> list[str]:
+        return gate.obstacles(self.context["request"].user, plan) if plan.state == Plan.State.PROPOSED else []
+
+
+def created(routes: Routes[Any], plan: Plan) -> Response:
+    return Response(PlanSerializer(plan, context=routes.get_serializer_context()).data, 201)

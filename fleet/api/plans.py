@@ -1,0 +1,147 @@
+"""plans/"""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import PolymorphicProxySerializer, extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from fleet.api.base import Id, Input, Routes
+from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanRowSerializer, PlanSerializer
+from fleet.filters import PlanFilter
+from fleet.models import Finding, Plan, Workload
+from fleet.services import plans
+from fleet.services.errors import Invalid
+from reconciler.planner.requests import Scale
+
+
+class Fix(Input):
+    finding = Id()
+    remedy = serializers.CharField(max_length=40)
+
+
+class Scaling(Input):
+    workload = Id()
+    replicas = serializers.IntegerField(min_value=0, max_value=MAX_REPLICAS)
+    strategy = serializers.ChoiceField(STRATEGIES, default="controller")
+    destroy_data = serializers.BooleanField(default=False, help_text="Let volumes go, not into quarantine.")
+
+
+class Approval(Input):
+    digest = serializers.CharField(max_length=200)
+    confirm = serializers.CharField(
+        max_length=1000,
+        required=False,
+        allow_blank=True,
+        allow_null=True,
+        help_text="The plan's `confirmation`.",
+    )
+
+
+class Rejection(Input):
+    reason = serializers.CharField(max_length=1000, required=False, allow_blank=True)
+
+
+class Fixes(Input):
+    fixes = serializers.ListField(child=Fix(), max_length=plans.MAX_BATCH)
+
+
+class NamedApproval(Approval):
+    plan = Id()
+
+
+class Approvals(Input):
+    approvals = serializers.ListField(child=NamedApproval(), max_length=plans.MAX_BATCH)
+
+
+class BulkResultSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="subject.pk", help_text="Of the finding or plan that was given.")
+    plan = PlanRowSerializer(allow_null=True, help_text="Null if it was refused.")
+    reasons = serializers.ListField(child=serializers.CharField())
+
+
+class BulkResultsSerializer(serializers.Serializer[Any]):
+    results = BulkResultSerializer(many=True)
+
+
+class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan]):
+    """Plans, newest first. A list leaves out their steps and effects."""
+
+    queryset = Plan.objects.select_related("cluster", "requested_by", "approved_by")
+    filterset_class = PlanFilter
+
+    def get_queryset(self) -> QuerySet[Plan]:
+        rows: Any = super().get_queryset()
+        return rows if self.detail else rows.light()  # type: ignore[no-any-return]
+
+    def get_serializer_class(self) -> type[PlanRowSerializer]:
+        return PlanRowSerializer if self.action == "list" else PlanSerializer
+
+    @extend_schema(
+        request=PolymorphicProxySerializer("Proposal", [Fix, Scaling], resource_type_field_name=None),
+        responses={201: PlanSerializer},
+    )
+    def create(self, request: Request) -> Response:
+        """Propose a finding's remedy or a scale-down, from a live read. Nothing is written yet."""
+        if "workload" in request.data:
+            body = self.body(Scaling)
+            workload = self.find(Workload.objects, "workload", pk=body.pop("workload"))
+            plan = plans.propose(self.actor, workload.cluster, Scale(workload.ref, **body), reuse=False)
+        else:
+            body = self.body(Fix)
+            finding = self.find(Finding.objects, "finding", pk=body["finding"])
+            plan = plans.propose_fix(self.actor, finding, body["remedy"], reuse=False)
+        return self.one(plan, 201)
+
+    @extend_schema(request=Approval)
+    @action(detail=True, methods=["post"])
+    def approve(self, request: Request, pk: str) -> Response:
+        """Approve the plan that has this digest. A worker then checks it again and applies it."""
+        plan, body = self.get_object(), self.body(Approval)
+        return self.one(plans.approve(self.actor, plan, body["digest"], body.get("confirm") or ""))
+
+    @extend_schema(request=Rejection)
+    @action(detail=True, methods=["post"])
+    def reject(self, request: Request, pk: str) -> Response:
+        """Turn down a proposed plan."""
+        return self.one(plans.reject(self.actor, self.get_object(), **self.body(Rejection)))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        """Stop a plan before its next step. One that is `applying` stays so until it has stopped."""
+        return self.one(plans.cancel(self.actor, self.get_object()))
+
+    @extend_schema(request=None, responses={201: PlanSerializer})
+    @action(detail=True, methods=["post"])
+    def tidy(self, request: Request, pk: str) -> Response:
+        """Propose to give back the reclaim policy of the volumes that this plan left retained."""
+        return self.one(plans.propose_tidy(self.actor, self.get_object()), 201)
+
+    @extend_schema(request=Fixes, responses=BulkResultsSerializer)
+    @action(detail=False, methods=["post"], url_path="bulk")
+    def propose_many(self, request: Request) -> Response:
+        """Propose several fixes, with one live read for each cluster. Each is made or refused by itself."""
+        fixes = self.body(Fixes)["fixes"]
+        found = self._all(Finding, [fix["finding"] for fix in fixes])
+        outcomes = plans.propose_many(self.actor, [(found[fix["finding"]], fix["remedy"]) for fix in fixes])
+        return Response(BulkResultsSerializer({"results": outcomes}).data)
+
+    @extend_schema(request=Approvals, responses=BulkResultsSerializer)
+    @action(detail=False, methods=["post"], url_path="bulk-approve")
+    def approve_many(self, request: Request) -> Response:
+        """Approve several plans. Each passes the gate or is refused by itself."""
+        given = self.body(Approvals)["approvals"]
+        found = self._all(Plan, [item["plan"] for item in given])
+        approvals = [(found[item["plan"]], item["digest"], item.get("confirm") or "") for item in given]
+        return Response(BulkResultsSerializer({"results": plans.approve_many(self.actor, approvals)}).data)
+
+    def _all(self, model: type[Finding | Plan], ids: list[int]) -> dict[int, Any]:
+        found = model.objects.visible_to(self.actor).select_related("cluster").in_bulk(ids)
+        if missing := [pk for pk in ids if pk not in found]:
+            what = f"{model.__name__.lower()} {missing[0]}"
+            raise Invalid(f"There is no {what}, or your roles do not let you see it. Nothing was done.")
+        return found

@@ -1,0 +1,63 @@
+"""standing-approvals/"""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from fleet.api.base import Input, Routes, validated
+from fleet.api.findings import FindingSerializer
+from fleet.models import Cluster, StandingApproval
+from fleet.services import standing
+
+
+class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
+    cluster = serializers.CharField(source="cluster.name")
+    approver = serializers.CharField(source="approver.username")
+
+    class Meta:
+        model = StandingApproval
+        fields = read_only_fields = (
+            *("id", "cluster", "namespace", "rule", "remedy", "approver", "created_at", "voided_at"),
+        )
+
+
+class ScopeQuery(serializers.Serializer[Any]):
+    cluster = serializers.CharField(max_length=100)
+    rule = serializers.ChoiceField(list(standing.REMEDIES))
+    namespace = serializers.CharField(max_length=63, default="", allow_blank=True, help_text="All if empty.")
+
+
+class Scope(ScopeQuery, Input):
+    pass
+
+
+class StandingRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[StandingApproval]):
+    """Approvals given ahead of time, for remedies that lose no data."""
+
+    queryset = StandingApproval.objects.select_related("cluster", "approver").order_by("pk")
+    serializer_class = StandingApprovalSerializer
+
+    @extend_schema(request=Scope, responses={201: StandingApprovalSerializer})
+    def create(self, request: Request) -> Response:
+        """Have a rule's remedy applied after each read, in your name. Try `matches/` first."""
+        return self.one(standing.save(self.actor, **self._with_cluster(self.body(Scope))), 201)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Remove it, and stop the plans that it approved and that have not started."""
+        standing.remove(self.actor, self.get_object())
+        return Response(status=204)
+
+    @extend_schema(parameters=[ScopeQuery], responses=FindingSerializer(many=True))
+    @action(detail=False)
+    def matches(self, request: Request) -> Response:
+        """The findings that such an approval would act on now."""
+        found: Any = standing.matches(**self._with_cluster(validated(ScopeQuery, request.query_params)))
+        page = self.paginate_queryset(found.visible_to(self.actor))
+        return self.get_paginated_response(FindingSerializer(page, many=True).data)
+
+    def _with_cluster(self, scope: dict[str, Any]) -> dict[str, Any]:
+        return scope | {"cluster": self.find(Cluster.objects, "cluster", name=scope["cluster"])}

@@ -1,0 +1,32 @@
+from django.urls import include, path, re_path
+from rest_framework.routers import SimpleRouter
+
+from fleet.api import docs, errors
+from fleet.api.audit import AuditRoutes
+from fleet.api.clusters import ClusterRoutes
+from fleet.api.findings import FindingRoutes
+from fleet.api.freeze import FreezeRoutes
+from fleet.api.plans import PlanRoutes
+from fleet.api.quarantine import QuarantineRoutes
+from fleet.api.standing import StandingRoutes
+from fleet.api.workloads import WorkloadRoutes
+
+router = SimpleRouter()
+router.register("clusters", ClusterRoutes, "cluster")
+router.register("workloads", WorkloadRoutes, "workload")
+router.register("findings", FindingRoutes, "finding")
+router.register("plans", PlanRoutes, "plan")
+router.register("quarantine", QuarantineRoutes, "quarantine")
+router.register("standing-approvals", StandingRoutes, "standing")
+router.register("audit", AuditRoutes, "audit")
+
+freeze = FreezeRoutes.as_view({"get": "retrieve", "post": "create", "delete": "destroy"})
+
+app_name = "api"
+urlpatterns = [
+    path("v1/", include(router.urls)),
+    path("v1/freeze/", freeze, name="freeze"),
+    path("v1/schema/", docs.OpenApi.as_view(), name="schema"),
+    path("docs/", docs.page, name="docs"),
+    re_path("^v1/", errors.no_such_route, name="not-found"),
+]

@@ -1,0 +1,37 @@
+"""What the gate remembers: the fleet's freeze and each cluster's breaker."""
+
+from django.db import models
+
+
+class Freeze(models.Model):
+    """One row. Approvals lock it, which puts them in line with each other and with a freeze."""
+
+    since = models.DateTimeField(null=True, blank=True)
+    by = models.CharField(max_length=200, blank=True)
+    reason = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"{self.by} froze the fleet: {self.reason}" if self.since else "The fleet is not frozen."
+
+
+class Breaker(models.Model):
+    cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="breaker")
+    tripped_at = models.DateTimeField(null=True, blank=True)
+    reason = models.TextField(blank=True)
+    # What seemed gone before this has been looked at, and does not count again.
+    reset_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class NodeCensus(models.Model):
+    """Which nodes a cluster had, since a deleted node leaves no trace in the next read."""
+
+    cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="+")
+    ready = models.JSONField(default=list)
+    # Name to the Unix time at which it was first seen missing or not Ready.
+    lost = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"{len(self.ready)} nodes Ready"

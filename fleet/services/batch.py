@@ -1,0 +1,23 @@
+"""Several findings or plans at once. Each stands alone: one refusal does not hold up the rest."""
+
+from collections.abc import Sized
+from dataclasses import dataclass
+
+from fleet.models import Finding, Plan
+from fleet.services.errors import Invalid
+
+MAX_BATCH = 200
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Either the plan, or the reasons why the subject was refused."""
+
+    subject: Finding | Plan
+    plan: Plan | None = None
+    reasons: tuple[str, ...] = ()
+
+
+def check_size(items: Sized) -> None:
+    if len(items) > MAX_BATCH:
+        raise Invalid(f"{len(items)} were chosen. Choose at most {MAX_BATCH} at a time.")

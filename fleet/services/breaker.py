@@ -1,0 +1,99 @@
+"""The breaker. When much seems gone at once, the likelier cause is a fault or a mistake, not leftovers."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from fleet.models import Breaker, Cluster, Finding, NodeCensus, Plan, Role, User
+from fleet.services import access, audit
+from reconciler.model import kinds
+from reconciler.model.snapshot import Snapshot
+
+WINDOW = timedelta(hours=1)
+# These put something back, or do what a person asked of a workload. None rests on a thing seeming gone.
+PASSES = frozenset(
+    {"restore", "tidy", "unfence", "scale", "hold-updates", "lift-hold", "keep-claims", "resume"}
+)
+
+
+def holding(cluster: Cluster) -> Breaker | None:
+    """The tripped breaker that holds this cluster. A second registration is no way round the first's."""
+    same = Q(cluster=cluster) | Q(cluster__identity=cluster.identity, cluster__allow_writes=True)
+    return Breaker.objects.filter(same, tripped_at__isnull=False).first()
+
+
+def obstacle(plan: Plan) -> str:
+    tripped = None if plan.action in PASSES else holding(plan.cluster)
+    if tripped is None:
+        return ""
+    return f"The breaker of {tripped.cluster} tripped: too much seems gone at once. An admin can reset it."
+
+
+def observe(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Trip the breaker if this read calls for it. It stays tripped until an admin resets it."""
+    now = timezone.now()
+    breaker = Breaker.objects.get_or_create(cluster=cluster)[0]
+    since = max(now - WINDOW, breaker.reset_at or now - WINDOW)
+    appeared = Q(first_seen__gt=since) | Q(reopened_at__gt=since)
+    recent = Finding.objects.unresolved().filter(appeared, cluster=cluster)
+    reasons = (_claims_gone(cluster, snapshot, recent), _nodes_gone(cluster, snapshot, recent, since))
+    if breaker.tripped_at or not any(reasons):
+        return
+    reason = " ".join(filter(None, reasons))
+    with transaction.atomic():
+        # Not if an admin has reset it since it was read.
+        unchanged = Breaker.objects.filter(pk=breaker.pk, tripped_at=None, reset_at=breaker.reset_at)
+        if unchanged.update(tripped_at=now, reason=reason):
+            audit.record(None, "breaker.tripped", reason, cluster=cluster)
+
+
+def reset_breaker(actor: User | None, cluster: Cluster) -> None:
+    access.require(actor, Role.ADMIN, cluster)
+    with transaction.atomic():
+        tripped = (
+            Breaker.objects.select_for_update().filter(cluster=cluster, tripped_at__isnull=False).first()
+        )
+        if tripped:
+            Breaker(cluster=cluster, reset_at=timezone.now()).save()
+            audit.record(actor, "breaker.reset", f"Reset the breaker. {tripped.reason}", cluster=cluster)
+
+
+def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> str:
+    gone = recent.filter(Q(rule="orphan-claim") | Q(rule="lost-volume") & ~Q(namespace="")).count()
+    total = max(len(snapshot.claims), gone)
+    if not _too_many(cluster, gone, total, cluster.policy.breaker_claims):
+        return ""
+    return f"{gone} of {total} claims were found unused or without their node within an hour."
+
+
+def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding], since: datetime) -> str:
+    if snapshot.gaps([kinds.NODE]):
+        return ""
+    ready = {name for name, node in snapshot.nodes.items() if node.ready}
+    lost = {name for name, at in _take_census(cluster, ready).items() if at > since.timestamp()}
+    blamed = set(recent.exclude(node="").values_list("node", flat=True).distinct()) - ready
+    gone = lost | blamed
+    total = len(gone | snapshot.nodes.keys())
+    # An autoscaler may halve a cluster. That is no incident unless it leaves something behind.
+    if not blamed or not _too_many(cluster, len(gone), total, cluster.policy.breaker_nodes):
+        return ""
+    return f"{len(gone)} of {total} nodes went missing or not Ready within an hour."
+
+
+def _take_census(cluster: Cluster, ready: set[str]) -> dict[str, float]:
+    """The nodes that stopped being Ready within the window and have not come back, with the time."""
+    now = timezone.now()
+    census = NodeCensus.objects.get_or_create(cluster=cluster)[0]
+    oldest = (now - WINDOW).timestamp()
+    known = dict.fromkeys(census.ready, now.timestamp()) | census.lost
+    lost = {name: at for name, at in known.items() if name not in ready and at > oldest}
+    if lost != census.lost or ready != set(census.ready):
+        census.ready, census.lost = sorted(ready), lost
+        census.save()
+    return lost
+
+
+def _too_many(cluster: Cluster, gone: int, total: int, limit: int) -> bool:
+    return gone > limit and gone * 100 > total * cluster.policy.breaker_percent

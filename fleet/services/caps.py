@@ -1,0 +1,62 @@
+"""How much the plans of one cluster may take away in an hour."""
+
+from datetime import timedelta
+
+from django.db.models import Q, Sum
+from django.utils import timezone
+from humanize import naturalsize
+
+from fleet.models import Plan
+from fleet.services import rows
+from reconciler.planner import plan as planner
+from reconciler.planner.plan import Change
+
+WINDOW = timedelta(hours=1)
+# Putting something back or protecting it counts for nothing, so a full cap never stands in its way.
+COUNTED = (
+    Change.POD_REMOVED,
+    Change.POD_REPLACED,
+    Change.CLAIM_DELETED,
+    Change.CLAIM_DETACHED,
+    Change.DATA_DESTROYED,
+    Change.NODE_FENCED,
+    Change.PODGROUP_DELETED,
+)
+
+
+def objects_of(detail: planner.Plan) -> int:
+    return len(set(detail.objects(*COUNTED)))
+
+
+def bytes_of(detail: planner.Plan, *changes: Change) -> int:
+    sizes = {effect.object: effect.bytes for effect in detail.effects if effect.change in changes}
+    return rows.number(sum(sizes.values()))
+
+
+def used(identity: str) -> tuple[int, int]:
+    """Objects and bytes. A plan counts from its approval, and if it wrote, until an hour after its end."""
+    recent = Q(state__in=Plan.ACTIVE) | Q(wrote=True, finished_at__gt=timezone.now() - WINDOW)
+    sums = Plan.objects.filter(recent, identity=identity).aggregate(
+        objects=Sum("object_count", default=0), size=Sum("bytes", default=0)
+    )
+    return sums["objects"], sums["size"]
+
+
+def exceeded(plan: Plan) -> list[str]:
+    policy = plan.cluster.policy
+    objects, size = used(plan.identity)
+    reasons = []
+    if plan.object_count and objects + plan.object_count > policy.max_objects_per_hour:
+        amounts = (policy.max_objects_per_hour, objects, plan.object_count)
+        reasons.append(_reason(plan, "max_objects_per_hour", *(f"{amount:,}" for amount in amounts)))
+    if plan.bytes and size + plan.bytes > policy.max_bytes_per_hour:
+        sizes = (naturalsize(amount, binary=True) for amount in (policy.max_bytes_per_hour, size, plan.bytes))
+        reasons.append(_reason(plan, "max_bytes_per_hour", *sizes))
+    return reasons
+
+
+def _reason(plan: Plan, field: str, cap: str, taken: str, wanted: str) -> str:
+    return (
+        f"The cap {field} of {plan.cluster} is {cap}. Plans have taken {taken} in the last hour, and "
+        f"this one takes {wanted}. Wait, or have an admin raise the cap."
+    )

@@ -1,0 +1,57 @@
+"""The wait before a finding that rests on something's absence can be acted on.
+
+The executor cannot check this: to one live read, a claim that was in use a second ago looks like one
+that has been unused for a year. So such a plan starts only within the run of reads that confirmed it.
+"""
+
+from humanize import precisedelta
+
+from fleet.models import Finding, Plan
+from reconciler.planner.scan import RULES
+
+
+def remaining(finding: Finding) -> str:
+    """What the finding still has to wait for, or nothing."""
+    rule = RULES[finding.rule]
+    if not rule.needs_confirming:
+        return ""
+    if not finding.unbroken:
+        return f"This finding is not backed by a recent read of {finding.cluster}. Wait for the next one."
+    needed = max(finding.cluster.policy.confirm_seconds, rule.least_seconds)
+    if finding.seconds_seen < needed:
+        return (
+            f"This finding must be seen for {precisedelta(needed)} without a break before a fix can be "
+            f"approved (confirm_seconds). It has been seen for {precisedelta(int(finding.seconds_seen))}."
+        )
+    if finding.reads_seen < rule.least_reads:
+        return f"This finding must be seen in {rule.least_reads} reads in a row before a fix can be approved."
+    return ""
+
+
+def obstacle(plan: Plan) -> str:
+    """A plan whose finding has gone or changed may be approved. It gets no run, and so ends stale."""
+    finding = plan.finding
+    if finding is None or finding.resolved_at or not finding.fixable:
+        return ""
+    if finding.reopened_at and finding.reopened_at > plan.created_at:
+        return ""
+    return remaining(finding)
+
+
+def confirmed_run(plan: Plan) -> int | None:
+    finding = plan.finding
+    return finding.seen_since_read if finding and finding.fixable and not remaining(finding) else None
+
+
+def lapse(plan: Plan) -> str:
+    """Why an approved plan must not start."""
+    if not plan.rule or not RULES[plan.rule].needs_confirming:
+        return ""
+    finding = plan.finding
+    if finding is None or finding.resolved_at:
+        return f"{plan.rule} no longer applies to {plan.ref}: it is in use again, or is gone."
+    if not finding.fixable:
+        return " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
+    if finding.seen_until or finding.seen_since_read != plan.confirmed_run:
+        return f"{plan.rule} has not been seen on {plan.ref} without a break since the plan was proposed."
+    return ""

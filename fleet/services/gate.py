@@ -1,0 +1,65 @@
+"""The checks at approval that need history or the fleet. They are outside the planner and the digest."""
+
+from django.utils import timezone
+
+from fleet.models import Plan, Role, User
+from fleet.services import access, breaker, caps, confirming
+from fleet.services.breaker import reset_breaker
+from fleet.services.freezing import current_freeze, freeze, unfreeze
+from fleet.services.proposals import reaching
+from reconciler.executor.nodes import lease_is_renewed
+from reconciler.planner.plan import Change
+
+__all__ = ["current_freeze", "freeze", "halt", "living_nodes", "obstacles", "reset_breaker", "unfreeze"]
+
+
+def obstacles(actor: User | None, plan: Plan) -> list[str]:
+    """Every reason why this person's approval would be refused now. It asks the cluster nothing."""
+    if plan.state != Plan.State.PROPOSED:
+        return [f"Plan {plan.pk} is {plan.state}. Only a proposed plan can be approved, and only once."]
+    if plan.expires_at <= timezone.now():
+        return [f"Plan {plan.pk} has expired. Propose it again."]
+    reasons = [
+        _wrong_person(actor, plan),
+        halt(plan),
+        breaker.obstacle(plan),
+        confirming.obstacle(plan),
+        *caps.exceeded(plan),
+    ]
+    return [reason for reason in reasons if reason]
+
+
+def halt(plan: Plan) -> str:
+    """What refuses an approval and also stops a plan that is under way."""
+    cluster = plan.cluster
+    if frozen := current_freeze():
+        return str(frozen)
+    if not cluster.allow_writes:
+        return f"{cluster} is read-only. An admin can allow writes in its settings."
+    if cluster.identity != plan.identity:
+        return f"{cluster} is no longer the cluster that this plan was made for."
+    return ""
+
+
+def living_nodes(plan: Plan) -> list[str]:
+    """The one check that asks the cluster: a fence on a running machine gives a volume two writers."""
+    nodes = plan.detail.objects(Change.NODE_FENCED)
+    if not nodes:
+        return []
+    with reaching(plan.cluster) as connection:
+        return [
+            f"{node} is still renewing its Lease, so the machine is running. Power it off before fencing it."
+            for node in nodes
+            if lease_is_renewed(connection, node.name)
+        ]
+
+
+def _wrong_person(actor: User | None, plan: Plan) -> str:
+    if actor is None:
+        return ""
+    if not access.can(actor, Role.APPROVER, plan.cluster, plan.namespace):
+        scope = f"{plan.cluster}/{plan.namespace}" if plan.namespace else f"all of {plan.cluster}"
+        return f"Approving this plan takes an approver of {scope}."
+    if plan.cluster.policy.second_person and plan.requested_by_id == actor.pk:
+        return f"{plan.cluster} requires a second person: you proposed this plan, so another must approve it."
+    return ""

@@ -1,0 +1,114 @@
+"""A worker's lease on a plan, and the journal that it keeps under that lease (safety rule 10)."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import msgspec
+from django.db import DatabaseError, connections, transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from fleet.models import Plan
+from fleet.models.plan import PlanQuerySet
+from fleet.services import audit, gate
+from reconciler.executor.progress import Entry, Progress, Stop
+
+# Short, so that a killed worker's plan is soon taken up. A thread renews it through long reads.
+LEASE = timedelta(seconds=15)
+RENEW_SECONDS = 3.0
+
+log = logging.getLogger(__name__)
+
+
+class LeaseLost(Exception):
+    """Another worker has the plan now, or it has ended."""
+
+
+def unleased() -> PlanQuerySet:
+    return Plan.objects.active().filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
+
+
+class Journal:
+    def __init__(self, plan: Plan, token: str) -> None:
+        self.plan = plan
+        self.plan_id = str(plan.pk)
+        self.token = token
+
+    @classmethod
+    def claim(cls, plan_id: int) -> "Journal | None":
+        """The turn counts as broken until it is handed back, since a killed worker reports nothing."""
+        token, now = secrets.token_hex(16), timezone.now()
+        free = unleased().filter(pk=plan_id)
+        if not free.update(
+            lease_token=token,
+            lease_until=now + LEASE,
+            wake_at=now,
+            woken_at=None,
+            broken_turns=F("broken_turns") + 1,
+        ):
+            return None
+        return cls(Plan.objects.select_related("cluster").get(pk=plan_id), token)
+
+    def update(self, **fields: object) -> None:
+        fields.setdefault("lease_until", timezone.now() + LEASE)
+        if not Plan.objects.filter(pk=self.plan.pk, lease_token=self.token).update(**fields):
+            raise LeaseLost
+
+    def hand_back(self, wait_seconds: float, **fields: object) -> None:
+        wake_at = timezone.now() + timedelta(seconds=wait_seconds)
+        self.update(lease_token="", lease_until=None, wake_at=wake_at, **fields)
+
+    def save(self, progress: Progress, entry: Entry | None = None) -> None:
+        fields: dict[str, object] = {
+            "saved_progress": msgspec.to_builtins(progress),
+            "message": progress.message,
+        }
+        if any(step.wrote for step in progress.steps):
+            fields["wrote"] = True
+        if entry and entry.action == "step-ended":
+            fields["broken_turns"] = 1
+        with transaction.atomic():
+            self.update(**fields)
+            # The plan's end is recorded together with its change of state.
+            if entry and entry.action != "ended":
+                audit.record(
+                    None,
+                    f"plan.{entry.action}",
+                    entry.summary,
+                    cluster=self.plan.cluster,
+                    namespace=self.plan.namespace,
+                    target=str(entry.target),
+                    plan_id=self.plan.pk,
+                    data={"call": entry.call} if entry.call else None,
+                )
+
+    def stop_requested(self) -> Stop | None:
+        plan = Plan.objects.light().select_related("cluster").get(pk=self.plan.pk)
+        reason = plan.stop_reason or gate.halt(plan)
+        return Stop(reason) if reason else None
+
+    @contextmanager
+    def renewing(self) -> Iterator[None]:
+        done = threading.Event()
+        thread = threading.Thread(target=self._renew, args=(done,), name=f"lease-{self.plan_id}", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _renew(self, done: threading.Event) -> None:
+        while not done.wait(RENEW_SECONDS):
+            try:
+                self.update()
+            except LeaseLost:
+                return
+            except DatabaseError as error:
+                log.warning("The lease on plan %s could not be renewed: %s", self.plan_id, error)
+            finally:
+                connections.close_all()

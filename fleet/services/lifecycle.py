@@ -1,0 +1,67 @@
+"""A plan's changes of state.
+
+Each takes the gate's lock first and the audit log's last, so on PostgreSQL no two can deadlock.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from fleet.models import Freeze, Plan, User
+from fleet.services import audit
+
+
+@contextmanager
+def gate_lock() -> Iterator[Freeze]:
+    """A transaction in line with every other approval, start, end and freeze."""
+    with transaction.atomic():
+        yield Freeze.objects.select_for_update().get_or_create(pk=1)[0]
+
+
+def locked(plan_id: int) -> Plan:
+    """The plan as it is now. For use under the gate's lock."""
+    return Plan.objects.select_for_update(of=["self"]).select_related("cluster").get(pk=plan_id)
+
+
+def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any) -> None:
+    audit.record(
+        actor,
+        f"plan.{event}",
+        summary,
+        cluster=plan.cluster,
+        namespace=plan.namespace,
+        target=str(plan.ref),
+        plan_id=plan.pk,
+        data=data,
+    )
+
+
+def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any) -> None:
+    """End a locked plan and free its objects. A worker that still has it finds its lease gone."""
+    # Whatever made this one fail would meet the next: a workload must not lose its claims one by one.
+    followers = list(_waiting_behind(plan)) if state == Plan.State.FAILED else []
+    plan.state = state
+    plan.message = message
+    plan.finished_at = timezone.now()
+    plan.wake_at = plan.lease_until = None
+    plan.lease_token = ""
+    plan.save()
+    plan.locks.all().delete()
+    record(actor, plan, state, message, **data)
+    for follower in followers:
+        reason = f"It waited behind {plan}, which failed. Nothing was written."
+        finish(None, follower, Plan.State.CANCELLED, reason)
+
+
+def _waiting_behind(plan: Plan) -> Iterator[Plan]:
+    held = plan.locks.filter(held=True).values("uid")
+    waiting = Plan.objects.filter(state=Plan.State.APPROVED, identity=plan.identity, locks__uid__in=held)
+    return map(locked, set(waiting.values_list("pk", flat=True)))
+
+
+def expire(plan: Plan) -> None:
+    late = "It was not approved in time." if plan.approved_at is None else "It did not start in time."
+    finish(None, plan, Plan.State.EXPIRED, f"{late} Nothing was written. Propose it again if it is wanted.")
