@@ -5,6 +5,7 @@ import os
 
 from celery import Celery, signals
 from kombu import Queue
+from kombu.transport import TRANSPORT_ALIASES
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleet.settings")
 
@@ -12,6 +13,8 @@ from django.conf import settings
 
 logger = logging.getLogger(__name__)
 
+# Kombu takes the transport from the URL's prefix, whatever else is configured.
+TRANSPORT_ALIASES["sqla"] = "fleet.embedded_broker:Transport"
 EMBEDDED = settings.CELERY_BROKER_URL.startswith("sqla+sqlite:")
 
 app = Celery("fleetkeeper", include=["fleet.tasks"])
@@ -34,7 +37,6 @@ app.conf.update(
 )
 if EMBEDDED:
     app.conf.update(
-        broker_transport="fleet.embedded_broker:Transport",
         broker_transport_options={"max_retries": 0},
         # With a limit, a worker on a polled broker idles for two seconds each time that it reaches it.
         worker_prefetch_multiplier=0,

@@ -13,7 +13,7 @@ from sqlalchemy import Engine, create_engine, event
 
 class Channel(kombu_sql.Channel):  # type: ignore[misc]
     def _engine_from_config(self) -> Engine:
-        engine = create_engine(settings.CELERY_BROKER_URL.removeprefix("sqla+"), connect_args={"timeout": 60})
+        engine = create_engine(self.connection.client.hostname, connect_args={"timeout": 60})
         event.listen(engine, "connect", _skip_syncing)
         return engine
 

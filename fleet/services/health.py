@@ -73,7 +73,7 @@ def answer_probe(queue: str, sent_at: datetime) -> None:
 
 
 def start_chore(name: str, every: timedelta, send: Callable[[], bool]) -> None:
-    """Starts it once however many beats run, and not while the last one waits or runs. It ends with `seen`."""
+    """Once however many beats run, and not while the last one waits or runs. It ends with `seen`."""
     now = timezone.now()
     row = _row(name, now)
     if row.sent_at is not None:

@@ -9,8 +9,9 @@ from fleet.models import Cluster, QuarantinedVolume, Workload
 from fleet.services import rows
 from reconciler.model import kinds
 from reconciler.model import workload as planned
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Volume
+from reconciler.planner.quarantine import quarantined_volumes
 
 Columns = dict[str, Any]
 
@@ -24,7 +25,7 @@ def record(cluster: Cluster, snapshot: Snapshot) -> None:
         return kind is None or not snapshot.gaps([kind])
 
     _mirror(Workload, cluster, _workloads(snapshot), was_read)
-    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot), was_read)
+    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot, cluster.policy), was_read)
 
 
 def _mirror(
@@ -59,16 +60,14 @@ def _workloads(snapshot: Snapshot) -> Iterable[Columns]:
         }
 
 
-def _quarantined(snapshot: Snapshot) -> Iterable[Columns]:
-    for volume in snapshot.all(Volume):
-        if volume.status.phase == "Released" and volume.quarantined and (note := volume.retention):
-            claim = note.claim_metadata
-            yield {
-                **rows.object_columns(volume.ref, claim.namespace),
-                "claim_name": rows.text(claim.name, 253),
-                "saved_claim": rows.plain(msgspec.json.encode(note.claim)),
-                "former_policy": rows.text(note.former_policy, 20),
-                "bytes": rows.number(volume.size),
-                "storage_class": rows.text(volume.spec.storage_class_name, 253),
-                "quarantined_at": rows.moment(volume.status.last_phase_transition_time or note.retained_at),
-            }
+def _quarantined(snapshot: Snapshot, policy: Policy) -> Iterable[Columns]:
+    for held in quarantined_volumes(snapshot, policy):
+        yield {
+            **rows.object_columns(held.volume, held.claim.namespace),
+            "claim_name": rows.text(held.claim.name, 253),
+            "saved_claim": rows.plain(msgspec.json.encode(held.saved_claim)),
+            "former_policy": rows.text(held.former_policy, 20),
+            "bytes": rows.number(held.bytes),
+            "storage_class": rows.text(held.storage_class, 253),
+            "quarantined_at": min(held.since, rows.LATEST_TIME),
+        }

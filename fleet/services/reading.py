@@ -36,7 +36,8 @@ class Reading:
 
 def read(cluster: Cluster, connection: Connection) -> Reading:
     departed: dict[str, str] = {}
-    if not cluster.read_requested:
+    # After a failure every remedy must be read live again anyway.
+    if not cluster.read_requested and not cluster.failures:
         reading, departed = _by_watch(cluster, connection)
         if reading:
             return reading

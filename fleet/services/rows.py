@@ -18,6 +18,8 @@ BATCH = 500
 # A pebibyte. Some storage classes report 8 EiB to mean "no limit", and two of those overflow a sum.
 LARGEST_AMOUNT = 2**50
 LARGEST_COUNT = 2**31 - 1
+# Leaves room to add a wait, or to shift to another zone.
+LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def text(value: str, length: int) -> str:
@@ -29,12 +31,6 @@ def text(value: str, length: int) -> str:
 
 def number(value: int, largest: int = LARGEST_AMOUNT) -> int:
     return min(max(value, 0), largest)
-
-
-def moment(value: datetime) -> datetime:
-    """Within the years that can be stored, shifted to another zone, and have a wait added."""
-    aware = value if value.tzinfo else value.replace(tzinfo=UTC)
-    return min(max(aware, datetime(1970, 1, 1, tzinfo=UTC)), datetime(9000, 1, 1, tzinfo=UTC))
 
 
 def plain(encoded: bytes) -> Any:

@@ -1,0 +1,109 @@
+"""A first reconcile, stored in SQLite, and the next one after 1% of the pods have changed."""
+
+import contextlib
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from statistics import median
+from typing import NamedTuple
+from unittest import mock
+
+from benchmarks.measure import Row, raw_read
+from benchmarks.seed import change_pods
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    bytes_read: int
+    bytes_stored: int
+
+
+def run(bench):
+    lab, raw, firsts, nexts = bench.lab, [], [], []
+    with worker() as call:
+        # A worker imports its libraries once in its life, so that is left out.
+        call(reconcile, call(register, "warm-up", lab.kubeconfig))
+        for repeat in range(bench.repeats):
+            cluster = call(register, f"cluster-{repeat}", lab.kubeconfig)
+            raw.append(raw_read(lab)[0])
+            firsts.append(call(reconcile, cluster))
+            changed = change_pods(lab, bench.pods)
+            nexts.append(call(reconcile, cluster))
+            assert call(matches_a_list, cluster), "The watch missed a change."
+    first, following = (Cost(*map(median, zip(*costs, strict=True))) for costs in (firsts, nexts))
+
+    ratio = first.seconds / median(raw)
+    yield Row(
+        f"First reconcile of {bench.pods:,} pods, stored",
+        f"{first.seconds:.2f} s, {ratio:.2f} times the raw read; {first.bytes_stored / 1e6:.1f} MB stored",
+        "at most 2 times the raw read",
+        ratio <= 2,
+    )
+    read, cpu = following.bytes_read / first.bytes_read, following.cpu_seconds / first.cpu_seconds
+    yield Row(
+        f"Next reconcile, {changed:,} pods changed",
+        f"{read:.1%} of the first's bytes ({following.bytes_read / 1e6:.2f} MB) and {cpu:.0%} of its CPU "
+        f"({following.cpu_seconds:.2f} s of {first.cpu_seconds:.2f} s); "
+        f"{following.bytes_stored / 1e6:.2f} MB of snapshot rewritten",
+        "under 5% of the bytes and 25% of the CPU",
+        read < 0.05 and cpu < 0.25,
+    )
+
+
+@contextlib.contextmanager
+def worker():
+    """Calls functions in a process that has Django on a database of its own."""
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        tempfile.TemporaryDirectory(prefix="fleetkeeper-bench-") as home,
+        ProcessPoolExecutor(1, spawn, initializer=set_up, initargs=(home,)) as pool,
+    ):
+        yield lambda function, *arguments: pool.submit(function, *arguments).result()
+
+
+def set_up(home):
+    for name in list(os.environ):
+        if name.startswith("FLEETKEEPER_") or name in ("DATABASE_URL", "BROKER_URL"):
+            del os.environ[name]
+    os.environ["FLEETKEEPER_HOME"] = home
+    from fleet.cli.server import django_loaded
+
+    with django_loaded("migrate"):
+        import fleet.tasks  # noqa: F401
+
+
+def register(name, kubeconfig):
+    from fleet.services import clusters
+
+    return clusters.register_inline(None, name, kubeconfig.read_text()).pk
+
+
+def reconcile(cluster_id):
+    from fleet.models import Cluster, Health, Shard
+    from fleet.services import clusters
+    from fleet.services.reconcile import reconcile
+
+    shards = Shard.objects.filter(cluster_id=cluster_id)
+    before = set(shards.values_list("digest", flat=True))
+    connect, connections = clusters.connect, []
+    with mock.patch.object(clusters, "connect", lambda c: connections.append(connect(c)) or connections[-1]):
+        started, cpu_started = time.perf_counter(), time.process_time()
+        reconcile(cluster_id)
+        seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    cluster = Cluster.objects.get(pk=cluster_id)
+    assert cluster.health == Health.OK, cluster.problems
+    stored = sum(len(data) for digest, data in shards.values_list("digest", "data") if digest not in before)
+    return Cost(seconds, cpu_seconds, sum(each.bytes_read for each in connections), stored)
+
+
+def matches_a_list(cluster_id):
+    from fleet.models import Cluster
+    from fleet.services import clusters, snapshots
+    from reconciler.sources.live import read_snapshot
+
+    cluster = Cluster.objects.get(pk=cluster_id)
+    with clusters.connect(cluster) as connection:
+        return snapshots.load(cluster).by_uid == read_snapshot(connection, cluster.policy).by_uid

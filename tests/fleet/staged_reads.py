@@ -1,0 +1,59 @@
+"""Reconciles with a stand-in for the cluster, for tests of what is stored."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+from unittest import mock
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from fleet.services import clusters, reconcile, schedule, upkeep
+from reconciler.model.packing import mirror_of
+from reconciler.sources import watch
+from tests import builders as b
+
+
+def read(cluster, *manifests, unread=(), error=None, during=lambda: None):
+    """One reconcile that lists these manifests and a Ready node, or that fails with `error`."""
+
+    def list_all(*_):
+        during()
+        if error:
+            raise error
+        return mirror_of(b.snapshot(b.node(), *manifests, unread=unread))
+
+    schedule.read_soon(cluster)
+    with (
+        mock.patch.object(clusters, "connect"),
+        mock.patch.object(clusters, "check_identity"),
+        mock.patch.object(upkeep, "after_read"),
+        mock.patch.object(watch, "list_all", list_all),
+    ):
+        stored = reconcile.reconcile(cluster.pk)
+    if type(cluster).objects.filter(pk=cluster.pk).exists():
+        cluster.refresh_from_db()
+    assert error or not stored or not cluster.error, cluster.error
+    return stored
+
+
+class Clock:
+    """Stops Django's clock, at the time that the builders' manifests are written for."""
+
+    def __init__(self, monkeypatch):
+        self.now = b.NOW
+        monkeypatch.setattr(timezone, "now", lambda: self.now)
+
+    def skip(self, seconds):
+        self.now += timedelta(seconds=seconds)
+        return self.now
+
+
+@contextmanager
+def tables_written():
+    tables = set()
+    with CaptureQueriesContext(connection) as queries:
+        yield tables
+    for query in queries:
+        if query["sql"].startswith(("INSERT", "UPDATE", "DELETE")):
+            tables.add(query["sql"].split('"')[1].removeprefix("fleet_"))
