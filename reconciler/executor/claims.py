@@ -8,11 +8,8 @@ from reconciler.executor.volumes import end_retention, retained_for
 from reconciler.model.meta import Ref
 from reconciler.model.pod import Pod
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
-from reconciler.model.workload import Workload
+from reconciler.model.workload import NUDGE_ANNOTATION, Workload
 from reconciler.planner import steps
-
-# Any change to a CloneSet ends its controller's back-off, which otherwise grows to minutes.
-NUDGE_ANNOTATION = "fleetkeeper.io/nudged-by"
 
 
 class DeleteClaim(Handler[steps.DeleteClaim]):
@@ -157,8 +154,11 @@ class DetachClaims(Handler[steps.DetachClaims]):
     """A set that keeps some of a pod's claims reuses its id and wedges, so it is all or none."""
 
     def observe(self) -> str | None:
-        if self._owned():
+        if owned := self._owned():
+            # A write whose reply was lost has changed the finding, and the rest must follow it.
+            self.record.accepted |= self.record.wrote and len(owned) < len(self.step.claims)
             return None
+        self.record.accepted |= self.record.wrote
         workload = self.require(self.step.workload, Workload).object
         nudged = workload.metadata.annotations.get(NUDGE_ANNOTATION) == self.context.plan_id
         return "The set no longer owns the claims." if nudged or self.memo.get("nudged") else None

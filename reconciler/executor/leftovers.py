@@ -9,7 +9,7 @@ from reconciler.executor.progress import Progress
 from reconciler.model.storage import Volume
 from reconciler.planner import steps
 from reconciler.planner.plan import Plan
-from reconciler.planner.wording import count, name_some
+from reconciler.planner.wording import count, listed
 from reconciler.sources.errors import ClusterError
 
 
@@ -33,9 +33,9 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
 
     left = [] if succeeded else [text for handler in handlers if (text := handler.left_behind())]
     if quarantined:
-        left.append(f"In quarantine: {count(len(quarantined), 'volume')} ({name_some(quarantined)}).")
+        left.append(f"In quarantine: {count(len(quarantined), 'volume')} ({listed(quarantined)}).")
     if progress.retained:
-        volumes = f"{count(len(progress.retained), 'volume')} ({name_some(progress.retained)})"
+        volumes = f"{count(len(progress.retained), 'volume')} ({listed(progress.retained)})"
         left.append(f"Left on Retain, as their claims might still be deleted: {volumes}.")
     progress.left = list(dict.fromkeys([*progress.left, *left]))
 

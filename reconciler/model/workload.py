@@ -8,6 +8,8 @@ from reconciler.model.pod import Pod, PodSpec
 
 # Set beside `paused` by Fleetkeeper, so that it knows its own pause from anyone else's.
 HOLD_ANNOTATION = "fleetkeeper.io/hold"
+# Any change to a CloneSet ends its controller's back-off, which otherwise grows to minutes.
+NUDGE_ANNOTATION = "fleetkeeper.io/nudged-by"
 
 IntOrPercent = int | str
 # How pods reach a new template. `RollingUpdate` and `Recreate` are those of the built-in kinds.

@@ -8,7 +8,7 @@ from reconciler.model.kinds import kind_of
 from reconciler.model.meta import Ref
 from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE
 from reconciler.model.storage import RETENTION_ANNOTATION
-from reconciler.model.workload import HOLD_ANNOTATION
+from reconciler.model.workload import HOLD_ANNOTATION, NUDGE_ANNOTATION
 from reconciler.planner import steps
 
 _NOTE = f".metadata.annotations[{json.dumps(RETENTION_ANNOTATION)}] | fromjson"
@@ -89,7 +89,8 @@ def kubectl_commands(step: steps.Step) -> list[str]:
         case steps.RestoreClaim():
             return _restore(step)
         case steps.DetachClaims():
-            return [_detach(claim, step.workload) for claim in step.claims]
+            nudge = _kubectl("annotate", step.workload, "--overwrite", f"{NUDGE_ANNOTATION}={target.uid}")
+            return [*(_detach(claim, step.workload) for claim in step.claims), nudge]
         case steps.FenceNode() | steps.UnfenceNode():
             suffix = f"={OUT_OF_SERVICE_VALUE}:NoExecute" if isinstance(step, steps.FenceNode) else "-"
             return [shlex.join(["kubectl", "taint", "nodes", target.name, OUT_OF_SERVICE_TAINT + suffix])]
