@@ -16,7 +16,7 @@ demo: tools
 
 test: lint tools browser
 	$(PYTEST) -m "not slow"
-	$(PYTEST) --postgres -m "postgres and not slow"
+	$(PYTEST) -p tests.on_postgres -m "postgres and not slow"
 
 test-full: test
 	$(PYTEST) -m slow

@@ -11,14 +11,14 @@ from reconciler.executor.signals import Blocked, Outdated, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Meta, Ref
 from reconciler.model.node import Node
-from reconciler.model.pod import INSTANCE_ID_LABEL, REVISION_LABEL, Pod
+from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import HOLD_ANNOTATION, Managers, Workload, WorkloadStatus
 from reconciler.planner import steps
 from reconciler.planner.commands import pause_fields
 from reconciler.planner.local_volumes import is_node_local
-from reconciler.planner.scaledown.member import is_condemned, is_hooked, member_of, short_hash
+from reconciler.planner.scaledown.member import is_condemned, is_hooked, member_of, on_revision
 from reconciler.sources.errors import Rejected
 
 
@@ -29,15 +29,9 @@ def _require_revision(workload: Workload, revision: str) -> None:
         raise Outdated(f"The template of {workload.ref} has changed again.")
 
 
-def _is_updated(workload: Workload, pod: Pod) -> bool:
-    return short_hash(pod.metadata.labels.get(REVISION_LABEL, "")) == short_hash(
-        workload.status.update_revision
-    )
-
-
 def await_revision(workload: Workload, pods: Iterable[Pod], old_pods: int) -> None:
     members = (pod for pod in pods if pod.active and pod.owned_by(workload.uid))
-    old = sum(not _is_updated(workload, pod) for pod in members)
+    old = sum(not on_revision(pod, workload.status.update_revision) for pod in members)
     if old > old_pods:
         raise Waiting(f"The rollout has {old - old_pods} pods to go.")
 
@@ -174,7 +168,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
             if sum(pod.active for pod in self._pods) >= (self._workload.replicas or 0):
                 raise Blocked(f"{entry.pod} was replaced by a pod on other claims. Its own are intact.")
             return f"The replacement of {entry.pod} has not been made yet."
-        if new.finished or not _is_updated(self._workload, new):
+        if new.finished or not on_revision(new, self.step.revision):
             raise Blocked(f"{new.ref} has failed, or came back on the old revision.")
         if not {ref.name for ref in entry.claims} <= set(new.claim_names):
             raise Blocked(f"{new.ref} came back without its claims.")

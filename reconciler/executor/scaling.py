@@ -8,7 +8,6 @@ from reconciler.executor.progress import Comparison
 from reconciler.executor.rollout import await_revision
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
-from reconciler.model.meta import Ref
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
@@ -85,6 +84,11 @@ class AwaitScale(Handler[steps.AwaitScale]):
         self.memo["pods"] = {pod.uid: pod.name for pod in pods}
         self.memo["claims"] = {claim.uid: claim.name for claim in claims}
         self.memo["claims"] |= {claim.uid: claim.name for claim in self.step.deleted_claims}
+        unsure = {ref.uid for ref in self.step.uncertain_pods}
+        self.memo["uncertain pods"] = sorted(pod.name for pod in pods if pod.uid in unsure)
+        self.memo["uncertain claims"] = sorted(
+            {name for pod in pods if pod.uid in unsure for name in pod.claim_names}
+        )
 
     def observe(self) -> str | None:
         step = self.step
@@ -99,7 +103,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
         lost = {uid for uid in self.memo["claims"] if uid not in claims or claims[uid].deleting}
         expected = {ref.uid for ref in (*step.removed_pods, *step.held_pods, *step.recreated_pods)}
         self.context.progress.comparisons = [
-            self._compare("Pods removed or recreated", "pods", expected, gone, step.uncertain_pods),
+            self._compare("Pods removed or recreated", "pods", expected, gone),
             self._compare("Claims deleted", "claims", {ref.uid for ref in step.deleted_claims}, lost),
         ]
 
@@ -118,18 +122,11 @@ class AwaitScale(Handler[steps.AwaitScale]):
             raise Waiting(f"{len(going)} claims have yet to go.")
         return f"{len(gone)} pods and {len(lost)} claims have gone."
 
-    def _compare(
-        self,
-        subject: str,
-        kind: str,
-        predicted: set[str],
-        observed: set[str],
-        uncertain: tuple[Ref, ...] = (),
-    ) -> Comparison:
+    def _compare(self, subject: str, kind: str, predicted: set[str], observed: set[str]) -> Comparison:
         names: dict[str, str] = self.memo[kind]
         return Comparison(
             subject,
             sorted(names[uid] for uid in predicted if uid in names),
-            sorted(names[u] for u in observed),
-            sorted(ref.name for ref in uncertain),
+            sorted(names[uid] for uid in observed),
+            self.memo[f"uncertain {kind}"],
         )

@@ -9,7 +9,7 @@ from reconciler.planner.evidence import titled
 from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.rollout.risk import claims_at_risk
 
-THREAT_KINDS = (kinds.CLAIM, *kinds.WORKLOADS, kinds.POD, kinds.NODE)
+THREAT_KINDS = (kinds.CLAIM, *kinds.WORKLOADS, kinds.REVISION, kinds.POD, kinds.NODE)
 
 
 def threats_to(snapshot: Snapshot, claims: list[Claim]) -> dict[str, str]:
