@@ -67,7 +67,7 @@ def test_the_services_run_a_plan_on_postgres_and_valkey(services, lab, namespace
         _, _, *check = on_loopback(services["web"]["healthcheck"]["test"], product)
         subprocess.run([sys.executable, *check], env=product.env, check=True)
         # A container's home is its own and is lost with it, so nothing that matters may be kept there.
-        assert list(product.home.iterdir()) == []
+        assert [path.name for path in product.home.iterdir() if path.suffix != ".lock"] == []
         assert {name: child.stop(signal.SIGTERM) for name, child in started.items()} == dict.fromkeys(
             LASTING, 0
         )

@@ -149,6 +149,10 @@ class Lab(Api):
         node = self.get("Node", "", name)
         self.delete(node)
         self.wait_gone(node)
+        if self.stand_ins:
+            self.stand_ins.notice(node, gone=True)
+        if lease := self.get("Lease", "kube-node-lease", name):
+            self.delete(lease)
 
     @contextlib.contextmanager
     def scratch_namespace(self):

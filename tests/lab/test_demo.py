@@ -1,10 +1,19 @@
 import json
+import os
+import re
+import signal
+import socket
+import sys
+from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect
 
 from reconciler.planner.scan import RULES
 from tests.lab import incidents
 from tests.lab.demo import start_demo
+from tests.lab.processes import Child
+from tests.lab.tools import CHECKOUT
 from tests.lab.waiting import eventually
 
 OFFERS = {
@@ -50,3 +59,19 @@ def test_the_demo_has_a_scale_down_that_would_stall(demo):
     [catalog] = [each for each in product.admin.rows("workloads/") if each["name"] == "catalog"]
     preview = product.admin.get(f"workloads/{catalog['id']}/preview/", replicas=10, strategy="controller")
     assert preview["stalls"]
+
+
+@pytest.mark.slow
+def test_the_command_prints_a_working_link_and_ctrl_c_removes_everything(tmp_path, page):
+    scratch = tmp_path / "tmp"
+    scratch.mkdir()
+    command = [sys.executable, "-m", "tests.lab.demo"]
+    with Child(command, tmp_path / "log", cwd=CHECKOUT, env=os.environ | {"TMPDIR": str(scratch)}) as child:
+        link = child.wait_until(lambda: re.search(r"http://\S+(?=\n)", child.output()), timeout=280)[0]
+        page.goto(link)
+        expect(page.get_by_role("main")).to_contain_text("checkout")
+        page.goto("about:blank")
+        assert child.stop(signal.SIGINT) == 0
+    assert list(scratch.iterdir()) == []
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", urlsplit(link).port))

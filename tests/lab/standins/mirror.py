@@ -7,7 +7,7 @@ import threading
 import urllib3
 
 from tests.lab.api import ApiError
-from tests.lab.objects import HANDS_OFF, annotations_of, name_of, namespace_of
+from tests.lab.objects import HANDS_OFF, annotations_of, name_of, namespace_of, uid_of
 
 
 def version_of(manifest):
@@ -32,6 +32,7 @@ class Mirror:
         self.changed = threading.Event()
         self.stopped = threading.Event()
         self._objects = {kind: {} for kind in kinds}
+        self._deleted = set()
         self._touched = set()
         self._lock = threading.Lock()
 
@@ -62,9 +63,11 @@ class Mirror:
         kind, key = manifest["kind"], (namespace_of(manifest), name_of(manifest))
         with self._lock:
             known = self._objects[kind].get(key)
-            if known and version_of(known) > version_of(manifest):
+            # A write's reply can arrive after the watch has told of later changes.
+            if uid_of(manifest) in self._deleted or (known and version_of(known) > version_of(manifest)):
                 return
             if gone:
+                self._deleted.add(uid_of(manifest))
                 self._objects[kind].pop(key, None)
             else:
                 self._objects[kind][key] = manifest

@@ -35,11 +35,11 @@ class StandIns:
         self._mirror.changed.set()
         self._thread.join()
 
-    def notice(self, manifest):
+    def notice(self, manifest, *, gone=False):
         """From now on, no stand-in acts on an older version of this object."""
         with self._passing:
             if manifest["kind"] in self._mirror.kinds:
-                self._mirror.put(manifest)
+                self._mirror.put(manifest, gone=gone)
 
     def settle(self):
         def idle():
