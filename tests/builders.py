@@ -4,6 +4,7 @@ Every builder takes `namespace`, `age` (seconds), `labels`, `annotations`, `owne
 `finalizers`, `deleted` (seconds since its deletion deadline) and `uid`. Other keywords go into its spec.
 """
 
+import json
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -131,6 +132,23 @@ def stored(name="scratch", *, on=None, policy="Delete", **rest):
     return [made, volume(made, on=on, policy=policy, age=rest.get("age", 30 * DAY))]
 
 
+def retained(of, *, released=True, former_policy="Delete", since=DAY, **rest):
+    """The volume of a claim, as a plan leaves it: in quarantine, or still bound with `released=False`."""
+    saved = {key: of["metadata"][key] for key in ("name", "namespace", "labels")}
+    note = {
+        "version": 1,
+        "plan": "7",
+        "retainedAt": ago(since),
+        "formerPolicy": former_policy,
+        "claimUid": of["metadata"]["uid"],
+        "claim": {"metadata": saved, "spec": of["spec"]},
+    }
+    annotations = {"fleetkeeper.io/quarantine": json.dumps(note), **rest.pop("annotations", {})}
+    return volume(
+        of, policy="Retain", phase="Released" if released else None, annotations=annotations, **rest
+    )
+
+
 def workload(kind, name, *, api_version="apps/v1", replicas=1, claims=(), templates=(), status=None, **rest):
     """Its status says that it has all its replicas. `claims` are named; `templates` are claim templates."""
     spec = {
@@ -166,7 +184,7 @@ def _member_claim_names(owner, suffix):
     return [f"{each['metadata']['name']}-{owner['metadata']['name']}-{suffix}" for each in templates]
 
 
-def member_claims(owner, suffix, **rest):
+def member_claims(owner, suffix, /, **rest):
     """The claims and volumes of one ordinal of a StatefulSet, or one instance id of a CloneSet."""
     rest = {"labels": _member_labels(owner, suffix), "namespace": owner["metadata"]["namespace"], **rest}
     if owner["kind"] == "CloneSet":

@@ -107,7 +107,10 @@ class Object(Wire, frozen=True):
 
     @property
     def controller(self) -> Owner | None:
-        return next((owner for owner in self.metadata.owner_references if owner.controller), None)
+        for owner in self.metadata.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
     def owned_by(self, uid: str) -> bool:
         return any(owner.uid == uid for owner in self.metadata.owner_references)

@@ -33,7 +33,10 @@ class Node(Object, frozen=True):
 
     @property
     def ready_condition(self) -> Condition | None:
-        return next((condition for condition in self.status.conditions if condition.type == "Ready"), None)
+        for condition in self.status.conditions:
+            if condition.type == "Ready":
+                return condition
+        return None
 
     @property
     def ready(self) -> bool:

@@ -1,5 +1,7 @@
 """PodGroups of Volcano and of scheduler-plugins, and how a pod names one."""
 
+from collections.abc import Iterator
+
 from reconciler.model.meta import Object, Ref, Wire, group_of
 from reconciler.model.pod import Pod
 from reconciler.model.quantity import Quantity
@@ -7,6 +9,7 @@ from reconciler.model.quantity import Quantity
 VOLCANO = "scheduling.volcano.sh"
 SCHEDULER_PLUGINS = "scheduling.x-k8s.io"
 VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
+VOLCANO_OWN_ANNOTATION = "scheduling.volcano.sh/group-name"
 SCHEDULER_PLUGINS_LABEL = "scheduling.x-k8s.io/pod-group"
 
 
@@ -45,7 +48,24 @@ def groups_named_by(pod: Pod) -> list[tuple[str, str, str]]:
 def groups_joined_by(pod: Pod) -> list[tuple[str, str, str]]:
     """Those, and the group that Volcano will give a pod that it has not annotated yet."""
     keys = groups_named_by(pod)
+    if name := pod.metadata.annotations.get(VOLCANO_OWN_ANNOTATION):
+        keys.append((VOLCANO, pod.namespace, name))
     if VOLCANO_ANNOTATION not in pod.metadata.annotations:
         owner = pod.controller
         keys.append((VOLCANO, pod.namespace, f"podgroup-{owner.uid if owner else pod.uid}"))
     return keys
+
+
+def possible_members(pods: list[Pod], group_names: set[str]) -> Iterator[Pod]:
+    """A quick sieve: every pod for which `groups_joined_by` could give one of these names."""
+    uids = {name.removeprefix("podgroup-") for name in group_names}
+    for pod in pods:
+        meta = pod.metadata
+        owner = pod.controller
+        if (
+            (owner.uid if owner else meta.uid) in uids
+            or meta.annotations.get(VOLCANO_ANNOTATION) in group_names
+            or meta.annotations.get(VOLCANO_OWN_ANNOTATION) in group_names
+            or meta.labels.get(SCHEDULER_PLUGINS_LABEL) in group_names
+        ):
+            yield pod

@@ -22,10 +22,12 @@ def amount(quantity: Quantity) -> Decimal:
     return Decimal(match[1]) * _SCALES[match[2] or "_"] if match else Decimal(0)
 
 
+@lru_cache(maxsize=1024)
 def whole(quantity: Quantity) -> int:
     return math.ceil(amount(quantity))
 
 
+@lru_cache(maxsize=1024)
 def format_bytes(size: int) -> str:
     """`20 GiB`, `1.5 TiB`: binary units, as volumes are sized."""
     units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")

@@ -105,7 +105,20 @@ class Snapshot:
 
     @cached_property
     def _pods_by_claim(self) -> dict[tuple[str, str], list[Pod]]:
-        return grouped(self.all(Pod), lambda pod: {(pod.namespace, name) for name in pod.claim_names})
+        # Spelled out, as every scan builds it over all pods and most of them have no claim.
+        index: dict[tuple[str, str], list[Pod]] = {}
+        for pod in self.all(Pod):
+            for volume in pod.spec.volumes or ():
+                if source := volume.persistent_volume_claim:
+                    name = source.claim_name
+                elif volume.ephemeral is not None:
+                    name = f"{pod.metadata.name}-{volume.name}"
+                else:
+                    continue
+                pods = index.setdefault((pod.metadata.namespace, name), [])
+                if not pods or pods[-1] is not pod:
+                    pods.append(pod)
+        return index
 
     @cached_property
     def _pods_by_node(self) -> dict[str, list[Pod]]:
@@ -113,7 +126,17 @@ class Snapshot:
 
     @cached_property
     def _pods_by_controller(self) -> dict[str, list[Pod]]:
-        return grouped(self.all(Pod), lambda pod: (owner.uid,) if (owner := pod.controller) else ())
+        index: dict[str, list[Pod]] = defaultdict(list)
+        for pod in self.all(Pod):
+            for owner in pod.metadata.owner_references:
+                if owner.controller:
+                    index[owner.uid].append(pod)
+                    break
+        return index
+
+    @cached_property
+    def _workloads_by_controller(self) -> dict[str, list[Workload]]:
+        return grouped(self.all(Workload), lambda item: (owner.uid,) if (owner := item.controller) else ())
 
     @cached_property
     def _claims_by_owner(self) -> dict[str, list[Claim]]:
@@ -136,6 +159,9 @@ class Snapshot:
 
     def pods_of(self, controller_uid: str) -> list[Pod]:
         return self._pods_by_controller.get(controller_uid, [])
+
+    def workloads_of(self, controller_uid: str) -> list[Workload]:
+        return self._workloads_by_controller.get(controller_uid, [])
 
     def claims_owned_by(self, owner_uid: str) -> list[Claim]:
         return self._claims_by_owner.get(owner_uid, [])

@@ -1,6 +1,8 @@
 """Who has a use for a claim: pods, pod templates, and the sets that make claims of their own."""
 
+import re
 from functools import cached_property
+from itertools import chain, islice
 
 from reconciler.model import kinds
 from reconciler.model.autoscaler import Autoscaler
@@ -13,13 +15,13 @@ from reconciler.planner.evidence import titled
 SET_KINDS = (kinds.CLONE_SET, kinds.ADVANCED_STATEFUL_SET, kinds.STATEFUL_SET)
 # With any of these unread, a claim that is in use could look unused.
 USER_KINDS = (*kinds.WORKLOADS, kinds.POD)
+_ORDINAL = re.compile("0|[1-9][0-9]{0,9}")
 
 
 def ordinal_of(name: str) -> int | None:
     """A controller writes ordinals without leading zeros, so `data-db-01` has none."""
     suffix = name.rpartition("-")[2]
-    is_number = suffix.isascii() and suffix.isdigit() and len(suffix) <= 10
-    return int(suffix) if is_number and str(int(suffix)) == suffix else None
+    return int(suffix) if _ORDINAL.fullmatch(suffix) else None
 
 
 def wants(stateful_set: Workload, claim_name: str, replicas: int | None = None) -> bool:
@@ -34,7 +36,8 @@ class ClaimUse:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._active_pods: dict[str, int] = {}
+        self._short: dict[str, bool] = {}
+        self._pod_names: dict[str, set[str]] = {}
 
     @cached_property
     def _by_template(self) -> dict[tuple[str, str], list[Workload]]:
@@ -100,16 +103,29 @@ class ClaimUse:
         workload = templates[0] if templates else self.wanting(claim.namespace, claim.name)
         return titled(workload) if workload else ""
 
-    def missing_pods(self, workload: Workload) -> int:
-        """How many pods it is short of, by its controller's own way of counting."""
-        if workload.uid not in self._active_pods:
-            self._active_pods[workload.uid] = sum(
-                pod.active
-                and not (workload.excludes_preparing_delete and pod.preparing_delete)
-                and (workload.kind != "StatefulSet" or wants(workload, pod.name))
-                for pod in self._snapshot.pods_of(workload.uid)
-            )
-        return max((workload.replicas or 0) - self._active_pods[workload.uid], 0)
+    def is_short(self, workload: Workload) -> bool:
+        """Whether it lacks a pod, by its controller's own way of counting."""
+        if workload.uid not in self._short:
+            replicas = workload.replicas or 0
+            active = [pod for pod in self._snapshot.pods_of(workload.uid) if pod.active]
+            if workload.excludes_preparing_delete:
+                active = [pod for pod in active if not pod.preparing_delete]
+            counted = len(active)
+            if workload.kind == "StatefulSet" and counted:
+                # Bounded by the pods that exist, as a spec may ask for billions.
+                wanted = islice(chain.from_iterable(workload.ordinal_ranges(replicas)), counted)
+                counted = len(
+                    {f"{workload.name}-{n}" for n in wanted} & {pod.metadata.name for pod in active}
+                )
+            self._short[workload.uid] = counted < replicas
+        return self._short[workload.uid]
+
+    def _has_pod(self, workload: Workload, name: str) -> bool:
+        if workload.uid not in self._pod_names:
+            self._pod_names[workload.uid] = {
+                pod.metadata.name for pod in self._snapshot.pods_of(workload.uid)
+            }
+        return name in self._pod_names[workload.uid]
 
     def why_unsettled(self, workload: Workload) -> str:
         if workload.deleting:
@@ -118,7 +134,7 @@ class ClaimUse:
             return "is at zero replicas, so this may be the only copy of its data"
         if not workload.caught_up:
             return "has changes that its controller has not seen yet"
-        if self.missing_pods(workload) or workload.status.replicas < workload.replicas:
+        if self.is_short(workload) or workload.status.replicas < workload.replicas:
             return "is short of pods"
         return ""
 
@@ -144,7 +160,7 @@ class ClaimUse:
                 )
             ]
             instance = claim.metadata.labels.get(INSTANCE_ID_LABEL)
-            if (workload.namespace, f"{workload.name}-{instance}") in self._snapshot.pods:
+            if instance and self._has_pod(workload, f"{workload.name}-{instance}"):
                 reasons.append(f"It belongs to pod {workload.name}-{instance}, which still exists.")
         return reasons
 

@@ -1,6 +1,5 @@
 """The phrases and chain links that the rules share. They give times, not ages, so they stay the same."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from reconciler.model.meta import Object, Ref
@@ -14,13 +13,7 @@ from reconciler.planner.finding import Link
 
 
 def when(moment: datetime | None) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if moment else "an unknown time"
-
-
-def listed(names: Iterable[str], limit: int = 5) -> str:
-    every = list(names)
-    rest = f" and {len(every) - limit} more" if len(every) > limit else ""
-    return ", ".join(every[:limit]) + rest
+    return f"{moment.astimezone(UTC).isoformat(' ')[:16]} UTC" if moment else "an unknown time"
 
 
 def titled(item: Object) -> str:

@@ -3,14 +3,14 @@
 from reconciler.model.node import FENCED_ANNOTATION, OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE, Node
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.evidence import listed, node_state
+from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Remedy
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.pod_removal import claims_going_with, fate_of, removals
 from reconciler.planner.requests import FixFinding, Unfence
 from reconciler.planner.retention import protect
 from reconciler.planner.steps import FenceNode, UnfenceNode
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 
 def evicted_by_fence(snapshot: Snapshot, node: Node) -> list[Pod]:

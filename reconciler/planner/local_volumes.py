@@ -57,7 +57,7 @@ class Placement:
             for term in self.terms
         )
 
-    @property
+    @cached_property
     def reachable(self) -> bool:
         return any(node.ready for node in self.nodes)
 
@@ -80,17 +80,24 @@ class Placement:
         return next((value for requirement in named for value in requirement.values), "")
 
 
+def is_node_local(volume: Volume, policy: Policy) -> bool:
+    spec = volume.spec
+    if spec.csi is None:
+        return bool(spec.local or spec.host_path)
+    driver = spec.csi.driver
+    return (driver in LOCAL_DRIVERS or driver in policy.local_drivers) and driver not in NEVER_LOCAL_DRIVERS
+
+
 class Placements:
     def __init__(self, snapshot: Snapshot, policy: Policy) -> None:
         self._snapshot = snapshot
-        self._drivers = LOCAL_DRIVERS.union(policy.local_drivers) - NEVER_LOCAL_DRIVERS
+        self._policy = policy
         self._matching: dict[tuple[NodeTerm, ...], Placement] = {}
 
     def of(self, volume: Volume) -> Placement | None:
         """None unless the volume is node-local and tied to particular nodes."""
-        spec = volume.spec
-        is_local = spec.csi.driver in self._drivers if spec.csi else bool(spec.local or spec.host_path)
-        required = spec.node_affinity.required if is_local and spec.node_affinity else None
+        affinity = volume.spec.node_affinity
+        required = affinity.required if affinity and is_node_local(volume, self._policy) else None
         if required is None or not required.node_selector_terms:
             return None
         terms = required.node_selector_terms

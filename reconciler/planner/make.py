@@ -2,6 +2,9 @@
 
 from datetime import datetime
 from typing import assert_never
+from weakref import WeakKeyDictionary
+
+import msgspec
 
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
@@ -10,6 +13,7 @@ from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claim_use import SET_KINDS
 from reconciler.planner.fences import plan_unfence
+from reconciler.planner.finding import Finding
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.quarantine import plan_purge, plan_restore
 from reconciler.planner.requests import (
@@ -27,6 +31,11 @@ from reconciler.planner.rollout.hold import plan_hold, plan_lift_hold
 from reconciler.planner.scaledown.plan import plan_scale
 from reconciler.planner.scan import RULES, scan
 from reconciler.planner.tidy import plan_tidy
+
+# A batch plans many findings from one snapshot, and should scan it once for each rule.
+_scans: WeakKeyDictionary[Snapshot, dict[tuple[str, bytes, datetime], dict[str, Finding]]] = (
+    WeakKeyDictionary()
+)
 
 
 def pod_scope(request: Request) -> str:
@@ -96,10 +105,16 @@ def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFin
     rule = RULES.get(request.rule)
     if rule is None:
         raise Refusal(f"There is no rule named {request.rule}.")
-    findings = scan(snapshot, policy, now, [rule.name]).findings
-    finding = next((found for found in findings if found.object.uid == request.target.uid), None)
+    finding = _findings(snapshot, policy, now, rule.name).get(request.target.uid)
     if finding is None:
         raise Refusal(f"{rule.name} no longer applies to {request.target}.")
     if rule.plan is None or all(remedy.name != request.remedy for remedy in finding.remedies):
         raise Refusal(f"{request.remedy} is not offered for {request.target}.", *finding.withheld)
     return rule.plan(snapshot, policy, now, request)
+
+
+def _findings(snapshot: Snapshot, policy: Policy, now: datetime, rule: str) -> dict[str, Finding]:
+    scans, key = _scans.setdefault(snapshot, {}), (rule, msgspec.json.encode(policy), now)
+    if key not in scans:
+        scans[key] = {found.object.uid: found for found in scan(snapshot, policy, now, [rule]).findings}
+    return scans[key]

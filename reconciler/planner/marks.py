@@ -1,5 +1,7 @@
 """Labels and annotations by which people and other systems say that an object is theirs to keep."""
 
+from functools import lru_cache
+
 from reconciler.model.meta import Object
 from reconciler.model.storage import Claim
 
@@ -7,6 +9,10 @@ KEEP = "fleetkeeper.io/keep"
 # Argo CD tracked by this label by default before version 3, but charts set it for their own ends too.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 
+_HELM_POLICY = "helm.sh/resource-policy"
+_ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+_FLUX_PRUNE = "kustomize.toolkit.fluxcd.io/prune"
+_KEEP_KEYS = frozenset({KEEP, _HELM_POLICY, _ARGO_OPTIONS, _FLUX_PRUNE})
 _ARGO_KEEP_OPTIONS = frozenset({"prune=false", "delete=false", "prune=confirm", "delete=confirm"})
 _TRACKING = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
@@ -48,14 +54,16 @@ _PARKING_LABELS = {
 
 def keep_marks(item: Object) -> list[str]:
     labels, annotations = item.metadata.labels, item.metadata.annotations
+    if _KEEP_KEYS.isdisjoint(labels) and _KEEP_KEYS.isdisjoint(annotations):
+        return []
     marks = []
     if any(source.get(KEEP, "false").lower() != "false" for source in (labels, annotations)):
         marks.append(KEEP)
-    if annotations.get("helm.sh/resource-policy", "").strip().lower() == "keep":
+    if annotations.get(_HELM_POLICY, "").strip().lower() == "keep":
         marks.append("Helm's keep policy")
-    options = (option.strip() for option in annotations.get("argocd.argoproj.io/sync-options", "").split(","))
+    options = (option.strip() for option in annotations.get(_ARGO_OPTIONS, "").split(","))
     marks += [f"Argo CD's {option}" for option in options if option.lower() in _ARGO_KEEP_OPTIONS]
-    if (labels | annotations).get("kustomize.toolkit.fluxcd.io/prune") == "disabled":
+    if (labels | annotations).get(_FLUX_PRUNE) == "disabled":
         marks.append("Flux's prune: disabled")
     return [f"{item.ref} is marked to be kept, by {mark}." for mark in marks]
 
@@ -75,15 +83,21 @@ def operator_marks(claim: Claim) -> list[str]:
 
 def parking_marks(claim: Claim) -> list[str]:
     labels = claim.metadata.labels
-    domains = {f".{key.partition('/')[0]}" for key in (*labels, *claim.metadata.annotations)}
-    systems = {name for (key, value), name in _PARKING_LABELS.items() if labels.get(key) == value}
-    for domain in domains:
-        suffixes = (domain[at + 1 :] for at, char in enumerate(domain) if char == ".")
-        if system := next(filter(None, map(_PARKING_DOMAINS.get, suffixes)), None):
-            systems.add(system)
+    keys = (*labels, *claim.metadata.annotations)
+    systems = {*map(_PARKING_LABELS.get, labels.items()), *map(_parking_system, keys)}
     reasons = [
-        f"It bears the marks of {name}, which keeps data in unmounted claims." for name in sorted(systems)
+        f"It bears the marks of {name}, which keeps data in unmounted claims."
+        for name in sorted(filter(None, systems))
     ]
-    if ".velero.io" in domains and claim.status.phase != "Bound":
+    if claim.status.phase != "Bound" and any(key.startswith("velero.io/") for key in keys):
         reasons.append("It is part of a Velero restore that has not bound it yet.")
     return reasons
+
+
+@lru_cache(maxsize=4096)
+def _parking_system(key: str) -> str | None:
+    """By the key's domain or, failing that, its nearest parent domain."""
+    domain = key.partition("/")[0]
+    while domain and domain not in _PARKING_DOMAINS:
+        domain = domain.partition(".")[2]
+    return _PARKING_DOMAINS.get(domain)

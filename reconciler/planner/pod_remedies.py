@@ -7,7 +7,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.evidence import listed, titled
+from reconciler.planner.evidence import titled
 from reconciler.planner.fences import plan_fence
 from reconciler.planner.finding import Remedy
 from reconciler.planner.plan import Change, Effect, Plan
@@ -15,7 +15,7 @@ from reconciler.planner.pod_removal import claims_going_with, fate_of, instance_
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
 from reconciler.planner.steps import AwaitReplacement, DeletePod, DetachClaims
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 
 def reused_claims(snapshot: Snapshot, workload: Workload | None, pod: Pod) -> list[Claim]:

@@ -7,9 +7,8 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.evidence import listed
 from reconciler.planner.plan import Change, Effect
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 
 def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:

@@ -15,11 +15,12 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Retention, Volume
 from reconciler.planner import marks
 from reconciler.planner.claim_use import ClaimUse, ordinal_of, wants
-from reconciler.planner.evidence import listed, titled
+from reconciler.planner.evidence import titled
 from reconciler.planner.local_volumes import Placements
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import Purge, Restore
 from reconciler.planner.steps import DeleteVolume, DropVolume, RestoreClaim
+from reconciler.planner.wording import listed
 
 _LABEL = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
 _CLAIM_NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")

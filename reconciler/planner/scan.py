@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -49,7 +50,7 @@ def _apply(rule: Rule, snapshot: Snapshot, policy: Policy, now: datetime) -> Ite
 
     excluded = set(policy.excluded_namespaces)
     assumes = _assumptions(rule, snapshot)
-    for finding in sorted(rule.find(snapshot, policy, now), key=lambda finding: finding.object):
+    for finding in sorted(rule.find(snapshot, policy, now), key=attrgetter("object")):
         namespace = finding.namespace or finding.object.namespace
         blind, unread = gaps(namespace)
         if blind or namespace in excluded:

@@ -1,6 +1,6 @@
 """Steps and effects as sentences, for pages, the API and the audit log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import assert_never
 
 from reconciler.model.meta import Ref
@@ -29,9 +29,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def name_some(refs: Sequence[Ref], most: int = 5) -> str:
-    names = ", ".join(ref.name for ref in refs[:most])
-    return f"{names} and {len(refs) - most:,} more" if len(refs) > most else names
+def listed(names: Iterable[str | Ref], limit: int = 5) -> str:
+    every = list(names)
+    shown = ", ".join(name if isinstance(name, str) else name.name for name in every[:limit])
+    return f"{shown} and {len(every) - limit:,} more" if len(every) > limit else shown
 
 
 def describe_effect(effect: Effect) -> str:
@@ -42,19 +43,19 @@ def irreversible(plan: Plan) -> list[str]:
     """What no later plan can undo."""
     sentences = []
     if lost := [effect for effect in plan.effects if effect.change is Change.DATA_DESTROYED]:
-        size, names = format_bytes(sum(e.bytes for e in lost)), name_some([e.object for e in lost])
+        size, names = format_bytes(sum(e.bytes for e in lost)), listed([e.object for e in lost])
         sentences.append(f"{size} of data on {count(len(lost), 'volume')} is given up for good: {names}.")
     if nodes := plan.objects(Change.NODE_FENCED):
         sentences.append(
-            f"The volumes of {name_some(nodes)} are detached at once. If the machine is still running, "
+            f"The volumes of {listed(nodes)} are detached at once. If the machine is still running, "
             "two writers may corrupt them."
         )
     if pods := plan.objects(Change.POD_REMOVED, Change.POD_REPLACED):
         sentences.append(
-            f"What {count(len(pods), 'pod')} held in memory, logs or emptyDir is lost: {name_some(pods)}."
+            f"What {count(len(pods), 'pod')} held in memory, logs or emptyDir is lost: {listed(pods)}."
         )
     if groups := plan.objects(Change.PODGROUP_DELETED):
-        sentences.append(f"{name_some(groups)} is not kept, beyond its manifest in the audit log.")
+        sentences.append(f"{listed(groups)} is not kept, beyond its manifest in the audit log.")
     return sentences
 
 
@@ -73,7 +74,7 @@ def describe_step(step: steps.Step) -> str:
             claim = f"{step.namespace}/{step.claim_name}"
             return f"Make the claim {claim} again on {target}, then return its former reclaim policy."
         case steps.DetachClaims():
-            return f"Detach {name_some(step.claims)} from {step.workload}."
+            return f"Detach {listed(step.claims)} from {step.workload}."
         case steps.DeletePod():
             return f"Force-delete {target}." if step.because == "node-lost" else f"Delete {target}."
         case steps.AwaitReplacement():
@@ -86,7 +87,7 @@ def describe_step(step: steps.Step) -> str:
         case steps.DeletePodGroup():
             return f"Delete {target}, and make it again if a pod joins meanwhile."
         case steps.SetReplicas():
-            naming = f", naming {name_some(step.pods_to_delete)}" if step.pods_to_delete else ""
+            naming = f", naming {listed(step.pods_to_delete)}" if step.pods_to_delete else ""
             return f"Scale {target} from {step.former} to {step.replicas}{naming}."
         case steps.AwaitScale():
             return f"Wait for {target} to settle at {count(step.replicas, 'replica')}."
@@ -95,6 +96,6 @@ def describe_step(step: steps.Step) -> str:
         case steps.SetHold():
             return f"Pause the updates of {target}." if step.held else f"Lift the pause on {target}."
         case steps.ReplacePods():
-            pods = name_some([entry.pod for entry in step.pods])
+            pods = listed([entry.pod for entry in step.pods])
             return f"Evict {pods}, and wait for each to come back on the new revision with the same claims."
     assert_never(step)

@@ -7,7 +7,7 @@ from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
 from reconciler.model.meta import Object
 from reconciler.model.pod import Pod
-from reconciler.model.podgroup import VOLCANO, PodGroup, groups_joined_by
+from reconciler.model.podgroup import VOLCANO, PodGroup, groups_joined_by, possible_members
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import amount, format_bytes, whole
 from reconciler.model.snapshot import Snapshot, grouped
@@ -40,9 +40,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     ]
     if not idle:
         return
-    namespaces = {group.namespace for group, _ in idle}
-    unfinished = (pod for pod in snapshot.all(Pod) if pod.namespace in namespaces and not pod.finished)
-    joined = {key for pod in unfinished for key in groups_joined_by(pod)}
+    candidates = possible_members(snapshot.all(Pod), {group.name for group, _ in idle})
+    joined = {key for pod in candidates if not pod.finished for key in groups_joined_by(pod)}
     named_by = grouped(
         (workload for workload in snapshot.all(Workload) if not workload.finished),
         lambda workload: {(workload.namespace, name) for name in workload.pod_groups},
@@ -78,7 +77,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 def _idle_owners(snapshot: Snapshot, group: PodGroup) -> list[Object]:
     """Its owners, provided that each was read and is idle. An absent one is the garbage collector's."""
-    owners = [snapshot.by_uid.get(owner.uid) for owner in group.metadata.owner_references]
+    uids = (owner.uid for owner in group.metadata.owner_references)
+    owners = [snapshot.workloads.get(uid) or snapshot.by_uid.get(uid) for uid in uids]
     idle = [owner for owner in owners if owner and _idleness(owner)]
     return idle if len(idle) == len(owners) else []
 

@@ -19,7 +19,7 @@ from reconciler.planner.release import claims_deleted_by, obstacles, plan_releas
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.rule import Rule
 from reconciler.planner.steps import DeleteVolume
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 NAME = "lost-volume"
 
@@ -87,7 +87,7 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
 def _affinity(placement: Placement) -> str:
     return ", or with ".join(
         " and ".join(
-            f"{each.key} {each.operator} {evidence.listed(each.values)}".rstrip()
+            f"{each.key} {each.operator} {listed(each.values)}".rstrip()
             for each in (*term.match_expressions, *term.match_fields)
         )
         for term in placement.terms
@@ -134,7 +134,7 @@ def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
     elif held and not held.uid:
         yield f"It is reserved for the claim {held.namespace}/{held.name}."
     if volume.deleting:
-        yield f"It is already being deleted, and waits on {evidence.listed(volume.metadata.finalizers)}."
+        yield f"It is already being deleted, and waits on {listed(volume.metadata.finalizers)}."
     yield from marks.keep_marks(volume) + marks.tracking_marks(volume)
 
 
@@ -161,5 +161,6 @@ RULE = Rule(
     # During a scale-up a volume can exist before its node has registered.
     least_seconds=60,
     least_reads=2,
-    blind_without=(kinds.NODE,),
+    # A claim or a running pod can show that a relabelled node still has the disk.
+    blind_without=(kinds.CLAIM, kinds.POD, kinds.NODE),
 )

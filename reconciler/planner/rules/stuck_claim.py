@@ -9,7 +9,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import marks
-from reconciler.planner.evidence import listed, pod_link, storage_links, when
+from reconciler.planner.evidence import pod_link, storage_links, when
 from reconciler.planner.finding import Finding, Impact, Remedy
 from reconciler.planner.plan import Plan
 from reconciler.planner.pod_removal import claims_going_with, fate_of, holders_of, removals
@@ -17,7 +17,7 @@ from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
 from reconciler.planner.rule import Rule
 from reconciler.planner.steps import DeletePod
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 NAME = "stuck-claim"
 SHOWN_PODS = 10

@@ -14,11 +14,12 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 from reconciler.planner import evidence, pod_remedies
 from reconciler.planner.claim_use import SET_KINDS, ClaimUse, wants
-from reconciler.planner.evidence import listed, node_state, titled, when
+from reconciler.planner.evidence import node_state, titled, when
 from reconciler.planner.fences import fence_remedy
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.rule import Rule
 from reconciler.planner.stranded_pods import Cause, Stranding
+from reconciler.planner.wording import listed
 
 NAME = "stuck-pod"
 LIFECYCLE_TIME_ANNOTATION = "lifecycle.apps.kruise.io/timestamp"
@@ -28,7 +29,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     use, stranding = ClaimUse(snapshot), Stranding(snapshot, policy, now)
     can_judge_pending = not snapshot.gaps((kinds.CLAIM, kinds.VOLUME, kinds.NODE))
     for pod in snapshot.all(Pod):
-        if pod.deleting or pod.preparing_delete:
+        if pod.metadata.deletion_timestamp or pod.preparing_delete:
             since = _waiting_since(pod)
             if since and (now - since).total_seconds() >= policy.stuck_after_seconds:
                 yield _lingering(snapshot, use, stranding, pod)
@@ -60,7 +61,7 @@ def _blocks(snapshot: Snapshot, use: ClaimUse, workload: Workload | None, pod: P
         return False
     if workload.kind == "StatefulSet":
         return wants(workload, pod.name)
-    return bool(pod_remedies.reused_claims(snapshot, workload, pod)) and use.missing_pods(workload) > 0
+    return bool(pod_remedies.reused_claims(snapshot, workload, pod)) and use.is_short(workload)
 
 
 def _held_by(pod: Pod, workload: Workload | None) -> str:
