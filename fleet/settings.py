@@ -65,6 +65,8 @@ SESSION_COOKIE_NAME = "fleetkeeper_session"
 SESSION_COOKIE_AGE = _number("FLEETKEEPER_SESSION_HOURS", 12) * 3600
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024**2
 
+CURRENCY = _text("FLEETKEEPER_CURRENCY", "$")
+
 OIDC_ISSUER = _text("OIDC_ISSUER")
 OIDC_NAME = _text("OIDC_NAME", "single sign-on")
 OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
@@ -170,7 +172,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "fleet.web.middleware.DashboardMiddleware",
     "fleet.accounts.middleware.SignInRequiredMiddleware",
-    "fleet.accounts.middleware.BodyLimitMiddleware",
+    "fleet.accounts.middleware.RequestLimitsMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",

@@ -17,6 +17,8 @@ from fleet.models.scoped import ClusterObject, ScopedQuerySet
 from reconciler.planner import finding
 
 UNRESOLVED = Q(resolved_at=None)
+# The bytes of these rules' findings are left over. Those of the others are in use, or at risk.
+LEFTOVER_RULES = ("orphan-claim", "released-volume", "lost-volume", "stuck-claim")
 
 
 class FindingQuerySet(ScopedQuerySet["Finding"]):
