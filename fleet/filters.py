@@ -12,13 +12,12 @@ from django.core.validators import RegexValidator
 from django.db.models import F, Q, QuerySet
 
 from fleet.models import AuditEntry, Cluster, Finding, Health, Plan, QuarantinedVolume, Workload
+from fleet.models.finding import LEFTOVER_RULES
 from reconciler.planner.scan import RULES
 
 Rows = QuerySet[Any]
 
 MAX_SEARCH_WORDS = 10
-# The bytes of these rules' findings are left over. Those of the others are in use, or at risk.
-LEFTOVER_RULES = ("orphan-claim", "released-volume", "lost-volume", "stuck-claim")
 
 
 class Text(filters.CharFilter):  # type: ignore[misc]

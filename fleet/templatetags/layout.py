@@ -26,16 +26,20 @@ FLEET = (
     Entry("cluster-list", "Clusters", "cluster"),
     Entry("audit-list", "Audit log", "log"),
 )
-APPROVALS = Entry("standing-list", "Approvals", "shield")
 PEOPLE = Entry("people", "People", "people")
-TOKENS = Entry("tokens", "API tokens", "key")
+SETTINGS = (
+    Entry("standing-list", "Approvals", "shield"),
+    PEOPLE,
+    Entry("tokens", "API tokens", "key"),
+    Entry("account", "Account", "person"),
+)
 
 
 @register.inclusion_tag("layout/navigation.html", takes_context=True)
 def navigation(context: template.Context) -> dict[str, Any]:
     request = context["request"]
     admin = access.can_anywhere(request.user, Role.ADMIN)
-    settings = (APPROVALS, PEOPLE, TOKENS) if admin else (APPROVALS, TOKENS)
+    settings = [entry for entry in SETTINGS if admin or entry is not PEOPLE]
 
     def link(entry: Entry) -> dict[str, Any]:
         url = reverse(entry.route)

@@ -77,6 +77,7 @@ def filter_bar(context: template.Context, *shown: str) -> dict[str, Any]:
     return {
         "request": request,
         "clusters": context.get("clusters", ()),
+        "open": any(request.GET.get(name) for name in (*shown, *held)),
         "fields": [form[name] for name in (*shown, *held)],
     }
 

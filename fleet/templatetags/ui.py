@@ -5,6 +5,7 @@ from typing import Any
 
 import humanize
 from django import template
+from django.conf import settings
 from django.middleware.csrf import get_token
 from django.templatetags.static import static
 from django.utils import timezone
@@ -124,7 +125,7 @@ def number(count: int | None) -> str:
 
 @register.filter
 def money(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= 100 else f"{amount:,.2f}"
+    return f"{settings.CURRENCY}{amount:,.2f}"
 
 
 @register.filter

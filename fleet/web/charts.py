@@ -47,7 +47,7 @@ def trend_charts(user: User, cluster: Cluster | None = None) -> list[Chart]:
     return [
         chart("Blocked replicas", {day.day: day.blocked_replicas for day in days}, "{:,}".format),
         chart("Open findings", {day.day: day.findings for day in days}, "{:,}".format),
-        chart("Storage in findings", {day.day: day.bytes for day in days}, format_bytes),
+        chart("Storage to reclaim", {day.day: day.bytes for day in days}, format_bytes),
     ]
 
 
@@ -63,4 +63,9 @@ def chart(title: str, values: dict[date, int], write: Callable[[int], str]) -> C
     first, last = min(values), max(values)
     change = values[last] - values[first]
     trend = f"{'Up' if change > 0 else 'Down'} {write(abs(change))}" if change else "No change"
-    return Chart(title, bars, write(peak), f"{trend} since {first.day} {first:%b}" if first < last else "")
+    return Chart(
+        title,
+        bars,
+        write(peak),
+        f"{trend} since {first.day} {first:%b}" if first < last else "One day so far",
+    )

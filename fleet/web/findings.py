@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import FindingFilter
 from fleet.models import Finding, Plan, Role
+from fleet.models.finding import LEFTOVER_RULES
 from fleet.services import access, confirming, findings, plans
 from fleet.web import coverage, listing, story, totals
 from fleet.web.request import Request
@@ -77,7 +78,7 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
         "unfinished": [plan for plan in recent if not plan.finished],
         "same_node": same_node.count() if finding.node else 0,
         "wait": confirming.remaining(finding) if finding.fixable else "",
-        "monthly_cost": price and finding.bytes / totals.GIB * price,
+        "monthly_cost": finding.rule in LEFTOVER_RULES and price and finding.bytes / totals.GIB * price,
         "can_operate": access.can(request.user, Role.OPERATOR, finding.cluster, finding.namespace),
         "form": SnoozeForm(initial={"until": (timezone.now() + SNOOZE).date()}),
     }

@@ -9,8 +9,8 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from fleet.filters import LEFTOVER_RULES
 from fleet.models import Breaker, Cluster, Finding, Plan, Role
+from fleet.models.finding import LEFTOVER_RULES
 from fleet.services import access, reclaimed
 from fleet.web import charts, coverage, totals
 from fleet.web.request import Request

@@ -15,7 +15,9 @@ from fleet.web.request import Request
 from reconciler.planner.plan import Change
 from reconciler.planner.wording import irreversible
 
-ENTRIES_SHOWN = 12
+ENTRIES_SHOWN = 8
+# The steps on the page tell these already. The audit log has each call in full.
+FINE_PRINT = ("plan.started", "plan.step-started", "plan.step-ended", "plan.writing", "plan.call")
 COLUMNS = {
     "id": "pk",
     "cluster": "cluster.name",
@@ -69,7 +71,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
     progress = plan.progress
     target = {"cluster": plan.cluster, "uid": plan.uid}
     proposed = plan.state == Plan.State.PROPOSED
-    entries = AuditEntry.objects.visible_to(user).filter(plan_id=pk).defer("data").order_by("-pk")
+    entries = AuditEntry.objects.visible_to(user).filter(plan_id=pk).exclude(action__in=FINE_PRINT)
     context = {
         "plan": plan,
         "progress": progress,
@@ -79,7 +81,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "steps": plan_parts.steps(plan.detail, progress, listing.page_number(request.GET, "steps")),
         "comparisons": plan_parts.comparisons(progress),
         "obstacles": gate.obstacles(user, plan) if proposed else [],
-        "entries": list(entries[:ENTRIES_SHOWN])[::-1],
+        "entries": list(entries.defer("data").order_by("-pk")[:ENTRIES_SHOWN])[::-1],
         "workload": Workload.objects.visible_to(user).filter(**target).first(),
         "quarantined": QuarantinedVolume.objects.visible_to(user).filter(**target).first(),
         "stop_tone": {"failed": "danger", "stale": "warn"}.get(plan.state, "info"),

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 
-from fleet.filters import LEFTOVER_RULES
 from fleet.models import Cluster, Finding
+from fleet.models.finding import LEFTOVER_RULES
 
 GIB = 1024**3
 
@@ -84,6 +84,7 @@ def incidents(findings: QuerySet[Finding], clusters: list[Cluster], most: int) -
         findings.filter(node__gt="")
         .values("node", "cluster_id")
         .annotate(count=Count("*"), blocked=Sum("blocked_replicas"))
+        .filter(count__gt=1)
         .order_by("-blocked", "-count", "node")
     )
     return _with_clusters(groups[:most], clusters)

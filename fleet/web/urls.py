@@ -1,6 +1,17 @@
 from django.urls import path
 
-from fleet.web import approvals, audit, batches, clusters, findings, overview, plans, quarantine, workloads
+from fleet.web import (
+    approvals,
+    audit,
+    batches,
+    clusters,
+    findings,
+    overview,
+    plans,
+    quarantine,
+    workload_page,
+    workloads,
+)
 
 urlpatterns = [
     path("", overview.show_overview, name="overview"),
@@ -16,6 +27,10 @@ urlpatterns = [
     path("findings/<int:pk>/quiet/", findings.quiet_finding, name="finding-quiet"),
     path("findings/<int:pk>/reopen/", findings.reopen_finding, name="finding-reopen"),
     path("workloads/", workloads.list_workloads, name="workload-list"),
+    path("workloads/<int:pk>/", workload_page.show_workload, name="workload"),
+    path("workloads/<int:pk>/scale/", workload_page.propose_scale, name="workload-scale"),
+    path("workloads/<int:pk>/hold/", workload_page.propose_hold, name="workload-hold"),
+    path("workloads/<int:pk>/lift-hold/", workload_page.propose_lift_hold, name="workload-lift-hold"),
     path("plans/", plans.list_plans, name="plan-list"),
     path("plans/review/", batches.review_plans, name="plan-review"),
     path("plans/approve/", batches.approve_plans, name="plan-approve-many"),
