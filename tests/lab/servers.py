@@ -23,7 +23,9 @@ class Server:
         self._child = None
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="fleetkeeper-server-"))
+        # Root's own TMPDIR may be closed to the user that a server runs as.
+        parent = "/tmp" if os.geteuid() == 0 else None
+        self.folder = Path(tempfile.mkdtemp(prefix="fleetkeeper-server-", dir=parent))
         try:
             self._prepare()
             self.start()
@@ -77,6 +79,7 @@ class Postgres(Server):
             # PostgreSQL refuses to run as root, and `nobody` may be unable to read the checkout.
             nobody = pwd.getpwnam("nobody")
             install_postgres_at(self.folder / "prefix")
+            subprocess.run(["chmod", "-R", "a+rX", self.folder / "prefix"], check=True)
             self._programs = self.folder / "prefix" / "bin"
             self._as_owner |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             for path in (self.folder, self.folder / "password"):
