@@ -31,6 +31,7 @@ Files = Annotated[
     typer.Option(
         "--file",
         "-f",
+        metavar="PATH",
         help="A kubectl dump, a directory of them, or - for standard input. Repeatable.",
         rich_help_panel=_SOURCE,
     ),

@@ -81,7 +81,7 @@ def preview(
     except Refusal as refusal:
         fail(str(refusal))
     coverage = snapshot.coverage
-    lacking = [kind.key for kind in predict.READS if kind.key in coverage.assumed_empty]
+    lacking = [k.key for k in predict.READS if k.key in coverage.assumed_empty and k not in kinds.WORKLOADS]
     if output is options.Format.JSON:
         print_json(msgspec.structs.asdict(result) | {"unread": coverage.unread, "assumed_empty": lacking})
     else:

@@ -45,14 +45,14 @@ def _styled(cell: Cell) -> Any:
 
 def say(*cells: Cell, indent: int = 0) -> None:
     """One paragraph: wrapped on a terminal, and on one line in a pipe."""
-    if not sys.stdout.isatty():
+    if not cells or not sys.stdout.isatty():
         typer.echo(" " * indent + "".join(map(_text, cells)))
         return
-    from rich.console import Console
+    from rich import get_console
     from rich.padding import Padding
     from rich.text import Text
 
-    Console().print(Padding(Text.assemble(*map(_styled, cells)), (0, 0, 0, indent), expand=False))
+    get_console().print(Padding(Text.assemble(*map(_styled, cells)), (0, 0, 0, indent), expand=False))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
@@ -62,8 +62,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         widths = [min(max(map(len, column)), 80) for column in zip(*lines, strict=True)]
         typer.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
         return
-    from rich import box
-    from rich.console import Console
+    from rich import box, get_console
     from rich.table import Table
 
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -71,7 +70,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         grid.add_column(heading, overflow="fold")
     for row in rows:
         grid.add_row(*map(_styled, row))
-    Console().print(grid)
+    get_console().print(grid)
 
 
 @contextlib.contextmanager

@@ -123,6 +123,15 @@ def decode_page(kind: Kind, api_version: str, body: bytes) -> tuple[list[Object]
     return [decode_item(kind, api_version, item) for item in page.items or ()], page.metadata
 
 
+def peek_next_page(body: bytes) -> str:
+    """The `continue` token if it comes before the items, as it does for built-in kinds. Else empty."""
+    opening = body[:4096].partition(b',"items":')[0] + b',"items":[]}'
+    try:
+        return msgspec.json.decode(opening, type=_List[None]).metadata.next_page
+    except MALFORMED:
+        return ""
+
+
 @cache
 def _decoder(wire: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(wire)

@@ -1,10 +1,9 @@
 """One cluster's connection: every time limit, retry and write goes through here."""
 
 import contextlib
-import ssl
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, urlencode
@@ -14,8 +13,8 @@ import urllib3
 from urllib3 import exceptions
 
 from reconciler.sources.credentials import Credential, CredentialSource
-from reconciler.sources.errors import BadCertificate, ClusterError, Rejected, TimedOut, Unreachable
-from reconciler.sources.transport import Endpoint, open_pool
+from reconciler.sources.errors import ClusterError, Rejected, TimedOut, Unreachable
+from reconciler.sources.transport import Endpoint, explain_failure, open_pool
 
 MAX_REPLY_BYTES = 256 * 1024**2
 _CHUNK_BYTES = 1024**2
@@ -83,12 +82,22 @@ class Connection:
 
     def get(self, path: str, **query: Query) -> bytes:
         """Tries again after a passing failure, but not after a time-out, which has cost enough."""
-        timeout = self.patience.page if "limit" in query else self.patience.reply
+        return self._read(path, query, self.patience.reply, lambda: None)
+
+    def get_page(self, path: str, query: dict[str, Query], meanwhile: Callable[[], None]) -> bytes:
+        """A `get` with more patience. Calls `meanwhile` while the server writes the body, at each attempt."""
+        return self._read(path, query, self.patience.page, meanwhile)
+
+    def _read(
+        self, path: str, query: dict[str, Query], timeout: float, meanwhile: Callable[[], None]
+    ) -> bytes:
         pauses = iter(self.patience.pauses)
         while True:
             try:
                 with self._exchange("GET", path, query, timeout) as reply:
-                    return self._body(self._accepted(reply))
+                    self._accepted(reply)
+                    meanwhile()
+                    return self._body(reply)
             except ClusterError as error:
                 pause = next(pauses, None)
                 if pause is None or not error.passing or isinstance(error, TimedOut):
@@ -139,6 +148,9 @@ class Connection:
     def _exchange(
         self, method: str, path: str, query: dict[str, Query], timeout: float, body: bytes | None = None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
+        # Names come from clusters and requests, and urllib3 would resolve these into another path.
+        if {".", ".."} & set(path.split("/")):
+            raise ClusterError(f"{path} is not the path of an object.")
         fields = {k: str(v).lower() if isinstance(v, bool) else v for k, v in query.items() if v is not None}
         url = self.server + quote(path, safe="/:@") + (f"?{urlencode(fields)}" if fields else "")
         try:
@@ -150,7 +162,7 @@ class Connection:
             with contextlib.closing(reply):
                 yield reply
         except (exceptions.HTTPError, OSError) as error:
-            raise self._explain(error, timeout) from None
+            raise explain_failure(error, self.server) from None
 
     def _request(self, method: str, url: str, timeout: float, body: bytes | None) -> urllib3.BaseHTTPResponse:
         if self._credential is None or self._credential.expired or self._pool is None:
@@ -202,7 +214,7 @@ class Connection:
             message = msgspec.json.decode(self._body(reply), type=_Status).message
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             message = "the reply is not from a Kubernetes API server"
-        if self._credential and self._credential.token:
+        if self._credential and len(self._credential.token) >= 8:
             message = message.replace(self._credential.token, "…")
         if reply.status == 401:
             message = "the credentials were refused. They may have expired: renew them"
@@ -212,22 +224,3 @@ class Connection:
         with contextlib.suppress(exceptions.InvalidHeader):
             error.retry_after = urllib3.Retry().get_retry_after(reply) or 0
         raise error
-
-    def _explain(self, error: Exception, timeout: float) -> ClusterError:
-        cause = next((a for a in reversed(error.args) if isinstance(a, Exception)), error.__cause__)
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return BadCertificate(
-                f"The certificate of {self.server} is not trusted: {cause.verify_message}. "
-                "Check the kubeconfig's certificate authority and server address."
-            )
-        if isinstance(cause, ssl.SSLError) and "CERTIFICATE" in (cause.reason or ""):
-            return BadCertificate(f"{self.server} refused the client certificate ({cause.reason}).")
-        if isinstance(error, exceptions.ProxyError):
-            return Unreachable(f"Cannot reach {self.server} through the proxy.")
-        if isinstance(error, exceptions.NewConnectionError):
-            return Unreachable(f"Cannot connect to {self.server}: {getattr(cause, 'strerror', 'no route')}.")
-        if isinstance(error, exceptions.TimeoutError | TimeoutError) or isinstance(cause, TimeoutError):
-            return TimedOut(f"{self.server} timed out: no whole answer within {timeout:g} s.")
-        if isinstance(cause, ssl.SSLError):
-            return Unreachable(f"TLS with {self.server} failed ({cause.reason}).")
-        return Unreachable(f"The reply from {self.server} was cut short.")

@@ -19,6 +19,7 @@ YAML_SHARE_OF_LIMIT = 4
 MAX_PACKING_RATIO = 400
 _LOG_START = b"==== START logs for container "
 _SAVE_AGAIN = "If it was cut short, save it again."
+_AS_WRITTEN = "Give the whole of kubectl's output, with nothing added."
 
 
 def read_text(file: BinaryIO, limit: int) -> bytes:
@@ -69,7 +70,7 @@ def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
             raise BadFile("is nested too deeply to be a kubectl dump.") from None
         except msgspec.DecodeError as error:
             if not re.search(rb"^---", text, re.MULTILINE):
-                raise BadFile(f"is not whole JSON: {error}. {_SAVE_AGAIN}") from None
+                raise BadFile(f"is not whole JSON: {error}. {_AS_WRITTEN}") from None
     # Only now, so that a JSON file does not wait for PyYAML to load.
     from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
@@ -80,7 +81,7 @@ def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
         values = (value for value in yaml_documents(text) if value is not None)
         return [msgspec.Raw(msgspec.json.encode(value)) for value in values], True
     except BadYaml as error:
-        raise BadFile(f"is neither JSON nor valid YAML: {error}. {_SAVE_AGAIN}") from None
+        raise BadFile(f"is neither JSON nor valid YAML: {error}. {_AS_WRITTEN}") from None
 
 
 def _without_logs(text: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """A snapshot from what `kubectl get` or `kubectl cluster-info dump` wrote."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
@@ -23,7 +24,12 @@ _HOW = "Save it with `kubectl get … -o json` or `-o yaml`."
 _CUT = "so it was probably cut short. Save it again."
 # The server gives each of these a status, and YAML prints that last.
 _ENDS_IN_STATUS = (kinds.POD, kinds.NODE, kinds.CLAIM, kinds.VOLUME)
-_CORE_NAMES = frozenset(kind.name for kind in kinds.KNOWN)
+_TYPE_NAME = re.compile(r"([a-z0-9.-]+/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9-]*")
+_BY_LOOSE_NAME = {
+    name: [kind for kind in kinds.KNOWN if name in (kind.name.lower(), kind.plural)]
+    for known in kinds.KNOWN
+    for name in (known.name.lower(), known.plural)
+}
 
 
 class _Metadata(Wire, frozen=True):
@@ -102,14 +108,16 @@ class _Dump:
             raise BadFile(f"has `items` but no `kind: List`, which kubectl prints after them, {_CUT}")
         elif not name or not api_version:
             raise BadFile(f"holds something with no `kind` or no `apiVersion`. {_HOW}")
+        elif not _TYPE_NAME.fullmatch(f"{api_version} {name}"):
+            raise BadFile(f'holds the misspelt type "{api_version[:80]} {name[:80]}". {_HOW}')
         elif name in ("List", "Status", "Table", "Config") and api_version in ("v1", "meta.k8s.io/v1"):
             raise BadFile(f"holds a {name} and no objects. {_HOW}")
         elif kind := kind_to_keep(api_version, name):
             self._add_object(kind, api_version, data)
-        elif name in _CORE_NAMES:
-            # Such as `apiVersion: v1` on a Deployment: it may name a claim, so it cannot be passed over.
-            for kind in (kind for kind in kinds.KNOWN if kind.name == name):
-                self._problem(kind, f"a {name} has the unknown apiVersion {api_version}")
+        else:
+            # Such as `kind: pod`, or `v1` on a Deployment. It may name a claim, so it is not passed over.
+            for kind in _BY_LOOSE_NAME.get(name.lower(), ()):
+                self._problem(kind, f"an object has the unknown type {api_version} {name}")
 
     def _add_items(self, items: msgspec.Raw, api_version: str, name: str, depth: int) -> None:
         if depth >= MAX_LIST_NESTING:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from reconciler.model.decode import Undecodable, decode_page
+from reconciler.model.decode import ListMeta, Undecodable, decode_page, peek_next_page
 from reconciler.model.kinds import NAMESPACE_NAME, Kind
 from reconciler.model.meta import Object
 from reconciler.sources.connection import Connection, Query
@@ -41,17 +41,30 @@ def _list_pages(
     connection: Connection, kind: Kind, api_version: str, path: str, query: dict[str, Query]
 ) -> Listing:
     objects: list[Object] = []
+    waiting: list[bytes] = []
+    last = ListMeta()
+
+    def decode_waiting() -> None:
+        nonlocal last
+        while waiting:
+            try:
+                items, last = decode_page(kind, api_version, waiting.pop())
+            except Undecodable as error:
+                raise BadReply(str(error)) from None
+            objects.extend(items)
+
     token = None
     for _ in range(MAX_PAGES):
-        body = connection.get(path, **{"limit": PAGE_SIZE, **query, "continue": token})
-        try:
-            items, meta = decode_page(kind, api_version, body)
-        except Undecodable as error:
-            raise BadReply(str(error)) from None
-        objects += items
-        if not meta.next_page:
-            return Listing(objects, meta.resource_version)
-        if meta.next_page == token:
+        # Where a page opens with its token, it is decoded while the server writes the next.
+        body = connection.get_page(path, {"limit": PAGE_SIZE, **query, "continue": token}, decode_waiting)
+        waiting.append(body)
+        following = peek_next_page(body)
+        if not following:
+            decode_waiting()
+            following = last.next_page
+        if not following:
+            return Listing(objects, last.resource_version)
+        if following == token:
             raise BadReply("the server sends the same page again and again")
-        token = meta.next_page
+        token = following
     raise BadReply(f"the list has more than {MAX_PAGES:,} pages")

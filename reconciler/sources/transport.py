@@ -12,8 +12,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
+from urllib3 import exceptions
 
-from reconciler.sources.errors import BadCredentials
+from reconciler.sources.errors import BadCertificate, BadCredentials, ClusterError, TimedOut, Unreachable
 
 # A reply that stays slower than this runs out of patience, however steadily it drips.
 SLOWEST_BYTES_PER_SECOND = 16 * 1024
@@ -133,3 +134,23 @@ def open_pool(endpoint: Endpoint, key_pair: str) -> urllib3.PoolManager:
     pool = manager.connection_from_url(endpoint.server)
     pool.ConnectionCls = type("Connection", (pool.ConnectionCls,), {"response_class": _PacedResponse})
     return manager
+
+
+def explain_failure(error: Exception, server: str) -> ClusterError:
+    cause = next((a for a in reversed(error.args) if isinstance(a, Exception)), error.__cause__)
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return BadCertificate(
+            f"The certificate of {server} is not trusted: {cause.verify_message}. "
+            "Check the kubeconfig's certificate authority and server address."
+        )
+    if isinstance(cause, ssl.SSLError) and "CERTIFICATE" in (cause.reason or ""):
+        return BadCertificate(f"{server} refused the client certificate ({cause.reason}).")
+    if isinstance(error, exceptions.ProxyError):
+        return Unreachable(f"Cannot reach {server} through the proxy.")
+    if isinstance(error, exceptions.NewConnectionError):
+        return Unreachable(f"Cannot connect to {server}: {getattr(cause, 'strerror', 'no route')}.")
+    if isinstance(error, exceptions.TimeoutError | TimeoutError) or isinstance(cause, TimeoutError):
+        return TimedOut(f"{server} timed out: it did not answer, or answered too slowly.")
+    if isinstance(cause, ssl.SSLError):
+        return Unreachable(f"TLS with {server} failed ({cause.reason}).")
+    return Unreachable(f"The reply from {server} was cut short.")

@@ -40,6 +40,12 @@ def test_reads_share_one_socket_and_send_the_token(server):
     assert connection.bytes_read == 4
 
 
+def test_a_name_cannot_lead_to_another_path(server):
+    with pytest.raises(ClusterError, match="not the path of an object"):
+        connect(server).send("DELETE", "/api/v1/namespaces/shop/pods/..", {}, dry_run=False)
+    assert server.requests == []
+
+
 def test_two_clusters_never_see_each_others_token(server, tmp_path):
     with ScriptedServer(tmp_path / "other") as other, ThreadPoolExecutor(4) as pool:
         both = [from_inline(s.kubeconfig({"token": token})) for s, token in ((server, "a"), (other, "b"))]

@@ -106,7 +106,8 @@ def test_pods_and_nodes_must_be_there_and_other_kinds_count_as_empty():
         (b.pod() | {"metadata": {}}, kinds.POD, "a Pod has no name"),
         (b.pod() | {"metadata": "x"}, kinds.POD, "could not be decoded"),
         (b.clone_set("new", version="v2"), kinds.CLONE_SET, "apps.kruise.io/v2, which cannot be read"),
-        (b.workload("Deployment", "a", api_version="v1"), kinds.DEPLOYMENT, "unknown apiVersion v1"),
+        (b.workload("Deployment", "a", api_version="v1"), kinds.DEPLOYMENT, "unknown type v1 Deployment"),
+        (b.pod("b") | {"kind": "pod"}, kinds.POD, "unknown type v1 pod"),
         (b.manifest("a.io/v1", "Thing", "t", labels={"a": []}), kinds.CUSTOM, "Thing shop/t"),
         (typed(b.pod("first")) | {"metadata": {"continue": "abc"}}, kinds.POD, "only the first page"),
     ],
@@ -176,6 +177,7 @@ ALIAS_TOWER = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
     [
         ("", "is empty"),
         ("NAME   READY   STATUS\nweb-0  1/1     Running\n", "not a Kubernetes object.*-o json"),
+        (as_yaml(b.pod() | {"kind": "Pod."}), 'misspelt type "v1 Pod."'),
         ('{"name": "a"}', "no `kind`"),
         ('{"apiVersion": "v1", "kind": "Status", "code": 403}', "holds a Status and no objects"),
         ("apiVersion: v1\nkind: Config\n", "holds a Config and no objects"),

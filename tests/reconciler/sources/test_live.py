@@ -106,17 +106,33 @@ def test_after_a_410_the_list_starts_again(staged, proxy, small_pages):
     assert ["continue=" in r.path for r in proxy.requests[1:]] == [False, True, False, True, True]
 
 
+def test_custom_kinds_whose_token_comes_last_are_paged_too(lab, namespace, small_pages):
+    names = [lab.create(m.podgroup(namespace, f"group-{n}"))["metadata"]["name"] for n in range(5)]
+    listed = list_objects(
+        from_file(lab.kubeconfig), kinds.VOLCANO_GROUP, "scheduling.volcano.sh/v1beta1", namespace
+    )
+    assert [group.name for group in listed] == names
+
+
+def test_a_bad_object_on_an_early_page_is_not_lost(staged, proxy, small_pages):
+    def spoil(exchange):
+        exchange.reply(200, [], exchange.forward().read().replace(b'"nodeName":"node-1"', b'"nodeName":1'))
+
+    proxy.on("GET", PODS, spoil)
+    assert f"Pod {staged}/pod-0 could not" in unread(read(proxy.kubeconfig, pods_in=staged))["pods"]
+
+
 def hanging_on(proxy, pattern):
     """A connection that is impatient only where it will hang, so that a busy machine fails nothing else."""
     proxy.on("GET", pattern, hang(), times=ALWAYS)
     connection = from_file(proxy.kubeconfig)
-    get = connection.get
+    get_page = connection.get_page
 
-    def choosy_get(path, **query):
+    def choosy(path, *rest):
         connection.patience = replace(NO_PAUSES, page=0.2) if re.search(pattern, f"{path}?") else NO_PAUSES
-        return get(path, **query)
+        return get_page(path, *rest)
 
-    connection.get = choosy_get
+    connection.get_page = choosy
     return connection
 
 
