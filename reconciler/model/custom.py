@@ -69,7 +69,6 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
     metadata = msgspec.convert(manifest.get("metadata"), Meta)
     api_version, kind = str(manifest.get("apiVersion", "")), str(manifest.get("kind", ""))
     spec, status = manifest.get("spec"), manifest.get("status")
-    finished = _finished(group_of(api_version), status)
     claims = set(_claims_in(spec, metadata.namespace))
     copying: set[ClaimKey] = set()
     match group_of(api_version), kind:
@@ -88,7 +87,8 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
         kind=kind,
         claims=tuple(sorted(claims)),
         copying=tuple(sorted(copying)),
-        finished=finished,
+        # A Rollout reports Completed after each update, and runs on.
+        finished=not replicas and _finished(group_of(api_version), status),
         replicas=replicas if type(replicas) is int and 0 <= replicas < 2**31 else None,
     )
 

@@ -9,6 +9,11 @@ import msgspec
 Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
+def plausible(moment: datetime | None) -> datetime | None:
+    """None for a time so near the calendar's ends that adding to it, or changing its zone, would overflow."""
+    return moment if moment and 1900 < moment.year < 9000 else None
+
+
 class Wire(msgspec.Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
     """Base of the wire structs. Fields that are not declared are skipped, never held."""
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from reconciler.model.meta import Meta, Object, Ref, Requirement, Timestamp, Wire
+from reconciler.model.meta import Meta, Object, Ref, Requirement, Timestamp, Wire, plausible
 from reconciler.model.pod import Present
 from reconciler.model.quantity import Quantity, whole
 
@@ -133,7 +133,7 @@ class Volume(Object, frozen=True):
             note = msgspec.json.decode(text, type=Retention)
             # Anyone who can edit the volume can edit the note.
             saved = note.claim_metadata
-            return note if saved.name and saved.namespace and 2000 < note.retained_at.year < 9000 else None
+            return note if saved.name and saved.namespace and plausible(note.retained_at) else None
         except (msgspec.DecodeError, KeyError):
             return None
 

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from reconciler.model import kinds
-from reconciler.model.meta import Ref
+from reconciler.model.meta import Ref, plausible
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.claim_use import USER_KINDS, ClaimUse
@@ -61,7 +61,7 @@ def explain_claim(
             summary = finding.summary if finding.remedies else f"{finding.summary} No remedy is safe."
             reasons = (*finding.withheld, *finding.evidence)
             return ClaimVerdict(claim.ref, state, True, summary, reasons, finding.remedies, finding.chain)
-    created = claim.metadata.creation_timestamp
+    created = plausible(claim.metadata.creation_timestamp)
     judged = created and created + timedelta(seconds=policy.min_age_seconds)
     return no_orphan(
         "young",

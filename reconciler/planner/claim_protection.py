@@ -7,7 +7,7 @@ from functools import cached_property
 from reconciler.model.custom import ClaimKey, CustomResource
 from reconciler.model.pod import INSTANCE_ID_LABEL
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim
+from reconciler.model.storage import Claim, Volume
 from reconciler.planner import marks
 from reconciler.planner.claim_use import ClaimUse, ordinal_of
 from reconciler.planner.evidence import titled
@@ -24,7 +24,7 @@ class ClaimProtection:
         volume = self._snapshot.volume_of(claim)
         return [
             *marks.keep_marks(claim),
-            *(marks.keep_marks(volume) if volume else ()),
+            *volume_obstacles(volume),
             *(marks.tracking_marks(claim) or self._label_tracking(claim)),
             *self._owners(claim),
             *marks.operator_marks(claim),
@@ -98,6 +98,14 @@ class ClaimProtection:
         # A file need not hold the volume. Its remedies give no plan.
         if name in self._snapshot.volumes or not self._snapshot.coverage.from_file:
             yield f"Its volume {name} was not found bound to it, so it cannot be retained."
+
+
+def volume_obstacles(volume: Volume | None) -> list[str]:
+    """Why the claim of this volume must not be deleted."""
+    if volume is None:
+        return []
+    doomed = [f"Volume {volume.name} is being deleted, so it cannot be kept in quarantine."]
+    return marks.keep_marks(volume) + (doomed if volume.deleting else [])
 
 
 def foreign_finalizers(claim: Claim) -> list[str]:

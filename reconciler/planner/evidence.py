@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from reconciler.model.meta import Object, Ref
+from reconciler.model.meta import Object, Ref, plausible
 from reconciler.model.node import Node
 from reconciler.model.pod import Pod
 from reconciler.model.quantity import format_bytes
@@ -13,6 +13,7 @@ from reconciler.planner.finding import Link
 
 
 def when(moment: datetime | None) -> str:
+    moment = plausible(moment)
     return f"{moment.astimezone(UTC).isoformat(' ')[:16]} UTC" if moment else "an unknown time"
 
 
@@ -41,8 +42,8 @@ def pod_link(pod: Pod, *, at_fault: bool = False) -> Link:
     return Link(pod.ref, state, at_fault)
 
 
-def claim_link(claim: Claim, *, at_fault: bool = False) -> Link:
-    return Link(claim.ref, "Terminating" if claim.deleting else claim.status.phase, at_fault)
+def claim_link(claim: Claim) -> Link:
+    return Link(claim.ref, "Terminating" if claim.deleting else claim.status.phase)
 
 
 def volume_link(volume: Volume, *, at_fault: bool = False) -> Link:
@@ -57,6 +58,6 @@ def workload_links(workload: Workload | None) -> list[Link]:
     return [Link(workload.ref, f"{workload.status.ready_replicas} of {workload.replicas} ready")]
 
 
-def storage_links(snapshot: Snapshot, claim: Claim, *, at_fault: bool = False) -> list[Link]:
+def storage_links(snapshot: Snapshot, claim: Claim) -> list[Link]:
     volume = snapshot.volume_of(claim)
-    return [claim_link(claim, at_fault=at_fault), *([volume_link(volume)] if volume else [])]
+    return [claim_link(claim), *([volume_link(volume)] if volume else [])]

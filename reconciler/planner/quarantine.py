@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from reconciler.model import kinds
-from reconciler.model.meta import Ref
+from reconciler.model.meta import Ref, plausible
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
@@ -52,7 +52,7 @@ def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]
             continue
         placement = placements.of(volume)
         # A volume may have been retained long before it lost its claim.
-        since = max(note.retained_at, volume.status.last_phase_transition_time or note.retained_at)
+        since = max(note.retained_at, plausible(volume.status.last_phase_transition_time) or note.retained_at)
         found.append(
             Quarantined(
                 volume=volume.ref,

@@ -11,7 +11,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner import marks
-from reconciler.planner.claim_protection import foreign_finalizers
+from reconciler.planner.claim_protection import foreign_finalizers, volume_obstacles
 from reconciler.planner.claim_use import ClaimUse, ordinal_of
 from reconciler.planner.evidence import titled
 from reconciler.planner.local_volumes import Placements
@@ -20,6 +20,7 @@ from reconciler.planner.pod_removal import claims_going_with, fate_of, waiting_f
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
 from reconciler.planner.steps import AwaitReplacement, DeleteClaim, DeletePod, Step
+from reconciler.planner.wording import listed
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,11 @@ def obstacles(
     for claim in release.claims:
         volume = snapshot.volumes[claim.spec.volume_name]
         placement = placements.of(volume)
-        yield from marks.keep_marks(claim) + marks.keep_marks(volume) + foreign_finalizers(claim)
+        yield from marks.keep_marks(claim) + volume_obstacles(volume) + foreign_finalizers(claim)
         if workload not in use.sets_naming(claim.namespace, claim.name):
             yield f"The pod also needs the lost claim {claim.name}, which nothing would make again."
         if not (placement and placement.lost) or volume.age_seconds(now) < policy.min_age_seconds:
             yield f"The replica also needs volume {volume.name}, which is not known to be lost."
-        if volume.deleting:
-            yield f"Volume {volume.name} is being deleted, so it cannot be kept in quarantine."
         if claim.deleting:
             yield f"Claim {claim.name} is already being deleted."
         for user in snapshot.pods_using(claim):
@@ -112,5 +111,12 @@ def plan_release(snapshot: Snapshot, request: FixFinding, release: Release) -> P
         f"Lets {titled(workload)} replace {replica.name} elsewhere, with empty storage.{fate_of(going)}",
         tuple(steps),
         (*protection.effects, *([Effect(Change.POD_REPLACED, pod.ref)] if pod else [])),
-        ("The application must rebuild this replica's data from its peers or a backup.",),
+        tuple(_notes(snapshot, workload, ordinal_of(first.name) or 0)),
     )
+
+
+def _notes(snapshot: Snapshot, workload: Workload, ordinal: int) -> Iterator[str]:
+    yield "The application must rebuild this replica's data from its peers or a backup."
+    unready = (pod.name for pod in snapshot.pods_of(workload.uid) if not pod.ready)
+    if workload.ordered and (earlier := [name for name in unready if (ordinal_of(name) or 0) < ordinal]):
+        yield f"The set starts its pods in order, so this waits for {listed(earlier)}. Mend those first."

@@ -69,7 +69,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             withheld=tuple(withheld),
             impact=impact,
             chain=(
-                Link(group.ref, group.status.phase, at_fault=True),
+                Link(group.ref, f"{group.status.phase or 'Present'}, with no pod", at_fault=True),
                 *(Link(owner.ref, _idleness(owner)) for owner in owners),
             ),
         )

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from reconciler.model import kinds
+from reconciler.model.node import OUT_OF_SERVICE_TAINT
+from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner import evidence, marks
 from reconciler.planner.claim_use import SET_KINDS, ClaimUse
-from reconciler.planner.finding import Finding, Impact, Remedy
+from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.local_volumes import Placement, Placements
 from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.pod_removal import fate_of, waiting_for
@@ -52,6 +54,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placement) -> Finding:
     waiting = waiting_for(read.snapshot, claim) if claim else []
     sets = read.use.sets_of(claim) if claim else []
+    # A pod that waits for several volumes counts once, against the first.
+    blocked = sum(_first_unreachable(read, pod) is volume for pod in waiting)
     name = placement.node_name
     node = placement.nodes[0] if placement.nodes else None
     remedy, withheld = _remedy(read, volume, claim, placement)
@@ -71,17 +75,25 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
         ),
         remedies=(remedy,) if remedy and not withheld else (),
         withheld=tuple(dict.fromkeys(withheld)),
-        impact=Impact(volume.size, volume.spec.storage_class_name, blocked_replicas=len(waiting)),
+        impact=Impact(volume.size, volume.spec.storage_class_name, blocked_replicas=blocked),
         chain=(
             *([evidence.node_link(name, node)] if name else []),
             *map(evidence.pod_link, waiting[:5]),
             *([evidence.claim_link(claim)] if claim else []),
-            evidence.volume_link(volume, at_fault=True),
+            Link(volume.ref, f"{volume.status.phase}, but out of reach", at_fault=True),
             *evidence.workload_links(sets[0] if sets else None),
         ),
         node=name,
         namespace=volume.spec.claim_ref.namespace if volume.spec.claim_ref else "",
     )
+
+
+def _first_unreachable(read: _Read, pod: Pod) -> Volume | None:
+    for volume in filter(None, map(read.snapshot.volume_of, read.snapshot.claims_of(pod))):
+        placement = read.placements.of(volume)
+        if placement and not placement.reachable:
+            return volume
+    return None
 
 
 def _affinity(placement: Placement) -> str:
@@ -100,7 +112,10 @@ def _remedy(
     if not placement.decidable:
         return None, ["Its affinity uses matchFields or an unknown form, so no node can be ruled out."]
     if not placement.lost:
-        return None, ["Its node is down, not gone, and may come back. If the machine is off, fence the node."]
+        return None, [
+            "Its node is down, not gone, and may come back. If the machine is off, fence it from one of its "
+            f"stuck pods, or taint it {OUT_OF_SERVICE_TAINT} yourself."
+        ]
     if claim is None:
         return _delete(volume), list(_reasons_to_stay(read, volume))
     release = release_of(read.snapshot, read.placements, read.use, claim)

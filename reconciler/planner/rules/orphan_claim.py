@@ -10,8 +10,8 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
 from reconciler.planner.claim_protection import ClaimProtection
 from reconciler.planner.claim_use import USER_KINDS, ClaimUse
-from reconciler.planner.evidence import storage_links, titled, when, workload_links
-from reconciler.planner.finding import Finding, Impact, Remedy
+from reconciler.planner.evidence import titled, volume_link, when, workload_links
+from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
@@ -43,7 +43,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         yield Finding(
             rule=NAME,
             object=claim.ref,
-            summary=f"Nothing uses the {format_bytes(claim.size)} claim {claim.name}{spare}.",
+            summary=f"{'No pod mounts' if withheld else 'Nothing uses'} the "
+            f"{format_bytes(claim.size)} claim {claim.name}{spare}.",
             evidence=(
                 *_facts(claim, volume),
                 *CHECKED,
@@ -53,7 +54,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             withheld=tuple(withheld),
             impact=Impact(claim.size if _has_data(claim) else 0, claim.spec.storage_class_name or ""),
             chain=(
-                *storage_links(snapshot, claim, at_fault=True),
+                Link(claim.ref, f"{claim.status.phase}, but unused", at_fault=True),
+                *([volume_link(volume)] if volume else []),
                 *workload_links(sets[0] if sets else None),
             ),
         )

@@ -9,6 +9,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import marks
+from reconciler.planner.claim_protection import volume_obstacles
 from reconciler.planner.evidence import pod_link, storage_links, when
 from reconciler.planner.finding import Finding, Impact, Remedy
 from reconciler.planner.plan import Plan
@@ -32,7 +33,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         if not holders:
             continue
         shown = holders[:SHOWN_PODS]
-        withheld = tuple(_obstacles(claim, holders))
+        withheld = (*_obstacles(claim, holders), *volume_obstacles(snapshot.volume_of(claim)))
         dead = (pod.spec.node_name for pod in holders if _on_dead_node(snapshot, pod))
         yield Finding(
             rule=NAME,

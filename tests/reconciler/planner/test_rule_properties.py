@@ -1,13 +1,18 @@
 """Properties of every rule, over seeded random clusters."""
 
+import json
 import random
+import re
+from datetime import timedelta
 
 import pytest
 
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
+from reconciler.planner.claim_lookup import explain_claim
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
+from reconciler.planner.quarantine import quarantined_volumes
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.scan import scan
 from reconciler.planner.steps import RetainVolume
@@ -123,3 +128,18 @@ def test_every_plan_retains_the_claims_that_it_costs_and_then_checks_again(seed)
         assert all(isinstance(step, RetainVolume) for step in retains)
         assert {step.claim for step in retains} == set(deleted)
         assert [step for step in plan.steps if step.recheck] == [first]
+
+
+@pytest.mark.parametrize("time", ["9999-12-31T23:59:59-23:00", "0001-01-01T00:00:00+23:00"])
+def test_times_at_the_ends_of_the_calendar_read_as_unknown(time):
+    volume = b.retained(b.claim())
+    volume["status"]["lastPhaseTransitionTime"] = time
+    edited = re.sub(
+        r'(Timestamp|Time)": "[^"]+"', rf'\1": "{time}"', json.dumps([cluster(0), b.stored("idle")])
+    )
+    snapshot = b.snapshot(json.loads(edited), volume)
+    verdict = explain_claim(snapshot, POLICY, b.NOW, "shop", "idle")
+    assert "made at an unknown time" in verdict.reasons[0]
+    assert quarantined_volumes(snapshot, POLICY)[0].since == b.NOW - timedelta(days=1)
+    summaries = [finding.summary for finding in scan(snapshot, POLICY, b.NOW).findings]
+    assert not any(time[:5] in summary for summary in summaries)

@@ -34,6 +34,12 @@ def volcano_job(phase):
         (b.pod(phase="Succeeded"), True),
         (b.workload("ReplicaSet", "api-2"), False),
         (b.workload("DaemonSet", "agent", replicas=None), False),
+        (
+            b.manifest(
+                "argoproj.io/v1alpha1", "Rollout", "api", replicas=2, status=job("Completed")["status"]
+            ),
+            False,
+        ),
         (job(), False),
         (job("Suspended"), False),
         (volcano_job("Pending"), False),

@@ -206,3 +206,16 @@ def test_deleting_it_takes_the_typed_confirmation():
     volume = b.volume(on="node-9")
     plan = fix(volume, RULE, "delete", volume)
     assert (steps(plan), plan.confirmation) == (["DeleteVolume! pv-spare"], "pv-spare")
+
+
+def test_a_replica_with_two_lost_volumes_is_blocked_once():
+    db = b.stateful_set(templates=["data", "logs"])
+    found = findings(RULE, db, b.member(db, 0, node=None, on="node-9"))
+    assert [finding.impact.blocked_replicas for finding in found.values()] == [1, 0]
+
+
+def test_it_says_when_an_ordered_set_would_not_make_the_replacement_yet():
+    db = b.stateful_set(replicas=2)
+    first, second = (b.member(db, ordinal, node=None, on="node-9") for ordinal in (0, 1))
+    assert "waits for db-0" in fix(second[2], RULE, "release", db, first, second).notes[-1]
+    assert len(fix(first[2], RULE, "release", db, first, second).notes) == 1

@@ -147,9 +147,10 @@ def test_what_refers_to_a_claim(other, protects):
     assert offers(RULE, b.stored(), other)["scratch"] == ([] if protects else BOTH)
 
 
-def test_a_keep_mark_on_the_volume_protects_the_claim():
+@pytest.mark.parametrize("volume", [{"labels": {"fleetkeeper.io/keep": "true"}}, {"deleted": 1}])
+def test_a_volume_that_is_kept_or_doomed_protects_its_claim(volume):
     claim = b.claim()
-    assert offers(RULE, claim, b.volume(claim, labels={"fleetkeeper.io/keep": "true"})) == {"scratch": []}
+    assert offers(RULE, claim, b.volume(claim, **volume)) == {"scratch": []}
 
 
 def test_a_claim_whose_volume_cannot_be_retained_has_no_remedy_but_a_file_need_not_hold_it():

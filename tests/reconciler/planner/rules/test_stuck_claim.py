@@ -39,3 +39,8 @@ def test_the_plan_retains_the_claim_and_what_the_pods_own():
     plan = fix(work[0], RULE, "delete-finished-pods", work, pods, b.stored("b-tmp", owner=pods[1]))
     assert steps(plan) == ["RetainVolume pv-b-tmp", "RetainVolume pv-work", "DeletePod! a", "DeletePod b"]
     assert "volume-quarantined pv-work" in effects(plan)
+
+
+def test_a_volume_that_would_go_with_the_claim_withholds_the_remedy():
+    claim = b.claim("work", deleted=900)
+    assert offers(RULE, claim, b.volume(claim, deleted=900), holder()) == {"work": []}
