@@ -10,7 +10,7 @@ import msgspec
 from reconciler.executor.manifests import Manifest, redacted
 from reconciler.executor.progress import Call, Entry, StepProgress
 from reconciler.executor.signals import Changed
-from reconciler.model.decode import decode_object
+from reconciler.model.decode import Undecodable, decode_object
 from reconciler.model.kinds import Kind, kind_of
 from reconciler.model.meta import Object, Ref
 from reconciler.sources.connection import Connection, Query
@@ -65,7 +65,7 @@ class Client:
             raise
         try:
             found = decode_object(reply)
-        except msgspec.DecodeError as error:
+        except Undecodable as error:
             raise ClusterError(f"{ref} could not be decoded: {error}") from None
         assert isinstance(found, model)
         return Live(found, msgspec.json.decode(reply))
