@@ -1,0 +1,52 @@
+import pytest
+
+from fleet.models import Plan, QuarantinedVolume
+from tests import builders as b
+from tests.fleet import staging
+from tests.fleet.web.pages import MARKUP, csv_rows, follow, post, queries_for, stays_text, text_of
+
+
+@pytest.fixture
+def url(stage):
+    stage.holds(staging.quarantined())
+    return f"/quarantine/{QuarantinedVolume.objects.get().pk}/"
+
+
+def test_a_volume_shows_its_saved_claim_and_former_policy(url, viewer, signed_in):
+    client = signed_in(viewer)
+    text = text_of(client.get(url))
+    assert "storageClassName: fast" in text
+    assert "Former policy Delete" in text
+    assert "Preview the restore" not in text
+    [row] = csv_rows(client.get("/quarantine/?export=csv"))
+    assert (row["volume"], row["claim_name"], row["former_policy"]) == ("pv-old", "old", "Delete")
+
+
+def test_a_claim_is_restored_under_another_name_when_its_own_is_taken(url, stage, operator, signed_in):
+    stage.holds(staging.quarantined(), b.claim("old", bound=False, uid="a-later-claim"))
+    client = signed_in(operator)
+    assert post(client, f"{url}restore/", claim_name="old").status_code == 409
+    follow(client, post(client, f"{url}restore/", claim_name="old-again"))
+    assert Plan.objects.get().detail.request.claim_name == "old-again"
+    assert "awaits approval" in text_of(client.get(url))
+
+
+def test_a_purge_is_only_proposed(url, approver, signed_in):
+    client = signed_in(approver)
+    assert "To destroy this data for good, type pv-old" in text_of(
+        follow(client, post(client, f"{url}purge/"))
+    )
+    assert Plan.objects.get().state == "proposed"
+
+
+def test_cluster_text_stays_text(stage, operator, signed_in):
+    stage.holds(staging.quarantined(MARKUP))
+    assert stays_text(signed_in(operator).get("/quarantine/"))
+    assert stays_text(signed_in(operator).get(f"/quarantine/{QuarantinedVolume.objects.get().pk}/"))
+
+
+def test_queries_do_not_grow_with_volumes(url, stage, viewer, signed_in):
+    client = signed_in(viewer)
+    few = queries_for(client, "/quarantine/")
+    stage.holds([staging.quarantined(name) for name in "abcdef"])
+    assert queries_for(client, "/quarantine/") == few
