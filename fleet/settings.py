@@ -51,7 +51,7 @@ if _url.scheme not in ("http", "https") or not _url.hostname or _url.path:
         f"FLEETKEEPER_URL must look like https://fleetkeeper.example.com, with no path, not {PUBLIC_URL!r}."
     )
 ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1", "[::1]", *_words("FLEETKEEPER_ALLOWED_HOSTS")]
-CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if _text("FLEETKEEPER_URL") else []
 
 # An https address means production, behind a proxy that ends TLS.
 _https = _url.scheme == "https"
@@ -146,7 +146,6 @@ INSTALLED_APPS = [
     "fleet",
     "django.contrib.auth",
     "django.contrib.contenttypes",
-    "django.contrib.humanize",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
@@ -225,6 +224,8 @@ LOGGING = {
     # Libraries stay at WARNING whatever is asked: below it, some of them log request headers and bodies.
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
+        # Each 404 or refusal is a warning to Django, and nothing that needs attention on a terminal.
+        "django.request": {"level": "WARNING" if _level in ("DEBUG", "INFO") else "ERROR"},
         "fleet": {"level": _level},
         "reconciler": {"level": _level},
     },

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
 from django.db.models import prefetch_related_objects
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
@@ -23,7 +23,7 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
     ) -> HttpResponseBase | None:
         if super().process_view(request, view, args, kwargs):
             return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
-        if getattr(view, "login_required", True):
+        if getattr(view, "login_required", True) and request.user.is_authenticated:
             # Each queryset and button asks for the grants: read them once a request.
             prefetch_related_objects([request.user], "grants")
         return None
@@ -35,7 +35,7 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
         return response
 
 
-class BodyLimitMiddleware:
+class RequestLimitsMiddleware:
     """Django's own limit leaves out files, so anyone could fill the disk through the sign-in page.
 
     A view that takes more says how much, for a given request, with a `body_limit` function.
@@ -45,6 +45,9 @@ class BodyLimitMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        # No name holds a NUL, and PostgreSQL answers a search for one with an error.
+        if "\0" in request.path_info:
+            raise Http404
         return self.get_response(request)
 
     def process_view(self, request: HttpRequest, view: Any, args: Any, kwargs: Any) -> HttpResponse | None:
@@ -58,5 +61,5 @@ class BodyLimitMiddleware:
             return None
         reason = f"The request is over the limit of {format_bytes(limit)}."
         if request.path.startswith("/api/"):
-            return JsonResponse({"detail": reason}, status=413)
+            return JsonResponse({"detail": reason, "reasons": [reason]}, status=413)
         return render(request, "refused.html", {"reasons": [reason]}, status=413)

@@ -28,7 +28,7 @@ class GrantForm(forms.Form):
         super().__init__(data)
         choice: Any = self.fields["cluster"]
         whole_fleet = access.can(admin, Role.ADMIN)
-        administered = [grant.cluster_id for grant in admin.grants.all() if grant.role == Role.ADMIN]
+        administered = admin.grants.filter(role=Role.ADMIN).values("cluster")
         choice.empty_label = "The whole fleet" if whole_fleet else None
         choice.queryset = (
             Cluster.objects.all() if whole_fleet else Cluster.objects.filter(pk__in=administered)

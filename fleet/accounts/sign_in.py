@@ -61,7 +61,7 @@ def with_link(request: HttpRequest) -> HttpResponse:
         return refuse(request, error)
     response = enter(request, user, "link", None)
     request.session[CAME_BY_LINK] = True
-    messages.info(request, "That link worked once. To sign in again later, choose a password under Account.")
+    messages.info(request, "That link worked once. To sign in again later, set a password under Account.")
     return response
 
 

@@ -1,6 +1,6 @@
 """A cluster's policy as a form. Policy itself has the last word on what is valid."""
 
-from typing import Any
+from typing import Any, get_type_hints
 
 import msgspec
 from django import forms
@@ -109,9 +109,19 @@ class PolicyForm(forms.Form):
 
 def _field(name: str, **options: Any) -> forms.Field:
     default = getattr(Policy(), name)
-    kinds = {bool: forms.BooleanField, int: forms.IntegerField, tuple: WordsField, dict: PricesField}
-    kind = BytesField if name == "max_bytes_per_hour" else kinds[type(default)]
-    field: forms.Field = kind(required=False, show_hidden_initial=True, **options)
-    if kind in (BytesField, forms.IntegerField):
-        field.widget.attrs["placeholder"] = field.prepare_value(default)
+    options |= {"required": False, "show_hidden_initial": True}
+    field: forms.Field
+    if name == "max_bytes_per_hour":
+        field = BytesField(**options)
+    elif type(default) is int:
+        limits = get_type_hints(Policy, include_extras=True)[name].__metadata__[0]
+        field = forms.IntegerField(min_value=limits.ge, max_value=limits.le, **options)
+    else:
+        kinds: dict[type, type[forms.Field]] = {
+            bool: forms.BooleanField,
+            tuple: WordsField,
+            dict: PricesField,
+        }
+        return kinds[type(default)](**options)
+    field.widget.attrs["placeholder"] = field.prepare_value(default)
     return field

@@ -76,7 +76,7 @@ def replace_credentials(request: Request, name: str) -> HttpResponse:
     result = None if fields["untested"] else credential_check.check(new)
     clusters.replace_credentials(request.user, cluster, new)
     warn_of_missing(request, cluster, result)
-    return _done(request, name, f"{name} has its new credentials, and the old ones are erased.")
+    return _done(request, name, f"{name} has its new credentials. Revoke the old ones in the cluster.")
 
 
 @require_POST

@@ -23,7 +23,11 @@ from reconciler.sources.errors import BadFile
 
 # A web process holds the files in memory while it reads them.
 MAX_BYTES = 512 * 1024**2
-DUMP_COMMAND = "kubectl get pvc,pv,deploy,rs,sts,ds,jobs,cronjobs,hpa,pdb,pods,nodes -A -o json > dump.json"
+DUMP_COMMAND = (
+    'kubectl get -A -o json --show-managed-fields "$(kubectl api-resources --verbs=list -o name | '
+    "grep -vE '^(secrets|configmaps|events|endpoint|componentstatuses|customresourcedefinitions)' | "
+    'paste -sd, -)" > dump.json'
+)
 
 
 class UploadForm(forms.Form):

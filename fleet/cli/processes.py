@@ -44,6 +44,8 @@ def web(
         "worker_class": "gthread",
         "threads": 8,
         "timeout": 120,
+        # Some providers send OIDC codes of several thousand characters.
+        "limit_request_line": 8190,
         "graceful_timeout": 3 if supervised() else 25,
         "control_socket_disable": True,
         # Django decides whether to believe X-Forwarded-Proto.

@@ -1,0 +1,213 @@
+"""Every route, with what it takes and how it answers. A route that is missing here fails the walk."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from django.utils import timezone
+
+from fleet.models import Role
+from tests.fleet.kubeconfigs import kubeconfig
+from tests.fleet.routes.world import FLEET, PART_OF_PROD, PROD, SHOP, SOMEWHERE
+
+VIEWER, OPERATOR, APPROVER, ADMIN = Role
+
+
+@dataclass
+class Call:
+    """`ok` answers whoever holds `role` in `scope`, and 403 everyone else.
+
+    `hidden` answers whoever cannot even see `about`. A `public` call is the same for all.
+    """
+
+    method: str
+    route: str
+    args: tuple = ()
+    data: dict = field(default_factory=dict)
+    role: Role | None = None
+    scope: str | None = None
+    about: str | None = None
+    ok: int = 200
+    hidden: int = 404
+    # Where a batch reports each refusal in its reply.
+    denied: int = 403
+    public: bool = False
+
+    @property
+    def takes_token(self):
+        return self.route == "metrics" or (self.route.startswith("api:") and self.route != "api:docs")
+
+
+def get(route, *args, **options):
+    return Call("GET", route, args, **options)
+
+
+def post(route, *args, **options):
+    return Call("POST", route, args, **{"ok": 200 if route.startswith("api:") else 302} | options)
+
+
+def needs(role, scope, about=None):
+    return {"role": role, "scope": scope, "about": about}
+
+
+def in_shop(role=VIEWER):
+    return needs(role, SHOP, about=SHOP)
+
+
+def on_prod(role, scope):
+    return needs(role, scope, about=PART_OF_PROD)
+
+
+FLEET_ADMIN = needs(ADMIN, FLEET)
+
+
+def calls(w):
+    return [*_accounts(w), *_administration(w), *_pages(w), *_api(w)]
+
+
+def _accounts(w):
+    grant = {"name": "boss", "role": VIEWER.value}
+    return [
+        get("healthz", public=True),
+        get("readyz", public=True),
+        get("account_login", public=True),
+        post("account_login", public=True, ok=400),
+        get("openid_connect_login", "sso", public=True, ok=404),
+        get("openid_connect_callback", "sso", public=True, ok=404),
+        get("sign-in-link", data={"key": "wrong"}, public=True, ok=403),
+        post("account_logout"),
+        get("account"),
+        post("account", data=dict.fromkeys(["new_password1", "new_password2"], "a long pass phrase")),
+        get("tokens"),
+        post("tokens", data={"name": "mine", "days": 1}, ok=200),
+        post("token-revoke", w.token, **FLEET_ADMIN, denied=404),
+        get("people", **needs(ADMIN, SOMEWHERE)),
+        post("grant-revoke", w.grant, **needs(ADMIN, SHOP), denied=404),
+        post("people", data=grant | {"role": ADMIN.value}, **FLEET_ADMIN),
+        post("people", data=grant | {"name": "new", "add": ""}, **FLEET_ADMIN, ok=200),
+        post("person-link", w.person, **FLEET_ADMIN, ok=200),
+        post("person-deactivate", w.person, **FLEET_ADMIN),
+        post("person-reactivate", w.person, **FLEET_ADMIN),
+    ]
+
+
+def _administration(w):
+    credentials, confirm = {"kubeconfig": kubeconfig(), "untested": "on"}, {"confirm": w.prod}
+    prod_admin, fleet_admin = on_prod(ADMIN, PROD), on_prod(ADMIN, FLEET)
+    return [
+        get("cluster-add", **FLEET_ADMIN),
+        post("cluster-add", data=credentials | {"name": "new"}, **FLEET_ADMIN),
+        post("cluster-add", data=credentials | {"test": "yes"}, **FLEET_ADMIN, ok=200),
+        get("cluster-upload", **FLEET_ADMIN),
+        post("cluster-upload", data={"name": "new"}, **FLEET_ADMIN, ok=400),
+        get("cluster-upload-again", w.dump, **needs(ADMIN, FLEET, about=FLEET)),
+        post("cluster-upload-again", w.dump, **needs(ADMIN, FLEET, about=FLEET), ok=400),
+        get("cluster-settings", w.prod, **prod_admin),
+        post("cluster-writes", w.prod, data={"allow": "no"}, **prod_admin),
+        post("cluster-labels", w.prod, data={"labels": "a=b"}, **prod_admin),
+        post("cluster-policy", w.prod, data={"interval_seconds": 5}, **prod_admin),
+        post("cluster-check", w.prod, **prod_admin, ok=200),
+        post("cluster-credentials", w.prod, data=credentials, **fleet_admin),
+        post("cluster-forget-identity", w.prod, data=confirm, **fleet_admin),
+        post("cluster-remove", w.prod, data=confirm, **fleet_admin),
+    ]
+
+
+def _pages(w):
+    lists = ["cluster-list", "finding-list", "workload-list", "plan-list", "quarantine-list", "audit-list"]
+    standing = {"cluster": w.prod, "rule": "orphan-claim", "namespace": "shop"}
+    approval = {"plan": w.plan, "approve": w.plan, f"digest-{w.plan}": w.digest}
+    return [
+        get("overview"),
+        *(get(name, data=query) for name in lists for query in ({}, {"export": "csv"})),
+        get("audit-list", data={"export": "jsonl"}),
+        get("audit-entry", w.entry, **in_shop()),
+        get("cluster", w.prod, **on_prod(VIEWER, PART_OF_PROD)),
+        get(
+            "cluster-claim",
+            w.prod,
+            data={"namespace": "shop", "claim": "shopmark-orphan"},
+            **on_prod(VIEWER, SHOP),
+        ),
+        post("cluster-reconcile", w.prod, **on_prod(OPERATOR, PART_OF_PROD)),
+        post("cluster-reset-breaker", w.prod, **on_prod(ADMIN, PROD)),
+        get("finding", w.finding, **in_shop()),
+        post("finding-propose", w.finding, data={"remedy": "quarantine"}, **in_shop(OPERATOR)),
+        post("finding-quiet", w.finding, data={"do": "dismiss", "reason": "x"}, **in_shop(OPERATOR)),
+        post("finding-reopen", w.finding, **in_shop(OPERATOR)),
+        post("finding-batch", data={"finding": w.finding}, **in_shop(OPERATOR), hidden=409, denied=409),
+        get("workload", w.workload, data={"replicas": 1}, **in_shop()),
+        post(
+            "workload-scale", w.workload, data={"replicas": 1, "strategy": "controller"}, **in_shop(OPERATOR)
+        ),
+        post("workload-hold", w.workload, **in_shop(OPERATOR)),
+        post("workload-lift-hold", w.workload, **in_shop(OPERATOR), ok=409),
+        *(get("plan", w.plan, data={"export": what}, **in_shop()) for what in ("", "commands", "effects")),
+        get("plan-review", data={"plan": w.plan}),
+        post("plan-approve", w.plan, data={"digest": w.digest}, **in_shop(APPROVER)),
+        post("plan-approve-many", data=approval, **in_shop(APPROVER), hidden=409, denied=409),
+        post("plan-reject", w.plan, **in_shop(APPROVER)),
+        post("plan-cancel", w.plan, **in_shop(APPROVER)),
+        post("plan-tidy", w.failed, **in_shop(OPERATOR), ok=409),
+        post("plan-again", w.failed, **in_shop(OPERATOR)),
+        get("quarantine", w.volume, **in_shop()),
+        post("quarantine-restore", w.volume, data={"claim_name": "back"}, **in_shop(OPERATOR)),
+        post("quarantine-purge", w.volume, **in_shop(OPERATOR)),
+        get("standing-list"),
+        get("standing-list", data=standing),
+        post("standing-save", data=standing, **on_prod(ADMIN, SHOP), hidden=400),
+        post("standing-remove", w.standing, **in_shop(ADMIN)),
+        post("freeze", data={"reason": "x"}, **FLEET_ADMIN),
+        post("unfreeze", **FLEET_ADMIN),
+        get("api:docs"),
+    ]
+
+
+def _api(w):
+    lists = ["cluster", "workload", "finding", "plan", "quarantine", "standing", "audit"]
+    standing = {"cluster": w.prod, "rule": "orphan-claim", "namespace": "shop"}
+    fix, scale = {"finding": w.finding, "remedy": "quarantine"}, {"workload": w.workload, "replicas": 1}
+    snooze = {"reason": "x", "until": timezone.now() + timedelta(days=1)}
+    approvals = {"approvals": [{"plan": w.plan, "digest": w.digest}]}
+    claim = {"namespace": "shop", "name": "shopmark-orphan"}
+    return [
+        get("metrics"),
+        get("api:schema"),
+        get("api:not-found", public=True, ok=404),
+        *(get(f"api:{name}-list") for name in lists),
+        post("api:cluster-list", data={"name": "new", "kubeconfig": kubeconfig()}, **FLEET_ADMIN, ok=201),
+        get("api:cluster-detail", w.prod, **on_prod(VIEWER, PART_OF_PROD)),
+        Call("PATCH", "api:cluster-detail", (w.prod,), {"allow_writes": False}, **on_prod(ADMIN, PROD)),
+        Call("DELETE", "api:cluster-detail", (w.prod,), **on_prod(ADMIN, FLEET), ok=204),
+        get("api:cluster-claim", w.prod, data=claim, **on_prod(VIEWER, SHOP)),
+        post("api:cluster-reconcile", w.prod, **on_prod(OPERATOR, PART_OF_PROD), ok=202),
+        post("api:cluster-reset-breaker", w.prod, **on_prod(ADMIN, PROD)),
+        get("api:workload-detail", w.workload, **in_shop()),
+        get("api:workload-preview", w.workload, data={"replicas": 1}, **in_shop()),
+        post("api:workload-hold", w.workload, **in_shop(OPERATOR), ok=201),
+        post("api:workload-lift-hold", w.workload, **in_shop(OPERATOR), ok=409),
+        get("api:finding-detail", w.finding, **in_shop()),
+        post("api:finding-snooze", w.finding, data=snooze, **in_shop(OPERATOR)),
+        post("api:finding-dismiss", w.finding, data={"reason": "x"}, **in_shop(OPERATOR)),
+        post("api:finding-reopen", w.finding, **in_shop(OPERATOR)),
+        *(post("api:plan-list", data=body, **in_shop(OPERATOR), ok=201, hidden=400) for body in (fix, scale)),
+        post("api:plan-propose-many", data={"fixes": [fix]}, **in_shop(OPERATOR), hidden=400, denied=200),
+        post("api:plan-approve-many", data=approvals, **in_shop(APPROVER), hidden=400, denied=200),
+        get("api:plan-detail", w.plan, **in_shop()),
+        post("api:plan-approve", w.plan, data={"digest": w.digest}, **in_shop(APPROVER)),
+        post("api:plan-reject", w.plan, **in_shop(APPROVER)),
+        post("api:plan-cancel", w.plan, **in_shop(APPROVER)),
+        post("api:plan-tidy", w.failed, **in_shop(OPERATOR), ok=409),
+        get("api:quarantine-detail", w.volume, **in_shop()),
+        post("api:quarantine-restore", w.volume, **in_shop(OPERATOR), ok=201),
+        post("api:quarantine-purge", w.volume, **in_shop(OPERATOR), ok=201),
+        post("api:standing-list", data=standing, **on_prod(ADMIN, SHOP), ok=201, hidden=400),
+        get("api:standing-matches", data=standing, **on_prod(VIEWER, PART_OF_PROD), hidden=400),
+        get("api:standing-detail", w.standing, **in_shop()),
+        Call("DELETE", "api:standing-detail", (w.standing,), **in_shop(ADMIN), ok=204),
+        get("api:audit-csv"),
+        get("api:audit-jsonl"),
+        get("api:audit-detail", w.entry, **in_shop()),
+        get("api:freeze"),
+        post("api:freeze", **FLEET_ADMIN),
+        Call("DELETE", "api:freeze", **FLEET_ADMIN, ok=204),
+    ]

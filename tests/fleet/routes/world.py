@@ -1,0 +1,112 @@
+"""One of everything, in four scopes. Each name bears its scope's mark, so a leak shows in any reply."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+from django.utils import timezone
+
+from fleet.models import Breaker, Cluster, Finding, Grant, Plan, QuarantinedVolume, Role, User, Workload
+from fleet.models.audit import AuditEntry
+from fleet.services import clusters, credentials, people, plans, standing, tokens
+from tests import builders as b
+from tests.fleet import staging
+from tests.fleet.kubeconfigs import kubeconfig
+
+FLEET, PROD, STAGING = "the fleet", "all of prod", "all of staging"
+SHOP, BILLING = "shop", "billing"
+PART_OF_PROD, SOMEWHERE = "any part of prod", "anywhere"
+MARKS = {
+    FLEET: "fleetmark",
+    PROD: "nodemark",
+    SHOP: "shopmark",
+    BILLING: "billingmark",
+    STAGING: "stagingmark",
+    PART_OF_PROD: "prodmark",
+}
+PROD_NAME, STAGING_NAME, DUMP_NAME = "prodmark", "stagingmark", "fleetmark-dump"
+
+_WITHIN = {
+    FLEET: {FLEET, PROD, SHOP, BILLING, STAGING, PART_OF_PROD, SOMEWHERE},
+    PROD: {PROD, SHOP, BILLING, PART_OF_PROD, SOMEWHERE},
+    SHOP: {SHOP, PART_OF_PROD, SOMEWHERE},
+    BILLING: {BILLING, PART_OF_PROD, SOMEWHERE},
+    STAGING: {STAGING, SOMEWHERE},
+    None: set(),
+}
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """What they may do is worked out here, apart from the code under test."""
+
+    role: Role | None = None
+    scope: str | None = None
+    signed_in: bool = True
+    read_only_token: bool = False
+
+    def holds(self, role, scope):
+        return scope in _WITHIN[self.scope] and self.role >= role
+
+
+def build(stage, other_cluster):
+    prod = stage.cluster
+    Cluster.objects.filter(pk=prod.pk).update(
+        name=PROD_NAME, encrypted_kubeconfig=credentials.encrypt(kubeconfig())
+    )
+    Cluster.objects.filter(pk=other_cluster.pk).update(name=STAGING_NAME)
+    boss = people.add(None, "boss", Role.ADMIN)
+    clusters.register_upload(None, DUMP_NAME)
+
+    stage.cluster = Cluster.objects.get(pk=other_cluster.pk)
+    stage.holds(_contents("shop", "stagingmark"))
+    stage.propose(boss, "stagingmark-orphan")
+
+    stage.cluster = prod = Cluster.objects.get(pk=prod.pk)
+    stage.holds(
+        _contents("shop", "shopmark"), _contents("billing", "billingmark"), staging.lost_volume("nodemark")
+    )
+    stage.executor = staging.fail
+    failed = stage.run(stage.approved(boss, "shopmark-retried"))
+    stage.propose(boss, "billingmark-orphan")
+    stage.propose(boss, "nodemark", "delete")
+    Breaker.objects.update_or_create(cluster=prod, defaults={"reset_at": timezone.now()})
+    plan = plans.propose_fix(boss, stage.finding("shopmark-orphan"), "quarantine")
+    person = people.add(None, "fleetmark-person", Role.VIEWER)
+    in_shop = {"cluster": prod, "namespace": "shop"}
+    return SimpleNamespace(
+        prod=PROD_NAME,
+        dump=DUMP_NAME,
+        finding=Finding.objects.get(name="shopmark-orphan").pk,
+        workload=Workload.objects.get(name="shopmark-web").pk,
+        volume=QuarantinedVolume.objects.get(**in_shop).pk,
+        plan=plan.pk,
+        digest=plan.digest,
+        failed=Plan.objects.get(pk=failed.pk).pk,
+        entry=AuditEntry.objects.filter(plan_id=plan.pk).get().pk,
+        standing=standing.save(boss, rule="stuck-pod", **in_shop).pk,
+        person=person.pk,
+        token=tokens.create(None, person, "fleetmark-token")[0].pk,
+        grant=people.add(None, "shopmark-person", Role.VIEWER, **in_shop).grants.get().pk,
+    )
+
+
+def user_for(visitor):
+    user = User.objects.create_user("visitor")
+    if visitor.role:
+        name = {FLEET: None, STAGING: STAGING_NAME}.get(visitor.scope, PROD_NAME)
+        namespace = visitor.scope if visitor.scope in (SHOP, BILLING) else ""
+        cluster = Cluster.objects.filter(name=name).first()
+        Grant.objects.create(user=user, role=visitor.role, cluster=cluster, namespace=namespace)
+    return user
+
+
+def _contents(namespace, mark):
+    web = b.clone_set(f"{mark}-web", replicas=2, namespace=namespace)
+    return [
+        b.stored(f"{mark}-orphan", namespace=namespace),
+        b.stored(f"{mark}-retried", namespace=namespace),
+        b.retained(b.claim(f"{mark}-old", namespace=namespace), since=0),
+        web,
+        b.member(web, "a"),
+        b.member(web, "b", age=b.DAY),
+    ]
