@@ -45,9 +45,8 @@ def is_finished(pod):
 
 
 def condition_of(manifest, kind):
-    return next(
-        (each for each in manifest.get("status", {}).get("conditions", []) if each["type"] == kind), {}
-    )
+    conditions = manifest.get("status", {}).get("conditions") or []  # null on a new definition
+    return next((each for each in conditions if each["type"] == kind), {})
 
 
 def is_ready(pod_or_node):
