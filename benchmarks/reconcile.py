@@ -22,18 +22,25 @@ class Cost(NamedTuple):
 
 
 def run(bench):
-    lab, raw, firsts, nexts = bench.lab, [], [], []
+    lab, raw, firsts, nexts, colds = bench.lab, [], [], [], []
     with worker() as call:
         # A worker imports its libraries once in its life, so that is left out.
-        call(reconcile, call(register, "warm-up", lab.kubeconfig))
+        cluster = call(register, "warm-up", lab.kubeconfig)
+        call(reconcile, cluster)
         for repeat in range(bench.repeats):
+            call(forget, cluster)
             cluster = call(register, f"cluster-{repeat}", lab.kubeconfig)
             raw.append(raw_read(lab)[0])
             firsts.append(call(reconcile, cluster))
             changed = change_pods(lab, bench.pods)
             nexts.append(call(reconcile, cluster))
+            change_pods(lab, bench.pods)
+            call(forget, cluster)
+            colds.append(call(reconcile, cluster))
             assert call(matches_a_list, cluster), "The watch missed a change."
-    first, following = (Cost(*map(median, zip(*costs, strict=True))) for costs in (firsts, nexts))
+    first, following, cold = (
+        Cost(*map(median, zip(*costs, strict=True))) for costs in (firsts, nexts, colds)
+    )
 
     ratio = first.seconds / median(raw)
     yield Row(
@@ -50,6 +57,10 @@ def run(bench):
         f"{following.bytes_stored / 1e6:.2f} MB of snapshot rewritten",
         "under 5% of the bytes and 25% of the CPU",
         read < 0.05 and cpu < 0.25,
+    )
+    yield Row(
+        "The same on a worker that has none of the snapshot in memory",
+        f"{cold.cpu_seconds / first.cpu_seconds:.0%} of the first's CPU ({cold.cpu_seconds:.2f} s)",
     )
 
 
@@ -79,6 +90,12 @@ def register(name, kubeconfig):
     from fleet.services import clusters
 
     return clusters.register_inline(None, name, kubeconfig.read_text()).pk
+
+
+def forget(cluster_id):
+    from fleet.services import shard_cache
+
+    shard_cache.take(cluster_id)
 
 
 def reconcile(cluster_id):

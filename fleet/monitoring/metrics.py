@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from fleet.models import Cluster, Finding, Health, Notification, Plan, QuarantinedVolume, Role, User
-from fleet.services import access, health
+from fleet.services import access, health, trends
 from reconciler.planner.scan import RULES
 
 
@@ -54,13 +54,11 @@ class FleetCollector(Collector):
         read = [pk for pk, cluster in self._clusters.items() if cluster.last_read_at]
         totals = {(pk, rule): (0, 0, 0) for pk in read for rule in RULES}
         by_rule = Finding.objects.visible_to(self._user).open().values_list("cluster", "rule")
-        totals |= {
-            row[:2]: row[2:] for row in by_rule.annotate(Count("pk"), Sum("bytes"), Sum("blocked_replicas"))
-        }
+        totals |= {row[:2]: row[2:] for row in by_rule.annotate(**trends.TOTALS)}
         for column, (name, meaning) in enumerate(
             [
                 ("findings", "Open findings: not resolved, snoozed or dismissed."),
-                ("reclaimable_bytes", "Storage that open findings hold."),
+                ("reclaimable_bytes", "Leftover storage that open findings hold."),
                 ("blocked_replicas", "Replicas that open findings keep from running."),
             ]
         ):

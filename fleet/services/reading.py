@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from fleet.models import Cluster
-from fleet.services import claim_uses, sightings, snapshots
+from fleet.services import claim_uses, shard_cache, sightings, snapshots
 from reconciler.model.packing import Mirror
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
@@ -35,17 +35,13 @@ class Reading:
 
 
 def read(cluster: Cluster, connection: Connection) -> Reading:
-    departed: dict[str, str] = {}
     # After a failure every remedy must be read live again anyway.
-    if not cluster.read_requested and not cluster.failures:
-        reading, departed = _by_watch(cluster, connection)
-        if reading:
-            return reading
-    now = timezone.now()
-    mirror = watch.list_all(connection, cluster.policy)
-    # Spread out, so that clusters which were added together are not listed together for ever.
-    reading = prepare(cluster, mirror, now, now + LIST_EVERY * random.uniform(0.75, 1.25))
-    reading.ended_uses.update(departed)
+    must_list = cluster.read_requested or cluster.failures
+    reading, ended_uses = (None, {}) if must_list else _by_watch(cluster, connection)
+    if reading is None:
+        reading = _by_list(cluster, connection)
+        reading.ended_uses.update(ended_uses)
+    shard_cache.keep(cluster.pk, reading.shards.decoded)
     return reading
 
 
@@ -64,6 +60,15 @@ def prepare(
         shards=snapshots.compare(cluster, mirror, list_after, resumed),
         ended_uses=claim_uses.ended(mirror.snapshot, snapshots.departed_pods(cluster, mirror)),
     )
+
+
+def _by_list(cluster: Cluster, connection: Connection) -> Reading:
+    # Dropped first, so that the cluster is not in memory twice.
+    shard_cache.take(cluster.pk)
+    now = timezone.now()
+    mirror = watch.list_all(connection, cluster.policy)
+    # Spread out, so that clusters which were added together are not listed together for ever.
+    return prepare(cluster, mirror, now, now + LIST_EVERY * random.uniform(0.75, 1.25))
 
 
 def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None, dict[str, str]]:

@@ -10,7 +10,7 @@ import msgspec
 from django.db.models import Q
 
 from fleet.models import Cluster, Shard
-from fleet.services import rows
+from fleet.services import rows, shard_cache
 from fleet.services.errors import Refused
 from reconciler.model import kinds, packing
 from reconciler.model.kinds import Kind
@@ -46,6 +46,8 @@ class Resumed:
 class Changes:
     written: list[Shard] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
+    # Every shard as it will then be stored.
+    decoded: shard_cache.Decoded = field(default_factory=dict)
 
 
 def load(cluster: Cluster, namespace: str = "", *, everywhere: Iterable[Kind] = ()) -> Snapshot:
@@ -64,6 +66,7 @@ def load(cluster: Cluster, namespace: str = "", *, everywhere: Iterable[Kind] = 
         coverage = packing.unpack(blobs.pop(_HEADER), Header).coverage
         objects = [item for key, blob in blobs.items() for item in packing.unpack_objects(key.kind, blob)]
     except UnknownFormat as error:
+        _distrust(cluster)
         raise Refused(f"The snapshot of {cluster} cannot be used, as {error}. Read it again.") from None
     if namespace:
         read = {key: scope if key in whole else scope or namespace for key, scope in coverage.read.items()}
@@ -81,12 +84,15 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
         same = (header.identity, header.fingerprint) == (cluster.identity, packing.model_fingerprint())
         if not same or header.list_after <= now:
             return None
-        blobs = _blobs(cluster, ~Q(kind=_HEADER.kind))
-        shards = {key: packing.unpack_objects(key.kind, blob) for key, blob in blobs.items()}
+        known = shard_cache.take(cluster.pk)
+        stored = Shard.objects.filter(cluster=cluster).exclude(kind=_HEADER.kind)
+        shards = {
+            ShardKey(kind, *place): known.get((kind, digest)) or packing.unpack_objects(kind, bytes(data))
+            for digest, data, kind, *place in stored.values_list("digest", "data", *ShardKey._fields)
+        }
     except UnknownFormat as error:
         logger.warning("Listing again: %s", error, extra={"cluster": cluster.name})
-        # Its digest would pass for current, and the damaged blob would never be written again.
-        Shard.objects.filter(cluster=cluster).update(digest="")
+        _distrust(cluster)
         return None
     objects = defaultdict(list)
     for key, items in shards.items():
@@ -102,15 +108,22 @@ def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Res
         mirror.snapshot.coverage, mirror.cursors, list_after, cluster.identity, packing.model_fingerprint()
     )
     changes = Changes()
-    for key, content in ((_HEADER, header), *_shards(mirror, resumed)):
-        _, old_digest = stored.pop(key, (None, None))
-        # Objects that no event replaced are the very same, so this comparison is quick.
-        if resumed and resumed.shards.get(key) == content:
-            continue
+
+    def note(key: ShardKey, content: object, unchanged: bool = False) -> str:
+        old_digest: str = stored.pop(key, (None, ""))[1]
+        if unchanged and old_digest:
+            return old_digest
         encoded = msgspec.json.encode(content)
         if (digest := packing.digest_of(encoded)) != old_digest:
             shard = Shard(cluster=cluster, **key._asdict(), digest=digest, data=packing.pack(encoded))
             changes.written.append(shard)
+        return digest
+
+    note(_HEADER, header)
+    for key, objects in _shards(mirror, resumed):
+        # Objects that no event replaced are the very same, so this comparison is quick.
+        unchanged = resumed is not None and resumed.shards.get(key) == objects
+        changes.decoded[key.kind, note(key, objects, unchanged)] = objects
     changes.removed = [pk for pk, _ in stored.values()]
     return changes
 
@@ -132,6 +145,11 @@ def departed_pods(cluster: Cluster, mirror: Mirror) -> Iterator[Pod]:
         except UnknownFormat:
             continue
         yield from (pod for pod in pods if pod.uid not in mirror.snapshot.by_uid)
+
+
+def _distrust(cluster: Cluster) -> None:
+    """Otherwise its digest would pass for current, and a damaged blob would never be written again."""
+    Shard.objects.filter(cluster=cluster).update(digest="")
 
 
 def _shards(mirror: Mirror, resumed: Resumed | None) -> Iterator[tuple[ShardKey, list[Object]]]:

@@ -3,12 +3,19 @@
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from django.db.models import Count, Sum
+from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
 from fleet.models import Cluster, DailyTotal, Finding, User
+from fleet.models.finding import LEFTOVER_RULES
 from fleet.services import rows
 
+# Findings, the bytes that they leave over, and the replicas that they block.
+TOTALS = {
+    "count": Count("pk"),
+    "leftover": Sum("bytes", filter=Q(rule__in=LEFTOVER_RULES), default=0),
+    "blocked": Sum("blocked_replicas"),
+}
 _MEASURES = ("findings", "bytes", "blocked_replicas")
 
 
@@ -34,7 +41,7 @@ def record(cluster: Cluster, now: datetime) -> None:
     # The row of no namespace is always there, to say that the day was recorded.
     current = dict.fromkeys(("", *stored), (0, 0, 0))
     by_namespace = Finding.objects.open().filter(cluster=cluster).values_list("namespace")
-    current |= {row[0]: row[1:] for row in by_namespace.annotate(Count("pk"), *map(Sum, _MEASURES[1:]))}
+    current |= {row[0]: row[1:] for row in by_namespace.annotate(**TOTALS)}
     changed = [
         DailyTotal(
             cluster=cluster, day=now.date(), namespace=namespace, **dict(zip(_MEASURES, amounts, strict=True))

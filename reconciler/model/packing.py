@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -102,7 +103,7 @@ def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Obj
     for odd in [name for name in places if name != shard_namespace(name)]:
         places[""] += places.pop(odd)
     for namespace, items in places.items():
-        items.sort(key=lambda item: item.metadata.uid)
+        items.sort(key=attrgetter("metadata.uid"))
         # A power of two, so that a namespace is dealt out anew only when it doubles or halves.
         mask = (1 << ((len(items) - 1) // SHARD_SIZE).bit_length()) - 1
         buckets = defaultdict(list)

@@ -63,7 +63,7 @@ def list_all(connection: Connection, policy: Policy) -> Mirror:
 def catch_up(
     connection: Connection, policy: Policy, objects: dict[str, list[Object]], cursors: dict[str, Cursor]
 ) -> Mirror:
-    """Watches the kinds that have a cursor and lists the rest. It fails as `read_snapshot` does."""
+    """Watches the kinds that had objects and lists the rest. It fails as `read_snapshot` does."""
     with ThreadPoolExecutor(MOST_STREAMS, "watch") as pool:
         reader = _Reader(pool, objects, cursors)
         snapshot = read_snapshot(connection, policy, fetch=reader.fetch)
@@ -76,7 +76,8 @@ class _Reader:
     ) -> None:
         self._pool = pool
         self._old_objects = objects
-        self._old_cursors = cursors
+        # A watch needs a connection of its own, which costs both ends more than an empty list does.
+        self._old_cursors = {key: cursor for key, cursor in cursors.items() if objects.get(key)}
         self._watches: dict[str, Future[_Changes]] = {}
         self.objects: dict[str, list[Object]] = {}
         self.cursors: dict[str, Cursor] = {}

@@ -16,7 +16,9 @@ from tests.lab.waiting import eventually
 
 
 @pytest.fixture
-def live(db, proxy, namespace):
+def live(db, lab, proxy, namespace):
+    # With no pod at all, pods would be listed and not watched.
+    lab.create(m.pod(namespace, "bystander"))
     policy = {"min_age_seconds": 0}
     return clusters.register_inline(None, "live", proxy.kubeconfig.read_text(), policy=policy)
 

@@ -5,7 +5,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Finding, Health, Shard, Workload
-from fleet.services import clusters, previews, reconcile, snapshots
+from fleet.services import clusters, previews, reconcile, shard_cache, snapshots
 from fleet.services.errors import Denied, Refused
 from reconciler.model import kinds, packing
 from tests import builders as b
@@ -76,6 +76,25 @@ def test_a_snapshot_is_resumed_only_by_the_same_cluster_and_model_and_only_for_a
         assert snapshots.resume(cluster, timezone.now()) is None
     cluster.identity = "built-again"
     assert snapshots.resume(cluster, timezone.now()) is None
+
+
+def test_a_worker_reuses_what_it_decoded_but_not_what_another_has_changed_since(cluster, monkeypatch):
+    monkeypatch.setattr(shard_cache, "_entries", {})
+    read(cluster, SHOP, b.pod("ledger", namespace="billing"))
+    mine = shard_cache.take(cluster.pk)
+    read(cluster, SHOP, b.pod("ledger", namespace="billing", ready=False))
+    shard_cache.keep(cluster.pk, mine)
+    pods = {pod.name: pod for pod in snapshots.resume(cluster, timezone.now()).objects["pods"]}
+    assert not pods["ledger"].ready
+    assert any(item is pods["web-a"] for objects in mine.values() for item in objects)
+
+
+def test_a_full_cache_takes_no_more(cluster, other_cluster, monkeypatch):
+    monkeypatch.setattr(shard_cache, "_entries", {})
+    monkeypatch.setattr(shard_cache, "MOST_OBJECTS", 10)
+    read(cluster, SHOP)
+    read(other_cluster, SHOP)
+    assert shard_cache.take(cluster.pk) and not shard_cache.take(other_cluster.pk)
 
 
 @pytest.mark.parametrize("blob", [b"\x02later", b"\x01damaged"])

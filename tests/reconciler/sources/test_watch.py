@@ -17,6 +17,8 @@ from tests.lab.proxy import ALWAYS, FaultProxy, before, fail, gone
 from tests.lab.waiting import eventually
 
 POLICY = Policy()
+BUILDERS = [m.pod, m.claim, m.cloneset, m.deployment, m.podgroup]
+BUILDERS += [lambda _, name: m.node(name), lambda _, name: m.volume(name)]
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +26,9 @@ def still():
     with start_lab(controllers=(), stand_ins=False, nodes=0) as lab:
         for name in ("one", "two"):
             lab.add_namespace(name)
+        # A kind with no objects is listed and not watched.
+        for build in BUILDERS:
+            lab.create(build("one", "lasting"))
         yield lab
 
 
@@ -70,11 +75,9 @@ def expired(mirror, key):
 
 
 def churn(lab, chance, living, count):
-    builders = [m.pod, m.pod, m.claim, m.cloneset, m.deployment, m.podgroup]
-    builders += [lambda _, name: m.node(name), lambda _, name: m.volume(name)]
     for _ in range(count):
         # Names are few, so that an object is often made again under the name of one that was deleted.
-        manifest = chance.choice(builders)(chance.choice(["one", "two"]), f"churn-{chance.randrange(4)}")
+        manifest = chance.choice(BUILDERS)(chance.choice(["one", "two"]), f"churn-{chance.randrange(4)}")
         path = lab.path_of(manifest)
         if path not in living:
             living[path] = lab.create(manifest)
@@ -108,14 +111,15 @@ def test_a_snapshot_caught_up_by_watch_equals_a_fresh_list(still, proxy, connect
         mirror = mirrors[-1]
 
 
-def test_every_kind_is_watched_at_the_same_time_and_none_is_listed(proxy, connection):
+def test_the_kinds_are_watched_at_the_same_time_and_only_empty_ones_are_listed(proxy, connection):
     mirror = watch.list_all(connection, POLICY)
-    together = threading.Barrier(len(mirror.cursors), timeout=60)
+    together = threading.Barrier(len(BUILDERS), timeout=60)
     proxy.on("GET", "watch=true", before(together.wait), times=ALWAYS)
     proxy.requests.clear()
     after = watch.catch_up(connection, POLICY, mirror.objects, mirror.cursors)
-    assert after.watched == set(mirror.cursors) and len(after.watched) > 15
-    assert not [request for request in proxy.requests if "limit=500" in request.path]
+    assert after.watched == {key for key, objects in mirror.objects.items() if objects}
+    lists = [request for request in proxy.requests if "limit=500" in request.path]
+    assert len(lists) == len(mirror.cursors) - len(BUILDERS)
 
 
 def test_a_pod_that_came_and_went_between_reads_is_reported(still, connection):

@@ -1,0 +1,43 @@
+"""Keeps the decoded shards of a worker's last reads, since decoding is half of the work of a catch-up.
+
+Shards go by the digest of their content, so what is kept is never out of date: at worst it goes unused.
+"""
+
+import threading
+import time
+from typing import NamedTuple
+
+from reconciler.model.meta import Object
+
+# About 300 MB.
+MOST_OBJECTS = 100_000
+IDLE_SECONDS = 900
+
+# By kind and digest.
+Decoded = dict[tuple[str, str], list[Object]]
+
+
+class _Entry(NamedTuple):
+    shards: Decoded
+    size: int
+    kept_at: float
+
+
+_entries: dict[int, _Entry] = {}
+_lock = threading.Lock()
+
+
+def take(cluster_id: int) -> Decoded:
+    with _lock:
+        entry = _entries.pop(cluster_id, None)
+    return entry.shards if entry else {}
+
+
+def keep(cluster_id: int, shards: Decoded) -> None:
+    """When full it takes no more. Clusters are read in turn, so evicting the oldest would evict the next."""
+    size, now = sum(map(len, shards.values())), time.monotonic()
+    with _lock:
+        for idle in [pk for pk, entry in _entries.items() if now - entry.kept_at > IDLE_SECONDS]:
+            del _entries[idle]
+        if size + sum(entry.size for entry in _entries.values()) <= MOST_OBJECTS:
+            _entries[cluster_id] = _Entry(shards, size, now)
