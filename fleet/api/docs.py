@@ -2,6 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.views.decorators.http import require_safe
 from drf_spectacular.generators import SchemaGenerator
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.request import Request
@@ -20,5 +21,6 @@ class OpenApi(APIView):
         return Response(SchemaGenerator().get_schema(public=True))  # type: ignore[no-untyped-call]
 
 
+@require_safe
 def page(request: HttpRequest) -> HttpResponse:
     return render(request, "api/docs.html")

@@ -141,10 +141,11 @@ def _end(journal: Journal, progress: Progress) -> None:
         journal.update(saved_progress=msgspec.to_builtins(progress))
         plan = lifecycle.locked(journal.plan.pk)
         plan.wrote |= any(step.wrote for step in progress.steps)
-        read_soon(plan.cluster)
         message = progress.message or plan.summary
         lifecycle.finish(
             None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
         )
         if plan.state == Plan.State.FAILED:
             notifications.plan_failed(plan)
+    # Outside the gate's lock, since a read that is being stored holds the cluster's row.
+    read_soon(plan.cluster)

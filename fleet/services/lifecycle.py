@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from fleet.models import Freeze, Plan, User
 from fleet.services import audit
+from fleet.services.errors import Refused
 
 
 @contextmanager
@@ -23,7 +24,10 @@ def gate_lock() -> Iterator[Freeze]:
 
 def locked(plan_id: int) -> Plan:
     """The plan as it is now. For use under the gate's lock."""
-    return Plan.objects.select_for_update(of=["self"]).select_related("cluster").get(pk=plan_id)
+    plan = Plan.objects.select_for_update(of=["self"]).select_related("cluster").filter(pk=plan_id).first()
+    if plan is None:
+        raise Refused(f"Plan {plan_id} has been removed with its cluster.")
+    return plan
 
 
 def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any) -> None:

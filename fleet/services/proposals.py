@@ -20,6 +20,7 @@ from reconciler.planner import requests
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
 from reconciler.planner.requests import FixFinding, Request
+from reconciler.planner.steps import RetainVolume, ReturnPolicy
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
 
@@ -220,7 +221,8 @@ def _namespace_of(cluster: Cluster, request: Request) -> str:
 
 def _reach(detail: planner.Plan, namespace: str) -> str:
     """The one namespace that the plan stays inside, or none."""
-    reached = {ref.namespace for ref in detail.touched if ref.kind != "PersistentVolume"}
+    claims = (step.claim for step in detail.steps if isinstance(step, RetainVolume | ReturnPolicy))
+    reached = {ref.namespace for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"}
     return namespace if reached <= {namespace} else ""
 
 

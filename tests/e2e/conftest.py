@@ -29,6 +29,14 @@ class Deployment(Product):
         self.admin = self.client("admin")
         self.wait_until_serving(self.web)
 
+    def wait_for_first_read(self, name):
+        """Fails at once, with its output, if beat or the worker has exited."""
+        self.beat.wait_until(
+            lambda: self.worker.wait_until(lambda: [self.admin.get(f"clusters/{name}/")])[0][
+                "last_attempt_at"
+            ]
+        )
+
     def crash_worker(self):
         self.worker.stop()
 
@@ -71,6 +79,7 @@ def kubeconfig(credentials):
 def api(product, namespace, kubeconfig):
     """The administrator's client, with the lab registered as `lab`."""
     add_cluster(product.admin, "lab", kubeconfig)
+    product.wait_for_first_read("lab")
     yield product.admin
     for plan in product.admin.rows("plans/"):
         product.admin.send("POST", f"plans/{plan['id']}/cancel/")

@@ -143,15 +143,15 @@ def lost_volume(name="lost", node="gone"):
     return b.volume(name=name, on=node)
 
 
-def quarantined(name="old", *, at=None):
-    claim = b.claim(name)
+def quarantined(name="old", *, at=None, namespace="shop"):
+    claim = b.claim(name, namespace=namespace)
     note = {
         "version": 1,
         "plan": "1",
         "retainedAt": (at or timezone.now()).isoformat(),
         "formerPolicy": "Delete",
         "claimUid": claim["metadata"]["uid"],
-        "claim": {"metadata": {"name": name, "namespace": "shop"}, "spec": claim["spec"]},
+        "claim": {"metadata": {"name": name, "namespace": namespace}, "spec": claim["spec"]},
     }
     return b.volume(
         claim, policy="Retain", phase="Released", annotations={RETENTION_ANNOTATION: json.dumps(note)}

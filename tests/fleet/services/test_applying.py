@@ -22,7 +22,7 @@ class Killed(BaseException):
     pass
 
 
-def killed(*_):
+def killed(*_, **__):
     raise Killed
 
 

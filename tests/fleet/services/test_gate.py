@@ -1,9 +1,6 @@
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from threading import Barrier
 
 import pytest
-from django.db import connections
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Plan
@@ -11,29 +8,13 @@ from fleet.services import clusters, gate, plans
 from fleet.services.errors import Denied, Invalid, Refused
 from tests import builders as b
 from tests.fleet import staging
+from tests.fleet.at_once import at_once
 
 pytestmark = pytest.mark.postgres
 
 
 def approve(actor, plan, confirm=""):
     return plans.approve(actor, plan, plan.digest, confirm)
-
-
-def at_once(calls):
-    """What each call returns or raises, when all start together on connections of their own."""
-    start = Barrier(len(calls))
-
-    def attempt(call):
-        start.wait()
-        try:
-            return call()
-        except Refused as refusal:
-            return refusal
-        finally:
-            connections.close_all()
-
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return list(pool.map(attempt, calls))
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume
 from fleet.services import clusters, plans
 from fleet.services.errors import Denied, Invalid, Refused
 from reconciler.model import kinds
+from reconciler.planner.requests import Tidy
 from reconciler.sources.errors import Unreachable
 from tests import builders as b
 from tests.fleet import staging
@@ -143,3 +144,12 @@ def test_only_a_plan_that_left_volumes_retained_can_be_tidied(stage, approver):
     stage.holds(b.stored())
     with pytest.raises(Refused, match="nothing to tidy"):
         plans.propose_tidy(approver, stage.run(stage.approved(approver)))
+
+
+def test_tidying_after_a_fence_is_not_shown_to_the_namespace_of_its_pod(stage, cluster_admin, shop_admin):
+    retained = staging.quarantined("ledger", namespace="billing") | {"status": {"phase": "Bound"}}
+    stage.holds(staging.dead_node(), b.claim("ledger", namespace="billing"), retained)
+    fence = stage.propose(cluster_admin, "on-dead", "fence")
+    tidy = plans.propose(cluster_admin, stage.cluster, Tidy(fence.ref, (b.ref(retained),)))
+    assert tidy.namespace == ""
+    assert not Plan.objects.visible_to(shop_admin).exists()
