@@ -114,7 +114,10 @@ class Workload(Object, frozen=True):
 
     # CloneSets.
     reuses_claims: bool = False
+    # Sorted.
     pods_to_delete: tuple[str, ...] = ()
+    # The set makes no pod while this many are unavailable.
+    scale_max_unavailable: IntOrPercent | None = None
     excludes_preparing_delete: bool = False
     update_priority: UpdatePriority | None = None
     scatters_updates: bool = False

@@ -17,6 +17,7 @@ class _Scaling(Wire, frozen=True):
     disable: bool = msgspec.field(default=False, name="disablePVCReuse")
     enable: bool = msgspec.field(default=False, name="enablePVCReuse")
     pods_to_delete: tuple[str, ...] | None = None
+    max_unavailable: IntOrPercent | None = None
     exclude_preparing_delete: bool = False
 
 
@@ -71,7 +72,8 @@ class CloneSetWire(WorkloadWire, frozen=True):
             max_unavailable=budget if rolling else None,
             lifecycle=self.spec.lifecycle or Lifecycle(),
             reuses_claims=reuses,
-            pods_to_delete=scaling.pods_to_delete or (),
+            pods_to_delete=tuple(sorted(scaling.pods_to_delete or ())),
+            scale_max_unavailable=scaling.max_unavailable,
             excludes_preparing_delete=excludes,
             update_priority=given.priority_strategy,
             scatters_updates=bool(given.scatter_strategy),

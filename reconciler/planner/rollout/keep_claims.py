@@ -16,7 +16,6 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.evidence import listed
 from reconciler.planner.local_volumes import Placements
 from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.pod_removal import claims_going_with
@@ -26,10 +25,10 @@ from reconciler.planner.rollout.method import revision_of
 from reconciler.planner.rollout.order import priority
 from reconciler.planner.rollout.pending import forecast_with
 from reconciler.planner.scaledown.fallout import fallout_of, local_disk_notes, storage_sentence
-from reconciler.planner.scaledown.limits import cloneset_limits
+from reconciler.planner.scaledown.limits import cloneset_limits, scaled
 from reconciler.planner.scaledown.member import LEAVING, Member, is_condemned, is_hooked
 from reconciler.planner.steps import PodWithClaims, ReplacePods, SetHold, Step
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 
 class KeepClaims:
@@ -52,6 +51,8 @@ class KeepClaims:
             yield "The controller has already condemned every pod that the update has yet to reach."
         if self._limits.unavailable <= 0:
             yield "maxUnavailable is zero, and a paused set has no surge, so no pod may be evicted. Raise it."
+        elif self._cannot_make_pods():
+            yield "scaleStrategy.maxUnavailable is used up, so the set would not replace an evicted pod."
         if self._forecast.stall or any(member.uncertain for member in self.condemned):
             yield (
                 "The controller has pods to delete first, and either cannot or may pick any of several. "
@@ -67,6 +68,11 @@ class KeepClaims:
         if hooked := [member.name for member in self._evicted if is_hooked(self._workload, member.pod)]:
             yield f"An eviction would skip the preDelete hook of {listed(hooked)}."
         yield from self._stranding_nodes()
+
+    def _cannot_make_pods(self) -> bool:
+        limit, first = self._workload.scale_max_unavailable, set(self._evicted[: self._limits.unavailable])
+        unready = sum(not member.ready and member not in first for member in self._forecast.having("kept"))
+        return limit is not None and unready >= scaled(limit, self._limits.replicas, round_up=True)
 
     def _claims(self, member: Member) -> list[Claim]:
         return self._forecast.deletes_with(member.pod)

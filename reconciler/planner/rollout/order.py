@@ -27,7 +27,6 @@ def priority(workload: Workload, pod: Pod) -> Key:
 
 
 def update_key(workload: Workload, pod: Pod) -> Key:
-    scheduled, phase, ready, _ = criteria.standing(pod)
-    ready_time, restarts, age = criteria.seniority(pod)
+    scheduled, phase, ready, _cost, ready_time, restarts, age = criteria.facts(pod)
     sidecars = -criteria.sidecar_restarts(pod) if pod.spec.init_containers else 0
     return (*priority(workload, pod), scheduled, phase, ready, ready_time, restarts, sidecars, age)

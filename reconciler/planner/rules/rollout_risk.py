@@ -9,7 +9,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 from reconciler.planner.evidence import workload_links
-from reconciler.planner.finding import Finding, Impact, Remedy
+from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Plan
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.rollout.hold import leave_to, plan_resume
@@ -60,7 +60,11 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             remedies=tuple(remedies),
             withheld=tuple(withheld),
             impact=Impact(size, classes.pop() if len(classes) == 1 else ""),
-            chain=tuple(workload_links(workload)),
+            chain=(
+                *(Link(member.pod.ref, "will be recreated") for member in pending.recreated),
+                *(Link(claim.ref, "will be deleted", at_fault=True) for claim in pending.claims),
+                *workload_links(workload),
+            ),
         )
 
 

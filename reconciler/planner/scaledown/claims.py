@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.pod_removal import holders_of
@@ -32,12 +34,15 @@ def claim_fates(snapshot: Snapshot, forecast: Forecast) -> list[ClaimFate]:
         if cause := _CAUSES.get(member.fate):
             for claim in doomed_with(snapshot, forecast, member):
                 fates[claim.metadata.name] = _fate(snapshot, claim, member, cause)
+        elif member.uncertain or member.uncertain_later:
+            for claim in doomed_with(snapshot, forecast, member):
+                fates[claim.metadata.name] = _fate(snapshot, claim, member, "kept")
     for member in forecast.members:
         if member.fate in LEAVING:
             for name in member.pod.spec.named_claims:
                 kept = None if name in fates else snapshot.claims.get((member.pod.namespace, name))
                 if kept and not kept.deleting:
-                    fates[name] = _fate(snapshot, kept, member, "kept")
+                    fates[name] = replace(_fate(snapshot, kept, member, "kept"), uncertain=False)
     return [fates[name] for name in sorted(fates)]
 
 

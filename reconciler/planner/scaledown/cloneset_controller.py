@@ -122,8 +122,8 @@ class Controller:
         demand = self.demand()
         self.wanted = []
         if demand.change > 0:
-            # Once the waits are over, a surge is the rollout's doing, and `cloneset_rollout` follows that.
-            count = demand.change - (demand.surge if self._waits_over else 0)
+            # A surge with no marked pod to replace is the rollout's, which `cloneset_rollout` follows.
+            count = demand.change - (0 if self.marked - self.preparing else demand.surge)
             if count > 0:
                 old = min(max(demand.old_change, 0), count)
                 self.made += Counter({OLD: old, NEW: count - old})

@@ -74,8 +74,8 @@ class Ranker:
         self._snapshot = snapshot
         self._topologies = [each.topology_key for each in workload.template.topology_spread_constraints]
         self._blind = bool(self._topologies and snapshot.gaps([kinds.NODE]))
-        self._standing = {member: criteria.standing(member.pod) for member in members}
-        self._seniority = {member: criteria.seniority(member.pod) for member in self._standing}
+        # What the sorts within a node and within a domain compare, on either side of the rank.
+        self._facts = {member: criteria.facts(member.pod) for member in members}
 
     def rank(self, members: list[Member]) -> Ranking:
         ties: list[list[Member]] = []
@@ -84,11 +84,20 @@ class Ranker:
             ranks, slack = self._by_spread(members, ranks, ties)
         keys: dict[Member, Key] = {}
         for member in members:
-            scheduled, phase, ready, cost = self._standing[member]
-            keys[member] = (scheduled, phase, member.available, ready, cost)
+            scheduled, phase, ready, cost, since, restarts, age = self._facts[member]
+            key = (
+                scheduled,
+                phase,
+                member.available,
+                ready,
+                cost,
+                -ranks.get(member, 0),
+                since,
+                restarts,
+                age,
+            )
             # Without the nodes' labels the spread is unknown, and so is all that it outranks.
-            if not (self._blind and scheduled):
-                keys[member] += (-ranks.get(member, 0), *self._seniority[member])
+            keys[member] = key[:_RANK] if self._blind and scheduled else key
         deciders = (
             *(criteria.SCHEDULED, criteria.PHASE, criteria.AVAILABLE, criteria.READY, criteria.COST),
             criteria.SPREAD if self._topologies else criteria.CROWDING,
@@ -97,7 +106,11 @@ class Ranker:
         return Ranking(_sorted(members, keys.__getitem__, ties), keys, deciders, ties, slack)
 
     def _local_key(self, ranks: Ranks) -> Callable[[Member], Key]:
-        return lambda member: (*self._standing[member], -ranks.get(member, 0), *self._seniority[member])
+        def key(member: Member) -> Key:
+            scheduled, phase, ready, cost, since, restarts, age = self._facts[member]
+            return scheduled, phase, ready, cost, -ranks.get(member, 0), since, restarts, age
+
+        return key if ranks else self._facts.__getitem__
 
     def _by_node(self, members: list[Member], ties: list[list[Member]]) -> Ranks:
         """On each node, the pods count down from the worst; the best one, like a lone one, has no rank."""
@@ -134,9 +147,8 @@ class Ranker:
 
 
 def _sorted(members: list[Member], key: Callable[[Member], Key], ties: list[list[Member]]) -> list[Member]:
-    keys = {member: key(member) for member in members}
-    order = sorted(members, key=keys.__getitem__)
-    if len(set(keys.values())) < len(order):
-        runs = (list(run) for _, run in groupby(order, keys.__getitem__))
+    order = sorted(members, key=key)
+    if len(set(map(key, order))) < len(order):
+        runs = (list(run) for _, run in groupby(order, key))
         ties.extend(run for run in runs if len(run) > 1)
     return order

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.evidence import listed
 from reconciler.planner.rollout.method import update_method
 from reconciler.planner.rollout.order import update_key
 from reconciler.planner.scaledown.cloneset_controller import Controller
 from reconciler.planner.scaledown.member import Member, is_hooked
 from reconciler.planner.scaledown.preview import Notice
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 
 def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
@@ -52,7 +51,7 @@ def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
 def _defer(controller: Controller, kept: list[Member], due: list[Member]) -> None:
     """The rollout stops where unready pods use up maxUnavailable, or a hook may."""
     limits = controller.limits
-    room = limits.unavailable + max(len(kept) + controller.made.total() - limits.replicas, 0)
+    room = limits.unavailable + max(len(kept) - limits.replicas, controller.demand().surge)
     unready = sum(not member.ready for member in kept)
     stuck = bool(controller.wanted) or sum(m.updated and not m.ready for m in kept) >= room
     for member in due:

@@ -42,9 +42,19 @@ def deciding(criteria: Sequence[Criterion], key: Key, rival: Key, otherwise: Cri
     return otherwise
 
 
-def standing(pod: Pod) -> tuple[bool, int, bool, int]:
-    """Scheduled, phase, ready and deletion cost."""
-    return bool(pod.spec.node_name), _PHASES.get(pod.status.phase, 0), pod.ready, _deletion_cost(pod)
+def facts(pod: Pod) -> tuple[bool, int, bool, int, float, int, float]:
+    """Scheduled, phase, ready and deletion cost; then time ready, restarts and age, compared exactly."""
+    condition = pod.condition("Ready")
+    ready = condition if condition and condition.status == "True" else None
+    return (
+        bool(pod.spec.node_name),
+        _PHASES.get(pod.status.phase, 0),
+        ready is not None,
+        _deletion_cost(pod),
+        newest_first(ready.last_transition_time if ready else None),
+        -restarts(pod),
+        newest_first(pod.metadata.creation_timestamp),
+    )
 
 
 def _deletion_cost(pod: Pod) -> int:
@@ -63,14 +73,10 @@ def newest_first(moment: datetime | None) -> float:
 
 
 def restarts(pod: Pod) -> int:
-    return max([0, *[status.restart_count for status in pod.status.container_statuses]])
+    statuses = pod.status.container_statuses
+    return max([status.restart_count for status in statuses]) if statuses else 0
 
 
 def sidecar_restarts(pod: Pod) -> int:
     sidecars = {each.name for each in pod.spec.init_containers if each.restart_policy == "Always"}
     return max((s.restart_count for s in pod.status.init_container_statuses if s.name in sidecars), default=0)
-
-
-def seniority(pod: Pod) -> Key:
-    """Time ready, restarts and age, compared exactly."""
-    return newest_first(ready_since(pod)), -restarts(pod), newest_first(pod.metadata.creation_timestamp)

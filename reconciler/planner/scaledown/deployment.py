@@ -42,7 +42,8 @@ def forecast(
     limits = deployment_limits(workload, replicas)
     shares = _shares(snapshot, workload, now)
     members = sorted((member for share in shares for member in share.members), key=lambda m: m.name)
-    _scale(workload, shares, limits)
+    if workload.paused or replicas != workload.replicas or not workload.caught_up:
+        _scale(workload, shares, limits)
     proportional = {share: share.least for share in shares}
     rolling = not workload.paused and any(share.size and not share.newest for share in shares)
     if rolling:

@@ -12,7 +12,6 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.evidence import listed
 from reconciler.planner.local_volumes import Placements
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.pod_removal import claims_going_with
@@ -22,7 +21,7 @@ from reconciler.planner.scaledown.claims import doomed_with
 from reconciler.planner.scaledown.managers import Rival
 from reconciler.planner.scaledown.member import LEAVING, Forecast, Member
 from reconciler.planner.steps import AwaitScale, DropVolume
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The working state of a prediction: each pod as its controller sees it, and what has been decided."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -98,4 +99,5 @@ def on_revision(pod: Pod, revision: str) -> bool:
 def is_condemned(workload: Workload, pod: Pod) -> bool:
     """The controller will delete it and its claims, paused or not."""
     labelled = SPECIFIED_DELETE_LABEL in pod.metadata.labels
-    return labelled or pod.preparing_delete or pod.name in workload.pods_to_delete
+    place = bisect_left(workload.pods_to_delete, pod.name)
+    return labelled or pod.preparing_delete or pod.name in workload.pods_to_delete[place : place + 1]

@@ -7,11 +7,10 @@ from reconciler.model.budget import Budget
 from reconciler.model.kinds import Kind
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner.evidence import listed
 from reconciler.planner.scaledown import managers
 from reconciler.planner.scaledown.member import LEAVING, Forecast, Member
 from reconciler.planner.scaledown.preview import Notice
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 _STORAGE = (kinds.CLAIM, kinds.VOLUME)
 _BUDGETS = (kinds.DISRUPTION_BUDGET, kinds.UNAVAILABLE_BUDGET)

@@ -6,7 +6,6 @@ from datetime import datetime
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner.evidence import listed
 from reconciler.planner.marks import keep_marks
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import Scale
@@ -25,7 +24,7 @@ from reconciler.planner.scaledown.managers import replica_rivals
 from reconciler.planner.scaledown.member import LEAVING, Forecast
 from reconciler.planner.scaledown.notices import kinds_behind, not_caught_up, notices
 from reconciler.planner.steps import SetReplicas
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 
 def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale) -> Plan:

@@ -40,7 +40,8 @@ class ClaimFate(msgspec.Struct, frozen=True):
     volume: str
     reclaim_policy: str
     data: DataFate
-    # `kept` is a claim that outlives its removed pod. `hook` goes with a pod that is `held` or `later`.
+    # `kept` outlives its removed pod or, if uncertain, goes should the toss-up fall the other way.
+    # `hook` goes with a pod that is `held` or `later`.
     deleted_by: Literal["scale-down", "hook", "rollout", "kept"]
     uncertain: bool = False
 
@@ -86,7 +87,7 @@ class Preview(msgspec.Struct, frozen=True):
     outcome: Outcome
     # Every active pod, by name.
     pods: tuple[PodFate, ...]
-    # The claims of every pod that goes.
+    # The claims of every pod that goes or may go.
     claims: tuple[ClaimFate, ...]
     # Most serious first.
     warnings: tuple[Notice, ...]

@@ -26,11 +26,7 @@ def forecast(
 
 
 def replica_sets_of(snapshot: Snapshot, owner_uid: str) -> list[Workload]:
-    return [
-        each
-        for each in snapshot.all(Workload)
-        if each.kind == "ReplicaSet" and (owner := each.controller) and owner.uid == owner_uid
-    ]
+    return [each for each in snapshot.workloads_of(owner_uid) if each.kind == "ReplicaSet"]
 
 
 def _siblings(snapshot: Snapshot, workload: Workload) -> list[Workload]:

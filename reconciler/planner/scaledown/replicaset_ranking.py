@@ -74,7 +74,7 @@ def explain(order: list[Member], count: int, crowding: Mapping[str, int], now: d
 
 
 def _settled_key(pod: Pod, crowding: Mapping[str, int]) -> Key:
-    return (*criteria.standing(pod), -crowding.get(pod.spec.node_name, 0))
+    return (*criteria.facts(pod)[:4], -crowding.get(pod.spec.node_name, 0))
 
 
 def _created(pod: Pod) -> datetime | None:

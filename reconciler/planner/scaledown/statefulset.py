@@ -10,8 +10,8 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner.claim_use import ordinal_of
-from reconciler.planner.evidence import listed
 from reconciler.planner.scaledown.member import Forecast, Member, is_hooked, member_of, own_pods
+from reconciler.planner.wording import listed
 
 
 def forecast(snapshot: Snapshot, workload: Workload, replicas: int, now: datetime) -> Forecast:

@@ -1,0 +1,88 @@
+"""A workload's page: its scale-down preview under each strategy, and the plans that it offers."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from fleet.models import Finding, Role, Workload
+from fleet.services import access, plans, previews
+from fleet.services.errors import Refused
+from fleet.web import coverage, listing, preview_parts
+from fleet.web.request import Request
+from reconciler.model import workload as planned
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.plan import Refusal
+from reconciler.planner.rules import rollout_risk
+from reconciler.planner.scaledown import managers, predict
+
+
+class SizeForm(forms.Form):
+    replicas = forms.IntegerField(min_value=0, max_value=predict.MOST_REPLICAS)
+
+
+class ScaleForm(SizeForm):
+    strategy = forms.ChoiceField(choices=list(preview_parts.STRATEGY_TITLES.items()))
+    destroy_data = forms.BooleanField(required=False)
+
+
+def _visible(request: Request, pk: int) -> Workload:
+    return get_object_or_404(Workload.objects.visible_to(request.user).select_related("cluster"), pk=pk)
+
+
+@require_safe
+def show_workload(request: Request, pk: int) -> HttpResponse:
+    row = _visible(request, pk)
+    may_operate = access.can(request.user, Role.OPERATOR, row.cluster, row.namespace)
+    findings = Finding.objects.visible_to(request.user).unresolved().filter(cluster=row.cluster, uid=row.uid)
+    context: dict[str, Any] = {
+        "row": row,
+        "unread": coverage.unread([row.cluster]),
+        "can_propose": may_operate and not row.cluster.uploaded,
+        "pending_update": findings.filter(rule=rollout_risk.NAME).first(),
+    }
+    try:
+        snapshot, workload = previews.load_workload(row)
+        context |= _hold(workload) | _previews(request, snapshot, workload)
+    except (Refused, Refusal) as refusal:
+        context["reasons"] = refusal.reasons
+    return render(request, "workloads/workload.html", context)
+
+
+def _previews(request: Request, snapshot: Snapshot, workload: planned.Workload) -> dict[str, Any]:
+    current, now = workload.replicas or 0, timezone.now()
+    form = SizeForm({"replicas": request.GET.get("replicas", current)})
+    context = {"form": form, "current": current}
+    if not form.is_valid():
+        return context
+    replicas = form.cleaned_data["replicas"]
+    each = [predict.preview(snapshot, workload, replicas, s, now) for s in predict.strategies_of(workload)]
+    managed = replicas < current and bool(managers.replica_rivals(snapshot, workload, replicas))
+    return context | {"replicas": replicas, "managed": managed, "view": preview_parts.compare(each)}
+
+
+def _hold(workload: planned.Workload) -> dict[str, Any]:
+    if workload.kind != "CloneSet" or workload.update_policy == "OnDelete":
+        return {}
+    rivals = managers.pause_rivals(workload, paused=not workload.held)
+    return {"clone_set": workload, "pause_rivals": [preview_parts.with_code(str(rival)) for rival in rivals]}
+
+
+@require_POST
+def propose_scale(request: Request, pk: int) -> HttpResponse:
+    row, data = _visible(request, pk), listing.cleaned(ScaleForm(request.POST))
+    plan = plans.propose_scale(request.user, row, data["replicas"], data["strategy"], data["destroy_data"])
+    return redirect("plan", plan.pk)
+
+
+@require_POST
+def propose_hold(request: Request, pk: int) -> HttpResponse:
+    return redirect("plan", plans.propose_hold(request.user, _visible(request, pk)).pk)
+
+
+@require_POST
+def propose_lift_hold(request: Request, pk: int) -> HttpResponse:
+    return redirect("plan", plans.propose_lift_hold(request.user, _visible(request, pk)).pk)

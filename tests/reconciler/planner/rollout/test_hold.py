@@ -1,0 +1,76 @@
+import pytest
+
+from reconciler.planner.plan import Change, Refusal
+from reconciler.planner.requests import HoldUpdates, LiftHold
+from reconciler.planner.steps import SetHold
+from tests import builders as b
+from tests.reconciler.planner.scaledown.sets import (
+    HELD,
+    MARKED,
+    ids,
+    managed,
+    outline,
+    plan,
+    revisions,
+    steps,
+    web,
+)
+
+PAUSE = {"f:updateStrategy": {"f:paused": {}}}
+
+
+def test_holding_is_one_step_whose_digest_a_running_rollout_does_not_move():
+    made = plan(web(3, 1, pods={"old0": MARKED}), HoldUpdates)
+    assert [step.held for step in made.steps] == [True]
+    assert "already condemned web-old0" in made.notes[-1]
+    assert plan(web(2, 2), HoldUpdates).digest == made.digest
+
+
+def test_a_pause_ends_the_surge_so_the_surplus_is_retained_first():
+    made = plan(web(3, 1, replicas=3, maxSurge=1), HoldUpdates)
+    assert outline(made) == ["RetainVolume", "SetHold", "AwaitScale", "ReturnPolicy"]
+    assert ids(made.objects(Change.VOLUME_QUARANTINED)) == ["old2"]
+
+
+@pytest.mark.parametrize(
+    ("manifests", "request_type", "why"),
+    [
+        (web(new=1, **HELD), HoldUpdates, "already holds"),
+        (web(new=1, paused=True), HoldUpdates, "Someone else has paused it"),
+        (web(new=1, type="OnDelete"), HoldUpdates, "nothing to hold"),
+        ([b.stateful_set()], HoldUpdates, "Only a CloneSet"),
+        (web(new=1, paused=True), LiftHold, "does not hold"),
+        (managed(web(new=1), "argocd-controller", PAUSE), HoldUpdates, "`spec.updateStrategy.paused: true`"),
+        (managed(web(new=1, **HELD), "argocd-controller", PAUSE), LiftHold, "paused: false` in Git"),
+    ],
+)
+def test_refusals(manifests, request_type, why):
+    with pytest.raises(Refusal, match=why):
+        plan(manifests, request_type)
+
+
+def test_the_line_to_commit_follows_the_api_version():
+    fields = {"f:updateStrategy": {"f:rollingUpdate": {"f:paused": {}}}}
+    with pytest.raises(Refusal, match=r"`spec.updateStrategy.rollingUpdate.paused: true`"):
+        plan(managed(web(new=1, version="v1beta1"), "kustomize-controller", fields), HoldUpdates)
+
+
+def test_lifting_with_nothing_to_recreate_destroys_nothing():
+    in_place = web(2, type="InPlaceIfPossible", **HELD)
+    for manifests in (web(new=2, **HELD), [*in_place, revisions(in_place[0], {"image": "app:2"})]):
+        made = plan(manifests, LiftHold)
+        assert (outline(made), made.confirmation) == (["SetHold"], "")
+
+
+def test_lifting_with_a_recreate_pending_counts_as_destroying_data():
+    made = plan(web(3, partition=1, **HELD), LiftHold)
+    assert outline(made) == ["RetainVolume", "SetHold", "AwaitScale", "DropVolume", "ReturnPolicy"]
+    assert (steps(made, SetHold)[0].held, made.confirmation) == (False, "web")
+    assert ids(made.objects(Change.DATA_DESTROYED)) == ["old1", "old2"]
+
+
+def test_it_counts_so_when_the_pods_are_a_toss_up_and_when_the_volumes_would_be_retained():
+    assert plan(web(3, partition=1, maxSurge=1, **HELD), LiftHold).confirmation == "web"
+    manifests = web(1, **HELD)
+    manifests[-1]["spec"]["persistentVolumeReclaimPolicy"] = "Retain"
+    assert plan(manifests, LiftHold).confirmation == "web"

@@ -1,0 +1,88 @@
+"""Scale-downs recorded from a real Kruise controller: the snapshot before, and what it then removed."""
+
+import gzip
+import io
+import json
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from reconciler.model.workload import Workload
+from reconciler.planner.scaledown.predict import preview
+from reconciler.sources.dump import read_dump
+
+with gzip.open(Path(__file__).parents[3] / "cases" / "scaledowns.jsonl.gz", "rt") as lines:
+    CASES = {case["name"]: case for case in map(json.loads, lines)}
+
+
+def predicted(case, strategy="controller", items=None):
+    dump = json.dumps(case["snapshot"] | ({"items": items} if items else {}))
+    snapshot = read_dump([("case", io.BytesIO(dump.encode()))])
+    [workload] = snapshot.all(Workload)
+    return preview(snapshot, workload, case["replicas"], strategy, datetime.fromisoformat(case["at"]))
+
+
+def test_every_recording_is_here():
+    assert len(CASES) == 240
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_prediction_is_what_kruise_did(name):
+    case = CASES[name]
+    result, observed = predicted(case), case["observed"]
+
+    def certain(names):
+        return {each for each in names if not each.endswith(tuple(case["uncertain"]))}
+
+    assert set(result.uncertain_pods) == set(case["uncertain"])
+    for key in ("removed_pods", "held_pods", "deleted_claims"):
+        assert certain(getattr(result, key)) == certain(observed[key]), key
+        assert len(getattr(result, key)) == len(observed[key]), key
+    if not observed["held_pods"] and not case["snapshot"]["items"][0]["spec"]["updateStrategy"]["maxSurge"]:
+        assert result.stalls == (len(result.pods) - len(observed["removed_pods"]) > case["replicas"])
+    assert all(pod.reason and not pod.reason.startswith(" ") for pod in result.pods)
+
+
+def test_keep_healthy_reaches_every_target_and_never_leaves_fewer_running():
+    for name, case in CASES.items():
+        own, healthy = predicted(case), predicted(case, "keep-healthy")
+        assert not healthy.uncertain_pods, name
+        if not healthy.stalls:
+            assert healthy.outcome.pods == case["replicas"], name
+        assert not healthy.stalls or any(pod.health == "starting" for pod in healthy.pods), name
+        assert healthy.outcome.running >= min(own.outcome.running, case["replicas"]), name
+
+
+def test_the_beta_api_gives_the_same_predictions():
+    for name, case in CASES.items():
+        alpha, *rest = case["snapshot"]["items"]
+        rolling = dict(alpha["spec"]["updateStrategy"])
+        rolling["podUpdatePolicy"] = rolling.pop("type")
+        scaling = {
+            "enablePVCReuse": not alpha["spec"]["scaleStrategy"].get("disablePVCReuse"),
+            "excludePreparingDelete": "labels" in alpha["metadata"],
+        }
+        spec = alpha["spec"] | {"updateStrategy": {"rollingUpdate": rolling}, "scaleStrategy": scaling}
+        beta = alpha | {"apiVersion": "apps.kruise.io/v1beta1", "spec": spec}
+        assert predicted(case, items=[beta, *rest]).pods == predicted(case).pods, name
+
+
+@pytest.mark.parametrize(
+    ("scene", "strategy", "running", "unschedulable", "stalls", "recreated"),
+    [
+        (0, "controller", 8, 5, True, 0),
+        (0, "keep-healthy", 10, 0, False, 0),
+        (1, "controller", 8, 2, False, 0),
+        (1, "keep-healthy", 10, 0, False, 0),
+        (2, "controller", 8, 2, False, 0),
+        (2, "keep-healthy", 10, 0, False, 2),
+    ],
+)
+def test_twenty_to_ten_with_half_unschedulable(scene, strategy, running, unschedulable, stalls, recreated):
+    result = predicted(CASES[f"half-unschedulable-{scene}"], strategy)
+    assert (result.outcome.running, result.outcome.unschedulable) == (running, unschedulable)
+    assert (result.stalls, result.outcome.pods) == (stalls, 13 if stalls else 10)
+    assert len(result.recreated_pods) == recreated
+    assert result.recreated_claims == tuple(f"data-{name}" for name in result.recreated_pods)
+    assert not any(pod.updated for pod in result.pods if pod.name in result.recreated_pods)
