@@ -12,14 +12,19 @@ _SCALES = {
     **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", 1)},
     **{prefix: Decimal(1000) ** power for power, prefix in enumerate("num_kMGTPE", -3)},
 }
-_FORM = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([KMGTPE]i|[numkMGTPE])?")
+# One EiB: no real size is near it, and it leaves room in 64 bits.
+LARGEST = 2**60
+_FORM = re.compile(
+    r"([+-]?(?:\d{1,64}(?:\.\d{0,64})?|\.\d{1,64})(?:[eE][+-]?\d{1,2})?)([KMGTPE]i|[numkMGTPE])?"
+)
 
 
 @lru_cache(maxsize=1024)
 def amount(quantity: Quantity) -> Decimal:
     """Sizes inform and never decide, so one that the API server would refuse counts as zero."""
     match = _FORM.fullmatch(str(quantity))
-    return Decimal(match[1]) * _SCALES[match[2] or "_"] if match else Decimal(0)
+    value = Decimal(match[1]) * _SCALES[match[2] or "_"] if match else Decimal(0)
+    return max(Decimal(0), min(value, Decimal(LARGEST)))
 
 
 @lru_cache(maxsize=1024)

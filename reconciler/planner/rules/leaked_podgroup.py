@@ -9,7 +9,7 @@ from reconciler.model.meta import Object
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import VOLCANO, PodGroup, groups_joined_by, possible_members
 from reconciler.model.policy import Policy
-from reconciler.model.quantity import amount, format_bytes, whole
+from reconciler.model.quantity import LARGEST, amount, format_bytes, whole
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.workload import Workload
 from reconciler.planner import marks
@@ -102,9 +102,9 @@ def _held(group: PodGroup) -> Impact:
     )
     return Impact(
         queue=group.spec.queue,
-        cpu_millis=int(amount(plain.get("cpu", 0)) * 1000),
+        cpu_millis=min(int(amount(plain.get("cpu", 0)) * 1000), LARGEST),
         memory_bytes=whole(plain.get("memory", 0)),
-        gpus=sum(map(whole, gpus)),
+        gpus=min(sum(map(whole, gpus)), LARGEST),
     )
 
 

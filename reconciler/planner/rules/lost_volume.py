@@ -118,6 +118,8 @@ def _remedy(
         ]
     if claim is None:
         return _delete(volume), list(_reasons_to_stay(read, volume))
+    if claim.spec.volume_name != volume.name:
+        return None, [f"It is set aside for claim {claim.name}, which is not bound to it."]
     release = release_of(read.snapshot, read.placements, read.use, claim)
     if release is None:
         return None, [f"No StatefulSet or CloneSet would make claim {claim.name} again."]

@@ -132,6 +132,7 @@ def test_young_quarantined_or_with_nodes_unread_it_is_not_lost():
         ([DB, b.member(DB, 0, node="node-9", deleted=900)[0], CLAIM, VOLUME], "must go first"),
         ([DB, b.member(DB, 0, node=None, finalizers=["a/b"])[0], CLAIM, VOLUME], "finalizer a/b"),
         ([DB, POD, CLAIM, VOLUME, b.pod("backup", node=None, claims=["data-db-0"])], "backup names"),
+        ([DB, POD, b.claim("data-db-0", bound=False), VOLUME], "not bound to it"),
         ([VOLUME], "did not find its claim"),
     ],
 )
