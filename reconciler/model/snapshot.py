@@ -52,6 +52,12 @@ def grouped(objects: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, l
     return dict(groups)
 
 
+def _sort_key(item: Object) -> str:
+    """Strings compare faster than tuples do, and NUL sorts before any character of a name."""
+    meta = item.metadata
+    return f"{meta.namespace}\0{meta.name}\0{meta.uid}"
+
+
 class Snapshot:
     def __init__(self, objects: Iterable[Object], coverage: Coverage) -> None:
         self.objects = tuple(objects)
@@ -61,7 +67,7 @@ class Snapshot:
             self._by_type[type(item)].append(item)
         # A fixed order, so that no result depends on the order of the source.
         for items in self._by_type.values():
-            items.sort(key=lambda item: (item.metadata.namespace, item.metadata.name, item.metadata.uid))
+            items.sort(key=_sort_key)
 
     def all(self, model: type[T]) -> list[T]:
         return self._by_type.get(model, [])  # type: ignore[return-value]
