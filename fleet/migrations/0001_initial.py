@@ -643,6 +643,28 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="StepRecord",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("index", models.PositiveIntegerField()),
+                ("record", models.TextField()),
+                (
+                    "plan",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="step_records",
+                        to="fleet.plan",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Workload",
             fields=[
                 (
@@ -850,6 +872,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="plan",
             index=models.Index(fields=["uid"], name="plan_by_object"),
+        ),
+        migrations.AddConstraint(
+            model_name="steprecord",
+            constraint=models.UniqueConstraint(fields=("plan", "index"), name="one_record_per_step"),
         ),
         migrations.AddIndex(
             model_name="workload",
