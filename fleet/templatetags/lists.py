@@ -57,7 +57,9 @@ def sort_by(context: template.Context, text: str, column: str, css: str = "") ->
     present = context["request"].GET.get("sort", "")
     if present.lstrip("-") != column.lstrip("-"):
         url = querystring(context, sort=column, page=None)
-        return format_html('<th scope="col" class="{}"><a href="{}">{}</a></th>', css, url, text)
+        return format_html(
+            '<th scope="col" class="{}"><a href="{}">{} {}</a></th>', css, url, text, icon("sort")
+        )
     falling = present.startswith("-")
     return format_html(
         '<th scope="col" class="{}" aria-sort="{}"><a href="{}">{} {}</a></th>',

@@ -1,5 +1,6 @@
 """The dashboard's components, and values written for people with the exact one on hover."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -9,7 +10,7 @@ from django.conf import settings
 from django.middleware.csrf import get_token
 from django.templatetags.static import static
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 
 from reconciler.model.quantity import format_bytes
@@ -110,6 +111,12 @@ def live(content: SafeString, seconds: int = 10) -> SafeString:
 @register.inclusion_tag("components/field.html")
 def field(bound: Any, css: str = "") -> dict[str, Any]:
     return {"field": bound, "css": css}
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    """Messages are shared with the command line, and put a command in backticks."""
+    return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 @register.filter

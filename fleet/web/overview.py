@@ -36,6 +36,7 @@ def show_overview(request: Request) -> HttpResponse:
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
     summed = totals.add_up(findings, clusters)
     queues = totals.queues(findings, clusters)
+    incidents = _incidents(rows)
     pressing = [(rule, count) for rule, count in summed.rules if rule in PRESSING_RULES]
     return render(
         request,
@@ -47,7 +48,8 @@ def show_overview(request: Request) -> HttpResponse:
                 cluster__in=Cluster.objects.visible_to(user), tripped_at__isnull=False
             ).select_related("cluster")[:SHOWN],
             "totals": summed,
-            "incidents": _incidents(rows),
+            "incidents": incidents,
+            "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),
             "pressing": rows.filter(rule__in=PRESSING_RULES, blocked_replicas=0).order_by("-pk")[:SHOWN]
             if pressing
             else [],
