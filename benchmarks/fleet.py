@@ -4,6 +4,8 @@ The healthy clusters share one real API server. The others take a connection and
 """
 
 import contextlib
+import resource
+import signal
 import socket
 import sqlite3
 import time
@@ -37,6 +39,10 @@ def run(bench):
                     "clusters/", {"name": f"{prefix}-{number}", "kubeconfig": kubeconfig.read_text()}
                 )
         reads, failing = observe(product, lambda: change_pods(lab, PODS))
+        # A child's CPU time is counted when it ends.
+        before = children_cpu_seconds()
+        product.stop(signal.SIGINT)
+        cpu_seconds = children_cpu_seconds() - before
 
     assert len(reads) == healthy and failing == hanging, (len(reads), failing)
     waits = [later - earlier for times in reads.values() for earlier, later in pairwise(sorted(times))]
@@ -46,6 +52,16 @@ def run(bench):
         "every healthy one read at least every 90 s",
         max(waits) <= 90,
     )
+    count = len(waits) - healthy
+    yield Row(
+        "CPU of all Fleetkeeper's processes in that run, start-up included",
+        f"{cpu_seconds:.0f} s for {count:,} reads, {cpu_seconds / max(count, 1):.2f} s a read",
+    )
+
+
+def children_cpu_seconds():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def observe(product, churn):

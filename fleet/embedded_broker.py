@@ -11,9 +11,10 @@ from kombu.transport import sqlalchemy as kombu_sql
 from sqlalchemy import Engine, create_engine, event
 
 
-class Channel(kombu_sql.Channel):  # type: ignore[misc]
+class Channel(kombu_sql.Channel):
     def _engine_from_config(self) -> Engine:
-        engine = create_engine(self.connection.client.hostname, connect_args={"timeout": 60})
+        assert self.connection.client is not None
+        engine = create_engine(str(self.connection.client.hostname), connect_args={"timeout": 60})
         event.listen(engine, "connect", _skip_syncing)
         return engine
 
@@ -27,7 +28,7 @@ class Channel(kombu_sql.Channel):  # type: ignore[misc]
         with _alone():
             super()._new_queue(queue, **options)
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         """Kombu only hides a message that it has delivered, so its table would grow without end."""
         message = super()._get(queue)
         self.session.query(self.message_cls).filter_by(visible=False).delete(synchronize_session=False)
@@ -35,7 +36,7 @@ class Channel(kombu_sql.Channel):  # type: ignore[misc]
         return message
 
 
-class Transport(kombu_sql.Transport):  # type: ignore[misc]
+class Transport(kombu_sql.Transport):
     Channel = Channel
     polling_interval = 0.25
 

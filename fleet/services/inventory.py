@@ -34,7 +34,7 @@ def _mirror(
     current: Iterable[Columns],
     was_read: Callable[[Columns], bool],
 ) -> None:
-    stored = {row["uid"]: row for row in model.objects.filter(cluster=cluster).values()}
+    stored: dict[str, Any] = {row["uid"]: row for row in model.objects.filter(cluster=cluster).values()}
     changed = []
     for uid, columns in {columns["uid"]: columns for columns in current}.items():
         if not columns.items() <= stored.pop(uid, {}).items():

@@ -35,8 +35,8 @@ def preview_workload(row: Workload, replicas: int, strategy: Strategy = "control
 
 
 def explain_claim(cluster: Cluster, namespace: str, name: str) -> claim_lookup.ClaimVerdict:
-    # A clone or a custom resource may name it from any namespace, so this loads them all.
-    snapshot = snapshots.load(cluster)
+    # A clone or a custom resource may name it from any namespace. A pod cannot.
+    snapshot = snapshots.load(cluster, pods_in=namespace)
     try:
         return claim_lookup.explain_claim(snapshot, cluster.policy, timezone.now(), namespace, name)
     except Refusal as refusal:

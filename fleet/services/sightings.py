@@ -53,7 +53,9 @@ def record(cluster: Cluster, report: Report, now: datetime, used: Collection[str
     run = {"seen_since": now, "seen_since_read": cluster.reads + 1, "seen_until": None}
     largest = _largest_amount(report.findings)
     continued = cluster.fresh
-    opened, changed, restarted, columns = [], [], [], {}
+    opened: list[Finding] = []
+    changed: list[Finding] = []
+    restarted, columns = [], {}
     for key, found in {key_of(found): found for found in report.findings}.items():
         old = stored.pop(key, None)
         encoded = msgspec.json.encode(found)

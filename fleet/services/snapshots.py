@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -13,7 +13,6 @@ from fleet.models import Cluster, Shard
 from fleet.services import rows, shard_cache
 from fleet.services.errors import Refused
 from reconciler.model import kinds, packing
-from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.model.packing import Cursor, Mirror, ShardKey, UnknownFormat
 from reconciler.model.pod import Pod
@@ -50,15 +49,16 @@ class Changes:
     decoded: shard_cache.Decoded = field(default_factory=dict)
 
 
-def load(cluster: Cluster, namespace: str = "", *, everywhere: Iterable[Kind] = ()) -> Snapshot:
-    """For display only. A namespace narrows all kinds but nodes and those in `everywhere`."""
-    whole = {kinds.NODE.key, *(kind.key for kind in everywhere)}
-    wanted = Q()
+def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "") -> Snapshot:
+    """For display only. `namespace` narrows every kind but nodes, and `pods_in` narrows pods alone."""
+    wanted, scopes = Q(), {}
     if namespace:
-        place = packing.shard_namespace(namespace)
-        wanted = Q(namespace="", kind__in=[_HEADER.kind, kinds.NODE.key]) | Q(namespace=place)
-        if everywhere:
-            wanted |= Q(kind__in=whole)
+        whole = Q(namespace="", kind__in=[_HEADER.kind, kinds.NODE.key])
+        wanted = whole | Q(namespace=packing.shard_namespace(namespace))
+        scopes = {kind.key: namespace for kind in (*kinds.KNOWN, kinds.CUSTOM) if kind != kinds.NODE}
+    elif pods_in:
+        wanted = ~Q(kind=kinds.POD.key) | Q(namespace=packing.shard_namespace(pods_in))
+        scopes = {kinds.POD.key: pods_in}
     blobs = _blobs(cluster, wanted)
     if _HEADER not in blobs:
         raise Refused(f"{cluster} has not been read yet. Try again after its first read.")
@@ -68,10 +68,8 @@ def load(cluster: Cluster, namespace: str = "", *, everywhere: Iterable[Kind] = 
     except UnknownFormat as error:
         _distrust(cluster)
         raise Refused(f"The snapshot of {cluster} cannot be used, as {error}. Read it again.") from None
-    if namespace:
-        read = {key: scope if key in whole else scope or namespace for key, scope in coverage.read.items()}
-        coverage = msgspec.structs.replace(coverage, read=read)
-    return Snapshot(objects, coverage)
+    read = {key: scope or scopes.get(key, scope) for key, scope in coverage.read.items()}
+    return Snapshot(objects, msgspec.structs.replace(coverage, read=read))
 
 
 def resume(cluster: Cluster, now: datetime) -> Resumed | None:
@@ -94,7 +92,7 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
         logger.warning("Listing again: %s", error, extra={"cluster": cluster.name})
         _distrust(cluster)
         return None
-    objects = defaultdict(list)
+    objects: dict[str, list[Object]] = defaultdict(list)
     for key, items in shards.items():
         objects[key.kind] += items
     return Resumed(header, dict(objects), shards)

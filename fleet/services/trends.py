@@ -31,7 +31,7 @@ def daily(user: User, days: int = 30, cluster: Cluster | None = None) -> list[Da
     totals = DailyTotal.objects.visible_to(user).filter(day__gt=timezone.now().date() - timedelta(days=days))
     if cluster:
         totals = totals.filter(cluster=cluster)
-    sums = totals.values_list("day").annotate(*map(Sum, _MEASURES)).order_by("day")
+    sums = totals.values_list("day").annotate(*(Sum(name) for name in _MEASURES)).order_by("day")
     return [Day(day, *map(int, amounts)) for day, *amounts in sums]
 
 

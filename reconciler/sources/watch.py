@@ -25,6 +25,8 @@ WATCH_SECONDS = 1
 # A stream that was silent for this long before it closed had no backlog left.
 QUIET_SECONDS = 0.5
 MOST_ROUNDS = 10
+# For a proxy that drops the time limit, and so never ends a busy stream.
+LONGEST_WATCH_SECONDS = 15
 MOST_STREAMS = 32
 
 
@@ -127,7 +129,7 @@ def _follow(connection: Connection, cursor: Cursor) -> _Changes:
 
 def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bool:
     """Whether the stream had fallen silent when it closed."""
-    heard_at = time.monotonic()
+    started = heard_at = time.monotonic()
     for line in connection.stream(
         cursor.kind.path(cursor.api_version),
         watch=True,
@@ -150,6 +152,8 @@ def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bo
         if not version:
             raise _MustList
         changes.resource_version = version
+        if time.monotonic() - started > LONGEST_WATCH_SECONDS:
+            return False
     return time.monotonic() - heard_at >= QUIET_SECONDS
 
 

@@ -111,7 +111,8 @@ def test_a_blob_that_cannot_be_read_is_refused_and_then_replaced(cluster, blob):
 def test_a_preview_and_a_lookup_come_from_the_stored_snapshot(cluster):
     with pytest.raises(Refused, match="not been read yet"):
         previews.explain_claim(cluster, "billing", "books")
-    read(cluster, SHOP, BILLING)
+    read(cluster, SHOP, BILLING, b.stored("scratch"))
+    assert previews.explain_claim(cluster, "shop", "scratch").remedies
     assert list(previews.preview_workload(Workload.objects.get(), 1).removed_pods) == ["web-b"]
     assert not previews.explain_claim(cluster, "billing", "books").orphan
     read(cluster, SHOP, unread=[kinds.CLONE_SET])

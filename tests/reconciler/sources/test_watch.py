@@ -149,6 +149,20 @@ def test_a_backlog_that_outlasts_one_watch_is_followed_to_its_end(still, proxy, 
     assert after.watched == {"pods"} and rule.hits >= 3
 
 
+def test_a_stream_that_is_never_closed_is_left(still, proxy, connection, monkeypatch):
+    mirror = watch.list_all(connection, POLICY)
+    made = still.create(m.pod("one", "endless"))
+
+    def without_limit(exchange):
+        exchange.path = exchange.path.replace("&timeoutSeconds=1", "")
+        exchange.relay()
+
+    monkeypatch.setattr(watch, "LONGEST_WATCH_SECONDS", 0)
+    rule = proxy.on("GET", r"/pods\?watch=true.*&timeoutSeconds=1", without_limit)
+    after = watch.catch_up(connection, POLICY, mirror.objects, {"pods": mirror.cursors["pods"]})
+    assert rule.hits and after.watched == {"pods"} and made["metadata"]["uid"] in after.snapshot.by_uid
+
+
 @pytest.mark.parametrize(
     "body", [b'{"type": "ADDED", "obj', b"<html>\n", b'{"type": "ADDED", "object": 1}\n']
 )
