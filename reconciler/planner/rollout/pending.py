@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from reconciler.model.pod import REVISION_LABEL
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
@@ -12,7 +13,7 @@ from reconciler.planner.rollout.method import update_method
 from reconciler.planner.scaledown import cloneset
 from reconciler.planner.scaledown.claims import doomed_with
 from reconciler.planner.scaledown.limits import cloneset_limits
-from reconciler.planner.scaledown.member import LEAVING, Forecast, Member, on_revision, own_pods
+from reconciler.planner.scaledown.member import LEAVING, Forecast, Member, on_revision, own_pods, short_hash
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ def forecast_with(snapshot: Snapshot, workload: Workload, now: datetime, *, paus
 def pending_update(snapshot: Snapshot, workload: Workload, now: datetime) -> PendingUpdate | None:
     newest = workload.status.update_revision
     if workload.kind != "CloneSet" or workload.deleting or workload.update_policy == "OnDelete" or not newest:
+        return None
+    # Asked of every CloneSet on every scan, and nearly always there is one revision.
+    revisions = {pod.metadata.labels.get(REVISION_LABEL, "") for pod in snapshot.pods_of(workload.uid)}
+    if all(short_hash(revision) == short_hash(newest) for revision in revisions):
         return None
     updated = [on_revision(pod, newest) for pod in own_pods(snapshot, workload) if pod.active]
     limits = cloneset_limits(replace(workload, paused=False), workload.replicas or 0)
