@@ -1,6 +1,8 @@
 """The three kinds of process. `up` starts them together; in containers each runs by itself."""
 
+import logging
 import os
+import warnings
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -96,10 +98,13 @@ def _celery(*arguments: str) -> None:
     _prepare()
     from fleet.celery import app
 
+    # Its advice is an option that these commands do not have, and the workers unpickle nothing.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     app.start(["--quiet", *arguments])
 
 
 def _prepare() -> None:
+    logging.captureWarnings(True)
     if supervised():
         end_with_supervisor()
     with django_loaded("ignore" if supervised() else "require"):
