@@ -22,6 +22,7 @@ JSON_LINES = "application/x-ndjson"
 class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
     cluster = serializers.CharField(source="cluster_name")
     plan = serializers.IntegerField(source="plan_id", allow_null=True)
+    data = Struct(dict[str, Any])  # type: ignore[assignment]
 
     class Meta:
         model = AuditEntry
@@ -29,10 +30,6 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
             *("id", "at", "actor", "action", "cluster", "namespace", "target", "plan", "summary", "data"),
             *("previous_hash", "hash"),
         )
-
-    def get_fields(self) -> dict[str, Any]:
-        # A serializer has a `data` of its own, so this field cannot be declared above.
-        return super().get_fields() | {"data": Struct(dict[str, Any])}
 
 
 class AuditRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[AuditEntry]):

@@ -27,7 +27,7 @@ class BreakerSerializer(serializers.ModelSerializer[Breaker]):
 
 class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     labels = Struct(dict[str, str])
-    policy = Struct(Policy)
+    policy = Struct(Policy | None, help_text="Null unless you may see the whole cluster.")
     health = serializers.ChoiceField(Health.values, help_text="`ok` only after a recent and complete read.")
     problems = Struct(list[str], help_text="Why its findings may be incomplete.")
     unread = Struct(list[Unread])
@@ -39,6 +39,13 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
             *("name", "labels", "source", "server", "identity", "allow_writes", "policy"),
             *("health", "problems", "error", "unread", "last_read_at", "last_attempt_at", "breaker"),
         )
+
+    def to_representation(self, cluster: Cluster) -> dict[str, Any]:
+        shown = super().to_representation(cluster)
+        if access.can(self.context["request"].user, Role.VIEWER, cluster):
+            return shown
+        # The policy names other namespaces.
+        return shown | {"server": "", "identity": "", "policy": None}
 
     @extend_schema_field(BreakerSerializer(allow_null=True))
     def get_breaker(self, cluster: Cluster) -> Any:
@@ -61,7 +68,7 @@ class Registration(ClusterChange):
     kubeconfig = serializers.CharField(
         trim_whitespace=False, help_text="Its text. Tokens and certificates must be inline."
     )
-    context = serializers.CharField(required=False, allow_blank=True, allow_null=True, max_length=1000)
+    context = serializers.CharField(required=False, allow_blank=True, allow_null=True, max_length=1000)  # type: ignore[assignment]
 
 
 class ClaimQuery(serializers.Serializer[Any]):

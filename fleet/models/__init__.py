@@ -5,7 +5,7 @@ from fleet.models.gate import Breaker, Freeze, NodeCensus
 from fleet.models.heartbeat import Heartbeat
 from fleet.models.notification import Notification
 from fleet.models.people import Grant, Role, User
-from fleet.models.plan import ObjectLock, Plan
+from fleet.models.plan import ObjectLock, Plan, StepRecord
 from fleet.models.quarantine import QuarantinedVolume
 from fleet.models.read_state import Health
 from fleet.models.snapshot import ClaimUse, Shard
@@ -38,6 +38,7 @@ __all__ = [
     "Shard",
     "SignInLink",
     "StandingApproval",
+    "StepRecord",
     "User",
     "Workload",
 ]

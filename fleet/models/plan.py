@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from fleet.models.people import User
 from fleet.models.scoped import ClusterObject, ScopedQuerySet
-from reconciler.executor.progress import Progress
+from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.planner import plan
 
@@ -78,6 +78,7 @@ class Plan(ClusterObject):
     gpus = models.BigIntegerField(default=0)
 
     state = models.CharField(max_length=12, choices=State, default=State.PROPOSED)
+    # Its steps are blanks, which the plan's StepRecords fill in.
     saved_progress = models.JSONField(default=dict, blank=True)
     # Why it ended as it did, or what it waits for.
     message = models.TextField(blank=True)
@@ -130,7 +131,11 @@ class Plan(ClusterObject):
 
     @property
     def progress(self) -> Progress:
-        return msgspec.convert(self.saved_progress, Progress)
+        progress = msgspec.convert(self.saved_progress, Progress)
+        if progress.steps:
+            for index, record in self.step_records.values_list("index", "record"):
+                progress.steps[index] = msgspec.json.decode(record, type=StepProgress)
+        return progress
 
     @property
     def active(self) -> bool:
@@ -143,6 +148,20 @@ class Plan(ClusterObject):
     @property
     def can_tidy(self) -> bool:
         return self.finished and bool(self.saved_progress.get("retained"))
+
+
+class StepRecord(models.Model):
+    """How far one step has come. A row each, so that a write costs the same in a plan of any length."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="step_records", db_index=False)
+    index = models.PositiveIntegerField()
+    record = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["plan", "index"], name="one_record_per_step")]
+
+    def __str__(self) -> str:
+        return f"step {self.index + 1} of plan {self.plan_id}"
 
 
 class ObjectLock(models.Model):

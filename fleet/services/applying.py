@@ -4,11 +4,10 @@ import logging
 from contextlib import suppress
 from datetime import timedelta
 
-import msgspec
 from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan, Role
-from fleet.services import access, breaker, clusters, confirming, gate, lifecycle, notifications
+from fleet.services import access, audit, breaker, clusters, confirming, gate, lifecycle, notifications
 from fleet.services.journal import Journal, LeaseLost
 from fleet.services.schedule import read_soon
 from fleet.services.waking import wake_due
@@ -49,7 +48,7 @@ def _may_go_on(journal: Journal) -> bool:
     if plan.broken_turns > 2 * MOST_BROKEN_TURNS:
         _give_up(journal, "The worker broke off each time that it took this plan up. Its log has the cause.")
         return False
-    if plan.wrote or plan.progress.ending:
+    if plan.wrote or plan.saved_progress.get("ending"):
         return True
     with lifecycle.gate_lock():
         journal.update()
@@ -117,7 +116,9 @@ def _out_of_reach(journal: Journal, error: ClusterError) -> None:
     since = plan.unreachable_since or now
     if error.passing and now - since < PATIENCE[plan.wrote]:
         message = f"Waits for {plan.cluster} to answer: {error}"
-        journal.hand_back(RETRY_SECONDS, message=message, broken_turns=0, unreachable_since=since)
+        journal.hand_back(
+            RETRY_SECONDS, message=audit.storable(message), broken_turns=0, unreachable_since=since
+        )
     else:
         _give_up(journal, str(error))
 
@@ -138,10 +139,9 @@ def _give_up(journal: Journal, message: str) -> None:
 
 def _end(journal: Journal, progress: Progress) -> None:
     with lifecycle.gate_lock():
-        journal.update(saved_progress=msgspec.to_builtins(progress))
+        journal.save(progress)
         plan = lifecycle.locked(journal.plan.pk)
-        plan.wrote |= any(step.wrote for step in progress.steps)
-        message = progress.message or plan.summary
+        message = plan.message or plan.summary
         lifecycle.finish(
             None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
         )

@@ -12,14 +12,17 @@ from django.db import DatabaseError, connections, transaction
 from django.db.models import F, Q
 from django.utils import timezone
 
-from fleet.models import Plan
+from fleet.models import Plan, StepRecord
 from fleet.models.plan import PlanQuerySet
-from fleet.services import audit, gate
-from reconciler.executor.progress import Entry, Progress, Stop
+from fleet.services import audit, gate, rows
+from reconciler.executor.progress import Entry, Progress, StepProgress, Stop
 
 # Short, so that a killed worker's plan is soon taken up. A thread renews it through long reads.
 LEASE = timedelta(seconds=15)
 RENEW_SECONDS = 3.0
+
+_BLANK = StepProgress()
+_encode = msgspec.json.Encoder().encode
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,10 @@ class Journal:
         self.plan = plan
         self.plan_id = str(plan.pk)
         self.token = token
+        self._outline = b""
+        self._records = {
+            index: text.encode() for index, text in plan.step_records.values_list("index", "record")
+        }
 
     @classmethod
     def claim(cls, plan_id: int) -> "Journal | None":
@@ -63,16 +70,23 @@ class Journal:
         self.update(lease_token="", lease_until=None, wake_at=wake_at, **fields)
 
     def save(self, progress: Progress, entry: Entry | None = None) -> None:
-        fields: dict[str, object] = {
-            "saved_progress": msgspec.to_builtins(progress),
-            "message": progress.message,
-        }
-        if any(step.wrote for step in progress.steps):
+        """Writes only what differs from the last save."""
+        outline = msgspec.structs.replace(progress, steps=[_BLANK] * len(progress.steps))
+        encoded, records = _encode(outline), list(map(_encode, progress.steps))
+        changed = {index: new for index, new in enumerate(records) if new != self._records.get(index, b"{}")}
+        fields: dict[str, object] = {}
+        if encoded != self._outline:
+            fields |= {"saved_progress": rows.plain(encoded), "message": audit.storable(progress.message)}
+        if any(progress.steps[index].wrote for index in changed):
             fields["wrote"] = True
         if entry and entry.action == "step-ended":
             fields["broken_turns"] = 1
         with transaction.atomic():
             self.update(**fields)
+            new_rows = [
+                StepRecord(plan=self.plan, index=i, record=new.decode()) for i, new in changed.items()
+            ]
+            rows.upsert(StepRecord, new_rows, ["plan", "index"], ["record"])
             # The plan's end is recorded together with its change of state.
             if entry and entry.action != "ended":
                 audit.record(
@@ -85,6 +99,8 @@ class Journal:
                     plan_id=self.plan.pk,
                     data={"call": entry.call} if entry.call else None,
                 )
+        self._outline = encoded
+        self._records |= changed
 
     def stop_requested(self) -> Stop | None:
         plan = Plan.objects.light().select_related("cluster").get(pk=self.plan.pk)

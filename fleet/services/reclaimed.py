@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 
@@ -27,7 +28,7 @@ class Reclaimed:
 def totals(plans: QuerySet[Plan], since: datetime) -> Reclaimed:
     done = plans.filter(state=Plan.State.SUCCEEDED, finished_at__gte=since).order_by()
     sums = {f"total_{field}": Sum(field) for field in _SUMMED}
-    groups = list(done.values("cluster_id", "storage_class").annotate(count=Count("pk"), **sums))
+    groups: list[Any] = list(done.values("cluster_id", "storage_class").annotate(count=Count("pk"), **sums))
     involved = Cluster.objects.filter(pk__in=done.values("cluster_id")).only("policy_overrides")
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in involved}
     return Reclaimed(

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.lab import manifests, scenes
+from tests.lab import incidents, manifests, scenes
 from tests.lab.objects import claims_of, is_deleted, is_ready, name_of, phase_of, uid_of
 from tests.lab.proxy import FaultProxy, after
+from tests.lab.standins.kubelet import renew_lease
 from tests.lab.waiting import eventually
 
 
@@ -177,3 +178,50 @@ class TestThroughAProxy:
             {"Delete"},
             [],
         )
+
+
+@pytest.mark.slow
+def test_a_scale_down_then_the_purge_that_fleetkeeper_proposes(api, lab, namespace):
+    cloneset = lab.wait_ready(lab.create(manifests.cloneset(namespace, "web", 3)))
+    [row] = eventually(lambda: [w for w in api.rows("workloads/", name="web") if w["ready_replicas"] == 3])
+    plan = apply(api, api.post("plans/", {"workload": row["id"], "replicas": 2, "strategy": "keep-healthy"}))
+    assert len(lab.pods_of(cloneset)) == 2
+    assert plan["comparisons"] and all(each["predicted"] == each["observed"] for each in plan["comparisons"])
+
+    api.patch("clusters/lab/", {"policy": {"quarantine_seconds": 0}})
+    [purge] = eventually(lambda: api.rows("plans/", action="purge"))
+    assert (purge["state"], purge["requested_by"], lab.destroyed_volumes) == ("proposed", None, [])
+    apply(api, purge, confirm=purge["confirmation"])
+    eventually(lambda: lab.destroyed_volumes == [purge["object"]["name"]])
+
+
+@pytest.mark.slow
+def test_a_fence_waits_for_the_lease_to_run_out_and_is_lifted_when_the_node_returns(api, lab, namespace):
+    node = lab.add_node()
+    pod = lab.wait_ready(lab.create(manifests.pod(namespace, "stuck", node=name_of(node))))
+    lab.kill_node(name_of(node))
+    lab.delete(pod)
+    plan = propose(api, "stuck-pod", "stuck", "fence")
+
+    renew_lease(lab, node, seconds_ago=-600)
+    refused = api.send(
+        "POST", f"plans/{plan['id']}/approve/", {"digest": plan["digest"], "confirm": name_of(node)}
+    )
+    assert (refused.status_code, "renewing its Lease" in refused.text) == (409, True)
+    renew_lease(lab, node, seconds_ago=600)
+    apply(api, plan, confirm=name_of(node))
+
+    lab.wait_gone(pod)
+    lab.revive_node(name_of(node))
+    [unfence] = eventually(lambda: api.rows("plans/", action="unfence"))
+    apply(api, unfence)
+    assert not lab.refresh(node)["spec"].get("taints")
+
+
+@pytest.mark.slow
+def test_a_standing_approval_acts_with_nobody_watching(api, lab, namespace):
+    api.post("standing-approvals/", {"cluster": "lab", "rule": "leaked-podgroup", "namespace": namespace})
+    incidents.leaked_podgroup(lab, namespace)
+    [plan] = eventually(lambda: api.rows("plans/", state="succeeded"))
+    assert (plan["requested_by"], plan["approved_by"]) == (None, "admin")
+    assert lab.list("PodGroup", namespace) == []

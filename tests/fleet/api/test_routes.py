@@ -56,6 +56,11 @@ def test_patch_merges_the_policy(api, cluster):
     assert "no 'confirm'" in api("PATCH", "clusters/prod/", {"policy": {"confirm": 1}}, status=400)["detail"]
 
 
+def test_a_role_in_one_namespace_shows_the_clusters_health_but_not_its_settings(shop, as_user, shop_admin):
+    [seen] = as_user(shop_admin).rows("clusters/")
+    assert (seen["health"], seen["identity"], seen["policy"]) == ("ok", "", None)
+
+
 def test_reconcile_asks_for_a_read(api, cluster):
     api("POST", "clusters/prod/reconcile/", status=202)
     assert Cluster.objects.get().read_requested

@@ -2,14 +2,15 @@ import contextlib
 from datetime import timedelta
 
 import pytest
-from django.db import IntegrityError
+from django.db import IntegrityError, connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Grant, Heartbeat, ObjectLock, Plan
 from fleet.services import applying, audit, clusters, gate, journal, plans, reclaimed, waking
 from fleet.services.errors import Refused
 from fleet.services.journal import Journal, LeaseLost
-from reconciler.executor.progress import Entry, Progress
+from reconciler.executor.progress import Entry, Progress, StepProgress
 from reconciler.sources.errors import Unreachable
 from tests import builders as b
 from tests.fleet import staging
@@ -114,6 +115,21 @@ def test_progress_is_not_stored_without_its_audit_entry(plan, monkeypatch):
     with pytest.raises(Killed):
         Journal.claim(plan.pk).save(Progress(message="writing"), Entry("writing", "About to", plan.ref))
     assert Plan.objects.get().progress == Progress()
+
+
+def test_a_save_writes_only_the_steps_that_changed(plan):
+    progress = Progress(steps=[StepProgress(state="done", note=f"Step {n}.") for n in range(300)])
+    first = Journal.claim(plan.pk)
+    first.save(progress)
+    first.hand_back(0)
+    second = Journal.claim(plan.pk)
+    second.save(progress)
+    progress.steps[7] = StepProgress(state="put-back", note="With a \0 from the cluster.")
+    progress.steps[8] = StepProgress()
+    with CaptureQueriesContext(connection) as queries:
+        second.save(progress)
+    assert sum(len(query["sql"]) for query in queries) < 1000
+    assert Plan.objects.get().progress == progress
 
 
 @pytest.mark.django_db(transaction=True)
