@@ -20,8 +20,8 @@ class AuditEntry(models.Model):
     # Which fields the hash covers, and how they are written.
     format = models.PositiveSmallIntegerField(default=1)
     at = models.DateTimeField(db_index=True)
-    actor = models.CharField(max_length=200, db_index=True)
-    action = models.CharField(max_length=60, db_index=True)
+    actor = models.CharField(max_length=200)
+    action = models.CharField(max_length=60)
     # The id decides who may read it: a later cluster may take the same name.
     cluster_id = models.BigIntegerField(null=True)
     cluster_name = models.CharField(max_length=100, blank=True)
@@ -37,7 +37,14 @@ class AuditEntry(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["cluster_id", "namespace"])]
+        # The id follows what is filtered on, so that the newest matches are found without a sort.
+        indexes = [
+            models.Index(fields=["cluster_id", "id", "at", "actor", "action"], name="audit_by_cluster"),
+            models.Index(fields=["cluster_name", "id"], name="audit_by_cluster_name"),
+            models.Index(fields=["namespace", "id", "cluster_id"], name="audit_by_namespace"),
+            models.Index(fields=["actor", "id", "action", "cluster_id"], name="audit_by_actor"),
+            models.Index(fields=["action", "id", "actor", "cluster_id"], name="audit_by_action"),
+        ]
 
     def __str__(self) -> str:
         return self.summary

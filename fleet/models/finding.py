@@ -17,6 +17,8 @@ from fleet.models.scoped import ClusterObject, ScopedQuerySet
 from reconciler.planner import finding
 
 UNRESOLVED = Q(resolved_at=None)
+# An index that ends with these can tell what is open and visible without reading the wide rows.
+_FILTERED = ("namespace", "dismissed", "snoozed_until", "resolved_at")
 # The bytes of these rules' findings are left over. Those of the others are in use, or at risk.
 LEFTOVER_RULES = ("orphan-claim", "released-volume", "lost-volume", "stuck-claim")
 
@@ -84,7 +86,19 @@ class Finding(ClusterObject):
         ]
         indexes = [
             models.Index(
-                fields=["-blocked_replicas", "-bytes", "-id"], condition=UNRESOLVED, name="finding_by_urgency"
+                fields=["-blocked_replicas", "-bytes", "-id", "cluster", "rule", "fixable", *_FILTERED],
+                condition=UNRESOLVED,
+                name="finding_by_urgency",
+            ),
+            models.Index(
+                fields=["node", "cluster", "rule", "fixable", "blocked_replicas", *_FILTERED],
+                condition=UNRESOLVED & Q(node__gt=""),
+                name="finding_by_node",
+            ),
+            models.Index(
+                fields=["cluster", "queue", "rule", "cpu_millis", "memory_bytes", "gpus", *_FILTERED],
+                condition=UNRESOLVED & Q(rule="leaked-podgroup"),
+                name="finding_by_queue",
             ),
             models.Index(fields=["bytes", "id"], condition=UNRESOLVED, name="finding_by_size"),
             models.Index(fields=["first_seen", "id"], condition=UNRESOLVED, name="finding_by_age"),
@@ -95,14 +109,11 @@ class Finding(ClusterObject):
                 fields=[
                     "cluster",
                     "rule",
-                    "namespace",
                     "storage_class",
-                    "dismissed",
-                    "snoozed_until",
                     "fixable",
                     "bytes",
                     "blocked_replicas",
-                    "resolved_at",
+                    *_FILTERED,
                 ],
                 condition=UNRESOLVED,
                 name="finding_totals",
