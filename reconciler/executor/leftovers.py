@@ -5,7 +5,7 @@ from typing import Any
 
 from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler
-from reconciler.executor.progress import Progress
+from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.storage import Volume
 from reconciler.planner import steps
 from reconciler.planner.plan import Plan
@@ -16,9 +16,12 @@ from reconciler.sources.errors import ClusterError
 def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
     progress = context.progress
     succeeded = progress.ending == "succeeded"
-    # A plan that succeeded meant to leave the others retained.
-    kinds = steps.ReturnPolicy | steps.DropVolume if succeeded else steps.RetainVolume
-    suspects = [h for h in handlers if isinstance(h.step, kinds) and _may_be_retained(h, succeeded)]
+    # A plan that only retains does so for another manager's change, and is tidied once that has come.
+    if succeeded and not all(isinstance(h.step, steps.RetainVolume) for h in handlers):
+        letting_go = steps.ReturnPolicy | steps.DropVolume
+        suspects = [h for h in handlers if isinstance(h.step, letting_go) and not h.record.accepted]
+    else:
+        suspects = [h for h in handlers if isinstance(h.step, steps.RetainVolume) and _has_retained(h.record)]
     quarantined, progress.retained = [], []
     reachable = True
     for handler in suspects:
@@ -58,8 +61,5 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
     return progress
 
 
-def _may_be_retained(handler: Handler[Any], succeeded: bool) -> bool:
-    record = handler.record
-    if succeeded:
-        return not record.accepted
+def _has_retained(record: StepProgress) -> bool:
     return record.state == "done" or (record.wrote and record.state != "put-back")

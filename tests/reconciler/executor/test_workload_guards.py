@@ -3,6 +3,7 @@
 import msgspec
 
 from reconciler.planner.requests import Scale
+from tests.lab import manifests as m
 from tests.lab.objects import claims_of, is_deleted, is_owned_by, name_of
 from tests.lab.proxy import after, fail
 from tests.lab.scenes import change_template
@@ -145,3 +146,15 @@ def test_the_journal_holds_the_object_as_it_was_without_environment_values(lab, 
     assert (patch.status, patch.before["spec"]["replicas"]) == (200, 2)
     assert patch.before["spec"]["template"]["spec"]["containers"][0]["env"] == [{"name": "KEY"}]
     assert b"hunter2" not in msgspec.json.encode((journal.entries, journal.progress))
+
+
+def test_volumes_retained_for_another_managers_change_can_be_tidied(lab, namespace, connection):
+    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 2)
+    target = {"apiVersion": cloneset["apiVersion"], "kind": "CloneSet", "name": "web"}
+    spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 4}
+    lab.create(m.manifest("autoscaling/v2", "HorizontalPodAutoscaler", namespace, "web", spec))
+
+    progress = apply(connection, propose(connection, Scale(ref_of(cloneset), 1)))
+
+    assert (progress.state, lab.refresh(cloneset)["spec"]["replicas"]) == ("succeeded", 2)
+    assert {ref.name for ref in progress.retained} == {name_of(volume) for volume in volumes}
