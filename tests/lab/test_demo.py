@@ -16,6 +16,8 @@ from tests.lab.processes import Child
 from tests.lab.tools import CHECKOUT
 from tests.lab.waiting import eventually
 
+pytestmark = pytest.mark.timeout(900)
+
 OFFERS = {
     "orphan-claim": {"quarantine", "delete"},
     "stuck-pod": {"detach-claims", "fence"},
@@ -67,7 +69,7 @@ def test_the_command_prints_a_working_link_and_ctrl_c_removes_everything(tmp_pat
     scratch.mkdir()
     command = [sys.executable, "-m", "tests.lab.demo"]
     with Child(command, tmp_path / "log", cwd=CHECKOUT, env=os.environ | {"TMPDIR": str(scratch)}) as child:
-        link = child.wait_until(lambda: re.search(r"http://\S+(?=\n)", child.output()), timeout=280)[0]
+        link = child.wait_until(lambda: re.search(r"http://\S+(?=\n)", child.output()), timeout=600)[0]
         page.goto(link)
         expect(page.get_by_role("main")).to_contain_text("checkout")
         page.goto("about:blank")

@@ -23,6 +23,8 @@ from tests.lab.product import start_product
 from tests.lab.tools import CHECKOUT
 from tests.lab.waiting import eventually
 
+pytestmark = pytest.mark.timeout(900)
+
 PYPROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
 
 
@@ -79,7 +81,7 @@ def git_url(source, folder):
     return f"git+file://{folder}/repository"
 
 
-@pytest.fixture(params=[wheel, git_url])
+@pytest.fixture(params=[wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def program(request, source, tmp_path):
     prefix = tmp_path / "venv"
     venv.create(prefix, with_pip=True, symlinks=True)

@@ -43,8 +43,10 @@ class StandIns:
 
     def settle(self):
         def idle():
+            changed = self._mirror.changed
             with self._passing:
-                return self._mirror.is_current() and not self._mirror.changed.is_set()
+                # Asked first to save the lists, and again because a watch may deliver during them.
+                return not changed.is_set() and self._mirror.is_current() and not changed.is_set()
 
         eventually(idle)
         self.raise_failure()
