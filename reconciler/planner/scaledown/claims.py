@@ -1,9 +1,11 @@
 """The claims that go with a pod, and what becomes of their data."""
 
+from collections.abc import Container, Iterator
 from typing import Literal
 
 from msgspec.structs import replace
 
+from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.pod_removal import holders_of
@@ -23,9 +25,23 @@ _CAUSES: dict[Fate, Cause] = {
 def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[Claim]:
     """Those that the controller deletes, that only the pod owns, or whose deletion only the pod holds up."""
     pod = member.pod
-    collected = [c for c in snapshot.claims_owned_by(pod.uid) if len(c.metadata.owner_references) == 1]
-    held_up = [c for c in snapshot.claims_of(pod) if c.deleting and holders_of(snapshot, c) == [pod]]
-    return list({claim.uid: claim for claim in (*forecast.deletes_with(pod), *collected, *held_up)}.values())
+    doomed = {claim.metadata.name: claim for claim in forecast.deletes_with(pod)}
+    for claim in snapshot.claims_owned_by(pod.metadata.uid):
+        if len(claim.metadata.owner_references) == 1:
+            doomed[claim.metadata.name] = claim
+    for claim in _other_claims(snapshot, pod, doomed):
+        if claim.deleting and holders_of(snapshot, claim) == [pod]:
+            doomed[claim.metadata.name] = claim
+    return list(doomed.values())
+
+
+def _other_claims(snapshot: Snapshot, pod: Pod, known: Container[str]) -> Iterator[Claim]:
+    for volume in pod.spec.volumes or ():
+        source = volume.persistent_volume_claim
+        if source and source.claim_name not in known:
+            claim = snapshot.claims.get((pod.namespace, source.claim_name))
+            if claim:
+                yield claim
 
 
 def claim_fates(snapshot: Snapshot, forecast: Forecast) -> list[ClaimFate]:
@@ -39,10 +55,9 @@ def claim_fates(snapshot: Snapshot, forecast: Forecast) -> list[ClaimFate]:
                 fates[claim.metadata.name] = _fate(snapshot, claim, member, "kept")
     for member in forecast.members:
         if member.fate in LEAVING:
-            for name in member.pod.spec.named_claims:
-                kept = None if name in fates else snapshot.claims.get((member.pod.namespace, name))
-                if kept and not kept.deleting:
-                    fates[name] = replace(_fate(snapshot, kept, member, "kept"), uncertain=False)
+            for claim in _other_claims(snapshot, member.pod, fates):
+                if not claim.deleting:
+                    fates[claim.name] = replace(_fate(snapshot, claim, member, "kept"), uncertain=False)
     return [fates[name] for name in sorted(fates)]
 
 

@@ -170,6 +170,12 @@ def test_each_claim_says_what_becomes_of_its_data():
     )
 
 
+def test_a_deleted_claim_that_only_the_pod_holds_up_goes_with_it():
+    manifests = web(new=2, pods={"new1": {"claims": ["uploads"]}})
+    result = preview([*manifests, b.stored("uploads", deleted=60)], 1)
+    assert result.deleted_claims == ("data-web-new1", "uploads")
+
+
 def test_keep_healthy_says_plainly_that_it_breaks_an_absolute_partition():
     result = preview(web(5, 5, 5, 5, partition=10), 10, "keep-healthy")
     assert warning(result, "partition").startswith(
