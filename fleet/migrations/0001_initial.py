@@ -799,8 +799,8 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(("resolved_at", None), ("node__gt", "")),
                 fields=[
-                    "node",
                     "cluster",
+                    "node",
                     "rule",
                     "fixable",
                     "blocked_replicas",
