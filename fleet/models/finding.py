@@ -91,7 +91,7 @@ class Finding(ClusterObject):
                 name="finding_by_urgency",
             ),
             models.Index(
-                fields=["node", "cluster", "rule", "fixable", "blocked_replicas", *_FILTERED],
+                fields=["cluster", "node", "rule", "fixable", "blocked_replicas", *_FILTERED],
                 condition=UNRESOLVED & Q(node__gt=""),
                 name="finding_by_node",
             ),

@@ -33,6 +33,7 @@ class Listing:
     # There are more than `total`.
     uncounted: bool
     filtered: bool
+    refresh_seconds: int
 
     @property
     def first(self) -> int:
@@ -64,6 +65,8 @@ def page_of(request: Request, filterset: Any) -> Listing:
         total=start + min(len(ids), COUNT_AHEAD),
         uncounted=len(ids) > COUNT_AHEAD,
         filtered=any(request.GET.get(name) for name in filterset.filters if name != "sort"),
+        # A search may read every row.
+        refresh_seconds=60 if request.GET.get("q") else 10,
     )
 
 

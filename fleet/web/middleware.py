@@ -1,9 +1,11 @@
 """What every page does alike: refusals are shown, and htmx never swaps in a page that was not asked for."""
 
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import render, resolve_url
 from django.utils.cache import patch_vary_headers
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -20,6 +22,9 @@ class DashboardMiddleware:
         patch_vary_headers(response, ["HX-Request"])
         if "HX-Request" not in request.headers or response.status_code != 302:
             return response
+        if urlsplit(response["Location"]).path == resolve_url(settings.LOGIN_URL):
+            # The page says so itself. Leaving it would throw away what is on the screen and what was typed.
+            return HttpResponse(status=401)
         return HttpResponseClientRedirect(response["Location"])
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:

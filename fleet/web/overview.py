@@ -50,7 +50,7 @@ def show_overview(request: Request) -> HttpResponse:
             "totals": summed,
             "incidents": incidents,
             "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),
-            "pressing": rows.filter(rule__in=PRESSING_RULES, blocked_replicas=0).order_by("-pk")[:SHOWN]
+            "pressing": rows.filter(rule__in=PRESSING_RULES, blocked_replicas=0).order_by("-bytes", "-pk")[:3]
             if pressing
             else [],
             "waiting_count": plans.waiting().count(),

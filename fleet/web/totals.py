@@ -82,7 +82,7 @@ def incidents(findings: QuerySet[Finding], clusters: list[Cluster], most: int) -
     """One dead node is one incident, however many pods and volumes it strands."""
     groups = (
         findings.filter(node__gt="")
-        .values("node", "cluster_id")
+        .values("cluster_id", "node")
         .annotate(count=Count("*"), blocked=Sum("blocked_replicas"))
         .filter(count__gt=1)
         .order_by("-blocked", "-count", "node")

@@ -79,14 +79,11 @@
     });
   }
 
-  document.addEventListener("htmx:beforeOnLoad", (event) => {
-    const { target, detail: { xhr } } = event;
+  document.addEventListener("htmx:beforeOnLoad", ({ target, detail: { xhr } }) => {
     const slot = target.querySelector(":scope > .refusal");
     if (xhr.status < 400) {
       showBanner(null);
     } else if (xhr.status === 401) {
-      // Leaving for the sign-in page now would throw away what is on the screen and what was typed.
-      event.preventDefault();
       showBanner("signed-out");
       showInForm(target, "This was not done, as your sign-in has expired.");
     } else if (slot && xhr.getResponseHeader("Fleetkeeper-Refusal")) {

@@ -35,6 +35,10 @@ def test_cores(millis, text):
     assert ui.cores(millis) == text
 
 
+def test_backticks_make_code_and_the_rest_stays_text():
+    assert ui.with_code("Run `a <b>` & go") == "Run <code>a &lt;b&gt;</code> &amp; go"
+
+
 def test_every_state_has_a_word_and_an_icon():
     assert {*Plan.State.values, *get_args(StepProgress.__annotations__["state"])} <= set(ui.STATES)
     assert set(lists.HEALTH) == set(Health)

@@ -82,3 +82,8 @@ def test_one_url_gives_the_page_or_its_fragment(viewer, signed_in):
 def test_a_banner_says_when_no_scheduler_is_alive(viewer, signed_in):
     for headers in ({}, HTMX):
         assert "The scheduler is not running" in text_of(signed_in(viewer).get("/plans/", headers=headers))
+
+
+def test_a_refresh_after_the_sign_in_has_expired_is_not_sent_to_another_page(db, client):
+    response = client.get("/plans/", headers=HTMX)
+    assert (response.status_code, "HX-Redirect" in response) == (401, False)

@@ -27,7 +27,7 @@ def test_a_plan_shows_effects_steps_commands_and_what_cannot_be_undone(plan, app
     assert "What cannot be undone10 GiB of data on 1 volume is given up for good: pv-scratch." in text
     assert "kubectl delete persistentvolumeclaims/scratch --namespace=shop" in text
     assert "To destroy this data for good, type scratch" in text
-    assert "plan.proposed, otto" in text
+    assert "plan.proposed otto" in text
 
 
 def test_destroying_data_takes_the_typed_name(plan, approver, signed_in):
