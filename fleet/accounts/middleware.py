@@ -12,6 +12,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 
+from fleet.api.errors import no_such_route
 from reconciler.model.quantity import format_bytes
 
 
@@ -47,6 +48,8 @@ class RequestLimitsMiddleware:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         # No name holds a NUL, and PostgreSQL answers a search for one with an error.
         if "\0" in request.path_info:
+            if request.path_info.startswith("/api/"):
+                return no_such_route(request)
             raise Http404
         return self.get_response(request)
 

@@ -56,11 +56,14 @@ class Pages(BasePagination):
     def paginate_queryset(self, queryset: Any, request: Request, view: "APIView | None" = None) -> list[Any]:
         position = _position(request)
         page, size, url = position["page"], position["page_size"], request.build_absolute_uri()
-        self.count = queryset.count()
+        start = (page - 1) * size
+        # Ids first: sorting and skipping whole rows would read every one of them.
+        ids = list(queryset.values_list("pk", flat=True)[start : start + size])
+        # The last page gives the count by itself, which spares a search its second pass.
+        is_last = len(ids) < size and (bool(ids) or page == 1)
+        self.count = start + len(ids) if is_last else queryset.count()
         self.next = replace_query_param(url, "page", page + 1) if page * size < self.count else None
         self.previous = replace_query_param(url, "page", page - 1) if page > 1 else None
-        # Ids first: sorting and skipping whole rows would read every one of them.
-        ids = list(queryset.values_list("pk", flat=True)[(page - 1) * size : page * size])
         rows = queryset.order_by().in_bulk(ids)
         return [rows[pk] for pk in ids if pk in rows]
 

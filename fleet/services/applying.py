@@ -11,9 +11,8 @@ from fleet.services import access, audit, breaker, clusters, confirming, gate, l
 from fleet.services.journal import Journal, LeaseLost
 from fleet.services.schedule import read_soon
 from fleet.services.waking import wake_due
-from reconciler.executor.leftovers import abandon
 from reconciler.executor.progress import Progress
-from reconciler.executor.run import advance
+from reconciler.executor.run import abandon, advance
 from reconciler.sources.errors import ClusterError
 
 __all__ = ["run", "wake_due"]

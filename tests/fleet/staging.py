@@ -93,6 +93,8 @@ def stage(cluster, monkeypatch):
     staged = Stage(cluster)
     monkeypatch.setattr(clusters, "connect", lambda _cluster: _NoConnection())
     monkeypatch.setattr(clusters.live, "cluster_identity", lambda _connection: "identity-of-prod")
+    # A reconcile only logs a crash of its upkeep, which would pass for "nothing was proposed".
+    monkeypatch.setattr(reconcile.logger, "exception", lambda message, **_: pytest.fail(message))
     monkeypatch.setattr(reading, "read", staged._read)
     monkeypatch.setattr(proposals, "read_for", staged._read_for)
     monkeypatch.setattr(applying, "advance", staged._advance)
