@@ -84,7 +84,7 @@ def percentile(times):
     return sorted(times)[math.ceil(0.95 * len(times)) - 1]
 
 
-def time_requests(clients, rounds, clock=time.perf_counter):
+def time_requests(clients, rounds):
     """Milliseconds for each address and reader. A first, untimed request loads the templates."""
     times = {}
     for address in (address for addresses in GROUPS.values() for address in addresses):
@@ -92,9 +92,9 @@ def time_requests(clients, rounds, clock=time.perf_counter):
             assert client.get(address).status_code == 200, (address, reader)
             samples = times[f"{address} as {reader}"] = []
             for _ in range(rounds):
-                started = clock()
+                started = time.perf_counter()
                 client.get(address)
-                samples.append(1000 * (clock() - started))
+                samples.append(1000 * (time.perf_counter() - started))
     return times
 
 

@@ -87,5 +87,6 @@ def filter_bar(context: template.Context, *shown: str) -> dict[str, Any]:
 @register.simple_tag(takes_context=True)
 def without(context: template.Context, name: str, value: object) -> str:
     """This page's query, less one of a parameter's values."""
-    kept = [each for each in context["request"].GET.getlist(name) if each != str(value)]
-    return str(querystring(context, **{name: kept}))
+    query = context["request"].GET.copy()
+    query.setlist(name, [each for each in query.getlist(name) if each != str(value)])
+    return f"?{query.urlencode()}"

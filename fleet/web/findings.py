@@ -4,7 +4,6 @@ from datetime import UTC, datetime, time, timedelta
 
 from django import forms
 from django.contrib import messages
-from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
@@ -13,7 +12,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import FindingFilter
 from fleet.models import Finding, Plan, Role
-from fleet.models.finding import LEFTOVER_RULES
+from fleet.models.finding import LEFTOVER_RULES, FindingQuerySet
 from fleet.services import access, confirming, findings, plans
 from fleet.web import coverage, listing, story, totals
 from fleet.web.request import Request
@@ -45,7 +44,7 @@ class RemedyForm(forms.Form):
     remedy = forms.CharField(max_length=40)
 
 
-def visible(request: Request) -> QuerySet[Finding]:
+def visible(request: Request) -> FindingQuerySet:
     return Finding.objects.visible_to(request.user).select_related("cluster")
 
 

@@ -74,7 +74,7 @@ def _incidents(rows: QuerySet[Finding]) -> list[dict[str, Any]]:
     groups: dict[tuple[int, str | int], list[Finding]] = {}
     for finding in urgent[:MOST_URGENT]:
         groups.setdefault((finding.cluster_id, finding.node or finding.pk), []).append(finding)
-    incidents = [
+    incidents: list[dict[str, Any]] = [
         {"findings": group, "blocked": sum(finding.blocked_replicas for finding in group)}
         for group in groups.values()
     ]

@@ -96,7 +96,8 @@ def test_signed_in_pages(site, page, paths):
         assert site(path).ok, name
         page.wait_for_selector("h1")
         faults[name] = faults_of(page)
-    assert {name: found for name, found in faults.items() if found} == {}
+    found = [f"{name}: {fault}" for name, each in faults.items() for fault in each]
+    assert not found, "\n".join(found)
 
 
 def test_the_first_visit_and_the_pages_around_it(site, page):

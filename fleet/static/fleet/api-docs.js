@@ -1,3 +1,3 @@
 // In a file of its own, as the content security policy allows no inline script.
 const root = document.getElementById("api-docs");
-SwaggerUIBundle({ domNode: root, url: root.dataset.schema, deepLinking: true, validatorUrl: null });
+SwaggerUIBundle({ domNode: root, url: root.dataset.schema, validatorUrl: null });

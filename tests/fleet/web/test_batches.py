@@ -44,7 +44,9 @@ def test_each_plan_needs_its_own_digest_and_confirmation(stage, approver, signed
     safe, altered = (stage.propose(approver, f"scratch-{index}") for index in (0, 1))
     destroying = stage.propose(approver, "scratch-2", "delete")
     client, chosen = signed_in(approver), [safe, altered, destroying]
-    assert "Destroys 10 GiB of data" in text_of(client.get(review_url(chosen)))
+    page = client.get(review_url(chosen))
+    assert "Destroys 10 GiB of data" in text_of(page)
+    assert f'href="?plan={safe.pk}&amp;plan={altered.pk}">Leave out' in page.text
     text = text_of(follow(client, approve(client, chosen, **{f"digest-{altered.pk}": "0" * 64})))
     assert list(Plan.objects.filter(state="approved")) == [safe]
     assert "type the name scratch-2" in text

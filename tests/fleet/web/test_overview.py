@@ -29,6 +29,7 @@ def test_with_no_cluster_it_says_how_to_add_one(admin, viewer, signed_in):
     assert "Ask an administrator to add a cluster" in text_of(signed_in(viewer).get("/"))
 
 
+@pytest.mark.postgres
 def test_what_needs_a_person_comes_in_order_of_urgency(stage, other_cluster, admin, signed_in):
     stage.holds(blocked(1), b.stored(), leaked("ranker"))
     stage.propose(admin)
@@ -44,6 +45,7 @@ def test_one_dead_node_is_one_incident(stage, viewer, signed_in):
     assert "Node dead in prod: one incident. All of its findings 5 blocked" in text
 
 
+@pytest.mark.postgres
 def test_storage_is_priced_by_class_and_a_missing_price_is_not_taken_as_free(stage, viewer, signed_in):
     stage.set_policy(storage_prices={"fast": 0.25})
     stage.holds(b.stored("a", size="100Gi"), b.stored("b", size="20Gi"))
