@@ -4,7 +4,7 @@ from reconciler.model import kinds
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
-from reconciler.planner.claim_use import ClaimUse
+from reconciler.model.workload import Workload
 from reconciler.planner.evidence import titled
 from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.rollout.risk import claims_at_risk
@@ -14,11 +14,11 @@ THREAT_KINDS = (kinds.CLAIM, *kinds.WORKLOADS, kinds.REVISION, kinds.POD, kinds.
 
 def threats_to(snapshot: Snapshot, claims: list[Claim]) -> dict[str, str]:
     """Claim UID to the reason why it might still be deleted."""
-    use = ClaimUse(snapshot)
-    sets = {workload.uid: workload for claim in claims for workload in use.sets_of(claim)}
+    namespaces = {claim.namespace for claim in claims}
     dangers = {
         claim.uid: f"{titled(workload)} may yet delete claim {claim.name}"
-        for workload in sets.values()
+        for workload in snapshot.all(Workload)
+        if workload.namespace in namespaces
         for claim in claims_at_risk(snapshot, workload)
     }
     leaving = [pod for pod in snapshot.all(Pod) if _leaving(snapshot, pod)]

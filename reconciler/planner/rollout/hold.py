@@ -5,7 +5,6 @@ from datetime import datetime
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner.marks import keep_marks
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import HoldUpdates, LiftHold, Request
 from reconciler.planner.retention import protect
@@ -15,6 +14,7 @@ from reconciler.planner.scaledown.fallout import (
     fallout_of,
     letting_go,
     local_disk_notes,
+    marks_against_destroying,
     retain_only,
     storage_sentence,
 )
@@ -82,7 +82,7 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
     fallout = fallout_of(snapshot, pending.unpaused)
     protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
     doomed = [*fallout.deleted, *fallout.claims_of(fallout.unsure)]
-    if marks := [mark for claim in doomed for mark in keep_marks(claim)]:
+    if marks := marks_against_destroying(snapshot, doomed):
         raise Refusal(*marks, "Roll the update out with keep-claims first, or remove the mark.")
     drops, storage = letting_go(snapshot, protection, doomed)
     if not drops:

@@ -13,6 +13,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner.local_volumes import Placements
+from reconciler.planner.marks import keep_marks
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.requests import Request
@@ -99,6 +100,11 @@ def fallout_of(snapshot: Snapshot, forecast: Forecast, *, by_ranking: bool = Fal
         unsure=unsure,
         exposed=[m for m in sure if m.fate == "blocked" or by_ranking or (rolls and not m.updated)],
     )
+
+
+def marks_against_destroying(snapshot: Snapshot, claims: Iterable[Claim]) -> list[str]:
+    objects = (each for claim in claims for each in (claim, snapshot.volume_of(claim)) if each)
+    return [mark for each in objects for mark in keep_marks(each)]
 
 
 def letting_go(

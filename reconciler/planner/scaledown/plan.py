@@ -6,7 +6,6 @@ from datetime import datetime
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner.marks import keep_marks
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import Scale
 from reconciler.planner.retention import protect
@@ -16,6 +15,7 @@ from reconciler.planner.scaledown.fallout import (
     fallout_of,
     letting_go,
     local_disk_notes,
+    marks_against_destroying,
     refs,
     retain_only,
     storage_sentence,
@@ -53,7 +53,7 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
     fallout = fallout_of(snapshot, result, by_ranking=workload.kind in ("Deployment", "ReplicaSet"))
     protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
     destroyed = fallout.deleted_promptly if request.destroy_data else []
-    if marks := [mark for claim in destroyed for mark in keep_marks(claim)]:
+    if marks := marks_against_destroying(snapshot, destroyed):
         raise Refusal(*marks, "Scale down with quarantine instead, or remove the mark.")
     drops, storage = letting_go(snapshot, protection, destroyed)
     patch = SetReplicas(

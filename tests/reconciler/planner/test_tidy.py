@@ -40,6 +40,15 @@ def test_nor_from_one_that_its_controller_may_yet_delete(options):
         tidy([claim], b.clone_set(**options), pod)
 
 
+@pytest.mark.parametrize(
+    "owner", [b.workload("ReplicaSet", "api", replicas=0), b.clone_set(replicas=0, templates=())]
+)
+def test_nor_from_one_that_goes_with_a_surplus_pod(owner):
+    pod = b.pod(owner=owner)
+    with pytest.raises(Refusal, match="may yet delete"):
+        tidy([b.claim(owner=pod)], owner, pod)
+
+
 def test_a_volume_in_quarantine_is_not_tidied():
     volume = b.retained(b.claim())
     with pytest.raises(Refusal, match="None of these"):

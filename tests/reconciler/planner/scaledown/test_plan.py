@@ -99,9 +99,12 @@ def test_destroying_still_retains_first_and_takes_the_typed_confirmation():
     assert made.confirmation == "web"
 
 
-def test_a_claim_marked_to_be_kept_is_never_destroyed():
+@pytest.mark.parametrize("kind", ["PersistentVolumeClaim", "PersistentVolume"])
+def test_what_is_marked_to_be_kept_is_never_destroyed(kind):
     manifests = web(new=1)
-    manifests[2]["metadata"]["annotations"]["fleetkeeper.io/keep"] = "true"
+    next(each for each in manifests if each["kind"] == kind)["metadata"]["annotations"][
+        "fleetkeeper.io/keep"
+    ] = "true"
     with pytest.raises(Refusal, match="marked to be kept"):
         plan(manifests, Scale, 0, "controller", True)
 
