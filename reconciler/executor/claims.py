@@ -46,6 +46,13 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
         # Whatever names the claim as its owner is not part of the plan, and must not go with it.
         self.client.delete(live, propagationPolicy="Orphan")
 
+    def left_behind(self) -> str | None:
+        if not self.record.wrote:
+            return None
+        text = f"{self.step.target} {'has' if self.record.accepted else 'may have'} been deleted."
+        waiting = self.step.waiting_pods
+        return f"{text} If {waiting[0]} still waits for it, delete that pod." if waiting else text
+
     def _users(self) -> list[Pod]:
         expected = {pod.uid for pod in self.step.waiting_pods}
         return [

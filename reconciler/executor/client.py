@@ -9,7 +9,7 @@ import msgspec
 
 from reconciler.executor.manifests import Manifest, redacted
 from reconciler.executor.progress import Call, Entry, StepProgress
-from reconciler.executor.signals import Changed
+from reconciler.executor.signals import Blocked, Changed
 from reconciler.model.decode import Undecodable, decode_object
 from reconciler.model.kinds import Kind, kind_of
 from reconciler.model.meta import Object, Ref
@@ -19,6 +19,9 @@ from reconciler.sources.live import list_objects
 
 T = TypeVar("T", bound=Object, covariant=True)
 M = TypeVar("M", bound=Object)
+
+# No step needs this many accepted writes in a row to one object, unless something undoes them.
+MOST_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Client:
         self.connection = connection
         self._record = record
         self._save = save
+        self._accepted_paths: list[str] = []
 
     def named(self, ref: Ref, model: type[M]) -> Live[M] | None:
         """Whatever bears the name now."""
@@ -107,6 +111,8 @@ class Client:
             self._write("POST", _collection(ref), manifest, ref, None)
 
     def _write(self, method: str, path: str, body: Manifest, ref: Ref, before: Manifest | None) -> None:
+        if self._accepted_paths[-MOST_REPEATS:] == [path] * MOST_REPEATS:
+            raise Blocked(f"Something, such as a webhook or an operator, keeps undoing the change to {ref}.")
         tried = self._dry_run(method, path, body, ref, before)
         wrote_before, self._record.wrote = self._record.wrote, True
         self._save(
@@ -116,6 +122,7 @@ class Client:
         entry, error = self._send(method, path, body, ref, before, dry_run=False)
         if error is None:
             self._record.accepted = True
+            self._accepted_paths.append(path)
         elif 400 <= error.status < 500:
             # Refused outright. After any other failure the write may still have happened.
             self._record.wrote = wrote_before

@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from reconciler.executor.progress import Progress
+from reconciler.model import kinds
+from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.plan import Plan
+from reconciler.planner.steps import RetainVolume
 from reconciler.planner.threats import THREAT_KINDS, threats_to
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
@@ -27,13 +32,24 @@ class Context:
     clock: Callable[[], datetime]
     _threats: dict[str, tuple[datetime, set[str]]] = field(default_factory=dict)
 
+    @cached_property
+    def only_retained(self) -> bool:
+        """Of a plan that has stopped: whether setting Retain is all that it wrote."""
+        records = zip(self.plan.steps, self.progress.steps, strict=True)
+        return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
+
+    def read(self, namespace: str, needed: tuple[Kind, ...], also: tuple[Kind, ...] = ()) -> Snapshot:
+        snapshot = read_snapshot(self.connection, self.policy, namespace=namespace, only=needed + also)
+        if gaps := snapshot.gaps(needed, namespace):
+            raise Unreachable(f"{gaps[0]}.")
+        return snapshot
+
     def threatened(self, namespace: str) -> set[str]:
         """UIDs of the claims that a controller or the garbage collector may yet delete."""
         read_at, uids = self._threats.get(namespace, (None, set()))
         if read_at is None or self.clock() - read_at > THREATS_FRESH_FOR:
-            snapshot = read_snapshot(self.connection, self.policy, namespace=namespace, only=THREAT_KINDS)
-            if gaps := snapshot.gaps(THREAT_KINDS, namespace):
-                raise Unreachable(f"{gaps[0]}.")
+            # An owner that was not read counts as a threat, so custom kinds may go unread.
+            snapshot = self.read(namespace, THREAT_KINDS, also=(kinds.CUSTOM,))
             uids = set(threats_to(snapshot, snapshot.all(Claim)))
             self._threats[namespace] = self.clock(), uids
         return uids

@@ -6,6 +6,7 @@ from typing import Any
 from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler
 from reconciler.executor.progress import Progress, StepProgress
+from reconciler.model.meta import Ref
 from reconciler.model.storage import Volume
 from reconciler.planner import steps
 from reconciler.planner.plan import Plan
@@ -19,12 +20,20 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
     # A plan that only retains does so for another manager's change, and is tidied once that has come.
     if succeeded and not all(isinstance(h.step, steps.RetainVolume) for h in handlers):
         letting_go = steps.ReturnPolicy | steps.DropVolume
-        suspects = [h for h in handlers if isinstance(h.step, letting_go) and not h.record.accepted]
+        # A claim that was predicted to go has no step that returns its volume's policy.
+        spared = {name for each in progress.comparisons for name in set(each.predicted) - set(each.observed)}
+        suspects = [
+            h
+            for h in handlers
+            if (isinstance(h.step, letting_go) and not h.record.accepted)
+            or (isinstance(h.step, steps.RetainVolume) and h.step.claim.name in spared)
+        ]
     else:
         suspects = [h for h in handlers if isinstance(h.step, steps.RetainVolume) and _has_retained(h.record)]
-    quarantined, progress.retained = [], []
+    quarantined: list[Ref] = []
+    progress.retained = []
     reachable = True
-    for handler in suspects:
+    for handler in {h.step.target: h for h in suspects}.values():
         try:
             live = handler.client.get(handler.step.target, Volume) if reachable else None
         except ClusterError:
@@ -58,6 +67,9 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
         if written
         else "Nothing was written."
     ]
+    holds = [step for step in written if isinstance(step, steps.SetHold)]
+    if holds and not holds[-1].held:
+        progress.left.append(f"{holds[-1].target} may be unpaused, so an update can delete its claims.")
     return progress
 
 

@@ -2,6 +2,7 @@
 
 from reconciler.executor.handler import Handler
 from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.node import Node
 from reconciler.model.pod import Pod
@@ -71,4 +72,16 @@ class AwaitReplacement(Handler[steps.AwaitReplacement]):
             raise Waiting(
                 f"The replacement, {candidates[0].ref}, is {candidates[0].status.phase}, not Ready."
             )
+        if self.step.ready_without is None and (others := self._other_blockers(members)):
+            return f"{others[0].ref} blocks the set too, so the replacement may come only once that is fixed."
         raise Waiting(f"{self.step.target} has not made a replacement yet.")
+
+    def _other_blockers(self, members: list[Pod]) -> list[Pod]:
+        """Kruise gives up a round of new pods at the first name that is taken. Waiting for it would lock
+        the set against the plans that free those names."""
+        ended = [pod for pod in members if not pod.active and pod.uid != self.step.pod.uid]
+        claims = self.client.list(kinds.CLAIM, Claim, self.step.target.namespace) if ended else []
+        reused = {
+            claim.name for claim in claims if claim.owned_by(self.step.target.uid) and not claim.deleting
+        }
+        return [pod for pod in ended if not reused.isdisjoint(pod.claim_names)]

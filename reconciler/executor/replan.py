@@ -2,12 +2,13 @@
 
 from reconciler.executor.context import Context
 from reconciler.executor.signals import Blocked, Outdated
+from reconciler.executor.volumes import retained_for
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.planner.make import make_plan, pod_scope
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.requests import Request
-from reconciler.planner.steps import Step
+from reconciler.planner.steps import RetainVolume, Step
 from reconciler.planner.wording import describe_effect, describe_step
 from reconciler.sources.connection import Connection
 from reconciler.sources.live import read_snapshot
@@ -30,10 +31,14 @@ def check_plan(context: Context) -> Snapshot:
 
 
 def check_step(context: Context, step: Step) -> None:
-    """Before a step that cannot be undone, it must still be called for, and cost nothing more."""
-    _, fresh = _plan_again(context, Blocked)
+    """Before a step that cannot be undone: it is still called for, costs nothing more, and no Retain has
+    been lifted meanwhile."""
+    snapshot, fresh = _plan_again(context, Blocked)
     if step not in fresh.steps or not set(fresh.effects) <= set(context.plan.effects):
         raise Blocked(_differences(context.plan, fresh))
+    for retain in (each for each in fresh.steps if isinstance(each, RetainVolume)):
+        if not retained_for(snapshot.volumes[retain.target.name], retain.claim):
+            raise Blocked(f"{retain.target} is no longer retained, so the plan goes no further.")
 
 
 def _plan_again(context: Context, signal: type[Blocked]) -> tuple[Snapshot, Plan]:

@@ -1,7 +1,7 @@
 """Steps of a rollout that keeps its claims: hold the CloneSet, and replace its pods by eviction."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -65,9 +65,8 @@ class SetHold(Handler[steps.SetHold]):
         self._set(live, held=self.step.held)
 
     def put_back(self) -> str | None:
-        """A plan that lifted the hold only for a while must not leave the set without it."""
-        holds_again = any(isinstance(s, steps.SetHold) and s.held for s in self.context.plan.steps)
-        if self.step.held or not self.record.wrote or not holds_again:
+        """Safety rule 8. Left unpaused, the set would go on deleting claims after a cancel."""
+        if self.step.held or not self.record.wrote:
             return None
         live = self.client.get(self.step.target, Workload)
         if live is None or live.object.paused:
@@ -112,6 +111,8 @@ class ReplacePods(Handler[steps.ReplacePods]):
         self._workload = self._held_workload()
 
         by_uid = {pod.uid: pod for pod in self._pods}
+        self._by_name = {pod.name: pod for pod in self._pods}
+        self._short = sum(pod.active for pod in self._pods) < (self._workload.replicas or 0)
         old = [p for entry in self.step.pods if (p := by_uid.get(entry.pod.uid)) and not p.deleting]
         waits = [wait for entry in self.step.pods if (wait := self._awaited(entry, by_uid))]
         available = sum(self._available(pod) for pod in self._pods)
@@ -129,6 +130,9 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if live is None or live.object.deleting:
             return
         self._require_way_back(live.object)
+        for claim, volume in self._volumes(c for c in self._claims.values() if c.owned_by(live.object.uid)):
+            if volume.policy != "Retain":
+                raise Blocked(f"{claim.ref} would go with its pod, and {volume.ref} is no longer retained.")
         # The pause is all that stands between the claims and the controller, so it is read last.
         workload = self._held_workload()
         if is_condemned(workload, live.object):
@@ -163,9 +167,9 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if old := by_uid.get(entry.pod.uid):
             return f"{entry.pod} is terminating." if old.deleting else None
         # The same claims mean the same instance id, and so the same name.
-        new = next((pod for pod in self._pods if pod.name == entry.pod.name), None)
+        new = self._by_name.get(entry.pod.name)
         if new is None:
-            if sum(pod.active for pod in self._pods) >= (self._workload.replicas or 0):
+            if not self._short:
                 raise Blocked(f"{entry.pod} was replaced by a pod on other claims. Its own are intact.")
             return f"The replacement of {entry.pod} has not been made yet."
         if new.finished or not on_revision(new, self.step.revision):
@@ -181,13 +185,20 @@ class ReplacePods(Handler[steps.ReplacePods]):
         for claim in self._claims.values():
             spare = claim.owned_by(self.step.target.uid) and not claim.deleting and claim.uid not in evicted
             if spare and claim.metadata.labels.get(INSTANCE_ID_LABEL) not in taken:
+                if self._short:
+                    raise Waiting(f"The set has yet to make a pod for {claim.ref}.")
                 raise Blocked(f"{claim.ref} is spare, and a replacement might mount it instead of its own.")
         if not pod.spec.node_name:
             return
         node = self.client.named(Ref("Node", "", pod.spec.node_name, ""), Node)
         if node is not None and node.object.ready and not node.object.spec.unschedulable:
             return
-        for claim in (c for c in self._claims.values() if c.name in pod.claim_names and c.spec.volume_name):
-            volume = self.client.named(Ref("PersistentVolume", "", claim.spec.volume_name, ""), Volume)
-            if volume is not None and is_node_local(volume.object, self.context.policy):
+        for claim, volume in self._volumes(c for c in self._claims.values() if c.name in pod.claim_names):
+            if is_node_local(volume, self.context.policy):
                 raise Blocked(f"Node {pod.spec.node_name} is cordoned or down, and holds {claim.ref}.")
+
+    def _volumes(self, claims: Iterable[Claim]) -> Iterator[tuple[Claim, Volume]]:
+        for claim in claims:
+            name = claim.spec.volume_name
+            if name and (live := self.client.named(Ref("PersistentVolume", "", name, ""), Volume)):
+                yield claim, live.object

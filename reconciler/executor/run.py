@@ -60,6 +60,9 @@ class _Run:
         try:
             if self.progress.ending is None:
                 self._apply()
+            elif any(record.state == "running" for record in self.progress.steps):
+                # The caller has ended it.
+                self._end(self.progress.ending, self.progress.message)
             self._finish()
         except Waiting:
             self.journal.save(self.progress)
@@ -133,7 +136,10 @@ class _Run:
     def _may_stop(self, index: int, handler: Handler[Any]) -> bool:
         if handler.interruptible:
             return True
-        follows_a_write = handler.step.joined and self.progress.steps[index - 1].wrote
+        first = index
+        while self.plan.steps[first].joined:
+            first -= 1
+        follows_a_write = any(record.wrote for record in self.progress.steps[first:index])
         return not handler.record.accepted and not follows_a_write
 
     def _hold(self, index: int, handler: Handler[Any], setback: Exception) -> None:

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from reconciler.executor.client import Live
 from reconciler.executor.handler import Handler
 from reconciler.executor.progress import Comparison
@@ -13,9 +15,12 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner import steps
+from reconciler.planner.rollout.risk import claims_at_risk
+from reconciler.planner.scaledown.member import is_condemned
 
 # Past its deadline by this much, a Terminating pod is a finding of its own, not something to wait for.
 OVERDUE = timedelta(seconds=60)
+HALT_KINDS = (kinds.CLAIM, kinds.CLONE_SET, kinds.REVISION, kinds.POD)
 
 
 class SetReplicas(Handler[steps.SetReplicas]):
@@ -46,22 +51,46 @@ class SetReplicas(Handler[steps.SetReplicas]):
         live = self.client.get(self.step.target, Workload) if self.record.wrote else None
         if live is None or live.object.replicas != self.step.replicas:
             return None
-        active = self._active_pods()
         ours = {pod.name for pod in self.step.pods_to_delete} & set(live.object.pods_to_delete)
+        if not ours:
+            return None
+        snapshot = self.context.read(self.step.target.namespace, HALT_KINDS)
+        active = [pod for pod in snapshot.pods_of(self.step.target.uid) if pod.active]
         spared = ours & {pod.name for pod in active}
         if not spared:
             return None
-        # Pods over the former count are a rollout's surge, which the controller goes on allowing.
-        replicas = max(min(len(active), self.step.former), self.step.replicas)
-        self._patch(live, replicas, [name for name in live.object.pods_to_delete if name not in ours])
+        replicas = max(len(active), self.step.replicas)
+        names = [name for name in live.object.pods_to_delete if name not in ours]
+        if self._halt_endangers(snapshot, live.object, replicas, names):
+            self.memo["not halted"] = True
+            return None
+        self._patch(live, replicas, names)
         return f"{self.step.target} is halted at {replicas} replicas, which spares {len(spared)} named pods."
 
     def left_behind(self) -> str | None:
-        if self.record.wrote and self.record.state != "put-back":
+        if not self.record.wrote or self.record.state == "put-back":
+            return None
+        if self.memo.get("not halted"):
             return (
-                f"{self.step.target} may be set to {self.step.replicas} replicas; its controller carries on."
+                f"{self.step.target} carries on down to {self.step.replicas} replicas. Halted here, "
+                "its partition would make it recreate pods whose volumes are not retained."
             )
-        return None
+        named = ", and still deletes any pod named in podsToDelete" if self.step.pods_to_delete else ""
+        size = f"{self.step.replicas} replicas"
+        return f"{self.step.target} may be set to {size}. Its controller carries on{named}."
+
+    def _halt_endangers(
+        self, snapshot: Snapshot, workload: Workload, replicas: int, names: list[str]
+    ) -> bool:
+        """A partition in percent moves with the size, so the size halfway may start a rollout."""
+        seen = replace(workload.status, observed_generation=workload.metadata.generation)
+        going_on = replace(workload, status=seen)
+        halted = replace(going_on, replicas=replicas, pods_to_delete=tuple(names))
+        no_worse = {claim.uid for claim in claims_at_risk(snapshot, going_on)}
+        no_worse |= {
+            step.claim.uid for step in self.context.plan.steps if isinstance(step, steps.RetainVolume)
+        }
+        return any(c.spec.volume_name and c.uid not in no_worse for c in claims_at_risk(snapshot, halted))
 
     def _active_pods(self) -> list[Pod]:
         target = self.step.target
@@ -81,6 +110,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
         owners = [uid, *(w.uid for w in snapshot.workloads.values() if w.owned_by(uid))]
         pods = [pod for owner in owners for pod in snapshot.pods_of(owner) if pod.active]
         claims = [claim for pod in pods for claim in snapshot.claims_of(pod) if not claim.deleting]
+        self.memo["owners"] = owners
         self.memo["pods"] = {pod.uid: pod.name for pod in pods}
         self.memo["claims"] = {claim.uid: claim.name for claim in claims}
         self.memo["claims"] |= {claim.uid: claim.name for claim in self.step.deleted_claims}
@@ -109,8 +139,12 @@ class AwaitScale(Handler[steps.AwaitScale]):
 
         expected &= self.memo["pods"].keys()
         to_go = max(len(expected), len(self.memo["pods"]) - step.replicas - step.surge)
-        if not workload.caught_up or len(gone) < to_go:
+        if len(gone) < to_go:
             raise Waiting(f"{len(gone)} of {to_go} pods have gone.")
+        # Until then, no claim counts as out of danger.
+        if not workload.caught_up and any(isinstance(s, steps.ReturnPolicy) for s in self.context.plan.steps):
+            raise Waiting(f"The controller has not caught up with {step.target}.")
+        self._await_size(workload, [pod for pod in pods.values() if pod.active and not pod.preparing_delete])
         if step.old_pods is not None:
             await_revision(workload, (p for p in pods.values() if p.uid not in held), step.old_pods)
         leaving = [p for p in pods.values() if p.uid in gone and p.metadata.deletion_timestamp]
@@ -121,6 +155,16 @@ class AwaitScale(Handler[steps.AwaitScale]):
         if going := [ref for ref in step.deleted_claims if ref.uid in claims and ref.name not in in_use]:
             raise Waiting(f"{len(going)} claims have yet to go.")
         return f"{len(gone)} pods and {len(lost)} claims have gone."
+
+    def _await_size(self, workload: Workload, active: list[Pod]) -> None:
+        """A pod that went for another reason, such as an eviction, does not stand in for one that must go."""
+        owners, removed = set(self.memo["owners"]), {ref.uid for ref in self.step.removed_pods}
+        members = [pod for pod in active if pod.controller and pod.controller.uid in owners]
+        for pod in members:
+            if pod.uid in removed and (workload.kind == "StatefulSet" or is_condemned(workload, pod)):
+                raise Waiting(f"{pod.ref} has yet to go.")
+        if (surplus := len(members) - self.step.replicas - self.step.surge) > 0:
+            raise Waiting(f"{surplus} more pods have yet to go.")
 
     def _compare(self, subject: str, kind: str, predicted: set[str], observed: set[str]) -> Comparison:
         names: dict[str, str] = self.memo[kind]

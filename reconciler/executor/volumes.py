@@ -6,9 +6,11 @@ from reconciler.executor.client import Client, Live
 from reconciler.executor.handler import Handler
 from reconciler.executor.manifests import saved_claim
 from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume
 from reconciler.planner import steps
+from reconciler.planner.marks import keep_marks
 from reconciler.planner.requests import Purge, Tidy
 
 
@@ -77,7 +79,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
 
     def put_back(self) -> str | None:
         # A write of any other kind, even one whose reply was lost, may yet cost the claim its life.
-        if not self.record.wrote or not self._only_retained_so_far():
+        if not self.record.wrote or not self.context.only_retained:
             return None
         live = self.client.get(self.step.target, Volume)
         if live is None or not retained_for(live.object, self.step.claim):
@@ -86,10 +88,6 @@ class RetainVolume(Handler[steps.RetainVolume]):
             return None
         end_retention(self.client, live)
         return f"{self.step.target} has its {self.step.former_policy} policy back."
-
-    def _only_retained_so_far(self) -> bool:
-        records = zip(self.context.plan.steps, self.context.progress.steps, strict=True)
-        return all(isinstance(step, steps.RetainVolume) for step, record in records if record.wrote)
 
 
 class ReturnPolicy(Handler[steps.ReturnPolicy]):
@@ -127,6 +125,11 @@ class DropVolume(Handler[steps.DropVolume]):
             raise Blocked(f"{self.step.target} is no longer in quarantine for {self.step.claim}.")
         if live.object.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed.")
+        if marks := keep_marks(live.object):
+            raise Blocked(f"{marks[0]} It stays in quarantine.")
+        claims = self.client.list(kinds.CLAIM, Claim, self.step.claim.namespace)
+        if waiting := [claim for claim in claims if claim.spec.volume_name == live.object.name]:
+            raise Blocked(f"{waiting[0].ref} is waiting to bind to the volume, so it stays in quarantine.")
         if wanted_by := self._wanted_by():
             raise Blocked(f"{wanted_by} has taken up the claim's name, so the volume stays in quarantine.")
         end_retention(self.client, live)

@@ -1,0 +1,217 @@
+"""What changes while a plan is halfway, and what a stop leaves. The CloneSet controller here is the lab's
+stand-in, and where a test must choose what it does next, the test plays its part."""
+
+import pytest
+
+from reconciler.executor.run import abandon
+from reconciler.planner.requests import HoldUpdates, LiftHold, Scale
+from reconciler.planner.steps import AwaitScale, SetReplicas
+from tests.lab import manifests as m
+from tests.lab.objects import claims_of, is_deleted, labels_of, name_of
+from tests.lab.proxy import ALWAYS, after, before
+from tests.lab.scenes import change_template
+from tests.lab.standins.cloneset_spec import REVISION
+from tests.reconciler.executor import scenes
+from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
+
+LIFT_RETAIN = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
+
+
+def step_of(plan, kind):
+    return next(step for step in plan.steps if isinstance(step, kind))
+
+
+def apply_up_to_the_controller(lab, connection, cloneset, plan):
+    """Returns the journal of a plan that waits for a controller which does nothing."""
+    lab.keep_off(cloneset, "cloneset")
+    journal = MemoryJournal()
+    apply(connection, plan, journal=journal, until=lambda progress: "pods have gone" in progress.message)
+    return journal
+
+
+def catch_up(lab, cloneset):
+    generation = lab.refresh(cloneset)["metadata"]["generation"]
+    lab.patch(cloneset, {"status": {"observedGeneration": generation}}, "status")
+
+
+def remove(lab, manifest):
+    lab.delete(manifest, grace=0)
+    lab.wait_gone(manifest)
+
+
+def test_a_retain_that_someone_lifted_stops_a_scale_down(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    journal = scenes.retain_only(connection, plan)
+    lab.patch(lab.get("PersistentVolume", "", plan.steps[0].target.name), LIFT_RETAIN)
+
+    progress = apply(connection, plan, journal=journal)
+
+    assert (progress.state, lab.refresh(cloneset)["spec"]["replicas"]) == ("failed", 2)
+    assert "no longer retained" in progress.message
+
+
+def test_a_retain_that_someone_lifted_stops_an_eviction_that_would_delete_the_claim(
+    lab, namespace, connection
+):
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": m.claim_spec()}}}
+    cloneset, _, volumes = scenes.running_cloneset(
+        lab, namespace, 1, pod={"volumes": [scratch]}, updateStrategy={"paused": True}
+    )
+    change_template(lab, cloneset)
+    plan = propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))
+
+    def lift_each_retain(progress, entry):
+        if entry and entry.action == "step-ended":
+            lab.patch(next(each for each in volumes if name_of(each) == entry.target.name), LIFT_RETAIN)
+
+    progress = apply(connection, plan, journal=MemoryJournal(after_save=lift_each_retain))
+
+    assert (progress.state, lab.destroyed_volumes) == ("failed", [])
+    assert "would go with its pod" in progress.message
+
+
+def test_it_does_not_fight_whatever_undoes_its_write(lab, namespace, proxy, connection):
+    claim, volume = scenes.orphan(lab, namespace)
+    plan = propose(connection, fix(claim, "orphan-claim", "quarantine"))
+    undone = proxy.on(
+        "PATCH", "/persistentvolumes/", after(lambda: lab.patch(volume, LIFT_RETAIN)), times=ALWAYS
+    )
+
+    progress = apply(connection, plan)
+
+    assert (progress.state, undone.hits, is_deleted(lab.refresh(claim))) == ("failed", 3, False)
+    assert "keeps undoing" in progress.message
+
+
+@pytest.mark.parametrize("rescue", ["marked to be kept", "waiting to bind"])
+def test_a_volume_rescued_after_its_claim_went_is_not_let_go(lab, namespace, proxy, connection, rescue):
+    claim, volume = scenes.orphan(lab, namespace)
+    plan = propose(connection, fix(claim, "orphan-claim", "delete"))
+    rescues = {
+        "marked to be kept": lambda: lab.patch(
+            volume, {"metadata": {"labels": {"fleetkeeper.io/keep": "true"}}}
+        ),
+        "waiting to bind": lambda: lab.create(m.claim(namespace, "rescue", volumeName=name_of(volume))),
+    }
+    proxy.on("DELETE", "/persistentvolumeclaims/", before(rescues[rescue]))
+
+    progress = apply(connection, plan)
+
+    assert (progress.state, rescue in progress.message) == ("failed", True)
+    assert progress.left[0] == f"{ref_of(claim)} has been deleted."
+    assert scenes.in_quarantine(lab, volume)
+
+
+def test_a_scale_down_is_not_halted_where_that_would_recreate_unretained_pods(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 6, updateStrategy={"partition": "50%"})
+    change_template(lab, cloneset)
+    lab.wait(cloneset, lambda now: now["status"]["updatedReadyReplicas"] == 3)
+    cloneset = lab.wait_ready(cloneset)
+    lab.settle()
+    plan = propose(connection, Scale(ref_of(cloneset), 2))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    # Three old pods of four is one more than the partition keeps.
+    for ref in step_of(plan, SetReplicas).pods_to_delete:
+        pod = lab.get("Pod", namespace, ref.name)
+        if labels_of(pod)[REVISION] == cloneset["status"]["updateRevision"]:
+            remove(lab, pod)
+    journal.cancel()
+
+    progress = apply(connection, plan, journal=journal)
+
+    spec = lab.refresh(cloneset)["spec"]
+    assert (progress.state, spec["replicas"], len(spec["scaleStrategy"]["podsToDelete"])) == (
+        "cancelled",
+        2,
+        4,
+    )
+    assert "carries on down to 2 replicas" in progress.left[0]
+
+
+def test_a_halt_goes_up_to_the_live_count_also_above_the_former_size(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    lab.keep_off(cloneset, "cloneset")
+    lab.patch(cloneset, {"spec": {"replicas": 2}})
+    catch_up(lab, cloneset)
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    journal.cancel()
+
+    apply(connection, plan, journal=journal)
+
+    spec = lab.refresh(cloneset)["spec"]
+    assert (spec["replicas"], spec["scaleStrategy"]["podsToDelete"]) == (3, [])
+
+
+def test_an_evicted_pod_does_not_count_for_the_one_that_was_named(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    plan = propose(connection, Scale(ref_of(cloneset), 2))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    [named] = step_of(plan, SetReplicas).pods_to_delete
+    remove(lab, next(pod for pod in lab.pods_of(cloneset) if name_of(pod) != named.name))
+
+    progress = apply(connection, plan, journal=journal, until=lambda now: "yet to go" in now.message)
+
+    assert (progress.state, progress.message) == ("applying", f"{named} has yet to go.")
+
+
+def test_a_scale_down_is_done_once_its_pods_and_claims_go_whoever_removed_them(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    wait = step_of(plan, AwaitScale)
+    for ref in (*wait.removed_pods, *wait.deleted_claims):
+        remove(lab, lab.get(ref.kind, namespace, ref.name))
+
+    progress = apply(connection, plan, journal=journal)
+
+    assert (progress.state, progress.left) == ("succeeded", [])
+    assert [each.matches for each in progress.comparisons] == [True, True]
+
+
+def test_a_claim_that_outlives_its_prediction_is_offered_for_tidying(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    [named] = step_of(plan, AwaitScale).removed_pods
+    lab.patch(cloneset, {"spec": {"scaleStrategy": {"podsToDelete": None}}})
+    remove(lab, next(pod for pod in lab.pods_of(cloneset) if name_of(pod) != named.name))
+    catch_up(lab, cloneset)
+
+    progress = apply(connection, plan, journal=journal)
+
+    assert (progress.state, progress.comparisons[0].matches) == ("succeeded", False)
+    assert progress.retained == [plan.steps[0].target]
+
+
+def test_a_cancelled_lift_holds_the_set_again(lab, namespace, connection):
+    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 2)
+    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    change_template(lab, cloneset)
+    plan = propose(connection, LiftHold(ref_of(cloneset)))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    assert not scenes.paused(lab, cloneset)
+    assert "may be unpaused" in abandon(plan, journal.progress, "Out of reach.").left[-1]
+    journal.cancel()
+
+    assert apply(connection, plan, journal=journal).state == "cancelled"
+    assert scenes.paused(lab, cloneset)
+    assert {scenes.policy_of(lab, volume) for volume in volumes} == {"Retain"}
+
+
+def test_a_detach_does_not_wait_while_another_pod_blocks_the_set(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    lab.keep_off(cloneset, "cloneset")
+    first, second = (lab.finish_pod(pod, "Failed") for pod in lab.pods_of(cloneset))
+    plans = [propose(connection, fix(pod, "stuck-pod", "detach-claims")) for pod in (first, second)]
+
+    progress = apply(connection, plans[0])
+
+    assert progress.state == "succeeded"
+    assert f"{ref_of(second)} blocks the set too" in progress.steps[-1].note
+    journal = MemoryJournal()
+    apply(connection, plans[1], journal=journal, until=lambda now: "not made a replacement" in now.message)
+    lab.hand_back(cloneset)
+    assert apply(connection, plans[1], journal=journal).state == "succeeded"
+    assert not any(is_deleted(lab.get("PersistentVolumeClaim", namespace, n)) for n in claims_of(first))
