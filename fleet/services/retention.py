@@ -5,7 +5,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from fleet.models import ClaimUse, DailyTotal, Finding, Plan
@@ -18,7 +18,9 @@ LEAST_DAYS = 31
 def prune() -> None:
     now = timezone.now()
     cutoff = now - timedelta(days=min(max(settings.HISTORY_DAYS, LEAST_DAYS), 36500))
-    _delete(Plan.objects.filter(finished_at__lt=cutoff))
+    # A rejection keeps standing approvals off its object, so it lasts as long as its finding.
+    binding = Q(state=Plan.State.REJECTED, finding__isnull=False, finding__resolved_at=None)
+    _delete(Plan.objects.filter(finished_at__lt=cutoff).exclude(binding))
     _delete(Finding.objects.filter(resolved_at__lt=cutoff))
     _delete(DailyTotal.objects.filter(day__lt=cutoff.date()))
     _delete(ClaimUse.objects.filter(ended_at__lt=cutoff))

@@ -32,3 +32,16 @@ def test_old_history_goes_and_the_audit_log_and_all_that_is_current_stay(cluster
     retention.prune()
     assert [model.objects.count() for model in (DailyTotal, ClaimUse, AuditEntry)] == [0, 0, entries]
     assert (Finding.objects.get().last_used_by, Plan.objects.get().state) == ("Pod app", "applying")
+
+
+def test_a_rejection_is_kept_as_long_as_its_finding(cluster, monkeypatch):
+    clock = Clock(monkeypatch)
+    read(cluster, b.stored("fixed"), b.stored("open"))
+    read(cluster, b.stored("open"))
+    ended = {"cluster": cluster, "content": {}, "expires_at": clock.now, "finished_at": clock.now}
+    for finding in (*Finding.objects.all(), None):
+        for state in ("rejected", "failed"):
+            Plan.objects.create(finding=finding, state=state, **ended)
+    clock.skip(91 * b.DAY)
+    retention.prune()
+    assert list(Plan.objects.values_list("state", "finding__name")) == [("rejected", "open")]
