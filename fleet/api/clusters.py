@@ -44,8 +44,9 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
         shown = super().to_representation(cluster)
         if access.can(self.context["request"].user, Role.VIEWER, cluster):
             return shown
-        # The policy names other namespaces.
-        return shown | {"server": "", "identity": "", "policy": None}
+        # The policy names other namespaces, and the breaker's reason counts their claims.
+        breaker = shown["breaker"] and shown["breaker"] | {"reason": ""}
+        return shown | {"server": "", "identity": "", "policy": None, "breaker": breaker}
 
     @extend_schema_field(BreakerSerializer(allow_null=True))
     def get_breaker(self, cluster: Cluster) -> Any:

@@ -91,3 +91,12 @@ def test_it_stops_an_approved_plan_that_has_not_started(stage, approver):
     plan = stage.approved(approver, "scratch-0")
     stage.holds(staging.orphans(21))
     assert (stage.run(plan).state, stage.executed) == ("cancelled", [])
+
+
+def test_only_those_who_see_the_whole_cluster_are_told_its_counts(stage, viewer, shop_admin, with_token):
+    stage.holds(staging.orphans(21, namespace="billing"))
+    whole, part = (
+        with_token(u).get("/api/v1/clusters/prod/").json()["breaker"] for u in (viewer, shop_admin)
+    )
+    assert "21 of 21 claims" in whole["reason"]
+    assert part == {"tripped_at": whole["tripped_at"], "reason": ""}
