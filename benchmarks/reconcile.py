@@ -100,27 +100,27 @@ def forget(cluster_id):
 
 def reconcile(cluster_id):
     from fleet.models import Cluster, Health, Shard
-    from fleet.services import clusters
+    from fleet.services import connections
     from fleet.services.reconcile import reconcile
 
     shards = Shard.objects.filter(cluster_id=cluster_id)
     before = set(shards.values_list("digest", flat=True))
-    connect, connections = clusters.connect, []
-    with mock.patch.object(clusters, "connect", lambda c: connections.append(connect(c)) or connections[-1]):
+    connect, made = connections.connect, []
+    with mock.patch.object(connections, "connect", lambda c: made.append(connect(c)) or made[-1]):
         started, cpu_started = time.perf_counter(), time.process_time()
         reconcile(cluster_id)
         seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
     cluster = Cluster.objects.get(pk=cluster_id)
     assert cluster.health == Health.OK, cluster.problems
     stored = sum(len(data) for digest, data in shards.values_list("digest", "data") if digest not in before)
-    return Cost(seconds, cpu_seconds, sum(each.bytes_read for each in connections), stored)
+    return Cost(seconds, cpu_seconds, sum(each.bytes_read for each in made), stored)
 
 
 def matches_a_list(cluster_id):
     from fleet.models import Cluster
-    from fleet.services import clusters, snapshots
+    from fleet.services import connections, snapshots
     from reconciler.sources.live import read_snapshot
 
     cluster = Cluster.objects.get(pk=cluster_id)
-    with clusters.connect(cluster) as connection:
+    with connections.connect(cluster) as connection:
         return snapshots.load(cluster).by_uid == read_snapshot(connection, cluster.policy).by_uid

@@ -12,7 +12,7 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from fleet.celery import send
 from fleet.models import Notification
-from fleet.services import applying, health, schedule
+from fleet.services import health, schedule, waking
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Scheduler(beat.Scheduler):
 
 
 def tick() -> None:
-    for duty in (applying.wake_due, _wake_clusters, _pulse, _start_chores):
+    for duty in (waking.wake_due, _wake_clusters, _pulse, _start_chores):
         try:
             duty()
         except (DatabaseError, InterfaceError) as error:

@@ -1,14 +1,14 @@
 """Kombu's SQLite transport, made fit for several processes and for running unattended."""
 
-import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from kombu.transport import sqlalchemy as kombu_sql
 from sqlalchemy import Engine, create_engine, event
+
+from fleet.home import file_lock
 
 
 class Channel(kombu_sql.Channel):
@@ -47,9 +47,6 @@ def _skip_syncing(connection: Any, _: object) -> None:
     connection.execute("PRAGMA synchronous=NORMAL")
 
 
-@contextmanager
-def _alone() -> Iterator[None]:
+def _alone() -> AbstractContextManager[None]:
     """Processes that start together would race to create the same tables and queues."""
-    with Path(settings.HOME, "broker.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return file_lock(Path(settings.HOME, "broker.lock"))

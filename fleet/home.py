@@ -1,9 +1,11 @@
 """FLEETKEEPER_HOME: the private directory that holds the embedded database, the broker and generated keys."""
 
+import fcntl
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -11,6 +13,14 @@ def private_home() -> Path:
     home = Path(os.environ.get("FLEETKEEPER_HOME") or "~/.local/share/fleetkeeper").expanduser().absolute()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     return home
+
+
+@contextmanager
+def file_lock(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Between the processes of one machine. It ends with its process, however that ends."""
+    with path.open("w") as file:
+        fcntl.flock(file, mode)
+        yield
 
 
 def new_key() -> str:

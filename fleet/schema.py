@@ -1,6 +1,5 @@
 """Brings the database's schema to this release's, one process at a time."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
+from fleet.home import file_lock
 from fleet.services.errors import Refused
 
 _ADVISORY_LOCK = int.from_bytes(b"fleetmig")
@@ -35,8 +35,7 @@ def prepare(*, upgrade: bool) -> None:
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
     if connection.vendor == "sqlite":
-        with (settings.HOME / "migrate.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with file_lock(settings.HOME / "migrate.lock"):
             yield
         return
     # Held by a transaction on a connection of its own, which a pooler keeps on one server connection.

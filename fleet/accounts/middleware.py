@@ -12,7 +12,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 
-from fleet.api.errors import no_such_route
+from fleet.api.errors import error_body, no_such_route
 from reconciler.model.quantity import format_bytes
 
 
@@ -64,5 +64,5 @@ class RequestLimitsMiddleware:
             return None
         reason = f"The request is over the limit of {format_bytes(limit)}."
         if request.path.startswith("/api/"):
-            return JsonResponse({"detail": reason, "reasons": [reason]}, status=413)
+            return JsonResponse(error_body([reason]), status=413)
         return render(request, "refused.html", {"reasons": [reason]}, status=413)

@@ -74,7 +74,6 @@ def sign_out(request: Request) -> HttpResponse:
 
 def enter(request: HttpRequest, user: User, method: str, next_url: str | None) -> HttpResponse:
     sign_in.record_sign_in(user, method, client_address(request))
-    request.session.clear_expired()
     request.session.flush()
     login(request, user)
     if next_url and next_url.startswith("/") and url_has_allowed_host_and_scheme(next_url, None):

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods
 from fleet.accounts.forms import checked
 from fleet.administration.forms import ClusterNameField, CredentialsForm, LabelsField
 from fleet.models import Cluster, Role
-from fleet.services import access, clusters, credential_check, names
+from fleet.services import access, clusters, connections, credential_check, names
 from fleet.web.request import Request
 from reconciler.planner.wording import count
 
@@ -31,10 +31,10 @@ def add_cluster(request: Request) -> HttpResponse:
         return render(request, "administration/add.html", {"form": AddForm()})
     if "test" in request.POST:
         fields = checked(CredentialsForm(request.POST))
-        return show_check(request, clusters.inline_credentials(fields["kubeconfig"], fields["context"]))
+        return show_check(request, connections.inline_credentials(fields["kubeconfig"], fields["context"]))
     fields = checked(AddForm(request.POST))
     names.check_cluster_name(fields["name"])
-    cluster = clusters.inline_credentials(fields["kubeconfig"], fields["context"])
+    cluster = connections.inline_credentials(fields["kubeconfig"], fields["context"])
     result = None if fields["untested"] else credential_check.check(cluster)
     clusters.register(
         request.user, fields["name"], cluster, allow_writes=fields["allow_writes"], labels=fields["labels"]

@@ -11,7 +11,7 @@ from fleet.administration.add import show_check, warn_of_missing
 from fleet.administration.forms import CredentialsForm, LabelsField
 from fleet.administration.policy_form import PolicyForm
 from fleet.models import Cluster, Role
-from fleet.services import access, clusters, credential_check
+from fleet.services import access, clusters, connections, credential_check
 from fleet.services.errors import Invalid
 from fleet.web.request import Request
 
@@ -71,7 +71,7 @@ def replace_credentials(request: Request, name: str) -> HttpResponse:
     # Before the test, which calls whatever address the kubeconfig names.
     access.require(request.user, Role.ADMIN)
     fields = checked(CredentialsForm(request.POST))
-    new = clusters.inline_credentials(fields["kubeconfig"], fields["context"])
+    new = connections.inline_credentials(fields["kubeconfig"], fields["context"])
     new.identity, new.policy_overrides = cluster.identity, cluster.policy_overrides
     result = None if fields["untested"] else credential_check.check(new)
     clusters.replace_credentials(request.user, cluster, new)

@@ -1,5 +1,6 @@
 """Bearer tokens. The API takes no session cookie, so no other site can make a browser call it."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rest_framework.authentication import BaseAuthentication
@@ -14,12 +15,17 @@ if TYPE_CHECKING:
     from rest_framework.views import APIView
 
 
+def bearer_secret(headers: Mapping[str, str]) -> str | None:
+    scheme, _, secret = headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
 class BearerToken(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, ApiToken] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        secret = bearer_secret(request.headers)
+        if secret is None:
             return None
-        token = tokens.authenticate(secret.strip())
+        token = tokens.authenticate(secret)
         if token is None:
             raise AuthenticationFailed("This token is unknown, expired or revoked. Make a new one.")
         return token.user, token

@@ -23,14 +23,14 @@ _CLEARER: dict[type[Exception], str] = {
 
 def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, ServiceError):
-        return Response(_body(error.reasons), error.status)
+        return Response(error_body(error.reasons), error.status)
     if isinstance(error, Refusal):
-        return Response(_body(error.reasons), 409)
+        return Response(error_body(error.reasons), 409)
     response = exception_handler(error, context)
     if response is not None:
         clearer = _CLEARER.get(type(error))
         detail = getattr(error, "detail", str(error))
-        response.data = _body([clearer] if clearer else list(_sentences(detail))[:MOST_REASONS])
+        response.data = error_body([clearer] if clearer else list(_sentences(detail))[:MOST_REASONS])
     return response
 
 
@@ -38,11 +38,11 @@ def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
 @login_not_required
 def no_such_route(request: HttpRequest) -> JsonResponse:
     return JsonResponse(
-        _body(["The API has no such path. Paths end in a slash; /api/docs/ lists them."]), status=404
+        error_body(["The API has no such path. Paths end in a slash; /api/docs/ lists them."]), status=404
     )
 
 
-def _body(reasons: Sequence[str]) -> dict[str, Any]:
+def error_body(reasons: Sequence[str]) -> dict[str, Any]:
     return {"detail": " ".join(reasons), "reasons": list(reasons)}
 
 

@@ -45,20 +45,9 @@ class PlanRowSerializer(ObjectRow):
     class Meta:
         model = Plan
         fields = read_only_fields = (
-            *(
-                "id",
-                "state",
-                "digest",
-                "cluster",
-                "object",
-                "namespace",
-                "finding",
-                "rule",
-                "action",
-                "summary",
-            ),
-            *("message", "destroys_data", "confirmation", "quarantined_bytes", "freed_bytes", "wrote"),
-            *("requested_by", "approved_by", "standing", "created_at", "expires_at", "approved_at"),
+            *("id", "state", "digest", "cluster", "object", "namespace", "finding", "rule", "action"),
+            *("summary", "message", "destroys_data", "confirmation", "quarantined_bytes", "freed_bytes"),
+            *("wrote", "requested_by", "approved_by", "standing", "created_at", "expires_at", "approved_at"),
             *("started_at", "finished_at"),
         )
 

@@ -15,7 +15,6 @@ from fleet.filters import PlanFilter
 from fleet.models import Finding, Plan, Workload
 from fleet.services import plans
 from fleet.services.errors import Invalid
-from reconciler.planner.requests import Scale
 
 
 class Fix(Input):
@@ -89,7 +88,7 @@ class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan])
         if "workload" in request.data:
             body = self.body(Scaling)
             workload = self.find(Workload.objects, "workload", pk=body.pop("workload"))
-            plan = plans.propose(self.actor, workload.cluster, Scale(workload.ref, **body), reuse=False)
+            plan = plans.propose_scale(self.actor, workload, **body, reuse=False)
         else:
             body = self.body(Fix)
             finding = self.find(Finding.objects, "finding", pk=body["finding"])
@@ -120,6 +119,12 @@ class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan])
     def tidy(self, request: Request, pk: str) -> Response:
         """Propose to give back the reclaim policy of the volumes that this plan left retained."""
         return self.one(plans.propose_tidy(self.actor, self.get_object()), 201)
+
+    @extend_schema(request=None, responses={201: PlanSerializer})
+    @action(detail=True, methods=["post"])
+    def again(self, request: Request, pk: str) -> Response:
+        """Propose the same request in your own name, from a new live read."""
+        return self.one(plans.propose_again(self.actor, self.get_object()), 201)
 
     @extend_schema(request=Fixes, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk")

@@ -43,16 +43,16 @@ def add(
         from django.db import transaction
 
         from fleet.models import Cluster
-        from fleet.services import clusters, names
+        from fleet.services import clusters, connections, names
 
         labels = names.parse_labels(label) if label else None
         if all_contexts:
             _add_all(name, kubeconfig, allow_writes, labels)
             return
         new = (
-            clusters.service_account_credentials()
+            connections.service_account_credentials()
             if in_cluster
-            else clusters.file_credentials(kubeconfig, context)
+            else connections.file_credentials(kubeconfig, context)
         )
         names.check_cluster_name(name)
         if replace and (cluster := Cluster.objects.filter(name=name).first()):
@@ -88,7 +88,7 @@ def remove(name: str) -> None:
 def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str, str] | None) -> None:
     """One bad context stops no other, and running it again adds only the new ones."""
     from fleet.models import Cluster
-    from fleet.services import clusters, names
+    from fleet.services import clusters, connections, names
     from fleet.services.errors import ServiceError
     from reconciler.sources.errors import ClusterError
     from reconciler.sources.kubeconfig import context_names
@@ -102,7 +102,7 @@ def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str
     failed = False
     for context, name in names.cluster_names_for(contexts).items():
         try:
-            new = clusters.file_credentials(path, context)
+            new = connections.file_credentials(path, context)
             if known := Cluster.objects.filter(server=new.server, context=context).first():
                 typer.echo(f"Already registered: {_described(known)}.")
                 continue

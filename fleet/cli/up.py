@@ -17,7 +17,7 @@ from fleet.cli import supervisor
 from fleet.cli.processes import Queue
 from fleet.cli.server import django_loaded, fail
 from fleet.cli.supervisor import Child
-from fleet.home import private_home, write_private
+from fleet.home import file_lock, private_home, write_private
 
 HOST = "127.0.0.1"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -72,8 +72,7 @@ def _only_one() -> Iterator[Path]:
     with ExitStack() as stack:
         try:
             home = private_home()
-            lock = stack.enter_context((home / "up.lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(file_lock(home / "up.lock", fcntl.LOCK_EX | fcntl.LOCK_NB))
         except BlockingIOError:
             fail(f"Fleetkeeper is already running from {home}. Stop it, or set another FLEETKEEPER_HOME.", 1)
         except OSError as error:

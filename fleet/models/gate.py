@@ -11,7 +11,9 @@ class Freeze(models.Model):
     reason = models.TextField(blank=True)
 
     def __str__(self) -> str:
-        return f"{self.by} froze the fleet: {self.reason}" if self.since else "The fleet is not frozen."
+        if not self.since:
+            return "The fleet is not frozen."
+        return f"{self.by} froze the fleet" + (f": {self.reason}" if self.reason else ".")
 
 
 class Breaker(models.Model):

@@ -9,6 +9,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from prometheus_client import generate_latest
 
+from fleet.api.auth import bearer_secret
 from fleet.monitoring.metrics import FleetCollector
 from fleet.services import tokens
 
@@ -39,8 +40,8 @@ def readiness(request: HttpRequest) -> HttpResponse:
 @require_safe
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    token = tokens.authenticate(secret.strip()) if scheme.lower() == "bearer" else None
+    secret = bearer_secret(request.headers)
+    token = tokens.authenticate(secret) if secret else None
     if token is None:
         response = _text("Send a valid API token as `Authorization: Bearer TOKEN`.", 401)
         response["WWW-Authenticate"] = "Bearer"

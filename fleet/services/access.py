@@ -16,6 +16,10 @@ def can(user: User, role: Role, cluster: Cluster | None = None, namespace: str =
     )
 
 
+def can_in_part(user: User, role: Role, cluster: Cluster) -> bool:
+    return any(can(user, role, cluster, grant.namespace) for grant in user.grants.all())
+
+
 def can_anywhere(user: User, role: Role) -> bool:
     return user.is_active and any(grant.role >= role for grant in user.grants.all())
 

@@ -7,15 +7,22 @@ from datetime import timedelta
 from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan, Role
-from fleet.services import access, audit, breaker, clusters, confirming, gate, lifecycle, notifications
-from fleet.services.journal import Journal, LeaseLost
+from fleet.services import (
+    access,
+    audit,
+    breaker,
+    confirming,
+    connections,
+    gate,
+    lifecycle,
+    notifications,
+)
+from fleet.services.journal import Journal
+from fleet.services.leases import LeaseLost
 from fleet.services.schedule import read_soon
-from fleet.services.waking import wake_due
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
 from reconciler.sources.errors import ClusterError
-
-__all__ = ["run", "wake_due"]
 
 RETRY_SECONDS = 3.0
 # After this many broken turns in a row the plan is stopped, and after as many again its put-backs are too.
@@ -23,7 +30,7 @@ MOST_BROKEN_TURNS = 4
 # A plan that has written is given longer, since it may have something to finish or put back.
 PATIENCE = {False: timedelta(minutes=2), True: timedelta(minutes=30)}
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def run(plan_id: int) -> None:
@@ -38,7 +45,7 @@ def run(plan_id: int) -> None:
         except LeaseLost:
             raise
         except Exception:
-            log.exception("A turn of plan %s broke off", plan_id)
+            logger.exception("A turn of plan %s broke off", plan_id)
             journal.hand_back(RETRY_SECONDS)
 
 
@@ -93,8 +100,8 @@ def _take_turn(journal: Journal) -> None:
     # Otherwise a worker died between the last step and recording the end.
     if progress.state == "applying":
         try:
-            with journal.renewing(), clusters.connect(plan.cluster) as connection:
-                clusters.check_identity(plan.cluster, connection)
+            with journal.renewing(), connections.connect(plan.cluster) as connection:
+                connections.check_identity(plan.cluster, connection)
                 if plan.cluster.identity != plan.identity:
                     raise ClusterError(
                         f"{plan.cluster} is no longer the cluster that this plan was made for."
@@ -129,7 +136,7 @@ def _give_up(journal: Journal, message: str) -> None:
         progress = abandon(plan.detail, plan.progress, message)
     except Exception:
         # Whatever broke the turns may break this too, and the plan must still end.
-        log.exception("What plan %s left could not be worked out", plan.pk)
+        logger.exception("What plan %s left could not be worked out", plan.pk)
         progress = Progress(
             state="failed", message=message, left=["The audit log lists every write it made."]
         )

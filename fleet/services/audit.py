@@ -7,7 +7,7 @@ that no two transactions wait for each other.
 import math
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import msgspec
 from django.db import transaction
@@ -23,52 +23,33 @@ ANONYMOUS = "anonymous"
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
-def entry(
-    actor: User | str | None,
-    action: str,
-    summary: str,
-    *,
-    cluster: Cluster | None = None,
-    namespace: str = "",
-    target: str = "",
-    plan_id: int | None = None,
-    data: Any = None,
-) -> AuditEntry:
-    """An entry for `record_many`. Its cluster and namespace decide who may read it."""
+class About(TypedDict, total=False):
+    # These two decide who may read the entry.
+    cluster: Cluster | None
+    namespace: str
+    target: str
+    plan_id: int
+    data: Any
+
+
+def entry(actor: User | str | None, action: str, summary: str, **about: Unpack[About]) -> AuditEntry:
+    """An unsaved entry, for `record_many`."""
+    cluster = about.get("cluster")
     return AuditEntry(
         actor=storable(str(actor or SYSTEM))[:200],
         action=action,
         summary=storable(summary),
         cluster_id=cluster.pk if cluster else None,
         cluster_name=cluster.name if cluster else "",
-        namespace=storable(namespace)[:63],
-        target=storable(str(target)),
-        plan_id=plan_id,
-        data=storable(msgspec.to_builtins(data or {}, str_keys=True, enc_hook=str)),
+        namespace=storable(about.get("namespace", ""))[:63],
+        target=storable(str(about.get("target", ""))),
+        plan_id=about.get("plan_id"),
+        data=storable(msgspec.to_builtins(about.get("data") or {}, str_keys=True, enc_hook=str)),
     )
 
 
-def record(
-    actor: User | str | None,
-    action: str,
-    summary: str,
-    *,
-    cluster: Cluster | None = None,
-    namespace: str = "",
-    target: str = "",
-    plan_id: int | None = None,
-    data: Any = None,
-) -> AuditEntry:
-    new = entry(
-        actor,
-        action,
-        summary,
-        cluster=cluster,
-        namespace=namespace,
-        target=target,
-        plan_id=plan_id,
-        data=data,
-    )
+def record(actor: User | str | None, action: str, summary: str, **about: Unpack[About]) -> AuditEntry:
+    new = entry(actor, action, summary, **about)
     record_many([new])
     return new
 

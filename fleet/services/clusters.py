@@ -1,8 +1,6 @@
-"""Registering clusters, changing what they allow, and connecting to them. Registering calls no cluster."""
+"""Registering clusters and changing what they allow. None of it calls a cluster."""
 
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +8,11 @@ import msgspec
 from django.db import IntegrityError, transaction
 
 from fleet.models import Cluster, Plan, Role, User
-from fleet.services import access, audit, credentials, names, schedule
+from fleet.services import access, audit, connections, credentials, names, schedule
 from fleet.services.errors import Invalid, Refused
 from reconciler.model.policy import Policy
-from reconciler.sources import kubeconfig as kubeconfigs
-from reconciler.sources import live
-from reconciler.sources.connection import Connection
-from reconciler.sources.errors import BadCredentials, ClusterError, Rejected
 
 _CREDENTIAL_FIELDS = ("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server")
-
-
-class WrongCluster(ClusterError):
-    """The credentials lead to another cluster than the one that was registered."""
 
 
 def named(name: str) -> Cluster:
@@ -30,29 +20,6 @@ def named(name: str) -> Cluster:
     if cluster := Cluster.objects.filter(name=name).first():
         return cluster
     raise Invalid(f"There is no cluster named {name}.")
-
-
-def inline_credentials(kubeconfig: str, context: str | None = None) -> Cluster:
-    """An unsaved cluster that `connect` can try, for `register` or `replace_credentials`."""
-    with _as_invalid(), kubeconfigs.from_inline(kubeconfig, context or None) as connection:
-        cluster = _reaching(connection, Cluster.Source.INLINE)
-    cluster.unsaved_kubeconfig = kubeconfig
-    return cluster
-
-
-def file_credentials(path: str | Path | None = None, context: str | None = None) -> Cluster:
-    """For the command line alone, as such a file may run commands.
-
-    The context is stored, so that `kubectl config use-context` does not move the cluster.
-    """
-    with _as_invalid(), kubeconfigs.from_file(path, context or None) as connection:
-        files = os.pathsep.join(map(str, kubeconfigs.paths(path)))
-        return _reaching(connection, Cluster.Source.FILE, kubeconfig_path=files)
-
-
-def service_account_credentials() -> Cluster:
-    with _as_invalid(), kubeconfigs.in_cluster() as connection:
-        return _reaching(connection, Cluster.Source.SERVICE_ACCOUNT)
 
 
 def register(
@@ -83,13 +50,13 @@ def register_inline(
     actor: User | None, name: str, kubeconfig: str, *, context: str | None = None, **options: Any
 ) -> Cluster:
     access.require(actor, Role.ADMIN)
-    return register(actor, name, inline_credentials(kubeconfig, context), **options)
+    return register(actor, name, connections.inline_credentials(kubeconfig, context), **options)
 
 
 def register_file(
     name: str, path: str | Path | None, *, context: str | None = None, **options: Any
 ) -> Cluster:
-    return register(None, name, file_credentials(path, context), **options)
+    return register(None, name, connections.file_credentials(path, context), **options)
 
 
 def register_upload(actor: User | None, name: str, *, labels: Mapping[str, str] | None = None) -> Cluster:
@@ -160,44 +127,6 @@ def remove(actor: User | None, cluster: Cluster) -> None:
     _record(actor, current, "removed", f"Removed cluster {cluster}", data)
 
 
-def connect(cluster: Cluster) -> Connection:
-    """Raises ClusterError where the credentials cannot be used."""
-    match cluster.source:
-        case Cluster.Source.INLINE:
-            text = cluster.unsaved_kubeconfig or credentials.decrypt(cluster.encrypted_kubeconfig)
-            return kubeconfigs.from_inline(text, cluster.context)
-        case Cluster.Source.FILE:
-            return kubeconfigs.from_file(cluster.kubeconfig_path, cluster.context)
-        case Cluster.Source.SERVICE_ACCOUNT:
-            return kubeconfigs.in_cluster()
-    raise BadCredentials(f"{cluster} is an uploaded dump, so there is no cluster to connect to.")
-
-
-def check_identity(cluster: Cluster, connection: Connection, *, required: bool = True) -> None:
-    """Pins the identity at the first contact, and from then on raises WrongCluster if it differs.
-
-    A mere read passes `required=False`, to go on with credentials that have never been allowed to see it.
-    """
-    try:
-        found = live.cluster_identity(connection)
-    except Rejected as error:
-        if error.status == 403 and not required and not cluster.identity:
-            return
-        raise
-    if not cluster.identity:
-        with transaction.atomic():
-            if Cluster.objects.filter(pk=cluster.pk, identity="").update(identity=found):
-                summary = f"Pinned cluster {cluster} to the identity {found}"
-                _record(None, cluster, "identity-pinned", summary, {"identity": found})
-            cluster.refresh_from_db(fields=["identity"])
-    if found != cluster.identity:
-        raise WrongCluster(
-            f"The credentials of {cluster} now lead to a different cluster: its kube-system has the UID "
-            f"{found}, not {cluster.identity}. No plan will run. Correct the credentials or, if the cluster "
-            "was built again, forget its identity in its settings."
-        )
-
-
 def _apply(
     cluster: Cluster,
     allow_writes: bool | None,
@@ -240,12 +169,6 @@ def _whereabouts(cluster: Cluster) -> dict[str, str]:
     return {"source": cluster.source, "server": cluster.server, "context": cluster.context}
 
 
-def _reaching(connection: Connection, source: str, **fields: str) -> Cluster:
-    if not connection.context.isprintable():
-        raise Invalid("The context's name holds characters that cannot be printed. Rename it.")
-    return Cluster(source=source, server=connection.server, context=connection.context, **fields)
-
-
 def _locked(cluster: Cluster) -> Cluster:
     current = Cluster.objects.select_for_update(no_key=True).filter(pk=cluster.pk).first()
     if current is None:
@@ -260,11 +183,3 @@ def _refuse_while_applying(cluster: Cluster) -> None:
 
 def _record(actor: User | None, cluster: Cluster, event: str, summary: str, data: dict[str, Any]) -> None:
     audit.record(actor, f"cluster.{event}", summary, cluster=cluster, target=f"Cluster/{cluster}", data=data)
-
-
-@contextmanager
-def _as_invalid() -> Iterator[None]:
-    try:
-        yield
-    except ClusterError as error:
-        raise Invalid(str(error)) from None

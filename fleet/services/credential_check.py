@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fleet.models import Cluster
-from fleet.services import clusters
+from fleet.services import connections
 from fleet.services.errors import Refused
 from reconciler.sources import live
 from reconciler.sources.connection import Connection, Patience
@@ -23,7 +23,7 @@ class Checked:
 def check(cluster: Cluster) -> Checked:
     """Raises Refused if the cluster does not answer, refuses the credentials, or is not the pinned one."""
     try:
-        with clusters.connect(cluster) as connection:
+        with connections.connect(cluster) as connection:
             # Someone is waiting for the answer.
             connection.patience = Patience(pauses=(0.2,), longest_retry_after=2)
             identity = _identity(connection)

@@ -4,14 +4,14 @@ import base64
 import fcntl
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 from django.db import transaction
 
-from fleet.home import new_key, stored_keys, write_private
+from fleet.home import file_lock, new_key, stored_keys, write_private
 from fleet.models import Cluster
 from fleet.services import audit
 from fleet.services.errors import Refused
@@ -68,7 +68,7 @@ def rotate() -> int:
 
 @transaction.atomic
 def _encrypt_again() -> int:
-    clusters = list(Cluster.objects.select_for_update().exclude(encrypted_kubeconfig=""))
+    clusters = list(Cluster.objects.select_for_update(no_key=True).exclude(encrypted_kubeconfig=""))
     for cluster in clusters:
         try:
             text = decrypt(cluster.encrypted_kubeconfig)
@@ -79,11 +79,8 @@ def _encrypt_again() -> int:
     return len(clusters)
 
 
-@contextmanager
-def _key_lock(mode: int) -> Iterator[None]:
-    with (Path(settings.HOME) / "keys.lock").open("w") as lock:
-        fcntl.flock(lock, mode)
-        yield
+def _key_lock(mode: int) -> AbstractContextManager[None]:
+    return file_lock(Path(settings.HOME, "keys.lock"), mode)
 
 
 def _cipher() -> MultiFernet:

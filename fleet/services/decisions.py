@@ -28,7 +28,7 @@ def approve(
             raise Refused(*reasons)
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
-        if reasons := gate.obstacles(actor, plan):
+        if reasons := gate.obstacles(actor, plan, standing=standing is not None):
             raise Refused(*reasons)
         plan.state = Plan.State.APPROVED
         plan.approved_by = actor

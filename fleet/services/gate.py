@@ -3,24 +3,24 @@
 from django.utils import timezone
 
 from fleet.models import Plan, Role, User
-from fleet.services import access, breaker, caps, confirming
+from fleet.services import access, breaker, caps, confirming, connections
 from fleet.services.breaker import reset_breaker
 from fleet.services.freezing import current_freeze, freeze, unfreeze
-from fleet.services.proposals import reaching
 from reconciler.executor.nodes import lease_is_renewed
 from reconciler.planner.plan import Change
 
 __all__ = ["current_freeze", "freeze", "halt", "living_nodes", "obstacles", "reset_breaker", "unfreeze"]
 
 
-def obstacles(actor: User | None, plan: Plan) -> list[str]:
+def obstacles(actor: User | None, plan: Plan, *, standing: bool = False) -> list[str]:
     """Every reason why this person's approval would be refused now. It asks the cluster nothing."""
     if plan.state != Plan.State.PROPOSED:
         return [f"Plan {plan.pk} is {plan.state}. Only a proposed plan can be approved, and only once."]
     if plan.expires_at <= timezone.now():
         return [f"Plan {plan.pk} has expired. Propose it again."]
     reasons = [
-        _wrong_person(actor, plan),
+        _lacks_role(actor, plan),
+        "" if standing else second_person(actor, plan),
         halt(plan),
         breaker.obstacle(plan),
         confirming.obstacle(plan),
@@ -46,7 +46,7 @@ def living_nodes(plan: Plan) -> list[str]:
     nodes = plan.detail.objects(Change.NODE_FENCED)
     if not nodes:
         return []
-    with reaching(plan.cluster) as connection:
+    with connections.reaching(plan.cluster) as connection:
         return [
             f"{node} is still renewing its Lease, so the machine is running. Power it off before fencing it."
             for node in nodes
@@ -54,12 +54,22 @@ def living_nodes(plan: Plan) -> list[str]:
         ]
 
 
-def _wrong_person(actor: User | None, plan: Plan) -> str:
-    if actor is None:
+def second_person(actor: User | None, plan: Plan) -> str:
+    """Fleetkeeper does not count as one of the two."""
+    if actor is None or not plan.cluster.policy.second_person:
         return ""
-    if not access.can(actor, Role.APPROVER, plan.cluster, plan.namespace):
-        scope = f"{plan.cluster}/{plan.namespace}" if plan.namespace else f"all of {plan.cluster}"
-        return f"Approving this plan takes an approver of {scope}."
-    if plan.cluster.policy.second_person and plan.requested_by_id == actor.pk:
+    if plan.requested_by_id is None:
+        return (
+            f"{plan.cluster} requires a second person, and Fleetkeeper proposed this plan by itself. "
+            "One person must propose it as their own, and another approve it."
+        )
+    if plan.requested_by_id == actor.pk:
         return f"{plan.cluster} requires a second person: you proposed this plan, so another must approve it."
     return ""
+
+
+def _lacks_role(actor: User | None, plan: Plan) -> str:
+    if actor is None or access.can(actor, Role.APPROVER, plan.cluster, plan.namespace):
+        return ""
+    scope = f"{plan.cluster}/{plan.namespace}" if plan.namespace else f"all of {plan.cluster}"
+    return f"Approving this plan takes an approver of {scope}."

@@ -1,34 +1,26 @@
 """A worker's lease on a plan, and the journal that it keeps under that lease (safety rule 10)."""
 
-import logging
 import secrets
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from datetime import timedelta
 
 import msgspec
-from django.db import DatabaseError, connections, transaction
+from django.db import transaction
 from django.db.models import F, Q
 from django.utils import timezone
 
 from fleet.models import Plan, StepRecord
 from fleet.models.plan import PlanQuerySet
-from fleet.services import audit, gate, rows
-from reconciler.executor.progress import Entry, Progress, StepProgress, Stop
+from fleet.services import audit, gate, leases, rows
+from fleet.services.leases import LeaseLost
+from reconciler.executor.progress import Entry, Progress, Stop
 
 # Short, so that a killed worker's plan is soon taken up. A thread renews it through long reads.
 LEASE = timedelta(seconds=15)
 RENEW_SECONDS = 3.0
 
-_BLANK = StepProgress()
 _encode = msgspec.json.Encoder().encode
-
-log = logging.getLogger(__name__)
-
-
-class LeaseLost(Exception):
-    """Another worker has the plan now, or it has ended."""
 
 
 def unleased() -> PlanQuerySet:
@@ -40,7 +32,7 @@ class Journal:
         self.plan = plan
         self.plan_id = str(plan.pk)
         self.token = token
-        self._outline = b""
+        self._outline = (b"", 0)
         self._records = {
             index: text.encode() for index, text in plan.step_records.values_list("index", "record")
         }
@@ -69,14 +61,18 @@ class Journal:
         wake_at = timezone.now() + timedelta(seconds=wait_seconds)
         self.update(lease_token="", lease_until=None, wake_at=wake_at, **fields)
 
-    def save(self, progress: Progress, entry: Entry | None = None) -> None:
-        """Writes only what differs from the last save."""
-        outline = msgspec.structs.replace(progress, steps=[_BLANK] * len(progress.steps))
-        encoded, records = _encode(outline), list(map(_encode, progress.steps))
-        changed = {index: new for index, new in enumerate(records) if new != self._records.get(index, b"{}")}
+    def save(
+        self, progress: Progress, entry: Entry | None = None, steps: Collection[int] | None = None
+    ) -> None:
+        """Writes only what differs from the last save. Given `steps`, it looks at no others."""
+        count = len(progress.steps)
+        records = {i: _encode(progress.steps[i]) for i in (range(count) if steps is None else steps)}
+        changed = {index: new for index, new in records.items() if new != self._records.get(index, b"{}")}
+        encoded = _encode(msgspec.structs.replace(progress, steps=[]))
         fields: dict[str, object] = {}
-        if encoded != self._outline:
-            fields |= {"saved_progress": rows.plain(encoded), "message": audit.storable(progress.message)}
+        if (encoded, count) != self._outline:
+            fields["saved_progress"] = rows.plain(encoded) | {"steps": [{}] * count}
+            fields["message"] = audit.storable(progress.message)
         if any(progress.steps[index].wrote for index in changed):
             fields["wrote"] = True
         if entry and entry.action == "step-ended":
@@ -99,7 +95,7 @@ class Journal:
                     plan_id=self.plan.pk,
                     data={"call": entry.call} if entry.call else None,
                 )
-        self._outline = encoded
+        self._outline = (encoded, count)
         self._records |= changed
 
     def stop_requested(self) -> Stop | None:
@@ -107,24 +103,5 @@ class Journal:
         reason = plan.stop_reason or gate.halt(plan)
         return Stop(reason) if reason else None
 
-    @contextmanager
-    def renewing(self) -> Iterator[None]:
-        done = threading.Event()
-        thread = threading.Thread(target=self._renew, args=(done,), name=f"lease-{self.plan_id}", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
-
-    def _renew(self, done: threading.Event) -> None:
-        while not done.wait(RENEW_SECONDS):
-            try:
-                self.update()
-            except LeaseLost:
-                return
-            except DatabaseError as error:
-                log.warning("The lease on plan %s could not be renewed: %s", self.plan_id, error)
-            finally:
-                connections.close_all()
+    def renewing(self) -> AbstractContextManager[None]:
+        return leases.renewing(self.update, RENEW_SECONDS)

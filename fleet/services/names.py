@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from fleet.services.errors import Invalid
+from reconciler.model.kinds import NAMESPACE_NAME
 
 _CLUSTER = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?")
-_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?")
 _LABEL_KEY = re.compile(r"([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 MAX_LABELS = 64
@@ -33,7 +33,7 @@ def _as_name(text: str) -> str:
 
 
 def check_namespace(namespace: str) -> None:
-    if namespace and not _NAMESPACE.fullmatch(namespace):
+    if namespace and not NAMESPACE_NAME.fullmatch(namespace):
         raise Invalid("A namespace is up to 63 lower-case letters, digits and dashes.")
 
 

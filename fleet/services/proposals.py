@@ -1,7 +1,6 @@
 """Proposals. Each is made from a live read, never from what a page last showed."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -10,7 +9,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, User, Workload
-from fleet.services import access, caps, clusters, lifecycle, notifications
+from fleet.models.plan import PlanQuerySet
+from fleet.services import access, audit, caps, connections, lifecycle, notifications, rows
 from fleet.services.batch import Outcome, check_size
 from fleet.services.errors import Denied, Invalid, Refused, ServiceError
 from reconciler.executor.run import read_for
@@ -21,8 +21,6 @@ from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
 from reconciler.planner.requests import FixFinding, Request
 from reconciler.planner.steps import RetainVolume, ReturnPolicy
-from reconciler.sources.connection import Connection
-from reconciler.sources.errors import ClusterError
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,11 @@ def propose_scale(
     replicas: int,
     strategy: requests.Strategy = "controller",
     destroy_data: bool = False,
+    *,
+    reuse: bool = True,
 ) -> Plan:
-    return propose(actor, workload.cluster, requests.Scale(workload.ref, replicas, strategy, destroy_data))
+    request = requests.Scale(workload.ref, replicas, strategy, destroy_data)
+    return propose(actor, workload.cluster, request, reuse=reuse)
 
 
 def propose_hold(actor: User | None, workload: Workload) -> Plan:
@@ -75,8 +76,8 @@ def propose_tidy(actor: User | None, stopped: Plan) -> Plan:
     return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(stopped.progress.retained)))
 
 
-def propose_again(actor: User | None, ended: Plan) -> Plan:
-    return propose(actor, ended.cluster, ended.detail.request)
+def propose_again(actor: User | None, earlier: Plan) -> Plan:
+    return propose(actor, earlier.cluster, earlier.detail.request)
 
 
 def propose_many(actor: User | None, fixes: Sequence[tuple[Finding, str]]) -> list[Outcome]:
@@ -119,24 +120,8 @@ def fix_request(actor: User | None, finding: Finding, remedy: str) -> FixFinding
     return request
 
 
-@contextmanager
-def reaching(cluster: Cluster) -> Iterator[Connection]:
-    """A connection to the very cluster that was registered. A failure becomes a refusal."""
-    if cluster.uploaded:
-        raise Refused(
-            f"{cluster} is an uploaded dump, which may be partial and gives no plan.",
-            "Register the cluster with a kubeconfig to act on it.",
-        )
-    try:
-        with clusters.connect(cluster) as connection:
-            clusters.check_identity(cluster, connection)
-            yield connection
-    except ClusterError as error:
-        raise Refused(f"{cluster} could not be read just now: {error}") from error
-
-
 def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
-    with reaching(cluster) as connection:
+    with connections.reaching(cluster) as connection:
         return LiveRead(cluster, read_for(connection, cluster.policy, *batch), timezone.now())
 
 
@@ -157,10 +142,13 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
 @transaction.atomic
 def store(plan: Plan, *, reuse: bool = True, notify: bool = True) -> Plan:
     actor = plan.requested_by
-    same = Plan.objects.waiting().filter(cluster=plan.cluster, requested_by=actor, digest=plan.digest)
-    if reuse and (waiting := same.first()):
+    same = Plan.objects.waiting().filter(cluster=plan.cluster, digest=plan.digest)
+    if reuse and (waiting := same.filter(requested_by=actor).first()):
         return waiting
-    plan.save()
+    if actor and plan.cluster.policy.second_person and (own := _take_over(actor, same)):
+        plan = own
+    else:
+        plan.save()
     if notify:
         notifications.plan_waiting(plan)
     evidence = plan.finding.detail.evidence if plan.finding else ()
@@ -168,6 +156,15 @@ def store(plan: Plan, *, reuse: bool = True, notify: bool = True) -> Plan:
         actor, plan, "proposed", plan.summary, digest=plan.digest, evidence=evidence, content=plan.content
     )
     return plan
+
+
+def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:
+    """Fleetkeeper's own proposal of it becomes this person's, as nobody could approve it otherwise."""
+    own = same.filter(requested_by=None).select_for_update().first()
+    if own:
+        own.requested_by = actor
+        own.save(update_fields=["requested_by"])
+    return own
 
 
 def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
@@ -191,8 +188,8 @@ def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
         finding=finding,
         rule=rule,
         action=action,
-        summary=detail.summary,
-        content=msgspec.to_builtins(detail),
+        summary=audit.storable(detail.summary),
+        content=rows.plain(msgspec.json.encode(detail)),
         digest=detail.digest,
         confirmation=detail.confirmation,
         destroys_data=detail.destroys_data,
@@ -213,8 +210,8 @@ def _namespace_of(cluster: Cluster, request: Request) -> str:
     if request.target.kind != "PersistentVolume":
         return request.target.namespace
     for model in (QuarantinedVolume, Finding, Plan):
-        rows = model.objects.filter(cluster=cluster, uid=request.target.uid).order_by("-pk")
-        if (namespace := rows.values_list("namespace", flat=True).first()) is not None:
+        known = model.objects.filter(cluster=cluster, uid=request.target.uid).order_by("-pk")
+        if (namespace := known.values_list("namespace", flat=True).first()) is not None:
             return namespace
     return ""
 

@@ -11,7 +11,7 @@ from fleet.services import (
     access,
     audit,
     claim_uses,
-    clusters,
+    connections,
     inventory,
     reading,
     rows,
@@ -22,6 +22,7 @@ from fleet.services import (
     upkeep,
 )
 from fleet.services.errors import Refused
+from fleet.services.leases import LeaseLost
 from reconciler.model.packing import mirror_of
 from reconciler.model.snapshot import Snapshot
 from reconciler.sources.errors import ClusterError
@@ -36,7 +37,7 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
             return False
         try:
             snapshot = _read_and_store(cluster)
-        except schedule.LeaseLost:
+        except LeaseLost:
             logger.warning("The read was dropped, as its lease was lost", extra={"cluster": cluster.name})
             return False
         if snapshot:
@@ -49,7 +50,7 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
 
 def request_reconcile(actor: User | None, cluster: Cluster) -> None:
     """A read changes nothing in the cluster, so an operator of any part of it may ask for one."""
-    if actor and not any(access.can(actor, Role.OPERATOR, cluster, g.namespace) for g in actor.grants.all()):
+    if actor and not access.can_in_part(actor, Role.OPERATOR, cluster):
         access.require(actor, Role.OPERATOR, cluster)
     if cluster.uploaded:
         raise Refused(f"{cluster} is an uploaded dump. Upload a newer one to bring it up to date.")
@@ -77,13 +78,13 @@ def store_upload(actor: User | None, cluster: Cluster, snapshot: Snapshot) -> No
 def _read_and_store(cluster: Cluster) -> Snapshot | None:
     started = time.monotonic()
     try:
-        with clusters.connect(cluster) as connection:
-            clusters.check_identity(cluster, connection, required=False)
+        with connections.connect(cluster) as connection:
+            connections.check_identity(cluster, connection, required=False)
             found = reading.read(cluster, connection)
         with transaction.atomic():
             schedule.hold(cluster)
             audit.record_many(_store(cluster, found, time.monotonic() - started))
-    except (schedule.LeaseLost, OperationalError, InterfaceError):
+    except (LeaseLost, OperationalError, InterfaceError):
         # With the database away nothing can be stored. The lease runs out, and the read is made again.
         raise
     except ClusterError as error:

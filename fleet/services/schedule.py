@@ -1,22 +1,18 @@
 """When each cluster is read, and by whom. The rows decide; a message only wakes a worker (safety rule 10)."""
 
-import logging
 import random
 import secrets
-import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from django.db import DatabaseError, connection, transaction
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from fleet.models import Cluster
-from fleet.services import health
-
-logger = logging.getLogger(__name__)
+from fleet.services import health, leases
+from fleet.services.leases import LeaseLost
 
 LEASE = timedelta(seconds=45)
 RENEW_SECONDS = 10.0
@@ -26,10 +22,6 @@ LONGEST_BACK_OFF_SECONDS = 300
 JITTER = 0.1
 # Failing clusters may hang until a time-out, so only this many take up workers at once.
 MOST_FAILING_AT_ONCE = 4
-
-
-class LeaseLost(Exception):
-    """Another worker has the cluster now, or it was removed."""
 
 
 def read_soon(cluster: Cluster) -> None:
@@ -65,19 +57,14 @@ def lease(cluster_id: int, *, only_if_due: bool) -> Iterator[Cluster | None]:
     if cluster is None:
         yield None
         return
-    mine = _leased(cluster)
-    done = threading.Event()
-    threading.Thread(target=_renew, args=(mine, done), name="lease", daemon=True).start()
-    try:
+    with leases.renewing(lambda: hold(cluster), RENEW_SECONDS, LONGEST_READ_SECONDS):
         yield cluster
-    finally:
-        done.set()
     # After an error the lease is left to run out, which makes the cluster due again.
-    mine.update(lease_token="", lease_until=None)
+    _leased(cluster).update(lease_token="", lease_until=None)
 
 
 def hold(cluster: Cluster) -> None:
-    """First in a transaction: locks the row until it ends, provided that the lease is still ours."""
+    """Renews the lease if it is still ours. First in a transaction, that locks the row until its end."""
     if not _leased(cluster).update(lease_until=timezone.now() + LEASE):
         raise LeaseLost
 
@@ -117,14 +104,3 @@ def _free(now: datetime) -> QuerySet[Cluster]:
 def _due(now: datetime) -> Q:
     # A lease that ran out is a read that a crash cut short.
     return Q(next_read_at__lte=now) | Q(read_requested=True) | Q(lease_until__lt=now)
-
-
-def _renew(mine: QuerySet[Cluster], done: threading.Event) -> None:
-    deadline = time.monotonic() + LONGEST_READ_SECONDS
-    while not done.wait(RENEW_SECONDS) and time.monotonic() < deadline:
-        try:
-            mine.update(lease_until=timezone.now() + LEASE)
-        except DatabaseError as error:
-            logger.warning("A lease could not be renewed: %s", error)
-        finally:
-            connection.close()

@@ -10,7 +10,17 @@ from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval
-from fleet.services import breaker, caps, confirming, decisions, freezing, lifecycle, proposals, standing
+from fleet.services import (
+    breaker,
+    caps,
+    confirming,
+    decisions,
+    freezing,
+    lifecycle,
+    proposals,
+    rows,
+    standing,
+)
 from fleet.services.errors import Refused, ServiceError
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
@@ -24,7 +34,7 @@ PROPOSAL_LASTS = timedelta(days=7)
 AFTER_REFUSAL = timedelta(minutes=15)
 AFTER_STOPPED_PLAN = timedelta(days=1)
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,8 +67,8 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
 
 def _unfences(snapshot: Snapshot) -> Iterator[_Wish]:
     for node in returned_nodes(snapshot):
-        fence = node.metadata.annotations.get(FENCED_ANNOTATION, "")[:40]
-        yield _Wish(f"unfence {node.uid} {fence!a}", Unfence(node.ref))
+        fence = node.metadata.annotations.get(FENCED_ANNOTATION, "")
+        yield _Wish(rows.text(f"unfence {node.uid} {fence}", 200), Unfence(node.ref))
 
 
 def _purges(cluster: Cluster) -> Iterator[_Wish]:
@@ -93,7 +103,7 @@ def _propose(cluster: Cluster, batch: list[_Wish]) -> None:
     try:
         read = proposals.read_live(cluster, [wish.request for wish in batch])
     except ServiceError as error:
-        log.warning("Nothing was proposed for %s: %s", cluster, error)
+        logger.warning("Nothing was proposed for %s: %s", cluster, error)
         return
     for wish in batch:
         try:
@@ -107,7 +117,7 @@ def _propose(cluster: Cluster, batch: list[_Wish]) -> None:
                     plan.expires_at = max(plan.expires_at, timezone.now() + PROPOSAL_LASTS)
                     proposals.store(plan)
         except ServiceError as error:
-            log.info("No plan for %s in %s: %s", wish.request.target, cluster, error)
+            logger.info("No plan for %s in %s: %s", wish.request.target, cluster, error)
             _cool(cluster, wish, AFTER_REFUSAL)
 
 

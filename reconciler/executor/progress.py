@@ -1,5 +1,6 @@
 """How far a plan has come, and the journal that makes it durable. Any worker can resume from it."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
@@ -90,9 +91,14 @@ class Stop(msgspec.Struct):
 class Journal(Protocol):
     plan_id: str
 
-    def save(self, progress: Progress, entry: Entry | None = None) -> None:
+    def save(
+        self, progress: Progress, entry: Entry | None = None, steps: Collection[int] | None = None
+    ) -> None:
         """Store both in one transaction and renew the lease. Raises if the lease is lost, which ends
-        `advance` at once: it is called before every write."""
+        `advance` at once: it is called before every write.
+
+        With `steps`, no other step's record has changed since the last save.
+        """
 
     def stop_requested(self) -> Stop | None:
         """Asked between steps, and while a step waits."""

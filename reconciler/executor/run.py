@@ -55,6 +55,8 @@ class _Run:
         self.progress = context.progress
         self.journal = journal
         self.slice_ends = context.clock() + TIME_SLICE
+        # The steps that have had a handler since the last save. A plan may have thousands of others.
+        self.handled: set[int] = set()
 
     def go(self) -> None:
         try:
@@ -114,7 +116,7 @@ class _Run:
                 raise
             self._hold(index, handler, setback)
         record.state, record.finished_at, record.moved_at = "done", self.context.clock(), None
-        self._log("step-ended", f"{describe_step(handler.step)} {record.note}", handler)
+        self._log("step-ended", f"{describe_step(handler.step)} {record.note}", index)
 
     def _see_through(self, index: int, handler: Handler[Any]) -> str:
         conflicts = 0
@@ -173,7 +175,8 @@ class _Run:
             note_leftovers(self.context, handlers)
             # The audit log has the Event's answer, and the plan's result does not hang on it.
             with contextlib.suppress(Changed, ClusterError):
-                self._client(StepProgress()).create(event_for(self.context, ending))
+                client = Client(self.context.connection, StepProgress(), self._save)
+                client.create(event_for(self.context, ending))
         elif ending != "succeeded":
             progress.left = ["Nothing was written."]
         progress.state, progress.wait_seconds = ending, 0
@@ -192,7 +195,7 @@ class _Run:
                 self.progress.left.append(f"Could not put back: {describe_step(handler.step)} {error}")
             if undone:
                 handler.record.state, handler.record.note = "put-back", undone
-                self._log("put-back", undone, handler)
+                self._log("put-back", undone, index)
             else:
                 handler.memo["left"] = True
 
@@ -216,13 +219,20 @@ class _Run:
     def _wrote(self) -> bool:
         return any(record.wrote for record in self.progress.steps)
 
-    def _client(self, record: StepProgress) -> Client:
-        return Client(self.context.connection, record, lambda entry: self.journal.save(self.progress, entry))
-
     def _handler(self, index: int) -> Handler[Any]:
         step, record = self.plan.steps[index], self.progress.steps[index]
-        return HANDLERS[type(step)](step, record, self._client(record), self.context)
+        self.handled.add(index)
+        client = Client(self.context.connection, record, lambda entry: self._save(entry, index))
+        return HANDLERS[type(step)](step, record, client, self.context)
 
-    def _log(self, action: Action, summary: str, handler: Handler[Any] | None = None) -> None:
-        target = handler.step.target if handler else self.plan.request.target
-        self.journal.save(self.progress, Entry(action, summary, target))
+    def _log(self, action: Action, summary: str, index: int | None = None) -> None:
+        target = self.plan.request.target if index is None else self.plan.steps[index].target
+        self._save(Entry(action, summary, target), index)
+
+    def _save(self, entry: Entry | None, index: int | None = None) -> None:
+        if index is None:
+            self.journal.save(self.progress, entry)
+        else:
+            self.journal.save(self.progress, entry, self.handled | {index})
+            # Its handler may go on changing its record.
+            self.handled = {index}

@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from fleet.services import clusters, reconcile, schedule, upkeep
+from fleet.services import connections, reconcile, schedule, upkeep
 from reconciler.model.packing import mirror_of
 from reconciler.sources import watch
 from tests import builders as b
@@ -25,8 +25,8 @@ def read(cluster, *manifests, unread=(), error=None, during=lambda: None):
 
     schedule.read_soon(cluster)
     with (
-        mock.patch.object(clusters, "connect"),
-        mock.patch.object(clusters, "check_identity"),
+        mock.patch.object(connections, "connect"),
+        mock.patch.object(connections, "check_identity"),
         mock.patch.object(upkeep, "after_read"),
         mock.patch.object(watch, "list_all", list_all),
     ):

@@ -12,7 +12,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan
-from fleet.services import applying, clusters, gate, plans, proposals, reading, reconcile
+from fleet.services import applying, clusters, connections, gate, plans, proposals, reading, reconcile
 from reconciler.executor.progress import Entry, StepProgress
 from reconciler.model.packing import mirror_of
 from reconciler.model.storage import RETENTION_ANNOTATION
@@ -91,8 +91,8 @@ def stage(cluster, monkeypatch):
     Cluster.objects.filter(pk=cluster.pk).update(identity="identity-of-prod", policy_overrides=NO_WAITS)
     cluster.refresh_from_db()
     staged = Stage(cluster)
-    monkeypatch.setattr(clusters, "connect", lambda _cluster: _NoConnection())
-    monkeypatch.setattr(clusters.live, "cluster_identity", lambda _connection: "identity-of-prod")
+    monkeypatch.setattr(connections, "connect", lambda _cluster: _NoConnection())
+    monkeypatch.setattr(connections.live, "cluster_identity", lambda _connection: "identity-of-prod")
     # A reconcile only logs a crash of its upkeep, which would pass for "nothing was proposed".
     monkeypatch.setattr(reconcile.logger, "exception", lambda message, **_: pytest.fail(message))
     monkeypatch.setattr(reading, "read", staged._read)

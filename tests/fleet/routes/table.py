@@ -197,6 +197,7 @@ def _api(w):
         post("api:plan-reject", w.plan, **in_shop(APPROVER)),
         post("api:plan-cancel", w.plan, **in_shop(APPROVER)),
         post("api:plan-tidy", w.failed, **in_shop(OPERATOR), ok=409),
+        post("api:plan-again", w.failed, **in_shop(OPERATOR), ok=201),
         get("api:quarantine-detail", w.volume, **in_shop()),
         post("api:quarantine-restore", w.volume, **in_shop(OPERATOR), ok=201),
         post("api:quarantine-purge", w.volume, **in_shop(OPERATOR), ok=201),

@@ -7,9 +7,10 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Grant, Heartbeat, ObjectLock, Plan
-from fleet.services import applying, audit, clusters, gate, journal, plans, reclaimed, waking
+from fleet.services import applying, audit, clusters, connections, gate, journal, plans, reclaimed, waking
 from fleet.services.errors import Refused
-from fleet.services.journal import Journal, LeaseLost
+from fleet.services.journal import Journal
+from fleet.services.leases import LeaseLost
 from reconciler.executor.progress import Entry, Progress, StepProgress
 from reconciler.sources.errors import Unreachable
 from tests import builders as b
@@ -68,22 +69,22 @@ def test_a_message_for_a_plan_that_nobody_approved_does_nothing(stage, operator)
 
 def test_waiting_holds_no_worker_and_beat_wakes_it_when_due(running, sent):
     assert (running.lease_token, running.lease_until) == ("", None)
-    applying.wake_due()
+    waking.wake_due()
     assert sent == []
     Plan.objects.update(wake_at=timezone.now())
-    applying.wake_due()
-    applying.wake_due()
+    waking.wake_due()
+    waking.wake_due()
     assert sent == [running.pk]
 
 
 def test_a_broker_that_is_down_or_drops_a_message_loses_nothing(plan, sent, monkeypatch):
     with monkeypatch.context() as down:
         down.setattr(waking, "send", lambda *_: False)
-        applying.wake_due()
-    applying.wake_due()
+        waking.wake_due()
+    waking.wake_due()
     assert sent == [plan.pk]
     Heartbeat.objects.create(name="applies", drained_to=timezone.now())
-    applying.wake_due()
+    waking.wake_due()
     assert sent == [plan.pk, plan.pk]
 
 
@@ -92,11 +93,11 @@ def test_beat_picks_up_what_a_killed_worker_left_once_its_lease_has_run_out(stag
     with pytest.raises(Killed):
         stage.run(running)
     stage.executor = staging.succeed
-    applying.wake_due()
+    waking.wake_due()
     assert (sent, stage.run(running).state) == ([], "applying")
 
     run_out_leases()
-    applying.wake_due()
+    waking.wake_due()
     assert (sent, stage.run(running).state) == ([running.pk], "succeeded")
 
 
@@ -130,6 +131,19 @@ def test_a_save_writes_only_the_steps_that_changed(plan):
         second.save(progress)
     assert sum(len(query["sql"]) for query in queries) < 1000
     assert Plan.objects.get().progress == progress
+
+
+def test_a_save_of_one_step_looks_at_no_other(plan):
+    progress = Progress(steps=[StepProgress() for _ in range(3)])
+    held = Journal.claim(plan.pk)
+    held.save(progress)
+    progress.steps[:2] = [object(), StepProgress(state="done", wrote=True)]
+    held.save(progress, steps={1})
+    stored = Plan.objects.get()
+    assert ([step.state for step in stored.progress.steps], stored.wrote) == (
+        ["pending", "done", "pending"],
+        True,
+    )
 
 
 @pytest.mark.django_db(transaction=True)
@@ -174,14 +188,14 @@ def test_a_cluster_that_does_not_answer_is_waited_for_but_not_for_ever(stage, ru
     def unreachable(_cluster):
         raise Unreachable("No route.")
 
-    monkeypatch.setattr(clusters, "connect", unreachable)
+    monkeypatch.setattr(connections, "connect", unreachable)
     assert {stage.run(running).message for _ in range(12)} == {"Waits for prod to answer: No route."}
     Plan.objects.update(unreachable_since=timezone.now() - timedelta(hours=1))
     assert stage.run(running).state == "failed"
 
 
 def test_credentials_that_now_lead_elsewhere_end_a_plan_without_another_step(stage, running, monkeypatch):
-    monkeypatch.setattr(clusters.live, "cluster_identity", lambda _connection: "elsewhere")
+    monkeypatch.setattr(connections.live, "cluster_identity", lambda _connection: "elsewhere")
     ended = stage.run(running)
     assert (ended.state, stage.executed) == ("failed", [running.pk])
     assert "different cluster" in ended.message
@@ -190,7 +204,7 @@ def test_credentials_that_now_lead_elsewhere_end_a_plan_without_another_step(sta
 def test_an_approval_expires_while_no_worker_takes_it(stage, plan, operator, sent):
     stage.propose(operator)
     Plan.objects.update(expires_at=timezone.now())
-    applying.wake_due()
+    waking.wake_due()
     assert (list(Plan.objects.values_list("state", flat=True)), sent) == (["expired", "expired"], [])
     assert not ObjectLock.objects.exists()
 
@@ -202,7 +216,7 @@ def test_an_expired_approval_does_not_start_though_beat_is_down(stage, plan):
 
 def test_a_plan_that_has_written_does_not_expire(stage, running, sent):
     Plan.objects.update(expires_at=timezone.now())
-    applying.wake_due()
+    waking.wake_due()
     assert stage.run(running).state == "applying"
 
 
@@ -220,7 +234,7 @@ def test_cancelling_ends_an_unstarted_plan_at_once(stage, plan, approver):
 
 def test_cancelling_a_running_plan_wakes_it_to_stop(stage, running, approver, sent):
     assert plans.cancel(approver, running).state == "applying"
-    applying.wake_due()
+    waking.wake_due()
     ended = stage.run(running)
     assert (sent, ended.state, ended.message) == ([running.pk], "cancelled", "Cancelled by april.")
 

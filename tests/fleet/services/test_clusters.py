@@ -2,7 +2,7 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Grant, Plan
-from fleet.services import clusters, names
+from fleet.services import clusters, connections, names
 from fleet.services.errors import Denied, Invalid, Refused
 from reconciler.sources.errors import Rejected
 from tests.fleet.kubeconfigs import TOKEN, kubeconfig
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.django_db
 @on_postgres
 def test_a_new_cluster_is_read_only_and_its_token_is_nowhere_in_the_clear(admin):
     cluster = clusters.register_inline(admin, "prod", kubeconfig(), labels={"env": "prod"})
-    clusters.replace_credentials(admin, cluster, clusters.inline_credentials(kubeconfig("other")))
+    clusters.replace_credentials(admin, cluster, connections.inline_credentials(kubeconfig("other")))
     assert (cluster.allow_writes, cluster.server, cluster.context) == (False, "https://127.0.0.1:1", "other")
     assert AuditEntry.objects.count() == 2
     assert TOKEN not in str([*Cluster.objects.values(), *AuditEntry.objects.values()])
@@ -43,7 +43,7 @@ def test_a_file_keeps_its_context_and_place(tmp_path, monkeypatch):
     cluster = clusters.register_file("prod", "config")
     (tmp_path / "config").write_text(kubeconfig("second", "first"))
     monkeypatch.chdir("/")
-    assert clusters.connect(cluster).context == "first"
+    assert connections.connect(cluster).context == "first"
 
 
 @on_postgres
@@ -86,7 +86,7 @@ def test_a_dump_never_takes_writes_or_credentials(admin):
     with pytest.raises(Invalid):
         clusters.update(admin, cluster, allow_writes=True)
     with pytest.raises(Refused):
-        clusters.replace_credentials(admin, cluster, clusters.inline_credentials(kubeconfig()))
+        clusters.replace_credentials(admin, cluster, connections.inline_credentials(kubeconfig()))
 
 
 def test_scoped_admins_cannot_change_what_is_behind_a_cluster(cluster_admin, shop_admin, cluster):
@@ -94,7 +94,7 @@ def test_scoped_admins_cannot_change_what_is_behind_a_cluster(cluster_admin, sho
         lambda: clusters.update(shop_admin, cluster, allow_writes=False),
         lambda: clusters.register_inline(cluster_admin, "mine", kubeconfig()),
         lambda: clusters.replace_credentials(
-            cluster_admin, cluster, clusters.inline_credentials(kubeconfig())
+            cluster_admin, cluster, connections.inline_credentials(kubeconfig())
         ),
         lambda: clusters.forget_identity(cluster_admin, cluster),
         lambda: clusters.remove(cluster_admin, cluster),
@@ -116,29 +116,29 @@ def test_removal_waits_for_a_running_plan_and_takes_the_grants_along(admin, clus
 
 def test_the_identity_is_pinned_at_first_contact_and_another_is_refused(admin, lab):
     cluster = clusters.register_inline(admin, "prod", lab.kubeconfig.read_text(), allow_writes=True)
-    with clusters.connect(cluster) as connection:
-        clusters.check_identity(cluster, connection)
+    with connections.connect(cluster) as connection:
+        connections.check_identity(cluster, connection)
         assert Cluster.objects.get().identity == uid_of(lab.get("Namespace", "", "kube-system"))
 
         cluster.identity = ""
         Cluster.objects.update(identity="pinned-by-another-worker")
-        with pytest.raises(clusters.WrongCluster, match="different cluster"):
-            clusters.check_identity(cluster, connection, required=False)
+        with pytest.raises(connections.WrongCluster, match="different cluster"):
+            connections.check_identity(cluster, connection, required=False)
 
         clusters.forget_identity(admin, cluster)
-        clusters.check_identity(cluster, connection)
+        connections.check_identity(cluster, connection)
     assert cluster.identity and not cluster.allow_writes
 
 
 def test_credentials_that_cannot_see_the_identity_only_read_a_cluster_that_was_never_pinned(admin, lab):
     cluster = clusters.register_inline(admin, "prod", lab.user(rules=[]).kubeconfig.read_text())
-    with clusters.connect(cluster) as connection:
-        clusters.check_identity(cluster, connection, required=False)
+    with connections.connect(cluster) as connection:
+        connections.check_identity(cluster, connection, required=False)
         with pytest.raises(Rejected):
-            clusters.check_identity(cluster, connection)
+            connections.check_identity(cluster, connection)
         cluster.identity = "pinned"
         with pytest.raises(Rejected):
-            clusters.check_identity(cluster, connection, required=False)
+            connections.check_identity(cluster, connection, required=False)
 
 
 def test_contexts_become_distinct_names():

@@ -3,7 +3,7 @@ import stat
 import pytest
 
 from fleet.models import Cluster
-from fleet.services import clusters, credentials
+from fleet.services import clusters, connections, credentials
 from fleet.services.errors import Refused
 from reconciler.sources.errors import BadCredentials
 from tests.fleet.kubeconfigs import TOKEN, kubeconfig
@@ -55,7 +55,10 @@ def test_a_rotation_that_fails_half_way_loses_nothing():
 def test_credentials_encrypted_just_before_a_rotation_are_saved_under_the_new_key():
     """A page tests the connection between the two, which takes seconds."""
     existing = clusters.register_inline(None, "existing", kubeconfig())
-    first, second = clusters.inline_credentials(kubeconfig("a")), clusters.inline_credentials(kubeconfig("b"))
+    first, second = (
+        connections.inline_credentials(kubeconfig("a")),
+        connections.inline_credentials(kubeconfig("b")),
+    )
     credentials.rotate()
     clusters.register(None, "prod", first)
     clusters.replace_credentials(None, existing, second)

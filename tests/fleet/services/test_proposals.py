@@ -1,7 +1,7 @@
 import pytest
 
 from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume
-from fleet.services import clusters, plans
+from fleet.services import connections, plans
 from fleet.services.errors import Denied, Invalid, Refused
 from reconciler.model import kinds
 from reconciler.planner.requests import Tidy
@@ -49,7 +49,7 @@ def test_an_unreachable_cluster_is_a_refusal_that_names_the_cause(stage, operato
         raise Unreachable("No route.")
 
     stage.holds(b.stored())
-    monkeypatch.setattr(clusters, "connect", unreachable)
+    monkeypatch.setattr(connections, "connect", unreachable)
     with pytest.raises(Refused, match="prod could not be read just now: No route"):
         stage.propose(operator)
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fleet.models import AuditEntry, Cluster, Finding, Health
-from fleet.services import clusters, reconcile, snapshots
+from fleet.services import clusters, connections, reconcile, snapshots
 from reconciler.sources import watch
 from tests.lab import manifests as m
 from tests.lab.credentials import write_certificate
@@ -116,7 +116,7 @@ def test_a_cluster_that_cannot_be_read_shows_why_and_never_looks_clean(
         Cluster.objects.update(identity="an-earlier-cluster")
     else:
         proxy.on("GET", "", fail(int(fault)), times=ALWAYS)
-    clusters.replace_credentials(None, live, clusters.inline_credentials(yaml.safe_dump(config)))
+    clusters.replace_credentials(None, live, connections.inline_credentials(yaml.safe_dump(config)))
 
     assert (turn(live).health, live.last_read_at) == (Health.FAILING, last_good)
     assert cause in live.error and proxy.user.token not in live.error
@@ -124,7 +124,7 @@ def test_a_cluster_that_cannot_be_read_shows_why_and_never_looks_clean(
 
     proxy.clear()
     Cluster.objects.update(identity=identity)
-    clusters.replace_credentials(None, live, clusters.inline_credentials(proxy.kubeconfig.read_text()))
+    clusters.replace_credentials(None, live, connections.inline_credentials(proxy.kubeconfig.read_text()))
     assert (turn(live).health, orphan(live, namespace).fixable) == (Health.OK, True)
     told = AuditEntry.objects.filter(action__startswith="cluster.read").order_by("pk")
     assert [entry.action for entry in told] == ["cluster.read-failed", "cluster.read-again"]

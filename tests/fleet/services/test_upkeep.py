@@ -38,6 +38,35 @@ def test_a_purge_is_proposed_after_the_retention_and_never_applied(stage):
     assert stage.run(Plan.objects.get()).state == "proposed"
 
 
+@pytest.mark.parametrize("cause", [staging.quarantined(at=days_ago(8)), fenced(ready=True)])
+def test_with_second_person_its_own_proposal_takes_two_people(stage, approver, admin, signed_in, cause):
+    stage.set_policy(second_person=True)
+    stage.holds(cause)
+    plan = Plan.objects.get()
+    with pytest.raises(Refused, match="propose it as their own"):
+        plans.approve(admin, plan, plan.digest, plan.confirmation)
+
+    browser = signed_in(admin)
+    assert browser.post(f"/plans/{plan.pk}/again/").url == f"/plans/{plan.pk}/"
+    assert AuditEntry.objects.filter(action="plan.proposed", actor="ada", plan_id=plan.pk).exists()
+    with pytest.raises(Refused, match="you proposed this plan"):
+        plans.approve(admin, plan, plan.digest, plan.confirmation)
+    assert plans.approve(approver, plan, plan.digest, plan.confirmation).state == "approved"
+
+
+def test_second_person_does_not_hold_up_a_standing_approval(stage, admin):
+    stage.set_policy(second_person=True)
+    standing.save(admin, stage.cluster, "orphan-claim")
+    stage.holds(b.stored())
+    assert made() == [("quarantine", "scratch", "approved")]
+
+
+def test_a_fence_with_an_odd_annotation_is_lifted_too(stage):
+    stage.holds(fenced(ready=True, by="\N{FIRE}" * 40))
+    assert made() == [("unfence", "back", "proposed")]
+    assert len(Cooldown.objects.get().key) <= 200
+
+
 def test_a_rejected_purge_is_not_proposed_again_for_a_week(stage, approver):
     stage.holds(staging.quarantined(at=days_ago(8)))
     plans.reject(approver, Plan.objects.get())

@@ -37,9 +37,12 @@ class MemoryJournal:
     def progress(self):
         return msgspec.json.decode(self._saved, type=Progress)
 
-    def save(self, progress, entry=None):
+    def save(self, progress, entry=None, steps=None):
         if self.before_save:
             self.before_save(progress, entry)
+        if steps is not None:
+            pairs = enumerate(zip(self.progress.steps, progress.steps, strict=True))
+            assert {i for i, (old, new) in pairs if _plain(old) != _plain(new)} <= set(steps)
         self._saved = msgspec.json.encode(progress)
         if entry:
             self.entries.append(entry)
@@ -51,6 +54,10 @@ class MemoryJournal:
 
     def cancel(self):
         self.stop = Stop("Cancelled by a test.")
+
+
+def _plain(record):
+    return msgspec.json.decode(msgspec.json.encode(record))
 
 
 class Clock:
