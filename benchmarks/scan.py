@@ -52,6 +52,7 @@ def run(bench):
     work = f"`scan`, {10 * pods:,} pods, replayed"
     ratio = large.seconds / small.seconds
     measured = f"{large.seconds:.1f} s, {ratio:.1f} times {pods:,} replayed pods ({small.seconds:.2f} s)"
+    measured += f"; {large.cpu_seconds / small.cpu_seconds:.1f} times the CPU"
     yield Row(work, measured, "at most 12", ratio <= 12)
     yield Row(f"{work}, peak memory", f"{large.peak_mb:.0f} MB", "under 1 GB", large.peak_mb < 1000)
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from reconciler.model import kinds
 from reconciler.model.custom import reduce_custom
@@ -112,7 +113,7 @@ def decode_page(kind: Kind, api_version: str, body: bytes) -> tuple[list[Object]
     wire, finish = _recipe(kind, api_version)
     try:
         page = _decoder(_List[wire]).decode(body)  # type: ignore[valid-type]
-        return [finish(item) for item in page.items or ()], page.metadata
+        return _sharing([finish(item) for item in page.items or ()]), page.metadata
     except (ValueError, RecursionError):
         pass
     # Again, one at a time, to mend the object at fault or to name it.
@@ -130,6 +131,18 @@ def peek_next_page(body: bytes) -> str:
         return msgspec.json.decode(opening, type=_List[None]).metadata.next_page
     except MALFORMED:
         return ""
+
+
+def _sharing(objects: list[Object]) -> list[Object]:
+    """Neighbours mostly have the same owner and tolerations. One copy of each saves a fifth of a pod."""
+    seen: dict[Any, Any] = {}
+    for item in objects:
+        owners = item.metadata.owner_references
+        force_setattr(item.metadata, "owner_references", seen.setdefault(owners, owners))
+        if isinstance(item, Pod):
+            tolerations = item.spec.tolerations
+            force_setattr(item.spec, "tolerations", seen.setdefault(tolerations, tolerations))
+    return objects
 
 
 @cache

@@ -14,7 +14,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.sources.errors import BadFile
 
 _CHUNK_BYTES = 1024**2
-# YAML takes about twenty times as long as JSON to parse.
+# YAML takes over ten times as long as JSON to parse.
 YAML_SHARE_OF_LIMIT = 4
 MAX_PACKING_RATIO = 400
 _LOG_START = b"==== START logs for container "
