@@ -4,7 +4,7 @@ from reconciler.executor.client import Live
 from reconciler.executor.handler import Handler
 from reconciler.executor.manifests import Manifest
 from reconciler.executor.signals import Blocked, Waiting
-from reconciler.executor.volumes import end_retention, retained_for
+from reconciler.executor.volumes import end_retention, point_at, retained_for
 from reconciler.model.meta import Ref
 from reconciler.model.pod import Pod
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
@@ -94,7 +94,7 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         elif volume.object.quarantined:
             # A missing namespace or a full quota shows here, before the volume is touched.
             self.client.create(self._manifest(volume), only_try=True)
-            self._point(volume, self.step.namespace, self.step.claim_name, None)
+            point_at(self.client, volume, self._ref)
         else:
             raise Blocked(f"{self.step.target} is no longer in quarantine.")
 
@@ -105,8 +105,7 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         claim = self.client.named(self._ref, Claim)
         if claim and claim.object.spec.volume_name == volume.object.name:
             return None
-        note = volume.object.retention
-        self._point(volume, note.claim_metadata.namespace, note.claim_metadata.name, note.claim_uid)
+        point_at(self.client, volume, volume.object.retention.former_claim)
         return f"{self.step.target} is back in quarantine."
 
     def left_behind(self) -> str | None:
@@ -120,13 +119,7 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         return volume, claim.object if claim else None
 
     def _reserved(self, volume: Volume) -> bool:
-        held = volume.spec.claim_ref
-        wanted = (self.step.namespace, self.step.claim_name, "")
-        return held is not None and (held.namespace, held.name, held.uid) == wanted
-
-    def _point(self, volume: Live[Volume], namespace: str, name: str, uid: str | None) -> None:
-        held = {"namespace": namespace, "name": name, "uid": uid, "resourceVersion": None}
-        self.client.patch(volume, {"spec": {"claimRef": held}})
+        return (volume.claim_namespace, volume.reserved_for) == (self.step.namespace, self.step.claim_name)
 
     def _manifest(self, volume: Live[Volume]) -> Manifest:
         note = volume.object.retention

@@ -13,6 +13,9 @@ from reconciler.planner.plan import Plan
 from reconciler.planner.wording import count, listed
 from reconciler.sources.errors import ClusterError
 
+# A restore that stops after making its claim leaves the volume on Retain, too.
+_RETAINING = (steps.RetainVolume, steps.RestoreClaim)
+
 
 def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
     progress = context.progress
@@ -29,7 +32,7 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
             or (isinstance(h.step, steps.RetainVolume) and h.step.claim.name in spared)
         ]
     else:
-        suspects = [h for h in handlers if isinstance(h.step, steps.RetainVolume) and _has_retained(h.record)]
+        suspects = [h for h in handlers if isinstance(h.step, _RETAINING) and _has_retained(h.record)]
     quarantined: list[Ref] = []
     progress.retained = []
     reachable = True
@@ -61,7 +64,7 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
     written = [step for step, record in records if record.wrote and record.state != "put-back"]
     progress.state = progress.ending = "failed"
     progress.message, progress.wait_seconds = message, 0
-    progress.retained = [step.target for step in written if isinstance(step, steps.RetainVolume)]
+    progress.retained = [step.target for step in written if isinstance(step, _RETAINING)]
     progress.left = [
         f"{count(len(written), 'step')} wrote to the cluster, and nothing could be put back."
         if written

@@ -8,7 +8,7 @@ from reconciler.executor.manifests import saved_claim
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
-from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume
+from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume, claim_ref_fields
 from reconciler.planner import steps
 from reconciler.planner.marks import keep_marks
 from reconciler.planner.requests import Purge, Tidy
@@ -25,9 +25,17 @@ def end_retention(client: Client, live: Live[Volume]) -> None:
     )
 
 
+def point_at(client: Client, live: Live[Volume], claim: Ref) -> None:
+    client.patch(live, {"spec": claim_ref_fields(claim)})
+
+
 def retained_for(volume: Volume, claim: Ref) -> bool:
+    return volume.policy == "Retain" and _noted_for(volume, claim)
+
+
+def _noted_for(volume: Volume, claim: Ref) -> bool:
     note = volume.retention
-    return volume.policy == "Retain" and note is not None and note.claim_uid == claim.uid
+    return note is not None and note.claim_uid == claim.uid
 
 
 def _reason_to_stay(
@@ -114,29 +122,37 @@ class DropVolume(Handler[steps.DropVolume]):
         claim = self.client.get(self.step.claim, Claim)
         if claim is not None and not claim.object.deleting:
             return "Its claim was not deleted, so the volume stays retained."
-        if claim is not None or (live.object.bound_to(self.step.claim.uid) and _is_bound(live.object)):
+        lagging = live.object.status.phase in ("Bound", "Available")
+        if claim is not None or (live.object.bound_to(self.step.claim.uid) and lagging):
             raise Waiting(f"{self.step.target} is not Released yet.")
         return None
 
     def act(self) -> None:
         # Read first, so that the patch fails if anyone has begun to restore it since the guard.
         live = self.require(self.step.target, Volume)
-        if not live.object.quarantined or not live.object.bound_to(self.step.claim.uid):
+        reserved = live.object.reserved_for
+        as_planned = reserved in ("", self.step.reserved_for)
+        if not (as_planned and live.object.quarantined and _noted_for(live.object, self.step.claim)):
             raise Blocked(f"{self.step.target} is no longer in quarantine for {self.step.claim}.")
         if live.object.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed.")
         if marks := keep_marks(live.object):
             raise Blocked(f"{marks[0]} It stays in quarantine.")
         claims = self.client.list(kinds.CLAIM, Claim, self.step.claim.namespace)
-        if waiting := [claim for claim in claims if claim.spec.volume_name == live.object.name]:
+        if waiting := [claim for claim in claims if live.object.awaited_by(claim)]:
             raise Blocked(f"{waiting[0].ref} is waiting to bind to the volume, so it stays in quarantine.")
-        if wanted_by := self._wanted_by():
-            raise Blocked(f"{wanted_by} has taken up the claim's name, so the volume stays in quarantine.")
-        end_retention(self.client, live)
+        for name in sorted({self.step.claim.name, self.step.reserved_for} - {""}):
+            if user := self._wanted_by(msgspec.structs.replace(self.step.claim, name=name)):
+                raise Blocked(f"{user} has taken up the claim's name, so the volume stays in quarantine.")
+        if reserved:
+            # A reclaim policy acts only on a volume that is Released.
+            point_at(self.client, live, self.step.claim)
+        else:
+            end_retention(self.client, live)
 
-    def _wanted_by(self) -> Ref | None:
-        successor = self.client.named(self.step.claim, Claim)
-        pods = self.pods_naming(self.step.claim)
+    def _wanted_by(self, claim: Ref) -> Ref | None:
+        successor = self.client.named(claim, Claim)
+        pods = self.pods_naming(claim)
         if isinstance(self.context.plan.request, Purge):
             # By now a new claim may rightly bear the name. Only a pod that has none waits for this one.
             return None if successor else next((pod.ref for pod in pods if pod.active), None)
@@ -160,11 +176,8 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
 
     def act(self) -> None:
         live = self.require(self.step.target, Volume)
-        held = live.object.spec.claim_ref
-        if _is_bound(live.object) or (held and live.object.status.phase not in ("Released", "Failed")):
+        volume, phase = live.object, live.object.status.phase
+        ended = volume.spec.claim_ref is None or phase in ("Released", "Failed") or volume.reserved_for
+        if phase == "Bound" or not ended or volume.reserved_for != self.step.reserved_for:
             raise Blocked(f"A claim has taken {self.step.target}.")
         self.client.delete(live)
-
-
-def _is_bound(volume: Volume) -> bool:
-    return volume.status.phase == "Bound"

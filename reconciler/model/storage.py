@@ -65,11 +65,22 @@ class Retention(Wire, frozen=True):
     def claim_metadata(self) -> Meta:
         return msgspec.convert(self.claim["metadata"], Meta)
 
+    @property
+    def former_claim(self) -> Ref:
+        saved = self.claim_metadata
+        return Ref("PersistentVolumeClaim", saved.namespace, saved.name, self.claim_uid)
+
 
 class ClaimRef(Wire, frozen=True):
     namespace: str = ""
     name: str = ""
     uid: str = ""
+
+
+def claim_ref_fields(claim: Ref) -> dict[str, Any]:
+    """For a merge patch of a volume's spec. With no UID, it reserves the volume for the name."""
+    held = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid or None}
+    return {"claimRef": held | {"resourceVersion": None}}
 
 
 class NodeTerm(Wire, frozen=True):
@@ -121,6 +132,23 @@ class Volume(Object, frozen=True):
     def policy(self) -> str:
         return self.spec.persistent_volume_reclaim_policy
 
+    @property
+    def claim_namespace(self) -> str:
+        """That of the claim which it has, had, or is reserved for."""
+        return self.spec.claim_ref.namespace if self.spec.claim_ref else ""
+
+    @property
+    def reserved_for(self) -> str:
+        """The name that a claim must have to bind to it, while none has."""
+        held = self.spec.claim_ref
+        return held.name if held and not held.uid and self.status.phase != "Bound" else ""
+
+    def awaited_by(self, claim: Claim) -> bool:
+        """Whether the claim asks for it by name, or is the unbound one that it is reserved for."""
+        if claim.spec.volume_name:
+            return claim.spec.volume_name == self.name
+        return (claim.namespace, claim.name) == (self.claim_namespace, self.reserved_for)
+
     def bound_to(self, claim_uid: str) -> bool:
         return self.spec.claim_ref is not None and self.spec.claim_ref.uid == claim_uid
 
@@ -145,9 +173,14 @@ class Volume(Object, frozen=True):
 
     @property
     def quarantined(self) -> bool:
-        """Retained by Fleetkeeper, and Released by the very claim that the note saved."""
+        """Retained by Fleetkeeper, and either Released by the very claim that the note saved, or left
+        reserved by a restore that made no claim."""
         note = self.retention
-        return note is not None and self.status.phase == "Released" and self.bound_to(note.claim_uid)
+        if note is None:
+            return False
+        if self.reserved_for:
+            return self.claim_namespace == note.claim_metadata.namespace
+        return self.status.phase == "Released" and self.bound_to(note.claim_uid)
 
 
 class AttachmentSource(Wire, frozen=True):

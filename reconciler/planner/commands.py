@@ -7,7 +7,7 @@ from typing import Any, assert_never
 from reconciler.model.kinds import kind_of
 from reconciler.model.meta import Ref
 from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE
-from reconciler.model.storage import RETENTION_ANNOTATION
+from reconciler.model.storage import RETENTION_ANNOTATION, claim_ref_fields
 from reconciler.model.workload import HOLD_ANNOTATION, NUDGE_ANNOTATION
 from reconciler.planner import steps
 
@@ -50,10 +50,10 @@ def _return_policy(volume: Ref) -> str:
 
 def _restore(step: steps.RestoreClaim) -> list[str]:
     claim = Ref("PersistentVolumeClaim", step.namespace, step.claim_name, "")
-    held = {"namespace": claim.namespace, "name": claim.name, "uid": None, "resourceVersion": None}
-    program = f".claim | .metadata.name = {json.dumps(claim.name)} | .spec.volumeName = {json.dumps(step.target.name)}"
+    name, volume = json.dumps(claim.name), json.dumps(step.target.name)
+    program = f".claim | .metadata.name = {name} | .spec.volumeName = {volume}"
     return [
-        _patch(step.target, {"spec": {"claimRef": held}}),
+        _patch(step.target, {"spec": claim_ref_fields(claim)}),
         _from_note(step.target, program, "kubectl create --filename=-"),
         _kubectl("wait", claim, "--for=jsonpath={.status.phase}=Bound"),
         _return_policy(step.target),
@@ -81,7 +81,9 @@ def kubectl_commands(step: steps.Step) -> list[str]:
         case steps.ReturnPolicy():
             return [_return_policy(target)]
         case steps.DropVolume():
-            return [_patch(target, {"spec": {"persistentVolumeReclaimPolicy": step.former_policy}})]
+            released = claim_ref_fields(step.claim) if step.reserved_for else {}
+            policy = {"persistentVolumeReclaimPolicy": step.former_policy}
+            return [_patch(target, {"spec": released | policy})]
         case steps.DeletePod(because="node-lost"):
             return [_kubectl("delete", target, "--force", "--grace-period=0")]
         case steps.DeleteVolume() | steps.DeleteClaim() | steps.DeletePod() | steps.DeletePodGroup():

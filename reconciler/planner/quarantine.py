@@ -12,7 +12,7 @@ from reconciler.model.meta import Ref, plausible
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Retention, Volume
+from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner import marks
 from reconciler.planner.claim_use import ClaimUse, ordinal_of, wants
 from reconciler.planner.evidence import titled
@@ -58,7 +58,7 @@ def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]
                 volume=volume.ref,
                 bytes=volume.size,
                 storage_class=volume.spec.storage_class_name,
-                claim=_former_claim(note),
+                claim=note.former_claim,
                 saved_claim=note.claim,
                 former_policy=note.former_policy,
                 plan=note.plan,
@@ -69,11 +69,6 @@ def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]
             )
         )
     return found
-
-
-def _former_claim(note: Retention) -> Ref:
-    saved = note.claim_metadata
-    return Ref(kinds.CLAIM.name, saved.namespace, saved.name, note.claim_uid)
 
 
 def _in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
@@ -88,7 +83,7 @@ def _in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
 
 def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Plan:
     volume, note = _in_quarantine(snapshot, request.target)
-    former = _former_claim(note)
+    former = note.former_claim
     claim = Ref(former.kind, former.namespace, request.claim_name or former.name, "")
     if len(claim.name) > 253 or not _CLAIM_NAME.fullmatch(claim.name):
         raise Refusal("A claim's name is up to 253 lower-case letters, digits, hyphens and dots.")
@@ -141,32 +136,35 @@ def _after_restore(
 
 def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Plan:
     volume, note = _in_quarantine(snapshot, request.target)
-    claim = _former_claim(note)
-    reasons = marks.keep_marks(volume)
-    reasons += [
-        f"{c.ref} is waiting to bind to it."
-        for c in snapshot.claims.values()
-        if c.spec.volume_name == volume.name
-    ]
-    pods = snapshot.pods_naming(claim.namespace, claim.name)
-    if pods and (claim.namespace, claim.name) not in snapshot.claims:
-        reasons.append(
-            f"Pod {pods[0].name} names its former claim {claim.name}. Restore it, or delete the pod."
-        )
-    if reasons:
+    claim = note.former_claim
+    if reasons := [*marks.keep_marks(volume), *_still_wanted(snapshot, volume, claim)]:
         raise Refusal(*reasons)
     size = format_bytes(volume.size)
     subject = f"the {size} volume {volume.name} of the former claim {claim.namespace}/{claim.name}"
     destroyed = Effect(Change.DATA_DESTROYED, volume.ref, volume.size)
+    reserved = volume.reserved_for
+    notes = (f"An unfinished restore has reserved it for a claim named {reserved}.",) if reserved else ()
     placement = Placements(snapshot, policy).of(volume)
     if placement and placement.gone:
         # No provisioner is left on that node to act on a reclaim policy.
         summary = f"Removes {subject}, whose node is gone."
-        return Plan(request, summary, (DeleteVolume(target=volume.ref),), (destroyed,))
-    steps = (DropVolume(target=volume.ref, claim=claim, former_policy=note.former_policy),)
+        removal = DeleteVolume(target=volume.ref, reserved_for=reserved)
+        return Plan(request, summary, (removal,), (destroyed,), notes)
+    drop = DropVolume(target=volume.ref, claim=claim, former_policy=note.former_policy, reserved_for=reserved)
     if note.former_policy == "Retain":
         summary = f"Ends the quarantine of {subject}. Its own policy is Retain, so it stays, Released."
-        return Plan(request, summary, steps, (Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size),))
-    return Plan(
-        request, f"Destroys {subject}, by giving back its {note.former_policy} policy.", steps, (destroyed,)
-    )
+        unprotected = Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)
+        return Plan(request, summary, (drop,), (unprotected,), notes)
+    summary = f"Destroys {subject}, by giving back its {note.former_policy} policy."
+    return Plan(request, summary, (drop,), (destroyed,), notes)
+
+
+def _still_wanted(snapshot: Snapshot, volume: Volume, former: Ref) -> Iterator[str]:
+    for claim in snapshot.all(Claim):
+        if volume.awaited_by(claim):
+            yield f"{claim.ref} is waiting to bind to it."
+    names = {volume.reserved_for: "the claim that it is reserved for,", former.name: "its former claim"}
+    for name, what in names.items():
+        pods = snapshot.pods_naming(former.namespace, name)
+        if name and pods and (former.namespace, name) not in snapshot.claims:
+            yield f"Pod {pods[0].name} names {what} {name}. Restore it, or delete the pod."

@@ -35,10 +35,15 @@ class DropVolume(_Step, frozen=True, tag="drop-volume"):
 
     claim: Ref
     former_policy: str
+    # The reservation of an abandoned restore, which the step ends first. Any other stops it.
+    reserved_for: str = ""
 
 
 class DeleteVolume(_Step, frozen=True, tag="delete-volume"):
     """Remove the object of an unbound or Released volume whose node is lost."""
+
+    # As in DropVolume.
+    reserved_for: str = ""
 
 
 class DeleteClaim(_Step, frozen=True, tag="delete-claim"):

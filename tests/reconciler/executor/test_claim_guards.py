@@ -2,15 +2,17 @@
 
 import pytest
 
-from reconciler.planner.requests import Restore
+from reconciler.executor.run import abandon
+from reconciler.planner.requests import Purge, Restore, Tidy
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
 from tests.lab.proxy import ALWAYS, after, before, fail
-from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.scenes import (
     as_before,
     carry_out,
     in_quarantine,
+    let_go,
     orphan,
     policy_of,
     retain_only,
@@ -192,3 +194,52 @@ def test_a_restore_returns_the_policy_only_once_the_claim_is_bound(lab, proxy, c
 
     assert phases == ["Bound"]
     assert as_before(lab, volume)
+
+
+def abandoned_restore(connection, stored, writes):
+    claim, volume = stored
+    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    plan = propose(connection, Restore(ref_of(volume), "other"))
+
+    def enough(_progress):
+        return sum(e.action == "call" and not e.call.dry_run for e in journal.entries) >= writes
+
+    def crash(progress, _entry):
+        if enough(progress):
+            raise Crash
+
+    journal = MemoryJournal(after_save=crash)
+    return abandon(plan, apply(connection, plan, journal=journal, until=enough), "Out of reach.")
+
+
+@pytest.mark.parametrize("name", ["other", "scratch"])
+def test_an_abandoned_restore_can_be_done_again_under_either_name(lab, connection, stored, name):
+    abandoned_restore(connection, stored, writes=1)
+    lab.wait(stored[1], lambda now: phase_of(now) == "Available")
+
+    carry_out(connection, Restore(ref_of(stored[1]), name))
+
+    assert as_before(lab, stored[1])
+    assert lab.refresh(stored[1])["spec"]["claimRef"]["name"] == name
+
+
+def test_a_purge_after_an_abandoned_restore_lets_the_volume_be_reclaimed(lab, proxy, connection, stored):
+    abandoned_restore(connection, stored, writes=1)
+    lab.wait(stored[1], lambda now: phase_of(now) == "Available")
+    phases = []
+    look = before(lambda: phases.append(phase_of(lab.refresh(stored[1]))))
+    proxy.on("PATCH", "/persistentvolumes/", look, times=ALWAYS)
+
+    carry_out(connection, Purge(ref_of(stored[1])))
+
+    assert (phases[0], phases[-1]) == ("Available", "Released")
+    assert let_go(lab, stored[1])
+
+
+def test_a_restore_abandoned_after_it_made_the_claim_can_be_tidied(lab, connection, stored):
+    progress = abandoned_restore(connection, stored, writes=2)
+    lab.wait(stored[1], lambda now: phase_of(now) == "Bound")
+
+    carry_out(connection, Tidy(ref_of(stored[1]), tuple(progress.retained)))
+
+    assert as_before(lab, stored[1])

@@ -96,3 +96,34 @@ def test_purge(options, others, step, destroys):
 def test_a_purge_is_refused(scene, reason):
     with pytest.raises(Refusal, match=reason):
         plan_for(Purge(b.ref(VOLUME)), scene)
+
+
+def reserved(name="copy", namespace="shop", **options):
+    """As a restore leaves it between its first write and its second."""
+    volume = b.retained(CLAIM, claimRef={"namespace": namespace, "name": name}, **options)
+    return volume | {"status": {"phase": "Available"}}
+
+
+@pytest.mark.parametrize(("options", "purge"), [({}, "DropVolume"), ({"on": "node-9"}, "DeleteVolume")])
+def test_an_abandoned_restore_leaves_the_volume_in_quarantine(options, purge):
+    volume = reserved(**options)
+    [listed] = quarantined_volumes(b.snapshot(volume), Policy())
+    assert listed.claim == b.ref(CLAIM)
+    assert plan_for(Restore(b.ref(volume)), volume).steps[0].claim_name == "scratch"
+    plan = plan_for(Purge(b.ref(volume)), volume)
+    assert steps(plan) == [f"{purge} pv-scratch"]
+    # A purge that was approved before the restore began must go stale.
+    assert plan.digest != plan_for(Purge(b.ref(volume)), b.retained(CLAIM, **options)).digest
+
+
+def test_a_volume_reserved_for_another_namespace_has_left_quarantine():
+    assert quarantined_volumes(b.snapshot(reserved(namespace="other")), Policy()) == []
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [(b.claim("copy", bound=False), "waiting to bind"), (b.pod(node=None, claims=["copy"]), "reserved for")],
+)
+def test_a_purge_is_refused_while_the_reservation_is_wanted(other, reason):
+    with pytest.raises(Refusal, match=reason):
+        plan_for(Purge(b.ref(VOLUME)), reserved(), other)
