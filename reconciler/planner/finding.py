@@ -17,6 +17,7 @@ class Remedy(msgspec.Struct, frozen=True):
 
 
 class Impact(msgspec.Struct, frozen=True):
+    # Where two findings are about the same leftover storage only one has its bytes, so they can be summed.
     bytes: int = 0
     storage_class: str = ""
     blocked_replicas: int = 0

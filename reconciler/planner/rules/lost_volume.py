@@ -16,7 +16,7 @@ from reconciler.planner.claim_use import SET_KINDS, ClaimUse
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.local_volumes import Placement, Placements
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import fate_of, waiting_for
+from reconciler.planner.pod_removal import fate_of, holders_of, waiting_for
 from reconciler.planner.release import claims_deleted_by, obstacles, plan_release, release_of
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.rule import Rule
@@ -59,6 +59,7 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
     name = placement.node_name
     node = placement.nodes[0] if placement.nodes else None
     remedy, withheld = _remedy(read, volume, claim, placement)
+    size = 0 if claim and _counted_with_claim(read, claim) else volume.size
     where = f"is on {name}, which is {evidence.node_state(node)}" if name else "matches no node"
     pods = f" {count(len(waiting), 'pod')} cannot start without it." if waiting else ""
     return Finding(
@@ -75,7 +76,7 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
         ),
         remedies=(remedy,) if remedy and not withheld else (),
         withheld=tuple(dict.fromkeys(withheld)),
-        impact=Impact(volume.size, volume.spec.storage_class_name, blocked_replicas=blocked),
+        impact=Impact(size, volume.spec.storage_class_name, blocked_replicas=blocked),
         chain=(
             *([evidence.node_link(name, node)] if name else []),
             *map(evidence.pod_link, waiting[:5]),
@@ -84,8 +85,13 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
             *evidence.workload_links(sets[0] if sets else None),
         ),
         node=name,
-        namespace=volume.spec.claim_ref.namespace if volume.spec.claim_ref else "",
+        namespace=volume.claim_namespace,
     )
+
+
+def _counted_with_claim(read: _Read, claim: Claim) -> bool:
+    """Whether its bytes are those of a `stuck-claim` or an `orphan-claim`."""
+    return bool(holders_of(read.snapshot, claim)) if claim.deleting else not read.use.in_use(claim)
 
 
 def _first_unreachable(read: _Read, pod: Pod) -> Volume | None:

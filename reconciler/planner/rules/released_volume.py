@@ -10,12 +10,16 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import ClaimRef, Volume
 from reconciler.planner.evidence import volume_link, when
 from reconciler.planner.finding import Finding, Impact
+from reconciler.planner.local_volumes import Placements
 from reconciler.planner.rule import Rule
+from reconciler.planner.rules import lost_volume
 
 NAME = "released-volume"
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    placements = Placements(snapshot, policy)
+    sees_lost = not snapshot.gaps(lost_volume.RULE.blind_without)
     for volume in snapshot.all(Volume):
         if volume.status.phase != "Released" or volume.quarantined:
             continue
@@ -25,6 +29,9 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         if volume.age_seconds(now) < policy.min_age_seconds or (recent and volume.policy != "Retain"):
             continue
         claim = volume.spec.claim_ref or ClaimRef()
+        placement = placements.of(volume)
+        # `lost-volume` reports it too, with a remedy, and so has its bytes.
+        lost = sees_lost and placement is not None and not placement.nodes
         yield Finding(
             rule=NAME,
             object=volume.ref,
@@ -39,7 +46,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 if volume.policy == "Retain"
                 else "Its provisioner should have reclaimed it. Look at the volume's events for the cause.",
             ),
-            impact=Impact(volume.size, volume.spec.storage_class_name),
+            impact=Impact(0 if lost else volume.size, volume.spec.storage_class_name),
             chain=(volume_link(volume, at_fault=True),),
             namespace=claim.namespace,
         )

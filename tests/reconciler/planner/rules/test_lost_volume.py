@@ -2,6 +2,7 @@ import pytest
 
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
+from reconciler.planner.scan import scan
 from tests import builders as b
 from tests.reconciler.planner.verdicts import effects, findings, fix, offers, steps, withheld
 
@@ -220,3 +221,23 @@ def test_it_says_when_an_ordered_set_would_not_make_the_replacement_yet():
     first, second = (b.member(db, ordinal, node=None, on="node-9") for ordinal in (0, 1))
     assert "waits for db-0" in fix(second[2], RULE, "release", db, first, second).notes[-1]
     assert len(fix(first[2], RULE, "release", db, first, second).notes) == 1
+
+
+RELEASED = b.volume(b.claim(), phase="Released", policy="Retain", on="node-9")
+HELD = [b.stored(on="node-9", deleted=b.DAY), b.pod(claims=["scratch"], node="node-9", phase="Failed")]
+
+
+@pytest.mark.parametrize(
+    ("scene", "unread", "gib"),
+    [
+        ([DB, CLAIM, VOLUME, POD], [], {RULE: 10}),
+        (RELEASED, [], {RULE: 10, "released-volume": 0}),
+        (RELEASED, [kinds.NODE], {"released-volume": 10}),
+        ([RELEASED, b.node("node-9", ready=False)], [], {"released-volume": 10}),
+        (b.stored(on="node-9"), [], {RULE: 0, "orphan-claim": 10}),
+        (HELD, [], {RULE: 0, "stuck-claim": 10}),
+    ],
+)
+def test_the_bytes_of_a_volume_count_once(scene, unread, gib):
+    report = scan(b.snapshot(b.node(), scene, unread=unread), Policy(), b.NOW)
+    assert {found.rule: found.impact.bytes // b.GIB for found in report.findings} == gib
