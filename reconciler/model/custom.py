@@ -14,13 +14,20 @@ from reconciler.model.policy import Policy
 ClaimKey = tuple[str, str]
 
 _TABLE = {
-    "apps.kruise.io": ("AdvancedCronJob", "BroadcastJob", "DaemonSet", "UnitedDeployment"),
-    "argoproj.io": ("CronWorkflow", "Rollout", "Workflow", "WorkflowTemplate"),
+    "apps.kruise.io": ("AdvancedCronJob", "BroadcastJob", "DaemonSet", "SidecarSet", "UnitedDeployment"),
+    "argoproj.io": (
+        "Application",
+        "ClusterWorkflowTemplate",
+        "CronWorkflow",
+        "Rollout",
+        "Workflow",
+        "WorkflowTemplate",
+    ),
     "batch.volcano.sh": ("CronJob", "Job"),
     "cdi.kubevirt.io": ("DataSource", "DataVolume"),
     "jobset.x-k8s.io": ("JobSet",),
     "keda.sh": ("ScaledJob",),
-    "kubeflow.org": ("MPIJob", "Notebook", "PaddleJob", "PyTorchJob", "TFJob", "XGBoostJob"),
+    "kubeflow.org": ("JAXJob", "MPIJob", "Notebook", "PaddleJob", "PyTorchJob", "TFJob", "XGBoostJob"),
     "kubevirt.io": ("VirtualMachine", "VirtualMachineInstance"),
     "leaderworkerset.x-k8s.io": ("LeaderWorkerSet",),
     "ray.io": ("RayCluster", "RayJob", "RayService"),
@@ -29,6 +36,7 @@ _TABLE = {
     "snapshot.storage.k8s.io": ("VolumeSnapshot",),
     "sparkoperator.k8s.io": ("ScheduledSparkApplication", "SparkApplication"),
     "tekton.dev": ("PipelineRun", "TaskRun"),
+    "trainer.kubeflow.org": ("TrainJob",),
     "volsync.backube": ("ReplicationDestination", "ReplicationSource"),
 }
 BUILT_IN = tuple(

@@ -1,5 +1,6 @@
 """Labels and annotations by which people and other systems say that an object is theirs to keep."""
 
+import re
 from functools import lru_cache
 
 from reconciler.model.meta import Object
@@ -25,6 +26,7 @@ _TRACKING = {
 }
 # These act when a person runs them. Any other manager counts as an operator.
 _INSTALLERS = frozenset({"helm", "tiller", "kustomize", "kubectl", "terraform", "pulumi", "skaffold", "tilt"})
+_VERSION = re.compile(r"-v[0-9].*")
 
 # Systems that leave a claim unmounted on purpose, by the domain of their labels and annotations.
 _PARKING_DOMAINS = {
@@ -68,15 +70,19 @@ def keep_marks(item: Object) -> list[str]:
     return [f"{item.ref} is marked to be kept, by {mark}." for mark in marks]
 
 
-def tracking_marks(item: Object) -> list[str]:
+def tracking_tools(item: Object) -> list[str]:
     keys = item.metadata.labels.keys() | item.metadata.annotations.keys()
-    tools = sorted({tool for key, tool in _TRACKING.items() if key in keys})
-    return [f"{tool} tracks it and would make it again, empty. Remove it in Git." for tool in tools]
+    return sorted({tool for key, tool in _TRACKING.items() if key in keys})
+
+
+def tracking_marks(item: Object) -> list[str]:
+    advice = "tracks it and would make it again, empty. Remove it in Git."
+    return [f"{tool} {advice}" for tool in tracking_tools(item)]
 
 
 def operator_marks(claim: Claim) -> list[str]:
     manager = claim.metadata.labels.get("app.kubernetes.io/managed-by", "")
-    if not manager or manager.lower().partition("-v")[0] in _INSTALLERS:
+    if not manager or _VERSION.sub("", manager.lower()) in _INSTALLERS:
         return []
     return [f"It is managed by {manager}, which may want it again."]
 

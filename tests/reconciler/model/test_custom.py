@@ -66,3 +66,12 @@ def test_a_policy_adds_only_kinds_that_are_not_read_already():
         custom_kinds=("caches.example.com", "caches.example.com", "rollouts.argoproj.io", "jobs.batch")
     )
     assert [kind.key for kind in custom_kinds(policy)[len(BUILT_IN) :]] == ["caches.example.com"]
+
+
+def test_a_live_read_takes_every_kind_that_has_a_meaning_of_its_own():
+    special = {
+        "applications.argoproj.io",
+        "datavolumes.cdi.kubevirt.io",
+        "volumesnapshots.snapshot.storage.k8s.io",
+    }
+    assert special <= {kind.key for kind in custom_kinds(Policy())}

@@ -80,6 +80,7 @@ def test_a_young_or_deleted_claim_is_left_alone(options, expected):
         ({"labels": {"helm.toolkit.fluxcd.io/name": "shop"}}, "Flux tracks"),
         ({"labels": {MANAGED_BY: "prometheus-operator"}}, "managed by prometheus-operator"),
         ({"labels": {MANAGED_BY: "helm-operator"}}, "managed by helm-operator"),
+        ({"labels": {MANAGED_BY: "terraform-vault-operator"}}, "managed by terraform-vault-operator"),
         ({"labels": {"cnpg.io/cluster": "pg"}}, "CloudNativePG"),
         ({"annotations": {"strimzi.io/delete-claim": "false"}}, "Strimzi"),
         ({"labels": {"component": "singleuser-storage"}}, "JupyterHub"),
