@@ -15,8 +15,8 @@ from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import HOLD_ANNOTATION, Managers, Workload, WorkloadStatus
+from reconciler.model.workload_cloneset import pause_fields
 from reconciler.planner import steps
-from reconciler.planner.commands import pause_fields
 from reconciler.planner.local_volumes import is_node_local
 from reconciler.planner.scaledown.member import is_condemned, is_hooked, member_of, on_revision
 from reconciler.sources.errors import Rejected

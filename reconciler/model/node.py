@@ -2,6 +2,7 @@
 
 from reconciler.model.meta import Condition, Object, Ref, Wire
 
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 OUT_OF_SERVICE_VALUE = "nodeshutdown"
 # Holds the id of the plan that set the taint, so that only our own fences are offered for lifting.

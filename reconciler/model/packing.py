@@ -98,8 +98,7 @@ def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Obj
     """The same objects give the same shards in any order. A volume goes with its claim."""
     places = defaultdict(list)
     for item in objects:
-        held = item.spec.claim_ref if type(item) is Volume else None
-        places[held.namespace if held else item.metadata.namespace].append(item)
+        places[item.claim_namespace if type(item) is Volume else item.metadata.namespace].append(item)
     for odd in [name for name in places if name != shard_namespace(name)]:
         places[""] += places.pop(odd)
     for namespace, items in places.items():

@@ -1,6 +1,6 @@
 """Pods. Of containers only names and restarts are decoded: the rest holds environment values."""
 
-from reconciler.model.meta import Condition, Object, Ref, Selector, Wire
+from reconciler.model.meta import Condition, Object, Ref, Wire
 
 INSTANCE_ID_LABEL = "apps.kruise.io/cloneset-instance-id"
 LIFECYCLE_LABEL = "lifecycle.apps.kruise.io/state"
@@ -32,7 +32,6 @@ class Toleration(Wire, frozen=True):
 
 class SpreadConstraint(Wire, frozen=True):
     topology_key: str = ""
-    label_selector: Selector | None = None
 
 
 class InitContainer(Wire, frozen=True):

@@ -18,7 +18,6 @@ class Resources(Wire, frozen=True):
 
 
 class DataSource(Wire, frozen=True):
-    api_group: str | None = None
     kind: str = ""
     name: str = ""
     namespace: str | None = None

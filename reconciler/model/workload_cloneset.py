@@ -1,8 +1,10 @@
 """A CloneSet on the wire. Its two API versions differ in layout, and in whether claims are reused."""
 
+from typing import Any
+
 import msgspec
 
-from reconciler.model.meta import Wire
+from reconciler.model.meta import Ref, Wire
 from reconciler.model.pod import Present
 from reconciler.model.workload import IntOrPercent, Lifecycle, UpdatePolicy, UpdatePriority, Workload
 from reconciler.model.workload_parts import ClaimTemplateWire, ReplicatedSpec, WorkloadWire, claim_specs
@@ -78,3 +80,18 @@ class CloneSetWire(WorkloadWire, frozen=True):
             update_priority=given.priority_strategy,
             scatters_updates=bool(given.scatter_strategy),
         )
+
+
+def pause_path(clone_set: Ref) -> tuple[str, ...]:
+    """Where `paused` is in the spec of this version."""
+    nested = () if clone_set.api_version.endswith("/v1alpha1") else ("rollingUpdate",)
+    return ("updateStrategy", *nested, "paused")
+
+
+def pause_fields(clone_set: Ref, *, paused: bool) -> dict[str, Any]:
+    """For a merge patch of the spec."""
+    *parents, name = pause_path(clone_set)
+    fields: dict[str, Any] = {name: paused}
+    for parent in reversed(parents):
+        fields = {parent: fields}
+    return fields

@@ -100,16 +100,14 @@ class WorkloadWire(Wire, frozen=True):
     def normalised(self, api_version: str) -> Workload:
         raise NotImplementedError
 
-    def workload(self, api_version: str, kind: str, **fields: Any) -> Workload:
-        meta = self.metadata
-        return Workload(meta.plain, api_version, kind, status=self.status, managers=meta.managers, **fields)
-
     def replicated(self, api_version: str, kind: str, spec: ReplicatedSpec, **fields: Any) -> Workload:
-        shared = {
+        shared: dict[str, Any] = {
+            "status": self.status,
+            "managers": self.metadata.managers,
             "replicas": 1 if spec.replicas is None else spec.replicas,
             "selector": spec.selector,
             "template": spec.template.spec,
             "pod_groups": spec.template.metadata.pod_groups,
             "min_ready_seconds": spec.min_ready_seconds,
         }
-        return self.workload(api_version, kind, **(shared | fields))
+        return Workload(self.metadata.plain, api_version, kind, **(shared | fields))

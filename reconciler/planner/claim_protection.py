@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from reconciler.model.autoscaler import Autoscaler
 from reconciler.model.custom import ClaimKey, CustomResource
 from reconciler.model.pod import INSTANCE_ID_LABEL
-from reconciler.model.snapshot import Snapshot
+from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import Workload
 from reconciler.planner import marks
-from reconciler.planner.claim_use import ClaimUse, ordinal_of
+from reconciler.planner.claim_use import ClaimUse, ordinal_of, wants
 from reconciler.planner.evidence import titled
 
 PROTECTION_FINALIZER = "kubernetes.io/pvc-protection"
@@ -19,6 +21,7 @@ class ClaimProtection:
     def __init__(self, snapshot: Snapshot, use: ClaimUse) -> None:
         self._snapshot = snapshot
         self._use = use
+        self._pod_names: dict[str, set[str]] = {}
 
     def reasons(self, claim: Claim) -> list[str]:
         volume = self._snapshot.volume_of(claim)
@@ -31,7 +34,7 @@ class ClaimProtection:
             *marks.parking_marks(claim),
             *self._references.get((claim.namespace, claim.name), ()),
             *self._references.get(("", claim.name), ()),
-            *self._use.reasons_to_spare(claim),
+            *self._wanted_by_set(claim),
             *self._binding(claim),
             *foreign_finalizers(claim),
         ]
@@ -58,6 +61,12 @@ class ClaimProtection:
             if (resource.ref.group, resource.kind) == ("argoproj.io", "Application")
             for name in (resource.name, f"{resource.namespace}_{resource.name}")
         }
+
+    @cached_property
+    def _autoscalers(self) -> dict[tuple[str, str, str], list[Autoscaler]]:
+        return grouped(
+            self._snapshot.all(Autoscaler), lambda a: [(a.namespace, a.target.kind, a.target.name)]
+        )
 
     def _label_tracking(self, claim: Claim) -> list[str]:
         """Argo CD may run in another cluster, so the label counts unless something else explains it."""
@@ -98,6 +107,56 @@ class ClaimProtection:
         # A file need not hold the volume. Its remedies give no plan.
         if name in self._snapshot.volumes or not self._snapshot.coverage.from_file:
             yield f"Its volume {name} was not found bound to it, so it cannot be retained."
+
+    def _has_pod(self, workload: Workload, name: str) -> bool:
+        if workload.uid not in self._pod_names:
+            self._pod_names[workload.uid] = {
+                pod.metadata.name for pod in self._snapshot.pods_of(workload.uid)
+            }
+        return name in self._pod_names[workload.uid]
+
+    def _why_unsettled(self, workload: Workload) -> str:
+        if workload.deleting:
+            return "is being deleted"
+        if not workload.replicas:
+            return "is at zero replicas, so this may be the only copy of its data"
+        if not workload.caught_up:
+            return "has changes that its controller has not seen yet"
+        if self._use.is_short(workload) or workload.status.replicas < workload.replicas:
+            return "is short of pods"
+        return ""
+
+    def _wanted_by_set(self, claim: Claim) -> list[str]:
+        """Why a set may yet want an unused claim of its own."""
+        reasons = []
+        ordinal = ordinal_of(claim.name)
+        for workload in self._use.sets_of(claim):
+            title = titled(workload)
+            if unsettled := self._why_unsettled(workload):
+                reasons.append(f"{title} {unsettled}.")
+            if ordinal is not None and any(
+                low <= ordinal <= high for low, high in workload.reserved_ordinals
+            ):
+                reasons.append(f"{title} reserves ordinal {ordinal}, and may take it up again.")
+            reasons += [
+                f"{titled(scaler)} may scale {title} to {scaler.max_replicas}, which would use it again."
+                for scaler in self._autoscalers_of(workload)
+                if (
+                    wants(workload, claim.name, scaler.max_replicas)
+                    if workload.kind == "StatefulSet"
+                    else scaler.max_replicas > (workload.replicas or 0)
+                )
+            ]
+            instance = claim.metadata.labels.get(INSTANCE_ID_LABEL)
+            if instance and self._has_pod(workload, f"{workload.name}-{instance}"):
+                reasons.append(f"It belongs to pod {workload.name}-{instance}, which still exists.")
+        return reasons
+
+    def _autoscalers_of(self, workload: Workload) -> list[Autoscaler]:
+        # An operator's resource often stands between the autoscaler and the set.
+        targets = [(workload.kind, workload.name)]
+        targets += [(owner.kind, owner.name) for owner in workload.metadata.owner_references]
+        return [a for target in targets for a in self._autoscalers.get((workload.namespace, *target), [])]
 
 
 def volume_obstacles(volume: Volume | None) -> list[str]:

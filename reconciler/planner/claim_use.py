@@ -5,8 +5,6 @@ from functools import cached_property
 from itertools import chain, islice
 
 from reconciler.model import kinds
-from reconciler.model.autoscaler import Autoscaler
-from reconciler.model.pod import INSTANCE_ID_LABEL
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
@@ -37,7 +35,6 @@ class ClaimUse:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._short: dict[str, bool] = {}
-        self._pod_names: dict[str, set[str]] = {}
 
     @cached_property
     def _by_template(self) -> dict[tuple[str, str], list[Workload]]:
@@ -50,12 +47,6 @@ class ClaimUse:
         return grouped(
             self._snapshot.all(Workload),
             lambda w: {(w.namespace, f"{template}-{w.name}") for template in w.claim_templates},
-        )
-
-    @cached_property
-    def _autoscalers(self) -> dict[tuple[str, str, str], list[Autoscaler]]:
-        return grouped(
-            self._snapshot.all(Autoscaler), lambda a: [(a.namespace, a.target.kind, a.target.name)]
         )
 
     def sets_naming(self, namespace: str, claim_name: str) -> list[Workload]:
@@ -95,14 +86,6 @@ class ClaimUse:
             uses.append(f"{titled(wanting)} wants ordinal {ordinal_of(claim.name)}, to which it belongs.")
         return uses
 
-    def user_of(self, claim: Claim) -> str:
-        if pods := self._snapshot.pods_using(claim):
-            owner = pods[0].controller
-            return f"Pod {pods[0].name}" + (f" of {owner.kind} {owner.name}" if owner else "")
-        templates = self._by_template.get((claim.namespace, claim.name))
-        workload = templates[0] if templates else self.wanting(claim.namespace, claim.name)
-        return titled(workload) if workload else ""
-
     def is_short(self, workload: Workload) -> bool:
         """Whether it lacks a pod, by its controller's own way of counting."""
         if workload.uid not in self._short:
@@ -119,59 +102,3 @@ class ClaimUse:
                 )
             self._short[workload.uid] = counted < replicas
         return self._short[workload.uid]
-
-    def _has_pod(self, workload: Workload, name: str) -> bool:
-        if workload.uid not in self._pod_names:
-            self._pod_names[workload.uid] = {
-                pod.metadata.name for pod in self._snapshot.pods_of(workload.uid)
-            }
-        return name in self._pod_names[workload.uid]
-
-    def why_unsettled(self, workload: Workload) -> str:
-        if workload.deleting:
-            return "is being deleted"
-        if not workload.replicas:
-            return "is at zero replicas, so this may be the only copy of its data"
-        if not workload.caught_up:
-            return "has changes that its controller has not seen yet"
-        if self.is_short(workload) or workload.status.replicas < workload.replicas:
-            return "is short of pods"
-        return ""
-
-    def reasons_to_spare(self, claim: Claim) -> list[str]:
-        """Why a set may yet want an unused claim of its own."""
-        reasons = []
-        ordinal = ordinal_of(claim.name)
-        for workload in self.sets_of(claim):
-            title = titled(workload)
-            if unsettled := self.why_unsettled(workload):
-                reasons.append(f"{title} {unsettled}.")
-            if ordinal is not None and any(
-                low <= ordinal <= high for low, high in workload.reserved_ordinals
-            ):
-                reasons.append(f"{title} reserves ordinal {ordinal}, and may take it up again.")
-            reasons += [
-                f"{titled(scaler)} may scale {title} to {scaler.max_replicas}, which would use it again."
-                for scaler in self._autoscalers_of(workload)
-                if (
-                    wants(workload, claim.name, scaler.max_replicas)
-                    if workload.kind == "StatefulSet"
-                    else scaler.max_replicas > (workload.replicas or 0)
-                )
-            ]
-            instance = claim.metadata.labels.get(INSTANCE_ID_LABEL)
-            if instance and self._has_pod(workload, f"{workload.name}-{instance}"):
-                reasons.append(f"It belongs to pod {workload.name}-{instance}, which still exists.")
-        return reasons
-
-    def _autoscalers_of(self, workload: Workload) -> list[Autoscaler]:
-        # An operator's resource often stands between the autoscaler and the set.
-        targets = [(workload.kind, workload.name)]
-        targets += [(owner.kind, owner.name) for owner in workload.metadata.owner_references]
-        return [a for target in targets for a in self._autoscalers.get((workload.namespace, *target), [])]
-
-
-def claim_users(snapshot: Snapshot) -> dict[str, str]:
-    """Claim UID to what uses it now, for the claims in use. The cluster keeps no record of a last user."""
-    use = ClaimUse(snapshot)
-    return {claim.uid: user for claim in snapshot.all(Claim) if (user := use.user_of(claim))}

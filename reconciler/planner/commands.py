@@ -9,6 +9,7 @@ from reconciler.model.meta import Ref
 from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE
 from reconciler.model.storage import RETENTION_ANNOTATION, claim_ref_fields
 from reconciler.model.workload import HOLD_ANNOTATION, NUDGE_ANNOTATION
+from reconciler.model.workload_cloneset import pause_fields
 from reconciler.planner import steps
 
 _NOTE = f".metadata.annotations[{json.dumps(RETENTION_ANNOTATION)}] | fromjson"
@@ -108,9 +109,3 @@ def kubectl_commands(step: steps.Step) -> list[str]:
         case steps.AwaitReplacement() | steps.AwaitScale() | steps.AwaitUpdate():
             return [_kubectl("get", target, "--watch")]
     assert_never(step)
-
-
-def pause_fields(clone_set: Ref, *, paused: bool) -> dict[str, Any]:
-    fields = {"paused": paused}
-    nested = not clone_set.api_version.endswith("/v1alpha1")
-    return {"updateStrategy": {"rollingUpdate": fields} if nested else fields}

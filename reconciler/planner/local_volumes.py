@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from reconciler.model.node import Node
+from reconciler.model.node import HOSTNAME_LABEL, Node
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import NodeTerm, Volume
 
-HOSTNAME_LABEL = "kubernetes.io/hostname"
 # On a claim: the node that the scheduler chose when its volume was made.
 SELECTED_NODE_ANNOTATION = "volume.kubernetes.io/selected-node"
 

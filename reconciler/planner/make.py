@@ -94,8 +94,7 @@ def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
     target = snapshot.by_uid.get(request.target.uid)
     if target is None or str(target.ref) != str(request.target):
         raise Refusal(f"{request.target} is gone, or has been made again under the same name.")
-    held = target.spec.claim_ref if isinstance(target, Volume) else None
-    namespace = held.namespace if held else target.namespace
+    namespace = target.claim_namespace if isinstance(target, Volume) else target.namespace
     # Undoing Fleetkeeper's own work stays possible after a namespace is left out.
     if namespace in policy.excluded_namespaces and not isinstance(request, Restore | LiftHold):
         raise Refusal(f"The cluster's policy leaves out the namespace {namespace}.")

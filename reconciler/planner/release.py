@@ -19,6 +19,7 @@ from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.pod_removal import claims_going_with, fate_of, waiting_for
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
+from reconciler.planner.scaledown.member import is_hooked
 from reconciler.planner.steps import AwaitReplacement, DeleteClaim, DeletePod, Step
 from reconciler.planner.wording import listed
 
@@ -61,7 +62,7 @@ def obstacles(
         yield f"{titled(workload)} has changes that its controller has not seen yet."
     if pod and pod.metadata.finalizers:
         yield f"The finalizer {pod.metadata.finalizers[0]} would keep pod {pod.name} from being replaced."
-    if pod and (hook := workload.lifecycle.pre_delete) and hook.holds(pod):
+    if pod and is_hooked(workload, pod):
         yield f"Deleting pod {pod.name} would skip the preDelete hook of {titled(workload)}."
     for claim in release.claims:
         volume = snapshot.volumes[claim.spec.volume_name]

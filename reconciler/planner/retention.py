@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim, Volume
+from reconciler.model.storage import Claim
 from reconciler.planner.plan import Change, Effect, Refusal
 from reconciler.planner.steps import RetainVolume, ReturnPolicy, Step
 
@@ -14,11 +14,6 @@ class Protection:
     before: tuple[Step, ...]
     after: tuple[Step, ...]
     effects: tuple[Effect, ...]
-    quarantined: tuple[Volume, ...]
-
-    @property
-    def quarantined_bytes(self) -> int:
-        return sum(volume.size for volume in self.quarantined)
 
 
 def protect(
@@ -33,7 +28,6 @@ def protect(
     before: list[Step] = []
     after: list[Step] = []
     effects = [Effect(Change.CLAIM_DELETED, ref) for ref in sorted(doomed)]
-    quarantined = []
     for ref, claim in sorted(({claim.ref: claim for claim in at_risk} | doomed).items()):
         volume = snapshot.volume_of(claim)
         if volume is None:
@@ -42,9 +36,8 @@ def protect(
             continue
         before.append(RetainVolume(target=volume.ref, claim=ref, former_policy=volume.former_policy))
         if ref in doomed:
-            quarantined.append(volume)
             effects.append(Effect(Change.VOLUME_QUARANTINED, volume.ref, volume.size))
         else:
             after.append(ReturnPolicy(target=volume.ref, claim=ref))
             effects.append(Effect(Change.VOLUME_PROTECTED, volume.ref, volume.size))
-    return Protection(tuple(before), tuple(after), tuple(effects), tuple(quarantined))
+    return Protection(tuple(before), tuple(after), tuple(effects))

@@ -149,13 +149,12 @@ def _delete(volume: Volume) -> Remedy:
 
 
 def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
-    held = volume.spec.claim_ref
     if claim := read.named_by.get(volume.name):
         yield f"{claim.ref} names it."
     elif volume.status.phase == "Bound":
         yield "It is Bound, but this read did not find its claim."
-    elif held and not held.uid:
-        yield f"It is reserved for the claim {held.namespace}/{held.name}."
+    elif volume.reserved_for:
+        yield f"It is reserved for the claim {volume.claim_namespace}/{volume.reserved_for}."
     if volume.deleting:
         yield f"It is already being deleted, and waits on {listed(volume.metadata.finalizers)}."
     yield from marks.keep_marks(volume) + marks.tracking_marks(volume)

@@ -1,7 +1,6 @@
 """The claims that go with a pod, and what becomes of their data."""
 
 from collections.abc import Container, Iterator
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -10,9 +9,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.pod_removal import holders_of
 from reconciler.planner.scaledown.member import LEAVING, Forecast, Member
-from reconciler.planner.scaledown.preview import ClaimFate, DataFate, Fate
-
-Cause = Literal["scale-down", "hook", "rollout", "kept"]
+from reconciler.planner.scaledown.preview import Cause, ClaimFate, DataFate, Fate
 
 _CAUSES: dict[Fate, Cause] = {
     "removed": "scale-down",

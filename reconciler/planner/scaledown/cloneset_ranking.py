@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from reconciler.model import kinds
+from reconciler.model.node import HOSTNAME_LABEL
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 from reconciler.planner.scaledown import criteria
 from reconciler.planner.scaledown.criteria import Criterion, Key
 from reconciler.planner.scaledown.member import Member
 
-_HOSTNAME = "kubernetes.io/hostname"
 # Where the rank for crowding stands in a key.
 _RANK = 5
 
@@ -138,7 +138,7 @@ class Ranker:
                 if node and topology in node.metadata.labels:
                     domains[node.metadata.labels[topology]].append(member)
             weight = math.log(len(domains) + 2)
-            key = self._local_key({} if topology == _HOSTNAME else node_ranks)
+            key = self._local_key({} if topology == HOSTNAME_LABEL else node_ranks)
             for group in domains.values():
                 for place, member in enumerate(_sorted(group, key, ties)):
                     ranks[member] += (len(group) - place) * weight

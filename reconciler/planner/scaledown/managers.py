@@ -6,6 +6,8 @@ from typing import NamedTuple
 from reconciler.model.autoscaler import Autoscaler
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import HOLD_ANNOTATION, Workload
+from reconciler.model.workload_cloneset import pause_path
+from reconciler.planner.marks import tracking_tools
 
 # By the start of the field manager's name.
 _GITOPS = {
@@ -15,13 +17,6 @@ _GITOPS = {
     "flux": "Flux",
     "fleetagent": "Rancher Fleet",
     "configsync.gke.io": "Config Sync",
-}
-# The labels and annotations by which those tools track what they apply.
-_TRACKING = {
-    "argocd.argoproj.io/tracking-id": "Argo CD",
-    "argocd.argoproj.io/instance": "Argo CD",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
-    "helm.toolkit.fluxcd.io/name": "Flux",
 }
 
 
@@ -39,8 +34,7 @@ def _gitops(managers: Iterable[str]) -> list[str]:
 
 def tracked_by(workload: Workload) -> str:
     """The GitOps tool that applies it, whichever fields that tool owns."""
-    marks = workload.metadata.labels.keys() | workload.metadata.annotations.keys()
-    tools = [tool for mark, tool in _TRACKING.items() if mark in marks] + _gitops(workload.managers.replicas)
+    tools = tracking_tools(workload) + _gitops(workload.managers.replicas)
     return tools[0] if tools else ""
 
 
@@ -69,8 +63,7 @@ def replica_rivals(snapshot: Snapshot, workload: Workload, replicas: int) -> lis
 
 
 def pause_change(workload: Workload, paused: bool) -> str:
-    nested = "" if workload.api_version.endswith("/v1alpha1") else "rollingUpdate."
-    field = f"`spec.updateStrategy.{nested}paused: {str(paused).lower()}`"
+    field = f"`spec.{'.'.join(pause_path(workload.ref))}: {str(paused).lower()}`"
     if paused:
         return f'Commit {field} in Git, with the annotation `{HOLD_ANNOTATION}: "true"`.'
     return f"Commit {field} in Git, and remove the annotation `{HOLD_ANNOTATION}`."

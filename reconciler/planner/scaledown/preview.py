@@ -14,6 +14,7 @@ Fate = Literal["removed", "held", "later", "blocked", "recreated", "updated", "k
 Health = Literal["running", "starting", "not-ready", "pending", "unschedulable"]
 # What the volume's reclaim policy does once the claim is gone, unless a plan retains it first.
 DataFate = Literal["destroyed", "retained", "none", "unknown"]
+Cause = Literal["scale-down", "hook", "rollout", "kept"]
 Topic = Literal[
     "stall", "toss-up", "rollout", "partition", "hook", "manager", "budget", "behind", "unread", "scale-up"
 ]
@@ -42,7 +43,7 @@ class ClaimFate(msgspec.Struct, frozen=True):
     data: DataFate
     # `kept` outlives its removed pod or, if uncertain, goes should the toss-up fall the other way.
     # `hook` goes with a pod that is `held` or `later`.
-    deleted_by: Literal["scale-down", "hook", "rollout", "kept"]
+    deleted_by: Cause
     uncertain: bool = False
 
 

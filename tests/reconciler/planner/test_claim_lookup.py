@@ -3,7 +3,6 @@ import pytest
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.planner.claim_lookup import explain_claim
-from reconciler.planner.claim_use import claim_users
 from tests import builders as b
 
 
@@ -30,12 +29,3 @@ def test_every_claim_gets_its_reason(scene, unread, state, words):
 def test_a_namespace_that_is_left_out():
     policy = Policy(excluded_namespaces=("shop",))
     assert explain_claim(b.snapshot(b.stored()), policy, b.NOW, "shop", "scratch").state == "excluded"
-
-
-def test_the_user_of_each_claim():
-    db = b.stateful_set(replicas=2)
-    snapshot = b.snapshot(db, b.member(db, 0), b.member_claims(db, 1), b.member_claims(db, 2))
-    assert {snapshot.by_uid[uid].name: user for uid, user in claim_users(snapshot).items()} == {
-        "data-db-0": "Pod db-0 of StatefulSet db",
-        "data-db-1": "StatefulSet db",
-    }
