@@ -10,8 +10,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
-from fleet.accounts.forms import posted, refusals_shown_on, status_of
 from fleet.services import tokens
+from fleet.web.forms import posted, refusals_shown_on, status_of
 from fleet.web.request import Request
 
 

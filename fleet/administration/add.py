@@ -6,10 +6,10 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from fleet.accounts.forms import checked
 from fleet.administration.forms import ClusterNameField, CredentialsForm, LabelsField
 from fleet.models import Cluster, Role
 from fleet.services import access, clusters, connections, credential_check, names
+from fleet.web.forms import checked
 from fleet.web.request import Request
 from reconciler.planner.wording import count
 

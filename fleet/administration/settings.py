@@ -6,13 +6,13 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from fleet.accounts.forms import checked
 from fleet.administration.add import show_check, warn_of_missing
 from fleet.administration.forms import CredentialsForm, LabelsField
 from fleet.administration.policy_form import PolicyForm
 from fleet.models import Cluster, Role
 from fleet.services import access, clusters, connections, credential_check
 from fleet.services.errors import Invalid
+from fleet.web.forms import checked
 from fleet.web.request import Request
 
 

@@ -10,12 +10,12 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from fleet.accounts.forms import posted, refusals_shown_on, status_of
 from fleet.administration.forms import ClusterNameField, LabelsField
 from fleet.administration.settings import administered
 from fleet.models import Cluster, Role
 from fleet.services import access, clusters, names, reconcile
 from fleet.services.errors import Invalid, Refused
+from fleet.web.forms import posted, refusals_shown_on, status_of
 from fleet.web.request import Request
 from reconciler.model.snapshot import Snapshot
 from reconciler.sources import dump

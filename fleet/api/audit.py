@@ -1,6 +1,5 @@
 """audit/"""
 
-from collections.abc import Iterator
 from typing import Any
 
 from django.http import StreamingHttpResponse
@@ -15,6 +14,7 @@ from fleet.api.paging import AfterId
 from fleet.filters import AuditFilter
 from fleet.models import AuditEntry
 from fleet.services import audit_export
+from fleet.web.exports import download
 
 JSON_LINES = "application/x-ndjson"
 
@@ -45,16 +45,11 @@ class AuditRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Audit
     def jsonl(self, request: Request) -> StreamingHttpResponse:
         """Every entry that matches, oldest first, with all that its hash covers."""
         entries = self.filter_queryset(self.get_queryset())
-        return _download(audit_export.jsonl(entries), JSON_LINES, "audit.jsonl")
+        return download("audit.jsonl", JSON_LINES, audit_export.jsonl(entries))
 
     @extend_schema(filters=True, responses={(200, "text/csv"): OpenApiTypes.BINARY})
     @action(detail=False)
     def csv(self, request: Request) -> StreamingHttpResponse:
         """Every entry that matches, oldest first, safe to open in a spreadsheet."""
         entries = self.filter_queryset(self.get_queryset())
-        return _download(audit_export.csv_lines(entries), "text/csv; charset=utf-8", "audit.csv")
-
-
-def _download(lines: Iterator[str], content_type: str, name: str) -> StreamingHttpResponse:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingHttpResponse(lines, content_type=content_type, headers=headers)
+        return download("audit.csv", "text/csv", audit_export.csv_lines(entries))

@@ -13,7 +13,7 @@ from fleet.api.base import Input, Routes, Struct, validated
 from fleet.api.schema import schema_of
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Health, Role
-from fleet.services import access, clusters, gate, previews, reconcile
+from fleet.services import access, breaker, clusters, previews, reconcile
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Unread
 from reconciler.planner.claim_lookup import ClaimVerdict
@@ -45,13 +45,13 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
         if access.can(self.context["request"].user, Role.VIEWER, cluster):
             return shown
         # The policy names other namespaces, and the breaker's reason counts their claims.
-        breaker = shown["breaker"] and shown["breaker"] | {"reason": ""}
-        return shown | {"server": "", "identity": "", "policy": None, "breaker": breaker}
+        tripped = shown["breaker"] and shown["breaker"] | {"reason": ""}
+        return shown | {"server": "", "identity": "", "policy": None, "breaker": tripped}
 
     @extend_schema_field(BreakerSerializer(allow_null=True))
     def get_breaker(self, cluster: Cluster) -> Any:
-        breaker = getattr(cluster, "breaker", None)
-        return BreakerSerializer(breaker).data if breaker and breaker.tripped_at else None
+        row = getattr(cluster, "breaker", None)
+        return BreakerSerializer(row).data if row and row.tripped_at else None
 
 
 class ClusterChange(Input):
@@ -114,7 +114,7 @@ class ClusterRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Clu
     @action(detail=True, methods=["post"], url_path="reset-breaker")
     def reset_breaker(self, request: Request, name: str) -> Response:
         """Let fixes be approved again after the breaker has tripped. Takes an admin of the cluster."""
-        gate.reset_breaker(self.actor, self.get_object())
+        breaker.reset(self.actor, self.get_object())
         return self.one(self.get_object())
 
     @extend_schema(parameters=[ClaimQuery], responses={200: schema_of(ClaimVerdict)})

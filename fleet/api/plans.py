@@ -13,7 +13,8 @@ from fleet.api.base import Id, Input, Routes
 from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanRowSerializer, PlanSerializer
 from fleet.filters import PlanFilter
 from fleet.models import Finding, Plan, Workload
-from fleet.services import plans
+from fleet.services import decisions, proposals
+from fleet.services.batch import MAX_BATCH
 from fleet.services.errors import Invalid
 
 
@@ -45,7 +46,7 @@ class Rejection(Input):
 
 
 class Fixes(Input):
-    fixes = serializers.ListField(child=Fix(), max_length=plans.MAX_BATCH)
+    fixes = serializers.ListField(child=Fix(), max_length=MAX_BATCH)
 
 
 class NamedApproval(Approval):
@@ -53,7 +54,7 @@ class NamedApproval(Approval):
 
 
 class Approvals(Input):
-    approvals = serializers.ListField(child=NamedApproval(), max_length=plans.MAX_BATCH)
+    approvals = serializers.ListField(child=NamedApproval(), max_length=MAX_BATCH)
 
 
 class BulkResultSerializer(serializers.Serializer[Any]):
@@ -88,11 +89,11 @@ class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan])
         if "workload" in request.data:
             body = self.body(Scaling)
             workload = self.find(Workload.objects, "workload", pk=body.pop("workload"))
-            plan = plans.propose_scale(self.actor, workload, **body, reuse=False)
+            plan = proposals.propose_scale(self.actor, workload, **body, reuse=False)
         else:
             body = self.body(Fix)
             finding = self.find(Finding.objects, "finding", pk=body["finding"])
-            plan = plans.propose_fix(self.actor, finding, body["remedy"], reuse=False)
+            plan = proposals.propose_fix(self.actor, finding, body["remedy"], reuse=False)
         return self.one(plan, 201)
 
     @extend_schema(request=Approval)
@@ -100,31 +101,31 @@ class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan])
     def approve(self, request: Request, pk: str) -> Response:
         """Approve the plan that has this digest. A worker then checks it again and applies it."""
         plan, body = self.get_object(), self.body(Approval)
-        return self.one(plans.approve(self.actor, plan, body["digest"], body.get("confirm") or ""))
+        return self.one(decisions.approve(self.actor, plan, body["digest"], body.get("confirm") or ""))
 
     @extend_schema(request=Rejection)
     @action(detail=True, methods=["post"])
     def reject(self, request: Request, pk: str) -> Response:
         """Turn down a proposed plan."""
-        return self.one(plans.reject(self.actor, self.get_object(), **self.body(Rejection)))
+        return self.one(decisions.reject(self.actor, self.get_object(), **self.body(Rejection)))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: str) -> Response:
         """Stop a plan before its next step. One that is `applying` stays so until it has stopped."""
-        return self.one(plans.cancel(self.actor, self.get_object()))
+        return self.one(decisions.cancel(self.actor, self.get_object()))
 
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def tidy(self, request: Request, pk: str) -> Response:
         """Propose to give back the reclaim policy of the volumes that this plan left retained."""
-        return self.one(plans.propose_tidy(self.actor, self.get_object()), 201)
+        return self.one(proposals.propose_tidy(self.actor, self.get_object()), 201)
 
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def again(self, request: Request, pk: str) -> Response:
         """Propose the same request in your own name, from a new live read."""
-        return self.one(plans.propose_again(self.actor, self.get_object()), 201)
+        return self.one(proposals.propose_again(self.actor, self.get_object()), 201)
 
     @extend_schema(request=Fixes, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk")
@@ -132,7 +133,9 @@ class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan])
         """Propose several fixes, with one live read for each cluster. Each is made or refused by itself."""
         fixes = self.body(Fixes)["fixes"]
         found = self._all(Finding, [fix["finding"] for fix in fixes])
-        outcomes = plans.propose_many(self.actor, [(found[fix["finding"]], fix["remedy"]) for fix in fixes])
+        outcomes = proposals.propose_many(
+            self.actor, [(found[fix["finding"]], fix["remedy"]) for fix in fixes]
+        )
         return Response(BulkResultsSerializer({"results": outcomes}).data)
 
     @extend_schema(request=Approvals, responses=BulkResultsSerializer)
@@ -142,7 +145,9 @@ class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan])
         given = self.body(Approvals)["approvals"]
         found = self._all(Plan, [item["plan"] for item in given])
         approvals = [(found[item["plan"]], item["digest"], item.get("confirm") or "") for item in given]
-        return Response(BulkResultsSerializer({"results": plans.approve_many(self.actor, approvals)}).data)
+        return Response(
+            BulkResultsSerializer({"results": decisions.approve_many(self.actor, approvals)}).data
+        )
 
     def _all(self, model: type[Finding | Plan], ids: list[int]) -> dict[int, Any]:
         found = model.objects.visible_to(self.actor).select_related("cluster").in_bulk(ids)

@@ -12,7 +12,7 @@ from fleet.api.base import Input, ObjectRow, Routes, Struct
 from fleet.api.plan_shapes import PlanSerializer, created
 from fleet.filters import QuarantineFilter
 from fleet.models import QuarantinedVolume
-from fleet.services import plans
+from fleet.services import proposals
 
 
 class QuarantinedVolumeSerializer(ObjectRow):
@@ -47,10 +47,12 @@ class QuarantineRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[
     @action(detail=True, methods=["post"])
     def restore(self, request: Request, pk: str) -> Response:
         """Propose to make the claim again, bound to this volume."""
-        return created(self, plans.propose_restore(self.actor, self.get_object(), **self.body(Restoration)))
+        return created(
+            self, proposals.propose_restore(self.actor, self.get_object(), **self.body(Restoration))
+        )
 
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def purge(self, request: Request, pk: str) -> Response:
         """Propose to give the volume its former reclaim policy, or to remove it if its node is gone."""
-        return created(self, plans.propose_purge(self.actor, self.get_object()))
+        return created(self, proposals.propose_purge(self.actor, self.get_object()))

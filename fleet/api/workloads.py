@@ -14,7 +14,7 @@ from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanSerializer, crea
 from fleet.api.schema import schema_of
 from fleet.filters import WorkloadFilter
 from fleet.models import Workload
-from fleet.services import plans, previews
+from fleet.services import previews, proposals
 from reconciler.planner.scaledown.preview import Preview
 
 
@@ -51,10 +51,10 @@ class WorkloadRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Wo
     @action(detail=True, methods=["post"])
     def hold(self, request: Request, pk: str) -> Response:
         """Propose to pause a CloneSet ahead of time, so that an update cannot delete its claims unseen."""
-        return created(self, plans.propose_hold(self.actor, self.get_object()))
+        return created(self, proposals.propose_hold(self.actor, self.get_object()))
 
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"], url_path="lift-hold")
     def lift_hold(self, request: Request, pk: str) -> Response:
         """Propose to lift that pause."""
-        return created(self, plans.propose_lift_hold(self.actor, self.get_object()))
+        return created(self, proposals.propose_lift_hold(self.actor, self.get_object()))

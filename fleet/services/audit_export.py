@@ -1,18 +1,15 @@
 """The audit log as JSON Lines or CSV, oldest first, in constant memory."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
 from fleet.models import AuditEntry
+from fleet.services.spreadsheets import csv_heading, csv_line
 
 BATCH = 500
 COLUMNS = ("id", "at", "actor", "action", "cluster_name", "namespace", "target", "plan_id", "summary", "data")
-# A spreadsheet runs a cell that begins with one of these, or with its full-width form.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def oldest_first(entries: QuerySet[AuditEntry]) -> Iterator[AuditEntry]:
@@ -30,21 +27,7 @@ def jsonl(entries: QuerySet[AuditEntry]) -> Iterator[str]:
 
 
 def csv_lines(entries: QuerySet[AuditEntry]) -> Iterator[str]:
-    # Without the byte order mark, Excel reads UTF-8 in the system's code page.
-    yield "\ufeff" + csv_line([*COLUMNS, "hash"])
+    yield csv_heading([*COLUMNS, "hash"])
     for entry in oldest_first(entries):
         content = {**entry.content(), "data": json.dumps(entry.data, ensure_ascii=False)}
         yield csv_line([*(content[column] for column in COLUMNS), entry.hash])
-
-
-def csv_line(cells: Iterable[object]) -> str:
-    """One row in which text stays text in a spreadsheet."""
-    line = io.StringIO()
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, cells))
-    return line.getvalue()
-
-
-def _inert(cell: object) -> object:
-    if isinstance(cell, str) and (cell[:1].isspace() or cell.startswith(_FORMULA_STARTS)):
-        return "'" + cell
-    return cell

@@ -49,7 +49,7 @@ def observe(cluster: Cluster, snapshot: Snapshot) -> None:
             audit.record(None, "breaker.tripped", reason, cluster=cluster)
 
 
-def reset_breaker(actor: User | None, cluster: Cluster) -> None:
+def reset(actor: User | None, cluster: Cluster) -> None:
     access.require(actor, Role.ADMIN, cluster)
     with transaction.atomic():
         tripped = (

@@ -3,13 +3,9 @@
 from django.utils import timezone
 
 from fleet.models import Plan, Role, User
-from fleet.services import access, breaker, caps, confirming, connections
-from fleet.services.breaker import reset_breaker
-from fleet.services.freezing import current_freeze, freeze, unfreeze
+from fleet.services import access, breaker, caps, confirming, connections, freezing
 from reconciler.executor.nodes import lease_is_renewed
 from reconciler.planner.plan import Change
-
-__all__ = ["current_freeze", "freeze", "halt", "living_nodes", "obstacles", "reset_breaker", "unfreeze"]
 
 
 def obstacles(actor: User | None, plan: Plan, *, standing: bool = False) -> list[str]:
@@ -32,7 +28,7 @@ def obstacles(actor: User | None, plan: Plan, *, standing: bool = False) -> list
 def halt(plan: Plan) -> str:
     """What refuses an approval and also stops a plan that is under way."""
     cluster = plan.cluster
-    if frozen := current_freeze():
+    if frozen := freezing.current_freeze():
         return str(frozen)
     if not cluster.allow_writes:
         return f"{cluster} is read-only. An admin can allow writes in its settings."

@@ -9,9 +9,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Cluster, Role, StandingApproval, User
-from fleet.services import access, gate, standing
+from fleet.services import access, freezing, standing
 from fleet.services.errors import Denied, Invalid
-from fleet.web import listing
+from fleet.web.forms import checked
 from fleet.web.request import Request
 
 MATCHES_SHOWN = 20
@@ -47,7 +47,7 @@ def show_approvals(request: Request) -> HttpResponse:
             for row in given.order_by("cluster__name", "rule", "namespace")
         ],
         "form": form,
-        "freeze": gate.current_freeze(),
+        "freeze": freezing.current_freeze(),
         "freeze_form": FreezeForm(),
         "can_freeze": access.can(user, Role.ADMIN),
         "can_give": access.can_anywhere(user, Role.ADMIN),
@@ -62,7 +62,7 @@ def show_approvals(request: Request) -> HttpResponse:
 
 @require_POST
 def save_standing(request: Request) -> HttpResponse:
-    saved = standing.save(request.user, **listing.cleaned(StandingForm(request.user, request.POST)))
+    saved = standing.save(request.user, **checked(StandingForm(request.user, request.POST)))
     messages.success(request, f"Saved. From its next read, {saved.cluster} gets {saved} without asking.")
     return redirect("standing-list")
 
@@ -78,13 +78,13 @@ def remove_standing(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def freeze_fleet(request: Request) -> HttpResponse:
     access.require(request.user, Role.ADMIN)
-    gate.freeze(request.user, listing.cleaned(FreezeForm(request.POST))["reason"])
+    freezing.freeze(request.user, checked(FreezeForm(request.POST))["reason"])
     return redirect("standing-list")
 
 
 @require_POST
 def unfreeze_fleet(request: Request) -> HttpResponse:
-    gate.unfreeze(request.user)
+    freezing.unfreeze(request.user)
     messages.success(request, "The freeze is lifted. The plans that it stopped stay stopped.")
     return redirect("standing-list")
 

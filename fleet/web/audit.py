@@ -11,10 +11,11 @@ from django.views.decorators.http import require_safe
 from fleet.filters import AuditFilter
 from fleet.models import AuditEntry
 from fleet.services import audit_export
-from fleet.web import coverage, listing
+from fleet.web import coverage, exports, listing
+from fleet.web.forms import checked
 from fleet.web.request import Request
 
-EXPORTS = {"csv": ("text/csv", audit_export.csv_lines), "jsonl": ("application/jsonl", audit_export.jsonl)}
+EXPORTS = {"csv": ("text/csv", audit_export.csv_lines), "jsonl": ("application/x-ndjson", audit_export.jsonl)}
 CHARACTERS_SHOWN = 100_000
 
 
@@ -23,9 +24,9 @@ def list_entries(request: Request) -> HttpResponseBase:
     entries = AuditEntry.objects.visible_to(request.user)
     if (extension := request.GET.get("export", "")) in EXPORTS:
         filterset = AuditFilter(request.GET, entries)
-        listing.cleaned(filterset.form)
+        checked(filterset.form)
         content_type, write = EXPORTS[extension]
-        return listing.download(
+        return exports.download(
             f"audit-{timezone.now():%Y-%m-%d}.{extension}", content_type, write(filterset.qs)
         )
     context = {

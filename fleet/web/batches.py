@@ -12,11 +12,12 @@ from django.utils.text import Truncator
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Finding, Plan, Role
-from fleet.services import access, confirming, findings, plans
+from fleet.services import access, confirming, decisions, findings, gate, proposals
 from fleet.services.batch import Outcome
 from fleet.services.errors import Refused, ServiceError
 from fleet.web import listing
 from fleet.web.findings import SNOOZE, DismissForm, visible
+from fleet.web.forms import checked
 from fleet.web.plans import visible as visible_plans
 from fleet.web.request import Request
 from reconciler.planner.wording import count
@@ -32,7 +33,7 @@ def act_on_findings(request: Request) -> HttpResponse:
     if request.POST.get("do") in ("snooze", "dismiss"):
         return _quiet(request, chosen, dismiss=request.POST["do"] == "dismiss")
     fixes, outcomes = _choose_remedies(chosen)
-    outcomes += plans.propose_many(request.user, fixes)
+    outcomes += proposals.propose_many(request.user, fixes)
     proposed = [outcome.plan for outcome in outcomes if outcome.plan]
     if not proposed:
         raise Refused(*_refusals(outcomes))
@@ -63,7 +64,7 @@ def approve_plans(request: Request) -> HttpResponse:
     ticked = listing.picked(request.POST, "approve", rows)
     posted = request.POST
     approvals = [(p, posted.get(f"digest-{p.pk}", ""), posted.get(f"confirm-{p.pk}", "")) for p in ticked]
-    outcomes = plans.approve_many(request.user, approvals)
+    outcomes = decisions.approve_many(request.user, approvals)
     approved = sum(not outcome.reasons for outcome in outcomes)
     if not approved:
         raise Refused("No plan was approved.", *_refusals(outcomes))
@@ -92,7 +93,7 @@ def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], 
 
 
 def _quiet(request: Request, chosen: list[Finding], *, dismiss: bool) -> HttpResponse:
-    reason = listing.cleaned(DismissForm(request.POST))["reason"]
+    reason = checked(DismissForm(request.POST))["reason"]
     refused = []
     for finding in chosen:
         try:
@@ -117,8 +118,8 @@ def _hindrance(request: Request, plan: Plan) -> str:
         return ""
     if not access.can(request.user, Role.APPROVER, plan.cluster, plan.namespace):
         return "It waits for an approver."
-    if plan.cluster.policy.second_person and plan.requested_by_id == request.user.pk:
-        return "You proposed it, so a second person must approve it."
+    if reason := gate.second_person(request.user, plan):
+        return reason
     if not plan.cluster.allow_writes:
         return f"{plan.cluster} is read-only. An admin can allow writes in its settings."
     if plan.finding:

@@ -10,19 +10,12 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Finding, Role
-from fleet.services import access, gate, previews, reconcile
+from fleet.services import access, breaker, previews, reconcile
 from fleet.services.errors import Invalid, Refused
-from fleet.web import charts, coverage, listing, story, totals
+from fleet.web import charts, coverage, exports, listing, story, totals
 from fleet.web.request import Request
 
-COLUMNS = {
-    "name": "name",
-    "health": "health",
-    "last_read_at": "last_read_at",
-    "error": "error",
-    "allow_writes": "allow_writes",
-    "labels": "labels",
-}
+COLUMNS = {name: name for name in ("name", "health", "last_read_at", "error", "allow_writes", "labels")}
 
 
 class ClaimForm(forms.Form):
@@ -35,7 +28,7 @@ def list_clusters(request: Request) -> HttpResponseBase:
     clusters = Cluster.objects.visible_to(request.user).select_related("breaker")
     filterset = ClusterFilter(request.GET, clusters)
     if request.GET.get("export") == "csv":
-        return listing.export_csv("clusters", filterset, COLUMNS)
+        return exports.as_csv("clusters", filterset, COLUMNS)
     page = listing.page_of(request, filterset)
     findings = Finding.objects.visible_to(request.user).open().filter(cluster__in=page.rows)
     sums = findings.values("cluster_id").annotate(count=Count("*"), blocked=Sum("blocked_replicas"))
@@ -59,10 +52,7 @@ def show_cluster(request: Request, name: str) -> HttpResponse:
         "charts": charts.trend_charts(request.user, cluster),
         "form": ClaimForm(),
         "sees_all": access.can(request.user, Role.VIEWER, cluster),
-        "can_operate": any(
-            access.can(request.user, Role.OPERATOR, cluster, grant.namespace)
-            for grant in request.user.grants.all()
-        ),
+        "can_operate": access.can_in_part(request.user, Role.OPERATOR, cluster),
         "can_manage": access.can(request.user, Role.ADMIN, cluster),
     }
     return render(request, "clusters/cluster.html", context)
@@ -95,7 +85,7 @@ def reconcile_now(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def reset_breaker(request: Request, name: str) -> HttpResponse:
-    gate.reset_breaker(request.user, _cluster(request, name))
+    breaker.reset(request.user, _cluster(request, name))
     messages.success(request, "The breaker is reset. Fixes in this cluster can be approved again.")
     return redirect("cluster", name)
 

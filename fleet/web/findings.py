@@ -13,23 +13,17 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import FindingFilter
 from fleet.models import Finding, Plan, Role
 from fleet.models.finding import LEFTOVER_RULES, FindingQuerySet
-from fleet.services import access, confirming, findings, plans
-from fleet.web import coverage, listing, story, totals
+from fleet.services import access, confirming, findings, proposals
+from fleet.web import coverage, exports, listing, story, totals
+from fleet.web.forms import checked
 from fleet.web.request import Request
 
 SNOOZE = timedelta(days=7)
-COLUMNS = {
-    "id": "pk",
-    "cluster": "cluster.name",
-    **{
-        name: name
-        for name in (
-            *("rule", "state", "kind", "namespace", "name", "summary", "fixable", "node", "blocked_replicas"),
-            *("bytes", "storage_class", "queue", "cpu_millis", "memory_bytes", "gpus"),
-            *("first_seen", "last_seen", "last_used_by", "quiet_reason"),
-        )
-    },
-}
+COLUMNS = exports.object_columns(
+    *("rule", "state", "kind", "namespace", "name", "summary", "fixable", "node", "blocked_replicas"),
+    *("bytes", "storage_class", "queue", "cpu_millis", "memory_bytes", "gpus"),
+    *("first_seen", "last_seen", "last_used_by", "quiet_reason"),
+)
 
 
 class DismissForm(forms.Form):
@@ -52,7 +46,7 @@ def visible(request: Request) -> FindingQuerySet:
 def list_findings(request: Request) -> HttpResponseBase:
     filterset = FindingFilter(request.GET, visible(request).defer("content"))
     if request.GET.get("export") == "csv":
-        return listing.export_csv("findings", filterset, COLUMNS)
+        return exports.as_csv("findings", filterset, COLUMNS)
     page = listing.page_of(request, filterset)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     if page.rows and page.page == 1 and not request.GET.get("node") and not request.GET.get("q"):
@@ -87,17 +81,17 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def propose_fix(request: Request, pk: int) -> HttpResponse:
     finding = get_object_or_404(visible(request), pk=pk)
-    remedy = listing.cleaned(RemedyForm(request.POST))["remedy"]
-    return redirect("plan", plans.propose_fix(request.user, finding, remedy).pk)
+    remedy = checked(RemedyForm(request.POST))["remedy"]
+    return redirect("plan", proposals.propose_fix(request.user, finding, remedy).pk)
 
 
 @require_POST
 def quiet_finding(request: Request, pk: int) -> HttpResponse:
     finding = get_object_or_404(visible(request), pk=pk)
     if request.POST.get("do") == "dismiss":
-        findings.dismiss(request.user, finding, listing.cleaned(DismissForm(request.POST))["reason"])
+        findings.dismiss(request.user, finding, checked(DismissForm(request.POST))["reason"])
     else:
-        data = listing.cleaned(SnoozeForm(request.POST))
+        data = checked(SnoozeForm(request.POST))
         findings.snooze(request.user, finding, datetime.combine(data["until"], time.min, UTC), data["reason"])
     return redirect("finding", pk)
 

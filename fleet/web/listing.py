@@ -1,26 +1,19 @@
-"""One page of a filtered list, and the same list as a spreadsheet. All of its state is in the URL."""
+"""One page of a filtered list. All of its state is in the URL."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from operator import attrgetter
 from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
-from django.http import QueryDict, StreamingHttpResponse
-from django.utils import timezone
-from django.utils.http import content_disposition_header
+from django.http import QueryDict
 
-from fleet.services.audit_export import csv_line
-from fleet.services.batch import MAX_BATCH
+from fleet.services.batch import MAX_BATCH, check_size
 from fleet.services.errors import Invalid
 from fleet.web.request import Request
 
 PAGE_SIZE = 50
 # Counting every row of a long list costs more than showing a page of it, and tells the reader little.
 COUNT_AHEAD = 1000
-EXPORT_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -81,42 +74,6 @@ def picked(query: QueryDict, name: str, rows: QuerySet[Any]) -> list[Any]:
     if not texts or not all(text.isdecimal() and len(text) < 19 for text in texts):
         raise Invalid(f"Tick at least one {name} first.")
     ids = list(dict.fromkeys(map(int, texts)))
-    if len(ids) > MAX_BATCH:
-        raise Invalid(f"{len(ids)} were chosen. Choose at most {MAX_BATCH} at a time.")
+    check_size(ids)
     found = rows.in_bulk(ids)
     return [found[pk] for pk in ids if pk in found]
-
-
-def cleaned(form: forms.Form) -> dict[str, Any]:
-    if not form.is_valid():
-        raise Invalid(*(f"{field.label}: {error}" for field in form for error in field.errors))
-    return form.cleaned_data
-
-
-def export_csv(name: str, filterset: Any, columns: Mapping[str, str]) -> StreamingHttpResponse:
-    """`columns` maps each heading to an attribute of the row."""
-    cleaned(filterset.form)
-    ids = list(filterset.qs.values_list("pk", flat=True))
-    cells = attrgetter(*columns.values())
-
-    def lines() -> Iterator[str]:
-        # Without the byte order mark, Excel reads UTF-8 in the system's code page.
-        yield "\ufeff" + csv_line(columns)
-        for start in range(0, len(ids), EXPORT_BATCH):
-            batch = ids[start : start + EXPORT_BATCH]
-            rows = filterset.queryset.order_by().in_bulk(batch)
-            yield "".join(csv_line(map(_cell, cells(rows[pk]))) for pk in batch if pk in rows)
-
-    return download(f"{name}-{timezone.now():%Y-%m-%d}.csv", "text/csv", lines())
-
-
-def download(filename: str, content_type: str, lines: Iterator[str]) -> StreamingHttpResponse:
-    return StreamingHttpResponse(
-        lines,
-        content_type=f"{content_type}; charset=utf-8",
-        headers={"Content-Disposition": content_disposition_header(True, filename)},
-    )
-
-
-def _cell(value: object) -> object:
-    return value.isoformat(timespec="seconds") if isinstance(value, datetime) else value

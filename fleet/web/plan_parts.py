@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.core.paginator import Page, Paginator
 
-from fleet.services.audit_export import csv_line
+from fleet.services.spreadsheets import csv_heading, csv_line
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.planner.commands import kubectl_commands
 from reconciler.planner.plan import Change, Effect, Plan
@@ -117,7 +117,7 @@ def commands(plan: Plan) -> Iterator[str]:
 
 
 def effect_lines(plan: Plan) -> Iterator[str]:
-    yield "\ufeff" + csv_line(("change", "kind", "namespace", "name", "uid", "bytes"))
+    yield csv_heading(("change", "kind", "namespace", "name", "uid", "bytes"))
     for effect in plan.effects:
         ref = effect.object
         yield csv_line((effect.change.value, ref.kind, ref.namespace, ref.name, ref.uid, effect.bytes))

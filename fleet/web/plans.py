@@ -9,8 +9,9 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import PlanFilter
 from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
-from fleet.services import access, decisions, gate, plans
-from fleet.web import coverage, listing, plan_parts
+from fleet.services import access, decisions, gate, proposals
+from fleet.web import coverage, exports, listing, plan_parts
+from fleet.web.forms import checked
 from fleet.web.request import Request
 from reconciler.planner.plan import Change
 from reconciler.planner.wording import irreversible
@@ -18,17 +19,10 @@ from reconciler.planner.wording import irreversible
 ENTRIES_SHOWN = 8
 # The steps on the page tell these already. The audit log has each call in full.
 FINE_PRINT = ("plan.started", "plan.step-started", "plan.step-ended", "plan.writing", "plan.call")
-COLUMNS = {
-    "id": "pk",
-    "cluster": "cluster.name",
-    **{
-        name: name
-        for name in (
-            *("state", "action", "kind", "namespace", "name", "summary", "message", "destroys_data", "bytes"),
-            *("requested_by", "created_at", "approved_by", "approved_at", "finished_at", "digest"),
-        )
-    },
-}
+COLUMNS = exports.object_columns(
+    *("state", "action", "kind", "namespace", "name", "summary", "message", "destroys_data", "bytes"),
+    *("requested_by", "created_at", "approved_by", "approved_at", "finished_at", "digest"),
+)
 
 
 class ApproveForm(forms.Form):
@@ -48,7 +42,7 @@ def visible(request: Request) -> PlanQuerySet:
 def list_plans(request: Request) -> HttpResponseBase:
     filterset = PlanFilter(request.GET, visible(request).light())
     if request.GET.get("export") == "csv":
-        return listing.export_csv("plans", filterset, COLUMNS)
+        return exports.as_csv("plans", filterset, COLUMNS)
     context = {
         "list": listing.page_of(request, filterset),
         "clusters": coverage.visible_clusters(request.user),
@@ -61,9 +55,9 @@ def list_plans(request: Request) -> HttpResponseBase:
 def show_plan(request: Request, pk: int) -> HttpResponseBase:
     plan, user = _plan(request, pk), request.user
     if request.GET.get("export") == "commands":
-        return listing.download(f"plan-{pk}.txt", "text/plain", plan_parts.commands(plan.detail))
+        return exports.download(f"plan-{pk}.txt", "text/plain", plan_parts.commands(plan.detail))
     if request.GET.get("export") == "effects":
-        return listing.download(f"plan-{pk}-effects.csv", "text/csv", plan_parts.effect_lines(plan.detail))
+        return exports.download(f"plan-{pk}-effects.csv", "text/csv", plan_parts.effect_lines(plan.detail))
 
     def can(role: Role) -> bool:
         return access.can(user, role, plan.cluster, plan.namespace)
@@ -96,31 +90,31 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
 @require_POST
 def approve_plan(request: Request, pk: int) -> HttpResponse:
     plan = _plan(request, pk)
-    data = listing.cleaned(ApproveForm(request.POST))
-    plans.approve(request.user, plan, data["digest"], data["confirm"])
+    data = checked(ApproveForm(request.POST))
+    decisions.approve(request.user, plan, data["digest"], data["confirm"])
     return redirect("plan", pk)
 
 
 @require_POST
 def reject_plan(request: Request, pk: int) -> HttpResponse:
-    plans.reject(request.user, _plan(request, pk), listing.cleaned(RejectForm(request.POST))["reason"])
+    decisions.reject(request.user, _plan(request, pk), checked(RejectForm(request.POST))["reason"])
     return redirect("plan", pk)
 
 
 @require_POST
 def cancel_plan(request: Request, pk: int) -> HttpResponse:
-    plans.cancel(request.user, _plan(request, pk))
+    decisions.cancel(request.user, _plan(request, pk))
     return redirect("plan", pk)
 
 
 @require_POST
 def propose_tidying(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", plans.propose_tidy(request.user, _plan(request, pk)).pk)
+    return redirect("plan", proposals.propose_tidy(request.user, _plan(request, pk)).pk)
 
 
 @require_POST
 def propose_again(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", plans.propose_again(request.user, _plan(request, pk)).pk)
+    return redirect("plan", proposals.propose_again(request.user, _plan(request, pk)).pk)
 
 
 def _plan(request: Request, pk: int) -> Plan:

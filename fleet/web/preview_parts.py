@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from fleet.templatetags.ui import with_code
 from reconciler.planner.requests import Strategy
 from reconciler.planner.scaledown.preview import ClaimFate, Fate, Notice, PodFate, Preview, Topic
+from reconciler.planner.wording import count
 
 # A page stays quick to redraw at any size: past these, pods are counted, and nodes and rows left out.
 MOST_NAMED_PODS = 80
@@ -77,14 +78,6 @@ class Comparison:
     claims: list[tuple[ClaimFate, list[Chip]]]
     more_pods: int
     more_claims: int
-
-
-def with_code(text: str) -> SafeString:
-    """The planner puts backticks around a line to commit."""
-    parts = enumerate(text.split("`"))
-    return format_html_join(
-        "", "{}", ((format_html("<code>{}</code>", p) if i % 2 else p,) for i, p in parts)
-    )
 
 
 def compare(previews: list[Preview]) -> Comparison:
@@ -166,7 +159,7 @@ def _picture(
 ) -> list[tuple[str, list[list[Chip]]]]:
     others = len({pod.node for pod in pods} - {"", *nodes})
     titles = {node: node for node in nodes} | {"": "No node"}
-    rest = f"{others:,} other node{'' if others == 1 else 's'}"
+    rest = count(others, "other node")
     cells: dict[str, dict[bool, list[PodFate]]] = defaultdict(lambda: defaultdict(list))
     for pod in pods:
         cells[titles.get(pod.node, rest)][pod.updated].append(pod)

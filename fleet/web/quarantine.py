@@ -10,22 +10,15 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import QuarantineFilter
 from fleet.models import Plan, QuarantinedVolume, Role
-from fleet.services import access, plans
-from fleet.web import coverage, listing
+from fleet.services import access, proposals
+from fleet.web import coverage, exports, listing
+from fleet.web.forms import checked
 from fleet.web.request import Request
 
-COLUMNS = {
-    "id": "pk",
-    "cluster": "cluster.name",
-    "volume": "name",
-    **{
-        name: name
-        for name in (
-            *("namespace", "claim_name", "bytes", "storage_class", "former_policy"),
-            *("quarantined_at", "purge_after"),
-        )
-    },
-}
+COLUMNS = exports.object_columns(
+    *("namespace", "claim_name", "bytes", "storage_class", "former_policy", "quarantined_at", "purge_after"),
+    volume="name",
+)
 
 
 class RestoreForm(forms.Form):
@@ -38,7 +31,7 @@ class RestoreForm(forms.Form):
 def list_volumes(request: Request) -> HttpResponseBase:
     filterset = QuarantineFilter(request.GET, _visible(request).defer("saved_claim"))
     if request.GET.get("export") == "csv":
-        return listing.export_csv("quarantine", filterset, COLUMNS)
+        return exports.as_csv("quarantine", filterset, COLUMNS)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     return render(request, "quarantine/list.html", context | {"list": listing.page_of(request, filterset)})
 
@@ -61,14 +54,16 @@ def show_volume(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def propose_restore(request: Request, pk: int) -> HttpResponse:
     volume = get_object_or_404(_visible(request), pk=pk)
-    name = listing.cleaned(RestoreForm(request.POST))["claim_name"]
-    plan = plans.propose_restore(request.user, volume, "" if name == volume.claim_name else name)
+    name = checked(RestoreForm(request.POST))["claim_name"]
+    plan = proposals.propose_restore(request.user, volume, "" if name == volume.claim_name else name)
     return redirect("plan", plan.pk)
 
 
 @require_POST
 def propose_purge(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", plans.propose_purge(request.user, get_object_or_404(_visible(request), pk=pk)).pk)
+    return redirect(
+        "plan", proposals.propose_purge(request.user, get_object_or_404(_visible(request), pk=pk)).pk
+    )
 
 
 def _visible(request: Request) -> QuerySet[QuarantinedVolume]:

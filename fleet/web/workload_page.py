@@ -9,9 +9,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Finding, Role, Workload
-from fleet.services import access, plans, previews
+from fleet.services import access, previews, proposals
 from fleet.services.errors import Refused
-from fleet.web import coverage, listing, preview_parts
+from fleet.templatetags.ui import with_code
+from fleet.web import coverage, preview_parts
+from fleet.web.forms import checked
 from fleet.web.request import Request
 from reconciler.model import workload as planned
 from reconciler.model.snapshot import Snapshot
@@ -68,21 +70,23 @@ def _hold(workload: planned.Workload) -> dict[str, Any]:
     if workload.kind != "CloneSet" or workload.update_policy == "OnDelete":
         return {}
     rivals = managers.pause_rivals(workload, paused=not workload.held)
-    return {"clone_set": workload, "pause_rivals": [preview_parts.with_code(str(rival)) for rival in rivals]}
+    return {"clone_set": workload, "pause_rivals": [with_code(str(rival)) for rival in rivals]}
 
 
 @require_POST
 def propose_scale(request: Request, pk: int) -> HttpResponse:
-    row, data = _visible(request, pk), listing.cleaned(ScaleForm(request.POST))
-    plan = plans.propose_scale(request.user, row, data["replicas"], data["strategy"], data["destroy_data"])
+    row, data = _visible(request, pk), checked(ScaleForm(request.POST))
+    plan = proposals.propose_scale(
+        request.user, row, data["replicas"], data["strategy"], data["destroy_data"]
+    )
     return redirect("plan", plan.pk)
 
 
 @require_POST
 def propose_hold(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", plans.propose_hold(request.user, _visible(request, pk)).pk)
+    return redirect("plan", proposals.propose_hold(request.user, _visible(request, pk)).pk)
 
 
 @require_POST
 def propose_lift_hold(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", plans.propose_lift_hold(request.user, _visible(request, pk)).pk)
+    return redirect("plan", proposals.propose_lift_hold(request.user, _visible(request, pk)).pk)

@@ -6,26 +6,12 @@ from django.views.decorators.http import require_safe
 
 from fleet.filters import WorkloadFilter
 from fleet.models import Workload
-from fleet.web import coverage, listing
+from fleet.web import coverage, exports, listing
 from fleet.web.request import Request
 
-COLUMNS = {
-    "id": "pk",
-    "cluster": "cluster.name",
-    **{
-        name: name
-        for name in (
-            "api_version",
-            "kind",
-            "namespace",
-            "name",
-            "replicas",
-            "ready_replicas",
-            "paused",
-            "held",
-        )
-    },
-}
+COLUMNS = exports.object_columns(
+    "api_version", "kind", "namespace", "name", "replicas", "ready_replicas", "paused", "held"
+)
 
 
 @require_safe
@@ -34,7 +20,7 @@ def list_workloads(request: Request) -> HttpResponseBase:
         request.GET, Workload.objects.visible_to(request.user).select_related("cluster")
     )
     if request.GET.get("export") == "csv":
-        return listing.export_csv("workloads", filterset, COLUMNS)
+        return exports.as_csv("workloads", filterset, COLUMNS)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     context |= {"list": listing.page_of(request, filterset)}
     return render(request, "workloads/list.html", context)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from fleet.accounts import urls as account_urls
 from fleet.administration import urls as administration_urls
 from fleet.models import AuditEntry, Breaker, Cluster, QuarantinedVolume, Workload
-from fleet.services import gate, standing, tokens
+from fleet.services import freezing, standing, tokens
 from fleet.web import urls as page_urls
 from tests import builders as b
 from tests.browser.accessibility import violations
@@ -55,7 +55,7 @@ def paths(site, stage, admin, signed_in):
     Breaker.objects.update(tripped_at=timezone.now(), reason="30 of 40 claims.")
     standing.save(admin, stage.cluster, "orphan-claim")
     tokens.create(None, admin)
-    gate.freeze(admin, LONG)
+    freezing.freeze(admin, LONG)
 
     found = {
         "finding": f"/findings/{stage.finding(LONG).pk}/",

@@ -4,7 +4,7 @@ from django.conf import settings
 from playwright.sync_api import expect
 
 from fleet.models import Plan
-from fleet.services import gate
+from fleet.services import freezing
 from tests import builders as b
 
 
@@ -26,11 +26,11 @@ def test_a_refresh_keeps_focus_caret_typed_text_and_open_sections(site, page, st
     confirm.press("ArrowLeft")
     confirm.press("ArrowLeft")
 
-    gate.freeze(admin, "Failover.")
+    freezing.freeze(admin, "Failover.")
     expect(page.locator("#obstacles")).to_contain_text("Failover.")
     expect(page.locator("#frozen")).to_be_visible()
     expect(page.get_by_role("button", name="Approve")).to_be_disabled()
-    gate.unfreeze(admin)
+    freezing.unfreeze(admin)
     refresh(page)
     expect(page.locator("#obstacles")).to_be_hidden()
 

@@ -12,7 +12,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan
-from fleet.services import applying, clusters, connections, gate, plans, proposals, reading, reconcile
+from fleet.services import applying, clusters, connections, decisions, gate, proposals, reading, reconcile
 from reconciler.executor.progress import Entry, StepProgress
 from reconciler.model.packing import mirror_of
 from reconciler.model.storage import RETENTION_ANNOTATION
@@ -52,11 +52,11 @@ class Stage:
         return (found.filter(rule=rule) if rule else found).get()
 
     def propose(self, actor, name="scratch", remedy="quarantine"):
-        return plans.propose_fix(actor, self.finding(name), remedy, reuse=False)
+        return proposals.propose_fix(actor, self.finding(name), remedy, reuse=False)
 
     def approved(self, actor, name="scratch", remedy="quarantine"):
         plan = self.propose(actor, name, remedy)
-        return plans.approve(actor, plan, plan.digest, plan.confirmation)
+        return decisions.approve(actor, plan, plan.digest, plan.confirmation)
 
     def run(self, plan):
         """Give the plan one turn on a worker."""

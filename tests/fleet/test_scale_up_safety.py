@@ -6,7 +6,7 @@ import pytest
 from django.db.models import F
 
 from fleet.models import Finding, Plan
-from fleet.services import clusters, plans, reconcile
+from fleet.services import clusters, decisions, proposals, reconcile
 from fleet.services.errors import Refused
 from tests.lab import manifests as m
 from tests.lab.objects import name_of, phase_of, uid_of
@@ -62,10 +62,10 @@ def test_fifty_scale_ups_onto_new_nodes_get_no_plan_through(lab, namespace, user
     for ordinal in range(ROUNDS):
         nodes = scale_up_ahead_of_the_nodes(lab, namespace, sets, ordinal)
         read()
-        proposals = plans.propose_many(approver, [(finding, "release") for finding in read()])
-        for outcome in proposals:
+        outcomes = proposals.propose_many(approver, [(finding, "release") for finding in read()])
+        for outcome in outcomes:
             with pytest.raises(Refused, match="seen for 1 minute without a break"):
-                plans.approve(approver, outcome.plan, outcome.plan.digest, outcome.plan.confirmation)
+                decisions.approve(approver, outcome.plan, outcome.plan.digest, outcome.plan.confirmation)
             refused += 1
         for node in nodes:
             lab.add_node(node)
@@ -83,6 +83,6 @@ def test_the_same_plan_passes_once_the_node_has_been_missing_for_a_minute(lab, n
     read()
     Finding.objects.update(seen_since=F("seen_since") - timedelta(seconds=60))
     [finding] = read()
-    plan = plans.propose_fix(approver, finding, "release")
+    plan = proposals.propose_fix(approver, finding, "release")
     assert plan.ref.uid == uid_of(lab.get("PersistentVolume", "", node))
-    assert plans.approve(approver, plan, plan.digest).state == Plan.State.APPROVED
+    assert decisions.approve(approver, plan, plan.digest).state == Plan.State.APPROVED

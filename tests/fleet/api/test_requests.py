@@ -5,7 +5,7 @@ from django.test import Client
 
 from fleet.api.settings import MAX_BODY_BYTES
 from fleet.models import ApiToken
-from fleet.services import gate, tokens
+from fleet.services import freezing, tokens
 
 
 def post(client, body, content_type="application/json", **options):
@@ -56,7 +56,7 @@ def test_a_bad_body_is_refused_with_its_cause(api, body, status, says):
     reply = post(api.client, body)
     assert reply.status_code == status
     assert says in reply.json()["detail"]
-    assert gate.current_freeze() is None
+    assert freezing.current_freeze() is None
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from fleet.models import Breaker, Cluster, Finding, Grant, Plan, QuarantinedVolume, Role, User, Workload
 from fleet.models.audit import AuditEntry
-from fleet.services import clusters, credentials, people, plans, standing, tokens
+from fleet.services import clusters, credentials, people, proposals, standing, tokens
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.kubeconfigs import kubeconfig
@@ -70,7 +70,7 @@ def build(stage, other_cluster):
     stage.propose(boss, "billingmark-orphan")
     stage.propose(boss, "nodemark", "delete")
     Breaker.objects.update_or_create(cluster=prod, defaults={"reset_at": timezone.now()})
-    plan = plans.propose_fix(boss, stage.finding("shopmark-orphan"), "quarantine")
+    plan = proposals.propose_fix(boss, stage.finding("shopmark-orphan"), "quarantine")
     person = people.add(None, "fleetmark-person", Role.VIEWER)
     in_shop = {"cluster": prod, "namespace": "shop"}
     return SimpleNamespace(

@@ -7,7 +7,17 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Grant, Heartbeat, ObjectLock, Plan
-from fleet.services import applying, audit, clusters, connections, gate, journal, plans, reclaimed, waking
+from fleet.services import (
+    applying,
+    audit,
+    clusters,
+    connections,
+    decisions,
+    freezing,
+    journal,
+    reclaimed,
+    waking,
+)
 from fleet.services.errors import Refused
 from fleet.services.journal import Journal
 from fleet.services.leases import LeaseLost
@@ -226,22 +236,22 @@ def test_an_approval_does_not_outlast_the_approvers_role(stage, plan):
 
 
 def test_cancelling_ends_an_unstarted_plan_at_once(stage, plan, approver):
-    assert plans.cancel(approver, plan).state == "cancelled"
+    assert decisions.cancel(approver, plan).state == "cancelled"
     assert (stage.run(plan).state, stage.executed) == ("cancelled", [])
     with pytest.raises(Refused, match="already ended"):
-        plans.cancel(approver, plan)
+        decisions.cancel(approver, plan)
 
 
 def test_cancelling_a_running_plan_wakes_it_to_stop(stage, running, approver, sent):
-    assert plans.cancel(approver, running).state == "applying"
+    assert decisions.cancel(approver, running).state == "applying"
     waking.wake_due()
     ended = stage.run(running)
     assert (sent, ended.state, ended.message) == ([running.pk], "cancelled", "Cancelled by april.")
 
 
 def test_even_a_short_freeze_stops_a_running_plan(stage, running, admin):
-    gate.freeze(admin, "Incident")
-    gate.unfreeze(admin)
+    freezing.freeze(admin, "Incident")
+    freezing.unfreeze(admin)
     ended = stage.run(running)
     assert (ended.state, ended.message) == ("cancelled", "ada froze the fleet: Incident")
 

@@ -7,6 +7,7 @@ import pytest
 
 from fleet.models import AuditEntry
 from fleet.services import audit, audit_export
+from fleet.services.spreadsheets import csv_line
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db]
 
@@ -42,4 +43,4 @@ def test_a_formula_stays_text_in_csv(text):
 
 
 def test_text_is_quoted_so_that_no_separator_starts_a_new_cell():
-    assert audit_export.csv_line(['a;=1,"b"', -3, None]) == '"a;=1,""b""",-3,""\r\n'
+    assert csv_line(['a;=1,"b"', -3, None]) == '"a;=1,""b""",-3,""\r\n'

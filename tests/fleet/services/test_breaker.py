@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Breaker, Finding
-from fleet.services import gate, plans
+from fleet.services import breaker, gate, proposals
 from fleet.services.errors import Denied, Refused
 from reconciler.model import kinds
 from tests import builders as b
@@ -59,13 +59,13 @@ def test_it_holds_fixes_until_an_admin_of_the_cluster_resets_it(stage, approver,
     stage.holds(staging.orphans(21), staging.quarantined(), staging.in_use(100))
     with pytest.raises(Refused, match="breaker of prod tripped"):
         stage.approved(approver, "scratch-0")
-    restore = plans.propose_restore(approver, stage.cluster.quarantinedvolume_set.get())
+    restore = proposals.propose_restore(approver, stage.cluster.quarantinedvolume_set.get())
     assert gate.obstacles(approver, restore) == []
 
     for actor in (approver, shop_admin):
         with pytest.raises(Denied):
-            gate.reset_breaker(actor, stage.cluster)
-    gate.reset_breaker(cluster_admin, stage.cluster)
+            breaker.reset(actor, stage.cluster)
+    breaker.reset(cluster_admin, stage.cluster)
     stage.approved(approver, "scratch-0")
     told = AuditEntry.objects.filter(action__startswith="breaker").order_by("pk")
     assert [(entry.action, entry.actor) for entry in told] == [
@@ -76,7 +76,7 @@ def test_it_holds_fixes_until_an_admin_of_the_cluster_resets_it(stage, approver,
 
 def test_what_an_admin_has_looked_at_does_not_trip_it_again(stage, admin):
     stage.holds(staging.orphans(21))
-    gate.reset_breaker(admin, stage.cluster)
+    breaker.reset(admin, stage.cluster)
     stage.unread = [kinds.POD]
     stage.read()
     stage.unread = []

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding
-from fleet.services import confirming, plans
+from fleet.services import confirming, decisions
 from fleet.services.errors import Refused
 from reconciler.model import kinds
 from tests import builders as b
@@ -14,7 +14,7 @@ USER = b.pod(claims=["scratch"])
 
 
 def approve(actor, plan):
-    return plans.approve(actor, plan, plan.digest, plan.confirmation)
+    return decisions.approve(actor, plan, plan.digest, plan.confirmation)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Plan
-from fleet.services import clusters, gate, plans
+from fleet.services import clusters, decisions, freezing, gate, proposals
 from fleet.services.errors import Denied, Invalid, Refused
 from tests import builders as b
 from tests.fleet import staging
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.postgres
 
 
 def approve(actor, plan, confirm=""):
-    return plans.approve(actor, plan, plan.digest, confirm)
+    return decisions.approve(actor, plan, plan.digest, confirm)
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def plan(stage, operator):
 
 def test_an_approval_names_the_digest_and_is_used_once(plan, approver):
     with pytest.raises(Refused, match="not the digest"):
-        plans.approve(approver, plan, "0" * 64)
+        decisions.approve(approver, plan, "0" * 64)
     approved = approve(approver, plan)
     assert (approved.state, approved.approved_by) == ("approved", approver)
     with pytest.raises(Refused, match="only once"):
@@ -116,7 +116,7 @@ def test_every_reason_is_given_at_once(stage, admin):
     stage.holds(b.stored())
     stage.set_policy(second_person=True, confirm_seconds=600, max_objects_per_hour=0)
     plan = stage.propose(admin)
-    gate.freeze(admin, "Incident")
+    freezing.freeze(admin, "Incident")
     assert len(gate.obstacles(admin, plan)) == 4
 
 
@@ -128,7 +128,7 @@ def test_the_object_cap_counts_an_hour_of_plans_that_wrote(stage, approver):
     with pytest.raises(Refused, match=r"max_objects_per_hour of prod is 2\. Plans have taken 2"):
         stage.approved(approver, "scratch-2")
 
-    plans.cancel(approver, unstarted)
+    decisions.cancel(approver, unstarted)
     stage.approved(approver, "scratch-2")
     with pytest.raises(Refused):
         stage.approved(approver, "scratch-3")
@@ -144,7 +144,7 @@ def test_the_byte_cap_does_not_hold_up_a_restore(stage, approver):
         stage.approved(approver, "scratch-1")
 
     stage.set_policy(max_bytes_per_hour=0, max_objects_per_hour=0)
-    restore = plans.propose_restore(approver, stage.cluster.quarantinedvolume_set.get())
+    restore = proposals.propose_restore(approver, stage.cluster.quarantinedvolume_set.get())
     assert approve(approver, restore).state == "approved"
 
 
@@ -161,15 +161,15 @@ def test_plans_approved_together_each_pass_the_gate(stage, approver):
     stage.holds(staging.orphans(3))
     first, second = stage.propose(approver, "scratch-0"), stage.propose(approver, "scratch-1", "delete")
     third = stage.propose(approver, "scratch-2")
-    outcomes = plans.approve_many(approver, [(plan, plan.digest, "") for plan in (first, second, third)])
+    outcomes = decisions.approve_many(approver, [(plan, plan.digest, "") for plan in (first, second, third)])
     assert [outcome.plan and outcome.plan.state for outcome in outcomes] == ["approved", None, "approved"]
     assert "type the name scratch-1" in outcomes[1].reasons[0]
 
 
 def test_an_operator_may_withdraw_only_their_own_plan(stage, plan, operator, approver):
     with pytest.raises(Denied):
-        plans.reject(operator, stage.propose(approver))
-    assert plans.reject(operator, plan, "Wrong claim").message == "Rejected by otto: Wrong claim"
+        decisions.reject(operator, stage.propose(approver))
+    assert decisions.reject(operator, plan, "Wrong claim").message == "Rejected by otto: Wrong claim"
     with pytest.raises(Refused, match="is rejected"):
         approve(approver, plan)
 
@@ -178,12 +178,12 @@ def test_a_freeze_takes_a_fleet_admin_and_refuses_approvals_until_lifted(
     plan, admin, cluster_admin, approver
 ):
     with pytest.raises(Denied):
-        gate.freeze(cluster_admin, "Mine")
-    gate.freeze(admin, "Storage incident")
+        freezing.freeze(cluster_admin, "Mine")
+    freezing.freeze(admin, "Storage incident")
     with pytest.raises(Refused, match="ada froze the fleet: Storage incident"):
         approve(approver, plan)
     with pytest.raises(Denied):
-        gate.unfreeze(cluster_admin)
-    gate.unfreeze(admin)
+        freezing.unfreeze(cluster_admin)
+    freezing.unfreeze(admin)
     assert approve(approver, plan).state == "approved"
     assert AuditEntry.objects.filter(action__in=["fleet.frozen", "fleet.unfrozen"], actor="ada").count() == 2

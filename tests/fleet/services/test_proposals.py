@@ -1,7 +1,7 @@
 import pytest
 
 from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume
-from fleet.services import connections, plans
+from fleet.services import connections, decisions, proposals
 from fleet.services.errors import Denied, Invalid, Refused
 from reconciler.model import kinds
 from reconciler.planner.requests import Tidy
@@ -92,28 +92,28 @@ def test_a_fence_takes_the_whole_cluster_to_propose_see_or_approve(stage, shop_a
     assert (plan.namespace, str(plan.ref), plan.confirmation) == ("", "Pod shop/on-dead", "dead")
     assert not Plan.objects.visible_to(shop_admin).exists()
     assert not AuditEntry.objects.visible_to(shop_admin).filter(plan_id=plan.pk).exists()
-    for attempt in (plans.reject, plans.cancel, plans.propose_again):
+    for attempt in (decisions.reject, decisions.cancel, proposals.propose_again):
         with pytest.raises(Denied):
             attempt(shop_admin, plan)
     with pytest.raises(Denied):
-        plans.approve(shop_admin, plan, plan.digest, "dead")
+        decisions.approve(shop_admin, plan, plan.digest, "dead")
 
 
 def test_a_volume_belongs_to_the_namespace_of_its_claim(stage, shop_admin, neighbour):
     stage.holds(staging.quarantined())
     volume = QuarantinedVolume.objects.get()
-    plan = plans.propose_restore(shop_admin, volume, "old-again")
+    plan = proposals.propose_restore(shop_admin, volume, "old-again")
     assert (plan.namespace, str(plan.ref)) == ("shop", "PersistentVolume pv-old")
     with pytest.raises(Denied):
-        plans.propose_purge(neighbour, volume)
+        proposals.propose_purge(neighbour, volume)
 
 
 def test_asking_twice_gives_the_plan_that_already_waits(stage, operator, approver):
     stage.holds(b.stored())
-    first = plans.propose_fix(operator, stage.finding(), "quarantine")
-    assert plans.propose_fix(operator, stage.finding(), "quarantine") == first
+    first = proposals.propose_fix(operator, stage.finding(), "quarantine")
+    assert proposals.propose_fix(operator, stage.finding(), "quarantine") == first
     # Otherwise a second person could be made to seem the requester.
-    assert plans.propose_fix(approver, stage.finding(), "quarantine") != first
+    assert proposals.propose_fix(approver, stage.finding(), "quarantine") != first
 
 
 def test_a_batch_takes_one_read_and_each_finding_stands_alone(stage, shop_admin):
@@ -121,7 +121,7 @@ def test_a_batch_takes_one_read_and_each_finding_stands_alone(stage, shop_admin)
     stage.manifests.append(b.pod(claims=["scratch-1"]))
     chosen = Finding.objects.order_by("name")
 
-    outcomes = plans.propose_many(shop_admin, [(finding, "quarantine") for finding in chosen])
+    outcomes = proposals.propose_many(shop_admin, [(finding, "quarantine") for finding in chosen])
 
     assert stage.live_reads == 1
     assert [outcome.plan and outcome.plan.name for outcome in outcomes] == [
@@ -137,19 +137,19 @@ def test_a_batch_takes_one_read_and_each_finding_stands_alone(stage, shop_admin)
 def test_a_batch_has_a_limit(stage, operator):
     stage.holds(b.stored())
     with pytest.raises(Invalid, match="at most 200"):
-        plans.propose_many(operator, [(stage.finding(), "quarantine")] * 201)
+        proposals.propose_many(operator, [(stage.finding(), "quarantine")] * 201)
 
 
 def test_only_a_plan_that_left_volumes_retained_can_be_tidied(stage, approver):
     stage.holds(b.stored())
     with pytest.raises(Refused, match="nothing to tidy"):
-        plans.propose_tidy(approver, stage.run(stage.approved(approver)))
+        proposals.propose_tidy(approver, stage.run(stage.approved(approver)))
 
 
 def test_tidying_after_a_fence_is_not_shown_to_the_namespace_of_its_pod(stage, cluster_admin, shop_admin):
     retained = staging.quarantined("ledger", namespace="billing") | {"status": {"phase": "Bound"}}
     stage.holds(staging.dead_node(), b.claim("ledger", namespace="billing"), retained)
     fence = stage.propose(cluster_admin, "on-dead", "fence")
-    tidy = plans.propose(cluster_admin, stage.cluster, Tidy(fence.ref, (b.ref(retained),)))
+    tidy = proposals.propose(cluster_admin, stage.cluster, Tidy(fence.ref, (b.ref(retained),)))
     assert tidy.namespace == ""
     assert not Plan.objects.visible_to(shop_admin).exists()

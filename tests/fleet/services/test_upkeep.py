@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cooldown, Grant, Plan, Role, StandingApproval
-from fleet.services import clusters, findings, gate, plans, standing
+from fleet.services import breaker, clusters, decisions, findings, freezing, standing
 from fleet.services.errors import Denied, Invalid, Refused
 from reconciler.model.node import FENCED_ANNOTATION
 from tests import builders as b
@@ -44,14 +44,15 @@ def test_with_second_person_its_own_proposal_takes_two_people(stage, approver, a
     stage.holds(cause)
     plan = Plan.objects.get()
     with pytest.raises(Refused, match="propose it as their own"):
-        plans.approve(admin, plan, plan.digest, plan.confirmation)
+        decisions.approve(admin, plan, plan.digest, plan.confirmation)
 
     browser = signed_in(admin)
+    assert "Propose it as my own" in browser.get(f"/plans/{plan.pk}/").text
     assert browser.post(f"/plans/{plan.pk}/again/").url == f"/plans/{plan.pk}/"
     assert AuditEntry.objects.filter(action="plan.proposed", actor="ada", plan_id=plan.pk).exists()
     with pytest.raises(Refused, match="you proposed this plan"):
-        plans.approve(admin, plan, plan.digest, plan.confirmation)
-    assert plans.approve(approver, plan, plan.digest, plan.confirmation).state == "approved"
+        decisions.approve(admin, plan, plan.digest, plan.confirmation)
+    assert decisions.approve(approver, plan, plan.digest, plan.confirmation).state == "approved"
 
 
 def test_second_person_does_not_hold_up_a_standing_approval(stage, admin):
@@ -69,7 +70,7 @@ def test_a_fence_with_an_odd_annotation_is_lifted_too(stage):
 
 def test_a_rejected_purge_is_not_proposed_again_for_a_week(stage, approver):
     stage.holds(staging.quarantined(at=days_ago(8)))
-    plans.reject(approver, Plan.objects.get())
+    decisions.reject(approver, Plan.objects.get())
     stage.read()
     assert Plan.objects.count() == 1
     assert Cooldown.objects.get().until > days_ago(-6)
@@ -100,7 +101,7 @@ def test_lifting_a_fence_is_proposed_once_for_each_fence_of_its_own(stage, appro
     stage.holds(fenced(ready=True, by=""))
     assert made() == []
     stage.holds(fenced(ready=True))
-    plans.reject(approver, Plan.objects.get())
+    decisions.reject(approver, Plan.objects.get())
     stage.read()
     stage.holds(fenced(ready=True, by="9"))
     assert made() == [("unfence", "back", "rejected"), ("unfence", "back", "proposed")]
@@ -162,15 +163,15 @@ def test_it_obeys_the_caps_and_leaves_no_plan_that_it_could_not_approve(stage, a
 def test_it_obeys_the_breaker_and_the_freeze(stage, admin):
     standing.save(admin, stage.cluster, "orphan-claim")
     stage.holds(staging.orphans(21))
-    gate.reset_breaker(admin, stage.cluster)
-    gate.freeze(admin)
+    breaker.reset(admin, stage.cluster)
+    freezing.freeze(admin)
     stage.read()
     assert made() == []
 
 
 def test_it_never_overrules_a_rejection_or_hurries_after_a_failure(stage, admin):
     stage.holds(staging.orphans(2))
-    plans.reject(admin, stage.propose(admin, "scratch-0"))
+    decisions.reject(admin, stage.propose(admin, "scratch-0"))
     stage.executor = staging.fail
     stage.run(stage.approved(admin, "scratch-1"))
     standing.save(admin, stage.cluster, "orphan-claim")

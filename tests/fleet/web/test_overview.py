@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import Cluster, DailyTotal, Finding
-from fleet.services import findings, plans
+from fleet.services import decisions, findings
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.pages import MARKUP, queries_for, stays_text, text_of
@@ -105,7 +105,7 @@ def test_what_plans_gave_back_is_added_up(stage, admin, signed_in):
     stage.holds(b.stored("a"), b.stored("b", size="4Gi"))
     stage.run(stage.approved(admin, "a", "delete"))
     stage.run(stage.approved(admin, "b"))
-    plans.reject(admin, stage.propose(admin, "a"))
+    decisions.reject(admin, stage.propose(admin, "a"))
     text = text_of(signed_in(admin).get("/"))
     assert "Storage freed 10 GiB , which cost $5.00 a month Put in quarantine 4 GiB" in text
 

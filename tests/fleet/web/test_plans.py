@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from fleet.models import Plan
-from fleet.services import gate
+from fleet.services import freezing
 from fleet.web import plan_parts
 from reconciler.executor.progress import Comparison, Progress, StepProgress
 from reconciler.planner.plan import Change
@@ -40,7 +40,7 @@ def test_destroying_data_takes_the_typed_name(plan, approver, signed_in):
 
 
 def test_what_the_gate_would_refuse_shows_beforehand(plan, admin, operator, signed_in):
-    gate.freeze(admin, "Failover.")
+    freezing.freeze(admin, "Failover.")
     page = signed_in(admin).get(f"/plans/{plan.pk}/")
     assert "You cannot approve this nowada froze the fleet: Failover." in text_of(page)
     assert " disabled>" in page.text

@@ -1,3 +1,5 @@
+"""How every page takes a form and shows what is wrong with it."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
