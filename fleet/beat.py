@@ -12,7 +12,9 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from fleet.celery import send
 from fleet.models import Notification
-from fleet.services import health, schedule, waking
+from fleet.services.operations import health
+from fleet.services.plans import waking
+from fleet.services.reads import schedule
 
 logger = logging.getLogger(__name__)
 

@@ -35,7 +35,7 @@ def _number(name: str, default: int) -> int:
 HOME = private_home()
 DEBUG = False
 SECRET_KEY = _text("SECRET_KEY") or stored_keys(HOME / "secret-key")[0]
-# The first encrypts and all decrypt. With none given, services.credentials keeps them in a file in HOME.
+# The first encrypts and all decrypt. With none given, they are kept in a file in HOME.
 CREDENTIAL_KEYS = _words("FLEETKEEPER_CREDENTIAL_KEYS")
 if any(len(key) < 32 for key in CREDENTIAL_KEYS):
     raise ImproperlyConfigured(

@@ -3,7 +3,9 @@
 from datetime import datetime
 
 from fleet.celery import app
-from fleet.services import applying, health, notifications, reconcile, retention
+from fleet.services.operations import health, notifications, retention
+from fleet.services.plans import applying
+from fleet.services.reads import reconcile
 
 
 @app.task

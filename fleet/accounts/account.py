@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods
 
 from fleet.accounts.sign_in import CAME_BY_LINK, client_address
 from fleet.models import User
-from fleet.services import sign_in
+from fleet.services.accounts import sign_in
 from fleet.services.errors import Invalid
 from fleet.web.forms import posted, refusals_shown_on, status_of
 from fleet.web.request import Request

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_GET
 from requests import RequestException
 
 from fleet.accounts.sign_in import enter, refuse
-from fleet.services import oidc_accounts
+from fleet.services.accounts import oidc_accounts
 from fleet.services.errors import Denied, Invalid, ServiceError
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import Cluster, Role, User
-from fleet.services import access, people, sign_in
+from fleet.services import access
+from fleet.services.accounts import people, sign_in
 from fleet.services.errors import Denied
 from fleet.web.forms import posted, refusals_shown_on, status_of
 from fleet.web.request import Request

@@ -11,7 +11,8 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from fleet.models import User
-from fleet.services import audit, sign_in
+from fleet.services import audit
+from fleet.services.accounts import sign_in
 from fleet.services.errors import ServiceError
 from fleet.web.request import Request
 

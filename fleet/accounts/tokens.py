@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
-from fleet.services import tokens
+from fleet.services.accounts import tokens
 from fleet.web.forms import posted, refusals_shown_on, status_of
 from fleet.web.request import Request
 

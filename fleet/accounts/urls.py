@@ -1,7 +1,7 @@
 from django.urls import path
 
 from fleet.accounts import account, oidc, people, sign_in, tokens
-from fleet.services.sign_in import LINK_PATH
+from fleet.services.accounts.sign_in import LINK_PATH
 
 urlpatterns = [
     path("accounts/login/", sign_in.with_password, name="account_login"),

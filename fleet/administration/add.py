@@ -8,7 +8,8 @@ from django.views.decorators.http import require_http_methods
 
 from fleet.administration.forms import ClusterNameField, CredentialsForm, LabelsField
 from fleet.models import Cluster, Role
-from fleet.services import access, clusters, connections, credential_check, names
+from fleet.services import access, names
+from fleet.services.registry import clusters, connections, credential_check
 from fleet.web.forms import checked
 from fleet.web.request import Request
 from reconciler.planner.wording import count

@@ -10,8 +10,9 @@ from fleet.administration.add import show_check, warn_of_missing
 from fleet.administration.forms import CredentialsForm, LabelsField
 from fleet.administration.policy_form import PolicyForm
 from fleet.models import Cluster, Role
-from fleet.services import access, clusters, connections, credential_check
+from fleet.services import access
 from fleet.services.errors import Invalid
+from fleet.services.registry import clusters, connections, credential_check
 from fleet.web.forms import checked
 from fleet.web.request import Request
 

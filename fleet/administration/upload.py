@@ -13,8 +13,10 @@ from django.views.decorators.http import require_http_methods
 from fleet.administration.forms import ClusterNameField, LabelsField
 from fleet.administration.settings import administered
 from fleet.models import Cluster, Role
-from fleet.services import access, clusters, names, reconcile
+from fleet.services import access, names
 from fleet.services.errors import Invalid, Refused
+from fleet.services.reads import reconcile
+from fleet.services.registry import clusters
 from fleet.web.forms import posted, refusals_shown_on, status_of
 from fleet.web.request import Request
 from reconciler.model.snapshot import Snapshot

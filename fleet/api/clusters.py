@@ -13,7 +13,10 @@ from fleet.api.base import Input, Routes, Struct, validated
 from fleet.api.schema import schema_of
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Health, Role
-from fleet.services import access, breaker, clusters, previews, reconcile
+from fleet.services import access
+from fleet.services.approvals import breaker
+from fleet.services.reads import previews, reconcile
+from fleet.services.registry import clusters
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Unread
 from reconciler.planner.claim_lookup import ClaimVerdict

@@ -9,7 +9,8 @@ from rest_framework.response import Response
 from fleet.api.base import Input, ObjectRow, Routes, Struct
 from fleet.filters import FindingFilter
 from fleet.models import Finding
-from fleet.services import confirming, findings
+from fleet.services.approvals import confirming
+from fleet.services.reads import findings
 from reconciler.planner.finding import Impact, Link, Remedy
 
 

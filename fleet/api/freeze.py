@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from fleet.api.base import Input, Routes
 from fleet.models import Freeze
-from fleet.services import freezing
+from fleet.services.approvals import freezing
 
 
 class FreezeSerializer(serializers.ModelSerializer[Freeze]):

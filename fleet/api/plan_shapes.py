@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from fleet.api.base import ObjectRow, Routes, Struct
 from fleet.api.schema import schema_of
 from fleet.models import Plan
-from fleet.services import gate
+from fleet.services.approvals import gate
 from reconciler.executor.progress import Comparison, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.planner.commands import kubectl_commands

@@ -13,9 +13,10 @@ from fleet.api.base import Id, Input, Routes
 from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanRowSerializer, PlanSerializer
 from fleet.filters import PlanFilter
 from fleet.models import Finding, Plan, Workload
-from fleet.services import decisions, proposals
-from fleet.services.batch import MAX_BATCH
+from fleet.services.approvals import decisions
 from fleet.services.errors import Invalid
+from fleet.services.plans import proposals
+from fleet.services.plans.batch import MAX_BATCH
 
 
 class Fix(Input):

@@ -12,7 +12,7 @@ from fleet.api.base import Input, ObjectRow, Routes, Struct
 from fleet.api.plan_shapes import PlanSerializer, created
 from fleet.filters import QuarantineFilter
 from fleet.models import QuarantinedVolume
-from fleet.services import proposals
+from fleet.services.plans import proposals
 
 
 class QuarantinedVolumeSerializer(ObjectRow):

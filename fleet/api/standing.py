@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from fleet.api.base import Input, Routes, validated
 from fleet.api.findings import FindingSerializer
 from fleet.models import Cluster, StandingApproval
-from fleet.services import standing
+from fleet.services.approvals import standing
 
 
 class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):

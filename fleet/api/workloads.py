@@ -14,7 +14,8 @@ from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanSerializer, crea
 from fleet.api.schema import schema_of
 from fleet.filters import WorkloadFilter
 from fleet.models import Workload
-from fleet.services import previews, proposals
+from fleet.services.plans import proposals
+from fleet.services.reads import previews
 from reconciler.planner.scaledown.preview import Preview
 
 

@@ -43,7 +43,8 @@ def add(
         from django.db import transaction
 
         from fleet.models import Cluster
-        from fleet.services import clusters, connections, names
+        from fleet.services import names
+        from fleet.services.registry import clusters, connections
 
         labels = names.parse_labels(label) if label else None
         if all_contexts:
@@ -79,7 +80,7 @@ def list_clusters() -> None:
 def remove(name: str) -> None:
     """Forget a cluster with its findings, plans and grants. Nothing in it is changed."""
     with django_loaded():
-        from fleet.services import clusters
+        from fleet.services.registry import clusters
 
         clusters.remove(None, clusters.named(name))
         typer.echo(f"Removed {name}.")
@@ -88,8 +89,9 @@ def remove(name: str) -> None:
 def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str, str] | None) -> None:
     """One bad context stops no other, and running it again adds only the new ones."""
     from fleet.models import Cluster
-    from fleet.services import clusters, connections, names
+    from fleet.services import names
     from fleet.services.errors import ServiceError
+    from fleet.services.registry import clusters, connections
     from reconciler.sources.errors import ClusterError
     from reconciler.sources.kubeconfig import context_names
 

@@ -18,7 +18,7 @@ def add(
 ) -> None:
     """Print a new API token, alone, on standard output. It cannot be shown again."""
     with django_loaded():
-        from fleet.services import people, tokens
+        from fleet.services.accounts import people, tokens
 
         days = tokens.DEFAULT_DAYS if days is None else days
         _, secret = tokens.create(None, people.named(user), name, days=days, read_only=read_only)
@@ -41,7 +41,7 @@ def revoke(number: Annotated[int, typer.Argument(help="As `fleetkeeper token lis
     """Revoke a token at once."""
     with django_loaded():
         from fleet.models import ApiToken
-        from fleet.services import tokens
+        from fleet.services.accounts import tokens
 
         token = ApiToken.objects.filter(pk=number).first()
         if token is None:

@@ -9,7 +9,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from fleet.models import Cluster, Finding, Health, Notification, Plan, QuarantinedVolume, Role, User
-from fleet.services import access, health, trends
+from fleet.services import access
+from fleet.services.operations import health
+from fleet.services.reads import trends
 from reconciler.planner.scan import RULES
 
 

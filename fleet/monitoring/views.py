@@ -11,7 +11,7 @@ from prometheus_client import generate_latest
 
 from fleet.api.auth import bearer_secret
 from fleet.monitoring.metrics import FleetCollector
-from fleet.services import tokens
+from fleet.services.accounts import tokens
 
 
 @login_not_required

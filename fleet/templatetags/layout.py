@@ -6,7 +6,9 @@ from django import template
 from django.urls import reverse
 
 from fleet.models import Role
-from fleet.services import access, freezing, health
+from fleet.services import access
+from fleet.services.approvals import freezing
+from fleet.services.operations import health
 
 register = template.Library()
 

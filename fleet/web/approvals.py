@@ -9,7 +9,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Cluster, Role, StandingApproval, User
-from fleet.services import access, freezing, standing
+from fleet.services import access
+from fleet.services.approvals import freezing, standing
 from fleet.services.errors import Denied, Invalid
 from fleet.web.forms import checked
 from fleet.web.request import Request

@@ -12,9 +12,12 @@ from django.utils.text import Truncator
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Finding, Plan, Role
-from fleet.services import access, confirming, decisions, findings, gate, proposals
-from fleet.services.batch import Outcome
+from fleet.services import access
+from fleet.services.approvals import confirming, decisions, gate
 from fleet.services.errors import Refused, ServiceError
+from fleet.services.plans import proposals
+from fleet.services.plans.batch import Outcome
+from fleet.services.reads import findings
 from fleet.web import listing
 from fleet.web.findings import SNOOZE, DismissForm, visible
 from fleet.web.forms import checked

@@ -10,8 +10,10 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Finding, Role
-from fleet.services import access, breaker, previews, reconcile
+from fleet.services import access
+from fleet.services.approvals import breaker
 from fleet.services.errors import Invalid, Refused
+from fleet.services.reads import previews, reconcile
 from fleet.web import charts, coverage, exports, listing, story, totals
 from fleet.web.request import Request
 

@@ -13,7 +13,10 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import FindingFilter
 from fleet.models import Finding, Plan, Role
 from fleet.models.finding import LEFTOVER_RULES, FindingQuerySet
-from fleet.services import access, confirming, findings, proposals
+from fleet.services import access
+from fleet.services.approvals import confirming
+from fleet.services.plans import proposals
+from fleet.services.reads import findings
 from fleet.web import coverage, exports, listing, story, totals
 from fleet.web.forms import checked
 from fleet.web.request import Request

@@ -7,8 +7,8 @@ from django import forms
 from django.db.models import QuerySet
 from django.http import QueryDict
 
-from fleet.services.batch import MAX_BATCH, check_size
 from fleet.services.errors import Invalid
+from fleet.services.plans.batch import MAX_BATCH, check_size
 from fleet.web.request import Request
 
 PAGE_SIZE = 50

@@ -11,7 +11,8 @@ from django.views.decorators.http import require_safe
 
 from fleet.models import Breaker, Cluster, Finding, Plan, Role
 from fleet.models.finding import LEFTOVER_RULES
-from fleet.services import access, reclaimed
+from fleet.services import access
+from fleet.services.plans import reclaimed
 from fleet.web import charts, coverage, totals
 from fleet.web.request import Request
 

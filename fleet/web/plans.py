@@ -9,7 +9,9 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import PlanFilter
 from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
-from fleet.services import access, decisions, gate, proposals
+from fleet.services import access
+from fleet.services.approvals import decisions, gate
+from fleet.services.plans import proposals
 from fleet.web import coverage, exports, listing, plan_parts
 from fleet.web.forms import checked
 from fleet.web.request import Request

@@ -10,7 +10,8 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import QuarantineFilter
 from fleet.models import Plan, QuarantinedVolume, Role
-from fleet.services import access, proposals
+from fleet.services import access
+from fleet.services.plans import proposals
 from fleet.web import coverage, exports, listing
 from fleet.web.forms import checked
 from fleet.web.request import Request

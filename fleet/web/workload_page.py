@@ -9,8 +9,10 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Finding, Role, Workload
-from fleet.services import access, previews, proposals
+from fleet.services import access
 from fleet.services.errors import Refused
+from fleet.services.plans import proposals
+from fleet.services.reads import previews
 from fleet.templatetags.ui import with_code
 from fleet.web import coverage, preview_parts
 from fleet.web.forms import checked

@@ -4,7 +4,7 @@ refresh use this process's server on staged manifests, which can be put in any s
 import pytest
 from django.conf import settings
 
-from fleet.services import health
+from fleet.services.operations import health
 from tests.fleet.conftest import admin, cluster, make_user, signed_in  # noqa: F401
 from tests.fleet.staging import stage  # noqa: F401
 

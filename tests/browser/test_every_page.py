@@ -9,7 +9,8 @@ from django.utils import timezone
 from fleet.accounts import urls as account_urls
 from fleet.administration import urls as administration_urls
 from fleet.models import AuditEntry, Breaker, Cluster, QuarantinedVolume, Workload
-from fleet.services import freezing, standing, tokens
+from fleet.services.accounts import tokens
+from fleet.services.approvals import freezing, standing
 from fleet.web import urls as page_urls
 from tests import builders as b
 from tests.browser.accessibility import violations

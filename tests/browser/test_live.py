@@ -4,7 +4,7 @@ from django.conf import settings
 from playwright.sync_api import expect
 
 from fleet.models import Plan
-from fleet.services import freezing
+from fleet.services.approvals import freezing
 from tests import builders as b
 
 

@@ -8,7 +8,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from fleet.services import connections, reconcile, schedule, upkeep
+from fleet.services.plans import upkeep
+from fleet.services.reads import reconcile, schedule
+from fleet.services.registry import connections
 from reconciler.model.packing import mirror_of
 from reconciler.sources import watch
 from tests import builders as b

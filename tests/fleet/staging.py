@@ -12,7 +12,10 @@ from django.db.models import F
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan
-from fleet.services import applying, clusters, connections, decisions, gate, proposals, reading, reconcile
+from fleet.services.approvals import decisions, gate
+from fleet.services.plans import applying, proposals
+from fleet.services.reads import reading, reconcile
+from fleet.services.registry import clusters, connections
 from reconciler.executor.progress import Entry, StepProgress
 from reconciler.model.packing import mirror_of
 from reconciler.model.storage import RETENTION_ANNOTATION

@@ -2,7 +2,7 @@ import pytest
 
 from fleet.filters import ClusterFilter, FindingFilter
 from fleet.models import Cluster, Finding
-from fleet.services import findings
+from fleet.services.reads import findings
 from tests import builders as b
 
 pytestmark = pytest.mark.postgres

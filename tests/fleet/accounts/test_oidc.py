@@ -9,7 +9,7 @@ from django.test import Client
 
 from fleet import oidc_settings
 from fleet.models import AuditEntry, Role, User
-from fleet.services import people, sign_in, tokens
+from fleet.services.accounts import people, sign_in, tokens
 from fleet.services.errors import Refused
 from tests.fleet.accounts.provider import CLIENT_ID, CLIENT_SECRET, Provider
 

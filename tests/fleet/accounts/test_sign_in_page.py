@@ -5,7 +5,7 @@ from django.test import Client
 
 from fleet.accounts.sign_in import client_address
 from fleet.models import AuditEntry
-from fleet.services import sign_in
+from fleet.services.accounts import sign_in
 
 PAGE = "/accounts/login/"
 PASSWORD = "correct horse battery"

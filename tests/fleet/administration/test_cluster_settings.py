@@ -4,7 +4,7 @@ import pytest
 
 from fleet.administration.policy_form import PolicyForm
 from fleet.models import AuditEntry, Cluster
-from fleet.services import clusters
+from fleet.services.registry import clusters
 from reconciler.model.policy import Policy
 
 PAGE = "/clusters/prod/settings/"

@@ -5,7 +5,8 @@ from django.test import Client
 
 from fleet.api.settings import MAX_BODY_BYTES
 from fleet.models import ApiToken
-from fleet.services import freezing, tokens
+from fleet.services.accounts import tokens
+from fleet.services.approvals import freezing
 
 
 def post(client, body, content_type="application/json", **options):

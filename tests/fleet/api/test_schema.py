@@ -20,7 +20,8 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from fleet.models import AuditEntry, QuarantinedVolume, Workload
-from fleet.services import standing, tokens
+from fleet.services.accounts import tokens
+from fleet.services.approvals import standing
 from fleet.wsgi import application
 
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]

@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 from fleet import audit_triggers
 from fleet.cli.main import app
 from fleet.models import AuditEntry, Cluster
-from fleet.services import audit, people, sign_in, tokens
+from fleet.services import audit
+from fleet.services.accounts import people, sign_in, tokens
 from tests.fleet.kubeconfigs import kubeconfig
 from tests.lab.product import Product
 

@@ -7,7 +7,10 @@ from django.utils import timezone
 
 from fleet.models import Breaker, Cluster, Finding, Grant, Plan, QuarantinedVolume, Role, User, Workload
 from fleet.models.audit import AuditEntry
-from fleet.services import clusters, credentials, people, proposals, standing, tokens
+from fleet.services.accounts import people, tokens
+from fleet.services.approvals import standing
+from fleet.services.plans import proposals
+from fleet.services.registry import clusters, credentials
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.kubeconfigs import kubeconfig

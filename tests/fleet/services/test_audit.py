@@ -4,7 +4,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fleet.models import AuditEntry, Role
-from fleet.services import audit, audit_chain, clusters
+from fleet.services import audit, audit_chain
+from fleet.services.registry import clusters
 from tests.fleet.at_once import at_once
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db]

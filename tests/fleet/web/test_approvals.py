@@ -1,5 +1,5 @@
 from fleet.models import StandingApproval
-from fleet.services import standing
+from fleet.services.approvals import standing
 from tests import builders as b
 from tests.fleet.web.pages import MARKUP, follow, post, queries_for, stays_text, text_of
 

@@ -4,7 +4,8 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import Cluster, DailyTotal, Finding
-from fleet.services import decisions, findings
+from fleet.services.approvals import decisions
+from fleet.services.reads import findings
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.pages import MARKUP, queries_for, stays_text, text_of

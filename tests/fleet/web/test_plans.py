@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from fleet.models import Plan
-from fleet.services import freezing
+from fleet.services.approvals import freezing
 from fleet.web import plan_parts
 from reconciler.executor.progress import Comparison, Progress, StepProgress
 from reconciler.planner.plan import Change

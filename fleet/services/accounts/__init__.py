@@ -1,0 +1,1 @@
+"""Who people are: their grants, their tokens and how they sign in."""

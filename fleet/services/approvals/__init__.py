@@ -1,0 +1,1 @@
+"""What stands between a proposal and a write."""

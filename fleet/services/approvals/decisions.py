@@ -1,0 +1,114 @@
+"""Approving, rejecting and cancelling."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.utils import timezone
+
+from fleet.models import ObjectLock, Plan, Role, StandingApproval, User
+from fleet.services import access
+from fleet.services.approvals import confirming, gate
+from fleet.services.errors import Invalid, Refused, ServiceError
+from fleet.services.plans import lifecycle
+from fleet.services.plans.batch import Outcome, check_size
+
+
+def approve(
+    actor: User | None,
+    plan: Plan,
+    digest: str,
+    confirm: str = "",
+    *,
+    standing: StandingApproval | None = None,
+) -> Plan:
+    access.require(actor, Role.APPROVER, plan.cluster, plan.namespace)
+    if digest != plan.digest:
+        raise Refused(f"That is not the digest of {plan}. Read the plan again, and approve what it shows.")
+    if plan.state == Plan.State.PROPOSED:
+        _check_confirmation(plan, confirm)
+        if reasons := gate.living_nodes(plan):
+            raise Refused(*reasons)
+    with lifecycle.gate_lock():
+        plan = lifecycle.locked(plan.pk)
+        if reasons := gate.obstacles(actor, plan, standing=standing is not None):
+            raise Refused(*reasons)
+        plan.state = Plan.State.APPROVED
+        plan.approved_by = actor
+        plan.standing = standing
+        plan.confirmed_run = confirming.confirmed_run(plan)
+        plan.approved_at = plan.wake_at = now = timezone.now()
+        plan.expires_at = now + timedelta(seconds=plan.cluster.policy.plan_expiry_seconds)
+        plan.save()
+        touched = {ref.uid: str(ref) for ref in plan.detail.touched if ref.uid}
+        ObjectLock.objects.bulk_create(
+            ObjectLock(plan=plan, identity=plan.identity, uid=uid, label=label)
+            for uid, label in touched.items()
+        )
+        lifecycle.record(
+            actor,
+            plan,
+            "approved",
+            f"Approved{' by a standing approval' if standing else ''}: {plan.summary}",
+            digest=plan.digest,
+            confirmed=plan.confirmation,
+            standing_approval=standing.pk if standing else None,
+        )
+    return plan
+
+
+def approve_many(actor: User | None, approvals: Sequence[tuple[Plan, str, str]]) -> list[Outcome]:
+    """Each plan passes the gate by itself, with its own digest and confirmation."""
+    check_size(approvals)
+    outcomes = []
+    for plan, digest, confirm in approvals:
+        try:
+            outcomes.append(Outcome(plan, approve(actor, plan, digest, confirm)))
+        except ServiceError as error:
+            outcomes.append(Outcome(plan, reasons=error.reasons))
+    return outcomes
+
+
+def role_to_stop(actor: User | None, plan: Plan) -> Role:
+    """The role that rejecting or cancelling takes: anyone may withdraw a plan of their own."""
+    return Role.OPERATOR if actor and plan.requested_by_id == actor.pk else Role.APPROVER
+
+
+def reject(actor: User | None, plan: Plan, reason: str = "") -> Plan:
+    access.require(actor, role_to_stop(actor, plan), plan.cluster, plan.namespace)
+    with lifecycle.gate_lock():
+        plan = lifecycle.locked(plan.pk)
+        if plan.state != Plan.State.PROPOSED:
+            advice = " Cancel it instead." if plan.active else ""
+            raise Refused(f"Plan {plan.pk} is {plan.state}, so it cannot be rejected.{advice}")
+        message = f"Rejected{_by(actor)}" + (f": {reason.strip()}" if reason.strip() else ".")
+        lifecycle.finish(actor, plan, Plan.State.REJECTED, message)
+    return plan
+
+
+def cancel(actor: User | None, plan: Plan) -> Plan:
+    """A plan that has started stops before its next step, and runs its put-backs."""
+    access.require(actor, role_to_stop(actor, plan), plan.cluster, plan.namespace)
+    reason = f"Cancelled{_by(actor)}."
+    with lifecycle.gate_lock():
+        plan = lifecycle.locked(plan.pk)
+        if plan.finished:
+            raise Refused(f"Plan {plan.pk} has already ended: it is {plan.state}.")
+        if plan.state != Plan.State.APPLYING:
+            lifecycle.finish(actor, plan, Plan.State.CANCELLED, f"{reason} Nothing was written.")
+        elif not plan.stop_reason:
+            plan.stop_reason = reason
+            plan.wake_at = timezone.now()
+            plan.save(update_fields=["stop_reason", "wake_at"])
+            lifecycle.record(actor, plan, "cancel-requested", "Asked the plan to stop before its next step.")
+    return plan
+
+
+def _check_confirmation(plan: Plan, confirm: str) -> None:
+    if plan.confirmation and confirm.strip() != plan.confirmation:
+        fences = plan.action == "fence"
+        what = "fences a node. To attest that it is off" if fences else "destroys data. To confirm"
+        raise Invalid(f"This plan {what}, type the name {plan.confirmation}.")
+
+
+def _by(actor: User | None) -> str:
+    return f" by {actor.username}" if actor else ""

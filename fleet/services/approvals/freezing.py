@@ -1,0 +1,43 @@
+"""The fleet-wide freeze."""
+
+from django.utils import timezone
+
+from fleet.models import Freeze, Plan, Role, User
+from fleet.services import access, audit
+from fleet.services.errors import Invalid
+from fleet.services.plans import lifecycle
+
+MAX_REASON = 1000
+
+
+def current_freeze() -> Freeze | None:
+    return Freeze.objects.filter(since__isnull=False).first()
+
+
+def freeze(actor: User | None, reason: str = "") -> Freeze:
+    """Refuse every approval, and stop each approved plan before its next step."""
+    access.require(actor, Role.ADMIN)
+    if len(reason) > MAX_REASON:
+        raise Invalid(f"The reason is too long. Keep it to {MAX_REASON} characters.")
+    with lifecycle.gate_lock() as state:
+        if state.since:
+            return state
+        state.since = timezone.now()
+        state.by = actor.username if actor else "The server's command line"
+        state.reason = reason.strip()
+        state.save()
+        # Written on each plan, so that one which sleeps through a short freeze still stops.
+        stopped = Plan.objects.active().filter(stop_reason="")
+        count = stopped.update(stop_reason=str(state), wake_at=state.since)
+        audit.record(actor, "fleet.frozen", str(state), data={"reason": state.reason, "stopped": count})
+    return state
+
+
+def unfreeze(actor: User | None) -> None:
+    access.require(actor, Role.ADMIN)
+    with lifecycle.gate_lock() as state:
+        if state.since:
+            Freeze(pk=state.pk).save()
+            audit.record(
+                actor, "fleet.unfrozen", "Lifted the freeze. The plans that it stopped stay stopped."
+            )

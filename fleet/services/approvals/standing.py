@@ -1,0 +1,82 @@
+"""Standing approvals: an admin approves ahead of time the remedies that lose no data."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from fleet.models import Cluster, Finding, Plan, Role, StandingApproval, User
+from fleet.services import access, audit, names
+from fleet.services.errors import Invalid, Refused
+from fleet.services.plans import lifecycle
+
+REMEDIES = {"orphan-claim": "quarantine", "stuck-pod": "detach-claims", "leaked-podgroup": "delete"}
+
+
+def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Finding]:
+    """The open findings that such an approval would act on, each once it has passed the gate."""
+    _check(rule, namespace)
+    offered = rf"(^| ){REMEDIES[rule]}( |$)"
+    findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
+    if namespace:
+        findings = findings.filter(namespace=namespace)
+    return findings.select_related("cluster").order_by("pk")
+
+
+def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> StandingApproval:
+    access.require(actor, Role.ADMIN, cluster, namespace)
+    matching = matches(cluster, rule, namespace).count()
+    if cluster.uploaded:
+        raise Refused(f"{cluster} is an uploaded dump, so nothing can be applied to it.")
+    with lifecycle.gate_lock():
+        same = StandingApproval.objects.filter(cluster=cluster, namespace=namespace, rule=rule)
+        if existing := same.filter(voided_at=None).first():
+            raise Refused(f"{existing.approver} has already given a standing approval of {existing}.")
+        same.delete()
+        standing = StandingApproval.objects.create(
+            cluster=cluster, namespace=namespace, rule=rule, remedy=REMEDIES[rule], approver=actor
+        )
+        _record(
+            actor, standing, "saved", f"Gave a standing approval of {standing}. It matches {matching} now."
+        )
+    return standing
+
+
+def remove(actor: User | None, standing: StandingApproval) -> None:
+    """Plans that it approved and that have not started are stopped with it."""
+    access.require(actor, Role.ADMIN, standing.cluster, standing.namespace)
+    with lifecycle.gate_lock():
+        unstarted = Plan.objects.filter(standing=standing, state=Plan.State.APPROVED)
+        unstarted.update(stop_reason="Its standing approval was removed.")
+        if StandingApproval.objects.filter(pk=standing.pk).delete()[0]:
+            _record(actor, standing, "removed", f"Removed the standing approval of {standing}.")
+
+
+def void_lapsed(cluster: Cluster | None = None) -> None:
+    live = StandingApproval.objects.filter(voided_at=None)
+    checked = live.filter(cluster=cluster) if cluster else live
+    for standing in checked.select_related("cluster", "approver"):
+        if access.can(standing.approver, Role.ADMIN, standing.cluster, standing.namespace):
+            continue
+        with transaction.atomic():
+            if live.filter(pk=standing.pk).update(voided_at=timezone.now()):
+                summary = (
+                    f"The standing approval of {standing} is void: {standing.approver} is no longer admin."
+                )
+                _record(None, standing, "voided", summary)
+
+
+def _check(rule: str, namespace: str) -> None:
+    if rule not in REMEDIES:
+        raise Invalid(f"Only remedies that lose no data can stand approved: choose {', '.join(REMEDIES)}.")
+    names.check_namespace(namespace)
+
+
+def _record(actor: User | None, standing: StandingApproval, event: str, summary: str) -> None:
+    audit.record(
+        actor,
+        f"standing.{event}",
+        summary,
+        cluster=standing.cluster,
+        namespace=standing.namespace,
+        data={"id": standing.pk, "rule": standing.rule, "remedy": standing.remedy},
+    )

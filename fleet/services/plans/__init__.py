@@ -1,0 +1,1 @@
+"""A plan from its proposal to its end."""

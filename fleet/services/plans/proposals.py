@@ -1,0 +1,235 @@
+"""Proposals. Each is made from a live read, never from what a page last showed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, User, Workload
+from fleet.models.plan import PlanQuerySet
+from fleet.services import access, audit, rows
+from fleet.services.approvals import caps
+from fleet.services.errors import Denied, Invalid, Refused, ServiceError
+from fleet.services.operations import notifications
+from fleet.services.plans import lifecycle
+from fleet.services.plans.batch import Outcome, check_size
+from fleet.services.registry import connections
+from reconciler.executor.run import read_for
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner import plan as planner
+from reconciler.planner import requests
+from reconciler.planner.make import make_plan
+from reconciler.planner.plan import Change
+from reconciler.planner.requests import FixFinding, Request
+from reconciler.planner.steps import RetainVolume, ReturnPolicy
+
+
+@dataclass(frozen=True)
+class LiveRead:
+    cluster: Cluster
+    snapshot: Snapshot
+    at: datetime
+
+
+def propose(actor: User | None, cluster: Cluster, request: Request, *, reuse: bool = True) -> Plan:
+    """With `reuse`, asking twice for the same plan gives the one that already waits."""
+    access.require(actor, Role.OPERATOR, cluster, _namespace_of(cluster, request))
+    return store(draft(actor, read_live(cluster, [request]), request), reuse=reuse)
+
+
+def propose_fix(actor: User | None, finding: Finding, remedy: str, *, reuse: bool = True) -> Plan:
+    return propose(actor, finding.cluster, fix_request(actor, finding, remedy), reuse=reuse)
+
+
+def propose_scale(
+    actor: User | None,
+    workload: Workload,
+    replicas: int,
+    strategy: requests.Strategy = "controller",
+    destroy_data: bool = False,
+    *,
+    reuse: bool = True,
+) -> Plan:
+    request = requests.Scale(workload.ref, replicas, strategy, destroy_data)
+    return propose(actor, workload.cluster, request, reuse=reuse)
+
+
+def propose_hold(actor: User | None, workload: Workload) -> Plan:
+    return propose(actor, workload.cluster, requests.HoldUpdates(workload.ref))
+
+
+def propose_lift_hold(actor: User | None, workload: Workload) -> Plan:
+    return propose(actor, workload.cluster, requests.LiftHold(workload.ref))
+
+
+def propose_restore(actor: User | None, volume: QuarantinedVolume, claim_name: str = "") -> Plan:
+    return propose(actor, volume.cluster, requests.Restore(volume.ref, claim_name))
+
+
+def propose_purge(actor: User | None, volume: QuarantinedVolume) -> Plan:
+    return propose(actor, volume.cluster, requests.Purge(volume.ref))
+
+
+def propose_tidy(actor: User | None, stopped: Plan) -> Plan:
+    access.require(actor, Role.OPERATOR, stopped.cluster, stopped.namespace)
+    if not stopped.can_tidy:
+        raise Refused(f"Plan {stopped.pk} has not ended with volumes retained, so there is nothing to tidy.")
+    return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(stopped.progress.retained)))
+
+
+def propose_again(actor: User | None, earlier: Plan) -> Plan:
+    return propose(actor, earlier.cluster, earlier.detail.request)
+
+
+def propose_many(actor: User | None, fixes: Sequence[tuple[Finding, str]]) -> list[Outcome]:
+    """One live read for each cluster, however many of its findings are chosen."""
+    check_size(fixes)
+    outcomes: dict[int, Outcome] = {}
+    wanted: dict[Cluster, dict[int, FixFinding]] = {}
+    for index, (finding, remedy) in enumerate(fixes):
+        try:
+            request = fix_request(actor, finding, remedy)
+        except ServiceError as error:
+            outcomes[index] = Outcome(finding, reasons=error.reasons)
+        else:
+            wanted.setdefault(finding.cluster, {})[index] = request
+    for cluster, batch in wanted.items():
+        try:
+            read = read_live(cluster, list(batch.values()))
+        except ServiceError as error:
+            outcomes |= {index: Outcome(fixes[index][0], reasons=error.reasons) for index in batch}
+            continue
+        for index, request in batch.items():
+            try:
+                outcomes[index] = Outcome(fixes[index][0], store(draft(actor, read, request)))
+            except ServiceError as error:
+                outcomes[index] = Outcome(fixes[index][0], reasons=error.reasons)
+    return [outcomes[index] for index in range(len(fixes))]
+
+
+def fix_request(actor: User | None, finding: Finding, remedy: str) -> FixFinding:
+    request = FixFinding(finding.ref, finding.rule, remedy)
+    _require_operator(actor, finding.cluster, "" if remedy == "fence" else finding.namespace)
+    if finding.resolved_at:
+        raise Refused(f"{finding.rule} no longer applies to {finding.ref}.")
+    offered = [offer.name for offer in finding.detail.remedies]
+    if not offered:
+        raise Refused(f"No remedy is offered for {finding.ref}.", *finding.detail.withheld)
+    if remedy not in offered:
+        choices = f"Choose {' or '.join(offered)}."
+        raise Invalid(f"That remedy is not offered for {finding.ref}.", choices, *finding.detail.withheld)
+    return request
+
+
+def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
+    with connections.reaching(cluster) as connection:
+        return LiveRead(cluster, read_for(connection, cluster.policy, *batch), timezone.now())
+
+
+def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
+    """An unsaved plan."""
+    cluster = read.cluster
+    try:
+        detail = make_plan(read.snapshot, cluster.policy, read.at, request)
+    except planner.Refusal as refusal:
+        raise Refused(*refusal.reasons) from refusal
+    plan = _row(cluster, detail)
+    _require_operator(actor, cluster, plan.namespace)
+    plan.requested_by = actor
+    plan.expires_at = timezone.now() + timedelta(seconds=cluster.policy.plan_expiry_seconds)
+    return plan
+
+
+@transaction.atomic
+def store(plan: Plan, *, reuse: bool = True, notify: bool = True) -> Plan:
+    actor = plan.requested_by
+    same = Plan.objects.waiting().filter(cluster=plan.cluster, digest=plan.digest)
+    if reuse and (waiting := same.filter(requested_by=actor).first()):
+        return waiting
+    if actor and plan.cluster.policy.second_person and (own := _take_over(actor, same)):
+        plan = own
+    else:
+        plan.save()
+    if notify:
+        notifications.plan_waiting(plan)
+    evidence = plan.finding.detail.evidence if plan.finding else ()
+    lifecycle.record(
+        actor, plan, "proposed", plan.summary, digest=plan.digest, evidence=evidence, content=plan.content
+    )
+    return plan
+
+
+def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:
+    """Fleetkeeper's own proposal of it becomes this person's, as nobody could approve it otherwise."""
+    own = same.filter(requested_by=None).select_for_update().first()
+    if own:
+        own.requested_by = actor
+        own.save(update_fields=["requested_by"])
+    return own
+
+
+def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
+    request, target = detail.request, detail.request.target
+    finding = None
+    rule, action = "", str(request.__struct_config__.tag)
+    if isinstance(request, FixFinding):
+        rule, action = request.rule, request.remedy
+        finding = Finding.objects.filter(cluster=cluster, rule=rule, uid=target.uid).first()
+    impact = finding or Finding()
+    quarantined = QuarantinedVolume.objects.filter(cluster=cluster, uid=target.uid).first()
+    return Plan(
+        cluster=cluster,
+        identity=cluster.identity,
+        api_version=target.api_version,
+        kind=target.kind,
+        namespace=_reach(detail, _namespace_of(cluster, request)),
+        target_namespace=target.namespace,
+        name=target.name,
+        uid=target.uid,
+        finding=finding,
+        rule=rule,
+        action=action,
+        summary=audit.storable(detail.summary),
+        content=rows.plain(msgspec.json.encode(detail)),
+        digest=detail.digest,
+        confirmation=detail.confirmation,
+        destroys_data=detail.destroys_data,
+        object_count=caps.objects_of(detail),
+        bytes=caps.bytes_of(detail, Change.VOLUME_QUARANTINED, Change.DATA_DESTROYED),
+        freed_bytes=caps.bytes_of(detail, Change.DATA_DESTROYED),
+        quarantined_bytes=caps.bytes_of(detail, Change.VOLUME_QUARANTINED),
+        storage_class=quarantined.storage_class if quarantined else impact.storage_class,
+        unblocked_replicas=impact.blocked_replicas,
+        cpu_millis=impact.cpu_millis,
+        memory_bytes=impact.memory_bytes,
+        gpus=impact.gpus,
+    )
+
+
+def _namespace_of(cluster: Cluster, request: Request) -> str:
+    """Whose concern the target is. A volume belongs to the namespace of its claim."""
+    if request.target.kind != "PersistentVolume":
+        return request.target.namespace
+    for model in (QuarantinedVolume, Finding, Plan):
+        known = model.objects.filter(cluster=cluster, uid=request.target.uid).order_by("-pk")
+        if (namespace := known.values_list("namespace", flat=True).first()) is not None:
+            return namespace
+    return ""
+
+
+def _reach(detail: planner.Plan, namespace: str) -> str:
+    """The one namespace that the plan stays inside, or none."""
+    claims = (step.claim for step in detail.steps if isinstance(step, RetainVolume | ReturnPolicy))
+    reached = {ref.namespace for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"}
+    return namespace if reached <= {namespace} else ""
+
+
+def _require_operator(actor: User | None, cluster: Cluster, namespace: str) -> None:
+    if actor and not namespace and not access.can(actor, Role.OPERATOR, cluster):
+        raise Denied(
+            f"This plan is not confined to one namespace, so it takes an operator of all of {cluster}."
+        )
+    access.require(actor, Role.OPERATOR, cluster, namespace)

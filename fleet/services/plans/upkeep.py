@@ -1,0 +1,145 @@
+"""What Fleetkeeper does by itself after each read. It applies nothing that a person has not approved."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import chain, islice
+
+from django.db.models import Q
+from django.utils import timezone
+
+from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval
+from fleet.services import rows
+from fleet.services.approvals import breaker, caps, confirming, decisions, freezing, standing
+from fleet.services.errors import Refused, ServiceError
+from fleet.services.plans import lifecycle, proposals
+from reconciler.model import kinds
+from reconciler.model.node import FENCED_ANNOTATION
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.fences import returned_nodes
+from reconciler.planner.requests import FixFinding, Purge, Request, Unfence
+
+MOST_PER_READ = 50
+# Nobody is watching when Fleetkeeper proposes, so its proposal waits this long, and is not repeated sooner.
+PROPOSAL_LASTS = timedelta(days=7)
+AFTER_REFUSAL = timedelta(minutes=15)
+AFTER_STOPPED_PLAN = timedelta(days=1)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Wish:
+    # Names the occasion, so that a volume quarantined again, or a node fenced again, is a new one.
+    key: str
+    request: Request
+    approval: StandingApproval | None = None
+
+
+def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
+    breaker.observe(cluster, snapshot)
+    standing.void_lapsed(cluster)
+    _withdraw_outdated(cluster, snapshot)
+    if not cluster.allow_writes:
+        return
+    cooldowns = dict(Cooldown.objects.filter(cluster=cluster).values_list("key", "until"))
+    now = timezone.now()
+    if any(until <= now for until in cooldowns.values()):
+        Cooldown.objects.filter(cluster=cluster, until__lte=now).delete()
+    busy = set(Plan.objects.unfinished().filter(cluster=cluster).values_list("uid", flat=True))
+    wishes = (
+        wish
+        for wish in chain(_unfences(snapshot), _purges(cluster), _standing_fixes(cluster))
+        if cooldowns.get(wish.key, now) <= now and wish.request.target.uid not in busy
+    )
+    if batch := list(islice(wishes, MOST_PER_READ)):
+        _propose(cluster, batch)
+
+
+def _unfences(snapshot: Snapshot) -> Iterator[_Wish]:
+    for node in returned_nodes(snapshot):
+        fence = node.metadata.annotations.get(FENCED_ANNOTATION, "")
+        yield _Wish(rows.text(f"unfence {node.uid} {fence}", 200), Unfence(node.ref))
+
+
+def _purges(cluster: Cluster) -> Iterator[_Wish]:
+    due = timezone.now() - timedelta(seconds=cluster.policy.quarantine_seconds)
+    volumes = QuarantinedVolume.objects.filter(cluster=cluster, quarantined_at__lte=due).defer("saved_claim")
+    for volume in volumes.exclude(namespace__in=cluster.policy.excluded_namespaces):
+        yield _Wish(f"purge {volume.uid} {volume.quarantined_at.timestamp()}", Purge(volume.ref))
+
+
+def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
+    approvals = list(cluster.standing_approvals.filter(voided_at=None).order_by("-namespace"))
+    if not approvals or freezing.current_freeze() or breaker.holding(cluster):
+        return
+    # A full cap should cost the cluster no live read.
+    objects, size = caps.used(cluster.identity)
+    if objects >= cluster.policy.max_objects_per_hour:
+        return
+    room = max(cluster.policy.max_bytes_per_hour - size, 0)
+    stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
+    declined = Plan.objects.filter(stopped | Q(state="rejected"), cluster=cluster).values("uid")
+    seen = set()
+    for approval in approvals:
+        for finding in standing.matches(cluster, approval.rule, approval.namespace).exclude(uid__in=declined):
+            fits = approval.remedy != "quarantine" or finding.bytes <= room
+            if finding.pk not in seen and fits and not confirming.remaining(finding):
+                seen.add(finding.pk)
+                request = FixFinding(finding.ref, approval.rule, approval.remedy)
+                yield _Wish(f"fix {finding.pk}", request, approval)
+
+
+def _propose(cluster: Cluster, batch: list[_Wish]) -> None:
+    try:
+        read = proposals.read_live(cluster, [wish.request for wish in batch])
+    except ServiceError as error:
+        logger.warning("Nothing was proposed for %s: %s", cluster, error)
+        return
+    for wish in batch:
+        try:
+            plan = proposals.draft(None, read, wish.request)
+            with lifecycle.gate_lock():
+                if wish.approval:
+                    _cool(cluster, wish, AFTER_REFUSAL)
+                    _approve(plan, wish.approval)
+                else:
+                    _cool(cluster, wish, PROPOSAL_LASTS)
+                    plan.expires_at = max(plan.expires_at, timezone.now() + PROPOSAL_LASTS)
+                    proposals.store(plan)
+        except ServiceError as error:
+            logger.info("No plan for %s in %s: %s", wish.request.target, cluster, error)
+            _cool(cluster, wish, AFTER_REFUSAL)
+
+
+def _approve(plan: Plan, approval: StandingApproval) -> None:
+    """A refusal rolls the proposal back too. It gives no typed confirmation, so it can destroy no data."""
+    if not StandingApproval.objects.filter(pk=approval.pk, voided_at=None).exists():
+        raise Refused("The standing approval has just been removed.")
+    proposals.store(plan, reuse=False, notify=False)
+    decisions.approve(approval.approver, plan, plan.digest, standing=approval)
+
+
+def _cool(cluster: Cluster, wish: _Wish, time: timedelta) -> None:
+    Cooldown.objects.update_or_create(
+        cluster=cluster, key=wish.key, defaults={"until": timezone.now() + time}
+    )
+
+
+def _withdraw_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Its own proposals wait for days, and should not outstay their cause."""
+    own = Plan.objects.filter(cluster=cluster, state=Plan.State.PROPOSED, requested_by=None)
+    proposed = list(own.filter(action__in=("purge", "unfence")).light())
+    if not proposed or snapshot.gaps([kinds.NODE, kinds.VOLUME]):
+        return
+    fenced = {node.uid for node in snapshot.nodes.values() if node.out_of_service}
+    quarantined = set(QuarantinedVolume.objects.filter(cluster=cluster).values_list("uid", flat=True))
+    for plan in proposed:
+        if plan.uid in fenced or plan.uid in quarantined:
+            continue
+        with lifecycle.gate_lock():
+            if own.filter(pk=plan.pk).exists():
+                state = "in quarantine" if plan.action == "purge" else "fenced"
+                message = f"{plan.ref} is no longer {state}. Nothing was written."
+                lifecycle.finish(None, lifecycle.locked(plan.pk), Plan.State.STALE, message)

@@ -1,0 +1,1 @@
+"""Reading clusters on schedule, and keeping what each read found."""

@@ -1,0 +1,107 @@
+"""When each cluster is read, and by whom. The rows decide; a message only wakes a worker (safety rule 10)."""
+
+import random
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from fleet.models import Cluster
+from fleet.services import leases
+from fleet.services.leases import LeaseLost
+from fleet.services.operations import health
+
+LEASE = timedelta(seconds=45)
+RENEW_SECONDS = 10.0
+# A worker that is wedged but alive must not keep its cluster for ever.
+LONGEST_READ_SECONDS = 1800
+LONGEST_BACK_OFF_SECONDS = 300
+JITTER = 0.1
+# Failing clusters may hang until a time-out, so only this many take up workers at once.
+MOST_FAILING_AT_ONCE = 4
+
+
+def read_soon(cluster: Cluster) -> None:
+    """Has the cluster listed in full at once, or again if a read is running."""
+    Cluster.objects.filter(pk=cluster.pk).update(read_requested=True)
+
+
+def wake_due(send: Callable[[int], bool]) -> None:
+    """Sends one message for each cluster that is due, and no more until that one is taken or lost."""
+    now = timezone.now()
+    unsent = Q(woken_at=None)
+    if drained_to := health.drained_to(health.READS):
+        unsent |= Q(woken_at__lt=drained_to)
+    due = _free(now).filter(_due(now), unsent)
+    busy = Cluster.objects.filter(~unsent | Q(lease_until__gte=now), failures__gt=0)
+    room = MOST_FAILING_AT_ONCE - busy.count()
+    waiting = due.order_by("-read_requested", "next_read_at").values_list("pk", "failures", "read_requested")
+    for pk, failures, requested in waiting:
+        if failures and not requested:
+            if room <= 0:
+                continue
+            room -= 1
+        # Of two beats, only one gets to change the row.
+        if due.filter(pk=pk).update(woken_at=timezone.now()) and not send(pk):
+            Cluster.objects.filter(pk=pk).update(woken_at=None)
+            return
+
+
+@contextmanager
+def lease(cluster_id: int, *, only_if_due: bool) -> Iterator[Cluster | None]:
+    """The cluster as it was when claimed, or None if it is not this worker's to read."""
+    cluster = _claim(cluster_id, only_if_due)
+    if cluster is None:
+        yield None
+        return
+    with leases.renewing(lambda: hold(cluster), RENEW_SECONDS, LONGEST_READ_SECONDS):
+        yield cluster
+    # After an error the lease is left to run out, which makes the cluster due again.
+    _leased(cluster).update(lease_token="", lease_until=None)
+
+
+def hold(cluster: Cluster) -> None:
+    """Renews the lease if it is still ours. First in a transaction, that locks the row until its end."""
+    if not _leased(cluster).update(lease_until=timezone.now() + LEASE):
+        raise LeaseLost
+
+
+def back_off(cluster: Cluster, failures: int) -> None:
+    later = next_read(timezone.now(), cluster.policy.interval_seconds, failures)
+    Cluster.objects.filter(pk=cluster.pk, next_read_at=cluster.next_read_at).update(next_read_at=later)
+
+
+def next_read(now: datetime, interval: int, failures: int) -> datetime:
+    wait = min(interval * 2 ** min(max(failures - 1, 0), 10), max(interval, LONGEST_BACK_OFF_SECONDS))
+    return now + timedelta(seconds=wait * random.uniform(1 - JITTER, 1 + JITTER))
+
+
+@transaction.atomic
+def _claim(cluster_id: int, only_if_due: bool) -> Cluster | None:
+    now = timezone.now()
+    free = _free(now).filter(_due(now) if only_if_due else Q(), pk=cluster_id)
+    if not free.update(lease_token=secrets.token_hex(16), lease_until=now + LEASE, woken_at=None):
+        return None
+    cluster = Cluster.objects.get(pk=cluster_id)
+    # Set now and not at the end, which would overwrite a request that came during the read.
+    cluster.next_read_at = next_read(now, cluster.policy.interval_seconds, failures=0)
+    _leased(cluster).update(next_read_at=cluster.next_read_at, read_requested=False)
+    return cluster
+
+
+def _leased(cluster: Cluster) -> QuerySet[Cluster]:
+    return Cluster.objects.filter(pk=cluster.pk, lease_token=cluster.lease_token)
+
+
+def _free(now: datetime) -> QuerySet[Cluster]:
+    live = Cluster.objects.exclude(source=Cluster.Source.UPLOAD)
+    return live.filter(Q(lease_until=None) | Q(lease_until__lt=now))
+
+
+def _due(now: datetime) -> Q:
+    # A lease that ran out is a read that a crash cut short.
+    return Q(next_read_at__lte=now) | Q(read_requested=True) | Q(lease_until__lt=now)

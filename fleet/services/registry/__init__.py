@@ -1,0 +1,1 @@
+"""The registered clusters, their credentials and the way to them."""
