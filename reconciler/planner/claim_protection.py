@@ -13,6 +13,7 @@ from reconciler.model.workload import Workload
 from reconciler.planner import marks
 from reconciler.planner.claim_use import ClaimUse, ordinal_of, wants
 from reconciler.planner.evidence import titled
+from reconciler.planner.scaledown.member import is_condemned
 
 PROTECTION_FINALIZER = "kubernetes.io/pvc-protection"
 
@@ -22,6 +23,7 @@ class ClaimProtection:
         self._snapshot = snapshot
         self._use = use
         self._pod_names: dict[str, set[str]] = {}
+        self._staying_pods: dict[str, int] = {}
 
     def reasons(self, claim: Claim) -> list[str]:
         volume = self._snapshot.volume_of(claim)
@@ -115,6 +117,12 @@ class ClaimProtection:
             }
         return name in self._pod_names[workload.uid]
 
+    def _staying(self, clone_set: Workload) -> int:
+        if clone_set.uid not in self._staying_pods:
+            pods = self._snapshot.pods_of(clone_set.uid)
+            self._staying_pods[clone_set.uid] = sum(p.active and not is_condemned(clone_set, p) for p in pods)
+        return self._staying_pods[clone_set.uid]
+
     def _why_unsettled(self, workload: Workload) -> str:
         if workload.deleting:
             return "is being deleted"
@@ -124,6 +132,8 @@ class ClaimProtection:
             return "has changes that its controller has not seen yet"
         if self._use.is_short(workload) or workload.status.replicas < workload.replicas:
             return "is short of pods"
+        if workload.kind == "CloneSet" and self._staying(workload) < workload.replicas:
+            return "is about to replace a pod, and the new one may take this claim"
         return ""
 
     def _wanted_by_set(self, claim: Claim) -> list[str]:

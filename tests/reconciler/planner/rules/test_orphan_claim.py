@@ -209,6 +209,8 @@ def test_an_autoscaler_of_the_sets_owner_counts():
         ({"generation": 2}, {}, None, []),
         ({}, {"deleted": 1}, None, []),
         ({}, {"phase": "Failed"}, None, []),
+        ({}, {"labels": {"lifecycle.apps.kruise.io/state": "PreparingDelete"}}, None, []),
+        ({"scaleStrategy": {"podsToDelete": ["web-a"]}}, {}, None, []),
     ],
 )
 def test_the_spare_claim_of_a_clone_set(version, options, pod, most, expected):
