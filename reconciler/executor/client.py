@@ -1,6 +1,5 @@
 """Live reads and guarded writes. Every write is dry-run, journalled, and pinned to the version read."""
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -34,10 +33,6 @@ class Live(Generic[T]):
     @property
     def pin(self) -> dict[str, str]:
         return {"uid": self.object.uid, "resourceVersion": self.object.metadata.resource_version}
-
-
-class _Status(msgspec.Struct):
-    message: str
 
 
 def _collection(ref: Ref) -> str:
@@ -145,18 +140,12 @@ class Client:
         try:
             status, reply = self.connection.send(method, path, body, dry_run=dry_run)
             if status >= 300:
-                error = Rejected(status, f"HTTP {status}: {_message(reply)}")
+                error = self.connection.rejection(status, reply)
         except ClusterError as failure:
             status, error = 0, failure
         answer = str(error or f"HTTP {status}")
         call = Call(method, path, redacted(body), dry_run, status, answer, redacted(before))
         return Entry("call", f"{'Dry run of ' * dry_run}{method} {path}: {answer}", ref, call), error
-
-
-def _message(reply: bytes) -> str:
-    with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-        return msgspec.json.decode(reply, type=_Status).message[:500]
-    return "the reply is not from a Kubernetes API server"
 
 
 def _raise(error: ClusterError | None, before: Manifest | None) -> None:

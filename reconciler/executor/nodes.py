@@ -7,7 +7,13 @@ import msgspec
 from reconciler.executor.handler import Handler
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model.meta import Wire
-from reconciler.model.node import FENCED_ANNOTATION, OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE, Node
+from reconciler.model.node import (
+    FENCED_ANNOTATION,
+    NODE_LEASE_NAMESPACE,
+    OUT_OF_SERVICE_TAINT,
+    OUT_OF_SERVICE_VALUE,
+    Node,
+)
 from reconciler.planner import steps
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Rejected
@@ -26,8 +32,9 @@ class _Lease(Wire, frozen=True):
 
 
 def _lease(connection: Connection, node_name: str) -> _LeaseSpec:
+    path = f"/apis/coordination.k8s.io/v1/namespaces/{NODE_LEASE_NAMESPACE}/leases/{node_name}"
     try:
-        reply = connection.get(f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node_name}")
+        reply = connection.get(path)
     except Rejected as error:
         if error.status == 404:
             return _LeaseSpec()

@@ -66,6 +66,7 @@ WORKLOADS = (
     CRON_JOB,
     JOB,
 )
+SCALABLE = (CLONE_SET, ADVANCED_STATEFUL_SET, STATEFUL_SET, DEPLOYMENT, REPLICA_SET)
 
 # What protects is read last: a user that appears during the read is then seen, not missed.
 READ_FIRST = (CLAIM, VOLUME, *POD_GROUPS)

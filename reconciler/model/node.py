@@ -3,6 +3,7 @@
 from reconciler.model.meta import Condition, Object, Ref, Wire
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+NODE_LEASE_NAMESPACE = "kube-node-lease"
 OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 OUT_OF_SERVICE_VALUE = "nodeshutdown"
 # Holds the id of the plan that set the taint, so that only our own fences are offered for lifting.

@@ -12,6 +12,7 @@ import msgspec
 import urllib3
 from urllib3 import exceptions
 
+from reconciler.model.decode import MALFORMED
 from reconciler.sources.credentials import Credential, CredentialSource
 from reconciler.sources.errors import ClusterError, Rejected, TimedOut, Unreachable
 from reconciler.sources.transport import Endpoint, explain_failure, open_pool
@@ -209,18 +210,22 @@ class Connection:
     def _accepted(self, reply: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
         if reply.status in (200, 201):
             return reply
-        # Only a Kubernetes Status is quoted: any other server's page is not ours to show.
-        try:
-            message = msgspec.json.decode(self._body(reply), type=_Status).message
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            message = "the reply is not from a Kubernetes API server"
-        if self._credential and len(self._credential.token) >= 8:
-            message = message.replace(self._credential.token, "…")
-        if reply.status == 401:
-            message = "the credentials were refused. They may have expired: renew them"
-        elif 300 <= reply.status < 400:
-            message = "redirects are not followed. Give the API server's own address"
-        error = Rejected(reply.status, f"HTTP {reply.status}: {message[:500]}")
+        error = self.rejection(reply.status, self._body(reply))
         with contextlib.suppress(exceptions.InvalidHeader):
             error.retry_after = urllib3.Retry().get_retry_after(reply) or 0
         raise error
+
+    def rejection(self, status: int, body: bytes) -> Rejected:
+        """An answer that is not a success, in words that are safe to show and to store."""
+        # Only a Kubernetes Status is quoted: any other server's page is not ours to show.
+        try:
+            message = msgspec.json.decode(body, type=_Status).message
+        except MALFORMED:
+            message = "the reply is not from a Kubernetes API server"
+        if self._credential and len(self._credential.token) >= 8:
+            message = message.replace(self._credential.token, "…")
+        if status == 401:
+            message = "the credentials were refused. They may have expired: renew them"
+        elif 300 <= status < 400:
+            message = "redirects are not followed. Give the API server's own address"
+        return Rejected(status, f"HTTP {status}: {message[:500]}")

@@ -9,7 +9,7 @@ from reconciler.model.decode import MALFORMED
 from reconciler.model.kinds import BUILT_IN_GROUPS, Kind
 from reconciler.model.meta import Wire
 from reconciler.sources.connection import Connection
-from reconciler.sources.errors import BadReply, ClusterError, ends_the_read
+from reconciler.sources.errors import BadReply, ClusterError, NotKubernetes, ends_the_read
 
 T = TypeVar("T")
 
@@ -113,8 +113,7 @@ class Discovery:
         try:
             return msgspec.json.decode(self._connection.get(path), type=shape)
         except MALFORMED:
-            server = self._connection.server
-            raise BadReply(f"{server}{path} does not answer as a Kubernetes API server does.") from None
+            raise NotKubernetes(self._connection.server + path) from None
 
 
 def _api_version(kind: Kind, version: str) -> str:

@@ -24,6 +24,11 @@ class BadReply(ClusterError):
     """An answer that cannot be decoded."""
 
 
+class NotKubernetes(BadReply):
+    def __init__(self, address: str) -> None:
+        super().__init__(f"{address} does not answer as a Kubernetes API server does.")
+
+
 class BadCertificate(ClusterError):
     pass
 

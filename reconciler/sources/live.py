@@ -13,7 +13,13 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.discovery import Discovery
-from reconciler.sources.errors import BadReply, ClusterError, TimedOut, Unreachable, ends_the_read
+from reconciler.sources.errors import (
+    ClusterError,
+    NotKubernetes,
+    TimedOut,
+    Unreachable,
+    ends_the_read,
+)
 from reconciler.sources.listing import Listing, list_kind
 
 # Kruise's two workload kinds time out together when its webhook hangs. More in a row is the cluster.
@@ -102,5 +108,5 @@ def cluster_identity(connection: Connection) -> str:
     except MALFORMED:
         uid = ""
     if not uid:
-        raise BadReply(f"{connection.server} does not answer as a Kubernetes API server does.")
+        raise NotKubernetes(connection.server)
     return uid

@@ -9,24 +9,16 @@ import msgspec
 from reconciler.model import kinds
 from reconciler.model.decode import MALFORMED
 from reconciler.model.kinds import Kind
+from reconciler.model.node import NODE_LEASE_NAMESPACE
 from reconciler.model.policy import Policy
 from reconciler.sources.connection import Connection
 from reconciler.sources.discovery import Discovery
-from reconciler.sources.errors import BadReply, ClusterError, ends_the_read
+from reconciler.sources.errors import ClusterError, NotKubernetes, ends_the_read
 from reconciler.sources.live import kinds_in_order
-
-NODE_LEASE_NAMESPACE = "kube-node-lease"
 
 _NAMESPACE = Kind("", "Namespace", "namespaces", namespaced=False)
 _LEASE = Kind("coordination.k8s.io", "Lease", "leases")
 _EVENT = Kind("", "Event", "events")
-_SCALED = (
-    kinds.CLONE_SET,
-    kinds.ADVANCED_STATEFUL_SET,
-    kinds.STATEFUL_SET,
-    kinds.DEPLOYMENT,
-    kinds.REPLICA_SET,
-)
 
 
 class Permission(msgspec.Struct, frozen=True):
@@ -51,7 +43,7 @@ class Permission(msgspec.Struct, frozen=True):
 _WRITES = (
     *(
         Permission("get", kind, "check an object just before changing it")
-        for kind in (kinds.CLAIM, kinds.VOLUME, kinds.POD, kinds.NODE, *kinds.POD_GROUPS, *_SCALED)
+        for kind in (kinds.CLAIM, kinds.VOLUME, kinds.POD, kinds.NODE, *kinds.POD_GROUPS, *kinds.SCALABLE)
     ),
     Permission("patch", kinds.VOLUME, "retain and restore volumes"),
     Permission("delete", kinds.VOLUME, "remove a volume whose node is gone"),
@@ -62,7 +54,7 @@ _WRITES = (
     Permission("create", kinds.POD, "roll out within disruption budgets", subresource="eviction"),
     Permission("patch", kinds.NODE, "fence a dead node and lift the fence"),
     Permission("get", _LEASE, "refuse to fence a node that is alive", namespace=NODE_LEASE_NAMESPACE),
-    *(Permission("patch", kind, "scale, pause and resume workloads") for kind in _SCALED),
+    *(Permission("patch", kind, "scale, pause and resume workloads") for kind in kinds.SCALABLE),
     *(Permission("delete", kind, "remove leaked PodGroups") for kind in kinds.POD_GROUPS),
     *(Permission("create", kind, "put back a PodGroup that a pod joined") for kind in kinds.POD_GROUPS),
     Permission("create", _EVENT, "record each applied plan in the cluster"),
@@ -143,4 +135,4 @@ def _allowed(connection: Connection, permission: Permission) -> bool:
     try:
         return msgspec.json.decode(body, type=_Review).status.allowed
     except MALFORMED:
-        raise BadReply(f"{connection.server} does not answer as a Kubernetes API server does.") from None
+        raise NotKubernetes(connection.server) from None

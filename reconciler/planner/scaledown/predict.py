@@ -17,21 +17,14 @@ from reconciler.planner.scaledown.preview import ClaimFate, Outcome, PodFate, Pr
 from reconciler.planner.wording import count
 
 MOST_REPLICAS = 2**31 - 1
-SCALABLE = (
-    kinds.CLONE_SET,
-    kinds.ADVANCED_STATEFUL_SET,
-    kinds.STATEFUL_SET,
-    kinds.DEPLOYMENT,
-    kinds.REPLICA_SET,
-)
 READS = (
-    *(kinds.CLAIM, kinds.VOLUME, *SCALABLE, kinds.REVISION, kinds.AUTOSCALER),
+    *(kinds.CLAIM, kinds.VOLUME, *kinds.SCALABLE, kinds.REVISION, kinds.AUTOSCALER),
     *(kinds.DISRUPTION_BUDGET, kinds.UNAVAILABLE_BUDGET, kinds.POD, kinds.NODE),
 )
 
 
 def can_preview(workload: Workload) -> bool:
-    return kinds.kind_of(workload.api_version, workload.kind) in SCALABLE
+    return kinds.kind_of(workload.api_version, workload.kind) in kinds.SCALABLE
 
 
 def strategies_of(workload: Workload) -> tuple[Strategy, ...]:

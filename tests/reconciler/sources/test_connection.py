@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.executor.client import Client
+from reconciler.executor.progress import StepProgress
 from reconciler.sources import connection as module
 from reconciler.sources.connection import Patience
 from reconciler.sources.errors import BadCertificate, ClusterError, Rejected, TimedOut, Unreachable
@@ -132,6 +134,14 @@ def test_an_error_quotes_neither_the_token_nor_a_strangers_page(server):
     server.answer = lambda request: request.reply(403, b"<h1>private wiki</h1>")
     with pytest.raises(Rejected, match=r"^HTTP 403: the reply is not from a Kubernetes API server$"):
         connect(server).get("/")
+
+
+def test_the_refusal_of_a_write_keeps_the_token_out_of_the_audit_log(server):
+    server.answer = lambda request: request.reply(403, status(request.headers["Authorization"]))
+    entries = []
+    with pytest.raises(Rejected, match=r"^HTTP 403: Bearer …$"):
+        Client(connect(server), StepProgress(), entries.append).create(m.pod("shop", "app"))
+    assert [entry.call.answer for entry in entries] == ["HTTP 403: Bearer …"]
 
 
 def test_an_untrusted_certificate_gets_no_request(server, client_pair):
