@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from fleet.cli.server import django_loaded, fail, note
+from fleet.cli.server import django_loaded
+from fleet.cli.terminal import fail, note
 
 app = typer.Typer(name="audit", help="Check and export the audit log.")
 
@@ -28,7 +29,7 @@ def verify(
     if verdict.unguarded:
         note("Warning: the triggers that keep the log append-only have been removed or disabled.")
     if verdict.problems:
-        fail("\n  ".join(["The audit log is broken.", *verdict.problems]), 1)
+        fail(" ".join(["The audit log is broken.", *verdict.problems]), 1)
     typer.echo(f"The audit log is intact. Entries: {verdict.length}. Head: {verdict.head}")
 
 

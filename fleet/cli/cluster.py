@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleet.cli.server import django_loaded, fail, note
+from fleet.cli import source
+from fleet.cli.server import django_loaded
+from fleet.cli.terminal import fail, note
 
 if TYPE_CHECKING:
     from fleet.models import Cluster
@@ -92,17 +94,9 @@ def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str
     from fleet.services import names
     from fleet.services.errors import ServiceError
     from fleet.services.registry import clusters, connections
-    from reconciler.sources.errors import ClusterError
-    from reconciler.sources.kubeconfig import context_names
 
-    try:
-        contexts = context_names(path)
-    except ClusterError as error:
-        fail(str(error))
-    if not contexts:
-        fail("The kubeconfig has no contexts.")
     failed = False
-    for context, name in names.cluster_names_for(contexts).items():
+    for context, name in names.cluster_names_for(source.every_context(path)).items():
         try:
             new = connections.file_credentials(path, context)
             if known := Cluster.objects.filter(server=new.server, context=context).first():

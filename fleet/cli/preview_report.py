@@ -1,8 +1,9 @@
 """What `preview` prints."""
 
-from fleet.cli.terminal import count, say, table
+from fleet.cli.terminal import say, table
 from reconciler.model.quantity import format_bytes
 from reconciler.planner.scaledown.preview import Preview
+from reconciler.planner.wording import count
 
 # Worst first, which is the order of the rows.
 _FATE_STYLES = {

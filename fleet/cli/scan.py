@@ -74,14 +74,7 @@ def scan(
 
 
 def _scan_all(kubeconfig: Path | None, policy: Policy, namespace: str) -> list[Result]:
-    from reconciler.sources.kubeconfig import context_names
-
-    try:
-        names = context_names(kubeconfig)
-    except ClusterError as error:
-        fail(str(error))
-    if not names:
-        fail("The kubeconfig has no contexts.")
+    names = source.every_context(kubeconfig)
     with progress() as show, ThreadPoolExecutor(CONTEXTS_AT_ONCE) as pool:
         show(f"Connecting to {len(names)} contexts")
         return list(pool.map(lambda name: _scan_live(kubeconfig, name, policy, namespace, show), names))

@@ -5,10 +5,11 @@ from typing import Any
 
 import msgspec
 
-from fleet.cli.terminal import Cell, count, say, table
+from fleet.cli.terminal import Cell, say, table
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Unread
 from reconciler.planner.finding import Finding
+from reconciler.planner.wording import count
 
 _SHORT_NAMES = {"PersistentVolumeClaim": "pvc", "PersistentVolume": "pv"}
 

@@ -1,21 +1,11 @@
-"""What every command that needs the database does first, and how it fails."""
+"""What every command that needs the database does first."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, NoReturn
+from typing import Literal
 
-import typer
-
-
-def note(message: str) -> None:
-    """On standard error, which leaves standard output to the token or link that a script wants."""
-    typer.echo(message, err=True)
-
-
-def fail(message: str, code: int = 2) -> NoReturn:
-    note(f"Error: {message}")
-    raise typer.Exit(code)
+from fleet.cli.terminal import fail
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from fleet.cli.terminal import fail, progress
 from reconciler.model.kinds import NAMESPACE_NAME, Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.sources.errors import BadFile
+from reconciler.sources.errors import BadFile, ClusterError
 
 if TYPE_CHECKING:
     from reconciler.sources.connection import Connection
@@ -97,6 +97,16 @@ def _dumps_under(directory: Path) -> list[Path]:
     if not found:
         raise BadFile(f"{directory} holds no .json or .yaml file.")
     return sorted(found)
+
+
+def every_context(path: str | Path | None) -> list[str]:
+    from reconciler.sources.kubeconfig import context_names
+
+    try:
+        names = context_names(path)
+    except ClusterError as error:
+        fail(str(error))
+    return names or fail("The kubeconfig has no contexts.")
 
 
 def connect(path: Path | None, context: str | None, *, interactive: bool = True) -> "Connection":

@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from fleet.cli.server import fail, note
+from fleet.cli.terminal import fail, note
 
 # A plan that is cut off mid-step is picked up at the next start, so there is no need to wait long.
 GRACE_SECONDS = 6

@@ -22,9 +22,14 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def fail(message: str) -> NoReturn:
-    typer.echo(f"Error: {printable(message)}", err=True)
-    raise typer.Exit(BAD_INPUT)
+def note(message: str) -> None:
+    """On standard error, which leaves standard output to the token or link that a script wants."""
+    typer.echo(printable(message), err=True)
+
+
+def fail(message: str, code: int = BAD_INPUT) -> NoReturn:
+    note(f"Error: {message}")
+    raise typer.Exit(code)
 
 
 def print_json(value: Any) -> None:
@@ -91,7 +96,3 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield show
     finally:
         status.stop()
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from fleet.cli.server import django_loaded, fail
+from fleet.cli.server import django_loaded
+from fleet.cli.terminal import fail
 
 app = typer.Typer(name="token", help="Make, list and revoke API tokens.")
 

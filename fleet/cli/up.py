@@ -15,8 +15,9 @@ import typer
 
 from fleet.cli import supervisor
 from fleet.cli.processes import Queue
-from fleet.cli.server import django_loaded, fail
+from fleet.cli.server import django_loaded
 from fleet.cli.supervisor import Child
+from fleet.cli.terminal import fail
 from fleet.home import file_lock, private_home, write_private
 
 HOST = "127.0.0.1"

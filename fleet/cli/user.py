@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fleet.cli.server import django_loaded, fail, note
+from fleet.cli.server import django_loaded
+from fleet.cli.terminal import fail, note
 
 app = typer.Typer(name="user", help="Add people, give them roles and make sign-in links.")
 

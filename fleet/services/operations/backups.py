@@ -49,4 +49,4 @@ def _pg_dump(file: Path) -> None:
         text=True,
     )
     if result.returncode:
-        raise Refused(f"pg_dump failed: {result.stderr.strip()}")
+        raise Refused(f"pg_dump failed: {' '.join(result.stderr.split())}")
