@@ -54,6 +54,8 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
     protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
     wait = [] if paused.stall else [fallout.wait(workload, workload.replicas or 0)]
     surplus = count(len(leaving) - len(condemned), "surplus pod")
+    if paused.stall:
+        surplus += " once enough pods are available"
     return Plan(
         request,
         f"{summary} A paused set has no surge, so it loses {surplus}.{storage_sentence(protection.effects)}",
@@ -96,7 +98,8 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
     return Plan(
         request,
         f"Lifts the hold on {workload.ref}, whose pending update then recreates "
-        f"{count(len(pending.recreated), 'pod')} on empty claims.{storage_sentence(storage)}",
+        f"{count(len(pending.recreated), 'pod')} on empty claims."
+        + storage_sentence(storage, at_most=bool(fallout.unsure)),
         (*protection.before, lift, fallout.wait(workload, workload.replicas or 0), *drops, *protection.after),
         (changed, *fallout.effects, *storage),
         ("To keep the claims, roll the update out with keep-claims first.", *notes),

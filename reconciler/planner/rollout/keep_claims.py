@@ -53,7 +53,7 @@ class KeepClaims:
             yield "maxUnavailable is zero, and a paused set has no surge, so no pod may be evicted. Raise it."
         elif self._cannot_make_pods():
             yield "scaleStrategy.maxUnavailable is used up, so the set would not replace an evicted pod."
-        if self._forecast.stall or any(member.uncertain for member in self.condemned):
+        if any(member.fate == "blocked" or member.uncertain for member in self.condemned):
             yield (
                 "The controller has pods to delete first, and either cannot or may pick any of several. "
                 "Hold the set's updates and let it settle."

@@ -69,7 +69,8 @@ def _why_untouched(member: Member, shrinks: bool) -> str:
 
 
 def _stall(controller: Controller) -> str:
-    if not controller.wanted:
+    # A marked pod that has to wait is no stall if the set is down to its size.
+    if not controller.wanted or len(controller.live) <= controller.limits.replicas:
         return ""
     staying = [member for member in controller.live if member.fate == "kept"]
     unavailable = sum(not member.available for member in staying)

@@ -43,7 +43,7 @@ class Controller:
         named: Collection[str],
     ) -> None:
         self.workload, self.limits, self._ranker = workload, limits, ranker
-        self.live = list(members)
+        self.members, self.live = members, list(members)
         names = {*workload.pods_to_delete, *named}
         self.marked = {
             m for m in members if m.name in names or SPECIFIED_DELETE_LABEL in m.pod.metadata.labels

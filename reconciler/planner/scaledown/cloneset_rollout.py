@@ -10,9 +10,12 @@ from reconciler.planner.scaledown.member import Member, is_hooked
 from reconciler.planner.scaledown.preview import Notice
 from reconciler.planner.wording import count, listed
 
+# A plan does not wait for replacements that take longer than this to count as available.
+_LONGEST_WARM_UP_SECONDS = 600
+
 
 def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
-    """Decide the fate of the pods that the rollout reaches, taking each replacement to come up healthy."""
+    """Decide the fate of the pods that the rollout reaches, if each replacement comes up healthy."""
     workload, limits = controller.workload, controller.limits
     kept = [member for member in controller.live if member.fate == "kept"]
     old = [member for member in kept if not member.updated]
@@ -42,23 +45,41 @@ def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
     else:
         tied = due < len(old) and keys[old[due - 1]] == keys[old[due]]
         unsure = [member for member in old if tied and keys[member] == keys[old[due]]]
+    _defer(controller, kept, old[:due])
+    reached = sum(not member.deferred for member in old[:due])
+    if 0 < reached < due and keys[old[reached - 1]] == keys[old[reached]]:
+        # Of pods that rank the same, any may be the one that has to wait.
+        for member in old:
+            member.uncertain_later |= keys[member] == keys[old[reached]]
     for member in unsure:
         member.uncertain_later = True
-    _defer(controller, kept, old[:due])
     yield from _notices(old[:due], len(old), limits.partition, bool(unsure))
 
 
 def _defer(controller: Controller, kept: list[Member], due: list[Member]) -> None:
-    """The rollout stops where unready pods use up maxUnavailable, or a hook may."""
+    """The rollout stops where unready pods use up maxUnavailable, or a hook may.
+
+    Where replacements may not be available soon, only what it reaches without them is counted on.
+    """
     limits = controller.limits
-    room = limits.unavailable + max(len(kept) - limits.replicas, controller.demand().surge)
-    unready = sum(not member.ready for member in kept)
-    stuck = bool(controller.wanted) or sum(m.updated and not m.ready for m in kept) >= room
+    slow = controller.workload.min_ready_seconds > _LONGEST_WARM_UP_SECONDS
+    doubtful = slow or any(m.updated and not m.ready for m in controller.members)
+    up = {member for member in kept if (member.available if slow else member.ready)}
+    size = max(len(kept), limits.replicas + controller.demand().surge)
+    room = limits.unavailable + size - limits.replicas
+    coming = size - len(kept) if doubtful else 0
+    down = len(kept) - len(up) + coming
+    new_down = sum(member.updated and member not in up for member in kept) + coming
+    stuck = bool(controller.wanted)
     for member in due:
         hooked = member.fate == "recreated" and is_hooked(controller.workload, member.pod)
-        stuck = stuck or hooked or (member.ready and unready >= room)
+        stuck = stuck or hooked or new_down >= room or (member in up and down >= room)
         member.deferred = stuck
-        unready -= not member.ready
+        if doubtful:
+            down += member in up
+            new_down += 1
+        else:
+            down -= member not in up
 
 
 def _notices(due: list[Member], old: int, partition: int, unsure: bool) -> Iterator[Notice]:
@@ -70,5 +91,5 @@ def _notices(due: list[Member], old: int, partition: int, unsure: bool) -> Itera
     else:
         text = f"{surplus}, so the rollout then updates {len(due):,} in place, which keeps their claims."
     if waiting := sum(member.deferred for member in due):
-        text += f" It reaches {waiting:,} of them only once unready pods recover or preDelete hooks let go."
+        text += f" It reaches {waiting:,} of them only once enough pods are available, or hooks let go."
     yield Notice("rollout", text)

@@ -130,12 +130,12 @@ def letting_go(
     return steps, effects
 
 
-def storage_sentence(effects: Iterable[Effect]) -> str:
+def storage_sentence(effects: Iterable[Effect], *, at_most: bool = False) -> str:
     """To follow another sentence, or nothing."""
     every = list(effects)
     claims = sum(effect.change == Change.CLAIM_DELETED for effect in every)
     fates = {
-        Change.DATA_DESTROYED: "destroys {} of data",
+        Change.DATA_DESTROYED: "destroys up to {} of data" if at_most else "destroys {} of data",
         Change.VOLUME_QUARANTINED: "keeps {} in quarantine",
     }
     parts = [f"deletes {count(claims, 'claim')}"] if claims else []

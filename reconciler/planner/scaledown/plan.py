@@ -66,7 +66,8 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
     return Plan(
         request,
         f"Scales {workload.ref} from {former:,} to {replicas:,}{_pods_phrase(result)}."
-        + storage_sentence(storage),
+        + storage_sentence(storage)
+        + _further_claims(fallout),
         (*protection.before, patch, fallout.wait(workload, replicas), *drops, *protection.after),
         (Effect(Change.WORKLOAD_CHANGED, workload.ref), *fallout.effects, *storage),
         (
@@ -113,6 +114,14 @@ def _pods_phrase(result: Forecast) -> str:
     running = sum(member.ready for member in leaving)
     phrase = f" and removes {count(len(leaving), 'pod')} ({running:,} running)"
     return f"{phrase}; the rollout then recreates {len(recreated):,} more" if recreated else phrase
+
+
+def _further_claims(fallout: Fallout) -> str:
+    """The effects leave these out, as it is not certain which pods they go with, or when."""
+    claims = fallout.claims_of(m for m in fallout.unsure if m.fate in (*LEAVING, "recreated"))
+    if not claims:
+        return ""
+    return f" A toss-up or a waiting rollout takes {count(len(claims), 'more claim')}, keeping the volumes."
 
 
 def _notes(workload: Workload, request: Scale, fallout: Fallout) -> Iterator[str]:
