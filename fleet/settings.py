@@ -226,6 +226,8 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # Each 404 or refusal is a warning to Django, and nothing that needs attention on a terminal.
         "django.request": {"level": "WARNING" if _level in ("DEBUG", "INFO") else "ERROR"},
+        # Above every level: Apprise quotes a URL that it cannot parse, and the URL holds a credential.
+        "apprise": {"level": 100},
         "fleet": {"level": _level},
         "reconciler": {"level": _level},
     },

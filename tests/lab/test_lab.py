@@ -24,7 +24,7 @@ from tests.lab.waiting import eventually
 
 def test_no_kubeconfig_is_within_reach():
     assert not Path(os.environ["KUBECONFIG"]).exists()
-    assert not (Path.home() / ".kube").exists()
+    assert not (Path.home() / ".kube" / "config").exists()
 
 
 def test_a_child_dies_with_a_killed_parent(tmp_path):

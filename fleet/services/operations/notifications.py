@@ -15,8 +15,6 @@ from fleet.models import Cluster, Finding, Notification, Plan
 from fleet.services import rows
 
 logger = logging.getLogger(__name__)
-# Apprise quotes a URL that it cannot parse, and the URL holds a credential.
-logging.getLogger("apprise").disabled = True
 
 Topic = Notification.Topic
 

@@ -26,7 +26,8 @@ def fill(product):
     return in_django(
         product,
         "from fleet import schema; schema.prepare(upgrade=True)\n"
-        "from fleet.services import audit_chain, clusters\n"
+        "from fleet.services import audit_chain\n"
+        "from fleet.services.registry import clusters\n"
         f"clusters.register_inline(None, 'prod', {kubeconfig()!r})\n"
         "print(audit_chain.head())",
     )
@@ -37,7 +38,7 @@ def assert_restored(product, head):
     assert (head in verified.stdout, verified.stderr) == (True, "")
     stored = in_django(
         product,
-        "from fleet.services import clusters, credentials\n"
+        "from fleet.services.registry import clusters, credentials\n"
         "clusters.register_upload(None, 'added-afterwards')\n"
         "print(credentials.decrypt(clusters.named('prod').encrypted_kubeconfig))",
     )
