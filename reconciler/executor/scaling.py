@@ -10,17 +10,34 @@ from reconciler.executor.progress import Comparison
 from reconciler.executor.rollout import await_revision
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
-from reconciler.model.pod import Pod
+from reconciler.model.pod import SPECIFIED_DELETE_LABEL, Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner import steps
 from reconciler.planner.rollout.risk import claims_at_risk
 from reconciler.planner.scaledown.member import is_condemned
+from reconciler.planner.wording import count
 
 # Past its deadline by this much, a Terminating pod is a finding of its own, not something to wait for.
 OVERDUE = timedelta(seconds=60)
 HALT_KINDS = (kinds.CLAIM, kinds.CLONE_SET, kinds.REVISION, kinds.POD)
+
+
+def halt_note(workload: Workload, replicas: int, named: list[Pod]) -> str:
+    """What taking back the names of these pods achieves. `workload` is as it was just before."""
+    hooks = (workload.lifecycle.pre_delete, workload.lifecycle.in_place_update)
+    revives = not any(hook and hook.mark_pod_not_ready for hook in hooks)
+    doomed = sum(
+        SPECIFIED_DELETE_LABEL in pod.metadata.labels or (pod.preparing_delete and not revives)
+        for pod in named
+    )
+    text = f"{workload.ref} is halted at {count(replicas, 'replica')}"
+    if not workload.caught_up:
+        # Kruise deletes all the named pods in one pass, and reports only at its end.
+        return f"{text}, but its controller may have begun on the named pods, and replaces any that it takes."
+    text += f", which spares {count(len(named) - doomed, 'named pod')}."
+    return f"{text} Kruise will still replace {count(doomed, 'other')}." if doomed else text
 
 
 class SetReplicas(Handler[steps.SetReplicas]):
@@ -65,7 +82,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
             self.memo["not halted"] = True
             return None
         self._patch(live, replicas, names)
-        return f"{self.step.target} is halted at {replicas} replicas, which spares {len(spared)} named pods."
+        return halt_note(live.object, replicas, [pod for pod in active if pod.name in spared])
 
     def left_behind(self) -> str | None:
         if not self.record.wrote or self.record.state == "put-back":
