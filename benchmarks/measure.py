@@ -34,7 +34,7 @@ class Usage:
 
 
 class Bench(contextlib.ExitStack):
-    def __init__(self, scale=1.0, repeats=3):
+    def __init__(self, scale, repeats):
         super().__init__()
         self.scale = scale
         self.repeats = repeats

@@ -66,7 +66,8 @@ def run(bench):
             *map(str, (findings, entries, 7 * bench.repeats)),
         ]
         env = {"FLEETKEEPER_HOME": home, "DJANGO_SETTINGS_MODULE": "fleet.settings"}
-        times = json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout)
+        output = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout
+    (finding_bytes, entry_bytes), times = json.loads(output)
     for group, addresses in GROUPS.items():
         worst = {name: percentile(each) for name, each in times.items() if name.split()[0] in addresses}
         pooled = [ms for name in worst for ms in times[name]]
@@ -78,6 +79,10 @@ def run(bench):
             f"95th percentile under {TARGET_MS} ms",
             worst[slowest] < TARGET_MS,
         )
+    yield Row(
+        "Room in that database, with indexes",
+        f"{finding_bytes / 1000:.1f} KB a finding, {entry_bytes / 1000:.1f} KB an audit entry",
+    )
 
 
 def percentile(times):
@@ -103,7 +108,9 @@ if __name__ == "__main__":
 
     django.setup()
     from benchmarks import pages_seed
+    from fleet.cli.processes import preload
 
     findings, entries, rounds = map(int, sys.argv[1:])
-    pages_seed.seed(findings, entries)
-    json.dump(time_requests(pages_seed.clients(), rounds), sys.stdout)
+    sizes = pages_seed.seed(findings, entries)
+    preload("fleet.urls")
+    json.dump([sizes, time_requests(pages_seed.clients(), rounds)], sys.stdout)

@@ -26,6 +26,7 @@ LOG_STARTS = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def seed(findings, entries):
+    """Gives the bytes that a finding and an audit entry take, with their indexes."""
     call_command("migrate", verbosity=0)
     chance, now = random.Random(0), timezone.now()
     # Room for the indexes while they are filled. Closing the connection gives the default back.
@@ -42,9 +43,9 @@ def seed(findings, entries):
             )
         [detail] = scan(builders.snapshot(builders.stored()), Policy(), builders.NOW).findings
         sample = Finding(kind=detail.object.kind, seen_since=now, content=msgspec.to_builtins(detail))
-        _insert(sample, (_finding(chance, now, number) for number in range(1, findings + 1)))
+        finding_bytes = _insert(sample, (_finding(chance, now, number) for number in range(1, findings + 1)))
         sample = AuditEntry(data={"evidence": detail.evidence}, hash="a" * 64, previous_hash="b" * 64)
-        _insert(sample, (_entry(chance, number) for number in range(1, entries + 1)))
+        entry_bytes = _insert(sample, (_entry(chance, number) for number in range(1, entries + 1)))
         AuditHead(pk=1, length=entries).save()
         DailyTotal.objects.bulk_create(
             DailyTotal(
@@ -55,6 +56,7 @@ def seed(findings, entries):
             for days in range(30)
         )
     connection.close()
+    return finding_bytes / findings, entry_bytes / entries
 
 
 def clients():
@@ -110,7 +112,8 @@ def _entry(chance, number):
 
 
 def _insert(sample, rows):
-    """Each row gives the columns in which it differs from the sample."""
+    """Each row has the columns in which it differs from the sample. Gives the bytes added."""
+    before = _database_bytes()
     fields = sample._meta.concrete_fields
     defaults = {
         field.column: field.get_db_prep_save(field.value_from_object(sample), connection) for field in fields
@@ -125,3 +128,10 @@ def _insert(sample, rows):
             statement,
             ([stamp(v) if isinstance(v, datetime) else v for v in (defaults | row).values()] for row in rows),
         )
+    return _database_bytes() - before
+
+
+def _database_bytes():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        return cursor.fetchone()[0]

@@ -52,6 +52,7 @@ def run(bench):
     read, cpu = following.bytes_read / first.bytes_read, following.cpu_seconds / first.cpu_seconds
     yield Row(
         f"Next reconcile, {changed:,} pods changed",
+        f"{following.seconds:.1f} s; "
         f"{read:.1%} of the first's bytes ({following.bytes_read / 1e6:.2f} MB) and {cpu:.0%} of its CPU "
         f"({following.cpu_seconds:.2f} s of {first.cpu_seconds:.2f} s); "
         f"{following.bytes_stored / 1e6:.2f} MB of snapshot rewritten",
@@ -80,10 +81,11 @@ def set_up(home):
         if name.startswith("FLEETKEEPER_") or name in ("DATABASE_URL", "BROKER_URL"):
             del os.environ[name]
     os.environ["FLEETKEEPER_HOME"] = home
+    from fleet.cli.processes import preload
     from fleet.cli.server import django_loaded
 
     with django_loaded("migrate"):
-        import fleet.tasks  # noqa: F401
+        preload("fleet.tasks")
 
 
 def register(name, kubeconfig):

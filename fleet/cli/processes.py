@@ -1,5 +1,7 @@
 """The three kinds of process. `up` starts them together; in containers each runs by itself."""
 
+import gc
+import importlib
 import logging
 import os
 import warnings
@@ -31,13 +33,12 @@ def web(
     from gunicorn.app.base import BaseApplication
 
     _prepare()
+    # Before the fork, so that workers share it and the first page is not the slow one.
+    preload("fleet.urls")
     from django.conf import settings
-    from django.urls import get_resolver
 
     from fleet.wsgi import application
 
-    # Loaded before the fork, so that workers share it and the first page is not the slow one.
-    get_resolver().url_patterns  # noqa: B018
     if socket_fd is None:
         socket_fd = listen(host, port).detach()
     options = {
@@ -94,8 +95,15 @@ def beat() -> None:
     _celery("beat")
 
 
+def preload(module: str) -> None:
+    """Code lives as long as the process. Unless frozen, each full collection spends 100 ms walking it."""
+    importlib.import_module(module)
+    gc.freeze()
+
+
 def _celery(*arguments: str) -> None:
     _prepare()
+    preload("fleet.tasks")
     from fleet.celery import app
 
     # Its advice is an option that these commands do not have, and the workers unpickle nothing.

@@ -95,14 +95,13 @@ def shard_namespace(namespace: str) -> str:
 
 
 def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Object]]]:
-    """The same objects give the same shards in any order. A volume goes with its claim."""
+    """Each shard keeps the order of `objects`. A volume goes with its claim."""
     places = defaultdict(list)
     for item in objects:
         places[item.claim_namespace if type(item) is Volume else item.metadata.namespace].append(item)
     for odd in [name for name in places if name != shard_namespace(name)]:
         places[""] += places.pop(odd)
     for namespace, items in places.items():
-        items.sort(key=attrgetter("metadata.uid"))
         # A power of two, so that a namespace is dealt out anew only when it doubles or halves.
         mask = (1 << ((len(items) - 1) // SHARD_SIZE).bit_length()) - 1
         buckets = defaultdict(list)
@@ -110,6 +109,11 @@ def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Obj
             buckets[zlib.crc32(item.metadata.name.encode()) & mask].append(item)
         for number, bucket in buckets.items():
             yield ShardKey(kind, namespace, number), bucket
+
+
+def in_stored_order(shard: list[Object]) -> list[Object]:
+    """So that the same objects give the same digest, however they arrived."""
+    return sorted(shard, key=attrgetter("metadata.uid"))
 
 
 def digest_of(encoded: bytes) -> str:

@@ -10,6 +10,7 @@ from fleet.models import Breaker, Cluster, Finding, NodeCensus, Plan, Role, User
 from fleet.services import access, audit
 from reconciler.model import kinds
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
 
 WINDOW = timedelta(hours=1)
 # These put something back, or do what a person asked of a workload. None rests on a thing seeming gone.
@@ -62,7 +63,7 @@ def reset(actor: User | None, cluster: Cluster) -> None:
 
 def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> str:
     gone = recent.filter(Q(rule="orphan-claim") | Q(rule="lost-volume") & ~Q(namespace="")).count()
-    total = max(len(snapshot.claims), gone)
+    total = max(len(snapshot.all(Claim)), gone)
     if not _too_many(cluster, gone, total, cluster.policy.breaker_claims):
         return ""
     return f"{gone} of {total} claims were found unused or without their node within an hour."

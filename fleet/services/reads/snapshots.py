@@ -122,7 +122,8 @@ def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Res
     for key, objects in _shards(mirror, resumed):
         # Objects that no event replaced are the very same, so this comparison is quick.
         unchanged = resumed is not None and resumed.shards.get(key) == objects
-        changes.decoded[key.kind, note(key, objects, unchanged)] = objects
+        ordered = objects if unchanged else packing.in_stored_order(objects)
+        changes.decoded[key.kind, note(key, ordered, unchanged)] = ordered
     changes.removed = [pk for pk, _ in stored.values()]
     return changes
 
