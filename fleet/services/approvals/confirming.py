@@ -1,7 +1,7 @@
 """The wait before a finding that rests on something's absence can be acted on.
 
 The executor cannot check this: to one live read, a claim that was in use a second ago looks like one
-that has been unused for a year. So such a plan starts only within the run of reads that confirmed it.
+that has been unused for a year. So such a plan deletes only within the run of reads that confirmed it.
 """
 
 from humanize import precisedelta
@@ -44,7 +44,7 @@ def confirmed_run(plan: Plan) -> int | None:
 
 
 def lapse(plan: Plan) -> str:
-    """Why an approved plan must not start."""
+    """Why an approved plan must not start, or go on from retaining volumes."""
     if not plan.rule or not RULES[plan.rule].needs_confirming:
         return ""
     finding = plan.finding
@@ -52,6 +52,6 @@ def lapse(plan: Plan) -> str:
         return f"{plan.rule} no longer applies to {plan.ref}: it is in use again, or is gone."
     if not finding.fixable:
         return " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
-    if finding.seen_until or finding.seen_since_read != plan.confirmed_run:
+    if not finding.unbroken or finding.seen_since_read != plan.confirmed_run:
         return f"{plan.rule} has not been seen on {plan.ref} without a break since the plan was proposed."
     return ""

@@ -17,6 +17,7 @@ from fleet.services.reads.schedule import read_soon
 from fleet.services.registry import connections
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
+from reconciler.planner.steps import RetainVolume
 from reconciler.sources.errors import ClusterError
 
 RETRY_SECONDS = 3.0
@@ -92,6 +93,8 @@ def _take_turn(journal: Journal) -> None:
     if plan.broken_turns > MOST_BROKEN_TURNS and progress.state == "applying" and not progress.ending:
         progress.ending = "failed"
         progress.message = "The worker broke off several times in a row on this plan. Its log has the cause."
+    if not progress.ending and (reason := confirming.lapse(plan)) and _only_retained(plan, progress):
+        progress.ending, progress.message = "stale", reason
     # Otherwise a worker died between the last step and recording the end.
     if progress.state == "applying":
         try:
@@ -110,6 +113,12 @@ def _take_turn(journal: Journal) -> None:
         journal.hand_back(progress.wait_seconds, broken_turns=0, unreachable_since=None)
     else:
         _end(journal, progress)
+
+
+def _only_retained(plan: Plan, progress: Progress) -> bool:
+    """After any other write, the plan itself may be why its finding has gone."""
+    records = zip(plan.detail.steps, progress.steps, strict=False)
+    return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
 
 
 def _out_of_reach(journal: Journal, error: ClusterError) -> None:

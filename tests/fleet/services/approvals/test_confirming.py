@@ -91,3 +91,46 @@ def test_a_use_between_approval_and_start_ends_the_plan_though_it_is_over(stage,
     stage.holds(b.stored(), USER)
     stage.holds(b.stored())
     assert (stage.run(plan).state, stage.executed) == ("stale", [])
+
+
+@pytest.fixture
+def retained(stage, plan, approver):
+    """It has set Retain, and its turn ended before it deleted the claim."""
+    stage.has_seen_findings_for(600)
+    stage.executor = staging.write_and_wait
+    assert stage.run(approve(approver, plan)).wrote
+    return plan
+
+
+def go_unread():
+    Cluster.objects.update(last_read_at=timezone.now() - timedelta(minutes=30))
+
+
+def test_a_use_after_the_retain_ends_the_plan_though_it_is_over(stage, retained):
+    stage.holds(b.stored(), USER)
+    stage.holds(b.stored())
+    assert stage.run(retained).state == "stale"
+
+
+def test_time_in_which_nobody_looked_ends_a_plan_that_has_only_retained(stage, retained):
+    go_unread()
+    assert stage.run(retained).state == "stale"
+
+
+def test_time_in_which_nobody_looked_ends_a_plan_that_has_not_started(stage, plan, approver):
+    stage.has_seen_findings_for(600)
+    approve(approver, plan)
+    go_unread()
+    assert (stage.run(plan).state, stage.executed) == ("stale", [])
+
+
+def test_a_plan_goes_on_once_its_own_deletion_has_resolved_the_finding(stage, retained):
+    def delete_the_claim(_plan, progress, _journal):
+        progress.steps[1].wrote = True
+        return progress
+
+    stage.executor = delete_the_claim
+    stage.run(retained)
+    stage.holds()
+    stage.executor = staging.write_and_wait
+    assert stage.run(retained).state == "applying"
