@@ -93,8 +93,15 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
     def observe(self) -> str | None:
         workload = self.require(self.step.target, Workload).object
         _require_revision(workload, self.step.revision)
-        await_revision(workload, self.pods_in(workload.namespace), self.step.old_pods)
-        return "The pods are on the new revision."
+        pods = [pod for pod in self.pods_in(workload.namespace) if pod.active and pod.owned_by(workload.uid)]
+        await_revision(workload, pods, self.step.old_pods)
+        if not self.step.ready:
+            return "The pods are on the new revision."
+        members = (member_of(pod, workload, self.now) for pod in pods)
+        if sum(member.ready or not member.updated for member in members) < (workload.replicas or 0):
+            # With no count, so that pods which crash in a loop do not put off the deadline.
+            raise Waiting("The update has gone through, but some of its pods are not ready.")
+        return "The updated pods are ready."
 
 
 class ReplacePods(Handler[steps.ReplacePods]):

@@ -129,6 +129,8 @@ class AwaitUpdate(_Step, frozen=True, tag="await-update"):
 
     revision: str
     old_pods: int
+    # Whether the others must be ready, too.
+    ready: bool = False
 
 
 class SetHold(_Step, frozen=True, tag="set-hold"):

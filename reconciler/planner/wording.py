@@ -91,6 +91,8 @@ def describe_step(step: steps.Step) -> str:
             return f"Scale {target} from {step.former} to {step.replicas}{naming}."
         case steps.AwaitScale():
             return f"Wait for {target} to settle at {count(step.replicas, 'replica')}."
+        case steps.AwaitUpdate(ready=True):
+            return f"Wait for the updated pods of {target} to be ready."
         case steps.AwaitUpdate():
             return f"Wait for {target} to reach revision {step.revision}."
         case steps.SetHold():

@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
@@ -118,7 +120,8 @@ def plan_resume(snapshot: Snapshot, request: Request, pending: PendingUpdate) ->
         request,
         f"Lets the update of {count(pending.due, 'pod')} of {workload.ref} through, then holds the set again."
         + storage_sentence(protection.effects),
-        (*protection.before, lift, wait, hold, *protection.after),
+        # Kruise finishes the updates that it has begun under a pause too, so that wait is spent held.
+        (*protection.before, lift, wait, hold, replace(wait, ready=True), *protection.after),
         (Effect(Change.WORKLOAD_CHANGED, workload.ref), *fallout.effects, *protection.effects),
         tuple(pending.reasons),
     )

@@ -181,3 +181,18 @@ def test_a_deployment_may_choose_any_pod_and_its_ephemeral_volume_survives(lab, 
     assert [each.matches for each in progress.comparisons] == [True, True]
     assert sorted(scenes.policy_of(lab, volume) for volume in volumes) == ["Delete", "Delete", "Retain"]
     assert lab.destroyed_volumes == []
+
+
+def test_a_resumed_update_whose_pods_do_not_come_up_fails_with_the_set_held(lab, namespace, connection):
+    strategy = {"type": "InPlaceIfPossible", "maxUnavailable": 2}
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2, updateStrategy=strategy)
+    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    change_template(lab, cloneset, image="app.invalid/broken:1")
+    plan = propose(connection, fix(cloneset, "rollout-risk", "resume"))
+    journal = MemoryJournal(after_save=lambda *_: lab.settle())
+
+    waiting = apply(connection, plan, journal=journal, until=lambda now: "not ready" in now.message)
+
+    assert (waiting.state, scenes.paused(lab, cloneset)) == ("applying", True)
+    assert apply(connection, plan, journal=journal, hurry=1000).state == "failed"
+    assert scenes.paused(lab, cloneset)
