@@ -32,7 +32,7 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
         )
 
 
-class AuditRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[AuditEntry]):
+class AuditRoutes(mixins.RetrieveModelMixin, Routes[AuditEntry]):
     """The audit log, newest first. With `sort=at` and `after`, a list gives what has been added since."""
 
     queryset = AuditEntry.objects.all()

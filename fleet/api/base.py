@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from django.db.models import Model, QuerySet
 from rest_framework import serializers, viewsets
+from rest_framework.request import Request
 from rest_framework.response import Response
 
 from fleet.api.wire import LengthRequired
@@ -64,6 +65,11 @@ class Routes(viewsets.GenericViewSet[M]):
     def filter_queryset(self, queryset: Any) -> Any:
         """A list's filters do not apply to a row that is asked for by its id."""
         return queryset if self.detail else super().filter_queryset(queryset)
+
+    def list(self, request: Request) -> Response:
+        page = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
+        # A serializer is a cycle. Given the rows, it would keep them for a slow full collection to free.
+        return self.get_paginated_response([*map(self.get_serializer().to_representation, page)])
 
     def body(self, shape: type[Input]) -> dict[str, Any]:
         # Django would take such a body for an empty one.

@@ -80,7 +80,7 @@ class ClaimQuery(serializers.Serializer[Any]):
     name = serializers.CharField(max_length=253)
 
 
-class ClusterRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Cluster]):
+class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
     """The registered clusters. Credentials are never given out."""
 
     queryset = Cluster.objects.select_related("breaker").defer("encrypted_kubeconfig")

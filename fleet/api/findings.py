@@ -44,7 +44,7 @@ class Snooze(Dismissal):
     until = serializers.DateTimeField(help_text="In UTC unless it has an offset.")
 
 
-class FindingRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Finding]):
+class FindingRoutes(mixins.RetrieveModelMixin, Routes[Finding]):
     """What the rules have found. A list holds the open ones unless `status` says otherwise."""
 
     queryset = Finding.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")

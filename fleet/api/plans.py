@@ -68,7 +68,7 @@ class BulkResultsSerializer(serializers.Serializer[Any]):
     results = BulkResultSerializer(many=True)
 
 
-class PlanRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Plan]):
+class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     """Plans, newest first. A list leaves out their steps and effects."""
 
     queryset = Plan.objects.select_related("cluster", "requested_by", "approved_by")

@@ -36,7 +36,7 @@ class Restoration(Input):
     )
 
 
-class QuarantineRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
+class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     """Volumes that were kept when their claims were deleted."""
 
     queryset = QuarantinedVolume.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")

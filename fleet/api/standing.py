@@ -35,7 +35,7 @@ class Scope(ScopeQuery, Input):
     pass
 
 
-class StandingRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[StandingApproval]):
+class StandingRoutes(mixins.RetrieveModelMixin, Routes[StandingApproval]):
     """Approvals given ahead of time, for remedies that lose no data."""
 
     queryset = StandingApproval.objects.select_related("cluster", "approver").order_by("pk")

@@ -33,7 +33,7 @@ class PreviewQuery(serializers.Serializer[Any]):
     strategy = serializers.ChoiceField(STRATEGIES, default="controller")
 
 
-class WorkloadRoutes(mixins.ListModelMixin, mixins.RetrieveModelMixin, Routes[Workload]):
+class WorkloadRoutes(mixins.RetrieveModelMixin, Routes[Workload]):
     """Workloads, as of the last read."""
 
     queryset = Workload.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
