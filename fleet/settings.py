@@ -50,6 +50,7 @@ if _url.scheme not in ("http", "https") or not _url.hostname or _url.path:
     raise ImproperlyConfigured(
         f"FLEETKEEPER_URL must look like https://fleetkeeper.example.com, with no path, not {PUBLIC_URL!r}."
     )
+ON_LOOPBACK = _url.hostname in ("localhost", "127.0.0.1", "::1")
 ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1", "[::1]", *_words("FLEETKEEPER_ALLOWED_HOSTS")]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if _text("FLEETKEEPER_URL") else []
 

@@ -8,7 +8,7 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
-from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import User
 from fleet.services import audit
@@ -49,8 +49,11 @@ def with_password(request: HttpRequest) -> HttpResponse:
 
 
 @login_not_required
-@require_GET
+@require_http_methods(["GET", "POST"])
 def with_link(request: HttpRequest) -> HttpResponse:
+    # A chat or a mail scanner opens each link that it can reach, and would be given the session.
+    if request.method == "GET" and not settings.ON_LOOPBACK:
+        return render(request, "accounts/link.html")
     try:
         user = sign_in.use_link(request.GET.get("key", "").strip())
     except ServiceError as error:

@@ -59,6 +59,17 @@ def test_a_link_signs_in_once_and_a_head_request_does_not_spend_it(client, viewe
     assert "fleetkeeper user link" in again.text
 
 
+def test_a_link_preview_neither_spends_a_shared_link_nor_is_signed_in(settings, viewer):
+    settings.ON_LOOPBACK = False
+    link, preview, person = sign_in.new_link(None, viewer), Client(), Client(enforce_csrf_checks=True)
+    assert preview.get(link).status_code == 200
+    assert not get_user(preview).is_authenticated
+    token = person.get(link).context["csrf_token"]
+    assert person.post(link).status_code == 403
+    assert person.post(link, {"csrfmiddlewaretoken": token})["Location"] == "/"
+    assert get_user(person) == viewer
+
+
 def test_a_stranger_cannot_upload_a_large_file(client, db, settings):
     file = SimpleUploadedFile("big", bytes(settings.DATA_UPLOAD_MAX_MEMORY_SIZE))
     reply = client.post(PAGE, {"file": file})

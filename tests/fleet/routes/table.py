@@ -74,6 +74,7 @@ def _accounts(w):
         get("openid_connect_login", "sso", public=True, ok=404),
         get("openid_connect_callback", "sso", public=True, ok=404),
         get("sign-in-link", data={"key": "wrong"}, public=True, ok=403),
+        post("sign-in-link", public=True, ok=403),
         post("account_logout"),
         get("account"),
         post("account", data=dict.fromkeys(["new_password1", "new_password2"], "a long pass phrase")),
