@@ -100,12 +100,17 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
 
     def put_back(self) -> str | None:
         volume = self.client.get(self.step.target, Volume) if self.record.wrote else None
-        if volume is None or volume.object.retention is None or not self._reserved(volume.object):
+        if volume is None or volume.object.retention is None:
             return None
-        claim = self.client.named(self._ref, Claim)
-        if claim and claim.object.spec.volume_name == volume.object.name:
-            return None
-        point_at(self.client, volume, volume.object.retention.former_claim)
+        former = volume.object.retention.former_claim
+        # Otherwise it is back already, as after a reply that was lost.
+        if not volume.object.bound_to(former.uid):
+            claim = self.client.named(self._ref, Claim)
+            if not self._reserved(volume.object) or (
+                claim and claim.object.spec.volume_name == volume.object.name
+            ):
+                return None
+            point_at(self.client, volume, former)
         return f"{self.step.target} is back in quarantine."
 
     def left_behind(self) -> str | None:

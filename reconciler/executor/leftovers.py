@@ -9,7 +9,7 @@ from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.model.storage import Volume
 from reconciler.planner import steps
-from reconciler.planner.plan import Plan
+from reconciler.planner.plan import Change, Plan
 from reconciler.planner.wording import count, listed
 from reconciler.sources.errors import ClusterError
 
@@ -23,8 +23,10 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
     # A plan that only retains does so for another manager's change, and is tidied once that has come.
     if succeeded and not all(isinstance(h.step, steps.RetainVolume) for h in handlers):
         letting_go = steps.ReturnPolicy | steps.DropVolume
-        # A claim that was predicted to go has no step that returns its volume's policy.
-        spared = {name for each in progress.comparisons for name in set(each.predicted) - set(each.observed)}
+        # A claim that is meant to go, at once or after a hook, has no step that returns its volume's policy.
+        lost = {name for each in progress.comparisons for name in each.observed}
+        meant = context.plan.objects(Change.CLAIM_DELETED) if progress.comparisons else []
+        spared = {claim.name for claim in meant} - lost
         suspects = [
             h
             for h in handlers
@@ -70,9 +72,13 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
         if written
         else "Nothing was written."
     ]
-    holds = [step for step in written if isinstance(step, steps.SetHold)]
-    if holds and not holds[-1].held:
-        progress.left.append(f"{holds[-1].target} may be unpaused, so an update can delete its claims.")
+    holds = [
+        (step.target, record.state == ("done" if step.held else "put-back"))
+        for step, record in records
+        if isinstance(step, steps.SetHold) and record.wrote
+    ]
+    if holds and not holds[-1][1]:
+        progress.left.append(f"{holds[-1][0]} may be unpaused, so an update can delete its claims.")
     return progress
 
 

@@ -38,9 +38,11 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
     def put_back(self) -> str | None:
         if not self.record.wrote or self.record.state == "done":
             return None
-        if self.client.named(self.step.target, PodGroup) is not None:
+        live = self.client.named(self.step.target, PodGroup)
+        if live is None:
+            self.client.create(self.memo["manifest"])
+        elif live.object.uid == self.step.target.uid:
             return None
-        self.client.create(self.memo["manifest"])
         return f"{self.step.target} has been made again."
 
     def _members(self) -> list[Pod]:

@@ -19,7 +19,7 @@ from reconciler.model.workload_cloneset import pause_fields
 from reconciler.planner import steps
 from reconciler.planner.local_volumes import is_node_local
 from reconciler.planner.scaledown.member import is_condemned, is_hooked, member_of, on_revision
-from reconciler.sources.errors import Rejected
+from reconciler.sources.errors import ClusterError, Rejected
 
 
 def _require_revision(workload: Workload, revision: str) -> None:
@@ -81,9 +81,18 @@ class SetHold(Handler[steps.SetHold]):
         )
 
     def left_behind(self) -> str | None:
-        if self.step.held and (self.record.wrote or self.record.state == "done"):
+        """From a live read: a write may not have landed, and anyone may have lifted the pause since."""
+        if self.record.state == "put-back" or not (self.record.wrote or self.record.state == "done"):
+            return None
+        try:
+            live = self.client.get(self.step.target, Workload)
+        except ClusterError:
+            return f"{self.step.target} may be unpaused, so an update can delete its claims."
+        if live is None:
+            return None
+        if live.object.paused:
             return f"{self.step.target} stays paused. Lifting the pause is a plan of its own."
-        return None
+        return f"{self.step.target} is not paused, so an update can delete its claims."
 
 
 class AwaitUpdate(Handler[steps.AwaitUpdate]):

@@ -17,7 +17,7 @@ from reconciler.model.workload import Workload
 from reconciler.planner import steps
 from reconciler.planner.rollout.risk import claims_at_risk
 from reconciler.planner.scaledown.member import is_condemned
-from reconciler.planner.wording import count
+from reconciler.planner.wording import count, listed
 
 # Past its deadline by this much, a Terminating pod is a finding of its own, not something to wait for.
 OVERDUE = timedelta(seconds=60)
@@ -66,8 +66,11 @@ class SetReplicas(Handler[steps.SetReplicas]):
     def put_back(self) -> str | None:
         """Safety rule 8. Taking the names away alone would let the controller pick its own victims."""
         live = self.client.get(self.step.target, Workload) if self.record.wrote else None
-        if live is None or live.object.replicas != self.step.replicas:
+        if live is None:
             return None
+        if live.object.replicas != self.step.replicas:
+            # The halt itself may have gone through, and its reply been lost.
+            return self.memo["halt"] if live.object.replicas == self.memo.get("halted at") else None
         ours = {pod.name for pod in self.step.pods_to_delete} & set(live.object.pods_to_delete)
         if not ours:
             return None
@@ -78,11 +81,20 @@ class SetReplicas(Handler[steps.SetReplicas]):
             return None
         replicas = max(len(active), self.step.replicas)
         names = [name for name in live.object.pods_to_delete if name not in ours]
-        if self._halt_endangers(snapshot, live.object, replicas, names):
+        seen = replace(live.object.status, observed_generation=live.object.metadata.generation)
+        going_on = replace(live.object, status=seen)
+        halted = replace(going_on, replicas=replicas, pods_to_delete=tuple(names))
+        at_risk = claims_at_risk(snapshot, halted)
+        if self._halt_endangers(snapshot, going_on, at_risk):
             self.memo["not halted"] = True
             return None
+        named, risked = [pod for pod in active if pod.name in spared], {claim.name for claim in at_risk}
+        note = halt_note(live.object, replicas, named)
+        if due := sum(not is_condemned(halted, p) and not risked.isdisjoint(p.claim_names) for p in named):
+            note += f" Its rollout may still recreate {count(due, 'named pod')}, on empty claims."
+        self.memo.update({"halt": note, "halted at": replicas})
         self._patch(live, replicas, names)
-        return halt_note(live.object, replicas, [pod for pod in active if pod.name in spared])
+        return note
 
     def left_behind(self) -> str | None:
         if not self.record.wrote or self.record.state == "put-back":
@@ -96,18 +108,13 @@ class SetReplicas(Handler[steps.SetReplicas]):
         size = f"{self.step.replicas} replicas"
         return f"{self.step.target} may be set to {size}. Its controller carries on{named}."
 
-    def _halt_endangers(
-        self, snapshot: Snapshot, workload: Workload, replicas: int, names: list[str]
-    ) -> bool:
+    def _halt_endangers(self, snapshot: Snapshot, going_on: Workload, at_risk: list[Claim]) -> bool:
         """A partition in percent moves with the size, so the size halfway may start a rollout."""
-        seen = replace(workload.status, observed_generation=workload.metadata.generation)
-        going_on = replace(workload, status=seen)
-        halted = replace(going_on, replicas=replicas, pods_to_delete=tuple(names))
         no_worse = {claim.uid for claim in claims_at_risk(snapshot, going_on)}
         no_worse |= {
             step.claim.uid for step in self.context.plan.steps if isinstance(step, steps.RetainVolume)
         }
-        return any(c.spec.volume_name and c.uid not in no_worse for c in claims_at_risk(snapshot, halted))
+        return any(c.spec.volume_name and c.uid not in no_worse for c in at_risk)
 
     def _active_pods(self) -> list[Pod]:
         target = self.step.target
@@ -171,7 +178,10 @@ class AwaitScale(Handler[steps.AwaitScale]):
         in_use = {name for pod in pods.values() if pod.uid in self.memo["pods"] for name in pod.claim_names}
         if going := [ref for ref in step.deleted_claims if ref.uid in claims and ref.name not in in_use]:
             raise Waiting(f"{len(going)} claims have yet to go.")
-        return f"{len(gone)} pods and {len(lost)} claims have gone."
+        lingering = sorted(pods[uid].name for uid in gone if uid in pods)
+        went = f"{count(len(gone) - len(lingering), 'pod')} and {count(len(lost - claims.keys()), 'claim')}"
+        still = f" Still terminating, or in a preDelete hook: {listed(lingering)}." if lingering else ""
+        return f"{went} have gone.{still}"
 
     def _await_size(self, workload: Workload, active: list[Pod]) -> None:
         """A pod that went for another reason, such as an eviction, does not stand in for one that must go."""

@@ -90,11 +90,13 @@ class RetainVolume(Handler[steps.RetainVolume]):
         if not self.record.wrote or not self.context.only_retained:
             return None
         live = self.client.get(self.step.target, Volume)
-        if live is None or not retained_for(live.object, self.step.claim):
+        if live is None:
             return None
-        if _reason_to_stay(self, live.object):
-            return None
-        end_retention(self.client, live)
+        # Otherwise it is back already, as after a reply that was lost.
+        if live.object.retention is not None or live.object.policy != self.step.former_policy:
+            if not retained_for(live.object, self.step.claim) or _reason_to_stay(self, live.object):
+                return None
+            end_retention(self.client, live)
         return f"{self.step.target} has its {self.step.former_policy} policy back."
 
 

@@ -1,0 +1,138 @@
+"""What a plan says that it did and left must match the cluster. The CloneSet controller here is the lab's
+stand-in, and where a test must choose what it does next, the test plays its part."""
+
+import pytest
+
+from reconciler.executor.run import abandon
+from reconciler.planner.requests import HoldUpdates, LiftHold, Restore, Scale
+from reconciler.planner.steps import AwaitScale, SetReplicas
+from tests.lab import manifests as m
+from tests.lab.objects import labels_of
+from tests.lab.proxy import ALWAYS, after, before, fail, lose_reply
+from tests.lab.scenes import change_template
+from tests.lab.standins.cloneset_spec import REVISION
+from tests.reconciler.executor import scenes
+from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.test_stopping_and_resuming import (
+    apply_up_to_the_controller,
+    catch_up,
+    remove,
+    step_of,
+)
+from tests.reconciler.planner.scaledown.sets import HOOK, HOOKED, PREPARING
+
+
+def test_a_pause_that_never_landed_is_not_said_to_stay(lab, namespace, proxy, connection):
+    plan = propose(connection, scenes.hold(lab, namespace, connection).request)
+    proxy.on("PATCH", "/clonesets/", fail(500), times=ALWAYS)
+    journal = MemoryJournal()
+    apply(connection, plan, journal=journal, until=lambda now: "HTTP 500" in now.message)
+    abandoned = abandon(plan, journal.progress, "Out of reach.")
+
+    progress = apply(connection, plan, journal=journal, hurry=200)
+
+    assert progress.left == [f"{plan.request.target} is not paused, so an update can delete its claims."]
+    assert "may be unpaused" in abandoned.left[-1]
+
+
+def test_a_pause_that_someone_lifted_is_not_said_to_stay(lab, namespace, proxy, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2, updateStrategy={"paused": True})
+    change_template(lab, cloneset)
+    lab.keep_off(cloneset, "cloneset")
+    unpause = {"spec": {"updateStrategy": {"paused": False}}}
+    catch_up(lab, lab.patch(cloneset, unpause))
+    plan = propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))
+
+    def lift(_, entry):
+        if entry and entry.summary.endswith("Updates are held."):
+            lab.patch(cloneset, unpause)
+
+    progress = apply(connection, plan, journal=MemoryJournal(after_save=lift))
+
+    assert progress.message.startswith("Someone has lifted the pause")
+    assert "is not paused" in progress.left[0]
+
+
+def test_a_lift_that_was_put_back_says_so_though_the_reply_was_lost(lab, namespace, proxy, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 1)
+    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    change_template(lab, cloneset)
+    plan = propose(connection, LiftHold(ref_of(cloneset)))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    journal.cancel()
+    proxy.on("PATCH", "/clonesets/", lose_reply())
+
+    assert "stays paused" in apply(connection, plan, journal=journal).left[0]
+
+
+def test_a_halt_whose_reply_was_lost_is_not_said_to_carry_on(lab, namespace, proxy, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    journal.cancel()
+    proxy.on("PATCH", "/clonesets/", lose_reply())
+
+    progress = apply(connection, plan, journal=journal)
+
+    assert lab.refresh(cloneset)["spec"]["replicas"] == 3
+    assert not any("carries on" in sentence for sentence in progress.left)
+    assert "halted at 3 replicas" in progress.steps[plan.steps.index(step_of(plan, SetReplicas))].note
+
+
+@pytest.mark.parametrize("undone", ["retain", "restore", "podgroup"])
+def test_a_put_back_whose_reply_was_lost_is_recorded(lab, namespace, proxy, connection, undone):
+    if undone == "podgroup":
+        request = scenes.delete_podgroup(lab, namespace, connection).request
+        member = m.pod(namespace, "late", annotations={"scheduling.k8s.io/group-name": request.target.name})
+        proxy.on("DELETE", "/podgroups/", before(lambda: lab.create(member)))
+        lost = proxy.on("POST", "/podgroups", lose_reply())
+    else:
+        claim, volume = scenes.orphan(lab, namespace)
+        request = fix(claim, "orphan-claim", "quarantine")
+        if undone == "restore":
+            scenes.carry_out(connection, request)
+            request = Restore(ref_of(volume), "other")
+        proxy.on("POST|DELETE", "/persistentvolumeclaims", fail(403))
+        lost = proxy.on("PATCH", "/persistentvolumes/", lose_reply(), skip=1)
+
+    progress = apply(connection, propose(connection, request))
+
+    assert (lost.hits, progress.steps[0].state, progress.left) == (1, "put-back", [])
+
+
+def test_a_halt_names_the_pods_that_its_rollout_may_still_take(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 4, updateStrategy={"partition": "50%"})
+    change_template(lab, cloneset)
+    lab.wait(cloneset, lambda now: now["status"]["updatedReadyReplicas"] == 2)
+    cloneset = lab.wait_ready(cloneset)
+    lab.settle()
+    plan = propose(connection, Scale(ref_of(cloneset), 0))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    for pod in lab.pods_of(cloneset):
+        if labels_of(pod)[REVISION] == cloneset["status"]["updateRevision"]:
+            remove(lab, pod)
+    catch_up(lab, cloneset)
+    journal.cancel()
+
+    progress = apply(connection, plan, journal=journal)
+
+    # Two old pods of two is one more than the partition keeps.
+    [halt] = [step.note for step in progress.steps if step.state == "put-back"]
+    assert "halted at 2 replicas" in halt
+    assert "rollout may still recreate 2 named pods" in halt
+
+
+def test_a_pod_that_its_hook_holds_is_not_said_to_have_gone(lab, namespace, proxy, connection):
+    cloneset, _, [volume] = scenes.running_cloneset(lab, namespace, 1, lifecycle=HOOK)
+    [pod] = lab.pods_of(cloneset)
+    lab.patch(pod, {"metadata": HOOKED})
+    plan = propose(connection, Scale(ref_of(cloneset), 0))
+    lab.keep_off(cloneset, "cloneset")
+    proxy.on("PATCH", "/clonesets/", after(lambda: lab.patch(pod, {"metadata": PREPARING})))
+
+    progress = apply(connection, plan)
+
+    note = progress.steps[plan.steps.index(step_of(plan, AwaitScale))].note
+    assert progress.state == "succeeded"
+    assert note.startswith("0 pods and 0 claims have gone. Still terminating, or in a preDelete hook: web-")
+    assert progress.retained == [ref_of(volume)]
