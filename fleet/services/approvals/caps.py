@@ -1,5 +1,6 @@
 """How much the plans of one cluster may take away in an hour."""
 
+from collections.abc import Container
 from datetime import timedelta
 
 from django.db.models import Q, Sum
@@ -8,6 +9,7 @@ from humanize import naturalsize
 
 from fleet.models import Plan
 from fleet.services import rows
+from reconciler.model.meta import Ref
 from reconciler.planner import plan as planner
 from reconciler.planner.plan import Change
 
@@ -28,9 +30,9 @@ def objects_of(detail: planner.Plan) -> int:
     return len(set(detail.objects(*COUNTED)))
 
 
-def bytes_of(detail: planner.Plan, *changes: Change) -> int:
+def bytes_of(detail: planner.Plan, *changes: Change, but: Container[Ref] = ()) -> int:
     sizes = {effect.object: effect.bytes for effect in detail.effects if effect.change in changes}
-    return rows.number(sum(sizes.values()))
+    return rows.number(sum(size for ref, size in sizes.items() if ref not in but))
 
 
 def used(identity: str) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan, Role
 from fleet.services import access, audit
-from fleet.services.approvals import breaker, confirming, gate
+from fleet.services.approvals import breaker, caps, confirming, gate
 from fleet.services.leases import LeaseLost
 from fleet.services.operations import notifications
 from fleet.services.plans import lifecycle
@@ -17,6 +17,7 @@ from fleet.services.reads.schedule import read_soon
 from fleet.services.registry import connections
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
+from reconciler.planner.plan import Change
 from reconciler.planner.steps import RetainVolume
 from reconciler.sources.errors import ClusterError
 
@@ -152,6 +153,8 @@ def _end(journal: Journal, progress: Progress) -> None:
         journal.save(progress)
         plan = lifecycle.locked(journal.plan.pk)
         message = plan.message or plan.summary
+        if progress.state == "succeeded" and progress.retained:
+            plan.freed_bytes = caps.bytes_of(plan.detail, Change.DATA_DESTROYED, but=set(progress.retained))
         lifecycle.finish(
             None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
         )

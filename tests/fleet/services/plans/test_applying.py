@@ -292,3 +292,14 @@ def test_only_what_succeeded_counts_as_reclaimed(stage, approver):
     assert reclaimed.totals(Plan.objects.all(), timezone.now() - timedelta(days=1)) == reclaimed.Reclaimed(
         plans=2, freed_bytes=10 * b.GIB, quarantined_bytes=10 * b.GIB, monthly_cost=2.5
     )
+
+
+def test_a_volume_that_a_plan_left_retained_does_not_count_as_freed(stage, approver):
+    def spare_the_volume(plan, progress, journal):
+        staging.succeed(plan, progress, journal).retained = [plan.steps[0].target]
+        return progress
+
+    stage.holds(b.stored())
+    stage.executor = spare_the_volume
+    ended = stage.run(stage.approved(approver, remedy="delete"))
+    assert (ended.state, ended.freed_bytes) == ("succeeded", 0)
