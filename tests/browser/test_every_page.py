@@ -101,13 +101,15 @@ def test_signed_in_pages(site, page, paths):
     assert not found, "\n".join(found)
 
 
-def test_the_first_visit_and_the_pages_around_it(site, page):
+def test_the_first_visit_and_the_pages_around_it(site, page, settings):
     Cluster.objects.all().delete()
     for path in ("/", "/findings/", "/plans/review/", "/nowhere/"):
         site(path)
         assert faults_of(page) == [], path
     page.context.clear_cookies()
-    site("/accounts/login/")
-    assert faults_of(page) == []
+    settings.ON_LOOPBACK = False
+    for path in ("/accounts/login/", "/accounts/link/?key=any"):
+        assert site(path).ok
+        assert faults_of(page) == [], path
     assert all("status of 40" in error for error in page.errors)
     page.errors.clear()
