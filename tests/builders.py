@@ -134,7 +134,7 @@ def stored(name="scratch", *, on=None, policy="Delete", **rest):
 
 def retained(of, *, released=True, former_policy="Delete", since=DAY, **rest):
     """The volume of a claim, as a plan leaves it: in quarantine, or still bound with `released=False`."""
-    saved = {key: of["metadata"][key] for key in ("name", "namespace", "labels")}
+    saved = {key: of["metadata"][key] for key in ("name", "namespace", "labels", "annotations")}
     note = {
         "version": 1,
         "plan": "7",

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from reconciler.model.meta import Object
-from reconciler.model.storage import Claim
+from reconciler.model.storage import Claim, Retention, Volume
 
 KEEP = "fleetkeeper.io/keep"
 # Argo CD tracked by this label by default before version 3, but charts set it for their own ends too.
@@ -68,6 +68,14 @@ def keep_marks(item: Object) -> list[str]:
     if (labels | annotations).get(_FLUX_PRUNE) == "disabled":
         marks.append("Flux's prune: disabled")
     return [f"{item.ref} is marked to be kept, by {mark}." for mark in marks]
+
+
+def inherited_keep_marks(volume: Volume, note: Retention) -> list[str]:
+    """A controller may delete a marked claim. Its mark cannot be edited then, so the volume may lift it."""
+    if (volume.metadata.labels | volume.metadata.annotations).get(KEEP, "").lower() == "false":
+        return []
+    marks = keep_marks(Claim(metadata=note.claim_metadata))
+    return [*marks, f"To let its volume go, annotate {volume.name} with {KEEP}=false."] if marks else []
 
 
 def tracking_tools(item: Object) -> list[str]:

@@ -137,7 +137,8 @@ def _after_restore(
 def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Plan:
     volume, note = _in_quarantine(snapshot, request.target)
     claim = note.former_claim
-    if reasons := [*marks.keep_marks(volume), *_still_wanted(snapshot, volume, claim)]:
+    kept = marks.keep_marks(volume) or marks.inherited_keep_marks(volume, note)
+    if reasons := [*kept, *_still_wanted(snapshot, volume, claim)]:
         raise Refusal(*reasons)
     size = format_bytes(volume.size)
     subject = f"the {size} volume {volume.name} of the former claim {claim.namespace}/{claim.name}"

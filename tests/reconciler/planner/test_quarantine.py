@@ -98,6 +98,18 @@ def test_a_purge_is_refused(scene, reason):
         plan_for(Purge(b.ref(VOLUME)), scene)
 
 
+@pytest.mark.parametrize(
+    "mark",
+    [{"labels": {"fleetkeeper.io/keep": "true"}}, {"annotations": {"helm.sh/resource-policy": "keep"}}],
+)
+def test_a_claims_keep_mark_guards_its_volume_until_the_volume_says_otherwise(mark):
+    claim = b.claim(**mark)
+    with pytest.raises(Refusal, match=r"scratch is marked to be kept.*fleetkeeper.io/keep=false"):
+        plan_for(Purge(b.ref(VOLUME)), b.retained(claim))
+    freed = b.retained(claim, annotations={"fleetkeeper.io/keep": "false"})
+    assert plan_for(Purge(b.ref(VOLUME)), freed).destroys_data
+
+
 def reserved(name="copy", namespace="shop", **options):
     """As a restore leaves it between its first write and its second."""
     volume = b.retained(CLAIM, claimRef={"namespace": namespace, "name": name}, **options)
