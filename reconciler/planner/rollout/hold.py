@@ -12,18 +12,18 @@ from reconciler.planner.requests import HoldUpdates, LiftHold, Request
 from reconciler.planner.retention import protect
 from reconciler.planner.rollout.keep_claims import condemned_sentence
 from reconciler.planner.rollout.pending import PendingUpdate, forecast_with, pending_update
-from reconciler.planner.scaledown.fallout import (
-    fallout_of,
+from reconciler.planner.scaledown.fallout import fallout_of
+from reconciler.planner.scaledown.limits import cloneset_limits
+from reconciler.planner.scaledown.managers import Rival, pause_change, pause_rivals, tracked_by
+from reconciler.planner.scaledown.member import LEAVING, is_condemned
+from reconciler.planner.scaledown.plan import workload_for
+from reconciler.planner.scaledown.volumes import (
     letting_go,
     local_disk_notes,
     marks_against_destroying,
     retain_only,
     storage_sentence,
 )
-from reconciler.planner.scaledown.limits import cloneset_limits
-from reconciler.planner.scaledown.managers import Rival, pause_change, pause_rivals, tracked_by
-from reconciler.planner.scaledown.member import LEAVING, is_condemned
-from reconciler.planner.scaledown.plan import workload_for
 from reconciler.planner.steps import AwaitUpdate, SetHold
 from reconciler.planner.wording import count
 

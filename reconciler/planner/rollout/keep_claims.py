@@ -24,9 +24,10 @@ from reconciler.planner.retention import protect
 from reconciler.planner.rollout.method import revision_of
 from reconciler.planner.rollout.order import priority
 from reconciler.planner.rollout.pending import forecast_with
-from reconciler.planner.scaledown.fallout import fallout_of, local_disk_notes, storage_sentence
+from reconciler.planner.scaledown.fallout import fallout_of
 from reconciler.planner.scaledown.limits import cloneset_limits, scaled
 from reconciler.planner.scaledown.member import LEAVING, Member, is_condemned, is_hooked
+from reconciler.planner.scaledown.volumes import local_disk_notes, storage_sentence
 from reconciler.planner.steps import PodWithClaims, ReplacePods, SetHold, Step
 from reconciler.planner.wording import count, listed
 

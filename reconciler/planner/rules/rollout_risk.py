@@ -16,10 +16,10 @@ from reconciler.planner.rollout.hold import leave_to, plan_resume
 from reconciler.planner.rollout.keep_claims import KeepClaims, condemned_sentence
 from reconciler.planner.rollout.pending import PendingUpdate, pending_update
 from reconciler.planner.rule import Rule
-from reconciler.planner.scaledown.fallout import unretained
 from reconciler.planner.scaledown.managers import Rival, pause_rivals
 from reconciler.planner.scaledown.member import is_condemned
 from reconciler.planner.scaledown.notices import not_caught_up
+from reconciler.planner.scaledown.volumes import unretained
 from reconciler.planner.wording import count
 
 NAME = "rollout-risk"

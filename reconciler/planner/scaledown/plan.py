@@ -10,19 +10,17 @@ from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import Scale
 from reconciler.planner.retention import protect
 from reconciler.planner.scaledown import cloneset, predict
-from reconciler.planner.scaledown.fallout import (
-    Fallout,
-    fallout_of,
-    letting_go,
-    local_disk_notes,
-    marks_against_destroying,
-    refs,
-    retain_only,
-    storage_sentence,
-)
+from reconciler.planner.scaledown.fallout import Fallout, fallout_of, refs
 from reconciler.planner.scaledown.managers import replica_rivals
 from reconciler.planner.scaledown.member import LEAVING, Forecast
 from reconciler.planner.scaledown.notices import kinds_behind, not_caught_up, notices
+from reconciler.planner.scaledown.volumes import (
+    letting_go,
+    local_disk_notes,
+    marks_against_destroying,
+    retain_only,
+    storage_sentence,
+)
 from reconciler.planner.steps import SetReplicas
 from reconciler.planner.wording import count, listed
 
