@@ -13,30 +13,15 @@ from tests.lab.scenes import change_template
 from tests.lab.standins.cloneset_spec import REVISION
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.midway import (
+    apply_up_to_the_controller,
+    catch_up,
+    half_updated,
+    remove,
+    step_of,
+)
 
 LIFT_RETAIN = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
-
-
-def step_of(plan, kind):
-    return next(step for step in plan.steps if isinstance(step, kind))
-
-
-def apply_up_to_the_controller(lab, connection, cloneset, plan):
-    """Returns the journal of a plan that waits for a controller which does nothing."""
-    lab.keep_off(cloneset, "cloneset")
-    journal = MemoryJournal()
-    apply(connection, plan, journal=journal, until=lambda progress: "pods have gone" in progress.message)
-    return journal
-
-
-def catch_up(lab, cloneset):
-    generation = lab.refresh(cloneset)["metadata"]["generation"]
-    lab.patch(cloneset, {"status": {"observedGeneration": generation}}, "status")
-
-
-def remove(lab, manifest):
-    lab.delete(manifest, grace=0)
-    lab.wait_gone(manifest)
 
 
 def test_a_retain_that_someone_lifted_stops_a_scale_down(lab, namespace, connection):
@@ -104,11 +89,7 @@ def test_a_volume_rescued_after_its_claim_went_is_not_let_go(lab, namespace, pro
 
 
 def test_a_scale_down_is_not_halted_where_that_would_recreate_unretained_pods(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 6, updateStrategy={"partition": "50%"})
-    change_template(lab, cloneset)
-    lab.wait(cloneset, lambda now: now["status"]["updatedReadyReplicas"] == 3)
-    cloneset = lab.wait_ready(cloneset)
-    lab.settle()
+    cloneset = half_updated(lab, namespace, 6)
     plan = propose(connection, Scale(ref_of(cloneset), 2))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     # Three old pods of four is one more than the partition keeps.

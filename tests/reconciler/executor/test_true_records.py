@@ -13,9 +13,10 @@ from tests.lab.scenes import change_template
 from tests.lab.standins.cloneset_spec import REVISION
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
-from tests.reconciler.executor.test_stopping_and_resuming import (
+from tests.reconciler.executor.midway import (
     apply_up_to_the_controller,
     catch_up,
+    half_updated,
     remove,
     step_of,
 )
@@ -101,11 +102,7 @@ def test_a_put_back_whose_reply_was_lost_is_recorded(lab, namespace, proxy, conn
 
 
 def test_a_halt_names_the_pods_that_its_rollout_may_still_take(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 4, updateStrategy={"partition": "50%"})
-    change_template(lab, cloneset)
-    lab.wait(cloneset, lambda now: now["status"]["updatedReadyReplicas"] == 2)
-    cloneset = lab.wait_ready(cloneset)
-    lab.settle()
+    cloneset = half_updated(lab, namespace, 4)
     plan = propose(connection, Scale(ref_of(cloneset), 0))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     for pod in lab.pods_of(cloneset):
