@@ -6,6 +6,7 @@ from typing import Any
 from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler
 from reconciler.executor.progress import Progress, StepProgress
+from reconciler.executor.rollout import may_be_unpaused
 from reconciler.model.meta import Ref
 from reconciler.model.storage import Volume
 from reconciler.planner import steps
@@ -72,13 +73,12 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
         if written
         else "Nothing was written."
     ]
-    holds = [
-        (step.target, record.state == ("done" if step.held else "put-back"))
-        for step, record in records
-        if isinstance(step, steps.SetHold) and record.wrote
-    ]
-    if holds and not holds[-1][1]:
-        progress.left.append(f"{holds[-1][0]} may be unpaused, so an update can delete its claims.")
+    holds = [(step, record) for step, record in records if isinstance(step, steps.SetHold) and record.wrote]
+    if holds:
+        last, record = holds[-1]
+        # Only a hold that is done, or a lift that was put back, is known to have left it paused.
+        if record.state != ("done" if last.held else "put-back"):
+            progress.left.append(may_be_unpaused(last.target))
     return progress
 
 

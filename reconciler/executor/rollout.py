@@ -43,6 +43,10 @@ def _fingerprint(workload: Workload) -> str:
     return hashlib.sha256(msgspec.json.encode(spec, order="sorted")).hexdigest()
 
 
+def may_be_unpaused(target: Ref) -> str:
+    return f"{target} may be unpaused, so an update can delete its claims."
+
+
 class SetHold(Handler[steps.SetHold]):
     @property
     def rechecks(self) -> bool:
@@ -87,7 +91,7 @@ class SetHold(Handler[steps.SetHold]):
         try:
             live = self.client.get(self.step.target, Workload)
         except ClusterError:
-            return f"{self.step.target} may be unpaused, so an update can delete its claims."
+            return may_be_unpaused(self.step.target)
         if live is None:
             return None
         if live.object.paused:
