@@ -13,7 +13,7 @@ from reconciler.sources.errors import Rejected
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
 from tests.lab.control_plane import start_lab
-from tests.lab.proxy import ALWAYS, FaultProxy, before, fail, gone
+from tests.lab.proxy import ALWAYS, FaultProxy, after, before, fail, gone
 from tests.lab.waiting import eventually
 
 POLICY = Policy()
@@ -116,8 +116,8 @@ def test_the_kinds_are_watched_at_the_same_time_and_only_empty_ones_are_listed(p
     together = threading.Barrier(len(BUILDERS), timeout=60)
     proxy.on("GET", "watch=true", before(together.wait), times=ALWAYS)
     proxy.requests.clear()
-    after = watch.catch_up(connection, POLICY, mirror.objects, mirror.cursors)
-    assert after.watched == {key for key, objects in mirror.objects.items() if objects}
+    caught = watch.catch_up(connection, POLICY, mirror.objects, mirror.cursors)
+    assert caught.watched == {key for key, objects in mirror.objects.items() if objects}
     lists = [request for request in proxy.requests if "limit=500" in request.path]
     assert len(lists) == len(mirror.cursors) - len(BUILDERS)
 
@@ -131,22 +131,24 @@ def test_a_pod_that_came_and_went_between_reads_is_reported(still, connection):
     assert later["metadata"]["uid"] in mirrors[-1].snapshot.by_uid
 
 
-def test_a_backlog_that_outlasts_one_watch_is_followed_to_its_end(still, proxy, connection, monkeypatch):
+def test_a_kind_that_never_falls_silent_is_followed_past_its_backlog(still, proxy, connection, monkeypatch):
     mirror = watch.list_all(connection, POLICY)
-    for number in range(3):
-        still.create(m.pod("one", f"backlog-{number}"))
+    backlog = [still.create(m.pod("one", f"backlog-{number}")) for number in range(3)]
+    # A list's version is that of the whole store, so only a later event of the kind reaches it.
+    still.create(m.claim("one", "after-the-backlog"))
+    goal = proxy.on("GET", r"/pods\?limit=1\b", after(lambda: still.create(m.pod("one", "after-the-goal"))))
 
     def one_event(exchange):
         reply = exchange.forward()
         exchange.reply(200, reply.getheaders(), reply.readline())
-        exchange.close_connection = True
+        exchange.upstream.close()
 
     monkeypatch.setattr(watch, "QUIET_SECONDS", 600)
     rule = proxy.on("GET", r"/pods\?watch=true", one_event, times=ALWAYS)
     pods = {"pods": mirror.cursors["pods"]}
-    after = watch.catch_up(connection, POLICY, mirror.objects, pods)
-    assert after.snapshot.by_uid == read_snapshot(connection, POLICY).by_uid
-    assert after.watched == {"pods"} and rule.hits >= 3
+    caught = watch.catch_up(connection, POLICY, mirror.objects, pods)
+    assert all(pod["metadata"]["uid"] in caught.snapshot.by_uid for pod in backlog)
+    assert caught.watched == {"pods"} and goal.hits == 1 and rule.hits > len(backlog)
 
 
 def test_a_stream_that_is_never_closed_is_left(still, proxy, connection, monkeypatch):
@@ -159,8 +161,8 @@ def test_a_stream_that_is_never_closed_is_left(still, proxy, connection, monkeyp
 
     monkeypatch.setattr(watch, "LONGEST_WATCH_SECONDS", 0)
     rule = proxy.on("GET", r"/pods\?watch=true.*&timeoutSeconds=1", without_limit)
-    after = watch.catch_up(connection, POLICY, mirror.objects, {"pods": mirror.cursors["pods"]})
-    assert rule.hits and after.watched == {"pods"} and made["metadata"]["uid"] in after.snapshot.by_uid
+    caught = watch.catch_up(connection, POLICY, mirror.objects, {"pods": mirror.cursors["pods"]})
+    assert rule.hits and caught.watched == {"pods"} and made["metadata"]["uid"] in caught.snapshot.by_uid
 
 
 @pytest.mark.parametrize(
@@ -170,8 +172,8 @@ def test_a_broken_stream_gives_way_to_a_list(still, proxy, connection, body):
     mirror = watch.list_all(connection, POLICY)
     made = still.create(m.pod("one", f"after-{len(body)}"))
     proxy.on("GET", r"/pods\?watch=true", lambda exchange: exchange.reply(200, [], body))
-    after = watch.catch_up(connection, POLICY, mirror.objects, {"pods": mirror.cursors["pods"]})
-    assert not after.watched and made["metadata"]["uid"] in after.snapshot.by_uid
+    caught = watch.catch_up(connection, POLICY, mirror.objects, {"pods": mirror.cursors["pods"]})
+    assert not caught.watched and made["metadata"]["uid"] in caught.snapshot.by_uid
 
 
 def test_a_kind_that_becomes_forbidden_is_unread_and_is_listed_when_it_returns(still, proxy, connection):
