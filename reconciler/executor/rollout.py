@@ -19,6 +19,7 @@ from reconciler.model.workload_cloneset import pause_fields
 from reconciler.planner import steps
 from reconciler.planner.local_volumes import is_node_local
 from reconciler.planner.scaledown.member import is_condemned, is_hooked, member_of, on_revision
+from reconciler.planner.wording import listed
 from reconciler.sources.errors import ClusterError, Rejected
 
 
@@ -86,7 +87,7 @@ class SetHold(Handler[steps.SetHold]):
 
     def left_behind(self) -> str | None:
         """From a live read: a write may not have landed, and anyone may have lifted the pause since."""
-        if self.record.state == "put-back" or not (self.record.wrote or self.record.state == "done"):
+        if not (self.record.wrote or self.record.state == "done"):
             return None
         try:
             live = self.client.get(self.step.target, Workload)
@@ -94,8 +95,12 @@ class SetHold(Handler[steps.SetHold]):
             return may_be_unpaused(self.step.target)
         if live is None:
             return None
-        if live.object.paused:
+        if live.object.held:
             return f"{self.step.target} stays paused. Lifting the pause is a plan of its own."
+        if live.object.paused:
+            return (
+                f"Someone else has paused {self.step.target}. Once they lift that, nothing holds its updates."
+            )
         return f"{self.step.target} is not paused, so an update can delete its claims."
 
 
@@ -105,8 +110,10 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
 
     def observe(self) -> str | None:
         workload = self.require(self.step.target, Workload).object
-        _require_revision(workload, self.step.revision)
         pods = [pod for pod in self.pods_in(workload.namespace) if pod.active and pod.owned_by(workload.uid)]
+        # Before any wait, since the controller acts before it reports.
+        self._require_claims_kept(workload, pods)
+        _require_revision(workload, self.step.revision)
         await_revision(workload, pods, self.step.old_pods)
         if not self.step.ready:
             return "The pods are on the new revision."
@@ -115,6 +122,19 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
             # With no count, so that pods which crash in a loop do not put off the deadline.
             raise Waiting("The update has gone through, but some of its pods are not ready.")
         return "The updated pods are ready."
+
+    def _require_claims_kept(self, workload: Workload, pods: list[Pod]) -> None:
+        """Kruise's feature gates cannot be seen, so it may recreate pods that could change in place."""
+        if not self.step.kept_claims:
+            return
+        claims = self.client.list(kinds.CLAIM, Claim, workload.namespace)
+        living = {claim.uid for claim in claims if not claim.deleting}
+        doomed = {name for pod in pods if is_condemned(workload, pod) for name in pod.claim_names}
+        if lost := [ref for ref in self.step.kept_claims if ref.uid not in living or ref.name in doomed]:
+            raise Blocked(
+                f"The update was predicted to keep every claim, but the set is losing {listed(lost)}, as it "
+                "does when Kruise recreates pods. A pause saves only the pods that are not yet condemned."
+            )
 
 
 class ReplacePods(Handler[steps.ReplacePods]):

@@ -44,6 +44,14 @@ def advance(
     return progress
 
 
+def _put_back_now(handler: Handler[Any]) -> str | None:
+    """A rolling set's status changes all the time, and each turn that its hold waits may cost claims."""
+    for _ in range(CONFLICTS_IN_A_ROW - 1):
+        with contextlib.suppress(Changed):
+            return handler.put_back()
+    return handler.put_back()
+
+
 class _Cancelled(Exception):
     pass
 
@@ -188,7 +196,7 @@ class _Run:
             if handler.record.state in ("pending", "put-back") or handler.memo.get("left"):
                 continue
             try:
-                undone = handler.put_back()
+                undone = _put_back_now(handler)
             except (Changed, ClusterError) as error:
                 self._bear_with(error)
                 undone = None

@@ -131,6 +131,8 @@ class AwaitUpdate(_Step, frozen=True, tag="await-update"):
     old_pods: int
     # Whether the others must be ready, too.
     ready: bool = False
+    # Predicted to outlive the update. The step stops at the first sign that one will not.
+    kept_claims: tuple[Ref, ...] = ()
 
 
 class SetHold(_Step, frozen=True, tag="set-hold"):

@@ -12,7 +12,7 @@ from reconciler.planner.requests import HoldUpdates, LiftHold, Request
 from reconciler.planner.retention import protect
 from reconciler.planner.rollout.keep_claims import condemned_sentence
 from reconciler.planner.rollout.pending import PendingUpdate, forecast_with, pending_update
-from reconciler.planner.scaledown.fallout import fallout_of
+from reconciler.planner.scaledown.fallout import Fallout, fallout_of
 from reconciler.planner.scaledown.limits import cloneset_limits
 from reconciler.planner.scaledown.managers import Rival, pause_change, pause_rivals, tracked_by
 from reconciler.planner.scaledown.member import LEAVING, is_condemned
@@ -81,7 +81,8 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
         update = (
             f" The update of {count(pending.due, 'pod')} goes ahead, and deletes no claim." if pending else ""
         )
-        return Plan(request, f"Lifts the hold on {workload.ref}.{update}", (lift,), (changed,), tuple(notes))
+        bare = Plan(request, f"Lifts the hold on {workload.ref}.{update}", (lift,), (changed,), tuple(notes))
+        return _watched(snapshot, bare, pending) if pending else bare
 
     fallout = fallout_of(snapshot, pending.unpaused)
     protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
@@ -108,13 +109,38 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
     )
 
 
+def _watched(snapshot: Snapshot, lift: Plan, pending: PendingUpdate) -> Plan:
+    """That an update goes in place is only a prediction, so no volume's life may hang on it."""
+    fallout = fallout_of(snapshot, pending.unpaused, by_ranking=True)
+    if pending.workload.update_policy == "InPlaceOnly" or not fallout.at_risk:
+        return lift
+    protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
+    wait = _await_in_place(pending.workload, fallout, fallout.old_pods_left)
+    return replace(
+        lift,
+        summary=lift.summary + storage_sentence(protection.effects, lead="Besides, it"),
+        steps=(*protection.before, *lift.steps, wait, *protection.after),
+        effects=(*lift.effects, *fallout.effects, *protection.effects),
+        notes=("If Kruise recreates a pod after all, the set is held again.", *lift.notes),
+    )
+
+
+def _await_in_place(workload: Workload, fallout: Fallout, old_pods: int) -> AwaitUpdate:
+    staying = (member for member in fallout.forecast.having("kept", "updated") if not member.uncertain)
+    return AwaitUpdate(
+        target=workload.ref,
+        revision=workload.status.update_revision,
+        old_pods=old_pods,
+        kept_claims=tuple(sorted(claim.ref for claim in fallout.claims_of(staying))),
+    )
+
+
 def plan_resume(snapshot: Snapshot, request: Request, pending: PendingUpdate) -> Plan:
     """The pause is off for a while, and a new template then would delete claims: all are retained."""
     workload = pending.workload
     fallout = fallout_of(snapshot, pending.unpaused, by_ranking=True)
     protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
-    partition = cloneset_limits(workload, workload.replicas or 0).partition
-    wait = AwaitUpdate(target=workload.ref, revision=workload.status.update_revision, old_pods=partition)
+    wait = _await_in_place(workload, fallout, cloneset_limits(workload, workload.replicas or 0).partition)
     lift, hold = _set_hold(workload, held=False), _set_hold(workload, held=True)
     return Plan(
         request,

@@ -137,7 +137,7 @@ class KeepClaims:
             request,
             f"Updates {count(len(evicted), 'pod')} of {workload.ref} by eviction, "
             f"{self._limits.unavailable:,} at a time, and keeps their {count(kept, 'claim')}."
-            + storage_sentence(protection.effects).replace(" That ", " Besides, it ", 1),
+            + storage_sentence(protection.effects, lead="Besides, it"),
             (*steps, *self._batches(), *protection.after),
             (*effects, *protection.effects),
             (*self._notes(), *local_disk_notes(snapshot, self._policy, protection.effects)),

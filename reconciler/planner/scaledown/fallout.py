@@ -52,10 +52,14 @@ class Fallout:
             *(Effect(Change.POD_REPLACED, ref) for ref in refs(self.recreated)),
         ]
 
+    @property
+    def old_pods_left(self) -> int:
+        """Once the rollout has gone as far as it can by itself."""
+        reached = sum(not member.deferred for member in self.forecast.having("recreated", "updated"))
+        return sum(not m.updated and m.fate not in LEAVING for m in self.forecast.members) - reached
+
     def wait(self, workload: Workload, replicas: int) -> AwaitScale:
-        reached = [m for m in self.forecast.having("recreated", "updated") if not m.deferred]
-        old = sum(not m.updated and m.fate not in LEAVING for m in self.forecast.members)
-        rolls = any(member.fate == "recreated" for member in reached)
+        rolls = any(not member.deferred for member in self.forecast.having("recreated"))
         return AwaitScale(
             target=workload.ref,
             replicas=replicas,
@@ -65,7 +69,7 @@ class Fallout:
             uncertain_pods=refs(self.unsure),
             deleted_claims=tuple(sorted(claim.ref for claim in self.deleted_promptly)),
             surge=self.forecast.surge,
-            old_pods=old - len(reached) if rolls else None,
+            old_pods=self.old_pods_left if rolls else None,
         )
 
 

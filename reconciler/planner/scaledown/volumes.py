@@ -44,7 +44,7 @@ def letting_go(
     return steps, effects
 
 
-def storage_sentence(effects: Iterable[Effect], *, at_most: bool = False) -> str:
+def storage_sentence(effects: Iterable[Effect], *, at_most: bool = False, lead: str = "That") -> str:
     """To follow another sentence, or nothing."""
     every = list(effects)
     claims = sum(effect.change == Change.CLAIM_DELETED for effect in every)
@@ -56,7 +56,7 @@ def storage_sentence(effects: Iterable[Effect], *, at_most: bool = False) -> str
     for change, phrase in fates.items():
         if size := sum(effect.bytes for effect in every if effect.change == change):
             parts.append(phrase.format(format_bytes(size)))
-    return f" That {' and '.join(parts)}." if parts else ""
+    return f" {lead} {' and '.join(parts)}." if parts else ""
 
 
 def local_disk_notes(snapshot: Snapshot, policy: Policy, effects: Iterable[Effect]) -> Iterator[str]:

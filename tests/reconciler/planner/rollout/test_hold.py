@@ -2,7 +2,7 @@ import pytest
 
 from reconciler.planner.plan import Change, Refusal
 from reconciler.planner.requests import HoldUpdates, LiftHold
-from reconciler.planner.steps import SetHold
+from reconciler.planner.steps import AwaitUpdate, SetHold
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import (
     HELD,
@@ -56,10 +56,17 @@ def test_the_line_to_commit_follows_the_api_version():
 
 
 def test_lifting_with_nothing_to_recreate_destroys_nothing():
-    in_place = web(2, type="InPlaceIfPossible", **HELD)
-    for manifests in (web(new=2, **HELD), [*in_place, revisions(in_place[0], {"image": "app:2"})]):
+    for manifests in (web(new=2, **HELD), web(2, type="InPlaceOnly", **HELD), web(2, templates=(), **HELD)):
         made = plan(manifests, LiftHold)
         assert (outline(made), made.confirmation) == (["SetHold"], "")
+
+
+def test_lifting_retains_and_watches_an_update_that_is_only_predicted_to_be_in_place():
+    manifests = web(3, type="InPlaceIfPossible", partition=1, pods={"old0": MARKED}, replicas=2, **HELD)
+    made = plan([*manifests, revisions(manifests[0], {"image": "app:2"})], LiftHold)
+    assert outline(made) == ["RetainVolume", "SetHold", "AwaitUpdate", "ReturnPolicy"]
+    [wait] = steps(made, AwaitUpdate)
+    assert (ids(wait.kept_claims), wait.old_pods, made.confirmation) == (["old1", "old2"], 1, "")
 
 
 def test_lifting_with_a_recreate_pending_counts_as_destroying_data():
