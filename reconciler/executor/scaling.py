@@ -18,6 +18,7 @@ from reconciler.planner import steps
 from reconciler.planner.rollout.risk import claims_at_risk
 from reconciler.planner.scaledown.member import is_condemned
 from reconciler.planner.wording import count, listed
+from reconciler.sources.errors import ClusterError
 
 # Past its deadline by this much, a Terminating pod is a finding of its own, not something to wait for.
 OVERDUE = timedelta(seconds=60)
@@ -61,6 +62,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         if live.object.metadata.generation != self.step.generation or live.object.deleting:
             raise Blocked(f"{self.step.target} has been changed since the plan was made.")
         named = [pod.name for pod in self.step.pods_to_delete]
+        self.memo["listed before"] = list(live.object.pods_to_delete)
         self._patch(live, self.step.replicas, [*live.object.pods_to_delete, *named] if named else None)
 
     def put_back(self) -> str | None:
@@ -68,18 +70,18 @@ class SetReplicas(Handler[steps.SetReplicas]):
         live = self.client.get(self.step.target, Workload) if self.record.wrote else None
         if live is None:
             return None
-        if live.object.replicas != self.step.replicas:
-            # The halt itself may have gone through, and its reply been lost.
-            return self.memo["halt"] if live.object.replicas == self.memo.get("halted at") else None
-        ours = {pod.name for pod in self.step.pods_to_delete} & set(live.object.pods_to_delete)
+        added = {pod.name for pod in self.step.pods_to_delete}.difference(self.memo["listed before"])
+        ours = added.intersection(live.object.pods_to_delete)
         if not ours:
-            return None
+            return self.memo["halt"] if self._halted_already(live.object, added) else None
         snapshot = self.context.read(self.step.target.namespace, HALT_KINDS)
         active = [pod for pod in snapshot.pods_of(self.step.target.uid) if pod.active]
         spared = ours & {pod.name for pod in active}
-        if not spared:
+        size = live.object.replicas or 0
+        replicas = max(len(active), size)
+        # A size that someone else has set since is theirs (safety rule 11).
+        if not spared or (size != self.step.replicas and size != replicas):
             return None
-        replicas = max(len(active), self.step.replicas)
         names = [name for name in live.object.pods_to_delete if name not in ours]
         seen = replace(live.object.status, observed_generation=live.object.metadata.generation)
         going_on = replace(live.object, status=seen)
@@ -99,14 +101,28 @@ class SetReplicas(Handler[steps.SetReplicas]):
     def left_behind(self) -> str | None:
         if not self.record.wrote or self.record.state == "put-back":
             return None
+        target = self.step.target
+        try:
+            live = self.client.get(target, Workload)
+        except ClusterError:
+            named = ", and still deletes any pod named in podsToDelete" if self.step.pods_to_delete else ""
+            return f"{target} may be set to {self.step.replicas} replicas. Its controller carries on{named}."
+        if live is None:
+            return None
+        size = count(live.object.replicas or 0, "replica")
         if self.memo.get("not halted"):
             return (
-                f"{self.step.target} carries on down to {self.step.replicas} replicas. Halted here, "
+                f"{target} carries on down to {size}. Halted here, "
                 "its partition would make it recreate pods whose volumes are not retained."
             )
-        named = ", and still deletes any pod named in podsToDelete" if self.step.pods_to_delete else ""
-        size = f"{self.step.replicas} replicas"
-        return f"{self.step.target} may be set to {size}. Its controller carries on{named}."
+        named = ", and still deletes any pod named in podsToDelete" if live.object.pods_to_delete else ""
+        return f"{target} is set to {size}. Its controller carries on{named}."
+
+    def _halted_already(self, workload: Workload, added: set[str]) -> bool:
+        """As after a reply that was lost. The controller unlists no pod that is still there."""
+        if "halt" not in self.memo or workload.replicas != self.memo["halted at"]:
+            return False
+        return any(pod.name in added for pod in self._active_pods())
 
     def _halt_endangers(self, snapshot: Snapshot, going_on: Workload, at_risk: list[Claim]) -> bool:
         """A partition in percent moves with the size, so the size halfway may start a rollout."""

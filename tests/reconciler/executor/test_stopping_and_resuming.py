@@ -125,6 +125,39 @@ def test_a_halt_goes_up_to_the_live_count_also_above_the_former_size(lab, namesp
     assert (spec["replicas"], spec["scaleStrategy"]["podsToDelete"]) == (3, [])
 
 
+def test_a_halt_leaves_the_names_that_someone_else_listed(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    theirs = name_of(lab.pods_of(cloneset)[0])
+    lab.keep_off(cloneset, "cloneset")
+    catch_up(lab, lab.patch(cloneset, {"spec": {"scaleStrategy": {"podsToDelete": [theirs]}}}))
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    journal.cancel()
+
+    apply(connection, plan, journal=journal)
+
+    spec = lab.refresh(cloneset)["spec"]
+    assert (spec["replicas"], spec["scaleStrategy"]["podsToDelete"]) == (3, [theirs])
+
+
+@pytest.mark.parametrize(("replicas", "still_named"), [(4, 0), (2, 2)])
+def test_a_size_that_someone_else_set_stands_and_the_names_go_if_it_has_room_for_them(
+    lab, namespace, connection, replicas, still_named
+):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    lab.patch(cloneset, {"spec": {"replicas": replicas}})
+
+    progress = apply(connection, plan, journal=journal)
+
+    spec = lab.refresh(cloneset)["spec"]
+    assert (spec["replicas"], len(spec["scaleStrategy"]["podsToDelete"])) == (replicas, still_named)
+    assert progress.state == "failed"
+    assert "may be set to 1" not in " ".join(progress.left)
+    assert ("named in podsToDelete" in progress.left[0]) == bool(still_named)
+
+
 def test_an_evicted_pod_does_not_count_for_the_one_that_was_named(lab, namespace, connection):
     cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
     plan = propose(connection, Scale(ref_of(cloneset), 2))
