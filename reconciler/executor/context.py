@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Any
 
 from reconciler.executor.progress import Progress
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
+from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
@@ -37,6 +39,15 @@ class Context:
         """Of a plan that has stopped: whether setting Retain is all that it wrote."""
         records = zip(self.plan.steps, self.progress.steps, strict=True)
         return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
+
+    @cached_property
+    def _retain_steps(self) -> dict[Ref, int]:
+        return {step.target: i for i, step in enumerate(self.plan.steps) if isinstance(step, RetainVolume)}
+
+    def retain_memo(self, volume: Ref) -> dict[str, Any]:
+        """What this plan noted as it retained the volume, if it did."""
+        index = self._retain_steps.get(volume)
+        return {} if index is None else self.progress.steps[index].memo
 
     def read(self, namespace: str, needed: tuple[Kind, ...], also: tuple[Kind, ...] = ()) -> Snapshot:
         snapshot = read_snapshot(self.connection, self.policy, namespace=namespace, only=needed + also)

@@ -44,8 +44,10 @@ def _reason_to_stay(
     """Safety rule 8: why the volume of a claim that was meant to live must not lose its Retain."""
     step, context = handler.step, handler.context
     assert volume.retention is not None
-    if volume.retention.plan != context.plan_id and not isinstance(context.plan.request, Tidy):
-        return f"The volume stays retained, as plan {volume.retention.plan} left it."
+    # It may have been retained for another manager's change, which no read shows coming.
+    retainer = context.retain_memo(step.target).get("retained by", volume.retention.plan)
+    if retainer != context.plan_id and not isinstance(context.plan.request, Tidy):
+        return f"The volume stays retained, as plan {retainer} left it."
     threatened = step.claim.uid in context.threatened(step.claim.namespace)
     claim = handler.client.get(step.claim, Claim)
     if claim is None or claim.object.deleting or not volume.bound_to(step.claim.uid):
@@ -58,7 +60,9 @@ def _reason_to_stay(
 class RetainVolume(Handler[steps.RetainVolume]):
     def observe(self) -> str | None:
         volume = self.require(self.step.target, Volume).object
-        return "The volume is retained." if retained_for(volume, self.step.claim) else None
+        # An earlier plan's note is written anew: the claim may have changed since, or gained a keep mark.
+        ours = volume.retention is not None and volume.retention.plan == self.context.plan_id
+        return "The volume is retained." if ours and retained_for(volume, self.step.claim) else None
 
     def act(self) -> None:
         # A claim that has just begun to go is all the more reason to retain its volume.
@@ -69,6 +73,8 @@ class RetainVolume(Handler[steps.RetainVolume]):
             raise Blocked(f"{self.step.target} is being deleted, or is no longer bound to {self.step.claim}.")
         if volume.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed to {volume.former_policy}.")
+        if volume.retention and volume.policy == "Retain":
+            self.memo["retained by"] = volume.retention.plan
         note = Retention(
             version=1,
             plan=self.context.plan_id,

@@ -1,0 +1,56 @@
+"""A plan on a volume that an earlier plan left retained."""
+
+import pytest
+
+from reconciler.model.decode import decode_object
+from reconciler.planner.plan import Refusal
+from reconciler.planner.requests import Purge, Scale, Tidy
+from tests.lab.proxy import fail
+from tests.lab.scenes import change_template
+from tests.reconciler.executor import scenes
+from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
+
+
+def test_the_quarantine_is_of_the_claim_as_it_last_was_and_of_the_plan_that_took_it(
+    lab, namespace, connection
+):
+    cloneset, [claim], [volume] = scenes.running_cloneset(lab, namespace, 1)
+    plan = propose(connection, Scale(ref_of(cloneset), 0))
+    scenes.retain_only(connection, plan)
+    first = decode_object(lab.refresh(volume)).retention
+    lab.patch(claim, {"metadata": {"labels": {"fleetkeeper.io/keep": "true"}}})
+    journal = MemoryJournal()
+
+    assert apply(connection, plan, journal=journal).state == "succeeded"
+
+    lab.wait(volume, lambda now: scenes.in_quarantine(lab, now))
+    with pytest.raises(Refusal, match="marked to be kept"):
+        propose(connection, Purge(ref_of(volume)))
+    note = decode_object(lab.refresh(volume)).retention
+    assert (note.plan, note.former_policy) == (journal.plan_id, "Delete")
+    assert note.retained_at > first.retained_at
+
+
+def test_a_plan_that_stops_leaves_the_retain_that_it_found(lab, namespace, proxy, connection):
+    claim, volume = scenes.orphan(lab, namespace)
+    plan = propose(connection, fix(claim, "orphan-claim", "quarantine"))
+    scenes.retain_only(connection, plan)
+    proxy.on("DELETE", "/persistentvolumeclaims/", fail(403))
+
+    progress = apply(connection, plan)
+
+    assert (progress.state, scenes.policy_of(lab, volume)) == ("failed", "Retain")
+
+
+def test_a_plan_that_succeeds_leaves_it_too_and_tidying_returns_the_owners_policy(lab, namespace, connection):
+    cloneset, _, [volume] = scenes.running_cloneset(lab, namespace, 1, updateStrategy={"paused": True})
+    change_template(lab, cloneset)
+    plan = propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))
+    first = scenes.retain_only(connection, plan)
+
+    progress = apply(connection, plan)
+
+    assert (progress.state, progress.retained) == ("succeeded", [ref_of(volume)])
+    assert progress.steps[-1].note == f"The volume stays retained, as plan {first.plan_id} left it."
+    scenes.carry_out(connection, Tidy(ref_of(cloneset), tuple(progress.retained)))
+    assert scenes.as_before(lab, volume)
