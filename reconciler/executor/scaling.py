@@ -149,10 +149,12 @@ class AwaitScale(Handler[steps.AwaitScale]):
         uid = self.step.target.uid
         owners = [uid, *(w.uid for w in snapshot.workloads.values() if w.owned_by(uid))]
         pods = [pod for owner in owners for pod in snapshot.pods_of(owner) if pod.active]
-        claims = [claim for pod in pods for claim in snapshot.claims_of(pod) if not claim.deleting]
+        retained = {s.claim.uid for s in self.context.plan.steps if isinstance(s, steps.RetainVolume)}
+        claims = [claim for pod in pods for claim in snapshot.claims_of(pod)]
+        claims += [claim for claim in snapshot.all(Claim) if claim.uid in retained]
         self.memo["owners"] = owners
         self.memo["pods"] = {pod.uid: pod.name for pod in pods}
-        self.memo["claims"] = {claim.uid: claim.name for claim in claims}
+        self.memo["claims"] = {claim.uid: claim.name for claim in claims if not claim.deleting}
         self.memo["claims"] |= {claim.uid: claim.name for claim in self.step.deleted_claims}
         unsure = {ref.uid for ref in self.step.uncertain_pods}
         self.memo["uncertain pods"] = sorted(pod.name for pod in pods if pod.uid in unsure)

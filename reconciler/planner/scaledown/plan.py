@@ -9,7 +9,7 @@ from reconciler.model.workload import Workload
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import Scale
 from reconciler.planner.retention import protect
-from reconciler.planner.scaledown import cloneset, predict
+from reconciler.planner.scaledown import cloneset, predict, returning
 from reconciler.planner.scaledown.fallout import Fallout, fallout_of, refs
 from reconciler.planner.scaledown.managers import replica_rivals
 from reconciler.planner.scaledown.member import LEAVING, Forecast
@@ -31,11 +31,12 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
     chosen = predict.forecast(snapshot, workload, replicas, request.strategy, now, any_time=True)
     if replicas > former:
         raise Refusal(f"{workload.ref} has {count(former, 'replica')}, and only scale-downs are planned.")
+    exposed = returning.claims_exposed(snapshot, workload, replicas)
     if replicas < former and (rivals := replica_rivals(snapshot, workload, replicas)):
         # The other manager names no pods, so the choice will be the controller's, at some later time.
         unnamed = predict.forecast(snapshot, workload, replicas, "controller", now, any_time=True)
         at_risk = fallout_of(snapshot, unnamed, by_ranking=workload.kind != "StatefulSet").at_risk
-        return retain_only(snapshot, request, rivals, at_risk)
+        return retain_only(snapshot, request, rivals, [*at_risk, *exposed])
 
     names_pods = workload.kind == "CloneSet"
     victims = chosen.having(*LEAVING) if names_pods else []
@@ -49,7 +50,7 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
         raise Refusal(f"{workload.ref} is already set to {count(former, 'replica')}.")
 
     fallout = fallout_of(snapshot, result, by_ranking=workload.kind in ("Deployment", "ReplicaSet"))
-    protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
+    protection = protect(snapshot, deleted=fallout.deleted, at_risk=[*fallout.at_risk, *exposed])
     destroyed = fallout.deleted_promptly if request.destroy_data else []
     if marks := marks_against_destroying(snapshot, destroyed):
         raise Refusal(*marks, "Scale down with quarantine instead, or remove the mark.")

@@ -5,11 +5,12 @@ import msgspec
 from reconciler.planner.requests import Scale
 from tests.lab import manifests as m
 from tests.lab.objects import claims_of, is_deleted, is_owned_by, name_of
-from tests.lab.proxy import after, fail
+from tests.lab.proxy import after, before, fail
 from tests.lab.scenes import change_template
 from tests.lab.standins.kubelet import renew_lease
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import MemoryJournal, apply, propose, ref_of
+from tests.reconciler.executor.midway import remove
 
 
 def waiting_on(text):
@@ -89,6 +90,27 @@ def test_a_change_of_spec_while_volumes_are_retained_stops_a_scale_down(lab, nam
     assert progress.state == "failed"
     assert lab.refresh(cloneset)["spec"]["replicas"] == 4
     assert all(scenes.as_before(lab, volume) for volume in volumes)
+
+
+def test_a_pod_that_comes_back_just_before_a_scale_down_loses_no_volume(lab, namespace, proxy, connection):
+    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 2)
+    lab.keep_off(cloneset, "cloneset")
+    evicted = lab.pods_of(cloneset)[0]
+    remove(lab, evicted)
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+    kept = ("name", "namespace", "labels", "ownerReferences")
+    again = evicted | {"metadata": {key: evicted["metadata"][key] for key in kept}}
+    proxy.on("PATCH", "/clonesets/", before(lambda: lab.create(again)))
+    journal = MemoryJournal()
+    apply(connection, plan, journal=journal, until=lambda now: now.wait_seconds)
+    lab.hand_back(cloneset)
+
+    progress = apply(connection, plan, journal=journal)
+    lab.settle()
+
+    assert progress.state == "succeeded", progress.message
+    assert (lab.destroyed_volumes, len(progress.comparisons[1].observed)) == ([], 1)
+    assert sorted(scenes.policy_of(lab, volume) for volume in volumes) == ["Delete", "Retain"]
 
 
 def test_a_second_template_change_makes_a_rollout_stale_and_lifts_nothing(lab, namespace, proxy, connection):

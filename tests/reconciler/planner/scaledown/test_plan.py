@@ -86,7 +86,9 @@ def test_a_toss_up_is_settled_by_naming_and_the_digest_ignores_harmless_churn():
 
 def test_a_pod_that_is_already_marked_is_among_those_approved():
     made = plan(web(new=3, pods={"new0": MARKED}), Scale, 2)
-    assert ids(made.objects(Change.POD_REMOVED)) == targets(made, RetainVolume) == ["new0"]
+    assert ids(made.objects(Change.POD_REMOVED)) == ids(made.objects(Change.VOLUME_QUARANTINED)) == ["new0"]
+    # Were it replaced just before the patch, the controller would pick a pod of its own.
+    assert targets(made, ReturnPolicy) == ["new1", "new2"]
 
 
 def test_destroying_still_retains_first_and_takes_the_typed_confirmation():
@@ -124,6 +126,20 @@ def test_under_gitops_it_only_retains_and_shows_the_change_to_commit():
     assert (outline(made), made.destroys_data) == (["RetainVolume"], False)
     assert ids(made.objects(Change.VOLUME_PROTECTED)) == ["new0", "new1", "new2"]
     assert "`spec.replicas: 2`" in made.notes[0]
+
+
+@pytest.mark.parametrize("manager", ["kubectl", "argocd-controller"])
+def test_the_claims_of_a_pod_that_is_about_to_come_back_are_retained(manager):
+    short = web(new=2, replicas=3)
+    short += b.member_claims(short[0], "away")
+    db = b.stateful_set(replicas=3, persistentVolumeClaimRetentionPolicy={"whenScaled": "Delete"})
+    gapped = [db, b.member(db, 0), b.member(db, 2), b.member_claims(db, 1), b.member_claims(db, 3)]
+
+    def retained(manifests):
+        return targets(plan(managed(manifests, manager, {"f:replicas": {}}), Scale, 1), RetainVolume)
+
+    assert retained(short) == ["away", "new0", "new1"]
+    assert retained(gapped) == ["1", "2"]
 
 
 def test_under_an_autoscaler_with_no_volume_at_risk_there_is_nothing_to_do():
