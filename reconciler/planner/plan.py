@@ -50,6 +50,8 @@ class Plan(msgspec.Struct, frozen=True):
     effects: tuple[Effect, ...]
     # Outside the digest: what follows, what is uncertain, the change to make in Git.
     notes: tuple[str, ...] = ()
+    # Outside it too: the costliest way that a toss-up or a waiting rollout may go. The caps count these.
+    unsure_effects: tuple[Effect, ...] = ()
 
     @property
     def digest(self) -> str:

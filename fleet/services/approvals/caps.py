@@ -1,6 +1,6 @@
 """How much the plans of one cluster may take away in an hour."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from datetime import timedelta
 
 from django.db.models import Q, Sum
@@ -11,7 +11,7 @@ from fleet.models import Plan
 from fleet.services import rows
 from reconciler.model.meta import Ref
 from reconciler.planner import plan as planner
-from reconciler.planner.plan import Change
+from reconciler.planner.plan import Change, Effect
 
 WINDOW = timedelta(hours=1)
 # Putting something back or protecting it counts for nothing, so a full cap never stands in its way.
@@ -27,11 +27,16 @@ COUNTED = (
 
 
 def objects_of(detail: planner.Plan) -> int:
-    return len(set(detail.objects(*COUNTED)))
+    return len({each.object for each in (*detail.effects, *detail.unsure_effects) if each.change in COUNTED})
 
 
-def bytes_of(detail: planner.Plan, *changes: Change, but: Container[Ref] = ()) -> int:
-    sizes = {effect.object: effect.bytes for effect in detail.effects if effect.change in changes}
+def bytes_taken_by(detail: planner.Plan) -> int:
+    effects = (*detail.effects, *detail.unsure_effects)
+    return bytes_of(effects, Change.VOLUME_QUARANTINED, Change.DATA_DESTROYED)
+
+
+def bytes_of(effects: Iterable[Effect], *changes: Change, but: Container[Ref] = ()) -> int:
+    sizes = {effect.object: effect.bytes for effect in effects if effect.change in changes}
     return rows.number(sum(size for ref, size in sizes.items() if ref not in but))
 
 

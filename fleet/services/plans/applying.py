@@ -154,7 +154,9 @@ def _end(journal: Journal, progress: Progress) -> None:
         plan = lifecycle.locked(journal.plan.pk)
         message = plan.message or plan.summary
         if progress.state == "succeeded" and progress.retained:
-            plan.freed_bytes = caps.bytes_of(plan.detail, Change.DATA_DESTROYED, but=set(progress.retained))
+            plan.freed_bytes = caps.bytes_of(
+                plan.detail.effects, Change.DATA_DESTROYED, but=set(progress.retained)
+            )
         lifecycle.finish(
             None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
         )

@@ -64,6 +64,7 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
         (*protection.before, hold, *wait, *protection.after),
         (changed, *fallout.effects, *protection.effects),
         (*notes, *local_disk_notes(snapshot, policy, protection.effects)),
+        fallout.unsure_effects,
     )
 
 
@@ -106,6 +107,7 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
         (*protection.before, lift, fallout.wait(workload, workload.replicas or 0), *drops, *protection.after),
         (changed, *fallout.effects, *storage),
         ("To keep the claims, roll the update out with keep-claims first.", *notes),
+        fallout.unsure_effects,
     )
 
 
@@ -122,6 +124,7 @@ def _watched(snapshot: Snapshot, lift: Plan, pending: PendingUpdate) -> Plan:
         steps=(*protection.before, *lift.steps, wait, *protection.after),
         effects=(*lift.effects, *fallout.effects, *protection.effects),
         notes=("If Kruise recreates a pod after all, the set is held again.", *lift.notes),
+        unsure_effects=fallout.unsure_effects,
     )
 
 
@@ -150,6 +153,7 @@ def plan_resume(snapshot: Snapshot, request: Request, pending: PendingUpdate) ->
         (*protection.before, lift, wait, hold, replace(wait, ready=True), *protection.after),
         (Effect(Change.WORKLOAD_CHANGED, workload.ref), *fallout.effects, *protection.effects),
         tuple(pending.reasons),
+        fallout.unsure_effects,
     )
 
 

@@ -53,6 +53,23 @@ class Fallout:
         ]
 
     @property
+    def unsure_effects(self) -> tuple[Effect, ...]:
+        going = sum(member.fate in (*LEAVING, "recreated") for member in self.unsure)
+        costs = sorted(map(self._cost_of, self.unsure), key=lambda cost: -sum(each.bytes for each in cost))
+        doubted = set(self.unsure)
+        blocked = [self._cost_of(m) for m in self.forecast.having("blocked") if m not in doubted]
+        return tuple(effect for cost in (*costs[:going], *blocked) for effect in cost)
+
+    def _cost_of(self, member: Member) -> list[Effect]:
+        claims = self.claims_of([member])
+        volumes = filter(None, map(self.snapshot.volume_of, claims))
+        return [
+            Effect(Change.POD_REPLACED if member.fate == "recreated" else Change.POD_REMOVED, member.pod.ref),
+            *(Effect(Change.CLAIM_DELETED, claim.ref) for claim in claims),
+            *(Effect(Change.VOLUME_QUARANTINED, volume.ref, volume.size) for volume in volumes),
+        ]
+
+    @property
     def old_pods_left(self) -> int:
         """Once the rollout has gone as far as it can by itself."""
         reached = sum(not member.deferred for member in self.forecast.having("recreated", "updated"))

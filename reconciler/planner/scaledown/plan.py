@@ -78,6 +78,7 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
             ),
             *local_disk_notes(snapshot, policy, storage),
         ),
+        fallout.unsure_effects,
     )
 
 

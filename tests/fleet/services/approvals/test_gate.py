@@ -11,6 +11,7 @@ from fleet.services.registry import clusters
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.at_once import at_once
+from tests.reconciler.planner.scaledown import sets
 
 pytestmark = pytest.mark.postgres
 
@@ -136,6 +137,33 @@ def test_the_object_cap_counts_an_hour_of_plans_that_wrote(stage, approver):
         stage.approved(approver, "scratch-3")
     Plan.objects.filter(state="succeeded").update(finished_at=timezone.now() - timedelta(minutes=61))
     stage.approved(approver, "scratch-3")
+
+
+def toss_up():
+    """Three pods that nothing tells apart, each with a claim of its own."""
+    owner = b.workload("ReplicaSet", "api", replicas=3)
+    pods = [b.pod(f"api-{n}", owner=owner, labels={"app": "api"}, claims=[f"own-{n}"]) for n in range(3)]
+    return [owner, pods, [b.stored(f"own-{n}", owner=pod) for n, pod in enumerate(pods)]]
+
+
+def stuck_rollout():
+    """It recreates its three old pods only once the new ones, which cannot be scheduled, are up."""
+    return sets.web(3, 0, 0, 3, maxUnavailable=1)
+
+
+@pytest.mark.parametrize(("manifests", "replicas", "pods"), [(toss_up(), 1, 2), (stuck_rollout(), 5, 4)])
+def test_the_caps_count_pods_that_go_though_the_plan_cannot_name_them(
+    stage, approver, manifests, replicas, pods
+):
+    stage.holds(manifests)
+    stage.set_policy(max_objects_per_hour=2 * pods - 1, max_bytes_per_hour=pods * 10 * b.GIB - 1)
+    workload = stage.cluster.workload_set.get()
+    strategy = "keep-healthy" if workload.kind == "CloneSet" else "controller"
+
+    plan = proposals.propose_scale(approver, workload, replicas, strategy)
+
+    assert (plan.object_count, plan.bytes) == (2 * pods, pods * 10 * b.GIB)
+    assert len(gate.obstacles(approver, plan)) == 2
 
 
 def test_the_byte_cap_does_not_hold_up_a_restore(stage, approver):
