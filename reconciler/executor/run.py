@@ -129,10 +129,14 @@ class _Run:
     def _see_through(self, index: int, handler: Handler[Any]) -> str:
         conflicts = 0
         while (note := handler.observe()) is None:
-            if self._may_stop(index, handler):
+            may_stop = self._may_stop(index, handler)
+            if may_stop:
                 self._stop_if_asked()
             if handler.rechecks and not handler.record.accepted:
                 check_step(self.context, handler.step)
+                # That read takes seconds on a large cluster, and the write cannot be undone.
+                if may_stop:
+                    self._stop_if_asked()
             try:
                 handler.act()
             except Changed:

@@ -169,6 +169,14 @@ def test_a_cancel_before_it_starts_writes_nothing(proxy, connection, plan):
     assert proxy.user.writes() == []
 
 
+def test_a_cancel_during_the_last_check_keeps_the_claim(lab, proxy, connection, stored, plan):
+    journal = retain_only(connection, plan)
+    proxy.on("GET", "/nodes", before(journal.cancel))
+
+    assert apply(connection, plan, journal=journal).state == "cancelled"
+    assert not is_deleted(lab.refresh(stored[0]))
+
+
 def test_a_restore_that_cannot_make_the_claim_goes_back_into_quarantine(lab, proxy, connection, stored):
     claim, volume = stored
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
