@@ -15,7 +15,8 @@ from reconciler.model.storage import Claim
 WINDOW = timedelta(hours=1)
 # These put something back, or do what a person asked of a workload. None rests on a thing seeming gone.
 PASSES = frozenset(
-    {"restore", "tidy", "unfence", "scale", "hold-updates", "lift-hold", "keep-claims", "resume"}
+    {"restore", "tidy", "unfence", "scale", "hold-updates", "lift-hold"}
+    | {"keep-claims", "resume", "retain-volumes"}
 )
 
 

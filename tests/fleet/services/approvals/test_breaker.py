@@ -10,6 +10,7 @@ from fleet.services.plans import proposals
 from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet import staging
+from tests.reconciler.planner.scaledown import sets
 
 
 def reason():
@@ -92,6 +93,13 @@ def test_it_stops_an_approved_plan_that_has_not_started(stage, approver):
     plan = stage.approved(approver, "scratch-0")
     stage.holds(staging.orphans(21))
     assert (stage.run(plan).state, stage.executed) == ("cancelled", [])
+
+
+def test_it_does_not_hold_up_retaining_volumes_that_a_rollout_is_taking(stage, approver):
+    pause = {"f:updateStrategy": {"f:paused": {}}}
+    stage.holds(staging.orphans(21), sets.managed(sets.web(2), "argocd-controller", pause))
+    assert reason()
+    assert gate.obstacles(approver, stage.propose(approver, "web", "retain-volumes")) == []
 
 
 def test_only_those_who_see_the_whole_cluster_are_told_its_counts(stage, viewer, shop_admin, with_token):
