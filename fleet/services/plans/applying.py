@@ -17,8 +17,9 @@ from fleet.services.reads.schedule import read_soon
 from fleet.services.registry import connections
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
+from reconciler.model.meta import Ref
 from reconciler.planner.plan import Change
-from reconciler.planner.steps import RetainVolume
+from reconciler.planner.steps import DropVolume, RetainVolume
 from reconciler.sources.errors import ClusterError
 
 RETRY_SECONDS = 3.0
@@ -94,8 +95,11 @@ def _take_turn(journal: Journal) -> None:
     if plan.broken_turns > MOST_BROKEN_TURNS and progress.state == "applying" and not progress.ending:
         progress.ending = "failed"
         progress.message = "The worker broke off several times in a row on this plan. Its log has the cause."
-    if not progress.ending and (reason := confirming.lapse(plan)) and _only_retained(plan, progress):
-        progress.ending, progress.message = "stale", reason
+    if not progress.ending and plan.wrote and _only_retained(plan, progress):
+        if reason := _outlived(plan, progress) or breaker.obstacle(plan) or _disowned(plan):
+            progress.ending, progress.message = "cancelled", reason
+        elif reason := confirming.lapse(plan):
+            progress.ending, progress.message = "stale", reason
     # Otherwise a worker died between the last step and recording the end.
     if progress.state == "applying":
         try:
@@ -117,9 +121,17 @@ def _take_turn(journal: Journal) -> None:
 
 
 def _only_retained(plan: Plan, progress: Progress) -> bool:
-    """After any other write, the plan itself may be why its finding has gone."""
+    """The gate still binds such a plan. After any other write, it may itself be why its finding has gone."""
     records = zip(plan.detail.steps, progress.steps, strict=False)
     return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
+
+
+def _outlived(plan: Plan, progress: Progress) -> str:
+    """Thousands of volumes take a while to retain, so the time counts from the last of them."""
+    lasts = timedelta(seconds=plan.cluster.policy.plan_expiry_seconds)
+    ends = [record.finished_at + lasts for record in progress.steps if record.finished_at]
+    expired = max([plan.expires_at, *ends]) <= timezone.now()
+    return "Its approval has expired, and it had only retained volumes." if expired else ""
 
 
 def _out_of_reach(journal: Journal, error: ClusterError) -> None:
@@ -153,10 +165,9 @@ def _end(journal: Journal, progress: Progress) -> None:
         journal.save(progress)
         plan = lifecycle.locked(journal.plan.pk)
         message = plan.message or plan.summary
-        if progress.state == "succeeded" and progress.retained:
-            plan.freed_bytes = caps.bytes_of(
-                plan.detail.effects, Change.DATA_DESTROYED, but=set(progress.retained)
-            )
+        if progress.state == "succeeded" and plan.freed_bytes:
+            spared = _spared(plan, progress)
+            plan.freed_bytes = caps.bytes_of(plan.detail.effects, Change.DATA_DESTROYED, but=spared)
         lifecycle.finish(
             None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
         )
@@ -164,3 +175,10 @@ def _end(journal: Journal, progress: Progress) -> None:
             notifications.plan_failed(plan)
     # Outside the gate's lock, since a read that is being stored holds the cluster's row.
     read_soon(plan.cluster)
+
+
+def _spared(plan: Plan, progress: Progress) -> set[Ref]:
+    """Of the volumes that it was allowed to let go, those that it did not."""
+    records = zip(plan.detail.steps, progress.steps, strict=False)
+    idle = (step for step, record in records if record.state == "done" and not record.wrote)
+    return {*progress.retained, *(step.target for step in idle if isinstance(step, DropVolume))}

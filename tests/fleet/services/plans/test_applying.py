@@ -6,7 +6,7 @@ from django.db import IntegrityError, connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from fleet.models import AuditEntry, Cluster, Grant, Heartbeat, ObjectLock, Plan
+from fleet.models import AuditEntry, Breaker, Cluster, Grant, Heartbeat, ObjectLock, Plan
 from fleet.services import audit
 from fleet.services.approvals import decisions, freezing
 from fleet.services.errors import Refused
@@ -217,9 +217,43 @@ def test_an_expired_approval_does_not_start_though_beat_is_down(stage, plan):
     assert (stage.run(plan).state, stage.executed) == ("expired", [])
 
 
-def test_a_plan_that_has_written_does_not_expire(stage, running, sent):
-    Plan.objects.update(expires_at=timezone.now())
+GATE_CLOSES = {
+    "approval has expired": lambda: Plan.objects.update(expires_at=timezone.now()),
+    "breaker of prod tripped": lambda: Breaker.objects.update(tripped_at=timezone.now()),
+    "lost the role": lambda: Grant.objects.all().delete(),
+}
+
+
+@pytest.mark.parametrize("reason", GATE_CLOSES)
+def test_a_plan_that_has_only_retained_is_still_bound_by_the_gate(stage, running, sent, reason):
+    GATE_CLOSES[reason]()
     waking.wake_due()
+    ended = stage.run(running)
+    assert (ended.state, reason in ended.message) == ("cancelled", True)
+
+
+def test_it_does_not_expire_while_it_goes_on_retaining(stage, plan):
+    def retain_one_more(plan, progress, journal):
+        staging.write_and_wait(plan, progress, journal).steps[0].finished_at = timezone.now()
+        return progress
+
+    stage.executor = retain_one_more
+    stage.run(plan)
+    Plan.objects.update(expires_at=timezone.now())
+    assert stage.run(plan).state == "applying"
+
+
+def test_a_plan_that_has_done_more_than_retain_is_past_the_gate(stage, running, sent):
+    def delete_the_claim(_plan, progress, _journal):
+        progress.steps[1].wrote = True
+        return progress
+
+    stage.executor = delete_the_claim
+    stage.run(running)
+    for close in GATE_CLOSES.values():
+        close()
+    waking.wake_due()
+    stage.executor = staging.write_and_wait
     assert stage.run(running).state == "applying"
 
 
@@ -301,5 +335,16 @@ def test_a_volume_that_a_plan_left_retained_does_not_count_as_freed(stage, appro
 
     stage.holds(b.stored())
     stage.executor = spare_the_volume
+    ended = stage.run(stage.approved(approver, remedy="delete"))
+    assert (ended.state, ended.freed_bytes) == ("succeeded", 0)
+
+
+def test_nor_does_one_whose_claim_came_through(stage, approver):
+    def find_the_claim_alive(plan, progress, journal):
+        staging.succeed(plan, progress, journal).steps[-1].state = "done"
+        return progress
+
+    stage.holds(b.stored())
+    stage.executor = find_the_claim_alive
     ended = stage.run(stage.approved(approver, remedy="delete"))
     assert (ended.state, ended.freed_bytes) == ("succeeded", 0)
