@@ -89,7 +89,9 @@ class _Run:
             self._end("cancelled", str(stop))
         except (Blocked, ClusterError) as error:
             stale = isinstance(error, Outdated) or (isinstance(error, Blocked) and not self._wrote)
-            self._end("stale" if stale else "failed", str(error))
+            overtaken = isinstance(error, Blocked) and (not self._wrote or self.context.only_retained)
+            advice = self.plan.if_overtaken if overtaken else ""
+            self._end("stale" if stale else "failed", f"{error} {advice}".strip())
         else:
             self._end("succeeded", "")
 

@@ -52,6 +52,8 @@ class Plan(msgspec.Struct, frozen=True):
     notes: tuple[str, ...] = ()
     # Outside it too: the costliest way that a toss-up or a waiting rollout may go. The caps count these.
     unsure_effects: tuple[Effect, ...] = ()
+    # What to do if the cluster overtakes it before it has done more than retain volumes.
+    if_overtaken: str = ""
 
     @property
     def digest(self) -> str:

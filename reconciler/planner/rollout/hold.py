@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
+from reconciler.model.workload_cloneset import pause_path
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import HoldUpdates, LiftHold, Request
 from reconciler.planner.retention import protect
@@ -49,8 +50,9 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
     leaving = paused.having(*LEAVING, "blocked")
     if condemned := [member for member in leaving if is_condemned(workload, member.pod)]:
         notes.append(condemned_sentence(condemned))
+    advice = _pause_by_hand(workload)
     if len(leaving) == len(condemned):
-        return Plan(request, summary, (hold,), (changed,), tuple(notes))
+        return Plan(request, summary, (hold,), (changed,), tuple(notes), if_overtaken=advice)
 
     fallout = fallout_of(snapshot, paused, by_ranking=True)
     protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
@@ -65,6 +67,18 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
         (changed, *fallout.effects, *protection.effects),
         (*notes, *local_disk_notes(snapshot, policy, protection.effects)),
         fallout.unsure_effects,
+        if_overtaken=advice,
+    )
+
+
+def _pause_by_hand(workload: Workload) -> str:
+    """Without a surge, a hold names no pod, so no rollout overtakes it."""
+    if not cloneset_limits(workload, workload.replicas or 0).surge:
+        return ""
+    return (
+        "A pause costs a surging set its surplus pods, which change as it rolls. Propose the hold again, or "
+        f"set `spec.{'.'.join(pause_path(workload.ref))}: true` yourself, which retains none of their "
+        "volumes. Then propose keep-claims."
     )
 
 

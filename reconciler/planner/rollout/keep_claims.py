@@ -31,6 +31,11 @@ from reconciler.planner.scaledown.volumes import local_disk_notes, storage_sente
 from reconciler.planner.steps import PodWithClaims, ReplacePods, SetHold, Step
 from reconciler.planner.wording import count, listed
 
+HOLD_FIRST = (
+    "While the set rolls, each pod that it takes makes keep-claims stale. Hold it first, with Keep volumes "
+    "on updates on the workload's page, then propose keep-claims."
+)
+
 
 class KeepClaims:
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload) -> None:
@@ -141,6 +146,7 @@ class KeepClaims:
             (*steps, *self._batches(), *protection.after),
             (*effects, *protection.effects),
             (*self._notes(), *local_disk_notes(snapshot, self._policy, protection.effects)),
+            if_overtaken="" if workload.paused else HOLD_FIRST,
         )
 
     def _batches(self) -> Iterator[ReplacePods]:
@@ -158,6 +164,8 @@ class KeepClaims:
 
     def _notes(self) -> Iterator[str]:
         workload = self._workload
+        if not workload.paused:
+            yield HOLD_FIRST
         if self.condemned:
             yield condemned_sentence(self.condemned)
         if not workload.paused:

@@ -13,7 +13,7 @@ from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Plan
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.rollout.hold import leave_to, plan_resume
-from reconciler.planner.rollout.keep_claims import KeepClaims, condemned_sentence
+from reconciler.planner.rollout.keep_claims import HOLD_FIRST, KeepClaims, condemned_sentence
 from reconciler.planner.rollout.pending import PendingUpdate, pending_update
 from reconciler.planner.rule import Rule
 from reconciler.planner.scaledown.managers import Rival, pause_rivals
@@ -89,6 +89,8 @@ def _evidence(pending: PendingUpdate) -> Iterator[str]:
         yield "The set is paused, and not by Fleetkeeper."
     else:
         yield "The set is not paused, so the controller deletes claims as fast as maxUnavailable lets it."
+        if workload.reuses_claims and not pause_rivals(workload, paused=True):
+            yield HOLD_FIRST
     if condemned := [m for m in pending.unpaused.members if is_condemned(workload, m.pod)]:
         yield condemned_sentence(condemned)
 

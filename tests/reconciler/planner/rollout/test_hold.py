@@ -30,6 +30,7 @@ def test_a_pause_ends_the_surge_so_the_surplus_is_retained_first():
     made = plan(web(3, 1, replicas=3, maxSurge=1), HoldUpdates)
     assert outline(made) == ["RetainVolume", "SetHold", "AwaitScale", "ReturnPolicy"]
     assert ids(made.objects(Change.VOLUME_QUARANTINED)) == ["old2"]
+    assert "`spec.updateStrategy.paused: true` yourself" in made.if_overtaken
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_it_names_condemned_pods_and_quarantines_their_volumes_instead_of_evicti
         == ids(made.objects(Change.VOLUME_QUARANTINED))
         == ["old1"]
     )
-    assert "already condemned web-old1" in made.notes[0]
+    assert "already condemned web-old1" in made.notes[1]
 
 
 def test_an_evicted_pods_own_claim_goes_into_quarantine():
