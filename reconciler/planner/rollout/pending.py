@@ -13,7 +13,15 @@ from reconciler.planner.rollout.method import update_method
 from reconciler.planner.scaledown import cloneset
 from reconciler.planner.scaledown.claims import doomed_with
 from reconciler.planner.scaledown.limits import cloneset_limits
-from reconciler.planner.scaledown.member import LEAVING, Forecast, Member, on_revision, own_pods, short_hash
+from reconciler.planner.scaledown.member import (
+    LEAVING,
+    Forecast,
+    Member,
+    is_condemned,
+    on_revision,
+    own_pods,
+    short_hash,
+)
 
 
 @dataclass(frozen=True)
@@ -46,9 +54,12 @@ def pending_update(snapshot: Snapshot, workload: Workload, now: datetime) -> Pen
     revisions = {pod.metadata.labels.get(REVISION_LABEL, "") for pod in snapshot.pods_of(workload.uid)}
     if all(short_hash(revision) == short_hash(newest) for revision in revisions):
         return None
-    updated = [on_revision(pod, newest) for pod in own_pods(snapshot, workload) if pod.active]
+    active = [pod for pod in own_pods(snapshot, workload) if pod.active]
+    # A new pod that is condemned leaves room for one more update.
+    staying = sum(on_revision(pod, newest) and not is_condemned(workload, pod) for pod in active)
+    behind = sum(not on_revision(pod, newest) for pod in active)
     limits = cloneset_limits(replace(workload, paused=False), workload.replicas or 0)
-    due = min(updated.count(False) - limits.partition, limits.replicas - limits.partition - sum(updated))
+    due = min(behind, limits.replicas - staying) - limits.partition
     if due <= 0:
         return None
 

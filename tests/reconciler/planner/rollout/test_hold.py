@@ -2,11 +2,13 @@ import pytest
 
 from reconciler.planner.plan import Change, Refusal
 from reconciler.planner.requests import HoldUpdates, LiftHold
-from reconciler.planner.steps import AwaitUpdate, SetHold
+from reconciler.planner.steps import AwaitUpdate, RetainVolume, SetHold
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import (
     HELD,
+    HOOK,
     MARKED,
+    PREPARING,
     ids,
     managed,
     outline,
@@ -75,6 +77,12 @@ def test_lifting_with_a_recreate_pending_counts_as_destroying_data():
     assert outline(made) == ["RetainVolume", "SetHold", "AwaitScale", "DropVolume", "ReturnPolicy"]
     assert (steps(made, SetHold)[0].held, made.confirmation) == (False, "web")
     assert ids(made.objects(Change.DATA_DESTROYED)) == ["old1", "old2"]
+
+
+def test_a_new_pod_that_is_going_does_not_hide_the_recreate_that_follows_it():
+    made = plan(web(1, 2, replicas=2, lifecycle=HOOK, pods={"new0": PREPARING}, **HELD), LiftHold)
+    assert made.confirmation == "web"
+    assert "old0" in ids(step.target for step in steps(made, RetainVolume))
 
 
 def test_it_counts_so_when_the_pods_are_a_toss_up_and_when_the_volumes_would_be_retained():
