@@ -44,6 +44,7 @@ def plan_fence(snapshot: Snapshot, request: FixFinding, node: Node) -> Plan:
     evicted = evicted_by_fence(snapshot, node)
     going = claims_going_with(snapshot, evicted)
     protection = protect(snapshot, deleted=going)
+    removed = removals(snapshot, evicted)
     present = tuple(pod.ref for pod in snapshot.pods_on(node.name))
     notes = [
         f"Node {node.name} is {node_state(node)}. Approve only if you know that the machine is off: "
@@ -54,9 +55,9 @@ def plan_fence(snapshot: Snapshot, request: FixFinding, node: Node) -> Plan:
         notes.append(f"No controller will make these pods again: {listed(bare)}.")
     return Plan(
         request,
-        f"Taints {node.name} out of service, which removes {count(len(evicted), 'pod')}.{fate_of(going)}",
+        f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}.{fate_of(going)}",
         (*protection.before, FenceNode(target=node.ref, pods=present, recheck=True)),
-        (Effect(Change.NODE_FENCED, node.ref), *removals(evicted), *protection.effects),
+        (Effect(Change.NODE_FENCED, node.ref), *removed, *protection.effects),
         tuple(notes),
     )
 

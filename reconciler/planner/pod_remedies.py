@@ -57,7 +57,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
         request,
         f"{'Force-deletes' if pod.deleting else 'Deletes'} pod {pod.namespace}/{pod.name}.{fate_of(going)}",
         (*protection.before, step),
-        (*removals([pod]), *protection.effects),
+        (*removals(snapshot, [pod]), *protection.effects),
     )
 
 

@@ -11,10 +11,29 @@ from reconciler.planner.plan import Change, Effect
 from reconciler.planner.wording import count, listed
 
 
+def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Pod | Workload]:
+    """What the garbage collector removes after them, such as a Spark driver's executors."""
+    going = {pod.metadata.uid for pod in pods}
+    owners = sorted(going)
+    found: list[Pod | Workload] = []
+    while owners:
+        uid = owners.pop()
+        controlled: list[Pod | Workload] = [*snapshot.pods_of(uid), *snapshot.workloads_of(uid)]
+        for each in controlled:
+            if each.uid not in going and all(owner.uid in going for owner in each.metadata.owner_references):
+                going.add(each.uid)
+                owners.append(each.uid)
+                found.append(each)
+    return found
+
+
 def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
-    """Those that the pods own, that their CloneSet will not reuse, or whose deletion only they hold up."""
+    """Those that the pods or their dependents own, that their CloneSet will not reuse, or whose deletion
+    only they hold up."""
+    dependents = dependents_of(snapshot, pods)
+    going = {claim.uid: claim for each in dependents for claim in snapshot.claims_owned_by(each.uid)}
+    pods = [*pods, *(each for each in dependents if isinstance(each, Pod))]
     removed = {pod.uid for pod in pods}
-    going: dict[str, Claim] = {}
     for pod in pods:
         going |= {claim.uid: claim for claim in snapshot.claims_owned_by(pod.uid)}
         workload = snapshot.workload_of(pod)
@@ -41,8 +60,9 @@ def waiting_for(snapshot: Snapshot, claim: Claim) -> list[Pod]:
     return [pod for pod in snapshot.pods_using(claim) if pod.active and not pod.spec.node_name]
 
 
-def removals(pods: Collection[Pod]) -> list[Effect]:
-    return [Effect(Change.POD_REMOVED, pod.ref) for pod in pods]
+def removals(snapshot: Snapshot, pods: Collection[Pod]) -> list[Effect]:
+    following = (each for each in dependents_of(snapshot, pods) if isinstance(each, Pod))
+    return [Effect(Change.POD_REMOVED, pod.ref) for pod in (*pods, *following)]
 
 
 def fate_of(claims: list[Claim]) -> str:

@@ -1,6 +1,7 @@
 """Which claims might still be deleted, so that their volumes must not lose Retain (safety rule 8)."""
 
 from reconciler.model import kinds
+from reconciler.model.meta import Object
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
@@ -29,7 +30,7 @@ def threats_to(snapshot: Snapshot, claims: list[Claim]) -> dict[str, str]:
         owners = (snapshot.by_uid.get(owner.uid) for owner in claim.metadata.owner_references)
         if claim.deleting:
             dangers[claim.uid] = f"claim {claim.name} is being deleted"
-        elif any(owner is None or owner.deleting for owner in owners):
+        elif any(owner is None or _collectable(snapshot, owner) for owner in owners):
             dangers[claim.uid] = f"an owner of claim {claim.name} is being deleted, or was not found"
     return dangers
 
@@ -38,3 +39,17 @@ def _leaving(snapshot: Snapshot, pod: Pod) -> bool:
     node = snapshot.nodes.get(pod.spec.node_name)
     on_failed_node = bool(pod.spec.node_name) and (node is None or not node.ready or node.out_of_service)
     return not pod.active or on_failed_node
+
+
+def _collectable(snapshot: Snapshot, item: Object) -> bool:
+    """It, or what controls it at any remove, is going. Of a kind that was not read, nothing is assumed."""
+    seen = set()
+    while not item.deleting:
+        seen.add(item.uid)
+        owner = item.controller
+        if owner is None or owner.uid in seen:
+            return False
+        if owner.uid not in snapshot.by_uid:
+            return kinds.kind_of(owner.api_version, owner.kind) in (kinds.POD, *kinds.WORKLOADS)
+        item = snapshot.by_uid[owner.uid]
+    return True

@@ -87,7 +87,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
         request,
         f"Deletes {count(len(holders), 'finished pod')} in {request.target.namespace}.{fate_of(going)}",
         (*protection.before, *deletions),
-        (*removals(holders), *protection.effects),
+        (*removals(snapshot, holders), *protection.effects),
     )
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
-from reconciler.planner.pod_removal import holders_of
+from reconciler.planner.pod_removal import claims_going_with, holders_of
 from reconciler.planner.scaledown.member import LEAVING, Forecast, Member
 from reconciler.planner.scaledown.preview import Cause, ClaimFate, DataFate, Fate
 
@@ -20,7 +20,8 @@ _CAUSES: dict[Fate, Cause] = {
 
 
 def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[Claim]:
-    """Those that the controller deletes, that only the pod owns, or whose deletion only the pod holds up."""
+    """Those that the controller deletes, that only the pod owns, whose deletion only the pod holds up, or
+    that go with what it controls."""
     pod = member.pod
     doomed = {claim.metadata.name: claim for claim in forecast.deletes_with(pod)}
     for claim in snapshot.claims_owned_by(pod.metadata.uid):
@@ -29,6 +30,8 @@ def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[
     for claim in _other_claims(snapshot, pod, doomed):
         if claim.deleting and holders_of(snapshot, claim) == [pod]:
             doomed[claim.metadata.name] = claim
+    if snapshot.pods_of(pod.metadata.uid) or snapshot.workloads_of(pod.metadata.uid):
+        doomed |= {claim.name: claim for claim in claims_going_with(snapshot, [pod])}
     return list(doomed.values())
 
 

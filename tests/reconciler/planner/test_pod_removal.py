@@ -1,0 +1,67 @@
+"""A pod may own pods, as a Spark driver does, or a StatefulSet, as a LeaderWorkerSet's leader does."""
+
+import pytest
+
+from reconciler.planner.plan import Change, Refusal
+from reconciler.planner.requests import Scale, Tidy
+from tests import builders as b
+from tests.reconciler.planner.verdicts import fix, plan_for
+
+
+def owned_by(leader):
+    executor = b.pod("executor", owner=leader)
+    workers = b.stateful_set("workers", owner=leader)
+    worker = b.pod("workers-0", owner=workers)
+    shared = b.pod("shared", owner=leader)
+    shared["metadata"]["ownerReferences"].append(b.owner_reference(b.pod("other")) | {"controller": False})
+    owners = {"shuffle": executor, "data-workers-0": workers, "cache": worker, "stays": shared}
+    return [b.node(), executor, workers, worker, shared, [b.stored(n, owner=o) for n, o in owners.items()]]
+
+
+def names(plan, change):
+    return sorted(ref.name for ref in plan.objects(change))
+
+
+QUARANTINED = ["pv-cache", "pv-data-workers-0", "pv-shuffle"]
+
+
+@pytest.mark.parametrize(
+    ("remedy", "nodes"), [("force-delete", []), ("fence", [b.node("dead", ready=False)])]
+)
+def test_what_the_garbage_collector_takes_after_a_pod_is_named_and_retained(remedy, nodes):
+    leader = b.pod("leader", node="dead", deleted=b.DAY)
+
+    plan = fix(leader, "stuck-pod", remedy, leader, nodes, owned_by(leader))
+
+    assert names(plan, Change.VOLUME_QUARANTINED) == QUARANTINED
+    assert names(plan, Change.POD_REMOVED) == ["executor", "leader", "workers-0"]
+
+
+def test_a_scale_down_retains_it_too():
+    owner = b.workload("ReplicaSet", "leaders")
+    leader = b.pod("leader", owner=owner, labels={"app": "leaders"})
+
+    plan = plan_for(Scale(b.ref(owner), 0), owner, leader, owned_by(leader))
+
+    assert names(plan, Change.VOLUME_QUARANTINED) == QUARANTINED
+
+
+@pytest.mark.parametrize("leader", [[], [b.pod("leader", deleted=1)]], ids=["gone", "going"])
+def test_no_retain_is_lifted_before_the_garbage_collector_has_got_that_far(leader):
+    workers = b.stateful_set("workers", owner=b.pod("leader"))
+    worker = b.pod("workers-0", owner=workers)
+    claim = b.claim(owner=worker)
+    volume = b.retained(claim, released=False)
+
+    with pytest.raises(Refusal, match="stays retained"):
+        plan_for(Tidy(b.ref(claim), (b.ref(volume),)), b.node(), leader, workers, worker, claim, volume)
+
+
+def test_owners_in_a_circle_end_the_search():
+    first = b.pod("first", node="gone", deleted=b.DAY, owner=b.pod("second"))
+    second = b.pod("second", owner=first)
+    claim = b.claim(owner=second)
+
+    plan = fix(first, "stuck-pod", "force-delete", first, second, b.node(), claim, b.volume(claim))
+
+    assert names(plan, Change.CLAIM_DELETED) == ["scratch"]
