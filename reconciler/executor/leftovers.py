@@ -68,11 +68,14 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
     progress.state = progress.ending = "failed"
     progress.message, progress.wait_seconds = message, 0
     progress.retained = [step.target for step in written if isinstance(step, _RETAINING)]
-    progress.left = [
-        f"{count(len(written), 'step')} wrote to the cluster, and nothing could be put back."
-        if written
-        else "Nothing was written."
-    ]
+    if written:
+        progress.left = [
+            f"{count(len(written), 'step')} wrote to the cluster, and nothing could be put back."
+        ]
+    elif any(record.wrote for _, record in records):
+        progress.left = ["All that it wrote has been put back."]
+    else:
+        progress.left = ["Nothing was written."]
     holds = [(step, record) for step, record in records if isinstance(step, steps.SetHold) and record.wrote]
     if holds:
         last, record = holds[-1]

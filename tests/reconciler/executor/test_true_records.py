@@ -133,3 +133,12 @@ def test_a_pod_that_its_hook_holds_is_not_said_to_have_gone(lab, namespace, prox
     assert progress.state == "succeeded"
     assert note.startswith("0 pods and 0 claims have gone. Still terminating, or in a preDelete hook: web-")
     assert progress.retained == [ref_of(volume)]
+
+
+def test_a_plan_abandoned_after_its_put_backs_does_not_say_that_it_never_wrote(lab, namespace, connection):
+    plan = propose(connection, scenes.quarantine(lab, namespace, connection).request)
+    journal = scenes.retain_only(connection, plan)
+    journal.cancel()
+    put_back = apply(connection, plan, journal=journal)
+
+    assert abandon(plan, put_back, "Out of reach.").left == ["All that it wrote has been put back."]
