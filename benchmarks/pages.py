@@ -1,4 +1,4 @@
-"""Pages and API lists over 100,000 findings and 1,000,000 audit entries, on the embedded database.
+"""Pages and API lists over 100,000 findings and 1,000,000 audit entries, on SQLite and on PostgreSQL.
 
 Each request goes through the whole of Django, in one process and with no socket. The figure that is held to
 the target is that of the slowest address, so that many quick pages cannot hide one slow one.
@@ -13,6 +13,7 @@ import time
 from statistics import median
 
 from benchmarks.measure import Row
+from tests.lab.servers import Postgres
 
 TARGET_MS = 150
 GROUPS = {
@@ -51,12 +52,24 @@ GROUPS = {
         "/api/v1/audit/",
         "/api/v1/audit/?cluster=cluster-7",
     ),
-    # No index serves a search inside text, so these read every row.
-    "Searches that match nothing": ("/findings/?q=nowhere", "/audit/?q=nowhere"),
+    "Searches that match few rows or none": (
+        "/findings/?q=nowhere",
+        "/findings/?q=data-7f",
+        "/audit/?q=nowhere",
+        "/audit/?q=claim+nowhere",
+        "/audit/?q=data-7f3a",
+        "/audit/?q=data-7f",
+    ),
 }
 
 
 def run(bench):
+    yield from measure(bench, "SQLite", "")
+    with Postgres() as server:
+        yield from measure(bench, "PostgreSQL", server.url())
+
+
+def measure(bench, database, url):
     findings, entries = bench.sized(100_000), bench.sized(1_000_000)
     with tempfile.TemporaryDirectory(prefix="fleetkeeper-pages-") as home:
         command = [
@@ -65,7 +78,7 @@ def run(bench):
             "benchmarks.pages",
             *map(str, (findings, entries, 7 * bench.repeats)),
         ]
-        env = {"FLEETKEEPER_HOME": home, "DJANGO_SETTINGS_MODULE": "fleet.settings"}
+        env = {"FLEETKEEPER_HOME": home, "DJANGO_SETTINGS_MODULE": "fleet.settings", "DATABASE_URL": url}
         output = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True).stdout
     (finding_bytes, entry_bytes), times = json.loads(output)
     for group, addresses in GROUPS.items():
@@ -73,14 +86,14 @@ def run(bench):
         pooled = [ms for name in worst for ms in times[name]]
         slowest = max(worst, key=worst.get)
         yield Row(
-            f"{group}, {findings:,} findings and {entries:,} audit entries",
+            f"{group}, {findings:,} findings and {entries:,} audit entries, {database}",
             f"median {median(pooled):.0f} ms, 95th percentile {percentile(pooled):.0f} ms; "
             f"{worst[slowest]:.0f} ms for the slowest, `{slowest}`",
             f"95th percentile under {TARGET_MS} ms",
             worst[slowest] < TARGET_MS,
         )
     yield Row(
-        "Room in that database, with indexes",
+        f"Room in {database}, with indexes",
         f"{finding_bytes / 1000:.1f} KB a finding, {entry_bytes / 1000:.1f} KB an audit entry",
     )
 

@@ -29,8 +29,9 @@ def seed(findings, entries):
     """Gives the bytes that a finding and an audit entry take, with their indexes."""
     call_command("migrate", verbosity=0)
     chance, now = random.Random(0), timezone.now()
-    # Room for the indexes while they are filled. Closing the connection gives the default back.
-    connection.cursor().execute("PRAGMA cache_size = -500000")
+    if connection.vendor == "sqlite":
+        # Room for the indexes while they are filled. Closing the connection gives the default back.
+        connection.cursor().execute("PRAGMA cache_size = -500000")
     with transaction.atomic():
         for number in range(1, CLUSTERS + 1):
             Cluster.objects.create(
@@ -55,6 +56,9 @@ def seed(findings, entries):
             for team in range(NAMESPACES)
             for days in range(30)
         )
+    if connection.vendor == "postgresql":
+        # Autovacuum would have done so while the rows gathered.
+        connection.cursor().execute("VACUUM ANALYZE")
     connection.close()
     return finding_bytes / findings, entry_bytes / entries
 
@@ -119,19 +123,22 @@ def _insert(sample, rows):
         field.column: field.get_db_prep_save(field.value_from_object(sample), connection) for field in fields
     }
     columns = ", ".join(map(connection.ops.quote_name, defaults))
-    statement = (
-        f"INSERT INTO {sample._meta.db_table} ({columns}) VALUES ({', '.join(['%s'] * len(defaults))})"
-    )
-    stamp = connection.ops.adapt_datetimefield_value
+    table, stamp = f"{sample._meta.db_table} ({columns})", connection.ops.adapt_datetimefield_value
+    values = ([stamp(v) if isinstance(v, datetime) else v for v in (defaults | row).values()] for row in rows)
     with connection.cursor() as cursor:
-        cursor.executemany(
-            statement,
-            ([stamp(v) if isinstance(v, datetime) else v for v in (defaults | row).values()] for row in rows),
-        )
+        if connection.vendor == "sqlite":
+            cursor.executemany(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(defaults))})", values)
+        else:
+            with cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in values:
+                    copy.write_row(row)
     return _database_bytes() - before
 
 
 def _database_bytes():
     with connection.cursor() as cursor:
-        cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        if connection.vendor == "sqlite":
+            cursor.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        else:
+            cursor.execute("SELECT pg_database_size(current_database())")
         return cursor.fetchone()[0]

@@ -11,6 +11,7 @@ from django import forms
 from django.core.validators import RegexValidator
 from django.db.models import F, Q, QuerySet
 
+from fleet import search_index
 from fleet.models import AuditEntry, Cluster, Finding, Health, Plan, QuarantinedVolume, Workload
 from fleet.models.finding import LEFTOVER_RULES
 from reconciler.planner.scan import RULES
@@ -61,7 +62,9 @@ class Search(Text):
         self.columns = columns
 
     def filter(self, rows: Rows, text: str | None) -> Rows:
-        for word in (text or "").split(maxsplit=MAX_SEARCH_WORDS - 1):
+        words = (text or "").split(maxsplit=MAX_SEARCH_WORDS - 1)
+        rows = search_index.narrowed(rows, words)
+        for word in words:
             rows = rows.filter(reduce(or_, (Q(**{f"{name}__icontains": word}) for name in self.columns)))
         return rows
 
@@ -139,7 +142,7 @@ class _ObjectFilter(filters.FilterSet):  # type: ignore[misc]
 
 
 class FindingFilter(_ObjectFilter):
-    q = Search("name", "namespace", "node", "summary")
+    q = Search(*search_index.COLUMNS["fleet_finding"])
     rule = filters.ChoiceFilter(
         choices=lambda: [(name, name) for name in sorted(RULES)], empty_label="Any rule"
     )
@@ -224,7 +227,7 @@ class QuarantineFilter(_ObjectFilter):
 
 
 class AuditFilter(filters.FilterSet):  # type: ignore[misc]
-    q = Search("summary", "target")
+    q = Search(*search_index.COLUMNS["fleet_auditentry"])
     cluster = Text("cluster_name", label="Cluster")
     label = ClusterLabels()
     namespace = Text(label="Namespace")

@@ -285,7 +285,7 @@ class Migration(migrations.Migration):
                     models.Index(
                         fields=["cluster_id", "id", "at", "actor", "action"], name="audit_by_cluster"
                     ),
-                    models.Index(fields=["cluster_name", "id"], name="audit_by_cluster_name"),
+                    models.Index(fields=["cluster_name", "id", "cluster_id"], name="audit_by_cluster_name"),
                     models.Index(fields=["namespace", "id", "cluster_id"], name="audit_by_namespace"),
                     models.Index(fields=["actor", "id", "action", "cluster_id"], name="audit_by_actor"),
                     models.Index(fields=["action", "id", "actor", "cluster_id"], name="audit_by_action"),

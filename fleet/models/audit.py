@@ -40,7 +40,7 @@ class AuditEntry(models.Model):
         # The id follows what is filtered on, so that the newest matches are found without a sort.
         indexes = [
             models.Index(fields=["cluster_id", "id", "at", "actor", "action"], name="audit_by_cluster"),
-            models.Index(fields=["cluster_name", "id"], name="audit_by_cluster_name"),
+            models.Index(fields=["cluster_name", "id", "cluster_id"], name="audit_by_cluster_name"),
             models.Index(fields=["namespace", "id", "cluster_id"], name="audit_by_namespace"),
             models.Index(fields=["actor", "id", "action", "cluster_id"], name="audit_by_actor"),
             models.Index(fields=["action", "id", "actor", "cluster_id"], name="audit_by_action"),

@@ -14,6 +14,8 @@ from fleet.web.request import Request
 PAGE_SIZE = 50
 # Counting every row of a long list costs more than showing a page of it, and tells the reader little.
 COUNT_AHEAD = 1000
+# A search may read hundreds of rows for each that it finds.
+SEARCH_COUNT_AHEAD = 100
 
 
 @dataclass(frozen=True)
@@ -47,19 +49,20 @@ def page_of(request: Request, filterset: Any) -> Listing:
     page = page_number(request.GET) or 1
     size = MAX_BATCH if request.GET.get("rows") == str(MAX_BATCH) else PAGE_SIZE
     start = (page - 1) * size
+    searching = bool(request.GET.get("q"))
+    ahead = max(SEARCH_COUNT_AHEAD, size) if searching else COUNT_AHEAD
     # The ids first, so that sorting and skipping never carry the wide rows.
-    ids = list(rows.values_list("pk", flat=True)[start : start + COUNT_AHEAD + 1])
+    ids = list(rows.values_list("pk", flat=True)[start : start + ahead + 1])
     shown = filterset.queryset.order_by().in_bulk(ids[:size])
     return Listing(
         form=filterset.form,
         rows=[shown[pk] for pk in ids[:size] if pk in shown],
         page=page,
         page_size=size,
-        total=start + min(len(ids), COUNT_AHEAD),
-        uncounted=len(ids) > COUNT_AHEAD,
+        total=start + min(len(ids), ahead),
+        uncounted=len(ids) > ahead,
         filtered=any(request.GET.get(name) for name in filterset.filters if name != "sort"),
-        # A search may read every row.
-        refresh_seconds=60 if request.GET.get("q") else 10,
+        refresh_seconds=60 if searching else 10,
     )
 
 

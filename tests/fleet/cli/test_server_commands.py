@@ -112,8 +112,8 @@ def test_audit_verify_exits_1_on_a_broken_chain(run):
 @pytest.mark.parametrize(
     ("statement", "advice"),
     [
-        ("DELETE FROM django_migrations WHERE name LIKE '0002_append%'", "fleetkeeper migrate"),
-        ("UPDATE django_migrations SET name = '9999_later' WHERE name LIKE '0002_append%'", "later release"),
+        ("DELETE FROM django_migrations WHERE name LIKE '0003_search%'", "fleetkeeper migrate"),
+        ("UPDATE django_migrations SET name = '9999_later' WHERE name LIKE '0003_search%'", "later release"),
     ],
 )
 def test_a_database_of_another_release_is_left_alone(run, statement, advice):

@@ -49,6 +49,12 @@ def test_a_long_list_is_not_counted_to_its_end_but_is_exported_whole(
     assert [int(row["id"]) for row in csv_rows(client.get("/workloads/?export=csv"))] == workloads
 
 
+def test_a_search_is_counted_less_far_but_fills_a_long_page(workloads, viewer, signed_in):
+    client = signed_in(viewer)
+    assert "of more than 100" in text_of(client.get("/workloads/?q=same"))
+    assert ids_in(client.get("/workloads/?q=same&rows=200"), "workload") == workloads
+
+
 def test_a_filter_that_is_not_understood_gives_its_reason_and_no_rows(workloads, viewer, signed_in):
     page = signed_in(viewer).get("/workloads/?label=env in (prod)")
     assert "Write labels like env=prod" in text_of(page)
