@@ -41,7 +41,8 @@ class SchedulerStandIn:
         group = annotations_of(pod).get(GROUP_ANNOTATION)
         if group and not ("PodGroup" in self.mirror.kinds and self.mirror.get("PodGroup", namespace, group)):
             return
-        claims = [self.mirror.get("PersistentVolumeClaim", namespace, name) for name in claims_of(pod)]
+        names = [*claims_of(pod), *_ephemeral_claims(pod)]
+        claims = [self.mirror.get("PersistentVolumeClaim", namespace, name) for name in names]
         if not all(claim and not is_deleted(claim) for claim in claims):
             self._refuse(pod, "a persistentvolumeclaim is missing or being deleted")
             return
@@ -93,6 +94,11 @@ class SchedulerStandIn:
                 "status": {"conditions": [refusal | {"lastTransitionTime": timestamp()}]},
             }
             self.api.patch(pod, change, "status")
+
+
+def _ephemeral_claims(pod):
+    volumes = pod["spec"].get("volumes", [])
+    return [f"{name_of(pod)}-{each['name']}" for each in volumes if "ephemeral" in each]
 
 
 def _accepts(node, pod):
