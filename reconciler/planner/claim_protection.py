@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from reconciler.model.autoscaler import Autoscaler
-from reconciler.model.custom import ClaimKey, CustomResource
+from reconciler.model.claim_mentions import ClaimKey
+from reconciler.model.custom import CustomResource
 from reconciler.model.pod import INSTANCE_ID_LABEL
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim, Volume

@@ -10,10 +10,15 @@ KEEP = "fleetkeeper.io/keep"
 # Argo CD tracked by this label by default before version 3, but charts set it for their own ends too.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 
-_HELM_POLICY = "helm.sh/resource-policy"
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
-_FLUX_PRUNE = "kustomize.toolkit.fluxcd.io/prune"
-_KEEP_KEYS = frozenset({KEEP, _HELM_POLICY, _ARGO_OPTIONS, _FLUX_PRUNE})
+_KEEP_VALUES = {
+    ("helm.sh/resource-policy", "keep"): "Helm's keep policy",
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"): "Flux's prune: disabled",
+    ("kapp.k14s.io/delete-strategy", "orphan"): "kapp's delete-strategy: orphan",
+    ("cli-utils.sigs.k8s.io/on-remove", "keep"): "kpt's on-remove: keep",
+    ("client.lifecycle.config.k8s.io/deletion", "detach"): "Config Sync's deletion: detach",
+}
+_KEEP_KEYS = frozenset({KEEP, _ARGO_OPTIONS, *(key for key, _ in _KEEP_VALUES)})
 _ARGO_KEEP_OPTIONS = frozenset({"prune=false", "delete=false", "prune=confirm", "delete=confirm"})
 _TRACKING = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
@@ -23,6 +28,10 @@ _TRACKING = {
     "helm.toolkit.fluxcd.io/name": "Flux",
     "helm.toolkit.fluxcd.io/namespace": "Flux",
     "fluxcd.io/sync-checksum": "Flux",
+    "objectset.rio.cattle.io/id": "Rancher",
+    "config.k8s.io/owning-inventory": "kpt or Config Sync",
+    # Not its label, which it adds to selectors, and so to claims that it never applied.
+    "kapp.k14s.io/identity": "kapp",
 }
 # These act when a person runs them. Any other manager counts as an operator.
 _INSTALLERS = frozenset({"helm", "tiller", "kustomize", "kubectl", "terraform", "pulumi", "skaffold", "tilt"})
@@ -40,10 +49,18 @@ _PARKING_DOMAINS = {
     "k8s.elastic.co": "Elastic Cloud on Kubernetes",
     "kubeblocks.io": "KubeBlocks",
     "clickhouse.altinity.com": "the ClickHouse operator",
+    "clickhouse-keeper.altinity.com": "the ClickHouse operator",
     "rook.io": "Rook",
     "min.io": "MinIO",
     "devfile.io": "DevWorkspace",
     "volsync.backube": "VolSync",
+    "jobset.sigs.k8s.io": "JobSet",
+    "leaderworkerset.sigs.k8s.io": "LeaderWorkerSet",
+    "ray.io": "KubeRay",
+    "notebooks.kubeflow.org": "Kubeflow Notebooks",
+    "opendatahub.io": "Open Data Hub",
+    "devpod.sh": "DevPod",
+    "vcluster.loft.sh": "vCluster",
 }
 _PARKING_LABELS = {
     ("component", "singleuser-storage"): "JupyterHub",
@@ -51,6 +68,7 @@ _PARKING_LABELS = {
     ("app", "containerized-data-importer"): "CDI",
     ("application", "spilo"): "the Zalando Postgres operator",
     ("com.coder.resource", "true"): "Coder",
+    ("parent", "skypilot"): "SkyPilot",
 }
 
 
@@ -61,12 +79,13 @@ def keep_marks(item: Object) -> list[str]:
     marks = []
     if any(source.get(KEEP, "false").lower() != "false" for source in (labels, annotations)):
         marks.append(KEEP)
-    if annotations.get(_HELM_POLICY, "").strip().lower() == "keep":
-        marks.append("Helm's keep policy")
+    marks += [
+        mark
+        for (key, value), mark in _KEEP_VALUES.items()
+        if any(source.get(key, "").strip().lower() == value for source in (labels, annotations))
+    ]
     options = (option.strip() for option in annotations.get(_ARGO_OPTIONS, "").split(","))
     marks += [f"Argo CD's {option}" for option in options if option.lower() in _ARGO_KEEP_OPTIONS]
-    if (labels | annotations).get(_FLUX_PRUNE) == "disabled":
-        marks.append("Flux's prune: disabled")
     return [f"{item.ref} is marked to be kept, by {mark}." for mark in marks]
 
 

@@ -1,0 +1,99 @@
+"""The claims that a custom resource's spec names. A spec may have any shape."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+# Namespace and name. An empty namespace, from a cluster-scoped object, stands for every namespace.
+ClaimKey = tuple[str, str]
+
+# Spark spells it as the last part of a setting's name, so these are matched as endings.
+_CLAIM_FIELDS = ("claimName", "ClaimName", "existingClaim", "pvcName", "sourcePVC", "destinationPVC")
+_CLAIM_OBJECTS = frozenset({"dataVolume", "persistentVolumeClaim", "pvc"})
+# Argo's podSpecPatch and resource templates hold YAML or JSON inside a string.
+_IN_TEXT = re.compile(r"""claimName["']?\s*:\s*["']?((?:[a-z0-9.-]|\{\{[^{}]{1,200}\}\}){1,253})""")
+# Argo's, then Tekton's.
+_PLACEHOLDER = re.compile(r"\{\{\s*\w+\.parameters\.([\w-]+)\s*\}\}|\$\(params\.([\w-]+)\)")
+# A run passes these to a template that is another object. Other values are left unread: they may be secret.
+_CLAIM_PARAMETER = re.compile("pvc|claim|volume", re.IGNORECASE)
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+# Parameters that refer to each other can multiply without end.
+MOST_SUBSTITUTIONS = 10_000
+
+
+def claims_in(spec: object, namespace: str) -> set[ClaimKey]:
+    mentioned: list[ClaimKey] = []
+    parameters: dict[str, set[str]] = defaultdict(set)
+    pending = [spec]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            mentioned += [(namespace, name) for name in _names_in_text(value)]
+        elif isinstance(value, dict):
+            pending.extend(value.values())
+            mentioned += _named_by_fields(value, namespace)
+            for name, given in _parameters(value):
+                parameters[name].add(given)
+        else:
+            pending.extend(items(value))
+    for name, values in parameters.items():
+        if _CLAIM_PARAMETER.search(name):
+            mentioned += [(namespace, given) for given in values]
+    return _substituted(mentioned, parameters)
+
+
+def at(value: object, *path: str) -> object:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def items(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
+
+
+def claim_key(name: object, namespace: object) -> Iterator[ClaimKey]:
+    if name and isinstance(name, str) and isinstance(namespace, str):
+        yield namespace, name
+
+
+def _names_in_text(text: str) -> list[str]:
+    return [text.split("/")[2]] if text.startswith("pvc://") else _IN_TEXT.findall(text)
+
+
+def _named_by_fields(fields: dict[Any, object], namespace: str) -> Iterator[ClaimKey]:
+    if fields.get("kind") == "PersistentVolumeClaim":
+        yield from claim_key(fields.get("name"), fields.get("namespace") or namespace)
+    for field, inner in fields.items():
+        if isinstance(inner, str):
+            if field in _CLAIM_OBJECTS or str(field).endswith(_CLAIM_FIELDS):
+                yield from claim_key(inner, namespace)
+        elif field in _CLAIM_OBJECTS:
+            yield from claim_key(at(inner, "name"), at(inner, "namespace") or namespace)
+        elif field == "dataVolumeTemplates":
+            for template in items(inner):
+                yield from claim_key(at(template, "metadata", "name"), namespace)
+
+
+def _parameters(fields: dict[Any, object]) -> Iterator[tuple[str, str]]:
+    for parameter in (*items(fields.get("parameters")), *items(fields.get("params"))):
+        name = at(parameter, "name")
+        for given in (at(parameter, "value"), at(parameter, "default"), *items(at(parameter, "enum"))):
+            if isinstance(name, str) and isinstance(given, str):
+                yield name, given
+
+
+def _substituted(mentioned: list[ClaimKey], parameters: dict[str, set[str]]) -> set[ClaimKey]:
+    """Each placeholder takes every value that the spec gives to a parameter of its name."""
+    queue, room = list(dict.fromkeys(mentioned)), MOST_SUBSTITUTIONS
+    seen = set(queue)
+    for namespace, name in queue:
+        if room and len(name) < 1000 and (found := _PLACEHOLDER.search(name)):
+            for given in sorted(parameters.get(found[1] or found[2], ()))[:room]:
+                room -= 1
+                key = namespace, name.replace(found[0], given[:1000], 1)
+                if key not in seen:
+                    seen.add(key)
+                    queue.append(key)
+    return {(namespace, name) for namespace, name in queue if _NAME.fullmatch(name)}
