@@ -55,6 +55,11 @@ class PlanRowSerializer(ObjectRow):
 class PlanSerializer(PlanRowSerializer):
     steps = serializers.SerializerMethodField()
     effects = Struct(list[Effect], source="detail.effects")
+    unsure_effects = Struct(
+        list[Effect],
+        source="detail.unsure_effects",
+        help_text="What a toss-up or a waiting rollout may add, at worst. The caps count these too.",
+    )
     notes = Struct(list[str], source="detail.notes")
     irreversible = serializers.SerializerMethodField(help_text="What cannot be undone.")
     obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")
@@ -66,7 +71,8 @@ class PlanSerializer(PlanRowSerializer):
         model = Plan
         fields = read_only_fields = (
             *PlanRowSerializer.Meta.fields,
-            *("steps", "effects", "notes", "irreversible", "obstacles", "left", "comparisons", "can_tidy"),
+            *("steps", "effects", "unsure_effects", "notes", "irreversible", "obstacles", "left"),
+            *("comparisons", "can_tidy"),
         )
 
     @extend_schema_field(schema_of(list[Step]))

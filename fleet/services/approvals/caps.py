@@ -63,7 +63,8 @@ def exceeded(plan: Plan) -> list[str]:
 
 
 def _reason(plan: Plan, field: str, cap: str, taken: str, wanted: str) -> str:
+    unsure = ", counting all that it may cost" if plan.detail.unsure_effects else ""
     return (
         f"The cap {field} of {plan.cluster} is {cap}. Plans have taken {taken} in the last hour, and "
-        f"this one takes {wanted}. Wait, or have an admin raise the cap."
+        f"this one takes {wanted}{unsure}. Wait, or have an admin raise the cap."
     )

@@ -163,7 +163,7 @@ def test_the_caps_count_pods_that_go_though_the_plan_cannot_name_them(
     plan = proposals.propose_scale(approver, workload, replicas, strategy)
 
     assert (plan.object_count, plan.bytes) == (2 * pods, pods * 10 * b.GIB)
-    assert len(gate.obstacles(approver, plan)) == 2
+    assert ["all that it may cost" in each for each in gate.obstacles(approver, plan)] == [True, True]
 
 
 def test_the_byte_cap_does_not_hold_up_a_restore(stage, approver):
