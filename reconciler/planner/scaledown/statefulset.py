@@ -87,6 +87,7 @@ def _remove(workload: Workload, condemned: list[Member], now: datetime) -> str:
         elif workload.ordered and not member.available and member is not lowest_unhealthy:
             cause = f"{lowest_unhealthy.name} is unhealthy too" if lowest_unhealthy else "it is starting"
             return f"An OrderedReady set does not remove {member.name} while it is unavailable and {cause}."
+        # From Kruise 1.7, the controller passes one held pod, provided that it is the lowest unhealthy one.
         elif workload.ordered and held > (lowest_unhealthy is None or lowest_unhealthy.fate == "held"):
             member.decide("later", f"{member.reason} It goes once the preDelete hooks above it let go.")
         elif is_hooked(workload, member.pod):
