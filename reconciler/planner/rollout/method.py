@@ -8,10 +8,21 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 from reconciler.planner.scaledown.member import short_hash
 
+GATED_RECREATE = (
+    "But the claim templates differ too, so with the RecreatePodWhenChangeVCTInCloneSetGate feature gate "
+    "Kruise recreates instead, and deletes the claims."
+)
+
 
 class Method(NamedTuple):
     recreates: bool
     why: str
+    # In place by default, and not under a feature gate, which cannot be seen from outside.
+    gated: bool = False
+
+    @property
+    def may_recreate(self) -> bool:
+        return self.recreates or self.gated
 
 
 def revision_of(snapshot: Snapshot, workload: Workload, digest: str) -> Revision | None:
@@ -38,6 +49,8 @@ def update_method(snapshot: Snapshot, workload: Workload, digest: str) -> Method
             "and without them Kruise recreates.",
         )
     if old.beyond_images == new.beyond_images:
+        if len({old.claims_hash, new.claims_hash} - {None}) > 1:
+            return Method(False, f"The pod's own changes go in place. {GATED_RECREATE}", gated=True)
         return Method(False, "Only images, labels or annotations differ, which change in place.")
     if old.beyond_resources == new.beyond_resources:
         return Method(

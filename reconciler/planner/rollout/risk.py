@@ -62,5 +62,5 @@ def _leaving_cloneset(snapshot: Snapshot, workload: Workload, active: list[Pod])
         pod
         for pod in old
         if limits.surge
-        or update_method(snapshot, workload, pod.metadata.labels.get(REVISION_LABEL, "")).recreates
+        or update_method(snapshot, workload, pod.metadata.labels.get(REVISION_LABEL, "")).may_recreate
     ]

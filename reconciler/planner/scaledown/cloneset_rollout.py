@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.rollout.method import update_method
+from reconciler.planner.rollout.method import GATED_RECREATE, update_method
 from reconciler.planner.rollout.order import update_key
 from reconciler.planner.scaledown.cloneset_controller import Controller
 from reconciler.planner.scaledown.member import Member, is_hooked
@@ -39,6 +39,7 @@ def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
             member.decide("recreated", "A surge pod then takes its place.")
         else:
             member.decide("updated", f"The rollout then updates it in place. {method.why}")
+        member.gated = method.gated
 
     if limits.surge or workload.scatters_updates or any(member.uncertain for member in old):
         unsure = old if len({member.fate for member in old}) > 1 else []
@@ -90,6 +91,8 @@ def _notices(due: list[Member], old: int, partition: int, unsure: bool) -> Itera
         text = f"{surplus}, so the rollout then recreates {len(recreated):,} ({which})."
     else:
         text = f"{surplus}, so the rollout then updates {len(due):,} in place, which keeps their claims."
+        if any(member.gated for member in due):
+            text += f" {GATED_RECREATE}"
     if waiting := sum(member.deferred for member in due):
         text += f" It reaches {waiting:,} of them only once enough pods are available, or hooks let go."
     yield Notice("rollout", text)

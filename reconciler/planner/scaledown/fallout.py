@@ -26,7 +26,7 @@ class Fallout:
     recreated: list[Member]
     # Pods that may go: a toss-up, or due to a rollout that cannot move yet.
     unsure: list[Member]
-    # Pods that are predicted to stay, and would go in another's place if their health changed meanwhile.
+    # Pods that are predicted to stay, and would go if their health changed, or under a feature gate.
     exposed: list[Member]
 
     def claims_of(self, members: Iterable[Member]) -> list[Claim]:
@@ -103,7 +103,7 @@ def fallout_of(snapshot: Snapshot, forecast: Forecast, *, by_ranking: bool = Fal
     ]
     doubted = set(unsure)
     sure = [member for member in forecast.members if member not in doubted]
-    rolls = bool(forecast.having("recreated"))
+    rolls = any(member.fate == "recreated" or member.gated for member in forecast.members)
     return Fallout(
         snapshot,
         forecast,

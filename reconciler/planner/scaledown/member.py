@@ -32,6 +32,8 @@ class Member:
     uncertain_later: bool = False
     # A rollout will reach it only after something that may take any time, such as a fix or a hook.
     deferred: bool = False
+    # The rollout reaches it, and would recreate it under a feature gate.
+    gated: bool = False
 
     def decide(self, fate: Fate, reason: str) -> None:
         self.fate, self.reason = fate, reason

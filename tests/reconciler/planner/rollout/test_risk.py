@@ -5,9 +5,9 @@ from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import HELD, MARKED, ids, revisions, web
 
 
-def in_place(**fields):
+def in_place(claims_hashes="11", **fields):
     manifests = web(1, 1, type="InPlaceIfPossible", **fields)
-    return [*manifests, revisions(manifests[0], {"image": "app:2"})]
+    return [*manifests, revisions(manifests[0], {"image": "app:2"}, claims_hashes=claims_hashes)]
 
 
 def db(replicas, when_scaled):
@@ -26,6 +26,8 @@ def db(replicas, when_scaled):
         (web(1, 1, **HELD), []),
         (in_place(), []),
         (in_place(maxSurge=1), ["old0"]),
+        (in_place("12"), ["old0"]),
+        (in_place("12", partition=1), []),
         (web(new=2, generation=2), ["new0", "new1"]),
         (web(new=2, replicas=1, paused=True), ["new0", "new1"]),
         (web(new=2, replicas=1, scaleStrategy={"podsToDelete": ["web-new0"]}), ["new0"]),

@@ -16,6 +16,7 @@ from tests.reconciler.planner.scaledown.sets import (
     managed,
     outline,
     plan,
+    revisions,
     steps,
     web,
 )
@@ -46,6 +47,21 @@ def test_the_claims_of_pods_that_the_rollout_then_recreates_are_retained_too():
     assert {"old5", "old6"} < set(ids(made.objects(Change.VOLUME_QUARANTINED)))
     # Were one of these to fail meanwhile, the rollout would take it instead.
     assert targets(made, ReturnPolicy) == ["old0", "old1", "old2", "old3", "old4"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "claims_hashes", "protected"),
+    [("InPlaceIfPossible", "12", 7), ("InPlaceIfPossible", "11", 0), ("InPlaceOnly", "12", 0)],
+)
+def test_an_update_in_place_that_a_feature_gate_would_make_a_recreate_is_retained_for(
+    policy, claims_hashes, protected
+):
+    manifests = web(7, 3, 3, 7, partition="50%", type=policy)
+    manifests += revisions(manifests[0], {"image": "app:2"}, claims_hashes=claims_hashes)
+    made = plan(manifests, Scale, 10, "keep-healthy")
+    assert ids(made.objects(Change.VOLUME_PROTECTED)) == [f"old{n}" for n in range(protected)]
+    assert any("RecreatePodWhenChangeVCT" in note for note in made.notes) == bool(protected)
+    assert steps(made, AwaitScale)[0].old_pods is None
 
 
 def test_it_does_not_wait_for_a_rollout_that_cannot_move_but_retains_for_it():
