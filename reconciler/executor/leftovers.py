@@ -28,11 +28,15 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
         lost = {name for each in progress.comparisons for name in each.observed}
         meant = context.plan.objects(Change.CLAIM_DELETED) if progress.comparisons else []
         spared = {claim.name for claim in meant} - lost
+        # Nor has one that is at risk from a stalled change, which the plan has let go on.
+        returned = {step.target for step in context.plan.steps if isinstance(step, steps.ReturnPolicy)}
+        awaiting = set(context.plan.objects(Change.VOLUME_PROTECTED)) - returned
         suspects = [
             h
             for h in handlers
             if (isinstance(h.step, letting_go) and not h.record.accepted)
             or (isinstance(h.step, steps.RetainVolume) and h.step.claim.name in spared)
+            or h.step.target in awaiting
         ]
     else:
         suspects = [h for h in handlers if isinstance(h.step, _RETAINING) and _has_retained(h.record)]

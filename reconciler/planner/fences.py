@@ -9,6 +9,7 @@ from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.pod_removal import claims_going_with, fate_of, removals
 from reconciler.planner.requests import FixFinding, Unfence
 from reconciler.planner.retention import protect
+from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.planner.steps import FenceNode, UnfenceNode
 from reconciler.planner.wording import count, listed
 
@@ -53,13 +54,14 @@ def plan_fence(snapshot: Snapshot, request: FixFinding, node: Node) -> Plan:
     ]
     if bare := [f"{pod.namespace}/{pod.name}" for pod in evicted if pod.active and not pod.controller]:
         notes.append(f"No controller will make these pods again: {listed(bare)}.")
-    return Plan(
+    plan = Plan(
         request,
         f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}.{fate_of(going)}",
         (*protection.before, FenceNode(target=node.ref, pods=present, recheck=True)),
         (Effect(Change.NODE_FENCED, node.ref), *removed, *protection.effects),
         tuple(notes),
     )
+    return retaining_for(snapshot, sets_waiting_on(snapshot, evicted), plan)
 
 
 def returned_nodes(snapshot: Snapshot) -> list[Node]:

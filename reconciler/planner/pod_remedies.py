@@ -14,6 +14,7 @@ from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.pod_removal import claims_going_with, fate_of, instance_claims, removals
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
+from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.planner.steps import AwaitReplacement, DeletePod, DetachClaims
 from reconciler.planner.wording import count, listed
 
@@ -45,9 +46,13 @@ def removal_remedy(snapshot: Snapshot, pod: Pod) -> Remedy:
 
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
     pod = snapshot.pods[request.target.namespace, request.target.name]
-    workload = snapshot.workload_of(pod)
     if request.remedy == "fence":
         return plan_fence(snapshot, request, snapshot.nodes[pod.spec.node_name])
+    return retaining_for(snapshot, sets_waiting_on(snapshot, [pod]), _plan_for_pod(snapshot, request, pod))
+
+
+def _plan_for_pod(snapshot: Snapshot, request: FixFinding, pod: Pod) -> Plan:
+    workload = snapshot.workload_of(pod)
     if request.remedy == "detach-claims" and workload:
         return _plan_detach(request, pod, workload, reused_claims(snapshot, workload, pod))
     going = claims_going_with(snapshot, [pod])
@@ -66,7 +71,7 @@ def _plan_detach(request: FixFinding, pod: Pod, workload: Workload, claims: list
     return Plan(
         request,
         f"Detaches {count(len(refs), 'claim')} from {titled(workload)}, so that it can replace "
-        f"pod {pod.name}. Nothing is deleted.",
+        f"pod {pod.name}. It deletes nothing.",
         (
             DetachClaims(target=pod.ref, workload=workload.ref, claims=refs, recheck=True),
             AwaitReplacement(target=workload.ref, pod=pod.ref),

@@ -20,6 +20,7 @@ from reconciler.planner.pod_removal import claims_going_with, fate_of, waiting_f
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
 from reconciler.planner.scaledown.member import is_hooked
+from reconciler.planner.stalled import retaining_for
 from reconciler.planner.steps import AwaitReplacement, DeleteClaim, DeletePod, Step
 from reconciler.planner.wording import listed
 
@@ -107,13 +108,14 @@ def plan_release(snapshot: Snapshot, request: FixFinding, release: Release) -> P
     replica = pod.ref if pod else Ref("Pod", first.namespace, f"{workload.name}-{ordinal_of(first.name)}", "")
     # With the workload as a step's target, no two of its replicas are released at once.
     steps.append(AwaitReplacement(target=workload.ref, pod=replica, ready_without=first.ref))
-    return Plan(
+    plan = Plan(
         request,
         f"Lets {titled(workload)} replace {replica.name} elsewhere, with empty storage.{fate_of(going)}",
         tuple(steps),
         (*protection.effects, *([Effect(Change.POD_REPLACED, pod.ref)] if pod else [])),
         tuple(_notes(snapshot, workload, ordinal_of(first.name) or 0)),
     )
+    return retaining_for(snapshot, [workload], plan)
 
 
 def _notes(snapshot: Snapshot, workload: Workload, ordinal: int) -> Iterator[str]:

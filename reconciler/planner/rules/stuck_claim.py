@@ -10,6 +10,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import marks
 from reconciler.planner.claim_protection import volume_obstacles
+from reconciler.planner.claim_use import SET_KINDS
 from reconciler.planner.evidence import pod_link, storage_links, when
 from reconciler.planner.finding import Finding, Impact, Remedy
 from reconciler.planner.plan import Plan
@@ -17,6 +18,7 @@ from reconciler.planner.pod_removal import claims_going_with, fate_of, holders_o
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
 from reconciler.planner.rule import Rule
+from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.planner.steps import DeletePod
 from reconciler.planner.wording import count, listed
 
@@ -83,12 +85,13 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     going = claims_going_with(snapshot, holders)
     protection = protect(snapshot, deleted=going)
     deletions = (DeletePod(target=pod.ref, because="finished", recheck=pod is holders[0]) for pod in holders)
-    return Plan(
+    removal = Plan(
         request,
         f"Deletes {count(len(holders), 'finished pod')} in {request.target.namespace}.{fate_of(going)}",
         (*protection.before, *deletions),
         (*removals(snapshot, holders), *protection.effects),
     )
+    return retaining_for(snapshot, sets_waiting_on(snapshot, holders), removal)
 
 
-RULE = Rule(NAME, reads=(kinds.CLAIM, kinds.VOLUME, kinds.CLONE_SET, kinds.POD), find=find, plan=plan)
+RULE = Rule(NAME, reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD), find=find, plan=plan)

@@ -65,3 +65,17 @@ def test_owners_in_a_circle_end_the_search():
     plan = fix(first, "stuck-pod", "force-delete", first, second, b.node(), claim, b.volume(claim))
 
     assert names(plan, Change.CLAIM_DELETED) == ["scratch"]
+
+
+@pytest.mark.parametrize(
+    ("remedy", "nodes"), [("force-delete", []), ("fence", [b.node("dead", ready=False)])]
+)
+@pytest.mark.parametrize(("when_scaled", "retained"), [("Delete", ["pv-data-db-1"]), ("Retain", [])])
+def test_a_scale_down_that_waits_for_the_pod_is_retained_for(remedy, nodes, when_scaled, retained):
+    database = b.stateful_set(persistentVolumeClaimRetentionPolicy={"whenScaled": when_scaled})
+    stuck = b.member(database, 0, node="dead", deleted=b.DAY)
+
+    plan = fix(stuck[0], "stuck-pod", remedy, database, stuck, b.member(database, 1), b.node(), nodes)
+
+    assert names(plan, Change.VOLUME_PROTECTED) == retained
+    assert [step.target.name for step in plan.steps[:-1]] == retained

@@ -123,10 +123,10 @@ def test_the_order_of_objects_changes_nothing(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_plan_retains_the_claims_that_it_costs_and_then_checks_again(seed):
     for plan in plans(b.snapshot(cluster(seed))).values():
-        deleted = plan.objects(Change.CLAIM_DELETED)
-        retains, first = plan.steps[: len(deleted)], plan.steps[len(deleted)]
+        deleted, protected = plan.objects(Change.CLAIM_DELETED), plan.objects(Change.VOLUME_PROTECTED)
+        *retains, first = plan.steps[: len(deleted) + len(protected) + 1]
         assert all(isinstance(step, RetainVolume) for step in retains)
-        assert {step.claim for step in retains} == set(deleted)
+        assert {step.claim for step in retains if step.target not in protected} == set(deleted)
         assert [step for step in plan.steps if step.recheck] == [first]
 
 

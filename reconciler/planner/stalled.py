@@ -1,0 +1,51 @@
+"""Safety rule 7 for a set that lacks a pod: its rollout or scale-down waits, and goes on once it has one."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.evidence import titled
+from reconciler.planner.plan import Plan
+from reconciler.planner.retention import protect
+from reconciler.planner.rollout.risk import claims_at_risk
+from reconciler.planner.steps import RetainVolume
+from reconciler.planner.wording import count, listed
+
+
+def sets_waiting_on(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Workload]:
+    """Those that get no working pod in place of one of these until it is dealt with."""
+    waiting = {}
+    for pod in pods:
+        workload = snapshot.workload_of(pod)
+        if workload is None or workload.deleting:
+            continue
+        keeps_its_place = workload.kind == "CloneSet" and (pod.active or workload.reuses_claims)
+        if keeps_its_place or workload.kind == "StatefulSet":
+            waiting[workload.ref] = workload
+    return [waiting[ref] for ref in sorted(waiting)]
+
+
+def retaining_for(snapshot: Snapshot, sets: Collection[Workload], plan: Plan) -> Plan:
+    """The change is someone else's and the plan does not wait for it, so it gives no policy back."""
+    covered = {step.claim.uid for step in plan.steps if isinstance(step, RetainVolume)}
+    claims: list[Claim] = []
+    names = []
+    for workload in sets:
+        exposed = [c for c in claims_at_risk(snapshot, workload) if c.uid not in covered and not c.deleting]
+        if any(map(snapshot.volume_of, exposed)):
+            claims += exposed
+            names.append(titled(workload))
+    if not claims:
+        return plan
+    protection = protect(snapshot, at_risk=claims)
+    return replace(
+        plan,
+        summary=f"{plan.summary} A rollout or scale-down of {listed(names)} may then go on and delete "
+        f"claims, so it first retains {count(len(protection.before), 'volume')} for that.",
+        steps=(*protection.before, *plan.steps),
+        effects=(*plan.effects, *protection.effects),
+    )

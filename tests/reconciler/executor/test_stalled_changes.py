@@ -1,0 +1,64 @@
+"""A remedy that gives a set its pod back also lets it go on with the change that waited for that pod."""
+
+from tests.lab import manifests as m
+from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
+from tests.lab.scenes import change_template
+from tests.reconciler.executor import scenes
+from tests.reconciler.executor.harness import apply, fix, propose, ref_of
+from tests.reconciler.executor.midway import remove
+
+
+def test_a_release_retains_what_the_stalled_scale_down_then_deletes(lab, namespace, connection):
+    node = name_of(lab.add_node())
+    _, lost = scenes.orphan(lab, namespace, "data-db-0", node=node)
+    claim, volume = scenes.orphan(lab, namespace, "data-db-1", node="node-1")
+    retention = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}
+    database = lab.wait_ready(
+        lab.create(m.statefulset(namespace, "db", 2, storage_class="local", **retention))
+    )
+    first, second = (lab.get("Pod", namespace, name) for name in ("db-0", "db-1"))
+    lab.remove_node(node)
+    remove(lab, first)
+    lab.wait(first, lambda now: uid_of(now) != uid_of(first))
+    generation = lab.patch(database, {"spec": {"replicas": 1}})["metadata"]["generation"]
+    lab.wait(database, lambda now: now["status"]["observedGeneration"] == generation)
+    assert not is_deleted(lab.refresh(second))
+
+    scenes.carry_out(connection, fix(lost, "lost-volume", "release"))
+
+    lab.wait_gone(claim)
+    assert scenes.policy_of(lab, volume) == "Retain"
+    assert scenes.in_quarantine(lab, lab.wait(volume, lambda now: phase_of(now) == "Released"))
+
+
+def test_a_detach_retains_what_the_stalled_rollout_then_deletes(lab, namespace, connection):
+    """The CloneSet controller here is the lab's stand-in."""
+    cloneset, claims, volumes = scenes.running_cloneset(lab, namespace, 2)
+    failed = next(pod for pod in lab.pods_of(cloneset) if name_of(claims[0]) == f"data-{name_of(pod)}")
+    lab.finish_pod(failed, "Failed")
+    lab.settle()
+    change_template(lab, cloneset)
+    lab.settle()
+    assert not is_deleted(lab.refresh(claims[1]))
+    plan = propose(connection, fix(failed, "stuck-pod", "detach-claims"))
+
+    progress = apply(connection, plan)
+
+    lab.wait_gone(claims[1])
+    lab.settle()
+    assert (progress.state, lab.destroyed_volumes) == ("succeeded", [])
+    assert scenes.policy_of(lab, volumes[1]) == "Retain"
+    assert "may then go on and delete claims" in plan.summary
+
+
+def test_what_was_retained_for_such_a_change_is_offered_for_tidying(lab, namespace, connection):
+    cloneset, claims, volumes = scenes.running_cloneset(lab, namespace, 2)
+    failed = next(pod for pod in lab.pods_of(cloneset) if name_of(claims[0]) == f"data-{name_of(pod)}")
+    lab.finish_pod(failed, "Failed")
+    lab.settle()
+    change_template(lab, cloneset)
+    lab.keep_off(cloneset, "cloneset")
+
+    progress = apply(connection, propose(connection, fix(failed, "stuck-pod", "delete")))
+
+    assert (progress.state, progress.retained) == ("succeeded", [ref_of(volumes[1])])
