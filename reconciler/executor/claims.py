@@ -34,6 +34,7 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
 
     def act(self) -> None:
         live = self.require(self.step.target, Claim)
+        self.require_unmarked(live.object)
         if self.step.volume is None:
             if live.object.spec.volume_name and live.object.status.phase != "Lost":
                 raise Blocked(f"{self.step.target} has been bound to a volume that is not retained.")

@@ -12,6 +12,7 @@ from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
+from reconciler.planner.marks import keep_marks
 from reconciler.planner.steps import Step
 
 S = TypeVar("S", bound=Step)
@@ -74,6 +75,11 @@ class Handler(Generic[S]):
         if live is None:
             raise Blocked(f"{ref} is gone, or has been made again under the same name.")
         return live
+
+    def require_unmarked(self, item: Object) -> None:
+        """The last check read it first of all, seconds ago on a large cluster."""
+        if marks := keep_marks(item):
+            raise Blocked(marks[0])
 
     def pods_in(self, namespace: str) -> list[Pod]:
         return self.client.list(kinds.POD, Pod, namespace)

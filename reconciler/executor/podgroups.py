@@ -30,6 +30,7 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
 
     def act(self) -> None:
         live = self.require(self.step.target, PodGroup)
+        self.require_unmarked(live.object)
         if members := self._members():
             raise Blocked(f"{members[0].ref} has joined {self.step.target}.")
         self.memo["manifest"] = remakeable(live.manifest)

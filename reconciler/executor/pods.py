@@ -2,12 +2,13 @@
 
 from reconciler.executor.handler import Handler
 from reconciler.executor.signals import Blocked, Waiting
+from reconciler.executor.volumes import retained_for
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.node import Node
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim
+from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner import steps
 
@@ -32,6 +33,9 @@ class DeletePod(Handler[steps.DeletePod]):
         match self.step.because:
             case "finished" if not live.object.finished:
                 raise Blocked(f"{self.step.target} has not finished.")
+            case "finished":
+                self._require_retained(live.object)
+                self.client.delete(live)
             case "unscheduled" if live.object.spec.node_name:
                 return
             case "node-lost":
@@ -39,6 +43,15 @@ class DeletePod(Handler[steps.DeletePod]):
                 self.client.delete(live, gracePeriodSeconds=0)
             case _:
                 self.client.delete(live)
+
+    def _require_retained(self, pod: Pod) -> None:
+        """Of several pods only the first follows a check of the plan, and the last lets the claim go."""
+        names = set(pod.claim_names)
+        for step in self.context.plan.steps:
+            if isinstance(step, steps.RetainVolume) and step.claim.name in names:
+                volume = self.client.get(step.target, Volume)
+                if volume is not None and not retained_for(volume.object, step.claim):
+                    raise Blocked(f"{step.target} is no longer retained, so {pod.ref} is not deleted.")
 
     def _require_lost(self, node_name: str) -> None:
         node = self.client.named(Ref("Node", "", node_name, ""), Node)

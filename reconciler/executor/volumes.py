@@ -188,4 +188,5 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
         ended = volume.spec.claim_ref is None or phase in ("Released", "Failed") or volume.reserved_for
         if phase == "Bound" or not ended or volume.reserved_for != self.step.reserved_for:
             raise Blocked(f"A claim has taken {self.step.target}.")
+        self.require_unmarked(volume)
         self.client.delete(live)
