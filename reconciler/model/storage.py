@@ -97,6 +97,7 @@ class NodeAffinity(Wire, frozen=True):
 
 class CsiSource(Wire, frozen=True):
     driver: str = ""
+    volume_handle: str = ""
 
 
 class VolumeSpec(Wire, frozen=True):

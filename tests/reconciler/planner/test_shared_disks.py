@@ -1,0 +1,40 @@
+"""Data is often recovered, or moved to another namespace, by making a second volume on the same disk."""
+
+import pytest
+
+from reconciler.planner.plan import Refusal
+from reconciler.planner.requests import FixFinding, Purge, Scale
+from tests import builders as b
+from tests.reconciler.planner.verdicts import plan_for
+
+DISK = {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}
+IDLE = b.claim()
+WEB = b.clone_set()
+POD, MOUNTED, _ = b.member(WEB, "a")
+QUARANTINED = b.retained(IDLE, csi=DISK)
+
+
+def recovered(**disk):
+    claim = b.claim("recovered", namespace="other")
+    return [b.node(), claim, b.volume(claim, csi=DISK | disk)]
+
+
+@pytest.mark.parametrize(
+    ("asked", "scene"),
+    [
+        (Purge(b.ref(QUARANTINED)), [QUARANTINED]),
+        (FixFinding(b.ref(IDLE), "orphan-claim", "delete"), [IDLE, b.volume(IDLE, csi=DISK)]),
+        (Scale(b.ref(WEB), 0, destroy_data=True), [WEB, POD, MOUNTED, b.volume(MOUNTED, csi=DISK)]),
+    ],
+    ids=["purge", "delete", "scale"],
+)
+def test_no_plan_destroys_a_disk_that_another_volume_names(asked, scene):
+    with pytest.raises(Refusal, match="pv-recovered names the same disk"):
+        plan_for(asked, scene, recovered())
+    assert plan_for(asked, scene, recovered(volumeHandle="vol-2")).destroys_data
+    assert plan_for(asked, scene, recovered(driver="other.example.com")).destroys_data
+
+
+def test_a_volume_whose_own_policy_is_retain_may_share_its_disk():
+    volume = b.retained(IDLE, former_policy="Retain", csi=DISK)
+    assert not plan_for(Purge(b.ref(volume)), volume, recovered()).destroys_data
