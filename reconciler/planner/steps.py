@@ -28,6 +28,8 @@ class ReturnPolicy(_Step, frozen=True, tag="return-policy"):
     """Undo RetainVolume if the claim lives on. A volume that lost its claim stays in quarantine."""
 
     claim: Ref
+    # In a Tidy, the plan whose Retain it lifts. A later plan that relies on that Retain makes it stale.
+    retained_by: str = ""
 
 
 class DropVolume(_Step, frozen=True, tag="drop-volume"):

@@ -24,7 +24,11 @@ def plan_tidy(snapshot: Snapshot, request: Tidy) -> Plan:
     return Plan(
         request,
         f"Gives {count(len(safe), 'volume')} back the reclaim policy that Fleetkeeper had set to Retain.",
-        tuple(ReturnPolicy(target=volume.ref, claim=claim.ref) for volume, claim in safe),
+        tuple(
+            ReturnPolicy(target=volume.ref, claim=claim.ref, retained_by=note.plan)
+            for volume, claim in safe
+            if (note := volume.retention)
+        ),
         tuple(Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size) for volume, _ in safe),
         tuple(notes),
     )

@@ -65,7 +65,8 @@ def describe_step(step: steps.Step) -> str:
         case steps.RetainVolume():
             return f"Set {target} to Retain, and note its claim {step.claim.name} on it."
         case steps.ReturnPolicy():
-            return f"Give {target} its former reclaim policy, if its claim {step.claim.name} is safe."
+            by = f" Plan {step.retained_by} retained it." if step.retained_by else ""
+            return f"Give {target} its former reclaim policy, if its claim {step.claim.name} is safe.{by}"
         case steps.DropVolume():
             return f"Let {target} go under its {step.former_policy} policy, unless a pod wants its claim."
         case steps.DeleteVolume() | steps.DeleteClaim():

@@ -77,7 +77,9 @@ def unretained(snapshot: Snapshot, claims: Iterable[Claim]) -> list[Claim]:
 
 def retain_only(snapshot: Snapshot, request: Request, rivals: list[Rival], claims: Iterable[Claim]) -> Plan:
     """Safety rule 11: the change is someone else's to make, so only the volumes at risk are retained."""
-    protection = protect(snapshot, at_risk=unretained(snapshot, claims))
+    # Also those that another plan has retained, since it or its Tidy may give their policy back.
+    exposed = (c for c in claims if (volume := snapshot.volume_of(c)) and volume.former_policy != "Retain")
+    protection = protect(snapshot, at_risk=exposed)
     if not protection.before:
         raise Refusal(*map(str, rivals), "No volume is at risk, so there is nothing to retain first.")
     size = format_bytes(sum(effect.bytes for effect in protection.effects))

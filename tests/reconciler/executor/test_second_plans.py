@@ -5,6 +5,7 @@ import pytest
 from reconciler.model.decode import decode_object
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests import Purge, Scale, Tidy
+from tests.lab import manifests as m
 from tests.lab.proxy import fail
 from tests.lab.scenes import change_template
 from tests.reconciler.executor import scenes
@@ -54,3 +55,19 @@ def test_a_plan_that_succeeds_leaves_it_too_and_tidying_returns_the_owners_polic
     assert progress.steps[-1].note == f"The volume stays retained, as plan {first.plan_id} left it."
     scenes.carry_out(connection, Tidy(ref_of(cloneset), tuple(progress.retained)))
     assert scenes.as_before(lab, volume)
+
+
+def test_a_tidy_proposed_before_a_retain_for_another_managers_change_does_not_lift_it(
+    lab, namespace, connection
+):
+    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 2)
+    scenes.retain_only(connection, stopped := propose(connection, Scale(ref_of(cloneset), 1)))
+    tidy = propose(connection, Tidy(ref_of(cloneset), (stopped.steps[0].target,)))
+    target = {"apiVersion": cloneset["apiVersion"], "kind": "CloneSet", "name": "web"}
+    spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 4}
+    lab.create(m.manifest("autoscaling/v2", "HorizontalPodAutoscaler", namespace, "web", spec))
+    scenes.carry_out(connection, Scale(ref_of(cloneset), 1))
+
+    progress = apply(connection, tidy)
+
+    assert (progress.state, {scenes.policy_of(lab, volume) for volume in volumes}) == ("stale", {"Retain"})
