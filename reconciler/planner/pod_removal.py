@@ -61,8 +61,12 @@ def waiting_for(snapshot: Snapshot, claim: Claim) -> list[Pod]:
 
 
 def removals(snapshot: Snapshot, pods: Collection[Pod]) -> list[Effect]:
+    return [*(Effect(Change.POD_REMOVED, pod.ref) for pod in pods), *removals_after(snapshot, pods)]
+
+
+def removals_after(snapshot: Snapshot, pods: Collection[Pod]) -> list[Effect]:
     following = (each for each in dependents_of(snapshot, pods) if isinstance(each, Pod))
-    return [Effect(Change.POD_REMOVED, pod.ref) for pod in (*pods, *following)]
+    return [Effect(Change.POD_REMOVED, pod.ref) for pod in following]
 
 
 def fate_of(claims: list[Claim]) -> str:

@@ -16,7 +16,7 @@ from reconciler.planner.claim_use import ClaimUse, ordinal_of
 from reconciler.planner.evidence import titled
 from reconciler.planner.local_volumes import Placements
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import claims_going_with, fate_of, waiting_for
+from reconciler.planner.pod_removal import claims_going_with, fate_of, removals_after, waiting_for
 from reconciler.planner.requests import FixFinding
 from reconciler.planner.retention import protect
 from reconciler.planner.scaledown.member import is_hooked
@@ -108,11 +108,12 @@ def plan_release(snapshot: Snapshot, request: FixFinding, release: Release) -> P
     replica = pod.ref if pod else Ref("Pod", first.namespace, f"{workload.name}-{ordinal_of(first.name)}", "")
     # With the workload as a step's target, no two of its replicas are released at once.
     steps.append(AwaitReplacement(target=workload.ref, pod=replica, ready_without=first.ref))
+    replaced = [Effect(Change.POD_REPLACED, pod.ref), *removals_after(snapshot, [pod])] if pod else []
     plan = Plan(
         request,
         f"Lets {titled(workload)} replace {replica.name} elsewhere, with empty storage.{fate_of(going)}",
         tuple(steps),
-        (*protection.effects, *([Effect(Change.POD_REPLACED, pod.ref)] if pod else [])),
+        (*protection.effects, *replaced),
         tuple(_notes(snapshot, workload, ordinal_of(first.name) or 0)),
     )
     return retaining_for(snapshot, [workload], plan)

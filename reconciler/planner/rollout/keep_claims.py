@@ -18,7 +18,7 @@ from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner.local_volumes import Placements
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import claims_going_with
+from reconciler.planner.pod_removal import claims_going_with, removals_after
 from reconciler.planner.requests import Request
 from reconciler.planner.retention import protect
 from reconciler.planner.rollout.method import revision_of
@@ -132,6 +132,7 @@ class KeepClaims:
         )
         steps: list[Step] = list(protection.before)
         effects = [*fallout.effects, *(Effect(Change.POD_REPLACED, member.pod.ref) for member in evicted)]
+        effects += removals_after(snapshot, [member.pod for member in evicted])
         if not workload.paused:
             steps.append(SetHold(target=workload.ref, held=True, revision=workload.status.update_revision))
             effects.append(Effect(Change.WORKLOAD_CHANGED, workload.ref))

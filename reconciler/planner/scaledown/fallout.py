@@ -11,7 +11,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner.plan import Change, Effect
-from reconciler.planner.pod_removal import claims_going_with
+from reconciler.planner.pod_removal import claims_going_with, removals_after
 from reconciler.planner.scaledown.claims import doomed_with
 from reconciler.planner.scaledown.member import LEAVING, Forecast, Member
 from reconciler.planner.steps import AwaitScale
@@ -50,6 +50,7 @@ class Fallout:
         return [
             *(Effect(Change.POD_REMOVED, ref) for ref in refs([*self.removed, *self.held])),
             *(Effect(Change.POD_REPLACED, ref) for ref in refs(self.recreated)),
+            *removals_after(self.snapshot, [m.pod for m in (*self.removed, *self.held, *self.recreated)]),
         ]
 
     @property

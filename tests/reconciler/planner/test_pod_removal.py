@@ -44,6 +44,25 @@ def test_a_scale_down_retains_it_too():
     plan = plan_for(Scale(b.ref(owner), 0), owner, leader, owned_by(leader))
 
     assert names(plan, Change.VOLUME_QUARANTINED) == QUARANTINED
+    assert names(plan, Change.POD_REMOVED) == ["executor", "leader", "workers-0"]
+
+
+def test_a_release_names_the_pods_that_follow_the_waiting_one():
+    leaders = b.stateful_set("leaders")
+    leader, claim, volume = b.member(leaders, 0, node=None, on="gone")
+
+    plan = fix(volume, "lost-volume", "release", leaders, leader, claim, volume, owned_by(leader))
+
+    assert names(plan, Change.POD_REMOVED) == ["executor", "workers-0"]
+
+
+def test_so_does_an_update_by_eviction():
+    web = b.clone_set(updateStrategy={"paused": True}, status={"updateRevision": "web-r2"})
+    leader = b.member(web, "a")
+
+    plan = fix(web, "rollout-risk", "keep-claims", web, leader, owned_by(leader[0]))
+
+    assert names(plan, Change.POD_REMOVED) == ["executor", "workers-0"]
 
 
 @pytest.mark.parametrize("leader", [[], [b.pod("leader", deleted=1)]], ids=["gone", "going"])
