@@ -19,6 +19,7 @@ from reconciler.planner.evidence import titled
 from reconciler.planner.local_volumes import Placements
 from reconciler.planner.plan import Change, Effect, Plan, Refusal
 from reconciler.planner.requests import Purge, Restore
+from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.planner.steps import DeleteVolume, DropVolume, RestoreClaim
 from reconciler.planner.wording import listed
 
@@ -90,7 +91,7 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Plan:
     use = ClaimUse(snapshot)
     if clashes := list(_name_clashes(snapshot, use, claim)):
         raise Refusal(*clashes, f"Restore it under another name, such as {former.name}-restored.")
-    return Plan(
+    plan = Plan(
         request,
         f"Makes claim {claim.namespace}/{claim.name} on the {format_bytes(volume.size)} volume "
         f"{volume.name}, then gives the volume back its {note.former_policy} policy.",
@@ -98,6 +99,8 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Plan:
         (Effect(Change.CLAIM_RESTORED, claim), Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)),
         tuple(_after_restore(snapshot, policy, use, volume, claim)),
     )
+    waiting = sets_waiting_on(snapshot, snapshot.pods_naming(claim.namespace, claim.name))
+    return retaining_for(snapshot, waiting, plan)
 
 
 def _name_clashes(snapshot: Snapshot, use: ClaimUse, claim: Ref) -> Iterator[str]:

@@ -139,3 +139,11 @@ def test_a_volume_reserved_for_another_namespace_has_left_quarantine():
 def test_a_purge_is_refused_while_the_reservation_is_wanted(other, reason):
     with pytest.raises(Refusal, match=reason):
         plan_for(Purge(b.ref(VOLUME)), reserved(), other)
+
+
+def test_a_restore_retains_for_the_scale_down_that_waits_for_the_claim():
+    db = b.stateful_set(replicas=1, persistentVolumeClaimRetentionPolicy={"whenScaled": "Delete"})
+    waiting, lost, _ = b.member(db, 0, node=None)
+    volume = b.retained(lost)
+    plan = plan_for(Restore(b.ref(volume)), db, waiting, volume, b.member(db, 1))
+    assert steps(plan) == ["RetainVolume pv-data-db-1", "RestoreClaim pv-data-db-0"]
