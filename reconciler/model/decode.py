@@ -11,6 +11,7 @@ from reconciler.model import kinds
 from reconciler.model.custom import reduce_custom
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, Wire, group_of
+from reconciler.model.namespace import Namespace
 from reconciler.model.node import Node
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import PodGroup
@@ -26,6 +27,7 @@ MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _TYPES: dict[Kind, Any] = {
     kinds.POD: Pod,
     kinds.NODE: Node,
+    kinds.NAMESPACE: Namespace,
     kinds.CLAIM: Claim,
     kinds.VOLUME: Volume,
     kinds.ATTACHMENT: Attachment,

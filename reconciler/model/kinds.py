@@ -51,6 +51,7 @@ UNAVAILABLE_BUDGET = Kind("policy.kruise.io", "PodUnavailableBudget", "podunavai
 ATTACHMENT = Kind("storage.k8s.io", "VolumeAttachment", "volumeattachments", namespaced=False)
 POD = Kind("", "Pod", "pods")
 NODE = Kind("", "Node", "nodes", namespaced=False)
+NAMESPACE = Kind("", "Namespace", "namespaces", namespaced=False)
 # Stands for every kind in the table of custom resources: it is read when they all are.
 CUSTOM = Kind("", "CustomResource", "custom resources")
 
@@ -71,7 +72,7 @@ SCALABLE = (CLONE_SET, ADVANCED_STATEFUL_SET, STATEFUL_SET, DEPLOYMENT, REPLICA_
 # What protects is read last: a user that appears during the read is then seen, not missed.
 READ_FIRST = (CLAIM, VOLUME, *POD_GROUPS)
 READ_SECOND = (*WORKLOADS, REVISION, AUTOSCALER, DISRUPTION_BUDGET, UNAVAILABLE_BUDGET, ATTACHMENT)
-READ_LAST = (POD, NODE)
+READ_LAST = (POD, NODE, NAMESPACE)
 KNOWN = (*READ_FIRST, *READ_SECOND, *READ_LAST)
 
 _BY_NAME = {(kind.group, kind.name): kind for kind in KNOWN}

@@ -21,6 +21,7 @@ from reconciler.model.budget import Budget
 from reconciler.model.custom import CustomResource
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
+from reconciler.model.namespace import Namespace
 from reconciler.model.node import Node
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import PodGroup
@@ -36,6 +37,7 @@ SHARD_SIZE = 32
 _MODELS: dict[str, type[Object]] = {
     kinds.POD.key: Pod,
     kinds.NODE.key: Node,
+    kinds.NAMESPACE.key: Namespace,
     kinds.CLAIM.key: Claim,
     kinds.VOLUME.key: Volume,
     kinds.ATTACHMENT.key: Attachment,

@@ -10,10 +10,11 @@ import msgspec
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
+from reconciler.model.namespace import Namespace
 from reconciler.model.node import Node
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.podgroup import PodGroup
-from reconciler.model.storage import Claim, Volume
+from reconciler.model.storage import Claim, CsiSource, Volume
 from reconciler.model.workload import Workload
 
 T = TypeVar("T", bound=Object)
@@ -110,6 +111,10 @@ class Snapshot:
         return {workload.uid: workload for workload in self.all(Workload)}
 
     @cached_property
+    def deleting_namespaces(self) -> set[str]:
+        return {namespace.name for namespace in self.all(Namespace) if namespace.deleting}
+
+    @cached_property
     def _pods_by_claim(self) -> dict[tuple[str, str], list[Pod]]:
         # Spelled out, as every scan builds it over all pods and most of them have no claim.
         index: dict[tuple[str, str], list[Pod]] = {}
@@ -153,6 +158,16 @@ class Snapshot:
         labelled = (claim for claim in self.all(Claim) if claim.metadata.labels.get(INSTANCE_ID_LABEL))
         return grouped(labelled, lambda claim: [(claim.namespace, claim.metadata.labels[INSTANCE_ID_LABEL])])
 
+    @cached_property
+    def _claims_by_namespace(self) -> dict[str, list[Claim]]:
+        return grouped(self.all(Claim), lambda claim: (claim.namespace,))
+
+    @cached_property
+    def _volumes_by_disk(self) -> dict[CsiSource, list[Volume]]:
+        return grouped(
+            self.all(Volume), lambda v: (csi,) if (csi := v.spec.csi) and csi.volume_handle else ()
+        )
+
     def pods_using(self, claim: Claim) -> list[Pod]:
         return self._pods_by_claim.get((claim.metadata.namespace, claim.metadata.name), [])
 
@@ -169,6 +184,9 @@ class Snapshot:
     def workloads_of(self, controller_uid: str) -> list[Workload]:
         return self._workloads_by_controller.get(controller_uid, [])
 
+    def claims_in(self, namespace: str) -> list[Claim]:
+        return self._claims_by_namespace.get(namespace, [])
+
     def claims_owned_by(self, owner_uid: str) -> list[Claim]:
         return self._claims_by_owner.get(owner_uid, [])
 
@@ -181,6 +199,10 @@ class Snapshot:
     def volume_of(self, claim: Claim) -> Volume | None:
         volume = self.volumes.get(claim.spec.volume_name)
         return volume if volume and volume.bound_to(claim.uid) else None
+
+    def others_on_disk(self, volume: Volume) -> list[Volume]:
+        on_disk = self._volumes_by_disk.get(volume.spec.csi, []) if volume.spec.csi else []
+        return [other for other in on_disk if other.name != volume.name]
 
     def claim_of(self, volume: Volume) -> Claim | None:
         held = volume.spec.claim_ref

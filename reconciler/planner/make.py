@@ -1,6 +1,5 @@
 """Turns any request into a plan, or refuses it with every reason."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import assert_never
 from weakref import WeakKeyDictionary
@@ -10,7 +9,7 @@ import msgspec
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot, grouped
+from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claim_use import SET_KINDS
 from reconciler.planner.fences import plan_unfence
@@ -28,10 +27,12 @@ from reconciler.planner.requests import (
     Tidy,
     Unfence,
 )
+from reconciler.planner.retention import shared_disk
 from reconciler.planner.rollout.hold import plan_hold, plan_lift_hold
 from reconciler.planner.scaledown.plan import plan_scale
 from reconciler.planner.scan import RULES, scan
 from reconciler.planner.steps import DropVolume
+from reconciler.planner.threats import THREAT_KINDS
 from reconciler.planner.tidy import plan_tidy
 
 # A batch plans many findings from one snapshot, and should scan it once for each rule.
@@ -58,7 +59,7 @@ def kinds_needed(request: Request) -> tuple[Kind, ...]:
         case Restore() | Purge():
             return (*storage, *SET_KINDS, kinds.POD, kinds.NODE)
         case Tidy():
-            return (*storage, *kinds.WORKLOADS, kinds.REVISION, kinds.CUSTOM, kinds.POD, kinds.NODE)
+            return (kinds.VOLUME, kinds.CUSTOM, *THREAT_KINDS)
     own = kinds.kind_of(request.target.api_version, request.target.kind)
     return (*storage, *([own] if own else []), kinds.POD)
 
@@ -66,7 +67,10 @@ def kinds_needed(request: Request) -> tuple[Kind, ...]:
 def make_plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -> Plan:
     _check(snapshot, policy, request)
     plan = _plan(snapshot, policy, now, request)
-    if shared := list(_shared_disks(snapshot, plan)):
+    drops = (step for step in plan.steps if isinstance(step, DropVolume))
+    if shared := [
+        text for step in drops for text in shared_disk(snapshot, snapshot.volumes[step.target.name])
+    ]:
         raise Refusal(*shared, "Keep it in quarantine instead, until no other volume names the disk.")
     return plan
 
@@ -107,19 +111,6 @@ def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
     # Undoing Fleetkeeper's own work stays possible after a namespace is left out.
     if namespace in policy.excluded_namespaces and not isinstance(request, Restore | LiftHold):
         raise Refusal(f"The cluster's policy leaves out the namespace {namespace}.")
-
-
-def _shared_disks(snapshot: Snapshot, plan: Plan) -> Iterator[str]:
-    """A provisioner deletes a disk by its handle, whatever other volume has been made on it."""
-    drops = [step for step in plan.steps if isinstance(step, DropVolume) and step.former_policy != "Retain"]
-    if not drops:
-        return
-    disks = grouped(snapshot.all(Volume), lambda v: [v.spec.csi] if v.spec.csi else [])
-    for step in drops:
-        name, disk = step.target.name, snapshot.volumes[step.target.name].spec.csi
-        for other in disks[disk] if disk and disk.volume_handle else []:
-            if other.name != name:
-                yield f"Volume {other.name} names the same disk as {name}, and would lose its data too."
 
 
 def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:

@@ -29,11 +29,13 @@ def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Pod | Workl
 
 def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
     """Those that the pods or their dependents own, that their CloneSet will not reuse, or whose deletion
-    only they hold up."""
+    only they hold up. The claims of a namespace that is being deleted go after its last pod."""
     dependents = dependents_of(snapshot, pods)
     going = {claim.uid: claim for each in dependents for claim in snapshot.claims_owned_by(each.uid)}
     pods = [*pods, *(each for each in dependents if isinstance(each, Pod))]
     removed = {pod.uid for pod in pods}
+    for namespace in snapshot.deleting_namespaces.intersection(pod.namespace for pod in pods):
+        going |= {claim.uid: claim for claim in snapshot.claims_in(namespace)}
     for pod in pods:
         going |= {claim.uid: claim for claim in snapshot.claims_owned_by(pod.uid)}
         workload = snapshot.workload_of(pod)

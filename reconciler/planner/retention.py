@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim
+from reconciler.model.storage import Claim, Volume
 from reconciler.planner.plan import Change, Effect, Refusal
 from reconciler.planner.steps import RetainVolume, ReturnPolicy, Step
 
@@ -41,3 +41,12 @@ def protect(
             after.append(ReturnPolicy(target=volume.ref, claim=ref))
             effects.append(Effect(Change.VOLUME_PROTECTED, volume.ref, volume.size))
     return Protection(tuple(before), tuple(after), tuple(effects))
+
+
+def shared_disk(snapshot: Snapshot, volume: Volume) -> list[str]:
+    """Why it must not be let go. A provisioner deletes a disk by its handle, whatever else names it."""
+    return [
+        f"Volume {other.name} names the same disk as {volume.name}, and would lose its data too."
+        for other in snapshot.others_on_disk(volume)
+        if volume.former_policy != "Retain"
+    ]

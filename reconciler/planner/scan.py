@@ -10,6 +10,7 @@ from operator import attrgetter
 import msgspec
 from msgspec.structs import replace
 
+from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, Unread
 from reconciler.planner import rules as rule_package
@@ -71,6 +72,7 @@ def _assumptions(rule: Rule, snapshot: Snapshot) -> tuple[str, ...]:
         return ()
     lacking = [kind.key for kind in rule.reads if kind.key in snapshot.coverage.assumed_empty]
     present = [kind.key for kind in rule.reads if kind.key not in lacking]
+    lacking = [f"{key} that are being deleted" if key == kinds.NAMESPACE.key else key for key in lacking]
     return (
         f"The file holds all of the cluster's {', '.join(present)}, and they have not changed since.",
         *([f"The cluster has no {', '.join(lacking)}: the file holds none."] if lacking else []),

@@ -10,7 +10,7 @@ from reconciler.planner.evidence import titled
 from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.rollout.risk import claims_at_risk
 
-THREAT_KINDS = (kinds.CLAIM, *kinds.WORKLOADS, kinds.REVISION, kinds.POD, kinds.NODE)
+THREAT_KINDS = (kinds.CLAIM, *kinds.WORKLOADS, kinds.REVISION, kinds.POD, kinds.NODE, kinds.NAMESPACE)
 
 
 def threats_to(snapshot: Snapshot, claims: list[Claim]) -> dict[str, str]:
@@ -30,6 +30,8 @@ def threats_to(snapshot: Snapshot, claims: list[Claim]) -> dict[str, str]:
         owners = (snapshot.by_uid.get(owner.uid) for owner in claim.metadata.owner_references)
         if claim.deleting:
             dangers[claim.uid] = f"claim {claim.name} is being deleted"
+        elif claim.namespace in snapshot.deleting_namespaces:
+            dangers[claim.uid] = f"the namespace of claim {claim.name} is being deleted"
         elif any(owner is None or _collectable(snapshot, owner) for owner in owners):
             dangers[claim.uid] = f"an owner of claim {claim.name} is being deleted, or was not found"
     return dangers

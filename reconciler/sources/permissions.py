@@ -16,7 +16,6 @@ from reconciler.sources.discovery import Discovery
 from reconciler.sources.errors import ClusterError, NotKubernetes, ends_the_read
 from reconciler.sources.live import kinds_in_order
 
-_NAMESPACE = Kind("", "Namespace", "namespaces", namespaced=False)
 _LEASE = Kind("coordination.k8s.io", "Lease", "leases")
 _EVENT = Kind("", "Event", "events")
 
@@ -64,7 +63,7 @@ _WRITES = (
 def permissions(policy: Policy, writes: bool) -> list[Permission]:
     read = kinds_in_order(policy)
     return [
-        Permission("get", _NAMESPACE, "recognise the cluster", name="kube-system"),
+        Permission("get", kinds.NAMESPACE, "recognise the cluster", name="kube-system"),
         *(Permission("list", kind, "read the cluster") for kind in read),
         *(Permission("watch", kind, "read only what has changed") for kind in read),
         *(_WRITES if writes else ()),

@@ -3,12 +3,12 @@ kind: ClusterRole
 metadata: {name: fleetkeeper}
 rules:
 - apiGroups: ['']
+  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
+  verbs: [list, watch]
+- apiGroups: ['']
   resources: [namespaces]
   resourceNames: [kube-system]
   verbs: [get]
-- apiGroups: ['']
-  resources: [nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers]
-  verbs: [list, watch]
 - apiGroups: [apps]
   resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
   verbs: [list, watch]

@@ -14,7 +14,7 @@ from reconciler.planner.evidence import titled, volume_link, when, workload_link
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.requests import FixFinding
-from reconciler.planner.retention import protect
+from reconciler.planner.retention import protect, shared_disk
 from reconciler.planner.rule import Rule
 from reconciler.planner.steps import DeleteClaim, DropVolume
 
@@ -38,6 +38,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             continue
         withheld = protection.reasons(claim)
         volume = snapshot.volume_of(claim)
+        shared = shared_disk(snapshot, volume) if volume else []
+        remedies = tuple(r for r in _remedies(claim, volume) if not (shared and r.destroys_data))
         sets = use.sets_of(claim)
         spare = f", a spare of {titled(sets[0])}" if sets else ""
         yield Finding(
@@ -50,8 +52,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 *CHECKED,
                 *([UNPROTECTED] if complete and not withheld else []),
             ),
-            remedies=() if withheld else _remedies(claim, volume),
-            withheld=tuple(withheld),
+            remedies=() if withheld else remedies,
+            withheld=(*withheld, *shared),
             impact=Impact(claim.size if _has_data(claim) else 0, claim.spec.storage_class_name or ""),
             chain=(
                 Link(claim.ref, f"{claim.status.phase}, but unused", at_fault=True),

@@ -108,7 +108,7 @@ def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod
         object=pod.ref,
         summary=f"Pod {pod.name} is {evidence.pod_link(pod).state}: {cause}.{short}",
         evidence=(
-            *_history(pod),
+            *_history(snapshot, pod),
             *(f"Its node {name} is {link.state}." for link in node_links),
             *([f"{titled(blocked)} must give its replacement the same name."] if blocked else []),
             *(
@@ -125,13 +125,15 @@ def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod
     )
 
 
-def _history(pod: Pod) -> Iterator[str]:
+def _history(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
     if pod.deleting:
         yield f"Its deadline to end was {when(pod.metadata.deletion_timestamp)}."
     elif pod.preparing_delete:
         yield f"It has been in PreparingDelete since {when(_waiting_since(pod))}."
     if pod.finished:
         yield f"Its phase is {pod.status.phase}" + (f" ({pod.status.reason})." if pod.status.reason else ".")
+    if pod.namespace in snapshot.deleting_namespaces:
+        yield "Its namespace is being deleted. Once its last pod has gone, so will every claim in it."
 
 
 def _stranded(snapshot: Snapshot, pod: Pod, cause: Cause) -> Finding:
@@ -167,7 +169,7 @@ def _chain(snapshot: Snapshot, pod: Pod) -> list[Link]:
 RULE = Rule(
     NAME,
     # VolumeAttachments only add evidence, so no remedy waits on them.
-    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE),
+    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE, kinds.NAMESPACE),
     find=find,
     plan=pod_remedies.plan,
 )

@@ -204,6 +204,7 @@ def test_credentials_for_one_namespace_can_scan_it(lab, staged, eager):
         "persistentvolumes",
         "volumeattachments.storage.k8s.io",
         "nodes",
+        "namespaces",
     }
     assert found(report) == [("orphan-claim", staged, "orphan")]
     assert report["findings"][0]["remedies"] == []

@@ -1,8 +1,11 @@
-"""A remedy that gives a set its pod back also lets it go on with the change that waited for that pod."""
+"""A remedy that deals with a pod also lets the change go on that waited for that pod."""
+
+import pytest
 
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
 from tests.lab.scenes import change_template
+from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import remove
@@ -62,3 +65,19 @@ def test_what_was_retained_for_such_a_change_is_offered_for_tidying(lab, namespa
     progress = apply(connection, propose(connection, fix(failed, "stuck-pod", "delete")))
 
     assert (progress.state, progress.retained) == ("succeeded", [ref_of(volumes[1])])
+
+
+@pytest.mark.slow
+def test_a_fence_retains_what_a_namespaces_deletion_then_takes(lab, namespace, connection):
+    claim, volume = scenes.orphan(lab, namespace)
+    _, pod = scenes.stuck_on_dead_node(lab, namespace)
+    doomed = lab.get("Namespace", "", namespace)
+    lab.delete(doomed)
+    # The controller writes its conditions at the end of a pass.
+    eventually(lambda: lab.refresh(doomed)["status"].get("conditions"), timeout=180)
+    assert not is_deleted(lab.refresh(claim))
+
+    scenes.carry_out(connection, fix(pod, "stuck-pod", "fence"))
+
+    eventually(lambda: lab.refresh(claim) is None, timeout=180)
+    assert scenes.in_quarantine(lab, lab.wait(volume, lambda now: phase_of(now) == "Released"))

@@ -5,7 +5,7 @@ import pytest
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests import FixFinding, Purge, Scale
 from tests import builders as b
-from tests.reconciler.planner.verdicts import plan_for
+from tests.reconciler.planner.verdicts import offers, plan_for
 
 DISK = {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}
 IDLE = b.claim()
@@ -38,3 +38,12 @@ def test_no_plan_destroys_a_disk_that_another_volume_names(asked, scene):
 def test_a_volume_whose_own_policy_is_retain_may_share_its_disk():
     volume = b.retained(IDLE, former_policy="Retain", csi=DISK)
     assert not plan_for(Purge(b.ref(volume)), volume, recovered()).destroys_data
+
+
+def test_an_orphan_on_a_shared_disk_is_offered_only_quarantine():
+    scene = [IDLE, b.volume(IDLE, csi=DISK)]
+    assert offers("orphan-claim", scene, recovered())["scratch"] == ["quarantine"]
+    assert offers("orphan-claim", scene, recovered(volumeHandle="vol-2"))["scratch"] == [
+        "quarantine",
+        "delete",
+    ]

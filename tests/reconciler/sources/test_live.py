@@ -72,7 +72,7 @@ def test_a_whole_read_is_paged_and_reads_what_protects_last(staged, proxy, small
     lists = [request.path for request in proxy.requests if "limit=" in request.path]
     plurals = list(dict.fromkeys(re.search(r"(\w+)\?", path)[1] for path in lists))
     assert plurals[:4] == ["persistentvolumeclaims", "persistentvolumes", "podgroups", "clonesets"]
-    assert plurals[-2:] == ["pods", "nodes"]
+    assert plurals[-3:] == ["pods", "nodes", "namespaces"]
     assert sum("/pods?" in path for path in lists) >= 3
     assert not any("resourceVersion" in path for path in lists)
     assert {request.method for request in proxy.requests} == {"GET"}

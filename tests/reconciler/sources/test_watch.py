@@ -113,13 +113,14 @@ def test_a_snapshot_caught_up_by_watch_equals_a_fresh_list(still, proxy, connect
 
 def test_the_kinds_are_watched_at_the_same_time_and_only_empty_ones_are_listed(proxy, connection):
     mirror = watch.list_all(connection, POLICY)
-    together = threading.Barrier(len(BUILDERS), timeout=60)
+    occupied = len(BUILDERS) + 1  # The namespaces too.
+    together = threading.Barrier(occupied, timeout=60)
     proxy.on("GET", "watch=true", before(together.wait), times=ALWAYS)
     proxy.requests.clear()
     caught = watch.catch_up(connection, POLICY, mirror.objects, mirror.cursors)
     assert caught.watched == {key for key, objects in mirror.objects.items() if objects}
     lists = [request for request in proxy.requests if "limit=500" in request.path]
-    assert len(lists) == len(mirror.cursors) - len(BUILDERS)
+    assert len(lists) == len(mirror.cursors) - occupied
 
 
 def test_a_pod_that_came_and_went_between_reads_is_reported(still, connection):
