@@ -150,6 +150,11 @@ class Snapshot:
         return grouped(self.all(Workload), lambda item: (owner.uid,) if (owner := item.controller) else ())
 
     @cached_property
+    def _dependents_by_owner(self) -> dict[str, list[Pod | Workload]]:
+        items: list[Pod | Workload] = [*self.all(Pod), *self.all(Workload)]
+        return grouped(items, lambda item: [owner.uid for owner in item.metadata.owner_references])
+
+    @cached_property
     def _claims_by_owner(self) -> dict[str, list[Claim]]:
         return grouped(self.all(Claim), lambda claim: {o.uid for o in claim.metadata.owner_references})
 
@@ -183,6 +188,10 @@ class Snapshot:
 
     def workloads_of(self, controller_uid: str) -> list[Workload]:
         return self._workloads_by_controller.get(controller_uid, [])
+
+    def dependents(self, owner_uid: str) -> list[Pod | Workload]:
+        """The garbage collector goes by every owner, not only the controller."""
+        return self._dependents_by_owner.get(owner_uid, [])
 
     def claims_in(self, namespace: str) -> list[Claim]:
         return self._claims_by_namespace.get(namespace, [])

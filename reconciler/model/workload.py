@@ -99,6 +99,8 @@ class Workload(Object, frozen=True):
     claim_specs: tuple[ClaimTemplate, ...] = ()
     status: WorkloadStatus = WorkloadStatus()
     finished: bool = False
+    # A Job that is deleted some time after it ends, by its TTL or its CronJob.
+    expires: bool = False
     managers: Managers = Managers()
 
     update_policy: UpdatePolicy = "RollingUpdate"

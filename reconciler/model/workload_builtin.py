@@ -70,17 +70,23 @@ class _JobStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] | None = None
 
 
+class _JobSpec(ReplicatedSpec, frozen=True):
+    ttl_seconds_after_finished: int | None = None
+
+
 class JobWire(Wire, frozen=True):
     metadata: ManagedMeta
-    spec: ReplicatedSpec = ReplicatedSpec()
+    spec: _JobSpec = _JobSpec()
     status: _JobStatus = _JobStatus()
 
     def normalised(self, api_version: str) -> Workload:
         ended = (
             c.type in ("Complete", "Failed") and c.status == "True" for c in self.status.conditions or ()
         )
+        scheduled = any(owner.kind == "CronJob" for owner in self.metadata.owner_references)
+        expires = scheduled or self.spec.ttl_seconds_after_finished is not None
         return WorkloadWire(self.metadata).replicated(
-            api_version, "Job", self.spec, replicas=None, finished=any(ended)
+            api_version, "Job", self.spec, replicas=None, finished=any(ended), expires=expires
         )
 
 

@@ -17,9 +17,7 @@ def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Pod | Workl
     owners = sorted(going)
     found: list[Pod | Workload] = []
     while owners:
-        uid = owners.pop()
-        controlled: list[Pod | Workload] = [*snapshot.pods_of(uid), *snapshot.workloads_of(uid)]
-        for each in controlled:
+        for each in snapshot.dependents(owners.pop()):
             if each.uid not in going and all(owner.uid in going for owner in each.metadata.owner_references):
                 going.add(each.uid)
                 owners.append(each.uid)
@@ -29,7 +27,7 @@ def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Pod | Workl
 
 def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
     """Those that the pods or their dependents own, that their CloneSet will not reuse, or whose deletion
-    only they hold up. The claims of a namespace that is being deleted go after its last pod."""
+    only they and terminating pods hold up. A deleted namespace's claims go after its last pod."""
     dependents = dependents_of(snapshot, pods)
     going = {claim.uid: claim for each in dependents for claim in snapshot.claims_owned_by(each.uid)}
     pods = [*pods, *(each for each in dependents if isinstance(each, Pod))]
@@ -42,7 +40,8 @@ def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
         if workload and workload.kind == "CloneSet" and not workload.reuses_claims:
             going |= {claim.uid: claim for claim in instance_claims(snapshot, workload, pod)}
         for claim in snapshot.claims_of(pod):
-            if claim.deleting and all(holder.uid in removed for holder in holders_of(snapshot, claim)):
+            # Another plan may be removing a terminating holder at this moment, and would see ours stay.
+            if claim.deleting and all(h.uid in removed or h.deleting for h in holders_of(snapshot, claim)):
                 going[claim.uid] = claim
     return sorted(going.values(), key=lambda claim: claim.ref)
 

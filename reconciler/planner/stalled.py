@@ -1,4 +1,7 @@
-"""Safety rule 7 for a set that lacks a pod: its rollout or scale-down waits, and goes on once it has one."""
+"""Safety rule 7 for a set that lacks a pod: its rollout or scale-down waits, and goes on once it has one.
+
+A Job waits too: it does not end, and so does not expire, while one of its pods is terminating.
+"""
 
 from collections.abc import Collection, Iterable
 
@@ -17,14 +20,14 @@ from reconciler.planner.wording import count, listed
 
 
 def sets_waiting_on(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Workload]:
-    """Those that get no working pod in place of one of these until it is dealt with."""
+    """Those that get no working pod in place of one of these, or do not end, until it is dealt with."""
     waiting = {}
     for pod in pods:
         workload = snapshot.workload_of(pod)
         if workload is None or workload.deleting:
             continue
         keeps_its_place = workload.kind == "CloneSet" and (pod.active or workload.reuses_claims)
-        if keeps_its_place or workload.kind == "StatefulSet":
+        if keeps_its_place or workload.kind == "StatefulSet" or (workload.expires and not workload.finished):
             waiting[workload.ref] = workload
     return [waiting[ref] for ref in sorted(waiting)]
 
@@ -33,19 +36,22 @@ def retaining_for(snapshot: Snapshot, sets: Collection[Workload], plan: Plan) ->
     """The change is someone else's and the plan does not wait for it, so it gives no policy back."""
     covered = {step.claim.uid for step in plan.steps if isinstance(step, RetainVolume)}
     claims: list[Claim] = []
-    names = []
+    names: list[str] = []
+    jobs: list[str] = []
     for workload in sets:
         exposed = [c for c in claims_at_risk(snapshot, workload) if c.uid not in covered and not c.deleting]
         if any(map(snapshot.volume_of, exposed)):
             claims += exposed
-            names.append(titled(workload))
+            (jobs if workload.expires else names).append(titled(workload))
     if not claims:
         return plan
     protection = protect(snapshot, at_risk=claims)
+    risks = [f"A rollout or scale-down of {listed(names)} may then go on and delete claims"] if names else []
+    risks += [f"{listed(jobs)} may then end and be deleted, claims and all"] if jobs else []
+    retained = count(len(protection.before), "volume")
     return replace(
         plan,
-        summary=f"{plan.summary} A rollout or scale-down of {listed(names)} may then go on and delete "
-        f"claims, so it first retains {count(len(protection.before), 'volume')} for that.",
+        summary=f"{plan.summary} {', and '.join(risks)}, so it first retains {retained} for that.",
         steps=(*protection.before, *plan.steps),
         effects=(*plan.effects, *protection.effects),
     )

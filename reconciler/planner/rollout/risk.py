@@ -4,7 +4,8 @@ from reconciler.model.pod import INSTANCE_ID_LABEL, REVISION_LABEL, Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.claim_use import wants
+from reconciler.planner.claim_use import ordinal_of, wants
+from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.rollout.method import update_method
 from reconciler.planner.scaledown.limits import cloneset_limits
 from reconciler.planner.scaledown.member import is_condemned, on_revision
@@ -30,12 +31,15 @@ def claims_at_risk(snapshot: Snapshot, workload: Workload) -> list[Claim]:
         leaving = [pod for pod in pods if not wants(workload, pod.name)]
         if workload.deletes_claims_when_scaled:
             claims = [claim for pod in leaving for claim in template_claims(snapshot, workload, pod)]
+        leaving += _due_an_update(workload, pods)
+    elif workload.expires:
+        leaving, claims = [], list(owned)
     else:
         active = [pod for pod in pods if pod.active]
         surplus = workload.replicas is not None and len(active) > workload.replicas
         rolling = not workload.paused and len({pod.controller for pod in active}) > 1
         leaving = pods if surplus or rolling else []
-    claims += [claim for pod in leaving for claim in snapshot.claims_owned_by(pod.uid)]
+    claims += claims_going_with(snapshot, leaving)
     return list({claim.uid: claim for claim in claims}.values())
 
 
@@ -45,6 +49,15 @@ def _pod_owners(snapshot: Snapshot, workload: Workload) -> list[Workload]:
 
 def _instances(pods: list[Pod]) -> set[str]:
     return {pod.metadata.labels.get(INSTANCE_ID_LABEL, "") for pod in pods}
+
+
+def _due_an_update(stateful_set: Workload, pods: list[Pod]) -> list[Pod]:
+    """Its update keeps the claims from its templates, but not those that a pod owns."""
+    newest, partition = stateful_set.status.update_revision, stateful_set.partition
+    if not newest or stateful_set.paused or stateful_set.update_policy == "OnDelete":
+        return []
+    old = [pod for pod in pods if pod.active and not on_revision(pod, newest)]
+    return old if any((ordinal_of(pod.name) or 0) >= int(partition) for pod in old) else []
 
 
 def _leaving_cloneset(snapshot: Snapshot, workload: Workload, active: list[Pod]) -> list[Pod]:

@@ -21,7 +21,7 @@ _CAUSES: dict[Fate, Cause] = {
 
 def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[Claim]:
     """Those that the controller deletes, that only the pod owns, whose deletion only the pod holds up, or
-    that go with what it controls."""
+    that go with what it owns."""
     pod = member.pod
     doomed = {claim.metadata.name: claim for claim in forecast.deletes_with(pod)}
     for claim in snapshot.claims_owned_by(pod.metadata.uid):
@@ -30,7 +30,7 @@ def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[
     for claim in _other_claims(snapshot, pod, doomed):
         if claim.deleting and holders_of(snapshot, claim) == [pod]:
             doomed[claim.metadata.name] = claim
-    if snapshot.pods_of(pod.metadata.uid) or snapshot.workloads_of(pod.metadata.uid):
+    if snapshot.dependents(pod.metadata.uid):
         doomed |= {claim.name: claim for claim in claims_going_with(snapshot, [pod])}
     return list(doomed.values())
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import manifests as m
-from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
+from tests.lab.objects import condition_of, is_deleted, name_of, phase_of, uid_of
 from tests.lab.scenes import change_template
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes
@@ -81,3 +81,25 @@ def test_a_fence_retains_what_a_namespaces_deletion_then_takes(lab, namespace, c
 
     eventually(lambda: lab.refresh(claim) is None, timeout=180)
     assert scenes.in_quarantine(lab, lab.wait(volume, lambda now: phase_of(now) == "Released"))
+
+
+@pytest.mark.slow
+def test_a_fence_retains_what_goes_with_the_job_that_then_ends_and_expires(lab, namespace, connection):
+    node = name_of(lab.add_node())
+    template = {"spec": m.pod_spec() | {"nodeName": node, "restartPolicy": "Never"}}
+    spec = {"template": template, "backoffLimit": 0, "ttlSecondsAfterFinished": 0}
+    job = lab.create(m.manifest("batch/v1", "Job", namespace, "train", spec))
+    _, volume = scenes.orphan(lab, namespace, owner=job)
+    [pod] = eventually(lambda: lab.list("Pod", namespace))
+    lab.wait_ready(pod)
+    lab.kill_node(node)
+    lab.delete(pod)
+    scenes.await_deadline(lab, pod)
+    lab.wait(pod, lambda now: not now["metadata"].get("finalizers"))
+    assert not condition_of(lab.wait(job, lambda now: now["status"].get("failed")), "Failed")
+
+    scenes.carry_out(connection, fix(pod, "stuck-pod", "fence"))
+
+    # The lab runs no TTL controller, which would now delete the Job.
+    eventually(lambda: condition_of(lab.refresh(job), "Failed"), timeout=180)
+    assert scenes.policy_of(lab, volume) == "Retain"

@@ -98,3 +98,70 @@ def test_a_scale_down_that_waits_for_the_pod_is_retained_for(remedy, nodes, when
 
     assert names(plan, Change.VOLUME_PROTECTED) == retained
     assert [step.target.name for step in plan.steps[:-1]] == retained
+
+
+def test_an_owner_need_not_be_the_controller():
+    owner = b.workload("ReplicaSet", "leaders")
+    leader = b.pod("leader", owner=owner, labels={"app": "leaders"})
+    stuck = b.pod("leader", node="dead", deleted=b.DAY)
+    owned = list(b.flatten(owned_by(leader)))
+    for each in owned:
+        for reference in each["metadata"]["ownerReferences"]:
+            del reference["controller"]
+
+    for plan in (
+        fix(stuck, "stuck-pod", "force-delete", stuck, owned),
+        plan_for(Scale(b.ref(owner), 0), owner, leader, owned),
+    ):
+        assert names(plan, Change.VOLUME_QUARANTINED) == QUARANTINED
+
+
+@pytest.mark.parametrize(("deleted", "retained"), [(b.DAY, ["pv-shared"]), (None, [])])
+def test_a_deleted_claim_is_retained_when_its_other_holders_are_terminating_too(deleted, retained):
+    """Two fences approved together would each see the other's pod, and leave the claim to it."""
+    first = b.pod("first", node="a", claims=["shared"], deleted=b.DAY)
+    second = b.pod("second", node="b", claims=["shared"], deleted=deleted)
+    nodes = [b.node("a", ready=False), b.node("b", ready=False, fenced=bool(deleted))]
+
+    plan = fix(first, "stuck-pod", "fence", first, second, nodes, b.stored("shared", deleted=b.DAY))
+
+    assert names(plan, Change.VOLUME_QUARANTINED) == retained
+
+
+@pytest.mark.parametrize(
+    ("fields", "retained"),
+    [
+        ({"replicas": 1}, QUARANTINED),
+        ({"status": {"updateRevision": "db-r2"}}, QUARANTINED),
+        ({"status": {"updateRevision": "db-r2"}, "updateStrategy": {"type": "OnDelete"}}, []),
+        ({"status": {"updateRevision": "db-r2"}, "updateStrategy": {"rollingUpdate": {"partition": 2}}}, []),
+        ({}, []),
+    ],
+    ids=["scale-down", "rollout", "on-delete", "partition", "settled"],
+)
+def test_what_goes_after_the_pods_of_a_stalled_change_is_retained_for(fields, retained):
+    database = b.stateful_set(**{"replicas": 2} | fields)
+    stuck, leader = b.member(database, 0, node="dead", deleted=b.DAY), b.member(database, 1)
+
+    plan = fix(stuck[0], "stuck-pod", "force-delete", database, stuck, leader, owned_by(leader[0]))
+
+    assert names(plan, Change.VOLUME_PROTECTED) == retained
+
+
+@pytest.mark.parametrize(
+    ("fields", "retained"),
+    [
+        ({"ttlSecondsAfterFinished": 0}, ["pv-results"]),
+        ({"owner": b.manifest("batch/v1", "CronJob", "nightly")}, ["pv-results"]),
+        ({}, []),
+    ],
+    ids=["ttl", "cronjob", "lasting"],
+)
+def test_a_job_that_ends_with_its_last_pod_and_is_then_removed_is_retained_for(fields, retained):
+    job = b.workload("Job", "train", api_version="batch/v1", replicas=None, **fields)
+    pod = b.pod(owner=job, node="dead", claims=["results"], deleted=b.DAY)
+
+    plan = fix(pod, "stuck-pod", "force-delete", job, pod, b.node(), b.stored("results", owner=job))
+
+    assert names(plan, Change.VOLUME_PROTECTED) == retained
+    assert ("Job train may then end" in plan.summary) == bool(retained)
