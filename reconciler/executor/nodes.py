@@ -9,6 +9,7 @@ from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model.meta import Wire
 from reconciler.model.node import (
     FENCED_ANNOTATION,
+    FENCED_AT_ANNOTATION,
     NODE_LEASE_NAMESPACE,
     OUT_OF_SERVICE_TAINT,
     OUT_OF_SERVICE_VALUE,
@@ -71,10 +72,13 @@ class FenceNode(Handler[steps.FenceNode]):
             raise Blocked(f"{self.step.target} is Ready again.")
         self._require_silence()
         taint = {"key": OUT_OF_SERVICE_TAINT, "value": OUT_OF_SERVICE_VALUE, "effect": "NoExecute"}
+        # In the form in which the API server gives it back.
+        taint["timeAdded"] = self.now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        notes = {FENCED_ANNOTATION: self.context.plan_id, FENCED_AT_ANNOTATION: taint["timeAdded"]}
         self.client.patch(
             live,
             {
-                "metadata": {"annotations": {FENCED_ANNOTATION: self.context.plan_id}},
+                "metadata": {"annotations": notes},
                 "spec": {"taints": [*live.manifest["spec"].get("taints", []), taint]},
             },
         )
@@ -99,5 +103,5 @@ class UnfenceNode(Handler[steps.UnfenceNode]):
         if not live.object.ready:
             raise Blocked(f"{self.step.target} is not Ready.")
         taints = [t for t in live.manifest["spec"].get("taints", []) if t["key"] != OUT_OF_SERVICE_TAINT]
-        changes = {"metadata": {"annotations": {FENCED_ANNOTATION: None}}, "spec": {"taints": taints or None}}
-        self.client.patch(live, changes)
+        notes = {FENCED_ANNOTATION: None, FENCED_AT_ANNOTATION: None}
+        self.client.patch(live, {"metadata": {"annotations": notes}, "spec": {"taints": taints or None}})

@@ -8,12 +8,15 @@ OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 OUT_OF_SERVICE_VALUE = "nodeshutdown"
 # Holds the id of the plan that set the taint, so that only our own fences are offered for lifting.
 FENCED_ANNOTATION = "fleetkeeper.io/fenced-by"
+# Holds that taint's timeAdded. The annotations outlive a taint that is lifted with kubectl.
+FENCED_AT_ANNOTATION = "fleetkeeper.io/fenced-at"
 
 
 class Taint(Wire, frozen=True):
     key: str = ""
     value: str = ""
     effect: str = ""
+    time_added: str | None = None
 
 
 class NodeSpec(Wire, frozen=True):
@@ -48,3 +51,9 @@ class Node(Object, frozen=True):
     @property
     def out_of_service(self) -> bool:
         return any(taint.key == OUT_OF_SERVICE_TAINT for taint in self.spec.taints)
+
+    @property
+    def fenced_by_fleetkeeper(self) -> bool:
+        notes = self.metadata.annotations
+        added = {taint.time_added for taint in self.spec.taints if taint.key == OUT_OF_SERVICE_TAINT}
+        return FENCED_ANNOTATION in notes and added == {notes.get(FENCED_AT_ANNOTATION)}

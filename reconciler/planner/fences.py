@@ -1,6 +1,6 @@
 """Declaring a node out of service, and lifting that when the node returns."""
 
-from reconciler.model.node import FENCED_ANNOTATION, OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE, Node
+from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE, Node
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.evidence import node_state
@@ -72,7 +72,7 @@ def returned_nodes(snapshot: Snapshot) -> list[Node]:
 def _reasons_to_stay_fenced(node: Node) -> list[str]:
     if not node.out_of_service:
         return [f"Node {node.name} is not fenced."]
-    if FENCED_ANNOTATION not in node.metadata.annotations:
+    if not node.fenced_by_fleetkeeper:
         return [f"Someone else tainted node {node.name} out of service, so it is theirs to lift."]
     return [] if node.ready else [f"Node {node.name} is not Ready yet."]
 
