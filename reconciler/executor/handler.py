@@ -1,5 +1,6 @@
 """What every step has: a test for "already done", a guarded write, a deadline and a put-back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
@@ -12,8 +13,9 @@ from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
 from reconciler.planner.marks import keep_marks
-from reconciler.planner.steps import Step
+from reconciler.planner.steps import DropVolume, Step
 
 S = TypeVar("S", bound=Step)
 M = TypeVar("M", bound=Object)
@@ -80,6 +82,15 @@ class Handler(Generic[S]):
         """The last check read it first of all, seconds ago on a large cluster."""
         if marks := keep_marks(item):
             raise Blocked(marks[0])
+
+    def require_doomed_unmarked(self, claims: Iterable[Claim] | None = None) -> None:
+        """Of the claims whose data the plan destroys. A controller deletes them, and their marks too."""
+        doomed = {step.claim.uid for step in self.context.plan.steps if isinstance(step, DropVolume)}
+        if doomed and claims is None:
+            claims = self.client.list(kinds.CLAIM, Claim, self.step.target.namespace)
+        for claim in claims or ():
+            if claim.uid in doomed:
+                self.require_unmarked(claim)
 
     def pods_in(self, namespace: str) -> list[Pod]:
         return self.client.list(kinds.POD, Pod, namespace)

@@ -62,6 +62,7 @@ class SetHold(Handler[steps.SetHold]):
         return "Updates are no longer held." if lifted else None
 
     def act(self) -> None:
+        self.require_doomed_unmarked()
         live = self.require(self.step.target, Workload)
         if not self.step.held:
             _require_revision(live.object, self.step.revision)

@@ -58,6 +58,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         return f"It wants {self.step.replicas} replicas."
 
     def act(self) -> None:
+        self.require_doomed_unmarked()
         live = self.require(self.step.target, Workload)
         if live.object.metadata.generation != self.step.generation or live.object.deleting:
             raise Blocked(f"{self.step.target} has been changed since the plan was made.")
@@ -169,6 +170,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
             raise Blocked(f"Someone has set {step.target} to {workload.replicas} replicas.")
         pods = {pod.uid: pod for pod in self.pods_in(step.target.namespace)}
         claims = {c.uid: c for c in self.client.list(kinds.CLAIM, Claim, step.target.namespace)}
+        self.require_doomed_unmarked(claims.values())
 
         held = {ref.uid for ref in step.held_pods if ref.uid in pods and pods[ref.uid].preparing_delete}
         gone = {uid for uid in self.memo["pods"] if uid not in pods or pods[uid].deleting} | held
