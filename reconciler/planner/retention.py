@@ -45,8 +45,13 @@ def protect(
 
 def shared_disk(snapshot: Snapshot, volume: Volume) -> list[str]:
     """Why it must not be let go. A provisioner deletes a disk by its handle, whatever else names it."""
+    others = snapshot.others_on_disk(volume) if volume.former_policy != "Retain" else []
+    # Whoever reads this may see only the one namespace.
+    names = (
+        f"Volume {other.name}" if other.claim_namespace == volume.claim_namespace else "A volume elsewhere"
+        for other in others
+    )
     return [
-        f"Volume {other.name} names the same disk as {volume.name}, and would lose its data too."
-        for other in snapshot.others_on_disk(volume)
-        if volume.former_policy != "Retain"
+        f"{name} names the same disk as {volume.name}, and would lose its data too."
+        for name in dict.fromkeys(names)
     ]

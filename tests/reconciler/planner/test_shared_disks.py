@@ -5,7 +5,7 @@ import pytest
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests import FixFinding, Purge, Scale
 from tests import builders as b
-from tests.reconciler.planner.verdicts import offers, plan_for
+from tests.reconciler.planner.verdicts import findings, offers, plan_for
 
 DISK = {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}
 IDLE = b.claim()
@@ -29,7 +29,7 @@ def recovered(**disk):
     ids=["purge", "delete", "scale"],
 )
 def test_no_plan_destroys_a_disk_that_another_volume_names(asked, scene):
-    with pytest.raises(Refusal, match="pv-recovered names the same disk"):
+    with pytest.raises(Refusal, match="A volume elsewhere names the same disk"):
         plan_for(asked, scene, recovered())
     assert plan_for(asked, scene, recovered(volumeHandle="vol-2")).destroys_data
     assert plan_for(asked, scene, recovered(driver="other.example.com")).destroys_data
@@ -47,3 +47,10 @@ def test_an_orphan_on_a_shared_disk_is_offered_only_quarantine():
         "quarantine",
         "delete",
     ]
+
+
+@pytest.mark.parametrize(("namespace", "named"), [("shop", True), ("other", False)])
+def test_the_other_volume_is_named_only_within_its_own_namespace(namespace, named):
+    claim = b.claim("recovered", namespace=namespace)
+    scene = [IDLE, b.volume(IDLE, csi=DISK), claim, b.volume(claim, csi=DISK)]
+    assert ("recovered" in repr(findings("orphan-claim", scene)["scratch"])) == named
