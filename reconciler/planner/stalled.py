@@ -3,7 +3,7 @@
 A Job waits too: it does not end, and so does not expire, while one of its pods is terminating.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -11,15 +11,17 @@ from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
+from reconciler.planner.claim_use import ClaimUse
 from reconciler.planner.evidence import titled
 from reconciler.planner.plan import Plan
+from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.retention import protect
 from reconciler.planner.rollout.risk import claims_at_risk
 from reconciler.planner.steps import RetainVolume
 from reconciler.planner.wording import count, listed
 
 
-def sets_waiting_on(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Workload]:
+def sets_waiting_on(snapshot: Snapshot, pods: Collection[Pod]) -> list[Workload]:
     """Those that get no working pod in place of one of these, or do not end, until it is dealt with."""
     waiting = {}
     for pod in pods:
@@ -28,6 +30,11 @@ def sets_waiting_on(snapshot: Snapshot, pods: Iterable[Pod]) -> list[Workload]:
             continue
         keeps_its_place = workload.kind == "CloneSet" and (pod.active or workload.reuses_claims)
         if keeps_its_place or workload.kind == "StatefulSet" or (workload.expires and not workload.finished):
+            waiting[workload.ref] = workload
+    # A StatefulSet cannot start a pod until its deleted claim has gone, whoever holds that.
+    use = ClaimUse(snapshot)
+    for claim in claims_going_with(snapshot, pods):
+        if claim.deleting and (workload := use.wanting(claim.namespace, claim.name)):
             waiting[workload.ref] = workload
     return [waiting[ref] for ref in sorted(waiting)]
 

@@ -165,3 +165,16 @@ def test_a_job_that_ends_with_its_last_pod_and_is_then_removed_is_retained_for(f
 
     assert names(plan, Change.VOLUME_PROTECTED) == retained
     assert ("Job train may then end" in plan.summary) == bool(retained)
+
+
+@pytest.mark.parametrize("pending", [False, True], ids=["no pod yet", "pending pod"])
+def test_a_set_that_waits_for_a_deleted_claim_to_go_is_retained_for(pending):
+    database = b.stateful_set(persistentVolumeClaimRetentionPolicy={"whenScaled": "Delete"})
+    claim, volume = b.member_claims(database, 0, deleted=b.DAY)
+    backup = b.pod("backup", claims=["data-db-0"], phase="Succeeded")
+    scene = [database, claim, volume, backup, b.member(database, 1), b.node()]
+    waiting = b.member(database, 0, node=None)[:1] if pending else []
+
+    plan = fix(claim, "stuck-claim", "delete-finished-pods", scene, waiting)
+
+    assert names(plan, Change.VOLUME_PROTECTED) == ["pv-data-db-1"]
