@@ -34,13 +34,18 @@ def test_a_release_retains_what_the_stalled_scale_down_then_deletes(lab, namespa
     assert scenes.in_quarantine(lab, lab.wait(volume, lambda now: phase_of(now) == "Released"))
 
 
-def test_a_detach_retains_what_the_stalled_rollout_then_deletes(lab, namespace, connection):
-    """The CloneSet controller here is the lab's stand-in."""
+def stalled_rollout(lab, namespace):
     cloneset, claims, volumes = scenes.running_cloneset(lab, namespace, 2)
     failed = next(pod for pod in lab.pods_of(cloneset) if name_of(claims[0]) == f"data-{name_of(pod)}")
     lab.finish_pod(failed, "Failed")
     lab.settle()
     change_template(lab, cloneset)
+    return cloneset, failed, claims, volumes
+
+
+def test_a_detach_retains_what_the_stalled_rollout_then_deletes(lab, namespace, connection):
+    """The CloneSet controller here is the lab's stand-in."""
+    _, failed, claims, volumes = stalled_rollout(lab, namespace)
     lab.settle()
     assert not is_deleted(lab.refresh(claims[1]))
     plan = propose(connection, fix(failed, "stuck-pod", "detach-claims"))
@@ -55,11 +60,7 @@ def test_a_detach_retains_what_the_stalled_rollout_then_deletes(lab, namespace, 
 
 
 def test_what_was_retained_for_such_a_change_is_offered_for_tidying(lab, namespace, connection):
-    cloneset, claims, volumes = scenes.running_cloneset(lab, namespace, 2)
-    failed = next(pod for pod in lab.pods_of(cloneset) if name_of(claims[0]) == f"data-{name_of(pod)}")
-    lab.finish_pod(failed, "Failed")
-    lab.settle()
-    change_template(lab, cloneset)
+    cloneset, failed, _, volumes = stalled_rollout(lab, namespace)
     lab.keep_off(cloneset, "cloneset")
 
     progress = apply(connection, propose(connection, fix(failed, "stuck-pod", "delete")))
