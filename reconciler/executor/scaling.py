@@ -128,9 +128,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
     def _halt_endangers(self, snapshot: Snapshot, going_on: Workload, at_risk: list[Claim]) -> bool:
         """A partition in percent moves with the size, so the size halfway may start a rollout."""
         no_worse = {claim.uid for claim in claims_at_risk(snapshot, going_on)}
-        no_worse |= {
-            step.claim.uid for step in self.context.plan.steps if isinstance(step, steps.RetainVolume)
-        }
+        no_worse |= self.context.plan.retained_claims
         return any(c.spec.volume_name and c.uid not in no_worse for c in at_risk)
 
     def _active_pods(self) -> list[Pod]:
@@ -150,7 +148,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
         uid = self.step.target.uid
         owners = [uid, *(w.uid for w in snapshot.workloads.values() if w.owned_by(uid))]
         pods = [pod for owner in owners for pod in snapshot.pods_of(owner) if pod.active]
-        retained = {s.claim.uid for s in self.context.plan.steps if isinstance(s, steps.RetainVolume)}
+        retained = self.context.plan.retained_claims
         claims = [claim for pod in pods for claim in snapshot.claims_of(pod)]
         claims += [claim for claim in snapshot.all(Claim) if claim.uid in retained]
         self.memo["owners"] = owners

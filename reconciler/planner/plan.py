@@ -7,7 +7,7 @@ import msgspec
 
 from reconciler.model.meta import Ref
 from reconciler.planner.requests import Request
-from reconciler.planner.steps import Step
+from reconciler.planner.steps import RetainVolume, Step
 
 
 class Refusal(Exception):
@@ -62,6 +62,11 @@ class Plan(msgspec.Struct, frozen=True):
 
     def objects(self, *changes: Change) -> list[Ref]:
         return [effect.object for effect in self.effects if effect.change in changes]
+
+    @property
+    def retained_claims(self) -> set[str]:
+        """UIDs of the claims whose volumes it retains."""
+        return {step.claim.uid for step in self.steps if isinstance(step, RetainVolume)}
 
     @property
     def destroys_data(self) -> bool:

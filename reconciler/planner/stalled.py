@@ -17,7 +17,6 @@ from reconciler.planner.plan import Plan
 from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.retention import protect
 from reconciler.planner.rollout.risk import claims_at_risk
-from reconciler.planner.steps import RetainVolume
 from reconciler.planner.wording import count, listed
 
 
@@ -41,7 +40,7 @@ def sets_waiting_on(snapshot: Snapshot, pods: Collection[Pod]) -> list[Workload]
 
 def retaining_for(snapshot: Snapshot, sets: Collection[Workload], plan: Plan) -> Plan:
     """The change is someone else's and the plan does not wait for it, so it gives no policy back."""
-    covered = {step.claim.uid for step in plan.steps if isinstance(step, RetainVolume)}
+    covered = plan.retained_claims
     claims: list[Claim] = []
     names: list[str] = []
     jobs: list[str] = []

@@ -128,9 +128,9 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
 def _watched(snapshot: Snapshot, lift: Plan, pending: PendingUpdate) -> Plan:
     """That an update goes in place is only a prediction, so no volume's life may hang on it."""
     fallout = fallout_of(snapshot, pending.unpaused, by_ranking=True)
-    if pending.workload.update_policy == "InPlaceOnly" or not fallout.at_risk:
+    if pending.workload.update_policy == "InPlaceOnly" or not (at_risk := fallout.at_risk):
         return lift
-    protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
+    protection = protect(snapshot, deleted=fallout.deleted, at_risk=at_risk)
     wait = _await_in_place(pending.workload, fallout, fallout.old_pods_left)
     return replace(
         lift,

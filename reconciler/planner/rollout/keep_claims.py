@@ -21,7 +21,7 @@ from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.pod_removal import claims_going_with, removals_after
 from reconciler.planner.requests import Request
 from reconciler.planner.retention import protect
-from reconciler.planner.rollout.method import revision_of
+from reconciler.planner.rollout.method import claim_templates_differ, revision_of
 from reconciler.planner.rollout.order import priority
 from reconciler.planner.rollout.pending import forecast_with
 from reconciler.planner.scaledown.fallout import fallout_of
@@ -96,7 +96,7 @@ class KeepClaims:
         workload = self._workload
         digests = (member.revision, workload.status.update_revision)
         revisions = filter(None, (revision_of(self._snapshot, workload, digest) for digest in digests))
-        if len({revision.claims_hash for revision in revisions} - {None}) > 1:
+        if claim_templates_differ(revisions):
             return True
         templates = {f"{template.name}-{member.name}": template for template in workload.claim_specs}
         claims = {claim.name: claim for claim in self._claims(member)}

@@ -1,6 +1,7 @@
 """How Kruise will bring a pod to its CloneSet's newest revision: in place, or by making another."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from reconciler.model.revision import Revision
@@ -34,6 +35,11 @@ def revision_of(snapshot: Snapshot, workload: Workload, digest: str) -> Revision
     return found if found and found.name == key[1] and found.owned_by(workload.uid) else None
 
 
+def claim_templates_differ(revisions: Iterable[Revision]) -> bool:
+    """Kruise takes a revision with no hash to agree with any other."""
+    return len({revision.claims_hash for revision in revisions} - {None}) > 1
+
+
 def update_method(snapshot: Snapshot, workload: Workload, digest: str) -> Method:
     """Where it cannot be known, the answer is the one that deletes claims."""
     if workload.update_policy == "InPlaceOnly":
@@ -49,7 +55,7 @@ def update_method(snapshot: Snapshot, workload: Workload, digest: str) -> Method
             "and without them Kruise recreates.",
         )
     if old.beyond_images == new.beyond_images:
-        if len({old.claims_hash, new.claims_hash} - {None}) > 1:
+        if claim_templates_differ([old, new]):
             return Method(False, f"The pod's own changes go in place. {GATED_RECREATE}", gated=True)
         return Method(False, "Only images, labels or annotations differ, which change in place.")
     if old.beyond_resources == new.beyond_resources:

@@ -29,7 +29,7 @@ def _of_stateful_set(snapshot: Snapshot, workload: Workload, replicas: int) -> l
     use = ClaimUse(snapshot)
     return [
         claim
-        for claim in snapshot.all(Claim)
+        for claim in snapshot.claims_in(workload.namespace)
         if not claim.deleting
         and workload in use.sets_naming(claim.namespace, claim.name)
         and wants(workload, claim.name)
