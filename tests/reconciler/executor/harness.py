@@ -22,6 +22,23 @@ class Crash(BaseException):
     """The worker died. It is no Exception, so that nothing in the executor can tidy up after it."""
 
 
+def point_of(progress, entry):
+    done = sum(step.state == "done" for step in progress.steps)
+    return done, entry and (entry.action, entry.call and (entry.call.method, entry.call.path))
+
+
+class Killer:
+    """Kills the worker the first time that it reaches each point."""
+
+    def __init__(self):
+        self.points = set()
+
+    def __call__(self, progress, entry):
+        if (point := point_of(progress, entry)) not in self.points:
+            self.points.add(point)
+            raise Crash
+
+
 class MemoryJournal:
     """Keeps only what was saved, and as bytes, as the database does."""
 

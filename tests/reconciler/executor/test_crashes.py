@@ -5,27 +5,10 @@ from collections import Counter
 import pytest
 
 from tests.lab.proxy import ALWAYS, lose_reply
-from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, propose
+from tests.reconciler.executor.harness import Killer, MemoryJournal, apply, propose
 from tests.reconciler.executor.scenes import SCENES
 
 every_scene = pytest.mark.parametrize("stage", SCENES.values(), ids=SCENES)
-
-
-def point_of(progress, entry):
-    done = sum(step.state == "done" for step in progress.steps)
-    return done, entry and (entry.action, entry.call and (entry.call.method, entry.call.path))
-
-
-class Killer:
-    """Kills the worker the first time that it reaches each point."""
-
-    def __init__(self):
-        self.points = set()
-
-    def __call__(self, progress, entry):
-        if (point := point_of(progress, entry)) not in self.points:
-            self.points.add(point)
-            raise Crash
 
 
 def accepted_writes(user, since):

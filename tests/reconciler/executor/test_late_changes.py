@@ -18,7 +18,7 @@ def test_a_keep_mark_set_during_the_last_check_stops_the_delete(lab, namespace, 
     request = scenes.SCENES[scene](lab, namespace, connection).request
     target = lab.get(request.target.kind, request.target.namespace, request.target.name)
     plan = propose(connection, request)
-    # Nodes are read last, in the first check and then in the one before the delete.
+    # Nodes are read after the target, in the first check and then in the one before the delete.
     mark = proxy.on("GET", "/nodes", before(lambda: lab.patch(target, KEEP)), skip=1)
 
     progress = apply(connection, plan)

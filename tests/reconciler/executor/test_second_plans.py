@@ -6,10 +6,10 @@ from reconciler.model.decode import decode_object
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests import Purge, Scale, Tidy
 from tests.lab import manifests as m
-from tests.lab.proxy import fail
+from tests.lab.proxy import ALWAYS, fail, lose_reply
 from tests.lab.scenes import change_template
 from tests.reconciler.executor import scenes
-from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.harness import Killer, MemoryJournal, apply, fix, propose, ref_of
 
 
 def test_the_quarantine_is_of_the_claim_as_it_last_was_and_of_the_plan_that_took_it(
@@ -32,15 +32,20 @@ def test_the_quarantine_is_of_the_claim_as_it_last_was_and_of_the_plan_that_took
     assert note.retained_at > first.retained_at
 
 
-def test_a_plan_that_stops_leaves_the_retain_that_it_found(lab, namespace, proxy, connection):
+@pytest.mark.parametrize("fault", ["none", "the reply is lost", "the worker dies"])
+def test_a_plan_that_stops_leaves_the_retain_that_it_found(lab, namespace, proxy, connection, fault):
     claim, volume = scenes.orphan(lab, namespace)
     plan = propose(connection, fix(claim, "orphan-claim", "quarantine"))
     scenes.retain_only(connection, plan)
-    proxy.on("DELETE", "/persistentvolumeclaims/", fail(403))
+    proxy.on("DELETE", "/persistentvolumeclaims/", fail(403), times=ALWAYS)
+    if fault == "the reply is lost":
+        proxy.on("PATCH", "/persistentvolumes/", lose_reply(), times=ALWAYS)
+    journal = MemoryJournal(before_save=Killer() if fault == "the worker dies" else None)
 
-    progress = apply(connection, plan)
+    progress = apply(connection, plan, journal=journal, hurry=2)
 
     assert (progress.state, scenes.policy_of(lab, volume)) == ("failed", "Retain")
+    assert decode_object(lab.refresh(volume)).retention.plan == journal.plan_id
 
 
 def test_a_plan_that_succeeds_leaves_it_too_and_tidying_returns_the_owners_policy(lab, namespace, connection):
