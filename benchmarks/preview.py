@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks.measure import Row
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner.scaledown.predict import preview
+from reconciler.planner.previews.scale_down import preview
 from tests import builders as b
 
 PODS = 5_000

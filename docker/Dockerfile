@@ -4,6 +4,8 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY fleet fleet
 COPY reconciler reconciler
+COPY static static
+COPY templates templates
 RUN python -m venv /opt/fleetkeeper \
     && /opt/fleetkeeper/bin/pip install --no-cache-dir --constraint constraints.txt .
 

@@ -3,6 +3,7 @@
 docs/configuration.md describes every variable that is read here.
 """
 
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -74,7 +75,7 @@ OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
 OIDC_GROUP_ROLES = oidc_settings.group_roles(_text("OIDC_GROUP_ROLES", "{}"))
 if OIDC_ISSUER:
     oidc_settings.check_provider(OIDC_ISSUER, _text("OIDC_CLIENT_ID"), OIDC_GROUP_ROLES)
-SOCIALACCOUNT_ADAPTER = "fleet.accounts.oidc.Adapter"
+SOCIALACCOUNT_ADAPTER = "fleet.web.accounts.oidc.Adapter"
 SOCIALACCOUNT_LOGIN_ON_GET = True
 SOCIALACCOUNT_PROVIDERS = {
     "openid_connect": {
@@ -170,16 +171,20 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "fleet.web.middleware.DashboardMiddleware",
-    "fleet.accounts.middleware.SignInRequiredMiddleware",
-    "fleet.accounts.middleware.RequestLimitsMiddleware",
+    "fleet.web.common.middleware.DashboardMiddleware",
+    "fleet.web.accounts.middleware.SignInRequiredMiddleware",
+    "fleet.web.accounts.middleware.RequestLimitsMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
+# A wheel carries templates/ and static/ inside the package. A checkout has them beside it.
+_package = Path(__file__).parent
+_assets = _package if (_package / "templates").is_dir() else _package.parent
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -211,6 +216,7 @@ USE_I18N = False
 
 # Static files are served from the installed packages, so there is no collectstatic step.
 STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
 WHITENOISE_USE_FINDERS = True
 
 _level = _text("FLEETKEEPER_LOG_LEVEL", "INFO").upper()

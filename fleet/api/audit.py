@@ -14,7 +14,7 @@ from fleet.api.paging import AfterId
 from fleet.filters import AuditFilter
 from fleet.models import AuditEntry
 from fleet.services import audit_export
-from fleet.web.exports import download
+from fleet.web.common.exports import download
 
 JSON_LINES = "application/x-ndjson"
 

@@ -16,7 +16,7 @@ from reconciler.executor.progress import Comparison, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.planner.commands import kubectl_commands
 from reconciler.planner.plan import Effect
-from reconciler.planner.requests import Strategy
+from reconciler.planner.request import Strategy
 from reconciler.planner.wording import describe_step, irreversible
 
 STRATEGIES = get_args(Strategy)

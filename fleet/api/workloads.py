@@ -16,7 +16,7 @@ from fleet.filters import WorkloadFilter
 from fleet.models import Workload
 from fleet.services.plans import proposals
 from fleet.services.reads import previews
-from reconciler.planner.scaledown.preview import Preview
+from reconciler.planner.previews.shapes import Preview
 
 
 class WorkloadSerializer(ObjectRow):

@@ -60,7 +60,7 @@ def preview(
     """Show which pods and which data a scale-down would remove. Changes nothing."""
     from fleet.cli.preview_report import print_preview
     from reconciler.planner.plan import Refusal
-    from reconciler.planner.scaledown import predict
+    from reconciler.planner.previews import scale_down
 
     now = source.moment(at, files, live_options=bool(kubeconfig or context))
     candidates, namespace, name = _parse_target(target, namespace)
@@ -70,18 +70,20 @@ def preview(
         try:
             with source.connect(kubeconfig, context) as connection, progress() as show:
                 namespace = namespace or connection.namespace or "default"
-                only = (*candidates, *predict.READS)
+                only = (*candidates, *scale_down.READS)
                 snapshot = source.read_live(connection, Policy(), show, namespace=namespace, only=only)
         except ClusterError as error:
             fail(str(error))
 
     workload = _find(snapshot, candidates, namespace, name)
     try:
-        result = predict.preview(snapshot, workload, replicas, strategy.value, now)
+        result = scale_down.preview(snapshot, workload, replicas, strategy.value, now)
     except Refusal as refusal:
         fail(str(refusal))
     coverage = snapshot.coverage
-    lacking = [k.key for k in predict.READS if k.key in coverage.assumed_empty and k not in kinds.WORKLOADS]
+    lacking = [
+        k.key for k in scale_down.READS if k.key in coverage.assumed_empty and k not in kinds.WORKLOADS
+    ]
     if output is options.Format.JSON:
         print_json(msgspec.structs.asdict(result) | {"unread": coverage.unread, "assumed_empty": lacking})
     else:

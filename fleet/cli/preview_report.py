@@ -1,9 +1,9 @@
 """What `preview` prints."""
 
 from fleet.cli.terminal import say, table
+from reconciler.model.phrases import count
 from reconciler.model.quantity import format_bytes
-from reconciler.planner.scaledown.preview import Preview
-from reconciler.planner.wording import count
+from reconciler.planner.previews.shapes import Preview
 
 # Worst first, which is the order of the rows.
 _FATE_STYLES = {

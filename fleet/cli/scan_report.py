@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from fleet.cli.terminal import Cell, say, table
+from reconciler.model.phrases import count
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Unread
 from reconciler.planner.finding import Finding
-from reconciler.planner.wording import count
 
 _SHORT_NAMES = {"PersistentVolumeClaim": "pvc", "PersistentVolume": "pv"}
 

@@ -12,8 +12,8 @@ from fleet.models import Cluster, Role, StandingApproval, User
 from fleet.services import access
 from fleet.services.approvals import freezing, standing
 from fleet.services.errors import Denied, Invalid
-from fleet.web.forms import checked
-from fleet.web.request import Request
+from fleet.web.common.forms import checked
+from fleet.web.common.request import Request
 
 MATCHES_SHOWN = 20
 

@@ -11,9 +11,9 @@ from django.views.decorators.http import require_safe
 from fleet.filters import AuditFilter
 from fleet.models import AuditEntry
 from fleet.services import audit_export
-from fleet.web import coverage, exports, listing
-from fleet.web.forms import checked
-from fleet.web.request import Request
+from fleet.web.common import coverage, exports, listing
+from fleet.web.common.forms import checked
+from fleet.web.common.request import Request
 
 EXPORTS = {"csv": ("text/csv", audit_export.csv_lines), "jsonl": ("application/x-ndjson", audit_export.jsonl)}
 CHARACTERS_SHOWN = 100_000

@@ -18,12 +18,12 @@ from fleet.services.errors import Refused, ServiceError
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import Outcome
 from fleet.services.reads import findings
-from fleet.web import listing
+from fleet.web.common import listing
+from fleet.web.common.forms import checked
+from fleet.web.common.request import Request
 from fleet.web.findings import SNOOZE, DismissForm, visible
-from fleet.web.forms import checked
 from fleet.web.plans import visible as visible_plans
-from fleet.web.request import Request
-from reconciler.planner.wording import count
+from reconciler.model.phrases import count
 
 REFUSALS_SHOWN = 5
 

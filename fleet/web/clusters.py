@@ -14,8 +14,9 @@ from fleet.services import access
 from fleet.services.approvals import breaker
 from fleet.services.errors import Invalid, Refused
 from fleet.services.reads import previews, reconcile
-from fleet.web import charts, coverage, exports, listing, story, totals
-from fleet.web.request import Request
+from fleet.web.common import charts, coverage, exports, listing
+from fleet.web.common.request import Request
+from fleet.web.parts import story, totals
 
 COLUMNS = {name: name for name in ("name", "health", "last_read_at", "error", "allow_writes", "labels")}
 

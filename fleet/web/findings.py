@@ -17,9 +17,10 @@ from fleet.services import access
 from fleet.services.approvals import confirming
 from fleet.services.plans import proposals
 from fleet.services.reads import findings
-from fleet.web import coverage, exports, listing, story, totals
-from fleet.web.forms import checked
-from fleet.web.request import Request
+from fleet.web.common import coverage, exports, listing
+from fleet.web.common.forms import checked
+from fleet.web.common.request import Request
+from fleet.web.parts import story, totals
 
 SNOOZE = timedelta(days=7)
 COLUMNS = exports.object_columns(

@@ -13,8 +13,9 @@ from fleet.models import Breaker, Cluster, Finding, Plan, Role
 from fleet.models.finding import LEFTOVER_RULES
 from fleet.services import access
 from fleet.services.plans import reclaimed
-from fleet.web import charts, coverage, totals
-from fleet.web.request import Request
+from fleet.web.common import charts, coverage
+from fleet.web.common.request import Request
+from fleet.web.parts import totals
 
 SHOWN = 5
 MOST_URGENT = 200

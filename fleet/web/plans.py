@@ -12,9 +12,10 @@ from fleet.models.plan import PlanQuerySet
 from fleet.services import access
 from fleet.services.approvals import decisions, gate
 from fleet.services.plans import proposals
-from fleet.web import coverage, exports, listing, plan_parts
-from fleet.web.forms import checked
-from fleet.web.request import Request
+from fleet.web.common import coverage, exports, listing
+from fleet.web.common.forms import checked
+from fleet.web.common.request import Request
+from fleet.web.parts import plan_parts
 from reconciler.planner.plan import Change
 from reconciler.planner.wording import irreversible
 

@@ -12,9 +12,9 @@ from fleet.filters import QuarantineFilter
 from fleet.models import Plan, QuarantinedVolume, Role
 from fleet.services import access
 from fleet.services.plans import proposals
-from fleet.web import coverage, exports, listing
-from fleet.web.forms import checked
-from fleet.web.request import Request
+from fleet.web.common import coverage, exports, listing
+from fleet.web.common.forms import checked
+from fleet.web.common.request import Request
 
 COLUMNS = exports.object_columns(
     *("namespace", "claim_name", "bytes", "storage_class", "former_policy", "quarantined_at", "purge_after"),

@@ -14,18 +14,20 @@ from fleet.services.errors import Refused
 from fleet.services.plans import proposals
 from fleet.services.reads import previews
 from fleet.templatetags.ui import with_code
-from fleet.web import coverage, preview_parts
-from fleet.web.forms import checked
-from fleet.web.request import Request
+from fleet.web.common import coverage
+from fleet.web.common.forms import checked
+from fleet.web.common.request import Request
+from fleet.web.parts import preview_parts
 from reconciler.model import workload as planned
 from reconciler.model.snapshot import Snapshot
+from reconciler.planner.claims import managers
 from reconciler.planner.plan import Refusal
+from reconciler.planner.previews import scale_down
 from reconciler.planner.rules import rollout_risk
-from reconciler.planner.scaledown import managers, predict
 
 
 class SizeForm(forms.Form):
-    replicas = forms.IntegerField(min_value=0, max_value=predict.MOST_REPLICAS)
+    replicas = forms.IntegerField(min_value=0, max_value=scale_down.MOST_REPLICAS)
 
 
 class ScaleForm(SizeForm):
@@ -63,7 +65,9 @@ def _previews(request: Request, snapshot: Snapshot, workload: planned.Workload) 
     if not form.is_valid():
         return context
     replicas = form.cleaned_data["replicas"]
-    each = [predict.preview(snapshot, workload, replicas, s, now) for s in predict.strategies_of(workload)]
+    each = [
+        scale_down.preview(snapshot, workload, replicas, s, now) for s in scale_down.strategies_of(workload)
+    ]
     managed = replicas < current and bool(managers.replica_rivals(snapshot, workload, replicas))
     return context | {"replicas": replicas, "managed": managed, "view": preview_parts.compare(each)}
 

@@ -6,8 +6,8 @@ from django.views.decorators.http import require_safe
 
 from fleet.filters import WorkloadFilter
 from fleet.models import Workload
-from fleet.web import coverage, exports, listing
-from fleet.web.request import Request
+from fleet.web.common import coverage, exports, listing
+from fleet.web.common.request import Request
 
 COLUMNS = exports.object_columns(
     "api_version", "kind", "namespace", "name", "replicas", "ready_replicas", "paused", "held"

@@ -14,11 +14,11 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.plan import Plan
-from reconciler.planner.steps import RetainVolume
 from reconciler.planner.threats import THREAT_KINDS, threats_to
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
 from reconciler.sources.live import read_snapshot
+from reconciler.steps import RetainVolume
 
 # A plan may give back a thousand policies in a row, and cannot list the namespace for each.
 THREATS_FRESH_FOR = timedelta(seconds=2)

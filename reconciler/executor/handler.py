@@ -14,8 +14,8 @@ from reconciler.model.meta import Object, Ref
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
-from reconciler.planner.marks import keep_marks
-from reconciler.planner.steps import DropVolume, Step
+from reconciler.planner.claims.marks import keep_marks
+from reconciler.steps import DropVolume, Step
 
 S = TypeVar("S", bound=Step)
 M = TypeVar("M", bound=Object)

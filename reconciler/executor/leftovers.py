@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from reconciler import steps
 from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler
+from reconciler.executor.handlers.rollout import may_be_unpaused
 from reconciler.executor.progress import Progress, StepProgress
-from reconciler.executor.rollout import may_be_unpaused
 from reconciler.model.meta import Ref
+from reconciler.model.phrases import count, listed
 from reconciler.model.storage import Volume
-from reconciler.planner import steps
 from reconciler.planner.plan import Change, Plan
-from reconciler.planner.wording import count, listed
 from reconciler.sources.errors import ClusterError
 
 # A restore that stops after making its claim leaves the volume on Retain, too.

@@ -1,17 +1,17 @@
 """Safety rule 5: read live, run the same planner, and compare with what was approved."""
 
 from reconciler.executor.context import Context
+from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.signals import Blocked, Outdated
-from reconciler.executor.volumes import retained_for
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.planner.make import make_plan, pod_scope
 from reconciler.planner.plan import Plan, Refusal
-from reconciler.planner.requests import Request
-from reconciler.planner.steps import RetainVolume, Step
+from reconciler.planner.request import Request
 from reconciler.planner.wording import describe_effect, describe_step
 from reconciler.sources.connection import Connection
 from reconciler.sources.live import read_snapshot
+from reconciler.steps import RetainVolume, Step
 
 MOST_DIFFERENCES_NAMED = 5
 

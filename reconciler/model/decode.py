@@ -16,7 +16,7 @@ from reconciler.model.node import Node
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import PodGroup
 from reconciler.model.storage import Attachment, Claim, Volume
-from reconciler.model.workload_wire import WIRE_TYPES
+from reconciler.model.wire.registry import WIRE_TYPES
 
 T = TypeVar("T")
 Json = bytes | msgspec.Raw

@@ -7,10 +7,11 @@ import msgspec
 
 from reconciler.model import kinds
 from reconciler.model.meta import Ref, plausible
+from reconciler.model.phrases import when
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.claim_use import USER_KINDS, ClaimUse
-from reconciler.planner.evidence import storage_links, when
+from reconciler.planner.claims.use import USER_KINDS, ClaimUse
+from reconciler.planner.evidence import storage_links
 from reconciler.planner.finding import Link, Remedy
 from reconciler.planner.rules import orphan_claim
 from reconciler.planner.scan import scan

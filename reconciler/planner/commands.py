@@ -4,13 +4,13 @@ import json
 import shlex
 from typing import Any, assert_never
 
+from reconciler import steps
 from reconciler.model.kinds import kind_of
 from reconciler.model.meta import Ref
 from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE
 from reconciler.model.storage import RETENTION_ANNOTATION, claim_ref_fields
+from reconciler.model.wire.cloneset import pause_fields
 from reconciler.model.workload import HOLD_ANNOTATION, NUDGE_ANNOTATION
-from reconciler.model.workload_cloneset import pause_fields
-from reconciler.planner import steps
 
 _NOTE = f".metadata.annotations[{json.dumps(RETENTION_ANNOTATION)}] | fromjson"
 

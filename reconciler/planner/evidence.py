@@ -1,24 +1,14 @@
 """The phrases and chain links that the rules share. They give times, not ages, so they stay the same."""
 
-from datetime import UTC, datetime
-
-from reconciler.model.meta import Object, Ref, plausible
+from reconciler.model.meta import Ref
 from reconciler.model.node import Node
+from reconciler.model.phrases import when
 from reconciler.model.pod import Pod
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.finding import Link
-
-
-def when(moment: datetime | None) -> str:
-    moment = plausible(moment)
-    return f"{moment.astimezone(UTC).isoformat(' ')[:16]} UTC" if moment else "an unknown time"
-
-
-def titled(item: Object) -> str:
-    return f"{item.ref.kind} {item.name}"
 
 
 def node_state(node: Node | None) -> str:

@@ -11,12 +11,11 @@ from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
-from reconciler.planner.claim_use import SET_KINDS
-from reconciler.planner.fences import plan_unfence
+from reconciler.planner.claims.use import SET_KINDS
 from reconciler.planner.finding import Finding
 from reconciler.planner.plan import Plan, Refusal
-from reconciler.planner.quarantine import plan_purge, plan_restore
-from reconciler.planner.requests import (
+from reconciler.planner.remedies.fences import plan_unfence
+from reconciler.planner.request import (
     FixFinding,
     HoldUpdates,
     LiftHold,
@@ -27,13 +26,14 @@ from reconciler.planner.requests import (
     Tidy,
     Unfence,
 )
+from reconciler.planner.requests.pause import plan_hold, plan_lift_hold
+from reconciler.planner.requests.quarantine import plan_purge, plan_restore
+from reconciler.planner.requests.scale import plan_scale
+from reconciler.planner.requests.tidy import plan_tidy
 from reconciler.planner.retention import shared_disk
-from reconciler.planner.rollout.hold import plan_hold, plan_lift_hold
-from reconciler.planner.scaledown.plan import plan_scale
 from reconciler.planner.scan import RULES, scan
-from reconciler.planner.steps import DropVolume
 from reconciler.planner.threats import THREAT_KINDS
-from reconciler.planner.tidy import plan_tidy
+from reconciler.steps import DropVolume
 
 # A batch plans many findings from one snapshot, and should scan it once for each rule.
 _scans: WeakKeyDictionary[Snapshot, dict[tuple[str, bytes, datetime], dict[str, Finding]]] = (

@@ -6,8 +6,8 @@ from enum import StrEnum
 import msgspec
 
 from reconciler.model.meta import Ref
-from reconciler.planner.requests import Request
-from reconciler.planner.steps import RetainVolume, Step
+from reconciler.planner.request import Request
+from reconciler.steps import RetainVolume, Step
 
 
 class Refusal(Exception):

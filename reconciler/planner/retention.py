@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner.plan import Change, Effect, Refusal
-from reconciler.planner.steps import RetainVolume, ReturnPolicy, Step
+from reconciler.steps import RetainVolume, ReturnPolicy, Step
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.finding import Finding
 from reconciler.planner.plan import Plan
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
 
 
 @dataclass(frozen=True)

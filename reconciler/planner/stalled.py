@@ -7,17 +7,16 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from reconciler.controllers.garbage import claims_going_with
+from reconciler.model.phrases import count, listed, titled
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.claim_use import ClaimUse
-from reconciler.planner.evidence import titled
+from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Plan
-from reconciler.planner.pod_removal import claims_going_with
 from reconciler.planner.retention import protect
-from reconciler.planner.rollout.risk import claims_at_risk
-from reconciler.planner.wording import count, listed
+from reconciler.planner.risk import claims_at_risk
 
 
 def sets_waiting_on(snapshot: Snapshot, pods: Collection[Pod]) -> list[Workload]:

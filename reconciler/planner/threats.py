@@ -1,14 +1,14 @@
 """Which claims might still be deleted, so that their volumes must not lose Retain (safety rule 8)."""
 
+from reconciler.controllers.garbage import claims_going_with
 from reconciler.model import kinds
 from reconciler.model.meta import Object
+from reconciler.model.phrases import titled
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.evidence import titled
-from reconciler.planner.pod_removal import claims_going_with
-from reconciler.planner.rollout.risk import claims_at_risk
+from reconciler.planner.risk import claims_at_risk
 
 THREAT_KINDS = (kinds.CLAIM, *kinds.WORKLOADS, kinds.REVISION, kinds.POD, kinds.NODE, kinds.NAMESPACE)
 

@@ -1,11 +1,10 @@
 """Steps and effects as sentences, for pages, the API and the audit log."""
 
-from collections.abc import Iterable
 from typing import assert_never
 
-from reconciler.model.meta import Ref
+from reconciler import steps
+from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
-from reconciler.planner import steps
 from reconciler.planner.plan import Change, Effect, Plan
 
 _EFFECTS = {
@@ -23,16 +22,6 @@ _EFFECTS = {
     Change.PODGROUP_DELETED: "{object} is deleted.",
     Change.WORKLOAD_CHANGED: "{object} is changed.",
 }
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Iterable[str | Ref], limit: int = 5) -> str:
-    every = list(names)
-    shown = ", ".join(name if isinstance(name, str) else name.name for name in every[:limit])
-    return f"{shown} and {len(every) - limit:,} more" if len(every) > limit else shown
 
 
 def describe_effect(effect: Effect) -> str:

@@ -6,12 +6,12 @@ import pytest
 from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 
-from fleet.accounts import urls as account_urls
-from fleet.administration import urls as administration_urls
 from fleet.models import AuditEntry, Breaker, Cluster, QuarantinedVolume, Workload
 from fleet.services.accounts import tokens
 from fleet.services.approvals import freezing, standing
 from fleet.web import urls as page_urls
+from fleet.web.accounts import urls as account_urls
+from fleet.web.administration import urls as administration_urls
 from tests import builders as b
 from tests.browser.accessibility import violations
 from tests.fleet import staging

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-TOOLS = CHECKOUT / ".tools"
+TOOLS = (CHECKOUT / ".tools").resolve()
 
 # PostgreSQL has a prefix to itself, so that `install_postgres_at` has little to place.
 PINS = {

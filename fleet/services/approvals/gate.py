@@ -6,7 +6,7 @@ from fleet.models import Plan, Role, User
 from fleet.services import access
 from fleet.services.approvals import breaker, caps, confirming, freezing
 from fleet.services.registry import connections
-from reconciler.executor.nodes import lease_is_renewed
+from reconciler.executor.handlers.nodes import lease_is_renewed
 from reconciler.planner.plan import Change
 
 

@@ -19,8 +19,8 @@ from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
 from reconciler.model.meta import Ref
 from reconciler.planner.plan import Change
-from reconciler.planner.steps import DropVolume, RetainVolume
 from reconciler.sources.errors import ClusterError
+from reconciler.steps import DropVolume, RetainVolume
 
 RETRY_SECONDS = 3.0
 # After this many broken turns in a row the plan is stopped, and after as many again its put-backs are too.

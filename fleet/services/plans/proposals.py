@@ -20,11 +20,11 @@ from fleet.services.registry import connections
 from reconciler.executor.run import read_for
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner import plan as planner
-from reconciler.planner import requests
+from reconciler.planner import request as requests
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
-from reconciler.planner.requests import FixFinding, Request
-from reconciler.planner.steps import RetainVolume, ReturnPolicy
+from reconciler.planner.request import FixFinding, Request
+from reconciler.steps import RetainVolume, ReturnPolicy
 
 
 @dataclass(frozen=True)

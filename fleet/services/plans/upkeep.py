@@ -17,8 +17,8 @@ from fleet.services.plans import lifecycle, proposals
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.fences import returned_nodes
-from reconciler.planner.requests import FixFinding, Purge, Request, Unfence
+from reconciler.planner.remedies.fences import returned_nodes
+from reconciler.planner.request import FixFinding, Purge, Request, Unfence
 
 MOST_PER_READ = 50
 # Nobody is watching when Fleetkeeper proposes, so its proposal waits this long, and is not repeated sooner.

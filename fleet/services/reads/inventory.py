@@ -11,7 +11,7 @@ from reconciler.model import kinds
 from reconciler.model import workload as planned
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.quarantine import quarantined_volumes
+from reconciler.planner.requests.quarantine import quarantined_volumes
 
 Columns = dict[str, Any]
 

@@ -11,9 +11,9 @@ from reconciler.model import workload as planned
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner import claim_lookup
 from reconciler.planner.plan import Refusal
-from reconciler.planner.requests import Strategy
-from reconciler.planner.scaledown import predict
-from reconciler.planner.scaledown.preview import Preview
+from reconciler.planner.previews import scale_down
+from reconciler.planner.previews.shapes import Preview
+from reconciler.planner.request import Strategy
 
 
 def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
@@ -30,7 +30,7 @@ def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
 def preview_workload(row: Workload, replicas: int, strategy: Strategy = "controller") -> Preview:
     snapshot, workload = load_workload(row)
     try:
-        return predict.preview(snapshot, workload, replicas, strategy, timezone.now())
+        return scale_down.preview(snapshot, workload, replicas, strategy, timezone.now())
     except Refusal as refusal:
         raise Refused(*refusal.reasons) from None
 

@@ -13,7 +13,7 @@ from reconciler.model.packing import Mirror
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.planner.make import pod_scope
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
 from reconciler.planner.scan import RULES, Report, scan
 from reconciler.sources import watch
 from reconciler.sources.connection import Connection

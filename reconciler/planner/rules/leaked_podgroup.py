@@ -6,20 +6,19 @@ from datetime import datetime
 from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
 from reconciler.model.meta import Object
+from reconciler.model.phrases import count, titled
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import VOLCANO, PodGroup, groups_joined_by, possible_members
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import LARGEST, amount, format_bytes, whole
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.workload import Workload
-from reconciler.planner import marks
-from reconciler.planner.evidence import titled
+from reconciler.planner.claims import marks
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Rule
-from reconciler.planner.steps import DeletePodGroup
-from reconciler.planner.wording import count
+from reconciler.steps import DeletePodGroup
 
 NAME = "leaked-podgroup"
 DELETE = Remedy(

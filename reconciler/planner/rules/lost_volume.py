@@ -4,24 +4,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from reconciler.controllers.garbage import holders_of, waiting_for
 from reconciler.model import kinds
 from reconciler.model.node import OUT_OF_SERVICE_TAINT
+from reconciler.model.phrases import count, listed, titled, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
-from reconciler.planner import evidence, marks
-from reconciler.planner.claim_use import SET_KINDS, ClaimUse
+from reconciler.planner import evidence
+from reconciler.planner.claims import marks
+from reconciler.planner.claims.local_volumes import Placement, Placements
+from reconciler.planner.claims.use import SET_KINDS, ClaimUse
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
-from reconciler.planner.local_volumes import Placement, Placements
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import fate_of, holders_of, waiting_for
-from reconciler.planner.release import claims_deleted_by, obstacles, plan_release, release_of
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.pod_removal import fate_of
+from reconciler.planner.remedies.release import claims_deleted_by, obstacles, plan_release, release_of
+from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Rule
-from reconciler.planner.steps import DeleteVolume
-from reconciler.planner.wording import count, listed
+from reconciler.steps import DeleteVolume
 
 NAME = "lost-volume"
 
@@ -68,7 +70,7 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
         summary=f"Local volume {volume.name} ({format_bytes(volume.size)}) {where}.{pods}",
         evidence=(
             f"It is {volume.status.phase}, with reclaim policy {volume.policy}, "
-            f"and was made at {evidence.when(volume.metadata.creation_timestamp)}.",
+            f"and was made at {when(volume.metadata.creation_timestamp)}.",
             f"It needs a node with {_affinity(placement)}.",
             *(f"Node {each.name} is {evidence.node_state(each)}." for each in placement.nodes[:5]),
             *([] if placement.nodes else ["No node matches that by label or by name."]),
@@ -131,7 +133,7 @@ def _remedy(
         return None, [f"No StatefulSet or CloneSet would make claim {claim.name} again."]
     remedy = Remedy(
         "release",
-        f"Delete the claim and its waiting pod, so that {evidence.titled(release.workload)} makes both anew.",
+        f"Delete the claim and its waiting pod, so that {titled(release.workload)} makes both anew.",
         keeps="The volume, in quarantine, in case the machine comes back.",
         loses=f"The replica starts with empty storage.{fate_of(claims_deleted_by(read.snapshot, release))}",
     )

@@ -5,11 +5,12 @@ from datetime import datetime
 
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
+from reconciler.model.phrases import when
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import groups_named_by
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.evidence import pod_link, when, workload_links
+from reconciler.planner.evidence import pod_link, workload_links
 from reconciler.planner.finding import Finding, Impact, Link
 from reconciler.planner.rule import Rule
 

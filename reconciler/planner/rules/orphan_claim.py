@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from reconciler.model import kinds
+from reconciler.model.phrases import titled, when
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
-from reconciler.planner.claim_protection import ClaimProtection
-from reconciler.planner.claim_use import USER_KINDS, ClaimUse
-from reconciler.planner.evidence import titled, volume_link, when, workload_links
+from reconciler.planner.claims.use import USER_KINDS, ClaimUse
+from reconciler.planner.claims.wanted import ClaimProtection
+from reconciler.planner.evidence import volume_link, workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
 from reconciler.planner.retention import protect, shared_disk
 from reconciler.planner.rule import Rule
-from reconciler.planner.steps import DeleteClaim, DropVolume
+from reconciler.steps import DeleteClaim, DropVolume
 
 NAME = "orphan-claim"
 CHECKED = (

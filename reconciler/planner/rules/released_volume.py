@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from reconciler.model import kinds
+from reconciler.model.phrases import when
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import ClaimRef, Volume
-from reconciler.planner.evidence import volume_link, when
+from reconciler.planner.claims.local_volumes import Placements
+from reconciler.planner.evidence import volume_link
 from reconciler.planner.finding import Finding, Impact
-from reconciler.planner.local_volumes import Placements
 from reconciler.planner.rule import Rule
 from reconciler.planner.rules import lost_volume
 

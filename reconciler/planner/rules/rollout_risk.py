@@ -3,24 +3,24 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from reconciler.controllers.cloneset.pending import PendingUpdate, pending_update
+from reconciler.controllers.forecast import is_condemned
 from reconciler.model import kinds
+from reconciler.model.phrases import count
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
+from reconciler.planner.claims.managers import Rival, pause_rivals
 from reconciler.planner.evidence import workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Plan
-from reconciler.planner.requests import FixFinding
-from reconciler.planner.rollout.hold import leave_to, plan_resume
-from reconciler.planner.rollout.keep_claims import HOLD_FIRST, KeepClaims, condemned_sentence
-from reconciler.planner.rollout.pending import PendingUpdate, pending_update
+from reconciler.planner.previews.notices import not_caught_up
+from reconciler.planner.remedies.keep_claims import HOLD_FIRST, KeepClaims, condemned_sentence
+from reconciler.planner.remedies.volumes import unretained
+from reconciler.planner.request import FixFinding
+from reconciler.planner.requests.pause import leave_to, plan_resume
 from reconciler.planner.rule import Rule
-from reconciler.planner.scaledown.managers import Rival, pause_rivals
-from reconciler.planner.scaledown.member import is_condemned
-from reconciler.planner.scaledown.notices import not_caught_up
-from reconciler.planner.scaledown.volumes import unretained
-from reconciler.planner.wording import count
 
 NAME = "rollout-risk"
 

@@ -3,24 +3,25 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from reconciler.controllers.garbage import claims_going_with, holders_of
 from reconciler.model import kinds
+from reconciler.model.phrases import count, listed, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
-from reconciler.planner import marks
-from reconciler.planner.claim_protection import volume_obstacles
-from reconciler.planner.claim_use import SET_KINDS
-from reconciler.planner.evidence import pod_link, storage_links, when
+from reconciler.planner.claims import marks
+from reconciler.planner.claims.use import SET_KINDS
+from reconciler.planner.claims.wanted import volume_obstacles
+from reconciler.planner.evidence import pod_link, storage_links
 from reconciler.planner.finding import Finding, Impact, Remedy
 from reconciler.planner.plan import Plan
-from reconciler.planner.pod_removal import claims_going_with, fate_of, holders_of, removals
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.pod_removal import fate_of, removals
+from reconciler.planner.request import FixFinding
 from reconciler.planner.retention import protect
 from reconciler.planner.rule import Rule
 from reconciler.planner.stalled import retaining_for, sets_waiting_on
-from reconciler.planner.steps import DeletePod
-from reconciler.planner.wording import count, listed
+from reconciler.steps import DeletePod
 
 NAME = "stuck-claim"
 SHOWN_PODS = 10

@@ -6,20 +6,22 @@ from datetime import datetime
 
 import msgspec
 
+from reconciler.controllers.ordinals import wants
 from reconciler.model import kinds
 from reconciler.model.meta import Timestamp
+from reconciler.model.phrases import listed, titled, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner import evidence, pod_remedies
-from reconciler.planner.claim_use import SET_KINDS, ClaimUse, wants
-from reconciler.planner.evidence import node_state, titled, when
-from reconciler.planner.fences import fence_remedy
+from reconciler.planner import evidence
+from reconciler.planner.claims.stranded_pods import Cause, Stranding
+from reconciler.planner.claims.use import SET_KINDS, ClaimUse
+from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
+from reconciler.planner.remedies import pods as pod_remedies
+from reconciler.planner.remedies.fences import fence_remedy
 from reconciler.planner.rule import Rule
-from reconciler.planner.stranded_pods import Cause, Stranding
-from reconciler.planner.wording import listed
 
 NAME = "stuck-pod"
 LIFECYCLE_TIME_ANNOTATION = "lifecycle.apps.kruise.io/timestamp"

@@ -12,7 +12,7 @@ from fleet.models import Health, Plan
 from fleet.templatetags import lists, ui
 from reconciler.executor.progress import StepProgress
 
-ROOT = Path(fleet.__file__).parent
+ROOT = Path(fleet.__file__).parents[1]
 
 
 def test_a_size_is_for_people_with_the_exact_one_on_hover():

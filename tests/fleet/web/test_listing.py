@@ -1,7 +1,7 @@
 import pytest
 
 from fleet.models import Workload
-from fleet.web import listing
+from fleet.web.common import listing
 from tests.fleet.web.pages import HTMX, csv_rows, ids_in, text_of
 
 LISTS = ("/clusters/", "/findings/", "/workloads/", "/plans/", "/quarantine/", "/audit/")

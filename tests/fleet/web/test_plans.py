@@ -3,7 +3,7 @@ import pytest
 
 from fleet.models import Plan
 from fleet.services.approvals import freezing
-from fleet.web import plan_parts
+from fleet.web.parts import plan_parts
 from reconciler.executor.progress import Comparison, Progress, StepProgress
 from reconciler.planner.plan import Change
 from tests import builders as b

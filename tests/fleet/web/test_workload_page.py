@@ -2,9 +2,9 @@ import pytest
 from django.urls import reverse
 
 from fleet.models import Plan, Workload
-from fleet.web import preview_parts
+from fleet.web.parts import preview_parts
 from reconciler.model import kinds
-from reconciler.planner.requests import HoldUpdates, LiftHold, Scale
+from reconciler.planner.request import HoldUpdates, LiftHold, Scale
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import HELD, managed, web
 

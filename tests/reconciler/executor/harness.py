@@ -11,7 +11,7 @@ from reconciler.executor.run import advance, read_for
 from reconciler.model.decode import decode_object
 from reconciler.model.policy import Policy
 from reconciler.planner.make import make_plan
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
 
 EAGER = Policy(min_age_seconds=0, stuck_after_seconds=0, confirm_seconds=0)
 

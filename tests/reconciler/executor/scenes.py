@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reconciler.model.node import OUT_OF_SERVICE_TAINT
 from reconciler.model.storage import RETENTION_ANNOTATION
-from reconciler.planner.requests import HoldUpdates, LiftHold, Purge, Request, Restore, Scale, Tidy, Unfence
+from reconciler.planner.request import HoldUpdates, LiftHold, Purge, Request, Restore, Scale, Tidy, Unfence
 from tests.lab import manifests as m
 from tests.lab.objects import (
     annotations_of,

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.executor.run import abandon
-from reconciler.planner.requests import Purge, Restore, Tidy
+from reconciler.planner.request import Purge, Restore, Tidy
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
 from tests.lab.proxy import ALWAYS, after, before, fail

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
+from reconciler import steps
 from reconciler.model.meta import Ref
-from reconciler.planner import steps
 from reconciler.planner.commands import kubectl_commands
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually

@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.executor.scaling import halt_note
+from reconciler.executor.handlers.scaling import halt_note
 from reconciler.model.pod import Pod
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import HOOK, MARKED, PREPARING, web

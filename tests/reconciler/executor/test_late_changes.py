@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.planner.requests import HoldUpdates, LiftHold, Scale
+from reconciler.planner.request import HoldUpdates, LiftHold, Scale
 from tests.lab.objects import is_deleted, phase_of
 from tests.lab.proxy import after, before
 from tests.lab.scenes import change_template

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.planner.requests import HoldUpdates
+from reconciler.planner.request import HoldUpdates
 from tests.lab.objects import claims_of, uid_of
 from tests.lab.scenes import change_template
 from tests.reconciler.executor import scenes

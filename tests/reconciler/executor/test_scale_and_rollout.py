@@ -4,7 +4,7 @@ eviction API, disruption budgets and the built-in controllers are real."""
 import pytest
 
 from reconciler.planner.plan import Refusal
-from reconciler.planner.requests import HoldUpdates, Scale
+from reconciler.planner.request import HoldUpdates, Scale
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, is_ready, labels_of, name_of, uid_of
 from tests.lab.scenes import change_template, half_unschedulable_cloneset

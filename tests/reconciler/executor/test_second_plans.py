@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.model.decode import decode_object
 from reconciler.planner.plan import Refusal
-from reconciler.planner.requests import Purge, Scale, Tidy
+from reconciler.planner.request import Purge, Scale, Tidy
 from tests.lab import manifests as m
 from tests.lab.proxy import ALWAYS, fail, lose_reply
 from tests.lab.scenes import change_template

@@ -4,8 +4,8 @@ stand-in, and where a test must choose what it does next, the test plays its par
 import pytest
 
 from reconciler.executor.run import abandon
-from reconciler.planner.requests import HoldUpdates, LiftHold, Restore, Scale
-from reconciler.planner.steps import AwaitScale, SetReplicas
+from reconciler.planner.request import HoldUpdates, LiftHold, Restore, Scale
+from reconciler.steps import AwaitScale, SetReplicas
 from tests.lab import manifests as m
 from tests.lab.objects import labels_of
 from tests.lab.proxy import ALWAYS, after, before, fail, lose_reply

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.executor.run import advance
-from reconciler.planner.requests import HoldUpdates, LiftHold
+from reconciler.planner.request import HoldUpdates, LiftHold
 from tests.lab.objects import claims_of, name_of
 from tests.lab.proxy import fail
 from tests.lab.scenes import change_template

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from reconciler.planner.requests import Scale
+from reconciler.planner.request import Scale
 from tests.lab import manifests as m
 from tests.lab.objects import claims_of, is_deleted, is_owned_by, name_of
 from tests.lab.proxy import after, before, fail

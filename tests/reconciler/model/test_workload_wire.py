@@ -3,7 +3,7 @@ import pytest
 
 from reconciler.model import kinds
 from reconciler.model.decode import decode_object
-from reconciler.model.workload_wire import WIRE_TYPES
+from reconciler.model.wire.registry import WIRE_TYPES
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import managed, revisions
 

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.model import kinds
 from reconciler.planner.plan import Change, Refusal
-from reconciler.planner.requests import Tidy
+from reconciler.planner.request import Tidy
 from tests import builders as b
 from tests.reconciler.planner.verdicts import findings, fix, plan_for, withheld
 

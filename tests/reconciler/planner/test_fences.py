@@ -1,8 +1,8 @@
 import pytest
 
-from reconciler.planner.fences import returned_nodes
 from reconciler.planner.plan import Refusal
-from reconciler.planner.requests import Unfence
+from reconciler.planner.remedies.fences import returned_nodes
+from reconciler.planner.request import Unfence
 from tests import builders as b
 from tests.reconciler.planner.verdicts import plan_for, steps
 

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.planner.plan import Change, Refusal
-from reconciler.planner.requests import Scale, Tidy
+from reconciler.planner.request import Scale, Tidy
 from tests import builders as b
 from tests.reconciler.planner.verdicts import fix, plan_for
 

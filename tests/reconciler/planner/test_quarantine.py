@@ -5,8 +5,8 @@ import pytest
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.planner.plan import Refusal
-from reconciler.planner.quarantine import quarantined_volumes
-from reconciler.planner.requests import Purge, Restore
+from reconciler.planner.request import Purge, Restore
+from reconciler.planner.requests.quarantine import quarantined_volumes
 from tests import builders as b
 from tests.reconciler.planner.verdicts import effects, plan_for, steps
 

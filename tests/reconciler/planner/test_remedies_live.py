@@ -9,8 +9,8 @@ import pytest
 
 from reconciler.model.storage import RETENTION_ANNOTATION
 from reconciler.planner.plan import Change, Refusal
-from reconciler.planner.quarantine import quarantined_volumes
-from reconciler.planner.requests import Purge, Restore
+from reconciler.planner.request import Purge, Restore
+from reconciler.planner.requests.quarantine import quarantined_volumes
 from reconciler.planner.scan import scan
 from reconciler.sources.kubeconfig import from_file
 from reconciler.sources.live import read_snapshot

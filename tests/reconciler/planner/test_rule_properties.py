@@ -12,10 +12,10 @@ from reconciler.model.policy import Policy
 from reconciler.planner.claim_lookup import explain_claim
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
-from reconciler.planner.quarantine import quarantined_volumes
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
+from reconciler.planner.requests.quarantine import quarantined_volumes
 from reconciler.planner.scan import scan
-from reconciler.planner.steps import RetainVolume
+from reconciler.steps import RetainVolume
 from tests import builders as b
 
 SEEDS = range(15)

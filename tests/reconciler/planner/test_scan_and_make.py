@@ -7,7 +7,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import COMPLETE, Coverage, Snapshot
 from reconciler.planner.make import make_plan, pod_scope
 from reconciler.planner.plan import Refusal
-from reconciler.planner.requests import FixFinding, Purge, Restore
+from reconciler.planner.request import FixFinding, Purge, Restore
 from reconciler.planner.scan import scan
 from tests import builders as b
 from tests.reconciler.planner.verdicts import plan_for, steps

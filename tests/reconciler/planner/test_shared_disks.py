@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.planner.plan import Refusal
-from reconciler.planner.requests import FixFinding, Purge, Scale
+from reconciler.planner.request import FixFinding, Purge, Scale
 from tests import builders as b
 from tests.reconciler.planner.verdicts import findings, offers, plan_for
 

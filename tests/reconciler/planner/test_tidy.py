@@ -1,7 +1,7 @@
 import pytest
 
 from reconciler.planner.plan import Refusal
-from reconciler.planner.requests import Tidy
+from reconciler.planner.request import Tidy
 from tests import builders as b
 from tests.reconciler.planner.verdicts import plan_for, steps
 

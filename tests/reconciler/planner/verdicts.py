@@ -2,7 +2,7 @@
 
 from reconciler.model.policy import Policy
 from reconciler.planner.make import make_plan
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
 from reconciler.planner.scan import scan
 from tests import builders as b
 

@@ -6,7 +6,7 @@ from fleet.services.errors import Denied, Invalid, Refused
 from fleet.services.plans import proposals
 from fleet.services.registry import connections
 from reconciler.model import kinds
-from reconciler.planner.requests import Tidy
+from reconciler.planner.request import Tidy
 from reconciler.sources.errors import Unreachable
 from tests import builders as b
 from tests.fleet import staging

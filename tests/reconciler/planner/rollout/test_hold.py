@@ -1,8 +1,8 @@
 import pytest
 
 from reconciler.planner.plan import Change, Refusal
-from reconciler.planner.requests import HoldUpdates, LiftHold
-from reconciler.planner.steps import AwaitUpdate, RetainVolume, SetHold
+from reconciler.planner.request import HoldUpdates, LiftHold
+from reconciler.steps import AwaitUpdate, RetainVolume, SetHold
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import (
     HELD,

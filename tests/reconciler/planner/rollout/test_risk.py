@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.planner.rollout.risk import claims_at_risk
+from reconciler.planner.risk import claims_at_risk
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import HELD, MARKED, ids, revisions, web
 

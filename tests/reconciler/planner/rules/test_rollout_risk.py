@@ -5,9 +5,9 @@ import pytest
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.planner.plan import Change
-from reconciler.planner.requests import FixFinding
+from reconciler.planner.request import FixFinding
 from reconciler.planner.scan import scan
-from reconciler.planner.steps import AwaitScale, ReplacePods, RetainVolume, ReturnPolicy, SetHold
+from reconciler.steps import AwaitScale, ReplacePods, RetainVolume, ReturnPolicy, SetHold
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import (
     HELD,

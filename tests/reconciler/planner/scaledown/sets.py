@@ -5,7 +5,7 @@ import copy
 from reconciler.model.policy import Policy
 from reconciler.model.workload import HOLD_ANNOTATION
 from reconciler.planner.make import make_plan
-from reconciler.planner.scaledown import predict
+from reconciler.planner.previews import scale_down
 from tests import builders as b
 
 HOOK = {"preDelete": {"labelsHandler": {"drain": "true"}}}
@@ -65,7 +65,7 @@ def managed(manifests, manager, spec_fields):
 def preview(manifests, replicas, strategy="controller", *, now=b.NOW, **coverage):
     """Of the first manifest."""
     snapshot = b.snapshot(manifests, **coverage)
-    return predict.preview(
+    return scale_down.preview(
         snapshot, snapshot.workloads[manifests[0]["metadata"]["uid"]], replicas, strategy, now
     )
 

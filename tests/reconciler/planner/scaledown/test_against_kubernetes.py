@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 from reconciler.model.policy import Policy
-from reconciler.planner.scaledown.predict import preview
+from reconciler.planner.previews.scale_down import preview
 from reconciler.sources.kubeconfig import from_file
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests

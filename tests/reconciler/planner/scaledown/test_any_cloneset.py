@@ -7,9 +7,9 @@ import pytest
 from reconciler.model.policy import Policy
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change, Refusal
-from reconciler.planner.requests import FixFinding, HoldUpdates, LiftHold, Scale
-from reconciler.planner.scaledown.predict import preview
-from reconciler.planner.steps import RetainVolume, SetReplicas
+from reconciler.planner.previews.scale_down import preview
+from reconciler.planner.request import FixFinding, HoldUpdates, LiftHold, Scale
+from reconciler.steps import RetainVolume, SetReplicas
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import HELD, HOOK, HOOKED, MARKED, PREPARING, ids, steps, web
 

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
+from reconciler.controllers.cloneset import ranking as cloneset_ranking
 from reconciler.model import kinds
 from reconciler.planner.plan import Refusal
-from reconciler.planner.scaledown import cloneset_ranking
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import (
     HOOK,

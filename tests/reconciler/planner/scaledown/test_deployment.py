@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from reconciler.planner.plan import Change
-from reconciler.planner.requests import Scale
-from reconciler.planner.steps import AwaitScale, RetainVolume, ReturnPolicy, SetReplicas
+from reconciler.planner.request import Scale
+from reconciler.steps import AwaitScale, RetainVolume, ReturnPolicy, SetReplicas
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import ids, plan, preview, reason, steps
 

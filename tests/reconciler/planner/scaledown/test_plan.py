@@ -5,8 +5,8 @@ import pytest
 
 from reconciler.model import kinds
 from reconciler.planner.plan import Change, Refusal
-from reconciler.planner.requests import Scale
-from reconciler.planner.steps import AwaitScale, DropVolume, RetainVolume, ReturnPolicy, SetReplicas
+from reconciler.planner.request import Scale
+from reconciler.steps import AwaitScale, DropVolume, RetainVolume, ReturnPolicy, SetReplicas
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import (
     HOOK,

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.model.workload import Workload
-from reconciler.planner.scaledown.predict import preview
+from reconciler.planner.previews.scale_down import preview
 from reconciler.sources.dump import read_dump
 
 with gzip.open(Path(__file__).parents[3] / "cases" / "scaledowns.jsonl.gz", "rt") as lines:

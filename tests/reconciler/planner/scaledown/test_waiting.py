@@ -1,8 +1,8 @@
 """A plan waits only for what the controller can do by itself, and says what comes later."""
 
 from reconciler.planner.plan import Change
-from reconciler.planner.requests import HoldUpdates, LiftHold, Scale
-from reconciler.planner.steps import AwaitScale
+from reconciler.planner.request import HoldUpdates, LiftHold, Scale
+from reconciler.steps import AwaitScale
 from tests.reconciler.planner.scaledown.sets import HELD, MARKED, fates, ids, plan, preview, steps, web
 
 

@@ -1,0 +1,75 @@
+"""django-allauth speaks OIDC. Who gets in is decided here: its sign-up and linking are never reached."""
+
+import logging
+from typing import Any, NoReturn
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.providers.oauth2.client import OAuth2Error
+from allauth.socialaccount.providers.openid_connect import views
+from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.views.decorators.http import require_GET
+from requests import RequestException
+
+from fleet.services.accounts import oidc_accounts
+from fleet.services.errors import Denied, Invalid, ServiceError
+from fleet.web.accounts.sign_in import enter, refuse
+
+logger = logging.getLogger(__name__)
+
+
+class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
+        # Providers differ in which of the two holds the groups.
+        token, info = (sociallogin.account.extra_data.get(part, {}) for part in ("id_token", "userinfo"))
+        try:
+            if not token.get("sub") or token["sub"] != info.get("sub"):
+                raise Denied("The provider's ID token is missing, or is about someone else.")
+            user = oidc_accounts.admit({**token, **info})
+        except ServiceError as error:
+            raise ImmediateHttpResponse(refuse(request, error)) from None
+        raise ImmediateHttpResponse(enter(request, user, "OIDC", sociallogin.state.get("next")))
+
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, **_: Any
+    ) -> NoReturn:
+        raise ImmediateHttpResponse(_failed(request, exception))
+
+    def is_open_for_signup(self, request: HttpRequest, sociallogin: Any) -> bool:
+        return False
+
+
+@login_not_required
+@require_GET
+def start(request: HttpRequest, provider_id: str) -> HttpResponse:
+    """A link and not a form, whose redirect to the provider the content security policy would stop."""
+    return _through(views.login, request, provider_id)
+
+
+@login_not_required
+@require_GET
+def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
+    return _through(views.callback, request, provider_id)
+
+
+def _through(view: Any, request: HttpRequest, provider_id: str) -> HttpResponse:
+    if not settings.OIDC_ISSUER or provider_id != oidc_accounts.PROVIDER:
+        raise Http404
+    try:
+        response: HttpResponse = view(request, provider_id)
+    except (RequestException, OAuth2Error, KeyError) as error:
+        # allauth lets these through when the provider's discovery document is unreachable or incomplete.
+        return _failed(request, error)
+    return response
+
+
+def _failed(request: HttpRequest, error: Exception | None) -> HttpResponse:
+    if error is None:
+        return refuse(
+            request, Invalid(f"Signing in with {settings.OIDC_NAME} was cancelled or expired. Try again.")
+        )
+    logger.warning("OIDC sign-in failed: %s: %s", type(error).__name__, error)
+    reason = f"Signing in with {settings.OIDC_NAME} failed. Try again; the server's log has the cause."
+    return refuse(request, Invalid(reason))

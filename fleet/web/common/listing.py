@@ -1,0 +1,82 @@
+"""One page of a filtered list. All of its state is in the URL."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import QueryDict
+
+from fleet.services.errors import Invalid
+from fleet.services.plans.batch import MAX_BATCH, check_size
+from fleet.web.common.request import Request
+
+PAGE_SIZE = 50
+# Counting every row of a long list costs more than showing a page of it, and tells the reader little.
+COUNT_AHEAD = 1000
+# A search may read hundreds of rows for each that it finds.
+SEARCH_COUNT_AHEAD = 100
+
+
+@dataclass(frozen=True)
+class Listing:
+    form: forms.Form
+    rows: list[Any]
+    page: int
+    page_size: int
+    total: int
+    # There are more than `total`.
+    uncounted: bool
+    filtered: bool
+    refresh_seconds: int
+
+    @property
+    def first(self) -> int:
+        return (self.page - 1) * self.page_size + 1
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self.rows) - 1
+
+    @property
+    def has_next(self) -> bool:
+        return bool(self.rows) and self.last < self.total
+
+
+def page_of(request: Request, filterset: Any) -> Listing:
+    """A filter that is not understood gives no rows: all of them would look like its answer."""
+    rows = filterset.qs if filterset.is_valid() else filterset.queryset.none()
+    page = page_number(request.GET) or 1
+    size = MAX_BATCH if request.GET.get("rows") == str(MAX_BATCH) else PAGE_SIZE
+    start = (page - 1) * size
+    searching = bool(request.GET.get("q"))
+    ahead = max(SEARCH_COUNT_AHEAD, size) if searching else COUNT_AHEAD
+    # The ids first, so that sorting and skipping never carry the wide rows.
+    ids = list(rows.values_list("pk", flat=True)[start : start + ahead + 1])
+    shown = filterset.queryset.order_by().in_bulk(ids[:size])
+    return Listing(
+        form=filterset.form,
+        rows=[shown[pk] for pk in ids[:size] if pk in shown],
+        page=page,
+        page_size=size,
+        total=start + min(len(ids), ahead),
+        uncounted=len(ids) > ahead,
+        filtered=any(request.GET.get(name) for name in filterset.filters if name != "sort"),
+        refresh_seconds=60 if searching else 10,
+    )
+
+
+def page_number(query: QueryDict, name: str = "page") -> int | None:
+    text = query.get(name, "")
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def picked(query: QueryDict, name: str, rows: QuerySet[Any]) -> list[Any]:
+    """The ticked rows, of those that the person may see, in the order given."""
+    texts = query.getlist(name)
+    if not texts or not all(text.isdecimal() and len(text) < 19 for text in texts):
+        raise Invalid(f"Tick at least one {name} first.")
+    ids = list(dict.fromkeys(map(int, texts)))
+    check_size(ids)
+    found = rows.in_bulk(ids)
+    return [found[pk] for pk in ids if pk in found]

@@ -1,0 +1,1 @@
+"""Findings, plans and previews, arranged for a page."""

@@ -1,0 +1,124 @@
+"""A plan cut down to what a person can read. It may have thousands of steps; the rest is a download away."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from django.core.paginator import Page, Paginator
+
+from fleet.services.spreadsheets import csv_heading, csv_line
+from reconciler.executor.progress import Progress, StepProgress
+from reconciler.model.phrases import count
+from reconciler.planner.commands import kubectl_commands
+from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.wording import describe_effect, describe_step
+
+STEPS_PER_PAGE = 25
+EFFECTS_SHOWN = 100
+# The gravest first: the noun, what happens to it, the tone and the icon.
+CHANGES = {
+    Change.DATA_DESTROYED: ("volume", "given up for good", "danger", "trash"),
+    Change.NODE_FENCED: ("node", "declared out of service", "danger", "node"),
+    Change.CLAIM_DELETED: ("claim", "deleted", "warn", "claim"),
+    Change.POD_REMOVED: ("pod", "removed", "warn", "pod"),
+    Change.POD_REPLACED: ("pod", "replaced", "warn", "pod"),
+    Change.PODGROUP_DELETED: ("PodGroup", "deleted", "warn", "queue"),
+    Change.VOLUME_UNPROTECTED: ("volume", "given back the former reclaim policy", "info", "volume"),
+    Change.VOLUME_QUARANTINED: ("volume", "kept in quarantine", "ok", "archive"),
+    Change.VOLUME_PROTECTED: ("volume", "protected", "ok", "shield"),
+    Change.CLAIM_DETACHED: ("claim", "detached and kept", "ok", "claim"),
+    Change.CLAIM_RESTORED: ("claim", "restored", "ok", "undo"),
+    Change.NODE_UNFENCED: ("node", "put back into service", "ok", "node"),
+    Change.WORKLOAD_CHANGED: ("workload", "changed", "info", "workload"),
+}
+
+
+class EffectGroup(NamedTuple):
+    title: str
+    tone: str
+    icon: str
+    bytes: int
+    sentences: list[str]
+    more: int
+
+
+class StepRow(NamedTuple):
+    number: int
+    text: str
+    commands: str
+    progress: StepProgress
+
+
+@dataclass(frozen=True)
+class Steps:
+    page: "Page[int]"
+    rows: list[StepRow]
+    done: int
+
+
+class Comparison(NamedTuple):
+    subject: str
+    predicted: int
+    observed: int
+    missing: list[str]
+    unexpected: list[str]
+    # They differ only among pods that were called a toss-up beforehand.
+    matches: bool
+
+
+def effects(plan: Plan) -> list[EffectGroup]:
+    by_change: dict[Change, list[Effect]] = {change: [] for change in CHANGES}
+    for effect in plan.effects:
+        by_change[effect.change].append(effect)
+    groups = []
+    for change, found in by_change.items():
+        if found:
+            noun, fate, tone, icon = CHANGES[change]
+            sentences = [describe_effect(effect) for effect in found[:EFFECTS_SHOWN]]
+            size = sum(effect.bytes for effect in found)
+            title = f"{count(len(found), noun)} {fate}"
+            groups.append(EffectGroup(title, tone, icon, size, sentences, len(found) - len(sentences)))
+    return groups
+
+
+def steps(plan: Plan, progress: Progress, page_number: int | None) -> Steps:
+    """With no page asked for, the one that holds the step at hand."""
+    states = progress.steps or [StepProgress()] * len(plan.steps)
+    at_hand = next((index for index, step in enumerate(states) if step.state != "done"), 0)
+    page = Paginator(range(len(plan.steps)), STEPS_PER_PAGE).get_page(
+        page_number or at_hand // STEPS_PER_PAGE + 1
+    )
+    rows = [
+        StepRow(i + 1, describe_step(plan.steps[i]), "\n".join(kubectl_commands(plan.steps[i])), states[i])
+        for i in page
+    ]
+    return Steps(page, rows, sum(step.state == "done" for step in states))
+
+
+def comparisons(progress: Progress) -> list[Comparison]:
+    return [
+        Comparison(
+            each.subject,
+            len(each.predicted),
+            len(each.observed),
+            sorted(set(each.predicted) - set(each.observed)),
+            sorted(set(each.observed) - set(each.predicted)),
+            each.matches,
+        )
+        for each in progress.comparisons
+    ]
+
+
+def commands(plan: Plan) -> Iterator[str]:
+    yield "# For reading. These lack the checks that Fleetkeeper makes before each step.\n"
+    for number, step in enumerate(plan.steps, 1):
+        # On one line, so that no part of a name can leave the comment.
+        yield f"\n# {number}. {' '.join(describe_step(step).split())}\n"
+        yield from (f"{command}\n" for command in kubectl_commands(step))
+
+
+def effect_lines(plan: Plan) -> Iterator[str]:
+    yield csv_heading(("change", "kind", "namespace", "name", "uid", "bytes"))
+    for effect in plan.effects:
+        ref = effect.object
+        yield csv_line((effect.change.value, ref.kind, ref.namespace, ref.name, ref.uid, effect.bytes))

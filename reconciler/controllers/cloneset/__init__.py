@@ -1,0 +1,1 @@
+"""Kruise's CloneSet controller: how it scales, and how it updates."""

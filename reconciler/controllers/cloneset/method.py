@@ -1,0 +1,67 @@
+"""How Kruise will bring a pod to its CloneSet's newest revision: in place, or by making another."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from reconciler.controllers.forecast import short_hash
+from reconciler.model.revision import Revision
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import Workload
+
+GATED_RECREATE = (
+    "But the claim templates differ too, so with the RecreatePodWhenChangeVCTInCloneSetGate feature gate "
+    "Kruise recreates instead, and deletes the claims."
+)
+
+
+class Method(NamedTuple):
+    recreates: bool
+    why: str
+    # In place by default, and not under a feature gate, which cannot be seen from outside.
+    gated: bool = False
+
+    @property
+    def may_recreate(self) -> bool:
+        return self.recreates or self.gated
+
+
+def revision_of(snapshot: Snapshot, workload: Workload, digest: str) -> Revision | None:
+    prefix = workload.status.update_revision.rpartition("-")[0]
+    key = (workload.namespace, f"{prefix}-{short_hash(digest)}")
+    revisions = snapshot.all(Revision)
+    place = bisect_left(revisions, key, key=lambda each: (each.namespace, each.name))
+    found = revisions[place] if place < len(revisions) else None
+    return found if found and found.name == key[1] and found.owned_by(workload.uid) else None
+
+
+def claim_templates_differ(revisions: Iterable[Revision]) -> bool:
+    """Kruise takes a revision with no hash to agree with any other."""
+    return len({revision.claims_hash for revision in revisions} - {None}) > 1
+
+
+def update_method(snapshot: Snapshot, workload: Workload, digest: str) -> Method:
+    """Where it cannot be known, the answer is the one that deletes claims."""
+    if workload.update_policy == "InPlaceOnly":
+        return Method(False, "The update policy is InPlaceOnly.")
+    if workload.update_policy != "InPlaceIfPossible":
+        return Method(True, "The update policy is ReCreate.")
+    old = revision_of(snapshot, workload, digest)
+    new = revision_of(snapshot, workload, workload.status.update_revision)
+    if not (old and new and old.beyond_images and new.beyond_images):
+        return Method(
+            True,
+            "The update policy is InPlaceIfPossible, but the ControllerRevisions to compare were not found, "
+            "and without them Kruise recreates.",
+        )
+    if old.beyond_images == new.beyond_images:
+        if claim_templates_differ([old, new]):
+            return Method(False, f"The pod's own changes go in place. {GATED_RECREATE}", gated=True)
+        return Method(False, "Only images, labels or annotations differ, which change in place.")
+    if old.beyond_resources == new.beyond_resources:
+        return Method(
+            True,
+            "CPU or memory differs, which InPlaceIfPossible recreates unless Kruise runs with the "
+            "InPlaceWorkloadVerticalScaling feature gate.",
+        )
+    return Method(True, "More than images differs, so InPlaceIfPossible falls back to recreating.")

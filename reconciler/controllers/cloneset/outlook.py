@@ -1,0 +1,96 @@
+"""A CloneSet's scale-down, by the controller's own choice or with the pods named."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+
+from reconciler.controllers.cloneset import rollout
+from reconciler.controllers.cloneset.ranking import Ranker
+from reconciler.controllers.cloneset.scaling import Controller
+from reconciler.controllers.forecast import LEAVING, Forecast, Member, Notice, member_of, own_pods
+from reconciler.controllers.limits import cloneset_limits
+from reconciler.model.phrases import count
+from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+
+
+def forecast(
+    snapshot: Snapshot,
+    workload: Workload,
+    replicas: int,
+    now: datetime,
+    named: Collection[str] = (),
+    choose: Callable[[Controller, Ranker], list[Member]] | None = None,
+) -> Forecast:
+    """`named`, and those that `choose` picks, are added to podsToDelete in the same patch as the replicas."""
+    members = [member_of(pod, workload, now) for pod in own_pods(snapshot, workload) if pod.active]
+    limits = cloneset_limits(workload, replicas)
+    ranker = Ranker(snapshot, workload, members)
+    controller = Controller(workload, limits, members, ranker, named)
+    if choose:
+        controller.marked.update(choose(controller, ranker))
+    controller.run()
+    for member in controller.wanted:
+        member.decide("blocked", f"{member.reason} But it is ready, and maxUnavailable lets no more go.")
+
+    result = Forecast(
+        members,
+        stall=_stall(controller),
+        surge=controller.demand().surge,
+        partition=limits.partition if any(not member.updated for member in members) else None,
+        deletes_with=claims_by_instance(snapshot, workload),
+    )
+    result.notices += rollout.follow(snapshot, controller)
+    result.notices += _partition_notices(workload, members, limits.partition)
+    shrinks = any(member.fate in LEAVING for member in members)
+    for member in members:
+        member.reason = member.reason or _why_untouched(member, shrinks)
+    return result
+
+
+def claims_by_instance(snapshot: Snapshot, workload: Workload) -> Callable[[Pod], list[Claim]]:
+    """Kruise deletes the set's claims that bear the pod's instance id, mounted or not, reused or not."""
+    by_id = grouped(
+        (claim for claim in snapshot.claims_owned_by(workload.uid) if not claim.deleting),
+        lambda claim: (claim.metadata.labels.get(INSTANCE_ID_LABEL, ""),),
+    )
+    return lambda pod: by_id.get(pod.metadata.labels.get(INSTANCE_ID_LABEL, ""), [])
+
+
+def _why_untouched(member: Member, shrinks: bool) -> str:
+    if not shrinks:
+        return "The set has no surplus."
+    if member.updated:
+        return "The surplus is met by other pods."
+    return "The partition keeps it on the old revision."
+
+
+def _stall(controller: Controller) -> str:
+    # A marked pod that has to wait is no stall if the set is down to its size.
+    if not controller.wanted or len(controller.live) <= controller.limits.replicas:
+        return ""
+    staying = [member for member in controller.live if member.fate == "kept"]
+    unavailable = sum(not member.available for member in staying)
+    text = (
+        f"The controller stops at {count(len(controller.live), 'pod')}: it keeps {unavailable:,} that "
+        f"{'is' if unavailable == 1 else 'are'} not available, maxUnavailable is "
+        f"{controller.limits.unavailable:,}, and so no more ready pods may go."
+    )
+    if starting := sum(member.ready and not member.available for member in controller.live):
+        text += f" That may change once {count(starting, 'pod')} reach minReadySeconds."
+    return text
+
+
+def _partition_notices(workload: Workload, members: list[Member], partition: int) -> Iterator[Notice]:
+    old = [member for member in members if not member.updated]
+    left = sum(member.fate not in LEAVING for member in old)
+    if left >= min(partition, len(old)):
+        return
+    asked = f"the partition of {workload.partition}"
+    lead = f"This breaks {asked}" if isinstance(workload.partition, int) else f"This falls short of {asked}"
+    yield Notice(
+        "partition",
+        f"{lead}: it asks for {count(partition, 'pod')} on the old revision, and this leaves {left:,}. "
+        "Nothing rolls back, unless Kruise runs with the CloneSetPartitionRollback feature gate.",
+    )

@@ -1,0 +1,84 @@
+"""What is predicted to go when a pod does: by the garbage collector, or as nothing holds it any more."""
+
+from collections.abc import Collection, Container, Iterator
+
+from reconciler.controllers.forecast import Forecast, Member
+from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+
+
+def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Pod | Workload]:
+    """What the garbage collector removes after them, such as a Spark driver's executors."""
+    going = {pod.metadata.uid for pod in pods}
+    owners = sorted(going)
+    found: list[Pod | Workload] = []
+    while owners:
+        for each in snapshot.dependents(owners.pop()):
+            if each.uid not in going and all(owner.uid in going for owner in each.metadata.owner_references):
+                going.add(each.uid)
+                owners.append(each.uid)
+                found.append(each)
+    return found
+
+
+def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
+    """Those that the pods or their dependents own, that their CloneSet will not reuse, or whose deletion
+    only they and terminating pods hold up. A deleted namespace's claims go after its last pod."""
+    dependents = dependents_of(snapshot, pods)
+    going = {claim.uid: claim for each in dependents for claim in snapshot.claims_owned_by(each.uid)}
+    pods = [*pods, *(each for each in dependents if isinstance(each, Pod))]
+    removed = {pod.uid for pod in pods}
+    for namespace in snapshot.deleting_namespaces.intersection(pod.namespace for pod in pods):
+        going |= {claim.uid: claim for claim in snapshot.claims_in(namespace)}
+    for pod in pods:
+        going |= {claim.uid: claim for claim in snapshot.claims_owned_by(pod.uid)}
+        workload = snapshot.workload_of(pod)
+        if workload and workload.kind == "CloneSet" and not workload.reuses_claims:
+            going |= {claim.uid: claim for claim in instance_claims(snapshot, workload, pod)}
+        for claim in snapshot.claims_of(pod):
+            # Another plan may be removing a terminating holder at this moment, and would see ours stay.
+            if claim.deleting and all(h.uid in removed or h.deleting for h in holders_of(snapshot, claim)):
+                going[claim.uid] = claim
+    return sorted(going.values(), key=lambda claim: claim.ref)
+
+
+def instance_claims(snapshot: Snapshot, clone_set: Workload, pod: Pod) -> list[Claim]:
+    """The claims that tie a CloneSet to this pod's id, whether or not the pod mounts them."""
+    instance = pod.metadata.labels.get(INSTANCE_ID_LABEL, "")
+    return [c for c in snapshot.claims_of_instance(pod.namespace, instance) if c.owned_by(clone_set.uid)]
+
+
+def holders_of(snapshot: Snapshot, claim: Claim) -> list[Pod]:
+    """A pod holds up a claim's deletion from the moment it has a node, even after it has finished."""
+    return [pod for pod in snapshot.pods_using(claim) if pod.spec.node_name]
+
+
+def waiting_for(snapshot: Snapshot, claim: Claim) -> list[Pod]:
+    return [pod for pod in snapshot.pods_using(claim) if pod.active and not pod.spec.node_name]
+
+
+def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[Claim]:
+    """Those that the controller deletes, that only the pod owns, whose deletion only the pod holds up, or
+    that go with what it owns."""
+    pod = member.pod
+    doomed = {claim.metadata.name: claim for claim in forecast.deletes_with(pod)}
+    for claim in snapshot.claims_owned_by(pod.metadata.uid):
+        if len(claim.metadata.owner_references) == 1:
+            doomed[claim.metadata.name] = claim
+    for claim in other_claims(snapshot, pod, doomed):
+        if claim.deleting and holders_of(snapshot, claim) == [pod]:
+            doomed[claim.metadata.name] = claim
+    if snapshot.dependents(pod.metadata.uid):
+        doomed |= {claim.name: claim for claim in claims_going_with(snapshot, [pod])}
+    return list(doomed.values())
+
+
+def other_claims(snapshot: Snapshot, pod: Pod, known: Container[str]) -> Iterator[Claim]:
+    for volume in pod.spec.volumes or ():
+        source = volume.persistent_volume_claim
+        if source and source.claim_name not in known:
+            claim = snapshot.claims.get((pod.namespace, source.claim_name))
+            if claim:
+                yield claim

@@ -1,0 +1,27 @@
+"""The handler of each kind of step."""
+
+from typing import Any
+
+from reconciler import steps
+from reconciler.executor.handler import Handler
+from reconciler.executor.handlers import claims, nodes, podgroups, pods, rollout, scaling, volumes
+
+HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
+    steps.RetainVolume: volumes.RetainVolume,
+    steps.ReturnPolicy: volumes.ReturnPolicy,
+    steps.DropVolume: volumes.DropVolume,
+    steps.DeleteVolume: volumes.DeleteVolume,
+    steps.DeleteClaim: claims.DeleteClaim,
+    steps.RestoreClaim: claims.RestoreClaim,
+    steps.DetachClaims: claims.DetachClaims,
+    steps.DeletePod: pods.DeletePod,
+    steps.AwaitReplacement: pods.AwaitReplacement,
+    steps.FenceNode: nodes.FenceNode,
+    steps.UnfenceNode: nodes.UnfenceNode,
+    steps.DeletePodGroup: podgroups.DeletePodGroup,
+    steps.SetReplicas: scaling.SetReplicas,
+    steps.AwaitScale: scaling.AwaitScale,
+    steps.AwaitUpdate: rollout.AwaitUpdate,
+    steps.SetHold: rollout.SetHold,
+    steps.ReplacePods: rollout.ReplacePods,
+}

@@ -1,0 +1,219 @@
+"""Steps on claims: delete, restore, detach."""
+
+from reconciler import steps
+from reconciler.executor.client import Live
+from reconciler.executor.handler import Handler
+from reconciler.executor.handlers.volumes import end_retention, point_at, retained_for
+from reconciler.executor.manifests import Manifest
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model.meta import Ref
+from reconciler.model.pod import Pod
+from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
+from reconciler.model.workload import NUDGE_ANNOTATION, Workload
+
+
+class DeleteClaim(Handler[steps.DeleteClaim]):
+    def observe(self) -> str | None:
+        live = self.client.get(self.step.target, Claim)
+        if live is not None and not live.object.deleting:
+            return None
+        if live is not None:
+            # No precondition stops a pod from mounting it between the guard and the delete.
+            if users := self._users():
+                raise Blocked(
+                    f"{users[0].ref} took up the claim just as it was deleted. The pod keeps its data; "
+                    "when it ends the claim goes, and its volume stays in quarantine."
+                )
+            raise Waiting(f"Finalizers hold the claim: {', '.join(live.object.metadata.finalizers)}.")
+        if self.step.volume is None:
+            return "The claim is gone."
+        volume = self.require(self.step.volume, Volume).object
+        if volume.bound_to(self.step.target.uid) and volume.status.phase == "Bound":
+            raise Waiting("The claim is gone, and its volume is not Released yet.")
+        return f"The claim is gone, and its volume is {volume.status.phase}."
+
+    def act(self) -> None:
+        live = self.require(self.step.target, Claim)
+        self.require_unmarked(live.object)
+        if self.step.volume is None:
+            if live.object.spec.volume_name and live.object.status.phase != "Lost":
+                raise Blocked(f"{self.step.target} has been bound to a volume that is not retained.")
+        else:
+            volume = self.require(self.step.volume, Volume).object
+            if volume.deleting or not retained_for(volume, self.step.target):
+                raise Blocked(f"{self.step.volume} is no longer retained, so its claim is not deleted.")
+        if users := self._users():
+            raise Blocked(f"{users[0].ref} now uses {self.step.target}.")
+        # Whatever names the claim as its owner is not part of the plan, and must not go with it.
+        self.client.delete(live, propagationPolicy="Orphan")
+
+    def left_behind(self) -> str | None:
+        if not self.record.wrote:
+            return None
+        text = f"{self.step.target} {'has' if self.record.accepted else 'may have'} been deleted."
+        waiting = self.step.waiting_pods
+        return f"{text} If {waiting[0]} still waits for it, delete that pod." if waiting else text
+
+    def _users(self) -> list[Pod]:
+        expected = {pod.uid for pod in self.step.waiting_pods}
+        return [
+            pod for pod in self.pods_naming(self.step.target) if pod.uid not in expected or pod.spec.node_name
+        ]
+
+
+class RestoreClaim(Handler[steps.RestoreClaim]):
+    """Three writes: reserve the volume for the name, make the claim, and once bound return the policy."""
+
+    @property
+    def _ref(self) -> Ref:
+        return Ref("PersistentVolumeClaim", self.step.namespace, self.step.claim_name, "")
+
+    def observe(self) -> str | None:
+        volume, claim = self._look()
+        if claim is None:
+            return None
+        if claim.spec.volume_name != volume.object.name and not volume.object.bound_to(claim.uid):
+            raise Blocked(f"Another claim has taken the name of {self._ref}. Restore under another name.")
+        if claim.deleting:
+            raise Blocked(f"{self._ref} is being deleted again, so the volume stays retained.")
+        if not _bound_together(volume.object, claim):
+            raise Waiting(f"{self._ref} is not bound to the volume yet.")
+        if volume.object.retention is None:
+            return f"{self._ref} is bound, and the volume's policy is {volume.object.policy}."
+        return None
+
+    def act(self) -> None:
+        volume, claim = self._look()
+        if claim is not None:
+            if not claim.deleting and _bound_together(volume.object, claim):
+                end_retention(self.client, volume)
+            return
+        if volume.object.deleting or volume.object.policy != "Retain":
+            raise Blocked(f"{self.step.target} is no longer retained.")
+        if self._reserved(volume.object):
+            self.client.create(self._manifest(volume))
+        elif volume.object.quarantined:
+            # A missing namespace or a full quota shows here, before the volume is touched.
+            self.client.create(self._manifest(volume), only_try=True)
+            point_at(self.client, volume, self._ref)
+        else:
+            raise Blocked(f"{self.step.target} is no longer in quarantine.")
+
+    def put_back(self) -> str | None:
+        volume = self.client.get(self.step.target, Volume) if self.record.wrote else None
+        if volume is None or volume.object.retention is None:
+            return None
+        former = volume.object.retention.former_claim
+        # Otherwise it is back already, as after a reply that was lost.
+        if not volume.object.bound_to(former.uid):
+            claim = self.client.named(self._ref, Claim)
+            if not self._reserved(volume.object) or (
+                claim and claim.object.spec.volume_name == volume.object.name
+            ):
+                return None
+            point_at(self.client, volume, former)
+        return f"{self.step.target} is back in quarantine."
+
+    def left_behind(self) -> str | None:
+        if self.record.wrote and self.record.state != "put-back":
+            return f"{self.step.target} is still retained, and set aside for {self._ref}."
+        return None
+
+    def _look(self) -> tuple[Live[Volume], Claim | None]:
+        volume = self.require(self.step.target, Volume)
+        claim = self.client.named(self._ref, Claim)
+        return volume, claim.object if claim else None
+
+    def _reserved(self, volume: Volume) -> bool:
+        return (volume.claim_namespace, volume.reserved_for) == (self.step.namespace, self.step.claim_name)
+
+    def _manifest(self, volume: Live[Volume]) -> Manifest:
+        note = volume.object.retention
+        if note is None:
+            raise Blocked(f"{self.step.target} no longer holds its saved claim.")
+        saved, offered = note.claim_metadata, volume.manifest["spec"]
+        # The binder insists that these agree, and the volume may have been resized since.
+        matching = ("accessModes", "volumeMode", "volumeAttributesClassName")
+        return {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "metadata": {
+                "name": self.step.claim_name,
+                "namespace": self.step.namespace,
+                "labels": saved.labels,
+                "annotations": saved.annotations,
+            },
+            "spec": {key: offered[key] for key in matching if key in offered}
+            | {
+                "storageClassName": volume.object.spec.storage_class_name,
+                "resources": {"requests": {"storage": offered["capacity"]["storage"]}},
+                "volumeName": volume.object.name,
+            },
+        }
+
+
+def _bound_together(volume: Volume, claim: Claim) -> bool:
+    return volume.bound_to(claim.uid) and volume.status.phase == claim.status.phase == "Bound"
+
+
+class DetachClaims(Handler[steps.DetachClaims]):
+    """A set that keeps some of a pod's claims reuses its id and wedges, so it is all or none."""
+
+    def observe(self) -> str | None:
+        if owned := self._owned():
+            # A write whose reply was lost has changed the finding, and the rest must follow it.
+            self.record.accepted |= self.record.wrote and len(owned) < len(self.step.claims)
+            return None
+        self.record.accepted |= self.record.wrote
+        workload = self.require(self.step.workload, Workload).object
+        nudged = workload.metadata.annotations.get(NUDGE_ANNOTATION) == self.context.plan_id
+        return "The set no longer owns the claims." if nudged or self.memo.get("nudged") else None
+
+    def act(self) -> None:
+        workload = self.require(self.step.workload, Workload)
+        owned = self._owned()
+        if not owned:
+            self.client.patch(
+                workload, {"metadata": {"annotations": {NUDGE_ANNOTATION: self.context.plan_id}}}
+            )
+            self.memo["nudged"] = True
+            return
+        pod = self.require(self.step.target, Pod).object
+        if pod.active or not workload.object.reuses_claims:
+            raise Blocked(f"{self.step.target} no longer blocks its replacement.")
+        claim = owned[0]
+        if claim.object.deleting:
+            raise Blocked(f"{claim.object.ref} is being deleted.")
+        owners = claim.manifest["metadata"]["ownerReferences"]
+        self.memo["owner"] = next(owner for owner in owners if owner["uid"] == self.step.workload.uid)
+        others = [owner for owner in owners if owner["uid"] != self.step.workload.uid]
+        self._set_owners(claim, others, self.step.workload.name)
+
+    def put_back(self) -> str | None:
+        if not self.record.wrote or self.record.state == "done":
+            return None
+        claims = [live for ref in self.step.claims if (live := self.client.get(ref, Claim))]
+        detached = [live for live in claims if not live.object.owned_by(self.step.workload.uid)]
+        if not detached or len(detached) == len(claims):
+            return None
+        workload = self.client.get(self.step.workload, Workload)
+        # A set that is going, or that no longer reuses claims, would delete one that it got back.
+        if workload is None or workload.object.deleting or not workload.object.reuses_claims:
+            return None
+        for live in detached:
+            owners = live.manifest["metadata"].get("ownerReferences", [])
+            self._set_owners(live, [*owners, self.memo["owner"]], None)
+        return f"{self.step.workload} owns all of the pod's claims again."
+
+    def left_behind(self) -> str | None:
+        if self.record.wrote and self.record.state != "put-back":
+            return f"The claims of {self.step.target} may be detached from their set. Their data is intact."
+        return None
+
+    def _owned(self) -> list[Live[Claim]]:
+        claims = (self.require(ref, Claim) for ref in self.step.claims)
+        return [live for live in claims if live.object.owned_by(self.step.workload.uid)]
+
+    def _set_owners(self, claim: Live[Claim], owners: list[Manifest], detached_from: str | None) -> None:
+        marks = {DETACHED_ANNOTATION: detached_from}
+        self.client.patch(claim, {"metadata": {"ownerReferences": owners or None, "annotations": marks}})

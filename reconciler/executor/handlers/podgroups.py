@@ -1,0 +1,52 @@
+"""Deleting a PodGroup. No precondition stops a pod from joining meanwhile, and nothing would make the
+group again for it, so the manifest is kept and the pods are listed again afterwards."""
+
+from reconciler import steps
+from reconciler.executor.handler import Handler
+from reconciler.executor.manifests import remakeable
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model.pod import Pod
+from reconciler.model.podgroup import PodGroup, groups_joined_by
+
+# Volcano's cache may show the group for a moment after it has gone, and annotate a new pod with it.
+SETTLE_SECONDS = 3
+
+
+class DeletePodGroup(Handler[steps.DeletePodGroup]):
+    def observe(self) -> str | None:
+        live = self.client.get(self.step.target, PodGroup)
+        if live is not None and not live.object.deleting:
+            return None
+        if live is not None:
+            raise Waiting(f"Finalizers hold the group: {', '.join(live.object.metadata.finalizers)}.")
+        if not self.record.wrote:
+            return "The group is gone."
+        settled = self.seconds_since("gone") >= SETTLE_SECONDS
+        if members := self._members():
+            raise Blocked(f"{members[0].ref} joined the group just as it was deleted.")
+        if not settled:
+            raise Waiting("The group is gone. Watching for a pod that joined at the last moment.")
+        return "The group is gone, and no pod names it."
+
+    def act(self) -> None:
+        live = self.require(self.step.target, PodGroup)
+        self.require_unmarked(live.object)
+        if members := self._members():
+            raise Blocked(f"{members[0].ref} has joined {self.step.target}.")
+        self.memo["manifest"] = remakeable(live.manifest)
+        self.client.delete(live)
+
+    def put_back(self) -> str | None:
+        if not self.record.wrote or self.record.state == "done":
+            return None
+        live = self.client.named(self.step.target, PodGroup)
+        if live is None:
+            self.client.create(self.memo["manifest"])
+        elif live.object.uid == self.step.target.uid:
+            return None
+        return f"{self.step.target} has been made again."
+
+    def _members(self) -> list[Pod]:
+        target = self.step.target
+        key = (target.group, target.namespace, target.name)
+        return [p for p in self.pods_in(target.namespace) if not p.finished and key in groups_joined_by(p)]

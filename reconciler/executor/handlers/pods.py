@@ -1,0 +1,100 @@
+"""Steps on pods: delete one, and wait for its replacement."""
+
+from reconciler import steps
+from reconciler.executor.handler import Handler
+from reconciler.executor.handlers.volumes import retained_for
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.node import Node
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import Workload
+
+
+class DeletePod(Handler[steps.DeletePod]):
+    def observe(self) -> str | None:
+        live = self.client.get(self.step.target, Pod)
+        if live is None:
+            return "The pod is gone."
+        pod = live.object
+        if self.step.because == "unscheduled" and pod.spec.node_name:
+            # A StatefulSet makes the missing claim for a Pending pod, which may then start by itself.
+            return f"The pod has been scheduled on {pod.spec.node_name}, and is left alone."
+        if pod.deleting and (self.record.accepted or self.step.because != "node-lost"):
+            raise Waiting(f"Finalizers hold the pod: {', '.join(pod.metadata.finalizers) or 'none'}.")
+        return None
+
+    def act(self) -> None:
+        live = self.client.get(self.step.target, Pod)
+        if live is None:
+            return
+        match self.step.because:
+            case "finished" if not live.object.finished:
+                raise Blocked(f"{self.step.target} has not finished.")
+            case "finished":
+                self._require_retained(live.object)
+                self.client.delete(live)
+            case "unscheduled" if live.object.spec.node_name:
+                return
+            case "node-lost":
+                self._require_lost(live.object.spec.node_name)
+                self.client.delete(live, gracePeriodSeconds=0)
+            case _:
+                self.client.delete(live)
+
+    def _require_retained(self, pod: Pod) -> None:
+        """Of several pods only the first follows a check of the plan, and the last lets the claim go."""
+        names = set(pod.claim_names)
+        for step in self.context.plan.steps:
+            if isinstance(step, steps.RetainVolume) and step.claim.name in names:
+                volume = self.client.get(step.target, Volume)
+                if volume is not None and not retained_for(volume.object, step.claim):
+                    raise Blocked(f"{step.target} is no longer retained, so {pod.ref} is not deleted.")
+
+    def _require_lost(self, node_name: str) -> None:
+        node = self.client.named(Ref("Node", "", node_name, ""), Node)
+        if node is not None and (node.object.ready or not node.object.out_of_service):
+            raise Blocked(f"Node {node_name} is back, or no longer out of service: the pod may be running.")
+
+
+class AwaitReplacement(Handler[steps.AwaitReplacement]):
+    deadline_seconds = 1800
+    interruptible = True
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        self.memo["siblings"] = [p.uid for p in snapshot.pods_of(self.step.target.uid) if p.active]
+
+    def observe(self) -> str | None:
+        self.require(self.step.target, Workload)
+        members = [p for p in self.pods_in(self.step.target.namespace) if p.owned_by(self.step.target.uid)]
+        known = set(self.memo["siblings"])
+        if self.step.ready_without:
+            # The waiting pod itself may start, once its claim has been made again.
+            known.discard(self.step.pod.uid)
+        candidates = [pod for pod in members if pod.active and pod.uid not in known]
+        if self.step.target.kind == "StatefulSet":
+            candidates = [pod for pod in candidates if pod.name == self.step.pod.name]
+        for pod in candidates:
+            if self.step.ready_without is None:
+                return f"{pod.ref} has taken its place."
+            if pod.ready and self.client.get(self.step.ready_without, Claim) is None:
+                return f"{pod.ref} is Ready on a new claim."
+        if candidates:
+            raise Waiting(
+                f"The replacement, {candidates[0].ref}, is {candidates[0].status.phase}, not Ready."
+            )
+        if self.step.ready_without is None and (others := self._other_blockers(members)):
+            return f"{others[0].ref} blocks the set too, so the replacement may come only once that is fixed."
+        raise Waiting(f"{self.step.target} has not made a replacement yet.")
+
+    def _other_blockers(self, members: list[Pod]) -> list[Pod]:
+        """Kruise gives up a round of new pods at the first name that is taken. Waiting for it would lock
+        the set against the plans that free those names."""
+        ended = [pod for pod in members if not pod.active and pod.uid != self.step.pod.uid]
+        claims = self.client.list(kinds.CLAIM, Claim, self.step.target.namespace) if ended else []
+        reused = {
+            claim.name for claim in claims if claim.owned_by(self.step.target.uid) and not claim.deleting
+        }
+        return [pod for pod in ended if not reused.isdisjoint(pod.claim_names)]

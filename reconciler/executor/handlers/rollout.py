@@ -1,0 +1,245 @@
+"""Steps of a rollout that keeps its claims: hold the CloneSet, and replace its pods by eviction."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from reconciler import steps
+from reconciler.controllers.forecast import is_condemned, is_hooked, member_of, on_revision
+from reconciler.executor.client import Live
+from reconciler.executor.handler import Handler
+from reconciler.executor.signals import Blocked, Outdated, Waiting
+from reconciler.model import kinds
+from reconciler.model.meta import Meta, Ref
+from reconciler.model.node import Node
+from reconciler.model.phrases import listed
+from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.model.wire.cloneset import pause_fields
+from reconciler.model.workload import HOLD_ANNOTATION, Managers, Workload, WorkloadStatus
+from reconciler.planner.claims.local_volumes import is_node_local
+from reconciler.sources.errors import ClusterError, Rejected
+
+
+def _require_revision(workload: Workload, revision: str) -> None:
+    if not workload.caught_up:
+        raise Waiting(f"The controller has not caught up with {workload.ref}.")
+    if workload.status.update_revision != revision:
+        raise Outdated(f"The template of {workload.ref} has changed again.")
+
+
+def await_revision(workload: Workload, pods: Iterable[Pod], old_pods: int) -> None:
+    members = (pod for pod in pods if pod.active and pod.owned_by(workload.uid))
+    old = sum(not on_revision(pod, workload.status.update_revision) for pod in members)
+    if old > old_pods:
+        raise Waiting(f"The rollout has {old - old_pods} pods to go.")
+
+
+def _fingerprint(workload: Workload) -> str:
+    """Of its spec, but for the pause, and for `podsToDelete`, which the controller prunes."""
+    blank = {"metadata": Meta(), "status": WorkloadStatus(), "managers": Managers()}
+    spec = msgspec.structs.replace(workload, paused=True, pods_to_delete=(), **blank)
+    return hashlib.sha256(msgspec.json.encode(spec, order="sorted")).hexdigest()
+
+
+def may_be_unpaused(target: Ref) -> str:
+    return f"{target} may be unpaused, so an update can delete its claims."
+
+
+class SetHold(Handler[steps.SetHold]):
+    @property
+    def rechecks(self) -> bool:
+        # Holding is safe whatever has changed.
+        return not self.step.held
+
+    def observe(self) -> str | None:
+        workload = self.require(self.step.target, Workload).object
+        if self.step.held:
+            return "Updates are held." if workload.held else None
+        lifted = not workload.paused and HOLD_ANNOTATION not in workload.metadata.annotations
+        return "Updates are no longer held." if lifted else None
+
+    def act(self) -> None:
+        self.require_doomed_unmarked()
+        live = self.require(self.step.target, Workload)
+        if not self.step.held:
+            _require_revision(live.object, self.step.revision)
+            if live.object.paused and not live.object.held:
+                raise Blocked(f"The pause on {self.step.target} is not Fleetkeeper's, so it is not lifted.")
+        self._set(live, held=self.step.held)
+
+    def put_back(self) -> str | None:
+        """Safety rule 8. Left unpaused, the set would go on deleting claims after a cancel."""
+        if self.step.held or not self.record.wrote:
+            return None
+        live = self.client.get(self.step.target, Workload)
+        if live is None or live.object.paused:
+            return None
+        self._set(live, held=True)
+        return f"Updates of {self.step.target} are held again."
+
+    def _set(self, live: Live[Workload], *, held: bool) -> None:
+        mark = {HOLD_ANNOTATION: self.context.plan_id if held else None}
+        self.client.patch(
+            live, {"metadata": {"annotations": mark}, "spec": pause_fields(self.step.target, paused=held)}
+        )
+
+    def left_behind(self) -> str | None:
+        """From a live read: a write may not have landed, and anyone may have lifted the pause since."""
+        if not (self.record.wrote or self.record.state == "done"):
+            return None
+        try:
+            live = self.client.get(self.step.target, Workload)
+        except ClusterError:
+            return may_be_unpaused(self.step.target)
+        if live is None:
+            return None
+        if live.object.held:
+            return f"{self.step.target} stays paused. Lifting the pause is a plan of its own."
+        if live.object.paused:
+            return (
+                f"Someone else has paused {self.step.target}. Once they lift that, nothing holds its updates."
+            )
+        return f"{self.step.target} is not paused, so an update can delete its claims."
+
+
+class AwaitUpdate(Handler[steps.AwaitUpdate]):
+    deadline_seconds = 1800
+    interruptible = True
+
+    def observe(self) -> str | None:
+        workload = self.require(self.step.target, Workload).object
+        pods = [pod for pod in self.pods_in(workload.namespace) if pod.active and pod.owned_by(workload.uid)]
+        # Before any wait, since the controller acts before it reports.
+        self._require_claims_kept(workload, pods)
+        _require_revision(workload, self.step.revision)
+        await_revision(workload, pods, self.step.old_pods)
+        if not self.step.ready:
+            return "The pods are on the new revision."
+        members = (member_of(pod, workload, self.now) for pod in pods)
+        if sum(member.ready or not member.updated for member in members) < (workload.replicas or 0):
+            # With no count, so that pods which crash in a loop do not put off the deadline.
+            raise Waiting("The update has gone through, but some of its pods are not ready.")
+        return "The updated pods are ready."
+
+    def _require_claims_kept(self, workload: Workload, pods: list[Pod]) -> None:
+        """Kruise's feature gates cannot be seen, so it may recreate pods that could change in place."""
+        if not self.step.kept_claims:
+            return
+        claims = self.client.list(kinds.CLAIM, Claim, workload.namespace)
+        living = {claim.uid for claim in claims if not claim.deleting}
+        doomed = {name for pod in pods if is_condemned(workload, pod) for name in pod.claim_names}
+        if lost := [ref for ref in self.step.kept_claims if ref.uid not in living or ref.name in doomed]:
+            raise Blocked(
+                f"The update was predicted to keep every claim, but the set is losing {listed(lost)}, as it "
+                "does when Kruise recreates pods. A pause saves only the pods that are not yet condemned."
+            )
+
+
+class ReplacePods(Handler[steps.ReplacePods]):
+    deadline_seconds = 1800
+    interruptible = True
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        self.memo["spec"] = _fingerprint(snapshot.workloads[self.step.target.uid])
+
+    def observe(self) -> str | None:
+        namespace = self.step.target.namespace
+        self._claims = {claim.uid: claim for claim in self.client.list(kinds.CLAIM, Claim, namespace)}
+        self._pods = [pod for pod in self.pods_in(namespace) if pod.owned_by(self.step.target.uid)]
+        self._workload = self._held_workload()
+
+        by_uid = {pod.uid: pod for pod in self._pods}
+        self._by_name = {pod.name: pod for pod in self._pods}
+        self._short = sum(pod.active for pod in self._pods) < (self._workload.replicas or 0)
+        old = [p for entry in self.step.pods if (p := by_uid.get(entry.pod.uid)) and not p.deleting]
+        waits = [wait for entry in self.step.pods if (wait := self._awaited(entry, by_uid))]
+        available = sum(self._available(pod) for pod in self._pods)
+        has_room = (self._workload.replicas or 0) - available < self.step.max_unavailable
+        self._next = next((pod for pod in old if has_room or not self._available(pod)), None)
+        if self._next is not None:
+            return None
+        if waits or old:
+            raise Waiting(waits[0] if waits else "Other pods are unavailable, and use up maxUnavailable.")
+        return "Each pod is back on the new revision, with the same claims."
+
+    def act(self) -> None:
+        assert self._next is not None
+        live = self.client.get(self._next.ref, Pod)
+        if live is None or live.object.deleting:
+            return
+        self._require_way_back(live.object)
+        for claim, volume in self._volumes(c for c in self._claims.values() if c.owned_by(live.object.uid)):
+            if volume.policy != "Retain":
+                raise Blocked(f"{claim.ref} would go with its pod, and {volume.ref} is no longer retained.")
+        # The pause is all that stands between the claims and the controller, so it is read last.
+        workload = self._held_workload()
+        if is_condemned(workload, live.object):
+            raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its claims.")
+        if is_hooked(workload, live.object):
+            raise Blocked(f"Evicting {live.object.ref} would skip its preDelete hook.")
+        try:
+            self.client.evict(live)
+        except Rejected as error:
+            # A PodDisruptionBudget answers 429, and Kruise's webhook for its own budget 403.
+            if error.status == 429 or "podunavailablebudget" in str(error).lower():
+                raise Waiting(f"A disruption budget holds back the eviction of {live.object.ref}.") from None
+            raise
+
+    def _held_workload(self) -> Workload:
+        workload = self.require(self.step.target, Workload).object
+        if not workload.paused:
+            raise Blocked(f"Someone has lifted the pause on {self.step.target}.")
+        _require_revision(workload, self.step.revision)
+        if _fingerprint(workload) != self.memo["spec"] or workload.deleting:
+            raise Outdated(f"The spec of {self.step.target} has changed since the plan was checked.")
+        return workload
+
+    def _available(self, pod: Pod) -> bool:
+        return pod.active and member_of(pod, self._workload, self.now).available
+
+    def _awaited(self, entry: steps.PodWithClaims, by_uid: dict[str, Pod]) -> str | None:
+        """What is still awaited of a pod that has been evicted."""
+        for ref in entry.claims:
+            if ref.uid not in self._claims or self._claims[ref.uid].deleting:
+                raise Blocked(f"{ref} has been deleted. Its volume stays in quarantine.")
+        if old := by_uid.get(entry.pod.uid):
+            return f"{entry.pod} is terminating." if old.deleting else None
+        # The same claims mean the same instance id, and so the same name.
+        new = self._by_name.get(entry.pod.name)
+        if new is None:
+            if not self._short:
+                raise Blocked(f"{entry.pod} was replaced by a pod on other claims. Its own are intact.")
+            return f"The replacement of {entry.pod} has not been made yet."
+        if new.finished or not on_revision(new, self.step.revision):
+            raise Blocked(f"{new.ref} has failed, or came back on the old revision.")
+        if not {ref.name for ref in entry.claims} <= set(new.claim_names):
+            raise Blocked(f"{new.ref} came back without its claims.")
+        return None if self._available(new) else f"{new.ref} is not available yet."
+
+    def _require_way_back(self, pod: Pod) -> None:
+        """That its replacement will take the same claims, and can be scheduled with them."""
+        taken = {p.metadata.labels.get(INSTANCE_ID_LABEL) for p in self._pods}
+        evicted = {ref.uid for entry in self.step.pods for ref in entry.claims}
+        for claim in self._claims.values():
+            spare = claim.owned_by(self.step.target.uid) and not claim.deleting and claim.uid not in evicted
+            if spare and claim.metadata.labels.get(INSTANCE_ID_LABEL) not in taken:
+                if self._short:
+                    raise Waiting(f"The set has yet to make a pod for {claim.ref}.")
+                raise Blocked(f"{claim.ref} is spare, and a replacement might mount it instead of its own.")
+        if not pod.spec.node_name:
+            return
+        node = self.client.named(Ref("Node", "", pod.spec.node_name, ""), Node)
+        if node is not None and node.object.ready and not node.object.spec.unschedulable:
+            return
+        for claim, volume in self._volumes(c for c in self._claims.values() if c.name in pod.claim_names):
+            if is_node_local(volume, self.context.policy):
+                raise Blocked(f"Node {pod.spec.node_name} is cordoned or down, and holds {claim.ref}.")
+
+    def _volumes(self, claims: Iterable[Claim]) -> Iterator[tuple[Claim, Volume]]:
+        for claim in claims:
+            name = claim.spec.volume_name
+            if name and (live := self.client.named(Ref("PersistentVolume", "", name, ""), Volume)):
+                yield claim, live.object

@@ -1,0 +1,221 @@
+"""Steps of a scale-down: the one patch, and watching what the controller makes of it."""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from reconciler import steps
+from reconciler.controllers.forecast import is_condemned
+from reconciler.executor.client import Live
+from reconciler.executor.handler import Handler
+from reconciler.executor.handlers.rollout import await_revision
+from reconciler.executor.progress import Comparison
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
+from reconciler.model.phrases import count, listed
+from reconciler.model.pod import SPECIFIED_DELETE_LABEL, Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.risk import claims_at_risk
+from reconciler.sources.errors import ClusterError
+
+# Past its deadline by this much, a Terminating pod is a finding of its own, not something to wait for.
+OVERDUE = timedelta(seconds=60)
+HALT_KINDS = (kinds.CLAIM, kinds.CLONE_SET, kinds.REVISION, kinds.POD)
+
+
+def halt_note(workload: Workload, replicas: int, named: list[Pod]) -> str:
+    """What taking back the names of these pods achieves. `workload` is as it was just before."""
+    hooks = (workload.lifecycle.pre_delete, workload.lifecycle.in_place_update)
+    revives = not any(hook and hook.mark_pod_not_ready for hook in hooks)
+    doomed = sum(
+        SPECIFIED_DELETE_LABEL in pod.metadata.labels or (pod.preparing_delete and not revives)
+        for pod in named
+    )
+    text = f"{workload.ref} is halted at {count(replicas, 'replica')}"
+    if not workload.caught_up:
+        # Kruise deletes all the named pods in one pass, and reports only at its end.
+        return f"{text}, but its controller may have begun on the named pods, and replaces any that it takes."
+    text += f", which spares {count(len(named) - doomed, 'named pod')}."
+    return f"{text} Kruise will still replace {count(doomed, 'other')}." if doomed else text
+
+
+class SetReplicas(Handler[steps.SetReplicas]):
+    @property
+    def rechecks(self) -> bool:
+        # Retaining the volumes takes time, in which the controller's choice may have changed.
+        return True
+
+    def observe(self) -> str | None:
+        workload = self.require(self.step.target, Workload).object
+        if workload.replicas != self.step.replicas:
+            return None
+        # The controller drops a name from the list once its pod has gone.
+        unlisted = {pod.uid for pod in self.step.pods_to_delete if pod.name not in workload.pods_to_delete}
+        if unlisted and any(pod.uid in unlisted for pod in self._active_pods()):
+            return None
+        return f"It wants {self.step.replicas} replicas."
+
+    def act(self) -> None:
+        self.require_doomed_unmarked()
+        live = self.require(self.step.target, Workload)
+        if live.object.metadata.generation != self.step.generation or live.object.deleting:
+            raise Blocked(f"{self.step.target} has been changed since the plan was made.")
+        named = [pod.name for pod in self.step.pods_to_delete]
+        self.memo["listed before"] = list(live.object.pods_to_delete)
+        self._patch(live, self.step.replicas, [*live.object.pods_to_delete, *named] if named else None)
+
+    def put_back(self) -> str | None:
+        """Safety rule 8. Taking the names away alone would let the controller pick its own victims."""
+        live = self.client.get(self.step.target, Workload) if self.record.wrote else None
+        if live is None:
+            return None
+        added = {pod.name for pod in self.step.pods_to_delete}.difference(self.memo["listed before"])
+        ours = added.intersection(live.object.pods_to_delete)
+        if not ours:
+            return self.memo["halt"] if self._halted_already(live.object, added) else None
+        snapshot = self.context.read(self.step.target.namespace, HALT_KINDS)
+        active = [pod for pod in snapshot.pods_of(self.step.target.uid) if pod.active]
+        spared = ours & {pod.name for pod in active}
+        size = live.object.replicas or 0
+        replicas = max(len(active), size)
+        # A size that someone else has set since is theirs (safety rule 11).
+        if not spared or (size != self.step.replicas and size != replicas):
+            return None
+        names = [name for name in live.object.pods_to_delete if name not in ours]
+        seen = replace(live.object.status, observed_generation=live.object.metadata.generation)
+        going_on = replace(live.object, status=seen)
+        halted = replace(going_on, replicas=replicas, pods_to_delete=tuple(names))
+        at_risk = claims_at_risk(snapshot, halted)
+        if self._halt_endangers(snapshot, going_on, at_risk):
+            self.memo["not halted"] = True
+            return None
+        named, risked = [pod for pod in active if pod.name in spared], {claim.name for claim in at_risk}
+        note = halt_note(live.object, replicas, named)
+        if due := sum(not is_condemned(halted, p) and not risked.isdisjoint(p.claim_names) for p in named):
+            note += f" Its rollout may still recreate {count(due, 'named pod')}, on empty claims."
+        self.memo.update({"halt": note, "halted at": replicas})
+        self._patch(live, replicas, names)
+        return note
+
+    def left_behind(self) -> str | None:
+        if not self.record.wrote or self.record.state == "put-back":
+            return None
+        target = self.step.target
+        try:
+            live = self.client.get(target, Workload)
+        except ClusterError:
+            named = ", and still deletes any pod named in podsToDelete" if self.step.pods_to_delete else ""
+            return f"{target} may be set to {self.step.replicas} replicas. Its controller carries on{named}."
+        if live is None:
+            return None
+        size = count(live.object.replicas or 0, "replica")
+        if self.memo.get("not halted"):
+            return (
+                f"{target} carries on down to {size}. Halted here, "
+                "its partition would make it recreate pods whose volumes are not retained."
+            )
+        named = ", and still deletes any pod named in podsToDelete" if live.object.pods_to_delete else ""
+        return f"{target} is set to {size}. Its controller carries on{named}."
+
+    def _halted_already(self, workload: Workload, added: set[str]) -> bool:
+        """As after a reply that was lost. The controller unlists no pod that is still there."""
+        if "halt" not in self.memo or workload.replicas != self.memo["halted at"]:
+            return False
+        return any(pod.name in added for pod in self._active_pods())
+
+    def _halt_endangers(self, snapshot: Snapshot, going_on: Workload, at_risk: list[Claim]) -> bool:
+        """A partition in percent moves with the size, so the size halfway may start a rollout."""
+        no_worse = {claim.uid for claim in claims_at_risk(snapshot, going_on)}
+        no_worse |= self.context.plan.retained_claims
+        return any(c.spec.volume_name and c.uid not in no_worse for c in at_risk)
+
+    def _active_pods(self) -> list[Pod]:
+        target = self.step.target
+        return [pod for pod in self.pods_in(target.namespace) if pod.active and pod.owned_by(target.uid)]
+
+    def _patch(self, live: Live[Workload], replicas: int, names: list[str] | None) -> None:
+        strategy = {} if names is None else {"scaleStrategy": {"podsToDelete": list(dict.fromkeys(names))}}
+        self.client.patch(live, {"spec": {"replicas": replicas, **strategy}})
+
+
+class AwaitScale(Handler[steps.AwaitScale]):
+    deadline_seconds = 1800
+    interruptible = True
+
+    def prepare(self, snapshot: Snapshot) -> None:
+        uid = self.step.target.uid
+        owners = [uid, *(w.uid for w in snapshot.workloads.values() if w.owned_by(uid))]
+        pods = [pod for owner in owners for pod in snapshot.pods_of(owner) if pod.active]
+        retained = self.context.plan.retained_claims
+        claims = [claim for pod in pods for claim in snapshot.claims_of(pod)]
+        claims += [claim for claim in snapshot.all(Claim) if claim.uid in retained]
+        self.memo["owners"] = owners
+        self.memo["pods"] = {pod.uid: pod.name for pod in pods}
+        self.memo["claims"] = {claim.uid: claim.name for claim in claims if not claim.deleting}
+        self.memo["claims"] |= {claim.uid: claim.name for claim in self.step.deleted_claims}
+        unsure = {ref.uid for ref in self.step.uncertain_pods}
+        self.memo["uncertain pods"] = sorted(pod.name for pod in pods if pod.uid in unsure)
+        self.memo["uncertain claims"] = sorted(
+            {name for pod in pods if pod.uid in unsure for name in pod.claim_names}
+        )
+
+    def observe(self) -> str | None:
+        step = self.step
+        workload = self.require(step.target, Workload).object
+        if workload.replicas != step.replicas:
+            raise Blocked(f"Someone has set {step.target} to {workload.replicas} replicas.")
+        pods = {pod.uid: pod for pod in self.pods_in(step.target.namespace)}
+        claims = {c.uid: c for c in self.client.list(kinds.CLAIM, Claim, step.target.namespace)}
+        self.require_doomed_unmarked(claims.values())
+
+        held = {ref.uid for ref in step.held_pods if ref.uid in pods and pods[ref.uid].preparing_delete}
+        gone = {uid for uid in self.memo["pods"] if uid not in pods or pods[uid].deleting} | held
+        lost = {uid for uid in self.memo["claims"] if uid not in claims or claims[uid].deleting}
+        expected = {ref.uid for ref in (*step.removed_pods, *step.held_pods, *step.recreated_pods)}
+        self.context.progress.comparisons = [
+            self._compare("Pods removed or recreated", "pods", expected, gone),
+            self._compare("Claims deleted", "claims", {ref.uid for ref in step.deleted_claims}, lost),
+        ]
+
+        expected &= self.memo["pods"].keys()
+        to_go = max(len(expected), len(self.memo["pods"]) - step.replicas - step.surge)
+        if len(gone) < to_go:
+            raise Waiting(f"{len(gone)} of {to_go} pods have gone.")
+        # Until then, no claim counts as out of danger.
+        if not workload.caught_up and any(isinstance(s, steps.ReturnPolicy) for s in self.context.plan.steps):
+            raise Waiting(f"The controller has not caught up with {step.target}.")
+        self._await_size(workload, [pod for pod in pods.values() if pod.active and not pod.preparing_delete])
+        if step.old_pods is not None:
+            await_revision(workload, (p for p in pods.values() if p.uid not in held), step.old_pods)
+        leaving = [p for p in pods.values() if p.uid in gone and p.metadata.deletion_timestamp]
+        if ending := [p for p in leaving if self.now < (p.metadata.deletion_timestamp or self.now) + OVERDUE]:
+            raise Waiting(f"{len(ending)} pods are still terminating.")
+        # A claim that a pod still holds goes when that pod does, and its volume is retained for it.
+        in_use = {name for pod in pods.values() if pod.uid in self.memo["pods"] for name in pod.claim_names}
+        if going := [ref for ref in step.deleted_claims if ref.uid in claims and ref.name not in in_use]:
+            raise Waiting(f"{len(going)} claims have yet to go.")
+        lingering = sorted(pods[uid].name for uid in gone if uid in pods)
+        went = f"{count(len(gone) - len(lingering), 'pod')} and {count(len(lost - claims.keys()), 'claim')}"
+        still = f" Still terminating, or in a preDelete hook: {listed(lingering)}." if lingering else ""
+        return f"{went} have gone.{still}"
+
+    def _await_size(self, workload: Workload, active: list[Pod]) -> None:
+        """A pod that went for another reason, such as an eviction, does not stand in for one that must go."""
+        owners, removed = set(self.memo["owners"]), {ref.uid for ref in self.step.removed_pods}
+        members = [pod for pod in active if pod.controller and pod.controller.uid in owners]
+        for pod in members:
+            if pod.uid in removed and (workload.kind == "StatefulSet" or is_condemned(workload, pod)):
+                raise Waiting(f"{pod.ref} has yet to go.")
+        if (surplus := len(members) - self.step.replicas - self.step.surge) > 0:
+            raise Waiting(f"{surplus} more pods have yet to go.")
+
+    def _compare(self, subject: str, kind: str, predicted: set[str], observed: set[str]) -> Comparison:
+        names: dict[str, str] = self.memo[kind]
+        return Comparison(
+            subject,
+            sorted(names[uid] for uid in predicted if uid in names),
+            sorted(names[uid] for uid in observed),
+            self.memo[f"uncertain {kind}"],
+        )

@@ -1,0 +1,192 @@
+"""Steps on volumes: retain, give the policy back, let go, remove."""
+
+import msgspec
+
+from reconciler import steps
+from reconciler.executor.client import Client, Live
+from reconciler.executor.handler import Handler
+from reconciler.executor.manifests import saved_claim
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume, claim_ref_fields
+from reconciler.planner.claims.marks import keep_marks
+from reconciler.planner.request import Purge, Tidy
+
+
+def end_retention(client: Client, live: Live[Volume]) -> None:
+    """One patch, so that no volume is ever left with the note but not Retain, or the reverse."""
+    client.patch(
+        live,
+        {
+            "metadata": {"annotations": {RETENTION_ANNOTATION: None}},
+            "spec": {"persistentVolumeReclaimPolicy": live.object.former_policy},
+        },
+    )
+
+
+def point_at(client: Client, live: Live[Volume], claim: Ref) -> None:
+    client.patch(live, {"spec": claim_ref_fields(claim)})
+
+
+def retained_for(volume: Volume, claim: Ref) -> bool:
+    return volume.policy == "Retain" and _noted_for(volume, claim)
+
+
+def _noted_for(volume: Volume, claim: Ref) -> bool:
+    note = volume.retention
+    return note is not None and note.claim_uid == claim.uid
+
+
+def _reason_to_stay(
+    handler: Handler[steps.RetainVolume] | Handler[steps.ReturnPolicy], volume: Volume
+) -> str | None:
+    """Safety rule 8: why the volume of a claim that was meant to live must not lose its Retain."""
+    step, context = handler.step, handler.context
+    assert volume.retention is not None
+    # It may have been retained for another manager's change, which no read shows coming.
+    retainer = context.retain_memo(step.target).get("retained by", volume.retention.plan)
+    if retainer != context.plan_id and not isinstance(context.plan.request, Tidy):
+        return f"The volume stays retained, as plan {retainer} left it."
+    threatened = step.claim.uid in context.threatened(step.claim.namespace)
+    claim = handler.client.get(step.claim, Claim)
+    if claim is None or claim.object.deleting or not volume.bound_to(step.claim.uid):
+        return "The volume lost its claim, and stays in quarantine."
+    if threatened:
+        return f"The volume stays retained, as {step.claim} may still be deleted."
+    return None
+
+
+class RetainVolume(Handler[steps.RetainVolume]):
+    def observe(self) -> str | None:
+        volume = self.require(self.step.target, Volume).object
+        # An earlier plan's note is written anew: the claim may have changed since, or gained a keep mark.
+        ours = volume.retention is not None and volume.retention.plan == self.context.plan_id
+        return "The volume is retained." if ours and retained_for(volume, self.step.claim) else None
+
+    def act(self) -> None:
+        # A claim that has just begun to go is all the more reason to retain its volume.
+        claim = self.require(self.step.claim, Claim)
+        live = self.require(self.step.target, Volume)
+        volume = live.object
+        if volume.deleting or not volume.bound_to(self.step.claim.uid):
+            raise Blocked(f"{self.step.target} is being deleted, or is no longer bound to {self.step.claim}.")
+        if volume.former_policy != self.step.former_policy:
+            raise Blocked(f"The reclaim policy of {self.step.target} has changed to {volume.former_policy}.")
+        if volume.retention and volume.policy == "Retain":
+            self.memo["retained by"] = volume.retention.plan
+        note = Retention(
+            version=1,
+            plan=self.context.plan_id,
+            retained_at=self.now,
+            former_policy=volume.former_policy,
+            claim_uid=self.step.claim.uid,
+            claim=saved_claim(claim.manifest),
+        )
+        self.client.patch(
+            live,
+            {
+                "metadata": {"annotations": {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}},
+                "spec": {"persistentVolumeReclaimPolicy": "Retain"},
+            },
+        )
+
+    def put_back(self) -> str | None:
+        # A write of any other kind, even one whose reply was lost, may yet cost the claim its life.
+        if not self.record.wrote or not self.context.only_retained:
+            return None
+        live = self.client.get(self.step.target, Volume)
+        if live is None:
+            return None
+        # Otherwise it is back already, as after a reply that was lost.
+        if live.object.retention is not None or live.object.policy != self.step.former_policy:
+            if not retained_for(live.object, self.step.claim) or _reason_to_stay(self, live.object):
+                return None
+            end_retention(self.client, live)
+        return f"{self.step.target} has its {self.step.former_policy} policy back."
+
+
+class ReturnPolicy(Handler[steps.ReturnPolicy]):
+    def observe(self) -> str | None:
+        self._live = self.client.get(self.step.target, Volume)
+        if self._live is None:
+            return "The volume is gone."
+        if self._live.object.retention is None:
+            return f"The volume's policy is {self._live.object.policy}."
+        return _reason_to_stay(self, self._live.object)
+
+    def act(self) -> None:
+        assert self._live is not None
+        end_retention(self.client, self._live)
+
+
+class DropVolume(Handler[steps.DropVolume]):
+    def observe(self) -> str | None:
+        live = self.client.get(self.step.target, Volume)
+        if live is None:
+            return "The volume is gone."
+        if live.object.retention is None and live.object.policy == self.step.former_policy:
+            return f"The volume has its {self.step.former_policy} policy back."
+        claim = self.client.get(self.step.claim, Claim)
+        if claim is not None and not claim.object.deleting:
+            return "Its claim was not deleted, so the volume stays retained."
+        lagging = live.object.status.phase in ("Bound", "Available")
+        if claim is not None or (live.object.bound_to(self.step.claim.uid) and lagging):
+            raise Waiting(f"{self.step.target} is not Released yet.")
+        return None
+
+    def act(self) -> None:
+        # Read first, so that the patch fails if anyone has begun to restore it since the guard.
+        live = self.require(self.step.target, Volume)
+        reserved = live.object.reserved_for
+        as_planned = reserved in ("", self.step.reserved_for)
+        if not (as_planned and live.object.quarantined and _noted_for(live.object, self.step.claim)):
+            raise Blocked(f"{self.step.target} is no longer in quarantine for {self.step.claim}.")
+        if live.object.former_policy != self.step.former_policy:
+            raise Blocked(f"The reclaim policy of {self.step.target} has changed.")
+        if marks := keep_marks(live.object):
+            raise Blocked(f"{marks[0]} It stays in quarantine.")
+        claims = self.client.list(kinds.CLAIM, Claim, self.step.claim.namespace)
+        if waiting := [claim for claim in claims if live.object.awaited_by(claim)]:
+            raise Blocked(f"{waiting[0].ref} is waiting to bind to the volume, so it stays in quarantine.")
+        for name in sorted({self.step.claim.name, self.step.reserved_for} - {""}):
+            if user := self._wanted_by(msgspec.structs.replace(self.step.claim, name=name)):
+                raise Blocked(f"{user} has taken up the claim's name, so the volume stays in quarantine.")
+        if reserved:
+            # A reclaim policy acts only on a volume that is Released.
+            point_at(self.client, live, self.step.claim)
+        else:
+            end_retention(self.client, live)
+
+    def _wanted_by(self, claim: Ref) -> Ref | None:
+        successor = self.client.named(claim, Claim)
+        pods = self.pods_naming(claim)
+        if isinstance(self.context.plan.request, Purge):
+            # By now a new claim may rightly bear the name. Only a pod that has none waits for this one.
+            return None if successor else next((pod.ref for pod in pods if pod.active), None)
+        return pods[0].ref if pods else successor.object.ref if successor else None
+
+
+class DeleteVolume(Handler[steps.DeleteVolume]):
+    @property
+    def rechecks(self) -> bool:
+        return True
+
+    def observe(self) -> str | None:
+        live = self.client.get(self.step.target, Volume)
+        if live is None:
+            return "The volume's object is gone."
+        if live.object.deleting:
+            raise Waiting(
+                f"Finalizers hold {self.step.target}: {', '.join(live.object.metadata.finalizers)}."
+            )
+        return None
+
+    def act(self) -> None:
+        live = self.require(self.step.target, Volume)
+        volume, phase = live.object, live.object.status.phase
+        ended = volume.spec.claim_ref is None or phase in ("Released", "Failed") or volume.reserved_for
+        if phase == "Bound" or not ended or volume.reserved_for != self.step.reserved_for:
+            raise Blocked(f"A claim has taken {self.step.target}.")
+        self.require_unmarked(volume)
+        self.client.delete(live)

@@ -1,0 +1,25 @@
+"""The phrases that every layer words its sentences with. They give times, not ages, so they stay the same."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from reconciler.model.meta import Object, Ref, plausible
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[str | Ref], limit: int = 5) -> str:
+    every = list(names)
+    shown = ", ".join(name if isinstance(name, str) else name.name for name in every[:limit])
+    return f"{shown} and {len(every) - limit:,} more" if len(every) > limit else shown
+
+
+def when(moment: datetime | None) -> str:
+    moment = plausible(moment)
+    return f"{moment.astimezone(UTC).isoformat(' ')[:16]} UTC" if moment else "an unknown time"
+
+
+def titled(item: Object) -> str:
+    return f"{item.ref.kind} {item.name}"

@@ -1,0 +1,1 @@
+"""The workload kinds as the API server sends them."""

@@ -1,0 +1,90 @@
+"""Who has a use for a claim: pods, pod templates, and the sets that make claims of their own."""
+
+from functools import cached_property
+from itertools import chain, islice
+
+from reconciler.controllers.ordinals import ordinal_of, wants
+from reconciler.model import kinds
+from reconciler.model.phrases import titled
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+
+SET_KINDS = (kinds.CLONE_SET, kinds.ADVANCED_STATEFUL_SET, kinds.STATEFUL_SET)
+# With any of these unread, a claim that is in use could look unused.
+USER_KINDS = (*kinds.WORKLOADS, kinds.POD)
+
+
+class ClaimUse:
+    """Indexes are built on first use, so a snapshot whose claims are all mounted pays for none."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._short: dict[str, bool] = {}
+
+    @cached_property
+    def _by_template(self) -> dict[tuple[str, str], list[Workload]]:
+        return grouped(
+            self._snapshot.all(Workload), lambda w: {(w.namespace, name) for name in w.template.named_claims}
+        )
+
+    @cached_property
+    def _by_prefix(self) -> dict[tuple[str, str], list[Workload]]:
+        return grouped(
+            self._snapshot.all(Workload),
+            lambda w: {(w.namespace, f"{template}-{w.name}") for template in w.claim_templates},
+        )
+
+    def sets_naming(self, namespace: str, claim_name: str) -> list[Workload]:
+        """The sets whose claim templates give this name. Two can: `a-b` of set `c`, and `a` of `b-c`."""
+        candidates = self._by_prefix.get((namespace, claim_name.rpartition("-")[0]), [])
+        return [w for w in candidates if w.kind == "CloneSet" or ordinal_of(claim_name) is not None]
+
+    def sets_of(self, claim: Claim) -> list[Workload]:
+        """A StatefulSet finds its claims by name, and a CloneSet by their owner reference."""
+        named = [w for w in self.sets_naming(claim.namespace, claim.name) if w.kind == "StatefulSet"]
+        owners = (self._snapshot.workloads.get(owner.uid) for owner in claim.metadata.owner_references)
+        return named + [w for w in owners if w and w.kind in ("CloneSet", "StatefulSet") and w not in named]
+
+    def wanting(self, namespace: str, claim_name: str) -> Workload | None:
+        sets = self.sets_naming(namespace, claim_name)
+        return next((w for w in sets if w.kind == "StatefulSet" and wants(w, claim_name)), None)
+
+    def in_use(self, claim: Claim) -> bool:
+        return bool(
+            self._snapshot.pods_using(claim)
+            or (claim.namespace, claim.name) in self._by_template
+            or self.wanting(claim.namespace, claim.name)
+        )
+
+    def uses(self, claim: Claim) -> list[str]:
+        """Every use, each as a sentence."""
+        uses = [
+            f"Pod {pod.name} ({pod.status.phase}) "
+            + ("names it." if claim.name in pod.spec.named_claims else "has it as an ephemeral volume.")
+            for pod in self._snapshot.pods_using(claim)
+        ]
+        uses += [
+            f"The pod template of {titled(workload)} names it."
+            for workload in self._by_template.get((claim.namespace, claim.name), [])
+        ]
+        if wanting := self.wanting(claim.namespace, claim.name):
+            uses.append(f"{titled(wanting)} wants ordinal {ordinal_of(claim.name)}, to which it belongs.")
+        return uses
+
+    def is_short(self, workload: Workload) -> bool:
+        """Whether it lacks a pod, by its controller's own way of counting."""
+        if workload.uid not in self._short:
+            replicas = workload.replicas or 0
+            active = [pod for pod in self._snapshot.pods_of(workload.uid) if pod.active]
+            if workload.excludes_preparing_delete:
+                active = [pod for pod in active if not pod.preparing_delete]
+            counted = len(active)
+            if workload.kind == "StatefulSet" and counted:
+                # Bounded by the pods that exist, as a spec may ask for billions.
+                wanted = islice(chain.from_iterable(workload.ordinal_ranges(replicas)), counted)
+                counted = len(
+                    {f"{workload.name}-{n}" for n in wanted} & {pod.metadata.name for pod in active}
+                )
+            self._short[workload.uid] = counted < replicas
+        return self._short[workload.uid]

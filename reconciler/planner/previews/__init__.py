@@ -1,0 +1,1 @@
+"""What a change would do, pod by pod and PVC by PVC."""

@@ -1,0 +1,1 @@
+"""The plans that are too long for their rule's file."""

@@ -1,0 +1,187 @@
+"""The `keep-claims` rollout: pause the CloneSet and evict its old pods.
+
+Kruise deletes claims only with a pod that it deletes itself. An evicted pod's claims are left without a
+pod, and the next pod that the set makes takes their id, and so their name. Pods evicted together may swap
+ids, which is harmless, since each replacement is on the new revision and the id decides its claims.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from reconciler.controllers.cloneset.method import claim_templates_differ, revision_of
+from reconciler.controllers.cloneset.order import priority
+from reconciler.controllers.cloneset.pending import forecast_with
+from reconciler.controllers.forecast import LEAVING, Member, is_condemned, is_hooked
+from reconciler.controllers.garbage import claims_going_with
+from reconciler.controllers.limits import cloneset_limits, scaled
+from reconciler.model.budget import Budget
+from reconciler.model.phrases import count, listed
+from reconciler.model.pod import INSTANCE_ID_LABEL
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.claims.local_volumes import Placements
+from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.pod_removal import removals_after
+from reconciler.planner.previews.impact import fallout_of
+from reconciler.planner.remedies.volumes import local_disk_notes, storage_sentence
+from reconciler.planner.request import Request
+from reconciler.planner.retention import protect
+from reconciler.steps import PodWithClaims, ReplacePods, SetHold, Step
+
+HOLD_FIRST = (
+    "While the set rolls, each pod that it takes makes keep-claims stale. Hold it first, with Keep volumes "
+    "on updates on the workload's page, then propose keep-claims."
+)
+
+
+class KeepClaims:
+    def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload) -> None:
+        self._snapshot, self._policy, self._workload = snapshot, policy, workload
+        self._limits = cloneset_limits(replace(workload, paused=True), workload.replicas or 0)
+        self._forecast = forecast_with(snapshot, workload, now, paused=True)
+        # A pause saves neither the pods already marked nor, as it ends the surge, the surplus.
+        self.condemned = self._forecast.having(*LEAVING, "blocked")
+        old = [member for member in self._forecast.having("kept") if not member.updated]
+        old.sort(key=lambda member: (priority(workload, member.pod), member.ready, member.name))
+        # Unready pods first, since they count against maxUnavailable for as long as they stay.
+        self._evicted = sorted(old[: max(len(old) - self._limits.partition, 0)], key=lambda m: m.ready)
+
+    def obstacles(self) -> Iterator[str]:
+        if not self._workload.reuses_claims:
+            yield "Claim reuse is off, so Kruise deletes a pod's claims however the pod goes."
+            return
+        if not self._evicted:
+            yield "The controller has already condemned every pod that the update has yet to reach."
+        if self._limits.unavailable <= 0:
+            yield "maxUnavailable is zero, and a paused set has no surge, so no pod may be evicted. Raise it."
+        elif self._cannot_make_pods():
+            yield "scaleStrategy.maxUnavailable is used up, so the set would not replace an evicted pod."
+        if any(member.fate == "blocked" or member.uncertain for member in self.condemned):
+            yield (
+                "The controller has pods to delete first, and either cannot or may pick any of several. "
+                "Hold the set's updates and let it settle."
+            )
+        if spare := self._spare_claims():
+            yield (
+                f"The set has spare claims, which a replacement could mount instead of its own: "
+                f"{listed(claim.name for claim in spare)}. Quarantine them, or wait for their pods."
+            )
+        if changed := [member.name for member in self._evicted if self._templates_changed(member)]:
+            yield f"The claim templates have changed, and the claims of {listed(changed)} would not follow."
+        if hooked := [member.name for member in self._evicted if is_hooked(self._workload, member.pod)]:
+            yield f"An eviction would skip the preDelete hook of {listed(hooked)}."
+        yield from self._stranding_nodes()
+
+    def _cannot_make_pods(self) -> bool:
+        limit, first = self._workload.scale_max_unavailable, set(self._evicted[: self._limits.unavailable])
+        unready = sum(not member.ready and member not in first for member in self._forecast.having("kept"))
+        return limit is not None and unready >= scaled(limit, self._limits.replicas, round_up=True)
+
+    def _claims(self, member: Member) -> list[Claim]:
+        return self._forecast.deletes_with(member.pod)
+
+    def _spare_claims(self) -> list[Claim]:
+        taken = {member.pod.metadata.labels.get(INSTANCE_ID_LABEL) for member in self._forecast.members}
+        return [
+            claim
+            for claim in self._snapshot.claims_owned_by(self._workload.uid)
+            if not claim.deleting and claim.metadata.labels.get(INSTANCE_ID_LABEL) not in taken
+        ]
+
+    def _templates_changed(self, member: Member) -> bool:
+        """A change to the claim templates alone makes no revision, so the claims are compared too."""
+        workload = self._workload
+        digests = (member.revision, workload.status.update_revision)
+        revisions = filter(None, (revision_of(self._snapshot, workload, digest) for digest in digests))
+        if claim_templates_differ(revisions):
+            return True
+        templates = {f"{template.name}-{member.name}": template for template in workload.claim_specs}
+        claims = {claim.name: claim for claim in self._claims(member)}
+        return claims.keys() != templates.keys() or any(
+            template.size > claims[name].size
+            or template.storage_class not in (None, claims[name].spec.storage_class_name)
+            for name, template in templates.items()
+        )
+
+    def _stranding_nodes(self) -> Iterator[str]:
+        placements = Placements(self._snapshot, self._policy)
+        claims = (claim for member in self._evicted for claim in self._snapshot.claims_of(member.pod))
+        places = filter(None, map(placements.of, filter(None, map(self._snapshot.volume_of, claims))))
+        stranding = {
+            place.node_name: "cordoned" if place.reachable else "not Ready, or gone"
+            for place in places
+            if not any(node.ready and not node.spec.unschedulable for node in place.nodes)
+        }
+        for state in sorted(set(stranding.values())):
+            nodes = listed(sorted(name for name in stranding if stranding[name] == state))
+            yield f"A replacement could not reach its local volume, whose node is {state}: {nodes}."
+
+    def plan(self, request: Request) -> Plan:
+        snapshot, workload, evicted = self._snapshot, self._workload, self._evicted
+        by_ranking = any(not is_condemned(workload, member.pod) for member in self.condemned)
+        fallout = fallout_of(snapshot, self._forecast, by_ranking=by_ranking)
+        # Until the pause is in place, the controller may condemn any old pod.
+        exposed = evicted if workload.paused else [m for m in self._forecast.members if not m.updated]
+        protection = protect(
+            snapshot,
+            deleted=[*fallout.deleted, *claims_going_with(snapshot, [member.pod for member in evicted])],
+            at_risk=[*fallout.at_risk, *fallout.claims_of(exposed)],
+        )
+        steps: list[Step] = list(protection.before)
+        effects = [*fallout.effects, *(Effect(Change.POD_REPLACED, member.pod.ref) for member in evicted)]
+        effects += removals_after(snapshot, [member.pod for member in evicted])
+        if not workload.paused:
+            steps.append(SetHold(target=workload.ref, held=True, revision=workload.status.update_revision))
+            effects.append(Effect(Change.WORKLOAD_CHANGED, workload.ref))
+        if self.condemned:
+            steps.append(fallout.wait(workload, self._limits.replicas))
+        kept = sum(len(self._claims(member)) for member in evicted)
+        return Plan(
+            request,
+            f"Updates {count(len(evicted), 'pod')} of {workload.ref} by eviction, "
+            f"{self._limits.unavailable:,} at a time, and keeps their {count(kept, 'claim')}."
+            + storage_sentence(protection.effects, lead="Besides, it"),
+            (*steps, *self._batches(), *protection.after),
+            (*effects, *protection.effects),
+            (*self._notes(), *local_disk_notes(snapshot, self._policy, protection.effects)),
+            if_overtaken="" if workload.paused else HOLD_FIRST,
+        )
+
+    def _batches(self) -> Iterator[ReplacePods]:
+        size = self._limits.unavailable
+        for start in range(0, len(self._evicted), size):
+            yield ReplacePods(
+                target=self._workload.ref,
+                revision=self._workload.status.update_revision,
+                pods=tuple(
+                    PodWithClaims(member.pod.ref, tuple(claim.ref for claim in self._claims(member)))
+                    for member in self._evicted[start : start + size]
+                ),
+                max_unavailable=size,
+            )
+
+    def _notes(self) -> Iterator[str]:
+        workload = self._workload
+        if not workload.paused:
+            yield HOLD_FIRST
+        if self.condemned:
+            yield condemned_sentence(self.condemned)
+        if not workload.paused:
+            yield "The set stays paused afterwards, so that the next update cannot delete its claims unseen."
+        elif not workload.held:
+            yield "The pause on the set is not Fleetkeeper's. This plan rolls out the update that it holds."
+        if self._limits.partition:
+            yield f"The partition keeps {count(self._limits.partition, 'pod')} on the old revision."
+        for budget in self._snapshot.all(Budget):
+            if budget.binds_evictions and any(budget.covers(workload, m.pod) for m in self._evicted):
+                allowed = count(budget.allowed, "disruption")
+                yield f"Each eviction waits for {budget.ref}, which allows {allowed} now."
+
+
+def condemned_sentence(condemned: list[Member]) -> str:
+    names = listed(member.name for member in condemned)
+    return f"The controller has already condemned {names}. A pause does not save those pods or their claims."

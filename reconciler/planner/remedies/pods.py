@@ -1,0 +1,81 @@
+"""The remedies of `stuck-pod`, and their plans."""
+
+from datetime import datetime
+
+from reconciler.controllers.garbage import claims_going_with, instance_claims
+from reconciler.model.phrases import count, listed, titled
+from reconciler.model.pod import Pod
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.finding import Remedy
+from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.pod_removal import fate_of, removals
+from reconciler.planner.remedies.fences import plan_fence
+from reconciler.planner.request import FixFinding
+from reconciler.planner.retention import protect
+from reconciler.planner.stalled import retaining_for, sets_waiting_on
+from reconciler.steps import AwaitReplacement, DeletePod, DetachClaims
+
+
+def reused_claims(snapshot: Snapshot, workload: Workload | None, pod: Pod) -> list[Claim]:
+    """The claims that make a CloneSet give its next pod this pod's name."""
+    if workload is None or workload.kind != "CloneSet" or not workload.reuses_claims:
+        return []
+    return [claim for claim in instance_claims(snapshot, workload, pod) if not claim.deleting]
+
+
+def detach_remedy(workload: Workload) -> Remedy:
+    return Remedy(
+        "detach-claims",
+        f"Take the pod's claims from {titled(workload)}, so that it makes a pod with a new name.",
+        keeps="The old pod, its claims and their data, untouched.",
+        loses="No data, but the replacement starts on new, empty claims.",
+    )
+
+
+def removal_remedy(snapshot: Snapshot, pod: Pod) -> Remedy:
+    fate = fate_of(claims_going_with(snapshot, [pod]))
+    keeps = "Every volume. A replacement that has the same name mounts the same claims."
+    if pod.deleting:
+        summary = "Remove the pod without waiting for a kubelet that will not answer."
+        return Remedy("force-delete", summary, keeps, f"The pod.{fate}")
+    return Remedy("delete", "Delete the pod, to free its name.", keeps, f"The pod's status and logs.{fate}")
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+    pod = snapshot.pods[request.target.namespace, request.target.name]
+    if request.remedy == "fence":
+        return plan_fence(snapshot, request, snapshot.nodes[pod.spec.node_name])
+    return retaining_for(snapshot, sets_waiting_on(snapshot, [pod]), _plan_for_pod(snapshot, request, pod))
+
+
+def _plan_for_pod(snapshot: Snapshot, request: FixFinding, pod: Pod) -> Plan:
+    workload = snapshot.workload_of(pod)
+    if request.remedy == "detach-claims" and workload:
+        return _plan_detach(request, pod, workload, reused_claims(snapshot, workload, pod))
+    going = claims_going_with(snapshot, [pod])
+    protection = protect(snapshot, deleted=going)
+    step = DeletePod(target=pod.ref, because="node-lost" if pod.deleting else "finished", recheck=True)
+    return Plan(
+        request,
+        f"{'Force-deletes' if pod.deleting else 'Deletes'} pod {pod.namespace}/{pod.name}.{fate_of(going)}",
+        (*protection.before, step),
+        (*removals(snapshot, [pod]), *protection.effects),
+    )
+
+
+def _plan_detach(request: FixFinding, pod: Pod, workload: Workload, claims: list[Claim]) -> Plan:
+    refs = tuple(claim.ref for claim in claims)
+    return Plan(
+        request,
+        f"Detaches {count(len(refs), 'claim')} from {titled(workload)}, so that it can replace "
+        f"pod {pod.name}. It deletes nothing.",
+        (
+            DetachClaims(target=pod.ref, workload=workload.ref, claims=refs, recheck=True),
+            AwaitReplacement(target=workload.ref, pod=pod.ref),
+        ),
+        tuple(Effect(Change.CLAIM_DETACHED, ref) for ref in refs),
+        (f"Once the old pod has gone, these are reported as orphans: {listed(ref.name for ref in refs)}.",),
+    )

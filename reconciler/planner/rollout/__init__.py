@@ -1,1 +1,0 @@
-"""CloneSet updates: which will delete claims, and the plans that keep them."""
