@@ -13,8 +13,8 @@ from django.db.models import F, Q, QuerySet
 
 from fleet import search_index
 from fleet.models import AuditEntry, Cluster, Finding, Health, Plan, QuarantinedVolume, Workload
-from fleet.models.finding import LEFTOVER_RULES
-from reconciler.planner.scan import RULES
+from reconciler.planner.catalog import RULES, rules_in
+from reconciler.planner.rule import Category
 
 Rows = QuerySet[Any]
 
@@ -155,7 +155,8 @@ class FindingFilter(_ObjectFilter):
     )
     fixable = YesNo("Has a remedy", Q(fixable=True))
     blocking = YesNo("Blocks replicas", Q(blocked_replicas__gt=0))
-    leftover = YesNo("Leftover storage", Q(rule__in=LEFTOVER_RULES))
+    leftover = YesNo("Leftover storage", lambda: Q(rule__in=rules_in(Category.LEFTOVER)))
+    quota = YesNo("Uses queue quota", lambda: Q(rule__in=rules_in(Category.QUOTA)))
     node = Text(label="Node")
     queue = Text(label="Queue")
     storage_class = Text(label="Storage class")

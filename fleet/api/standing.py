@@ -12,6 +12,7 @@ from fleet.api.base import Input, Routes, validated
 from fleet.api.findings import FindingSerializer
 from fleet.models import Cluster, StandingApproval
 from fleet.services.approvals import standing
+from reconciler.planner.catalog import standing_remedies
 
 
 class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
@@ -27,7 +28,7 @@ class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
 
 class ScopeQuery(serializers.Serializer[Any]):
     cluster = serializers.CharField(max_length=100)
-    rule = serializers.ChoiceField(list(standing.REMEDIES))
+    rule = serializers.ChoiceField(list(standing_remedies()))
     namespace = serializers.CharField(max_length=63, default="", allow_blank=True, help_text="All if empty.")
 
 

@@ -14,13 +14,12 @@ from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models.scoped import ClusterObject, ScopedQuerySet
-from reconciler.planner import finding
+from reconciler.planner import catalog, finding
+from reconciler.planner.rule import Rule
 
 UNRESOLVED = Q(resolved_at=None)
 # An index that ends with these can tell what is open and visible without reading the wide rows.
 _FILTERED = ("namespace", "dismissed", "snoozed_until", "resolved_at")
-# The bytes of these rules' findings are left over. Those of the others are in use, or at risk.
-LEFTOVER_RULES = ("orphan-claim", "released-volume", "lost-volume", "stuck-claim")
 
 
 class FindingQuerySet(ScopedQuerySet["Finding"]):
@@ -96,8 +95,8 @@ class Finding(ClusterObject):
                 name="finding_by_node",
             ),
             models.Index(
-                fields=["cluster", "queue", "rule", "cpu_millis", "memory_bytes", "gpus", *_FILTERED],
-                condition=UNRESOLVED & Q(rule="leaked-podgroup"),
+                fields=["rule", "cluster", "queue", "cpu_millis", "memory_bytes", "gpus", *_FILTERED],
+                condition=UNRESOLVED,
                 name="finding_by_queue",
             ),
             models.Index(fields=["bytes", "id"], condition=UNRESOLVED, name="finding_by_size"),
@@ -123,6 +122,10 @@ class Finding(ClusterObject):
     @cached_property
     def detail(self) -> finding.Finding:
         return msgspec.convert(self.content, finding.Finding)
+
+    @property
+    def traits(self) -> Rule:
+        return catalog.rule_named(self.rule)
 
     @property
     def state(self) -> str:

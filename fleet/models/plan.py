@@ -12,7 +12,8 @@ from fleet.models.people import User
 from fleet.models.scoped import ClusterObject, ScopedQuerySet
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.meta import Ref
-from reconciler.planner import plan
+from reconciler.planner import catalog, plan
+from reconciler.planner.traits import Traits
 
 
 class PlanQuerySet(ScopedQuerySet["Plan"]):
@@ -128,6 +129,10 @@ class Plan(ClusterObject):
     @cached_property
     def detail(self) -> plan.Plan:
         return msgspec.convert(self.content, plan.Plan)
+
+    @property
+    def traits(self) -> Traits:
+        return catalog.traits_of(self.rule, self.action)
 
     @property
     def progress(self) -> Progress:

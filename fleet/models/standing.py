@@ -5,6 +5,8 @@ from django.utils import timezone
 
 from fleet.models.people import User
 from fleet.models.scoped import ScopedQuerySet
+from reconciler.planner import catalog
+from reconciler.planner.traits import Traits
 
 
 class StandingApproval(models.Model):
@@ -29,6 +31,10 @@ class StandingApproval(models.Model):
 
     def __str__(self) -> str:
         return f"{self.remedy} for {self.rule} in {self.namespace or 'every namespace'}"
+
+    @property
+    def traits(self) -> Traits:
+        return catalog.traits_of(self.rule, self.remedy)
 
 
 class Cooldown(models.Model):

@@ -9,20 +9,10 @@ from django.utils.safestring import SafeString
 
 from fleet.models import Health
 from fleet.templatetags.ui import badge, icon
+from reconciler.planner.catalog import rule_named
 
 register = template.Library()
 
-# A rule that is not here shows under its own name.
-RULE_TITLES = {
-    "orphan-claim": ("Orphan claim", "claim"),
-    "stuck-pod": ("Stuck pod", "pod"),
-    "stuck-claim": ("Stuck claim", "claim"),
-    "lost-volume": ("Lost volume", "volume"),
-    "released-volume": ("Released volume", "volume"),
-    "leaked-podgroup": ("Leaked PodGroup", "queue"),
-    "missing-podgroup": ("Missing PodGroup", "queue"),
-    "rollout-risk": ("Rollout risk", "workload"),
-}
 HEALTH = {
     Health.OK: ("ok", "check"),
     Health.PARTIAL: ("warn", "warning"),
@@ -33,17 +23,10 @@ HEALTH = {
 }
 
 
-@register.filter
-def spoken(name: str) -> str:
-    """`detach-claims` as a button says it."""
-    return RULE_TITLES[name][0] if name in RULE_TITLES else name.replace("-", " ").capitalize()
-
-
 @register.simple_tag
 def rule(name: str) -> SafeString:
-    return format_html(
-        '<span class="rule">{}{}</span>', icon(RULE_TITLES.get(name, ("", "search"))[1]), spoken(name)
-    )
+    named = rule_named(name)
+    return format_html('<span class="rule">{}{}</span>', icon(named.icon), named.title)
 
 
 @register.simple_tag

@@ -14,6 +14,7 @@ from fleet.services.approvals import freezing, standing
 from fleet.services.errors import Denied, Invalid
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
+from reconciler.planner.catalog import standing_remedies, traits_of
 
 MATCHES_SHOWN = 20
 
@@ -21,7 +22,8 @@ MATCHES_SHOWN = 20
 class StandingForm(forms.Form):
     cluster = forms.ModelChoiceField(Cluster.objects.none(), to_field_name="name", empty_label=None)
     rule = forms.ChoiceField(
-        label="Remedy", choices=[(rule, f"{remedy} for {rule}") for rule, remedy in standing.REMEDIES.items()]
+        label="Remedy",
+        choices=lambda: [(rule, f"{remedy} for {rule}") for rule, remedy in standing_remedies().items()],
     )
     namespace = forms.CharField(
         max_length=63, required=False, widget=forms.TextInput({"placeholder": "Every namespace"})
@@ -97,7 +99,7 @@ def _try_out(user: User, cluster: Cluster, rule: str, namespace: str) -> dict[st
         "cluster": cluster,
         "rule": rule,
         "namespace": namespace,
-        "remedy": standing.REMEDIES[rule],
+        "remedy": traits_of(rule, standing_remedies()[rule]).title,
         "count": matches.count(),
         "findings": list(matches.defer("content")[:MATCHES_SHOWN]),
     }

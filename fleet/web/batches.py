@@ -24,6 +24,7 @@ from fleet.web.common.request import Request
 from fleet.web.findings import SNOOZE, DismissForm, visible
 from fleet.web.plans import visible as visible_plans
 from reconciler.model.phrases import count
+from reconciler.planner.catalog import traits_of
 
 REFUSALS_SHOWN = 5
 
@@ -78,11 +79,15 @@ def approve_plans(request: Request) -> HttpResponse:
 
 
 def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], list[Outcome]]:
-    """The first remedy that keeps the data. Destroying it, or fencing a node, is decided one at a time."""
+    """The first remedy that keeps the data and takes no attestation. Others are decided one at a time."""
     fixes, passed_over = [], []
     for finding in chosen:
         offered = finding.detail.remedies
-        safe = [remedy for remedy in offered if not remedy.destroys_data and remedy.name != "fence"]
+        safe = [
+            remedy
+            for remedy in offered
+            if not remedy.destroys_data and not traits_of(finding.rule, remedy.name).attestation
+        ]
         if safe:
             fixes.append((finding, safe[0].name))
         elif offered:

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import FindingFilter
 from fleet.models import Finding, Plan, Role
-from fleet.models.finding import LEFTOVER_RULES, FindingQuerySet
+from fleet.models.finding import FindingQuerySet
 from fleet.services import access
 from fleet.services.approvals import confirming
 from fleet.services.plans import proposals
@@ -21,6 +21,8 @@ from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 from fleet.web.parts import story, totals
+from reconciler.planner.catalog import traits_of
+from reconciler.planner.rule import Category
 
 SNOOZE = timedelta(days=7)
 COLUMNS = exports.object_columns(
@@ -66,16 +68,18 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
     recent = list(related.select_related("requested_by", "approved_by").order_by("-pk")[:10])
     same_node = visible(request).open().filter(cluster=finding.cluster, node=finding.node).exclude(pk=pk)
     price = finding.cluster.policy.storage_prices.get(finding.storage_class)
+    leftover = finding.traits.category is Category.LEFTOVER
     context = {
         "finding": finding,
         "unread": coverage.unread([finding.cluster]),
         "detail": finding.detail,
+        "remedies": [(remedy, traits_of(finding.rule, remedy.name)) for remedy in finding.detail.remedies],
         "chain": story.chain(finding.detail.chain),
         "timeline": story.timeline(finding, recent),
         "unfinished": [plan for plan in recent if not plan.finished],
         "same_node": same_node.count() if finding.node else 0,
         "wait": confirming.remaining(finding) if finding.fixable else "",
-        "monthly_cost": finding.rule in LEFTOVER_RULES and price and finding.bytes / totals.GIB * price,
+        "monthly_cost": leftover and price and finding.bytes / totals.GIB * price,
         "can_operate": access.can(request.user, Role.OPERATOR, finding.cluster, finding.namespace),
         "form": SnoozeForm(initial={"until": (timezone.now() + SNOOZE).date()}),
     }

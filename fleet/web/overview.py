@@ -10,17 +10,16 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from fleet.models import Breaker, Cluster, Finding, Plan, Role
-from fleet.models.finding import LEFTOVER_RULES
 from fleet.services import access
 from fleet.services.plans import reclaimed
 from fleet.web.common import charts, coverage
 from fleet.web.common.request import Request
 from fleet.web.parts import totals
+from reconciler.planner.catalog import rules_in
+from reconciler.planner.rule import Category
 
 SHOWN = 5
 MOST_URGENT = 200
-# Something is stuck or about to be lost, though no replica is counted as blocked.
-PRESSING_RULES = ("rollout-risk", "missing-podgroup", "stuck-pod")
 
 
 @require_safe
@@ -39,7 +38,7 @@ def show_overview(request: Request) -> HttpResponse:
     summed = totals.add_up(findings, clusters)
     queues = totals.queues(findings, clusters)
     incidents = _incidents(rows)
-    pressing = [(rule, count) for rule, count in summed.rules if rule in PRESSING_RULES]
+    pressing = [rule for rule, _ in summed.rules if rule in rules_in(Category.PRESSING)]
     return render(
         request,
         "overview/page.html",
@@ -52,14 +51,14 @@ def show_overview(request: Request) -> HttpResponse:
             "totals": summed,
             "incidents": incidents,
             "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),
-            "pressing": rows.filter(rule__in=PRESSING_RULES, blocked_replicas=0).order_by("-bytes", "-pk")[:3]
-            if pressing
-            else [],
+            "pressing": rows.filter(rule__in=pressing, blocked_replicas=0).order_by("-bytes", "-pk")[:3],
             "waiting_count": plans.waiting().count(),
             "waiting": plan_rows.waiting()[:SHOWN],
             "running": plan_rows.active()[:SHOWN],
             "failed": plan_rows.filter(state=Plan.State.FAILED, finished_at__gte=now - timedelta(days=1))[:3],
-            "largest": rows.filter(rule__in=LEFTOVER_RULES, fixable=True).order_by("-bytes", "-pk")[:3],
+            "largest": rows.filter(rule__in=rules_in(Category.LEFTOVER), fixable=True).order_by(
+                "-bytes", "-pk"
+            )[:3],
             "queues": queues,
             "quota": {
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")

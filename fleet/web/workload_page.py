@@ -20,10 +20,10 @@ from fleet.web.common.request import Request
 from fleet.web.parts import preview_parts
 from reconciler.model import workload as planned
 from reconciler.model.snapshot import Snapshot
+from reconciler.planner.catalog import RULES
 from reconciler.planner.claims import managers
 from reconciler.planner.plan import Refusal
 from reconciler.planner.previews import scale_down
-from reconciler.planner.rules import rollout_risk
 
 
 class SizeForm(forms.Form):
@@ -48,7 +48,9 @@ def show_workload(request: Request, pk: int) -> HttpResponse:
         "row": row,
         "unread": coverage.unread([row.cluster]),
         "can_propose": may_operate and not row.cluster.uploaded,
-        "pending_update": findings.filter(rule=rollout_risk.NAME).first(),
+        "pending_update": findings.filter(
+            rule__in=[r.name for r in RULES.values() if r.warns_of_update]
+        ).first(),
     }
     try:
         snapshot, workload = previews.load_workload(row)

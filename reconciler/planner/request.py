@@ -1,24 +1,29 @@
 """What a person can ask for. The same request on the same cluster gives the same plan."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 
 from reconciler.model.meta import Ref
+from reconciler.planner.traits import Traits
 
 Strategy = Literal["controller", "keep-healthy"]
 
 
 class _Request(msgspec.Struct, frozen=True, tag_field="action"):
+    traits: ClassVar[Traits] = Traits()
     target: Ref
 
 
 class FixFinding(_Request, frozen=True, tag="fix"):
+    """Its traits are those that the rule declares for the remedy."""
+
     rule: str
     remedy: str
 
 
 class Scale(_Request, frozen=True, tag="scale"):
+    traits: ClassVar[Traits] = Traits(passes_breaker=True)
     replicas: int
     strategy: Strategy = "controller"
     # Lets the volumes go instead of putting them in quarantine.
@@ -28,27 +33,31 @@ class Scale(_Request, frozen=True, tag="scale"):
 class HoldUpdates(_Request, frozen=True, tag="hold-updates"):
     """Pause a CloneSet ahead of time, so that an update cannot delete its claims unseen."""
 
+    traits: ClassVar[Traits] = Traits("Pause updates", passes_breaker=True)
+
 
 class LiftHold(_Request, frozen=True, tag="lift-hold"):
-    pass
+    traits: ClassVar[Traits] = Traits("Unpause", passes_breaker=True)
 
 
 class Restore(_Request, frozen=True, tag="restore"):
+    traits: ClassVar[Traits] = Traits(passes_breaker=True)
     # Empty takes the name of the saved claim.
     claim_name: str = ""
 
 
 class Purge(_Request, frozen=True, tag="purge"):
-    pass
+    traits: ClassVar[Traits] = Traits(proposed_while="in quarantine")
 
 
 class Unfence(_Request, frozen=True, tag="unfence"):
-    pass
+    traits: ClassVar[Traits] = Traits(passes_breaker=True, proposed_while="fenced")
 
 
 class Tidy(_Request, frozen=True, tag="tidy"):
     """Give back the reclaim policy of volumes that a stopped plan left retained under a live claim."""
 
+    traits: ClassVar[Traits] = Traits("Restore reclaim policies", passes_breaker=True)
     volumes: tuple[Ref, ...]
 
 

@@ -1,7 +1,5 @@
 """Runs the rules over a snapshot, and applies the safety rules that are the same for all of them."""
 
-import importlib
-import pkgutil
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache
@@ -13,7 +11,7 @@ from msgspec.structs import replace
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, Unread
-from reconciler.planner import rules as rule_package
+from reconciler.planner.catalog import RULES as RULES
 from reconciler.planner.finding import Finding
 from reconciler.planner.rule import Rule
 
@@ -23,15 +21,6 @@ class Report(msgspec.Struct, frozen=True):
     unread: tuple[Unread, ...]
     # Rules that lacked a kind. That one of their findings is absent does not mean that it is resolved.
     undecided: tuple[str, ...]
-
-
-def _load_rules() -> dict[str, Rule]:
-    modules = pkgutil.iter_modules(rule_package.__path__, f"{rule_package.__name__}.")
-    found: list[Rule] = [importlib.import_module(module.name).RULE for module in modules]
-    return {rule.name: rule for rule in found}
-
-
-RULES = _load_rules()
 
 
 def scan(snapshot: Snapshot, policy: Policy, now: datetime, rules: Iterable[str] | None = None) -> Report:

@@ -11,13 +11,9 @@ from fleet.services import access, audit
 from reconciler.model import kinds
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
+from reconciler.planner.catalog import RULES
 
 WINDOW = timedelta(hours=1)
-# These put something back, or do what a person asked of a workload. None rests on a thing seeming gone.
-PASSES = frozenset(
-    {"restore", "tidy", "unfence", "scale", "hold-updates", "lift-hold"}
-    | {"keep-claims", "resume", "retain-volumes"}
-)
 
 
 def holding(cluster: Cluster) -> Breaker | None:
@@ -27,7 +23,7 @@ def holding(cluster: Cluster) -> Breaker | None:
 
 
 def obstacle(plan: Plan) -> str:
-    tripped = None if plan.action in PASSES else holding(plan.cluster)
+    tripped = None if plan.traits.passes_breaker else holding(plan.cluster)
     if tripped is None:
         return ""
     return f"The breaker of {tripped.cluster} tripped: too much seems gone at once. An admin can reset it."
@@ -63,7 +59,8 @@ def reset(actor: User | None, cluster: Cluster) -> None:
 
 
 def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> str:
-    gone = recent.filter(Q(rule="orphan-claim") | Q(rule="lost-volume") & ~Q(namespace="")).count()
+    tripping = [rule.name for rule in RULES.values() if rule.trips_breaker]
+    gone = recent.filter(rule__in=tripping).exclude(namespace="").count()
     total = max(len(snapshot.all(Claim)), gone)
     if not _too_many(cluster, gone, total, cluster.policy.breaker_claims):
         return ""

@@ -7,12 +7,12 @@ that has been unused for a year. So such a plan deletes only within the run of r
 from humanize import precisedelta
 
 from fleet.models import Finding, Plan
-from reconciler.planner.scan import RULES
+from reconciler.planner.catalog import rule_named
 
 
 def remaining(finding: Finding) -> str:
     """What the finding still has to wait for, or nothing."""
-    rule = RULES[finding.rule]
+    rule = finding.traits
     if not rule.needs_confirming:
         return ""
     if not finding.unbroken:
@@ -45,7 +45,7 @@ def confirmed_run(plan: Plan) -> int | None:
 
 def lapse(plan: Plan) -> str:
     """Why an approved plan must not start, or go on from retaining volumes."""
-    if not plan.rule or not RULES[plan.rule].needs_confirming:
+    if not rule_named(plan.rule).needs_confirming:
         return ""
     finding = plan.finding
     if finding is None or finding.resolved_at:

@@ -105,9 +105,9 @@ def cancel(actor: User | None, plan: Plan) -> Plan:
 
 def _check_confirmation(plan: Plan, confirm: str) -> None:
     if plan.confirmation and confirm.strip() != plan.confirmation:
-        fences = plan.action == "fence"
-        what = "fences a node. To attest that it is off" if fences else "destroys data. To confirm"
-        raise Invalid(f"This plan {what}, type the name {plan.confirmation}.")
+        attested = plan.traits.attestation
+        why = f"To attest that {attested}" if attested else "This plan destroys data. To confirm"
+        raise Invalid(f"{why}, type the name {plan.confirmation}.")
 
 
 def _by(actor: User | None) -> str:

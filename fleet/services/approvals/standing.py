@@ -8,14 +8,13 @@ from fleet.models import Cluster, Finding, Plan, Role, StandingApproval, User
 from fleet.services import access, audit, names
 from fleet.services.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
-
-REMEDIES = {"orphan-claim": "quarantine", "stuck-pod": "detach-claims", "leaked-podgroup": "delete"}
+from reconciler.planner.catalog import standing_remedies
 
 
 def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Finding]:
     """The open findings that such an approval would act on, each once it has passed the gate."""
     _check(rule, namespace)
-    offered = rf"(^| ){REMEDIES[rule]}( |$)"
+    offered = rf"(^| ){standing_remedies()[rule]}( |$)"
     findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
     if namespace:
         findings = findings.filter(namespace=namespace)
@@ -33,7 +32,7 @@ def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> Stand
             raise Refused(f"{existing.approver} has already given a standing approval of {existing}.")
         same.delete()
         standing = StandingApproval.objects.create(
-            cluster=cluster, namespace=namespace, rule=rule, remedy=REMEDIES[rule], approver=actor
+            cluster=cluster, namespace=namespace, rule=rule, remedy=standing_remedies()[rule], approver=actor
         )
         _record(
             actor, standing, "saved", f"Gave a standing approval of {standing}. It matches {matching} now."
@@ -66,8 +65,8 @@ def void_lapsed(cluster: Cluster | None = None) -> None:
 
 
 def _check(rule: str, namespace: str) -> None:
-    if rule not in REMEDIES:
-        raise Invalid(f"Only remedies that lose no data can stand approved: choose {', '.join(REMEDIES)}.")
+    if rule not in (rules := standing_remedies()):
+        raise Invalid(f"Only remedies that lose no data can stand approved: choose {', '.join(rules)}.")
     names.check_namespace(namespace)
 
 

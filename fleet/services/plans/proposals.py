@@ -19,6 +19,7 @@ from fleet.services.plans.batch import Outcome, check_size
 from fleet.services.registry import connections
 from reconciler.executor.run import read_for
 from reconciler.model.snapshot import Snapshot
+from reconciler.planner import catalog
 from reconciler.planner import plan as planner
 from reconciler.planner import request as requests
 from reconciler.planner.make import make_plan
@@ -112,7 +113,8 @@ def propose_many(actor: User | None, fixes: Sequence[tuple[Finding, str]]) -> li
 
 def fix_request(actor: User | None, finding: Finding, remedy: str) -> FixFinding:
     request = FixFinding(finding.ref, finding.rule, remedy)
-    _require_operator(actor, finding.cluster, "" if remedy == "fence" else finding.namespace)
+    cluster_wide = catalog.traits_of(finding.rule, remedy).cluster_wide
+    _require_operator(actor, finding.cluster, "" if cluster_wide else finding.namespace)
     if finding.resolved_at:
         raise Refused(f"{finding.rule} no longer applies to {finding.ref}.")
     offered = [offer.name for offer in finding.detail.remedies]
@@ -173,11 +175,8 @@ def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:
 
 def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
     request, target = detail.request, detail.request.target
-    finding = None
-    rule, action = "", str(request.__struct_config__.tag)
-    if isinstance(request, FixFinding):
-        rule, action = request.rule, request.remedy
-        finding = Finding.objects.filter(cluster=cluster, rule=rule, uid=target.uid).first()
+    rule, action = catalog.names_of(request)
+    finding = Finding.objects.filter(cluster=cluster, rule=rule, uid=target.uid).first() if rule else None
     impact = finding or Finding()
     quarantined = QuarantinedVolume.objects.filter(cluster=cluster, uid=target.uid).first()
     return Plan(

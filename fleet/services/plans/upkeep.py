@@ -84,7 +84,7 @@ def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
     seen = set()
     for approval in approvals:
         for finding in standing.matches(cluster, approval.rule, approval.namespace).exclude(uid__in=declined):
-            fits = approval.remedy != "quarantine" or finding.bytes <= room
+            fits = not approval.traits.quarantines or finding.bytes <= room
             if finding.pk not in seen and fits and not confirming.remaining(finding):
                 seen.add(finding.pk)
                 request = FixFinding(finding.ref, approval.rule, approval.remedy)
@@ -130,7 +130,7 @@ def _cool(cluster: Cluster, wish: _Wish, time: timedelta) -> None:
 def _withdraw_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
     """Its own proposals wait for days, and should not outstay their cause."""
     own = Plan.objects.filter(cluster=cluster, state=Plan.State.PROPOSED, requested_by=None)
-    proposed = list(own.filter(action__in=("purge", "unfence")).light())
+    proposed = [plan for plan in own.light() if plan.traits.proposed_while]
     if not proposed or snapshot.gaps([kinds.NODE, kinds.VOLUME]):
         return
     fenced = {node.uid for node in snapshot.nodes.values() if node.out_of_service}
@@ -140,6 +140,5 @@ def _withdraw_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
             continue
         with lifecycle.gate_lock():
             if own.filter(pk=plan.pk).exists():
-                state = "in quarantine" if plan.action == "purge" else "fenced"
-                message = f"{plan.ref} is no longer {state}. Nothing was written."
+                message = f"{plan.ref} is no longer {plan.traits.proposed_while}. Nothing was written."
                 lifecycle.finish(None, lifecycle.locked(plan.pk), Plan.State.STALE, message)

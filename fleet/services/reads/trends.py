@@ -7,13 +7,14 @@ from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
 from fleet.models import Cluster, DailyTotal, Finding, User
-from fleet.models.finding import LEFTOVER_RULES
 from fleet.services import rows
+from reconciler.planner.catalog import rules_in
+from reconciler.planner.rule import Category
 
 # Findings, the bytes that they leave over, and the replicas that they block.
 TOTALS = {
     "count": Count("pk"),
-    "leftover": Sum("bytes", filter=Q(rule__in=LEFTOVER_RULES), default=0),
+    "leftover": Sum("bytes", filter=Q(rule__in=rules_in(Category.LEFTOVER)), default=0),
     "blocked": Sum("blocked_replicas"),
 }
 _MEASURES = ("findings", "bytes", "blocked_replicas")

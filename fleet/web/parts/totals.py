@@ -7,7 +7,8 @@ from typing import Any
 from django.db.models import Count, QuerySet, Sum
 
 from fleet.models import Cluster, Finding
-from fleet.models.finding import LEFTOVER_RULES
+from reconciler.planner.catalog import rules_in
+from reconciler.planner.rule import Category
 
 GIB = 1024**3
 
@@ -51,14 +52,14 @@ def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
     groups = findings.values("cluster_id", "rule", "storage_class", "fixable").annotate(
         count=Count("*"), size=Sum("bytes"), blocked=Sum("blocked_replicas")
     )
-    totals = Totals()
+    totals, leftover = Totals(), rules_in(Category.LEFTOVER)
     rules: Counter[str] = Counter()
     classes: dict[str, Storage] = defaultdict(Storage)
     for group in groups:
         totals.findings += group["count"]
         totals.blocked_replicas += group["blocked"]
         rules[group["rule"]] += group["count"]
-        if group["rule"] in LEFTOVER_RULES:
+        if group["rule"] in leftover:
             price = prices.get(group["cluster_id"], {}).get(group["storage_class"])
             totals.storage.add(dict(group), price)
             classes[group["storage_class"]].add(dict(group), price)
@@ -70,7 +71,7 @@ def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
 def queues(findings: QuerySet[Finding], clusters: list[Cluster]) -> list[dict[str, Any]]:
     """A queue belongs to one cluster, so two of the same name are not added together."""
     groups = (
-        findings.filter(rule="leaked-podgroup")
+        findings.filter(rule__in=rules_in(Category.QUOTA))
         .values("cluster_id", "queue")
         .annotate(count=Count("*"), cpu=Sum("cpu_millis"), memory=Sum("memory_bytes"), gpu=Sum("gpus"))
         .order_by("-gpu", "-cpu", "queue")

@@ -17,7 +17,8 @@ from reconciler.planner.claims import marks
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.request import FixFinding
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
 from reconciler.steps import DeletePodGroup
 
 NAME = "leaked-podgroup"
@@ -130,9 +131,13 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 
 RULE = Rule(
     NAME,
+    title="Leaked PodGroup",
+    icon="queue",
+    category=Category.QUOTA,
     reads=(*kinds.POD_GROUPS, *kinds.WORKLOADS, kinds.CUSTOM, kinds.POD),
     find=find,
     plan=plan,
     needs_confirming=True,
     blind_without=(kinds.POD,),
+    remedies={DELETE.name: Traits(may_stand=True)},
 )

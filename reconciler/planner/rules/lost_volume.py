@@ -22,7 +22,7 @@ from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.pod_removal import fate_of
 from reconciler.planner.remedies.release import claims_deleted_by, obstacles, plan_release, release_of
 from reconciler.planner.request import FixFinding
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
 from reconciler.steps import DeleteVolume
 
 NAME = "lost-volume"
@@ -178,6 +178,9 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 
 RULE = Rule(
     NAME,
+    title="Lost volume",
+    icon="volume",
+    category=Category.LEFTOVER,
     reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE),
     find=find,
     plan=plan,
@@ -187,4 +190,5 @@ RULE = Rule(
     least_reads=2,
     # A claim or a running pod can show that a relabelled node still has the disk.
     blind_without=(kinds.CLAIM, kinds.POD, kinds.NODE),
+    trips_breaker=True,
 )

@@ -12,7 +12,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.evidence import pod_link, workload_links
 from reconciler.planner.finding import Finding, Impact, Link
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
 
 NAME = "missing-podgroup"
 # Groups are read before pods, so the group of a pod made during the read is not in the snapshot.
@@ -51,4 +51,11 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             break
 
 
-RULE = Rule(NAME, reads=(*kinds.POD_GROUPS, kinds.POD), find=find)
+RULE = Rule(
+    NAME,
+    title="Missing PodGroup",
+    icon="queue",
+    category=Category.PRESSING,
+    reads=(*kinds.POD_GROUPS, kinds.POD),
+    find=find,
+)

@@ -16,7 +16,8 @@ from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.request import FixFinding
 from reconciler.planner.retention import protect, shared_disk
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
 from reconciler.steps import DeleteClaim, DropVolume
 
 NAME = "orphan-claim"
@@ -121,9 +122,15 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 
 RULE = Rule(
     NAME,
+    title="Orphan claim",
+    icon="claim",
+    category=Category.LEFTOVER,
     reads=(kinds.CLAIM, kinds.VOLUME, kinds.AUTOSCALER, kinds.CUSTOM, *USER_KINDS),
     find=find,
     plan=plan,
     needs_confirming=True,
     blind_without=USER_KINDS,
+    remedies={"quarantine": Traits(may_stand=True, quarantines=True)},
+    trips_breaker=True,
+    finds_unused=True,
 )

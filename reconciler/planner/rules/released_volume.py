@@ -12,7 +12,7 @@ from reconciler.model.storage import ClaimRef, Volume
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.evidence import volume_link
 from reconciler.planner.finding import Finding, Impact
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
 from reconciler.planner.rules import lost_volume
 
 NAME = "released-volume"
@@ -53,4 +53,11 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         )
 
 
-RULE = Rule(NAME, reads=(kinds.VOLUME,), find=find)
+RULE = Rule(
+    NAME,
+    title="Released volume",
+    icon="volume",
+    category=Category.LEFTOVER,
+    reads=(kinds.VOLUME,),
+    find=find,
+)

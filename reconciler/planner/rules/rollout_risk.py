@@ -20,7 +20,8 @@ from reconciler.planner.remedies.keep_claims import HOLD_FIRST, KeepClaims, cond
 from reconciler.planner.remedies.volumes import unretained
 from reconciler.planner.request import FixFinding
 from reconciler.planner.requests.pause import leave_to, plan_resume
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
 
 NAME = "rollout-risk"
 
@@ -132,8 +133,13 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 
 RULE = Rule(
     NAME,
+    title="Rollout risk",
+    icon="workload",
+    category=Category.PRESSING,
     reads=(kinds.CLAIM, kinds.VOLUME, kinds.CLONE_SET, kinds.REVISION, kinds.POD, kinds.NODE),
     find=find,
     plan=plan,
     blind_without=(kinds.CLONE_SET, kinds.POD),
+    remedies={remedy.name: Traits(passes_breaker=True) for remedy in (KEEP_CLAIMS, RESUME, RETAIN)},
+    warns_of_update=True,
 )

@@ -19,7 +19,7 @@ from reconciler.planner.plan import Plan
 from reconciler.planner.pod_removal import fate_of, removals
 from reconciler.planner.request import FixFinding
 from reconciler.planner.retention import protect
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
 from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.steps import DeletePod
 
@@ -95,4 +95,12 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     return retaining_for(snapshot, sets_waiting_on(snapshot, holders), removal)
 
 
-RULE = Rule(NAME, reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD), find=find, plan=plan)
+RULE = Rule(
+    NAME,
+    title="Stuck claim",
+    icon="claim",
+    category=Category.LEFTOVER,
+    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD),
+    find=find,
+    plan=plan,
+)

@@ -21,7 +21,8 @@ from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.remedies import pods as pod_remedies
 from reconciler.planner.remedies.fences import fence_remedy
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
 
 NAME = "stuck-pod"
 LIFECYCLE_TIME_ANNOTATION = "lifecycle.apps.kruise.io/timestamp"
@@ -170,8 +171,15 @@ def _chain(snapshot: Snapshot, pod: Pod) -> list[Link]:
 
 RULE = Rule(
     NAME,
+    title="Stuck pod",
+    icon="pod",
+    category=Category.PRESSING,
     # VolumeAttachments only add evidence, so no remedy waits on them.
     reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE, kinds.NAMESPACE),
     find=find,
     plan=pod_remedies.plan,
+    remedies={
+        "detach-claims": Traits(may_stand=True),
+        "fence": Traits(cluster_wide=True, attestation="the machine is off"),
+    },
 )

@@ -80,7 +80,9 @@ def test_a_failed_plan_says_what_it_left_and_offers_the_tidying(stage, approver,
     assert "The step was refused. What it left: pv-scratch stays at Retain. Preview the tidying" in text
     assert "Nothing was written" not in text
     stage.holds(b.claim(), b.retained(b.claim(), released=False))
-    assert "Tidy: scratch" in text_of(follow(client, post(client, f"/plans/{plan.pk}/tidy/")))
+    assert "Restore reclaim policies: scratch" in text_of(
+        follow(client, post(client, f"/plans/{plan.pk}/tidy/"))
+    )
 
 
 def test_predicted_stands_against_observed(plan, viewer, signed_in):

@@ -106,7 +106,7 @@ def test_destroying_data_takes_the_typed_name(stage, approver):
 def test_a_fence_takes_the_nodes_name_and_a_lease_that_has_run_out(stage, approver):
     stage.holds(staging.dead_node())
     plan = stage.propose(approver, "on-dead", "fence")
-    with pytest.raises(Invalid, match="attest that it is off, type the name dead"):
+    with pytest.raises(Invalid, match="attest that the machine is off, type the name dead"):
         approve(approver, plan, "on-dead")
     stage.renewed_leases = {"dead"}
     with pytest.raises(Refused, match="still renewing its Lease"):

@@ -1,0 +1,53 @@
+"""The rules, found by their files, and the traits behind the names that findings and plans store."""
+
+import importlib
+import pkgutil
+from dataclasses import replace
+from typing import get_args
+
+from reconciler.planner import rules as rule_package
+from reconciler.planner.request import FixFinding, Request
+from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
+
+
+def load_rules() -> dict[str, Rule]:
+    modules = pkgutil.iter_modules(rule_package.__path__, f"{rule_package.__name__}.")
+    found: list[Rule] = [importlib.import_module(module.name).RULE for module in modules]
+    return {rule.name: rule for rule in found}
+
+
+RULES = load_rules()
+REQUESTS: dict[str, Traits] = {kind.__struct_config__.tag: kind.traits for kind in get_args(Request)}
+
+
+def rule_named(name: str) -> Rule:
+    """A stored finding can outlive its rule's file. It then shows under the bare name."""
+    return RULES.get(name) or Rule(name, title=name, reads=(), find=lambda snapshot, policy, now: ())
+
+
+def rules_in(category: Category) -> list[str]:
+    return [rule.name for rule in RULES.values() if rule.category is category]
+
+
+def standing_remedies() -> dict[str, str]:
+    """By rule, the remedy that may stand approved."""
+    return {
+        rule.name: remedy
+        for rule in RULES.values()
+        for remedy, traits in rule.remedies.items()
+        if traits.may_stand
+    }
+
+
+def names_of(request: Request) -> tuple[str, str]:
+    """Its rule, if it has one, and its action."""
+    if isinstance(request, FixFinding):
+        return request.rule, request.remedy
+    return "", str(request.__struct_config__.tag)
+
+
+def traits_of(rule: str, action: str) -> Traits:
+    """Of a rule's remedy or, with no rule, of a request."""
+    traits = (rule_named(rule).remedies if rule else REQUESTS).get(action, Traits())
+    return replace(traits, title=traits.title or action.replace("-", " ").capitalize())
