@@ -59,7 +59,7 @@ class Client:
             reply = self.connection.get(_path(ref))
         except Rejected as error:
             # A 404 for an API that is no longer served, or from a proxy, says nothing of the object.
-            if error.status == 404 and f'"{ref.name}" not found' in str(error):
+            if error.status == 404 and error.object_name == ref.name:
                 return None
             raise
         try:
@@ -126,9 +126,8 @@ class Client:
 
     def _dry_run(self, method: str, path: str, body: Manifest, ref: Ref, before: Manifest | None) -> Entry:
         entry, error = self._send(method, path, body, ref, before, dry_run=True)
-        # A refusal that is being waited out, such as a disruption budget's, is logged once.
-        if error is not None and self._record.memo.get("refusal") != entry.summary:
-            self._record.memo["refusal"] = entry.summary
+        if error is not None and self._record.refusal != entry.summary:
+            self._record.refusal = entry.summary
             self._save(entry)
         _raise(error, before)
         return entry
@@ -152,7 +151,7 @@ def _raise(error: ClusterError | None, before: Manifest | None) -> None:
     if error is None:
         return
     # A patch that names the UID of a replaced object is refused as an attempt to change it.
-    replaced = error.status == 422 and "metadata.uid" in str(error)
+    replaced = error.status == 422 and "metadata.uid" in error.fields
     if error.status == 409 or replaced or (error.status == 404 and before is not None):
         raise Changed(str(error))
     raise error

@@ -1,12 +1,12 @@
 """What the steps of one call to `advance` share."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
 
-from reconciler.executor.progress import Progress
+from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Ref
@@ -24,6 +24,12 @@ from reconciler.steps import RetainVolume
 THREATS_FRESH_FOR = timedelta(seconds=2)
 
 
+def only_retained(plan: Plan, progress: Progress) -> bool:
+    """Whether setting Retain is all that it has written so far."""
+    records = zip(plan.steps, progress.steps, strict=False)
+    return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
+
+
 @dataclass
 class Context:
     connection: Connection
@@ -36,18 +42,17 @@ class Context:
 
     @cached_property
     def only_retained(self) -> bool:
-        """Of a plan that has stopped: whether setting Retain is all that it wrote."""
-        records = zip(self.plan.steps, self.progress.steps, strict=True)
-        return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
+        """Ask only once the plan has stopped: the answer is kept."""
+        return only_retained(self.plan, self.progress)
 
     @cached_property
     def _retain_steps(self) -> dict[Ref, int]:
         return {step.target: i for i, step in enumerate(self.plan.steps) if isinstance(step, RetainVolume)}
 
-    def retain_memo(self, volume: Ref) -> dict[str, Any]:
-        """What this plan noted as it retained the volume, if it did."""
+    def retain_record(self, volume: Ref) -> StepProgress:
+        """A copy, of this plan's step that retains the volume. Blank if it has none."""
         index = self._retain_steps.get(volume)
-        return {} if index is None else self.progress.steps[index].memo
+        return StepProgress() if index is None else copy(self.progress.steps[index])
 
     def read(self, namespace: str, needed: tuple[Kind, ...], also: tuple[Kind, ...] = ()) -> Snapshot:
         snapshot = read_snapshot(self.connection, self.policy, namespace=namespace, only=needed + also)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from reconciler.executor.client import Client, Live
 from reconciler.executor.context import Context
-from reconciler.executor.progress import StepProgress
+from reconciler.executor.progress import Memo, StepProgress
 from reconciler.executor.signals import Blocked
 from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref
@@ -19,12 +19,23 @@ from reconciler.steps import DropVolume, Step
 
 S = TypeVar("S", bound=Step)
 M = TypeVar("M", bound=Object)
+T = TypeVar("T", bound=Memo)
+
+
+class Remembers(Generic[T]):
+    """Declares a handler's state: `memo = Remembers(ItsMemo)`."""
+
+    def __init__(self, shape: type[T]) -> None:
+        self._shape = shape
+
+    def __get__(self, handler: "Handler[Any]", _owner: type) -> T:
+        return handler.record.recall(self._shape)
 
 
 @dataclass
 class Handler(Generic[S]):
     """The run calls `observe`, then `act`, and again, until `observe` sees the effect. Either may raise
-    Waiting or Blocked. Nothing is kept between calls but `memo`, so any worker can go on after a crash."""
+    Waiting or Blocked. Nothing is kept between calls but its Memo, so any worker can go on after a crash."""
 
     step: S
     record: StepProgress
@@ -61,16 +72,8 @@ class Handler(Generic[S]):
         return None
 
     @property
-    def memo(self) -> dict[str, Any]:
-        return self.record.memo
-
-    @property
     def now(self) -> datetime:
         return self.context.clock()
-
-    def seconds_since(self, mark: str) -> float:
-        """The clock starts at the first call for each mark."""
-        return self.now.timestamp() - float(self.memo.setdefault(mark, self.now.timestamp()))
 
     def require(self, ref: Ref, model: type[M]) -> Live[M]:
         live = self.client.get(ref, model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -10,6 +10,13 @@ from reconciler.model.meta import Ref
 
 Ending = Literal["succeeded", "failed", "stale", "cancelled"]
 Action = Literal["checked", "writing", "call", "step-ended", "put-back", "ended"]
+
+
+class Memo(msgspec.Struct, omit_defaults=True):
+    """What a kind of step must remember across a crash. It is stored, so a field keeps its JSON name."""
+
+
+M = TypeVar("M", bound=Memo)
 
 
 class StepProgress(msgspec.Struct, omit_defaults=True):
@@ -24,8 +31,18 @@ class StepProgress(msgspec.Struct, omit_defaults=True):
     wrote: bool = False
     # Set once the API server has accepted one of its writes.
     accepted: bool = False
-    # What the step must remember across a crash.
-    memo: dict[str, Any] = {}
+    # The last refusal of a dry run. One that is being waited out, such as a budget's, is logged once.
+    refusal: str = ""
+    # Set once a stopping plan has found nothing of this step to roll back.
+    stands: bool = False
+    # Only its handler knows which Memo it is, so it stays plain JSON until `recall`.
+    memo: object = None
+
+    def recall(self, shape: type[M]) -> M:
+        """Changes to it are stored with the next save."""
+        if not isinstance(self.memo, shape):
+            self.memo = msgspec.convert(self.memo or {}, shape)
+        return self.memo
 
 
 class Comparison(msgspec.Struct):

@@ -199,7 +199,7 @@ class _Run:
     def _put_back(self) -> None:
         for index in reversed(range(len(self.plan.steps))):
             handler = self._handler(index)
-            if handler.record.state in ("pending", "put-back") or handler.memo.get("left"):
+            if handler.record.state in ("pending", "put-back") or handler.record.stands:
                 continue
             try:
                 undone = _put_back_now(handler)
@@ -211,7 +211,7 @@ class _Run:
                 handler.record.state, handler.record.note = "put-back", undone
                 self._log("put-back", undone, index)
             else:
-                handler.memo["left"] = True
+                handler.record.stands = True
 
     def _bear_with(self, error: Exception) -> None:
         """Wait out a passing failure. Returns when it is not one, or has lasted too long."""

@@ -37,9 +37,19 @@ class Patience:
     longest_retry_after: float = 10
 
 
+class _Cause(msgspec.Struct):
+    field: str = ""
+
+
+class _Details(msgspec.Struct, frozen=True):
+    name: str = ""
+    causes: tuple[_Cause, ...] = ()
+
+
 class _Status(msgspec.Struct):
     kind: str
     message: str
+    details: _Details | None = None
 
 
 class Connection:
@@ -219,13 +229,16 @@ class Connection:
         """An answer that is not a success, in words that are safe to show and to store."""
         # Only a Kubernetes Status is quoted: any other server's page is not ours to show.
         try:
-            message = msgspec.json.decode(body, type=_Status).message
+            answer = msgspec.json.decode(body, type=_Status)
         except MALFORMED:
-            message = "the reply is not from a Kubernetes API server"
+            answer = _Status("", "the reply is not from a Kubernetes API server")
+        message, details = answer.message, answer.details or _Details()
         if self._credential and len(self._credential.token) >= 8:
             message = message.replace(self._credential.token, "…")
         if status == 401:
             message = "the credentials were refused. They may have expired: renew them"
         elif 300 <= status < 400:
             message = "redirects are not followed. Give the API server's own address"
-        return Rejected(status, f"HTTP {status}: {message[:500]}")
+        error = Rejected(status, f"HTTP {status}: {message[:500]}")
+        error.object_name, error.fields = details.name, tuple(cause.field for cause in details.causes)
+        return error

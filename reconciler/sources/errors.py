@@ -8,6 +8,9 @@ class ClusterError(Exception):
     passing = False
     # Seconds that the server asked us to wait.
     retry_after = 0.0
+    # From the details of a Kubernetes Status: the object that it is about, and the fields at fault.
+    object_name = ""
+    fields: tuple[str, ...] = ()
 
 
 class Unreachable(ClusterError):

@@ -15,12 +15,13 @@ from fleet.services.plans import lifecycle
 from fleet.services.plans.journal import Journal
 from fleet.services.reads.schedule import read_soon
 from fleet.services.registry import connections
+from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
 from reconciler.model.meta import Ref
 from reconciler.planner.plan import Change
 from reconciler.sources.errors import ClusterError
-from reconciler.steps import DropVolume, RetainVolume
+from reconciler.steps import DropVolume
 
 RETRY_SECONDS = 3.0
 # After this many broken turns in a row the plan is stopped, and after as many again its put-backs are too.
@@ -95,7 +96,8 @@ def _take_turn(journal: Journal) -> None:
     if plan.broken_turns > MOST_BROKEN_TURNS and progress.state == "applying" and not progress.ending:
         progress.ending = "failed"
         progress.message = "The worker broke off several times in a row on this plan. Its log has the cause."
-    if not progress.ending and plan.wrote and _only_retained(plan, progress):
+    # The gate still binds such a plan. After any other write, it may itself be why its finding has gone.
+    if not progress.ending and plan.wrote and only_retained(plan.detail, progress):
         if reason := _outlived(plan, progress) or breaker.obstacle(plan) or _disowned(plan):
             progress.ending, progress.message = "cancelled", reason
         elif reason := confirming.lapse(plan):
@@ -118,12 +120,6 @@ def _take_turn(journal: Journal) -> None:
         journal.hand_back(progress.wait_seconds, broken_turns=0, unreachable_since=None)
     else:
         _end(journal, progress)
-
-
-def _only_retained(plan: Plan, progress: Progress) -> bool:
-    """The gate still binds such a plan. After any other write, it may itself be why its finding has gone."""
-    records = zip(plan.detail.steps, progress.steps, strict=False)
-    return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
 
 
 def _outlived(plan: Plan, progress: Progress) -> str:

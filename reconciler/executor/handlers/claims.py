@@ -2,9 +2,10 @@
 
 from reconciler import steps
 from reconciler.executor.client import Live
-from reconciler.executor.handler import Handler
+from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.volumes import end_retention, point_at, retained_for
 from reconciler.executor.manifests import Manifest
+from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model.meta import Ref
 from reconciler.model.pod import Pod
@@ -156,8 +157,16 @@ def _bound_together(volume: Volume, claim: Claim) -> bool:
     return volume.bound_to(claim.uid) and volume.status.phase == claim.status.phase == "Bound"
 
 
+class _Detaching(Memo):
+    # The set's owner reference, to put back.
+    owner: Manifest = {}
+    nudged: bool = False
+
+
 class DetachClaims(Handler[steps.DetachClaims]):
     """A set that keeps some of a pod's claims reuses its id and wedges, so it is all or none."""
+
+    memo = Remembers(_Detaching)
 
     def observe(self) -> str | None:
         if owned := self._owned():
@@ -167,7 +176,7 @@ class DetachClaims(Handler[steps.DetachClaims]):
         self.record.accepted |= self.record.wrote
         workload = self.require(self.step.workload, Workload).object
         nudged = workload.metadata.annotations.get(NUDGE_ANNOTATION) == self.context.plan_id
-        return "The set no longer owns the claims." if nudged or self.memo.get("nudged") else None
+        return "The set no longer owns the claims." if nudged or self.memo.nudged else None
 
     def act(self) -> None:
         workload = self.require(self.step.workload, Workload)
@@ -176,7 +185,7 @@ class DetachClaims(Handler[steps.DetachClaims]):
             self.client.patch(
                 workload, {"metadata": {"annotations": {NUDGE_ANNOTATION: self.context.plan_id}}}
             )
-            self.memo["nudged"] = True
+            self.memo.nudged = True
             return
         pod = self.require(self.step.target, Pod).object
         if pod.active or not workload.object.reuses_claims:
@@ -185,7 +194,7 @@ class DetachClaims(Handler[steps.DetachClaims]):
         if claim.object.deleting:
             raise Blocked(f"{claim.object.ref} is being deleted.")
         owners = claim.manifest["metadata"]["ownerReferences"]
-        self.memo["owner"] = next(owner for owner in owners if owner["uid"] == self.step.workload.uid)
+        self.memo.owner = next(owner for owner in owners if owner["uid"] == self.step.workload.uid)
         others = [owner for owner in owners if owner["uid"] != self.step.workload.uid]
         self._set_owners(claim, others, self.step.workload.name)
 
@@ -202,7 +211,7 @@ class DetachClaims(Handler[steps.DetachClaims]):
             return None
         for live in detached:
             owners = live.manifest["metadata"].get("ownerReferences", [])
-            self._set_owners(live, [*owners, self.memo["owner"]], None)
+            self._set_owners(live, [*owners, self.memo.owner], None)
         return f"{self.step.workload} owns all of the pod's claims again."
 
     def left_behind(self) -> str | None:

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from reconciler import steps
-from reconciler.executor.handler import Handler
+from reconciler.executor.handler import Handler, Remembers
+from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model.meta import Wire
 from reconciler.model.node import (
@@ -52,7 +53,16 @@ def lease_is_renewed(connection: Connection, node_name: str) -> bool:
     return _is_current(_lease(connection, node_name), datetime.now(UTC))
 
 
+class _LeaseWatch(Memo):
+    # Seconds since the epoch.
+    first_look: float = 0
+    # The Lease's renewTime at that look.
+    renewed: str = ""
+
+
 class FenceNode(Handler[steps.FenceNode]):
+    memo = Remembers(_LeaseWatch)
+
     @property
     def rechecks(self) -> bool:
         return True
@@ -62,7 +72,8 @@ class FenceNode(Handler[steps.FenceNode]):
             return "The node is out of service."
         self._require_silence()
         # The Lease bears the node's own clock, which may be far behind. Only a second look is proof.
-        if self.seconds_since("first_look") < LEASE_WATCH_SECONDS:
+        self.memo.first_look = self.memo.first_look or self.now.timestamp()
+        if self.now.timestamp() - self.memo.first_look < LEASE_WATCH_SECONDS:
             raise Waiting(f"Watching the node's Lease for {LEASE_WATCH_SECONDS} s, for any sign of life.")
         return None
 
@@ -89,7 +100,8 @@ class FenceNode(Handler[steps.FenceNode]):
     def _require_silence(self) -> None:
         lease = _lease(self.client.connection, self.step.target.name)
         renewed = str(lease.renew_time)
-        if _is_current(lease, self.now) or self.memo.setdefault("renewed", renewed) != renewed:
+        self.memo.renewed = self.memo.renewed or renewed
+        if _is_current(lease, self.now) or self.memo.renewed != renewed:
             raise Blocked(f"{self.step.target} is renewing its Lease, so the machine is not off.")
 
 

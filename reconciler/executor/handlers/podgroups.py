@@ -2,8 +2,9 @@
 group again for it, so the manifest is kept and the pods are listed again afterwards."""
 
 from reconciler import steps
-from reconciler.executor.handler import Handler
-from reconciler.executor.manifests import remakeable
+from reconciler.executor.handler import Handler, Remembers
+from reconciler.executor.manifests import Manifest, remakeable
+from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import PodGroup, groups_joined_by
@@ -12,7 +13,15 @@ from reconciler.model.podgroup import PodGroup, groups_joined_by
 SETTLE_SECONDS = 3
 
 
+class _Deleted(Memo):
+    manifest: Manifest = {}
+    # When it was first seen to be gone, in seconds since the epoch.
+    gone: float = 0
+
+
 class DeletePodGroup(Handler[steps.DeletePodGroup]):
+    memo = Remembers(_Deleted)
+
     def observe(self) -> str | None:
         live = self.client.get(self.step.target, PodGroup)
         if live is not None and not live.object.deleting:
@@ -21,7 +30,8 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
             raise Waiting(f"Finalizers hold the group: {', '.join(live.object.metadata.finalizers)}.")
         if not self.record.wrote:
             return "The group is gone."
-        settled = self.seconds_since("gone") >= SETTLE_SECONDS
+        self.memo.gone = self.memo.gone or self.now.timestamp()
+        settled = self.now.timestamp() - self.memo.gone >= SETTLE_SECONDS
         if members := self._members():
             raise Blocked(f"{members[0].ref} joined the group just as it was deleted.")
         if not settled:
@@ -33,7 +43,7 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
         self.require_unmarked(live.object)
         if members := self._members():
             raise Blocked(f"{members[0].ref} has joined {self.step.target}.")
-        self.memo["manifest"] = remakeable(live.manifest)
+        self.memo.manifest = remakeable(live.manifest)
         self.client.delete(live)
 
     def put_back(self) -> str | None:
@@ -41,7 +51,7 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
             return None
         live = self.client.named(self.step.target, PodGroup)
         if live is None:
-            self.client.create(self.memo["manifest"])
+            self.client.create(self.memo.manifest)
         elif live.object.uid == self.step.target.uid:
             return None
         return f"{self.step.target} has been made again."

@@ -1,8 +1,9 @@
 """Steps on pods: delete one, and wait for its replacement."""
 
 from reconciler import steps
-from reconciler.executor.handler import Handler
+from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.volumes import retained_for
+from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
@@ -59,17 +60,23 @@ class DeletePod(Handler[steps.DeletePod]):
             raise Blocked(f"Node {node_name} is back, or no longer out of service: the pod may be running.")
 
 
+class _Before(Memo):
+    # UIDs of the workload's active pods.
+    siblings: list[str] = []
+
+
 class AwaitReplacement(Handler[steps.AwaitReplacement]):
+    memo = Remembers(_Before)
     deadline_seconds = 1800
     interruptible = True
 
     def prepare(self, snapshot: Snapshot) -> None:
-        self.memo["siblings"] = [p.uid for p in snapshot.pods_of(self.step.target.uid) if p.active]
+        self.memo.siblings = [p.uid for p in snapshot.pods_of(self.step.target.uid) if p.active]
 
     def observe(self) -> str | None:
         self.require(self.step.target, Workload)
         members = [p for p in self.pods_in(self.step.target.namespace) if p.owned_by(self.step.target.uid)]
-        known = set(self.memo["siblings"])
+        known = set(self.memo.siblings)
         if self.step.ready_without:
             # The waiting pod itself may start, once its claim has been made again.
             known.discard(self.step.pod.uid)

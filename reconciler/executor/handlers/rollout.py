@@ -8,7 +8,8 @@ import msgspec
 from reconciler import steps
 from reconciler.controllers.forecast import is_condemned, is_hooked, member_of, on_revision
 from reconciler.executor.client import Live
-from reconciler.executor.handler import Handler
+from reconciler.executor.handler import Handler, Remembers
+from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Outdated, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Meta, Ref
@@ -138,12 +139,18 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
             )
 
 
+class _Checked(Memo):
+    # The set's fingerprint when the plan was checked.
+    spec: str = ""
+
+
 class ReplacePods(Handler[steps.ReplacePods]):
+    memo = Remembers(_Checked)
     deadline_seconds = 1800
     interruptible = True
 
     def prepare(self, snapshot: Snapshot) -> None:
-        self.memo["spec"] = _fingerprint(snapshot.workloads[self.step.target.uid])
+        self.memo.spec = _fingerprint(snapshot.workloads[self.step.target.uid])
 
     def observe(self) -> str | None:
         namespace = self.step.target.namespace
@@ -183,7 +190,8 @@ class ReplacePods(Handler[steps.ReplacePods]):
         try:
             self.client.evict(live)
         except Rejected as error:
-            # A PodDisruptionBudget answers 429, and Kruise's webhook for its own budget 403.
+            # A PodDisruptionBudget answers 429. Kruise's webhook answers 403 with no details, so only the
+            # resource's name in its message tells its budget from a missing right.
             if error.status == 429 or "podunavailablebudget" in str(error).lower():
                 raise Waiting(f"A disruption budget holds back the eviction of {live.object.ref}.") from None
             raise
@@ -193,7 +201,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if not workload.paused:
             raise Blocked(f"Someone has lifted the pause on {self.step.target}.")
         _require_revision(workload, self.step.revision)
-        if _fingerprint(workload) != self.memo["spec"] or workload.deleting:
+        if _fingerprint(workload) != self.memo.spec or workload.deleting:
             raise Outdated(f"The spec of {self.step.target} has changed since the plan was checked.")
         return workload
 

@@ -2,14 +2,15 @@
 
 from datetime import timedelta
 
+from msgspec import field
 from msgspec.structs import replace
 
 from reconciler import steps
 from reconciler.controllers.forecast import is_condemned
 from reconciler.executor.client import Live
-from reconciler.executor.handler import Handler
+from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.rollout import await_revision
-from reconciler.executor.progress import Comparison
+from reconciler.executor.progress import Comparison, Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.phrases import count, listed
@@ -41,7 +42,18 @@ def halt_note(workload: Workload, replicas: int, named: list[Pod]) -> str:
     return f"{text} Kruise will still replace {count(doomed, 'other')}." if doomed else text
 
 
+class _Scaled(Memo):
+    # Names that were in `podsToDelete` already.
+    listed_before: list[str] = field(default_factory=list, name="listed before")
+    # What halting it achieves, and at which size. Noted before that write.
+    halt: str = ""
+    halted_at: int | None = field(default=None, name="halted at")
+    unsafe_to_halt: bool = field(default=False, name="not halted")
+
+
 class SetReplicas(Handler[steps.SetReplicas]):
+    memo = Remembers(_Scaled)
+
     @property
     def rechecks(self) -> bool:
         # Retaining the volumes takes time, in which the controller's choice may have changed.
@@ -63,7 +75,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         if live.object.metadata.generation != self.step.generation or live.object.deleting:
             raise Blocked(f"{self.step.target} has been changed since the plan was made.")
         named = [pod.name for pod in self.step.pods_to_delete]
-        self.memo["listed before"] = list(live.object.pods_to_delete)
+        self.memo.listed_before = list(live.object.pods_to_delete)
         self._patch(live, self.step.replicas, [*live.object.pods_to_delete, *named] if named else None)
 
     def put_back(self) -> str | None:
@@ -71,10 +83,10 @@ class SetReplicas(Handler[steps.SetReplicas]):
         live = self.client.get(self.step.target, Workload) if self.record.wrote else None
         if live is None:
             return None
-        added = {pod.name for pod in self.step.pods_to_delete}.difference(self.memo["listed before"])
+        added = {pod.name for pod in self.step.pods_to_delete}.difference(self.memo.listed_before)
         ours = added.intersection(live.object.pods_to_delete)
         if not ours:
-            return self.memo["halt"] if self._halted_already(live.object, added) else None
+            return self.memo.halt if self._halted_already(live.object, added) else None
         snapshot = self.context.read(self.step.target.namespace, HALT_KINDS)
         active = [pod for pod in snapshot.pods_of(self.step.target.uid) if pod.active]
         spared = ours & {pod.name for pod in active}
@@ -89,13 +101,13 @@ class SetReplicas(Handler[steps.SetReplicas]):
         halted = replace(going_on, replicas=replicas, pods_to_delete=tuple(names))
         at_risk = claims_at_risk(snapshot, halted)
         if self._halt_endangers(snapshot, going_on, at_risk):
-            self.memo["not halted"] = True
+            self.memo.unsafe_to_halt = True
             return None
         named, risked = [pod for pod in active if pod.name in spared], {claim.name for claim in at_risk}
         note = halt_note(live.object, replicas, named)
         if due := sum(not is_condemned(halted, p) and not risked.isdisjoint(p.claim_names) for p in named):
             note += f" Its rollout may still recreate {count(due, 'named pod')}, on empty claims."
-        self.memo.update({"halt": note, "halted at": replicas})
+        self.memo.halt, self.memo.halted_at = note, replicas
         self._patch(live, replicas, names)
         return note
 
@@ -111,7 +123,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         if live is None:
             return None
         size = count(live.object.replicas or 0, "replica")
-        if self.memo.get("not halted"):
+        if self.memo.unsafe_to_halt:
             return (
                 f"{target} carries on down to {size}. Halted here, "
                 "its partition would make it recreate pods whose volumes are not retained."
@@ -121,7 +133,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
 
     def _halted_already(self, workload: Workload, added: set[str]) -> bool:
         """As after a reply that was lost. The controller unlists no pod that is still there."""
-        if "halt" not in self.memo or workload.replicas != self.memo["halted at"]:
+        if not self.memo.halt or workload.replicas != self.memo.halted_at:
             return False
         return any(pod.name in added for pod in self._active_pods())
 
@@ -140,7 +152,30 @@ class SetReplicas(Handler[steps.SetReplicas]):
         self.client.patch(live, {"spec": {"replicas": replicas, **strategy}})
 
 
+class _Before(Memo):
+    # UIDs of the workload and its ReplicaSets.
+    owners: list[str] = []
+    # Names by UID.
+    pods: dict[str, str] = {}
+    claims: dict[str, str] = {}
+    # Names of those in a tie.
+    uncertain_pods: list[str] = field(default_factory=list, name="uncertain pods")
+    uncertain_claims: list[str] = field(default_factory=list, name="uncertain claims")
+
+
+def _compare(
+    subject: str, names: dict[str, str], predicted: set[str], observed: set[str], uncertain: list[str]
+) -> Comparison:
+    return Comparison(
+        subject,
+        sorted(names[uid] for uid in predicted if uid in names),
+        sorted(names[uid] for uid in observed),
+        uncertain,
+    )
+
+
 class AwaitScale(Handler[steps.AwaitScale]):
+    memo = Remembers(_Before)
     deadline_seconds = 1800
     interruptible = True
 
@@ -151,13 +186,13 @@ class AwaitScale(Handler[steps.AwaitScale]):
         retained = self.context.plan.retained_claims
         claims = [claim for pod in pods for claim in snapshot.claims_of(pod)]
         claims += [claim for claim in snapshot.all(Claim) if claim.uid in retained]
-        self.memo["owners"] = owners
-        self.memo["pods"] = {pod.uid: pod.name for pod in pods}
-        self.memo["claims"] = {claim.uid: claim.name for claim in claims if not claim.deleting}
-        self.memo["claims"] |= {claim.uid: claim.name for claim in self.step.deleted_claims}
+        self.memo.owners = owners
+        self.memo.pods = {pod.uid: pod.name for pod in pods}
+        self.memo.claims = {claim.uid: claim.name for claim in claims if not claim.deleting}
+        self.memo.claims |= {claim.uid: claim.name for claim in self.step.deleted_claims}
         unsure = {ref.uid for ref in self.step.uncertain_pods}
-        self.memo["uncertain pods"] = sorted(pod.name for pod in pods if pod.uid in unsure)
-        self.memo["uncertain claims"] = sorted(
+        self.memo.uncertain_pods = sorted(pod.name for pod in pods if pod.uid in unsure)
+        self.memo.uncertain_claims = sorted(
             {name for pod in pods if pod.uid in unsure for name in pod.claim_names}
         )
 
@@ -171,16 +206,17 @@ class AwaitScale(Handler[steps.AwaitScale]):
         self.require_doomed_unmarked(claims.values())
 
         held = {ref.uid for ref in step.held_pods if ref.uid in pods and pods[ref.uid].preparing_delete}
-        gone = {uid for uid in self.memo["pods"] if uid not in pods or pods[uid].deleting} | held
-        lost = {uid for uid in self.memo["claims"] if uid not in claims or claims[uid].deleting}
+        gone = {uid for uid in self.memo.pods if uid not in pods or pods[uid].deleting} | held
+        lost = {uid for uid in self.memo.claims if uid not in claims or claims[uid].deleting}
         expected = {ref.uid for ref in (*step.removed_pods, *step.held_pods, *step.recreated_pods)}
+        doomed = {ref.uid for ref in step.deleted_claims}
         self.context.progress.comparisons = [
-            self._compare("Pods removed or recreated", "pods", expected, gone),
-            self._compare("Claims deleted", "claims", {ref.uid for ref in step.deleted_claims}, lost),
+            _compare("Pods removed or recreated", self.memo.pods, expected, gone, self.memo.uncertain_pods),
+            _compare("Claims deleted", self.memo.claims, doomed, lost, self.memo.uncertain_claims),
         ]
 
-        expected &= self.memo["pods"].keys()
-        to_go = max(len(expected), len(self.memo["pods"]) - step.replicas - step.surge)
+        expected &= self.memo.pods.keys()
+        to_go = max(len(expected), len(self.memo.pods) - step.replicas - step.surge)
         if len(gone) < to_go:
             raise Waiting(f"{len(gone)} of {to_go} pods have gone.")
         # Until then, no claim counts as out of danger.
@@ -193,7 +229,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
         if ending := [p for p in leaving if self.now < (p.metadata.deletion_timestamp or self.now) + OVERDUE]:
             raise Waiting(f"{len(ending)} pods are still terminating.")
         # A claim that a pod still holds goes when that pod does, and its volume is retained for it.
-        in_use = {name for pod in pods.values() if pod.uid in self.memo["pods"] for name in pod.claim_names}
+        in_use = {name for pod in pods.values() if pod.uid in self.memo.pods for name in pod.claim_names}
         if going := [ref for ref in step.deleted_claims if ref.uid in claims and ref.name not in in_use]:
             raise Waiting(f"{len(going)} claims have yet to go.")
         lingering = sorted(pods[uid].name for uid in gone if uid in pods)
@@ -203,19 +239,10 @@ class AwaitScale(Handler[steps.AwaitScale]):
 
     def _await_size(self, workload: Workload, active: list[Pod]) -> None:
         """A pod that went for another reason, such as an eviction, does not stand in for one that must go."""
-        owners, removed = set(self.memo["owners"]), {ref.uid for ref in self.step.removed_pods}
+        owners, removed = set(self.memo.owners), {ref.uid for ref in self.step.removed_pods}
         members = [pod for pod in active if pod.controller and pod.controller.uid in owners]
         for pod in members:
             if pod.uid in removed and (workload.kind == "StatefulSet" or is_condemned(workload, pod)):
                 raise Waiting(f"{pod.ref} has yet to go.")
         if (surplus := len(members) - self.step.replicas - self.step.surge) > 0:
             raise Waiting(f"{surplus} more pods have yet to go.")
-
-    def _compare(self, subject: str, kind: str, predicted: set[str], observed: set[str]) -> Comparison:
-        names: dict[str, str] = self.memo[kind]
-        return Comparison(
-            subject,
-            sorted(names[uid] for uid in predicted if uid in names),
-            sorted(names[uid] for uid in observed),
-            self.memo[f"uncertain {kind}"],
-        )

@@ -4,14 +4,20 @@ import msgspec
 
 from reconciler import steps
 from reconciler.executor.client import Client, Live
-from reconciler.executor.handler import Handler
+from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.manifests import saved_claim
+from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume, claim_ref_fields
 from reconciler.planner.claims.marks import keep_marks
 from reconciler.planner.request import Purge, Tidy
+
+
+class _Retained(Memo):
+    # The plan whose Retain this one found in place.
+    earlier_plan: str | None = msgspec.field(default=None, name="retained by")
 
 
 def end_retention(client: Client, live: Live[Volume]) -> None:
@@ -45,7 +51,7 @@ def _reason_to_stay(
     step, context = handler.step, handler.context
     assert volume.retention is not None
     # It may have been retained for another manager's change, which no read shows coming.
-    retainer = context.retain_memo(step.target).get("retained by", volume.retention.plan)
+    retainer = context.retain_record(step.target).recall(_Retained).earlier_plan or volume.retention.plan
     if retainer != context.plan_id and not isinstance(context.plan.request, Tidy):
         return f"The volume stays retained, as plan {retainer} left it."
     threatened = step.claim.uid in context.threatened(step.claim.namespace)
@@ -58,6 +64,8 @@ def _reason_to_stay(
 
 
 class RetainVolume(Handler[steps.RetainVolume]):
+    memo = Remembers(_Retained)
+
     def observe(self) -> str | None:
         volume = self.require(self.step.target, Volume).object
         # An earlier plan's note is written anew: the claim may have changed since, or gained a keep mark.
@@ -74,7 +82,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
         if volume.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed to {volume.former_policy}.")
         if volume.retention and volume.policy == "Retain":
-            self.memo["retained by"] = volume.retention.plan
+            self.memo.earlier_plan = volume.retention.plan
         note = Retention(
             version=1,
             plan=self.context.plan_id,
