@@ -207,6 +207,14 @@ def autoscaler(target, *, least=1, most=5, **rest):
     return manifest("autoscaling/v2", "HorizontalPodAutoscaler", name, **spec | rest)
 
 
+def scaled_object(target, *, most=5, paused_at=None, **rest):
+    name = target["metadata"]["name"]
+    if paused_at is not None:
+        rest["annotations"] = {"autoscaling.keda.sh/paused-replicas": str(paused_at)}
+    spec = {"scaleTargetRef": {"kind": target["kind"], "name": name}, "maxReplicaCount": most}
+    return manifest("keda.sh/v1alpha1", "ScaledObject", name, **spec | rest)
+
+
 def pod_group(owner=None, *, name=None, api_version="scheduling.volcano.sh/v1beta1", phase="Inqueue", **rest):
     spec = {"queue": "default", "minResources": {"cpu": "4", "memory": "8Gi"}, **rest}
     name = name or f"podgroup-{owner['metadata']['uid']}"

@@ -46,6 +46,7 @@ CRON_JOB = Kind("batch", "CronJob", "cronjobs")
 JOB = Kind("batch", "Job", "jobs")
 REVISION = Kind("apps", "ControllerRevision", "controllerrevisions")
 AUTOSCALER = Kind("autoscaling", "HorizontalPodAutoscaler", "horizontalpodautoscalers", ("v2", "v1"))
+SCALED_OBJECT = Kind("keda.sh", "ScaledObject", "scaledobjects", ("v1alpha1",))
 DISRUPTION_BUDGET = Kind("policy", "PodDisruptionBudget", "poddisruptionbudgets")
 UNAVAILABLE_BUDGET = Kind("policy.kruise.io", "PodUnavailableBudget", "podunavailablebudgets", _KRUISE)
 ATTACHMENT = Kind("storage.k8s.io", "VolumeAttachment", "volumeattachments", namespaced=False)
@@ -56,6 +57,7 @@ NAMESPACE = Kind("", "Namespace", "namespaces", namespaced=False)
 CUSTOM = Kind("", "CustomResource", "custom resources")
 
 POD_GROUPS = (VOLCANO_GROUP, SCHEDULER_PLUGINS_GROUP)
+AUTOSCALERS = (AUTOSCALER, SCALED_OBJECT)
 WORKLOADS = (
     CLONE_SET,
     ADVANCED_STATEFUL_SET,
@@ -71,7 +73,7 @@ SCALABLE = (CLONE_SET, ADVANCED_STATEFUL_SET, STATEFUL_SET, DEPLOYMENT, REPLICA_
 
 # What protects is read last: a user that appears during the read is then seen, not missed.
 READ_FIRST = (CLAIM, VOLUME, *POD_GROUPS)
-READ_SECOND = (*WORKLOADS, REVISION, AUTOSCALER, DISRUPTION_BUDGET, UNAVAILABLE_BUDGET, ATTACHMENT)
+READ_SECOND = (*WORKLOADS, REVISION, *AUTOSCALERS, DISRUPTION_BUDGET, UNAVAILABLE_BUDGET, ATTACHMENT)
 READ_LAST = (POD, NODE, NAMESPACE)
 KNOWN = (*READ_FIRST, *READ_SECOND, *READ_LAST)
 

@@ -42,9 +42,9 @@ _MODELS: dict[str, type[Object]] = {
     kinds.VOLUME.key: Volume,
     kinds.ATTACHMENT.key: Attachment,
     kinds.REVISION.key: Revision,
-    kinds.AUTOSCALER.key: Autoscaler,
     kinds.DISRUPTION_BUDGET.key: Budget,
     kinds.UNAVAILABLE_BUDGET.key: Budget,
+    **{kind.key: Autoscaler for kind in kinds.AUTOSCALERS},
     **{kind.key: PodGroup for kind in kinds.POD_GROUPS},
     **{kind.key: Workload for kind in kinds.WORKLOADS},
 }

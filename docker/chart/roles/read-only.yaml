@@ -34,7 +34,7 @@ rules:
   resources: [jobsets]
   verbs: [list, watch]
 - apiGroups: [keda.sh]
-  resources: [scaledjobs]
+  resources: [scaledjobs, scaledobjects]
   verbs: [list, watch]
 - apiGroups: [kubeflow.org]
   resources: [jaxjobs, mpijobs, notebooks, paddlejobs, pytorchjobs, tfjobs, workspaces, xgboostjobs]

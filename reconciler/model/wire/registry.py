@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from reconciler.model import kinds
-from reconciler.model.autoscaler import AutoscalerWire
+from reconciler.model.autoscaler import AutoscalerWire, ScaledObjectWire
 from reconciler.model.budget import DisruptionBudgetWire, UnavailableBudgetWire
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
@@ -37,6 +37,7 @@ WIRE_TYPES: dict[Kind, type[Normalisable]] = {
     kinds.JOB: JobWire,
     kinds.REVISION: RevisionWire,
     kinds.AUTOSCALER: AutoscalerWire,
+    kinds.SCALED_OBJECT: ScaledObjectWire,
     kinds.DISRUPTION_BUDGET: DisruptionBudgetWire,
     kinds.UNAVAILABLE_BUDGET: UnavailableBudgetWire,
 }
