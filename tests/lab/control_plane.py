@@ -1,4 +1,4 @@
-"""Start etcd, kube-apiserver and kube-controller-manager, with the stand-ins beside them."""
+"""Start etcd, kube-apiserver, kube-controller-manager and kube-scheduler, with the stand-ins beside them."""
 
 import contextlib
 import json
@@ -24,11 +24,15 @@ CONTROLLERS = (
     "replicaset",
     "statefulset",
     "job",
+    "ttl-after-finished",
     "disruption",
     "namespace",
     "garbagecollector",
     "podgc",
     "taint-eviction-controller",
+    # Taint eviction finds a node's pods by an index that only this and the node lifecycle controller add.
+    # The lab cannot run that one: tests decide themselves when a node is dead.
+    "daemonset",
     "persistentvolume-binder",
     "ephemeral-volume",
     "pvc-protection",
@@ -38,7 +42,10 @@ CONTROLLERS = (
 
 @contextlib.contextmanager
 def start_lab(*, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS, stand_ins=True, nodes=3):
-    """A control plane of its own, with nodes `node-1`... and the storage classes `network` and `local`."""
+    """A control plane of its own, with nodes `node-1`... and the storage classes `network` and `local`.
+
+    With no `controllers` there is no scheduler either.
+    """
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleetkeeper-lab-")))
 
@@ -58,6 +65,7 @@ def start_lab(*, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS
             lab.define(*definitions(cloneset_version))
         if controllers:
             run("kube-controller-manager", *_controller_flags(lab, controllers))
+            run("kube-scheduler", *_scheduler_flags(lab))
         lab.create(manifests.storage_class("network"))
         lab.create(manifests.storage_class("local", binding="WaitForFirstConsumer"))
         for number in range(1, nodes + 1):
@@ -121,4 +129,21 @@ def _controller_flags(lab, controllers):
         "--kube-api-burst=1000",
         "--pvclaimbinder-sync-period=2s",
         f"--flex-volume-plugin-dir={lab.folder}/flex",
+    ]
+
+
+def _scheduler_flags(lab):
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(lab.kubeconfig), "qps": 500, "burst": 1000},
+        "leaderElection": {"leaderElect": False},
+        "podMaxBackoffSeconds": 1,
+    }
+    (lab.folder / "scheduler.json").write_text(json.dumps(config))
+    return [
+        f"--config={lab.folder}/scheduler.json",
+        "--secure-port=0",
+        # A pod that missed the event it waited for is otherwise tried again only after five minutes.
+        "--pod-max-in-unschedulable-pods-duration=10s",
     ]

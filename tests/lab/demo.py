@@ -17,7 +17,7 @@ from tests.lab.waiting import eventually
 @contextlib.contextmanager
 def start_demo(say=lambda _: None, port=None):
     """Yields the lab, and the product with that lab registered as the cluster `demo`."""
-    say("Starting etcd, the API server and the controller manager…")
+    say("Starting etcd, the API server, the controller manager and the scheduler…")
     with start_lab() as lab:
         say("Staging incidents…")
         incidents.stage_all(lab)
@@ -51,7 +51,7 @@ def main():
     with start_demo(print, port) as (lab, product):
         print(f"\nSign in (the link works once):\n  {product.add_user('demo')}\n")
         print(f"Look at the cluster:\n  {tool('kubectl')} --kubeconfig {lab.kubeconfig} get pods -A\n")
-        print("The kubelets, the scheduler, the volume provisioner and Kruise are stand-ins.")
+        print("The kubelets, the volume provisioner and Kruise are stand-ins.")
         print("Ctrl-C stops everything and removes its data.")
         signal.pause()
 

@@ -66,7 +66,7 @@ def leaked_podgroup(lab, namespace):
 
 
 def missing_podgroup(lab, namespace):
-    lab.create(manifests.pod(namespace, "finetune-0", annotations={manifests.GROUP_ANNOTATION: "finetune"}))
+    lab.create(manifests.group_member(namespace, "finetune-0", "finetune"))
 
 
 def rollout_risk(lab, namespace):

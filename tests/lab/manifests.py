@@ -90,6 +90,11 @@ def pod(namespace, name, *, claims=(), node=None, image=IMAGE, **fields):
     return manifest("v1", "Pod", namespace, name, spec, **fields)
 
 
+def group_member(namespace, name, group, **fields):
+    """A pod that is left to Volcano's scheduler, so it stays Pending where that does not run."""
+    return pod(namespace, name, annotations={GROUP_ANNOTATION: group}, schedulerName="volcano", **fields)
+
+
 def workload(
     api_version,
     kind,

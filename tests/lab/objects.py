@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 HANDS_OFF = "lab.fleetkeeper.io/hands-off"
-STAND_INS = ("scheduler", "kubelet", "provisioner", "cloneset")
+STAND_INS = ("kubelet", "provisioner", "cloneset")
 
 
 def hands_off(*stand_ins):

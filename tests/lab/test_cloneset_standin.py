@@ -75,7 +75,8 @@ def test_evicting_from_a_paused_set_keeps_claims_when_they_are_reused(lab, names
 def test_a_partition_stalls_a_scale_in_at_thirteen(lab, namespace):
     cloneset = scenes.half_unschedulable_cloneset(lab, namespace)
     # The pool would take the waiting pods as room came free.
-    lab.keep_off(lab.get("Namespace", "", namespace), "scheduler")
+    for node in lab.list("Node", labelSelector="pool"):
+        lab.patch(node, {"spec": {"unschedulable": True}})
     lab.patch(cloneset, {"spec": {"replicas": 10}})
     lab.settle()
     status = lab.refresh(cloneset)["status"]

@@ -14,7 +14,7 @@ import urllib3
 from tests.lab import manifests
 from tests.lab.api import Api, ApiError
 from tests.lab.browser import open_page
-from tests.lab.objects import condition_of, hands_off, name_of, phase_of
+from tests.lab.objects import condition_of, hands_off, is_deleted, name_of, phase_of
 from tests.lab.processes import free_port
 from tests.lab.proxy import after, before, cut_body, fail, lose_reply
 from tests.lab.tools import CHECKOUT
@@ -61,6 +61,15 @@ def test_a_pod_follows_its_local_volume_and_waits_while_that_node_is_dead(lab, n
     lab.wait(pod, lambda now: condition_of(now, "PodScheduled").get("reason") == "Unschedulable")
     lab.revive_node("node-2")
     assert lab.wait_ready(pod)["spec"]["nodeName"] == "node-2"
+
+
+def test_a_taint_evicts_the_pods_that_are_already_on_its_node(lab, namespace):
+    taint = {"key": "example.com/broken", "effect": "NoExecute"}
+    evicted = lab.wait_ready(lab.create(manifests.pod(namespace, "web", node="node-1")))
+    tolerant = lab.wait_ready(lab.create(manifests.pod(namespace, "db", node="node-1", tolerations=[taint])))
+    lab.patch(lab.get("Node", "", "node-1"), {"spec": {"taints": [taint]}})
+    lab.wait_gone(evicted)
+    assert not is_deleted(lab.refresh(tolerant))
 
 
 def test_stand_ins_keep_off_when_told(lab, namespace):

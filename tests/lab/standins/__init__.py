@@ -1,4 +1,4 @@
-"""Stand-ins for what the lab does not run: the scheduler, kubelets, a volume provisioner and Kruise.
+"""Stand-ins for what the lab does not run: kubelets, a volume provisioner and Kruise.
 
 They move a staged scene along. They are never the proof that a prediction about the real thing is right.
 """

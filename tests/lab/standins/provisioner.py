@@ -7,10 +7,6 @@ from tests.lab.standins.mirror import losing_races
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-def waits_for_a_pod(storage_class):
-    return storage_class["volumeBindingMode"] == "WaitForFirstConsumer"
-
-
 class ProvisionerStandIn:
     def __init__(self, api, mirror):
         self.api = api
@@ -46,7 +42,7 @@ class ProvisionerStandIn:
         if not storage_class or storage_class["provisioner"] != manifests.PROVISIONER:
             return
         hostname = None
-        if waits_for_a_pod(storage_class):
+        if storage_class["volumeBindingMode"] == "WaitForFirstConsumer":
             node = self.mirror.get("Node", "", annotations_of(claim).get(SELECTED_NODE))
             if not node or not self.mirror.may_touch("provisioner", node):
                 return

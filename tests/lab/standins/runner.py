@@ -8,7 +8,6 @@ from tests.lab.standins.cloneset import CloneSetStandIn
 from tests.lab.standins.kubelet import KubeletStandIn
 from tests.lab.standins.mirror import Mirror
 from tests.lab.standins.provisioner import ProvisionerStandIn
-from tests.lab.standins.scheduler import SchedulerStandIn
 from tests.lab.waiting import eventually
 
 KINDS = ["Namespace", "Node", "StorageClass", "PersistentVolume", "PersistentVolumeClaim", "Pod"]
@@ -16,9 +15,9 @@ KINDS = ["Namespace", "Node", "StorageClass", "PersistentVolume", "PersistentVol
 
 class StandIns:
     def __init__(self, api, *, clonesets):
-        self._mirror = Mirror(api, [*KINDS, "CloneSet", "PodGroup"] if clonesets else KINDS)
+        self._mirror = Mirror(api, [*KINDS, "CloneSet"] if clonesets else KINDS)
         self.provisioner = ProvisionerStandIn(api, self._mirror)
-        self._all = [self.provisioner, SchedulerStandIn(api, self._mirror), KubeletStandIn(api, self._mirror)]
+        self._all = [self.provisioner, KubeletStandIn(api, self._mirror)]
         if clonesets:
             self._all.append(CloneSetStandIn(api, self._mirror))
         self._passing = threading.Lock()

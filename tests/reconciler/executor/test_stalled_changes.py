@@ -101,6 +101,5 @@ def test_a_fence_retains_what_goes_with_the_job_that_then_ends_and_expires(lab, 
 
     scenes.carry_out(connection, fix(pod, "stuck-pod", "fence"))
 
-    # The lab runs no TTL controller, which would now delete the Job.
-    eventually(lambda: condition_of(lab.refresh(job), "Failed"), timeout=180)
-    assert scenes.policy_of(lab, volume) == "Retain"
+    eventually(lambda: lab.refresh(job) is None, timeout=180)
+    assert scenes.in_quarantine(lab, lab.wait(volume, lambda now: phase_of(now) == "Released"))

@@ -34,7 +34,8 @@ class Case:
 
     def _manifest(self, namespace):
         choice = self.random.choice
-        fields = {"pod": {"terminationGracePeriodSeconds": 0}, "minReadySeconds": choice([0, 0, HOUR])}
+        pod = {"terminationGracePeriodSeconds": 0, "schedulerName": "the-test"}
+        fields = {"pod": pod, "minReadySeconds": choice([0, 0, HOUR])}
         if self.shape == "bare":
             return manifests.workload("apps/v1", "ReplicaSet", namespace, self.name, self.size, **fields)
         if self.shape in ("ordered", "parallel"):
