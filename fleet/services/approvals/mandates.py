@@ -1,0 +1,93 @@
+"""Whether an approval given ahead of time counts: its admin, and with `second_person` its second admin."""
+
+from typing import TypeVar
+
+from django.apps import apps
+from django.db import transaction
+from django.utils import timezone
+
+from fleet.models import Cluster, Role, User
+from fleet.models.mandate import Mandate
+from fleet.services import access, audit
+from fleet.services.errors import Refused
+from fleet.services.plans import lifecycle
+
+M = TypeVar("M", bound=Mandate)
+
+
+def obstacle(mandate: Mandate) -> str:
+    """Why it approves nothing now. It asks the database, so it also holds between two sweeps."""
+    now = _current(mandate)
+    if now is None:
+        return f"The {mandate.NOUN} has been removed."
+    if now.voided_at or not _is_admin(now.approver, now):
+        return f"{now.approver} gave the {now.NOUN}, and has since lost the role to do so."
+    if now.cluster.policy.second_person and not (now.confirmed_by and _is_admin(now.confirmed_by, now)):
+        return f"{now.cluster} requires a second person, and no other admin has confirmed the {now.NOUN}."
+    return ""
+
+
+def confirm(actor: User, mandate: M) -> M:
+    """It may be confirmed before `second_person` is turned on, so that it never stops."""
+    access.require(actor, Role.ADMIN, mandate.cluster, mandate.namespace)
+    with lifecycle.gate_lock():
+        now = _current(mandate)
+        if now is None or now.voided_at:
+            raise Refused(f"That {mandate.NOUN} is void or has been removed. Give it again.")
+        if now.approver_id == actor.pk:
+            raise Refused(f"You gave this {now.NOUN}, so another admin must confirm it.")
+        if now.confirmed_by and _is_admin(now.confirmed_by, now):
+            raise Refused(f"{now.confirmed_by} has already confirmed it.")
+        now.confirmed_by, now.confirmed_at = actor, timezone.now()
+        now.save(update_fields=["confirmed_by", "confirmed_at"])
+        record(actor, now, "confirmed", f"Confirmed {now.approver}'s {now.NOUN} of {now}.")
+    return now
+
+
+def may_confirm(user: User, mandate: Mandate) -> bool:
+    open_to_it = not mandate.voided_at and not mandate.confirmed_by_id and mandate.approver_id != user.pk
+    return open_to_it and _is_admin(user, mandate)
+
+
+def void_lapsed(cluster: Cluster | None = None) -> None:
+    """What someone gave or confirmed ends with their role, for good."""
+    for model in apps.get_models():
+        if issubclass(model, Mandate):
+            live = model._default_manager.filter(voided_at=None, **({"cluster": cluster} if cluster else {}))
+            for mandate in live.select_related("cluster", "approver", "confirmed_by"):
+                _sweep(mandate)
+
+
+def record(actor: User | None, mandate: Mandate, event: str, summary: str) -> None:
+    audit.record(
+        actor,
+        f"{mandate.AUDITED_AS}.{event}",
+        summary,
+        cluster=mandate.cluster,
+        namespace=mandate.namespace,
+        data={"id": mandate.pk, **mandate.terms},
+    )
+
+
+def _sweep(mandate: Mandate) -> None:
+    row = type(mandate)._default_manager.filter(pk=mandate.pk, voided_at=None)
+    subject, second = f"The {mandate.NOUN} of {mandate}", mandate.confirmed_by
+    if not _is_admin(mandate.approver, mandate):
+        with transaction.atomic():
+            if row.update(voided_at=timezone.now()):
+                record(None, mandate, "voided", f"{subject} is void: {mandate.approver} is no longer admin.")
+    elif second and not _is_admin(second, mandate):
+        with transaction.atomic():
+            if row.filter(confirmed_by=second).update(confirmed_by=None, confirmed_at=None):
+                record(
+                    None, mandate, "unconfirmed", f"{subject} is unconfirmed: {second} is no longer admin."
+                )
+
+
+def _current(mandate: M) -> M | None:
+    rows = type(mandate)._default_manager.select_related("cluster", "approver", "confirmed_by")
+    return rows.filter(pk=mandate.pk).first()
+
+
+def _is_admin(user: User, mandate: Mandate) -> bool:
+    return access.can(user, Role.ADMIN, mandate.cluster, mandate.namespace)
