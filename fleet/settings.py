@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from fleet import oidc_settings
+from fleet import broker_settings, oidc_settings
 from fleet.api import settings as api
 from fleet.home import private_home, stored_keys
 
@@ -137,9 +137,9 @@ else:
     )
 DATABASES = {"default": _database}
 
-CELERY_BROKER_URL = _text("BROKER_URL", f"sqla+sqlite:///{HOME / 'broker.sqlite3'}")
-if not CELERY_BROKER_URL.startswith(("redis://", "rediss://", "redis+socket://", "sqla+sqlite://")):
-    raise ImproperlyConfigured("BROKER_URL must begin with redis:// or rediss://, for Valkey too.")
+CELERY_BROKER_URL = broker_settings.checked_url(
+    _text("BROKER_URL", f"sqla+sqlite:///{HOME / 'broker.sqlite3'}")
+)
 # Split at white space alone: an Apprise URL may hold commas.
 NOTIFY_URLS = _text("FLEETKEEPER_NOTIFY_URLS").split()
 HISTORY_DAYS = _number("FLEETKEEPER_HISTORY_DAYS", 90)

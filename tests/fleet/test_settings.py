@@ -46,6 +46,7 @@ def test_a_fresh_home_is_private_and_keeps_its_key():
         ({"DATABASE_URL": "mysql://user:hunter2@127.0.0.1/fleet"}, "DATABASE_URL"),
         ({"DATABASE_URL": "postgres://user:hunter2/x@127.0.0.1/fleet"}, "DATABASE_URL"),
         ({"BROKER_URL": "user:hunter2@127.0.0.1:6379"}, "BROKER_URL"),
+        ({"BROKER_URL": "rediss://:hunter2@127.0.0.1?ssl_cert_reqs=Required"}, "BROKER_URL"),
         ({"FLEETKEEPER_CREDENTIAL_KEYS": "hunter2"}, "FLEETKEEPER_CREDENTIAL_KEYS"),
         ({"FLEETKEEPER_SESSION_HOURS": "12h"}, "FLEETKEEPER_SESSION_HOURS"),
         ({"FLEETKEEPER_LOG_LEVEL": "loud"}, "FLEETKEEPER_LOG_LEVEL"),
