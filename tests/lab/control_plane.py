@@ -41,7 +41,9 @@ CONTROLLERS = (
 
 
 @contextlib.contextmanager
-def start_lab(*, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS, stand_ins=True, nodes=3):
+def start_lab(
+    *, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS, stand_ins=True, nodes=3, more_crds=()
+):
     """A control plane of its own, with nodes `node-1`... and the storage classes `network` and `local`.
 
     With no `controllers` there is no scheduler either.
@@ -61,10 +63,9 @@ def start_lab(*, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS
         run("kube-apiserver", *_api_server_flags(lab, etcd, key)).wait_until(lambda: _is_serving(lab))
 
         # Before the controllers start: the garbage collector looks for new kinds only every 30 s.
-        if crds:
-            lab.define(*definitions(cloneset_version))
+        lab.define(*(definitions(cloneset_version) if crds else ()), *more_crds)
         if controllers:
-            run("kube-controller-manager", *_controller_flags(lab, controllers))
+            stack.enter_context(controller_manager(lab, controllers))
             run("kube-scheduler", *_scheduler_flags(lab))
         lab.create(manifests.storage_class("network"))
         lab.create(manifests.storage_class("local", binding="WaitForFirstConsumer"))
@@ -73,6 +74,11 @@ def start_lab(*, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS
         if stand_ins:
             lab.stand_ins = stack.enter_context(StandIns(lab, clonesets=crds))
         yield lab
+
+
+def controller_manager(lab, controllers):
+    command = [tool("kube-controller-manager"), *_controller_flags(lab, controllers)]
+    return Child(command, lab.folder / "kube-controller-manager.log")
 
 
 def _is_serving(lab):
