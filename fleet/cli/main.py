@@ -1,12 +1,37 @@
 """The `fleetkeeper` command."""
 
-from typing import Annotated
+import os
+import signal
+import sys
+import traceback
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from fleet.cli import preview, rbac, scan, server_commands
+from fleet.cli.terminal import fail
+
+
+class _Commands(TyperGroup):
+    """Python and Typer exit 1 on a crash or a closed pipe, which a script would take for a finding."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (typer.Exit, typer.Abort, typer.TyperException):
+            raise
+        except BrokenPipeError:
+            # Otherwise Python fails again as it flushes what is left.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(128 + signal.SIGPIPE) from None
+        except Exception:
+            traceback.print_exc()
+            fail("Fleetkeeper crashed, so there is no result. Please report the lines above.")
+
 
 app = typer.Typer(
+    cls=_Commands,
     name="fleetkeeper",
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -147,6 +147,19 @@ class Client:
         return Entry("call", f"{'Dry run of ' * dry_run}{method} {path}: {answer}", ref, call), error
 
 
+def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None]) -> None:
+    """Gives an object owner references that it had before. Under OwnerReferencesPermissionEnforcement,
+    `blockOwnerDeletion` takes a right to the finalizers of the owner, which may be of any kind. All that is
+    lost without it is that a foreground deletion of the owner does not wait for this object."""
+    try:
+        write(owners)
+    except Rejected as error:
+        unblocking = [{k: v for k, v in owner.items() if k != "blockOwnerDeletion"} for owner in owners]
+        if error.status != 403 or unblocking == owners:
+            raise
+        write(unblocking)
+
+
 def _raise(error: ClusterError | None, before: Manifest | None) -> None:
     if error is None:
         return

@@ -7,7 +7,7 @@ from reconciler.executor.progress import Ending
 
 def event_for(context: Context, ending: Ending) -> Manifest:
     target = context.plan.request.target
-    now = context.clock().strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = (context.clock() + context.connection.clock_skew).strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
         "apiVersion": "v1",
         "kind": "Event",

@@ -1,8 +1,10 @@
 """What is kept of a manifest: in the audit log, on a retained volume, and for a put-back."""
 
+import re
 from typing import Any
 
 from reconciler.model.meta import MANIFEST_COPIES
+from reconciler.model.volume_sources import Attributes
 
 Manifest = dict[str, Any]
 
@@ -10,10 +12,12 @@ Manifest = dict[str, Any]
 _BINDING_PREFIXES = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-prov")
 # A data source or a selector would only stand in the way of binding to the named volume.
 _CLAIM_FIELDS = ("accessModes", "resources", "storageClassName", "volumeAttributesClassName", "volumeMode")
+_ADDRESS_KEYS = frozenset(Attributes.__struct_encode_fields__)
 
 
 def redacted(value: Any) -> Any:
-    """Without environment values, wherever a pod template or a copy of the manifest holds them."""
+    """Without environment values, wherever a pod template or a copy of the manifest holds them, and without
+    the values that a PV hands to its driver, other than its address."""
     if isinstance(value, list):
         return [redacted(item) for item in value]
     if not isinstance(value, dict):
@@ -23,6 +27,11 @@ def redacted(value: Any) -> Any:
         kept["env"] = [{k: v for k, v in variable.items() if k != "value"} for variable in kept["env"]]
     if isinstance(kept.get("annotations"), dict):
         kept["annotations"] = {k: v for k, v in kept["annotations"].items() if '"env"' not in str(v)}
+    for key in ("volumeAttributes", "options"):
+        if "driver" in kept and isinstance(kept.get(key), dict):
+            kept[key] = {k: v if k in _ADDRESS_KEYS else "…" for k, v in kept[key].items()}
+    if isinstance(kept.get("mountOptions"), list):
+        kept["mountOptions"] = [re.sub("=[^,]*", "=…", option) for option in kept["mountOptions"]]
     return {key: redacted(item) for key, item in kept.items()}
 
 

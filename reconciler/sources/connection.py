@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
@@ -13,9 +15,10 @@ import urllib3
 from urllib3 import exceptions
 
 from reconciler.model.decode import MALFORMED
+from reconciler.model.meta import plausible
 from reconciler.sources.credentials import Credential, CredentialSource
 from reconciler.sources.errors import ClusterError, Rejected, TimedOut, Unreachable
-from reconciler.sources.transport import Endpoint, explain_failure, open_pool
+from reconciler.sources.transport import Endpoint, explain_failure, official_client, open_client
 
 MAX_REPLY_BYTES = 256 * 1024**2
 _CHUNK_BYTES = 1024**2
@@ -68,12 +71,14 @@ class Connection:
         self.namespace = namespace
         self.patience = Patience()
         self.bytes_read = 0
+        # How far the API server's clock is ahead of ours, as its replies have shown.
+        self.clock_skew = timedelta()
         self._credentials = credentials
         self._headers = [("Accept", "application/json"), ("User-Agent", "fleetkeeper"), *headers]
         if endpoint.compress and not endpoint.on_loopback:
             self._headers.append(("Accept-Encoding", "gzip"))
         self._credential: Credential | None = None
-        self._pool: urllib3.PoolManager | None = None
+        self._client: Any = None
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -83,9 +88,9 @@ class Connection:
         self.close()
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.connection_from_url(self.server).close()
-            self._pool = None
+        if self._client is not None:
+            self._client.pool_manager.connection_from_url(self.server).close()
+            self._client = None
 
     @property
     def server(self) -> str:
@@ -130,13 +135,13 @@ class Connection:
                 body = body | {"deleteOptions": (body.get("deleteOptions") or {}) | {"dryRun": ["All"]}}
         if method != "DELETE":
             query["fieldManager"] = "fleetkeeper"
-        with self._exchange(method, path, query, self.patience.write, msgspec.json.encode(body)) as reply:
+        with self._exchange(method, path, query, self.patience.write, body) as reply:
             return reply.status, self._body(reply)
 
     def review_access(self, attributes: dict[str, str]) -> bytes:
         """Asks whether the credentials may do something. It is a POST, but the server stores nothing."""
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        body = msgspec.json.encode({"spec": {"resourceAttributes": attributes}})
+        body = {"spec": {"resourceAttributes": attributes}}
         with self._exchange("POST", path, {"dryRun": "All"}, self.patience.reply, body) as reply:
             return self._body(self._accepted(reply))
 
@@ -157,7 +162,7 @@ class Connection:
 
     @contextlib.contextmanager
     def _exchange(
-        self, method: str, path: str, query: dict[str, Query], timeout: float, body: bytes | None = None
+        self, method: str, path: str, query: dict[str, Query], timeout: float, body: object = None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         # Names come from clusters and requests, and urllib3 would resolve these into another path.
         if {".", ".."} & set(path.split("/")):
@@ -175,32 +180,39 @@ class Connection:
         except (exceptions.HTTPError, OSError) as error:
             raise explain_failure(error, self.server) from None
 
-    def _request(self, method: str, url: str, timeout: float, body: bytes | None) -> urllib3.BaseHTTPResponse:
-        if self._credential is None or self._credential.expired or self._pool is None:
+    def _request(self, method: str, url: str, timeout: float, body: object) -> urllib3.BaseHTTPResponse:
+        if self._credential is None or self._credential.expired or self._client is None:
             self._renew(refused=False)
-        assert self._credential is not None and self._pool is not None
+        assert self._credential is not None and self._client is not None
         headers = urllib3.HTTPHeaderDict(self._headers)
         if self._credential.token and self.endpoint.private:
             headers["Authorization"] = f"Bearer {self._credential.token}"
         if body is not None:
             headers["Content-Type"] = f"application/{'merge-patch+' if method == 'PATCH' else ''}json"
-        return self._pool.urlopen(
-            method,
-            url,
-            body=body,
-            headers=headers,
-            timeout=urllib3.Timeout(connect=self.patience.connect, read=timeout),
-            retries=False,
-            redirect=False,
-            preload_content=False,
-        )
+        sent, limits = datetime.now(UTC), (self.patience.connect, timeout)
+        try:
+            answer = self._client.request(method, url, headers, body, _request_timeout=limits)
+        except official_client().client.rest.ApiException as error:
+            # It wraps a TLS failure, whose kind says what to mend.
+            raise error.__context__ or error from None
+        reply: urllib3.BaseHTTPResponse = answer.response
+        self._set_clock(reply.headers.get("Date", ""), sent)
+        return reply
+
+    def _set_clock(self, date: str, sent: datetime) -> None:
+        """The header was written in whole seconds, at some time since `sent`. The skew moves no further
+        than that proves, so it stays at zero where the clocks agree."""
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            if stamp := plausible(parsedate_to_datetime(date)):
+                least, most = stamp - datetime.now(UTC), stamp + timedelta(seconds=1) - sent
+                self.clock_skew = min(max(self.clock_skew, least), most)
 
     def _renew(self, *, refused: bool) -> bool:
         """Whether the credential changed."""
         with self._lock:
             old, new = self._credential, self._credentials(refused)
-            if self._pool is None or old is None or old.key_pair != new.key_pair:
-                self._pool = open_pool(self.endpoint, new.key_pair)
+            if self._client is None or old is None or old.key_pair != new.key_pair:
+                self._client = open_client(self.endpoint, new.key_pair)
             self._credential = new
             return old is None or (old.token, old.key_pair) != (new.token, new.key_pair)
 

@@ -1,7 +1,7 @@
 """The three ways into a cluster: a kubeconfig on this machine, one that was pasted, or a service account.
 
-The client's loaders are not used. They run commands and read files for whoever wrote the kubeconfig,
-with no time limit, and copy keys to temporary files that outlive a kill.
+The client's kubeconfig loaders are not used. They run commands and read files for whoever wrote the
+kubeconfig, with no time limit, and copy keys to temporary files that outlive a kill.
 """
 
 import base64
@@ -19,7 +19,7 @@ from reconciler.sources.credentials import Credential, CredentialSource, read_te
 from reconciler.sources.errors import BadCredentials
 from reconciler.sources.exec_plugin import plugin_source
 from reconciler.sources.kubeconfig_format import Cluster, Entry, Kubeconfig, User, parse
-from reconciler.sources.transport import Endpoint, tls_context
+from reconciler.sources.transport import Endpoint, official_client, tls_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_INLINE_BYTES = 1024**2
@@ -66,12 +66,15 @@ def from_inline(text: str, context: str | None = None) -> Connection:
 
 
 def in_cluster() -> Connection:
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
-    if not host or not port:
-        raise BadCredentials("This is not a pod: KUBERNETES_SERVICE_HOST is not set. Use a kubeconfig.")
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    endpoint = Endpoint(server, read_text(SERVICE_ACCOUNT / "ca.crt", "service account's authority"))
-    return Connection(endpoint, token_file(SERVICE_ACCOUNT / "token"), context="in-cluster")
+    library, token, authority = official_client(), SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
+    found = library.client.Configuration()
+    try:
+        library.config.incluster_config.InClusterConfigLoader(token, authority).load_and_set(found)
+    except (library.config.ConfigException, OSError) as error:
+        raise BadCredentials(f"This is not a pod with a service account: {error} Use a kubeconfig.") from None
+    endpoint = Endpoint(found.host, read_text(authority, "service account's authority"))
+    # The loader would not read the token again when the server refuses it.
+    return Connection(endpoint, token_file(token), context="in-cluster")
 
 
 def paths(path: str | Path | None = None) -> list[Path]:

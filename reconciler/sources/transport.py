@@ -1,4 +1,4 @@
-"""The official client's connection pool, with the limits that it lacks: no reply may hang or drip."""
+"""The official client's REST transport, with the limits that it lacks: no reply may hang or drip."""
 
 import http.client
 import io
@@ -6,6 +6,7 @@ import ipaddress
 import socket
 import ssl
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,17 @@ from reconciler.sources.errors import BadCertificate, BadCredentials, ClusterErr
 
 # A reply that stays slower than this runs out of patience, however steadily it drips.
 SLOWEST_BYTES_PER_SECOND = 16 * 1024
+
+_importing = threading.Lock()
+
+
+def official_client() -> Any:
+    """The `kubernetes` package. Importing it takes longer than scanning a small file, so only a live read
+    pays for that. Its modules import each other, which breaks if two threads begin at once."""
+    with _importing:
+        import kubernetes.client.rest
+
+        return kubernetes
 
 
 @dataclass(frozen=True)
@@ -107,12 +119,10 @@ def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
     return context
 
 
-def open_pool(endpoint: Endpoint, key_pair: str) -> urllib3.PoolManager:
-    # Importing the client takes longer than scanning a small file, so only a live read pays for it.
-    from kubernetes.client import Configuration
-    from kubernetes.client.rest import RESTClientObject
-
-    configuration = Configuration(
+def open_client(endpoint: Endpoint, key_pair: str) -> Any:
+    """A `RESTClientObject` with a configuration of its own, never the process-wide default."""
+    client = official_client().client
+    configuration = client.Configuration(
         host=endpoint.server,
         verify_ssl=endpoint.verify,
         tls_server_name=endpoint.server_name or None,
@@ -121,19 +131,21 @@ def open_pool(endpoint: Endpoint, key_pair: str) -> urllib3.PoolManager:
         no_proxy="" if endpoint.proxy else None,
         # A watch of every kind at once.
         connection_pool_maxsize=64,
+        # It would repeat a DELETE, and follow a redirect with the credentials.
+        retries=False,
     )
     if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):
         configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
     try:
-        manager: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        rest = client.rest.RESTClientObject(configuration)
     except (ImportError, ValueError):
         raise BadCredentials(
             "The proxy cannot be used. Give an http:// or https:// proxy, or install PySocks for socks5://."
         ) from None
-    manager.connection_pool_kw["ssl_context"] = tls_context(endpoint, key_pair)
-    pool = manager.connection_from_url(endpoint.server)
+    rest.pool_manager.connection_pool_kw["ssl_context"] = tls_context(endpoint, key_pair)
+    pool = rest.pool_manager.connection_from_url(endpoint.server)
     pool.ConnectionCls = type("Connection", (pool.ConnectionCls,), {"response_class": _PacedResponse})
-    return manager
+    return rest
 
 
 def explain_failure(error: Exception, server: str) -> ClusterError:

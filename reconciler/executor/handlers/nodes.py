@@ -50,7 +50,8 @@ def _is_current(lease: _LeaseSpec, now: datetime) -> bool:
 
 
 def lease_is_renewed(connection: Connection, node_name: str) -> bool:
-    return _is_current(_lease(connection, node_name), datetime.now(UTC))
+    lease = _lease(connection, node_name)
+    return _is_current(lease, datetime.now(UTC) + connection.clock_skew)
 
 
 class _LeaseWatch(Memo):
@@ -72,8 +73,8 @@ class FenceNode(Handler[steps.FenceNode]):
             return "The node is out of service."
         self._require_silence()
         # The Lease bears the node's own clock, which may be far behind. Only a second look is proof.
-        self.memo.first_look = self.memo.first_look or self.now.timestamp()
-        if self.now.timestamp() - self.memo.first_look < LEASE_WATCH_SECONDS:
+        self.memo.first_look = self.memo.first_look or self.context.clock().timestamp()
+        if self.context.clock().timestamp() - self.memo.first_look < LEASE_WATCH_SECONDS:
             raise Waiting(f"Watching the node's Lease for {LEASE_WATCH_SECONDS} s, for any sign of life.")
         return None
 

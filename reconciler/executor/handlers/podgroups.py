@@ -2,6 +2,7 @@
 group again for it, so the manifest is kept and the pods are listed again afterwards."""
 
 from reconciler import steps
+from reconciler.executor.client import with_owners
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.manifests import Manifest, remakeable
 from reconciler.executor.progress import Memo
@@ -30,8 +31,8 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
             raise Waiting(f"Finalizers hold the group: {', '.join(live.object.metadata.finalizers)}.")
         if not self.record.wrote:
             return "The group is gone."
-        self.memo.gone = self.memo.gone or self.now.timestamp()
-        settled = self.now.timestamp() - self.memo.gone >= SETTLE_SECONDS
+        self.memo.gone = self.memo.gone or self.context.clock().timestamp()
+        settled = self.context.clock().timestamp() - self.memo.gone >= SETTLE_SECONDS
         if members := self._members():
             raise Blocked(f"{members[0].ref} joined the group just as it was deleted.")
         if not settled:
@@ -51,7 +52,13 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
             return None
         live = self.client.named(self.step.target, PodGroup)
         if live is None:
-            self.client.create(self.memo.manifest)
+            manifest = self.memo.manifest
+            with_owners(
+                manifest["metadata"].get("ownerReferences", []),
+                lambda owners: self.client.create(
+                    manifest | {"metadata": manifest["metadata"] | {"ownerReferences": owners}}
+                ),
+            )
         elif live.object.uid == self.step.target.uid:
             return None
         return f"{self.step.target} has been made again."
