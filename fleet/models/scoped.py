@@ -1,14 +1,37 @@
 """Permissions live in the queryset: every page, API route, export and metric starts from `visible_to`."""
 
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from django.db import models
 from django.db.models import Q
 
 from fleet.models.people import Role, User
+from reconciler.model import globs
 from reconciler.model.meta import Ref
 
 M = TypeVar("M", bound=models.Model)
+
+
+@models.CharField.register_lookup
+class _AnyGlob(models.Lookup):  # type: ignore[type-arg]
+    lookup_name = "any_glob"
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        column, _ = self.process_lhs(compiler, connection)
+        # A valid glob holds none of LIKE's own wildcards.
+        patterns = [glob.replace("*", "%").replace("?", "_") for glob in self.rhs]
+        # In groups, as SQLite refuses a chain of a thousand.
+        sizes = (len(patterns[start : start + 50]) for start in range(0, len(patterns), 50))
+        groups = (" OR ".join([f"{column} LIKE %s"] * size) for size in sizes)
+        return f"({column} <> '' AND (({') OR ('.join(groups)})))", patterns
+
+
+def in_namespaces(*patterns: str) -> Q:
+    """`globs.matches` for the database."""
+    if any(map(globs.is_glob, patterns)):
+        return Q(namespace__any_glob=patterns)
+    return Q(namespace__in=patterns)
 
 
 class ScopedQuerySet(models.QuerySet[M]):

@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 from fleet.services.errors import Invalid
+from reconciler.model import globs
 from reconciler.model.kinds import NAMESPACE_NAME
+from reconciler.model.policy import LABEL_KEY_PATTERN
 
 _CLUSTER = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,98}[A-Za-z0-9])?")
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?")
-_LABEL_KEY = re.compile(r"([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
+_LABEL_KEY = re.compile(LABEL_KEY_PATTERN)
 MAX_LABELS = 64
 
 
@@ -35,6 +37,11 @@ def _as_name(text: str) -> str:
 def check_namespace(namespace: str) -> None:
     if namespace and not NAMESPACE_NAME.fullmatch(namespace):
         raise Invalid("A namespace is up to 63 lower-case letters, digits and dashes.")
+
+
+def check_namespace_glob(glob: str) -> None:
+    if glob and not (len(glob) <= 63 and globs.GLOB.match(glob) and "." not in glob):
+        raise Invalid(f"{glob[:80]!r} will not do. {globs.ADVICE}.")
 
 
 def checked_labels(labels: object) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Namespaces. All that matters of one is whether it is being deleted."""
+"""Namespaces. What matters of one is whose it is, and whether it is being deleted."""
 
 from reconciler.model.meta import Object, Ref
 

@@ -5,11 +5,17 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from reconciler.model import globs, windows
+
+NAME_PATTERN = r"\A[a-z0-9]([a-z0-9.-]*[a-z0-9])?\Z"
+LABEL_KEY_PATTERN = r"\A([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?\Z"
+
 Seconds = Annotated[int, Meta(ge=0, le=366 * 86400)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Percent = Annotated[int, Meta(ge=0, le=100)]
-Name = Annotated[str, Meta(pattern=r"\A[a-z0-9]([a-z0-9.-]*[a-z0-9])?\Z", max_length=253)]
+Name = Annotated[str, Meta(pattern=NAME_PATTERN, max_length=253)]
 Names = Annotated[tuple[Name, ...], Meta(max_length=1000)]
+LabelKeys = Annotated[tuple[Annotated[str, Meta(pattern=LABEL_KEY_PATTERN)], ...], Meta(max_length=20)]
 
 
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,7 +25,8 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     confirm_seconds: Seconds = 600
     quarantine_seconds: Seconds = 7 * 86400
 
-    excluded_namespaces: Names = ()
+    excluded_namespaces: globs.NamespaceGlobs = ()
+    owner_labels: LabelKeys = ("team", "owner")
     # These two add to the built-in tables. A kind is written as `plural.group`.
     local_drivers: Names = ()
     custom_kinds: Names = ()
@@ -31,6 +38,15 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     breaker_claims: Count = 20
     breaker_nodes: Count = 2
     breaker_percent: Percent = 30
+    # When standing and dated approvals act. With none, they act at any time.
+    maintenance_windows: windows.Windows = ()
 
     # A month's price for one GiB, by storage class.
     storage_prices: dict[Name, Annotated[float, Meta(ge=0, le=1e6)]] = {}
+
+    def __post_init__(self) -> None:
+        for window in self.maintenance_windows:
+            windows.parse(window)
+
+    def excludes(self, namespace: str) -> bool:
+        return globs.matches(namespace, self.excluded_namespaces)

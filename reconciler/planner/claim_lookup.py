@@ -54,7 +54,7 @@ def explain_claim(
         return no_orphan(
             "unknown", f"It is not known whether {name} is in use.", *(f"{gap}." for gap in gaps)
         )
-    if namespace in policy.excluded_namespaces:
+    if policy.excludes(namespace):
         return no_orphan("excluded", f"The cluster's policy leaves out the namespace {namespace}.")
     for finding in scan(snapshot, policy, now, [orphan_claim.NAME]).findings:
         if finding.object == claim.ref:

@@ -13,6 +13,7 @@ from fleet.services.errors import Invalid, Refused
 from fleet.services.reads import schedule
 from fleet.services.registry import connections, credentials
 from reconciler.model.policy import Policy
+from reconciler.model.validation import explain
 
 _CREDENTIAL_FIELDS = ("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server")
 
@@ -153,7 +154,9 @@ def _merged_policy(overrides: dict[str, Any], changes: object) -> dict[str, Any]
     merged = {name: value for name, value in {**overrides, **changes}.items() if value is not None}
     try:
         values = _plain(msgspec.convert(merged, Policy))
-    except (msgspec.ValidationError, UnicodeError) as error:
+    except msgspec.ValidationError as error:
+        raise Invalid(f"The policy is not valid. {explain(error, merged)}") from None
+    except UnicodeError as error:
         raise Invalid(f"The policy is not valid: {error}.") from None
     defaults = _plain(Policy())
     return {name: value for name, value in values.items() if value != defaults[name]}

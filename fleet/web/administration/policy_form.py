@@ -7,6 +7,7 @@ from django import forms
 
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import whole
+from reconciler.model.validation import explain
 
 # Each field's label and help, by section.
 SECTIONS = {
@@ -28,9 +29,17 @@ SECTIONS = {
         "breaker_claims": ("Breaker: claims", "It trips when more than this seem orphaned in an hour."),
         "breaker_nodes": ("Breaker: nodes", "Or when more than this seem gone."),
         "breaker_percent": ("Breaker: percent", "In both cases, only if that is over this share."),
+        "maintenance_windows": (
+            "Maintenance windows",
+            "When standing and dated approvals act. One a line, as Mon-Fri 22:00-06:00 Europe/Berlin.",
+        ),
     },
     "Scope and cost": {
-        "excluded_namespaces": ("Excluded namespaces", "They get no findings and no plans. One a line."),
+        "excluded_namespaces": (
+            "Excluded namespaces",
+            "They get no findings and no plans. One a line, or preview-*.",
+        ),
+        "owner_labels": ("Owner labels", "The labels or annotations that name a team. One a line."),
         "local_drivers": ("More node-local CSI drivers", "One a line."),
         "custom_kinds": ("More kinds that name claims", "As plural.group, one a line."),
         "storage_prices": ("Prices for a GiB a month", "By storage class, as gp3=0.08, one a line."),
@@ -46,6 +55,11 @@ class WordsField(forms.Field):
 
     def to_python(self, value: Any) -> Any:
         return (value or "").replace(",", " ").split()
+
+
+class LinesField(WordsField):
+    def to_python(self, value: Any) -> Any:
+        return [line.strip() for line in (value or "").splitlines() if line.strip()]
 
 
 class PricesField(WordsField):
@@ -101,16 +115,15 @@ class PolicyForm(forms.Form):
             try:
                 msgspec.convert({} if value is None else {name: value}, Policy)
             except msgspec.ValidationError as error:
-                reason = str(error).partition(" - at ")[0].replace("`", "")
-                self.add_error(
-                    name, "Use lower-case Kubernetes names." if "regex" in reason else f"{reason}."
-                )
+                self.add_error(name, explain(error, {name: value}).reason)
 
 
 def _field(name: str, **options: Any) -> forms.Field:
     default = getattr(Policy(), name)
     options |= {"required": False, "show_hidden_initial": True}
     field: forms.Field
+    if name == "maintenance_windows":
+        return LinesField(**options)
     if name == "max_bytes_per_hour":
         field = BytesField(**options)
     elif type(default) is int:

@@ -1,0 +1,98 @@
+"""Which team an object belongs to: by its own labels, then its workload's, then its namespace's."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from reconciler.model.meta import Meta, Object
+from reconciler.model.namespace import Namespace
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import Workload
+
+# A pod, a ReplicaSet, a Deployment and an operator's resource make four. Owner references may also loop.
+_MOST_CONTROLLERS = 8
+
+
+class Ownership(NamedTuple):
+    """Each source apart, since each can go while the others stay."""
+
+    by_object: str = ""
+    by_workload: str = ""
+    by_namespace: str = ""
+    # Such as `StatefulSet db`.
+    workload: str = ""
+
+    @property
+    def owner(self) -> str:
+        return self.by_object or self.by_workload or self.by_namespace
+
+
+class Owners:
+    def __init__(self, snapshot: Snapshot, keys: Sequence[str]) -> None:
+        self._snapshot, self._keys = snapshot, keys
+        self._namespaces = {each.name: self._named(each.metadata) for each in snapshot.all(Namespace)}
+        self._chains: dict[str, tuple[str, str]] = {}
+
+    def of(self, item: Object, known: Ownership) -> Ownership:
+        """`known` is from an earlier read, and speaks for whichever sources have gone since."""
+        if isinstance(item, Volume):
+            return self._of_volume(item, known)
+        workload = self._workload_of(item)
+        by_workload, title = self._chain(workload) if workload else (known.by_workload, known.workload)
+        by_namespace = self._namespaces.get(item.namespace, known.by_namespace)
+        return Ownership(self._named(item.metadata), by_workload, by_namespace, title)
+
+    def _of_volume(self, volume: Volume, known: Ownership) -> Ownership:
+        if claim := self._snapshot.claim_of(volume):
+            known = self.of(claim, known)
+        elif not known.by_object and (note := volume.retention):
+            known = known._replace(by_object=self._named(note.claim_metadata))
+        return known._replace(
+            by_object=self._named(volume.metadata) or known.by_object,
+            by_namespace=self._namespaces.get(volume.claim_namespace, known.by_namespace),
+        )
+
+    def _named(self, meta: Meta) -> str:
+        for key in self._keys:
+            if name := meta.labels.get(key) or " ".join(meta.annotations.get(key, "").split()):
+                return name
+        return ""
+
+    def _controller(self, item: Object) -> Object | None:
+        references = item.metadata.owner_references
+        owner = item.controller or (references[0] if references else None)
+        return self._snapshot.by_uid.get(owner.uid) if owner and owner.uid else None
+
+    def _workload_of(self, item: Object) -> Object | None:
+        if controller := self._controller(item):
+            return controller
+        if not isinstance(item, Claim):
+            return item if isinstance(item, Workload) else None
+        by_name, by_prefix = self._users
+        if user := by_name.get((item.namespace, item.name)):
+            return user
+        if user := by_prefix.get((item.namespace, item.name.rpartition("-")[0])):
+            return user
+        pods = self._snapshot.pods_using(item)
+        return next(filter(None, map(self._controller, pods)), None)
+
+    def _chain(self, first: Object) -> tuple[str, str]:
+        """The nearest owner that it or its controllers name, and the topmost of them."""
+        key = first.uid or str(first.ref)
+        if key not in self._chains:
+            chain = [first]
+            while len(chain) < _MOST_CONTROLLERS and (above := self._controller(chain[-1])):
+                chain.append(above)
+            named = (self._named(each.metadata) for each in chain)
+            self._chains[key] = next(filter(None, named), ""), f"{chain[-1].ref.kind} {chain[-1].name}"
+        return self._chains[key]
+
+    @cached_property
+    def _users(self) -> tuple[dict[tuple[str, str], Workload], dict[tuple[str, str], Workload]]:
+        """Workloads by the PVCs that they name, and by the prefix of those that they make."""
+        workloads = self._snapshot.all(Workload)
+        return (
+            {(each.namespace, name): each for each in workloads for name in each.template.named_claims},
+            {(w.namespace, f"{name}-{w.name}"): w for w in workloads for name in w.claim_templates},
+        )
