@@ -13,6 +13,8 @@ from django.db.models import F, Q, QuerySet
 
 from fleet import search_index
 from fleet.models import AuditEntry, Cluster, Finding, Health, Plan, QuarantinedVolume, Workload
+from fleet.models.scoped import in_namespaces
+from reconciler.model import globs
 from reconciler.planner.catalog import RULES, rules_in
 from reconciler.planner.rule import Category
 
@@ -67,6 +69,24 @@ class Search(Text):
         for word in words:
             rows = rows.filter(reduce(or_, (Q(**{f"{name}__icontains": word}) for name in self.columns)))
         return rows
+
+
+class Namespace(Text):
+    def __init__(self) -> None:
+        super().__init__(
+            label="Namespace",
+            help_text="A whole name, or a glob such as preview-*.",
+            validators=[self._check],
+        )
+
+    @staticmethod
+    def _check(text: str) -> None:
+        # A dump may name any namespace at all, so only a glob can be wrong.
+        if globs.is_glob(text) and not globs.GLOB.match(text):
+            raise forms.ValidationError(f"{globs.ADVICE}.")
+
+    def filter(self, rows: Rows, text: str | None) -> Rows:
+        return rows.filter(in_namespaces(text)) if text else rows
 
 
 class ClusterLabels(Text):
@@ -138,10 +158,15 @@ class ClusterFilter(filters.FilterSet):  # type: ignore[misc]
 class _ObjectFilter(filters.FilterSet):  # type: ignore[misc]
     cluster = Text("cluster__name", label="Cluster")
     label = ClusterLabels()
-    namespace = Text(label="Namespace")
+    namespace = Namespace()
 
 
-class FindingFilter(_ObjectFilter):
+class OwnedFilter(_ObjectFilter):
+    owner = Text(label="Owner")
+    owned = YesNo("Has an owner", ~Q(owner=""))
+
+
+class FindingFilter(OwnedFilter):
     q = Search(*search_index.COLUMNS["fleet_finding"])
     rule = filters.ChoiceFilter(
         choices=lambda: [(name, name) for name in sorted(RULES)], empty_label="Any rule"
@@ -164,6 +189,7 @@ class FindingFilter(_ObjectFilter):
         ("-blocked_replicas", "-bytes", "-pk"),
         name="name",
         rule="rule",
+        owner="owner",
         cluster="cluster__name",
         bytes="bytes",
         blocked="blocked_replicas",
@@ -211,12 +237,13 @@ class PlanFilter(_ObjectFilter):
         fields: list[str] = []
 
 
-class QuarantineFilter(_ObjectFilter):
+class QuarantineFilter(OwnedFilter):
     q = Search("name", "claim_name", "namespace")
     storage_class = Text(label="Storage class")
     sort = Sort(
         ("-quarantined_at", "-pk"),
         claim="claim_name",
+        owner="owner",
         cluster="cluster__name",
         bytes="bytes",
         quarantined="quarantined_at",
@@ -231,7 +258,7 @@ class AuditFilter(filters.FilterSet):  # type: ignore[misc]
     q = Search(*search_index.COLUMNS["fleet_auditentry"])
     cluster = Text("cluster_name", label="Cluster")
     label = ClusterLabels()
-    namespace = Text(label="Namespace")
+    namespace = Namespace()
     actor = Text(label="Who")
     action = Text(label="Action")
     id = Id(label="Entry")

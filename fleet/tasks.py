@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from fleet.celery import app
-from fleet.services.operations import health, notifications, retention
+from fleet.services.notices import delivery
+from fleet.services.operations import health, retention
 from fleet.services.plans import applying
 from fleet.services.reads import reconcile
 
@@ -26,7 +27,7 @@ def answer_probe(queue: str, sent_at: str) -> None:
 @app.task
 def notify() -> None:
     try:
-        notifications.deliver()
+        delivery.deliver()
     finally:
         health.seen("notify")
 

@@ -1,5 +1,7 @@
 """findings/"""
 
+from typing import Any
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
@@ -10,7 +12,7 @@ from fleet.api.base import Input, ObjectRow, Routes, Struct
 from fleet.filters import FindingFilter
 from fleet.models import Finding
 from fleet.services.approvals import confirming
-from fleet.services.reads import findings
+from fleet.services.reads import findings, owner_totals
 from reconciler.planner.finding import Impact, Link, Remedy
 
 
@@ -29,11 +31,30 @@ class FindingSerializer(ObjectRow):
         fields = read_only_fields = (
             *("id", "cluster", "rule", "object", "namespace", "node", "summary", "evidence", "remedies"),
             *("withheld", "impact", "chain", "status", "first_seen", "last_seen", "resolved_at"),
-            *("last_used_by", "last_used_at", "snoozed_until", "quiet_reason", "waits_for"),
+            *(
+                "last_used_by",
+                "last_used_at",
+                "snoozed_until",
+                "quiet_reason",
+                "waits_for",
+                "owner",
+                "workload",
+            ),
         )
 
     def get_waits_for(self, finding: Finding) -> str:
         return confirming.remaining(finding) if finding.fixable and not finding.resolved_at else ""
+
+
+class OwnerTotalSerializer(serializers.Serializer[Any]):
+    owner = serializers.CharField(help_text="Empty for what has none.")
+    count = serializers.IntegerField()
+    bytes = serializers.IntegerField()
+    blocked_replicas = serializers.IntegerField()
+
+
+class OwnerTotalsSerializer(serializers.Serializer[Any]):
+    owners = OwnerTotalSerializer(many=True)
 
 
 class Dismissal(Input):
@@ -50,6 +71,13 @@ class FindingRoutes(mixins.RetrieveModelMixin, Routes[Finding]):
     queryset = Finding.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
     serializer_class = FindingSerializer
     filterset_class = FindingFilter
+
+    @extend_schema(responses=OwnerTotalsSerializer, filters=True)
+    @action(detail=False)
+    def owners(self, request: Request) -> Response:
+        """What the list comes to for each owner, under the same filters."""
+        totals = owner_totals.of_findings(self.filter_queryset(self.get_queryset()))
+        return Response(OwnerTotalsSerializer({"owners": totals}).data)
 
     @extend_schema(request=Snooze)
     @action(detail=True, methods=["post"])

@@ -9,10 +9,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from fleet.api.base import Input, ObjectRow, Routes, Struct
+from fleet.api.findings import OwnerTotalsSerializer
 from fleet.api.plan_shapes import PlanSerializer, created
 from fleet.filters import QuarantineFilter
 from fleet.models import QuarantinedVolume
 from fleet.services.plans import proposals
+from fleet.services.reads import owner_totals
 
 
 class QuarantinedVolumeSerializer(ObjectRow):
@@ -26,7 +28,7 @@ class QuarantinedVolumeSerializer(ObjectRow):
         model = QuarantinedVolume
         fields = read_only_fields = (
             *("id", "cluster", "object", "volume", "namespace", "claim_name", "bytes", "storage_class"),
-            *("former_policy", "quarantined_at", "purge_after", "saved_claim"),
+            *("former_policy", "quarantined_at", "purge_after", "saved_claim", "owner", "workload"),
         )
 
 
@@ -42,6 +44,13 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     queryset = QuarantinedVolume.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
     serializer_class = QuarantinedVolumeSerializer
     filterset_class = QuarantineFilter
+
+    @extend_schema(responses=OwnerTotalsSerializer, filters=True)
+    @action(detail=False)
+    def owners(self, request: Request) -> Response:
+        """What the list comes to for each owner, under the same filters."""
+        totals = owner_totals.of_quarantine(self.filter_queryset(self.get_queryset()))
+        return Response(OwnerTotalsSerializer({"owners": totals}).data)
 
     @extend_schema(request=Restoration, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])

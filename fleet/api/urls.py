@@ -6,6 +6,7 @@ from fleet.api.audit import AuditRoutes
 from fleet.api.clusters import ClusterRoutes
 from fleet.api.findings import FindingRoutes
 from fleet.api.freeze import FreezeRoutes
+from fleet.api.notices import NoticeRoutes
 from fleet.api.plans import PlanRoutes
 from fleet.api.quarantine import QuarantineRoutes
 from fleet.api.standing import StandingRoutes
@@ -18,6 +19,7 @@ router.register("findings", FindingRoutes, "finding")
 router.register("plans", PlanRoutes, "plan")
 router.register("quarantine", QuarantineRoutes, "quarantine")
 router.register("standing-approvals", StandingRoutes, "standing")
+router.register("routes", NoticeRoutes, "route")
 router.register("audit", AuditRoutes, "audit")
 
 freeze = FreezeRoutes.as_view({"get": "retrieve", "post": "create", "delete": "destroy"})

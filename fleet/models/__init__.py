@@ -3,11 +3,13 @@ from fleet.models.cluster import Cluster
 from fleet.models.finding import Finding
 from fleet.models.gate import Breaker, Freeze, NodeCensus
 from fleet.models.heartbeat import Heartbeat
-from fleet.models.notification import Notification
+from fleet.models.notification import Alert, Notification, Route, Urgency
+from fleet.models.ownership import KnownOwner
 from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan, StepRecord
 from fleet.models.quarantine import QuarantinedVolume
 from fleet.models.read_state import Health
+from fleet.models.saving import Leftover, Saving
 from fleet.models.snapshot import ClaimUse, Shard
 from fleet.models.standing import Cooldown, StandingApproval
 from fleet.models.token import ApiToken, PasswordThrottle, SignInLink
@@ -15,6 +17,7 @@ from fleet.models.trend import DailyTotal
 from fleet.models.workload import Workload
 
 __all__ = [
+    "Alert",
     "ApiToken",
     "AuditEntry",
     "AuditHead",
@@ -28,6 +31,8 @@ __all__ = [
     "Grant",
     "Health",
     "Heartbeat",
+    "KnownOwner",
+    "Leftover",
     "NodeCensus",
     "Notification",
     "ObjectLock",
@@ -35,10 +40,13 @@ __all__ = [
     "Plan",
     "QuarantinedVolume",
     "Role",
+    "Route",
+    "Saving",
     "Shard",
     "SignInLink",
     "StandingApproval",
     "StepRecord",
+    "Urgency",
     "User",
     "Workload",
 ]

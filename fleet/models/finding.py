@@ -13,13 +13,13 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from fleet.models.scoped import ClusterObject, ScopedQuerySet
+from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
 from reconciler.planner import catalog, finding
 from reconciler.planner.rule import Rule
 
 UNRESOLVED = Q(resolved_at=None)
 # An index that ends with these can tell what is open and visible without reading the wide rows.
-_FILTERED = ("namespace", "dismissed", "snoozed_until", "resolved_at")
+_FILTERED = ("namespace", "owner", "dismissed", "snoozed_until", "resolved_at")
 
 
 class FindingQuerySet(ScopedQuerySet["Finding"]):
@@ -41,7 +41,7 @@ class FindingQuerySet(ScopedQuerySet["Finding"]):
         return self.exclude(UNRESOLVED)
 
 
-class Finding(ClusterObject):
+class Finding(ClusterObject, Owned):
     rule = models.CharField(max_length=40)
     summary = models.TextField()
     fixable = models.BooleanField(default=False)

@@ -1,24 +1,74 @@
-"""The outbox: one line of news for one destination, written in the transaction that made it true."""
+"""Who hears of what, and the outbox."""
 
 from django.db import models
 from django.utils import timezone
 
 
-class Notification(models.Model):
-    class Topic(models.TextChoices):
-        PLAN_FAILED = "plan-failed", "Plans that failed"
-        PLAN_WAITING = "plan-waiting", "Plans that wait for approval"
-        FINDING = "finding", "New findings"
+class Urgency(models.IntegerChoices):
+    INFO = 1, "info"
+    WARNING = 2, "warning"
+    URGENT = 3, "urgent"
 
-    # A hash of the Apprise URL, which holds a credential.
+
+class Route(models.Model):
+    """A destination, and the notices that it hears: those that meet every condition which is set."""
+
+    name = models.CharField(max_length=100, unique=True)
+    encrypted_url = models.TextField()
+    # A hash of the Apprise URL, which holds a credential. Routes to one URL share it, and so their messages.
     destination = models.CharField(max_length=32)
-    topic = models.CharField(max_length=20, choices=Topic)
+    # Such as `Slack`.
+    service = models.CharField(max_length=100)
+    cluster_labels = models.JSONField(default=dict, blank=True)
+    namespaces = models.JSONField(default=list, blank=True)
+    owners = models.JSONField(default=list, blank=True)
+    # The least that it hears.
+    urgency = models.PositiveSmallIntegerField(choices=Urgency, default=Urgency.INFO)
+    # For a route of the fleet's file: the environment variable that gave its URL.
+    url_variable = models.CharField(max_length=200, blank=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Notification(models.Model):
+    """One line of news for one destination, written in the transaction that made it true."""
+
+    destination = models.CharField(max_length=32)
+    topic = models.CharField(max_length=20)
+    urgency = models.PositiveSmallIntegerField(choices=Urgency, default=Urgency.INFO)
     text = models.TextField()
     # The page that it is about.
     path = models.TextField()
     # How many findings or plans the line stands for.
     count = models.PositiveIntegerField(default=1)
+    # The title of a message of its own, which begins an incident or else ends it.
+    incident = models.TextField(blank=True)
+    ends = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Alert(models.Model):
+    """Something that a destination was told had begun, and so is owed the end of."""
+
+    cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
+    destination = models.CharField(max_length=32)
+    topic = models.CharField(max_length=20)
+    key = models.CharField(max_length=200)
+    incident = models.TextField()
+    text = models.TextField()
+    path = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "topic", "key", "destination"], name="one_alert")
+        ]
 
     def __str__(self) -> str:
         return self.text

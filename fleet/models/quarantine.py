@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 
 from django.db import models
 
-from fleet.models.scoped import ClusterObject, ScopedQuerySet
+from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
 
 
-class QuarantinedVolume(ClusterObject):
+class QuarantinedVolume(ClusterObject, Owned):
     claim_name = models.CharField(max_length=253)
     saved_claim = models.JSONField()
     former_policy = models.CharField(max_length=20)

@@ -13,7 +13,7 @@ M = TypeVar("M", bound=models.Model)
 
 
 @models.CharField.register_lookup
-class _AnyGlob(models.Lookup):  # type: ignore[type-arg]
+class _AnyGlob(models.Lookup):
     lookup_name = "any_glob"
     prepare_rhs = False
 
@@ -48,6 +48,16 @@ class ScopedQuerySet(models.QuerySet[M]):
                 Q(namespace=grant.namespace) if grant.namespace else Q()
             )
         return self.filter(allowed)
+
+
+class Owned(models.Model):
+    """Whose an object is, by the policy's `owner_labels`, and the workload that it is or was part of."""
+
+    owner = models.CharField(max_length=100, blank=True, default="")
+    workload = models.CharField(max_length=317, blank=True, default="")
+
+    class Meta:
+        abstract = True
 
 
 class ClusterObject(models.Model):

@@ -29,8 +29,10 @@ FLEET = (
     Entry("audit-list", "Audit log", "log"),
 )
 PEOPLE = Entry("people", "People", "people")
+ROUTES = Entry("route-list", "Notifications", "inbox")
 SETTINGS = (
     Entry("standing-list", "Approvals", "shield"),
+    ROUTES,
     PEOPLE,
     Entry("tokens", "API tokens", "key"),
     Entry("account", "Account", "person"),
@@ -40,8 +42,11 @@ SETTINGS = (
 @register.inclusion_tag("layout/navigation.html", takes_context=True)
 def navigation(context: template.Context) -> dict[str, Any]:
     request = context["request"]
-    admin = access.can_anywhere(request.user, Role.ADMIN)
-    settings = [entry for entry in SETTINGS if admin or entry is not PEOPLE]
+    shown = {
+        PEOPLE: access.can_anywhere(request.user, Role.ADMIN),
+        ROUTES: access.can(request.user, Role.ADMIN),
+    }
+    settings = [entry for entry in SETTINGS if shown.get(entry, True)]
 
     def link(entry: Entry) -> dict[str, Any]:
         url = reverse(entry.route)

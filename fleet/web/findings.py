@@ -16,7 +16,7 @@ from fleet.models.finding import FindingQuerySet
 from fleet.services import access
 from fleet.services.approvals import confirming
 from fleet.services.plans import proposals
-from fleet.services.reads import findings
+from fleet.services.reads import findings, owner_totals
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -28,7 +28,7 @@ SNOOZE = timedelta(days=7)
 COLUMNS = exports.object_columns(
     *("rule", "state", "kind", "namespace", "name", "summary", "fixable", "node", "blocked_replicas"),
     *("bytes", "storage_class", "queue", "cpu_millis", "memory_bytes", "gpus"),
-    *("first_seen", "last_seen", "last_used_by", "quiet_reason"),
+    *("first_seen", "last_seen", "last_used_by", "quiet_reason", "owner", "workload"),
 )
 
 
@@ -57,6 +57,9 @@ def list_findings(request: Request) -> HttpResponseBase:
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     if page.rows and page.page == 1 and not request.GET.get("node") and not request.GET.get("q"):
         context["incidents"] = totals.incidents(filterset.qs.unresolved(), context["clusters"], most=6)
+    if page.rows and page.page == 1 and not request.GET.get("q"):
+        owners = owner_totals.of_findings(filterset.qs.unresolved())
+        context["owners"] = owners if any(each.owner for each in owners) else []
     context |= {"list": page, "can_pick": access.can_anywhere(request.user, Role.OPERATOR)}
     return render(request, "findings/list.html", context)
 

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlencode
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
@@ -11,6 +12,7 @@ from django.views.decorators.http import require_safe
 
 from fleet.models import Breaker, Cluster, Finding, Plan, Role
 from fleet.services import access
+from fleet.services.audit import storable
 from fleet.services.plans import reclaimed
 from fleet.web.common import charts, coverage
 from fleet.web.common.request import Request
@@ -32,8 +34,10 @@ def show_overview(request: Request) -> HttpResponse:
 
     now = timezone.now()
     findings = Finding.objects.visible_to(user).open()
-    rows = findings.select_related("cluster").defer("content")
     plans = Plan.objects.visible_to(user)
+    if owner := storable(request.GET.get("owner", "").strip()):
+        findings, plans = findings.filter(owner=owner), plans.filter(finding__owner=owner)
+    rows = findings.select_related("cluster").defer("content")
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
     summed = totals.add_up(findings, clusters)
     queues = totals.queues(findings, clusters)
@@ -48,6 +52,9 @@ def show_overview(request: Request) -> HttpResponse:
             "breakers": Breaker.objects.filter(
                 cluster__in=Cluster.objects.visible_to(user), tripped_at__isnull=False
             ).select_related("cluster")[:SHOWN],
+            "owner": owner,
+            # Ready for one more parameter.
+            "mine": f"?{urlencode({'owner': owner})}&" if owner else "?",
             "totals": summed,
             "incidents": incidents,
             "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),
@@ -63,7 +70,7 @@ def show_overview(request: Request) -> HttpResponse:
             "quota": {
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")
             },
-            "charts": charts.trend_charts(user),
+            "charts": [] if owner else charts.trend_charts(user),
             "reclaimed": reclaimed.totals(plans, now - timedelta(days=charts.DAYS)),
         },
     )

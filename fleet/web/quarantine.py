@@ -12,12 +12,14 @@ from fleet.filters import QuarantineFilter
 from fleet.models import Plan, QuarantinedVolume, Role
 from fleet.services import access
 from fleet.services.plans import proposals
+from fleet.services.reads import owner_totals
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 
 COLUMNS = exports.object_columns(
     *("namespace", "claim_name", "bytes", "storage_class", "former_policy", "quarantined_at", "purge_after"),
+    *("owner", "workload"),
     volume="name",
 )
 
@@ -34,7 +36,11 @@ def list_volumes(request: Request) -> HttpResponseBase:
     if request.GET.get("export") == "csv":
         return exports.as_csv("quarantine", filterset, COLUMNS)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
-    return render(request, "quarantine/list.html", context | {"list": listing.page_of(request, filterset)})
+    page = context["list"] = listing.page_of(request, filterset)
+    if page.rows and page.page == 1:
+        owners = owner_totals.of_quarantine(filterset.qs)
+        context["owners"] = owners if any(each.owner for each in owners) else []
+    return render(request, "quarantine/list.html", context)
 
 
 @require_safe

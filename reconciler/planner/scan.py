@@ -38,12 +38,12 @@ def _apply(rule: Rule, snapshot: Snapshot, policy: Policy, now: datetime) -> Ite
         reasons = tuple(f"{gap}." for gap in snapshot.gaps(rule.reads, namespace))
         return bool(snapshot.gaps(rule.blind_without, namespace)), reasons
 
-    excluded = set(policy.excluded_namespaces)
+    excluded = cache(policy.excludes)
     assumes = _assumptions(rule, snapshot)
     for finding in sorted(rule.find(snapshot, policy, now), key=attrgetter("object")):
         namespace = finding.namespace or finding.object.namespace
         blind, unread = gaps(namespace)
-        if blind or namespace in excluded:
+        if blind or excluded(namespace):
             continue
         if not finding.namespace:
             finding = replace(finding, namespace=namespace)

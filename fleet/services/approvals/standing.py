@@ -5,6 +5,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, Role, StandingApproval, User
+from fleet.models.scoped import in_namespaces
 from fleet.services import access, audit, names
 from fleet.services.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
@@ -17,7 +18,7 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
     offered = rf"(^| ){standing_remedies()[rule]}( |$)"
     findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
     if namespace:
-        findings = findings.filter(namespace=namespace)
+        findings = findings.filter(in_namespaces(namespace))
     return findings.select_related("cluster").order_by("pk")
 
 
@@ -67,7 +68,7 @@ def void_lapsed(cluster: Cluster | None = None) -> None:
 def _check(rule: str, namespace: str) -> None:
     if rule not in (rules := standing_remedies()):
         raise Invalid(f"Only remedies that lose no data can stand approved: choose {', '.join(rules)}.")
-    names.check_namespace(namespace)
+    names.check_namespace_glob(namespace)
 
 
 def _record(actor: User | None, standing: StandingApproval, event: str, summary: str) -> None:

@@ -10,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval
+from fleet.models.scoped import in_namespaces
 from fleet.services import rows
 from fleet.services.approvals import breaker, caps, confirming, decisions, freezing, standing
 from fleet.services.errors import Refused, ServiceError
@@ -66,7 +67,7 @@ def _unfences(snapshot: Snapshot) -> Iterator[_Wish]:
 def _purges(cluster: Cluster) -> Iterator[_Wish]:
     due = timezone.now() - timedelta(seconds=cluster.policy.quarantine_seconds)
     volumes = QuarantinedVolume.objects.filter(cluster=cluster, quarantined_at__lte=due).defer("saved_claim")
-    for volume in volumes.exclude(namespace__in=cluster.policy.excluded_namespaces):
+    for volume in volumes.exclude(in_namespaces(*cluster.policy.excluded_namespaces)):
         yield _Wish(f"purge {volume.uid} {volume.quarantined_at.timestamp()}", Purge(volume.ref))
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from fleet.models import Cluster, QuarantinedVolume, Workload
 from fleet.services import rows
+from fleet.services.reads.owners import Directory
 from reconciler.model import kinds
 from reconciler.model import workload as planned
 from reconciler.model.policy import Policy
@@ -19,13 +20,15 @@ Columns = dict[str, Any]
 _MADE_BY_OWNER = {("ReplicaSet", "Deployment"), ("Job", "CronJob")}
 
 
-def record(cluster: Cluster, snapshot: Snapshot) -> None:
+def record(cluster: Cluster, snapshot: Snapshot, owners: Directory | None = None) -> None:
+    owners = owners or Directory(cluster, snapshot)
+
     def was_read(row: Columns) -> bool:
         kind = kinds.kind_of(row["api_version"], row["kind"])
         return kind is None or not snapshot.gaps([kind])
 
     _mirror(Workload, cluster, _workloads(snapshot), was_read)
-    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot, cluster.policy), was_read)
+    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot, cluster.policy, owners), was_read)
 
 
 def _mirror(
@@ -60,10 +63,11 @@ def _workloads(snapshot: Snapshot) -> Iterable[Columns]:
         }
 
 
-def _quarantined(snapshot: Snapshot, policy: Policy) -> Iterable[Columns]:
+def _quarantined(snapshot: Snapshot, policy: Policy, owners: Directory) -> Iterable[Columns]:
     for held in quarantined_volumes(snapshot, policy):
         yield {
             **rows.object_columns(held.volume, held.claim.namespace),
+            **owners.columns(held.volume),
             "claim_name": rows.text(held.claim.name, 253),
             "saved_claim": rows.plain(msgspec.json.encode(held.saved_claim)),
             "former_policy": rows.text(held.former_policy, 20),

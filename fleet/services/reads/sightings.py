@@ -10,8 +10,9 @@ from django.db.models.functions import Coalesce
 
 from fleet.models import AuditEntry, Cluster, Finding
 from fleet.services import audit, rows
-from fleet.services.operations import notifications
+from fleet.services.notices import news
 from fleet.services.reads import claim_uses
+from fleet.services.reads.owners import Directory
 from reconciler.model.packing import digest_of
 from reconciler.planner import finding as planned
 from reconciler.planner.scan import Report
@@ -45,7 +46,9 @@ def offered(cluster: Cluster) -> dict[Key, list[str]]:
     }
 
 
-def record(cluster: Cluster, report: Report, now: datetime, used: Collection[str]) -> list[AuditEntry]:
+def record(
+    cluster: Cluster, report: Report, now: datetime, used: Collection[str], owners: Directory | None = None
+) -> list[AuditEntry]:
     """`cluster` is as it was before this read, and `used` the claims that a pod has left since.
 
     Gives the audit entries, which the caller records last.
@@ -61,8 +64,10 @@ def record(cluster: Cluster, report: Report, now: datetime, used: Collection[str
     for key, found in {key_of(found): found for found in report.findings}.items():
         old = stored.pop(key, None)
         encoded = msgspec.json.encode(found)
-        if old is None or old.content_digest != digest_of(encoded):
-            columns = _columns(found, encoded, largest)
+        whose = owners.columns(found.object) if owners else {}
+        digest = digest_of(encoded + msgspec.json.encode(whose))
+        if old is None or old.content_digest != digest:
+            columns = _columns(found, encoded, largest) | whose | {"content_digest": digest}
             (changed if old else opened).append(Finding(cluster=cluster, first_seen=now, **run, **columns))
         # The wait before an approval counts only the time in which the remedy was on offer.
         if old and (
@@ -84,8 +89,9 @@ def record(cluster: Cluster, report: Report, now: datetime, used: Collection[str
     _withhold(cluster, [old.pk for key, old in stored.items() if key[0] in undecided and not old.seen_until])
     resolved = _resolve(cluster, [old.pk for key, old in stored.items() if key[0] not in undecided], now)
     if not cluster.uploaded:
-        news = [row for row in opened if _is_news(returning.get((row.rule, row.uid)), now)]
-        notifications.findings_opened(cluster, news)
+        news.findings_read(
+            cluster, [row for row in opened if _is_news(returning.get((row.rule, row.uid)), now)]
+        )
     return [
         *(
             _entry(cluster, row, "reopened" if (row.rule, row.uid) in returning else "opened")
@@ -160,7 +166,6 @@ def _columns(found: planned.Finding, encoded: bytes, largest: int) -> dict[str, 
         "cpu_millis": rows.number(impact.cpu_millis, largest),
         "memory_bytes": rows.number(impact.memory_bytes, largest),
         "gpus": rows.number(impact.gpus, largest),
-        "content_digest": digest_of(encoded),
         "content": rows.plain(encoded),
     }
 

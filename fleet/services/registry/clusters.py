@@ -10,6 +10,7 @@ from django.db import IntegrityError, transaction
 from fleet.models import Cluster, Plan, Role, User
 from fleet.services import access, audit, names
 from fleet.services.errors import Invalid, Refused
+from fleet.services.notices import outbox
 from fleet.services.reads import schedule
 from fleet.services.registry import connections, credentials
 from reconciler.model.policy import Policy
@@ -126,6 +127,7 @@ def remove(actor: User | None, cluster: Cluster) -> None:
     current = _locked(cluster)
     _refuse_while_applying(current)
     data = {**_whereabouts(current), "grants": [f"{grant.user}: {grant}" for grant in current.grants.all()]}
+    outbox.end_all(current, "No longer watched, as the cluster was removed")
     Cluster.objects.filter(pk=current.pk).delete()
     _record(actor, current, "removed", f"Removed cluster {cluster}", data)
 

@@ -1,4 +1,4 @@
-"""Encrypts stored kubeconfigs, under keys that are kept apart from the database and from SECRET_KEY."""
+"""Encrypts stored kubeconfigs and URLs, under keys kept apart from the database and from SECRET_KEY."""
 
 import base64
 import fcntl
@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import transaction
 
 from fleet.home import file_lock, new_key, stored_keys, write_private
-from fleet.models import Cluster
+from fleet.models import Cluster, Route
 from fleet.services import audit
 from fleet.services.errors import Refused
 from reconciler.sources.errors import BadCredentials
@@ -44,14 +44,19 @@ def sealed(cluster: Cluster) -> Iterator[None]:
     if not cluster.unsaved_kubeconfig:
         yield
         return
-    with _key_lock(fcntl.LOCK_SH):
+    with keys_held():
         cluster.encrypted_kubeconfig = encrypt(cluster.unsaved_kubeconfig)
         yield
     cluster.unsaved_kubeconfig = ""
 
 
+def keys_held() -> AbstractContextManager[None]:
+    """No key is retired during the block, which must encrypt, save and commit."""
+    return _key_lock(fcntl.LOCK_SH)
+
+
 def rotate() -> int:
-    """Encrypts every stored kubeconfig under the first key, and says how many there were.
+    """Encrypts all that is stored under the first key, and says how many kubeconfigs there were.
 
     Keys in the environment are the operator's to change. A key in the file is replaced here, and the old one
     is dropped only once nothing needs it, so a crash at any point loses nothing.
@@ -75,6 +80,14 @@ def _encrypt_again() -> int:
         except BadCredentials as error:
             raise Refused(f"Nothing was encrypted again, because of cluster {cluster}.", str(error)) from None
         Cluster.objects.filter(pk=cluster.pk).update(encrypted_kubeconfig=encrypt(text))
+    for route in Route.objects.select_for_update():
+        try:
+            url = decrypt(route.encrypted_url)
+        except BadCredentials:
+            raise Refused(
+                f"Nothing was encrypted again: the route {route} needs a key that this server lacks."
+            ) from None
+        Route.objects.filter(pk=route.pk).update(encrypted_url=encrypt(url))
     audit.record(None, "key.rotated", f"Encrypted the stored credentials of {len(clusters)} clusters again")
     return len(clusters)
 

@@ -14,8 +14,8 @@ class ClusterNameField(forms.CharField):
 
 
 class LabelsField(forms.CharField):
-    def __init__(self) -> None:
-        super().__init__(required=False, help_text="For filtering lists, such as env=prod, region=eu.")
+    def __init__(self, help_text: str = "For filters and routes, such as env=prod, region=eu.") -> None:
+        super().__init__(required=False, help_text=help_text)
 
     def clean(self, value: Any) -> dict[str, str]:
         try:

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from fleet.web.administration import add, settings, upload
+from fleet.web.administration import add, routes, settings, upload
 
 _of_a_cluster = [
     path("", settings.show_settings, name="cluster-settings"),
@@ -19,4 +19,7 @@ urlpatterns = [
     path("clusters/-/add/", add.add_cluster, name="cluster-add"),
     path("clusters/-/upload/", upload.upload_dump, name="cluster-upload"),
     path("clusters/<str:name>/settings/", include(_of_a_cluster)),
+    path("notifications/", routes.show_routes, name="route-list"),
+    path("notifications/<int:pk>/test/", routes.send_test, name="route-test"),
+    path("notifications/<int:pk>/remove/", routes.remove_route, name="route-remove"),
 ]

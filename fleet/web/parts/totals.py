@@ -1,4 +1,4 @@
-"""What open findings come to: by rule, by storage class, by queue and by node."""
+"""What open findings come to: by rule, owner, storage class, queue and node."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -39,30 +39,43 @@ class Storage:
 
 
 @dataclass
-class Totals:
+class Share:
     findings: int = 0
     blocked_replicas: int = 0
     storage: Storage = field(default_factory=Storage)
+
+
+@dataclass
+class Totals(Share):
+    # Empty unless some finding has an owner.
+    owners: list[tuple[str, Share]] = field(default_factory=list)
     rules: list[tuple[str, int]] = field(default_factory=list)
     storage_classes: list[tuple[str, Storage]] = field(default_factory=list)
 
 
 def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
-    groups = findings.values("cluster_id", "rule", "storage_class", "fixable").annotate(
+    groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "owner").annotate(
         count=Count("*"), size=Sum("bytes"), blocked=Sum("blocked_replicas")
     )
     totals, leftover = Totals(), rules_in(Category.LEFTOVER)
     rules: Counter[str] = Counter()
     classes: dict[str, Storage] = defaultdict(Storage)
+    owners: dict[str, Share] = defaultdict(Share)
     for group in groups:
-        totals.findings += group["count"]
-        totals.blocked_replicas += group["blocked"]
+        owned = owners[group["owner"]]
+        for share in (totals, owned):
+            share.findings += group["count"]
+            share.blocked_replicas += group["blocked"]
         rules[group["rule"]] += group["count"]
         if group["rule"] in leftover:
             price = prices.get(group["cluster_id"], {}).get(group["storage_class"])
-            totals.storage.add(dict(group), price)
-            classes[group["storage_class"]].add(dict(group), price)
+            for storage in (totals.storage, owned.storage, classes[group["storage_class"]]):
+                storage.add(dict(group), price)
+    if any(owners):
+        totals.owners = sorted(
+            owners.items(), key=lambda item: (-item[1].blocked_replicas, -item[1].storage.bytes, item[0])
+        )
     totals.rules = rules.most_common()
     totals.storage_classes = sorted(classes.items(), key=lambda item: (-item[1].bytes, item[0]))
     return totals

@@ -57,6 +57,7 @@ def test_generated_calls(shop, api, admin, sealed, examples):
         "standing-approvals": standing.save(admin, shop.cluster, "stuck-pod").pk,
         "audit": AuditEntry.objects.first().pk,
         "clusters": "prod",
+        "routes": 1,
     }
     known = {
         "finding": plan.finding_id,

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from fleet.models import Role
-from tests.fleet.kubeconfigs import kubeconfig
+from tests.fleet.kubeconfigs import TOKEN, kubeconfig
 from tests.fleet.routes.world import FLEET, PART_OF_PROD, PROD, SHOP, SOMEWHERE
 
 VIEWER, OPERATOR, APPROVER, ADMIN = Role
@@ -93,8 +93,18 @@ def _accounts(w):
 
 def _administration(w):
     credentials, confirm = {"kubeconfig": kubeconfig(), "untested": "on"}, {"confirm": w.prod}
+    route = {"name": "new", "url": f"json://chat.invalid/{TOKEN}"}
     prod_admin, fleet_admin = on_prod(ADMIN, PROD), on_prod(ADMIN, FLEET)
     return [
+        get("route-list", **FLEET_ADMIN),
+        post("route-list", data=route | {"urgency": "info"}, **FLEET_ADMIN),
+        post("route-test", w.route, **FLEET_ADMIN),
+        post("route-remove", w.route, **FLEET_ADMIN),
+        get("api:route-list", **FLEET_ADMIN),
+        post("api:route-list", data=route, **FLEET_ADMIN, ok=201),
+        get("api:route-detail", w.route, **FLEET_ADMIN),
+        post("api:route-test", w.route, **FLEET_ADMIN),
+        Call("DELETE", "api:route-detail", (w.route,), **FLEET_ADMIN, ok=204),
         get("cluster-add", **FLEET_ADMIN),
         post("cluster-add", data=credentials | {"name": "new"}, **FLEET_ADMIN),
         post("cluster-add", data=credentials | {"test": "yes"}, **FLEET_ADMIN, ok=200),
@@ -186,6 +196,8 @@ def _api(w):
         get("api:workload-preview", w.workload, data={"replicas": 1}, **in_shop()),
         post("api:workload-hold", w.workload, **in_shop(OPERATOR), ok=201),
         post("api:workload-lift-hold", w.workload, **in_shop(OPERATOR), ok=409),
+        get("api:finding-owners"),
+        get("api:quarantine-owners"),
         get("api:finding-detail", w.finding, **in_shop()),
         post("api:finding-snooze", w.finding, data=snooze, **in_shop(OPERATOR)),
         post("api:finding-dismiss", w.finding, data={"reason": "x"}, **in_shop(OPERATOR)),

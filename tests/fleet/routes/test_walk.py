@@ -13,6 +13,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from fleet.services.accounts import tokens
+from fleet.services.notices import delivery
 from fleet.services.registry import credential_check
 from tests.fleet.kubeconfigs import TOKEN
 from tests.fleet.routes import table, world
@@ -51,6 +52,7 @@ def calls(stage, other_cluster, monkeypatch):
     monkeypatch.setattr(
         credential_check, "check", lambda _: credential_check.Checked("server", "uid", [], [])
     )
+    monkeypatch.setattr(delivery, "post", lambda url, message: True)
     return table.calls(world.build(stage, other_cluster))
 
 

@@ -9,11 +9,12 @@ from fleet.models import Breaker, Cluster, Finding, Grant, Plan, QuarantinedVolu
 from fleet.models.audit import AuditEntry
 from fleet.services.accounts import people, tokens
 from fleet.services.approvals import standing
+from fleet.services.notices import routes
 from fleet.services.plans import proposals
 from fleet.services.registry import clusters, credentials
 from tests import builders as b
 from tests.fleet import staging
-from tests.fleet.kubeconfigs import kubeconfig
+from tests.fleet.kubeconfigs import TOKEN, kubeconfig
 
 FLEET, PROD, STAGING = "the fleet", "all of prod", "all of staging"
 SHOP, BILLING = "shop", "billing"
@@ -87,6 +88,7 @@ def build(stage, other_cluster):
         failed=Plan.objects.get(pk=failed.pk).pk,
         entry=AuditEntry.objects.filter(plan_id=plan.pk).get().pk,
         standing=standing.save(boss, rule="stuck-pod", **in_shop).pk,
+        route=routes.add(boss, "fleetmark-route", f"json://chat.invalid/{TOKEN}", routes.Conditions()).pk,
         person=person.pk,
         token=tokens.create(None, person, "fleetmark-token")[0].pk,
         grant=people.add(None, "shopmark-person", Role.VIEWER, **in_shop).grants.get().pk,

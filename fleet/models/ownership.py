@@ -1,0 +1,21 @@
+"""Whose an object is, kept for when its workload, its PVC or its namespace no longer says."""
+
+from django.db import models
+
+
+class KnownOwner(models.Model):
+    """A PV shares the row of its PVC. The columns are those of `reconciler.model.owners.Ownership`."""
+
+    cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
+    uid = models.CharField(max_length=64)
+    by_object = models.CharField(max_length=100, blank=True)
+    by_workload = models.CharField(max_length=100, blank=True)
+    by_namespace = models.CharField(max_length=100, blank=True)
+    workload = models.CharField(max_length=317, blank=True)
+    gone_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_owner_per_object")]
+
+    def __str__(self) -> str:
+        return self.uid

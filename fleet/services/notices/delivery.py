@@ -1,0 +1,137 @@
+"""Empties the outbox through Apprise. It is a chore of its own, so a slow destination delays no read."""
+
+import logging
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from django.conf import settings
+from django.urls import reverse
+from django.utils import timezone
+
+from fleet.models import Alert, Notification, Route, Urgency
+from fleet.services import rows
+from fleet.services.notices.audience import destination_of
+from fleet.services.notices.notice import Topic
+from fleet.services.registry import credentials
+from reconciler.sources.errors import BadCredentials
+
+logger = logging.getLogger(__name__)
+
+MOST_LINES_A_TOPIC = 10
+MOST_INCIDENTS_A_TURN = 20
+GIVE_UP_AFTER = timedelta(days=1)
+SEVERITIES = {Urgency.INFO: "info", Urgency.WARNING: "warning", Urgency.URGENT: "failure"}
+
+
+class Message(NamedTuple):
+    title: str
+    body: str
+    # One of Apprise's notification types.
+    severity: str
+
+
+def deliver() -> None:
+    """To each destination: a message for each incident that began or ended, and one with all the rest."""
+    Notification.objects.filter(created_at__lt=timezone.now() - GIVE_UP_AFTER).delete()
+    waiting = set(Notification.objects.values_list("destination", flat=True).distinct())
+    alerted = set(Alert.objects.values_list("destination", flat=True).distinct())
+    destinations = _destinations()
+    Notification.objects.filter(destination__in=waiting - destinations.keys()).delete()
+    Alert.objects.filter(destination__in=alerted - destinations.keys()).delete()
+    for destination, (name, url) in destinations.items():
+        if destination in waiting and not _catch_up(destination, url):
+            logger.warning("Notification %s refused, or has no valid Apprise URL", name)
+
+
+def post(url: str, message: Message) -> bool:
+    # Importing it loads over a hundred plugins, which only a process that has something to send needs.
+    import apprise
+
+    # The default asset would have each message point at images on a third party's site. Opsgenie
+    # closes an alert by an id, which Apprise keeps in its storage.
+    asset = apprise.AppriseAsset(
+        app_id="Fleetkeeper",
+        image_url_mask="",
+        image_url_logo="",
+        storage_path=str(Path(settings.HOME, "notices")),
+        storage_mode=apprise.PersistentStoreMode.FLUSH,
+    )
+    sender = apprise.Apprise(asset=asset)
+    return sender.add(url) and bool(
+        sender.notify(
+            title=message.title,
+            body=message.body,
+            body_format=apprise.NotifyFormat.TEXT,
+            notify_type=apprise.NotifyType(message.severity),
+        )
+    )
+
+
+def _destinations() -> dict[str, tuple[str, str]]:
+    """Each one's name for the log, which must not hold the URL, and its URL."""
+    found = {
+        destination_of(url): (f"destination {position}", url)
+        for position, url in enumerate(settings.NOTIFY_URLS, 1)
+    }
+    for route in Route.objects.all():
+        try:
+            url = credentials.decrypt(route.encrypted_url)
+        except BadCredentials:
+            logger.warning("The URL of route %s was encrypted with a key that this server lacks", route)
+            url = ""
+        found.setdefault(route.destination, (f"route {route}", url))
+    return found
+
+
+def _catch_up(destination: str, url: str) -> bool:
+    """Stops at the first refusal, so that no ending overtakes its beginning."""
+    pending = list(Notification.objects.filter(destination=destination).order_by("pk"))
+    turns = [(_of_incident(news), news) for news in _incidents(pending)[:MOST_INCIDENTS_A_TURN]]
+    if rest := [row for row in pending if not row.incident]:
+        turns.append((_digest(rest), rest))
+    for message, news in turns:
+        if not post(url, message):
+            return False
+        rows.delete(Notification, [row.pk for row in news])
+    return True
+
+
+def _incidents(pending: list[Notification]) -> list[list[Notification]]:
+    """Each run of one incident's beginnings, or of its endings, in order."""
+    runs: list[list[Notification]] = []
+    latest: dict[str, list[Notification]] = {}
+    for row in pending:
+        if not row.incident:
+            continue
+        if row.incident not in latest or latest[row.incident][0].ends != row.ends:
+            latest[row.incident] = []
+            runs.append(latest[row.incident])
+        latest[row.incident].append(row)
+    return runs
+
+
+def _of_incident(news: list[Notification]) -> Message:
+    """A pager finds what to close by the title, so an ending has that of its beginning."""
+    severity = "success" if news[0].ends else _severity(news)
+    return Message(f"Fleetkeeper: {news[0].incident}", "\n".join(_lines(news)), severity)
+
+
+def _digest(pending: list[Notification]) -> Message:
+    headings, sections = [], []
+    for topic in Topic:
+        if news := [row for row in pending if row.topic == topic]:
+            headings.append(f"{topic.label}: {sum(row.count for row in news):,}")
+            sections.append("\n".join([headings[-1], *_lines(news)]))
+    return Message(f"Fleetkeeper. {'. '.join(headings)}", "\n\n".join(sections), _severity(pending))
+
+
+def _severity(news: list[Notification]) -> str:
+    return SEVERITIES[Urgency(max(row.urgency for row in news))]
+
+
+def _lines(news: list[Notification]) -> list[str]:
+    lines = [f"- {row.text} {settings.PUBLIC_URL}{row.path}" for row in news[:MOST_LINES_A_TOPIC]]
+    if rest := sum(row.count for row in news[MOST_LINES_A_TOPIC:]):
+        lines.append(f"- and {rest:,} more: {settings.PUBLIC_URL}{reverse(Topic(news[0].topic).list_page)}")
+    return lines

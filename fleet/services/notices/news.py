@@ -1,0 +1,63 @@
+"""What is said of findings and plans."""
+
+from collections.abc import Iterable
+
+from django.db.models import Q
+from django.urls import reverse
+
+from fleet.models import Cluster, Finding, Plan, Urgency
+from fleet.services.notices import outbox
+from fleet.services.notices.audience import Audience
+from fleet.services.notices.notice import Notice, Topic
+from reconciler.planner import catalog
+from reconciler.planner.rule import Category
+
+
+def findings_read(cluster: Cluster, new: Iterable[Finding]) -> None:
+    """Tells of the new findings. Urgent ones are followed from read to read, however old they are."""
+    if not Audience():
+        return
+    pressing = Q(blocked_replicas__gt=0) | Q(rule__in=catalog.rules_in(Category.PRESSING))
+    unresolved = Finding.objects.unresolved().filter(cluster=cluster)
+    urgent = {str(row.pk): row for row in unresolved.open().filter(pressing).defer("content").order_by("pk")}
+    outbox.send(
+        *(_about_finding(cluster, row, urgent=True) for row in urgent.values()),
+        *(_about_finding(cluster, row, urgent=False) for row in new if str(row.pk) not in urgent),
+    )
+    if over := outbox.open_keys(cluster, Topic.FINDING) - urgent.keys():
+        still_found = over & set(map(str, unresolved.values_list("pk", flat=True)))
+        outbox.end(cluster, Topic.FINDING, over - still_found, "Resolved")
+        outbox.end(cluster, Topic.FINDING, still_found, "Snoozed, dismissed or no longer urgent")
+
+
+def plan_waiting(plan: Plan) -> None:
+    outbox.send(_about_plan(Topic.PLAN_WAITING, plan, plan.summary, Urgency.INFO))
+
+
+def plan_failed(plan: Plan) -> None:
+    text = f"{plan.action} of {plan.ref}: {plan.message}"
+    outbox.send(_about_plan(Topic.PLAN_FAILED, plan, text, Urgency.URGENT))
+
+
+def _about_finding(cluster: Cluster, row: Finding, *, urgent: bool) -> Notice:
+    # One dead node is one incident, and so are the pods of one workload.
+    subject = f"{row.namespace}, {row.workload or f'{row.kind} {row.name}'}: {row.traits.title}"
+    return Notice(
+        Topic.FINDING,
+        cluster,
+        row.summary,
+        reverse("finding", args=[row.pk]),
+        namespace=row.namespace,
+        owner=row.owner,
+        workload=row.workload,
+        urgency=Urgency.URGENT if urgent else Urgency.INFO,
+        sort="" if urgent else row.rule,
+        key=str(row.pk) if urgent else "",
+        incident=f"{cluster}, node {row.node}" if row.node else f"{cluster}/{subject}",
+    )
+
+
+def _about_plan(topic: Topic, plan: Plan, text: str, urgency: Urgency) -> Notice:
+    path = reverse("plan", args=[plan.pk])
+    whose = plan.finding or Finding()
+    return Notice(topic, plan.cluster, text, path, plan.namespace, whose.owner, whose.workload, urgency)

@@ -1,0 +1,63 @@
+"""One piece of news, with what routes choose by."""
+
+from dataclasses import dataclass
+
+from django.db.models import TextChoices
+
+from fleet.models import Cluster, Urgency
+
+LONGEST_LINE = 400
+
+# Chat services read these as links, mentions or markup even in plain text. Look-alikes stand in for them.
+_INERT = str.maketrans("<>[]`*@&", "\u2039\u203a()'\u2217\uff20\uff06")
+
+
+class Topic(TextChoices):
+    """The sections of a message, in order."""
+
+    PLAN_FAILED = "plan-failed", "Plans that failed"
+    CLEANUP_DATED = "cleanup-dated", "Clean-ups to come"
+    CLEANUP_ENDED = "cleanup-ended", "Dated clean-ups that ended"
+    PLAN_WAITING = "plan-waiting", "Plans that wait for approval"
+    FINDING = "finding", "New findings"
+
+    @property
+    def list_page(self) -> str:
+        return {Topic.FINDING: "finding-list"}.get(self, "plan-list")
+
+
+@dataclass(frozen=True)
+class Notice:
+    topic: Topic
+    cluster: Cluster
+    text: str
+    # The page that it is about.
+    path: str
+    namespace: str = ""
+    owner: str = ""
+    workload: str = ""
+    urgency: Urgency = Urgency.INFO
+    # What to count it as, where many come at once. Without one it is never summed up.
+    sort: str = ""
+    # Set for something that will end, and unique within the cluster and topic.
+    key: str = ""
+    # With a key: its title. Notices that share one are one incident, which ends with the last of them.
+    incident: str = ""
+
+    @property
+    def place(self) -> str:
+        where = "/".join(filter(None, (self.cluster.name, self.namespace)))
+        return f"{where}, {self.workload}" if self.workload else where
+
+    @property
+    def line(self) -> str:
+        return inert(f"{self.place}{f' (owner {self.owner})' if self.owner else ''}: {self.text}")
+
+    @property
+    def title(self) -> str:
+        return inert(self.incident or f"{self.place}: {self.key}") if self.key else ""
+
+
+def inert(text: str) -> str:
+    line = "".join(character if character.isprintable() else " " for character in text[:LONGEST_LINE])
+    return line.translate(_INERT).replace("://", ":\u2044\u2044") + ("…" if len(text) > LONGEST_LINE else "")

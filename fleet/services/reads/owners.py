@@ -1,0 +1,79 @@
+"""Works out each object's owner at a read, and remembers it for when the labels that gave it have gone."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
+
+from django.db.models import QuerySet
+
+from fleet.models import Cluster, KnownOwner
+from fleet.services import rows
+from reconciler.model import kinds
+from reconciler.model.meta import Object, Ref
+from reconciler.model.owners import Owners, Ownership
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+
+NOBODY = Ownership()
+_LENGTHS = (100, 100, 100, 317)
+
+
+class Directory:
+    """The owners of one snapshot's objects. Their text fits the columns."""
+
+    def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._owners = Owners(snapshot, cluster.policy.owner_labels)
+        self.known = _stored(KnownOwner.objects.filter(cluster=cluster, gone_at=None))
+
+    def of(self, item: Object) -> Ownership:
+        """Also for a PVC or PV that the last read had and this one lacks."""
+        known = self.known.get(_key(item), NOBODY)
+        found = self._owners.of(item, known)
+        return known if found == known else Ownership(*map(rows.text, found, _LENGTHS))
+
+    def columns(self, ref: Ref) -> dict[str, str]:
+        """For a row that is `Owned`."""
+        item = self._snapshot.by_uid.get(ref.uid) if ref.uid else self._without_uid.get(ref)
+        found = self.of(item) if item else NOBODY
+        return {"owner": found.owner, "workload": found.workload}
+
+    @cached_property
+    def _without_uid(self) -> dict[Ref, Object]:
+        """Manifests that were written by hand."""
+        return {item.ref: item for item in self._snapshot.objects if not item.uid}
+
+
+def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref], now: datetime) -> Directory:
+    """Remembers every PVC and PV, and the other objects that have a finding."""
+    directory = Directory(cluster, snapshot)
+    others = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))
+    items = {_key(item): item for item in (*others, *snapshot.all(Claim), *snapshot.all(Volume))}
+    changed = [
+        KnownOwner(cluster=cluster, uid=key, **found._asdict())
+        for key, item in items.items()
+        if (found := directory.of(item)) != directory.known.get(key, NOBODY)
+    ]
+    rows.upsert(KnownOwner, changed, ["cluster", "uid"], [*Ownership._fields, "gone_at"])
+    if not snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
+        for batch in rows.batches(list(directory.known.keys() - items.keys())):
+            KnownOwner.objects.filter(cluster=cluster, uid__in=batch).update(gone_at=now)
+    return directory
+
+
+def recall(cluster: Cluster, uid: str) -> Ownership:
+    """As last seen, however long ago it went. For a PV, give the UID of its PVC."""
+    return _stored(KnownOwner.objects.filter(cluster=cluster, uid=uid)).get(uid, NOBODY)
+
+
+def _stored(known: QuerySet[KnownOwner]) -> dict[str, Ownership]:
+    return {row[0]: Ownership(*row[1:]) for row in known.values_list("uid", *Ownership._fields)}
+
+
+def _key(item: Object) -> str:
+    if isinstance(item, Volume):
+        # A restore that made no PVC leaves the PV reserved by name alone.
+        held = item.spec.claim_ref
+        if uid := (held and held.uid) or ((note := item.retention) and note.claim_uid):
+            return rows.text(uid, 64)
+    return rows.text(item.uid, 64) or rows.uid_of(item.ref)
