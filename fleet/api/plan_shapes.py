@@ -12,12 +12,12 @@ from fleet.api.base import ObjectRow, Routes, Struct
 from fleet.api.schema import schema_of
 from fleet.models import Plan
 from fleet.services.approvals import gate
+from fleet.services.plans import tidying
 from reconciler.executor.progress import Comparison, StepProgress
 from reconciler.model.meta import Ref
-from reconciler.planner.commands import kubectl_commands
 from reconciler.planner.plan import Effect
 from reconciler.planner.request import Strategy
-from reconciler.planner.wording import describe_step, irreversible
+from reconciler.planner.wording import irreversible
 
 STRATEGIES = get_args(Strategy)
 MAX_REPLICAS = 2**31 - 1
@@ -65,7 +65,9 @@ class PlanSerializer(PlanRowSerializer):
     obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")
     left = Struct(list[str], source="progress.left", help_text="The state that it left.")
     comparisons = Struct(list[Comparison], source="progress.comparisons")
-    can_tidy = serializers.BooleanField()
+    can_tidy = serializers.SerializerMethodField(
+        help_text="Whether PVs that it retained are still on Retain."
+    )
 
     class Meta:
         model = Plan
@@ -87,8 +89,8 @@ class PlanSerializer(PlanRowSerializer):
                     action=parameters.pop("action"),
                     target=step.target,
                     parameters=parameters,
-                    description=describe_step(step),
-                    commands=kubectl_commands(step),
+                    description=step.describe(),
+                    commands=step.commands(),
                     state=record.state,
                     note=record.note,
                     started_at=record.started_at,
@@ -99,6 +101,9 @@ class PlanSerializer(PlanRowSerializer):
 
     def get_irreversible(self, plan: Plan) -> list[str]:
         return irreversible(plan.detail)
+
+    def get_can_tidy(self, plan: Plan) -> bool:
+        return tidying.can_tidy(plan)
 
     def get_obstacles(self, plan: Plan) -> list[str]:
         return gate.obstacles(self.context["request"].user, plan) if plan.state == Plan.State.PROPOSED else []

@@ -150,10 +150,6 @@ class Plan(ClusterObject):
     def finished(self) -> bool:
         return not self.active and self.state != self.State.PROPOSED
 
-    @property
-    def can_tidy(self) -> bool:
-        return self.finished and bool(self.saved_progress.get("retained"))
-
 
 class StepRecord(models.Model):
     """How far one step has come. A row each, so that a write costs the same in a plan of any length."""

@@ -11,7 +11,7 @@ from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services import access
 from fleet.services.approvals import decisions, gate
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, tidying
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -72,6 +72,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
     context = {
         "plan": plan,
         "progress": progress,
+        "can_tidy": tidying.can_tidy(plan),
         "effects": plan_parts.effects(plan.detail),
         "irreversible": irreversible(plan.detail),
         "fences": bool(plan.detail.objects(Change.NODE_FENCED)),

@@ -3,17 +3,19 @@
 from collections.abc import Collection, Container, Iterator
 
 from reconciler.controllers.forecast import Forecast, Member
+from reconciler.model import kinds
+from reconciler.model.meta import Object, Owner
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 
 
-def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Pod | Workload]:
+def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Object]:
     """What the garbage collector removes after them, such as a Spark driver's executors."""
     going = {pod.metadata.uid for pod in pods}
     owners = sorted(going)
-    found: list[Pod | Workload] = []
+    found: list[Object] = []
     while owners:
         for each in snapshot.dependents(owners.pop()):
             if each.uid not in going and all(owner.uid in going for owner in each.metadata.owner_references):
@@ -27,13 +29,13 @@ def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
     """Those that the pods or their dependents own, that their CloneSet will not reuse, or whose deletion
     only they and terminating pods hold up. A deleted namespace's claims go after its last pod."""
     dependents = dependents_of(snapshot, pods)
-    going = {claim.uid: claim for each in dependents for claim in snapshot.claims_owned_by(each.uid)}
+    removed = {each.uid for each in (*pods, *dependents)}
+    owned = (claim for uid in removed for claim in snapshot.claims_owned_by(uid))
+    going = {claim.uid: claim for claim in owned if _has_no_other_owner(snapshot, claim, removed)}
     pods = [*pods, *(each for each in dependents if isinstance(each, Pod))]
-    removed = {pod.uid for pod in pods}
     for namespace in snapshot.deleting_namespaces.intersection(pod.namespace for pod in pods):
         going |= {claim.uid: claim for claim in snapshot.claims_in(namespace)}
     for pod in pods:
-        going |= {claim.uid: claim for claim in snapshot.claims_owned_by(pod.uid)}
         workload = snapshot.workload_of(pod)
         if workload and workload.kind == "CloneSet" and not workload.reuses_claims:
             going |= {claim.uid: claim for claim in instance_claims(snapshot, workload, pod)}
@@ -42,6 +44,17 @@ def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
             if claim.deleting and all(h.uid in removed or h.deleting for h in holders_of(snapshot, claim)):
                 going[claim.uid] = claim
     return sorted(going.values(), key=lambda claim: claim.ref)
+
+
+def _has_no_other_owner(snapshot: Snapshot, claim: Claim, going: set[str]) -> bool:
+    others = (owner for owner in claim.metadata.owner_references if owner.uid not in going)
+    return all(is_gone(snapshot, claim.namespace, owner) for owner in others)
+
+
+def is_gone(snapshot: Snapshot, namespace: str, owner: Owner) -> bool:
+    """Its kind was read, and it was not there."""
+    kind = kinds.kind_of(owner.api_version, owner.kind)
+    return owner.uid not in snapshot.by_uid and kind is not None and not snapshot.gaps([kind], namespace)
 
 
 def instance_claims(snapshot: Snapshot, clone_set: Workload, pod: Pod) -> list[Claim]:
@@ -65,7 +78,7 @@ def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[
     pod = member.pod
     doomed = {claim.metadata.name: claim for claim in forecast.deletes_with(pod)}
     for claim in snapshot.claims_owned_by(pod.metadata.uid):
-        if len(claim.metadata.owner_references) == 1:
+        if _has_no_other_owner(snapshot, claim, {pod.metadata.uid}):
             doomed[claim.metadata.name] = claim
     for claim in other_claims(snapshot, pod, doomed):
         if claim.deleting and holders_of(snapshot, claim) == [pod]:

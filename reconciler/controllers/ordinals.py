@@ -2,6 +2,8 @@
 
 import re
 
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 
 _ORDINAL = re.compile("0|[1-9][0-9]{0,9}")
@@ -18,3 +20,10 @@ def wants(stateful_set: Workload, claim_name: str, replicas: int | None = None) 
     ordinal = ordinal_of(claim_name)
     size = stateful_set.replicas or 0 if replicas is None else replicas
     return ordinal is not None and stateful_set.wants_ordinal(ordinal, size)
+
+
+def claims_by_template(snapshot: Snapshot, stateful_set: Workload) -> list[Claim]:
+    """Those whose names its templates give, at any ordinal."""
+    prefixes = {f"{template}-{stateful_set.name}" for template in stateful_set.claim_templates}
+    claims = snapshot.claims_in(stateful_set.namespace)
+    return [c for c in claims if c.name.rpartition("-")[0] in prefixes and ordinal_of(c.name) is not None]

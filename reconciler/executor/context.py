@@ -12,16 +12,15 @@ from reconciler.model.kinds import Kind
 from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim
 from reconciler.planner.plan import Plan
-from reconciler.planner.threats import THREAT_KINDS, threats_to
+from reconciler.planner.retention import READS_TO_LIFT, Reasons
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume
 
 # A plan may give back a thousand policies in a row, and cannot list the namespace for each.
-THREATS_FRESH_FOR = timedelta(seconds=2)
+REASONS_FRESH_FOR = timedelta(seconds=2)
 
 
 def only_retained(plan: Plan, progress: Progress) -> bool:
@@ -38,7 +37,7 @@ class Context:
     policy: Policy
     progress: Progress
     clock: Callable[[], datetime]
-    _threats: dict[str, tuple[datetime, set[str]]] = field(default_factory=dict)
+    _reasons: dict[str, tuple[datetime, Reasons]] = field(default_factory=dict)
 
     @cached_property
     def only_retained(self) -> bool:
@@ -60,12 +59,11 @@ class Context:
             raise Unreachable(f"{gaps[0]}.")
         return snapshot
 
-    def threatened(self, namespace: str) -> set[str]:
-        """UIDs of the claims that a controller or the garbage collector may yet delete."""
-        read_at, uids = self._threats.get(namespace, (None, set()))
-        if read_at is None or self.clock() - read_at > THREATS_FRESH_FOR:
-            # An owner that was not read counts as a threat, so custom kinds may go unread.
-            snapshot = self.read(namespace, THREAT_KINDS, also=(kinds.CUSTOM,))
-            uids = set(threats_to(snapshot, snapshot.all(Claim)))
-            self._threats[namespace] = self.clock(), uids
-        return uids
+    def reasons_in(self, namespace: str) -> Reasons:
+        read_at, reasons = self._reasons.get(namespace, (self.clock(), None))
+        if reasons is None or self.clock() - read_at > REASONS_FRESH_FOR:
+            # The PV in question is read by itself, and custom kinds may go unread.
+            needed = tuple(kind for kind in READS_TO_LIFT if kind != kinds.VOLUME)
+            reasons = Reasons(self.read(namespace, needed, also=(kinds.CUSTOM,)), self.policy, self.clock())
+            self._reasons[namespace] = self.clock(), reasons
+        return reasons

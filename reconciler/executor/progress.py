@@ -73,9 +73,8 @@ class Progress(msgspec.Struct):
     ending: Ending | None = None
     # When the cluster first failed to answer the check or the put-backs.
     trouble_since: datetime | None = None
-    # The state that a stopped plan left, in sentences, and the volumes that a Tidy request could take.
+    # The state that it left, in sentences.
     left: list[str] = []
-    retained: list[Ref] = []
     comparisons: list[Comparison] = []
 
 

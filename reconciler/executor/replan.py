@@ -8,7 +8,7 @@ from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.planner.make import make_plan, pod_scope
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
-from reconciler.planner.wording import describe_effect, describe_step
+from reconciler.planner.wording import describe_effect
 from reconciler.sources.connection import Connection
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume, Step
@@ -57,7 +57,7 @@ def _differences(approved: Plan, fresh: Plan) -> str:
         *(f"No longer: {describe_effect(effect)}" for effect in sorted(before - after)),
     ]
     known = set(approved.steps)
-    changes = changes or [f"Now different: {describe_step(s)}" for s in fresh.steps if s not in known]
+    changes = changes or [f"Now different: {s.describe()}" for s in fresh.steps if s not in known]
     unnamed = len(changes) - MOST_DIFFERENCES_NAMED
     more = [f"And {unnamed} more."] if unnamed > 0 else []
     return " ".join(["The cluster has changed since the proposal.", *changes[:MOST_DIFFERENCES_NAMED], *more])

@@ -16,7 +16,6 @@ from reconciler.executor.replan import check_plan, check_step, read_for
 from reconciler.executor.signals import Blocked, Changed, Outdated, Waiting
 from reconciler.model.policy import Policy
 from reconciler.planner.plan import Plan
-from reconciler.planner.wording import describe_step
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
 
@@ -126,7 +125,7 @@ class _Run:
                 raise
             self._hold(index, handler, setback)
         record.state, record.finished_at, record.moved_at = "done", self.context.clock(), None
-        self._log("step-ended", f"{describe_step(handler.step)} {record.note}", index)
+        self._log("step-ended", f"{handler.step.describe()} {record.note}", index)
 
     def _see_through(self, index: int, handler: Handler[Any]) -> str:
         conflicts = 0
@@ -206,7 +205,7 @@ class _Run:
             except (Changed, ClusterError) as error:
                 self._bear_with(error)
                 undone = None
-                self.progress.left.append(f"Could not put back: {describe_step(handler.step)} {error}")
+                self.progress.left.append(f"Could not put back: {handler.step.describe()} {error}")
             if undone:
                 handler.record.state, handler.record.note = "put-back", undone
                 self._log("put-back", undone, index)

@@ -68,6 +68,8 @@ class CustomResource(Object, frozen=True):
     claims: tuple[ClaimKey, ...] = ()
     # The claims that it is still taking a snapshot or a clone of.
     copying: tuple[ClaimKey, ...] = ()
+    # For a VolumeSnapshot that is ready, the name of its PVC.
+    snapshot_of: str = ""
     finished: bool = False
     replicas: int | None = None
 
@@ -90,9 +92,12 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
     spec, status = manifest.get("spec"), manifest.get("status")
     claims = claims_in(spec, metadata.namespace)
     copying: set[ClaimKey] = set()
+    snapshot_of = ""
     match group_of(api_version), kind:
+        case "snapshot.storage.k8s.io", "VolumeSnapshot" if at(status, "readyToUse") is True:
+            claims, snapshot_of = set(), min((name for _, name in claims), default="")
         case "snapshot.storage.k8s.io", "VolumeSnapshot":
-            claims, copying = set(), set() if at(status, "readyToUse") is True else claims
+            claims, copying = set(), claims
         case "cdi.kubevirt.io", "DataVolume":
             copying = set() if at(status, "phase") == "Succeeded" else claims
             claims = {(metadata.namespace, metadata.name)}
@@ -108,6 +113,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
         kind=kind,
         claims=tuple(sorted(claims)),
         copying=tuple(sorted(copying)),
+        snapshot_of=snapshot_of,
         # A Rollout reports Completed after each update, and runs on.
         finished=not replicas and _finished(group_of(api_version), status),
         replicas=replicas if type(replicas) is int and 0 <= replicas < 2**31 else None,

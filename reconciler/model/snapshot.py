@@ -9,7 +9,7 @@ import msgspec
 
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
-from reconciler.model.meta import Object
+from reconciler.model.meta import Object, Owner
 from reconciler.model.namespace import Namespace
 from reconciler.model.node import Node
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
@@ -150,9 +150,17 @@ class Snapshot:
         return grouped(self.all(Workload), lambda item: (owner.uid,) if (owner := item.controller) else ())
 
     @cached_property
-    def _dependents_by_owner(self) -> dict[str, list[Pod | Workload]]:
-        items: list[Pod | Workload] = [*self.all(Pod), *self.all(Workload)]
+    def _dependents_by_owner(self) -> dict[str, list[Object]]:
+        items = (item for item in self._in_order if type(item) is not Claim)
         return grouped(items, lambda item: [owner.uid for owner in item.metadata.owner_references])
+
+    @cached_property
+    def _in_order(self) -> list[Object]:
+        return [item for model in sorted(self._by_type, key=str) for item in self._by_type[model]]
+
+    @cached_property
+    def _by_namespace(self) -> dict[str, list[Object]]:
+        return grouped(self._in_order, lambda item: (item.metadata.namespace,))
 
     @cached_property
     def _claims_by_owner(self) -> dict[str, list[Claim]]:
@@ -189,9 +197,17 @@ class Snapshot:
     def workloads_of(self, controller_uid: str) -> list[Workload]:
         return self._workloads_by_controller.get(controller_uid, [])
 
-    def dependents(self, owner_uid: str) -> list[Pod | Workload]:
-        """The garbage collector goes by every owner, not only the controller."""
+    def dependents(self, owner_uid: str) -> list[Object]:
+        """Besides PVCs. The garbage collector goes by every owner, not only the controller."""
         return self._dependents_by_owner.get(owner_uid, [])
+
+    def objects_in(self, namespace: str) -> list[Object]:
+        return self._by_namespace.get(namespace, [])
+
+    def absent_owners(self, namespace: str) -> list[tuple[Object, Owner]]:
+        """The objects there that name an owner which is gone or was not read, each with that owner."""
+        named = ((item, o) for item in self.objects_in(namespace) for o in item.metadata.owner_references)
+        return [(item, owner) for item, owner in named if owner.uid not in self.by_uid]
 
     def claims_in(self, namespace: str) -> list[Claim]:
         return self._claims_by_namespace.get(namespace, [])

@@ -49,6 +49,13 @@ class Claim(Object, frozen=True):
         return whole(self.status.capacity.get("storage") or self.spec.resources.requests.get("storage", 0))
 
 
+class Awaited(Wire, frozen=True):
+    """A workload, as it was before a change that another manager is to make."""
+
+    uid: str
+    generation: int
+
+
 class Retention(Wire, frozen=True):
     """Enough to find and restore a volume with no database. It is stored in clusters: only add to it."""
 
@@ -59,6 +66,7 @@ class Retention(Wire, frozen=True):
     claim_uid: str
     # The claim's manifest, without its owners or anything that the server wrote.
     claim: dict[str, Any]
+    awaits: Awaited | None = None
 
     @property
     def claim_metadata(self) -> Meta:

@@ -84,6 +84,7 @@ class WorkloadStatus(Wire, frozen=True):
     observed_generation: int = 0
     replicas: int = 0
     ready_replicas: int = 0
+    updated_replicas: int = 0
     update_revision: str = ""
 
 
@@ -148,6 +149,12 @@ class Workload(Object, frozen=True):
     @property
     def held(self) -> bool:
         return self.paused and HOLD_ANNOTATION in self.metadata.annotations
+
+    @property
+    def released_in_steps(self) -> bool:
+        """Whether Kruise Rollouts drives it, and so moves its pause and its partition at any time."""
+        keys = (*self.metadata.labels, *self.metadata.annotations)
+        return "kruise-rollout" in self.managers.paused or any("rollouts.kruise.io/" in key for key in keys)
 
     def ordinal_ranges(self, replicas: int) -> Iterator[range]:
         """The ordinals that a StatefulSet of this size wants. Ranges, as a reservation may be vast."""

@@ -11,9 +11,11 @@ from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
+from reconciler.planner import retention
+from reconciler.planner.claims.disks import shared_disk, snapshots_of
 from reconciler.planner.claims.use import SET_KINDS
 from reconciler.planner.finding import Finding
-from reconciler.planner.plan import Plan, Refusal
+from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.remedies.fences import plan_unfence
 from reconciler.planner.request import (
     FixFinding,
@@ -30,9 +32,7 @@ from reconciler.planner.requests.pause import plan_hold, plan_lift_hold
 from reconciler.planner.requests.quarantine import plan_purge, plan_restore
 from reconciler.planner.requests.scale import plan_scale
 from reconciler.planner.requests.tidy import plan_tidy
-from reconciler.planner.retention import shared_disk
 from reconciler.planner.scan import RULES, scan
-from reconciler.planner.threats import THREAT_KINDS
 from reconciler.steps import DropVolume
 
 # A batch plans many findings from one snapshot, and should scan it once for each rule.
@@ -48,34 +48,41 @@ def pod_scope(request: Request) -> str:
     return request.target.namespace
 
 
-def kinds_needed(request: Request) -> tuple[Kind, ...]:
-    """With any of these unread the request is refused. The plans of a workload check for more."""
-    storage = (kinds.CLAIM, kinds.VOLUME)
+def _kinds_needed(request: Request) -> tuple[Kind, ...]:
+    """Besides what every plan needs. The plans of a workload, and the retention pass, check for more."""
     match request:
         case FixFinding():
             return RULES[request.rule].reads if request.rule in RULES else ()
         case Unfence():
             return (kinds.NODE,)
         case Restore() | Purge():
-            return (*storage, *SET_KINDS, kinds.POD, kinds.NODE)
+            return (*SET_KINDS, kinds.NODE)
         case Tidy():
-            return (kinds.VOLUME, kinds.CUSTOM, *THREAT_KINDS)
+            return retention.READS_TO_LIFT
     own = kinds.kind_of(request.target.api_version, request.target.kind)
-    return (*storage, *([own] if own else []), kinds.POD)
+    return (own,) if own else ()
 
 
 def make_plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -> Plan:
     _check(snapshot, policy, request)
-    plan = _plan(snapshot, policy, now, request)
-    drops = (step for step in plan.steps if isinstance(step, DropVolume))
+    intent = _heeding_disks(snapshot, _plan(snapshot, policy, now, request))
+    return retention.retaining(snapshot, request, intent)
+
+
+def _heeding_disks(snapshot: Snapshot, intent: Intent) -> Intent:
+    """What else goes with the PVs that it destroys."""
+    drops = [step for step in intent.steps if isinstance(step, DropVolume) and step.former_policy != "Retain"]
     if shared := [
         text for step in drops for text in shared_disk(snapshot, snapshot.volumes[step.target.name])
     ]:
         raise Refusal(*shared, "Keep it in quarantine instead, until no other volume names the disk.")
-    return plan
+    at_risk = (
+        Effect(Change.SNAPSHOT_AT_RISK, ref) for step in drops for ref in snapshots_of(snapshot, step.claim)
+    )
+    return intent._replace(effects=(*intent.effects, *at_risk))
 
 
-def _plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -> Plan:
+def _plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -> Intent:
     match request:
         case FixFinding():
             return _plan_fix(snapshot, policy, now, request)
@@ -90,7 +97,7 @@ def _plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -
         case Purge():
             return plan_purge(snapshot, policy, request)
         case Tidy():
-            return plan_tidy(snapshot, request)
+            return plan_tidy(snapshot, policy, now, request.volumes)
         case Unfence():
             return plan_unfence(snapshot, request)
     assert_never(request)
@@ -99,7 +106,8 @@ def _plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -
 def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
     if snapshot.coverage.from_file:
         raise Refusal("A file may be partial, so it gives no plan. Register the cluster to act on it.")
-    if gaps := snapshot.gaps(kinds_needed(request), pod_scope(request)):
+    needed = dict.fromkeys((kinds.CLAIM, kinds.VOLUME, kinds.POD, *_kinds_needed(request)))
+    if gaps := snapshot.gaps(needed, pod_scope(request)):
         raise Refusal(*(f"{gap}." for gap in gaps))
     # A Tidy's target is only what its stopped plan was about, and may well be gone.
     if isinstance(request, Tidy):
@@ -113,7 +121,7 @@ def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
         raise Refusal(f"The cluster's policy leaves out the namespace {namespace}.")
 
 
-def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     rule = RULES.get(request.rule)
     if rule is None:
         raise Refusal(f"There is no rule named {request.rule}.")

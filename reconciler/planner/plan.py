@@ -1,13 +1,15 @@
 """A request turned into ordered steps on exact UIDs, with its effects and a digest."""
 
 import hashlib
+from collections.abc import Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 
 from reconciler.model.meta import Ref
 from reconciler.planner.request import Request
-from reconciler.steps import RetainVolume, Step
+from reconciler.steps import Disturbance, RetainVolume, Step
 
 
 class Refusal(Exception):
@@ -29,6 +31,8 @@ class Change(StrEnum):
     VOLUME_PROTECTED = "volume-protected"
     VOLUME_UNPROTECTED = "volume-unprotected"
     DATA_DESTROYED = "data-destroyed"
+    # A VolumeSnapshot of a PV that is destroyed. Some drivers destroy it too.
+    SNAPSHOT_AT_RISK = "snapshot-at-risk"
     NODE_FENCED = "node-fenced"
     NODE_UNFENCED = "node-unfenced"
     PODGROUP_DELETED = "podgroup-deleted"
@@ -40,6 +44,19 @@ class Effect(msgspec.Struct, frozen=True, order=True):
     object: Ref
     # Set on the effects on volumes only, so that a sum counts each byte once.
     bytes: int = 0
+
+
+class Intent(NamedTuple):
+    """What a builder means to do. It retains nothing: `retention.retaining` makes the plan of it."""
+
+    summary: str
+    steps: Sequence[Step]
+    effects: Sequence[Effect] = ()
+    notes: Sequence[str] = ()
+    unsure_effects: Sequence[Effect] = ()
+    if_overtaken: str = ""
+    # A change that someone else is to make, or has made.
+    expects: Disturbance = Disturbance()
 
 
 class Plan(msgspec.Struct, frozen=True):

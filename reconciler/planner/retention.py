@@ -1,57 +1,170 @@
-"""Safety rule 7, retain first: the steps and effects that keep a plan from destroying a volume."""
+"""Safety rules 7 and 8: what a plan retains, and how long that has to last.
+
+`retaining` is the only way from an Intent to a Plan. It goes by what the steps disturb, and never by what
+the builder predicts.
+"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from datetime import datetime
 
+from reconciler.controllers.ordinals import claims_by_template
+from reconciler.controllers.reach import Reach, under_way
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.phrases import count, listed
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim, Volume
-from reconciler.planner.plan import Change, Effect, Refusal
-from reconciler.steps import RetainVolume, ReturnPolicy, Step
+from reconciler.model.storage import Awaited, Claim, Volume
+from reconciler.planner.claims.disks import unretainable
+from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
+from reconciler.planner.request import Request
+from reconciler.steps import Disturbance, RetainVolume, ReturnPolicy
+
+# What it takes to tell what may follow from a change to a pod or a workload. An owner of any other kind
+# may go unread, and then counts as anything.
+READS = (kinds.CLAIM, kinds.VOLUME, *kinds.WORKLOADS, kinds.POD, kinds.NAMESPACE)
+# And to tell that nothing is under way.
+READS_TO_LIFT = (*READS, kinds.NODE)
 
 
-@dataclass(frozen=True)
-class Protection:
-    before: tuple[Step, ...]
-    after: tuple[Step, ...]
-    effects: tuple[Effect, ...]
+def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
+    """Every PV at risk is set to Retain first. It gets its policy back at the end only if the plan waits
+    for its workload to settle; any other stays until `retained-volume` finds that the risk has passed."""
+    deleted = {effect.object for effect in intent.effects if effect.change is Change.CLAIM_DELETED}
+    disturbances = [Disturbance(removes=sorted(deleted)), intent.expects]
+    causes = _at_risk(snapshot, [*disturbances, *(step.disturbs(snapshot) for step in intent.steps)])
+    watched = _belonging_to(snapshot, {step.target for step in intent.steps if step.settles})
+    awaits = next((Awaited(each.uid, each.metadata.generation) for each in intent.expects.changes), None)
+    accounted = {effect.object for effect in intent.effects}
 
-
-def protect(
-    snapshot: Snapshot, *, deleted: Iterable[Claim] = (), at_risk: Iterable[Claim] = ()
-) -> Protection:
-    """Retain the volumes of claims that will be deleted, and of those that only might be.
-
-    `before` goes ahead of every other step. `after` goes last, and returns the policy of the claims at
-    risk that came through.
-    """
-    doomed = {claim.ref: claim for claim in deleted}
-    before: list[Step] = []
-    after: list[Step] = []
-    effects = [Effect(Change.CLAIM_DELETED, ref) for ref in sorted(doomed)]
-    for ref, claim in sorted(({claim.ref: claim for claim in at_risk} | doomed).items()):
-        volume = snapshot.volume_of(claim)
-        if volume is None:
-            if claim.spec.volume_name and claim.status.phase != "Lost":
-                raise Refusal(f"The volume of {ref} was not found bound to it, so it cannot be retained.")
+    before, after, effects = [], [], list(intent.effects)
+    lasting: dict[Ref, str] = {}
+    for claim in sorted(causes):
+        volume = _retainable_volume(snapshot, claim, going=claim in deleted)
+        # A note is of use only on a PV that may well end in quarantine.
+        if volume is None or (
+            volume.former_policy == "Retain" and not (claim in deleted or claim.uid in watched)
+        ):
             continue
-        before.append(RetainVolume(target=volume.ref, claim=ref, former_policy=volume.former_policy))
-        if ref in doomed:
-            effects.append(Effect(Change.VOLUME_QUARANTINED, volume.ref, volume.size))
-        else:
-            after.append(ReturnPolicy(target=volume.ref, claim=ref))
+        before.append(
+            RetainVolume(target=volume.ref, claim=claim, former_policy=volume.former_policy, awaits=awaits)
+        )
+        if volume.ref not in accounted:
             effects.append(Effect(Change.VOLUME_PROTECTED, volume.ref, volume.size))
-    return Protection(tuple(before), tuple(after), tuple(effects))
-
-
-def shared_disk(snapshot: Snapshot, volume: Volume) -> list[str]:
-    """Why it must not be let go. A provisioner deletes a disk by its handle, whatever else names it."""
-    others = snapshot.others_on_disk(volume) if volume.former_policy != "Retain" else []
-    # Whoever reads this may see only the one namespace.
-    names = (
-        f"Volume {other.name}" if other.claim_namespace == volume.claim_namespace else "A volume elsewhere"
-        for other in others
+        if claim in deleted:
+            continue
+        if claim.uid in watched:
+            after.append(ReturnPolicy(target=volume.ref, claim=claim))
+        else:
+            lasting[volume.ref] = causes[claim]
+    if not (before or intent.steps):
+        raise Refusal(*intent.notes, "No PV is at risk, so there is nothing to retain first.")
+    return Plan(
+        request,
+        intent.summary + _lasting_sentence(snapshot, lasting),
+        (*before, *intent.steps, *after),
+        tuple(effects),
+        (*intent.notes, *[_LASTING_NOTE] * bool(lasting)),
+        tuple(intent.unsure_effects),
+        intent.if_overtaken,
     )
-    return [
-        f"{name} names the same disk as {volume.name}, and would lose its data too."
-        for name in dict.fromkeys(names)
-    ]
+
+
+_LASTING_NOTE = (
+    "A retained PV that loses its PVC goes into quarantine. Once the risk has passed, the others are "
+    "reported as retained-volume, whose remedy restores their reclaim policy."
+)
+
+
+def _lasting_sentence(snapshot: Snapshot, lasting: dict[Ref, str]) -> str:
+    if not lasting:
+        return ""
+    size = format_bytes(sum(snapshot.volumes[ref.name].size for ref in lasting))
+    causes = listed(dict.fromkeys(lasting.values()), limit=3)
+    return f" It sets {count(len(lasting), 'PV')} ({size}) to Retain and leaves them so, as {causes}."
+
+
+def _at_risk(snapshot: Snapshot, disturbances: Iterable[Disturbance]) -> dict[Ref, str]:
+    """Each PVC that may be deleted, with the cause."""
+    reaches: dict[str, Reach] = {}
+
+    def reach_in(namespace: str) -> Reach:
+        return reaches.get(namespace) or reaches.setdefault(namespace, Reach(snapshot, namespace))
+
+    for each in disturbances:
+        for ref in each.removes:
+            reach_in(ref.namespace).remove([snapshot.by_uid[ref.uid]], f"{ref.kind} {ref.name} may go")
+        for ref in each.unblocks:
+            reach_in(ref.namespace).unblock([snapshot.by_uid[ref.uid]])
+        for workload in each.changes:
+            reach_in(workload.namespace).change(workload)
+    causes: dict[Ref, str] = {}
+    for namespace, reach in reaches.items():
+        reach.follow_all()
+        if reach.involves_controllers and (gaps := snapshot.gaps(READS, namespace)):
+            raise Refusal("What else this would delete cannot be told.", *(f"{gap}." for gap in gaps))
+        causes |= {c.ref: reach.causes[c.uid] for c in snapshot.claims_in(namespace) if c.uid in reach.causes}
+    return causes
+
+
+def _belonging_to(snapshot: Snapshot, workloads: set[Ref]) -> set[str]:
+    """UIDs of the PVCs that these workloads, or what they own, made."""
+    uids: set[str] = set()
+    for ref in workloads:
+        workload, reach = snapshot.workloads[ref.uid], Reach(snapshot, ref.namespace, upwards=False)
+        reach.remove([workload, *claims_by_template(snapshot, workload)], "")
+        reach.follow()
+        uids |= reach.causes.keys()
+    return uids
+
+
+def _retainable_volume(snapshot: Snapshot, ref: Ref, *, going: bool) -> Volume | None:
+    claim = snapshot.claims[ref.namespace, ref.name]
+    volume = snapshot.volume_of(claim)
+    if volume is None and claim.spec.volume_name and claim.status.phase != "Lost":
+        raise Refusal(f"The PV of {ref} was not found bound to it, so it cannot be retained.")
+    if reasons := unretainable(volume):
+        raise Refusal(f"This could cost {ref} its data.", *reasons)
+    if volume and volume.deleting and going:
+        raise Refusal(f"PV {volume.name} is being deleted, so it cannot be kept in quarantine.")
+    return volume
+
+
+class Reasons:
+    """Why a PV that is on Fleetkeeper's Retain under a live PVC must stay so. The snapshot must hold
+    READS_TO_LIFT for the PVC's namespace."""
+
+    def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime) -> None:
+        self._snapshot, self._policy, self._now = snapshot, policy, now
+        self._causes: dict[str, tuple[dict[str, str], dict[str, str]]] = {}
+
+    def to_retain(self, claim: Claim, volume: Volume) -> str:
+        """A clause, or nothing."""
+        if claim.namespace not in self._causes:
+            known, unknown = (
+                under_way(self._snapshot, claim.namespace),
+                Reach(self._snapshot, claim.namespace, upwards=False),
+            )
+            unknown.remove_unknown()
+            unknown.follow()
+            self._causes[claim.namespace] = known.causes, unknown.causes
+        seen, unseen = self._causes[claim.namespace]
+        if claim.deleting:
+            return f"PVC {claim.name} is being deleted"
+        # What a plan set off behind an owner that was not read cannot be watched, so it is given time.
+        note = volume.retention
+        recent = (
+            note is not None and (self._now - note.retained_at).total_seconds() < self._policy.confirm_seconds
+        )
+        return seen.get(claim.uid) or (unseen.get(claim.uid, "") if recent else "")
+
+    def awaits_change(self, volume: Volume) -> bool:
+        """Whether it was retained for another manager's change that has not come. No read shows one coming,
+        so this lasts as long as a quarantine, and a person may end it sooner."""
+        note = volume.retention
+        if note is None or note.awaits is None:
+            return False
+        workload = self._snapshot.workloads.get(note.awaits.uid)
+        unchanged = workload is not None and workload.metadata.generation == note.awaits.generation
+        return unchanged and (self._now - note.retained_at).total_seconds() < self._policy.quarantine_seconds

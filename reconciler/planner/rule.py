@@ -9,7 +9,7 @@ from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.finding import Finding
-from reconciler.planner.plan import Plan
+from reconciler.planner.plan import Intent
 from reconciler.planner.request import FixFinding
 from reconciler.planner.traits import Traits
 
@@ -33,7 +33,7 @@ class Rule:
     reads: tuple[Kind, ...]
     find: Callable[[Snapshot, Policy, datetime], Iterable[Finding]]
     # Called only for a remedy that `find` offers on the same snapshot.
-    plan: Callable[[Snapshot, Policy, datetime, FixFinding], Plan] | None = None
+    plan: Callable[[Snapshot, Policy, datetime, FixFinding], Intent] | None = None
     # Whether a finding must be seen for `confirm_seconds` without a break before it can be approved.
     needs_confirming: bool = False
     # Floors under that wait, which no policy lowers.
@@ -53,3 +53,5 @@ class Rule:
     finds_unused: bool = False
     # It warns of a workload's pending update, which that workload's page then shows.
     warns_of_update: bool = False
+    # What it reports is as it should be while a plan acts on the object, which no snapshot shows.
+    yields_to_plans: bool = False

@@ -2,61 +2,29 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from reconciler.model import kinds
 from reconciler.model.decode import MALFORMED
 from reconciler.model.kinds import Kind
-from reconciler.model.node import NODE_LEASE_NAMESPACE
+from reconciler.model.permission import Permission
 from reconciler.model.policy import Policy
 from reconciler.sources.connection import Connection
 from reconciler.sources.discovery import Discovery
 from reconciler.sources.errors import ClusterError, NotKubernetes, ends_the_read
 from reconciler.sources.live import kinds_in_order
-
-_LEASE = Kind("coordination.k8s.io", "Lease", "leases")
-_EVENT = Kind("", "Event", "events")
-
-
-class Permission(msgspec.Struct, frozen=True):
-    verb: str
-    kind: Kind
-    purpose: str
-    subresource: str = ""
-    # The one object that it is limited to.
-    name: str = ""
-    # The one namespace where it is used.
-    namespace: str = ""
-
-    @property
-    def resource(self) -> str:
-        return f"{self.kind.plural}/{self.subresource}" if self.subresource else self.kind.plural
-
-    def __str__(self) -> str:
-        what = "/".join(filter(None, (self.kind.key, self.subresource, self.name)))
-        return f"{self.verb} {what}, to {self.purpose}"
-
+from reconciler.steps import Step
+from reconciler.steps.nodes import LEASE
 
 _WRITES = (
     *(
         Permission("get", kind, "check an object just before changing it")
         for kind in (kinds.CLAIM, kinds.VOLUME, kinds.POD, kinds.NODE, *kinds.POD_GROUPS, *kinds.SCALABLE)
     ),
-    Permission("patch", kinds.VOLUME, "retain and restore volumes"),
-    Permission("delete", kinds.VOLUME, "remove a volume whose node is gone"),
-    Permission("patch", kinds.CLAIM, "detach claims from a CloneSet"),
-    Permission("delete", kinds.CLAIM, "quarantine or delete claims"),
-    Permission("create", kinds.CLAIM, "restore claims"),
-    Permission("delete", kinds.POD, "remove stuck and finished pods"),
-    Permission("create", kinds.POD, "roll out within disruption budgets", subresource="eviction"),
-    Permission("patch", kinds.NODE, "fence a dead node and lift the fence"),
-    Permission("get", _LEASE, "refuse to fence a node that is alive", namespace=NODE_LEASE_NAMESPACE),
-    *(Permission("patch", kind, "scale, pause and resume workloads") for kind in kinds.SCALABLE),
-    *(Permission("delete", kind, "remove leaked PodGroups") for kind in kinds.POD_GROUPS),
-    *(Permission("create", kind, "put back a PodGroup that a pod joined") for kind in kinds.POD_GROUPS),
-    Permission("create", _EVENT, "record each applied plan in the cluster"),
+    *dict.fromkeys(permission for step in get_args(Step) for permission in step.needs),
+    Permission("create", Kind("", "Event", "events"), "record each applied plan in the cluster"),
 )
 
 
@@ -109,7 +77,7 @@ def missing_permissions(connection: Connection, policy: Policy, writes: bool) ->
 
     def served(kind: Kind) -> bool:
         try:
-            return kind is _LEASE or discovery.find(kind) is not None
+            return kind is LEASE or discovery.find(kind) is not None
         except ClusterError as error:
             if ends_the_read(error) or error.passing:
                 raise

@@ -125,7 +125,7 @@ def succeed(plan, progress, journal):
 
 def fail(plan, progress, journal):
     write_and_wait(plan, progress, journal).state = "failed"
-    progress.message, progress.retained = "The step was refused.", [plan.steps[0].target]
+    progress.message = "The step was refused."
     return progress
 
 

@@ -177,4 +177,4 @@ def _spared(plan: Plan, progress: Progress) -> set[Ref]:
     """Of the volumes that it was allowed to let go, those that it did not."""
     records = zip(plan.detail.steps, progress.steps, strict=False)
     idle = (step for step, record in records if record.state == "done" and not record.wrote)
-    return {*progress.retained, *(step.target for step in idle if isinstance(step, DropVolume))}
+    return {step.target for step in idle if isinstance(step, DropVolume)}

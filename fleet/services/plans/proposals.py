@@ -14,7 +14,7 @@ from fleet.services import access, audit, rows
 from fleet.services.approvals import caps
 from fleet.services.errors import Denied, Invalid, Refused, ServiceError
 from fleet.services.operations import notifications
-from fleet.services.plans import lifecycle
+from fleet.services.plans import lifecycle, tidying
 from fleet.services.plans.batch import Outcome, check_size
 from fleet.services.registry import connections
 from reconciler.executor.run import read_for
@@ -76,9 +76,9 @@ def propose_purge(actor: User | None, volume: QuarantinedVolume) -> Plan:
 
 def propose_tidy(actor: User | None, stopped: Plan) -> Plan:
     access.require(actor, Role.OPERATOR, stopped.cluster, stopped.namespace)
-    if not stopped.can_tidy:
+    if not (volumes := tidying.candidates(stopped)):
         raise Refused(f"Plan {stopped.pk} has not ended with volumes retained, so there is nothing to tidy.")
-    return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(stopped.progress.retained)))
+    return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(volumes)))
 
 
 def propose_again(actor: User | None, earlier: Plan) -> Plan:

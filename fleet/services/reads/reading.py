@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.utils import timezone
+from msgspec.structs import replace
 
-from fleet.models import Cluster
+from fleet.models import Cluster, ObjectLock
 from fleet.services.reads import claim_uses, shard_cache, sightings, snapshots
 from reconciler.model.packing import Mirror
 from reconciler.model.policy import Policy
@@ -55,11 +56,25 @@ def prepare(
     """All the work that needs no transaction."""
     return Reading(
         snapshot=mirror.snapshot,
-        report=scan(mirror.snapshot, cluster.policy, now),
+        report=_without_plans_work(cluster, scan(mirror.snapshot, cluster.policy, now)),
         counts={kind: len(objects) for kind, objects in mirror.objects.items()},
         shards=snapshots.compare(cluster, mirror, list_after, resumed),
         ended_uses=claim_uses.ended(mirror.snapshot, snapshots.departed_pods(cluster, mirror)),
     )
+
+
+def _without_plans_work(cluster: Cluster, report: Report) -> Report:
+    if not any(RULES[found.rule].yields_to_plans for found in report.findings):
+        return report
+    # A plan that is this very finding's remedy needs it to stand.
+    locks = ObjectLock.objects.filter(identity=cluster.identity, held=True).values_list("uid", "plan__rule")
+    busy = dict(locks)
+    kept = (
+        f
+        for f in report.findings
+        if not RULES[f.rule].yields_to_plans or busy.get(f.object.uid, f.rule) == f.rule
+    )
+    return replace(report, findings=tuple(kept))
 
 
 def _by_list(cluster: Cluster, connection: Connection) -> Reading:

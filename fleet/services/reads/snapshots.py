@@ -14,6 +14,7 @@ from fleet.services import rows
 from fleet.services.errors import Refused
 from fleet.services.reads import shard_cache
 from reconciler.model import kinds, packing
+from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.model.packing import Cursor, Mirror, ShardKey, UnknownFormat
 from reconciler.model.pod import Pod
@@ -50,7 +51,7 @@ class Changes:
     decoded: shard_cache.Decoded = field(default_factory=dict)
 
 
-def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "") -> Snapshot:
+def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind | None = None) -> Snapshot:
     """For display only. `namespace` narrows every kind but nodes, and `pods_in` narrows pods alone."""
     wanted, scopes = Q(), {}
     if namespace:
@@ -60,7 +61,7 @@ def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "") -> Snapsho
     elif pods_in:
         wanted = ~Q(kind=kinds.POD.key) | Q(namespace=packing.shard_namespace(pods_in))
         scopes = {kinds.POD.key: pods_in}
-    blobs = _blobs(cluster, wanted)
+    blobs = _blobs(cluster, wanted & Q(kind__in=[_HEADER.kind, only.key]) if only else wanted)
     if _HEADER not in blobs:
         raise Refused(f"{cluster} has not been read yet. Try again after its first read.")
     try:
@@ -69,7 +70,11 @@ def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "") -> Snapsho
     except UnknownFormat as error:
         _distrust(cluster)
         raise Refused(f"The snapshot of {cluster} cannot be used, as {error}. Read it again.") from None
-    read = {key: scope or scopes.get(key, scope) for key, scope in coverage.read.items()}
+    read = {
+        key: scope or scopes.get(key, scope)
+        for key, scope in coverage.read.items()
+        if not only or key == only.key
+    }
     return Snapshot(objects, msgspec.structs.replace(coverage, read=read))
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from fleet.models import Cluster
 from fleet.services.errors import Refused
 from fleet.services.registry import connections
+from reconciler.model.permission import Permission
 from reconciler.sources import live
 from reconciler.sources.connection import Connection, Patience
 from reconciler.sources.errors import ClusterError, Rejected
-from reconciler.sources.permissions import Permission, missing_permissions, permissions
+from reconciler.sources.permissions import missing_permissions, permissions
 
 
 @dataclass(frozen=True)

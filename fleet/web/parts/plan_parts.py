@@ -9,9 +9,8 @@ from django.core.paginator import Page, Paginator
 from fleet.services.spreadsheets import csv_heading, csv_line
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.phrases import count
-from reconciler.planner.commands import kubectl_commands
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.wording import describe_effect, describe_step
+from reconciler.planner.wording import describe_effect
 
 STEPS_PER_PAGE = 25
 EFFECTS_SHOWN = 100
@@ -89,8 +88,7 @@ def steps(plan: Plan, progress: Progress, page_number: int | None) -> Steps:
         page_number or at_hand // STEPS_PER_PAGE + 1
     )
     rows = [
-        StepRow(i + 1, describe_step(plan.steps[i]), "\n".join(kubectl_commands(plan.steps[i])), states[i])
-        for i in page
+        StepRow(i + 1, plan.steps[i].describe(), "\n".join(plan.steps[i].commands()), states[i]) for i in page
     ]
     return Steps(page, rows, sum(step.state == "done" for step in states))
 
@@ -113,8 +111,8 @@ def commands(plan: Plan) -> Iterator[str]:
     yield "# For reading. These lack the checks that Fleetkeeper makes before each step.\n"
     for number, step in enumerate(plan.steps, 1):
         # On one line, so that no part of a name can leave the comment.
-        yield f"\n# {number}. {' '.join(describe_step(step).split())}\n"
-        yield from (f"{command}\n" for command in kubectl_commands(step))
+        yield f"\n# {number}. {' '.join(step.describe().split())}\n"
+        yield from (f"{command}\n" for command in step.commands())
 
 
 def effect_lines(plan: Plan) -> Iterator[str]:

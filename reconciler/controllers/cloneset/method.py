@@ -21,10 +21,6 @@ class Method(NamedTuple):
     # In place by default, and not under a feature gate, which cannot be seen from outside.
     gated: bool = False
 
-    @property
-    def may_recreate(self) -> bool:
-        return self.recreates or self.gated
-
 
 def revision_of(snapshot: Snapshot, workload: Workload, digest: str) -> Revision | None:
     prefix = workload.status.update_revision.rpartition("-")[0]

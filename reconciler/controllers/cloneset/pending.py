@@ -54,6 +54,9 @@ def pending_update(snapshot: Snapshot, workload: Workload, now: datetime) -> Pen
     revisions = {pod.metadata.labels.get(REVISION_LABEL, "") for pod in snapshot.pods_of(workload.uid)}
     if all(short_hash(revision) == short_hash(newest) for revision in revisions):
         return None
+    if workload.released_in_steps:
+        # Its partition is only the step that the release is at.
+        workload = replace(workload, partition=0)
     active = [pod for pod in own_pods(snapshot, workload) if pod.active]
     # A new pod that is condemned leaves room for one more update.
     staying = sum(on_revision(pod, newest) and not is_condemned(workload, pod) for pod in active)

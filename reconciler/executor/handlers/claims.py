@@ -7,7 +7,6 @@ from reconciler.executor.handlers.volumes import end_retention, point_at, retain
 from reconciler.executor.manifests import Manifest
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
-from reconciler.model.meta import Ref
 from reconciler.model.pod import Pod
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
 from reconciler.model.workload import NUDGE_ANNOTATION, Workload
@@ -65,22 +64,20 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
 class RestoreClaim(Handler[steps.RestoreClaim]):
     """Three writes: reserve the volume for the name, make the claim, and once bound return the policy."""
 
-    @property
-    def _ref(self) -> Ref:
-        return Ref("PersistentVolumeClaim", self.step.namespace, self.step.claim_name, "")
-
     def observe(self) -> str | None:
         volume, claim = self._look()
         if claim is None:
             return None
         if claim.spec.volume_name != volume.object.name and not volume.object.bound_to(claim.uid):
-            raise Blocked(f"Another claim has taken the name of {self._ref}. Restore under another name.")
+            raise Blocked(
+                f"Another claim has taken the name of {self.step.claim}. Restore under another name."
+            )
         if claim.deleting:
-            raise Blocked(f"{self._ref} is being deleted again, so the volume stays retained.")
+            raise Blocked(f"{self.step.claim} is being deleted again, so the volume stays retained.")
         if not _bound_together(volume.object, claim):
-            raise Waiting(f"{self._ref} is not bound to the volume yet.")
+            raise Waiting(f"{self.step.claim} is not bound to the volume yet.")
         if volume.object.retention is None:
-            return f"{self._ref} is bound, and the volume's policy is {volume.object.policy}."
+            return f"{self.step.claim} is bound, and the volume's policy is {volume.object.policy}."
         return None
 
     def act(self) -> None:
@@ -96,7 +93,7 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         elif volume.object.quarantined:
             # A missing namespace or a full quota shows here, before the volume is touched.
             self.client.create(self._manifest(volume), only_try=True)
-            point_at(self.client, volume, self._ref)
+            point_at(self.client, volume, self.step.claim)
         else:
             raise Blocked(f"{self.step.target} is no longer in quarantine.")
 
@@ -107,7 +104,7 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         former = volume.object.retention.former_claim
         # Otherwise it is back already, as after a reply that was lost.
         if not volume.object.bound_to(former.uid):
-            claim = self.client.named(self._ref, Claim)
+            claim = self.client.named(self.step.claim, Claim)
             if not self._reserved(volume.object) or (
                 claim and claim.object.spec.volume_name == volume.object.name
             ):
@@ -117,12 +114,12 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
 
     def left_behind(self) -> str | None:
         if self.record.wrote and self.record.state != "put-back":
-            return f"{self.step.target} is still retained, and set aside for {self._ref}."
+            return f"{self.step.target} is still retained, and set aside for {self.step.claim}."
         return None
 
     def _look(self) -> tuple[Live[Volume], Claim | None]:
         volume = self.require(self.step.target, Volume)
-        claim = self.client.named(self._ref, Claim)
+        claim = self.client.named(self.step.claim, Claim)
         return volume, claim.object if claim else None
 
     def _reserved(self, volume: Volume) -> bool:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from reconciler import steps
 from reconciler.controllers.forecast import is_condemned
+from reconciler.controllers.reach import claims_at_risk
 from reconciler.executor.client import Live
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.rollout import await_revision
@@ -18,7 +19,6 @@ from reconciler.model.pod import SPECIFIED_DELETE_LABEL, Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.risk import claims_at_risk
 from reconciler.sources.errors import ClusterError
 
 # Past its deadline by this much, a Terminating pod is a finding of its own, not something to wait for.

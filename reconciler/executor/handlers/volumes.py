@@ -12,7 +12,7 @@ from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume, claim_ref_fields
 from reconciler.planner.claims.marks import keep_marks
-from reconciler.planner.request import Purge, Tidy
+from reconciler.planner.request import Purge
 
 
 class _Retained(Memo):
@@ -52,14 +52,15 @@ def _reason_to_stay(
     assert volume.retention is not None
     # It may have been retained for another manager's change, which no read shows coming.
     retainer = context.retain_record(step.target).recall(_Retained).earlier_plan or volume.retention.plan
-    if retainer != context.plan_id and not isinstance(context.plan.request, Tidy):
+    named = step.retained_by if isinstance(step, steps.ReturnPolicy) else ""
+    if retainer not in (context.plan_id, named):
         return f"The volume stays retained, as plan {retainer} left it."
-    threatened = step.claim.uid in context.threatened(step.claim.namespace)
+    reasons = context.reasons_in(step.claim.namespace)
     claim = handler.client.get(step.claim, Claim)
     if claim is None or claim.object.deleting or not volume.bound_to(step.claim.uid):
         return "The volume lost its claim, and stays in quarantine."
-    if threatened:
-        return f"The volume stays retained, as {step.claim} may still be deleted."
+    if reason := reasons.to_retain(claim.object, volume):
+        return f"The volume stays retained, as {reason}."
     return None
 
 
@@ -77,8 +78,8 @@ class RetainVolume(Handler[steps.RetainVolume]):
         claim = self.require(self.step.claim, Claim)
         live = self.require(self.step.target, Volume)
         volume = live.object
-        if volume.deleting or not volume.bound_to(self.step.claim.uid):
-            raise Blocked(f"{self.step.target} is being deleted, or is no longer bound to {self.step.claim}.")
+        if not volume.bound_to(self.step.claim.uid):
+            raise Blocked(f"{self.step.target} is no longer bound to {self.step.claim}.")
         if volume.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed to {volume.former_policy}.")
         if volume.retention and volume.policy == "Retain":
@@ -90,6 +91,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
             former_policy=volume.former_policy,
             claim_uid=self.step.claim.uid,
             claim=saved_claim(claim.manifest),
+            awaits=self.step.awaits or (volume.retention.awaits if volume.retention else None),
         )
         self.client.patch(
             live,

@@ -1,8 +1,10 @@
 """The other built-in workload kinds on the wire."""
 
+import msgspec
+
 from reconciler.model.meta import Condition, Selector, Wire
 from reconciler.model.wire.parts import ManagedMeta, ReplicatedSpec, Template, WorkloadWire
-from reconciler.model.workload import IntOrPercent, Workload
+from reconciler.model.workload import IntOrPercent, Workload, WorkloadStatus
 
 
 class _Rolling(Wire, frozen=True):
@@ -59,11 +61,23 @@ class ReplicationControllerWire(WorkloadWire, frozen=True):
         return self.replicated(api_version, "ReplicationController", spec)
 
 
-class DaemonSetWire(WorkloadWire, frozen=True):
+class _DaemonSetStatus(Wire, frozen=True):
+    observed_generation: int = 0
+    desired_number_scheduled: int = 0
+    number_ready: int = 0
+    updated_number_scheduled: int = 0
+
+
+class DaemonSetWire(Wire, frozen=True):
+    metadata: ManagedMeta
     spec: ReplicatedSpec = ReplicatedSpec()
+    status: _DaemonSetStatus = _DaemonSetStatus()
 
     def normalised(self, api_version: str) -> Workload:
-        return self.replicated(api_version, "DaemonSet", self.spec, replicas=None)
+        status = WorkloadStatus(*msgspec.structs.astuple(self.status))
+        return WorkloadWire(self.metadata, status).replicated(
+            api_version, "DaemonSet", self.spec, replicas=None
+        )
 
 
 class _JobStatus(Wire, frozen=True):

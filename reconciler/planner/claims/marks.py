@@ -1,9 +1,11 @@
 """Labels and annotations by which people and other systems say that an object is theirs to keep."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from reconciler.model.meta import Object
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 
 KEEP = "fleetkeeper.io/keep"
@@ -87,6 +89,11 @@ def keep_marks(item: Object) -> list[str]:
     options = (option.strip() for option in annotations.get(_ARGO_OPTIONS, "").split(","))
     marks += [f"Argo CD's {option}" for option in options if option.lower() in _ARGO_KEEP_OPTIONS]
     return [f"{item.ref} is marked to be kept, by {mark}." for mark in marks]
+
+
+def marks_against_destroying(snapshot: Snapshot, claims: Iterable[Claim]) -> list[str]:
+    objects = (each for claim in claims for each in (claim, snapshot.volume_of(claim)) if each)
+    return [mark for each in objects for mark in keep_marks(each)]
 
 
 def inherited_keep_marks(volume: Volume, note: Retention) -> list[str]:

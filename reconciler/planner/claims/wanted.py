@@ -15,6 +15,7 @@ from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims import marks
+from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.use import ClaimUse
 
 PROTECTION_FINALIZER = "kubernetes.io/pvc-protection"
@@ -176,7 +177,7 @@ def volume_obstacles(volume: Volume | None) -> list[str]:
     if volume is None:
         return []
     doomed = [f"Volume {volume.name} is being deleted, so it cannot be kept in quarantine."]
-    return marks.keep_marks(volume) + (doomed if volume.deleting else [])
+    return marks.keep_marks(volume) + unretainable(volume) + (doomed if volume.deleting else [])
 
 
 def foreign_finalizers(claim: Claim) -> list[str]:

@@ -1,24 +1,26 @@
-"""A forecast as the parts of a plan: what to retain, what to wait for, and the effects.
+"""A forecast as the parts of a plan: what to wait for, and the effects.
 
-Only what is certain is an effect. All else that could go is retained, so a toss-up does not move the digest.
+Only what is certain is an effect, so a tie does not move the digest.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from reconciler.controllers.forecast import LEAVING, Forecast, Member
-from reconciler.controllers.garbage import claims_going_with, doomed_with
+from reconciler.controllers.garbage import doomed_with
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
+from reconciler.planner.effects import (
+    removals_after,
+)
 from reconciler.planner.plan import Change, Effect
-from reconciler.planner.pod_removal import removals_after
 from reconciler.steps import AwaitScale
 
 
 @dataclass(frozen=True)
-class Fallout:
+class PodImpact:
     snapshot: Snapshot
     forecast: Forecast
     removed: list[Member]
@@ -26,8 +28,6 @@ class Fallout:
     recreated: list[Member]
     # Pods that may go: a toss-up, or due to a rollout that cannot move yet.
     unsure: list[Member]
-    # Pods that are predicted to stay, and would go if their health changed, or under a feature gate.
-    exposed: list[Member]
 
     def claims_of(self, members: Iterable[Member]) -> list[Claim]:
         return [claim for member in members for claim in doomed_with(self.snapshot, self.forecast, member)]
@@ -39,11 +39,6 @@ class Fallout:
     @property
     def deleted_promptly(self) -> list[Claim]:
         return self.claims_of([*self.removed, *self.recreated])
-
-    @property
-    def at_risk(self) -> list[Claim]:
-        members = [*self.removed, *self.held, *self.recreated, *self.unsure, *self.exposed]
-        return self.claims_of(members) + claims_going_with(self.snapshot, [m.pod for m in members])
 
     @property
     def effects(self) -> list[Effect]:
@@ -95,8 +90,7 @@ def refs(members: Iterable[Member]) -> tuple[Ref, ...]:
     return tuple(sorted(member.pod.ref for member in members))
 
 
-def fallout_of(snapshot: Snapshot, forecast: Forecast, *, by_ranking: bool = False) -> Fallout:
-    """`by_ranking` says that the controller, not the plan, picks the pods that the scale-down takes."""
+def impact_of(snapshot: Snapshot, forecast: Forecast) -> PodImpact:
     unsure = [
         member
         for member in forecast.members
@@ -104,13 +98,11 @@ def fallout_of(snapshot: Snapshot, forecast: Forecast, *, by_ranking: bool = Fal
     ]
     doubted = set(unsure)
     sure = [member for member in forecast.members if member not in doubted]
-    rolls = any(member.fate == "recreated" or member.gated for member in forecast.members)
-    return Fallout(
+    return PodImpact(
         snapshot,
         forecast,
         removed=[member for member in sure if member.fate == "removed"],
         held=[member for member in sure if member.fate in ("held", "later")],
         recreated=[member for member in sure if member.fate == "recreated"],
         unsure=unsure,
-        exposed=[m for m in sure if m.fate == "blocked" or by_ranking or (rolls and not m.updated)],
     )

@@ -5,13 +5,11 @@ from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE, No
 from reconciler.model.phrases import count, listed
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
+from reconciler.planner.effects import deletions, fate_of, removals
 from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Remedy
-from reconciler.planner.plan import Change, Effect, Plan, Refusal
-from reconciler.planner.pod_removal import fate_of, removals
-from reconciler.planner.request import FixFinding, Unfence
-from reconciler.planner.retention import protect
-from reconciler.planner.stalled import retaining_for, sets_waiting_on
+from reconciler.planner.plan import Change, Effect, Intent, Refusal
+from reconciler.planner.request import Unfence
 from reconciler.steps import FenceNode, UnfenceNode
 
 
@@ -42,10 +40,9 @@ def fence_remedy(node: Node) -> Remedy:
     )
 
 
-def plan_fence(snapshot: Snapshot, request: FixFinding, node: Node) -> Plan:
+def plan_fence(snapshot: Snapshot, node: Node) -> Intent:
     evicted = evicted_by_fence(snapshot, node)
     going = claims_going_with(snapshot, evicted)
-    protection = protect(snapshot, deleted=going)
     removed = removals(snapshot, evicted)
     present = tuple(pod.ref for pod in snapshot.pods_on(node.name))
     notes = [
@@ -55,14 +52,12 @@ def plan_fence(snapshot: Snapshot, request: FixFinding, node: Node) -> Plan:
     ]
     if bare := [f"{pod.namespace}/{pod.name}" for pod in evicted if pod.active and not pod.controller]:
         notes.append(f"No controller will make these pods again: {listed(bare)}.")
-    plan = Plan(
-        request,
+    return Intent(
         f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}.{fate_of(going)}",
-        (*protection.before, FenceNode(target=node.ref, pods=present, recheck=True)),
-        (Effect(Change.NODE_FENCED, node.ref), *removed, *protection.effects),
-        tuple(notes),
+        [FenceNode(target=node.ref, pods=present, recheck=True)],
+        (Effect(Change.NODE_FENCED, node.ref), *removed, *deletions(snapshot, going)),
+        notes,
     )
-    return retaining_for(snapshot, sets_waiting_on(snapshot, evicted), plan)
 
 
 def returned_nodes(snapshot: Snapshot) -> list[Node]:
@@ -78,12 +73,11 @@ def _reasons_to_stay_fenced(node: Node) -> list[str]:
     return [] if node.ready else [f"Node {node.name} is not Ready yet."]
 
 
-def plan_unfence(snapshot: Snapshot, request: Unfence) -> Plan:
+def plan_unfence(snapshot: Snapshot, request: Unfence) -> Intent:
     node = snapshot.nodes[request.target.name]
     if reasons := _reasons_to_stay_fenced(node):
         raise Refusal(*reasons)
-    return Plan(
-        request,
+    return Intent(
         f"Lifts the out-of-service taint from node {node.name}, so that it takes pods again.",
         (UnfenceNode(target=node.ref),),
         (Effect(Change.NODE_UNFENCED, node.ref),),

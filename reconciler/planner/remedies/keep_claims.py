@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from reconciler.controllers.cloneset.method import claim_templates_differ, revision_of
 from reconciler.controllers.cloneset.order import priority
 from reconciler.controllers.cloneset.pending import forecast_with
-from reconciler.controllers.forecast import LEAVING, Member, is_condemned, is_hooked
+from reconciler.controllers.forecast import LEAVING, Member, is_hooked
 from reconciler.controllers.garbage import claims_going_with
 from reconciler.controllers.limits import cloneset_limits, scaled
 from reconciler.model.budget import Budget
@@ -24,12 +24,14 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.local_volumes import Placements
-from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import removals_after
-from reconciler.planner.previews.impact import fallout_of
-from reconciler.planner.remedies.volumes import local_disk_notes, storage_sentence
-from reconciler.planner.request import Request
-from reconciler.planner.retention import protect
+from reconciler.planner.effects import (
+    deletions,
+    local_disk_notes,
+    removals_after,
+    storage_sentence,
+)
+from reconciler.planner.plan import Change, Effect, Intent
+from reconciler.planner.previews.impact import impact_of
 from reconciler.steps import PodWithClaims, ReplacePods, SetHold, Step
 
 HOLD_FIRST = (
@@ -120,34 +122,28 @@ class KeepClaims:
             nodes = listed(sorted(name for name in stranding if stranding[name] == state))
             yield f"A replacement could not reach its local volume, whose node is {state}: {nodes}."
 
-    def plan(self, request: Request) -> Plan:
+    def plan(self) -> Intent:
         snapshot, workload, evicted = self._snapshot, self._workload, self._evicted
-        by_ranking = any(not is_condemned(workload, member.pod) for member in self.condemned)
-        fallout = fallout_of(snapshot, self._forecast, by_ranking=by_ranking)
-        # Until the pause is in place, the controller may condemn any old pod.
-        exposed = evicted if workload.paused else [m for m in self._forecast.members if not m.updated]
-        protection = protect(
-            snapshot,
-            deleted=[*fallout.deleted, *claims_going_with(snapshot, [member.pod for member in evicted])],
-            at_risk=[*fallout.at_risk, *fallout.claims_of(exposed)],
+        impact = impact_of(snapshot, self._forecast)
+        storage = deletions(
+            snapshot, [*impact.deleted, *claims_going_with(snapshot, [m.pod for m in evicted])]
         )
-        steps: list[Step] = list(protection.before)
-        effects = [*fallout.effects, *(Effect(Change.POD_REPLACED, member.pod.ref) for member in evicted)]
+        steps: list[Step] = []
+        effects = [*impact.effects, *(Effect(Change.POD_REPLACED, member.pod.ref) for member in evicted)]
         effects += removals_after(snapshot, [member.pod for member in evicted])
         if not workload.paused:
             steps.append(SetHold(target=workload.ref, held=True, revision=workload.status.update_revision))
             effects.append(Effect(Change.WORKLOAD_CHANGED, workload.ref))
         if self.condemned:
-            steps.append(fallout.wait(workload, self._limits.replicas))
+            steps.append(impact.wait(workload, self._limits.replicas))
         kept = sum(len(self._claims(member)) for member in evicted)
-        return Plan(
-            request,
+        return Intent(
             f"Updates {count(len(evicted), 'pod')} of {workload.ref} by eviction, "
             f"{self._limits.unavailable:,} at a time, and keeps their {count(kept, 'claim')}."
-            + storage_sentence(protection.effects, lead="Besides, it"),
-            (*steps, *self._batches(), *protection.after),
-            (*effects, *protection.effects),
-            (*self._notes(), *local_disk_notes(snapshot, self._policy, protection.effects)),
+            + storage_sentence(storage, lead="Besides, it"),
+            (*steps, *self._batches()),
+            (*effects, *storage),
+            (*self._notes(), *local_disk_notes(snapshot, self._policy, storage)),
             if_overtaken="" if workload.paused else HOLD_FIRST,
         )
 

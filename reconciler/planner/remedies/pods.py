@@ -9,13 +9,15 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
+from reconciler.planner.effects import (
+    deletions,
+    fate_of,
+    removals,
+)
 from reconciler.planner.finding import Remedy
-from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import fate_of, removals
+from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.remedies.fences import plan_fence
 from reconciler.planner.request import FixFinding
-from reconciler.planner.retention import protect
-from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.steps import AwaitReplacement, DeletePod, DetachClaims
 
 
@@ -44,32 +46,25 @@ def removal_remedy(snapshot: Snapshot, pod: Pod) -> Remedy:
     return Remedy("delete", "Delete the pod, to free its name.", keeps, f"The pod's status and logs.{fate}")
 
 
-def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     pod = snapshot.pods[request.target.namespace, request.target.name]
     if request.remedy == "fence":
-        return plan_fence(snapshot, request, snapshot.nodes[pod.spec.node_name])
-    return retaining_for(snapshot, sets_waiting_on(snapshot, [pod]), _plan_for_pod(snapshot, request, pod))
-
-
-def _plan_for_pod(snapshot: Snapshot, request: FixFinding, pod: Pod) -> Plan:
+        return plan_fence(snapshot, snapshot.nodes[pod.spec.node_name])
     workload = snapshot.workload_of(pod)
     if request.remedy == "detach-claims" and workload:
-        return _plan_detach(request, pod, workload, reused_claims(snapshot, workload, pod))
+        return _plan_detach(pod, workload, reused_claims(snapshot, workload, pod))
     going = claims_going_with(snapshot, [pod])
-    protection = protect(snapshot, deleted=going)
     step = DeletePod(target=pod.ref, because="node-lost" if pod.deleting else "finished", recheck=True)
-    return Plan(
-        request,
+    return Intent(
         f"{'Force-deletes' if pod.deleting else 'Deletes'} pod {pod.namespace}/{pod.name}.{fate_of(going)}",
-        (*protection.before, step),
-        (*removals(snapshot, [pod]), *protection.effects),
+        [step],
+        (*removals(snapshot, [pod]), *deletions(snapshot, going)),
     )
 
 
-def _plan_detach(request: FixFinding, pod: Pod, workload: Workload, claims: list[Claim]) -> Plan:
+def _plan_detach(pod: Pod, workload: Workload, claims: list[Claim]) -> Intent:
     refs = tuple(claim.ref for claim in claims)
-    return Plan(
-        request,
+    return Intent(
         f"Detaches {count(len(refs), 'claim')} from {titled(workload)}, so that it can replace "
         f"pod {pod.name}. It deletes nothing.",
         (

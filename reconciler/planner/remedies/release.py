@@ -18,11 +18,12 @@ from reconciler.planner.claims import marks
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.claims.wanted import foreign_finalizers, volume_obstacles
-from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import fate_of, removals_after
-from reconciler.planner.request import FixFinding
-from reconciler.planner.retention import protect
-from reconciler.planner.stalled import retaining_for
+from reconciler.planner.effects import (
+    deletions,
+    fate_of,
+    removals_after,
+)
+from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.steps import AwaitReplacement, DeleteClaim, DeletePod, Step
 
 
@@ -88,13 +89,11 @@ def claims_deleted_by(snapshot: Snapshot, release: Release) -> list[Claim]:
     return [*release.claims, *(claim for claim in with_pod if claim not in release.claims)]
 
 
-def plan_release(snapshot: Snapshot, request: FixFinding, release: Release) -> Plan:
+def plan_release(snapshot: Snapshot, release: Release) -> Intent:
     workload, pod, first = release.workload, release.pod, release.claims[0]
     going = claims_deleted_by(snapshot, release)
-    protection = protect(snapshot, deleted=going)
-    steps: list[Step] = [*protection.before]
     # Stopping between these would leave a pod that waits for a claim that nothing makes.
-    steps += [
+    steps: list[Step] = [
         DeleteClaim(
             target=claim.ref,
             volume=snapshot.volumes[claim.spec.volume_name].ref,
@@ -110,14 +109,12 @@ def plan_release(snapshot: Snapshot, request: FixFinding, release: Release) -> P
     # With the workload as a step's target, no two of its replicas are released at once.
     steps.append(AwaitReplacement(target=workload.ref, pod=replica, ready_without=first.ref))
     replaced = [Effect(Change.POD_REPLACED, pod.ref), *removals_after(snapshot, [pod])] if pod else []
-    plan = Plan(
-        request,
+    return Intent(
         f"Lets {titled(workload)} replace {replica.name} elsewhere, with empty storage.{fate_of(going)}",
-        tuple(steps),
-        (*protection.effects, *replaced),
+        steps,
+        (*deletions(snapshot, going), *replaced),
         tuple(_notes(snapshot, workload, ordinal_of(first.name) or 0)),
     )
-    return retaining_for(snapshot, [workload], plan)
 
 
 def _notes(snapshot: Snapshot, workload: Workload, ordinal: int) -> Iterator[str]:

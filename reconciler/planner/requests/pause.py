@@ -13,23 +13,23 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.wire.cloneset import pause_path
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.managers import Rival, pause_change, pause_rivals, tracked_by
-from reconciler.planner.plan import Change, Effect, Plan, Refusal
-from reconciler.planner.previews.impact import Fallout, fallout_of
-from reconciler.planner.remedies.keep_claims import condemned_sentence
-from reconciler.planner.remedies.volumes import (
-    letting_go,
+from reconciler.planner.claims.marks import marks_against_destroying
+from reconciler.planner.effects import (
+    deletions,
+    destroying,
     local_disk_notes,
-    marks_against_destroying,
-    retain_only,
     storage_sentence,
 )
+from reconciler.planner.plan import Change, Effect, Intent, Refusal
+from reconciler.planner.previews.impact import PodImpact, impact_of
+from reconciler.planner.remedies.keep_claims import condemned_sentence
+from reconciler.planner.remedies.retain_only import leave_to
 from reconciler.planner.request import HoldUpdates, LiftHold, Request
 from reconciler.planner.requests.scale import workload_for
-from reconciler.planner.retention import protect
 from reconciler.steps import AwaitUpdate, SetHold
 
 
-def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUpdates) -> Plan:
+def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUpdates) -> Intent:
     workload = _clone_set(snapshot, request)
     if workload.paused:
         whose = "Fleetkeeper already holds its updates" if workload.held else "Someone else has paused it"
@@ -37,7 +37,7 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
     if workload.update_policy == "OnDelete":
         raise Refusal(f"{workload.ref} updates only pods that someone deletes, so there is nothing to hold.")
     if rivals := pause_rivals(workload, paused=True):
-        return leave_to(rivals, snapshot, request, pending_update(snapshot, workload, now))
+        return leave_update_to(rivals, snapshot, workload)
 
     summary = f"Pauses {workload.ref}, so that each update waits as a finding instead of deleting claims."
     hold, changed = _set_hold(workload, held=True), Effect(Change.WORKLOAD_CHANGED, workload.ref)
@@ -52,21 +52,20 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
         notes.append(condemned_sentence(condemned))
     advice = _pause_by_hand(workload)
     if len(leaving) == len(condemned):
-        return Plan(request, summary, (hold,), (changed,), tuple(notes), if_overtaken=advice)
+        return Intent(summary, [hold], [changed], notes, if_overtaken=advice)
 
-    fallout = fallout_of(snapshot, paused, by_ranking=True)
-    protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
-    wait = [] if paused.stall else [fallout.wait(workload, workload.replicas or 0)]
+    impact = impact_of(snapshot, paused)
+    storage = deletions(snapshot, impact.deleted)
+    wait = [] if paused.stall else [impact.wait(workload, workload.replicas or 0)]
     surplus = count(len(leaving) - len(condemned), "surplus pod")
     if paused.stall:
         surplus += " once enough pods are available"
-    return Plan(
-        request,
-        f"{summary} A paused set has no surge, so it loses {surplus}.{storage_sentence(protection.effects)}",
-        (*protection.before, hold, *wait, *protection.after),
-        (changed, *fallout.effects, *protection.effects),
-        (*notes, *local_disk_notes(snapshot, policy, protection.effects)),
-        fallout.unsure_effects,
+    return Intent(
+        f"{summary} A paused set has no surge, so it loses {surplus}.{storage_sentence(storage)}",
+        (hold, *wait),
+        (changed, *impact.effects, *storage),
+        (*notes, *local_disk_notes(snapshot, policy, storage)),
+        impact.unsure_effects,
         if_overtaken=advice,
     )
 
@@ -82,100 +81,83 @@ def _pause_by_hand(workload: Workload) -> str:
     )
 
 
-def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: LiftHold) -> Plan:
+def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: LiftHold) -> Intent:
     workload = _clone_set(snapshot, request)
     if not workload.held:
         raise Refusal(f"Fleetkeeper does not hold the updates of {workload.ref}.")
-    pending = pending_update(snapshot, workload, now)
     if rivals := pause_rivals(workload, paused=False):
-        return leave_to(rivals, snapshot, request, pending)
+        return leave_update_to(rivals, snapshot, workload)
 
     lift, changed = _set_hold(workload, held=False), Effect(Change.WORKLOAD_CHANGED, workload.ref)
     notes = ["From then on, an update that recreates pods deletes their claims before anyone is asked."]
-    if pending is None or not pending.claims:
-        update = (
-            f" The update of {count(pending.due, 'pod')} goes ahead, and deletes no claim." if pending else ""
+    pending = pending_update(snapshot, workload, now)
+    if pending is None:
+        return Intent(f"Lifts the hold on {workload.ref}.", [lift], [changed], notes)
+    impact = impact_of(snapshot, pending.unpaused)
+    if not pending.claims:
+        storage = deletions(snapshot, impact.deleted)
+        return Intent(
+            f"Lifts the hold on {workload.ref}. The update of {count(pending.due, 'pod')} goes ahead, and "
+            "deletes no claim." + storage_sentence(storage, lead="Besides, it"),
+            (lift, _await_in_place(workload, impact, impact.old_pods_left)),
+            (changed, *impact.effects, *storage),
+            ("If Kruise recreates a pod after all, the set is held again.", *notes),
+            impact.unsure_effects,
         )
-        bare = Plan(request, f"Lifts the hold on {workload.ref}.{update}", (lift,), (changed,), tuple(notes))
-        return _watched(snapshot, bare, pending) if pending else bare
 
-    fallout = fallout_of(snapshot, pending.unpaused)
-    protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
-    doomed = [*fallout.deleted, *fallout.claims_of(fallout.unsure)]
+    doomed = [*impact.deleted, *impact.claims_of(impact.unsure)]
     if marks := marks_against_destroying(snapshot, doomed):
         raise Refusal(*marks, "Roll the update out with keep-claims first, or remove the mark.")
-    drops, storage = letting_go(snapshot, protection, doomed)
+    drops = destroying(snapshot, doomed)
+    storage = deletions(snapshot, impact.deleted, drops)
     if not drops:
         # The pods start empty all the same, so it takes the same confirmation.
         storage += [Effect(Change.DATA_DESTROYED, claim.ref) for claim in doomed or pending.claims]
         notes.append("No volume is erased, but the pods lose their claims and start empty.")
-    if fallout.unsure:
+    if impact.unsure:
         notes.append(
             "Which pods go, or when, is not certain. A volume is destroyed only if its claim has gone."
         )
-    return Plan(
-        request,
+    return Intent(
         f"Lifts the hold on {workload.ref}, whose pending update then recreates "
         f"{count(len(pending.recreated), 'pod')} on empty claims."
-        + storage_sentence(storage, at_most=bool(fallout.unsure)),
-        (*protection.before, lift, fallout.wait(workload, workload.replicas or 0), *drops, *protection.after),
-        (changed, *fallout.effects, *storage),
+        + storage_sentence(storage, at_most=bool(impact.unsure)),
+        (lift, impact.wait(workload, workload.replicas or 0), *drops),
+        (changed, *impact.effects, *storage),
         ("To keep the claims, roll the update out with keep-claims first.", *notes),
-        fallout.unsure_effects,
+        impact.unsure_effects,
     )
 
 
-def _watched(snapshot: Snapshot, lift: Plan, pending: PendingUpdate) -> Plan:
-    """That an update goes in place is only a prediction, so no volume's life may hang on it."""
-    fallout = fallout_of(snapshot, pending.unpaused, by_ranking=True)
-    if pending.workload.update_policy == "InPlaceOnly" or not (at_risk := fallout.at_risk):
-        return lift
-    protection = protect(snapshot, deleted=fallout.deleted, at_risk=at_risk)
-    wait = _await_in_place(pending.workload, fallout, fallout.old_pods_left)
-    return replace(
-        lift,
-        summary=lift.summary + storage_sentence(protection.effects, lead="Besides, it"),
-        steps=(*protection.before, *lift.steps, wait, *protection.after),
-        effects=(*lift.effects, *fallout.effects, *protection.effects),
-        notes=("If Kruise recreates a pod after all, the set is held again.", *lift.notes),
-        unsure_effects=fallout.unsure_effects,
-    )
-
-
-def _await_in_place(workload: Workload, fallout: Fallout, old_pods: int) -> AwaitUpdate:
-    staying = (member for member in fallout.forecast.having("kept", "updated") if not member.uncertain)
+def _await_in_place(workload: Workload, impact: PodImpact, old_pods: int) -> AwaitUpdate:
+    staying = (member for member in impact.forecast.having("kept", "updated") if not member.uncertain)
     return AwaitUpdate(
         target=workload.ref,
         revision=workload.status.update_revision,
         old_pods=old_pods,
-        kept_claims=tuple(sorted(claim.ref for claim in fallout.claims_of(staying))),
+        kept_claims=tuple(sorted(claim.ref for claim in impact.claims_of(staying))),
     )
 
 
-def plan_resume(snapshot: Snapshot, request: Request, pending: PendingUpdate) -> Plan:
-    """The pause is off for a while, and a new template then would delete claims: all are retained."""
+def plan_resume(snapshot: Snapshot, pending: PendingUpdate) -> Intent:
     workload = pending.workload
-    fallout = fallout_of(snapshot, pending.unpaused, by_ranking=True)
-    protection = protect(snapshot, deleted=fallout.deleted, at_risk=fallout.at_risk)
-    wait = _await_in_place(workload, fallout, cloneset_limits(workload, workload.replicas or 0).partition)
+    impact = impact_of(snapshot, pending.unpaused)
+    storage = deletions(snapshot, impact.deleted)
+    wait = _await_in_place(workload, impact, cloneset_limits(workload, workload.replicas or 0).partition)
     lift, hold = _set_hold(workload, held=False), _set_hold(workload, held=True)
-    return Plan(
-        request,
+    return Intent(
         f"Lets the update of {count(pending.due, 'pod')} of {workload.ref} through, then holds the set again."
-        + storage_sentence(protection.effects),
+        + storage_sentence(storage),
         # Kruise finishes the updates that it has begun under a pause too, so that wait is spent held.
-        (*protection.before, lift, wait, hold, replace(wait, ready=True), *protection.after),
-        (Effect(Change.WORKLOAD_CHANGED, workload.ref), *fallout.effects, *protection.effects),
+        (lift, wait, hold, replace(wait, ready=True)),
+        (Effect(Change.WORKLOAD_CHANGED, workload.ref), *impact.effects, *storage),
         tuple(pending.reasons),
-        fallout.unsure_effects,
+        impact.unsure_effects,
     )
 
 
-def leave_to(
-    rivals: list[Rival], snapshot: Snapshot, request: Request, pending: PendingUpdate | None
-) -> Plan:
-    at_risk = fallout_of(snapshot, pending.unpaused).at_risk if pending else []
-    return retain_only(snapshot, request, rivals, at_risk)
+def leave_update_to(rivals: list[Rival], snapshot: Snapshot, workload: Workload) -> Intent:
+    return leave_to(rivals, snapshot, _set_hold(workload, held=False))
 
 
 def _clone_set(snapshot: Snapshot, request: Request) -> Workload:

@@ -18,9 +18,8 @@ from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.claims.use import ClaimUse
-from reconciler.planner.plan import Change, Effect, Plan, Refusal
+from reconciler.planner.plan import Change, Effect, Intent, Refusal
 from reconciler.planner.request import Purge, Restore
-from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.steps import DeleteVolume, DropVolume, RestoreClaim
 
 _LABEL = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
@@ -82,7 +81,7 @@ def _in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
     return volume, note
 
 
-def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Plan:
+def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Intent:
     volume, note = _in_quarantine(snapshot, request.target)
     former = note.former_claim
     claim = Ref(former.kind, former.namespace, request.claim_name or former.name, "")
@@ -91,16 +90,13 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Plan:
     use = ClaimUse(snapshot)
     if clashes := list(_name_clashes(snapshot, use, claim)):
         raise Refusal(*clashes, f"Restore it under another name, such as {former.name}-restored.")
-    plan = Plan(
-        request,
+    return Intent(
         f"Makes claim {claim.namespace}/{claim.name} on the {format_bytes(volume.size)} volume "
         f"{volume.name}, then gives the volume back its {note.former_policy} policy.",
         (RestoreClaim(target=volume.ref, namespace=claim.namespace, claim_name=claim.name),),
         (Effect(Change.CLAIM_RESTORED, claim), Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)),
         tuple(_after_restore(snapshot, policy, use, volume, claim)),
     )
-    waiting = sets_waiting_on(snapshot, snapshot.pods_naming(claim.namespace, claim.name))
-    return retaining_for(snapshot, waiting, plan)
 
 
 def _name_clashes(snapshot: Snapshot, use: ClaimUse, claim: Ref) -> Iterator[str]:
@@ -137,7 +133,7 @@ def _after_restore(
     yield f"If nothing uses it, it is an orphan again. The annotation {marks.KEEP} protects it."
 
 
-def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Plan:
+def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
     volume, note = _in_quarantine(snapshot, request.target)
     claim = note.former_claim
     kept = marks.keep_marks(volume) or marks.inherited_keep_marks(volume, note)
@@ -153,14 +149,14 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Plan:
         # No provisioner is left on that node to act on a reclaim policy.
         summary = f"Removes {subject}, whose node is gone."
         removal = DeleteVolume(target=volume.ref, reserved_for=reserved)
-        return Plan(request, summary, (removal,), (destroyed,), notes)
+        return Intent(summary, (removal,), (destroyed,), notes)
     drop = DropVolume(target=volume.ref, claim=claim, former_policy=note.former_policy, reserved_for=reserved)
     if note.former_policy == "Retain":
         summary = f"Ends the quarantine of {subject}. Its own policy is Retain, so it stays, Released."
         unprotected = Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)
-        return Plan(request, summary, (drop,), (unprotected,), notes)
+        return Intent(summary, (drop,), (unprotected,), notes)
     summary = f"Destroys {subject}, by giving back its {note.former_policy} policy."
-    return Plan(request, summary, (drop,), (destroyed,), notes)
+    return Intent(summary, (drop,), (destroyed,), notes)
 
 
 def _still_wanted(snapshot: Snapshot, volume: Volume, former: Ref) -> Iterator[str]:

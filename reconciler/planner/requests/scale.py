@@ -1,7 +1,9 @@
-"""The plan of a scale-down: retain what is at risk, make one patch, and watch what the controller does."""
+"""The plan of a scale-down: make one patch, and watch what the controller does."""
 
 from collections.abc import Iterator
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from reconciler.controllers.cloneset import outlook
 from reconciler.controllers.forecast import LEAVING, Forecast
@@ -9,36 +11,34 @@ from reconciler.model.phrases import count, listed
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner import returning
 from reconciler.planner.claims.managers import replica_rivals
-from reconciler.planner.plan import Change, Effect, Plan, Refusal
-from reconciler.planner.previews import scale_down
-from reconciler.planner.previews.impact import Fallout, fallout_of, refs
-from reconciler.planner.previews.notices import kinds_behind, not_caught_up, notices
-from reconciler.planner.remedies.volumes import (
-    letting_go,
+from reconciler.planner.claims.marks import marks_against_destroying
+from reconciler.planner.effects import (
+    deletions,
+    destroying,
     local_disk_notes,
-    marks_against_destroying,
-    retain_only,
     storage_sentence,
 )
+from reconciler.planner.plan import Change, Effect, Intent, Refusal
+from reconciler.planner.previews import scale_down
+from reconciler.planner.previews.impact import PodImpact, impact_of, refs
+from reconciler.planner.previews.notices import kinds_behind, not_caught_up, notices
+from reconciler.planner.remedies.retain_only import leave_to
 from reconciler.planner.request import Scale
-from reconciler.planner.retention import protect
 from reconciler.steps import SetReplicas
 
 
-def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale) -> Plan:
+def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale) -> Intent:
     workload = workload_for(snapshot, request.target.uid)
     replicas, former = request.replicas, workload.replicas or 0
     chosen = scale_down.forecast(snapshot, workload, replicas, request.strategy, now, any_time=True)
     if replicas > former:
         raise Refusal(f"{workload.ref} has {count(former, 'replica')}, and only scale-downs are planned.")
-    exposed = returning.claims_exposed(snapshot, workload, replicas)
+    patch = SetReplicas(
+        target=workload.ref, former=former, replicas=replicas, generation=workload.metadata.generation
+    )
     if replicas < former and (rivals := replica_rivals(snapshot, workload, replicas)):
-        # The other manager names no pods, so the choice will be the controller's, at some later time.
-        unnamed = scale_down.forecast(snapshot, workload, replicas, "controller", now, any_time=True)
-        at_risk = fallout_of(snapshot, unnamed, by_ranking=workload.kind != "StatefulSet").at_risk
-        return retain_only(snapshot, request, rivals, [*at_risk, *exposed])
+        return leave_to(rivals, snapshot, patch)
 
     names_pods = workload.kind == "CloneSet"
     victims = chosen.having(*LEAVING) if names_pods else []
@@ -51,28 +51,20 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
     if replicas == former and not victims:
         raise Refusal(f"{workload.ref} is already set to {count(former, 'replica')}.")
 
-    fallout = fallout_of(snapshot, result, by_ranking=workload.kind in ("Deployment", "ReplicaSet"))
-    protection = protect(snapshot, deleted=fallout.deleted, at_risk=[*fallout.at_risk, *exposed])
-    destroyed = fallout.deleted_promptly if request.destroy_data else []
+    impact = impact_of(snapshot, result)
+    destroyed = impact.deleted_promptly if request.destroy_data else []
     if marks := marks_against_destroying(snapshot, destroyed):
         raise Refusal(*marks, "Scale down with quarantine instead, or remove the mark.")
-    drops, storage = letting_go(snapshot, protection, destroyed)
-    patch = SetReplicas(
-        target=workload.ref,
-        former=former,
-        replicas=replicas,
-        generation=workload.metadata.generation,
-        pods_to_delete=refs(victims),
-    )
-    return Plan(
-        request,
+    drops = destroying(snapshot, destroyed)
+    storage = deletions(snapshot, impact.deleted, drops)
+    return Intent(
         f"Scales {workload.ref} from {former:,} to {replicas:,}{_pods_phrase(result)}."
         + storage_sentence(storage)
-        + _further_claims(fallout),
-        (*protection.before, patch, fallout.wait(workload, replicas), *drops, *protection.after),
-        (Effect(Change.WORKLOAD_CHANGED, workload.ref), *fallout.effects, *storage),
+        + _further_claims(impact),
+        (replace(patch, pods_to_delete=refs(victims)), impact.wait(workload, replicas), *drops),
+        (Effect(Change.WORKLOAD_CHANGED, workload.ref), *impact.effects, *storage),
         (
-            *_notes(workload, request, fallout),
+            *_notes(workload, request, impact),
             *(
                 notice.text
                 for notice in notices(snapshot, workload, replicas, result)
@@ -80,7 +72,7 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
             ),
             *local_disk_notes(snapshot, policy, storage),
         ),
-        fallout.unsure_effects,
+        impact.unsure_effects,
     )
 
 
@@ -118,23 +110,23 @@ def _pods_phrase(result: Forecast) -> str:
     return f"{phrase}; the rollout then recreates {len(recreated):,} more" if recreated else phrase
 
 
-def _further_claims(fallout: Fallout) -> str:
+def _further_claims(impact: PodImpact) -> str:
     """The effects leave these out, as it is not certain which pods they go with, or when."""
-    claims = fallout.claims_of(m for m in fallout.unsure if m.fate in (*LEAVING, "recreated"))
+    claims = impact.claims_of(m for m in impact.unsure if m.fate in (*LEAVING, "recreated"))
     if not claims:
         return ""
     return f" A toss-up or a waiting rollout takes {count(len(claims), 'more claim')}, keeping the volumes."
 
 
-def _notes(workload: Workload, request: Scale, fallout: Fallout) -> Iterator[str]:
+def _notes(workload: Workload, request: Scale, impact: PodImpact) -> Iterator[str]:
     if workload.kind == "StatefulSet":
         yield "A StatefulSet's pods cannot be named for removal: their ordinals decide."
     elif workload.kind != "CloneSet":
         yield f"A {workload.kind}'s pods cannot be named for removal: its controller chooses when it acts."
-    if fallout.unsure:
-        names = listed(sorted(member.name for member in fallout.unsure))
-        yield f"Any of {count(len(fallout.unsure), 'pod')} may go or stay: {names}."
-    if fallout.claims_of(fallout.unsure):
+    if impact.unsure:
+        names = listed(sorted(member.name for member in impact.unsure))
+        yield f"Any of {count(len(impact.unsure), 'pod')} may go or stay: {names}."
+    if impact.claims_of(impact.unsure):
         yield "Their volumes are retained, and one that loses its claim goes into quarantine."
-    if request.destroy_data and fallout.claims_of(fallout.held):
+    if request.destroy_data and impact.claims_of(impact.held):
         yield "The volumes of pods that a hook holds go into quarantine, since the plan does not wait for it."

@@ -13,9 +13,10 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import LARGEST, amount, format_bytes, whole
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.workload import Workload
+from reconciler.planner import retention
 from reconciler.planner.claims import marks
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
-from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
@@ -118,11 +119,10 @@ def _holding(impact: Impact) -> str:
     return f" It {verb} {', '.join(held)}." if held else ""
 
 
-def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     target = request.target
     group = snapshot.pod_groups[target.group, target.namespace, target.name]
-    return Plan(
-        request,
+    return Intent(
         f"Deletes the empty PodGroup {group.namespace}/{group.name}.{_holding(_held(group))}",
         (DeletePodGroup(target=group.ref, recheck=True),),
         (Effect(Change.PODGROUP_DELETED, group.ref),),
@@ -134,7 +134,7 @@ RULE = Rule(
     title="Leaked PodGroup",
     icon="queue",
     category=Category.QUOTA,
-    reads=(*kinds.POD_GROUPS, *kinds.WORKLOADS, kinds.CUSTOM, kinds.POD),
+    reads=(*kinds.POD_GROUPS, *retention.READS, kinds.CUSTOM),
     find=find,
     plan=plan,
     needs_confirming=True,

@@ -13,13 +13,15 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
-from reconciler.planner import evidence
+from reconciler.planner import evidence, retention
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.local_volumes import Placement, Placements
-from reconciler.planner.claims.use import SET_KINDS, ClaimUse
+from reconciler.planner.claims.use import ClaimUse
+from reconciler.planner.effects import (
+    fate_of,
+)
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
-from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.pod_removal import fate_of
+from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.remedies.release import claims_deleted_by, obstacles, plan_release, release_of
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
@@ -162,14 +164,13 @@ def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
     yield from marks.keep_marks(volume) + marks.tracking_marks(volume)
 
 
-def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     volume = snapshot.volumes[request.target.name]
     claim = snapshot.claim_of(volume)
     release = claim and release_of(snapshot, Placements(snapshot, policy), ClaimUse(snapshot), claim)
     if release:
-        return plan_release(snapshot, request, release)
-    return Plan(
-        request,
+        return plan_release(snapshot, release)
+    return Intent(
         f"Removes the {format_bytes(volume.size)} volume {volume.name}, whose node is gone.",
         (DeleteVolume(target=volume.ref, recheck=True),),
         (Effect(Change.DATA_DESTROYED, volume.ref, volume.size),),
@@ -181,7 +182,7 @@ RULE = Rule(
     title="Lost volume",
     icon="volume",
     category=Category.LEFTOVER,
-    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE),
+    reads=(*retention.READS, kinds.NODE),
     find=find,
     plan=plan,
     needs_confirming=True,

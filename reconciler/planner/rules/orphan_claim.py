@@ -4,18 +4,21 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from reconciler.model import kinds
-from reconciler.model.phrases import titled, when
+from reconciler.model.phrases import listed, titled, when
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
+from reconciler.planner.claims.disks import shared_disk, snapshots_of
 from reconciler.planner.claims.use import USER_KINDS, ClaimUse
 from reconciler.planner.claims.wanted import ClaimProtection
+from reconciler.planner.effects import (
+    deletions,
+)
 from reconciler.planner.evidence import volume_link, workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
-from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.request import FixFinding
-from reconciler.planner.retention import protect, shared_disk
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
 from reconciler.steps import DeleteClaim, DropVolume
@@ -41,7 +44,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         withheld = protection.reasons(claim)
         volume = snapshot.volume_of(claim)
         shared = shared_disk(snapshot, volume) if volume else []
-        remedies = tuple(r for r in _remedies(claim, volume) if not (shared and r.destroys_data))
+        remedies = tuple(r for r in _remedies(snapshot, claim, volume) if not (shared and r.destroys_data))
         sets = use.sets_of(claim)
         spare = f", a spare of {titled(sets[0])}" if sets else ""
         yield Finding(
@@ -77,7 +80,7 @@ def _facts(claim: Claim, volume: Volume | None) -> Iterator[str]:
         yield f"It was detached from CloneSet {former}, and its pod has gone."
 
 
-def _remedies(claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
+def _remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
     if not _has_data(claim):
         return (
             Remedy("delete", "Delete the claim.", "It has no volume, so no data is at stake.", "The claim."),
@@ -93,23 +96,23 @@ def _remedies(claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
         summary = "Delete the claim, and leave the volume Released as its own Retain policy asks."
         return quarantine, Remedy("delete", summary, f"The volume and its {data}.", "The claim, for good.")
     summary = "Delete the claim, then let its volume be reclaimed."
-    return quarantine, Remedy("delete", summary, "Nothing.", f"The claim and its {data}.", destroys_data=True)
+    loses = f"The claim and its {data}."
+    if copies := snapshots_of(snapshot, claim.ref):
+        loses += f" Some storage drivers destroy its snapshots too: {listed(copies)}."
+    return quarantine, Remedy("delete", summary, "Nothing.", loses, destroys_data=True)
 
 
-def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     claim = snapshot.claims[request.target.namespace, request.target.name]
     volume = snapshot.volume_of(claim)
-    protection = protect(snapshot, deleted=[claim])
-    steps = (
-        *protection.before,
-        DeleteClaim(target=claim.ref, volume=volume.ref if volume else None, recheck=True),
-    )
+    storage = deletions(snapshot, [claim])
+    steps = [DeleteClaim(target=claim.ref, volume=volume.ref if volume else None, recheck=True)]
     deletes = f"Deletes claim {claim.namespace}/{claim.name}"
     if volume is None:
-        return Plan(request, f"{deletes}, which has no volume.", steps, protection.effects)
+        return Intent(f"{deletes}, which has no volume.", steps, storage)
     size = format_bytes(volume.size)
     if request.remedy == "quarantine":
-        return Plan(request, f"{deletes} and keeps its {size} in quarantine.", steps, protection.effects)
+        return Intent(f"{deletes} and keeps its {size} in quarantine.", steps, storage)
     drop = DropVolume(target=volume.ref, claim=claim.ref, former_policy=volume.former_policy)
     if volume.former_policy == "Retain":
         summary, change = f"{deletes} and leaves its {size} volume Released.", Change.VOLUME_UNPROTECTED
@@ -117,7 +120,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
         summary, change = f"{deletes} and destroys its {size} of data.", Change.DATA_DESTROYED
     effects = (Effect(Change.CLAIM_DELETED, claim.ref), Effect(change, volume.ref, volume.size))
     note = "The volume is retained until the claim has gone and no pod is seen to have taken it up."
-    return Plan(request, summary, (*steps, drop), effects, (note,))
+    return Intent(summary, (*steps, drop), effects, (note,))
 
 
 RULE = Rule(

@@ -11,15 +11,16 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
+from reconciler.planner import retention
+from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.managers import Rival, pause_rivals
 from reconciler.planner.evidence import workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
-from reconciler.planner.plan import Plan
+from reconciler.planner.plan import Intent
 from reconciler.planner.previews.notices import not_caught_up
 from reconciler.planner.remedies.keep_claims import HOLD_FIRST, KeepClaims, condemned_sentence
-from reconciler.planner.remedies.volumes import unretained
 from reconciler.planner.request import FixFinding
-from reconciler.planner.requests.pause import leave_to, plan_resume
+from reconciler.planner.requests.pause import leave_update_to, plan_resume
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
 
@@ -100,7 +101,10 @@ def _rivals(pending: PendingUpdate) -> list[Rival]:
     """Those who manage the pause, if the remedy would have to change it."""
     workload = pending.workload
     if pending.claims:
-        return [] if workload.paused else pause_rivals(workload, paused=True)
+        # Kruise Rollouts lifts even a pause that is in place.
+        return (
+            [] if workload.paused and not workload.released_in_steps else pause_rivals(workload, paused=True)
+        )
     return pause_rivals(workload, paused=False)
 
 
@@ -110,8 +114,12 @@ def _remedies(
     workload = pending.workload
     if not workload.caught_up:
         return [], [not_caught_up(workload)]
+    volumes = list(filter(None, map(snapshot.volume_of, pending.claims)))
+    if placeholders := [reason for volume in volumes for reason in unretainable(volume)]:
+        return [], placeholders[:1]
     if rivals := _rivals(pending):
-        return [RETAIN] if unretained(snapshot, pending.claims) else [], [str(rival) for rival in rivals]
+        exposed = any(volume.policy != "Retain" for volume in volumes)
+        return [RETAIN] if exposed else [], [str(rival) for rival in rivals]
     if not pending.claims:
         return [RESUME], []
     obstacles = list(KeepClaims(snapshot, policy, now, workload).obstacles())
@@ -120,15 +128,15 @@ def _remedies(
     return [] if obstacles else [KEEP_CLAIMS], obstacles
 
 
-def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     workload = snapshot.workloads[request.target.uid]
     if request.remedy == KEEP_CLAIMS.name:
-        return KeepClaims(snapshot, policy, now, workload).plan(request)
+        return KeepClaims(snapshot, policy, now, workload).plan()
     pending = pending_update(snapshot, workload, now)
     assert pending is not None
     if request.remedy == RESUME.name:
-        return plan_resume(snapshot, request, pending)
-    return leave_to(_rivals(pending), snapshot, request, pending)
+        return plan_resume(snapshot, pending)
+    return leave_update_to(_rivals(pending), snapshot, workload)
 
 
 RULE = Rule(
@@ -136,7 +144,7 @@ RULE = Rule(
     title="Rollout risk",
     icon="workload",
     category=Category.PRESSING,
-    reads=(kinds.CLAIM, kinds.VOLUME, kinds.CLONE_SET, kinds.REVISION, kinds.POD, kinds.NODE),
+    reads=(*retention.READS, kinds.REVISION, kinds.NODE),
     find=find,
     plan=plan,
     blind_without=(kinds.CLONE_SET, kinds.POD),

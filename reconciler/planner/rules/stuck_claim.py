@@ -10,17 +10,19 @@ from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
+from reconciler.planner import retention
 from reconciler.planner.claims import marks
-from reconciler.planner.claims.use import SET_KINDS
 from reconciler.planner.claims.wanted import volume_obstacles
+from reconciler.planner.effects import (
+    deletions,
+    fate_of,
+    removals,
+)
 from reconciler.planner.evidence import pod_link, storage_links
 from reconciler.planner.finding import Finding, Impact, Remedy
-from reconciler.planner.plan import Plan
-from reconciler.planner.pod_removal import fate_of, removals
+from reconciler.planner.plan import Intent
 from reconciler.planner.request import FixFinding
-from reconciler.planner.retention import protect
 from reconciler.planner.rule import Category, Rule
-from reconciler.planner.stalled import retaining_for, sets_waiting_on
 from reconciler.steps import DeletePod
 
 NAME = "stuck-claim"
@@ -81,18 +83,14 @@ def _remedy(snapshot: Snapshot, holders: list[Pod]) -> Remedy:
     )
 
 
-def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Plan:
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     holders = holders_of(snapshot, snapshot.claims[request.target.namespace, request.target.name])
     going = claims_going_with(snapshot, holders)
-    protection = protect(snapshot, deleted=going)
-    deletions = (DeletePod(target=pod.ref, because="finished", recheck=pod is holders[0]) for pod in holders)
-    removal = Plan(
-        request,
+    return Intent(
         f"Deletes {count(len(holders), 'finished pod')} in {request.target.namespace}.{fate_of(going)}",
-        (*protection.before, *deletions),
-        (*removals(snapshot, holders), *protection.effects),
+        [DeletePod(target=pod.ref, because="finished", recheck=pod is holders[0]) for pod in holders],
+        (*removals(snapshot, holders), *deletions(snapshot, going)),
     )
-    return retaining_for(snapshot, sets_waiting_on(snapshot, holders), removal)
 
 
 RULE = Rule(
@@ -100,7 +98,7 @@ RULE = Rule(
     title="Stuck claim",
     icon="claim",
     category=Category.LEFTOVER,
-    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD),
+    reads=retention.READS,
     find=find,
     plan=plan,
 )

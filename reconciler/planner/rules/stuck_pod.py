@@ -6,6 +6,7 @@ from datetime import datetime
 
 import msgspec
 
+from reconciler.controllers.garbage import claims_going_with
 from reconciler.controllers.ordinals import wants
 from reconciler.model import kinds
 from reconciler.model.meta import Timestamp
@@ -14,9 +15,10 @@ from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner import evidence
+from reconciler.planner import evidence, retention
+from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.stranded_pods import Cause, Stranding
-from reconciler.planner.claims.use import SET_KINDS, ClaimUse
+from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.remedies import pods as pod_remedies
@@ -102,6 +104,9 @@ def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod
     if remedies and blocked and blocked.kind == "CloneSet":
         # After a remedy that keeps the replica's data, and before a fence, which reaches much further.
         remedies.insert(0 if remedies[0].name == "fence" else 1, pod_remedies.detach_remedy(blocked))
+    going = claims_going_with(snapshot, [pod]) if remedies else []
+    if placeholders := [reason for claim in going for reason in unretainable(snapshot.volume_of(claim))]:
+        remedies, withheld = [], [*withheld, *placeholders]
     name = pod.spec.node_name
     known = bool(name) and not snapshot.gaps([kinds.NODE])
     node_links = [evidence.node_link(name, snapshot.nodes.get(name))] if known else []
@@ -175,7 +180,7 @@ RULE = Rule(
     icon="pod",
     category=Category.PRESSING,
     # VolumeAttachments only add evidence, so no remedy waits on them.
-    reads=(kinds.CLAIM, kinds.VOLUME, *SET_KINDS, kinds.POD, kinds.NODE, kinds.NAMESPACE),
+    reads=(*retention.READS, kinds.NODE),
     find=find,
     plan=pod_remedies.plan,
     remedies={

@@ -1,5 +1,7 @@
 """For tests that stop a plan halfway and play the CloneSet controller's part."""
 
+from reconciler.executor.leftovers import unreturned
+from reconciler.model.decode import decode_object
 from tests.lab.scenes import change_template
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import MemoryJournal, apply
@@ -35,3 +37,10 @@ def half_updated(lab, namespace, replicas):
     cloneset = lab.wait_ready(cloneset)
     lab.settle()
     return cloneset
+
+
+def left_on_retain(lab, plan, progress):
+    """Of the PVs that the plan's record offers for a Tidy, those that the cluster has on Retain and bound."""
+    volumes = {volume["metadata"]["name"]: decode_object(volume) for volume in lab.list("PersistentVolume")}
+    offered = ((ref, volumes.get(ref.name)) for ref in unreturned(plan, progress))
+    return [ref for ref, volume in offered if volume and volume.retention and not volume.quarantined]

@@ -8,6 +8,7 @@ from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
 from tests.lab.proxy import ALWAYS, after, before, fail
 from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.midway import left_on_retain
 from tests.reconciler.executor.scenes import (
     as_before,
     carry_out,
@@ -130,7 +131,7 @@ def test_a_refused_delete_puts_the_policy_back(lab, proxy, connection, stored, p
 
     progress = apply(connection, plan)
 
-    assert (progress.state, progress.retained) == ("failed", [])
+    assert (progress.state, left_on_retain(lab, plan, progress)) == ("failed", [])
     assert as_before(lab, stored[1])
 
 
@@ -141,7 +142,7 @@ def test_a_delete_of_unknown_outcome_lifts_no_retain(lab, proxy, connection, sto
 
     assert progress.state == "failed"
     assert progress.message.startswith("Nothing moved for 5 minutes. HTTP 500")
-    assert progress.retained == [ref_of(stored[1])]
+    assert left_on_retain(lab, plan, progress) == [ref_of(stored[1])]
     assert policy_of(lab, stored[1]) == "Retain"
 
 
@@ -245,9 +246,9 @@ def test_a_purge_after_an_abandoned_restore_lets_the_volume_be_reclaimed(lab, pr
 
 
 def test_a_restore_abandoned_after_it_made_the_claim_can_be_tidied(lab, connection, stored):
-    progress = abandoned_restore(connection, stored, writes=2)
+    abandoned_restore(connection, stored, writes=2)
     lab.wait(stored[1], lambda now: phase_of(now) == "Bound")
 
-    carry_out(connection, Tidy(ref_of(stored[1]), tuple(progress.retained)))
+    carry_out(connection, Tidy(ref_of(stored[1]), (ref_of(stored[1]),)))
 
     assert as_before(lab, stored[1])

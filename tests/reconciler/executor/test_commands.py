@@ -8,7 +8,6 @@ import pytest
 
 from reconciler import steps
 from reconciler.model.meta import Ref
-from reconciler.planner.commands import kubectl_commands
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes
@@ -19,7 +18,7 @@ from tests.reconciler.executor.harness import propose
 def test_the_commands_do_what_the_plan_does(lab, namespace, connection, stage):
     scene = stage(lab, namespace, connection)
     plan = propose(connection, scene.request)
-    commands = [c for step in plan.steps for c in kubectl_commands(step) if not c.endswith("--watch")]
+    commands = [c for step in plan.steps for c in step.commands() if not c.endswith("--watch")]
     path = f"{tool('kubectl').parent}{os.pathsep}{os.environ['PATH']}"
 
     subprocess.run(
@@ -35,6 +34,6 @@ def test_a_name_stays_one_word():
     name = "x'; touch $(echo owned) #"
     step = steps.DeletePod(target=Ref("Pod", "shop", name, "1"), because="finished")
 
-    [command] = kubectl_commands(step)
+    [command] = step.commands()
 
     assert shlex.split(command) == ["kubectl", "delete", f"pods/{name}", "--namespace=shop"]

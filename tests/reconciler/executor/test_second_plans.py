@@ -10,6 +10,7 @@ from tests.lab.proxy import ALWAYS, fail, lose_reply
 from tests.lab.scenes import change_template
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import Killer, MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.midway import left_on_retain
 
 
 def test_the_quarantine_is_of_the_claim_as_it_last_was_and_of_the_plan_that_took_it(
@@ -56,9 +57,9 @@ def test_a_plan_that_succeeds_leaves_it_too_and_tidying_returns_the_owners_polic
 
     progress = apply(connection, plan)
 
-    assert (progress.state, progress.retained) == ("succeeded", [ref_of(volume)])
+    assert (progress.state, left_on_retain(lab, plan, progress)) == ("succeeded", [ref_of(volume)])
     assert progress.steps[-1].note == f"The volume stays retained, as plan {first.plan_id} left it."
-    scenes.carry_out(connection, Tidy(ref_of(cloneset), tuple(progress.retained)))
+    scenes.carry_out(connection, Tidy(ref_of(cloneset), tuple(left_on_retain(lab, plan, progress))))
     assert scenes.as_before(lab, volume)
 
 

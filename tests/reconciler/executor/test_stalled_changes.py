@@ -8,7 +8,7 @@ from tests.lab.scenes import change_template
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import apply, fix, propose, ref_of
-from tests.reconciler.executor.midway import remove
+from tests.reconciler.executor.midway import left_on_retain, remove
 
 
 def test_a_release_retains_what_the_stalled_scale_down_then_deletes(lab, namespace, connection):
@@ -56,16 +56,19 @@ def test_a_detach_retains_what_the_stalled_rollout_then_deletes(lab, namespace, 
     lab.settle()
     assert (progress.state, lab.destroyed_volumes) == ("succeeded", [])
     assert scenes.policy_of(lab, volumes[1]) == "Retain"
-    assert "may then go on and delete claims" in plan.summary
+    assert "may yet delete pods or PVCs" in plan.summary
 
 
 def test_what_was_retained_for_such_a_change_is_offered_for_tidying(lab, namespace, connection):
     cloneset, failed, _, volumes = stalled_rollout(lab, namespace)
     lab.keep_off(cloneset, "cloneset")
 
-    progress = apply(connection, propose(connection, fix(failed, "stuck-pod", "delete")))
+    plan = propose(connection, fix(failed, "stuck-pod", "delete"))
 
-    assert (progress.state, progress.retained) == ("succeeded", [ref_of(volumes[1])])
+    progress = apply(connection, plan)
+
+    assert progress.state == "succeeded"
+    assert set(left_on_retain(lab, plan, progress)) == set(map(ref_of, volumes))
 
 
 @pytest.mark.slow

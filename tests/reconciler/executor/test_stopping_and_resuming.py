@@ -17,6 +17,7 @@ from tests.reconciler.executor.midway import (
     apply_up_to_the_controller,
     catch_up,
     half_updated,
+    left_on_retain,
     remove,
     step_of,
 )
@@ -92,6 +93,12 @@ def test_a_scale_down_is_not_halted_where_that_would_recreate_unretained_pods(la
     cloneset = half_updated(lab, namespace, 6)
     plan = propose(connection, Scale(ref_of(cloneset), 2))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
+    late, _ = scenes.orphan(lab, namespace)
+    owner = {key: cloneset[key] for key in ("apiVersion", "kind")} | {
+        "name": "web",
+        "uid": ref_of(cloneset).uid,
+    }
+    lab.patch(late, {"metadata": {"ownerReferences": [owner]}})
     # Three old pods of four is one more than the partition keeps.
     for ref in step_of(plan, SetReplicas).pods_to_delete:
         pod = lab.get("Pod", namespace, ref.name)
@@ -164,6 +171,7 @@ def test_an_evicted_pod_does_not_count_for_the_one_that_was_named(lab, namespace
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     [named] = step_of(plan, SetReplicas).pods_to_delete
     remove(lab, next(pod for pod in lab.pods_of(cloneset) if name_of(pod) != named.name))
+    catch_up(lab, cloneset)
 
     progress = apply(connection, plan, journal=journal, until=lambda now: "yet to go" in now.message)
 
@@ -177,10 +185,11 @@ def test_a_scale_down_is_done_once_its_pods_and_claims_go_whoever_removed_them(l
     wait = step_of(plan, AwaitScale)
     for ref in (*wait.removed_pods, *wait.deleted_claims):
         remove(lab, lab.get(ref.kind, namespace, ref.name))
+    catch_up(lab, cloneset)
 
     progress = apply(connection, plan, journal=journal)
 
-    assert (progress.state, progress.left) == ("succeeded", [])
+    assert (progress.state, left_on_retain(lab, plan, progress)) == ("succeeded", [])
     assert [each.matches for each in progress.comparisons] == [True, True]
 
 
@@ -196,7 +205,7 @@ def test_a_claim_that_outlives_its_prediction_is_offered_for_tidying(lab, namesp
     progress = apply(connection, plan, journal=journal)
 
     assert (progress.state, progress.comparisons[0].matches) == ("succeeded", False)
-    assert progress.retained == [plan.steps[0].target]
+    assert left_on_retain(lab, plan, progress) == [plan.steps[0].target]
 
 
 def test_a_cancelled_lift_holds_the_set_again(lab, namespace, connection):

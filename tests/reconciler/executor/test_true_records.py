@@ -17,6 +17,7 @@ from tests.reconciler.executor.midway import (
     apply_up_to_the_controller,
     catch_up,
     half_updated,
+    left_on_retain,
     remove,
     step_of,
 )
@@ -132,7 +133,7 @@ def test_a_pod_that_its_hook_holds_is_not_said_to_have_gone(lab, namespace, prox
     note = progress.steps[plan.steps.index(step_of(plan, AwaitScale))].note
     assert progress.state == "succeeded"
     assert note.startswith("0 pods and 0 claims have gone. Still terminating, or in a preDelete hook: web-")
-    assert progress.retained == [ref_of(volume)]
+    assert left_on_retain(lab, plan, progress) == [ref_of(volume)]
 
 
 def test_a_plan_abandoned_after_its_put_backs_does_not_say_that_it_never_wrote(lab, namespace, connection):

@@ -10,7 +10,7 @@ from tests.lab.scenes import change_template
 from tests.lab.standins.kubelet import renew_lease
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import MemoryJournal, apply, propose, ref_of
-from tests.reconciler.executor.midway import remove
+from tests.reconciler.executor.midway import left_on_retain, remove
 
 
 def waiting_on(text):
@@ -73,10 +73,10 @@ def test_a_cancelled_scale_down_raises_replicas_as_it_takes_its_names_back(lab, 
     assert [(p["replicas"], len(p["scaleStrategy"]["podsToDelete"])) for p in patches] == [(1, 2), (3, 0)]
     assert progress.state == "cancelled"
     assert len(lab.pods_of(cloneset)) == 3
-    assert {ref.name for ref in progress.retained} == {
+    assert {ref.name for ref in left_on_retain(lab, plan, progress)} == {
         name_of(volume) for volume in volumes if scenes.policy_of(lab, volume) == "Retain"
     }
-    assert len(progress.retained) >= 2
+    assert len(left_on_retain(lab, plan, progress)) >= 2
 
 
 def test_a_change_of_spec_while_volumes_are_retained_stops_a_scale_down(lab, namespace, connection):
@@ -123,7 +123,7 @@ def test_a_second_template_change_makes_a_rollout_stale_and_lifts_nothing(lab, n
     assert progress.state == "stale"
     assert sum(call.resource == "pods/eviction" for call in proxy.user.writes()) == 1
     assert scenes.paused(lab, cloneset)
-    assert len(progress.retained) == 2
+    assert len(left_on_retain(lab, plan, progress)) == 2
 
 
 def test_a_lifted_pause_stops_the_evictions_and_the_volumes_survive(lab, namespace, proxy, connection):
@@ -176,7 +176,11 @@ def test_volumes_retained_for_another_managers_change_can_be_tidied(lab, namespa
     spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 4}
     lab.create(m.manifest("autoscaling/v2", "HorizontalPodAutoscaler", namespace, "web", spec))
 
-    progress = apply(connection, propose(connection, Scale(ref_of(cloneset), 1)))
+    plan = propose(connection, Scale(ref_of(cloneset), 1))
+
+    progress = apply(connection, plan)
 
     assert (progress.state, lab.refresh(cloneset)["spec"]["replicas"]) == ("succeeded", 2)
-    assert {ref.name for ref in progress.retained} == {name_of(volume) for volume in volumes}
+    assert {ref.name for ref in left_on_retain(lab, plan, progress)} == {
+        name_of(volume) for volume in volumes
+    }

@@ -44,5 +44,5 @@ def test_tidying_leaves_its_volumes_retained():
     volume = b.retained(claim, released=False)
     request = Tidy(b.ref(claim), (b.ref(volume),))
     assert plan_for(request, claim, volume, namespace()).steps
-    with pytest.raises(Refusal, match="the namespace of claim scratch is being deleted"):
+    with pytest.raises(Refusal, match="namespace shop is being deleted"):
         plan_for(request, claim, volume, namespace(deleted=b.DAY))

@@ -47,7 +47,6 @@ OPEN = {
     "r94-volcano-job-without-group",
     "u-flux-operator",
     "u-karmada",
-    "u-vcluster-volume",
     "u-job-pod-on-dead-node",
     "u-live-claim-deleted",
     "u-cordoned-node",

@@ -131,8 +131,8 @@ def test_a_deleted_claim_is_retained_when_its_other_holders_are_terminating_too(
 @pytest.mark.parametrize(
     ("fields", "retained"),
     [
-        ({"replicas": 1}, QUARANTINED),
-        ({"status": {"updateRevision": "db-r2"}}, QUARANTINED),
+        ({"replicas": 1}, [*QUARANTINED, "pv-stays"]),
+        ({"status": {"updateRevision": "db-r2"}}, [*QUARANTINED, "pv-stays"]),
         ({"status": {"updateRevision": "db-r2"}, "updateStrategy": {"type": "OnDelete"}}, []),
         ({"status": {"updateRevision": "db-r2"}, "updateStrategy": {"rollingUpdate": {"partition": 2}}}, []),
         ({}, []),

@@ -19,7 +19,7 @@ def test_the_read_role_reads_everything_and_writes_nothing(lab):
     assert cluster_identity(connection)
     assert missing(user, writes=False) == []
     assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
-    assert "delete persistentvolumeclaims, to quarantine or delete claims" in map(str, missing(user, True))
+    assert "delete persistentvolumeclaims, to quarantine or delete PVCs" in map(str, missing(user, True))
     assert user.writes() == []
 
 

@@ -61,7 +61,8 @@ def test_the_line_to_commit_follows_the_api_version():
 def test_lifting_with_nothing_to_recreate_destroys_nothing():
     for manifests in (web(new=2, **HELD), web(2, type="InPlaceOnly", **HELD), web(2, templates=(), **HELD)):
         made = plan(manifests, LiftHold)
-        assert (outline(made), made.confirmation) == (["SetHold"], "")
+        assert (made.objects(Change.CLAIM_DELETED), made.confirmation) == ([], "")
+    assert outline(plan(web(new=2, **HELD), LiftHold)) == ["SetHold"]
 
 
 def test_lifting_retains_and_watches_an_update_that_is_only_predicted_to_be_in_place():

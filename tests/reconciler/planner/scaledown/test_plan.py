@@ -28,10 +28,14 @@ def targets(made, kind):
 
 def test_it_retains_first_and_names_the_pods_in_the_one_patch():
     made = plan([*web(new=3, local=True), b.node("node-new2")], Scale, 2)
-    assert outline(made) == ["RetainVolume", "SetReplicas", "AwaitScale"]
+    assert outline(made) == ["RetainVolume", "SetReplicas", "AwaitScale", "ReturnPolicy"]
     [patch] = steps(made, SetReplicas)
     assert (patch.former, patch.replicas, ids(patch.pods_to_delete)) == (3, 2, ["new2"])
-    assert ids(made.objects(Change.VOLUME_QUARANTINED)) == targets(made, RetainVolume) == ["new2"]
+    assert ids(made.objects(Change.VOLUME_QUARANTINED)) == ["new2"]
+    assert (targets(made, RetainVolume), targets(made, ReturnPolicy)) == (
+        ["new0", "new1", "new2"],
+        ["new0", "new1"],
+    )
     assert not made.confirmation
     assert made.summary == (
         "Scales CloneSet shop/web from 3 to 2 and removes 1 pod (1 running). "
@@ -45,22 +49,24 @@ def test_the_claims_of_pods_that_the_rollout_then_recreates_are_retained_too():
     [wait] = steps(made, AwaitScale)
     assert (ids(wait.recreated_pods), wait.old_pods) == (["old5", "old6"], 5)
     assert {"old5", "old6"} < set(ids(made.objects(Change.VOLUME_QUARANTINED)))
-    # Were one of these to fail meanwhile, the rollout would take it instead.
-    assert targets(made, ReturnPolicy) == ["old0", "old1", "old2", "old3", "old4"]
+    assert targets(made, ReturnPolicy) == ["new0", "new1", "new2", "old0", "old1", "old2", "old3", "old4"]
 
 
 @pytest.mark.parametrize(
-    ("policy", "claims_hashes", "protected"),
-    [("InPlaceIfPossible", "12", 7), ("InPlaceIfPossible", "11", 0), ("InPlaceOnly", "12", 0)],
+    ("policy", "claims_hashes", "gated"),
+    [("InPlaceIfPossible", "12", True), ("InPlaceIfPossible", "11", False), ("InPlaceOnly", "12", False)],
 )
-def test_an_update_in_place_that_a_feature_gate_would_make_a_recreate_is_retained_for(
-    policy, claims_hashes, protected
-):
+def test_an_update_in_place_is_retained_for_and_a_feature_gate_is_named(policy, claims_hashes, gated):
     manifests = web(7, 3, 3, 7, partition="50%", type=policy)
     manifests += revisions(manifests[0], {"image": "app:2"}, claims_hashes=claims_hashes)
     made = plan(manifests, Scale, 10, "keep-healthy")
-    assert ids(made.objects(Change.VOLUME_PROTECTED)) == [f"old{n}" for n in range(protected)]
-    assert any("RecreatePodWhenChangeVCT" in note for note in made.notes) == bool(protected)
+    assert ids(made.objects(Change.VOLUME_PROTECTED)) == [
+        "new0",
+        "new1",
+        "new2",
+        *(f"old{n}" for n in range(7)),
+    ]
+    assert any("RecreatePodWhenChangeVCT" in note for note in made.notes) == gated
     assert steps(made, AwaitScale)[0].old_pods is None
 
 
@@ -68,7 +74,13 @@ def test_it_does_not_wait_for_a_rollout_that_cannot_move_but_retains_for_it():
     made = plan(web(3, 0, 0, 3, maxUnavailable=1), Scale, 5, "keep-healthy")
     [wait] = steps(made, AwaitScale)
     assert (wait.recreated_pods, wait.old_pods) == ((), None)
-    assert ids(made.objects(Change.VOLUME_PROTECTED)) == ["old0", "old1", "old2"]
+    assert ids(made.objects(Change.VOLUME_PROTECTED)) == [
+        "newpending0",
+        "newpending1",
+        "old0",
+        "old1",
+        "old2",
+    ]
 
 
 def test_a_stall_is_refused_with_the_reason_and_the_better_choice():
@@ -111,7 +123,7 @@ def test_destroying_still_retains_first_and_takes_the_typed_confirmation():
     manifests = web(new=4, lifecycle=HOOK, pods={"new3": HOOKED})
     manifests[9]["spec"]["persistentVolumeReclaimPolicy"] = "Retain"
     made = plan(manifests, Scale, 1, "controller", True)
-    assert outline(made) == ["RetainVolume", "SetReplicas", "AwaitScale", "DropVolume"]
+    assert outline(made) == ["RetainVolume", "SetReplicas", "AwaitScale", "DropVolume", "ReturnPolicy"]
     assert ids(made.objects(Change.DATA_DESTROYED)) == targets(made, DropVolume) == ["new1"]
     assert ids(made.objects(Change.VOLUME_QUARANTINED)) == ["new2", "new3"]
     assert made.confirmation == "web"
@@ -155,7 +167,7 @@ def test_the_claims_of_a_pod_that_is_about_to_come_back_are_retained(manager):
         return targets(plan(managed(manifests, manager, {"f:replicas": {}}), Scale, 1), RetainVolume)
 
     assert retained(short) == ["away", "new0", "new1"]
-    assert retained(gapped) == ["1", "2"]
+    assert retained(gapped) == ["1", "2", "3"]
 
 
 def test_under_an_autoscaler_with_no_volume_at_risk_there_is_nothing_to_do():

@@ -34,7 +34,7 @@ def test_a_rollout_with_nothing_against_it_is_awaited_to_its_end():
 
 def test_a_hold_does_not_promise_to_shed_a_surplus_that_cannot_go_yet():
     made = plan(web(3, 0, 0, 3, replicas=4, maxSurge=2, maxUnavailable=1), HoldUpdates)
-    assert made.summary.endswith("it loses 2 surplus pods once enough pods are available.")
+    assert "it loses 2 surplus pods once enough pods are available. It sets 6 PVs" in made.summary
 
 
 def test_a_set_that_reaches_its_size_has_not_stalled_though_a_marked_pod_must_wait():

@@ -1,6 +1,6 @@
 import pytest
 
-from reconciler.planner.risk import claims_at_risk
+from reconciler.controllers.reach import claims_at_risk
 from tests import builders as b
 from tests.reconciler.planner.scaledown.sets import HELD, MARKED, ids, revisions, web
 
@@ -21,12 +21,11 @@ def db(replicas, when_scaled):
     ("manifests", "expected"),
     [
         (web(new=2), []),
-        (web(1, 1), ["old0"]),
+        (web(1, 1), ["new0", "old0"]),
         (web(1, 1, partition=1), []),
         (web(1, 1, **HELD), []),
-        (in_place(), []),
-        (in_place(maxSurge=1), ["old0"]),
-        (in_place("12"), ["old0"]),
+        (in_place(), ["new0", "old0"]),
+        (web(1, 1, partition=1, labels={"rollouts.kruise.io/workload-type": "cloneset"}), ["new0", "old0"]),
         (in_place("12", partition=1), []),
         (web(new=2, generation=2), ["new0", "new1"]),
         (web(new=2, replicas=1, paused=True), ["new0", "new1"]),

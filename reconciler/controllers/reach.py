@@ -1,0 +1,182 @@
+"""Everything that may be deleted once something has been removed, unblocked or changed.
+
+It walks down ownership, as the garbage collector does, and up it, to each controller that may go on. It
+errs towards more: one owner that may go is enough, and an owner that was not read may be anything.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+
+from reconciler.controllers.garbage import instance_claims, is_gone
+from reconciler.controllers.ordinals import wants
+from reconciler.controllers.unsettled import exposed
+from reconciler.model.meta import Object
+from reconciler.model.phrases import titled
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+
+
+class Reach:
+    """Within one namespace, since no namespaced object can own one in another."""
+
+    def __init__(self, snapshot: Snapshot, namespace: str, *, upwards: bool = True) -> None:
+        self._snapshot, self._namespace, self._upwards = snapshot, namespace, upwards
+        # By UID, why each object may go, as a clause.
+        self.causes: dict[str, str] = {}
+        # Whether it came to anything but PVCs.
+        self.involves_controllers = False
+        self._stirred: set[str] = set()
+        # Whether it came to something that may own what was not read.
+        self._open_ended = False
+        # A queue, since a chain of owners may be of any length.
+        self._waiting: deque[Callable[[], None]] = deque()
+
+    def remove(self, items: Iterable[Object], cause: str) -> None:
+        self._waiting.extend(partial(self._remove, item, cause) for item in items)
+
+    def unblock(self, items: Iterable[Object]) -> None:
+        self._waiting.extend(partial(self._stir, item.uid, titled(item)) for item in items)
+
+    def change(self, workload: Workload) -> None:
+        """The controller of this workload, as given, goes on."""
+        self.involves_controllers = True
+        verb = (
+            "may then end, and take pods or PVCs with it"
+            if workload.kind == "Job"
+            else "may yet delete pods or PVCs"
+        )
+        self.remove(exposed(self._snapshot, workload), f"{titled(workload)} {verb}")
+
+    def follow(self) -> None:
+        while self._waiting:
+            self._waiting.popleft()()
+
+    def follow_all(self) -> None:
+        """Also to whatever depends on the objects reached in ways that no read shows."""
+        self.follow()
+        if self.involves_controllers and self._namespace in self._snapshot.deleting_namespaces:
+            self.remove_namespace()
+        if self._open_ended:
+            self.remove_unknown()
+        self.follow()
+
+    def remove_namespace(self) -> None:
+        """Its PVCs go once its last pod has."""
+        self.remove(
+            self._snapshot.claims_in(self._namespace), f"namespace {self._namespace} is being deleted"
+        )
+
+    def remove_unknown(self) -> None:
+        """An owner that was not read may itself belong to anything that goes, unless it is above that."""
+        for item, owner in self._snapshot.absent_owners(self._namespace):
+            if owner.uid not in self._stirred and not is_gone(self._snapshot, self._namespace, owner):
+                self.remove([item], f"the owner {owner.kind} {owner.name} was not read")
+
+    def _remove(self, item: Object, cause: str) -> None:
+        if item.uid in self.causes:
+            return
+        self.causes[item.uid] = cause
+        self.remove(self._owned_by(item.uid), cause)
+        if isinstance(item, Claim):
+            self._unblock_users(item)
+            sets = self._by_claim_prefix.get(item.name.rpartition("-")[0], [])
+            self.unblock(each for each in sets if item.deleting and wants(each, item.name))
+            return
+        self.involves_controllers = self._open_ended = True
+        self._stir_owners(item)
+        if isinstance(item, Pod):
+            self._after_pod(item, cause)
+
+    def _after_pod(self, pod: Pod, cause: str) -> None:
+        for claim in self._snapshot.claims_of(pod):
+            self._unblock_users(claim)
+            if claim.deleting:
+                self.remove([claim], f"PVC {claim.name} is being deleted")
+        workload = self._snapshot.workload_of(pod)
+        if workload and workload.kind == "CloneSet" and not workload.reuses_claims:
+            self.remove(instance_claims(self._snapshot, workload, pod), cause)
+
+    def _unblock_users(self, claim: Claim) -> None:
+        key = f"users of {claim.uid}"
+        if key not in self._stirred:
+            self._stirred.add(key)
+            self.unblock(pod for pod in self._snapshot.pods_using(claim) if pod.active and not pod.ready)
+
+    def _stir(self, uid: str, title: str) -> None:
+        if uid in self._stirred or not self._upwards:
+            return
+        self._stirred.add(uid)
+        self.involves_controllers = True
+        item = self._snapshot.by_uid.get(uid)
+        if item and item.deleting:
+            self.remove([item], f"{title} is being deleted")
+        elif isinstance(item, Workload):
+            self.change(item)
+        elif not isinstance(item, Pod):
+            self._stir_unmodelled(uid, title)
+        if item:
+            self._stir_owners(item)
+
+    def _stir_unmodelled(self, uid: str, title: str) -> None:
+        """Nothing is known of its controller, which may end a run and clear up. The sets that it keeps
+        running, and the resources between it and the pod, answer for themselves."""
+        self._open_ended = True
+        for each in self._owned_by(uid):
+            if isinstance(each, Workload) and each.replicas is not None:
+                self.unblock([each])
+            elif isinstance(each, Pod | Workload | Claim) or each.uid not in self._stirred:
+                self.remove([each], f"{title} may go on, and delete what it owns")
+
+    def _stir_owners(self, item: Object) -> None:
+        owners = item.metadata.owner_references
+        self._waiting.extend(partial(self._stir, owner.uid, f"{owner.kind} {owner.name}") for owner in owners)
+
+    def _owned_by(self, uid: str) -> list[Object]:
+        owned = (*self._snapshot.dependents(uid), *self._snapshot.claims_owned_by(uid))
+        return [each for each in owned if each.namespace == self._namespace]
+
+    @cached_property
+    def _by_claim_prefix(self) -> dict[str, list[Workload]]:
+        """A StatefulSet cannot start a pod until its deleted PVC has gone, whoever holds that up."""
+        sets = (
+            w
+            for w in self._snapshot.objects_in(self._namespace)
+            if isinstance(w, Workload) and w.kind == "StatefulSet"
+        )
+        return grouped(sets, lambda each: [f"{name}-{each.name}" for name in each.claim_templates])
+
+
+def claims_at_risk(snapshot: Snapshot, workload: Workload) -> list[Claim]:
+    """From this workload's own controller, were the workload as given."""
+    reach = Reach(snapshot, workload.namespace, upwards=False)
+    reach.change(workload)
+    reach.follow()
+    return [claim for claim in snapshot.claims_in(workload.namespace) if claim.uid in reach.causes]
+
+
+def under_way(snapshot: Snapshot, namespace: str) -> Reach:
+    """What may be deleted as things stand, with no further change."""
+    reach = Reach(snapshot, namespace, upwards=False)
+    if namespace in snapshot.deleting_namespaces:
+        reach.remove_namespace()
+    for item in snapshot.objects_in(namespace):
+        if item.deleting:
+            reach.remove([item], f"{titled(item)} is being deleted")
+        elif isinstance(item, Workload):
+            reach.change(item)
+        elif isinstance(item, Pod) and _is_leaving(snapshot, item):
+            reach.remove([item], f"{titled(item)} has ended, or its node is down")
+    for item, owner in snapshot.absent_owners(namespace):
+        if is_gone(snapshot, namespace, owner):
+            reach.remove([item], f"the owner {owner.kind} {owner.name} is gone")
+    reach.follow()
+    return reach
+
+
+def _is_leaving(snapshot: Snapshot, pod: Pod) -> bool:
+    node = snapshot.nodes.get(pod.spec.node_name)
+    on_failed_node = bool(pod.spec.node_name) and (node is None or not node.ready or node.out_of_service)
+    return pod.finished or on_failed_node

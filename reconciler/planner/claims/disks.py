@@ -1,0 +1,38 @@
+"""What lies behind a PV, where that changes what retaining or destroying it does."""
+
+from reconciler.model.custom import CustomResource
+from reconciler.model.meta import Ref
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+
+PLACEHOLDER_LABEL = "vcluster.loft.sh/fake-pv"
+
+
+def unretainable(volume: Volume | None) -> list[str]:
+    """Why Retain on it would keep nothing."""
+    if volume is None or volume.metadata.labels.get(PLACEHOLDER_LABEL, "false") == "false":
+        return []
+    return [
+        f"PV {volume.name} is a vCluster's placeholder, so Retain on it keeps nothing. "
+        "The real PV is in the host cluster: retain it there."
+    ]
+
+
+def snapshots_of(snapshot: Snapshot, claim: Ref) -> list[Ref]:
+    """The ready VolumeSnapshots of a PVC of this name. Some drivers destroy them with its PV."""
+    resources = (each for each in snapshot.objects_in(claim.namespace) if isinstance(each, CustomResource))
+    return [each.ref for each in resources if each.snapshot_of == claim.name]
+
+
+def shared_disk(snapshot: Snapshot, volume: Volume) -> list[str]:
+    """Why it must not be let go. A provisioner deletes a disk by its handle, whatever else names it."""
+    others = snapshot.others_on_disk(volume) if volume.former_policy != "Retain" else []
+    # Whoever reads this may see only the one namespace.
+    names = (
+        f"Volume {other.name}" if other.claim_namespace == volume.claim_namespace else "A volume elsewhere"
+        for other in others
+    )
+    return [
+        f"{name} names the same disk as {volume.name}, and would lose its data too."
+        for name in dict.fromkeys(names)
+    ]

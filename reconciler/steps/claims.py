@@ -1,0 +1,93 @@
+"""Steps on PVCs: delete, restore, detach."""
+
+import json
+
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.permission import Permission
+from reconciler.model.phrases import listed
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import claim_ref_fields
+from reconciler.model.workload import NUDGE_ANNOTATION
+from reconciler.steps import kubectl
+from reconciler.steps.base import BaseStep, Disturbance
+
+
+class DeleteClaim(BaseStep, frozen=True, tag="delete-claim"):
+    """Delete a PVC and see it go. Its PV, if it has one, must be retained."""
+
+    volume: Ref | None
+    # Unscheduled pods that may name it. Any other pod stops the step.
+    waiting_pods: tuple[Ref, ...] = ()
+
+    needs = (Permission("delete", kinds.CLAIM, "quarantine or delete PVCs"),)
+
+    def describe(self) -> str:
+        return f"Delete {self.target}."
+
+    def commands(self) -> list[str]:
+        return [kubectl.command("delete", self.target)]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance(removes=[self.target])
+
+
+class RestoreClaim(BaseStep, frozen=True, tag="restore-claim"):
+    """Make the saved PVC again, see it bind to the target PV, then return the former policy."""
+
+    namespace: str
+    claim_name: str
+
+    needs = (Permission("create", kinds.CLAIM, "restore PVCs"),)
+
+    @property
+    def claim(self) -> Ref:
+        return Ref("PersistentVolumeClaim", self.namespace, self.claim_name, "")
+
+    def describe(self) -> str:
+        claim = f"{self.namespace}/{self.claim_name}"
+        return f"Make the PVC {claim} again on {self.target}, then return its former reclaim policy."
+
+    def commands(self) -> list[str]:
+        name, volume = json.dumps(self.claim_name), json.dumps(self.target.name)
+        program = f".claim | .metadata.name = {name} | .spec.volumeName = {volume}"
+        return [
+            kubectl.patch(self.target, {"spec": claim_ref_fields(self.claim)}),
+            kubectl.from_note(self.target, program, "kubectl create --filename=-"),
+            kubectl.command("wait", self.claim, "--for=jsonpath={.status.phase}=Bound"),
+            kubectl.restore_policy(self.target),
+        ]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance(
+            unblocks=[pod.ref for pod in snapshot.pods_naming(self.namespace, self.claim_name)]
+        )
+
+
+class DetachClaims(BaseStep, frozen=True, tag="detach-claims"):
+    """Take the CloneSet's owner reference off all of the target pod's PVCs, or off none."""
+
+    workload: Ref
+    claims: tuple[Ref, ...]
+
+    needs = (Permission("patch", kinds.CLAIM, "detach PVCs from a CloneSet"),)
+
+    def describe(self) -> str:
+        return f"Detach {listed(self.claims)} from {self.workload}."
+
+    def commands(self) -> list[str]:
+        others = f"[.metadata.ownerReferences[] | select(.uid != {json.dumps(self.workload.uid)})]"
+        return [
+            *(
+                kubectl.through_jq(claim, f"{{metadata: {{ownerReferences: {others}}}}}")
+                for claim in self.claims
+            ),
+            kubectl.command(
+                "annotate", self.workload, "--overwrite", f"{NUDGE_ANNOTATION}={self.target.uid}"
+            ),
+        ]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        # The set may be all that keeps a PVC with another owner from the garbage collector.
+        shared = [ref for ref in self.claims if len(snapshot.by_uid[ref.uid].metadata.owner_references) > 1]
+        return Disturbance(removes=shared, unblocks=[self.workload])

@@ -1,0 +1,58 @@
+"""Steps on nodes: fence and unfence."""
+
+import shlex
+
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.node import NODE_LEASE_NAMESPACE, OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE
+from reconciler.model.permission import Permission
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Attachment, Claim
+from reconciler.steps.base import BaseStep, Disturbance
+
+LEASE = kinds.Kind("coordination.k8s.io", "Lease", "leases")
+_TAINT = Permission("patch", kinds.NODE, "fence a dead node and lift the fence")
+
+
+class FenceNode(BaseStep, frozen=True, tag="fence-node"):
+    """Taint a node out of service, unless it is Ready, renews its Lease, or has gained a pod."""
+
+    pods: tuple[Ref, ...]
+
+    needs = (
+        _TAINT,
+        Permission("get", LEASE, "refuse to fence a node that is alive", namespace=NODE_LEASE_NAMESPACE),
+    )
+
+    def describe(self) -> str:
+        return f"Taint {self.target} out of service, if its Lease stays silent."
+
+    def commands(self) -> list[str]:
+        taint = f"{OUT_OF_SERVICE_TAINT}={OUT_OF_SERVICE_VALUE}:NoExecute"
+        return [shlex.join(["kubectl", "taint", "nodes", self.target.name, taint])]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        # The PVs that it detaches may be what pods elsewhere wait for.
+        attached = {
+            a.spec.source.persistent_volume_name
+            for a in snapshot.all(Attachment)
+            if a.spec.node_name == self.target.name
+        }
+        claims = (claim for claim in snapshot.all(Claim) if claim.spec.volume_name in attached)
+        waiting = [pod.ref for claim in claims for pod in snapshot.pods_using(claim) if not pod.ready]
+        return Disturbance(removes=self.pods, unblocks=waiting)
+
+
+class UnfenceNode(BaseStep, frozen=True, tag="unfence-node"):
+    """Lift that taint from a node that is Ready again."""
+
+    needs = (_TAINT,)
+
+    def describe(self) -> str:
+        return f"Lift the out-of-service taint from {self.target}."
+
+    def commands(self) -> list[str]:
+        return [shlex.join(["kubectl", "taint", "nodes", self.target.name, f"{OUT_OF_SERVICE_TAINT}-"])]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance(unblocks=[pod.ref for pod in snapshot.pods_on("") if pod.active])

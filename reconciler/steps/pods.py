@@ -1,0 +1,67 @@
+"""Steps on pods and their PodGroups."""
+
+from typing import Literal
+
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.permission import Permission
+from reconciler.model.snapshot import Snapshot
+from reconciler.steps import kubectl
+from reconciler.steps.base import BaseStep, Disturbance
+
+
+class DeletePod(BaseStep, frozen=True, tag="delete-pod"):
+    """Delete a pod, provided that it is still in the state that made this safe."""
+
+    because: Literal["finished", "unscheduled", "node-lost"]
+
+    needs = (Permission("delete", kinds.POD, "remove stuck and finished pods"),)
+
+    def describe(self) -> str:
+        return f"Force-delete {self.target}." if self.because == "node-lost" else f"Delete {self.target}."
+
+    def commands(self) -> list[str]:
+        force = ("--force", "--grace-period=0") if self.because == "node-lost" else ()
+        return [kubectl.command("delete", self.target, *force)]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance(removes=[self.target])
+
+
+class AwaitReplacement(BaseStep, frozen=True, tag="await-replacement"):
+    """Wait for the target workload to make a pod in place of this one."""
+
+    pod: Ref
+    # If set, the replacement must be Ready, and this PVC gone.
+    ready_without: Ref | None = None
+
+    def describe(self) -> str:
+        state = " with a Ready pod on a new PVC" if self.ready_without else ""
+        return f"Wait for {self.target} to replace {self.pod.name}{state}."
+
+    def commands(self) -> list[str]:
+        return [kubectl.command("get", self.target, "--watch")]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance(unblocks=[self.target])
+
+
+class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
+    """Delete a PodGroup, list the pods again, and put it back if one has joined."""
+
+    needs = (
+        *(Permission("delete", kind, "remove leaked PodGroups") for kind in kinds.POD_GROUPS),
+        *(Permission("create", kind, "put back a PodGroup that a pod joined") for kind in kinds.POD_GROUPS),
+    )
+
+    def describe(self) -> str:
+        return f"Delete {self.target}, and make it again if a pod joins meanwhile."
+
+    def commands(self) -> list[str]:
+        return [kubectl.command("delete", self.target)]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        uid = self.target.uid
+        return Disturbance(
+            removes=[each.ref for each in (*snapshot.dependents(uid), *snapshot.claims_owned_by(uid))]
+        )

@@ -1,0 +1,77 @@
+"""Steps on PVs. No controller waits for one, so none disturbs anything."""
+
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.permission import Permission
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Awaited, claim_ref_fields
+from reconciler.steps import kubectl
+from reconciler.steps.base import BaseStep, Disturbance
+
+
+class _VolumeStep(BaseStep, frozen=True):
+    needs = (Permission("patch", kinds.VOLUME, "retain and restore PVs"),)
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance()
+
+
+class RetainVolume(_VolumeStep, frozen=True, tag="retain-volume"):
+    """Set Retain, and note the former policy and the PVC on the PV. Only the retention pass makes these."""
+
+    claim: Ref
+    former_policy: str
+    awaits: Awaited | None = None
+
+    def describe(self) -> str:
+        return f"Set {self.target} to Retain, and note its PVC {self.claim.name} on it."
+
+    def commands(self) -> list[str]:
+        return [kubectl.patch(self.target, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})]
+
+
+class ReturnPolicy(_VolumeStep, frozen=True, tag="return-policy"):
+    """Undo RetainVolume if the PVC lives on. A PV that lost its PVC stays in quarantine."""
+
+    claim: Ref
+    # The earlier plan whose Retain it lifts. A later plan that relies on that Retain makes it stale.
+    retained_by: str = ""
+
+    def describe(self) -> str:
+        by = f" Plan {self.retained_by} retained it." if self.retained_by else ""
+        return f"Give {self.target} its former reclaim policy, if its PVC {self.claim.name} is safe.{by}"
+
+    def commands(self) -> list[str]:
+        return [kubectl.restore_policy(self.target)]
+
+
+class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
+    """Give a Released PV its former policy, unless a pod names its PVC. This destroys data."""
+
+    claim: Ref
+    former_policy: str
+    # The reservation of an abandoned restore, which the step ends first. Any other stops it.
+    reserved_for: str = ""
+
+    def describe(self) -> str:
+        return f"Leave {self.target} to its {self.former_policy} policy, unless a pod wants its PVC."
+
+    def commands(self) -> list[str]:
+        released = claim_ref_fields(self.claim) if self.reserved_for else {}
+        policy = {"persistentVolumeReclaimPolicy": self.former_policy}
+        return [kubectl.patch(self.target, {"spec": released | policy})]
+
+
+class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
+    """Remove the object of an unbound or Released PV whose node is lost."""
+
+    # As in DropVolume.
+    reserved_for: str = ""
+
+    needs = (Permission("delete", kinds.VOLUME, "remove a PV whose node is gone"),)
+
+    def describe(self) -> str:
+        return f"Delete {self.target}."
+
+    def commands(self) -> list[str]:
+        return [kubectl.command("delete", self.target)]
