@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
+from fleet.models.leased import Leased
 from reconciler.model.policy import Policy
 
 
@@ -17,7 +18,7 @@ class Health(models.TextChoices):
     UPLOADED = "uploaded", "From a file"
 
 
-class ReadState(models.Model):
+class ReadState(Leased):
     last_read_at = models.DateTimeField(null=True, blank=True)
     last_attempt_at = models.DateTimeField(null=True, blank=True)
     # Why the last attempt failed.
@@ -33,10 +34,6 @@ class ReadState(models.Model):
     next_read_at = models.DateTimeField(default=timezone.now)
     # Someone wants a full read now. A read that is already running does not count.
     read_requested = models.BooleanField(default=False)
-    # When a message was sent that no worker has taken yet.
-    woken_at = models.DateTimeField(null=True, blank=True)
-    lease_token = models.CharField(max_length=32, blank=True)
-    lease_until = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         abstract = True

@@ -1,38 +1,31 @@
 """A worker's lease on a plan, and the journal that it keeps under that lease (safety rule 10)."""
 
-import secrets
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from datetime import timedelta
 
 import msgspec
 from django.db import transaction
-from django.db.models import F, Q
+from django.db.models import F
 from django.utils import timezone
 
 from fleet.models import Plan, StepRecord
-from fleet.models.plan import PlanQuerySet
-from fleet.services import audit, leases, rows
+from fleet.services import audit, rows
 from fleet.services.approvals import gate
-from fleet.services.leases import LeaseLost
+from fleet.services.leases import Lease, Terms
 from reconciler.executor.progress import Entry, Progress, Stop
 
 # Short, so that a killed worker's plan is soon taken up. A thread renews it through long reads.
-LEASE = timedelta(seconds=15)
-RENEW_SECONDS = 3.0
+LEASE = Terms(seconds=15, renew_seconds=3)
 
 _encode = msgspec.json.Encoder().encode
 
 
-def unleased() -> PlanQuerySet:
-    return Plan.objects.active().filter(Q(lease_until=None) | Q(lease_until__lt=timezone.now()))
-
-
 class Journal:
-    def __init__(self, plan: Plan, token: str) -> None:
+    def __init__(self, plan: Plan, lease: Lease) -> None:
         self.plan = plan
         self.plan_id = str(plan.pk)
-        self.token = token
+        self.lease = lease
         self._outline = (b"", 0)
         self._records = {
             index: text.encode() for index, text in plan.step_records.values_list("index", "record")
@@ -41,26 +34,12 @@ class Journal:
     @classmethod
     def claim(cls, plan_id: int) -> "Journal | None":
         """The turn counts as broken until it is handed back, since a killed worker reports nothing."""
-        token, now = secrets.token_hex(16), timezone.now()
-        free = unleased().filter(pk=plan_id)
-        if not free.update(
-            lease_token=token,
-            lease_until=now + LEASE,
-            wake_at=now,
-            woken_at=None,
-            broken_turns=F("broken_turns") + 1,
-        ):
-            return None
-        return cls(Plan.objects.select_related("cluster").get(pk=plan_id), token)
-
-    def update(self, **fields: object) -> None:
-        fields.setdefault("lease_until", timezone.now() + LEASE)
-        if not Plan.objects.filter(pk=self.plan.pk, lease_token=self.token).update(**fields):
-            raise LeaseLost
+        turn = {"wake_at": timezone.now(), "broken_turns": F("broken_turns") + 1}
+        lease = Lease.claim(Plan.objects.active(), plan_id, LEASE, **turn)
+        return cls(Plan.objects.select_related("cluster").get(pk=plan_id), lease) if lease else None
 
     def hand_back(self, wait_seconds: float, **fields: object) -> None:
-        wake_at = timezone.now() + timedelta(seconds=wait_seconds)
-        self.update(lease_token="", lease_until=None, wake_at=wake_at, **fields)
+        self.lease.release(wake_at=timezone.now() + timedelta(seconds=wait_seconds), **fields)
 
     def save(
         self, progress: Progress, entry: Entry | None = None, steps: Collection[int] | None = None
@@ -79,7 +58,7 @@ class Journal:
         if entry and entry.action == "step-ended":
             fields["broken_turns"] = 1
         with transaction.atomic():
-            self.update(**fields)
+            self.lease.hold(**fields)
             new_rows = [
                 StepRecord(plan=self.plan, index=i, record=new.decode()) for i, new in changed.items()
             ]
@@ -104,5 +83,8 @@ class Journal:
         reason = plan.stop_reason or gate.halt(plan)
         return Stop(reason) if reason else None
 
+    def update(self, **fields: object) -> None:
+        self.lease.hold(**fields)
+
     def renewing(self) -> AbstractContextManager[None]:
-        return leases.renewing(self.update, RENEW_SECONDS)
+        return self.lease.renewing()

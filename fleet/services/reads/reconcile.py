@@ -72,7 +72,7 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
             connections.check_identity(cluster, connection, required=False)
             found = reading.read(cluster, connection)
         with transaction.atomic():
-            schedule.hold(cluster)
+            schedule.lease_on(cluster).hold()
             audit.record_many(_store(cluster, found, time.monotonic() - started))
     except (LeaseLost, OperationalError, InterfaceError):
         # With the database away nothing can be stored. The lease runs out, and the read is made again.
@@ -114,7 +114,7 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
 
 @transaction.atomic
 def _store_failure(cluster: Cluster, cause: str) -> None:
-    schedule.hold(cluster)
+    schedule.lease_on(cluster).hold()
     # A store that was rolled back may have left its values on the instance.
     cluster.refresh_from_db(fields=["last_read_at", "error", "failures"])
     now, cause, first = timezone.now(), rows.text(cause, 2000), not cluster.error

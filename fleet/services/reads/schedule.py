@@ -1,7 +1,6 @@
 """When each cluster is read, and by whom. The rows decide; a message only wakes a worker (safety rule 10)."""
 
 import random
-import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -12,13 +11,10 @@ from django.utils import timezone
 
 from fleet.models import Cluster
 from fleet.services import leases
-from fleet.services.leases import LeaseLost
+from fleet.services.leases import Lease, Terms
 from fleet.services.operations import health
 
-LEASE = timedelta(seconds=45)
-RENEW_SECONDS = 10.0
-# A worker that is wedged but alive must not keep its cluster for ever.
-LONGEST_READ_SECONDS = 1800
+LEASE = Terms(seconds=45, renew_seconds=10, longest_seconds=1800)
 LONGEST_BACK_OFF_SECONDS = 300
 JITTER = 0.1
 # Failing clusters may hang until a time-out, so only this many take up workers at once.
@@ -33,10 +29,8 @@ def read_soon(cluster: Cluster) -> None:
 def wake_due(send: Callable[[int], bool]) -> None:
     """Sends one message for each cluster that is due, and no more until that one is taken or lost."""
     now = timezone.now()
-    unsent = Q(woken_at=None)
-    if drained_to := health.drained_to(health.READS):
-        unsent |= Q(woken_at__lt=drained_to)
-    due = _free(now).filter(_due(now), unsent)
+    unsent = leases.unsent(health.drained_to(health.READS))
+    due = _live().filter(leases.unheld(), _due(now), unsent)
     busy = Cluster.objects.filter(~unsent | Q(lease_until__gte=now), failures__gt=0)
     room = MOST_FAILING_AT_ONCE - busy.count()
     waiting = due.order_by("-read_requested", "next_read_at").values_list("pk", "failures", "read_requested")
@@ -45,9 +39,7 @@ def wake_due(send: Callable[[int], bool]) -> None:
             if room <= 0:
                 continue
             room -= 1
-        # Of two beats, only one gets to change the row.
-        if due.filter(pk=pk).update(woken_at=timezone.now()) and not send(pk):
-            Cluster.objects.filter(pk=pk).update(woken_at=None)
+        if not leases.wake(due, pk, send):
             return
 
 
@@ -58,16 +50,15 @@ def lease(cluster_id: int, *, only_if_due: bool) -> Iterator[Cluster | None]:
     if cluster is None:
         yield None
         return
-    with leases.renewing(lambda: hold(cluster), RENEW_SECONDS, LONGEST_READ_SECONDS):
+    with lease_on(cluster).renewing():
         yield cluster
     # After an error the lease is left to run out, which makes the cluster due again.
-    _leased(cluster).update(lease_token="", lease_until=None)
+    lease_on(cluster).release()
 
 
-def hold(cluster: Cluster) -> None:
-    """Renews the lease if it is still ours. First in a transaction, that locks the row until its end."""
-    if not _leased(cluster).update(lease_until=timezone.now() + LEASE):
-        raise LeaseLost
+def lease_on(cluster: Cluster) -> Lease:
+    """The lease under which `lease` gave this cluster."""
+    return Lease(Cluster, cluster.pk, cluster.lease_token, LEASE)
 
 
 def back_off(cluster: Cluster, failures: int) -> None:
@@ -83,23 +74,18 @@ def next_read(now: datetime, interval: int, failures: int) -> datetime:
 @transaction.atomic
 def _claim(cluster_id: int, only_if_due: bool) -> Cluster | None:
     now = timezone.now()
-    free = _free(now).filter(_due(now) if only_if_due else Q(), pk=cluster_id)
-    if not free.update(lease_token=secrets.token_hex(16), lease_until=now + LEASE, woken_at=None):
+    claimed = Lease.claim(_live().filter(_due(now) if only_if_due else Q()), cluster_id, LEASE)
+    if claimed is None:
         return None
     cluster = Cluster.objects.get(pk=cluster_id)
     # Set now and not at the end, which would overwrite a request that came during the read.
     cluster.next_read_at = next_read(now, cluster.policy.interval_seconds, failures=0)
-    _leased(cluster).update(next_read_at=cluster.next_read_at, read_requested=False)
+    claimed.hold(next_read_at=cluster.next_read_at, read_requested=False)
     return cluster
 
 
-def _leased(cluster: Cluster) -> QuerySet[Cluster]:
-    return Cluster.objects.filter(pk=cluster.pk, lease_token=cluster.lease_token)
-
-
-def _free(now: datetime) -> QuerySet[Cluster]:
-    live = Cluster.objects.exclude(source=Cluster.Source.UPLOAD)
-    return live.filter(Q(lease_until=None) | Q(lease_until__lt=now))
+def _live() -> QuerySet[Cluster]:
+    return Cluster.objects.exclude(source=Cluster.Source.UPLOAD)
 
 
 def _due(now: datetime) -> Q:

@@ -10,7 +10,7 @@ from fleet.models import AuditEntry, Breaker, Cluster, Grant, Heartbeat, ObjectL
 from fleet.services import audit
 from fleet.services.approvals import decisions, freezing
 from fleet.services.errors import Refused
-from fleet.services.leases import LeaseLost
+from fleet.services.leases import LeaseLost, Terms
 from fleet.services.plans import applying, journal, reclaimed, waking
 from fleet.services.plans.journal import Journal
 from fleet.services.registry import clusters, connections
@@ -156,7 +156,7 @@ def test_the_lease_is_renewed_through_a_long_read(stage, plan, monkeypatch):
         eventually(lambda: Plan.objects.get().lease_until > first, timeout=30)
         return staging.succeed(*arguments)
 
-    monkeypatch.setattr(journal, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(journal, "LEASE", Terms(seconds=15, renew_seconds=0.05))
     stage.executor = long_read
     assert stage.run(plan).state == "succeeded"
 

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Shard
 from fleet.services.errors import Denied
+from fleet.services.leases import Terms
 from fleet.services.operations import health
 from fleet.services.reads import reconcile, schedule
 from fleet.services.registry import clusters
@@ -126,7 +127,7 @@ def test_of_many_workers_one_gets_the_lease(cluster):
 
 @pytest.mark.django_db(transaction=True)
 def test_a_long_read_renews_its_lease(cluster, monkeypatch):
-    monkeypatch.setattr(schedule, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(schedule, "LEASE", Terms(seconds=45, renew_seconds=0.05))
     with schedule.lease(cluster.pk, only_if_due=False) as leased:
         eventually(Cluster.objects.filter(lease_until__gt=leased.lease_until).exists)
 
@@ -136,7 +137,7 @@ def test_a_read_that_a_crash_cut_short_is_made_again(cluster, clock):
     with pytest.raises(SystemExit), schedule.lease(cluster.pk, only_if_due=True):
         raise SystemExit
     assert woken() == []
-    clock.skip(schedule.LEASE.total_seconds() + 1)
+    clock.skip(schedule.LEASE.seconds + 1)
     assert woken() == [cluster.pk]
 
 

@@ -1,0 +1,13 @@
+"""A row that is its own place in the queue (safety rule 10). See services/leases.py."""
+
+from django.db import models
+
+
+class Leased(models.Model):
+    # When a message was sent that no worker has taken yet.
+    woken_at = models.DateTimeField(null=True, blank=True)
+    lease_token = models.CharField(max_length=32, blank=True)
+    lease_until = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        abstract = True
