@@ -11,18 +11,23 @@ from rest_framework.response import Response
 from fleet.api.base import Input, Routes, validated
 from fleet.api.findings import FindingSerializer
 from fleet.models import Cluster, StandingApproval
-from fleet.services.approvals import standing
+from fleet.services.approvals import mandates, standing
 from reconciler.planner.catalog import standing_remedies
 
 
 class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
     cluster = serializers.CharField(source="cluster.name")
     approver = serializers.CharField(source="approver.username")
+    confirmed_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
+    state = serializers.CharField(
+        help_text="`active`, `void`, or `unconfirmed` while it waits for a second admin."
+    )
 
     class Meta:
         model = StandingApproval
         fields = read_only_fields = (
             *("id", "cluster", "namespace", "rule", "remedy", "approver", "created_at", "voided_at"),
+            *("state", "confirmed_by", "confirmed_at"),
         )
 
 
@@ -39,7 +44,7 @@ class Scope(ScopeQuery, Input):
 class StandingRoutes(mixins.RetrieveModelMixin, Routes[StandingApproval]):
     """Approvals given ahead of time, for remedies that lose no data."""
 
-    queryset = StandingApproval.objects.select_related("cluster", "approver").order_by("pk")
+    queryset = StandingApproval.objects.select_related("cluster", "approver", "confirmed_by").order_by("pk")
     serializer_class = StandingApprovalSerializer
 
     @extend_schema(request=Scope, responses={201: StandingApprovalSerializer})
@@ -51,6 +56,12 @@ class StandingRoutes(mixins.RetrieveModelMixin, Routes[StandingApproval]):
         """Remove it, and stop the plans that it approved and that have not started."""
         standing.remove(self.actor, self.get_object())
         return Response(status=204)
+
+    @extend_schema(request=None, responses=StandingApprovalSerializer)
+    @action(detail=True, methods=["post"])
+    def confirm(self, request: Request, pk: str) -> Response:
+        """Be its second person. With `second_person` on, it approves nothing before that."""
+        return self.one(mandates.confirm(self.actor, self.get_object()))
 
     @extend_schema(parameters=[ScopeQuery], responses=FindingSerializer(many=True))
     @action(detail=False)

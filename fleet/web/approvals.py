@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Cluster, Role, StandingApproval, User
 from fleet.services import access
-from fleet.services.approvals import freezing, standing
+from fleet.services.approvals import freezing, mandates, standing
 from fleet.services.errors import Denied, Invalid
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -43,10 +43,10 @@ class FreezeForm(forms.Form):
 def show_approvals(request: Request) -> HttpResponse:
     user = request.user
     form = StandingForm(user, request.GET if "rule" in request.GET else None)
-    given = StandingApproval.objects.visible_to(user).select_related("cluster", "approver")
+    given = StandingApproval.objects.visible_to(user).select_related("cluster", "approver", "confirmed_by")
     context = {
         "rows": [
-            (row, access.can(user, Role.ADMIN, row.cluster, row.namespace))
+            (row, access.can(user, Role.ADMIN, row.cluster, row.namespace), mandates.may_confirm(user, row))
             for row in given.order_by("cluster__name", "rule", "namespace")
         ],
         "form": form,
@@ -66,7 +66,14 @@ def show_approvals(request: Request) -> HttpResponse:
 @require_POST
 def save_standing(request: Request) -> HttpResponse:
     saved = standing.save(request.user, **checked(StandingForm(request.user, request.POST)))
-    messages.success(request, f"Saved. From its next read, {saved.cluster} gets {saved} without asking.")
+    _report(request, "Saved", saved)
+    return redirect("standing-list")
+
+
+@require_POST
+def confirm_standing(request: Request, pk: int) -> HttpResponse:
+    row = get_object_or_404(StandingApproval.objects.visible_to(request.user), pk=pk)
+    _report(request, "Confirmed", mandates.confirm(request.user, row))
     return redirect("standing-list")
 
 
@@ -90,6 +97,13 @@ def unfreeze_fleet(request: Request) -> HttpResponse:
     freezing.unfreeze(request.user)
     messages.success(request, "The freeze is lifted. The plans that it stopped stay stopped.")
     return redirect("standing-list")
+
+
+def _report(request: Request, done: str, row: StandingApproval) -> None:
+    if row.state == "active":
+        messages.success(request, f"{done}. From its next read, {row.cluster} gets {row} without asking.")
+    else:
+        messages.warning(request, f"{done}. It approves nothing until another admin confirms it here.")
 
 
 def _try_out(user: User, cluster: Cluster, rule: str, namespace: str) -> dict[str, Any]:

@@ -126,7 +126,7 @@ def _hindrance(request: Request, plan: Plan) -> str:
         return ""
     if not access.can(request.user, Role.APPROVER, plan.cluster, plan.namespace):
         return "It waits for an approver."
-    if reason := gate.second_person(request.user, plan):
+    if reason := gate.second_person(request.user, plan) or gate.quieted(plan.finding):
         return reason
     if not plan.cluster.allow_writes:
         return f"{plan.cluster} is read-only. An admin can allow writes in its settings."

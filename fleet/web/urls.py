@@ -48,6 +48,7 @@ urlpatterns = [
     path("audit/<int:pk>/", audit.show_entry, name="audit-entry"),
     path("approvals/", approvals.show_approvals, name="standing-list"),
     path("approvals/standing/", approvals.save_standing, name="standing-save"),
+    path("approvals/standing/<int:pk>/confirm/", approvals.confirm_standing, name="standing-confirm"),
     path("approvals/standing/<int:pk>/remove/", approvals.remove_standing, name="standing-remove"),
     path("approvals/freeze/", approvals.freeze_fleet, name="freeze"),
     path("approvals/unfreeze/", approvals.unfreeze_fleet, name="unfreeze"),

@@ -59,6 +59,7 @@ def start_lab(
         run("etcd", *_etcd_flags(folder, etcd))
         lab = Lab(folder, free_port(), certificate, secrets.token_hex(16))
         stack.callback(lab.close)
+        lab.etcd = etcd
         lab.resources["CloneSet"] = (f"apps.kruise.io/{cloneset_version}", "clonesets", True)
         run("kube-apiserver", *_api_server_flags(lab, etcd, key)).wait_until(lambda: _is_serving(lab))
 

@@ -9,7 +9,7 @@ from fleet.models import Cluster, Grant, Role, SignInLink, User
 from fleet.models.scoped import ScopedQuerySet
 from fleet.services import access, audit, names
 from fleet.services.accounts import tokens
-from fleet.services.approvals import standing
+from fleet.services.approvals import mandates
 from fleet.services.errors import Invalid, Refused
 
 # ASCII alone, so that no name in the audit log can pass for another.
@@ -106,7 +106,7 @@ def follow_groups(user: User, wanted: list[Grant]) -> None:
         given.save()
     if lost:
         Grant.objects.filter(pk__in=[given.pk for given in lost]).delete()
-        standing.void_lapsed()
+        mandates.void_lapsed()
     for given in lost:
         _record(None, "grant.removed", f"{user} is no longer {given}, by their groups", given)
     for given in gained:
@@ -146,7 +146,7 @@ def _lock_admins() -> bool:
 def _after_loss(had_admin: bool) -> None:
     if had_admin and not fleet_admin_grants().exists():
         raise Refused("That would leave the fleet with no administrator. Make someone else one first.")
-    standing.void_lapsed()
+    mandates.void_lapsed()
 
 
 def _record(actor: User | None, action: str, summary: str, given: Grant) -> None:

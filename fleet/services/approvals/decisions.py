@@ -30,7 +30,7 @@ def approve(
             raise Refused(*reasons)
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
-        if reasons := gate.obstacles(actor, plan, standing=standing is not None):
+        if reasons := gate.obstacles(actor, plan, standing=standing):
             raise Refused(*reasons)
         plan.state = Plan.State.APPROVED
         plan.approved_by = actor
@@ -93,13 +93,7 @@ def cancel(actor: User | None, plan: Plan) -> Plan:
         plan = lifecycle.locked(plan.pk)
         if plan.finished:
             raise Refused(f"Plan {plan.pk} has already ended: it is {plan.state}.")
-        if plan.state != Plan.State.APPLYING:
-            lifecycle.finish(actor, plan, Plan.State.CANCELLED, f"{reason} Nothing was written.")
-        elif not plan.stop_reason:
-            plan.stop_reason = reason
-            plan.wake_at = timezone.now()
-            plan.save(update_fields=["stop_reason", "wake_at"])
-            lifecycle.record(actor, plan, "cancel-requested", "Asked the plan to stop before its next step.")
+        lifecycle.stop(actor, plan, reason)
     return plan
 
 

@@ -2,15 +2,16 @@
 
 from django.utils import timezone
 
-from fleet.models import Plan, Role, User
+from fleet.models import Finding, Plan, Role, User
+from fleet.models.mandate import Mandate
 from fleet.services import access
-from fleet.services.approvals import breaker, caps, confirming, freezing
+from fleet.services.approvals import breaker, caps, confirming, freezing, mandates
 from fleet.services.registry import connections
 from reconciler.executor.handlers.nodes import lease_is_renewed
 from reconciler.planner.plan import Change
 
 
-def obstacles(actor: User | None, plan: Plan, *, standing: bool = False) -> list[str]:
+def obstacles(actor: User | None, plan: Plan, *, standing: Mandate | None = None) -> list[str]:
     """Every reason why this person's approval would be refused now. It asks the cluster nothing."""
     if plan.state != Plan.State.PROPOSED:
         return [f"Plan {plan.pk} is {plan.state}. Only a proposed plan can be approved, and only once."]
@@ -18,8 +19,9 @@ def obstacles(actor: User | None, plan: Plan, *, standing: bool = False) -> list
         return [f"Plan {plan.pk} has expired. Propose it again."]
     reasons = [
         _lacks_role(actor, plan),
-        "" if standing else second_person(actor, plan),
+        mandates.obstacle(standing) if standing else second_person(actor, plan),
         halt(plan),
+        quieted(plan.finding),
         breaker.obstacle(plan),
         confirming.obstacle(plan),
         *caps.exceeded(plan),
@@ -37,6 +39,14 @@ def halt(plan: Plan) -> str:
     if cluster.identity != plan.identity:
         return f"{cluster} is no longer the cluster that this plan was made for."
     return ""
+
+
+def quieted(finding: Finding | None) -> str:
+    if finding is None or finding.state not in ("dismissed", "snoozed"):
+        return ""
+    return (
+        f'The finding on {finding.ref} is {finding.state}: "{finding.quiet_reason}". Reopen it to act on it.'
+    )
 
 
 def living_nodes(plan: Plan) -> list[str]:

@@ -1,9 +1,10 @@
 """Whether an approval given ahead of time counts: its admin, and with `second_person` its second admin."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.apps import apps
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from fleet.models import Cluster, Role, User
@@ -51,10 +52,10 @@ def may_confirm(user: User, mandate: Mandate) -> bool:
 
 def void_lapsed(cluster: Cluster | None = None) -> None:
     """What someone gave or confirmed ends with their role, for good."""
+    scope = {"cluster": cluster} if cluster else {}
     for model in apps.get_models():
         if issubclass(model, Mandate):
-            live = model._default_manager.filter(voided_at=None, **({"cluster": cluster} if cluster else {}))
-            for mandate in live.select_related("cluster", "approver", "confirmed_by"):
+            for mandate in _rows(model).filter(voided_at=None, **scope):
                 _sweep(mandate)
 
 
@@ -85,8 +86,13 @@ def _sweep(mandate: Mandate) -> None:
 
 
 def _current(mandate: M) -> M | None:
-    rows = type(mandate)._default_manager.select_related("cluster", "approver", "confirmed_by")
-    return rows.filter(pk=mandate.pk).first()
+    current: M | None = _rows(type(mandate)).filter(pk=mandate.pk).first()
+    return current
+
+
+def _rows(model: type[Any]) -> QuerySet[Any]:
+    rows: QuerySet[Any] = model.objects.select_related("cluster", "approver", "confirmed_by")
+    return rows
 
 
 def _is_admin(user: User, mandate: Mandate) -> bool:

@@ -1,12 +1,11 @@
 """Standing approvals: an admin approves ahead of time the remedies that lose no data."""
 
-from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, Role, StandingApproval, User
 from fleet.models.scoped import in_namespaces
-from fleet.services import access, audit, names
+from fleet.services import access, names
+from fleet.services.approvals import mandates
 from fleet.services.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
 from reconciler.planner.catalog import standing_remedies
@@ -35,7 +34,7 @@ def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> Stand
         standing = StandingApproval.objects.create(
             cluster=cluster, namespace=namespace, rule=rule, remedy=standing_remedies()[rule], approver=actor
         )
-        _record(
+        mandates.record(
             actor, standing, "saved", f"Gave a standing approval of {standing}. It matches {matching} now."
         )
     return standing
@@ -48,35 +47,10 @@ def remove(actor: User | None, standing: StandingApproval) -> None:
         unstarted = Plan.objects.filter(standing=standing, state=Plan.State.APPROVED)
         unstarted.update(stop_reason="Its standing approval was removed.")
         if StandingApproval.objects.filter(pk=standing.pk).delete()[0]:
-            _record(actor, standing, "removed", f"Removed the standing approval of {standing}.")
-
-
-def void_lapsed(cluster: Cluster | None = None) -> None:
-    live = StandingApproval.objects.filter(voided_at=None)
-    checked = live.filter(cluster=cluster) if cluster else live
-    for standing in checked.select_related("cluster", "approver"):
-        if access.can(standing.approver, Role.ADMIN, standing.cluster, standing.namespace):
-            continue
-        with transaction.atomic():
-            if live.filter(pk=standing.pk).update(voided_at=timezone.now()):
-                summary = (
-                    f"The standing approval of {standing} is void: {standing.approver} is no longer admin."
-                )
-                _record(None, standing, "voided", summary)
+            mandates.record(actor, standing, "removed", f"Removed the standing approval of {standing}.")
 
 
 def _check(rule: str, namespace: str) -> None:
     if rule not in (rules := standing_remedies()):
         raise Invalid(f"Only remedies that lose no data can stand approved: choose {', '.join(rules)}.")
     names.check_namespace_glob(namespace)
-
-
-def _record(actor: User | None, standing: StandingApproval, event: str, summary: str) -> None:
-    audit.record(
-        actor,
-        f"standing.{event}",
-        summary,
-        cluster=standing.cluster,
-        namespace=standing.namespace,
-        data={"id": standing.pk, "rule": standing.rule, "remedy": standing.remedy},
-    )

@@ -60,6 +60,17 @@ def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any
         finish(None, follower, Plan.State.CANCELLED, reason)
 
 
+def stop(actor: User | None, plan: Plan, reason: str) -> None:
+    """Cancel a locked plan. One that has started stops before its next step, and runs its put-backs."""
+    if plan.state != Plan.State.APPLYING:
+        finish(actor, plan, Plan.State.CANCELLED, f"{reason} Nothing was written.")
+    elif not plan.stop_reason:
+        plan.stop_reason = reason
+        plan.wake_at = timezone.now()
+        plan.save(update_fields=["stop_reason", "wake_at"])
+        record(actor, plan, "cancel-requested", "Asked the plan to stop before its next step.")
+
+
 def _waiting_behind(plan: Plan) -> Iterator[Plan]:
     held = plan.locks.filter(held=True).values("uid")
     waiting = Plan.objects.filter(state=Plan.State.APPROVED, identity=plan.identity, locks__uid__in=held)

@@ -12,8 +12,8 @@ from django.utils import timezone
 from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval
 from fleet.models.scoped import in_namespaces
 from fleet.services import rows
-from fleet.services.approvals import breaker, caps, confirming, decisions, freezing, standing
-from fleet.services.errors import Refused, ServiceError
+from fleet.services.approvals import breaker, caps, confirming, decisions, freezing, mandates, standing
+from fleet.services.errors import ServiceError
 from fleet.services.plans import lifecycle, proposals
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
@@ -40,7 +40,7 @@ class _Wish:
 
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     breaker.observe(cluster, snapshot)
-    standing.void_lapsed(cluster)
+    mandates.void_lapsed(cluster)
     _withdraw_outdated(cluster, snapshot)
     if not cluster.allow_writes:
         return
@@ -72,7 +72,7 @@ def _purges(cluster: Cluster) -> Iterator[_Wish]:
 
 
 def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
-    approvals = list(cluster.standing_approvals.filter(voided_at=None).order_by("-namespace"))
+    approvals = [each for each in cluster.standing_approvals.order_by("-namespace") if each.state == "active"]
     if not approvals or freezing.current_freeze() or breaker.holding(cluster):
         return
     # A full cap should cost the cluster no live read.
@@ -116,8 +116,6 @@ def _propose(cluster: Cluster, batch: list[_Wish]) -> None:
 
 def _approve(plan: Plan, approval: StandingApproval) -> None:
     """A refusal rolls the proposal back too. It gives no typed confirmation, so it can destroy no data."""
-    if not StandingApproval.objects.filter(pk=approval.pk, voided_at=None).exists():
-        raise Refused("The standing approval has just been removed.")
     proposals.store(plan, reuse=False, notify=False)
     decisions.approve(approval.approver, plan, plan.digest, standing=approval)
 

@@ -2,12 +2,12 @@
 
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
-from fleet.models import Finding, Role, User
+from fleet.models import Finding, Plan, Role, User
 from fleet.services import access, audit
 from fleet.services.errors import Invalid, Refused
+from fleet.services.plans import lifecycle, withdrawing
 
 LONGEST_SNOOZE = timedelta(days=366)
 LONGEST_REASON = 1000
@@ -39,12 +39,16 @@ def _checked(reason: str) -> str:
     return str(audit.storable(reason))
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
 def _set_quiet(actor: User | None, finding: Finding, event: str, until: datetime | None, reason: str) -> None:
     row = Finding.objects.unresolved().filter(pk=finding.pk)
     if not row.update(snoozed_until=until, dismissed=event == "dismissed", quiet_reason=reason):
         raise Refused("This finding is already resolved.")
     finding.refresh_from_db()
+    if finding.state != "open":
+        by = f" by {actor.username}" if actor else ""
+        why = f'Withdrawn, as its finding was {event}{by}: "{reason}".'
+        withdrawing.withdraw(actor, Plan.objects.filter(finding=finding), why)
     subject = f"{finding.rule} on {finding.ref}"
     span = f" until {timezone.localtime(until):%Y-%m-%d %H:%M %Z}" if until else ""
     audit.record(

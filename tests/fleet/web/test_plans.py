@@ -50,7 +50,7 @@ def test_what_the_gate_would_refuse_shows_beforehand(plan, admin, operator, sign
 def test_a_rejected_plan_can_be_planned_again(plan, approver, signed_in):
     client = signed_in(approver)
     text = text_of(follow(client, post(client, f"/plans/{plan.pk}/reject/", reason="Still needed.")))
-    assert "Rejected by april: Still needed. Nothing was written to the cluster." in text
+    assert "Rejected by april: Still needed." in text and "None was sent to the cluster" in text
     assert "Awaits approval" in text_of(follow(client, post(client, f"/plans/{plan.pk}/again/")))
 
 
@@ -78,7 +78,7 @@ def test_a_failed_plan_says_what_it_left_and_offers_the_tidying(stage, approver,
     plan, client = stage.run(stage.approved(approver)), signed_in(approver)
     text = text_of(client.get(f"/plans/{plan.pk}/"))
     assert "The step was refused. What it left: pv-scratch stays at Retain. Preview the tidying" in text
-    assert "Nothing was written" not in text
+    assert "Nothing was written" not in text and "None was sent" not in text
     stage.holds(b.claim(), b.retained(b.claim(), released=False))
     assert "Restore reclaim policies: scratch" in text_of(
         follow(client, post(client, f"/plans/{plan.pk}/tidy/"))

@@ -57,13 +57,6 @@ def test_with_second_person_its_own_proposal_takes_two_people(stage, approver, a
     assert decisions.approve(approver, plan, plan.digest, plan.confirmation).state == "approved"
 
 
-def test_second_person_does_not_hold_up_a_standing_approval(stage, admin):
-    stage.set_policy(second_person=True)
-    standing.save(admin, stage.cluster, "orphan-claim")
-    stage.holds(b.stored())
-    assert made() == [("quarantine", "scratch", "approved")]
-
-
 def test_a_fence_with_an_odd_annotation_is_lifted_too(stage):
     stage.holds(fenced(ready=True, by="\N{FIRE}" * 40))
     assert made() == [("unfence", "back", "proposed")]
