@@ -225,7 +225,7 @@ class WorkloadFilter(_ObjectFilter):
         fields: list[str] = []
 
 
-class PlanFilter(_ObjectFilter):
+class PlanFilter(OwnedFilter):
     q = Search("name", "namespace", "summary")
     state = filters.ChoiceFilter(choices=Plan.State.choices, empty_label="Any state")
     action = Text(label="Action")
@@ -252,6 +252,17 @@ class QuarantineFilter(OwnedFilter):
     class Meta:
         model = QuarantinedVolume
         fields: list[str] = []
+
+
+class SavingsFilter(OwnedFilter):
+    """It narrows each kind of row that the report adds up. The report applies the period itself."""
+
+    storage_class = Text(label="Storage class")
+    since = Day(method="unchanged", label="From")
+    until = Day(method="unchanged", label="To")
+
+    def unchanged(self, rows: Rows, _name: str, _day: date) -> Rows:
+        return rows
 
 
 class AuditFilter(filters.FilterSet):  # type: ignore[misc]

@@ -1,6 +1,7 @@
 from fleet.models.audit import AuditEntry, AuditHead
 from fleet.models.cluster import Cluster
 from fleet.models.finding import Finding
+from fleet.models.fleet_file import FleetFile
 from fleet.models.gate import Breaker, Freeze, NodeCensus
 from fleet.models.heartbeat import Heartbeat
 from fleet.models.notification import Alert, Notification, Route, Urgency
@@ -27,6 +28,7 @@ __all__ = [
     "Cooldown",
     "DailyTotal",
     "Finding",
+    "FleetFile",
     "Freeze",
     "Grant",
     "Health",

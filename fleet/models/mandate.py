@@ -25,6 +25,8 @@ class Mandate(models.Model):
     # A second admin. Whoever changes what it covers makes a new row, which nobody has confirmed.
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     confirmed_at = models.DateTimeField(null=True, blank=True)
+    # A file named its admin, who has not said so in person. That cannot count as one of two people.
+    unsigned = models.BooleanField(default=False)
 
     class Meta:
         abstract = True
@@ -34,7 +36,8 @@ class Mandate(models.Model):
         """Only an `active` one approves anything. It follows the cluster's policy as that is now."""
         if self.voided_at:
             return "void"
-        return "unconfirmed" if self.cluster.policy.second_person and not self.confirmed_by_id else "active"
+        short_of_two = self.unsigned or not self.confirmed_by_id
+        return "unconfirmed" if self.cluster.policy.second_person and short_of_two else "active"
 
     @property
     def terms(self) -> dict[str, object]:

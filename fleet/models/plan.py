@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models.people import User
-from fleet.models.scoped import ClusterObject, ScopedQuerySet
+from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.planner import catalog, plan
@@ -21,22 +21,26 @@ class PlanQuerySet(ScopedQuerySet["Plan"]):
         """Those that wait for a person."""
         return self.filter(state=Plan.State.PROPOSED, expires_at__gt=timezone.now())
 
+    def scheduled(self) -> Self:
+        return self.filter(state=Plan.State.SCHEDULED)
+
     def active(self) -> Self:
         return self.filter(state__in=Plan.ACTIVE)
 
     def unfinished(self) -> Self:
-        return self.filter(state__in=(Plan.State.PROPOSED, *Plan.ACTIVE))
+        return self.filter(state__in=Plan.UNFINISHED)
 
     def light(self) -> Self:
         """For lists: a plan on a large workload holds megabytes of steps."""
-        return self.defer("content", "saved_progress")
+        return self.defer("content", "saved_progress", "destroyed_classes")
 
 
-class Plan(ClusterObject):
+class Plan(ClusterObject, Owned):
     """`namespace` is empty for a plan that reaches beyond one, so seeing it takes the whole cluster."""
 
     class State(models.TextChoices):
         PROPOSED = "proposed"
+        SCHEDULED = "scheduled"
         APPROVED = "approved"
         APPLYING = "applying"
         SUCCEEDED = "succeeded"
@@ -47,6 +51,7 @@ class Plan(ClusterObject):
         CANCELLED = "cancelled"
 
     ACTIVE = (State.APPROVED, State.APPLYING)
+    UNFINISHED = (State.PROPOSED, State.SCHEDULED, *ACTIVE)
 
     target_namespace = models.CharField(max_length=63, blank=True)
     # The cluster's identity when the plan was made. It runs against no other.
@@ -73,6 +78,8 @@ class Plan(ClusterObject):
     freed_bytes = models.BigIntegerField(default=0)
     quarantined_bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
+    # By UID, the storage class of each PV whose data it destroys.
+    destroyed_classes = models.JSONField(default=dict, blank=True)
     unblocked_replicas = models.PositiveIntegerField(default=0)
     cpu_millis = models.BigIntegerField(default=0)
     memory_bytes = models.BigIntegerField(default=0)
@@ -98,6 +105,8 @@ class Plan(ClusterObject):
     # When the proposal lapses, and after approval, when it must have started.
     expires_at = models.DateTimeField()
     approved_at = models.DateTimeField(null=True, blank=True)
+    # For a clean-up that was approved for a date.
+    due_at = models.DateTimeField(null=True, blank=True)
     started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)
 
@@ -148,7 +157,11 @@ class Plan(ClusterObject):
 
     @property
     def finished(self) -> bool:
-        return not self.active and self.state != self.State.PROPOSED
+        return self.state not in self.UNFINISHED
+
+    @property
+    def is_due(self) -> bool:
+        return self.due_at is not None and self.due_at <= timezone.now()
 
 
 class StepRecord(models.Model):

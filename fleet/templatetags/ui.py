@@ -22,6 +22,7 @@ TONE_ICONS = {"ok": "check", "warn": "warning", "danger": "stop", "info": "info"
 # Each state has a word and an icon of its own, so colour is never the only sign.
 STATES = {
     "proposed": ("warn", "clock", "Awaits approval"),
+    "scheduled": ("info", "clock", "Approved for a date"),
     "approved": ("info", "check", "Approved"),
     "applying": ("info", "spinner", "Applying"),
     "succeeded": ("ok", "check", "Succeeded"),

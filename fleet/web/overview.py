@@ -36,7 +36,7 @@ def show_overview(request: Request) -> HttpResponse:
     findings = Finding.objects.visible_to(user).open()
     plans = Plan.objects.visible_to(user)
     if owner := storable(request.GET.get("owner", "").strip()):
-        findings, plans = findings.filter(owner=owner), plans.filter(finding__owner=owner)
+        findings, plans = findings.filter(owner=owner), plans.filter(owner=owner)
     rows = findings.select_related("cluster").defer("content")
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
     summed = totals.add_up(findings, clusters)

@@ -25,6 +25,7 @@ FINE_PRINT = ("plan.started", "plan.step-started", "plan.step-ended", "plan.writ
 COLUMNS = exports.object_columns(
     *("state", "action", "kind", "namespace", "name", "summary", "message", "destroys_data", "bytes"),
     *("requested_by", "created_at", "approved_by", "approved_at", "finished_at", "digest"),
+    *("owner", "workload", "freed_bytes", "due_at"),
 )
 
 

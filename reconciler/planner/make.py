@@ -117,7 +117,7 @@ def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
         raise Refusal(f"{request.target} is gone, or has been made again under the same name.")
     namespace = target.claim_namespace if isinstance(target, Volume) else target.namespace
     # Undoing Fleetkeeper's own work stays possible after a namespace is left out.
-    if namespace in policy.excluded_namespaces and not isinstance(request, Restore | LiftHold):
+    if policy.excludes(namespace) and not isinstance(request, Restore | LiftHold):
         raise Refusal(f"The cluster's policy leaves out the namespace {namespace}.")
 
 

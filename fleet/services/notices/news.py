@@ -9,6 +9,7 @@ from fleet.models import Cluster, Finding, Plan, Urgency
 from fleet.services.notices import outbox
 from fleet.services.notices.audience import Audience
 from fleet.services.notices.notice import Notice, Topic
+from reconciler.model.phrases import when
 from reconciler.planner import catalog
 from reconciler.planner.rule import Category
 
@@ -39,6 +40,16 @@ def plan_failed(plan: Plan) -> None:
     outbox.send(_about_plan(Topic.PLAN_FAILED, plan, text, Urgency.URGENT))
 
 
+def cleanup_dated(plan: Plan) -> Notice:
+    text = f"On {when(plan.due_at)}, unless someone objects on its page: {plan.summary}"
+    return _about_plan(Topic.CLEANUP_DATED, plan, text, Urgency.WARNING)
+
+
+def cleanup_ended(plan: Plan) -> None:
+    text = f"{plan.action} of {plan.name}, dated {when(plan.due_at)}: {plan.state}. {plan.message}"
+    outbox.send(_about_plan(Topic.CLEANUP_ENDED, plan, text, Urgency.WARNING))
+
+
 def _about_finding(cluster: Cluster, row: Finding, *, urgent: bool) -> Notice:
     # One dead node is one incident, and so are the pods of one workload.
     subject = f"{row.namespace}, {row.workload or f'{row.kind} {row.name}'}: {row.traits.title}"
@@ -59,5 +70,4 @@ def _about_finding(cluster: Cluster, row: Finding, *, urgent: bool) -> Notice:
 
 def _about_plan(topic: Topic, plan: Plan, text: str, urgency: Urgency) -> Notice:
     path = reverse("plan", args=[plan.pk])
-    whose = plan.finding or Finding()
-    return Notice(topic, plan.cluster, text, path, plan.namespace, whose.owner, whose.workload, urgency)
+    return Notice(topic, plan.cluster, text, path, plan.namespace, plan.owner, plan.workload, urgency)

@@ -1,0 +1,1 @@
+"""What cleaning up has saved: `ledger` records it, and `report` adds it up."""
