@@ -8,6 +8,7 @@ from fleet.models.notification import Alert, Notification, Route, Urgency
 from fleet.models.ownership import KnownOwner
 from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan, StepRecord
+from fleet.models.protection import Loss, SeenVolume, StandingPurge
 from fleet.models.quarantine import QuarantinedVolume
 from fleet.models.read_state import Health
 from fleet.models.saving import Leftover, Saving
@@ -35,6 +36,7 @@ __all__ = [
     "Heartbeat",
     "KnownOwner",
     "Leftover",
+    "Loss",
     "NodeCensus",
     "Notification",
     "ObjectLock",
@@ -44,9 +46,11 @@ __all__ = [
     "Role",
     "Route",
     "Saving",
+    "SeenVolume",
     "Shard",
     "SignInLink",
     "StandingApproval",
+    "StandingPurge",
     "StepRecord",
     "Urgency",
     "User",

@@ -41,6 +41,8 @@ class Cluster(ReadState):
     allow_writes = models.BooleanField(default=False)
     # Only what differs from the defaults.
     policy_overrides = models.JSONField(default=dict, blank=True)
+    # Why the last attempt to protect its PVs left some out.
+    protection_error = models.TextField(blank=True, default="")
 
     # Not a column: a pasted kubeconfig while it is tried, before it is encrypted and saved.
     unsaved_kubeconfig = ""

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from django.db import models
 
 from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
+from reconciler.model.policy import Policy, Scope
 
 
 class QuarantinedVolume(ClusterObject, Owned):
@@ -14,6 +15,8 @@ class QuarantinedVolume(ClusterObject, Owned):
     bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
     quarantined_at = models.DateTimeField()
+    # What is known of why its PVC went, in sentences.
+    cause = models.TextField(blank=True, default="")
 
     objects = ScopedQuerySet.as_manager()
 
@@ -21,6 +24,13 @@ class QuarantinedVolume(ClusterObject, Owned):
         constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_row_per_volume")]
         indexes = [models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age")]
 
+    def scopes(self, policy: Policy) -> list[Scope]:
+        labels = self.saved_claim.get("metadata", {}).get("labels") or {}
+        return policy.scopes_of(self.namespace, self.storage_class, labels)
+
+    def due_under(self, policy: Policy) -> datetime:
+        return self.quarantined_at + timedelta(seconds=policy.quarantine_in(*self.scopes(policy)))
+
     @property
     def purge_after(self) -> datetime:
-        return self.quarantined_at + timedelta(seconds=self.cluster.policy.quarantine_seconds)
+        return self.due_under(self.cluster.policy)

@@ -32,7 +32,7 @@ class RestoreForm(forms.Form):
 
 @require_safe
 def list_volumes(request: Request) -> HttpResponseBase:
-    filterset = QuarantineFilter(request.GET, _visible(request).defer("saved_claim"))
+    filterset = QuarantineFilter(request.GET, _visible(request))
     if request.GET.get("export") == "csv":
         return exports.as_csv("quarantine", filterset, COLUMNS)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))

@@ -1,11 +1,13 @@
 """A cluster's waits, caps and approval rules."""
 
+from functools import cached_property
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from reconciler.model import globs, windows
+from reconciler.model import globs, selectors, windows
+from reconciler.model.meta import Selector
 
 NAME_PATTERN = r"\A[a-z0-9]([a-z0-9.-]*[a-z0-9])?\Z"
 LABEL_KEY_PATTERN = r"\A([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?\Z"
@@ -18,12 +20,43 @@ Names = Annotated[tuple[Name, ...], Meta(max_length=1000)]
 LabelKeys = Annotated[tuple[Annotated[str, Meta(pattern=LABEL_KEY_PATTERN)], ...], Meta(max_length=20)]
 
 
+class Scope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
+    """The PVs of the PVCs that meet every condition which is set."""
+
+    namespaces: Annotated[tuple[globs.NamespaceGlob, ...], Meta(min_length=1, max_length=1000)]
+    storage_classes: Names = ()
+    # On the PVC's labels.
+    selector: selectors.Written = ""
+    # In place of the policy's.
+    quarantine_seconds: Seconds | None = None
+
+    def __post_init__(self) -> None:
+        _ = self.label_selector
+
+    def __str__(self) -> str:
+        classes = f", storage class {' or '.join(self.storage_classes)}" * bool(self.storage_classes)
+        labels = selectors.as_text(self.label_selector)
+        return f"{' and '.join(self.namespaces)}{classes}{f', labels {labels}' * bool(labels)}"
+
+    @cached_property
+    def label_selector(self) -> Selector:
+        return selectors.parse(self.selector)
+
+    def matches(self, namespace: str, storage_class: str, labels: dict[str, str]) -> bool:
+        return (
+            globs.matches(namespace, self.namespaces)
+            and (not self.storage_classes or storage_class in self.storage_classes)
+            and self.label_selector.matches(labels)
+        )
+
+
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     interval_seconds: Annotated[int, Meta(ge=1, le=86400)] = 60
     min_age_seconds: Seconds = 3600
     stuck_after_seconds: Seconds = 300
     confirm_seconds: Seconds = 600
     quarantine_seconds: Seconds = 7 * 86400
+    protect: Annotated[tuple[Scope, ...], Meta(max_length=100)] = ()
 
     excluded_namespaces: globs.NamespaceGlobs = ()
     owner_labels: LabelKeys = ("team", "owner")
@@ -50,3 +83,14 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def excludes(self, namespace: str) -> bool:
         return globs.matches(namespace, self.excluded_namespaces)
+
+    def scopes_of(self, namespace: str, storage_class: str, labels: dict[str, str]) -> list[Scope]:
+        """Those that protect such a PVC. Nothing is written for an excluded namespace."""
+        found = [scope for scope in self.protect if scope.matches(namespace, storage_class, labels)]
+        return [] if found and self.excludes(namespace) else found
+
+    def quarantine_in(self, *scopes: Scope) -> int:
+        """Where scopes overlap, the longest time holds."""
+        own = (scope.quarantine_seconds for scope in scopes)
+        times = (self.quarantine_seconds if seconds is None else seconds for seconds in own)
+        return max(times, default=self.quarantine_seconds)

@@ -39,7 +39,7 @@ def overrides():
 
 
 def test_every_policy_field_is_in_the_form():
-    assert set(PolicyForm(Policy()).fields) == set(Policy.__struct_fields__)
+    assert set(PolicyForm(Policy()).fields) == set(Policy.__struct_fields__) - {"protect"}
 
 
 def test_a_policy_is_read_as_people_type_it_and_saving_it_again_changes_nothing(page):
