@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from fleet.models.leased import Leased
 from fleet.models.people import User
 from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
 from reconciler.executor.progress import Progress, StepProgress
@@ -35,7 +36,7 @@ class PlanQuerySet(ScopedQuerySet["Plan"]):
         return self.defer("content", "saved_progress", "destroyed_classes")
 
 
-class Plan(ClusterObject, Owned):
+class Plan(ClusterObject, Owned, Leased):
     """`namespace` is empty for a plan that reaches beyond one, so seeing it takes the whole cluster."""
 
     class State(models.TextChoices):
@@ -110,11 +111,8 @@ class Plan(ClusterObject, Owned):
     started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)
 
-    # The queue (safety rule 10): when a worker is next needed, and which one has it now.
+    # When a worker is next needed.
     wake_at = models.DateTimeField(null=True, blank=True)
-    woken_at = models.DateTimeField(null=True, blank=True)
-    lease_token = models.CharField(max_length=32, blank=True)
-    lease_until = models.DateTimeField(null=True, blank=True)
     # Turns in a row that a worker began and did not finish.
     broken_turns = models.PositiveSmallIntegerField(default=0)
     unreachable_since = models.DateTimeField(null=True, blank=True)

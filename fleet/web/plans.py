@@ -22,6 +22,8 @@ from reconciler.planner.wording import irreversible
 ENTRIES_SHOWN = 8
 # The steps on the page tell these already. The audit log has each call in full.
 FINE_PRINT = ("plan.started", "plan.step-started", "plan.step-ended", "plan.writing", "plan.call")
+# Their text is the plan's own summary or outcome.
+TOLD_ABOVE = ("plan.proposed", "plan.approved", "plan.succeeded")
 COLUMNS = exports.object_columns(
     *("state", "action", "kind", "namespace", "name", "summary", "message", "destroys_data", "bytes"),
     *("requested_by", "created_at", "approved_by", "approved_at", "finished_at", "digest"),
@@ -81,6 +83,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "comparisons": plan_parts.comparisons(progress),
         "obstacles": gate.obstacles(user, plan) if proposed else [],
         "entries": list(entries.defer("data").order_by("-pk")[:ENTRIES_SHOWN])[::-1],
+        "told_above": TOLD_ABOVE,
         "workload": Workload.objects.visible_to(user).filter(**target).first(),
         "quarantined": QuarantinedVolume.objects.visible_to(user).filter(**target).first(),
         "stop_tone": {"failed": "danger", "stale": "warn"}.get(plan.state, "info"),
