@@ -117,11 +117,11 @@ def volume(of=None, *, name=None, policy="Delete", phase=None, on=None, driver=N
         spec["claimRef"] = {key: of["metadata"][key] for key in ("namespace", "name", "uid")}
     if on:
         spec["nodeAffinity"] = affinity({HOSTNAME: on})
+    name = name or (of["spec"]["volumeName"] if of else "pv-spare")
     if on and not driver:
-        spec["local"] = {"path": "/mnt/disk"}
+        spec["local"] = {"path": f"/mnt/disks/{name}"}
     else:
         spec["csi"] = {"driver": driver or "ebs.csi.aws.com"}
-    name = name or (of["spec"]["volumeName"] if of else "pv-spare")
     status = {"phase": phase or ("Bound" if of else "Available")}
     return manifest("v1", "PersistentVolume", name, namespace="", status=status, **spec | rest)
 

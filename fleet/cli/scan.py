@@ -97,7 +97,7 @@ def _scan_live(
                 snapshot = source.read_live(connection, policy, show, namespace=namespace)
     except ClusterError as error:
         return Result(context or "", now, error=str(error))
-    return _judge(connection.context, snapshot, policy, now, namespace)
+    return _judge(connection.context, snapshot, policy, snapshot.cluster_time(now), namespace)
 
 
 def _judge(context: str, snapshot: Snapshot, policy: Policy, now: datetime, namespace: str) -> Result:

@@ -61,7 +61,7 @@ def show_workload(request: Request, pk: int) -> HttpResponse:
 
 
 def _previews(request: Request, snapshot: Snapshot, workload: planned.Workload) -> dict[str, Any]:
-    current, now = workload.replicas or 0, timezone.now()
+    current, now = workload.replicas or 0, snapshot.cluster_time(timezone.now())
     form = SizeForm({"replicas": request.GET.get("replicas", current)})
     context = {"form": form, "current": current}
     if not form.is_valid():

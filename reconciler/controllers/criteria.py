@@ -50,14 +50,14 @@ def facts(pod: Pod) -> tuple[bool, int, bool, int, float, int, float]:
         bool(pod.spec.node_name),
         _PHASES.get(pod.status.phase, 0),
         ready is not None,
-        _deletion_cost(pod),
+        deletion_cost(pod),
         newest_first(ready.last_transition_time if ready else None),
         -restarts(pod),
         newest_first(pod.metadata.creation_timestamp),
     )
 
 
-def _deletion_cost(pod: Pod) -> int:
+def deletion_cost(pod: Pod) -> int:
     text = pod.metadata.annotations.get(_COST_ANNOTATION)
     cost = int(text) if text and len(text) < 100 and _COST.fullmatch(text) else 0
     return cost if -(2**31) <= cost < 2**31 else 0

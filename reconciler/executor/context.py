@@ -39,6 +39,10 @@ class Context:
     clock: Callable[[], datetime]
     _reasons: dict[str, tuple[datetime, Reasons]] = field(default_factory=dict)
 
+    def cluster_time(self) -> datetime:
+        """For what is written to the cluster, or compared with its times. Deadlines go by `clock`."""
+        return self.clock() + self.connection.clock_skew
+
     @cached_property
     def only_retained(self) -> bool:
         """Ask only once the plan has stopped: the answer is kept."""
@@ -64,6 +68,7 @@ class Context:
         if reasons is None or self.clock() - read_at > REASONS_FRESH_FOR:
             # The PV in question is read by itself, and custom kinds may go unread.
             needed = tuple(kind for kind in READS_TO_LIFT if kind != kinds.VOLUME)
-            reasons = Reasons(self.read(namespace, needed, also=(kinds.CUSTOM,)), self.policy, self.clock())
+            snapshot = self.read(namespace, needed, also=(kinds.CUSTOM,))
+            reasons = Reasons(snapshot, self.policy, self.cluster_time())
             self._reasons[namespace] = self.clock(), reasons
         return reasons

@@ -7,7 +7,8 @@ from reconciler.executor.progress import Ending
 
 def event_for(context: Context, ending: Ending) -> Manifest:
     target = context.plan.request.target
-    now = (context.clock() + context.connection.clock_skew).strftime("%Y-%m-%dT%H:%M:%SZ")
+    said = context.progress.message or context.plan.summary
+    now = context.cluster_time().strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
         "apiVersion": "v1",
         "kind": "Event",
@@ -25,7 +26,7 @@ def event_for(context: Context, ending: Ending) -> Manifest:
         },
         "type": "Normal" if ending == "succeeded" else "Warning",
         "reason": f"Plan{ending.capitalize()}",
-        "message": f"Fleetkeeper plan {context.plan_id} {ending}: {context.plan.summary}"[:1024],
+        "message": f"Fleetkeeper plan {context.plan_id} {ending}: {said}"[:1024],
         "source": {"component": "fleetkeeper"},
         "firstTimestamp": now,
         "lastTimestamp": now,

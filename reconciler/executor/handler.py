@@ -73,8 +73,7 @@ class Handler(Generic[S]):
 
     @property
     def now(self) -> datetime:
-        """By the API server's clock, for what is written to the cluster or compared with its times."""
-        return self.context.clock() + self.context.connection.clock_skew
+        return self.context.cluster_time()
 
     def require(self, ref: Ref, model: type[M]) -> Live[M]:
         live = self.client.get(ref, model)

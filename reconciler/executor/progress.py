@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, TypeVar
 import msgspec
 
 from reconciler.model.meta import Ref
+from reconciler.planner.plan import Effect
 
 Ending = Literal["succeeded", "failed", "stale", "cancelled"]
 Action = Literal["checked", "writing", "call", "step-ended", "put-back", "ended"]
@@ -76,6 +77,9 @@ class Progress(msgspec.Struct):
     # The state that it left, in sentences.
     left: list[str] = []
     comparisons: list[Comparison] = []
+    # Once its steps are done: the effects that the cluster has not shown, and when it first looked.
+    unseen: list[Effect] = []
+    looking_since: datetime | None = None
 
 
 class Call(msgspec.Struct):

@@ -45,7 +45,7 @@ def _plan_again(context: Context, signal: type[Blocked]) -> tuple[Snapshot, Plan
     request = context.plan.request
     snapshot = read_for(context.connection, context.policy, request)
     try:
-        return snapshot, make_plan(snapshot, context.policy, context.clock(), request)
+        return snapshot, make_plan(snapshot, context.policy, context.cluster_time(), request)
     except Refusal as refusal:
         raise signal(str(refusal)) from None
 

@@ -11,6 +11,7 @@ from reconciler.executor.event import event_for
 from reconciler.executor.handler import Handler
 from reconciler.executor.handlers import HANDLERS
 from reconciler.executor.leftovers import abandon, note_leftovers
+from reconciler.executor.outcome import describe_unseen, look_for_effects
 from reconciler.executor.progress import Action, Ending, Entry, Journal, Progress, StepProgress
 from reconciler.executor.replan import check_plan, check_step, read_for
 from reconciler.executor.signals import Blocked, Changed, Outdated, Waiting
@@ -25,6 +26,8 @@ __all__ = ["abandon", "advance", "read_for"]
 PATIENCE = timedelta(minutes=10)
 # A long plan hands its worker back this often, so that other plans get their turn.
 TIME_SLICE = timedelta(seconds=20)
+# Controllers that are well take a second or so. The plan does not keep its locks for slower ones.
+EFFECTS_AWAITED_FOR = timedelta(seconds=5)
 CONFLICTS_IN_A_ROW = 5
 LONGEST_WAIT_SECONDS = 10
 
@@ -92,7 +95,17 @@ class _Run:
             advice = self.plan.if_overtaken if overtaken else ""
             self._end("stale" if stale else "failed", f"{error} {advice}".strip())
         else:
-            self._end("succeeded", "")
+            self._await_effects()
+            self._end("succeeded", describe_unseen(self.progress.unseen))
+
+    def _await_effects(self) -> None:
+        progress, now = self.progress, self.context.clock()
+        progress.unseen, progress.looking_since = (
+            look_for_effects(self.context),
+            progress.looking_since or now,
+        )
+        if progress.unseen and self._wrote and now - progress.looking_since < EFFECTS_AWAITED_FOR:
+            self._wait("Its steps are done. Looking for what follows from them.", 0.5)
 
     def _check(self) -> None:
         self._stop_if_asked()

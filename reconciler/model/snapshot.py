@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TypeVar
 
 import msgspec
 
 from reconciler.model import kinds
+from reconciler.model.disks import Disks
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, Owner
 from reconciler.model.namespace import Namespace
 from reconciler.model.node import Node
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.podgroup import PodGroup
-from reconciler.model.storage import Claim, CsiSource, Volume
+from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 
 T = TypeVar("T", bound=Object)
@@ -40,6 +42,8 @@ class Coverage(msgspec.Struct, frozen=True):
     # A file may be partial. These are the kinds that it lacks and that count as empty.
     from_file: bool = False
     assumed_empty: tuple[str, ...] = ()
+    # How far the API server's clock was ahead of ours. A file does not tell.
+    clock_skew: timedelta = timedelta()
 
 
 COMPLETE = Coverage({kind.key: ALL_NAMESPACES for kind in (*kinds.KNOWN, kinds.CUSTOM)})
@@ -72,6 +76,10 @@ class Snapshot:
 
     def all(self, model: type[T]) -> list[T]:
         return self._by_type.get(model, [])  # type: ignore[return-value]
+
+    def cluster_time(self, ours: datetime) -> datetime:
+        """The same moment by the clock that stamped these objects. Ages are counted from this."""
+        return ours + self.coverage.clock_skew
 
     def gaps(self, needed: Iterable[Kind], namespace: str = ALL_NAMESPACES) -> list[Unread]:
         """Those of the kinds that were not read in full for this namespace, with the reason."""
@@ -176,10 +184,8 @@ class Snapshot:
         return grouped(self.all(Claim), lambda claim: (claim.namespace,))
 
     @cached_property
-    def _volumes_by_disk(self) -> dict[CsiSource, list[Volume]]:
-        return grouped(
-            self.all(Volume), lambda v: (csi,) if (csi := v.spec.csi) and csi.volume_handle else ()
-        )
+    def _disks(self) -> Disks:
+        return Disks(self.all(Volume), self.all(Node))
 
     def pods_using(self, claim: Claim) -> list[Pod]:
         return self._pods_by_claim.get((claim.metadata.namespace, claim.metadata.name), [])
@@ -226,8 +232,8 @@ class Snapshot:
         return volume if volume and volume.bound_to(claim.uid) else None
 
     def others_on_disk(self, volume: Volume) -> list[Volume]:
-        on_disk = self._volumes_by_disk.get(volume.spec.csi, []) if volume.spec.csi else []
-        return [other for other in on_disk if other.name != volume.name]
+        """The PVs whose data goes if this one is reclaimed."""
+        return self._disks.lost_with(volume)
 
     def claim_of(self, volume: Volume) -> Claim | None:
         held = volume.spec.claim_ref

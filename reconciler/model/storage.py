@@ -5,12 +5,16 @@ from typing import Any
 import msgspec
 
 from reconciler.model.meta import Meta, Object, Ref, Requirement, Timestamp, Wire, plausible
-from reconciler.model.pod import Present
 from reconciler.model.quantity import Quantity, whole
+from reconciler.model.volume_sources import VolumeSources
 
 RETENTION_ANNOTATION = "fleetkeeper.io/quarantine"
 # On a claim that `detach-claims` took from a CloneSet: the set's name.
 DETACHED_ANNOTATION = "fleetkeeper.io/detached-from"
+# Of a CSI provisioner and of an in-tree one. Each leaves a PV once its disk is wiped, or on Retain.
+_RECLAIM_FINALIZERS = frozenset(
+    {"external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"}
+)
 
 
 class Resources(Wire, frozen=True):
@@ -103,20 +107,12 @@ class NodeAffinity(Wire, frozen=True):
     required: NodeTerms | None = None
 
 
-class CsiSource(Wire, frozen=True):
-    driver: str = ""
-    volume_handle: str = ""
-
-
-class VolumeSpec(Wire, frozen=True):
+class VolumeSpec(VolumeSources, frozen=True):
     capacity: dict[str, Quantity] = {}
     persistent_volume_reclaim_policy: str = "Retain"
     storage_class_name: str = ""
     claim_ref: ClaimRef | None = None
     node_affinity: NodeAffinity | None = None
-    csi: CsiSource | None = None
-    local: Present | None = None
-    host_path: Present | None = None
 
 
 class VolumeStatus(Wire, frozen=True):
@@ -139,6 +135,10 @@ class Volume(Object, frozen=True):
     @property
     def policy(self) -> str:
         return self.spec.persistent_volume_reclaim_policy
+
+    @property
+    def held_by_provisioner(self) -> bool:
+        return not _RECLAIM_FINALIZERS.isdisjoint(self.metadata.finalizers)
 
     @property
     def claim_namespace(self) -> str:

@@ -153,8 +153,14 @@ class Workload(Object, frozen=True):
     @property
     def released_in_steps(self) -> bool:
         """Whether Kruise Rollouts drives it, and so moves its pause and its partition at any time."""
-        keys = (*self.metadata.labels, *self.metadata.annotations)
-        return "kruise-rollout" in self.managers.paused or any("rollouts.kruise.io/" in key for key in keys)
+        return self.paused_by_rollouts or any("rollouts.kruise.io/" in key for key in self.metadata.labels)
+
+    @property
+    def paused_by_rollouts(self) -> bool:
+        """Whether a pause on it is Kruise Rollouts' to lift. Its label alone does not say that a release
+        is under way."""
+        marked = any("rollouts.kruise.io/" in key for key in self.metadata.annotations)
+        return marked or "kruise-rollout" in self.managers.paused
 
     def ordinal_ranges(self, replicas: int) -> Iterator[range]:
         """The ordinals that a StatefulSet of this size wants. Ranges, as a reservation may be vast."""

@@ -79,7 +79,8 @@ def read_snapshot(
             failed[kind.key] = str(error).removesuffix(".")
         else:
             read[kind.key] = scope
-    return Snapshot(objects, _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)]))
+    coverage = _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)])
+    return Snapshot(objects, msgspec.structs.replace(coverage, clock_skew=connection.clock_skew))
 
 
 def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -> Coverage:

@@ -1,5 +1,7 @@
 """Steps on PVs. No controller waits for one, so none disturbs anything."""
 
+from typing import ClassVar
+
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.permission import Permission
@@ -10,7 +12,7 @@ from reconciler.steps.base import BaseStep, Disturbance
 
 
 class _VolumeStep(BaseStep, frozen=True):
-    needs = (Permission("patch", kinds.VOLUME, "retain and restore PVs"),)
+    needs: ClassVar[tuple[Permission, ...]] = (Permission("patch", kinds.VOLUME, "retain and restore PVs"),)
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         return Disturbance()
@@ -68,10 +70,11 @@ class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
     # As in DropVolume.
     reserved_for: str = ""
 
-    needs = (Permission("delete", kinds.VOLUME, "remove a PV whose node is gone"),)
+    needs = (*_VolumeStep.needs, Permission("delete", kinds.VOLUME, "remove a PV whose node is gone"))
 
     def describe(self) -> str:
-        return f"Delete {self.target}."
+        return f"Delete {self.target}. If its provisioner's finalizer is on it, set it to Retain first."
 
     def commands(self) -> list[str]:
-        return [kubectl.command("delete", self.target)]
+        retain = kubectl.patch(self.target, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+        return [retain, kubectl.command("delete", self.target)]

@@ -119,6 +119,8 @@ def _api_server_flags(lab, etcd, key):
         f"--service-account-signing-key-file={key}",
         # Both wait for controllers that the lab does not run.
         "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        # As OpenShift has it, so that the printed role is tried against the stricter server.
+        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         "--enable-priority-and-fairness=false",
         f"--audit-policy-file={lab.folder}/audit.json",
         f"--audit-log-path={lab.folder}/audit.log",

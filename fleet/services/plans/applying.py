@@ -8,20 +8,17 @@ from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan, Role
 from fleet.services import access, audit
-from fleet.services.approvals import breaker, caps, confirming, gate
+from fleet.services.approvals import breaker, confirming, gate
 from fleet.services.leases import LeaseLost
 from fleet.services.operations import notifications
-from fleet.services.plans import lifecycle
+from fleet.services.plans import lifecycle, outcomes
 from fleet.services.plans.journal import Journal
 from fleet.services.reads.schedule import read_soon
 from fleet.services.registry import connections
 from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
-from reconciler.model.meta import Ref
-from reconciler.planner.plan import Change
 from reconciler.sources.errors import ClusterError
-from reconciler.steps import DropVolume
 
 RETRY_SECONDS = 3.0
 # After this many broken turns in a row the plan is stopped, and after as many again its put-backs are too.
@@ -161,9 +158,8 @@ def _end(journal: Journal, progress: Progress) -> None:
         journal.save(progress)
         plan = lifecycle.locked(journal.plan.pk)
         message = plan.message or plan.summary
-        if progress.state == "succeeded" and plan.freed_bytes:
-            spared = _spared(plan, progress)
-            plan.freed_bytes = caps.bytes_of(plan.detail.effects, Change.DATA_DESTROYED, but=spared)
+        if progress.state == "succeeded":
+            outcomes.credit(plan, progress)
         lifecycle.finish(
             None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
         )
@@ -171,10 +167,3 @@ def _end(journal: Journal, progress: Progress) -> None:
             notifications.plan_failed(plan)
     # Outside the gate's lock, since a read that is being stored holds the cluster's row.
     read_soon(plan.cluster)
-
-
-def _spared(plan: Plan, progress: Progress) -> set[Ref]:
-    """Of the volumes that it was allowed to let go, those that it did not."""
-    records = zip(plan.detail.steps, progress.steps, strict=False)
-    idle = (step for step, record in records if record.state == "done" and not record.wrote)
-    return {step.target for step in idle if isinstance(step, DropVolume)}

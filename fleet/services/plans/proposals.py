@@ -128,7 +128,8 @@ def fix_request(actor: User | None, finding: Finding, remedy: str) -> FixFinding
 
 def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
     with connections.reaching(cluster) as connection:
-        return LiveRead(cluster, read_for(connection, cluster.policy, *batch), timezone.now())
+        snapshot = read_for(connection, cluster.policy, *batch)
+    return LiveRead(cluster, snapshot, snapshot.cluster_time(timezone.now()))
 
 
 def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:

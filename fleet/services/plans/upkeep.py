@@ -14,7 +14,7 @@ from fleet.models.scoped import in_namespaces
 from fleet.services import rows
 from fleet.services.approvals import breaker, caps, confirming, decisions, freezing, mandates, standing
 from fleet.services.errors import ServiceError
-from fleet.services.plans import lifecycle, proposals
+from fleet.services.plans import lifecycle, outcomes, proposals
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
 from reconciler.model.snapshot import Snapshot
@@ -42,6 +42,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     breaker.observe(cluster, snapshot)
     mandates.void_lapsed(cluster)
     _withdraw_outdated(cluster, snapshot)
+    outcomes.catch_up(cluster, snapshot)
     if not cluster.allow_writes:
         return
     cooldowns = dict(Cooldown.objects.filter(cluster=cluster).values_list("key", "until"))

@@ -1,6 +1,7 @@
 """Mirrors a snapshot's workloads and quarantined volumes into the rows that lists show."""
 
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -64,6 +65,8 @@ def _workloads(snapshot: Snapshot) -> Iterable[Columns]:
 
 
 def _quarantined(snapshot: Snapshot, policy: Policy, owners: Directory) -> Iterable[Columns]:
+    # Rows go by our clock. In whole minutes, since a second of jitter would rewrite them at every read.
+    skew = timedelta(minutes=round(snapshot.coverage.clock_skew / timedelta(minutes=1)))
     for held in quarantined_volumes(snapshot, policy):
         yield {
             **rows.object_columns(held.volume, held.claim.namespace),
@@ -73,5 +76,5 @@ def _quarantined(snapshot: Snapshot, policy: Policy, owners: Directory) -> Itera
             "former_policy": rows.text(held.former_policy, 20),
             "bytes": rows.number(held.bytes),
             "storage_class": rows.text(held.storage_class, 253),
-            "quarantined_at": min(held.since, rows.LATEST_TIME),
+            "quarantined_at": min(held.since - skew, rows.LATEST_TIME),
         }

@@ -30,7 +30,9 @@ def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
 def preview_workload(row: Workload, replicas: int, strategy: Strategy = "controller") -> Preview:
     snapshot, workload = load_workload(row)
     try:
-        return scale_down.preview(snapshot, workload, replicas, strategy, timezone.now())
+        return scale_down.preview(
+            snapshot, workload, replicas, strategy, snapshot.cluster_time(timezone.now())
+        )
     except Refusal as refusal:
         raise Refused(*refusal.reasons) from None
 
@@ -39,6 +41,8 @@ def explain_claim(cluster: Cluster, namespace: str, name: str) -> claim_lookup.C
     # A clone or a custom resource may name it from any namespace. A pod cannot.
     snapshot = snapshots.load(cluster, pods_in=namespace)
     try:
-        return claim_lookup.explain_claim(snapshot, cluster.policy, timezone.now(), namespace, name)
+        return claim_lookup.explain_claim(
+            snapshot, cluster.policy, snapshot.cluster_time(timezone.now()), namespace, name
+        )
     except Refusal as refusal:
         raise Refused(*refusal.reasons) from None

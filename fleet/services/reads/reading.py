@@ -56,7 +56,9 @@ def prepare(
     """All the work that needs no transaction."""
     return Reading(
         snapshot=mirror.snapshot,
-        report=_without_plans_work(cluster, scan(mirror.snapshot, cluster.policy, now)),
+        report=_without_plans_work(
+            cluster, scan(mirror.snapshot, cluster.policy, mirror.snapshot.cluster_time(now))
+        ),
         counts={kind: len(objects) for kind, objects in mirror.objects.items()},
         shards=snapshots.compare(cluster, mirror, list_after, resumed),
         ended_uses=claim_uses.ended(mirror.snapshot, snapshots.departed_pods(cluster, mirror)),
@@ -121,7 +123,8 @@ def _confirmed(connection: Connection, policy: Policy, remedies: list[FixFinding
     for namespace, wanted in by_scope.items():
         now, rules = timezone.now(), {rule for rule, _, _ in wanted}
         needed = {kind for rule in rules for kind in RULES[rule].reads}
-        live = scan(read_snapshot(connection, policy, pods_in=namespace, only=needed), policy, now, rules)
+        snapshot = read_snapshot(connection, policy, pods_in=namespace, only=needed)
+        live = scan(snapshot, policy, snapshot.cluster_time(now), rules)
         if not wanted <= {
             (f.rule, f.object.uid, remedy.name) for f in live.findings for remedy in f.remedies
         }:

@@ -1,7 +1,7 @@
 """Steps on claims: delete, restore, detach."""
 
 from reconciler import steps
-from reconciler.executor.client import Live
+from reconciler.executor.client import Live, with_owners
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.volumes import end_retention, point_at, retained_for
 from reconciler.executor.manifests import Manifest
@@ -207,8 +207,7 @@ class DetachClaims(Handler[steps.DetachClaims]):
         if workload is None or workload.object.deleting or not workload.object.reuses_claims:
             return None
         for live in detached:
-            owners = live.manifest["metadata"].get("ownerReferences", [])
-            self._set_owners(live, [*owners, self.memo.owner], None)
+            self._reattach(live)
         return f"{self.step.workload} owns all of the pod's claims again."
 
     def left_behind(self) -> str | None:
@@ -219,6 +218,10 @@ class DetachClaims(Handler[steps.DetachClaims]):
     def _owned(self) -> list[Live[Claim]]:
         claims = (self.require(ref, Claim) for ref in self.step.claims)
         return [live for live in claims if live.object.owned_by(self.step.workload.uid)]
+
+    def _reattach(self, claim: Live[Claim]) -> None:
+        others = claim.manifest["metadata"].get("ownerReferences", [])
+        with_owners([self.memo.owner], lambda ours: self._set_owners(claim, [*others, *ours], None))
 
     def _set_owners(self, claim: Live[Claim], owners: list[Manifest], detached_from: str | None) -> None:
         marks = {DETACHED_ANNOTATION: detached_from}

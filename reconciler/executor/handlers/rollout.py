@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from reconciler import steps
+from reconciler.controllers.cloneset.spread import subset_of
 from reconciler.controllers.forecast import is_condemned, is_hooked, member_of, on_revision
 from reconciler.executor.client import Live
 from reconciler.executor.handler import Handler, Remembers
@@ -142,6 +143,8 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
 class _Checked(Memo):
     # The set's fingerprint when the plan was checked.
     spec: str = ""
+    # By name, the WorkloadSpread subset of each evicted pod that had one.
+    subsets: dict[str, str] = {}
 
 
 class ReplacePods(Handler[steps.ReplacePods]):
@@ -178,6 +181,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if live is None or live.object.deleting:
             return
         self._require_way_back(live.object)
+        self._require_room_only_in_subset(live.object)
         for claim, volume in self._volumes(c for c in self._claims.values() if c.owned_by(live.object.uid)):
             if volume.policy != "Retain":
                 raise Blocked(f"{claim.ref} would go with its pod, and {volume.ref} is no longer retained.")
@@ -223,9 +227,24 @@ class ReplacePods(Handler[steps.ReplacePods]):
             return f"The replacement of {entry.pod} has not been made yet."
         if new.finished or not on_revision(new, self.step.revision):
             raise Blocked(f"{new.ref} has failed, or came back on the old revision.")
+        if (former := self.memo.subsets.get(new.name)) and subset_of(new) != former:
+            raise Blocked(
+                f"{new.ref} came back outside its WorkloadSpread subset {former}, and may not reach its PVs. "
+                "They are intact. Leave no room in the subsets before that one, then delete the pod."
+            )
         if not {ref.name for ref in entry.claims} <= set(new.claim_names):
             raise Blocked(f"{new.ref} came back without its claims.")
         return None if self._available(new) else f"{new.ref} is not available yet."
+
+    def _require_room_only_in_subset(self, pod: Pod) -> None:
+        """While a pod of another subset is awaited, its room or its id could go to this one's replacement."""
+        if not (subset := subset_of(pod)):
+            return
+        ours = {name for name, former in self.memo.subsets.items() if former == subset}
+        present = ours.union(each.name for each in self._pods if each.active)
+        if len(present) < (self._workload.replicas or 0):
+            raise Waiting("The set is short of a pod that may be of another WorkloadSpread subset.")
+        self.memo.subsets[pod.name] = subset
 
     def _require_way_back(self, pod: Pod) -> None:
         """That its replacement will take the same claims, and can be scheduled with them."""

@@ -11,6 +11,7 @@ from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume, claim_ref_fields
+from reconciler.planner.claims.disks import shared_disk
 from reconciler.planner.claims.marks import keep_marks
 from reconciler.planner.request import Purge
 
@@ -162,6 +163,8 @@ class DropVolume(Handler[steps.DropVolume]):
         for name in sorted({self.step.claim.name, self.step.reserved_for} - {""}):
             if user := self._wanted_by(msgspec.structs.replace(self.step.claim, name=name)):
                 raise Blocked(f"{user} has taken up the claim's name, so the volume stays in quarantine.")
+        if shared := shared_disk(self.context.read("", (kinds.VOLUME,), also=(kinds.NODE,)), live.object):
+            raise Blocked(f"{shared[0]} The PV stays in quarantine.")
         if reserved:
             # A reclaim policy acts only on a volume that is Released.
             point_at(self.client, live, self.step.claim)
@@ -178,6 +181,9 @@ class DropVolume(Handler[steps.DropVolume]):
 
 
 class DeleteVolume(Handler[steps.DeleteVolume]):
+    """A provisioner cannot wipe a disk on a lost node, so its finalizer would hold the PV for ever. It takes
+    the finalizer off by itself once the policy is Retain."""
+
     @property
     def rechecks(self) -> bool:
         return True
@@ -186,10 +192,14 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
         live = self.client.get(self.step.target, Volume)
         if live is None:
             return "The volume's object is gone."
-        if live.object.deleting:
-            raise Waiting(
-                f"Finalizers hold {self.step.target}: {', '.join(live.object.metadata.finalizers)}."
-            )
+        volume = live.object
+        if volume.held_by_provisioner:
+            if volume.policy == "Retain":
+                raise Waiting(
+                    f"{self.step.target} is on Retain, but its provisioner keeps its finalizer on it."
+                )
+        elif volume.deleting:
+            raise Waiting(f"Finalizers hold {self.step.target}: {', '.join(volume.metadata.finalizers)}.")
         return None
 
     def act(self) -> None:
@@ -199,4 +209,17 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
         if phase == "Bound" or not ended or volume.reserved_for != self.step.reserved_for:
             raise Blocked(f"A claim has taken {self.step.target}.")
         self.require_unmarked(volume)
-        self.client.delete(live)
+        if volume.held_by_provisioner:
+            self.client.patch(live, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+            # The write that cannot be undone is still to come, and gets its own check of the plan.
+            self.record.accepted = False
+        else:
+            self.client.delete(live)
+
+    def left_behind(self) -> str | None:
+        """Giving Delete back to a Released PV could have its disk wiped, which nobody approved."""
+        return (
+            f"{self.step.target} may be on Retain, or deleted. Its disk is intact."
+            if self.record.wrote
+            else None
+        )

@@ -25,7 +25,7 @@ def snapshots_of(snapshot: Snapshot, claim: Ref) -> list[Ref]:
 
 
 def shared_disk(snapshot: Snapshot, volume: Volume) -> list[str]:
-    """Why it must not be let go. A provisioner deletes a disk by its handle, whatever else names it."""
+    """Why it must not be let go. A provisioner deletes a disk or directory, whatever else names it."""
     others = snapshot.others_on_disk(volume) if volume.former_policy != "Retain" else []
     # Whoever reads this may see only the one namespace.
     names = (
@@ -33,6 +33,6 @@ def shared_disk(snapshot: Snapshot, volume: Volume) -> list[str]:
         for other in others
     )
     return [
-        f"{name} names the same disk as {volume.name}, and would lose its data too."
+        f"{name} names the same disk or directory as {volume.name}, or a part of it, and would lose data too."
         for name in dict.fromkeys(names)
     ]

@@ -7,12 +7,15 @@ ids, which is harmless, since each replacement is on the new revision and the id
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from reconciler.controllers.cloneset.method import claim_templates_differ, revision_of
 from reconciler.controllers.cloneset.order import priority
 from reconciler.controllers.cloneset.pending import forecast_with
+from reconciler.controllers.cloneset.spread import subset_of
+from reconciler.controllers.criteria import deletion_cost
 from reconciler.controllers.forecast import LEAVING, Member, is_hooked
 from reconciler.controllers.garbage import claims_going_with
 from reconciler.controllers.limits import cloneset_limits, scaled
@@ -40,6 +43,15 @@ HOLD_FIRST = (
 )
 
 
+def _in_order(members: list[Member]) -> list[Member]:
+    """Unready pods first, since they count against maxUnavailable for as long as they stay. Then subset by
+    subset. Where Kruise counts each revision's pods apart, new ones fill the subsets from the first, and it
+    gives the old pods of that one the lowest deletion cost."""
+    by_cost = sorted(members, key=lambda member: deletion_cost(member.pod))
+    costs = {subset_of(member.pod): deletion_cost(member.pod) for member in by_cost}
+    return sorted(members, key=lambda m: (m.ready, costs[subset := subset_of(m.pod)], subset))
+
+
 class KeepClaims:
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload) -> None:
         self._snapshot, self._policy, self._workload = snapshot, policy, workload
@@ -49,8 +61,7 @@ class KeepClaims:
         self.condemned = self._forecast.having(*LEAVING, "blocked")
         old = [member for member in self._forecast.having("kept") if not member.updated]
         old.sort(key=lambda member: (priority(workload, member.pod), member.ready, member.name))
-        # Unready pods first, since they count against maxUnavailable for as long as they stay.
-        self._evicted = sorted(old[: max(len(old) - self._limits.partition, 0)], key=lambda m: m.ready)
+        self._evicted = _in_order(old[: max(len(old) - self._limits.partition, 0)])
 
     def obstacles(self) -> Iterator[str]:
         if not self._workload.reuses_claims:
@@ -149,13 +160,15 @@ class KeepClaims:
 
     def _batches(self) -> Iterator[ReplacePods]:
         size = self._limits.unavailable
-        for start in range(0, len(self._evicted), size):
+        # Pods evicted together may swap ids, and so their PVs, which may be out of another subset's reach.
+        subsets = (list(group) for _, group in groupby(self._evicted, lambda member: subset_of(member.pod)))
+        for batch in (members[i : i + size] for members in subsets for i in range(0, len(members), size)):
             yield ReplacePods(
                 target=self._workload.ref,
                 revision=self._workload.status.update_revision,
                 pods=tuple(
                     PodWithClaims(member.pod.ref, tuple(claim.ref for claim in self._claims(member)))
-                    for member in self._evicted[start : start + size]
+                    for member in batch
                 ),
                 max_unavailable=size,
             )
@@ -170,6 +183,11 @@ class KeepClaims:
             yield "The set stays paused afterwards, so that the next update cannot delete its claims unseen."
         elif not workload.held:
             yield "The pause on the set is not Fleetkeeper's. This plan rolls out the update that it holds."
+        if any(subset_of(member.pod) for member in self._evicted):
+            yield (
+                "Its pods go one WorkloadSpread subset at a time. A replacement takes the first subset with "
+                "room, and if that is not its own, the plan stops."
+            )
         if self._limits.partition:
             yield f"The partition keeps {count(self._limits.partition, 'pod')} on the old revision."
         for budget in self._snapshot.all(Budget):

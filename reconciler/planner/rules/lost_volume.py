@@ -159,7 +159,8 @@ def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
         yield "It is Bound, but this read did not find its claim."
     elif volume.reserved_for:
         yield f"It is reserved for the claim {volume.claim_namespace}/{volume.reserved_for}."
-    if volume.deleting:
+    # Otherwise Retain is still to be tried on it.
+    if volume.deleting and (volume.policy == "Retain" or not volume.held_by_provisioner):
         yield f"It is already being deleted, and waits on {listed(volume.metadata.finalizers)}."
     yield from marks.keep_marks(volume) + marks.tracking_marks(volume)
 

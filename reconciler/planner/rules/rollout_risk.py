@@ -103,7 +103,7 @@ def _rivals(pending: PendingUpdate) -> list[Rival]:
     if pending.claims:
         # Kruise Rollouts lifts even a pause that is in place.
         return (
-            [] if workload.paused and not workload.released_in_steps else pause_rivals(workload, paused=True)
+            [] if workload.paused and not workload.paused_by_rollouts else pause_rivals(workload, paused=True)
         )
     return pause_rivals(workload, paused=False)
 

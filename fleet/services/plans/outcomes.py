@@ -1,0 +1,70 @@
+"""What a plan that succeeded is credited with: only the effects that were seen, at its end or since."""
+
+from datetime import timedelta
+
+import msgspec
+from django.utils import timezone
+
+from fleet.models import Cluster, Plan
+from fleet.services import audit, rows
+from fleet.services.approvals import caps
+from fleet.services.plans import lifecycle
+from fleet.services.savings import ledger
+from reconciler.executor.outcome import describe_unseen, unseen_in
+from reconciler.executor.progress import Progress
+from reconciler.model.meta import Ref
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.plan import Change
+from reconciler.planner.wording import describe_effect
+from reconciler.steps import DropVolume
+
+# Whatever happens to an object after this long is not put down to the plan.
+WATCHED_FOR = timedelta(days=1)
+
+
+def credit(plan: Plan, progress: Progress) -> None:
+    """Records what it freed and sets its totals. The caller saves the plan, in the same transaction."""
+    unseen, effects = {effect.object for effect in progress.unseen}, plan.detail.effects
+    ledger.plan_succeeded(plan, unseen | _spared(plan, progress))
+    plan.quarantined_bytes = caps.bytes_of(effects, Change.VOLUME_QUARANTINED, but=unseen)
+    if plan.detail.request.target in unseen:
+        plan.unblocked_replicas = 0
+
+
+def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Records the effects that a read shows to have come since their plans ended."""
+    recent = Plan.objects.filter(
+        cluster=cluster,
+        identity=cluster.identity,
+        state=Plan.State.SUCCEEDED,
+        finished_at__gt=timezone.now() - WATCHED_FOR,
+        saved_progress__unseen__0__isnull=False,
+    )
+    for plan in recent:
+        progress = plan.progress
+        spared, still = _spared(plan, progress), set(unseen_in(snapshot, progress.unseen))
+        seen = [each for each in progress.unseen if each not in still and each.object not in spared]
+        if not seen:
+            continue
+        progress.unseen = sorted(set(progress.unseen).difference(seen))
+        if plan.finding and any(effect.object == plan.detail.request.target for effect in seen):
+            plan.unblocked_replicas = plan.finding.blocked_replicas
+        plan.saved_progress["unseen"] = rows.plain(msgspec.json.encode(progress.unseen))
+        plan.message = audit.storable(describe_unseen(progress.unseen)) or plan.summary
+        more = f" And {len(seen) - 5:,} more." if len(seen) > 5 else ""
+        with lifecycle.gate_lock():
+            # The ledger counts each PV once, so this credits only the new ones.
+            freed_before = plan.freed_bytes
+            credit(plan, progress)
+            plan.freed_bytes += freed_before
+            totals = ["freed_bytes", "quarantined_bytes", "unblocked_replicas"]
+            plan.save(update_fields=["saved_progress", "message", *totals])
+            text = f"Seen since it ended: {' '.join(map(describe_effect, seen[:5]))}{more}"
+            lifecycle.record(None, plan, "observed", text, effects=seen)
+
+
+def _spared(plan: Plan, progress: Progress) -> set[Ref]:
+    """Of the PVs that it was allowed to destroy, those that it did not."""
+    records = zip(plan.detail.steps, progress.steps, strict=False)
+    idle = (step for step, record in records if record.state == "done" and not record.wrote)
+    return {step.target for step in idle if isinstance(step, DropVolume)}

@@ -1,0 +1,62 @@
+"""Safety rule 9 for a whole plan: which of its effects the cluster has yet to show.
+
+A step sees its own write through. What follows from it, such as the PVCs that go with a fenced node's pods
+or the disk that a provisioner wipes, is left to controllers that may take minutes or never come.
+"""
+
+from collections.abc import Iterable
+
+from reconciler.executor.context import Context
+from reconciler.model import kinds
+from reconciler.model.phrases import count, listed
+from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.plan import Change, Effect
+from reconciler.sources.errors import ClusterError
+
+# With the kind of object that shows each, and the words for one that it does not.
+_LEFT_TO_CONTROLLERS = {
+    Change.POD_REMOVED: (kinds.POD, "pod", "not seen to go"),
+    Change.POD_REPLACED: (kinds.POD, "pod", "not seen to be replaced"),
+    Change.CLAIM_DELETED: (kinds.CLAIM, "PVC", "not seen to go"),
+    Change.VOLUME_QUARANTINED: (kinds.VOLUME, "PV", "not seen in quarantine"),
+    Change.DATA_DESTROYED: (kinds.VOLUME, "PV", "not seen to go"),
+}
+
+
+def unseen_in(snapshot: Snapshot, effects: Iterable[Effect]) -> list[Effect]:
+    return [effect for effect in effects if not _shows(snapshot, effect)]
+
+
+def _shows(snapshot: Snapshot, effect: Effect) -> bool:
+    if snapshot.gaps([_LEFT_TO_CONTROLLERS[effect.change][0]], effect.object.namespace):
+        return False
+    found = snapshot.by_uid.get(effect.object.uid)
+    if effect.change is Change.VOLUME_QUARANTINED:
+        return isinstance(found, Volume) and found.quarantined
+    return found is None
+
+
+def look_for_effects(context: Context) -> list[Effect]:
+    """Those that a live read does not show. If it fails, they are as they were at the last look."""
+    progress = context.progress
+    awaited = progress.unseen or [e for e in context.plan.effects if e.change in _LEFT_TO_CONTROLLERS]
+    if not awaited:
+        return []
+    namespaces = {effect.object.namespace for effect in awaited} - {""}
+    needed = tuple({_LEFT_TO_CONTROLLERS[effect.change][0] for effect in awaited})
+    try:
+        snapshot = context.read(namespaces.pop() if len(namespaces) == 1 else ALL_NAMESPACES, (), also=needed)
+    except ClusterError:
+        return awaited
+    return unseen_in(snapshot, awaited)
+
+
+def describe_unseen(unseen: list[Effect]) -> str:
+    """To stand in place of the plan's summary, which tells of them as done. Empty if there are none."""
+    parts = [
+        f"{count(len(refs), noun)} {state} ({listed(refs)})"
+        for change, (_, noun, state) in _LEFT_TO_CONTROLLERS.items()
+        if (refs := [effect.object for effect in unseen if effect.change is change])
+    ]
+    return f"Its steps are done, and the rest is up to the cluster: {'; '.join(parts)}." if parts else ""

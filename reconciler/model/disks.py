@@ -1,0 +1,190 @@
+"""Where each PV's data is, however its source spells that, and so which PVs lose data with another."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import astuple
+
+from reconciler.model.node import HOSTNAME_LABEL, Node
+from reconciler.model.storage import Volume, VolumeSpec
+from reconciler.model.volume_sources import Attributes, CsiSource
+
+Scope = tuple[str, str]
+ANYWHERE: Scope = ("", "")
+_NODE_NAME_FIELD = "metadata.name"
+
+# The in-tree sources that name a whole disk, by the CSI driver that took each over, if one did.
+_DISK_SOURCES = {
+    "aws_elastic_block_store": "ebs.csi.aws.com",
+    "azure_disk": "disk.csi.azure.com",
+    "azure_file": "file.csi.azure.com",
+    "cinder": "cinder.csi.openstack.org",
+    "gce_persistent_disk": "pd.csi.storage.gke.io",
+    "portworx_volume": "pxd.portworx.com",
+    "vsphere_volume": "csi.vsphere.vmware.com",
+    **{name: name for name in ("flocker", "photon_persistent_disk", "quobyte", "scale_io", "storageos")},
+}
+
+
+class Place(NamedTuple):
+    """A disk, or a directory in one. The first part of the path says what kind of storage it is."""
+
+    path: tuple[str, ...]
+    # A key and a value, such as the node. Equal paths are apart only if the keys agree and the values do not.
+    scope: Scope = ANYWHERE
+
+
+def places_of(spec: VolumeSpec) -> Iterator[Place]:
+    if spec.csi:
+        yield from _csi_places(spec.csi)
+    elif on_node := spec.local or spec.host_path:
+        # A snapshot that an earlier release stored has no paths.
+        if on_node.path:
+            yield from (Place(("node", *_parts(on_node.path)), scope) for scope in _nodes_of(spec))
+    elif spec.nfs:
+        yield Place(_nfs(spec.nfs.server, spec.nfs.path))
+    elif spec.cephfs:
+        yield Place(("cephfs", *_parts(spec.cephfs.path)))
+    elif spec.glusterfs:
+        yield Place(("glusterfs", *_parts(spec.glusterfs.path)))
+    elif spec.rbd:
+        yield Place(("rbd", spec.rbd.pool, spec.rbd.image))
+    elif lun := spec.iscsi or spec.fc:
+        # Whichever portal leads to it.
+        yield from (Place(_lun(target, lun.lun)) for target in (lun.iqn, *lun.target_wwns) if target)
+        yield from (Place(("wwid", wwid.lower())) for wwid in lun.wwids)
+    elif flex := spec.flex_volume:
+        if flex.options.volume_id:
+            yield Place(("flex", flex.driver, flex.options.volume_id))
+        yield from _attribute_places(flex.options, ANYWHERE)
+    else:
+        for source, driver in _DISK_SOURCES.items():
+            if disk := getattr(spec, source):
+                yield from (_disk(driver, name) for name in astuple(disk) if name)
+
+
+def _csi_places(csi: CsiSource) -> Iterator[Place]:
+    driver, handle, given = csi.driver, csi.volume_handle, csi.volume_attributes
+    if handle:
+        yield _disk(driver, handle)
+    # Rook puts its namespace before the name of each Ceph driver.
+    ceph = ("ceph cluster", given.cluster_id) if given.cluster_id else ANYWHERE
+    if driver in ("nfs.csi.k8s.io", "smb.csi.k8s.io"):
+        yield from map(Place, _subdirectories(csi))
+    elif driver.endswith("rbd.csi.ceph.com"):
+        yield Place(("rbd", given.pool, given.image_name or handle), ceph)
+    elif driver.endswith("cephfs.csi.ceph.com"):
+        # A subvolume is /volumes/GROUP/NAME, and is mounted one level further down.
+        if path := _parts(given.subvolume_path)[:3] or _parts(given.root_path):
+            yield Place(("cephfs", *path), ceph)
+    elif driver == "file.csi.azure.com" and given.share_name:
+        yield Place((driver, given.share_name.lower()), _disk(driver, handle).scope)
+    else:
+        # Some drivers give all their volumes the parent's address, so among its own the handle decides.
+        yield from _attribute_places(given, (driver, handle))
+
+
+def _disk(driver: str, name: str) -> Place:
+    match driver, name.split("/"), name.split("#"):
+        case "ebs.csi.aws.com" | "ebs.csi.eks.amazonaws.com", [*_, disk], _:
+            return Place(("ebs.csi.aws.com", disk))
+        case "pd.csi.storage.gke.io", [*where, disk], _:
+            known = where and "UNSPECIFIED" not in where
+            return Place((driver, disk), ("location", "/".join(where)) if known else ANYWHERE)
+        case "file.csi.azure.com", _, [_, account, share, *_]:
+            return Place((driver, share.lower()), ("account", account.lower()) if account else ANYWHERE)
+        case "disk.csi.azure.com" | "file.csi.azure.com", _, _:
+            return Place((driver, name.lower()))
+        case "efs.csi.aws.com", _, _:
+            system, directory, access_point, *_ = *name.split(":"), "", ""
+            return Place((driver, system, *_parts(access_point), *_parts(directory)))
+    return Place((driver, name))
+
+
+def _subdirectories(csi: CsiSource) -> set[tuple[str, ...]]:
+    """These drivers mount what the attributes name, and delete what the handle does."""
+    given, fields = csi.volume_attributes, [*csi.volume_handle.split("#"), "", ""]
+    subdir = given.subdir or given.sub_dir
+    if csi.driver == "nfs.csi.k8s.io":
+        mounted = _nfs(given.server, given.share, subdir) if given.server else ()
+        deleted = _nfs(*fields[:3]) if fields[2] else ()
+    else:
+        mounted = ("smb", *_parts(f"{given.source}/{subdir}".lower())) if given.source else ()
+        deleted = ("smb", *_parts("/".join(fields[:2]).lower())) if fields[1] else ()
+    # Attributes that stop at the share do not make the whole share this volume's.
+    return {deleted, () if deleted[: len(mounted)] == mounted else mounted} - {()}
+
+
+def _attribute_places(given: Attributes, scope: Scope) -> Iterator[Place]:
+    if (server := given.server or given.ip) and (share := given.share or given.path or given.volume):
+        yield Place(_nfs(server, share, given.subdir or given.sub_dir), scope)
+    if given.iqn and given.lun != "":
+        yield Place(_lun(given.iqn, given.lun), scope)
+
+
+def _nfs(server: str, *directories: str) -> tuple[str, ...]:
+    host = server.lower().strip("[]/.").removesuffix(".cluster.local")
+    return "nfs", host, *_parts("/".join(directories))
+
+
+def _lun(target: str, number: int | str) -> tuple[str, ...]:
+    return "lun", target.lower(), str(number)
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return tuple(filter(None, posixpath.normpath("/" + path.replace("\\", "/")).split("/")))
+
+
+def _nodes_of(spec: VolumeSpec) -> Iterator[Scope]:
+    required = spec.node_affinity.required if spec.node_affinity else None
+    if required is None or not required.node_selector_terms:
+        yield ANYWHERE
+        return
+    for term in required.node_selector_terms:
+        pins = [r for r in (*term.match_expressions, *term.match_fields) if r.operator == "In" and r.values]
+        # Any of them is sound. One that names a node tells more volumes apart than a zone does.
+        pins.sort(key=lambda r: (r.key != HOSTNAME_LABEL, not r.key.lower().endswith(("name", "node", "id"))))
+        yield from ((pins[0].key, value) for value in pins[0].values) if pins else (ANYWHERE,)
+
+
+class Disks:
+    def __init__(self, volumes: Iterable[Volume], nodes: Iterable[Node]) -> None:
+        self._nodes = nodes
+        placed = [(volume, place) for volume in volumes for place in places_of(volume.spec)]
+        paths = {place.path for _, place in placed}
+        # By path and then scope, the volumes at or below it. A thousand nodes may each have /mnt/ssd0.
+        self._within: dict[tuple[str, ...], dict[str, dict[str, list[Volume]]]] = defaultdict(dict)
+        depths = sorted({len(path) for path in paths})
+        for volume, (path, (key, value)) in placed:
+            for above in (path[:depth] for depth in depths if depth <= len(path)):
+                if above in paths:
+                    self._within[above].setdefault(key, {}).setdefault(value, []).append(volume)
+
+    def lost_with(self, volume: Volume) -> list[Volume]:
+        """The others on its disk, in its directory, or inside that. One above it keeps its own files."""
+        found: dict[str, Volume] = {}
+        for path, scope in places_of(volume.spec):
+            for key, by_value in self._within.get(path, {}).items():
+                values = [scope[1]] if key == scope[0] else by_value
+                for value in values:
+                    if not self._on_other_nodes(scope, (key, value)):
+                        found |= {other.name: other for other in by_value.get(value, ())}
+        return [found[name] for name in sorted(found) if name != volume.name]
+
+    def _on_other_nodes(self, one: Scope, other: Scope) -> bool:
+        """For affinities that go by different labels, which only the nodes can relate."""
+        if one[0] == other[0]:
+            return False
+        these, those = self._nodes_by_scope.get(one), self._nodes_by_scope.get(other)
+        return these is not None and those is not None and these.isdisjoint(those)
+
+    @cached_property
+    def _nodes_by_scope(self) -> dict[Scope, set[str]]:
+        index: dict[Scope, set[str]] = defaultdict(set)
+        for node in self._nodes:
+            for scope in (*node.metadata.labels.items(), (_NODE_NAME_FIELD, node.name)):
+                index[scope].add(node.name)
+        return index
