@@ -73,6 +73,7 @@ OIDC_ISSUER = _text("OIDC_ISSUER")
 OIDC_NAME = _text("OIDC_NAME", "single sign-on")
 OIDC_GROUPS_CLAIM = _text("OIDC_GROUPS_CLAIM", "groups")
 OIDC_GROUP_ROLES = oidc_settings.group_roles(_text("OIDC_GROUP_ROLES", "{}"))
+OIDC_LAPSE_HOURS = _number("OIDC_LAPSE_HOURS", 24)
 if OIDC_ISSUER:
     oidc_settings.check_provider(OIDC_ISSUER, _text("OIDC_CLIENT_ID"), OIDC_GROUP_ROLES)
 SOCIALACCOUNT_ADAPTER = "fleet.web.accounts.oidc.Adapter"

@@ -14,7 +14,7 @@ from fleet.models.read_state import Health
 from fleet.models.saving import Leftover, Saving
 from fleet.models.snapshot import ClaimUse, Shard
 from fleet.models.standing import Cooldown, StandingApproval
-from fleet.models.token import ApiToken, PasswordThrottle, SignInLink
+from fleet.models.token import ApiToken, PasswordThrottle, RefreshToken, SignInLink
 from fleet.models.trend import DailyTotal
 from fleet.models.workload import Workload
 
@@ -43,6 +43,7 @@ __all__ = [
     "PasswordThrottle",
     "Plan",
     "QuarantinedVolume",
+    "RefreshToken",
     "Role",
     "Route",
     "Saving",

@@ -1,8 +1,12 @@
 """People and what they may do."""
 
+from datetime import timedelta
+
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
 
 class Role(models.IntegerChoices):
@@ -17,6 +21,15 @@ class Role(models.IntegerChoices):
 class User(AbstractUser):
     """Deactivated, never deleted: plans and the audit log name their people, and a name is never reused."""
 
+    # When the identity provider last confirmed this person. Null for someone who does not come through it.
+    vouched_at = models.DateTimeField(null=True, blank=True)
+
+    @property
+    def lapsed(self) -> bool:
+        """Their sessions, tokens and standing approvals then rest until the provider confirms them again."""
+        lasts = timedelta(hours=settings.OIDC_LAPSE_HOURS)
+        return bool(lasts and self.vouched_at and self.vouched_at + lasts <= timezone.now())
+
 
 class Grant(models.Model):
     """A role for the fleet (no cluster), for a cluster (no namespace), or for one namespace in it."""
@@ -25,7 +38,7 @@ class Grant(models.Model):
     role = models.PositiveSmallIntegerField(choices=Role)
     cluster = models.ForeignKey("Cluster", models.CASCADE, null=True, blank=True, related_name="grants")
     namespace = models.CharField(max_length=63, blank=True)
-    # Given by the person's OIDC groups, and worked out again at each sign-in.
+    # Given by the person's OIDC groups, and worked out again whenever the provider is asked.
     from_oidc = models.BooleanField(default=False)
 
     class Meta:

@@ -1,4 +1,4 @@
-"""Secrets that stand for a person, and the tries at guessing one. Only hashes are stored."""
+"""Secrets that stand for a person, and the tries at guessing one. Ours are stored only as hashes."""
 
 from django.db import models
 from django.utils import timezone
@@ -40,6 +40,18 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"Sign-in link for {self.user}"
+
+
+class RefreshToken(models.Model):
+    """With which the identity provider is asked again about a person. It is encrypted like a kubeconfig."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="+")
+    issuer = models.TextField()
+    encrypted = models.TextField()
+    asked_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Refresh token of {self.user}"
 
 
 class PasswordThrottle(models.Model):
