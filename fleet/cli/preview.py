@@ -1,7 +1,8 @@
-"""`fleetkeeper preview`: what a change of replicas would do, with no database."""
+"""`fleetkeeper preview`: what a change of replicas or a drain would do, with no database."""
 
 from difflib import get_close_matches
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -23,7 +24,8 @@ _SHORT_NAMES = {
     kinds.STATEFUL_SET: ("sts",),
     kinds.ADVANCED_STATEFUL_SET: ("sts", "asts", "advancedstatefulset", "advancedstatefulsets"),
 }
-_CHOICES = ("cloneset", "deployment", "replicaset", "statefulset", "asts")
+_CHOICES = ("cloneset", "deployment", "replicaset", "statefulset", "asts", "node")
+_NODE_WORDS = ("node", "nodes", "no")
 
 
 class Strategy(StrEnum):
@@ -40,11 +42,16 @@ def preview(
         str,
         typer.Argument(
             metavar="KIND/NAMESPACE/NAME",
-            help="Such as cloneset/shop/web, or sts/db with -n.",
+            help="Such as cloneset/shop/web, sts/db with -n, node/worker-1, or nodes with -l.",
             autocompletion=_complete_kind,
         ),
-    ],
-    replicas: Annotated[int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The size to go to.")],
+    ] = "",
+    replicas: Annotated[
+        int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The size that a workload goes to.")
+    ] = None,
+    selector: Annotated[
+        str | None, typer.Option("--selector", "-l", metavar="LABELS", help="A pool of nodes, as in pool=a.")
+    ] = None,
     strategy: Annotated[
         Strategy, typer.Option(help="keep-healthy takes a CloneSet's broken pods first.")
     ] = Strategy.CONTROLLER,
@@ -55,15 +62,25 @@ def preview(
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", metavar="NAME", help="For a target given as KIND/NAME.")
     ] = "",
+    policy_file: options.PolicyFile = None,
     output: options.Output = options.Format.TABLE,
 ) -> None:
-    """Show which pods and which data a scale-down would remove. Changes nothing."""
+    """Show which pods and which data a scale-down or a drain would remove. Changes nothing."""
     from fleet.cli.preview_report import print_preview
     from reconciler.planner.plan import Refusal
     from reconciler.planner.previews import scale_down
 
     now = source.moment(at, files, live_options=bool(kubeconfig or context))
+    if target.strip().partition("/")[0].lower() in _NODE_WORDS or (selector is not None and not target):
+        if replicas is not None or namespace:
+            fail("A node has no replicas and no namespace. Leave out --replicas and -n.")
+        _preview_drain(target, selector, files, kubeconfig, context, source.load_policy(policy_file), output)
+        return
     candidates, namespace, name = _parse_target(target, namespace)
+    if selector is not None:
+        fail("-l selects nodes. Write it as `nodes -l pool=a`.")
+    if replicas is None:
+        fail("Give --replicas, the size to go to.")
     if files:
         snapshot = source.read_files(files)
     else:
@@ -88,6 +105,31 @@ def preview(
         print_json(msgspec.structs.asdict(result) | {"unread": coverage.unread, "assumed_empty": lacking})
     else:
         print_preview(result, lacking, wide=output is options.Format.WIDE)
+
+
+def _preview_drain(
+    target: str,
+    selector: str | None,
+    files: list[Path] | None,
+    kubeconfig: Path | None,
+    context: str | None,
+    policy: Policy,
+    output: options.Format,
+) -> None:
+    from fleet.cli import drain
+    from reconciler.planner.previews.drain import READS
+
+    wanted = drain.parse_target(target, selector)
+    if files:
+        snapshot = source.read_files(files)
+    else:
+        try:
+            with source.connect(kubeconfig, context) as connection, progress() as show:
+                snapshot = source.read_live(connection, policy, show, only=READS)
+        except ClusterError as error:
+            fail(str(error))
+    as_json, wide = output is options.Format.JSON, output is options.Format.WIDE
+    drain.report(snapshot, policy, wanted, as_json=as_json, wide=wide)
 
 
 def _parse_target(target: str, namespace: str) -> tuple[list[Kind], str, str]:

@@ -1,20 +1,22 @@
 """What `preview` prints."""
 
 from fleet.cli.terminal import say, table
+from reconciler.controllers.forecast import Fate
 from reconciler.model.phrases import count
 from reconciler.model.quantity import format_bytes
 from reconciler.planner.previews.shapes import Preview
 
 # Worst first, which is the order of the rows.
-_FATE_STYLES = {
+_FATE_STYLES: dict[Fate, str] = {
     "removed": "red",
     "held": "yellow",
+    "later": "yellow",
     "blocked": "yellow",
     "recreated": "magenta",
     "updated": "cyan",
     "kept": "green",
 }
-_DATA_STYLES = {"destroyed": "bold red", "unknown": "yellow", "retained": "green"}
+DATA_STYLES = {"destroyed": "bold red", "unknown": "yellow", "retained": "green", "protected": "green"}
 
 
 def print_preview(preview: Preview, assumed_empty: list[str], *, wide: bool) -> None:
@@ -52,7 +54,7 @@ def print_preview(preview: Preview, assumed_empty: list[str], *, wide: bool) -> 
                     format_bytes(claim.bytes),
                     ("nothing" if claim.deleted_by == "kept" else claim.deleted_by) + "?" * claim.uncertain,
                     claim.reclaim_policy,
-                    (claim.data, _DATA_STYLES.get(claim.data, "")),
+                    (claim.data, DATA_STYLES.get(claim.data, "")),
                 )
                 for claim in preview.claims
             ),

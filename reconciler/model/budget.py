@@ -20,16 +20,18 @@ class Budget(Object, frozen=True):
     allowed: int = 0
     binds_deletes: bool = False
     binds_evictions: bool = True
+    # It refuses to evict even a pod that is not ready.
+    guards_unready: bool = False
 
     @property
     def ref(self) -> Ref:
         return self.ref_as(self.api_version, self.kind)
 
-    def covers(self, workload: Workload, pod: Pod) -> bool:
+    def covers(self, workload: Workload | None, pod: Pod) -> bool:
         if self.namespace != pod.namespace:
             return False
         if self.target is not None:
-            return self.target.names(workload)
+            return workload is not None and self.target.names(workload)
         return self.selector is not None and self.selector.matches(pod.metadata.labels)
 
 
@@ -39,11 +41,14 @@ class _Spec(Wire, frozen=True):
     min_available: IntOrPercent | None = None
     max_unavailable: IntOrPercent | None = None
     protect_operations: tuple[str, ...] | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class _Status(Wire, frozen=True):
     disruptions_allowed: int = 0
     unavailable_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
 
 
 class DisruptionBudgetWire(Wire, frozen=True):
@@ -52,6 +57,8 @@ class DisruptionBudgetWire(Wire, frozen=True):
     status: _Status = _Status()
 
     def normalised(self, api_version: str) -> Budget:
+        met = self.status.current_healthy >= self.status.desired_healthy > 0
+        lenient = self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
         return Budget(
             self.metadata,
             api_version,
@@ -60,6 +67,7 @@ class DisruptionBudgetWire(Wire, frozen=True):
             min_available=self.spec.min_available,
             max_unavailable=self.spec.max_unavailable,
             allowed=self.status.disruptions_allowed,
+            guards_unready=not (met or lenient or self.status.disruptions_allowed),
         )
 
 

@@ -69,6 +69,8 @@ def paths(site, stage, admin, signed_in):
         "quarantine": f"/quarantine/{QuarantinedVolume.objects.get().pk}/",
         "audit-entry": f"/audit/{AuditEntry.objects.first().pk}/",
         "cluster-claim": f"/clusters/prod/claim/?namespace=shop&claim={LONG}",
+        "node": f"/clusters/prod/nodes/{LONG}/",
+        "a pool": "/clusters/prod/nodes/?selector=!gpu",
         "standing-list": "/approvals/?cluster=prod&rule=orphan-claim",
         "a bad filter": "/findings/?label=(",
         "API reference": "/api/docs/",

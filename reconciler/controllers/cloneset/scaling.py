@@ -145,7 +145,9 @@ class Controller:
         if count >= len(group):
             for member in group:
                 member.reason = self._why_all_go(updated)
-            return group, None
+            # Kruise does not sort these. An available pod gives none of the budget back as it goes, so
+            # with those first it shows whether any order strands the pods that are only ready.
+            return sorted(group, key=lambda member: not member.available), None
         ranking = self._ranker.rank(group)
         ranking.explain(count)
         return ranking.order[:count], ranking

@@ -5,6 +5,7 @@ import pytest
 from tests import builders as b
 from tests.fleet.cli.running import FROM_STDIN, dump, run, run_json
 from tests.lab import manifests as m
+from tests.lab.api import ApiError
 
 WEB = b.clone_set(replicas=2)
 DB = b.stateful_set(replicas=1)
@@ -70,6 +71,13 @@ def test_kinds_are_named_as_in_kubectl(target, api_version, name):
         ("clone/shop/web -n other --replicas 1", 'but -n says "other"'),
         ("deploy/twin --replicas 1", "in each of a, b"),
         ("clone/shop/web --replicas=-1", "replicas"),
+        ("clone/shop/web", "Give --replicas"),
+        ("node/node-2", "There is no node node-2. Did you mean node-1?"),
+        ("nodes", "Name one node"),
+        ("node/node-1 -l a=b", "Name one node"),
+        ("node/node-1 --replicas 1", "A node has no replicas"),
+        ("nodes -l a=b", "No node matches"),
+        ("nodes -l a:b", "fits no label"),
         ("sts/shop/db --replicas 0 --strategy keep-healthy", "keep-healthy"),
     ],
 )
@@ -95,3 +103,32 @@ def test_a_live_preview_reads_only_the_contexts_namespace(lab, namespace, tmp_pa
     assert result["removed_pods"] == ["db-1"]
     assert {call.namespace for call in user.calls() if call.resource == "pods"} == {namespace}
     assert user.writes() == []
+
+
+def test_a_pod_that_goes_later_has_a_row():
+    hook = {"preDelete": {"labelsHandler": {"hold": "true"}}}
+    db = b.stateful_set(api_version="apps.kruise.io/v1beta1", replicas=4, lifecycle=hook)
+    cluster = dump(b.node(), db, [b.member(db, n, labels={"hold": "true"}) for n in range(4)])
+    rows = [line.split()[:2] for line in preview("asts/db --replicas 1", cluster).stdout.splitlines()]
+    assert ["db-1", "later"] in rows
+
+
+def test_a_drain_is_previewed_as_the_api_server_then_answers_it(lab, namespace):
+    owner = lab.create(m.statefulset(namespace, "db", 1, storage_class="local"))
+    lab.wait_ready(owner)
+    (pod,) = lab.pods_of(owner)
+    budget = lab.create(m.disruption_budget(namespace, "db", maxUnavailable=0))
+    lab.wait(budget, lambda seen: seen["status"]["currentHealthy"] == 1)
+    user, node = lab.user(), pod["spec"]["nodeName"]
+    result = run_json("preview", f"node/{node}", "--kubeconfig", user.kubeconfig)
+    assert (result["stranded_pods"], result["blocking_budgets"]) == (
+        [f"{namespace}/db-0"],
+        [f"{namespace}/db"],
+    )
+    table = run("preview", "-l", f"{b.HOSTNAME}={node}", "--kubeconfig", user.kubeconfig).stdout
+    assert f"{namespace}/db-0  stranded" in table
+    assert user.writes() == []
+
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "db-0"}}
+    with pytest.raises(ApiError, match="disruption budget"):
+        lab.request("POST", f"{lab.path_of(pod)}/eviction", eviction)

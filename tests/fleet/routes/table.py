@@ -139,6 +139,8 @@ def _pages(w):
             data={"namespace": "shop", "claim": "shopmark-orphan"},
             **on_prod(VIEWER, SHOP),
         ),
+        get("node-list", w.prod, data={"selector": "!gpu"}, **on_prod(VIEWER, PROD)),
+        get("node", w.prod, "node-1", **on_prod(VIEWER, PROD)),
         post("cluster-reconcile", w.prod, **on_prod(OPERATOR, PART_OF_PROD)),
         post("cluster-reset-breaker", w.prod, **on_prod(ADMIN, PROD)),
         get("finding", w.finding, **in_shop()),

@@ -196,4 +196,4 @@ def test_a_name_or_number_that_no_database_can_hold_is_not_found(calls):
     for call in calls:
         if call.args and not call.takes_token and not call.public:
             odd = "a\0b" if isinstance(call.args[0], str) else 10**30
-            assert send(browser, replace(call, args=(odd,))).status == 404, call
+            assert send(browser, replace(call, args=(odd, *call.args[1:]))).status == 404, call

@@ -136,6 +136,13 @@ def test_pods_short_of_min_ready_seconds_can_stall_it_until_they_are_available()
     assert not preview(manifests, 3, now=b.NOW + timedelta(minutes=1)).stalls
 
 
+@pytest.mark.parametrize("young", [("new0", "new1"), ("new2", "new3")])
+def test_going_to_zero_may_strand_pods_that_are_not_yet_available_whatever_their_names(young):
+    result = preview(web(new=4, pods={name: {"age": 10} for name in young}, minReadySeconds=60), 0)
+    assert result.stalls
+    assert set(young) <= set(ids(result.uncertain_pods))
+
+
 def test_pods_that_go_one_a_round_all_go():
     young = {f"new{n}": {"age": 10 + n} for n in range(60)}
     result = preview(web(new=60, pods=young, minReadySeconds=600, maxUnavailable=11), 10)

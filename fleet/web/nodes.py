@@ -1,0 +1,68 @@
+"""A cluster's nodes, and what draining or removing one of them, or a pool, would do."""
+
+from typing import Any
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_safe
+
+from fleet.models import Cluster, Role
+from fleet.services import access
+from fleet.services.errors import Refused
+from fleet.services.reads import snapshots
+from fleet.web.common import coverage
+from fleet.web.common.request import Request
+from reconciler.model import kinds, selectors
+from reconciler.model.node import Node
+from reconciler.planner.plan import Refusal
+from reconciler.planner.previews import drain
+
+MOST_ROWS = 500
+
+
+def _cluster(request: Request, name: str) -> Cluster:
+    """A node runs the pods of every namespace."""
+    cluster = get_object_or_404(Cluster.objects.visible_to(request.user), name=name)
+    access.require(request.user, Role.VIEWER, cluster)
+    return cluster
+
+
+def _context(cluster: Cluster) -> dict[str, Any]:
+    return {"cluster": cluster, "unread": coverage.unread([cluster]), "most": MOST_ROWS}
+
+
+@require_safe
+def list_nodes(request: Request, name: str) -> HttpResponse:
+    cluster, text = _cluster(request, name), request.GET.get("selector", "").strip()
+    context = _context(cluster) | {"selector": text}
+    try:
+        selector = selectors.parse(text) if text else None
+    except ValueError as error:
+        return render(request, "nodes/list.html", context | {"reasons": [f"{error}."]})
+    try:
+        snapshot = snapshots.load(cluster)
+        if gaps := snapshot.gaps([kinds.NODE]):
+            raise Refused(f"{gaps[0]}.")
+        nodes = drain.matching(snapshot, selector) if selector else snapshot.all(Node)
+        worst_first = sorted(nodes, key=lambda node: node.ready)
+        context["rows"] = [(node, len(snapshot.pods_on(node.name))) for node in worst_first]
+        if selector and nodes:
+            context["drain"] = drain.preview(snapshot, cluster.policy, nodes)
+    except (Refused, Refusal) as refusal:
+        context["reasons"] = refusal.reasons
+    return render(request, "nodes/list.html", context)
+
+
+@require_safe
+def show_node(request: Request, name: str, node_name: str) -> HttpResponse:
+    cluster = _cluster(request, name)
+    context = _context(cluster) | {"node_name": node_name}
+    try:
+        snapshot = snapshots.load(cluster)
+        node = context["node"] = snapshot.nodes.get(node_name)
+        if node is None and not snapshot.gaps([kinds.NODE]):
+            raise Http404
+        context["drain"] = drain.preview(snapshot, cluster.policy, [node] if node else [])
+    except (Refused, Refusal) as refusal:
+        context["reasons"] = refusal.reasons
+    return render(request, "nodes/node.html", context)
