@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan, Role
 from fleet.services import access, audit
-from fleet.services.approvals import breaker, confirming, gate
+from fleet.services.approvals import breaker, confirming, gate, mandates
 from fleet.services.leases import LeaseLost
 from fleet.services.operations import notifications
 from fleet.services.plans import lifecycle, outcomes
@@ -53,11 +53,11 @@ def _may_go_on(journal: Journal) -> bool:
     if plan.wrote or plan.saved_progress.get("ending"):
         return True
     with lifecycle.gate_lock():
-        journal.update()
+        journal.lease.hold()
         plan = journal.plan = lifecycle.locked(plan.pk)
         if plan.expires_at <= timezone.now():
             lifecycle.expire(plan)
-        elif reason := plan.stop_reason or gate.halt(plan) or breaker.obstacle(plan) or _disowned(plan):
+        elif reason := plan.stop_reason or gate.halt(plan) or _barred(plan):
             lifecycle.finish(None, plan, Plan.State.CANCELLED, f"{reason.rstrip('.')}. Nothing was written.")
         elif reason := confirming.lapse(plan):
             lifecycle.finish(None, plan, Plan.State.STALE, f"{reason} Nothing was written.")
@@ -66,9 +66,14 @@ def _may_go_on(journal: Journal) -> bool:
     return False
 
 
+def _barred(plan: Plan) -> str:
+    return breaker.obstacle(plan) or gate.quieted(plan.finding) or _disowned(plan)
+
+
 def _disowned(plan: Plan) -> str:
-    role = Role.ADMIN if plan.standing_id else Role.APPROVER
-    if plan.approved_by is None or access.can(plan.approved_by, role, plan.cluster, plan.namespace):
+    if plan.standing:
+        return mandates.obstacle(plan.standing)
+    if plan.approved_by is None or access.can(plan.approved_by, Role.APPROVER, plan.cluster, plan.namespace):
         return ""
     return f"{plan.approved_by} approved it, and has since lost the role to do so."
 
@@ -82,7 +87,7 @@ def _start(journal: Journal) -> bool:
         journal.hand_back(RETRY_SECONDS, message=message, broken_turns=0)
         return False
     plan.locks.update(held=True)
-    journal.update(state=Plan.State.APPLYING, started_at=timezone.now(), message="")
+    journal.lease.hold(state=Plan.State.APPLYING, started_at=timezone.now(), message="")
     lifecycle.record(None, plan, "started", "A worker began to check the plan against the cluster.")
     return True
 
@@ -95,14 +100,14 @@ def _take_turn(journal: Journal) -> None:
         progress.message = "The worker broke off several times in a row on this plan. Its log has the cause."
     # The gate still binds such a plan. After any other write, it may itself be why its finding has gone.
     if not progress.ending and plan.wrote and only_retained(plan.detail, progress):
-        if reason := _outlived(plan, progress) or breaker.obstacle(plan) or _disowned(plan):
+        if reason := _outlived(plan, progress) or _barred(plan):
             progress.ending, progress.message = "cancelled", reason
         elif reason := confirming.lapse(plan):
             progress.ending, progress.message = "stale", reason
     # Otherwise a worker died between the last step and recording the end.
     if progress.state == "applying":
         try:
-            with journal.renewing(), connections.connect(plan.cluster) as connection:
+            with journal.lease.renewing(), connections.connect(plan.cluster) as connection:
                 connections.check_identity(plan.cluster, connection)
                 if plan.cluster.identity != plan.identity:
                     raise ClusterError(

@@ -1,7 +1,6 @@
 """A worker's lease on a plan, and the journal that it keeps under that lease (safety rule 10)."""
 
 from collections.abc import Collection
-from contextlib import AbstractContextManager
 from datetime import timedelta
 
 import msgspec
@@ -82,9 +81,3 @@ class Journal:
         plan = Plan.objects.light().select_related("cluster").get(pk=self.plan.pk)
         reason = plan.stop_reason or gate.halt(plan)
         return Stop(reason) if reason else None
-
-    def update(self, **fields: object) -> None:
-        self.lease.hold(**fields)
-
-    def renewing(self) -> AbstractContextManager[None]:
-        return self.lease.renewing()

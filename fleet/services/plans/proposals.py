@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
-from django.db import transaction
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, User, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services import access, audit, rows
-from fleet.services.approvals import caps
+from fleet.services.approvals import caps, gate
 from fleet.services.errors import Denied, Invalid, Refused, ServiceError
 from fleet.services.operations import notifications
 from fleet.services.plans import lifecycle, tidying
@@ -117,6 +116,8 @@ def fix_request(actor: User | None, finding: Finding, remedy: str) -> FixFinding
     _require_operator(actor, finding.cluster, "" if cluster_wide else finding.namespace)
     if finding.resolved_at:
         raise Refused(f"{finding.rule} no longer applies to {finding.ref}.")
+    if reason := gate.quieted(finding):
+        raise Refused(reason)
     offered = [offer.name for offer in finding.detail.remedies]
     if not offered:
         raise Refused(f"No remedy is offered for {finding.ref}.", *finding.detail.withheld)
@@ -146,8 +147,11 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     return plan
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
 def store(plan: Plan, *, reuse: bool = True, notify: bool = True) -> Plan:
+    # Read again under the lock: it may have been dismissed during the live read.
+    if reason := gate.quieted(Finding.objects.filter(pk=plan.finding_id or 0).defer("content").first()):
+        raise Refused(reason)
     actor = plan.requested_by
     same = Plan.objects.waiting().filter(cluster=plan.cluster, digest=plan.digest)
     if reuse and (waiting := same.filter(requested_by=actor).first()):
