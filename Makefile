@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: run demo test test-full lint bench tools browser
+.PHONY: run demo test test-full test-real lint bench tools browser
 
 run: $(INSTALLED)
 	@exec $(BIN)/fleetkeeper up $(if $(PORT),--port $(PORT))
@@ -20,6 +20,10 @@ test: lint tools browser
 
 test-full: test
 	$(PYTEST) -m slow
+
+test-real: tools
+	$(if $(REAL),,$(error Name the folder that holds Kruise and Volcano, as CONTRIBUTING.md says: make test-real REAL=DIR))
+	$(PYTEST) --real="$(REAL)" -m "real and not slow"
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

@@ -9,7 +9,14 @@ import pytest
 from tests.lab.browser import open_page, start_browser
 from tests.lab.control_plane import start_lab
 from tests.lab.proxy import FaultProxy
+from tests.lab.real_controllers import start_real_lab
 from tests.lab.servers import Postgres, Valkey
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--real", type=Path, metavar="DIR", help="run the lab with the Kruise and Volcano in DIR"
+    )
 
 
 def pytest_configure(config):
@@ -25,8 +32,9 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def lab():
-    with start_lab() as running:
+def lab(pytestconfig):
+    real = pytestconfig.getoption("--real")
+    with start_real_lab(real.resolve()) if real else start_lab() as running:
         yield running
 
 

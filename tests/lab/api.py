@@ -33,9 +33,19 @@ RESOURCES = {
     "ClusterRole": ("rbac.authorization.k8s.io/v1", "clusterroles", False),
     "ClusterRoleBinding": ("rbac.authorization.k8s.io/v1", "clusterrolebindings", False),
     "CustomResourceDefinition": ("apiextensions.k8s.io/v1", "customresourcedefinitions", False),
+    **{
+        kind: ("admissionregistration.k8s.io/v1", plural, False)
+        for kind, plural in {
+            "MutatingWebhookConfiguration": "mutatingwebhookconfigurations",
+            "ValidatingWebhookConfiguration": "validatingwebhookconfigurations",
+            "ValidatingAdmissionPolicy": "validatingadmissionpolicies",
+            "ValidatingAdmissionPolicyBinding": "validatingadmissionpolicybindings",
+        }.items()
+    },
     "CloneSet": ("apps.kruise.io/v1alpha1", "clonesets", True),
     "AdvancedStatefulSet": ("apps.kruise.io/v1beta1", "statefulsets", True),
     "PodGroup": ("scheduling.volcano.sh/v1beta1", "podgroups", True),
+    "Queue": ("scheduling.volcano.sh/v1beta1", "queues", False),
     "SchedulerPluginsPodGroup": ("scheduling.x-k8s.io/v1alpha1", "podgroups", True),
 }
 
@@ -88,11 +98,11 @@ class Api:
         return self.path(manifest["kind"], meta.get("namespace", ""), meta["name"], manifest["apiVersion"])
 
     def create(self, manifest, **query):
-        """Create an object, then write the manifest's status, which the server drops on creation."""
+        """Create an object, then write the manifest's status, if the server dropped it on creation."""
         namespace = manifest["metadata"].get("namespace", "")
         path = self.path(manifest["kind"], namespace, api_version=manifest["apiVersion"])
         created = self.request("POST", path, manifest, **query)
-        if "status" in manifest and manifest["kind"] != "Node":
+        if manifest.get("status") not in (None, created.get("status")) and manifest["kind"] != "Node":
             return self.patch(created, {"status": manifest["status"]}, "status")
         return created
 

@@ -19,6 +19,7 @@ from tests.lab.objects import (
     uid_of,
 )
 from tests.lab.standins.kubelet import renew_lease
+from tests.lab.standins.mirror import losing_races
 from tests.lab.tools import tool
 from tests.lab.users import EVERYTHING, User
 from tests.lab.waiting import eventually
@@ -50,6 +51,9 @@ class Lab(Api):
         self.folder = folder
         self.kubeconfig = write_kubeconfig(folder / "kubeconfig", self.server, authority, token)
         self.stand_ins = None
+        # These two change where the real Kruise and Volcano run.
+        self.kruise = None
+        self.group_scheduler = "default-scheduler"
 
     @property
     def destroyed_volumes(self):
@@ -58,6 +62,8 @@ class Lab(Api):
 
     def settle(self):
         """Wait until the stand-ins have seen the cluster as it now is, and have nothing left to do."""
+        if self.kruise:
+            self.kruise.settle()
         self.stand_ins.settle()
 
     def user(self, rules=EVERYTHING):
@@ -114,10 +120,16 @@ class Lab(Api):
         return self.patch(pod, {"status": {"phase": phase, "conditions": conditions}}, "status")
 
     def keep_off(self, manifest, *stand_ins):
-        """Keep these stand-ins (by default all) off an object, or off all in a namespace or on a node."""
+        """Keep these stand-ins (by default all) off an object, or off all in a namespace or on a node.
+
+        The real Kruise heeds "cloneset" too, but for the object's whole namespace.
+        """
+        if not stand_ins or "cloneset" in stand_ins:
+            self._hold_off_kruise(manifest, held=True)
         return self._seen(self.patch(manifest, {"metadata": {"annotations": hands_off(*stand_ins)}}))
 
     def hand_back(self, manifest):
+        self._hold_off_kruise(manifest, held=False)
         return self.patch(manifest, {"metadata": {"annotations": {HANDS_OFF: None}}})
 
     def add_namespace(self, name, **meta):
@@ -166,7 +178,8 @@ class Lab(Api):
         try:
             yield name
         finally:
-            self.keep_off(namespace)
+            with losing_races():  # a test may have deleted it
+                self.keep_off(namespace)
             self.delete(namespace)
             for kind in SWEPT_KINDS:
                 self._sweep(kind, name)
@@ -176,6 +189,10 @@ class Lab(Api):
             if self.stand_ins:
                 self.stand_ins.provisioner.destroyed.clear()
                 self.stand_ins.raise_failure()
+
+    def _hold_off_kruise(self, manifest, *, held):
+        if self.kruise and manifest["kind"] in ("CloneSet", "Namespace"):
+            self.kruise.hold_off(namespace_of(manifest) or name_of(manifest), held)
 
     def _seen(self, manifest):
         if self.stand_ins:

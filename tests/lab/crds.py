@@ -29,11 +29,14 @@ def definition(api_version, kind, plural, *, scale=False):
     }
 
 
+SCHEDULER_PLUGINS_GROUP = definition("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
+
+
 def definitions(cloneset_version):
     """One CloneSet version at a time: serving both would take Kruise's conversion webhook."""
     return [
         definition(f"apps.kruise.io/{cloneset_version}", "CloneSet", "clonesets", scale=True),
         definition("apps.kruise.io/v1beta1", "StatefulSet", "statefulsets", scale=True),
         definition("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups"),
-        definition("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups"),
+        SCHEDULER_PLUGINS_GROUP,
     ]

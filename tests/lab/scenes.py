@@ -56,8 +56,12 @@ def half_unschedulable_cloneset(lab, namespace, name="web", *, partition=10, run
         for index, size in enumerate(sizes, 1)
     ]
     placement = {"nodeSelector": pool, "tolerations": [_reserved(pool)]}
-    rolling = {"partition": partition}
-    strategy = rolling if lab.resources["CloneSet"][0].endswith("v1alpha1") else {"rollingUpdate": rolling}
+
+    def rolling(**limits):
+        return limits if lab.resources["CloneSet"][0].endswith("v1alpha1") else {"rollingUpdate": limits}
+
+    # No pod runs yet, and Kruise would otherwise stop updating at the fourth.
+    strategy = rolling(partition=partition, maxUnavailable="100%")
     cloneset = lab.create(
         manifests.cloneset(namespace, name, 20, pod=placement, updateStrategy=strategy, **fields)
     )
@@ -66,6 +70,7 @@ def half_unschedulable_cloneset(lab, namespace, name="web", *, partition=10, run
     cloneset = lab.wait(
         cloneset, lambda now: (now["status"]["replicas"], now["status"]["updatedReplicas"]) == (20, 10)
     )
+    lab.patch(cloneset, {"spec": {"updateStrategy": rolling(maxUnavailable="20%")}})
 
     pods = [pod for pod in lab.pods_of(cloneset) if not is_deleted(pod)]
     new = [pod for pod in pods if labels_of(pod)[REVISION] == cloneset["status"]["updateRevision"]]

@@ -1,4 +1,4 @@
-"""The CloneSet stand-in does what Kruise was seen to do, so that tests built on it mean something."""
+"""The CloneSet stand-in does what Kruise does: `make test-real` holds Kruise to the same tests."""
 
 import pytest
 
@@ -6,6 +6,8 @@ from tests.lab import manifests, scenes
 from tests.lab.control_plane import start_lab
 from tests.lab.objects import claims_of, is_ready, name_of, uid_of
 from tests.lab.waiting import eventually
+
+pytestmark = pytest.mark.real
 
 
 def claim_uids(lab, namespace):
@@ -19,7 +21,7 @@ def wait_updated(lab, cloneset, count):
 
 def test_a_blocked_replacement_comes_once_the_claim_is_detached_and_the_set_is_touched(lab, namespace):
     cloneset, pod = scenes.blocked_cloneset(lab, namespace)
-    assert cloneset["status"]["conditions"][0]["message"] == f'pods "{name_of(pod)}" already exists'
+    assert f'pods "{name_of(pod)}" already exists' in cloneset["status"]["conditions"][0]["message"]
     claim = lab.get("PersistentVolumeClaim", namespace, claims_of(pod)[0])
 
     lab.patch(claim, {"metadata": {"ownerReferences": None}})

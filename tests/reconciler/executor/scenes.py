@@ -216,10 +216,15 @@ def delete_lost_volume(lab, namespace, connection):
     return Scene(fix(volume, "lost-volume", "delete"), lambda: not lab.refresh(volume), (name_of(volume),))
 
 
+def leaked_podgroup(lab, namespace):
+    """Of a CloneSet at zero: Volcano itself removes the group of a ReplicaSet."""
+    owner = lab.wait_ready(lab.create(m.cloneset(namespace, "old", 0, claim_templates=())))
+    return lab.create(m.podgroup(namespace, f"podgroup-{uid_of(owner)}", owner=owner))
+
+
 @scene
 def delete_podgroup(lab, namespace, connection):
-    owner = lab.wait_ready(lab.create(m.workload("apps/v1", "ReplicaSet", namespace, "old", 0)))
-    group = lab.create(m.podgroup(namespace, f"podgroup-{uid_of(owner)}", owner=owner))
+    group = leaked_podgroup(lab, namespace)
     return Scene(fix(group, "leaked-podgroup", "delete"), lambda: not lab.refresh(group))
 
 

@@ -13,6 +13,8 @@ from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import propose
 
+pytestmark = pytest.mark.real
+
 
 @pytest.mark.parametrize("stage", [scenes.restore, scenes.detach_claims, scenes.fence, scenes.hold])
 def test_the_commands_do_what_the_plan_does(lab, namespace, connection, stage):

@@ -8,6 +8,8 @@ from tests.lab.proxy import ALWAYS, lose_reply
 from tests.reconciler.executor.harness import Killer, MemoryJournal, apply, propose
 from tests.reconciler.executor.scenes import SCENES
 
+pytestmark = pytest.mark.real
+
 every_scene = pytest.mark.parametrize("stage", SCENES.values(), ids=SCENES)
 
 

@@ -10,6 +10,8 @@ from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import apply, propose, ref_of
 from tests.reconciler.executor.midway import apply_up_to_the_controller
 
+pytestmark = pytest.mark.real
+
 KEEP = {"metadata": {"labels": {"fleetkeeper.io/keep": "true"}}}
 
 

@@ -9,6 +9,8 @@ from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import catch_up, remove
 
+pytestmark = pytest.mark.real
+
 ADVICE = "Hold it first, with Keep volumes on updates"
 
 

@@ -1,5 +1,4 @@
-"""Scale-downs and rollouts from plan to end. The CloneSet controller here is the lab's stand-in; the
-eviction API, disruption budgets and the built-in controllers are real."""
+"""Scale-downs and rollouts from plan to end."""
 
 import pytest
 
@@ -11,6 +10,8 @@ from tests.lab.scenes import change_template, half_unschedulable_cloneset
 from tests.lab.standins.cloneset_spec import REVISION
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
+
+pytestmark = pytest.mark.real
 
 
 def held_update(lab, namespace, connection, replicas, **strategy):

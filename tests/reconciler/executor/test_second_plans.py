@@ -12,6 +12,8 @@ from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import Killer, MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import left_on_retain
 
+pytestmark = pytest.mark.real
+
 
 def test_the_quarantine_is_of_the_claim_as_it_last_was_and_of_the_plan_that_took_it(
     lab, namespace, connection

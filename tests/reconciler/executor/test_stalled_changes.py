@@ -10,6 +10,8 @@ from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import left_on_retain, remove
 
+pytestmark = pytest.mark.real
+
 
 def test_a_release_retains_what_the_stalled_scale_down_then_deletes(lab, namespace, connection):
     node = name_of(lab.add_node())
@@ -44,7 +46,6 @@ def stalled_rollout(lab, namespace):
 
 
 def test_a_detach_retains_what_the_stalled_rollout_then_deletes(lab, namespace, connection):
-    """The CloneSet controller here is the lab's stand-in."""
     _, failed, claims, volumes = stalled_rollout(lab, namespace)
     lab.settle()
     assert not is_deleted(lab.refresh(claims[1]))

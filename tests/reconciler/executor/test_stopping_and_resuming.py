@@ -1,5 +1,7 @@
-"""What changes while a plan is halfway, and what a stop leaves. The CloneSet controller here is the lab's
-stand-in, and where a test must choose what it does next, the test plays its part."""
+"""What changes while a plan is halfway, and what a stop leaves.
+
+Where a test must choose what the CloneSet controller does next, it keeps it off and plays its part.
+"""
 
 import pytest
 
@@ -21,6 +23,8 @@ from tests.reconciler.executor.midway import (
     remove,
     step_of,
 )
+
+pytestmark = pytest.mark.real
 
 LIFT_RETAIN = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
 

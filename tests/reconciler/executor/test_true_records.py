@@ -1,5 +1,7 @@
-"""What a plan says that it did and left must match the cluster. The CloneSet controller here is the lab's
-stand-in, and where a test must choose what it does next, the test plays its part."""
+"""What a plan says that it did and left must match the cluster.
+
+Where a test must choose what the CloneSet controller does next, it keeps it off and plays its part.
+"""
 
 import pytest
 
@@ -22,6 +24,8 @@ from tests.reconciler.executor.midway import (
     step_of,
 )
 from tests.reconciler.planner.scaledown.sets import HOOK, HOOKED, PREPARING
+
+pytestmark = pytest.mark.real
 
 
 def test_a_pause_that_never_landed_is_not_said_to_stay(lab, namespace, proxy, connection):

@@ -12,6 +12,8 @@ from tests.reconciler.executor.harness import EAGER, MemoryJournal, apply, fix, 
 from tests.reconciler.executor.midway import catch_up, remove
 from tests.reconciler.planner.scaledown.sets import MARKED
 
+pytestmark = pytest.mark.real
+
 
 @pytest.fixture
 def cloneset(lab, namespace, connection):

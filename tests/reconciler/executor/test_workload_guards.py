@@ -1,6 +1,7 @@
-"""Races against plans on pods, nodes and workloads. The CloneSet controller here is the lab's stand-in."""
+"""Races against plans on pods, nodes and workloads."""
 
 import msgspec
+import pytest
 
 from reconciler.planner.request import Scale
 from tests.lab import manifests as m
@@ -11,6 +12,8 @@ from tests.lab.standins.kubelet import renew_lease
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import MemoryJournal, apply, propose, ref_of
 from tests.reconciler.executor.midway import left_on_retain, remove
+
+pytestmark = pytest.mark.real
 
 
 def waiting_on(text):

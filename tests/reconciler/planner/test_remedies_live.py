@@ -25,9 +25,12 @@ from tests.reconciler.executor.scenes import (
     carry_out,
     fenced,
     in_quarantine,
+    leaked_podgroup,
     orphan,
     stuck_on_dead_node,
 )
+
+pytestmark = pytest.mark.real
 
 
 @pytest.fixture
@@ -151,9 +154,10 @@ def test_a_fence_retains_the_volumes_of_claims_that_its_pods_own(lab, namespace,
 
 
 def test_a_pod_that_joins_a_group_during_its_deletion_ends_up_with_it(lab, namespace, proxy, connection):
-    owner = lab.wait_ready(lab.create(m.workload("apps/v1", "ReplicaSet", namespace, "old", 0)))
-    group = lab.create(m.podgroup(namespace, f"podgroup-{uid_of(owner)}", owner=owner))
-    late = m.pod(namespace, "late", annotations={m.GROUP_ANNOTATION: name_of(group)})
+    group = leaked_podgroup(lab, namespace)
+    late = m.pod(
+        namespace, "late", annotations={m.GROUP_ANNOTATION: name_of(group)}, schedulerName=lab.group_scheduler
+    )
     race = proxy.on("DELETE", "podgroups", before(lambda: lab.create(late)))
 
     progress = apply(connection, propose(connection, fix(group, "leaked-podgroup", "delete")))
