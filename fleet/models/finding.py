@@ -18,6 +18,7 @@ from reconciler.planner import catalog, finding
 from reconciler.planner.rule import Rule
 
 UNRESOLVED = Q(resolved_at=None)
+URGENCY = ("-doomed_bytes", "-blocked_replicas", "-bytes", "-id")
 # An index that ends with these can tell what is open and visible without reading the wide rows.
 _FILTERED = ("namespace", "owner", "dismissed", "snoozed_until", "resolved_at")
 
@@ -49,6 +50,8 @@ class Finding(ClusterObject, Owned):
     remedy_names = models.TextField(blank=True)
     node = models.CharField(max_length=253, blank=True)
     bytes = models.BigIntegerField(default=0)
+    # In use, though its PVC, PV or namespace was deleted.
+    doomed_bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
     blocked_replicas = models.PositiveIntegerField(default=0)
     queue = models.CharField(max_length=253, blank=True)
@@ -87,7 +90,7 @@ class Finding(ClusterObject, Owned):
         ]
         indexes = [
             models.Index(
-                fields=["-blocked_replicas", "-bytes", "-id", "cluster", "rule", "fixable", *_FILTERED],
+                fields=[*URGENCY, "cluster", "rule", "fixable", *_FILTERED],
                 condition=UNRESOLVED,
                 name="finding_by_urgency",
             ),

@@ -15,6 +15,12 @@ class QuarantinedVolume(ClusterObject, Owned):
     bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
     quarantined_at = models.DateTimeField()
+    # For a node-local PV, the node whose disk it takes up.
+    node = models.CharField(max_length=253, blank=True, default="")
+    node_gone = models.BooleanField(default=False)
+    # What to look for in the storage system, and whether a provisioner would delete that.
+    disk = models.TextField(blank=True, default="")
+    provisioned = models.BooleanField(default=False)
     # What is known of why its PVC went, in sentences.
     cause = models.TextField(blank=True, default="")
 
@@ -30,6 +36,10 @@ class QuarantinedVolume(ClusterObject, Owned):
 
     def due_under(self, policy: Policy) -> datetime:
         return self.quarantined_at + timedelta(seconds=policy.quarantine_in(*self.scopes(policy)))
+
+    @property
+    def purge_destroys(self) -> bool:
+        return self.node_gone or self.provisioned or self.former_policy != "Retain"
 
     @property
     def purge_after(self) -> datetime:
