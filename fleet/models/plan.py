@@ -102,6 +102,9 @@ class Plan(ClusterObject, Owned, Leased):
     standing = models.ForeignKey(
         "StandingApproval", models.SET_NULL, null=True, blank=True, related_name="plans"
     )
+    standing_purge = models.ForeignKey(
+        "StandingPurge", models.SET_NULL, null=True, blank=True, related_name="plans"
+    )
     created_at = models.DateTimeField(default=timezone.now)
     # When the proposal lapses, and after approval, when it must have started.
     expires_at = models.DateTimeField()

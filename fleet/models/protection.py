@@ -32,9 +32,9 @@ class _VolumeRow(Owned):
 class SeenVolume(_VolumeRow):
     """A PV that has or had a PVC, as of the last read. Once it has gone, nothing else tells of it."""
 
-    # A `reconciler.planner.protection.Cover`, or nothing once its PVC has gone.
+    # A `reconciler.planner.claims.protection.Cover`, or nothing once its PVC has gone.
     cover = models.CharField(max_length=20, blank=True)
-    # A `reconciler.planner.losses.Sighting`.
+    # A `reconciler.planner.claims.departures.Sighting`.
     sighting = models.TextField()
 
     objects = ScopedQuerySet.as_manager()
