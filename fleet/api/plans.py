@@ -13,7 +13,7 @@ from fleet.api.base import Id, Input, Routes
 from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanRowSerializer, PlanSerializer
 from fleet.filters import PlanFilter
 from fleet.models import Finding, Plan, Workload
-from fleet.services.approvals import decisions
+from fleet.services.approvals import dated, decisions
 from fleet.services.errors import Invalid
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import MAX_BATCH
@@ -40,6 +40,11 @@ class Approval(Input):
         allow_null=True,
         help_text="The plan's `confirmation`.",
     )
+
+
+class DatedApproval(Input):
+    digest = serializers.CharField(max_length=200)
+    due_at = serializers.DateTimeField(help_text="In UTC unless it has an offset.")
 
 
 class Rejection(Input):
@@ -103,6 +108,18 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
         """Approve the plan that has this digest. A worker then checks it again and applies it."""
         plan, body = self.get_object(), self.body(Approval)
         return self.one(decisions.approve(self.actor, plan, body["digest"], body.get("confirm") or ""))
+
+    @extend_schema(request=DatedApproval)
+    @action(detail=True, methods=["post"])
+    def schedule(self, request: Request, pk: str) -> Response:
+        """Approve a clean-up for a date. Its owner is told, and on the day it passes the gate."""
+        return self.one(dated.schedule(self.actor, self.get_object(), **self.body(DatedApproval)))
+
+    @extend_schema(request=Rejection)
+    @action(detail=True, methods=["post"], url_path="object", url_name="object")
+    def object_to(self, request: Request, pk: str) -> Response:
+        """Stop a clean-up that was approved for a date. Any role in its namespace will do."""
+        return self.one(dated.object_to(self.actor, self.get_object(), **self.body(Rejection)))
 
     @extend_schema(request=Rejection)
     @action(detail=True, methods=["post"])

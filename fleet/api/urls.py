@@ -9,6 +9,7 @@ from fleet.api.freeze import FreezeRoutes
 from fleet.api.notices import NoticeRoutes
 from fleet.api.plans import PlanRoutes
 from fleet.api.quarantine import QuarantineRoutes
+from fleet.api.savings import SavingsRoutes
 from fleet.api.standing import StandingRoutes
 from fleet.api.workloads import WorkloadRoutes
 
@@ -28,6 +29,7 @@ app_name = "api"
 urlpatterns = [
     path("v1/", include(router.urls)),
     path("v1/freeze/", freeze, name="freeze"),
+    path("v1/savings/", SavingsRoutes.as_view({"get": "retrieve"}), name="savings"),
     path("v1/schema/", docs.OpenApi.as_view(), name="schema"),
     path("docs/", docs.page, name="docs"),
     re_path("^v1/", errors.no_such_route, name="not-found"),

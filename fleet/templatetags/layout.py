@@ -25,6 +25,7 @@ FLEET = (
     Entry("plan-list", "Plans", "plan"),
     Entry("workload-list", "Workloads", "workload"),
     Entry("quarantine-list", "Quarantine", "archive"),
+    Entry("savings", "Savings", "volume"),
     Entry("cluster-list", "Clusters", "cluster"),
     Entry("audit-list", "Audit log", "log"),
 )

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Finding, Plan, Role
 from fleet.services import access
-from fleet.services.approvals import confirming, decisions, gate
+from fleet.services.approvals import confirming, dated, decisions, gate
 from fleet.services.errors import Refused, ServiceError
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import Outcome
@@ -22,6 +22,7 @@ from fleet.web.common import listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 from fleet.web.findings import SNOOZE, DismissForm, visible
+from fleet.web.plans import DateForm
 from fleet.web.plans import visible as visible_plans
 from reconciler.model.phrases import count
 from reconciler.planner.catalog import traits_of
@@ -54,6 +55,7 @@ def review_plans(request: Request) -> HttpResponse:
     context = {
         "rows": rows,
         "ready": ready,
+        "date_form": DateForm() if all(map(dated.may_be_dated, ready)) else None,
         "states": Counter(plan.state for plan in chosen).most_common(),
         "quarantined_bytes": sum(plan.quarantined_bytes for plan in ready),
         "freed_bytes": sum(plan.freed_bytes for plan in ready),
@@ -68,7 +70,11 @@ def approve_plans(request: Request) -> HttpResponse:
     ticked = listing.picked(request.POST, "approve", rows)
     posted = request.POST
     approvals = [(p, posted.get(f"digest-{p.pk}", ""), posted.get(f"confirm-{p.pk}", "")) for p in ticked]
-    outcomes = decisions.approve_many(request.user, approvals)
+    if posted.get("do") == "schedule" or posted.get("due_at"):
+        due_at = checked(DateForm(posted))["due_at"]
+        outcomes = dated.schedule_many(request.user, [each[:2] for each in approvals], due_at)
+    else:
+        outcomes = decisions.approve_many(request.user, approvals)
     approved = sum(not outcome.reasons for outcome in outcomes)
     if not approved:
         raise Refused("No plan was approved.", *_refusals(outcomes))

@@ -61,6 +61,7 @@ def show_overview(request: Request) -> HttpResponse:
             "pressing": rows.filter(rule__in=pressing, blocked_replicas=0).order_by("-bytes", "-pk")[:3],
             "waiting_count": plans.waiting().count(),
             "waiting": plan_rows.waiting()[:SHOWN],
+            "scheduled": plan_rows.scheduled().order_by("due_at")[:SHOWN],
             "running": plan_rows.active()[:SHOWN],
             "failed": plan_rows.filter(state=Plan.State.FAILED, finished_at__gte=now - timedelta(days=1))[:3],
             "largest": rows.filter(rule__in=rules_in(Category.LEFTOVER), fixable=True).order_by(

@@ -10,7 +10,7 @@ from fleet.filters import PlanFilter
 from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services import access
-from fleet.services.approvals import decisions, gate
+from fleet.services.approvals import dated, decisions, gate
 from fleet.services.plans import proposals, tidying
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
@@ -34,6 +34,12 @@ COLUMNS = exports.object_columns(
 class ApproveForm(forms.Form):
     digest = forms.CharField(max_length=64)
     confirm = forms.CharField(max_length=300, required=False, label="Confirmation")
+
+
+class DateForm(forms.Form):
+    due_at = forms.DateTimeField(
+        label="Date and time, in UTC", widget=forms.DateTimeInput({"type": "datetime-local"})
+    )
 
 
 class RejectForm(forms.Form):
@@ -87,10 +93,12 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "workload": Workload.objects.visible_to(user).filter(**target).first(),
         "quarantined": QuarantinedVolume.objects.visible_to(user).filter(**target).first(),
         "stop_tone": {"failed": "danger", "stale": "warn"}.get(plan.state, "info"),
+        "date_form": DateForm() if proposed and dated.may_be_dated(plan) else None,
+        "announced": plan.state == Plan.State.SCHEDULED and dated.is_announced(plan),
         "can_approve": can(Role.APPROVER),
         "can_stop": can(decisions.role_to_stop(user, plan)),
         "can_propose": can(Role.OPERATOR),
-        "seconds": 5 if proposed else 1 if plan.active else 0,
+        "seconds": 0 if plan.finished else 1 if plan.active else 5,
     }
     return render(request, "plans/plan.html", context)
 
@@ -100,6 +108,19 @@ def approve_plan(request: Request, pk: int) -> HttpResponse:
     plan = _plan(request, pk)
     data = checked(ApproveForm(request.POST))
     decisions.approve(request.user, plan, data["digest"], data["confirm"])
+    return redirect("plan", pk)
+
+
+@require_POST
+def schedule_plan(request: Request, pk: int) -> HttpResponse:
+    plan, digest = _plan(request, pk), checked(ApproveForm(request.POST))["digest"]
+    dated.schedule(request.user, plan, digest, checked(DateForm(request.POST))["due_at"])
+    return redirect("plan", pk)
+
+
+@require_POST
+def object_to_plan(request: Request, pk: int) -> HttpResponse:
+    dated.object_to(request.user, _plan(request, pk), checked(RejectForm(request.POST))["reason"])
     return redirect("plan", pk)
 
 

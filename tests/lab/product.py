@@ -15,7 +15,7 @@ from tests.lab.processes import Child, free_port
 from tests.lab.waiting import eventually
 
 SHORT_WAITS = {"interval_seconds": 2, "min_age_seconds": 0, "stuck_after_seconds": 0, "confirm_seconds": 0}
-UNFINISHED = ("proposed", "approved", "applying")
+UNFINISHED = ("proposed", "scheduled", "approved", "applying")
 # All else is dropped: a developer's DATABASE_URL or notification URLs must never reach a test's product.
 INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "LD_LIBRARY_PATH")
 

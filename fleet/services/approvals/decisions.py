@@ -11,6 +11,7 @@ from fleet.services.approvals import confirming, gate
 from fleet.services.errors import Invalid, Refused, ServiceError
 from fleet.services.plans import lifecycle
 from fleet.services.plans.batch import Outcome, check_size
+from reconciler.model import windows
 
 
 def approve(
@@ -21,9 +22,7 @@ def approve(
     *,
     standing: StandingApproval | None = None,
 ) -> Plan:
-    access.require(actor, Role.APPROVER, plan.cluster, plan.namespace)
-    if digest != plan.digest:
-        raise Refused(f"That is not the digest of {plan}. Read the plan again, and approve what it shows.")
+    check_approver(actor, plan, digest)
     if plan.state == Plan.State.PROPOSED:
         _check_confirmation(plan, confirm)
         if reasons := gate.living_nodes(plan):
@@ -32,18 +31,8 @@ def approve(
         plan = lifecycle.locked(plan.pk)
         if reasons := gate.obstacles(actor, plan, standing=standing):
             raise Refused(*reasons)
-        plan.state = Plan.State.APPROVED
-        plan.approved_by = actor
-        plan.standing = standing
-        plan.confirmed_run = confirming.confirmed_run(plan)
-        plan.approved_at = plan.wake_at = now = timezone.now()
-        plan.expires_at = now + timedelta(seconds=plan.cluster.policy.plan_expiry_seconds)
-        plan.save()
-        touched = {ref.uid: str(ref) for ref in plan.detail.touched if ref.uid}
-        ObjectLock.objects.bulk_create(
-            ObjectLock(plan=plan, identity=plan.identity, uid=uid, label=label)
-            for uid, label in touched.items()
-        )
+        plan.approved_by, plan.approved_at, plan.standing = actor, timezone.now(), standing
+        admit(plan, unattended=standing is not None)
         lifecycle.record(
             actor,
             plan,
@@ -54,6 +43,28 @@ def approve(
             standing_approval=standing.pk if standing else None,
         )
     return plan
+
+
+def check_approver(actor: User | None, plan: Plan, digest: str) -> None:
+    access.require(actor, Role.APPROVER, plan.cluster, plan.namespace)
+    if digest != plan.digest:
+        raise Refused(f"That is not the digest of {plan}. Read the plan again, and approve what it shows.")
+
+
+def admit(plan: Plan, *, unattended: bool) -> None:
+    """Hand a locked plan that has passed the gate to the workers."""
+    now, policy = timezone.now(), plan.cluster.policy
+    plan.state, plan.message, plan.wake_at = Plan.State.APPROVED, "", now
+    plan.confirmed_run = confirming.confirmed_run(plan)
+    plan.expires_at = now + timedelta(seconds=policy.plan_expiry_seconds)
+    if unattended and (opening := windows.next_opening(policy.maintenance_windows, now)):
+        # The window may have closed in the instant since the gate.
+        plan.expires_at = min(plan.expires_at, opening.end if opening.start <= now else now)
+    plan.save()
+    touched = {ref.uid: str(ref) for ref in plan.detail.touched if ref.uid}
+    ObjectLock.objects.bulk_create(
+        ObjectLock(plan=plan, identity=plan.identity, uid=uid, label=label) for uid, label in touched.items()
+    )
 
 
 def approve_many(actor: User | None, approvals: Sequence[tuple[Plan, str, str]]) -> list[Outcome]:
@@ -78,7 +89,7 @@ def reject(actor: User | None, plan: Plan, reason: str = "") -> Plan:
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
         if plan.state != Plan.State.PROPOSED:
-            advice = " Cancel it instead." if plan.active else ""
+            advice = "" if plan.finished else " Cancel it instead."
             raise Refused(f"Plan {plan.pk} is {plan.state}, so it cannot be rejected.{advice}")
         message = f"Rejected{_by(actor)}" + (f": {reason.strip()}" if reason.strip() else ".")
         lifecycle.finish(actor, plan, Plan.State.REJECTED, message)

@@ -2,31 +2,50 @@
 
 from django.utils import timezone
 
-from fleet.models import Finding, Plan, Role, User
+from fleet.models import Cluster, Finding, Plan, Role, User
 from fleet.models.mandate import Mandate
 from fleet.services import access
 from fleet.services.approvals import breaker, caps, confirming, freezing, mandates
 from fleet.services.registry import connections
 from reconciler.executor.handlers.nodes import lease_is_renewed
+from reconciler.model import windows
+from reconciler.model.phrases import when
 from reconciler.planner.plan import Change
 
 
 def obstacles(actor: User | None, plan: Plan, *, standing: Mandate | None = None) -> list[str]:
     """Every reason why this person's approval would be refused now. It asks the cluster nothing."""
-    if plan.state != Plan.State.PROPOSED:
-        return [f"Plan {plan.pk} is {plan.state}. Only a proposed plan can be approved, and only once."]
-    if plan.expires_at <= timezone.now():
-        return [f"Plan {plan.pk} has expired. Propose it again."]
-    reasons = [
-        _lacks_role(actor, plan),
-        mandates.obstacle(standing) if standing else second_person(actor, plan),
-        halt(plan),
-        quieted(plan.finding),
-        breaker.obstacle(plan),
-        confirming.obstacle(plan),
-        *caps.exceeded(plan),
-    ]
-    return [reason for reason in reasons if reason]
+    if reason := _not_proposed(plan):
+        return [reason]
+    return _given(*_of_any_time(actor, plan, standing), *_of_the_moment(plan, unattended=bool(standing)))
+
+
+def obstacles_to_a_date(actor: User | None, plan: Plan) -> list[str]:
+    """Caps, waits and the breaker will have moved on by then."""
+    return _given(reason) if (reason := _not_proposed(plan)) else _given(*_of_any_time(actor, plan, None))
+
+
+def obstacles_on_the_day(plan: Plan) -> list[str]:
+    """For a scheduled plan. It waits out a read that could not confirm its finding."""
+    unconfirmed = confirming.remaining(plan.finding) if plan.finding else ""
+    return _given(
+        *_of_any_time(plan.approved_by, plan, None), *_of_the_moment(plan, unattended=True), unconfirmed
+    )
+
+
+def outside_windows(cluster: Cluster) -> str:
+    now = timezone.now()
+    opening = windows.next_opening(cluster.policy.maintenance_windows, now)
+    if opening is None or opening.start <= now:
+        return ""
+    return f"The next maintenance window of {cluster} opens at {when(opening.start)}."
+
+
+def disowned(plan: Plan) -> str:
+    role = Role.ADMIN if plan.standing_id else Role.APPROVER
+    if plan.approved_by is None or access.can(plan.approved_by, role, plan.cluster, plan.namespace):
+        return ""
+    return f"{plan.approved_by} approved it, and has since lost the role to do so."
 
 
 def halt(plan: Plan) -> str:
@@ -81,3 +100,31 @@ def _lacks_role(actor: User | None, plan: Plan) -> str:
         return ""
     scope = f"{plan.cluster}/{plan.namespace}" if plan.namespace else f"all of {plan.cluster}"
     return f"Approving this plan takes an approver of {scope}."
+
+
+def _not_proposed(plan: Plan) -> str:
+    if plan.state != Plan.State.PROPOSED:
+        return f"Plan {plan.pk} is {plan.state}. Only a proposed plan can be approved, and only once."
+    return f"Plan {plan.pk} has expired. Propose it again." if plan.expires_at <= timezone.now() else ""
+
+
+def _of_any_time(actor: User | None, plan: Plan, standing: Mandate | None) -> list[str]:
+    return [
+        _lacks_role(actor, plan),
+        mandates.obstacle(standing) if standing else second_person(actor, plan),
+        halt(plan),
+        quieted(plan.finding),
+    ]
+
+
+def _of_the_moment(plan: Plan, *, unattended: bool) -> list[str]:
+    return [
+        outside_windows(plan.cluster) if unattended else "",
+        breaker.obstacle(plan),
+        confirming.obstacle(plan),
+        *caps.exceeded(plan),
+    ]
+
+
+def _given(*reasons: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, reasons)))

@@ -6,11 +6,11 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from fleet.models import ObjectLock, Plan, Role
-from fleet.services import access, audit
-from fleet.services.approvals import breaker, confirming, gate, mandates
+from fleet.models import ObjectLock, Plan
+from fleet.services import audit
+from fleet.services.approvals import breaker, confirming, gate
 from fleet.services.leases import LeaseLost
-from fleet.services.operations import notifications
+from fleet.services.notices import news
 from fleet.services.plans import lifecycle, outcomes
 from fleet.services.plans.journal import Journal
 from fleet.services.reads.schedule import read_soon
@@ -67,15 +67,7 @@ def _may_go_on(journal: Journal) -> bool:
 
 
 def _barred(plan: Plan) -> str:
-    return breaker.obstacle(plan) or gate.quieted(plan.finding) or _disowned(plan)
-
-
-def _disowned(plan: Plan) -> str:
-    if plan.standing:
-        return mandates.obstacle(plan.standing)
-    if plan.approved_by is None or access.can(plan.approved_by, Role.APPROVER, plan.cluster, plan.namespace):
-        return ""
-    return f"{plan.approved_by} approved it, and has since lost the role to do so."
+    return breaker.obstacle(plan) or gate.quieted(plan.finding) or gate.disowned(plan)
 
 
 def _start(journal: Journal) -> bool:
@@ -169,6 +161,6 @@ def _end(journal: Journal, progress: Progress) -> None:
             None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
         )
         if plan.state == Plan.State.FAILED:
-            notifications.plan_failed(plan)
+            news.plan_failed(plan)
     # Outside the gate's lock, since a read that is being stored holds the cluster's row.
     read_soon(plan.cluster)

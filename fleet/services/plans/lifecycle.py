@@ -13,6 +13,7 @@ from django.utils import timezone
 from fleet.models import Freeze, Plan, User
 from fleet.services import audit
 from fleet.services.errors import Refused
+from fleet.services.notices import news
 
 
 @contextmanager
@@ -54,6 +55,8 @@ def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any
     plan.lease_token = ""
     plan.save()
     plan.locks.all().delete()
+    if plan.due_at:
+        news.cleanup_ended(plan)
     record(actor, plan, state, message, **data)
     for follower in followers:
         reason = f"It waited behind {plan}, which failed. Nothing was written."
@@ -79,4 +82,6 @@ def _waiting_behind(plan: Plan) -> Iterator[Plan]:
 
 def expire(plan: Plan) -> None:
     late = "It was not approved in time." if plan.approved_at is None else "It did not start in time."
+    if plan.state == Plan.State.SCHEDULED:
+        late = f"It did not pass the gate in time. {plan.message}".strip()
     finish(None, plan, Plan.State.EXPIRED, f"{late} Nothing was written. Propose it again if it is wanted.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 import msgspec
 from django.utils import timezone
@@ -12,10 +13,12 @@ from fleet.models.plan import PlanQuerySet
 from fleet.services import access, audit, rows
 from fleet.services.approvals import caps, gate
 from fleet.services.errors import Denied, Invalid, Refused, ServiceError
-from fleet.services.operations import notifications
+from fleet.services.notices import news
 from fleet.services.plans import lifecycle, tidying
 from fleet.services.plans.batch import Outcome, check_size
+from fleet.services.reads.owners import Directory
 from fleet.services.registry import connections
+from fleet.services.savings import ledger
 from reconciler.executor.run import read_for
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner import catalog
@@ -32,6 +35,10 @@ class LiveRead:
     cluster: Cluster
     snapshot: Snapshot
     at: datetime
+
+    @cached_property
+    def owners(self) -> Directory:
+        return Directory(self.cluster, self.snapshot)
 
 
 def propose(actor: User | None, cluster: Cluster, request: Request, *, reuse: bool = True) -> Plan:
@@ -142,6 +149,9 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
         raise Refused(*refusal.reasons) from refusal
     plan = _row(cluster, detail)
     _require_operator(actor, cluster, plan.namespace)
+    whose = read.owners.columns(request.target)
+    plan.owner, plan.workload = whose["owner"], whose["workload"]
+    plan.destroyed_classes = ledger.classes_destroyed(detail, read.snapshot)
     plan.requested_by = actor
     plan.expires_at = timezone.now() + timedelta(seconds=cluster.policy.plan_expiry_seconds)
     return plan
@@ -161,7 +171,7 @@ def store(plan: Plan, *, reuse: bool = True, notify: bool = True) -> Plan:
     else:
         plan.save()
     if notify:
-        notifications.plan_waiting(plan)
+        news.plan_waiting(plan)
     evidence = plan.finding.detail.evidence if plan.finding else ()
     lifecycle.record(
         actor, plan, "proposed", plan.summary, digest=plan.digest, evidence=evidence, content=plan.content

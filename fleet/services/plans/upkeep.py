@@ -12,7 +12,17 @@ from django.utils import timezone
 from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval
 from fleet.models.scoped import in_namespaces
 from fleet.services import rows
-from fleet.services.approvals import breaker, caps, confirming, decisions, freezing, mandates, standing
+from fleet.services.approvals import (
+    breaker,
+    caps,
+    confirming,
+    dated,
+    decisions,
+    freezing,
+    gate,
+    mandates,
+    standing,
+)
 from fleet.services.errors import ServiceError
 from fleet.services.plans import lifecycle, outcomes, proposals
 from reconciler.model import kinds
@@ -43,6 +53,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     mandates.void_lapsed(cluster)
     _withdraw_outdated(cluster, snapshot)
     outcomes.catch_up(cluster, snapshot)
+    dated.review(cluster)
     if not cluster.allow_writes:
         return
     cooldowns = dict(Cooldown.objects.filter(cluster=cluster).values_list("key", "until"))
@@ -74,7 +85,12 @@ def _purges(cluster: Cluster) -> Iterator[_Wish]:
 
 def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
     approvals = [each for each in cluster.standing_approvals.order_by("-namespace") if each.state == "active"]
-    if not approvals or freezing.current_freeze() or breaker.holding(cluster):
+    if (
+        not approvals
+        or freezing.current_freeze()
+        or breaker.holding(cluster)
+        or gate.outside_windows(cluster)
+    ):
         return
     # A full cap should cost the cluster no live read.
     objects, size = caps.used(cluster.identity)

@@ -20,7 +20,9 @@ def wake_due() -> None:
 
 
 def expire_due() -> None:
-    unstarted = Plan.objects.filter(state__in=(Plan.State.PROPOSED, Plan.State.APPROVED))
+    unstarted = Plan.objects.filter(
+        state__in=(Plan.State.PROPOSED, Plan.State.SCHEDULED, Plan.State.APPROVED)
+    )
     overdue = unstarted.filter(expires_at__lte=timezone.now())
     for plan_id in overdue.values_list("pk", flat=True)[:100]:
         with lifecycle.gate_lock():

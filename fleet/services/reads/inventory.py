@@ -21,9 +21,7 @@ Columns = dict[str, Any]
 _MADE_BY_OWNER = {("ReplicaSet", "Deployment"), ("Job", "CronJob")}
 
 
-def record(cluster: Cluster, snapshot: Snapshot, owners: Directory | None = None) -> None:
-    owners = owners or Directory(cluster, snapshot)
-
+def record(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> None:
     def was_read(row: Columns) -> bool:
         kind = kinds.kind_of(row["api_version"], row["kind"])
         return kind is None or not snapshot.gaps([kind])

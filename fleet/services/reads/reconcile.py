@@ -11,8 +11,18 @@ from fleet.services import access, audit, rows
 from fleet.services.errors import Refused
 from fleet.services.leases import LeaseLost
 from fleet.services.plans import upkeep
-from fleet.services.reads import claim_uses, inventory, reading, schedule, sightings, snapshots, trends
+from fleet.services.reads import (
+    claim_uses,
+    inventory,
+    owners,
+    reading,
+    schedule,
+    sightings,
+    snapshots,
+    trends,
+)
 from fleet.services.registry import connections
+from fleet.services.savings import ledger
 from reconciler.model.packing import mirror_of
 from reconciler.model.snapshot import Snapshot
 from reconciler.sources.errors import ClusterError
@@ -92,9 +102,11 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
 def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[AuditEntry]:
     now = timezone.now()
     snapshots.write(found.shards)
-    inventory.record(cluster, found.snapshot)
+    directory = owners.record(cluster, found.snapshot, (each.object for each in found.report.findings), now)
+    inventory.record(cluster, found.snapshot, directory)
+    ledger.observe(cluster, found.snapshot, found.report, directory, now)
     claim_uses.remember(cluster, found.ended_uses, now)
-    entries = sightings.record(cluster, found.report, now, found.ended_uses)
+    entries = sightings.record(cluster, found.report, now, found.ended_uses, directory)
     trends.record(cluster, now)
     if cluster.error:
         entries.insert(0, _entry(None, cluster, "read-again", f"Cluster {cluster} can be read again"))

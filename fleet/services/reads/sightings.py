@@ -47,7 +47,7 @@ def offered(cluster: Cluster) -> dict[Key, list[str]]:
 
 
 def record(
-    cluster: Cluster, report: Report, now: datetime, used: Collection[str], owners: Directory | None = None
+    cluster: Cluster, report: Report, now: datetime, used: Collection[str], owners: Directory
 ) -> list[AuditEntry]:
     """`cluster` is as it was before this read, and `used` the claims that a pod has left since.
 
@@ -64,7 +64,7 @@ def record(
     for key, found in {key_of(found): found for found in report.findings}.items():
         old = stored.pop(key, None)
         encoded = msgspec.json.encode(found)
-        whose = owners.columns(found.object) if owners else {}
+        whose = owners.columns(found.object)
         digest = digest_of(encoded + msgspec.json.encode(whose))
         if old is None or old.content_digest != digest:
             columns = _columns(found, encoded, largest) | whose | {"content_digest": digest}

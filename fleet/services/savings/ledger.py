@@ -45,9 +45,12 @@ def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
         for volume, size in sizes.items()
         if size and volume not in spared
     ]
-    # A PV that its provisioner was slow to delete may have had a plan before this one.
-    known = Saving.objects.filter(cluster=plan.cluster).values_list("uid", flat=True)
-    counted = {uid for batch in rows.batches(savings) for uid in known.filter(uid__in=[s.uid for s in batch])}
+    counted: set[str] = set()
+    for batch in rows.batches([saving.uid for saving in savings]):
+        known = Saving.objects.filter(cluster=plan.cluster, uid__in=batch)
+        # A read may have seen it go first. And one that is slow to go may have had an earlier plan.
+        known.filter(plan_number=None).delete()
+        counted.update(known.values_list("uid", flat=True))
     savings = [saving for saving in savings if saving.uid not in counted]
     Saving.objects.bulk_create(savings, rows.BATCH, ignore_conflicts=True)
     plan.freed_bytes = sum(saving.bytes for saving in savings)

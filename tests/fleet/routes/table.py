@@ -64,6 +64,10 @@ def calls(w):
     return [*_accounts(w), *_administration(w), *_pages(w), *_api(w)]
 
 
+def _dated(w):
+    return {"digest": w.digest, "due_at": timezone.now() + timedelta(days=1)}
+
+
 def _accounts(w):
     grant = {"name": "boss", "role": VIEWER.value}
     return [
@@ -158,6 +162,9 @@ def _pages(w):
         get("plan-review", data={"plan": w.plan}),
         post("plan-approve", w.plan, data={"digest": w.digest}, **in_shop(APPROVER)),
         post("plan-approve-many", data=approval, **in_shop(APPROVER), hidden=409, denied=409),
+        post("plan-schedule", w.plan, data=_dated(w), **in_shop(APPROVER)),
+        post("plan-object", w.plan, **in_shop(), ok=409),
+        *(get("savings", data=query) for query in ({}, {"export": "csv"}, {"export": "volumes"})),
         post("plan-reject", w.plan, **in_shop(APPROVER)),
         post("plan-cancel", w.plan, **in_shop(APPROVER)),
         post("plan-tidy", w.failed, **in_shop(OPERATOR), ok=409),
@@ -210,6 +217,9 @@ def _api(w):
         post("api:plan-approve-many", data=approvals, **in_shop(APPROVER), hidden=400, denied=200),
         get("api:plan-detail", w.plan, **in_shop()),
         post("api:plan-approve", w.plan, data={"digest": w.digest}, **in_shop(APPROVER)),
+        post("api:plan-schedule", w.plan, data=_dated(w), **in_shop(APPROVER)),
+        post("api:plan-object", w.plan, **in_shop(), ok=409),
+        get("api:savings"),
         post("api:plan-reject", w.plan, **in_shop(APPROVER)),
         post("api:plan-cancel", w.plan, **in_shop(APPROVER)),
         post("api:plan-tidy", w.failed, **in_shop(OPERATOR), ok=409),

@@ -1,0 +1,54 @@
+"""savings/"""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from fleet.api.base import Routes
+from fleet.filters import SavingsFilter
+from fleet.models import Saving
+from fleet.services.savings import report as reports
+
+
+class AmountSerializer(serializers.Serializer[Any]):
+    bytes = serializers.IntegerField()
+    monthly_cost = serializers.FloatField(help_text="At present prices.")
+    unpriced_bytes = serializers.IntegerField(help_text="Those that the cost leaves out.")
+
+
+class AmountsSerializer(serializers.Serializer[Any]):
+    freed = AmountSerializer()
+    by_hand = AmountSerializer()
+    to_reclaim = AmountSerializer()
+    in_quarantine = AmountSerializer()
+
+
+class SavingsGroupSerializer(AmountsSerializer):
+    owner = serializers.CharField()
+    cluster = serializers.CharField()
+    storage_class = serializers.CharField()
+
+
+class SavingsSerializer(serializers.Serializer[Any]):
+    since = serializers.DateField()
+    until = serializers.DateField()
+    total = AmountsSerializer()
+    groups = SavingsGroupSerializer(many=True)
+
+
+class SavingsRoutes(Routes[Saving]):
+    queryset = Saving.objects.all()
+    filterset_class = SavingsFilter
+
+    @extend_schema(responses=SavingsSerializer, filters=True, operation_id="savings_report")
+    def retrieve(self, request: Request) -> Response:
+        """Storage freed in a period, by plans and by hand, and what is now left over or in quarantine."""
+        filterset = SavingsFilter(request.query_params, Saving.objects.none())
+        if not filterset.is_valid():
+            raise serializers.ValidationError(filterset.errors)
+        report = reports.make(self.actor, filterset)
+        groups = [group._asdict() | vars(amounts) for group, amounts in sorted(report.groups.items())]
+        return Response(SavingsSerializer(vars(report) | {"groups": groups}).data)

@@ -1,0 +1,52 @@
+"""The savings report, as a page and as CSV."""
+
+from collections.abc import Iterator
+
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from fleet.filters import SavingsFilter
+from fleet.models import Saving
+from fleet.services.savings import report as reports
+from fleet.services.spreadsheets import csv_heading, csv_line
+from fleet.web.common import coverage, exports
+from fleet.web.common.forms import checked, refusals_shown_on, status_of
+from fleet.web.common.request import Request
+
+SHOWN = 25
+SHARES = {"owner": "Owner", "cluster": "Cluster", "storage_class": "Storage class"}
+VOLUME_COLUMNS = exports.object_columns(
+    *("namespace", "owner", "storage_class", "bytes", "freed_at"), volume="name", plan="plan_number"
+)
+
+
+@require_safe
+def show_savings(request: Request) -> HttpResponseBase:
+    filterset = SavingsFilter(request.GET, Saving.objects.none())
+    form, export = filterset.form, request.GET.get("export")
+    if export in ("csv", "volumes"):
+        checked(form)
+        report = reports.make(request.user, filterset)
+        if export == "csv":
+            return exports.download(
+                f"savings-{report.since}-to-{report.until}.csv", "text/csv", _lines(report)
+            )
+        freed = reports.in_period(request.user, report).select_related("cluster").order_by("freed_at", "pk")
+        return exports.as_csv("freed-volumes", SavingsFilter(request.GET, freed), VOLUME_COLUMNS)
+    context = coverage.list_context(request.user, request.GET.get("cluster", "")) | {"form": form}
+    if form.is_valid():
+        with refusals_shown_on(form):
+            report = reports.make(request.user, filterset)
+            shares = [(by, title, report.largest_first(by)) for by, title in SHARES.items()]
+            context |= {"report": report, "shares": shares, "shown": SHOWN}
+    return render(request, "savings.html", context, status=status_of(form))
+
+
+def _lines(report: reports.Report) -> Iterator[str]:
+    """A row for each owner, cluster and storage class, and none for totals, so that every column sums."""
+    headings = (f"{measure}_{unit}" for measure in reports.MEASURES for unit in ("bytes", "monthly_cost"))
+    yield csv_heading([*reports.Group._fields, *headings])
+    for group, amounts in sorted(report.groups.items()):
+        pairs = ((a.bytes, "" if a.unpriced_bytes else round(a.monthly_cost, 4)) for a in amounts.each)
+        yield csv_line([*group, *(cell for pair in pairs for cell in pair)])
