@@ -94,7 +94,7 @@ def preview(
 
     workload = _find(snapshot, candidates, namespace, name)
     try:
-        result = scale_down.preview(snapshot, workload, replicas, strategy.value, now)
+        result = scale_down.preview(snapshot, workload, replicas, strategy.value, snapshot.cluster_time(now))
     except Refusal as refusal:
         fail(str(refusal))
     coverage = snapshot.coverage
