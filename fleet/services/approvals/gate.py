@@ -42,8 +42,9 @@ def outside_windows(cluster: Cluster) -> str:
 
 
 def disowned(plan: Plan) -> str:
-    role = Role.ADMIN if plan.standing_id else Role.APPROVER
-    if plan.approved_by is None or access.can(plan.approved_by, role, plan.cluster, plan.namespace):
+    if plan.standing:
+        return mandates.obstacle(plan.standing)
+    if plan.approved_by is None or access.can(plan.approved_by, Role.APPROVER, plan.cluster, plan.namespace):
         return ""
     return f"{plan.approved_by} approved it, and has since lost the role to do so."
 
