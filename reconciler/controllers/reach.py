@@ -91,6 +91,8 @@ class Reach:
             self._after_pod(item, cause)
 
     def _after_pod(self, pod: Pod, cause: str) -> None:
+        if pod.spec.node_name and not pod.finished:
+            self._make_room()
         for claim in self._snapshot.claims_of(pod):
             self._unblock_users(claim)
             if claim.deleting:
@@ -98,6 +100,13 @@ class Reach:
         workload = self._snapshot.workload_of(pod)
         if workload and workload.kind == "CloneSet" and not workload.reuses_claims:
             self.remove(instance_claims(self._snapshot, workload, pod), cause)
+
+    def _make_room(self) -> None:
+        """Any pod that the scheduler has refused may fit now: by resources, ports, affinity or spread."""
+        if "room" not in self._stirred:
+            self._stirred.add("room")
+            pods = (each for each in self._snapshot.objects_in(self._namespace) if isinstance(each, Pod))
+            self.unblock(pod for pod in pods if pod.active and _is_refused(pod))
 
     def _unblock_users(self, claim: Claim) -> None:
         key = f"users of {claim.uid}"
@@ -174,6 +183,11 @@ def under_way(snapshot: Snapshot, namespace: str) -> Reach:
             reach.remove([item], f"the owner {owner.kind} {owner.name} is gone")
     reach.follow()
     return reach
+
+
+def _is_refused(pod: Pod) -> bool:
+    scheduled = pod.condition("PodScheduled")
+    return scheduled is not None and scheduled.status == "False"
 
 
 def _is_leaving(snapshot: Snapshot, pod: Pod) -> bool:

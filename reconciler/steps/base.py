@@ -23,6 +23,12 @@ class Disturbance(NamedTuple):
     changes: Sequence[Workload] = ()
 
 
+def collecting(snapshot: Snapshot, owner: Ref) -> Disturbance:
+    """For an object that no controller waits for: only what it owns goes with it, in whatever namespace."""
+    owned = (*snapshot.dependents(owner.uid), *snapshot.claims_owned_by(owner.uid))
+    return Disturbance(removes=[each.ref for each in owned])
+
+
 class BaseStep(msgspec.Struct, frozen=True, kw_only=True, tag_field="action", omit_defaults=True):
     target: Ref
     # Just before the write, a fresh read must show that the finding still offers this remedy. Only for

@@ -7,7 +7,7 @@ from reconciler.model.meta import Ref
 from reconciler.model.permission import Permission
 from reconciler.model.snapshot import Snapshot
 from reconciler.steps import kubectl
-from reconciler.steps.base import BaseStep, Disturbance
+from reconciler.steps.base import BaseStep, Disturbance, collecting
 
 
 class DeletePod(BaseStep, frozen=True, tag="delete-pod"):
@@ -61,7 +61,4 @@ class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
         return [kubectl.command("delete", self.target)]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        uid = self.target.uid
-        return Disturbance(
-            removes=[each.ref for each in (*snapshot.dependents(uid), *snapshot.claims_owned_by(uid))]
-        )
+        return collecting(snapshot, self.target)

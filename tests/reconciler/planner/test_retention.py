@@ -178,6 +178,18 @@ def test_so_does_lifting_a_fence():
     assert retained(plan_for(Unfence(b.ref(node)), node, stalled_deployment())) == ["serving-tmp"]
 
 
+def test_so_does_removing_a_pod_whose_room_the_rollout_waits_for():
+    hog = b.workload("ReplicaSet", "hog")
+    running = b.pod("hog-a", owner=hog, labels={"app": "hog"})
+    *rollout, waiting = stalled_deployment()
+    scale = Scale(b.ref(hog), 0)
+    assert retained(plan_for(scale, hog, running, rollout, waiting)) == []
+
+    waiting["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+
+    assert retained(plan_for(scale, hog, running, rollout, waiting)) == ["serving-tmp"]
+
+
 def test_a_tidy_does_not_race_the_collection_of_a_chain_that_has_no_controller():
     worker = also_owned_by(b.pod("worker"), b.pod("gone"))
     claim = also_owned_by(b.claim(), worker)
