@@ -16,6 +16,7 @@ import urllib3
 from urllib3 import exceptions
 
 from reconciler.sources.errors import BadCertificate, BadCredentials, ClusterError, TimedOut, Unreachable
+from reconciler.sources.proxies import proxy_for
 
 # A reply that stays slower than this runs out of patience, however steadily it drips.
 SLOWEST_BYTES_PER_SECOND = 16 * 1024
@@ -126,17 +127,17 @@ def open_client(endpoint: Endpoint, key_pair: str) -> Any:
         host=endpoint.server,
         verify_ssl=endpoint.verify,
         tls_server_name=endpoint.server_name or None,
-        # None takes HTTPS_PROXY, which kubectl too ignores for loopback.
-        proxy=endpoint.proxy or ("" if endpoint.on_loopback else None),
-        no_proxy="" if endpoint.proxy else None,
+        # With None for either, the client would read the environment by Python's rules.
+        proxy=endpoint.proxy or ("" if endpoint.on_loopback else proxy_for(endpoint.server)),
+        no_proxy="",
         # A watch of every kind at once.
         connection_pool_maxsize=64,
         # It would repeat a DELETE, and follow a redirect with the credentials.
         retries=False,
     )
-    if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):
-        configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
     try:
+        if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):
+            configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
         rest = client.rest.RESTClientObject(configuration)
     except (ImportError, ValueError):
         raise BadCredentials(
