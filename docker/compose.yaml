@@ -28,12 +28,19 @@ x-fleetkeeper: &fleetkeeper
     - /var/lib/fleetkeeper:uid=10001,gid=10001,mode=0700
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  healthcheck:
+    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz', timeout=4)"]
+    interval: 15s
+    timeout: 5s
+    start_period: 30s
 
 services:
   migrate:
     <<: *fleetkeeper
     command: [migrate]
     restart: "no"
+    healthcheck:
+      disable: true
     depends_on:
       postgres:
         condition: service_healthy
@@ -43,23 +50,18 @@ services:
     command: [web, --host=0.0.0.0, --port=8000]
     # Loopback only: others reach it through a proxy that ends TLS.
     ports: ["127.0.0.1:8000:8000"]
-    healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz', timeout=4)"]
-      interval: 15s
-      timeout: 5s
-      start_period: 30s
 
   worker-reads:
     <<: *fleetkeeper
-    command: [worker, --queue=reads]
+    command: [worker, --queue=reads, --probe-port=8000]
 
   worker-applies:
     <<: *fleetkeeper
-    command: [worker, --queue=applies]
+    command: [worker, --queue=applies, --probe-port=8000]
 
   beat:
     <<: *fleetkeeper
-    command: [beat]
+    command: [beat, --probe-port=8000]
 
   postgres:
     image: postgres:18

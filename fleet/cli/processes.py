@@ -22,6 +22,9 @@ class Queue(StrEnum):
 # Threads, since both kinds of task mostly wait for a cluster.
 THREADS = {Queue.READS: 16, Queue.APPLIES: 4}
 
+ProbeHost = Annotated[str, typer.Option(help="The address for --probe-port.")]
+ProbePort = Annotated[int | None, typer.Option(min=1, max=65535, help="Answer /healthz and /readyz there.")]
+
 
 def web(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -76,10 +79,14 @@ def worker(
         typer.Option(help="Both by default. With a worker for each, no plan waits for a read."),
     ] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="Tasks at once.")] = None,
+    probe_host: ProbeHost = "127.0.0.1",
+    probe_port: ProbePort = None,
 ) -> None:
     """Read clusters and apply approved plans."""
     queues = sorted(set(queue or Queue))
     _celery(
+        probe_host,
+        probe_port,
         "worker",
         f"--queues={','.join(queues)}",
         f"--hostname={'-'.join(queues)}-{os.getpid()}@%h",
@@ -90,9 +97,9 @@ def worker(
     )
 
 
-def beat() -> None:
+def beat(probe_host: ProbeHost = "127.0.0.1", probe_port: ProbePort = None) -> None:
     """Schedule reads, and pick up the plans that a crash left."""
-    _celery("beat")
+    _celery(probe_host, probe_port, "beat")
 
 
 def preload(module: str) -> None:
@@ -101,11 +108,15 @@ def preload(module: str) -> None:
     gc.freeze()
 
 
-def _celery(*arguments: str) -> None:
+def _celery(probe_host: str, probe_port: int | None, *arguments: str) -> None:
     _prepare()
     preload("fleet.tasks")
     from fleet.celery import app
+    from fleet.monitoring import probes
 
+    if probe_port:
+        app.steps["consumer"].add(probes.Consuming)
+        probes.serve(listen(probe_host, probe_port))
     # Its advice is an option that these commands do not have, and the workers unpickle nothing.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     app.start(["--quiet", *arguments])

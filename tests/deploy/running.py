@@ -1,10 +1,16 @@
 """Running a container's command as a process, since the tests have no container engine."""
 
 from tests.lab.objects import phase_of
+from tests.lab.processes import free_port
 
 
-def on_loopback(words, product):
-    return [word.replace("0.0.0.0", "127.0.0.1").replace("8000", str(product.port)) for word in words]
+def on_loopback(words, port):
+    return [word.replace("0.0.0.0", "127.0.0.1").replace("8000", str(port)) for word in words]
+
+
+def ports_for(names, product):
+    """Each container has port 8000 to itself."""
+    return {name: product.port if name == "web" else free_port() for name in names}
 
 
 def assert_a_plan_runs(admin, lab, namespace):

@@ -4,9 +4,10 @@ import sys
 import tomllib
 
 import pytest
+import urllib3
 import yaml
 
-from tests.deploy.running import assert_a_plan_runs, on_loopback
+from tests.deploy.running import assert_a_plan_runs, on_loopback, ports_for
 from tests.lab import manifests
 from tests.lab.api import Api, ApiError
 from tests.lab.objects import name_of
@@ -158,19 +159,12 @@ def test_the_charts_containers_run_a_plan_as_its_service_account(
         migrations = [product.start(*pod["initContainers"][0]["args"]) for pod in pods.values()]
         assert [child.process.wait() for child in migrations] == [0] * 5
         product.cli(*pods.pop("register")["containers"][0]["args"])
+        ports = ports_for(pods, product)
         started = {
-            name: product.start(*on_loopback(pod["containers"][0]["args"], product))
+            name: product.start(*on_loopback(pod["containers"][0]["args"], ports[name]))
             for name, pod in pods.items()
         }
         product.wait_until_serving(started["web"])
-
-        # A kubelet probes over plain HTTP, at the pod's address, and takes a redirect as a success.
-        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-            path = web[probe]["httpGet"]["path"]
-            assert (
-                product.fetch(path, headers={"Host": "pod.invalid:8000"}, allow_redirects=False).status_code
-                == 200
-            )
 
         assert product.add_user("admin").startswith("https://fleetkeeper.example.com/")
         admin = product.client("admin")
@@ -178,3 +172,10 @@ def test_the_charts_containers_run_a_plan_as_its_service_account(
         assert admin.get("clusters/in-cluster/")["allow_writes"] is False
         admin.patch("clusters/in-cluster/", {"allow_writes": True, "policy": SHORT_WAITS})
         assert_a_plan_runs(admin, lab, namespace)
+
+        # A kubelet probes over plain HTTP, at the pod's address, and takes a redirect as a success.
+        for name, pod in pods.items():
+            for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+                url = f"http://127.0.0.1:{ports[name]}{pod['containers'][0][probe]['httpGet']['path']}"
+                reply = urllib3.request("GET", url, headers={"Host": "pod.invalid:8000"}, redirect=False)
+                assert reply.status == 200, (name, probe)

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.deploy.running import assert_a_plan_runs, on_loopback
+from tests.deploy.running import assert_a_plan_runs, on_loopback, ports_for
 from tests.lab.product import Product, add_cluster
 from tests.lab.tools import CHECKOUT, tool
 
@@ -57,15 +57,19 @@ def test_the_services_run_a_plan_on_postgres_and_valkey(services, lab, namespace
     servers = {"DATABASE_URL": postgres.create_database(), "BROKER_URL": valkey.url()}
     with Product(services["web"]["environment"] | servers) as product:
         product.cli(*services["migrate"]["command"])
-        started = {name: product.start(*on_loopback(services[name]["command"], product)) for name in LASTING}
+        ports = ports_for(LASTING, product)
+        started = {
+            name: product.start(*on_loopback(services[name]["command"], ports[name])) for name in LASTING
+        }
         product.add_user("admin")
         admin = product.client("admin")
         product.wait_until_serving(started["web"])
         add_cluster(admin, "prod", lab.user().kubeconfig)
         assert_a_plan_runs(admin, lab, namespace)
 
-        _, _, *check = on_loopback(services["web"]["healthcheck"]["test"], product)
-        subprocess.run([sys.executable, *check], env=product.env, check=True)
+        for name in LASTING:
+            _, _, *check = on_loopback(services[name]["healthcheck"]["test"], ports[name])
+            subprocess.run([sys.executable, *check], env=product.env, check=True)
         # A container's home is its own and is lost with it, so nothing that matters may be kept there.
         assert [path.name for path in product.home.iterdir() if path.suffix != ".lock"] == []
         assert {name: child.stop(signal.SIGTERM) for name, child in started.items()} == dict.fromkeys(

@@ -37,3 +37,9 @@ def test_its_own_command_is_the_one_that_the_compose_tests_run():
     web = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]["web"]
     [entrypoint], [command] = instructions("ENTRYPOINT"), instructions("CMD")
     assert json.loads(entrypoint) + json.loads(command) == ["fleetkeeper", *web["command"]]
+
+
+def test_its_pg_dump_is_no_older_than_the_compose_files_server():
+    server = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]["postgres"]["image"]
+    [argument] = instructions("ARG")
+    assert int(argument.removeprefix("POSTGRES_VERSION=")) >= int(server.removeprefix("postgres:"))

@@ -6,6 +6,9 @@
 }}
 {{- range $name, $args := $commands }}
 {{- $own := get $.Values $name }}
+{{- if ne $name "web" }}
+{{- $args = concat $args (list "--probe-host=0.0.0.0" "--probe-port=8000") }}
+{{- end }}
 {{- $part := dict "root" $ "name" $name "args" $args "resources" $own.resources }}
 ---
 apiVersion: apps/v1
@@ -25,7 +28,6 @@ spec:
     {{- include "fleetkeeper.pod" $part | nindent 4 }}
       containers:
         - {{ include "fleetkeeper.container" $part | nindent 10 | trim }}
-          {{- if eq $name "web" }}
           ports:
             - {name: http, containerPort: 8000}
           startupProbe:
@@ -40,5 +42,4 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
-          {{- end }}
 {{- end }}
