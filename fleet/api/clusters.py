@@ -16,7 +16,7 @@ from fleet.models import Breaker, Cluster, Health, Role
 from fleet.services import access
 from fleet.services.approvals import breaker
 from fleet.services.reads import previews, reconcile
-from fleet.services.registry import clusters
+from fleet.services.registry import clusters, repeats
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Unread
 from reconciler.planner.claim_lookup import ClaimVerdict
@@ -57,6 +57,17 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
         return BreakerSerializer(row).data if row and row.tripped_at else None
 
 
+class RegisteredSerializer(ClusterSerializer):
+    warning = serializers.SerializerMethodField(help_text="Says if its server is already registered.")
+
+    class Meta:
+        model = Cluster
+        fields = read_only_fields = (*ClusterSerializer.Meta.fields, "warning")
+
+    def get_warning(self, cluster: Cluster) -> str:
+        return repeats.warning(cluster)
+
+
 class ClusterChange(Input):
     allow_writes = serializers.BooleanField(required=False)
     policy = serializers.DictField(
@@ -89,11 +100,12 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
     lookup_field = "name"
     lookup_value_regex = "[A-Za-z0-9._-]+"
 
-    @extend_schema(request=Registration, responses={201: ClusterSerializer})
+    @extend_schema(request=Registration, responses={201: RegisteredSerializer})
     def create(self, request: Request) -> Response:
         """Register a cluster, read-only unless `allow_writes` is given. Takes an admin of the fleet."""
         access.require(self.actor, Role.ADMIN)
-        return self.one(clusters.register_inline(self.actor, **self.body(Registration)), 201)
+        cluster = clusters.register_inline(self.actor, **self.body(Registration))
+        return Response(RegisteredSerializer(cluster, context=self.get_serializer_context()).data, 201)
 
     @extend_schema(request=ClusterChange)
     def partial_update(self, request: Request, name: str) -> Response:

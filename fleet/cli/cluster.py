@@ -1,5 +1,6 @@
 """`fleetkeeper cluster`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -64,6 +65,7 @@ def add(
                 clusters.update(None, cluster, allow_writes=allow_writes, labels=labels)
             typer.echo(f"Updated {_described(cluster)}.")
         else:
+            _warn_of_repeat(new, ask=sys.stdin.isatty())
             cluster = clusters.register(None, name, new, allow_writes=allow_writes, labels=labels)
             typer.echo(f"Registered {_described(cluster)}.")
 
@@ -103,6 +105,7 @@ def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str
                 typer.echo(f"Already registered: {_described(known)}.")
                 continue
             name = f"{prefix}-{name}" if prefix else name
+            _warn_of_repeat(new, ask=False)
             cluster = clusters.register(None, name, new, allow_writes=allow_writes, labels=labels)
             typer.echo(f"Registered {_described(cluster)}.")
         except ServiceError as error:
@@ -110,6 +113,15 @@ def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str
             failed = True
     if failed:
         raise typer.Exit(2)
+
+
+def _warn_of_repeat(new: "Cluster", *, ask: bool) -> None:
+    from fleet.services.registry import repeats
+
+    if warning := repeats.warning(new):
+        note(warning)
+        if ask:
+            typer.confirm("Add it a second time?", abort=True, err=True)
 
 
 def _described(cluster: "Cluster") -> str:

@@ -14,6 +14,7 @@ from fleet.services import access
 from fleet.services.approvals import breaker
 from fleet.services.errors import Invalid, Refused
 from fleet.services.reads import previews, reconcile
+from fleet.services.registry import repeats
 from fleet.web.common import charts, coverage, exports, listing
 from fleet.web.common.request import Request
 from fleet.web.parts import story, totals
@@ -53,6 +54,7 @@ def show_cluster(request: Request, name: str) -> HttpResponse:
         "breaker": Breaker.objects.filter(cluster=cluster, tripped_at__isnull=False).first(),
         "totals": totals.add_up(findings, [cluster]),
         "charts": charts.trend_charts(request.user, cluster),
+        "same_as": repeats.others(cluster).filter(pk__in=Cluster.objects.visible_to(request.user)),
         "form": ClaimForm(),
         "sees_all": access.can(request.user, Role.VIEWER, cluster),
         "can_operate": access.can_in_part(request.user, Role.OPERATOR, cluster),

@@ -14,6 +14,7 @@ from fleet.models import Breaker, Cluster, Finding, Plan, Role
 from fleet.services import access
 from fleet.services.audit import storable
 from fleet.services.plans import reclaimed
+from fleet.services.registry import repeats
 from fleet.web.common import charts, coverage
 from fleet.web.common.request import Request
 from fleet.web.parts import totals
@@ -37,6 +38,7 @@ def show_overview(request: Request) -> HttpResponse:
     plans = Plan.objects.visible_to(user)
     if owner := storable(request.GET.get("owner", "").strip()):
         findings, plans = findings.filter(owner=owner), plans.filter(owner=owner)
+    findings = repeats.once(findings, "rule", "uid")
     rows = findings.select_related("cluster").defer("content")
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
     summed = totals.add_up(findings, clusters)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from django.db.models import Count, Q, QuerySet, Sum
 
 from fleet.models import Finding, QuarantinedVolume
+from fleet.services.registry import repeats
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -19,11 +20,11 @@ class OwnerTotal(NamedTuple):
 def of_findings(findings: QuerySet[Finding]) -> list[OwnerTotal]:
     """The bytes are those left over, and not those in use or at risk."""
     leftover = Sum("bytes", filter=Q(rule__in=rules_in(Category.LEFTOVER)), default=0)
-    return _by_owner(findings, size=leftover, blocked=Sum("blocked_replicas"))
+    return _by_owner(repeats.once(findings, "rule", "uid"), size=leftover, blocked=Sum("blocked_replicas"))
 
 
 def of_quarantine(volumes: QuerySet[QuarantinedVolume]) -> list[OwnerTotal]:
-    return _by_owner(volumes, size=Sum("bytes"))
+    return _by_owner(repeats.once(volumes, "uid"), size=Sum("bytes"))
 
 
 def _by_owner(rows: QuerySet[Any], **sums: Sum) -> list[OwnerTotal]:

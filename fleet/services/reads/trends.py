@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from fleet.models import Cluster, DailyTotal, Finding, User
 from fleet.services import rows
+from fleet.services.registry import repeats
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -32,6 +33,7 @@ def daily(user: User, days: int = 30, cluster: Cluster | None = None) -> list[Da
     totals = DailyTotal.objects.visible_to(user).filter(day__gt=timezone.now().date() - timedelta(days=days))
     if cluster:
         totals = totals.filter(cluster=cluster)
+    totals = repeats.once(totals, "day", "namespace")
     sums = totals.values_list("day").annotate(*(Sum(name) for name in _MEASURES)).order_by("day")
     return [Day(day, *map(int, amounts)) for day, *amounts in sums]
 

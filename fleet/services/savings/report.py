@@ -12,6 +12,7 @@ from django.utils import timezone
 from fleet.filters import SavingsFilter
 from fleet.models import Cluster, Finding, QuarantinedVolume, Saving, User
 from fleet.services.errors import Invalid
+from fleet.services.registry import repeats
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -99,11 +100,12 @@ def make(user: User, filterset: SavingsFilter) -> Report:
 def in_period(user: User, report: Report) -> QuerySet[Saving]:
     savings: QuerySet[Saving] = Saving.objects.visible_to(user)
     period = datetime.combine(report.since, time.min, UTC), datetime.combine(report.until, time.max, UTC)
-    return savings.filter(freed_at__range=period)
+    return repeats.once(savings.filter(freed_at__range=period), "uid")
 
 
 def _sources(user: User, report: Report) -> Iterator[tuple[str, QuerySet[Any]]]:
     yield "freed", in_period(user, report).exclude(plan_number=None)
     yield "by_hand", in_period(user, report).filter(plan_number=None)
-    yield "to_reclaim", Finding.objects.visible_to(user).open().filter(rule__in=rules_in(Category.LEFTOVER))
-    yield "in_quarantine", QuarantinedVolume.objects.visible_to(user)
+    leftovers = Finding.objects.visible_to(user).open().filter(rule__in=rules_in(Category.LEFTOVER))
+    yield "to_reclaim", repeats.once(leftovers, "rule", "uid")
+    yield "in_quarantine", repeats.once(QuarantinedVolume.objects.visible_to(user), "uid")

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods
 
 from fleet.models import Cluster, Role
 from fleet.services import access, names
-from fleet.services.registry import clusters, connections, credential_check
+from fleet.services.registry import clusters, connections, credential_check, repeats
 from fleet.web.administration.forms import ClusterNameField, CredentialsForm, LabelsField
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -37,6 +37,9 @@ def add_cluster(request: Request) -> HttpResponse:
     names.check_cluster_name(fields["name"])
     cluster = connections.inline_credentials(fields["kubeconfig"], fields["context"])
     result = None if fields["untested"] else credential_check.check(cluster)
+    warning = repeats.warning(cluster, result.identity if result else "")
+    if warning and "again" not in request.POST:
+        return _into_form(render(request, "administration/repeat.html", {"warning": warning}))
     clusters.register(
         request.user, fields["name"], cluster, allow_writes=fields["allow_writes"], labels=fields["labels"]
     )
@@ -46,7 +49,11 @@ def add_cluster(request: Request) -> HttpResponse:
 
 
 def show_check(request: Request, cluster: Cluster) -> HttpResponse:
-    response = render(request, "administration/checked.html", {"result": credential_check.check(cluster)})
+    context = {"result": credential_check.check(cluster)}
+    return _into_form(render(request, "administration/checked.html", context))
+
+
+def _into_form(response: HttpResponse) -> HttpResponse:
     response["HX-Retarget"], response["HX-Reswap"] = "#checked", "innerHTML"
     return response
 
