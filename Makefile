@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: run demo test test-full test-real lint bench tools browser
+.PHONY: run demo test test-full test-real test-oidc lint bench tools browser
 
 run: $(INSTALLED)
 	@exec $(BIN)/fleetkeeper up $(if $(PORT),--port $(PORT))
@@ -24,6 +24,9 @@ test-full: test
 test-real: tools
 	$(if $(REAL),,$(error Name the folder that holds Kruise and Volcano, as CONTRIBUTING.md says: make test-real REAL=DIR))
 	$(PYTEST) --real="$(REAL)" -m "real and not slow"
+
+test-oidc: $(DEV_INSTALLED)
+	$(BIN)/pytest tests/fleet/web/accounts/against_glewlwyd.py
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

@@ -8,10 +8,13 @@ from datetime import timedelta
 from typing import Any
 
 from celery import beat
+from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 
 from fleet.celery import send
 from fleet.models import Notification
+from fleet.monitoring import probes
+from fleet.services.accounts import oidc_rechecks
 from fleet.services.operations import health
 from fleet.services.plans import waking
 from fleet.services.reads import schedule
@@ -20,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 NOTIFY_EVERY = timedelta(seconds=30)
+RECHECK_EVERY = timedelta(minutes=1)
 PRUNE_EVERY = timedelta(hours=1)
 
 
@@ -36,9 +40,11 @@ def tick() -> None:
         except (DatabaseError, InterfaceError) as error:
             logger.warning("Beat cannot use the database: %s", error)
             connection.close()
+            probes.loop.turned(working=False)
             return
         except Exception:
             logger.exception("Beat failed in %s", duty.__name__)
+    probes.loop.turned()
 
 
 def _wake_clusters() -> None:
@@ -52,4 +58,6 @@ def _pulse() -> None:
 def _start_chores() -> None:
     if Notification.objects.exists():
         health.start_chore("notify", NOTIFY_EVERY, lambda: send("notify"))
+    if settings.OIDC_ISSUER and oidc_rechecks.due().exists():
+        health.start_chore("recheck", RECHECK_EVERY, lambda: send("recheck_people"))
     health.start_chore("prune", PRUNE_EVERY, lambda: send("prune"))

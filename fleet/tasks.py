@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from fleet.celery import app
+from fleet.services.accounts import oidc_rechecks
 from fleet.services.notices import delivery
 from fleet.services.operations import health, retention
 from fleet.services.plans import applying
@@ -30,6 +31,14 @@ def notify() -> None:
         delivery.deliver()
     finally:
         health.seen("notify")
+
+
+@app.task
+def recheck_people() -> None:
+    try:
+        oidc_rechecks.recheck_due()
+    finally:
+        health.seen("recheck")
 
 
 @app.task

@@ -25,7 +25,10 @@ class BearerToken(BaseAuthentication):
         secret = bearer_secret(request.headers)
         if secret is None:
             return None
-        token = tokens.authenticate(secret)
+        try:
+            token = tokens.authenticate(secret)
+        except tokens.Lapsed as error:
+            raise AuthenticationFailed(str(error)) from None
         if token is None:
             raise AuthenticationFailed("This token is unknown, expired or revoked. Make a new one.")
         return token.user, token

@@ -20,7 +20,7 @@ class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
     approver = serializers.CharField(source="approver.username")
     confirmed_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
     state = serializers.CharField(
-        help_text="`active`, `void`, or `unconfirmed` while it waits for a second admin."
+        help_text="`active`, `void`, `unconfirmed` by a second admin, or `lapsed` until its admin signs in."
     )
 
     class Meta:

@@ -1,10 +1,12 @@
+from typing import Any
+
 import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 from django.utils import timezone
 
 
-def start_the_clock(apps, schema_editor):
+def start_the_clock(apps: Any, schema_editor: Any) -> None:
     """Those who came through the provider have from the upgrade, not from their last sign-in."""
     linked = apps.get_model("socialaccount", "SocialAccount").objects.values("user_id")
     apps.get_model("fleet", "User").objects.filter(pk__in=linked).update(vouched_at=timezone.now())

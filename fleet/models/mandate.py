@@ -36,7 +36,9 @@ class Mandate(models.Model):
         """Only an `active` one approves anything. It follows the cluster's policy as that is now."""
         if self.voided_at:
             return "void"
-        short_of_two = self.unsigned or not self.confirmed_by_id
+        if self.approver.lapsed:
+            return "lapsed"
+        short_of_two = self.unsigned or self.confirmed_by is None or self.confirmed_by.lapsed
         return "unconfirmed" if self.cluster.policy.second_person and short_of_two else "active"
 
     @property

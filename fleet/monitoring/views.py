@@ -41,9 +41,13 @@ def readiness(request: HttpRequest) -> HttpResponse:
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
     secret = bearer_secret(request.headers)
-    token = tokens.authenticate(secret) if secret else None
+    token, reason = None, "Send a valid API token as `Authorization: Bearer TOKEN`."
+    try:
+        token = tokens.authenticate(secret) if secret else None
+    except tokens.Lapsed as error:
+        reason = str(error)
     if token is None:
-        response = _text("Send a valid API token as `Authorization: Bearer TOKEN`.", 401)
+        response = _text(reason, 401)
         response["WWW-Authenticate"] = "Bearer"
         return response
     return HttpResponse(

@@ -6,6 +6,7 @@ from typing import Any
 from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
 from django.db import transaction
+from django.utils import timezone
 
 from fleet.models import Cluster, Grant, Role, User
 from fleet.services import audit
@@ -18,13 +19,13 @@ PROVIDER = "sso"
 
 def admit(claims: dict[str, Any]) -> User:
     """Known by issuer and subject alone. Anyone can claim a name or an address, so those link nothing."""
-    uid = digest_of(f"{settings.OIDC_ISSUER} {claims['sub']}")
+    uid = _uid(claims)
     wanted = _grants_for(_groups(claims))
     with transaction.atomic():
         account = SocialAccount.objects.filter(provider=PROVIDER, uid=uid).select_related("user").first()
         user: User | None = account.user if account else _create(uid, claims) if wanted else None
         if user:
-            people.follow_groups(user, wanted)
+            _vouch(user, wanted)
     # Refused outside the transaction, so that the grants stay lost, to the person's tokens too.
     if user and user.is_active and user.grants.exists():
         return user
@@ -40,13 +41,38 @@ def admit(claims: dict[str, Any]) -> User:
     raise Denied("None of your groups has a role in Fleetkeeper. Ask an administrator to map one.")
 
 
+@transaction.atomic
+def renew(user: User, claims: dict[str, Any], *, whole: bool) -> None:
+    """Takes what the provider says between sign-ins. Claims that are not `whole` came with no ID token."""
+    if not SocialAccount.objects.filter(provider=PROVIDER, uid=_uid(claims), user=user).exists():
+        return
+    # The groups may be in the ID token alone, so their absence here says nothing.
+    if whole or _groups_claim(claims) is not None or not user.grants.filter(from_oidc=True).exists():
+        _vouch(user, _grants_for(_groups(claims)))
+
+
+def _vouch(user: User, wanted: list[Grant]) -> None:
+    user.vouched_at = timezone.now()
+    user.save(update_fields=["vouched_at"])
+    people.follow_groups(user, wanted)
+
+
+def _uid(claims: dict[str, Any]) -> str:
+    return digest_of(f"{settings.OIDC_ISSUER} {claims['sub']}")
+
+
 def _groups(claims: dict[str, Any]) -> set[str]:
+    value = _groups_claim(claims)
+    return {group for group in (value if isinstance(value, list) else [value]) if isinstance(group, str)}
+
+
+def _groups_claim(claims: dict[str, Any]) -> Any:
     """The claim's name may be a path, as Keycloak's realm_access.roles is, or a URL with dots of its own."""
     name = settings.OIDC_GROUPS_CLAIM
     value: Any = claims
     for key in [name] if name in claims else name.split("."):
         value = value.get(key) if isinstance(value, dict) else None
-    return {group for group in (value if isinstance(value, list) else [value]) if isinstance(group, str)}
+    return value
 
 
 def _grants_for(groups: set[str]) -> list[Grant]:

@@ -5,7 +5,7 @@ import re
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
-from fleet.models import Cluster, Grant, Role, SignInLink, User
+from fleet.models import Cluster, Grant, RefreshToken, Role, SignInLink, User
 from fleet.models.scoped import ScopedQuerySet
 from fleet.services import access, audit, names
 from fleet.services.accounts import tokens
@@ -123,6 +123,7 @@ def deactivate(actor: User | None, user: User) -> None:
     if not User.objects.filter(pk=user.pk, is_active=True).update(is_active=False, password=user.password):
         return
     SignInLink.objects.filter(user=user).delete()
+    RefreshToken.objects.filter(user=user).delete()
     _after_loss(had_admin)
     for token in user.tokens.filter(revoked_at=None):
         tokens.revoke(actor, token)

@@ -18,6 +18,13 @@ MAX_DAYS = 366
 PREFIX = "fk_"
 
 
+class Lapsed(Exception):
+    def __init__(self, user: User) -> None:
+        super().__init__(
+            f"The identity provider has not confirmed {user} lately. The token works once they sign in again."
+        )
+
+
 def digest_of(secret: str) -> str:
     """The secrets are 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
@@ -85,6 +92,8 @@ def authenticate(secret: str) -> ApiToken | None:
         .prefetch_related("user__grants")
         .first()
     )
+    if token and token.user.lapsed:
+        raise Lapsed(token.user)
     # Noted every few minutes at most, so that reading the API is not a write each time.
     if token and (token.last_used_at is None or now - token.last_used_at > timedelta(minutes=5)):
         ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)

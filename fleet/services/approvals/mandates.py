@@ -23,7 +23,9 @@ def obstacle(mandate: Mandate) -> str:
         return f"The {mandate.NOUN} has been removed."
     if now.voided_at or not _is_admin(now.approver, now):
         return f"{now.approver} gave the {now.NOUN}, and has since lost the role to do so."
-    if now.cluster.policy.second_person and not (now.confirmed_by and _is_admin(now.confirmed_by, now)):
+    if now.approver.lapsed:
+        return f"{now.approver} gave the {now.NOUN}, and the identity provider has not confirmed them lately."
+    if now.cluster.policy.second_person and not _confirmed(now):
         return f"{now.cluster} requires a second person, and no other admin has confirmed the {now.NOUN}."
     return ""
 
@@ -37,7 +39,7 @@ def confirm(actor: User, mandate: M) -> M:
             raise Refused(f"That {mandate.NOUN} is void or has been removed. Give it again.")
         if now.approver_id == actor.pk:
             raise Refused(f"You gave this {now.NOUN}, so another admin must confirm it.")
-        if now.confirmed_by and _is_admin(now.confirmed_by, now):
+        if _confirmed(now):
             raise Refused(f"{now.confirmed_by} has already confirmed it.")
         now.confirmed_by, now.confirmed_at = actor, timezone.now()
         now.save(update_fields=["confirmed_by", "confirmed_at"])
@@ -46,7 +48,7 @@ def confirm(actor: User, mandate: M) -> M:
 
 
 def may_confirm(user: User, mandate: Mandate) -> bool:
-    open_to_it = not mandate.voided_at and not mandate.confirmed_by_id and mandate.approver_id != user.pk
+    open_to_it = not mandate.voided_at and mandate.approver_id != user.pk and not _confirmed(mandate)
     return open_to_it and _is_admin(user, mandate)
 
 
@@ -93,6 +95,11 @@ def _current(mandate: M) -> M | None:
 def _rows(model: type[Any]) -> QuerySet[Any]:
     rows: QuerySet[Any] = model.objects.select_related("cluster", "approver", "confirmed_by")
     return rows
+
+
+def _confirmed(mandate: Mandate) -> bool:
+    second = mandate.confirmed_by
+    return second is not None and not second.lapsed and _is_admin(second, mandate)
 
 
 def _is_admin(user: User, mandate: Mandate) -> bool:

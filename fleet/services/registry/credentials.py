@@ -4,7 +4,7 @@ import base64
 import fcntl
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import transaction
 
 from fleet.home import file_lock, new_key, stored_keys, write_private
-from fleet.models import Cluster, Route
+from fleet.models import Cluster, RefreshToken, Route
 from fleet.services import audit
 from fleet.services.errors import Refused
 from reconciler.sources.errors import BadCredentials
@@ -88,6 +88,10 @@ def _encrypt_again() -> int:
                 f"Nothing was encrypted again: the route {route} needs a key that this server lacks."
             ) from None
         Route.objects.filter(pk=route.pk).update(encrypted_url=encrypt(url))
+    for token in RefreshToken.objects.select_for_update():
+        # One that cannot be read costs its owner no more than a sign-in.
+        with suppress(BadCredentials):
+            RefreshToken.objects.filter(pk=token.pk).update(encrypted=encrypt(decrypt(token.encrypted)))
     audit.record(None, "key.rotated", f"Encrypted the stored credentials of {len(clusters)} clusters again")
     return len(clusters)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth import logout
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
 from django.db.models import prefetch_related_objects
@@ -22,6 +23,8 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
     def process_view(
         self, request: HttpRequest, view: Callable[..., HttpResponseBase], args: Any, kwargs: Any
     ) -> HttpResponseBase | None:
+        if getattr(view, "login_required", True) and request.user.is_authenticated and request.user.lapsed:
+            logout(request)
         if super().process_view(request, view, args, kwargs):
             return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
         if getattr(view, "login_required", True) and request.user.is_authenticated:

@@ -2,6 +2,7 @@
 
 import logging
 from typing import Any, NoReturn
+from urllib.parse import parse_qs, urlsplit
 
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
@@ -10,10 +11,11 @@ from allauth.socialaccount.providers.openid_connect import views
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpRequest, HttpResponse
+from django.utils.crypto import salted_hmac
 from django.views.decorators.http import require_GET
 from requests import RequestException
 
-from fleet.services.accounts import oidc_accounts
+from fleet.services.accounts import oidc_accounts, oidc_rechecks
 from fleet.services.errors import Denied, Invalid, ServiceError
 from fleet.web.accounts.sign_in import enter, refuse
 
@@ -27,9 +29,13 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         try:
             if not token.get("sub") or token["sub"] != info.get("sub"):
                 raise Denied("The provider's ID token is missing, or is about someone else.")
+            if token.get("nonce") != _nonce(request.GET.get("state", "")):
+                raise Denied("The provider's ID token was made for another sign-in. Try again.")
             user = oidc_accounts.admit({**token, **info})
         except ServiceError as error:
             raise ImmediateHttpResponse(refuse(request, error)) from None
+        # allauth's name for the refresh token.
+        oidc_rechecks.remember(user, sociallogin.token.token_secret)
         raise ImmediateHttpResponse(enter(request, user, "OIDC", sociallogin.state.get("next")))
 
     def on_authentication_error(
@@ -45,13 +51,21 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 @require_GET
 def start(request: HttpRequest, provider_id: str) -> HttpResponse:
     """A link and not a form, whose redirect to the provider the content security policy would stop."""
-    return _through(views.login, request, provider_id)
+    response = _through(views.login, request, provider_id)
+    # allauth sends no nonce, and some providers insist on one.
+    if states := parse_qs(urlsplit(response.get("Location", "")).query).get("state"):
+        response["Location"] += f"&nonce={_nonce(states[0])}"
+    return response
 
 
 @login_not_required
 @require_GET
 def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
     return _through(views.callback, request, provider_id)
+
+
+def _nonce(state: str) -> str:
+    return salted_hmac("oidc-nonce", state, algorithm="sha256").hexdigest()
 
 
 def _through(view: Any, request: HttpRequest, provider_id: str) -> HttpResponse:

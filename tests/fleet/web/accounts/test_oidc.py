@@ -1,8 +1,4 @@
-import copy
-import json
-
 import pytest
-import requests
 from django.contrib.auth import get_user
 from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
@@ -11,40 +7,10 @@ from fleet import oidc_settings
 from fleet.models import AuditEntry, Role, User
 from fleet.services.accounts import people, sign_in, tokens
 from fleet.services.errors import Refused
-from tests.fleet.web.accounts.provider import CLIENT_ID, CLIENT_SECRET, Provider
+from tests.fleet.web.accounts.provider import CLIENT_SECRET
+from tests.fleet.web.accounts.signing_in import START, callback_url, come_in, roles
 
 pytestmark = pytest.mark.django_db
-
-START = "/accounts/oidc/sso/login/"
-GROUP_ROLES = {"sre": "admin", "shop": ["viewer:prod", "approver:prod/shop"], "later": "admin:not-added-yet"}
-
-
-@pytest.fixture
-def provider(settings, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with Provider() as running:
-        providers = copy.deepcopy(settings.SOCIALACCOUNT_PROVIDERS)
-        app = providers["openid_connect"]["APPS"][0]
-        app.update(client_id=CLIENT_ID, secret=CLIENT_SECRET)
-        app["settings"]["server_url"] = settings.OIDC_ISSUER = running.issuer
-        settings.SOCIALACCOUNT_PROVIDERS = providers
-        settings.OIDC_GROUP_ROLES = oidc_settings.group_roles(json.dumps(GROUP_ROLES))
-        running.claims = {"sub": "1001", "preferred_username": "kim", "groups": ["sre"]}
-        yield running
-
-
-def callback_url(client, query=""):
-    return requests.get(client.get(START + query)["Location"], allow_redirects=False).headers["Location"]
-
-
-def come_in(client=None, query=""):
-    """The reply to the provider's redirect, and who is then signed in."""
-    client = client or Client()
-    return client.get(callback_url(client, query)), get_user(client)
-
-
-def roles(user):
-    return sorted(map(str, user.grants.all()))
 
 
 @pytest.mark.postgres
@@ -167,3 +133,9 @@ def test_the_sign_in_page_offers_it_only_when_it_is_set_up(client, request):
 def test_a_mapping_that_is_mistyped_is_refused_and_never_read_as_wider(text):
     with pytest.raises(ImproperlyConfigured, match="OIDC_GROUP_ROLES"):
         oidc_settings.group_roles(text)
+
+
+def test_an_id_token_from_another_sign_in_is_refused(provider):
+    provider.only_in_token = {"nonce": "of-another"}
+    reply, user = come_in()
+    assert (reply.status_code, user.is_authenticated) == (403, False)
