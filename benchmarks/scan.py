@@ -12,14 +12,14 @@ from tests.lab.tools import tool
 FLEETKEEPER = Path(sys.executable).with_name("fleetkeeper")
 
 
-def scan(lab, kubeconfig, pods):
+def scan(lab, kubeconfig, pods, more_than=0):
     # The seeded claims are new, and the default policy would not judge them.
     policy, output = lab.folder / "policy.json", lab.folder / "scan.json"
     policy.write_text('{"min_age_seconds": 0}')
     command = [FLEETKEEPER, "scan", "--kubeconfig", kubeconfig, "--policy", policy, "-o", "json"]
     usage = run_process(command, output)
     report = json.loads(output.read_bytes())
-    assert report["objects"] > pods and not report["unread"], report["unread"]
+    assert report["objects"] > max(pods, more_than) and not report["unread"], report["unread"]
     assert len(report["findings"]) >= pods // 30, "the leftover claims were not found"
     return usage
 

@@ -132,6 +132,12 @@ def stored(name="scratch", *, on=None, policy="Delete", **rest):
     return [made, volume(made, on=on, policy=policy, age=rest.get("age", 30 * DAY))]
 
 
+def left_by_a_run(name="scratch", **rest):
+    """A claim that may be deleted, its volume, and the finished pod that owns it."""
+    run = pod(f"made-{name}", phase="Succeeded", namespace=rest.get("namespace", "shop"))
+    return [*stored(name, owner=run, **rest), run]
+
+
 def retained(of, *, released=True, former_policy="Delete", since=DAY, **rest):
     """The volume of a claim, as a plan leaves it: in quarantine, or still bound with `released=False`."""
     saved = {key: of["metadata"][key] for key in ("name", "namespace", "labels", "annotations")}

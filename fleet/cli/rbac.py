@@ -1,21 +1,51 @@
 """`fleetkeeper rbac`: the least ClusterRole that works."""
 
+from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from fleet.cli import options, source
+from fleet.cli.terminal import fail
+from reconciler.sources.errors import ClusterError
 
 
 def rbac(
     writes: Annotated[bool, typer.Option("--writes", help="Add what applying approved plans needs.")] = False,
     name: Annotated[str, typer.Option(metavar="NAME", help="The role's name.")] = "fleetkeeper",
     policy_file: options.PolicyFile = None,
+    crds: Annotated[
+        bool, typer.Option("--crds", help="Ask the cluster for its custom kinds, and add them.")
+    ] = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
 ) -> None:
     """Print the least ClusterRole that Fleetkeeper needs, for `kubectl apply -f -`."""
     import yaml
 
     from reconciler.sources.permissions import cluster_role
 
-    role = cluster_role(source.load_policy(policy_file), writes, name)
+    policy = source.load_policy(policy_file)
+    if crds or kubeconfig or context:
+        added = (*policy.custom_kinds, *_custom_kinds(kubeconfig, context))
+        policy = msgspec.structs.replace(policy, custom_kinds=added)
+    role = cluster_role(policy, writes, name)
     typer.echo(yaml.safe_dump(role, sort_keys=False, default_flow_style=None, width=100), nl=False)
+
+
+def _custom_kinds(kubeconfig: Path | None, context: str | None) -> list[str]:
+    from reconciler.sources.discovery import Discovery
+    from reconciler.sources.survey import custom_kinds_served
+
+    try:
+        with source.connect(kubeconfig, context) as connection:
+            discovery = Discovery(connection)
+            served, silent = custom_kinds_served(discovery, discovery.groups)
+    except ClusterError as error:
+        fail(str(error))
+    if not discovery.groups:
+        fail("The cluster did not say which kinds it serves. Try again, or with other credentials.")
+    if silent:
+        typer.echo(f"Left out, as their discovery failed: {', '.join(map(ascii, silent))}.", err=True)
+    return [each.kind.key for each in served]

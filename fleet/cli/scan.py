@@ -105,6 +105,7 @@ def _judge(context: str, snapshot: Snapshot, policy: Policy, now: datetime, name
     from reconciler.planner.scan import scan as run_rules
 
     report = run_rules(snapshot, policy, now)
+    left_out = [each for each in report.left_out if namespace in ("", each.namespace)]
     return Result(
         context,
         now,
@@ -115,4 +116,7 @@ def _judge(context: str, snapshot: Snapshot, policy: Policy, now: datetime, name
         undecided=tuple(name for name in report.undecided if snapshot.gaps(RULES[name].reads, namespace)),
         from_file=snapshot.coverage.from_file,
         assumed_empty=snapshot.coverage.assumed_empty,
+        skipped=snapshot.coverage.skipped,
+        too_young=sum(not each.undated for each in left_out),
+        undated=sum(each.undated for each in left_out),
     )

@@ -6,10 +6,12 @@ from typing import Any
 import msgspec
 
 from fleet.cli.terminal import Cell, say, table
-from reconciler.model.phrases import count
+from reconciler.model.phrases import count, not_judged
 from reconciler.model.quantity import format_bytes
-from reconciler.model.snapshot import Unread
+from reconciler.model.snapshot import Skipped, Unread
 from reconciler.planner.finding import Finding
+
+MOST_SKIPPED_SHOWN = 10
 
 _SHORT_NAMES = {"PersistentVolumeClaim": "pvc", "PersistentVolume": "pv"}
 
@@ -26,6 +28,10 @@ class Result(msgspec.Struct, frozen=True):
     undecided: tuple[str, ...] = ()
     from_file: bool = False
     assumed_empty: tuple[str, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    # Objects that would be findings if they were known to be old enough.
+    too_young: int = 0
+    undated: int = 0
     # Why the cluster could not be read at all.
     error: str = ""
 
@@ -45,7 +51,10 @@ def results_as_json(results: list[Result], *, several: bool) -> Any:
         "findings": rows("findings"),
         "unread": rows("unread"),
         "contexts": [
-            {"context": r.context, "objects": r.objects, "undecided": r.undecided, "error": r.error}
+            {
+                name: getattr(r, name)
+                for name in ("context", "objects", "undecided", "too_young", "undated", "error")
+            }
             for r in results
         ],
     }
@@ -65,7 +74,7 @@ def print_results(results: list[Result], *, several: bool, wide: bool) -> None:
         table(headings[first:], (_row(context, finding)[first:] for context, finding in found))
         say()
     for result in results:
-        _print_outcome(result, (f"{result.context}: ", "bold") if several else "")
+        _print_outcome(result, (f"{result.context}: ", "bold") if several else "", wide=wide)
     if found and not wide:
         say(("-o wide shows the evidence, and why a remedy is withheld.", "dim"))
 
@@ -117,7 +126,7 @@ def _print_in_full(finding: Finding, context: str) -> None:
     say()
 
 
-def _print_outcome(result: Result, prefix: Cell) -> None:
+def _print_outcome(result: Result, prefix: Cell, *, wide: bool) -> None:
     if result.error:
         say(prefix, ("Not read. ", "bold red"), result.error)
         return
@@ -127,12 +136,21 @@ def _print_outcome(result: Result, prefix: Cell) -> None:
     found = f"{count(len(result.findings), 'finding') if result.findings else 'No findings'} in {scope}"
     if result.unread:
         say(prefix, (f"{found}, but the read is incomplete.", "bold yellow"))
+    elif left_out := result.too_young + result.undated:
+        say(prefix, (f"{found}, with {left_out:,} not judged.", "bold"))
     else:
         say(prefix, (f"{found}.", "bold" if result.findings else "bold green"))
+    for sentence in not_judged(result.too_young, result.undated):
+        say(sentence, indent=2)
     for unread in result.unread:
         say(f"{unread}.", indent=2)
     if result.undecided:
         say(f"These rules offer no remedy and may miss findings: {', '.join(result.undecided)}.", indent=2)
+    shown = result.skipped if wide else result.skipped[:MOST_SKIPPED_SHOWN]
+    for each in shown:
+        say((f"Skipped {each.file}, which {each.reason}.", "dim"))
+    if more := len(result.skipped) - len(shown):
+        say((f"Skipped {count(more, 'more file')}, which -o wide names.", "dim"))
     if result.assumed_empty:
         say((f"Not in the file, so taken as empty: {', '.join(result.assumed_empty)}.", "dim"))
     if result.from_file and any(finding.remedies for finding in result.findings):

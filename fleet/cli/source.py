@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 Show = Callable[[str], None]
 
-_DUMP_ENDINGS = tuple(f"{form}{packing}" for form in (".json", ".yaml", ".yml") for packing in ("", ".gz"))
-
 
 def moment(at: str | None, files: list[Path] | None, *, live_options: bool) -> datetime:
     """Also refuses options of a file beside those of a live cluster."""
@@ -75,6 +73,8 @@ def read_files(paths: list[Path]) -> Snapshot:
 
 
 def _opened(paths: list[Path], show: Show) -> Iterator[tuple[str, BinaryIO]]:
+    from reconciler.sources.bundles import Member
+
     for path in dict.fromkeys(paths):
         if str(path) == "-":
             yield "Standard input", sys.stdin.buffer
@@ -82,10 +82,12 @@ def _opened(paths: list[Path], show: Show) -> Iterator[tuple[str, BinaryIO]]:
         for member in _dumps_under(path) if path.is_dir() else [path]:
             show(f"Reading {member}")
             with member.open("rb") as file:
-                yield str(member), file
+                yield (str(path), file) if member is path else Member(str(member), file)
 
 
 def _dumps_under(directory: Path) -> list[Path]:
+    from reconciler.sources.bundles import may_be_dump
+
     def stop(error: OSError) -> None:
         # A folder that is passed over might hold the pod that uses a claim.
         raise error
@@ -93,7 +95,7 @@ def _dumps_under(directory: Path) -> list[Path]:
     found = []
     for folder, folders, names in os.walk(directory, onerror=stop):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(folder, n) for n in names if n.lower().endswith(_DUMP_ENDINGS) and n[0] != "."]
+        found += [Path(folder, name) for name in names if may_be_dump(name)]
     if not found:
         raise BadFile(f"{directory} holds no .json or .yaml file.")
     return sorted(found)

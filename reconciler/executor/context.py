@@ -58,7 +58,9 @@ class Context:
         return StepProgress() if index is None else copy(self.progress.steps[index])
 
     def read(self, namespace: str, needed: tuple[Kind, ...], also: tuple[Kind, ...] = ()) -> Snapshot:
-        snapshot = read_snapshot(self.connection, self.policy, namespace=namespace, only=needed + also)
+        snapshot = read_snapshot(
+            self.connection, self.policy, namespace=namespace, only=needed + also, mentions=False
+        )
         if gaps := snapshot.gaps(needed, namespace):
             raise Unreachable(f"{gaps[0]}.")
         return snapshot

@@ -3,6 +3,7 @@
 from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.signals import Blocked, Outdated
+from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.planner.make import make_plan, pod_scope
@@ -19,7 +20,12 @@ MOST_DIFFERENCES_NAMED = 5
 def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snapshot:
     """Only the pods are narrowed: a clone or a snapshot in another namespace can protect a claim."""
     scopes = {pod_scope(request) for request in requests}
-    return read_snapshot(connection, policy, pods_in=scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES)
+    return read_snapshot(
+        connection,
+        policy,
+        pods_in=scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES,
+        mentions=any(request.target.kind == kinds.CLAIM.name for request in requests),
+    )
 
 
 def check_plan(context: Context) -> Snapshot:

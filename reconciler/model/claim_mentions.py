@@ -1,4 +1,4 @@
-"""The claims that a custom resource's spec names. A spec may have any shape."""
+"""The PVCs that a custom resource names: in a field that is meant for one, or in any other."""
 
 import re
 from collections import defaultdict
@@ -20,6 +20,10 @@ _CLAIM_PARAMETER = re.compile("pvc|claim|volume", re.IGNORECASE)
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 # Parameters that refer to each other can multiply without end.
 MOST_SUBSTITUTIONS = 10_000
+# A whole value, or one of a list or an option. Not a word of a sentence, nor a part of a path or an address.
+_WORD = re.compile(r"(?:^|(?<=[=,]))(?:[a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}(?=$|,)")
+_LONGEST_VALUE = 4096
+_STORAGE_FIELD = re.compile("pvc|claim|volume|storage|disk", re.IGNORECASE)
 
 
 def claims_in(spec: object, namespace: str) -> set[ClaimKey]:
@@ -41,6 +45,38 @@ def claims_in(spec: object, namespace: str) -> set[ClaimKey]:
         if _CLAIM_PARAMETER.search(name):
             mentioned += [(namespace, given) for given in values]
     return _substituted(mentioned, parameters)
+
+
+def words_in(manifest: dict[str, Any], namespace: str) -> set[ClaimKey]:
+    """Every value that could be `NAME` or `NAMESPACE/NAME` of a PVC.
+
+    A cluster-scoped object is set against every namespace, so there a plain word such as `data` counts
+    only under a field that speaks of storage.
+    """
+    words: set[str] = set()
+    metadata = manifest.get("metadata")
+    pending: list[tuple[str, object]] = [
+        *((key, value) for key, value in manifest.items() if key not in ("apiVersion", "kind", "metadata")),
+        *(("", at(metadata, field)) for field in ("name", "labels", "annotations")),
+    ]
+    while pending:
+        field, value = pending.pop()
+        if isinstance(value, str):
+            if len(value) > _LONGEST_VALUE:
+                continue
+            for word in _WORD.findall(value):
+                if namespace or "-" in word or "/" in word or _STORAGE_FIELD.search(field):
+                    words.add(word)
+        elif isinstance(value, dict):
+            for key, inner in value.items():
+                # The fields of a schema are in camel case, so this one is a name in a map.
+                if "-" in key:
+                    words.add(key)
+                pending.append((field if key == "name" else key, inner))
+        elif isinstance(value, list):
+            pending += [(field, inner) for inner in value]
+    parts = (word.rpartition("/") for word in words)
+    return {(given or namespace, name) for given, _, name in parts}
 
 
 def at(value: object, *path: str) -> object:

@@ -1,16 +1,19 @@
 """Custom resources, reduced to what they say of claims and PodGroups. Their specs are never held."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from reconciler.model import kinds
-from reconciler.model.claim_mentions import ClaimKey, at, claim_key, claims_in, items
+from reconciler.model.claim_mentions import ClaimKey, at, claim_key, claims_in, items, words_in
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Meta, Object, Ref, group_of
 from reconciler.model.policy import Policy
+from reconciler.model.workload import Target
 
+# These are always read, and a remedy waits for them. Any other kind is read where it may matter.
 _TABLE = {
     "apps.kruise.io": ("AdvancedCronJob", "BroadcastJob", "DaemonSet", "SidecarSet", "UnitedDeployment"),
     "argoproj.io": (
@@ -60,6 +63,8 @@ BUILT_IN = tuple(
 # A Volcano Job that is Aborted can be resumed, so that phase is not here.
 _LAST_PHASES = frozenset({"succeeded", "complete", "completed", "failed", "error", "terminated"})
 _LAST_CONDITIONS = ("Succeeded", "Complete", "Completed", "Failed")
+_SIZE_NOTE = re.compile("replica|scale", re.IGNORECASE)
+_KEPT_ANNOTATIONS = ("meta.helm.sh/", "fleetkeeper.io/")
 
 
 class CustomResource(Object, frozen=True):
@@ -72,10 +77,39 @@ class CustomResource(Object, frozen=True):
     snapshot_of: str = ""
     finished: bool = False
     replicas: int | None = None
+    scales: Target | None = None
+    # The PVCs whose name it has, or has in any field. Until it is part of a Snapshot, that is not known,
+    # and `words` has the hash of each key that one might have: the values themselves may be secret.
+    mentions: tuple[ClaimKey, ...] = ()
+    words: tuple[int, ...] = ()
+    # For Argo CD's Application: whether its status says what is in Git, and the PVCs among that.
+    lists_resources: bool = False
+    declares: tuple[ClaimKey, ...] = ()
 
     @property
     def ref(self) -> Ref:
         return self.ref_as(self.api_version, self.kind)
+
+    @property
+    def is_argo_application(self) -> bool:
+        return (group_of(self.api_version), self.kind) == ("argoproj.io", "Application")
+
+
+def with_words_resolved(resource: CustomResource, claims: dict[int, ClaimKey]) -> CustomResource:
+    """`claims` has each PVC's key by its hash, which means something only within this process."""
+    if not resource.words:
+        return resource
+    mentions = sorted(claims[word] for word in resource.words if word in claims)
+    return msgspec.structs.replace(resource, words=(), mentions=tuple(mentions))
+
+
+def size_notes(metadata: Meta) -> dict[str, int]:
+    """A tool that scales something down for a while notes the size to return to, under a key of its own."""
+    return {
+        key: int(value)
+        for key, value in metadata.annotations.items()
+        if len(value) < 10 and value.strip().isdecimal() and _SIZE_NOTE.search(key.rpartition("/")[2])
+    }
 
 
 def custom_kinds(policy: Policy) -> tuple[Kind, ...]:
@@ -93,6 +127,11 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
     claims = claims_in(spec, metadata.namespace)
     copying: set[ClaimKey] = set()
     snapshot_of = ""
+    # Where a kind's meaning is known, the rest of what it says is left out.
+    says_more = kinds.is_custom_group(group_of(api_version)) and not group_of(api_version).endswith(
+        "snapshot.storage.k8s.io"
+    )
+    synced: list[object] = []
     match group_of(api_version), kind:
         case "snapshot.storage.k8s.io", "VolumeSnapshot" if at(status, "readyToUse") is True:
             claims, snapshot_of = set(), min((name for _, name in claims), default="")
@@ -100,15 +139,18 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
             claims, copying = set(), claims
         case "cdi.kubevirt.io", "DataVolume":
             copying = set() if at(status, "phase") == "Succeeded" else claims
-            claims = {(metadata.namespace, metadata.name)}
+            claims, says_more = {(metadata.namespace, metadata.name)}, False
         case "argoproj.io", "Application":
-            claims |= set(_synced_claims(status))
+            synced, says_more = items(at(status, "resources")), False
         case "kubeflow.org", "Workspace":
             claims |= set(claim_key(at(spec, "podTemplate", "volumes", "home"), metadata.namespace))
     replicas = at(spec, "replicas")
+    target_kind, target_name = (at(spec, "scaleTargetRef", field) for field in ("kind", "name"))
+    # Most annotations go too: some operators keep a copy of the spec in one.
+    sizes = size_notes(metadata)
+    notes = {k: v for k, v in metadata.annotations.items() if k in sizes or k.startswith(_KEPT_ANNOTATIONS)}
     return CustomResource(
-        # Annotations go too: some operators keep a copy of the spec in one.
-        metadata=msgspec.structs.replace(metadata, annotations={}),
+        metadata=msgspec.structs.replace(metadata, annotations=notes),
         api_version=api_version,
         kind=kind,
         claims=tuple(sorted(claims)),
@@ -117,12 +159,17 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
         # A Rollout reports Completed after each update, and runs on.
         finished=not replicas and _finished(group_of(api_version), status),
         replicas=replicas if type(replicas) is int and 0 <= replicas < 2**31 else None,
+        scales=Target("", str(target_kind), target_name) if isinstance(target_name, str) else None,
+        words=tuple(sorted(map(hash, words_in(manifest, metadata.namespace)))) if says_more else (),
+        lists_resources=bool(synced),
+        declares=tuple(sorted(_declared_claims(synced))),
     )
 
 
-def _synced_claims(status: object) -> Iterator[ClaimKey]:
-    for resource in items(at(status, "resources")):
-        if at(resource, "kind") == "PersistentVolumeClaim":
+def _declared_claims(synced: list[object]) -> Iterator[ClaimKey]:
+    for resource in synced:
+        # One that awaits pruning has already left Git.
+        if at(resource, "kind") == "PersistentVolumeClaim" and not at(resource, "requiresPruning"):
             yield from claim_key(at(resource, "name"), at(resource, "namespace"))
 
 

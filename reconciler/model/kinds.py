@@ -29,6 +29,15 @@ class Kind(msgspec.Struct, frozen=True):
 
 # Every cluster has these, so their kinds are listed whatever discovery says.
 BUILT_IN_GROUPS = frozenset({"", "apps", "autoscaling", "batch", "policy", "storage.k8s.io"})
+_NOT_CUSTOM = re.compile(
+    # Kubernetes' own.
+    r"[a-z]*|(admissionregistration|api(extensions|registration)|authentication|(rbac\.)?authorization"
+    r"|certificates|coordination|discovery|events|(flowcontrol|internal)\.apiserver|networking|node|resource"
+    r"|scheduling|storage|storagemigration)\.k8s\.io"
+    # These keep an object for each pod, PVC or package. It is about the thing, and has no use for it.
+    r"|(.*\.)?metrics\.k8s\.io|cilium\.io|aquasecurity\.github\.io|wgpolicyk8s\.io|openreports\.io"
+    r"|reports\.kyverno\.io|packages\.operators\.coreos\.com"
+)
 _KRUISE = ("v1beta1", "v1alpha1")
 
 CLAIM = Kind("", "PersistentVolumeClaim", "persistentvolumeclaims")
@@ -82,3 +91,8 @@ _BY_NAME = {(kind.group, kind.name): kind for kind in KNOWN}
 
 def kind_of(api_version: str, name: str) -> Kind | None:
     return _BY_NAME.get((group_of(api_version), name))
+
+
+def is_custom_group(group: str) -> bool:
+    """Whether its objects could be someone's own, with a use for a PVC."""
+    return not _NOT_CUSTOM.fullmatch(group)

@@ -57,6 +57,8 @@ class Cursor(msgspec.Struct, frozen=True):
     kind: Kind
     api_version: str
     resource_version: str
+    # The only ones that were listed, of a large custom kind.
+    namespaces: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)

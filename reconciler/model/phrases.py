@@ -23,3 +23,14 @@ def when(moment: datetime | None) -> str:
 
 def titled(item: Object) -> str:
     return f"{item.ref.kind} {item.name}"
+
+
+def not_judged(young: int, undated: int) -> list[str]:
+    """Of the objects that would be findings if they were known to be old enough."""
+    sentences = (
+        young and f"Left out as younger than min_age_seconds: {count(young, 'object')}.",
+        undated
+        and f"Left out for want of a creation time: {count(undated, 'object')}. "
+        "With min_age_seconds at 0, age does not count.",
+    )
+    return [sentence for sentence in sentences if sentence]

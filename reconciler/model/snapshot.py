@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from reconciler.model import kinds
+from reconciler.model.custom import CustomResource, with_words_resolved
 from reconciler.model.disks import Disks
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, Owner
@@ -33,6 +34,12 @@ class Unread(msgspec.Struct, frozen=True):
         return f"{self.kind} could not be read: {self.reason}"
 
 
+class Skipped(msgspec.Struct, frozen=True, order=True):
+    file: str
+    # What follows the file's name in a sentence.
+    reason: str
+
+
 class Coverage(msgspec.Struct, frozen=True):
     """A kind counts as read only if it is listed in `read`, so an oversight withholds remedies."""
 
@@ -42,6 +49,11 @@ class Coverage(msgspec.Struct, frozen=True):
     # A file may be partial. These are the kinds that it lacks and that count as empty.
     from_file: bool = False
     assumed_empty: tuple[str, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    # Of the custom kinds that no table lists: those that cannot be listed, as the credentials may not or
+    # their group is silent, and those whose list failed.
+    unlisted: tuple[str, ...] = ()
+    failed: tuple[Unread, ...] = ()
     # How far the API server's clock was ahead of ours. A file does not tell.
     clock_skew: timedelta = timedelta()
 
@@ -63,9 +75,20 @@ def _sort_key(item: Object) -> str:
     return f"{meta.namespace}\0{meta.name}\0{meta.uid}"
 
 
+def _resolved(objects: tuple[Object, ...]) -> tuple[Object, ...]:
+    """With each custom resource's words set against the names of the PVCs."""
+    if not any(type(item) is CustomResource and item.words for item in objects):
+        return objects
+    claims = [item.metadata for item in objects if type(item) is Claim]
+    keys = {hash(key): key for claim in claims for key in ((claim.namespace, claim.name), ("", claim.name))}
+    return tuple(
+        with_words_resolved(item, keys) if type(item) is CustomResource else item for item in objects
+    )
+
+
 class Snapshot:
     def __init__(self, objects: Iterable[Object], coverage: Coverage) -> None:
-        self.objects = tuple(objects)
+        self.objects = _resolved(tuple(objects))
         self.coverage = coverage
         self._by_type: dict[type, list[Object]] = defaultdict(list)
         for item in self.objects:

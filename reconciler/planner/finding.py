@@ -51,3 +51,5 @@ class Finding(msgspec.Struct, frozen=True):
     node: str = ""
     # Whose concern it is. For a volume, the namespace of its claim; empty if it has none.
     namespace: str = ""
+    # What a person who knows better may choose anyway, with a reason. All of `withheld` are then doubts.
+    overridable: tuple[Remedy, ...] = ()

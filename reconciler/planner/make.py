@@ -128,9 +128,19 @@ def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFin
     finding = _findings(snapshot, policy, now, rule.name).get(request.target.uid)
     if finding is None:
         raise Refusal(f"{rule.name} no longer applies to {request.target}.")
-    if rule.plan is None or all(remedy.name != request.remedy for remedy in finding.remedies):
+    offered = (*finding.remedies, *(finding.overridable if request.override else ()))
+    if rule.plan is None or all(remedy.name != request.remedy for remedy in offered):
         raise Refusal(f"{request.remedy} is not offered for {request.target}.", *finding.withheld)
-    return rule.plan(snapshot, policy, now, request)
+    intent = rule.plan(snapshot, policy, now, request)
+    if not request.override:
+        return intent
+    if finding.overridable and (new := [each for each in finding.withheld if each not in request.doubts]):
+        raise Refusal("There is a doubt that the override was not given for.", *new)
+    notes = (
+        f"The reason for the override: {request.override}",
+        *(f"Overridden: {d}" for d in request.doubts),
+    )
+    return intent._replace(summary=f"{intent.summary} It overrides a doubt.", notes=(*notes, *intent.notes))
 
 
 def _findings(snapshot: Snapshot, policy: Policy, now: datetime, rule: str) -> dict[str, Finding]:

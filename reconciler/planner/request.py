@@ -15,11 +15,15 @@ class _Request(msgspec.Struct, frozen=True, tag_field="action"):
     target: Ref
 
 
-class FixFinding(_Request, frozen=True, tag="fix"):
+# Defaults are left out, so that a stored plan keeps its digest.
+class FixFinding(_Request, frozen=True, tag="fix", omit_defaults=True):
     """Its traits are those that the rule declares for the remedy."""
 
     rule: str
     remedy: str
+    # Why a person wants it despite the finding's doubts, and the doubts that they were shown.
+    override: str = ""
+    doubts: tuple[str, ...] = ()
 
 
 class Scale(_Request, frozen=True, tag="scale"):

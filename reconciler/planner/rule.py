@@ -39,6 +39,8 @@ class Rule:
     # Floors under that wait, which no policy lowers.
     least_seconds: int = 0
     least_reads: int = 1
+    # A finding on an object younger than `min_age_seconds` is left out, and counted.
+    waits_for_age: bool = False
     # Those of `reads` without which a finding could be false. With one unread, the rule reports nothing.
     blind_without: tuple[Kind, ...] = ()
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reconciler.model import kinds
+from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, Unread
 from reconciler.planner.catalog import RULES as RULES
@@ -16,17 +17,36 @@ from reconciler.planner.finding import Finding
 from reconciler.planner.rule import Rule
 
 
+class LeftOut(msgspec.Struct, frozen=True, order=True):
+    """An object that would be a finding if it were known to be `min_age_seconds` old."""
+
+    object: Ref
+    namespace: str
+    # It has no creation time, and so never comes of age.
+    undated: bool
+
+
 class Report(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...]
     unread: tuple[Unread, ...]
     # Rules that lacked a kind. That one of their findings is absent does not mean that it is resolved.
     undecided: tuple[str, ...]
+    left_out: tuple[LeftOut, ...] = ()
 
 
 def scan(snapshot: Snapshot, policy: Policy, now: datetime, rules: Iterable[str] | None = None) -> Report:
     chosen = [RULES[name] for name in sorted(RULES if rules is None else set(rules))]
+    findings, left_out = [], set()
+    for rule in chosen:
+        for finding in _apply(rule, snapshot, policy, now):
+            item = snapshot.by_uid[finding.object.uid] if rule.waits_for_age else None
+            if item and item.age_seconds(now) < policy.min_age_seconds:
+                left_out.add(LeftOut(item.ref, finding.namespace, item.metadata.creation_timestamp is None))
+            else:
+                findings.append(finding)
     return Report(
-        findings=tuple(finding for rule in chosen for finding in _apply(rule, snapshot, policy, now)),
+        findings=tuple(findings),
+        left_out=tuple(sorted(left_out)),
         unread=snapshot.coverage.unread,
         undecided=tuple(rule.name for rule in chosen if snapshot.gaps(rule.reads)),
     )
@@ -48,10 +68,10 @@ def _apply(rule: Rule, snapshot: Snapshot, policy: Policy, now: datetime) -> Ite
         if not finding.namespace:
             finding = replace(finding, namespace=namespace)
         if unread:
-            finding = replace(finding, remedies=(), withheld=(*unread, *finding.withheld))
+            finding = replace(finding, remedies=(), overridable=(), withheld=(*unread, *finding.withheld))
         elif assumes:
             remedies = tuple(replace(r, unverified=True, assumes=assumes) for r in finding.remedies)
-            finding = replace(finding, remedies=remedies)
+            finding = replace(finding, remedies=remedies, overridable=())
         yield finding
 
 

@@ -39,6 +39,7 @@ class _Resource(Wire, frozen=True):
     name: str
     kind: str
     namespaced: bool
+    verbs: tuple[str, ...] | None = None
 
 
 class _Resources(Wire, frozen=True):
@@ -85,6 +86,21 @@ class Discovery:
                 kind = msgspec.structs.replace(kind, name=resource.kind, namespaced=resource.namespaced)
             return Served(kind, api_version)
         return None
+
+    @property
+    def groups(self) -> list[str]:
+        return list(self._groups)
+
+    def listable(self, group: str) -> list[Served]:
+        """Each kind of the group, in the best version that has it. Raises ClusterError."""
+        found: dict[str, Served] = {}
+        for version in self._versions(group):
+            api_version = f"{group}/{version}"
+            for resource in self._resources_in(api_version):
+                if "/" not in resource.name and "list" in (resource.verbs or ()):
+                    kind = Kind(group, resource.kind, resource.name, (), resource.namespaced)
+                    found.setdefault(resource.name, Served(kind, api_version))
+        return list(found.values())
 
     def _versions(self, name: str) -> list[str]:
         group = self._groups.get(name)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import msgspec
 
 from reconciler.model.quantity import format_bytes
-from reconciler.sources.errors import BadFile
+from reconciler.sources.errors import BadFile, OverLimit
 
 _CHUNK_BYTES = 1024**2
 # YAML takes over ten times as long as JSON to parse.
@@ -23,8 +23,15 @@ _AS_WRITTEN = "Give the whole of kubectl's output, with nothing added."
 
 
 def read_text(file: BinaryIO, limit: int) -> bytes:
+    return as_text(read_bytes(file, limit), limit)
+
+
+def read_bytes(file: BinaryIO, limit: int) -> bytes:
+    return _read_within(file, limit, _over(limit))
+
+
+def as_text(data: bytes, limit: int) -> bytes:
     """Unpacked, and as UTF-8."""
-    data = _read_within(file, limit, _over(limit))
     if data.startswith(b"\x1f\x8b"):
         data = _unpacked(data, limit)
     if data.startswith(b"PK\x03\x04") or data[257:262] == b"ustar":
@@ -50,7 +57,7 @@ def _read_within(file: BinaryIO | gzip.GzipFile, limit: int, refusal: str) -> by
     data = io.BytesIO()
     while chunk := file.read(_CHUNK_BYTES):
         if data.tell() + len(chunk) > limit:
-            raise BadFile(refusal)
+            raise OverLimit(refusal)
         data.write(chunk)
     return data.getvalue()
 
@@ -76,7 +83,7 @@ def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
 
     if len(text) > limit // YAML_SHARE_OF_LIMIT:
         size = format_bytes(limit // YAML_SHARE_OF_LIMIT)
-        raise BadFile(f"is over the limit of {size} for YAML. Save it with `-o json`.")
+        raise OverLimit(f"is over the limit of {size} for YAML. Save it with `-o json`.")
     try:
         values = (value for value in yaml_documents(text) if value is not None)
         return [msgspec.Raw(msgspec.json.encode(value)) for value in values], True

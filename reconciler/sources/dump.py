@@ -1,7 +1,8 @@
-"""A snapshot from what `kubectl get` or `kubectl cluster-info dump` wrote."""
+"""A snapshot from what `kubectl get`, `kubectl cluster-info dump`, troubleshoot.sh or must-gather wrote."""
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 import msgspec
@@ -12,9 +13,10 @@ from reconciler.model.decode import MALFORMED, Undecodable, decode_item, kind_to
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, Wire
 from reconciler.model.quantity import format_bytes
-from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
-from reconciler.sources.documents import read_text, split_documents
-from reconciler.sources.errors import BadFile
+from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Skipped, Snapshot, Unread
+from reconciler.sources.bundles import Member, Place, is_archive, kind_named, members_of, place_of
+from reconciler.sources.documents import as_text, read_bytes, split_documents
+from reconciler.sources.errors import BadFile, NoObjects, OverLimit
 
 # Of all the files together, unpacked.
 MAX_BYTES = 1024**3
@@ -25,6 +27,7 @@ _CUT = "so it was probably cut short. Save it again."
 # The server gives each of these a status, and YAML prints that last.
 _ENDS_IN_STATUS = (kinds.POD, kinds.NODE, kinds.CLAIM, kinds.VOLUME)
 _TYPE_NAME = re.compile(r"([a-z0-9.-]+/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9-]*")
+_HAS_OBJECTS = re.compile(rb"""apiVersion["']?\s*:""")
 _BY_LOOSE_NAME = {
     name: [kind for kind in kinds.KNOWN if name in (kind.name.lower(), kind.plural)]
     for known in kinds.KNOWN
@@ -32,7 +35,12 @@ _BY_LOOSE_NAME = {
 }
 
 
+class _Untyped(BadFile):
+    pass
+
+
 class _Metadata(Wire, frozen=True):
+    name: Any = None
     uid: Any = None
     next_page: Any = msgspec.field(default=None, name="continue")
 
@@ -53,38 +61,117 @@ class _Outline(Wire, frozen=True):
 
 
 def read_dump(files: Iterable[tuple[str, BinaryIO]], *, max_bytes: int = MAX_BYTES) -> Snapshot:
-    """Raises BadFile, with the file's name and what to do about it."""
-    dump, size = _Dump(), 0
-    for name, file in files:
-        try:
-            text = read_text(file, max_bytes)
-            size += len(text)
-            if size > max_bytes:
-                raise BadFile(f"takes the files over the limit of {format_bytes(max_bytes)} in all.")
-            dump.add_file(*split_documents(text, max_bytes))
-        except BadFile as error:
-            raise BadFile(f"{name} {error}") from None
+    """Raises BadFile, with the file's name and what to do about it. A Member may be skipped instead."""
+    dump = _Dump(max_bytes)
+    for given in files:
+        name, file = given
+        with _naming(name):
+            data = read_bytes(file, max_bytes)
+        if isinstance(given, Member):
+            dump.add_member(name, data)
+        elif is_archive(data):
+            for member in members_of(name, data, max_bytes):
+                dump.add_member(member.name, member.file.read())
+            dump.archives.append(name)
+        else:
+            with _naming(name):
+                dump.add_file(data)
     return dump.snapshot()
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BadFile as error:
+        raise BadFile(f"{name} {error}") from None
 
 
 def _outline(data: msgspec.Raw) -> _Outline:
     try:
         return msgspec.json.decode(data, type=_Outline)
     except MALFORMED:
-        raise BadFile(f"holds something that is not a Kubernetes object. {_HOW}") from None
+        raise NoObjects(f"holds something that is not a Kubernetes object. {_HOW}") from None
 
 
 class _Dump:
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._size = 0
         self._objects: dict[tuple[str, str, str, str], Object] = {}
         self._present: set[Kind] = set()
         self._problems: dict[Kind, list[str]] = {}
+        # Objects and lists met so far, kept or not.
+        self._met = 0
+        self._in_member = False
+        self._skipped: list[Skipped] = []
+        # The kind, namespace and reason of each list that a collector could not make.
+        self._uncollected: list[tuple[Kind, str, str]] = []
+        self.archives: list[str] = []
 
-    def add_file(self, documents: list[msgspec.Raw], is_yaml: bool) -> None:
+    def add_file(self, data: bytes) -> None:
+        self._in_member = False
+        self._add_documents(self._text(data), None)
+
+    def add_member(self, name: str, data: bytes) -> None:
+        """What may have held a user of a PVC is never just skipped: its kind is unread, or it is an error."""
+        self._in_member, place, met, text = True, place_of(name), self._met, None
+        with _naming(name):
+            try:
+                text = self._text(data)
+                if place.errors:
+                    self._add_errors(name, place, text)
+                else:
+                    self._add_documents(text, place.kind if place.collected else None)
+            except OverLimit:
+                raise
+            except BadFile as error:
+                foreign = isinstance(error, NoObjects) or (text is not None and not _HAS_OBJECTS.search(text))
+                if not place.collected and (self._met > met or not foreign or isinstance(error, _Untyped)):
+                    raise
+                why = str(error).partition(". ")[0].removesuffix(".")
+                self._skipped.append(Skipped(name, why))
+                if place.kind:
+                    self._problem(place.kind, f"{name} {why}")
+
+    def _add_errors(self, name: str, place: Place, text: bytes) -> None:
+        """A list of messages, or a map to them from a namespace or from the name of a CRD."""
+        try:
+            errors = msgspec.json.decode(text.strip() or b"null")
+        except MALFORMED:
+            errors = True
+        if not errors:
+            return
+        self._skipped.append(Skipped(name, "notes lists that the collector could not make"))
+        reason = f"the collector could not list them all, as {name} says"
+        for key in errors if isinstance(errors, dict) else [""]:
+            if place.kind == kinds.CUSTOM:
+                definition, _, namespace = key.partition("/")
+                kind = kind_named(definition) if "." in definition else kinds.CUSTOM
+            else:
+                kind, namespace = place.kind, key
+            if kind:
+                self._uncollected.append((kind, namespace, reason))
+
+    def _text(self, data: bytes) -> bytes:
+        text = as_text(data, self._max_bytes)
+        self._size += len(text)
+        if self._size > self._max_bytes:
+            raise OverLimit(f"takes the files over the limit of {format_bytes(self._max_bytes)} in all.")
+        return text
+
+    def _add_documents(self, text: bytes, expected: Kind | None) -> None:
+        """Older support bundles leave out the type, which is then the one that their layout gives."""
+        if expected and text.strip() == b"null":
+            return
+        documents, is_yaml = split_documents(text, self._max_bytes)
         if not documents:
-            raise BadFile("is empty. Did kubectl fail? Run it again and read what it prints.")
+            raise NoObjects("is empty. Did kubectl fail? Run it again and read what it prints.")
+        api_version = name = ""
+        if expected and expected.versions and expected.group in kinds.BUILT_IN_GROUPS and not is_yaml:
+            api_version, name = f"{expected.group}/{expected.versions[0]}".lstrip("/"), expected.name
         for document in documents:
-            self._add(document, "", "", 0)
+            self._add(document, api_version, name, 0)
         # YAML that is cut short is mostly still YAML.
         if is_yaml and bytes(documents[-1])[:1] == b"{":
             last = _outline(documents[-1])
@@ -95,11 +182,14 @@ class _Dump:
     def _add(self, data: msgspec.Raw, api_version: str, name: str, depth: int) -> None:
         """The items of a typed list take their version and kind from it."""
         if bytes(memoryview(data)[:1]) == b"[":
-            self._add_items(data, "", "", depth)
+            self._add_items(data, *((api_version, name) if depth == 0 else ("", "")), depth)
             return
         outline = _outline(data)
+        if depth == 0 and name and outline.items and not outline.kind:
+            name += "List"
         api_version, name = outline.api_version or api_version, outline.kind or name
         if outline.items and name.endswith("List"):
+            self._met += 1
             name = name.removesuffix("List")
             self._add_items(outline.items, api_version if name else "", name, depth)
             if outline.details.next_page:
@@ -107,14 +197,26 @@ class _Dump:
         elif outline.items and (depth == 0 and not (name and outline.details.uid)):
             raise BadFile(f"has `items` but no `kind: List`, which kubectl prints after them, {_CUT}")
         elif not name or not api_version:
-            raise BadFile(f"holds something with no `kind` or no `apiVersion`. {_HOW}")
+            # With a UID it is an object all the same, and may be the pod that uses a PVC.
+            fault: type[BadFile] = _Untyped if outline.details.uid else NoObjects
+            raise fault(f"holds something with no `kind` or no `apiVersion`. {_HOW}")
         elif not _TYPE_NAME.fullmatch(f"{api_version} {name}"):
-            raise BadFile(f'holds the misspelt type "{api_version[:80]} {name[:80]}". {_HOW}')
+            fault = BadFile if outline.details.name else NoObjects
+            raise fault(f'holds the misspelt type "{api_version[:80]} {name[:80]}". {_HOW}')
         elif name in ("List", "Status", "Table", "Config") and api_version in ("v1", "meta.k8s.io/v1"):
-            raise BadFile(f"holds a {name} and no objects. {_HOW}")
+            raise NoObjects(f"holds a {name} and no objects. {_HOW}")
+        elif (
+            self._in_member
+            and depth == 0
+            and not outline.details.name
+            and not kinds.kind_of(api_version, name)
+        ):
+            raise NoObjects(f"holds a {name} with no name, which is no object of a cluster. {_HOW}")
         elif kind := kind_to_keep(api_version, name):
+            self._met += 1
             self._add_object(kind, api_version, data)
         else:
+            self._met += 1
             # Such as `kind: pod`, or `v1` on a Deployment. It may name a claim, so it is not passed over.
             for kind in _BY_LOOSE_NAME.get(name.lower(), ()):
                 self._problem(kind, f"an object has the unknown type {api_version} {name}")
@@ -157,6 +259,15 @@ class _Dump:
         self._problems.setdefault(_covered_as(kind), []).append(reason)
 
     def snapshot(self) -> Snapshot:
+        if not self._met and self._skipped:
+            first = self._skipped[0]
+            raise BadFile(f"None of the files holds a Kubernetes object: {first.file} {first.reason}. {_HOW}")
+        if not self._met and self.archives:
+            raise BadFile(f"{self.archives[0]} holds no .json or .yaml file.")
+        inhabited = {"", *(item.metadata.namespace for item in self._objects.values())}
+        for kind, namespace, reason in self._uncollected:
+            if namespace in inhabited:
+                self._problem(kind, reason)
         for kind in (kinds.POD, kinds.NODE):
             if kind not in self._present and kind not in self._problems:
                 self._problem(kind, f"the file holds no {kind.name}")
@@ -167,6 +278,7 @@ class _Dump:
             unread=tuple(Unread(k.key, _in_brief(self._problems[k])) for k in every if k in self._problems),
             from_file=True,
             assumed_empty=tuple(kind.key for kind in readable if kind not in self._present),
+            skipped=tuple(sorted(self._skipped)),
         )
         return Snapshot(self._objects.values(), coverage)
 

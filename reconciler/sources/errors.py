@@ -53,6 +53,14 @@ class BadFile(ValueError):
     """A dump that is not whole, not a dump, or past a limit."""
 
 
+class NoObjects(BadFile):
+    """A file that is whole, and holds something other than Kubernetes objects."""
+
+
+class OverLimit(BadFile):
+    pass
+
+
 def ends_the_read(error: ClusterError) -> bool:
     """Whether it would befall every other kind too."""
     return isinstance(error, BadCertificate | BadCredentials) or error.status == 401

@@ -11,6 +11,11 @@ from reconciler.sources.errors import BadReply, ClusterError, Rejected
 PAGE_SIZE = 500
 MAX_PAGES = 4000
 RESTARTS = 2
+# A custom kind with more objects than this is listed only in the namespaces that are wanted, if they are few.
+SMALL_KIND = 200
+MOST_NAMESPACES = 50
+# Credentials that may not list a kind everywhere are tried in each namespace, if there are no more than this.
+MOST_NAMESPACES_TRIED = 3
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,9 @@ class Listing:
     objects: list[Object]
     # Where a watch goes on from.
     resource_version: str
+    # The only ones that were listed.
+    namespaces: frozenset[str] | None = None
+    partly_forbidden: bool = False
 
 
 def list_kind(
@@ -35,6 +43,42 @@ def list_kind(
             if error.status != 410:
                 raise
     return _list_pages(connection, kind, api_version, path, query)
+
+
+def list_near(connection: Connection, kind: Kind, api_version: str, namespaces: frozenset[str]) -> Listing:
+    """Its objects in at least these namespaces. Most kinds are small, and then one request gives them all."""
+    places = sorted(namespaces - {""})
+    if not kind.namespaced or len(places) > MOST_NAMESPACES:
+        return list_kind(connection, kind, api_version)
+    try:
+        body = connection.get_page(kind.path(api_version), {"limit": SMALL_KIND}, lambda: None)
+        objects, first = decode_page(kind, api_version, body)
+    except Undecodable as error:
+        raise BadReply(str(error)) from None
+    except Rejected as error:
+        if error.status != 403 or not 0 < len(places) <= MOST_NAMESPACES_TRIED:
+            raise
+        return _list_where_allowed(connection, kind, api_version, places)
+    if not first.next_page:
+        return Listing(objects, first.resource_version)
+    objects = [item for place in places for item in list_kind(connection, kind, api_version, place).objects]
+    # The first page is older than these lists, so a watch from its version misses nothing.
+    return Listing(objects, first.resource_version, namespaces)
+
+
+def _list_where_allowed(connection: Connection, kind: Kind, api_version: str, places: list[str]) -> Listing:
+    objects: list[Object] = []
+    refusals: list[Rejected] = []
+    for place in places:
+        try:
+            objects += list_kind(connection, kind, api_version, place).objects
+        except Rejected as error:
+            if error.status != 403:
+                raise
+            refusals.append(error)
+    if len(refusals) == len(places):
+        raise refusals[0]
+    return Listing(objects, "", frozenset(places), partly_forbidden=bool(refusals))
 
 
 def _list_pages(

@@ -1,6 +1,6 @@
 """A snapshot of a live cluster, read in the order of safety rule 2."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import msgspec
 
@@ -20,7 +20,8 @@ from reconciler.sources.errors import (
     Unreachable,
     ends_the_read,
 )
-from reconciler.sources.listing import Listing, list_kind
+from reconciler.sources.listing import Listing, list_kind, list_near
+from reconciler.sources.survey import FetchNear, Survey, namespaces_with_unused_claims
 
 # Kruise's two workload kinds time out together when its webhook hangs. More in a row is the cluster.
 MOST_TIMEOUTS_IN_A_ROW = 2
@@ -50,9 +51,15 @@ def read_snapshot(
     namespace: str = "",
     pods_in: str = "",
     only: Iterable[Kind] | None = None,
+    mentions: bool = True,
+    forbidden: Collection[str] = (),
     fetch: Fetch = list_kind,
+    fetch_near: FetchNear = list_near,
 ) -> Snapshot:
     """`namespace` narrows every namespaced kind, and `pods_in` pods alone.
+
+    With the custom kinds come those of any owner and, with `mentions`, all that could name an unused PVC,
+    but for the ones that are known to be `forbidden`.
 
     A kind that fails is unread. A cluster that cannot be reached, trusted or signed in to raises.
     """
@@ -61,6 +68,7 @@ def read_snapshot(
     read: dict[str, str] = {}
     failed: dict[str, str] = {}
     timeouts = 0
+    only = None if only is None else set(only)
     for kind in kinds_in_order(policy, only):
         scope = ALL_NAMESPACES
         try:
@@ -80,7 +88,19 @@ def read_snapshot(
         else:
             read[kind.key] = scope
     coverage = _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)])
-    return Snapshot(objects, msgspec.structs.replace(coverage, clock_skew=connection.clock_skew))
+    survey = Survey(connection, discovery, fetch_near, kinds_in_order(policy), forbidden)
+    if only is None or kinds.CUSTOM in only:
+        within, unused = pods_in or namespace, set()
+        if mentions and kinds.POD.key in read:
+            unused = namespaces_with_unused_claims(objects) - set(policy.excluded_namespaces)
+        objects += survey.read(objects, within, unused & {within} if within else unused)
+    coverage = msgspec.structs.replace(
+        coverage,
+        clock_skew=connection.clock_skew,
+        unlisted=tuple(sorted(survey.unlisted)),
+        failed=tuple(survey.failed[key] for key in sorted(survey.failed)),
+    )
+    return Snapshot(objects, coverage)
 
 
 def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -> Coverage:

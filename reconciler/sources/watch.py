@@ -5,19 +5,22 @@ display: a remedy needs a read from `live`.
 """
 
 import time
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
 
+from reconciler.model.custom import CustomResource
 from reconciler.model.decode import MALFORMED, ListMeta, Undecodable, decode_item, decode_page
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.model.packing import Cursor, Mirror
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
-from reconciler.sources.listing import Listing, list_kind
+from reconciler.sources.listing import Listing, list_kind, list_near
 from reconciler.sources.live import read_snapshot
 
 # The least that the API server accepts. Every kind waits out the same second, side by side.
@@ -63,13 +66,28 @@ def list_all(connection: Connection, policy: Policy) -> Mirror:
 
 
 def catch_up(
-    connection: Connection, policy: Policy, objects: dict[str, list[Object]], cursors: dict[str, Cursor]
+    connection: Connection,
+    policy: Policy,
+    objects: dict[str, list[Object]],
+    cursors: dict[str, Cursor],
+    forbidden: Collection[str] = (),
 ) -> Mirror:
     """Watches the kinds that had objects and lists the rest. It fails as `read_snapshot` does."""
     with ThreadPoolExecutor(MOST_STREAMS, "watch") as pool:
         reader = _Reader(pool, objects, cursors)
-        snapshot = read_snapshot(connection, policy, fetch=reader.fetch)
-    return Mirror(snapshot, reader.objects, reader.cursors, reader.watched, reader.departed)
+        snapshot = read_snapshot(
+            connection, policy, forbidden=forbidden, fetch=reader.fetch, fetch_near=reader.fetch_near
+        )
+    kept = {key: _as_in(snapshot, items) for key, items in reader.objects.items()}
+    return Mirror(snapshot, kept, reader.cursors, reader.watched, reader.departed)
+
+
+def _as_in(snapshot: Snapshot, objects: list[Object]) -> list[Object]:
+    """A custom resource is stored with its words resolved, as they mean nothing to another process."""
+    if objects and type(objects[0]) is CustomResource:
+        kept = [snapshot.by_uid[item.uid] for item in objects]
+        return objects if kept == objects else kept
+    return objects
 
 
 class _Reader:
@@ -88,10 +106,21 @@ class _Reader:
 
     def fetch(self, connection: Connection, kind: Kind, api_version: str, namespace: str) -> Listing:
         listing = self._caught_up(connection, kind, api_version) or list_kind(connection, kind, api_version)
+        return self._keep(kind, api_version, listing)
+
+    def fetch_near(
+        self, connection: Connection, kind: Kind, api_version: str, namespaces: frozenset[str]
+    ) -> Listing:
+        cursor = self._old_cursors.get(kind.key)
+        covered = cursor and (cursor.namespaces is None or namespaces <= cursor.namespaces)
+        listing = self._caught_up(connection, kind, api_version) if covered else None
+        return self._keep(kind, api_version, listing or list_near(connection, kind, api_version, namespaces))
+
+    def _keep(self, kind: Kind, api_version: str, listing: Listing) -> Listing:
         self.objects[kind.key] = listing.objects
         # With no version, a watch would start from now and miss what happened in between.
         if listing.resource_version not in ("", "0"):
-            self.cursors[kind.key] = Cursor(kind, api_version, listing.resource_version)
+            self.cursors[kind.key] = Cursor(kind, api_version, listing.resource_version, listing.namespaces)
         return listing
 
     def _caught_up(self, connection: Connection, kind: Kind, api_version: str) -> Listing | None:
@@ -111,7 +140,8 @@ class _Reader:
             return None
         self.watched.add(kind.key)
         self.departed += changes.departed
-        return Listing(changes.applied_to(self._old_objects.get(kind.key, [])), changes.resource_version)
+        objects = changes.applied_to(self._old_objects.get(kind.key, []))
+        return Listing(objects, changes.resource_version, cursor.namespaces)
 
 
 def _follow(connection: Connection, cursor: Cursor) -> _Changes:

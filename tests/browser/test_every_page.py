@@ -45,7 +45,7 @@ def paths(site, stage, admin, signed_in):
     web = b.clone_set(replicas=3)
     pods = [b.member(web, "a"), b.member(web, "b"), b.member(web, "c", node=LONG, deleted=b.DAY)]
     stage.holds(
-        b.stored(LONG), b.stored(), staging.quarantined(LONG[1:]), b.node(LONG, ready=False), web, pods
+        b.left_by_a_run(LONG), b.stored(), staging.quarantined(LONG[1:]), b.node(LONG, ready=False), web, pods
     )
     stage.executor = staging.fail
     failed = stage.run(stage.approved(admin))

@@ -133,6 +133,10 @@ def orphans(count, **rest):
     return [b.stored(f"scratch-{index}", **rest) for index in range(count)]
 
 
+def deletable(count):
+    return [b.left_by_a_run(f"scratch-{index}") for index in range(count)]
+
+
 def in_use(count):
     names = [f"used-{index}" for index in range(count)]
     return [b.pod("user", claims=names), *map(b.stored, names)]

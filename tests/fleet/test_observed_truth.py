@@ -18,6 +18,7 @@ from reconciler.model.decode import decode_object
 from tests.fleet.cli.running import run_json
 from tests.lab import manifests as m
 from tests.lab.objects import name_of, phase_of, uid_of
+from tests.lab.runs import deletable
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import fix
@@ -135,7 +136,7 @@ def test_a_volume_counts_as_freed_only_once_its_provisioner_has_removed_it(
     lab, namespace, cluster, approver, monkeypatch
 ):
     monkeypatch.setattr(executor, "EFFECTS_AWAITED_FOR", timedelta())
-    claim, volume = scenes.orphan(lab, namespace)
+    claim, volume = deletable(lab, namespace)
     lab.keep_off(volume, "provisioner")
 
     plan = carry_out(approver, cluster, fix(claim, "orphan-claim", "delete"))

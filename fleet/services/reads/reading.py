@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from fleet.models import Cluster, ObjectLock
 from fleet.services.reads import claim_uses, shard_cache, sightings, snapshots
+from reconciler.model import kinds
 from reconciler.model.packing import Mirror
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
@@ -122,7 +123,8 @@ def _confirmed(connection: Connection, policy: Policy, remedies: list[FixFinding
         return False
     for namespace, wanted in by_scope.items():
         now, rules = timezone.now(), {rule for rule, _, _ in wanted}
-        needed = {kind for rule in rules for kind in RULES[rule].reads}
+        # Namespaces are few, and a remedy that removes a pod asks for them whatever its rule reads.
+        needed = {kinds.NAMESPACE, *(kind for rule in rules for kind in RULES[rule].reads)}
         snapshot = read_snapshot(connection, policy, pods_in=namespace, only=needed)
         live = scan(snapshot, policy, snapshot.cluster_time(now), rules)
         if not wanted <= {

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from reconciler.model.autoscaler import Autoscaler
+from reconciler.model.autoscaler import KEDA_PAUSED_REPLICAS, Autoscaler
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.wire.cloneset import pause_path
 from reconciler.model.workload import HOLD_ANNOTATION, Workload
@@ -38,18 +38,32 @@ def tracked_by(workload: Workload) -> str:
     return tools[0] if tools else ""
 
 
+def autoscalers_of(snapshot: Snapshot, workload: Workload) -> list[Autoscaler]:
+    """A ScaledObject stands for the HPA that it owns."""
+    scalers = [scaler for scaler in snapshot.all(Autoscaler) if scaler.scales(workload)]
+    return [scaler for scaler in scalers if not any(scaler.owned_by(other.uid) for other in scalers)]
+
+
+def _autoscaler_rival(scaler: Autoscaler, replicas: int) -> Rival:
+    sets = f"sets the replicas, from {scaler.min_replicas:,} to {scaler.max_replicas:,}"
+    owner = scaler.controller
+    if not scaler.is_keda and not (owner and owner.kind == "ScaledObject"):
+        if not replicas:
+            return Rival(f"{scaler.ref} {sets}, and would stop scaling at zero.", "Remove it first.")
+        instead = f"Set its `spec.maxReplicas: {replicas}` instead, with `minReplicas` no higher."
+        return Rival(f"{scaler.ref} {sets}, and would undo this.", instead)
+    # KEDA undoes edits to its HPA, so the change is always to the ScaledObject.
+    name = scaler.name if scaler.is_keda or not owner else owner.name
+    why = f"KEDA's ScaledObject {scaler.namespace}/{name} {sets}, and would undo this"
+    pin = f'Annotate it with `{KEDA_PAUSED_REPLICAS}: "{replicas}"` instead.'
+    if scaler.paused:
+        return Rival(f"{why}, at the latest when its pause ends.", pin)
+    instead = f"Set its `spec.maxReplicaCount: {replicas}` instead, with `minReplicaCount` no higher."
+    return Rival(f"{why}.", instead if replicas else pin)
+
+
 def replica_rivals(snapshot: Snapshot, workload: Workload, replicas: int) -> list[Rival]:
-    rivals = [
-        Rival(
-            f"{scaler.ref} sets the replicas, from {scaler.min_replicas:,} to {scaler.max_replicas:,}, and "
-            + ("would stop scaling at zero." if not replicas else "would undo this."),
-            f"Set its `spec.maxReplicas: {replicas}` instead, with `minReplicas` no higher."
-            if replicas
-            else "Remove it first.",
-        )
-        for scaler in snapshot.all(Autoscaler)
-        if scaler.scales(workload)
-    ]
+    rivals = [_autoscaler_rival(scaler, replicas) for scaler in autoscalers_of(snapshot, workload)]
     rivals += [
         Rival(
             f"{tool} manages the replicas and would undo this.", f"Commit `spec.replicas: {replicas}` in Git."

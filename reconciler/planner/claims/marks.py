@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 
 from reconciler.model.meta import Object
 from reconciler.model.snapshot import Snapshot
@@ -19,10 +18,13 @@ _KEEP_VALUES = {
     ("kapp.k14s.io/delete-strategy", "orphan"): "kapp's delete-strategy: orphan",
     ("cli-utils.sigs.k8s.io/on-remove", "keep"): "kpt's on-remove: keep",
     ("client.lifecycle.config.k8s.io/deletion", "detach"): "Config Sync's deletion: detach",
+    ("fluxcd.controlplane.io/prune", "disabled"): "the Flux Operator's prune: disabled",
+    ("resourcetemplate.karmada.io/deletion-protected", "always"): "Karmada's deletion-protected: Always",
+    ("clickhouse.altinity.com/reclaimPolicy", "retain"): "the ClickHouse operator's reclaimPolicy: Retain",
 }
 _KEEP_KEYS = frozenset({KEEP, _ARGO_OPTIONS, *(key for key, _ in _KEEP_VALUES)})
 _ARGO_KEEP_OPTIONS = frozenset({"prune=false", "delete=false", "prune=confirm", "delete=confirm"})
-_TRACKING = {
+TRACKING = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
     "argocd.argoproj.io/instance": "Argo CD",
     "kustomize.toolkit.fluxcd.io/name": "Flux",
@@ -106,38 +108,37 @@ def inherited_keep_marks(volume: Volume, note: Retention) -> list[str]:
 
 def tracking_tools(item: Object) -> list[str]:
     keys = item.metadata.labels.keys() | item.metadata.annotations.keys()
-    return sorted({tool for key, tool in _TRACKING.items() if key in keys})
+    return sorted({tool for key, tool in TRACKING.items() if key in keys})
 
 
 def tracking_marks(item: Object) -> list[str]:
-    advice = "tracks it and would make it again, empty. Remove it in Git."
+    advice = "tracks it, and would make it again for as long as it declares it."
     return [f"{tool} {advice}" for tool in tracking_tools(item)]
 
 
 def operator_marks(claim: Claim) -> list[str]:
-    manager = claim.metadata.labels.get("app.kubernetes.io/managed-by", "")
-    if not manager or _VERSION.sub("", manager.lower()) in _INSTALLERS:
-        return []
-    return [f"It is managed by {manager}, which may want it again."]
+    labels = claim.metadata.labels
+    managers = {value for key, value in labels.items() if key.endswith("/managed-by") and value}
+    return [
+        f"Its labels say that {manager} manages it, and that may want it again."
+        for manager in sorted(managers)
+        if _VERSION.sub("", manager.lower()) not in _INSTALLERS
+    ]
 
 
 def parking_marks(claim: Claim) -> list[str]:
     labels = claim.metadata.labels
     keys = (*labels, *claim.metadata.annotations)
-    systems = {*map(_PARKING_LABELS.get, labels.items()), *map(_parking_system, keys)}
-    reasons = [
-        f"It bears the marks of {name}, which keeps data in unmounted claims."
+    systems = {*map(_PARKING_LABELS.get, labels.items()), *(by_domain(_PARKING_DOMAINS, key) for key in keys)}
+    return [
+        f"It bears the marks of {name}, which keeps data in unmounted PVCs."
         for name in sorted(filter(None, systems))
     ]
-    if claim.status.phase != "Bound" and any(key.startswith("velero.io/") for key in keys):
-        reasons.append("It is part of a Velero restore that has not bound it yet.")
-    return reasons
 
 
-@lru_cache(maxsize=4096)
-def _parking_system(key: str) -> str | None:
-    """By the key's domain or, failing that, its nearest parent domain."""
+def by_domain(table: dict[str, str], key: str) -> str | None:
+    """By the domain of a label or annotation or, failing that, its nearest parent domain."""
     domain = key.partition("/")[0]
-    while domain and domain not in _PARKING_DOMAINS:
+    while domain and domain not in table:
         domain = domain.partition(".")[2]
-    return _PARKING_DOMAINS.get(domain)
+    return table.get(domain)

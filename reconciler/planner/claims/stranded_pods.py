@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 
+from reconciler.model import kinds
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, grouped
@@ -52,6 +53,10 @@ class Stranding:
     def _causes(self, pod: Pod, name: str) -> Iterator[Cause]:
         claim = self._snapshot.claims.get((pod.namespace, name))
         overdue = pod.age_seconds(self._now) >= self._policy.stuck_after_seconds
+        if claim is None and kinds.CLAIM.key in self._snapshot.coverage.assumed_empty:
+            if overdue and pod.controller and pod.controller.kind in ("CloneSet", "StatefulSet"):
+                yield f"the file holds no PVC, so it does not show whether {name} is the cause", ""
+            return
         if claim is None or claim.status.phase == "Pending":
             left = self._left_behind.get((pod.namespace, name)) or self._left_behind.get(
                 (pod.namespace, name.rpartition("-")[0] + "-")

@@ -2,17 +2,29 @@
 
 from functools import cached_property
 from itertools import chain, islice
+from typing import NamedTuple
 
 from reconciler.controllers.ordinals import ordinal_of, wants
 from reconciler.model import kinds
+from reconciler.model.meta import Object
 from reconciler.model.phrases import titled
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
+from reconciler.planner.claims.runs import has_ended, is_finished_run
 
 SET_KINDS = (kinds.CLONE_SET, kinds.ADVANCED_STATEFUL_SET, kinds.STATEFUL_SET)
 # With any of these unread, a claim that is in use could look unused.
 USER_KINDS = (*kinds.WORKLOADS, kinds.POD)
+
+
+class Hold(NamedTuple):
+    """A reason to leave an unused PVC alone."""
+
+    reason: str
+    # A keep mark, a real use, or something that defeats quarantine. Any other is a doubt, and a person who
+    # knows better may override it.
+    firm: bool = False
 
 
 class ClaimUse:
@@ -50,15 +62,30 @@ class ClaimUse:
         sets = self.sets_naming(namespace, claim_name)
         return next((w for w in sets if w.kind == "StatefulSet" and wants(w, claim_name)), None)
 
-    def in_use(self, claim: Claim) -> bool:
-        return bool(
-            self._snapshot.pods_using(claim)
-            or (claim.namespace, claim.name) in self._by_template
-            or self.wanting(claim.namespace, claim.name)
+    def finished_run(self, claim: Claim) -> Object | None:
+        """The run whose scratch space it was: only finished runs own it, and all that names it has ended."""
+        snapshot = self._snapshot
+        owners = [snapshot.by_uid.get(owner.uid) for owner in claim.metadata.owner_references]
+        over = (
+            owners
+            and all(is_finished_run(snapshot, owner) for owner in owners)
+            and all(has_ended(snapshot, pod) for pod in snapshot.pods_using(claim))
+            and all(each.finished for each in self._by_template.get((claim.namespace, claim.name), []))
+            and not self.sets_of(claim)
         )
+        return owners[0] if over else None
+
+    def in_use(self, claim: Claim) -> bool:
+        if pods := self._snapshot.pods_using(claim):
+            return not (pods[0].finished and self.finished_run(claim))
+        if (claim.namespace, claim.name) in self._by_template:
+            return not self.finished_run(claim)
+        return self.wanting(claim.namespace, claim.name) is not None
 
     def uses(self, claim: Claim) -> list[str]:
         """Every use, each as a sentence."""
+        if not claim.deleting and not self.in_use(claim):
+            return []
         uses = [
             f"Pod {pod.name} ({pod.status.phase}) "
             + ("names it." if claim.name in pod.spec.named_claims else "has it as an ephemeral volume.")

@@ -35,9 +35,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     idle = [
         (group, owners)
         for group in snapshot.all(PodGroup)
-        if not group.deleting
-        and group.age_seconds(now) >= policy.min_age_seconds
-        and (owners := _idle_owners(snapshot, group))
+        if not group.deleting and (owners := _idle_owners(snapshot, group))
     ]
     if not idle:
         return
@@ -136,6 +134,7 @@ RULE = Rule(
     category=Category.QUOTA,
     reads=(*kinds.POD_GROUPS, *retention.READS, kinds.CUSTOM),
     find=find,
+    waits_for_age=True,
     plan=plan,
     needs_confirming=True,
     blind_without=(kinds.POD,),

@@ -48,7 +48,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         placement = read.placements.of(volume)
         if placement is None or placement.reachable:
             continue
-        if volume.quarantined or volume.age_seconds(now) < policy.min_age_seconds:
+        if volume.quarantined:
             continue
         claim = snapshot.claim_of(volume)
         if not placement.nodes or (claim and waiting_for(snapshot, claim)):
@@ -185,6 +185,7 @@ RULE = Rule(
     category=Category.LEFTOVER,
     reads=(*retention.READS, kinds.NODE),
     find=find,
+    waits_for_age=True,
     plan=plan,
     needs_confirming=True,
     # During a scale-up a volume can exist before its node has registered.

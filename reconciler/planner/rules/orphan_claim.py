@@ -3,69 +3,104 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec.structs import replace
+
+from reconciler.controllers.garbage import claims_going_with
 from reconciler.model import kinds
-from reconciler.model.phrases import listed, titled, when
+from reconciler.model.meta import Object
+from reconciler.model.phrases import count, listed, titled, when
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
-from reconciler.planner.claims.use import USER_KINDS, ClaimUse
+from reconciler.planner.claims.use import USER_KINDS, ClaimUse, Hold
 from reconciler.planner.claims.wanted import ClaimProtection
-from reconciler.planner.effects import (
-    deletions,
-)
+from reconciler.planner.effects import deletions, fate_of, removals
 from reconciler.planner.evidence import volume_link, workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
-from reconciler.steps import DeleteClaim, DropVolume
+from reconciler.steps import DeleteClaim, DeletePod, DropVolume
 
 NAME = "orphan-claim"
-CHECKED = (
-    "No pod names it, finished or not, and it is no pod's ephemeral volume.",
+NO_PODS = "No pod names it, finished or not, and it is no pod's ephemeral volume."
+NO_WORKLOADS = (
     "No workload's pod template names it, at any replica count.",
     "It belongs to no ordinal that a StatefulSet wants.",
 )
 UNPROTECTED = (
-    "No keep mark, GitOps tool, operator, custom resource that was read, clone or snapshot holds it."
+    "No keep mark, GitOps tool, Helm release, custom resource that was read, clone or snapshot holds it."
 )
+NO_PROOF = (
+    "delete is not offered: nothing shows that its data is finished with, and some uses cannot be seen. "
+    "Quarantine it, and purge it once nobody has missed it."
+)
+MOST_KINDS_NAMED = 50
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     use = ClaimUse(snapshot)
     protection = ClaimProtection(snapshot, use)
-    complete = not snapshot.gaps([kinds.CUSTOM])
     for claim in snapshot.all(Claim):
-        if use.in_use(claim) or claim.deleting or claim.age_seconds(now) < policy.min_age_seconds:
-            continue
-        withheld = protection.reasons(claim)
-        volume = snapshot.volume_of(claim)
-        shared = shared_disk(snapshot, volume) if volume else []
-        remedies = tuple(r for r in _remedies(snapshot, claim, volume) if not (shared and r.destroys_data))
-        sets = use.sets_of(claim)
-        spare = f", a spare of {titled(sets[0])}" if sets else ""
-        yield Finding(
-            rule=NAME,
-            object=claim.ref,
-            summary=f"{'No pod mounts' if withheld else 'Nothing uses'} the "
-            f"{format_bytes(claim.size)} claim {claim.name}{spare}.",
-            evidence=(
-                *_facts(claim, volume),
-                *CHECKED,
-                *([UNPROTECTED] if complete and not withheld else []),
-            ),
-            remedies=() if withheld else remedies,
-            withheld=(*withheld, *shared),
-            impact=Impact(claim.size if _has_data(claim) else 0, claim.spec.storage_class_name or ""),
-            chain=(
-                Link(claim.ref, f"{claim.status.phase}, but unused", at_fault=True),
-                *([volume_link(volume)] if volume else []),
-                *workload_links(sets[0] if sets else None),
-            ),
+        if not claim.deleting and not use.in_use(claim):
+            yield _finding(snapshot, use, claim, protection.holds(claim))
+
+
+def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold]) -> Finding:
+    volume, sets, run = snapshot.volume_of(claim), use.sets_of(claim), use.finished_run(claim)
+    remedies = _remedies(snapshot, claim, volume)
+    withheld = [hold.reason for hold in holds]
+    overridable: tuple[Remedy, ...] = ()
+    if holds:
+        overridable = remedies[:1] if _has_data(claim) and not any(hold.firm for hold in holds) else ()
+        remedies = ()
+    elif _has_data(claim):
+        # Only what the cluster shows to be over may be deleted.
+        withheld = [*([] if sets or run else [NO_PROOF]), *(shared_disk(snapshot, volume) if volume else [])]
+        remedies = remedies[:1] if withheld else remedies
+    role = (
+        f", a spare of {titled(sets[0])}" if sets else f", left by the finished {titled(run)}" if run else ""
+    )
+    return Finding(
+        rule=NAME,
+        object=claim.ref,
+        summary=f"{'No pod mounts' if holds else 'Nothing uses'} the "
+        f"{format_bytes(claim.size)} claim {claim.name}{role}.",
+        evidence=(
+            *_facts(claim, volume),
+            *(_ended(snapshot, claim, run) if run else (NO_PODS, *NO_WORKLOADS)),
+            *([] if holds or snapshot.gaps([kinds.CUSTOM], claim.namespace) else [UNPROTECTED]),
+            *_unseen(snapshot),
+        ),
+        remedies=remedies,
+        withheld=tuple(withheld),
+        overridable=overridable,
+        impact=Impact(claim.size if _has_data(claim) else 0, claim.spec.storage_class_name or ""),
+        chain=(
+            Link(claim.ref, f"{claim.status.phase}, but unused", at_fault=True),
+            *([volume_link(volume)] if volume else []),
+            *workload_links(sets[0] if sets else None),
+            *([Link(run.ref, "finished")] if run else []),
+        ),
+    )
+
+
+def _ended(snapshot: Snapshot, claim: Claim, run: Object) -> Iterator[str]:
+    yield f"Its owner, {titled(run)}, has finished."
+    pods = [pod.name for pod in snapshot.pods_using(claim)]
+    yield f"Every pod that names it has finished: {listed(pods)}." if pods else NO_PODS
+
+
+def _unseen(snapshot: Snapshot) -> Iterator[str]:
+    if unlisted := snapshot.coverage.unlisted:
+        yield (
+            f"These kinds could not be looked at, and may name it: {listed(unlisted, MOST_KINDS_NAMED)}. "
+            "`fleetkeeper rbac --crds` prints a role that may list the cluster's custom kinds."
         )
+    yield from (f"{failure}." for failure in snapshot.coverage.failed[:5])
 
 
 def _has_data(claim: Claim) -> bool:
@@ -81,6 +116,17 @@ def _facts(claim: Claim, volume: Volume | None) -> Iterator[str]:
 
 
 def _remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
+    """The safest first."""
+    remedies = _claim_remedies(snapshot, claim, volume)
+    pods = snapshot.pods_using(claim)
+    if not pods:
+        return remedies
+    others = fate_of([each for each in claims_going_with(snapshot, pods) if each.uid != claim.uid])
+    also = f" The status and logs of {count(len(pods), 'finished pod')}, which are deleted first.{others}"
+    return tuple(replace(remedy, loses=remedy.loses + also) for remedy in remedies)
+
+
+def _claim_remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
     if not _has_data(claim):
         return (
             Remedy("delete", "Delete the claim.", "It has no volume, so no data is at stake.", "The claim."),
@@ -104,9 +150,25 @@ def _remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[
 
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     claim = snapshot.claims[request.target.namespace, request.target.name]
+    pods = snapshot.pods_using(claim)
+    going = claims_going_with(snapshot, pods)
+    # A PVC that goes with its pod is no finding by then, so the check before the first pod is the last.
+    intent = _plan_claim(snapshot, claim, request, recheck=claim not in going)
+    if not pods:
+        return intent
+    others = [each for each in going if each.uid != claim.uid]
+    first = [DeletePod(target=pod.ref, because="finished", recheck=pod is pods[0]) for pod in pods]
+    return intent._replace(
+        summary=f"{intent.summary} First it deletes {count(len(pods), 'finished pod')}.{fate_of(others)}",
+        steps=(*first, *intent.steps),
+        effects=(*intent.effects, *removals(snapshot, pods), *deletions(snapshot, others)),
+    )
+
+
+def _plan_claim(snapshot: Snapshot, claim: Claim, request: FixFinding, *, recheck: bool) -> Intent:
     volume = snapshot.volume_of(claim)
     storage = deletions(snapshot, [claim])
-    steps = [DeleteClaim(target=claim.ref, volume=volume.ref if volume else None, recheck=True)]
+    steps = [DeleteClaim(target=claim.ref, volume=volume.ref if volume else None, recheck=recheck)]
     deletes = f"Deletes claim {claim.namespace}/{claim.name}"
     if volume is None:
         return Intent(f"{deletes}, which has no volume.", steps, storage)
@@ -128,10 +190,11 @@ RULE = Rule(
     title="Orphan claim",
     icon="claim",
     category=Category.LEFTOVER,
-    reads=(kinds.CLAIM, kinds.VOLUME, kinds.AUTOSCALER, kinds.CUSTOM, *USER_KINDS),
+    reads=(kinds.CLAIM, kinds.VOLUME, *kinds.AUTOSCALERS, kinds.CUSTOM, *USER_KINDS),
     find=find,
     plan=plan,
     needs_confirming=True,
+    waits_for_age=True,
     blind_without=USER_KINDS,
     remedies={"quarantine": Traits(may_stand=True, quarantines=True)},
     trips_breaker=True,

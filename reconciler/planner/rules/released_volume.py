@@ -27,7 +27,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         released = volume.status.last_phase_transition_time
         recent = released is not None and (now - released).total_seconds() < policy.stuck_after_seconds
         # Every volume is Released for a moment on its way to being reclaimed.
-        if volume.age_seconds(now) < policy.min_age_seconds or (recent and volume.policy != "Retain"):
+        if recent and volume.policy != "Retain":
             continue
         claim = volume.spec.claim_ref or ClaimRef()
         placement = placements.of(volume)
@@ -60,4 +60,5 @@ RULE = Rule(
     category=Category.LEFTOVER,
     reads=(kinds.VOLUME,),
     find=find,
+    waits_for_age=True,
 )

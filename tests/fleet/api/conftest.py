@@ -35,5 +35,7 @@ def api(as_user, admin):
 def shop(stage):
     """An orphan, a volume in quarantine and a CloneSet of two pods."""
     web = b.clone_set(replicas=2)
-    stage.holds(b.stored(), staging.quarantined(), web, b.member(web, "a"), b.member(web, "b", age=b.DAY))
+    stage.holds(
+        b.left_by_a_run(), staging.quarantined(), web, b.member(web, "a"), b.member(web, "b", age=b.DAY)
+    )
     return stage

@@ -167,7 +167,7 @@ def test_a_hidden_finding_looks_like_one_that_does_not_exist(shop, as_user, neig
 
 
 def test_bulk_proposal_and_approval(stage, api):
-    stage.holds(staging.orphans(3))
+    stage.holds(staging.deletable(3))
     ids = [row["id"] for row in api.rows("findings/")]
     fixes = [
         {"finding": pk, "remedy": remedy}

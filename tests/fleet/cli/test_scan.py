@@ -40,7 +40,7 @@ def test_json_has_the_findings_and_marks_a_files_remedies():
 def test_a_pipe_gets_one_plain_line_a_finding_with_the_largest_first():
     lines = run("scan", *FROM_STDIN, stdin=LITTERED).stdout.splitlines()
     assert lines[0].split() == ["RULE", "OBJECT", "IMPACT", "REMEDIES", "SUMMARY"]
-    assert lines[1].split()[:5] == ["orphan-claim", "pvc/shop/scratch", "10", "GiB", "quarantine,delete"]
+    assert lines[1].split()[:5] == ["orphan-claim", "pvc/shop/scratch", "10", "GiB", "quarantine"]
     assert lines[2].split()[1] == "pvc/lab/other"
     assert "2 findings in 6 objects." in lines
 
@@ -190,7 +190,7 @@ def test_a_live_scan_works_with_the_printed_role_and_writes_nothing(lab, staged,
     report = run_json("scan", "--kubeconfig", user.kubeconfig, "-n", staged, *eager)
     assert found(report) == [("orphan-claim", staged, "orphan")]
     assert (report["unread"], report["undecided"]) == ([], [])
-    assert [remedy["unverified"] for remedy in report["findings"][0]["remedies"]] == [False, False]
+    assert [remedy["unverified"] for remedy in report["findings"][0]["remedies"]] == [False]
     assert user.writes() == []
 
 

@@ -40,7 +40,7 @@ def test_a_batch_never_chooses_to_destroy_or_fence(stage, approver, signed_in):
 
 
 def test_each_plan_needs_its_own_digest_and_confirmation(stage, approver, signed_in):
-    stage.holds(staging.orphans(3))
+    stage.holds(staging.deletable(3))
     safe, altered = (stage.propose(approver, f"scratch-{index}") for index in (0, 1))
     destroying = stage.propose(approver, "scratch-2", "delete")
     client, chosen = signed_in(approver), [safe, altered, destroying]
@@ -85,7 +85,7 @@ def test_a_selection_that_makes_no_sense_is_refused(admin, signed_in):
 
 
 def test_the_review_keeps_text_as_text_in_constant_queries(stage, approver, signed_in):
-    stage.holds(b.stored(MARKUP), staging.orphans(5))
+    stage.holds(b.left_by_a_run(MARKUP), staging.orphans(5))
     client, chosen = signed_in(approver), [stage.propose(approver, MARKUP, "delete")]
     assert stays_text(client.get(review_url(chosen)))
     few = queries_for(client, review_url(chosen))

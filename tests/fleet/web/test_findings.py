@@ -23,8 +23,8 @@ def test_the_pods_of_one_dead_node_are_one_incident(stage, viewer, signed_in):
 
 
 def test_a_finding_explains_itself(stage, operator, signed_in):
-    stage.holds(b.stored(), b.pod("report", claims=["scratch"]))
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run(), b.pod("report", claims=["scratch"]))
+    stage.holds(b.left_by_a_run())
     stage.read()
     stage.has_seen_findings_for(7200)
     finding = stage.finding()

@@ -103,7 +103,7 @@ def test_charts_tell_a_day_without_reads_from_a_clean_day(stage, viewer, signed_
 
 def test_what_plans_gave_back_is_added_up(stage, admin, signed_in):
     stage.set_policy(storage_prices={"fast": 0.5})
-    stage.holds(b.stored("a"), b.stored("b", size="4Gi"))
+    stage.holds(b.left_by_a_run("a"), b.left_by_a_run("b", size="4Gi"))
     stage.run(stage.approved(admin, "a", "delete"))
     stage.run(stage.approved(admin, "b"))
     decisions.reject(admin, stage.propose(admin, "a"))

@@ -13,7 +13,7 @@ from tests.fleet.web.pages import MARKUP, csv_rows, follow, ids_in, post, querie
 
 @pytest.fixture
 def plan(stage, operator):
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     return stage.propose(operator, remedy="delete")
 
 
@@ -120,7 +120,7 @@ def test_the_list_filters_and_exports(plan, stage, admin, signed_in):
 
 
 def test_cluster_text_stays_text(stage, approver, signed_in):
-    stage.holds(b.stored(MARKUP))
+    stage.holds(b.left_by_a_run(MARKUP))
     plan, client = stage.propose(approver, MARKUP, "delete"), signed_in(approver)
     assert stays_text(client.get("/plans/"))
     assert stays_text(client.get(f"/plans/{plan.pk}/"))

@@ -11,6 +11,7 @@ from reconciler.steps import AwaitScale, SetReplicas
 from tests.lab import manifests as m
 from tests.lab.objects import claims_of, is_deleted, labels_of, name_of
 from tests.lab.proxy import ALWAYS, after, before
+from tests.lab.runs import deletable
 from tests.lab.scenes import change_template
 from tests.lab.standins.cloneset_spec import REVISION
 from tests.reconciler.executor import scenes
@@ -76,7 +77,7 @@ def test_it_does_not_fight_whatever_undoes_its_write(lab, namespace, proxy, conn
 
 @pytest.mark.parametrize("rescue", ["marked to be kept", "waiting to bind"])
 def test_a_volume_rescued_after_its_claim_went_is_not_let_go(lab, namespace, proxy, connection, rescue):
-    claim, volume = scenes.orphan(lab, namespace)
+    claim, volume = deletable(lab, namespace)
     plan = propose(connection, fix(claim, "orphan-claim", "delete"))
     rescues = {
         "marked to be kept": lambda: lab.patch(

@@ -17,6 +17,7 @@ from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
 from tests.lab.objects import annotations_of, claims_of, is_deleted, is_ready, name_of, phase_of, uid_of
 from tests.lab.proxy import before
+from tests.lab.runs import deletable
 from tests.lab.waiting import eventually
 from tests.reconciler.executor.harness import EAGER, MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.scenes import (
@@ -99,7 +100,7 @@ def test_the_manuals_steps_restore_a_volume_with_kubectl_alone(lab, namespace, c
 
 
 def test_a_pod_that_mounts_a_claim_during_its_delete_keeps_the_data(lab, namespace, proxy, connection):
-    claim, volume = orphan(lab, namespace)
+    claim, volume = deletable(lab, namespace)
     late = m.pod(namespace, "late", claims=["scratch"])
     race = proxy.on("DELETE", "persistentvolumeclaims", before(lambda: lab.wait_ready(lab.create(late))))
 

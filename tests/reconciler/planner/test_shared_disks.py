@@ -8,7 +8,7 @@ from tests import builders as b
 from tests.reconciler.planner.verdicts import findings, offers, plan_for
 
 DISK = {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}
-IDLE = b.claim()
+IDLE, _, RUN = b.left_by_a_run()
 WEB = b.clone_set()
 POD, MOUNTED, _ = b.member(WEB, "a")
 QUARANTINED = b.retained(IDLE, csi=DISK)
@@ -23,7 +23,7 @@ def recovered(**disk):
     ("asked", "scene"),
     [
         (Purge(b.ref(QUARANTINED)), [QUARANTINED]),
-        (FixFinding(b.ref(IDLE), "orphan-claim", "delete"), [IDLE, b.volume(IDLE, csi=DISK)]),
+        (FixFinding(b.ref(IDLE), "orphan-claim", "delete"), [IDLE, RUN, b.volume(IDLE, csi=DISK)]),
         (Scale(b.ref(WEB), 0, destroy_data=True), [WEB, POD, MOUNTED, b.volume(MOUNTED, csi=DISK)]),
     ],
     ids=["purge", "delete", "scale"],
@@ -41,7 +41,7 @@ def test_a_volume_whose_own_policy_is_retain_may_share_its_disk():
 
 
 def test_an_orphan_on_a_shared_disk_is_offered_only_quarantine():
-    scene = [IDLE, b.volume(IDLE, csi=DISK)]
+    scene = [IDLE, RUN, b.volume(IDLE, csi=DISK)]
     assert offers("orphan-claim", scene, recovered())["scratch"] == ["quarantine"]
     assert offers("orphan-claim", scene, recovered(volumeHandle="vol-2"))["scratch"] == [
         "quarantine",
@@ -52,5 +52,5 @@ def test_an_orphan_on_a_shared_disk_is_offered_only_quarantine():
 @pytest.mark.parametrize(("namespace", "named"), [("shop", True), ("other", False)])
 def test_the_other_volume_is_named_only_within_its_own_namespace(namespace, named):
     claim = b.claim("recovered", namespace=namespace)
-    scene = [IDLE, b.volume(IDLE, csi=DISK), claim, b.volume(claim, csi=DISK)]
+    scene = [IDLE, RUN, b.volume(IDLE, csi=DISK), claim, b.volume(claim, csi=DISK)]
     assert ("recovered" in repr(findings("orphan-claim", scene)["scratch"])) == named

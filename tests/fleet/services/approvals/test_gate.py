@@ -95,7 +95,7 @@ def test_second_person(stage, approver, admin):
 
 
 def test_destroying_data_takes_the_typed_name(stage, approver):
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     plan = stage.propose(approver, remedy="delete")
     for wrong in ("", "yes", "Scratch", "shop/scratch"):
         with pytest.raises(Invalid, match="type the name scratch"):
@@ -188,7 +188,7 @@ def test_simultaneous_approvals_cannot_pass_a_cap_together(stage, approver):
 
 
 def test_plans_approved_together_each_pass_the_gate(stage, approver):
-    stage.holds(staging.orphans(3))
+    stage.holds(staging.deletable(3))
     first, second = stage.propose(approver, "scratch-0"), stage.propose(approver, "scratch-1", "delete")
     third = stage.propose(approver, "scratch-2")
     outcomes = decisions.approve_many(approver, [(plan, plan.digest, "") for plan in (first, second, third)])

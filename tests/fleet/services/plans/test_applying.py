@@ -37,7 +37,7 @@ def run_out_leases():
 
 @pytest.fixture
 def plan(stage, approver):
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     return stage.approved(approver)
 
 
@@ -317,7 +317,7 @@ def test_a_failure_stops_the_plans_that_waited_behind_it(stage, running, approve
 
 
 def test_only_what_succeeded_counts_as_reclaimed(stage, approver):
-    stage.holds(staging.orphans(3))
+    stage.holds(staging.deletable(3))
     stage.set_policy(storage_prices={"fast": 0.25})
     stage.run(stage.approved(approver, "scratch-0"))
     stage.run(stage.approved(approver, "scratch-1", "delete"))
@@ -333,7 +333,7 @@ def test_a_volume_that_a_plan_left_retained_does_not_count_as_freed(stage, appro
         staging.succeed(plan, progress, journal).retained = [plan.steps[0].target]
         return progress
 
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     stage.executor = spare_the_volume
     ended = stage.run(stage.approved(approver, remedy="delete"))
     assert (ended.state, ended.freed_bytes) == ("succeeded", 0)
@@ -344,7 +344,7 @@ def test_nor_does_one_whose_claim_came_through(stage, approver):
         staging.succeed(plan, progress, journal).steps[-1].state = "done"
         return progress
 
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     stage.executor = find_the_claim_alive
     ended = stage.run(stage.approved(approver, remedy="delete"))
     assert (ended.state, ended.freed_bytes) == ("succeeded", 0)

@@ -72,7 +72,7 @@ def test_an_upload_gives_no_plan(stage, operator):
 
 
 def test_a_remedy_that_is_not_offered_names_those_that_are(stage, operator):
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     with pytest.raises(Invalid, match="Choose quarantine or delete"):
         stage.propose(operator, remedy="shred")
 

@@ -37,7 +37,7 @@ def test_a_finding_keeps_its_identity_from_first_sight_to_its_return(cluster, cl
     finding = the_finding()
     assert (finding.first_seen, finding.last_seen) == (first, second)
     assert (finding.reads_seen, finding.seconds_seen) == (2, 60)
-    assert (finding.bytes, finding.remedy_names) == (10 * b.GIB, "quarantine delete")
+    assert (finding.bytes, finding.remedy_names) == (10 * b.GIB, "quarantine")
 
     third = clock.skip(60)
     read(cluster, ORPHAN, USER)
@@ -107,7 +107,7 @@ def test_a_read_that_cannot_tell_resolves_nothing_offers_nothing_and_breaks_the_
     back = clock.skip(10)
     read(cluster, ORPHAN)
     finding = the_finding()
-    assert [remedy.name for remedy in finding.detail.remedies] == ["quarantine", "delete"]
+    assert [remedy.name for remedy in finding.detail.remedies] == ["quarantine"]
     assert (finding.seen_since, finding.reads_seen, finding.reopened_at) == (back, 1, None)
     assert story() == ["opened"]
 

@@ -7,6 +7,7 @@ from tests.reconciler.planner.verdicts import effects, findings, fix, offers, st
 
 RULE = "orphan-claim"
 BOTH = ["quarantine", "delete"]
+QUARANTINE = ["quarantine"]
 KRUISE = "apps.kruise.io/v1beta1"
 INSTANCE = "app.kubernetes.io/instance"
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -56,7 +57,8 @@ def test_an_ephemeral_volume_is_in_use():
 
 
 @pytest.mark.parametrize(
-    ("options", "expected"), [({"age": 3599}, {}), ({"age": 3600}, {"scratch": BOTH}), ({"deleted": 9}, {})]
+    ("options", "expected"),
+    [({"age": 3599}, {}), ({"age": 3600}, {"scratch": QUARANTINE}), ({"deleted": 9}, {})],
 )
 def test_a_young_or_deleted_claim_is_left_alone(options, expected):
     assert offers(RULE, b.stored(**options)) == expected
@@ -72,23 +74,24 @@ def test_a_young_or_deleted_claim_is_left_alone(options, expected):
         ({"annotations": {"argocd.argoproj.io/sync-options": "Validate=false, Prune=false"}}, "Prune=false"),
         ({"annotations": {"argocd.argoproj.io/sync-options": "Delete=false"}}, "Delete=false"),
         ({"annotations": {"kustomize.toolkit.fluxcd.io/prune": "disabled"}}, "prune: disabled"),
-        ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:/PVC:shop/scratch"}}, "Argo CD tracks"),
+        (
+            {"annotations": {"argocd.argoproj.io/tracking-id": "a:/PersistentVolumeClaim:shop/scratch"}},
+            "Application a",
+        ),
         ({"labels": {"kustomize.toolkit.fluxcd.io/prune": "Disabled"}}, "prune: disabled"),
         ({"annotations": {"kapp.k14s.io/delete-strategy": "orphan"}}, "delete-strategy: orphan"),
         ({"annotations": {"client.lifecycle.config.k8s.io/deletion": "detach"}}, "deletion: detach"),
         ({"annotations": {"objectset.rio.cattle.io/id": "a"}, "labels": {MANAGED_BY: "Helm"}}, "Rancher"),
-        ({"annotations": {"config.k8s.io/owning-inventory": "shop"}}, "Config Sync tracks"),
+        ({"annotations": {"config.k8s.io/owning-inventory": "shop"}}, "Config Sync"),
         ({"labels": {"jobset.sigs.k8s.io/jobset-name": "train"}}, "JobSet"),
         ({"labels": {"devpod.sh/created": "true"}}, "DevPod"),
         ({"labels": {"parent": "skypilot"}}, "SkyPilot"),
-        ({"labels": {"argocd.argoproj.io/instance": "shop"}}, "Argo CD tracks"),
-        ({"labels": {INSTANCE: "shop"}}, "Argo CD may track"),
-        ({"labels": {INSTANCE: "shop", MANAGED_BY: "Helm"}}, "Argo CD may track"),
-        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}, "Flux tracks"),
-        ({"labels": {"helm.toolkit.fluxcd.io/name": "shop"}}, "Flux tracks"),
-        ({"labels": {MANAGED_BY: "prometheus-operator"}}, "managed by prometheus-operator"),
-        ({"labels": {MANAGED_BY: "helm-operator"}}, "managed by helm-operator"),
-        ({"labels": {MANAGED_BY: "terraform-vault-operator"}}, "managed by terraform-vault-operator"),
+        ({"labels": {"argocd.argoproj.io/instance": "shop"}}, "Application shop"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}, "of Flux"),
+        ({"labels": {"helm.toolkit.fluxcd.io/name": "shop"}}, "of Flux"),
+        ({"labels": {MANAGED_BY: "prometheus-operator"}}, "prometheus-operator manages it"),
+        ({"labels": {MANAGED_BY: "helm-operator"}}, "helm-operator manages it"),
+        ({"labels": {MANAGED_BY: "terraform-vault-operator"}}, "terraform-vault-operator manages it"),
         ({"labels": {"cnpg.io/cluster": "pg"}}, "CloudNativePG"),
         ({"annotations": {"strimzi.io/delete-claim": "false"}}, "Strimzi"),
         ({"labels": {"component": "singleuser-storage"}}, "JupyterHub"),
@@ -121,12 +124,12 @@ def test_a_marked_claim_is_explained(options, reason):
     ],
 )
 def test_other_marks_protect_nothing(options):
-    assert offers(RULE, b.stored(**options)) == {"scratch": BOTH}
+    assert offers(RULE, b.stored(**options)) == {"scratch": QUARANTINE}
 
 
 def test_the_instance_label_of_a_deleted_sets_claim_counts_only_beside_its_application():
     left = b.stored("data-redis-0", labels={INSTANCE: "thing"})
-    assert offers(RULE, left) == {"data-redis-0": BOTH}
+    assert offers(RULE, left) == {"data-redis-0": QUARANTINE}
     assert offers(RULE, left, custom("argoproj.io/v1alpha1", "Application")) == {"data-redis-0": []}
 
 
@@ -154,7 +157,7 @@ CLONE = {"kind": "PersistentVolumeClaim", "name": "scratch"}
     ],
 )
 def test_what_refers_to_a_claim(other, protects):
-    assert offers(RULE, b.stored(), other)["scratch"] == ([] if protects else BOTH)
+    assert offers(RULE, b.stored(), other)["scratch"] == ([] if protects else QUARANTINE)
 
 
 @pytest.mark.parametrize("volume", [{"labels": {"fleetkeeper.io/keep": "true"}}, {"deleted": 1}])
@@ -165,7 +168,7 @@ def test_a_volume_that_is_kept_or_doomed_protects_its_claim(volume):
 
 def test_a_claim_whose_volume_cannot_be_retained_has_no_remedy_but_a_file_need_not_hold_it():
     assert "cannot be retained" in withheld(findings(RULE, b.claim())["scratch"])
-    assert offers(RULE, b.claim(), from_file=True) == {"scratch": BOTH}
+    assert offers(RULE, b.claim(), from_file=True) == {"scratch": QUARANTINE}
 
 
 @pytest.mark.parametrize(
@@ -264,7 +267,7 @@ def test_the_finding_gives_size_policy_and_chain():
     ],
 )
 def test_every_plan_retains_first(remedy, policy, last, change):
-    stored = b.stored(policy=policy)
+    stored = b.left_by_a_run(policy=policy)
     plan = fix(stored[0], RULE, remedy, stored)
     assert steps(plan) == ["RetainVolume pv-scratch", "DeleteClaim! scratch", *last]
     assert effects(plan) == ["claim-deleted scratch", f"{change} pv-scratch"]
@@ -273,9 +276,9 @@ def test_every_plan_retains_first(remedy, policy, last, change):
 
 
 def test_the_plan_is_the_same_once_its_volume_is_retained():
-    claim = b.claim()
-    before = fix(claim, RULE, "delete", claim, b.volume(claim))
-    assert fix(claim, RULE, "delete", claim, b.retained(claim, released=False)).digest == before.digest
+    claim, volume, run = b.left_by_a_run()
+    before = fix(claim, RULE, "delete", claim, volume, run)
+    assert fix(claim, RULE, "delete", claim, run, b.retained(claim, released=False)).digest == before.digest
 
 
 @pytest.mark.parametrize("claim", [b.claim(bound=False), b.claim(phase="Lost")])
@@ -286,4 +289,4 @@ def test_a_claim_with_no_volume_can_only_be_deleted(claim):
 
 
 def test_the_policy_sets_the_age():
-    assert offers(RULE, b.stored(age=1), policy=Policy(min_age_seconds=0)) == {"scratch": BOTH}
+    assert offers(RULE, b.stored(age=1), policy=Policy(min_age_seconds=0)) == {"scratch": QUARANTINE}

@@ -1,0 +1,150 @@
+"""Who declares a PVC, and so would make it again, empty. It says no more than the cluster shows."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from reconciler.controllers.ordinals import ordinal_of
+from reconciler.model.claim_mentions import ClaimKey
+from reconciler.model.custom import CustomResource
+from reconciler.model.meta import Object
+from reconciler.model.phrases import titled
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.claims import marks
+from reconciler.planner.claims.managers import tracked_by
+from reconciler.planner.claims.runs import has_finished
+
+_ARGO = "Argo CD"
+_ARGO_ID = "argocd.argoproj.io/tracking-id"
+_ARGO_LABEL = "argocd.argoproj.io/instance"
+_RELEASE = "meta.helm.sh/release-name"
+_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+# Those that apply objects from somewhere other than Git, by the domain of their marks.
+_DISTRIBUTORS = {
+    "fluxcd.controlplane.io": "the Flux Operator",
+    "karmada.io": "Karmada",
+    "kubefed.io": "KubeFed",
+}
+_AGAIN = "would make it again, empty"
+
+
+class Declarations:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def reasons(self, claim: Claim, inherited: dict[str, str] | None) -> Iterator[str]:
+        """`inherited` is given for a PVC that a set or a run made, and has the annotations that came from
+        there. Its labels all may have, and so say nothing of who declares it."""
+        if listing := self._listed_by.get((claim.namespace, claim.name)):
+            yield f"Argo CD's Application {listing[0].name} declares it, and {_AGAIN}. Remove it in Git."
+            return
+        labels = claim.metadata.labels if inherited is None else {}
+        notes = claim.metadata.annotations
+        own = labels | {key: value for key, value in notes.items() if (inherited or {}).get(key) != value}
+        yield from self._by_argo(claim, own)
+        for tool, key in sorted(_appliers(own).items()):
+            yield f"It bears the mark {key} of {tool}, which {_AGAIN}, for as long as it declares it."
+        yield from self._by_release(claim, own)
+
+    def _by_argo(self, claim: Claim, own: dict[str, str]) -> Iterator[str]:
+        name, _, tracked = own.get(_ARGO_ID, "").partition(":")
+        # Argo CD itself ignores an id that was copied from another object.
+        if not tracked.endswith(f"/PersistentVolumeClaim:{claim.namespace}/{claim.name}"):
+            name = own.get(_ARGO_LABEL, "")
+        instance = own.get(marks.INSTANCE_LABEL, "")
+        if application := self._applications.get(name or instance):
+            if not application.lists_resources:
+                yield f"It bears the mark of Argo CD's Application {application.name}, which may declare it."
+        elif name:
+            yield (
+                f"It bears the mark of Argo CD's Application {name}, which this read did not find. "
+                f"If that declares it from another cluster, it {_AGAIN}."
+            )
+        elif instance and not _is_explained(claim) and self._argo_applies_from_elsewhere:
+            yield (
+                f"Argo CD applies workloads here from another cluster, and may track it by the label "
+                f"{marks.INSTANCE_LABEL}={instance}."
+            )
+
+    def _by_release(self, claim: Claim, own: dict[str, str]) -> Iterator[str]:
+        if release := own.get(_RELEASE):
+            home = claim.metadata.annotations.get(_RELEASE_NAMESPACE, claim.namespace)
+            parts = self._releases.get((home, release)) or self._instances.get((claim.namespace, release))
+            if parts:
+                yield f"Helm installed it with the release {release}, which still has {titled(parts[0])}."
+            return
+        instance = own.get(marks.INSTANCE_LABEL, "")
+        # An Application that lists its resources has the last word.
+        if instance and not _is_explained(claim) and instance not in self._applications:
+            for part in self._instances.get((claim.namespace, instance), [])[:1]:
+                yield f"It has the label {marks.INSTANCE_LABEL}={instance}, as {titled(part)} has."
+
+    @cached_property
+    def _argo_applications(self) -> list[CustomResource]:
+        return [each for each in self._snapshot.all(CustomResource) if each.is_argo_application]
+
+    @cached_property
+    def _listed_by(self) -> dict[ClaimKey, list[CustomResource]]:
+        return grouped(self._argo_applications, lambda application: application.declares)
+
+    @cached_property
+    def _applications(self) -> dict[str, CustomResource]:
+        """Argo CD writes either `name` or `namespace_name` in its marks."""
+        return {
+            name: each
+            for each in self._argo_applications
+            for name in (each.name, f"{each.namespace}_{each.name}")
+        }
+
+    @cached_property
+    def _argo_applies_from_elsewhere(self) -> bool:
+        return not self._applications and any(tracked_by(w) == _ARGO for w in self._snapshot.all(Workload))
+
+    @cached_property
+    def _installed(self) -> list[Object]:
+        """What lasts, with those that nothing else made first."""
+        items: list[Object] = [*self._snapshot.all(Workload), *self._snapshot.all(CustomResource)]
+        lasting = (item for item in items if not item.deleting and not has_finished(item))
+        return sorted(lasting, key=lambda item: item.controller is not None)
+
+    @cached_property
+    def _releases(self) -> dict[tuple[str, str], list[Object]]:
+        def release_of(item: Object) -> list[tuple[str, str]]:
+            notes = item.metadata.annotations
+            return (
+                [(notes.get(_RELEASE_NAMESPACE, item.namespace), notes[_RELEASE])]
+                if _RELEASE in notes
+                else []
+            )
+
+        return grouped(self._installed, release_of)
+
+    @cached_property
+    def _instances(self) -> dict[tuple[str, str], list[Object]]:
+        def instances_of(workload: Object) -> set[tuple[str, str]]:
+            if not isinstance(workload, Workload):
+                return set()
+            labels = workload.metadata.labels | (workload.selector.match_labels if workload.selector else {})
+            return {
+                (workload.namespace, labels[key])
+                for key in (marks.INSTANCE_LABEL, "release")
+                if key in labels
+            }
+
+        return grouped(self._installed, instances_of)
+
+
+def _is_explained(claim: Claim) -> bool:
+    """A set copies its selector onto its PVCs, and Helm annotates what it installs."""
+    return ordinal_of(claim.name) is not None or _RELEASE in claim.metadata.annotations
+
+
+def _appliers(own: dict[str, str]) -> dict[str, str]:
+    """Each tool other than Argo CD that left a mark, with the first such mark."""
+    found: dict[str, str] = {}
+    for key in sorted(own):
+        tool = marks.TRACKING.get(key) or marks.by_domain(_DISTRIBUTORS, key)
+        if tool and tool != _ARGO:
+            found.setdefault(tool, key)
+    return found

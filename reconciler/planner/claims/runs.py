@@ -1,0 +1,59 @@
+"""Runs: things that do a piece of work once and end, such as a Job, a PipelineRun or a Workflow."""
+
+import re
+from collections.abc import Iterator
+
+from reconciler.model.custom import CustomResource
+from reconciler.model.meta import Object, Owner
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import Workload
+
+# A status cannot tell a run from a result: a finished Backup, or a DataVolume that Succeeded, lives on in
+# its PVC, and a database may be called Failed. So a run is told by the name of its kind.
+_RUN = re.compile(r"(?!.*(Cron|Scheduled|Scaled)).*(Job|JobSet|Run|Workflow)|SparkApplication|Pod")
+_KEEPS_A_COPY = re.compile("backup|bkp|dump|snapshot|archive|export|restore", re.IGNORECASE)
+
+
+def has_finished(item: Object | None) -> bool:
+    return isinstance(item, Pod | Workload | CustomResource) and item.finished
+
+
+def is_run(kind: str) -> bool:
+    return _RUN.fullmatch(kind) is not None
+
+
+def is_finished_run(snapshot: Snapshot, item: Object | None) -> bool:
+    """A finished pod of a set is none: the set replaces it."""
+    if item is None or not has_finished(item) or not is_run(item.ref.kind):
+        return False
+    owners = item.metadata.owner_references if isinstance(item, Pod) else ()
+    return all(has_finished(snapshot.by_uid.get(owner.uid)) for owner in owners)
+
+
+def has_ended(snapshot: Snapshot, pod: Pod) -> bool:
+    """It has finished, and so has whatever would make another in its place."""
+    owner = pod.controller and snapshot.by_uid.get(pod.controller.uid)
+    return pod.finished and (not owner or has_finished(owner))
+
+
+def owners_above(snapshot: Snapshot, item: Object) -> Iterator[Owner]:
+    pending, seen = list(item.metadata.owner_references), set()
+    for owner in pending:
+        if owner.uid not in seen:
+            seen.add(owner.uid)
+            yield owner
+            if present := snapshot.by_uid.get(owner.uid):
+                pending += present.metadata.owner_references
+
+
+def doubts_about_scratch(snapshot: Snapshot, claim: Object) -> Iterator[str]:
+    """Why the PVC of a finished run may be more than scratch space."""
+    owners = list(owners_above(snapshot, claim))
+    for owner in owners:
+        present = snapshot.by_uid.get(owner.uid)
+        if present and is_run(owner.kind) and not has_finished(present):
+            yield f"Its run is part of {owner.kind} {owner.name}, which has not finished."
+    names = (f"PVC {claim.name}", *(f"{owner.kind} {owner.name}" for owner in owners))
+    if telling := next(filter(_KEEPS_A_COPY.search, names), ""):
+        yield f"Its run has finished, but by the name of {telling} it may hold a backup."

@@ -1,0 +1,167 @@
+"""The custom kinds that no table lists: the owners of what was read, and any that may name an unused PVC."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from reconciler.model import kinds
+from reconciler.model.kinds import Kind
+from reconciler.model.meta import Object, group_of
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Unread
+from reconciler.model.storage import Claim
+from reconciler.sources.connection import Connection
+from reconciler.sources.discovery import Discovery, Served
+from reconciler.sources.errors import ClusterError, TimedOut, ends_the_read
+from reconciler.sources.listing import Listing
+
+AT_ONCE = 6
+# After so many, the kinds that are left count as failed without being tried.
+MOST_TIMEOUTS = 3
+
+# Given the connection, kind, API version and the namespaces that are wanted.
+FetchNear = Callable[[Connection, Kind, str, frozenset[str]], Listing]
+
+_MAY_HOLD_CREDENTIALS = re.compile("secret|token|credential|password")
+
+
+def custom_kinds_served(discovery: Discovery, groups: Iterable[str]) -> tuple[list[Served], list[str]]:
+    """Those that can be listed and hold no credentials, and the groups whose discovery failed."""
+
+    def kinds_of(group: str) -> list[Served] | None:
+        try:
+            return discovery.listable(group)
+        except ClusterError as error:
+            if ends_the_read(error):
+                raise
+            return None
+
+    names = sorted(filter(kinds.is_custom_group, groups))
+    with ThreadPoolExecutor(AT_ONCE, "discovery") as pool:
+        found = dict(zip(names, pool.map(kinds_of, names), strict=True))
+    served = [each for group in found.values() for each in group or ()]
+    return (
+        [each for each in served if not _MAY_HOLD_CREDENTIALS.search(each.kind.plural)],
+        [name for name, group in found.items() if group is None],
+    )
+
+
+def namespaces_with_unused_claims(objects: list[Object]) -> set[str]:
+    """Those with a PVC that no unfinished pod names: every one in which a rule could call a PVC unused."""
+    used = {
+        (pod.metadata.namespace, volume.persistent_volume_claim.claim_name)
+        for pod in objects
+        if type(pod) is Pod and not pod.finished
+        for volume in pod.spec.volumes or ()
+        if volume.persistent_volume_claim
+    }
+    running = {pod.metadata.uid for pod in objects if type(pod) is Pod and not pod.finished}
+    return {
+        claim.namespace
+        for claim in objects
+        if type(claim) is Claim and not claim.deleting and (claim.namespace, claim.name) not in used
+        # An ephemeral volume, which its pod does not name. Any other PVC of a running pod is held anyway.
+        if not any(owner.uid in running for owner in claim.metadata.owner_references)
+    }
+
+
+class Survey:
+    """Lasts for one read. A kind that it cannot list is named, and leaves no other kind unread."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        discovery: Discovery,
+        fetch: FetchNear,
+        known: Collection[Kind],
+        refused: Collection[str] = (),
+    ) -> None:
+        self._connection = connection
+        self._discovery = discovery
+        self._fetch = fetch
+        self._known = {kind.key for kind in known}
+        self._refused = refused
+        self._timeouts = 0
+        # By kind key. None stands for every namespace.
+        self._covered: dict[str, frozenset[str] | None] = {}
+        self._objects: dict[str, list[Object]] = {}
+        # Kinds that the credentials may not list, and API groups that do not say what they serve.
+        self.unlisted: set[str] = set()
+        self.failed: dict[str, Unread] = {}
+
+    def read(self, objects: list[Object], namespace: str, everything_in: set[str]) -> list[Object]:
+        """Every kind in the namespaces `everything_in`, and the owners of the `objects` in `namespace`.
+
+        Owners are read whether or not a PVC is unused, so that no finding and no plan depends on that.
+        """
+        if everything_in:
+            served = self._served(self._discovery.groups)
+            self._list(dict.fromkeys(served, everything_in))
+        owned = [item for item in objects if namespace in ("", item.metadata.namespace)]
+        asked: set[tuple[str, str, str]] = set()
+        while fresh := _owners(owned, namespace) - asked:
+            asked |= fresh
+            places = defaultdict(set)
+            for group, name, place in fresh:
+                places[group, name].add(place)
+            served = self._served({group for group, _ in places})
+            self._list({each: places[each.kind.group, each.kind.name] for each in served})
+            owned = self._found()
+        return self._found()
+
+    def _found(self) -> list[Object]:
+        return [item for key in sorted(self._objects) for item in self._objects[key]]
+
+    def _served(self, groups: Iterable[str]) -> list[Served]:
+        served, silent = custom_kinds_served(self._discovery, groups)
+        self.unlisted.update(f"*.{group}" for group in silent)
+        return [each for each in served if each.kind.key not in self._known]
+
+    def _list(self, wanted: dict[Served, set[str]]) -> None:
+        jobs = []
+        for served, namespaces in wanted.items():
+            covered = self._covered.get(served.kind.key, frozenset())
+            if covered is not None and not namespaces <= covered:
+                jobs.append(partial(self._list_one, served, covered | namespaces))
+        with ThreadPoolExecutor(AT_ONCE, "survey") as pool:
+            list(pool.map(lambda job: job(), jobs))
+
+    def _list_one(self, served: Served, namespaces: frozenset[str]) -> None:
+        key = served.kind.key
+        self._covered[key] = None
+        if key in self._refused:
+            self.unlisted.add(key)
+            return
+        try:
+            if self._timeouts >= MOST_TIMEOUTS:
+                raise TimedOut("not tried, as other kinds had timed out")
+            listing = self._fetch(self._connection, served.kind, served.api_version, namespaces)
+        except ClusterError as error:
+            if ends_the_read(error):
+                raise
+            self._timeouts += isinstance(error, TimedOut)
+            if error.status == 403:
+                self.unlisted.add(key)
+            # With these, its definition has gone since discovery, and its objects with it.
+            elif error.status not in (404, 405):
+                self.failed[key] = Unread(key, str(error).removesuffix("."))
+        else:
+            self._objects[key], self._covered[key] = listing.objects, listing.namespaces
+            if listing.partly_forbidden:
+                self.unlisted.add(f"{key} in some namespaces")
+
+
+def _owners(objects: list[Object], namespace: str) -> set[tuple[str, str, str]]:
+    """Group, kind and namespace."""
+    named = {
+        (owner.api_version, owner.kind, item.metadata.namespace)
+        for item in objects
+        for owner in item.metadata.owner_references
+    }
+    return {
+        (group_of(api_version), kind, place)
+        for api_version, kind, place in named
+        if not kinds.kind_of(api_version, kind) and (not namespace or place in ("", namespace))
+    }
