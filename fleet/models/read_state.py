@@ -27,6 +27,8 @@ class ReadState(Leased):
     # Of the last good read: {"kind", "reason"} for each kind that it lacked, and the objects by kind.
     unread = models.JSONField(default=list, blank=True)
     counts = models.JSONField(default=dict, blank=True)
+    # What it did not judge: the numbers of "young" and "undated" objects, and the files "skipped".
+    left_out = models.JSONField(default=dict, blank=True)
     # The number of good reads so far, and how long the last one took.
     reads = models.BigIntegerField(default=0)
     read_seconds = models.FloatField(default=0)
