@@ -77,7 +77,7 @@ def test_a_failed_plan_says_what_it_left_and_offers_the_tidying(stage, approver,
     stage.executor = fail
     plan, client = stage.run(stage.approved(approver)), signed_in(approver)
     text = text_of(client.get(f"/plans/{plan.pk}/"))
-    assert "The step was refused. What it left: pv-scratch stays at Retain. Preview the tidying" in text
+    assert "The step was refused. What it left: pv-scratch stays at Retain. Restore reclaim policies" in text
     assert "Nothing was written" not in text and "None was sent" not in text
     stage.holds(b.claim(), b.retained(b.claim(), released=False))
     assert "Restore reclaim policies: scratch" in text_of(

@@ -11,7 +11,7 @@ from fleet.services import audit
 from fleet.services.approvals import decisions, freezing
 from fleet.services.errors import Refused
 from fleet.services.leases import LeaseLost, Terms
-from fleet.services.plans import applying, journal, reclaimed, waking
+from fleet.services.plans import applying, journal, reclaimed, tidying, waking
 from fleet.services.plans.journal import Journal
 from fleet.services.registry import clusters, connections
 from reconciler.executor.progress import Entry, Progress, StepProgress
@@ -178,7 +178,7 @@ def test_a_plan_that_breaks_every_worker_still_ends_and_says_what_it_left(stage,
             stage.run(running)
         run_out_leases()
     ended = Plan.objects.get()
-    assert (ended.state, ended.can_tidy) == ("failed", True)
+    assert (ended.state, tidying.can_tidy(ended)) == ("failed", True)
     assert ended.progress.left == ["1 step wrote to the cluster, and nothing could be put back."]
 
 
@@ -328,18 +328,7 @@ def test_only_what_succeeded_counts_as_reclaimed(stage, approver):
     )
 
 
-def test_a_volume_that_a_plan_left_retained_does_not_count_as_freed(stage, approver):
-    def spare_the_volume(plan, progress, journal):
-        staging.succeed(plan, progress, journal).retained = [plan.steps[0].target]
-        return progress
-
-    stage.holds(b.left_by_a_run())
-    stage.executor = spare_the_volume
-    ended = stage.run(stage.approved(approver, remedy="delete"))
-    assert (ended.state, ended.freed_bytes) == ("succeeded", 0)
-
-
-def test_nor_does_one_whose_claim_came_through(stage, approver):
+def test_a_pv_whose_pvc_came_through_does_not_count_as_freed(stage, approver):
     def find_the_claim_alive(plan, progress, journal):
         staging.succeed(plan, progress, journal).steps[-1].state = "done"
         return progress

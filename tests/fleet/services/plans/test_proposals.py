@@ -3,7 +3,7 @@ import pytest
 from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume
 from fleet.services.approvals import decisions
 from fleet.services.errors import Denied, Invalid, Refused
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, tidying
 from fleet.services.registry import connections
 from reconciler.model import kinds
 from reconciler.planner.request import Tidy
@@ -144,8 +144,32 @@ def test_a_batch_has_a_limit(stage, operator):
 
 def test_only_a_plan_that_left_volumes_retained_can_be_tidied(stage, approver):
     stage.holds(b.stored())
+    plan = stage.approved(approver)
     with pytest.raises(Refused, match="nothing to tidy"):
-        proposals.propose_tidy(approver, stage.run(stage.approved(approver)))
+        proposals.propose_tidy(approver, plan)
+    stage.executor = staging.fail
+    stopped = stage.run(plan)
+
+    for volume, can in ((b.retained(b.claim(), released=False), True), (b.volume(b.claim()), False)):
+        stage.holds(b.claim(), volume)
+        stopped.cluster.refresh_from_db()
+        assert tidying.can_tidy(stopped) == can
+    with pytest.raises(Refused, match="None of these PVs is still retained"):
+        proposals.propose_tidy(approver, stopped)
+
+
+def test_a_retain_is_no_finding_while_its_plan_runs(stage, approver):
+    stage.holds(b.stored())
+    stage.executor = staging.write_and_wait
+    plan = stage.run(stage.approved(approver))
+    retained = Finding.objects.open().filter(rule="retained-volume")
+
+    stage.holds(b.claim(), b.retained(b.claim(), released=False))
+    assert not retained.exists()
+    stage.executor = staging.fail
+    stage.run(plan)
+    stage.holds(b.claim(), b.retained(b.claim(), released=False))
+    assert [finding.name for finding in retained] == ["pv-scratch"]
 
 
 def test_tidying_after_a_fence_is_not_shown_to_the_namespace_of_its_pod(stage, cluster_admin, shop_admin):
