@@ -13,6 +13,7 @@ from django.db.models import F, Q, QuerySet
 
 from fleet import search_index
 from fleet.models import AuditEntry, Cluster, Finding, Health, Plan, QuarantinedVolume, Workload
+from fleet.models.finding import URGENCY
 from fleet.models.scoped import in_namespaces
 from reconciler.model import globs
 from reconciler.planner.catalog import RULES, rules_in
@@ -180,13 +181,14 @@ class FindingFilter(OwnedFilter):
     )
     fixable = YesNo("Has a remedy", Q(fixable=True))
     blocking = YesNo("Blocks replicas", Q(blocked_replicas__gt=0))
-    leftover = YesNo("Leftover storage", lambda: Q(rule__in=rules_in(Category.LEFTOVER)))
+    doomed = YesNo("Deleted, but still in use", Q(doomed_bytes__gt=0))
+    leftover = YesNo("Leftover storage", lambda: Q(rule__in=rules_in(Category.LEFTOVER), doomed_bytes=0))
     quota = YesNo("Uses queue quota", lambda: Q(rule__in=rules_in(Category.QUOTA)))
     node = Text(label="Node")
     queue = Text(label="Queue")
     storage_class = Text(label="Storage class")
     sort = Sort(
-        ("-blocked_replicas", "-bytes", "-pk"),
+        URGENCY,
         name="name",
         rule="rule",
         owner="owner",
@@ -240,6 +242,7 @@ class PlanFilter(OwnedFilter):
 class QuarantineFilter(OwnedFilter):
     q = Search("name", "claim_name", "namespace")
     storage_class = Text(label="Storage class")
+    node_gone = YesNo("Its node is gone", Q(node_gone=True))
     sort = Sort(
         ("-quarantined_at", "-pk"),
         claim="claim_name",

@@ -63,7 +63,7 @@ def results_as_json(results: list[Result], *, several: bool) -> Any:
 def print_results(results: list[Result], *, several: bool, wide: bool) -> None:
     found = sorted(
         ((result.context, finding) for result in results for finding in result.findings),
-        key=lambda row: (-row[1].impact.blocked_replicas, row[1].rule, -row[1].impact.bytes),
+        key=lambda row: _urgency(row[1]),
     )
     if wide:
         for context, finding in found:
@@ -79,6 +79,11 @@ def print_results(results: list[Result], *, several: bool, wide: bool) -> None:
         say(("-o wide shows the evidence, and why a remedy is withheld.", "dim"))
 
 
+def _urgency(finding: Finding) -> tuple[int, int, str, int]:
+    impact = finding.impact
+    return -impact.doomed_bytes, -impact.blocked_replicas, finding.rule, -impact.bytes
+
+
 def _name(finding: Finding) -> str:
     ref = finding.object
     return "/".join(filter(None, (_SHORT_NAMES.get(ref.kind, ref.kind.lower()), ref.namespace, ref.name)))
@@ -86,6 +91,8 @@ def _name(finding: Finding) -> str:
 
 def _impact(finding: Finding) -> Cell:
     impact = finding.impact
+    if impact.doomed_bytes:
+        return f"{format_bytes(impact.doomed_bytes)} in use", "bold red"
     if impact.blocked_replicas:
         return f"blocks {count(impact.blocked_replicas, 'replica')}", "bold red"
     amounts = (

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 
 from fleet.models.people import Role, User
-from reconciler.model import globs
+from reconciler.model import globs, kinds
 from reconciler.model.meta import Ref
 
 M = TypeVar("M", bound=models.Model)
@@ -79,5 +79,6 @@ class ClusterObject(models.Model):
 
     @property
     def ref(self) -> Ref:
-        namespace = "" if self.kind in ("PersistentVolume", "Node") else self.namespace
+        kind = kinds.kind_of(self.api_version, self.kind)
+        namespace = "" if kind and not kind.namespaced else self.namespace
         return Ref(self.kind, namespace, self.name, self.uid, self.api_version)

@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from fleet.models import Breaker, Cluster, Finding, Plan, Role
+from fleet.models.finding import URGENCY
 from fleet.services import access
 from fleet.services.audit import storable
 from fleet.services.plans import reclaimed
@@ -58,17 +59,20 @@ def show_overview(request: Request) -> HttpResponse:
             # Ready for one more parameter.
             "mine": f"?{urlencode({'owner': owner})}&" if owner else "?",
             "totals": summed,
+            "doomed": rows.filter(doomed_bytes__gt=0).order_by(*URGENCY)[:SHOWN],
             "incidents": incidents,
             "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),
-            "pressing": rows.filter(rule__in=pressing, blocked_replicas=0).order_by("-bytes", "-pk")[:3],
+            "pressing": rows.filter(rule__in=pressing, blocked_replicas=0, doomed_bytes=0).order_by(
+                "-bytes", "-pk"
+            )[:3],
             "waiting_count": plans.waiting().count(),
             "waiting": plan_rows.waiting()[:SHOWN],
             "scheduled": plan_rows.scheduled().order_by("due_at")[:SHOWN],
             "running": plan_rows.active()[:SHOWN],
             "failed": plan_rows.filter(state=Plan.State.FAILED, finished_at__gte=now - timedelta(days=1))[:3],
-            "largest": rows.filter(rule__in=rules_in(Category.LEFTOVER), fixable=True).order_by(
-                "-bytes", "-pk"
-            )[:3],
+            "largest": rows.filter(
+                rule__in=rules_in(Category.LEFTOVER), fixable=True, doomed_bytes=0
+            ).order_by("-bytes", "-pk")[:3],
             "queues": queues,
             "quota": {
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")

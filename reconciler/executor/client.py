@@ -87,7 +87,7 @@ class Client:
         body = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": live.pin, **options}
         self._write("DELETE", _path(live.object.ref), body, live.object.ref, live.manifest)
 
-    def evict(self, live: Live[Object]) -> None:
+    def evict(self, live: Live[Object], *, only_try: bool = False) -> None:
         ref = live.object.ref
         body = {
             "apiVersion": "policy/v1",
@@ -95,7 +95,8 @@ class Client:
             "metadata": {"name": ref.name, "namespace": ref.namespace},
             "deleteOptions": {"preconditions": live.pin},
         }
-        self._write("POST", f"{_path(ref)}/eviction", body, ref, live.manifest)
+        send = self._dry_run if only_try else self._write
+        send("POST", f"{_path(ref)}/eviction", body, ref, live.manifest)
 
     def create(self, manifest: Manifest, *, only_try: bool = False) -> None:
         metadata = manifest["metadata"]

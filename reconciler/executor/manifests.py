@@ -52,6 +52,16 @@ def saved_claim(claim: Manifest) -> Manifest:
     }
 
 
+def fitting_spec(volume: Manifest) -> Manifest:
+    """Of a PVC that can bind to this PV. The binder insists that these agree."""
+    offered = volume["spec"]
+    matching = ("accessModes", "volumeMode", "volumeAttributesClassName")
+    return {key: offered[key] for key in matching if key in offered} | {
+        "storageClassName": offered.get("storageClassName", ""),
+        "resources": {"requests": {"storage": offered["capacity"]["storage"]}},
+    }
+
+
 def remakeable(manifest: Manifest) -> Manifest:
     """Without what the server wrote."""
     metadata = redacted(manifest["metadata"])

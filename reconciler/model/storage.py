@@ -9,6 +9,8 @@ from reconciler.model.quantity import Quantity, whole
 from reconciler.model.volume_sources import VolumeSources
 
 RETENTION_ANNOTATION = "fleetkeeper.io/quarantine"
+# On a PV that a restore has reserved or bound: the plan's id.
+RESTORED_ANNOTATION = "fleetkeeper.io/restored-by"
 # On a claim that `detach-claims` took from a CloneSet: the set's name.
 DETACHED_ANNOTATION = "fleetkeeper.io/detached-from"
 # Of a CSI provisioner and of an in-tree one. Each leaves a PV once its disk is wiped, or on Retain.

@@ -32,12 +32,13 @@ def pod_link(pod: Pod, *, at_fault: bool = False) -> Link:
     return Link(pod.ref, state, at_fault)
 
 
-def claim_link(claim: Claim) -> Link:
-    return Link(claim.ref, "Terminating" if claim.deleting else claim.status.phase)
+def claim_link(claim: Claim, *, at_fault: bool = False) -> Link:
+    return Link(claim.ref, "Terminating" if claim.deleting else claim.status.phase, at_fault)
 
 
 def volume_link(volume: Volume, *, at_fault: bool = False) -> Link:
-    return Link(volume.ref, f"{volume.status.phase}, {format_bytes(volume.size)}, {volume.policy}", at_fault)
+    state = "Terminating" if volume.deleting else volume.status.phase
+    return Link(volume.ref, f"{state}, {format_bytes(volume.size)}, {volume.policy}", at_fault)
 
 
 def workload_links(workload: Workload | None) -> list[Link]:

@@ -25,6 +25,8 @@ class Impact(msgspec.Struct, frozen=True):
     cpu_millis: int = 0
     memory_bytes: int = 0
     gpus: int = 0
+    # Data that is still in use, though its PVC, PV or namespace was deleted. It is no part of `bytes`.
+    doomed_bytes: int = 0
 
 
 class Link(msgspec.Struct, frozen=True):
@@ -53,3 +55,7 @@ class Finding(msgspec.Struct, frozen=True):
     namespace: str = ""
     # What a person who knows better may choose anyway, with a reason. All of `withheld` are then doubts.
     overridable: tuple[Remedy, ...] = ()
+    # For a finding that returns with each update of a workload, the revision that it is about now.
+    revision: str = ""
+    # No standing approval covers it.
+    in_person: bool = False

@@ -29,7 +29,8 @@ from reconciler.planner.request import (
     Unfence,
 )
 from reconciler.planner.requests.pause import plan_hold, plan_lift_hold
-from reconciler.planner.requests.quarantine import plan_purge, plan_restore
+from reconciler.planner.requests.quarantine import plan_purge
+from reconciler.planner.requests.restore import plan_restore
 from reconciler.planner.requests.scale import plan_scale
 from reconciler.planner.requests.tidy import plan_tidy
 from reconciler.planner.scan import RULES, scan
@@ -71,9 +72,11 @@ def make_plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Reques
 
 def _heeding_disks(snapshot: Snapshot, intent: Intent) -> Intent:
     """What else goes with the PVs that it destroys."""
-    drops = [step for step in intent.steps if isinstance(step, DropVolume) and step.former_policy != "Retain"]
+    drops = [step for step in intent.steps if isinstance(step, DropVolume) and step.policy != "Retain"]
     if shared := [
-        text for step in drops for text in shared_disk(snapshot, snapshot.volumes[step.target.name])
+        text
+        for step in drops
+        for text in shared_disk(snapshot, snapshot.volumes[step.target.name], step.policy)
     ]:
         raise Refusal(*shared, "Keep it in quarantine instead, until no other volume names the disk.")
     at_risk = (

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from reconciler.model.meta import Ref
-from reconciler.planner.request import Request
-from reconciler.steps import Disturbance, RetainVolume, Step
+from reconciler.planner.request import Purge, Request
+from reconciler.steps import DeleteVolume, Disturbance, DropVolume, ReplacePods, RetainVolume, SetHold, Step
 
 
 class Refusal(Exception):
@@ -94,7 +94,17 @@ class Plan(msgspec.Struct, frozen=True):
         """The name that the approver must type, if the plan fences a node or destroys data."""
         if fenced := self.objects(Change.NODE_FENCED):
             return fenced[0].name
-        return self.request.target.name if self.destroys_data else ""
+        if not self.destroys_data:
+            return ""
+        # People know a PV in quarantine by its former PVC. Its own name is mostly a UUID.
+        claims = [step.claim for step in self.steps if isinstance(step, DropVolume | DeleteVolume)]
+        former = claims[0] if isinstance(self.request, Purge) else None
+        return (former or self.request.target).name
+
+    @property
+    def revisions(self) -> set[str]:
+        """Those that it rolls a workload out to."""
+        return {step.revision for step in self.steps if isinstance(step, ReplacePods | SetHold)}
 
     @property
     def touched(self) -> set[Ref]:

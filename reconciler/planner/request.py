@@ -48,6 +48,8 @@ class Restore(_Request, frozen=True, tag="restore"):
     traits: ClassVar[Traits] = Traits(passes_breaker=True)
     # Empty takes the name of the saved claim.
     claim_name: str = ""
+    # Swaps out the PVC that now has the name. Left unset, it is no part of the digest, as in stored plans.
+    replace: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 class Purge(_Request, frozen=True, tag="purge"):

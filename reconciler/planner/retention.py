@@ -150,6 +150,8 @@ class Reasons:
             unknown.follow()
             self._causes[claim.namespace] = known.causes, unknown.causes
         seen, unseen = self._causes[claim.namespace]
+        if volume.deleting:
+            return f"PV {volume.name} is being deleted"
         if claim.deleting:
             return f"PVC {claim.name} is being deleted"
         # What a plan set off behind an owner that was not read cannot be watched, so it is given time.

@@ -2,10 +2,10 @@
 needs and what it disturbs. The executor has one handler for each."""
 
 from reconciler.steps.base import Disturbance
-from reconciler.steps.claims import DeleteClaim, DetachClaims, RestoreClaim
+from reconciler.steps.claims import DeleteClaim, DetachClaims, RestoreClaim, VacateClaim
 from reconciler.steps.nodes import FenceNode, UnfenceNode
 from reconciler.steps.pods import AwaitReplacement, DeletePod, DeletePodGroup
-from reconciler.steps.volumes import DeleteVolume, DropVolume, RetainVolume, ReturnPolicy
+from reconciler.steps.volumes import AdoptVolume, DeleteVolume, DropVolume, RetainVolume, ReturnPolicy
 from reconciler.steps.workloads import (
     AwaitScale,
     AwaitUpdate,
@@ -16,6 +16,7 @@ from reconciler.steps.workloads import (
 )
 
 __all__ = [
+    "AdoptVolume",
     "AwaitReplacement",
     "AwaitScale",
     "AwaitUpdate",
@@ -36,14 +37,17 @@ __all__ = [
     "SetReplicas",
     "Step",
     "UnfenceNode",
+    "VacateClaim",
 ]
 
 Step = (
     RetainVolume
+    | AdoptVolume
     | ReturnPolicy
     | DropVolume
     | DeleteVolume
     | DeleteClaim
+    | VacateClaim
     | RestoreClaim
     | DetachClaims
     | DeletePod

@@ -1,4 +1,4 @@
-"""Steps on PVCs: delete, restore, detach."""
+"""Steps on PVCs: delete, swap out, restore, detach."""
 
 import json
 
@@ -32,11 +32,39 @@ class DeleteClaim(BaseStep, frozen=True, tag="delete-claim"):
         return Disturbance(removes=[self.target])
 
 
+class VacateClaim(BaseStep, frozen=True, tag="vacate-claim"):
+    """Reserve the target PV for a name, delete the PVC that has that name, and evict its pods."""
+
+    claim: Ref
+    # That PVC's own PV, which must be retained.
+    volume: Ref | None
+    pods: tuple[Ref, ...]
+
+    needs = (*DeleteClaim.needs, Permission("create", kinds.POD, "restart pods on a restored PV", "eviction"))
+
+    def describe(self) -> str:
+        evictions = f", and evict {listed(self.pods)}" if self.pods else ""
+        return f"Reserve {self.target} for the name {self.claim.name}, delete {self.claim}{evictions}."
+
+    def commands(self) -> list[str]:
+        name = Ref(self.claim.kind, self.claim.namespace, self.claim.name, "")
+        return [
+            kubectl.patch(self.target, {"spec": claim_ref_fields(name)}),
+            kubectl.command("delete", self.claim, "--wait=false"),
+            *(kubectl.evict(pod) for pod in self.pods),
+        ]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance(removes=[self.claim, *self.pods])
+
+
 class RestoreClaim(BaseStep, frozen=True, tag="restore-claim"):
     """Make the saved PVC again, see it bind to the target PV, then return the former policy."""
 
     namespace: str
     claim_name: str
+    # An unbound PVC that has the name already, and is given the PV instead.
+    waiting: Ref | None = None
 
     needs = (Permission("create", kinds.CLAIM, "restore PVCs"),)
 
@@ -46,14 +74,21 @@ class RestoreClaim(BaseStep, frozen=True, tag="restore-claim"):
 
     def describe(self) -> str:
         claim = f"{self.namespace}/{self.claim_name}"
-        return f"Make the PVC {claim} again on {self.target}, then return its former reclaim policy."
+        action = f"Bind the PVC {claim} to" if self.waiting else f"Make the PVC {claim} again on"
+        return f"{action} {self.target}, then return its former reclaim policy."
 
     def commands(self) -> list[str]:
         name, volume = json.dumps(self.claim_name), json.dumps(self.target.name)
         program = f".claim | .metadata.name = {name} | .spec.volumeName = {volume}"
+        make = kubectl.from_note(self.target, program, "kubectl create --filename=-")
+        if self.joined:
+            # The step before has reserved it, and a StatefulSet may have made the PVC since.
+            first = [f"{make} || {kubectl.command('get', self.claim)}"]
+        else:
+            first = [kubectl.patch(self.target, {"spec": claim_ref_fields(self.claim)})]
+            first += [] if self.waiting else [make]
         return [
-            kubectl.patch(self.target, {"spec": claim_ref_fields(self.claim)}),
-            kubectl.from_note(self.target, program, "kubectl create --filename=-"),
+            *first,
             kubectl.command("wait", self.claim, "--for=jsonpath={.status.phase}=Bound"),
             kubectl.restore_policy(self.target),
         ]

@@ -27,6 +27,13 @@ def patch(ref: Ref, body: dict[str, Any]) -> str:
     return text.replace(kind.key, f"{kind.plural}.{version}.{kind.group}", 1)
 
 
+def evict(pod: Ref) -> str:
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
+    path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
+    create = shlex.join(["kubectl", "create", f"--raw={path}", "--filename=-"])
+    return f"{shlex.join(['echo', json.dumps(body)])} | {create}"
+
+
 def through_jq(ref: Ref, program: str, then: str = "") -> str:
     """The program's output goes to `then`, or else patches the object."""
     then = then or command("patch", ref, "--type=merge", "--patch-file=/dev/stdin")

@@ -6,7 +6,7 @@ from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.permission import Permission
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Awaited, claim_ref_fields
+from reconciler.model.storage import RETENTION_ANNOTATION, Awaited, claim_ref_fields
 from reconciler.steps import kubectl
 from reconciler.steps.base import BaseStep, Disturbance
 
@@ -32,6 +32,26 @@ class RetainVolume(_VolumeStep, frozen=True, tag="retain-volume"):
         return [kubectl.patch(self.target, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})]
 
 
+class AdoptVolume(_VolumeStep, frozen=True, tag="adopt-volume"):
+    """Put a Released PV that is on Retain in quarantine. Its PVC is gone, so the note is made from the PV."""
+
+    claim: Ref
+
+    def describe(self) -> str:
+        return f"Note on {self.target} a PVC {self.claim.name} that fits it, which puts it in quarantine."
+
+    def commands(self) -> list[str]:
+        held = "{name: .spec.claimRef.name, namespace: .spec.claimRef.namespace, labels: {}, annotations: {}}"
+        spec = "(.spec | {accessModes, volumeMode, storageClassName, resources: {requests: .capacity}})"
+        note = (
+            '{version: 1, plan: "kubectl", retainedAt: (now | todate), formerPolicy: "Retain", '
+            'claimUid: .spec.claimRef.uid, claim: {apiVersion: "v1", kind: "PersistentVolumeClaim", '
+            f"metadata: {held}, spec: {spec}}}}}"
+        )
+        program = f'{{metadata: {{annotations: {{"{RETENTION_ANNOTATION}": ({note} | tojson)}}}}}}'
+        return [kubectl.through_jq(self.target, program)]
+
+
 class ReturnPolicy(_VolumeStep, frozen=True, tag="return-policy"):
     """Undo RetainVolume if the PVC lives on. A PV that lost its PVC stays in quarantine."""
 
@@ -54,13 +74,20 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
     former_policy: str
     # The reservation of an abandoned restore, which the step ends first. Any other stops it.
     reserved_for: str = ""
+    # Its own policy is Retain, and it gets Delete instead, so that its provisioner frees the disk.
+    overrides_retain: bool = False
+
+    @property
+    def policy(self) -> str:
+        return "Delete" if self.overrides_retain else self.former_policy
 
     def describe(self) -> str:
-        return f"Leave {self.target} to its {self.former_policy} policy, unless a pod wants its PVC."
+        whose = "the" if self.overrides_retain else "its"
+        return f"Leave {self.target} to {whose} {self.policy} policy, unless a pod wants its PVC."
 
     def commands(self) -> list[str]:
         released = claim_ref_fields(self.claim) if self.reserved_for else {}
-        policy = {"persistentVolumeReclaimPolicy": self.former_policy}
+        policy = {"persistentVolumeReclaimPolicy": self.policy}
         return [kubectl.patch(self.target, {"spec": released | policy})]
 
 
@@ -69,6 +96,8 @@ class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
 
     # As in DropVolume.
     reserved_for: str = ""
+    # Its former PVC, if it is in quarantine.
+    claim: Ref | None = None
 
     needs = (*_VolumeStep.needs, Permission("delete", kinds.VOLUME, "remove a PV whose node is gone"))
 

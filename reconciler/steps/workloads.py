@@ -1,8 +1,5 @@
 """Steps on workloads: scale, pause, evict, and wait for the controller."""
 
-import json
-import shlex
-
 import msgspec
 from msgspec.structs import replace
 
@@ -143,15 +140,8 @@ class ReplacePods(BaseStep, frozen=True, tag="replace-pods"):
         return f"Evict {pods}, and wait for each to come back on the new revision with the same PVCs."
 
     def commands(self) -> list[str]:
-        return [_evict(entry.pod) for entry in self.pods]
+        return [kubectl.evict(entry.pod) for entry in self.pods]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         # Only the pause stands between these PVCs and the controller, and anyone may lift it.
         return Disturbance(removes=[ref for entry in self.pods for ref in (entry.pod, *entry.claims)])
-
-
-def _evict(pod: Ref) -> str:
-    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
-    path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
-    create = shlex.join(["kubectl", "create", f"--raw={path}", "--filename=-"])
-    return f"{shlex.join(['echo', json.dumps(body)])} | {create}"

@@ -16,6 +16,7 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
     _check(rule, namespace)
     offered = rf"(^| ){standing_remedies()[rule]}( |$)"
     findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
+    findings = findings.exclude(pk__in=findings.filter(content__in_person=True).values("pk"))
     if namespace:
         findings = findings.filter(in_namespaces(namespace))
     return findings.select_related("cluster").order_by("pk")

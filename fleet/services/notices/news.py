@@ -18,7 +18,9 @@ def findings_read(cluster: Cluster, new: Iterable[Finding]) -> None:
     """Tells of the new findings. Urgent ones are followed from read to read, however old they are."""
     if not Audience():
         return
-    pressing = Q(blocked_replicas__gt=0) | Q(rule__in=catalog.rules_in(Category.PRESSING))
+    pressing = (
+        Q(blocked_replicas__gt=0) | Q(doomed_bytes__gt=0) | Q(rule__in=catalog.rules_in(Category.PRESSING))
+    )
     unresolved = Finding.objects.unresolved().filter(cluster=cluster)
     urgent = {str(row.pk): row for row in unresolved.open().filter(pressing).defer("content").order_by("pk")}
     outbox.send(

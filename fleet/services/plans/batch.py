@@ -1,19 +1,21 @@
-"""Several findings or plans at once. Each stands alone: one refusal does not hold up the rest."""
+"""Several findings, PVs or plans at once. Each stands alone: one refusal does not hold up the rest."""
 
 from collections.abc import Sized
 from dataclasses import dataclass
 
-from fleet.models import Finding, Plan
+from fleet.models import Finding, Plan, QuarantinedVolume
 from fleet.services.errors import Invalid
 
 MAX_BATCH = 200
+
+Subject = Finding | Plan | QuarantinedVolume
 
 
 @dataclass(frozen=True)
 class Outcome:
     """Either the plan, or the reasons why the subject was refused."""
 
-    subject: Finding | Plan
+    subject: Subject
     plan: Plan | None = None
     reasons: tuple[str, ...] = ()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain, islice
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval
@@ -98,15 +98,26 @@ def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
         return
     room = max(cluster.policy.max_bytes_per_hour - size, 0)
     stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
-    declined = Plan.objects.filter(stopped | Q(state="rejected"), cluster=cluster).values("uid")
+    declined = Plan.objects.filter(stopped | Q(state="rejected"), cluster=cluster)
+    declined_uids = set(declined.values_list("uid", flat=True))
     seen = set()
     for approval in approvals:
-        for finding in standing.matches(cluster, approval.rule, approval.namespace).exclude(uid__in=declined):
+        for finding in standing.matches(cluster, approval.rule, approval.namespace):
+            revision = finding.content.get("revision", "")
+            if finding.uid in declined_uids and _concerns(declined.filter(uid=finding.uid), revision):
+                continue
             fits = not approval.traits.quarantines or finding.bytes <= room
             if finding.pk not in seen and fits and not confirming.remaining(finding):
                 seen.add(finding.pk)
                 request = FixFinding(finding.ref, approval.rule, approval.remedy)
-                yield _Wish(f"fix {finding.pk}", request, approval)
+                # Each deploy is an occasion of its own, also one that goes back to an earlier revision.
+                occasion = f" {finding.reopened_at} {revision}" if revision else ""
+                yield _Wish(rows.text(f"fix {finding.pk}{occasion}", 200), request, approval)
+
+
+def _concerns(declined: QuerySet[Plan], revision: str) -> bool:
+    """Stopping one rollout must not hold back the deploy that mends it."""
+    return not revision or any(revision in plan.detail.revisions for plan in declined)
 
 
 def _propose(cluster: Cluster, batch: list[_Wish]) -> None:

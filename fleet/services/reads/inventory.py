@@ -74,5 +74,9 @@ def _quarantined(snapshot: Snapshot, policy: Policy, owners: Directory) -> Itera
             "former_policy": rows.text(held.former_policy, 20),
             "bytes": rows.number(held.bytes),
             "storage_class": rows.text(held.storage_class, 253),
+            "node": rows.text(held.node, 253),
+            "node_gone": held.node_gone,
+            "disk": rows.text(held.disk, 1000),
+            "provisioned": held.provisioned,
             "quarantined_at": min(held.since - skew, rows.LATEST_TIME),
         }

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 
 from fleet.models import Cluster, Finding
 from reconciler.planner.catalog import rules_in
@@ -31,7 +31,7 @@ class Storage:
         return self.bytes - self.fixable_bytes
 
     def add(self, group: dict[str, Any], price: float | None) -> None:
-        self.findings += group["count"]
+        self.findings += group["sized"]
         self.bytes += group["size"]
         self.fixable_bytes += group["size"] if group["fixable"] else 0
         self.unpriced_bytes += group["size"] if price is None else 0
@@ -56,7 +56,10 @@ class Totals(Share):
 def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
     groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "owner").annotate(
-        count=Count("*"), size=Sum("bytes"), blocked=Sum("blocked_replicas")
+        count=Count("*"),
+        sized=Count("pk", filter=Q(bytes__gt=0)),
+        size=Sum("bytes"),
+        blocked=Sum("blocked_replicas"),
     )
     totals, leftover = Totals(), rules_in(Category.LEFTOVER)
     rules: Counter[str] = Counter()
@@ -68,7 +71,7 @@ def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
             share.findings += group["count"]
             share.blocked_replicas += group["blocked"]
         rules[group["rule"]] += group["count"]
-        if group["rule"] in leftover:
+        if group["rule"] in leftover and group["size"]:
             price = prices.get(group["cluster_id"], {}).get(group["storage_class"])
             for storage in (totals.storage, owned.storage, classes[group["storage_class"]]):
                 storage.add(dict(group), price)

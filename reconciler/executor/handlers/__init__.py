@@ -4,15 +4,17 @@ from typing import Any
 
 from reconciler import steps
 from reconciler.executor.handler import Handler
-from reconciler.executor.handlers import claims, nodes, podgroups, pods, rollout, scaling, volumes
+from reconciler.executor.handlers import claims, nodes, podgroups, pods, restore, rollout, scaling, volumes
 
 HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
     steps.RetainVolume: volumes.RetainVolume,
+    steps.AdoptVolume: volumes.AdoptVolume,
     steps.ReturnPolicy: volumes.ReturnPolicy,
     steps.DropVolume: volumes.DropVolume,
     steps.DeleteVolume: volumes.DeleteVolume,
     steps.DeleteClaim: claims.DeleteClaim,
-    steps.RestoreClaim: claims.RestoreClaim,
+    steps.VacateClaim: restore.VacateClaim,
+    steps.RestoreClaim: restore.RestoreClaim,
     steps.DetachClaims: claims.DetachClaims,
     steps.DeletePod: pods.DeletePod,
     steps.AwaitReplacement: pods.AwaitReplacement,

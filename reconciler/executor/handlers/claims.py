@@ -1,9 +1,9 @@
-"""Steps on claims: delete, restore, detach."""
+"""Steps on claims: delete, detach."""
 
 from reconciler import steps
 from reconciler.executor.client import Live, with_owners
 from reconciler.executor.handler import Handler, Remembers
-from reconciler.executor.handlers.volumes import end_retention, point_at, retained_for
+from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.manifests import Manifest
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
@@ -59,99 +59,6 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
         return [
             pod for pod in self.pods_naming(self.step.target) if pod.uid not in expected or pod.spec.node_name
         ]
-
-
-class RestoreClaim(Handler[steps.RestoreClaim]):
-    """Three writes: reserve the volume for the name, make the claim, and once bound return the policy."""
-
-    def observe(self) -> str | None:
-        volume, claim = self._look()
-        if claim is None:
-            return None
-        if claim.spec.volume_name != volume.object.name and not volume.object.bound_to(claim.uid):
-            raise Blocked(
-                f"Another claim has taken the name of {self.step.claim}. Restore under another name."
-            )
-        if claim.deleting:
-            raise Blocked(f"{self.step.claim} is being deleted again, so the volume stays retained.")
-        if not _bound_together(volume.object, claim):
-            raise Waiting(f"{self.step.claim} is not bound to the volume yet.")
-        if volume.object.retention is None:
-            return f"{self.step.claim} is bound, and the volume's policy is {volume.object.policy}."
-        return None
-
-    def act(self) -> None:
-        volume, claim = self._look()
-        if claim is not None:
-            if not claim.deleting and _bound_together(volume.object, claim):
-                end_retention(self.client, volume)
-            return
-        if volume.object.deleting or volume.object.policy != "Retain":
-            raise Blocked(f"{self.step.target} is no longer retained.")
-        if self._reserved(volume.object):
-            self.client.create(self._manifest(volume))
-        elif volume.object.quarantined:
-            # A missing namespace or a full quota shows here, before the volume is touched.
-            self.client.create(self._manifest(volume), only_try=True)
-            point_at(self.client, volume, self.step.claim)
-        else:
-            raise Blocked(f"{self.step.target} is no longer in quarantine.")
-
-    def put_back(self) -> str | None:
-        volume = self.client.get(self.step.target, Volume) if self.record.wrote else None
-        if volume is None or volume.object.retention is None:
-            return None
-        former = volume.object.retention.former_claim
-        # Otherwise it is back already, as after a reply that was lost.
-        if not volume.object.bound_to(former.uid):
-            claim = self.client.named(self.step.claim, Claim)
-            if not self._reserved(volume.object) or (
-                claim and claim.object.spec.volume_name == volume.object.name
-            ):
-                return None
-            point_at(self.client, volume, former)
-        return f"{self.step.target} is back in quarantine."
-
-    def left_behind(self) -> str | None:
-        if self.record.wrote and self.record.state != "put-back":
-            return f"{self.step.target} is still retained, and set aside for {self.step.claim}."
-        return None
-
-    def _look(self) -> tuple[Live[Volume], Claim | None]:
-        volume = self.require(self.step.target, Volume)
-        claim = self.client.named(self.step.claim, Claim)
-        return volume, claim.object if claim else None
-
-    def _reserved(self, volume: Volume) -> bool:
-        return (volume.claim_namespace, volume.reserved_for) == (self.step.namespace, self.step.claim_name)
-
-    def _manifest(self, volume: Live[Volume]) -> Manifest:
-        note = volume.object.retention
-        if note is None:
-            raise Blocked(f"{self.step.target} no longer holds its saved claim.")
-        saved, offered = note.claim_metadata, volume.manifest["spec"]
-        # The binder insists that these agree, and the volume may have been resized since.
-        matching = ("accessModes", "volumeMode", "volumeAttributesClassName")
-        return {
-            "apiVersion": "v1",
-            "kind": "PersistentVolumeClaim",
-            "metadata": {
-                "name": self.step.claim_name,
-                "namespace": self.step.namespace,
-                "labels": saved.labels,
-                "annotations": saved.annotations,
-            },
-            "spec": {key: offered[key] for key in matching if key in offered}
-            | {
-                "storageClassName": volume.object.spec.storage_class_name,
-                "resources": {"requests": {"storage": offered["capacity"]["storage"]}},
-                "volumeName": volume.object.name,
-            },
-        }
-
-
-def _bound_together(volume: Volume, claim: Claim) -> bool:
-    return volume.bound_to(claim.uid) and volume.status.phase == claim.status.phase == "Bound"
 
 
 class _Detaching(Memo):

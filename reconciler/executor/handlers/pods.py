@@ -1,6 +1,7 @@
-"""Steps on pods: delete one, and wait for its replacement."""
+"""Steps on pods: delete or evict one, and wait for its replacement."""
 
 from reconciler import steps
+from reconciler.executor.client import Client, Live
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.progress import Memo
@@ -12,6 +13,18 @@ from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
+from reconciler.sources.errors import Rejected
+
+
+def evict(client: Client, pod: Live[Pod], *, only_try: bool = False) -> None:
+    try:
+        client.evict(pod, only_try=only_try)
+    except Rejected as error:
+        # A PodDisruptionBudget answers 429. Kruise's webhook answers 403 with no details, so only the
+        # resource's name in its message tells its budget from a missing right.
+        if error.status == 429 or "podunavailablebudget" in str(error).lower():
+            raise Waiting(f"A disruption budget holds back the eviction of {pod.object.ref}.") from None
+        raise
 
 
 class DeletePod(Handler[steps.DeletePod]):

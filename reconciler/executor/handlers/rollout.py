@@ -10,6 +10,7 @@ from reconciler.controllers.cloneset.spread import subset_of
 from reconciler.controllers.forecast import is_condemned, is_hooked, member_of, on_revision
 from reconciler.executor.client import Live
 from reconciler.executor.handler import Handler, Remembers
+from reconciler.executor.handlers.pods import evict
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Outdated, Waiting
 from reconciler.model import kinds
@@ -22,7 +23,7 @@ from reconciler.model.storage import Claim, Volume
 from reconciler.model.wire.cloneset import pause_fields
 from reconciler.model.workload import HOLD_ANNOTATION, Managers, Workload, WorkloadStatus
 from reconciler.planner.claims.local_volumes import is_node_local
-from reconciler.sources.errors import ClusterError, Rejected
+from reconciler.sources.errors import ClusterError
 
 
 def _require_revision(workload: Workload, revision: str) -> None:
@@ -191,14 +192,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
             raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its claims.")
         if is_hooked(workload, live.object):
             raise Blocked(f"Evicting {live.object.ref} would skip its preDelete hook.")
-        try:
-            self.client.evict(live)
-        except Rejected as error:
-            # A PodDisruptionBudget answers 429. Kruise's webhook answers 403 with no details, so only the
-            # resource's name in its message tells its budget from a missing right.
-            if error.status == 429 or "podunavailablebudget" in str(error).lower():
-                raise Waiting(f"A disruption budget holds back the eviction of {live.object.ref}.") from None
-            raise
+        evict(self.client, live)
 
     def _held_workload(self) -> Workload:
         workload = self.require(self.step.target, Workload).object

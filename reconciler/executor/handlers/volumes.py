@@ -5,7 +5,7 @@ import msgspec
 from reconciler import steps
 from reconciler.executor.client import Client, Live
 from reconciler.executor.handler import Handler, Remembers
-from reconciler.executor.manifests import saved_claim
+from reconciler.executor.manifests import fitting_spec, saved_claim
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
@@ -21,13 +21,13 @@ class _Retained(Memo):
     earlier_plan: str | None = msgspec.field(default=None, name="retained by")
 
 
-def end_retention(client: Client, live: Live[Volume]) -> None:
+def end_retention(client: Client, live: Live[Volume], policy: str = "") -> None:
     """One patch, so that no volume is ever left with the note but not Retain, or the reverse."""
     client.patch(
         live,
         {
             "metadata": {"annotations": {RETENTION_ANNOTATION: None}},
-            "spec": {"persistentVolumeReclaimPolicy": live.object.former_policy},
+            "spec": {"persistentVolumeReclaimPolicy": policy or live.object.former_policy},
         },
     )
 
@@ -117,6 +117,33 @@ class RetainVolume(Handler[steps.RetainVolume]):
         return f"{self.step.target} has its {self.step.former_policy} policy back."
 
 
+class AdoptVolume(Handler[steps.AdoptVolume]):
+    def observe(self) -> str | None:
+        volume = self.require(self.step.target, Volume).object
+        adopted = volume.quarantined and retained_for(volume, self.step.claim)
+        return "The PV is in quarantine." if adopted else None
+
+    def act(self) -> None:
+        live = self.require(self.step.target, Volume)
+        volume, claim = live.object, self.step.claim
+        if volume.status.phase != "Released" or not volume.bound_to(claim.uid):
+            raise Blocked(f"{self.step.target} is no longer Released by {claim}.")
+        if volume.deleting or volume.policy != "Retain":
+            raise Blocked(f"{self.step.target} is being deleted, or is no longer on Retain.")
+        self.require_unmarked(volume)
+        metadata = {"name": claim.name, "namespace": claim.namespace}
+        note = Retention(
+            version=1,
+            plan=self.context.plan_id,
+            retained_at=self.now,
+            former_policy=volume.former_policy,
+            claim_uid=claim.uid,
+            claim=saved_claim({"metadata": metadata, "spec": fitting_spec(live.manifest)}),
+        )
+        annotations = {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}
+        self.client.patch(live, {"metadata": {"annotations": annotations}})
+
+
 class ReturnPolicy(Handler[steps.ReturnPolicy]):
     def observe(self) -> str | None:
         self._live = self.client.get(self.step.target, Volume)
@@ -136,8 +163,8 @@ class DropVolume(Handler[steps.DropVolume]):
         live = self.client.get(self.step.target, Volume)
         if live is None:
             return "The volume is gone."
-        if live.object.retention is None and live.object.policy == self.step.former_policy:
-            return f"The volume has its {self.step.former_policy} policy back."
+        if live.object.retention is None and live.object.policy == self.step.policy:
+            return f"The PV is left to the {self.step.policy} policy."
         claim = self.client.get(self.step.claim, Claim)
         if claim is not None and not claim.object.deleting:
             return "Its claim was not deleted, so the volume stays retained."
@@ -163,13 +190,14 @@ class DropVolume(Handler[steps.DropVolume]):
         for name in sorted({self.step.claim.name, self.step.reserved_for} - {""}):
             if user := self._wanted_by(msgspec.structs.replace(self.step.claim, name=name)):
                 raise Blocked(f"{user} has taken up the claim's name, so the volume stays in quarantine.")
-        if shared := shared_disk(self.context.read("", (kinds.VOLUME,), also=(kinds.NODE,)), live.object):
+        others = self.context.read("", (kinds.VOLUME,), also=(kinds.NODE,))
+        if shared := shared_disk(others, live.object, self.step.policy):
             raise Blocked(f"{shared[0]} The PV stays in quarantine.")
         if reserved:
             # A reclaim policy acts only on a volume that is Released.
             point_at(self.client, live, self.step.claim)
         else:
-            end_retention(self.client, live)
+            end_retention(self.client, live, self.step.policy)
 
     def _wanted_by(self, claim: Ref) -> Ref | None:
         successor = self.client.named(claim, Claim)

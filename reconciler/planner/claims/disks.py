@@ -1,11 +1,30 @@
 """What lies behind a PV, where that changes what retaining or destroying it does."""
 
 from reconciler.model.custom import CustomResource
+from reconciler.model.disks import places_of
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 
 PLACEHOLDER_LABEL = "vcluster.loft.sh/fake-pv"
+_PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+
+
+def disk_id(volume: Volume) -> str:
+    """What to look for in the storage system."""
+    if (csi := volume.spec.csi) and csi.volume_handle:
+        return f"{csi.volume_handle} ({csi.driver})"
+    for (kind, *path), (_, where) in places_of(volume.spec):
+        if kind == "node":
+            return f"/{'/'.join(path)} on {where or 'its node'}"
+        return f"{'/'.join(path)} ({kind})"
+    return "the one that its spec names"
+
+
+def is_provisioned(volume: Volume) -> bool:
+    """Whether a provisioner takes it for its own, and so deletes its disk under the Delete policy."""
+    provisioner = volume.metadata.annotations.get(_PROVISIONED_BY)
+    return bool(provisioner) and (volume.spec.csi is None or volume.spec.csi.driver == provisioner)
 
 
 def unretainable(volume: Volume | None) -> list[str]:
@@ -24,9 +43,10 @@ def snapshots_of(snapshot: Snapshot, claim: Ref) -> list[Ref]:
     return [each.ref for each in resources if each.snapshot_of == claim.name]
 
 
-def shared_disk(snapshot: Snapshot, volume: Volume) -> list[str]:
-    """Why it must not be let go. A provisioner deletes a disk or directory, whatever else names it."""
-    others = snapshot.others_on_disk(volume) if volume.former_policy != "Retain" else []
+def shared_disk(snapshot: Snapshot, volume: Volume, policy: str = "") -> list[str]:
+    """Why it must not be let go. A provisioner deletes a disk or directory, whatever else names it.
+    `policy` is the one that it would be left to, if not its own."""
+    others = snapshot.others_on_disk(volume) if (policy or volume.former_policy) != "Retain" else []
     # Whoever reads this may see only the one namespace.
     names = (
         f"Volume {other.name}" if other.claim_namespace == volume.claim_namespace else "A volume elsewhere"

@@ -83,6 +83,10 @@ def pause_change(workload: Workload, paused: bool) -> str:
     return f"Commit {field} in Git, and remove the annotation `{HOLD_ANNOTATION}`."
 
 
+def paused_in_git(workload: Workload) -> bool:
+    return workload.paused and bool(_gitops(workload.managers.paused))
+
+
 def pause_rivals(workload: Workload, paused: bool) -> list[Rival]:
     rivals = [
         Rival(f"{tool} manages the pause and would undo a change to it.", pause_change(workload, paused))

@@ -1,29 +1,23 @@
-"""Volumes in quarantine, and the two plans that end it: restore and purge."""
+"""Volumes in quarantine, and the purge that ends it."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
 
-from reconciler.controllers.ordinals import ordinal_of, wants
 from reconciler.model import kinds
 from reconciler.model.meta import Ref, plausible
-from reconciler.model.phrases import listed, titled
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims import marks
+from reconciler.planner.claims.disks import disk_id, is_provisioned
 from reconciler.planner.claims.local_volumes import Placements
-from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Change, Effect, Intent, Refusal
-from reconciler.planner.request import Purge, Restore
-from reconciler.steps import DeleteVolume, DropVolume, RestoreClaim
-
-_LABEL = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
-_CLAIM_NAME = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+from reconciler.planner.request import Purge
+from reconciler.steps import DeleteVolume, DropVolume
 
 
 class Quarantined(msgspec.Struct, frozen=True):
@@ -40,6 +34,8 @@ class Quarantined(msgspec.Struct, frozen=True):
     # For a node-local volume, the node whose disk it takes up.
     node: str
     node_gone: bool
+    disk: str
+    provisioned: bool
 
 
 def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]:
@@ -66,12 +62,14 @@ def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]
                 purge_after=since + timedelta(seconds=policy.quarantine_seconds),
                 node=placement.node_name if placement else "",
                 node_gone=bool(placement and placement.gone and not snapshot.gaps([kinds.NODE])),
+                disk=disk_id(volume),
+                provisioned=is_provisioned(volume),
             )
         )
     return found
 
 
-def _in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
+def in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
     volume = snapshot.volumes[target.name]
     note = volume.retention
     if note is None or not volume.quarantined:
@@ -81,81 +79,46 @@ def _in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
     return volume, note
 
 
-def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Intent:
-    volume, note = _in_quarantine(snapshot, request.target)
-    former = note.former_claim
-    claim = Ref(former.kind, former.namespace, request.claim_name or former.name, "")
-    if len(claim.name) > 253 or not _CLAIM_NAME.fullmatch(claim.name):
-        raise Refusal("A claim's name is up to 253 lower-case letters, digits, hyphens and dots.")
-    use = ClaimUse(snapshot)
-    if clashes := list(_name_clashes(snapshot, use, claim)):
-        raise Refusal(*clashes, f"Restore it under another name, such as {former.name}-restored.")
-    return Intent(
-        f"Makes claim {claim.namespace}/{claim.name} on the {format_bytes(volume.size)} volume "
-        f"{volume.name}, then gives the volume back its {note.former_policy} policy.",
-        (RestoreClaim(target=volume.ref, namespace=claim.namespace, claim_name=claim.name),),
-        (Effect(Change.CLAIM_RESTORED, claim), Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)),
-        tuple(_after_restore(snapshot, policy, use, volume, claim)),
-    )
-
-
-def _name_clashes(snapshot: Snapshot, use: ClaimUse, claim: Ref) -> Iterator[str]:
-    """The name is taken, or a controller would trip over a claim of that name or delete it."""
-    if (claim.namespace, claim.name) in snapshot.claims:
-        yield f"A claim named {claim.name} exists in {claim.namespace}."
-    pods = snapshot.pods_naming(claim.namespace, claim.name)
-    for pod in pods:
-        if claim.name not in pod.spec.named_claims:
-            yield f"Pod {pod.name} needs that name for its ephemeral volume."
-    suffix = claim.name.rpartition("-")[2]
-    for workload in use.sets_naming(claim.namespace, claim.name):
-        if workload.kind == "CloneSet":
-            if any(c.owned_by(workload.uid) for c in snapshot.claims_of_instance(claim.namespace, suffix)):
-                yield f"{titled(workload)} still uses the id {suffix}, and would fail to make the claim."
-        elif pods and workload.deletes_claims_when_scaled and not wants(workload, claim.name):
-            yield f"{titled(workload)} is removing pod {pods[0].name}, and would delete the claim with it."
-
-
-def _after_restore(
-    snapshot: Snapshot, policy: Policy, use: ClaimUse, volume: Volume, claim: Ref
-) -> Iterator[str]:
-    if pods := snapshot.pods_naming(claim.namespace, claim.name):
-        yield f"These pods name the claim, and will mount it: {listed(pod.name for pod in pods)}."
-    for workload in use.sets_naming(claim.namespace, claim.name):
-        if workload.kind == "CloneSet":
-            yield f"The claim has no owner, so {titled(workload)} will neither use nor delete it."
-        else:
-            then = ", and deletes it on scaling down again" if workload.deletes_claims_when_scaled else ""
-            yield f"{titled(workload)} mounts it whenever it runs ordinal {ordinal_of(claim.name)}{then}."
-    placement = Placements(snapshot, policy).of(volume)
-    if placement and not placement.reachable:
-        yield f"A pod that mounts it stays Pending until node {placement.node_name} is back."
-    yield f"If nothing uses it, it is an orphan again. The annotation {marks.KEEP} protects it."
-
-
 def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
-    volume, note = _in_quarantine(snapshot, request.target)
+    volume, note = in_quarantine(snapshot, request.target)
     claim = note.former_claim
     kept = marks.keep_marks(volume) or marks.inherited_keep_marks(volume, note)
     if reasons := [*kept, *_still_wanted(snapshot, volume, claim)]:
         raise Refusal(*reasons)
     size = format_bytes(volume.size)
-    subject = f"the {size} volume {volume.name} of the former claim {claim.namespace}/{claim.name}"
+    subject = f"the {size} PV of the former PVC {claim.namespace}/{claim.name}"
     destroyed = Effect(Change.DATA_DESTROYED, volume.ref, volume.size)
     reserved = volume.reserved_for
-    notes = (f"An unfinished restore has reserved it for a claim named {reserved}.",) if reserved else ()
+    notes = [f"An unfinished restore has reserved it for a claim named {reserved}."] if reserved else []
+    if (claim.namespace, claim.name) in snapshot.claims:
+        notes.append(f"Another PVC is named {claim.name} now. It keeps its own PV.")
+    by_hand = f"delete the disk yourself: {disk_id(volume)}."
     placement = Placements(snapshot, policy).of(volume)
     if placement and placement.gone:
         # No provisioner is left on that node to act on a reclaim policy.
-        summary = f"Removes {subject}, whose node is gone."
-        removal = DeleteVolume(target=volume.ref, reserved_for=reserved)
+        summary = f"Removes {subject}, whose node is gone. If the machine still exists, {by_hand}"
+        removal = DeleteVolume(target=volume.ref, reserved_for=reserved, claim=claim)
         return Intent(summary, (removal,), (destroyed,), notes)
-    drop = DropVolume(target=volume.ref, claim=claim, former_policy=note.former_policy, reserved_for=reserved)
-    if note.former_policy == "Retain":
-        summary = f"Ends the quarantine of {subject}. Its own policy is Retain, so it stays, Released."
+    drop = DropVolume(
+        target=volume.ref,
+        claim=claim,
+        former_policy=note.former_policy,
+        reserved_for=reserved,
+        overrides_retain=note.former_policy == "Retain" and is_provisioned(volume),
+    )
+    if drop.policy == "Retain":
+        summary = (
+            f"Ends the quarantine of {subject}, and frees nothing: no provisioner made it, so it stays, "
+            f"Released. Delete the PV, and {by_hand}"
+        )
         unprotected = Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)
         return Intent(summary, (drop,), (unprotected,), notes)
-    summary = f"Destroys {subject}, by giving back its {note.former_policy} policy."
+    if drop.overrides_retain:
+        summary = f"Destroys {subject}. Its own policy is Retain, so it is set to Delete to free the disk."
+    else:
+        summary = f"Destroys {subject}, by giving back its {note.former_policy} policy."
+    if drop.policy == "Delete" and not is_provisioned(volume):
+        summary += f" No provisioner made it, so if it stays Released or Failed, {by_hand}"
     return Intent(summary, (drop,), (destroyed,), notes)
 
 

@@ -57,8 +57,9 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
         raise Refusal(*marks, "Scale down with quarantine instead, or remove the mark.")
     drops = destroying(snapshot, destroyed)
     storage = deletions(snapshot, impact.deleted, drops)
+    size = f"from {former:,} to" if former > replicas else "the rest of the way to"
     return Intent(
-        f"Scales {workload.ref} from {former:,} to {replicas:,}{_pods_phrase(result)}."
+        f"Scales {workload.ref} {size} {replicas:,}{_pods_phrase(result)}."
         + storage_sentence(storage)
         + _further_claims(impact),
         (replace(patch, pods_to_delete=refs(victims)), impact.wait(workload, replicas), *drops),

@@ -1,21 +1,33 @@
-"""A Released volume that is not in quarantine. Someone chose to keep it, so it has no remedy."""
+"""A Released PV that is not in quarantine, where it could be restored to a PVC or purged."""
 
 from collections.abc import Iterator
 from datetime import datetime
 
 from reconciler.model import kinds
+from reconciler.model.meta import Ref
 from reconciler.model.phrases import when
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import ClaimRef, Volume
+from reconciler.planner.claims import marks
+from reconciler.planner.claims.disks import disk_id, unretainable
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.evidence import volume_link
-from reconciler.planner.finding import Finding, Impact
+from reconciler.planner.finding import Finding, Impact, Remedy
+from reconciler.planner.plan import Change, Effect, Intent
+from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.rules import lost_volume
+from reconciler.steps import AdoptVolume
 
 NAME = "released-volume"
+QUARANTINE = Remedy(
+    "quarantine",
+    "Put it in quarantine, where it can be restored to a PVC or purged.",
+    keeps="The PV and its data, until a purge is approved.",
+    loses="Nothing. Its PVC's labels and annotations went with that PVC, so a restored one has none.",
+)
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
@@ -33,24 +45,54 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         placement = placements.of(volume)
         # `lost-volume` reports it too, with a remedy, and so has its bytes.
         lost = sees_lost and placement is not None and not placement.nodes
+        withheld = tuple(_obstacles(volume, claim))
+        whose = (
+            f"The PV of the former PVC {claim.namespace}/{claim.name}" if claim.name else f"PV {volume.name}"
+        )
         yield Finding(
             rule=NAME,
             object=volume.ref,
-            summary=f"Volume {volume.name} has no claim, and still takes up {format_bytes(volume.size)}.",
+            summary=f"{whose} is Released, and still takes up {format_bytes(volume.size)}.",
             evidence=(
                 f"It has been Released since {when(released)}.",
-                f"Its claim was {claim.namespace}/{claim.name}." if claim.name else "It names no claim.",
-                f"Its reclaim policy is {volume.policy}.",
+                f"Its reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
             ),
-            withheld=(
-                "Its policy keeps the data on purpose. Once its owner agrees, delete the volume and its disk."
-                if volume.policy == "Retain"
-                else "Its provisioner should have reclaimed it. Look at the volume's events for the cause.",
-            ),
+            remedies=() if withheld else (QUARANTINE,),
+            withheld=withheld,
             impact=Impact(0 if lost else volume.size, volume.spec.storage_class_name),
             chain=(volume_link(volume, at_fault=True),),
             namespace=claim.namespace,
         )
+
+
+def _obstacles(volume: Volume, claim: ClaimRef) -> Iterator[str]:
+    if volume.deleting:
+        yield "It is being deleted, so it cannot be kept in quarantine."
+    elif volume.policy != "Retain":
+        # Retain would not call back a provisioner that has begun on it.
+        yield "Its provisioner should have reclaimed it. Look at the PV's events for the cause."
+    if not (claim.namespace and claim.name and claim.uid):
+        yield "Its claimRef does not say in full which PVC it had."
+    yield from marks.keep_marks(volume)
+    if note := volume.retention:
+        yield from marks.inherited_keep_marks(volume, note)
+    yield from marks.tracking_marks(volume)
+    yield from unretainable(volume)
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
+    volume = snapshot.volumes[request.target.name]
+    held = volume.spec.claim_ref or ClaimRef()
+    return Intent(
+        f"Puts the {format_bytes(volume.size)} PV of the former PVC {held.namespace}/{held.name} "
+        "in quarantine. Only a note on the PV is written.",
+        [
+            AdoptVolume(
+                target=volume.ref, claim=Ref("PersistentVolumeClaim", held.namespace, held.name, held.uid)
+            )
+        ],
+        [Effect(Change.VOLUME_QUARANTINED, volume.ref, volume.size)],
+    )
 
 
 RULE = Rule(
@@ -60,5 +102,6 @@ RULE = Rule(
     category=Category.LEFTOVER,
     reads=(kinds.VOLUME,),
     find=find,
+    plan=plan,
     waits_for_age=True,
 )

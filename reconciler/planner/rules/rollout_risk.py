@@ -1,4 +1,4 @@
-"""A CloneSet whose pending update will delete claims, or any update that Fleetkeeper's own pause holds."""
+"""A CloneSet whose pending update will delete claims, or waits behind a pause of Fleetkeeper's or Git's."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,7 +13,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 from reconciler.planner import retention
 from reconciler.planner.claims.disks import unretainable
-from reconciler.planner.claims.managers import Rival, pause_rivals
+from reconciler.planner.claims.managers import Rival, pause_rivals, paused_in_git
 from reconciler.planner.evidence import workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Intent
@@ -49,7 +49,9 @@ RETAIN = Remedy(
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     for workload in snapshot.all(Workload):
         pending = pending_update(snapshot, workload, now)
-        if pending is None or not (pending.set_claims or workload.held):
+        if pending is None:
+            continue
+        if not (pending.set_claims or workload.held or (paused_in_git(workload) and workload.claim_specs)):
             continue
         remedies, withheld = _remedies(snapshot, policy, now, pending)
         classes = {claim.spec.storage_class_name or "" for claim in pending.claims}
@@ -67,13 +69,16 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 *(Link(claim.ref, "will be deleted", at_fault=True) for claim in pending.claims),
                 *workload_links(workload),
             ),
+            revision=workload.status.update_revision,
+            # A pause by hand may be someone halting a bad release, and an unpaused set would be paused.
+            in_person=not (workload.held or paused_in_git(workload)),
         )
 
 
 def _summary(pending: PendingUpdate, size: int) -> str:
     workload = pending.workload
     if not pending.claims:
-        return f"An update of {count(pending.due, 'pod')} of CloneSet {workload.name} waits behind its hold."
+        return f"An update of {count(pending.due, 'pod')} of CloneSet {workload.name} waits behind its pause."
     when = "Once unpaused, the" if workload.paused else "The"
     return (
         f"{when} update of CloneSet {workload.name} will recreate {count(len(pending.recreated), 'pod')} "
@@ -87,6 +92,8 @@ def _evidence(pending: PendingUpdate) -> Iterator[str]:
     yield from pending.reasons
     if workload.held:
         yield "Fleetkeeper's pause holds it."
+    elif paused_in_git(workload):
+        yield "The set is paused in Git."
     elif workload.paused:
         yield "The set is paused, and not by Fleetkeeper."
     else:
@@ -117,15 +124,28 @@ def _remedies(
     volumes = list(filter(None, map(snapshot.volume_of, pending.claims)))
     if placeholders := [reason for volume in volumes for reason in unretainable(volume)]:
         return [], placeholders[:1]
-    if rivals := _rivals(pending):
+    rivals = _rivals(pending)
+    if not pending.claims:
+        return _harmless(snapshot, policy, now, workload, rivals)
+    if rivals:
         exposed = any(volume.policy != "Retain" for volume in volumes)
         return [RETAIN] if exposed else [], [str(rival) for rival in rivals]
-    if not pending.claims:
-        return [RESUME], []
     obstacles = list(KeepClaims(snapshot, policy, now, workload).obstacles())
     if obstacles and workload.held:
         obstacles.append("To let the update delete the claims, lift the hold on the workload's page.")
     return [] if obstacles else [KEEP_CLAIMS], obstacles
+
+
+def _harmless(
+    snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload, rivals: list[Rival]
+) -> tuple[list[Remedy], list[str]]:
+    """An update that costs no PVC can be let through, or rolled out with the pause left as it is."""
+    resume = [RESUME] if workload.held and not rivals else []
+    if workload.paused_by_rollouts:
+        return resume, [str(rival) for rival in rivals]
+    if obstacles := list(KeepClaims(snapshot, policy, now, workload).obstacles()):
+        return resume, [*map(str, rivals), *(f"No keep-claims: {obstacle}" for obstacle in obstacles)]
+    return [*resume, KEEP_CLAIMS], []
 
 
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
@@ -148,6 +168,9 @@ RULE = Rule(
     find=find,
     plan=plan,
     blind_without=(kinds.CLONE_SET, kinds.POD),
-    remedies={remedy.name: Traits(passes_breaker=True) for remedy in (KEEP_CLAIMS, RESUME, RETAIN)},
+    remedies={
+        remedy.name: Traits(passes_breaker=True, may_stand=remedy is KEEP_CLAIMS)
+        for remedy in (KEEP_CLAIMS, RESUME, RETAIN)
+    },
     warns_of_update=True,
 )

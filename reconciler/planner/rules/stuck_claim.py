@@ -1,4 +1,4 @@
-"""A deleted claim that pods still hold."""
+"""A deleted PVC that pods still hold. If one of them runs, its next restart costs it the data."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,6 +8,7 @@ from reconciler.model import kinds
 from reconciler.model.phrases import count, listed, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
+from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import retention
@@ -18,9 +19,10 @@ from reconciler.planner.effects import (
     fate_of,
     removals,
 )
-from reconciler.planner.evidence import pod_link, storage_links
+from reconciler.planner.evidence import claim_link, pod_link, storage_links, volume_link
 from reconciler.planner.finding import Finding, Impact, Remedy
 from reconciler.planner.plan import Intent
+from reconciler.planner.remedies import retain_in_time
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
 from reconciler.steps import DeletePod
@@ -32,32 +34,87 @@ SHOWN_PODS = 10
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     for claim in snapshot.all(Claim):
         deleted = claim.metadata.deletion_timestamp
-        if deleted is None or (now - deleted).total_seconds() < policy.stuck_after_seconds:
+        if deleted is None:
             continue
-        holders = sorted(holders_of(snapshot, claim), key=lambda pod: pod.finished)
-        if not holders:
-            continue
-        shown = holders[:SHOWN_PODS]
-        withheld = (*_obstacles(claim, holders), *volume_obstacles(snapshot.volume_of(claim)))
-        dead = (pod.spec.node_name for pod in holders if _on_dead_node(snapshot, pod))
-        yield Finding(
-            rule=NAME,
-            object=claim.ref,
-            summary=f"The deletion of claim {claim.name} is held up by {count(len(holders), 'pod')}.",
-            evidence=(
-                f"It was deleted at {when(deleted)}.",
-                *(
-                    f"Pod {pod.name} on {pod.spec.node_name} names it, and is {pod.status.phase}."
-                    for pod in shown
-                ),
-                "A pod that has a node holds its claims until the pod is deleted, even once it has finished.",
-            ),
-            remedies=() if withheld else (_remedy(snapshot, holders),),
-            withheld=withheld,
-            impact=Impact(claim.size, claim.spec.storage_class_name or ""),
-            chain=(*(pod_link(pod, at_fault=True) for pod in shown), *storage_links(snapshot, claim)),
-            node=next(dead, ""),
-        )
+        holders = sorted(holders_of(snapshot, claim), key=lambda pod: (pod.finished, pod.deleting))
+        if holders and holders[0].active and not retain_in_time.is_ephemeral(snapshot, claim):
+            yield _in_use(snapshot, claim, holders)
+        elif holders and (now - deleted).total_seconds() >= policy.stuck_after_seconds:
+            yield _held_up(snapshot, claim, holders)
+
+
+def _in_use(snapshot: Snapshot, claim: Claim, holders: list[Pod]) -> Finding:
+    volume, size = snapshot.volume_of(claim), format_bytes(claim.size)
+    remedies, withheld = _retain(snapshot, claim)
+    if volume is None:
+        fate = "removes it"
+    elif volume.policy != "Retain":
+        fate = f"destroys its {size} of data"
+    else:
+        fate = f"removes it. Its {size} PV is on Retain, and keeps the data"
+        then = "restore it from quarantine" if volume.retention else "quarantine the PV and restore it"
+        withheld = (f"Nothing more can be done until the PVC has gone. Then {then}.",)
+    users = listed(pod.name for pod in holders if pod.active)
+    return Finding(
+        rule=NAME,
+        object=claim.ref,
+        summary=f"PVC {claim.name} was deleted while in use. The next restart of {users} {fate}.",
+        evidence=(
+            *_evidence(claim, holders),
+            "Only these pods keep the PVC. Do not restart them before its PV is on Retain."
+            if remedies
+            else "Only these pods keep the PVC.",
+        ),
+        remedies=remedies,
+        withheld=withheld if volume else ("No PV is bound to it, so there is none to retain.",),
+        impact=Impact(storage_class=claim.spec.storage_class_name or "", doomed_bytes=claim.size),
+        chain=(
+            *map(pod_link, holders[:SHOWN_PODS]),
+            claim_link(claim, at_fault=True),
+            *([volume_link(volume)] if volume else []),
+        ),
+        node=_dead_node(snapshot, holders),
+    )
+
+
+def _held_up(snapshot: Snapshot, claim: Claim, holders: list[Pod]) -> Finding:
+    withheld = (*_obstacles(claim, holders), *volume_obstacles(snapshot.volume_of(claim)))
+    return Finding(
+        rule=NAME,
+        object=claim.ref,
+        summary=f"The deletion of claim {claim.name} is held up by {count(len(holders), 'pod')}.",
+        evidence=(
+            *_evidence(claim, holders),
+            "A pod that has a node holds its claims until the pod is deleted, even once it has finished.",
+        ),
+        remedies=_retain(snapshot, claim)[0] if withheld else (_remedy(snapshot, holders),),
+        withheld=withheld,
+        impact=Impact(claim.size, claim.spec.storage_class_name or ""),
+        chain=(
+            *(pod_link(pod, at_fault=True) for pod in holders[:SHOWN_PODS]),
+            *storage_links(snapshot, claim),
+        ),
+        node=_dead_node(snapshot, holders),
+    )
+
+
+def _evidence(claim: Claim, holders: list[Pod]) -> Iterator[str]:
+    yield f"It was deleted at {when(claim.metadata.deletion_timestamp)}."
+    for pod in holders[:SHOWN_PODS]:
+        yield f"Pod {pod.name} on {pod.spec.node_name} names it, and is {pod.status.phase}."
+
+
+def _retain(snapshot: Snapshot, claim: Claim) -> tuple[tuple[Remedy, ...], tuple[str, ...]]:
+    return retain_in_time.offer(
+        snapshot,
+        [claim],
+        keeps="The data. Once the PVC has gone, its PV is in quarantine, and can be restored.",
+        loses="The PVC still goes with its last pod. A StatefulSet starts empty until the restore.",
+    )
+
+
+def _dead_node(snapshot: Snapshot, holders: list[Pod]) -> str:
+    return next((pod.spec.node_name for pod in holders if _on_dead_node(snapshot, pod)), "")
 
 
 def _on_dead_node(snapshot: Snapshot, pod: Pod) -> bool:
@@ -84,7 +141,10 @@ def _remedy(snapshot: Snapshot, holders: list[Pod]) -> Remedy:
 
 
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
-    holders = holders_of(snapshot, snapshot.claims[request.target.namespace, request.target.name])
+    claim = snapshot.claims[request.target.namespace, request.target.name]
+    if request.remedy == retain_in_time.NAME:
+        return retain_in_time.plan(snapshot, [claim])
+    holders = holders_of(snapshot, claim)
     going = claims_going_with(snapshot, holders)
     return Intent(
         f"Deletes {count(len(holders), 'finished pod')} in {request.target.namespace}.{fate_of(going)}",
@@ -101,4 +161,5 @@ RULE = Rule(
     reads=retention.READS,
     find=find,
     plan=plan,
+    remedies=retain_in_time.TRAITS,
 )

@@ -195,7 +195,7 @@ def test_quarantine_gives_plans(shop, api):
         )
     api("POST", f"{path}restore/", {"claim_name": "../secrets"}, status=409)
     purge = api("POST", f"{path}purge/", status=201)
-    assert (purge["destroys_data"], purge["confirmation"]) == (True, "pv-old")
+    assert (purge["destroys_data"], purge["confirmation"]) == (True, "old")
 
 
 def test_the_freeze(shop, api):

@@ -20,6 +20,7 @@ from tests.lab.objects import (
 )
 from tests.lab.scenes import blocked_cloneset, change_template
 from tests.lab.standins.cloneset_spec import REVISION
+from tests.lab.waiting import eventually
 from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
 
 SCENES = {}
@@ -116,6 +117,62 @@ def purge(lab, namespace, connection):
     claim, volume = orphan(lab, namespace)
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
     return Scene(Purge(ref_of(volume)), lambda: let_go(lab, volume), (name_of(volume),))
+
+
+def reinstalled(lab, namespace, connection, *, node=None, **fields):
+    """A StatefulSet that came up empty: its new PVC and PV, and the earlier PV in quarantine."""
+    claim, earlier = orphan(lab, namespace, "data-db-0", node=node)
+    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    lab.wait_ready(lab.create(m.statefulset(namespace, "db", **fields)))
+    claim = lab.refresh(claim)
+    return claim, lab.volume_of(claim), earlier
+
+
+def swapped(lab, claim, volume, earlier):
+    pod = eventually(lambda: lab.get("Pod", claim["metadata"]["namespace"], "db-0"))
+    lab.wait_ready(pod)
+    lab.wait(volume, lambda now: in_quarantine(lab, now))
+    return lab.refresh(claim)["spec"]["volumeName"] == name_of(earlier) and as_before(lab, earlier)
+
+
+@scene
+def replace(lab, namespace, connection):
+    claim, volume, earlier = reinstalled(lab, namespace, connection)
+    return Scene(Restore(ref_of(earlier), replace=True), lambda: swapped(lab, claim, volume, earlier))
+
+
+@scene
+def retain_deleted_claim(lab, namespace, connection):
+    claim, volume = orphan(lab, namespace)
+    lab.wait_ready(lab.create(m.pod(namespace, "app", claims=["scratch"])))
+    lab.delete(claim)
+    return Scene(fix(claim, "stuck-claim", "retain-volumes"), lambda: policy_of(lab, volume) == "Retain")
+
+
+def released(lab, namespace):
+    """As a deleted PVC leaves a PV of a Retain class."""
+    claim, volume = orphan(lab, namespace)
+    lab.patch(volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+    lab.delete(claim)
+    return lab.wait(volume, lambda now: phase_of(now) == "Released")
+
+
+@scene
+def adopt(lab, namespace, connection):
+    volume = released(lab, namespace)
+    return Scene(fix(volume, "released-volume", "quarantine"), lambda: in_quarantine(lab, volume))
+
+
+@scene
+def purge_retain_class(lab, namespace, connection):
+    volume = released(lab, namespace)
+    carry_out(connection, fix(volume, "released-volume", "quarantine"))
+
+    def achieved():
+        lab.wait_gone(volume)
+        return lab.destroyed_volumes == [name_of(volume)]
+
+    return Scene(Purge(ref_of(volume)), achieved, (name_of(volume),))
 
 
 @scene

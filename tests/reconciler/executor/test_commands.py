@@ -16,7 +16,9 @@ from tests.reconciler.executor.harness import propose
 pytestmark = pytest.mark.real
 
 
-@pytest.mark.parametrize("stage", [scenes.restore, scenes.detach_claims, scenes.fence, scenes.hold])
+@pytest.mark.parametrize(
+    "stage", [scenes.restore, scenes.replace, scenes.adopt, scenes.detach_claims, scenes.fence, scenes.hold]
+)
 def test_the_commands_do_what_the_plan_does(lab, namespace, connection, stage):
     scene = stage(lab, namespace, connection)
     plan = propose(connection, scene.request)

@@ -12,6 +12,7 @@ from tests.reconciler.planner.verdicts import effects, plan_for, steps
 
 CLAIM = b.claim()
 VOLUME = b.retained(CLAIM)
+SHOP = b.manifest("v1", "Namespace", "shop", namespace="")
 SUCCESSOR = b.claim(uid="new", bound=False)
 
 
@@ -35,7 +36,7 @@ def test_a_note_with_an_unusable_time_is_no_note(time):
 
 @pytest.mark.parametrize(("asked", "others", "name"), [("", [], "scratch"), ("copy", [SUCCESSOR], "copy")])
 def test_restore(asked, others, name):
-    plan = plan_for(Restore(b.ref(VOLUME), asked), VOLUME, others)
+    plan = plan_for(Restore(b.ref(VOLUME), asked), VOLUME, SHOP, others)
     assert (steps(plan), plan.steps[0].claim_name) == (["RestoreClaim pv-scratch"], name)
     assert effects(plan) == [f"claim-restored {name}", "volume-unprotected pv-scratch"]
 
@@ -121,7 +122,7 @@ def test_an_abandoned_restore_leaves_the_volume_in_quarantine(options, purge):
     volume = reserved(**options)
     [listed] = quarantined_volumes(b.snapshot(volume), Policy())
     assert listed.claim == b.ref(CLAIM)
-    assert plan_for(Restore(b.ref(volume)), volume).steps[0].claim_name == "scratch"
+    assert plan_for(Restore(b.ref(volume)), volume, SHOP).steps[0].claim_name == "scratch"
     plan = plan_for(Purge(b.ref(volume)), volume)
     assert steps(plan) == [f"{purge} pv-scratch"]
     # A purge that was approved before the restore began must go stale.

@@ -124,6 +124,9 @@ def test_the_order_of_objects_changes_nothing(seed):
 def test_every_plan_retains_the_claims_that_it_costs_and_then_checks_again(seed):
     for plan in plans(b.snapshot(cluster(seed))).values():
         deleted, protected = plan.objects(Change.CLAIM_DELETED), plan.objects(Change.VOLUME_PROTECTED)
+        if all(isinstance(step, RetainVolume) for step in plan.steps):
+            assert (deleted, protected) == ([], [step.target for step in plan.steps])
+            continue
         *retains, first = plan.steps[: len(deleted) + len(protected) + 1]
         assert all(isinstance(step, RetainVolume) for step in retains)
         assert {step.claim for step in retains if step.target not in protected} == set(deleted)

@@ -102,7 +102,7 @@ def test_a_fence_takes_the_whole_cluster_to_propose_see_or_approve(stage, shop_a
 
 
 def test_a_volume_belongs_to_the_namespace_of_its_claim(stage, shop_admin, neighbour):
-    stage.holds(staging.quarantined())
+    stage.holds(staging.quarantined(), b.manifest("v1", "Namespace", "shop", namespace=""))
     volume = QuarantinedVolume.objects.get()
     plan = proposals.propose_restore(shop_admin, volume, "old-again")
     assert (plan.namespace, str(plan.ref)) == ("shop", "PersistentVolume pv-old")

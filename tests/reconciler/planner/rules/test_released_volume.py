@@ -1,7 +1,7 @@
 import pytest
 
 from tests import builders as b
-from tests.reconciler.planner.verdicts import findings, offers
+from tests.reconciler.planner.verdicts import effects, findings, fix, offers, steps
 
 RULE = "released-volume"
 CLAIM = b.claim()
@@ -14,21 +14,32 @@ def released(since=b.DAY, **options):
 
 
 @pytest.mark.parametrize(
-    ("volume", "reported"),
+    ("volume", "remedies"),
     [
-        (released(), True),
-        (released(since=1), True),
-        (released(policy="Delete"), True),
-        (released(annotations={"fleetkeeper.io/quarantine": "{not a note"}), True),
-        (b.retained(CLAIM, claimRef={"namespace": "shop", "name": "later", "uid": "another"}), True),
-        (released(policy="Delete", since=1), False),
-        (released(age=60), False),
-        (released(phase="Available"), False),
-        (b.retained(CLAIM), False),
+        (released(), ["quarantine"]),
+        (released(since=1), ["quarantine"]),
+        (released(annotations={"fleetkeeper.io/quarantine": "{not a note"}), ["quarantine"]),
+        (b.retained(CLAIM, claimRef={"namespace": "shop", "name": "later", "uid": "other"}), ["quarantine"]),
+        (released(policy="Delete"), []),
+        (released(deleted=5), []),
+        (released(claimRef={"name": "scratch"}), []),
+        (released(labels={"fleetkeeper.io/keep": "true"}), []),
+        (released(labels={"kustomize.toolkit.fluxcd.io/name": "storage"}), []),
+        (released(labels={"vcluster.loft.sh/fake-pv": "true"}), []),
+        (released(policy="Delete", since=1), None),
+        (released(age=60), None),
+        (released(phase="Available"), None),
+        (b.retained(CLAIM), None),
     ],
 )
-def test_verdicts(volume, reported):
-    assert offers(RULE, volume) == ({"pv-scratch": []} if reported else {})
+def test_verdicts(volume, remedies):
+    assert offers(RULE, volume).get("pv-scratch") == remedies
+
+
+def test_its_plan_only_writes_the_note():
+    plan = fix(released(), RULE, "quarantine", released())
+    assert (steps(plan), effects(plan)) == (["AdoptVolume pv-scratch"], ["volume-quarantined pv-scratch"])
+    assert plan.steps[0].claim == b.ref(CLAIM)
 
 
 def test_it_is_the_concern_of_its_former_claims_namespace():

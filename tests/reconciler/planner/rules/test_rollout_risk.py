@@ -171,7 +171,7 @@ def test_nothing_is_offered_with_the_revisions_unread():
 
 def test_a_held_in_place_update_is_resumed_and_the_set_held_again():
     manifests = changed({"image": "app:2"}, **HELD)
-    assert offered(manifests) == ["resume"]
+    assert offered(manifests) == ["resume", "keep-claims"]
     made = remedy(manifests, "resume")
     assert outline(made) == ["RetainVolume", *["SetHold", "AwaitUpdate"] * 2, "ReturnPolicy"]
     assert [step.held for step in steps(made, SetHold)] == [False, True]

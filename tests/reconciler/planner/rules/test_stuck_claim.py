@@ -5,6 +5,7 @@ from tests.reconciler.planner.verdicts import effects, findings, fix, offers, st
 
 RULE = "stuck-claim"
 OFFERED = {"work": ["delete-finished-pods"]}
+ONLY_RETAIN = {"work": ["retain-volumes"]}
 
 
 def holder(name="step", **options):
@@ -16,10 +17,10 @@ def holder(name="step", **options):
     [
         ({}, [holder()], OFFERED),
         ({}, [holder(), holder("b", phase="Failed"), holder("c", phase="Pending", node=None)], OFFERED),
-        ({}, [holder(), holder("b", phase="Running")], {"work": []}),
-        ({}, [holder(phase="Pending")], {"work": []}),
-        ({}, [holder(finalizers=["batch.kubernetes.io/job-tracking"])], {"work": []}),
-        ({"annotations": {"fleetkeeper.io/keep": "true"}}, [holder()], {"work": []}),
+        ({}, [holder(), holder("b", phase="Running")], ONLY_RETAIN),
+        ({}, [holder(phase="Pending")], ONLY_RETAIN),
+        ({}, [holder(finalizers=["batch.kubernetes.io/job-tracking"])], ONLY_RETAIN),
+        ({"annotations": {"fleetkeeper.io/keep": "true"}}, [holder()], ONLY_RETAIN),
         ({}, [holder(node=None)], {}),
         ({"deleted": 299}, [holder()], {}),
         ({"deleted": None}, [holder()], {}),
@@ -43,4 +44,4 @@ def test_the_plan_retains_the_claim_and_what_the_pods_own():
 
 def test_a_volume_that_would_go_with_the_claim_withholds_the_remedy():
     claim = b.claim("work", deleted=900)
-    assert offers(RULE, claim, b.volume(claim, deleted=900), holder()) == {"work": []}
+    assert offers(RULE, claim, b.volume(claim, deleted=900), holder()) == ONLY_RETAIN

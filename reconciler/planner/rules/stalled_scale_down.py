@@ -1,0 +1,130 @@
+"""A workload that stays above its replicas."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from reconciler.controllers.forecast import LEAVING, Forecast, Member
+from reconciler.model import kinds
+from reconciler.model.phrases import count, listed, titled
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import Workload
+from reconciler.planner import retention
+from reconciler.planner.evidence import pod_link, workload_links
+from reconciler.planner.finding import Finding, Remedy
+from reconciler.planner.plan import Intent, Refusal
+from reconciler.planner.previews import scale_down
+from reconciler.planner.previews.notices import not_caught_up
+from reconciler.planner.request import FixFinding, Scale
+from reconciler.planner.requests.scale import plan_scale
+from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
+
+NAME = "stalled-scale-down"
+KEEP_HEALTHY = "keep-healthy"
+SHOWN_PODS = 10
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    for workload in snapshot.all(Workload):
+        replicas = workload.replicas
+        # By its own count too: pods are read later, and may be those of a scale-up since.
+        if replicas is None or workload.status.replicas <= replicas or _is_part_of_deployment(workload):
+            continue
+        try:
+            forecast = scale_down.forecast(snapshot, workload, replicas, "controller", now, any_time=True)
+        except Refusal:
+            continue
+        members = [member for member in forecast.members if member.pod.active]
+        if len(members) <= replicas:
+            continue
+        cause = forecast.stall or _lasting_cause(workload, forecast, members, policy, now)
+        if not cause:
+            continue
+        remedies, withheld = _remedies(snapshot, policy, now, workload)
+        running = sum(member.ready for member in members)
+        broken = [member for member in members if not member.available]
+        yield Finding(
+            rule=NAME,
+            object=workload.ref,
+            summary=f"{titled(workload)} is set to {count(replicas, 'replica')}, but stays at "
+            f"{count(len(members), 'pod')}, with {running:,} running.",
+            evidence=(cause, *([f"Not available: {listed(m.name for m in broken)}."] if broken else [])),
+            remedies=remedies,
+            withheld=withheld,
+            chain=(*(pod_link(m.pod, at_fault=True) for m in broken[:SHOWN_PODS]), *workload_links(workload)),
+        )
+
+
+def _is_part_of_deployment(workload: Workload) -> bool:
+    return workload.controller is not None and workload.controller.kind == "Deployment"
+
+
+def _lasting_cause(
+    workload: Workload, forecast: Forecast, members: list[Member], policy: Policy, now: datetime
+) -> str:
+    """These pass by themselves in a healthy cluster, so they count once no pod has changed for a while."""
+    if any(_seconds_unchanged(member, now) < policy.stuck_after_seconds for member in forecast.members):
+        return ""
+    if not workload.caught_up:
+        return not_caught_up(workload)
+    if held := [member.name for member in members if member.fate == "held"]:
+        return f"A preDelete hook holds {listed(held)}."
+    if surplus := [member for member in members if member.fate in LEAVING]:
+        return (
+            f"Its controller should have removed {count(len(surplus), 'pod')}, and has not. Its events show "
+            "whether a webhook refuses that."
+        )
+    if forecast.surge:
+        state = "is paused" if workload.paused else "has not moved"
+        return f"Its rollout {state}, and maxSurge keeps {count(forecast.surge, 'extra pod')} until it ends."
+    return ""
+
+
+def _seconds_unchanged(member: Member, now: datetime) -> float:
+    pod = member.pod
+    ready = pod.condition("Ready")
+    times = (pod.metadata.deletion_timestamp, ready.last_transition_time if ready else None)
+    return min([pod.age_seconds(now), *((now - time).total_seconds() for time in times if time)])
+
+
+def _remedies(
+    snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload
+) -> tuple[tuple[Remedy, ...], tuple[str, ...]]:
+    if KEEP_HEALTHY not in scale_down.strategies_of(workload):
+        return (), (f"A {workload.kind}'s pods cannot be named for removal. Mend the cause.",)
+    try:
+        intent = _keep_healthy(snapshot, policy, now, workload)
+    except Refusal as refusal:
+        return (), refusal.reasons
+    remedy = Remedy(
+        KEEP_HEALTHY,
+        "Name the surplus pods in podsToDelete, the broken ones first. The replicas stay as they are set.",
+        keeps="As many running pods as the replicas allow, and in quarantine the data of the others.",
+        loses=intent.summary,
+    )
+    return (remedy,), ()
+
+
+def _keep_healthy(snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload) -> Intent:
+    replicas = workload.replicas or 0
+    if not scale_down.forecast(snapshot, workload, replicas, "controller", now).stall:
+        raise Refusal("The controller has already chosen its pods, so naming them would change nothing.")
+    return plan_scale(snapshot, policy, now, Scale(workload.ref, replicas, "keep-healthy"))
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
+    return _keep_healthy(snapshot, policy, now, snapshot.workloads[request.target.uid])
+
+
+RULE = Rule(
+    NAME,
+    title="Stalled scale-down",
+    icon="workload",
+    category=Category.PRESSING,
+    reads=(*retention.READS, kinds.REVISION, kinds.NODE),
+    find=find,
+    plan=plan,
+    blind_without=(kinds.POD,),
+    remedies={KEEP_HEALTHY: Traits(passes_breaker=True)},
+)
