@@ -8,6 +8,7 @@ from django.views.decorators.http import require_safe
 
 from fleet.filters import SavingsFilter
 from fleet.models import Saving
+from fleet.services.registry import repeats
 from fleet.services.savings import report as reports
 from fleet.services.spreadsheets import csv_heading, csv_line
 from fleet.web.common import coverage, exports
@@ -33,6 +34,7 @@ def show_savings(request: Request) -> HttpResponseBase:
                 f"savings-{report.since}-to-{report.until}.csv", "text/csv", _lines(report)
             )
         freed = reports.in_period(request.user, report).select_related("cluster").order_by("freed_at", "pk")
+        freed = repeats.once(filterset.filter_queryset(freed), "uid")
         return exports.as_csv("freed-volumes", SavingsFilter(request.GET, freed), VOLUME_COLUMNS)
     context = coverage.list_context(request.user, request.GET.get("cluster", "")) | {"form": form}
     if form.is_valid():

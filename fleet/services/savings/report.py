@@ -86,7 +86,8 @@ def make(user: User, filterset: SavingsFilter) -> Report:
     clusters = Cluster.objects.visible_to(user).only("name", "policy_overrides")
     known = {cluster.pk: (cluster.name, cluster.policy.storage_prices) for cluster in clusters}
     for measure, rows in _sources(user, report):
-        sums = filterset.filter_queryset(rows).values_list("owner", "cluster_id", "storage_class")
+        counted = repeats.once(filterset.filter_queryset(rows), "uid")
+        sums = counted.values_list("owner", "cluster_id", "storage_class")
         for owner, cluster_id, storage_class, size in sums.annotate(Sum("bytes")).order_by():
             if size and cluster_id in known:
                 name, prices = known[cluster_id]
@@ -100,12 +101,11 @@ def make(user: User, filterset: SavingsFilter) -> Report:
 def in_period(user: User, report: Report) -> QuerySet[Saving]:
     savings: QuerySet[Saving] = Saving.objects.visible_to(user)
     period = datetime.combine(report.since, time.min, UTC), datetime.combine(report.until, time.max, UTC)
-    return repeats.once(savings.filter(freed_at__range=period), "uid")
+    return savings.filter(freed_at__range=period)
 
 
 def _sources(user: User, report: Report) -> Iterator[tuple[str, QuerySet[Any]]]:
     yield "freed", in_period(user, report).exclude(plan_number=None)
     yield "by_hand", in_period(user, report).filter(plan_number=None)
-    leftovers = Finding.objects.visible_to(user).open().filter(rule__in=rules_in(Category.LEFTOVER))
-    yield "to_reclaim", repeats.once(leftovers, "rule", "uid")
-    yield "in_quarantine", repeats.once(QuarantinedVolume.objects.visible_to(user), "uid")
+    yield "to_reclaim", Finding.objects.visible_to(user).open().filter(rule__in=rules_in(Category.LEFTOVER))
+    yield "in_quarantine", QuarantinedVolume.objects.visible_to(user)
