@@ -20,6 +20,8 @@ class Breaker(models.Model):
     cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="breaker")
     tripped_at = models.DateTimeField(null=True, blank=True)
     reason = models.TextField(blank=True)
+    # Since it tripped: the rules that found too much, and "nodes" if too many went. Empty if unknown.
+    causes = models.JSONField(default=list, blank=True)
     # What seemed gone before this has been looked at, and does not count again.
     reset_at = models.DateTimeField(null=True, blank=True)
 
