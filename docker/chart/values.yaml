@@ -26,7 +26,7 @@ rbac:
   create: true
   # Grant what `fleetkeeper rbac --writes` prints. An admin must also allow writes on the cluster's page.
   writes: false
-  # Rules for the kinds that a policy's custom_kinds adds.
+  # Rules for the cluster's own custom kinds, which `fleetkeeper rbac --crds` prints.
   extraRules: []
 
 serviceAccount:

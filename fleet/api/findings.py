@@ -21,6 +21,11 @@ class FindingSerializer(ObjectRow):
     evidence = Struct(list[str], source="detail.evidence")
     remedies = Struct(list[Remedy], source="detail.remedies")
     withheld = Struct(list[str], source="detail.withheld", help_text="Why a remedy is not offered.")
+    overridable = Struct(
+        list[Remedy],
+        source="detail.overridable",
+        help_text="What can be proposed anyway, with an `override`.",
+    )
     impact = Struct(Impact, source="detail.impact")
     chain = Struct(list[Link], source="detail.chain")
     last_seen = serializers.DateTimeField()
@@ -30,7 +35,16 @@ class FindingSerializer(ObjectRow):
         model = Finding
         fields = read_only_fields = (
             *("id", "cluster", "rule", "object", "namespace", "node", "summary", "evidence", "remedies"),
-            *("withheld", "impact", "chain", "status", "first_seen", "last_seen", "resolved_at"),
+            *(
+                "withheld",
+                "overridable",
+                "impact",
+                "chain",
+                "status",
+                "first_seen",
+                "last_seen",
+                "resolved_at",
+            ),
             *(
                 "last_used_by",
                 "last_used_at",
@@ -43,7 +57,8 @@ class FindingSerializer(ObjectRow):
         )
 
     def get_waits_for(self, finding: Finding) -> str:
-        return confirming.remaining(finding) if finding.fixable and not finding.resolved_at else ""
+        open_to_fixes = (finding.fixable or finding.detail.overridable) and not finding.resolved_at
+        return confirming.remaining(finding) if open_to_fixes else ""
 
 
 class OwnerTotalSerializer(serializers.Serializer[Any]):

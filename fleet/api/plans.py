@@ -24,6 +24,14 @@ class Fix(Input):
     remedy = serializers.CharField(max_length=40)
 
 
+class SingleFix(Fix):
+    override = serializers.CharField(
+        max_length=1000,
+        required=False,
+        help_text="Your reason for one of the finding's `overridable` remedies. It is audited.",
+    )
+
+
 class Scaling(Input):
     workload = Id()
     replicas = serializers.IntegerField(min_value=0, max_value=MAX_REPLICAS)
@@ -87,7 +95,7 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
         return PlanRowSerializer if self.action == "list" else PlanSerializer
 
     @extend_schema(
-        request=PolymorphicProxySerializer("Proposal", [Fix, Scaling], resource_type_field_name=None),
+        request=PolymorphicProxySerializer("Proposal", [SingleFix, Scaling], resource_type_field_name=None),
         responses={201: PlanSerializer},
     )
     def create(self, request: Request) -> Response:
@@ -97,9 +105,11 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
             workload = self.find(Workload.objects, "workload", pk=body.pop("workload"))
             plan = proposals.propose_scale(self.actor, workload, **body, reuse=False)
         else:
-            body = self.body(Fix)
+            body = self.body(SingleFix)
             finding = self.find(Finding.objects, "finding", pk=body["finding"])
-            plan = proposals.propose_fix(self.actor, finding, body["remedy"], reuse=False)
+            plan = proposals.propose_fix(
+                self.actor, finding, body["remedy"], body.get("override", ""), reuse=False
+            )
         return self.one(plan, 201)
 
     @extend_schema(request=Approval)

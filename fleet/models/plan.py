@@ -157,6 +157,11 @@ class Plan(ClusterObject, Owned, Leased):
         return self.state in self.ACTIVE
 
     @property
+    def override(self) -> str:
+        """The reason that its proposer gave for going past a finding's doubts."""
+        return str(self.content["request"].get("override", ""))
+
+    @property
     def finished(self) -> bool:
         return self.state not in self.UNFINISHED
 

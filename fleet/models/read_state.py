@@ -6,6 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from fleet.models.leased import Leased
+from reconciler.model.phrases import not_judged
 from reconciler.model.policy import Policy
 
 
@@ -27,7 +28,8 @@ class ReadState(Leased):
     # Of the last good read: {"kind", "reason"} for each kind that it lacked, and the objects by kind.
     unread = models.JSONField(default=list, blank=True)
     counts = models.JSONField(default=dict, blank=True)
-    # What it did not judge: the numbers of "young" and "undated" objects, and the files "skipped".
+    # What it did not judge: the numbers of "young" and "undated" objects, and of the files "skipped",
+    # with the name and the reason of the first of those in "files".
     left_out = models.JSONField(default=dict, blank=True)
     # The number of good reads so far, and how long the last one took.
     reads = models.BigIntegerField(default=0)
@@ -65,6 +67,10 @@ class ReadState(Leased):
         if self.unread:
             return Health.PARTIAL
         return Health.UPLOADED if self.uploaded else Health.OK
+
+    @property
+    def unjudged(self) -> list[str]:
+        return not_judged(self.left_out.get("young", 0), self.left_out.get("undated", 0))
 
     @property
     def problems(self) -> list[str]:

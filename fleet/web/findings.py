@@ -42,6 +42,13 @@ class SnoozeForm(DismissForm):
 
 class RemedyForm(forms.Form):
     remedy = forms.CharField(max_length=40)
+    override = forms.CharField(max_length=1000, required=False)
+
+
+class OverrideForm(forms.Form):
+    override = forms.CharField(
+        max_length=1000, label="Why it is safe", help_text="This goes into the audit log."
+    )
 
 
 def visible(request: Request) -> FindingQuerySet:
@@ -81,7 +88,8 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
         "timeline": story.timeline(finding, recent),
         "unfinished": [plan for plan in recent if not plan.finished],
         "same_node": same_node.count() if finding.node else 0,
-        "wait": confirming.remaining(finding) if finding.fixable else "",
+        "wait": confirming.remaining(finding) if finding.fixable or finding.detail.overridable else "",
+        "override_form": OverrideForm(),
         "monthly_cost": leftover and price and finding.bytes / totals.GIB * price,
         "can_operate": access.can(request.user, Role.OPERATOR, finding.cluster, finding.namespace),
         "form": SnoozeForm(initial={"until": (timezone.now() + SNOOZE).date()}),
@@ -92,8 +100,10 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def propose_fix(request: Request, pk: int) -> HttpResponse:
     finding = get_object_or_404(visible(request), pk=pk)
-    remedy = checked(RemedyForm(request.POST))["remedy"]
-    return redirect("plan", proposals.propose_fix(request.user, finding, remedy).pk)
+    data = checked(RemedyForm(request.POST))
+    if "override" in request.POST:
+        checked(OverrideForm(request.POST))
+    return redirect("plan", proposals.propose_fix(request.user, finding, data["remedy"], data["override"]).pk)
 
 
 @require_POST

@@ -31,7 +31,7 @@ def remaining(finding: Finding) -> str:
 def obstacle(plan: Plan) -> str:
     """A plan whose finding has gone or changed may be approved. It gets no run, and so ends stale."""
     finding = plan.finding
-    if finding is None or finding.resolved_at or not finding.fixable:
+    if finding is None or finding.resolved_at or not _on_offer(plan, finding):
         return ""
     if finding.reopened_at and finding.reopened_at > plan.created_at:
         return ""
@@ -40,7 +40,9 @@ def obstacle(plan: Plan) -> str:
 
 def confirmed_run(plan: Plan) -> int | None:
     finding = plan.finding
-    return finding.seen_since_read if finding and finding.fixable and not remaining(finding) else None
+    return (
+        finding.seen_since_read if finding and _on_offer(plan, finding) and not remaining(finding) else None
+    )
 
 
 def lapse(plan: Plan) -> str:
@@ -50,8 +52,12 @@ def lapse(plan: Plan) -> str:
     finding = plan.finding
     if finding is None or finding.resolved_at:
         return f"{plan.rule} no longer applies to {plan.ref}: it is in use again, or is gone."
-    if not finding.fixable:
+    if not _on_offer(plan, finding):
         return " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
     if not finding.unbroken or finding.seen_since_read != plan.confirmed_run:
         return f"{plan.rule} has not been seen on {plan.ref} without a break since the plan was proposed."
     return ""
+
+
+def _on_offer(plan: Plan, finding: Finding) -> bool:
+    return finding.fixable or bool(finding.detail.overridable and plan.override)

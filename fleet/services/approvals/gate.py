@@ -113,6 +113,7 @@ def _of_any_time(actor: User | None, plan: Plan, standing: Mandate | None) -> li
     return [
         _lacks_role(actor, plan),
         mandates.obstacle(standing) if standing else second_person(actor, plan),
+        "A standing approval never covers an override." if standing and plan.override else "",
         halt(plan),
         quieted(plan.finding),
     ]

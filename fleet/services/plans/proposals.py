@@ -47,8 +47,10 @@ def propose(actor: User | None, cluster: Cluster, request: Request, *, reuse: bo
     return store(draft(actor, read_live(cluster, [request]), request), reuse=reuse)
 
 
-def propose_fix(actor: User | None, finding: Finding, remedy: str, *, reuse: bool = True) -> Plan:
-    return propose(actor, finding.cluster, fix_request(actor, finding, remedy), reuse=reuse)
+def propose_fix(
+    actor: User | None, finding: Finding, remedy: str, override: str = "", *, reuse: bool = True
+) -> Plan:
+    return propose(actor, finding.cluster, fix_request(actor, finding, remedy, override), reuse=reuse)
 
 
 def propose_scale(
@@ -117,7 +119,7 @@ def propose_many(actor: User | None, fixes: Sequence[tuple[Finding, str]]) -> li
     return [outcomes[index] for index in range(len(fixes))]
 
 
-def fix_request(actor: User | None, finding: Finding, remedy: str) -> FixFinding:
+def fix_request(actor: User | None, finding: Finding, remedy: str, override: str = "") -> FixFinding:
     request = FixFinding(finding.ref, finding.rule, remedy)
     cluster_wide = catalog.traits_of(finding.rule, remedy).cluster_wide
     _require_operator(actor, finding.cluster, "" if cluster_wide else finding.namespace)
@@ -126,12 +128,30 @@ def fix_request(actor: User | None, finding: Finding, remedy: str) -> FixFinding
     if reason := gate.quieted(finding):
         raise Refused(reason)
     offered = [offer.name for offer in finding.detail.remedies]
+    if override and not (remedy in offered and catalog.traits_of(finding.rule, remedy).quarantines):
+        return _overriding(finding, request, override)
     if not offered:
         raise Refused(f"No remedy is offered for {finding.ref}.", *finding.detail.withheld)
     if remedy not in offered:
         choices = f"Choose {' or '.join(offered)}."
         raise Invalid(f"That remedy is not offered for {finding.ref}.", choices, *finding.detail.withheld)
     return request
+
+
+def _overriding(finding: Finding, request: FixFinding, reason: str) -> FixFinding:
+    allowed = [offer.name for offer in finding.detail.overridable]
+    if not allowed:
+        raise Refused(
+            f"An override passes only a doubt, so it gives no {request.remedy} of {finding.ref}.",
+            *finding.detail.withheld,
+        )
+    if request.remedy not in allowed:
+        raise Invalid(f"An override allows only {' or '.join(allowed)}, which can be undone.")
+    if not reason.strip():
+        raise Invalid("Give the reason for the override. It goes into the audit log.")
+    return msgspec.structs.replace(
+        request, override=audit.storable(reason.strip()), doubts=finding.detail.withheld
+    )
 
 
 def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
@@ -176,6 +196,9 @@ def store(plan: Plan, *, reuse: bool = True, notify: bool = True) -> Plan:
     lifecycle.record(
         actor, plan, "proposed", plan.summary, digest=plan.digest, evidence=evidence, content=plan.content
     )
+    if isinstance(request := plan.detail.request, FixFinding) and request.override:
+        summary = f"Overrode the doubts about {plan.ref}: {request.override}"
+        lifecycle.record(actor, plan, "overridden", summary, reason=request.override, doubts=request.doubts)
     return plan
 
 

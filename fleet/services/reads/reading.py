@@ -95,7 +95,11 @@ def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None,
     resumed = snapshots.resume(cluster, now)
     if resumed is None:
         return None, {}
-    mirror = watch.catch_up(connection, cluster.policy, resumed.objects, resumed.header.cursors)
+    # What was forbidden is asked for again only with the next full list, so as not to fill the audit log.
+    header = resumed.header
+    mirror = watch.catch_up(
+        connection, cluster.policy, resumed.objects, header.cursors, header.coverage.unlisted
+    )
     reading = prepare(cluster, mirror, now, resumed.header.list_after, resumed)
     # If no kind came by watch, they were all just listed in order.
     if not mirror.watched or _confirmed(connection, cluster.policy, _new_remedies(cluster, reading)):

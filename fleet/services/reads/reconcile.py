@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Role, User
 from fleet.services import access, audit, rows
-from fleet.services.errors import Refused
+from fleet.services.errors import Invalid, Refused
 from fleet.services.leases import LeaseLost
 from fleet.services.plans import upkeep
 from fleet.services.reads import (
@@ -23,9 +23,12 @@ from fleet.services.reads import (
 )
 from fleet.services.registry import connections
 from fleet.services.savings import ledger
+from reconciler.model.custom import CustomResource
 from reconciler.model.packing import mirror_of
 from reconciler.model.snapshot import Snapshot
 from reconciler.sources.errors import ClusterError
+
+MOST_SKIPPED_KEPT = 200
 
 logger = logging.getLogger(__name__)
 
@@ -68,6 +71,11 @@ def store_upload(actor: User | None, cluster: Cluster, snapshot: Snapshot) -> No
     access.require(actor, Role.ADMIN, cluster)
     if not cluster.uploaded:
         raise Refused(f"{cluster} is a live cluster. Upload the dump under another name.")
+    if len(snapshot.objects) == len(snapshot.all(CustomResource)):
+        raise Invalid(
+            "The upload holds no pod, PVC, workload or the like, so nothing was stored. "
+            "Check that kubectl printed no error, and that it was given -A."
+        )
     cluster.refresh_from_db(from_queryset=Cluster.objects.select_for_update(no_key=True))
     now = timezone.now()
     found = reading.prepare(cluster, mirror_of(snapshot), now, now)
@@ -118,10 +126,23 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
         failures=0,
         unread=[{"kind": gap.kind, "reason": rows.text(gap.reason, 2000)} for gap in found.report.unread],
         counts=found.counts,
+        left_out=_left_out(found),
         reads=cluster.reads + 1,
         read_seconds=seconds,
     )
     return entries
+
+
+def _left_out(found: reading.Reading) -> dict[str, object]:
+    undated, skipped = sum(each.undated for each in found.report.left_out), found.snapshot.coverage.skipped
+    return {
+        "young": len(found.report.left_out) - undated,
+        "undated": undated,
+        "skipped": len(skipped),
+        "files": [
+            [rows.text(each.file, 500), rows.text(each.reason, 500)] for each in skipped[:MOST_SKIPPED_KEPT]
+        ],
+    }
 
 
 @transaction.atomic

@@ -5,6 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from fleet.models import AuditEntry, Cluster, Finding, Shard
 from tests import builders as b
+from tests.reconciler.sources.test_bundles import as_archive
 
 PAGE = "/clusters/-/upload/"
 
@@ -42,3 +43,25 @@ def test_a_dump_never_replaces_a_live_cluster(page, cluster):
     assert page.post(PAGE, {"name": "prod", "files": dump("scratch")}).status_code == 400
     assert page.post("/clusters/prod/settings/dump/", {"files": dump("scratch")}).status_code == 409
     assert not Shard.objects.exists()
+
+
+@pytest.mark.parametrize("objects", [[], [b.manifest("networking.k8s.io/v1", "Ingress", "web")]])
+def test_an_upload_with_no_objects_never_replaces_a_good_one(page, objects):
+    page.post(PAGE, {"name": "copy", "files": dump("scratch")})
+    empty = SimpleUploadedFile(
+        "none.json", json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
+    )
+    reply = page.post("/clusters/copy/settings/dump/", {"files": empty})
+    assert (reply.status_code, "nothing was stored" in reply.text) == (400, True)
+    assert [finding.name for finding in Finding.objects.open()] == ["scratch"]
+
+
+def test_the_clusters_page_says_what_a_bundle_left_out(page, tmp_path):
+    undated = b.claim("undated", bound=False)
+    del undated["metadata"]["creationTimestamp"]
+    archive = as_archive({"dump.json": [b.node(), b.pod(), undated], "<b>.json": {"version": 1}}, tmp_path)
+    files = SimpleUploadedFile(archive.name, archive.read_bytes())
+    text = page.post(PAGE, {"name": "copy", "files": files}, follow=True).text
+    assert "for want of a creation time: 1 object" in text
+    assert "&lt;b&gt;.json</code> holds something with no" in text
+    assert "no finding that needs a look" not in text
