@@ -45,7 +45,13 @@ def paths(site, stage, admin, signed_in):
     web = b.clone_set(replicas=3)
     pods = [b.member(web, "a"), b.member(web, "b"), b.member(web, "c", node=LONG, deleted=b.DAY)]
     stage.holds(
-        b.left_by_a_run(LONG), b.stored(), staging.quarantined(LONG[1:]), b.node(LONG, ready=False), web, pods
+        b.left_by_a_run(LONG),
+        b.stored(),
+        b.stored("doubted", labels={"cnpg.io/cluster": "pg"}),
+        staging.quarantined(LONG[1:]),
+        b.node(LONG, ready=False),
+        web,
+        pods,
     )
     stage.executor = staging.fail
     failed = stage.run(stage.approved(admin))
@@ -60,6 +66,7 @@ def paths(site, stage, admin, signed_in):
 
     found = {
         "finding": f"/findings/{stage.finding(LONG).pk}/",
+        "override": f"/findings/{stage.finding('doubted').pk}/",
         "stuck pod": f"/findings/{stage.finding('web-c').pk}/",
         "plan": f"/plans/{waiting.pk}/",
         "running plan": f"/plans/{running.pk}/",

@@ -18,6 +18,7 @@ from tests.lab.objects import (
     timestamp,
     uid_of,
 )
+from tests.lab.runs import deletable, finished_pod
 from tests.lab.scenes import blocked_cloneset, change_template
 from tests.lab.standins.cloneset_spec import REVISION
 from tests.lab.waiting import eventually
@@ -91,10 +92,34 @@ def quarantine(lab, namespace, connection):
 
 @scene
 def delete_claim(lab, namespace, connection):
-    claim, volume = orphan(lab, namespace)
+    claim, volume = deletable(lab, namespace)
     return Scene(
         fix(claim, "orphan-claim", "delete"),
         lambda: not lab.refresh(claim) and let_go(lab, volume),
+        (name_of(volume),),
+    )
+
+
+@scene
+def finished_run(lab, namespace, connection):
+    """Its finished pod still names the scratch PVC."""
+    claim, volume = deletable(lab, namespace)
+    step = finished_pod(lab, namespace, "step", claims=["scratch"])
+    return Scene(
+        fix(claim, "orphan-claim", "quarantine"),
+        lambda: not lab.refresh(step) and not lab.refresh(claim) and in_quarantine(lab, volume),
+    )
+
+
+@scene
+def finished_owner(lab, namespace, connection):
+    """The garbage collector deletes the PVC with the pod that the plan removes."""
+    claim, volume = orphan(lab, namespace)
+    pod = finished_pod(lab, namespace, "driver", claims=["scratch"])
+    lab.patch(claim, {"metadata": {"ownerReferences": [m.owner_reference(pod)]}})
+    return Scene(
+        fix(claim, "orphan-claim", "delete"),
+        lambda: not lab.refresh(pod) and not lab.refresh(claim) and let_go(lab, volume),
         (name_of(volume),),
     )
 

@@ -67,11 +67,11 @@ def test_a_keep_mark_after_the_approval_stops_it(stage, operator, approver):
 
 
 def test_no_standing_approval_makes_or_covers_one(stage, admin):
-    standing.save(admin, stage.cluster, "orphan-claim")
+    approval = standing.save(admin, stage.cluster, "orphan-claim")
     stage.holds(DOUBTED)
     assert not Plan.objects.exists()
     plan = proposals.propose_fix(admin, stage.finding(), "quarantine", REASON)
-    assert gate.obstacles(admin, plan, standing=True) == ["A standing approval never covers an override."]
+    assert gate.obstacles(admin, plan, standing=approval) == ["A standing approval never covers an override."]
 
 
 def test_the_page_offers_it_to_an_operator_and_the_plan_shows_the_reason(stage, operator, viewer, signed_in):
