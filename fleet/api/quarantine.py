@@ -11,9 +11,12 @@ from rest_framework.response import Response
 from fleet.api.base import Input, ObjectRow, Routes, Struct
 from fleet.api.findings import OwnerTotalsSerializer
 from fleet.api.plan_shapes import PlanSerializer, created
+from fleet.api.plans import BulkResultsSerializer
 from fleet.filters import QuarantineFilter
 from fleet.models import QuarantinedVolume
+from fleet.services.errors import Invalid
 from fleet.services.plans import proposals
+from fleet.services.plans.batch import MAX_BATCH
 from fleet.services.reads import owner_totals
 
 
@@ -29,10 +32,30 @@ class QuarantinedVolumeSerializer(ObjectRow):
         fields = read_only_fields = (
             *("id", "cluster", "object", "volume", "namespace", "claim_name", "bytes", "storage_class"),
             *("former_policy", "quarantined_at", "purge_after", "saved_claim", "owner", "workload"),
+            *("node", "node_gone", "disk"),
         )
 
 
-class Restoration(Input):
+class _Replacing(Input):
+    replace = serializers.BooleanField(
+        required=False, help_text="Swap out the PVC that now has the name, and put its PV in quarantine."
+    )
+
+
+class Purges(Input):
+    volumes = serializers.ListField(
+        child=serializers.IntegerField(min_value=0, max_value=2**63 - 1),
+        allow_empty=False,
+        max_length=MAX_BATCH,
+        help_text="Ids from this list.",
+    )
+
+
+class Restorations(Purges, _Replacing):
+    pass
+
+
+class Restoration(_Replacing):
     claim_name = serializers.CharField(
         max_length=253, required=False, allow_blank=True, help_text="If not the name that it had."
     )
@@ -63,5 +86,26 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def purge(self, request: Request, pk: str) -> Response:
-        """Propose to give the volume its former reclaim policy, or to remove it if its node is gone."""
+        """Propose to have the provisioner destroy the PV and its disk, or remove it if its node is gone."""
         return created(self, proposals.propose_purge(self.actor, self.get_object()))
+
+    @extend_schema(request=Restorations, responses=BulkResultsSerializer)
+    @action(detail=False, methods=["post"], url_path="bulk-restore")
+    def restore_many(self, request: Request) -> Response:
+        """Propose several restores, with one live read a cluster. Each is made or refused by itself."""
+        body = self.body(Restorations)
+        outcomes = proposals.propose_restores(self.actor, self._all(body.pop("volumes")), **body)
+        return Response(BulkResultsSerializer({"results": outcomes}).data)
+
+    @extend_schema(request=Purges, responses=BulkResultsSerializer)
+    @action(detail=False, methods=["post"], url_path="bulk-purge")
+    def purge_many(self, request: Request) -> Response:
+        """Propose several purges in the same way."""
+        outcomes = proposals.propose_purges(self.actor, self._all(self.body(Purges)["volumes"]))
+        return Response(BulkResultsSerializer({"results": outcomes}).data)
+
+    def _all(self, ids: list[int]) -> list[QuarantinedVolume]:
+        found = QuarantinedVolume.objects.visible_to(self.actor).select_related("cluster").in_bulk(ids)
+        if missing := [pk for pk in ids if pk not in found]:
+            raise Invalid(f"There is no PV {missing[0]} that your roles let you see. Nothing was done.")
+        return [found[pk] for pk in ids]

@@ -11,12 +11,12 @@ from django.utils import timezone
 from django.utils.text import Truncator
 from django.views.decorators.http import require_POST, require_safe
 
-from fleet.models import Finding, Plan, Role
+from fleet.models import Finding, Plan, QuarantinedVolume, Role
 from fleet.services import access
 from fleet.services.approvals import confirming, dated, decisions, gate
 from fleet.services.errors import Refused, ServiceError
 from fleet.services.plans import proposals
-from fleet.services.plans.batch import Outcome
+from fleet.services.plans.batch import Outcome, Subject
 from fleet.services.reads import findings
 from fleet.web.common import listing
 from fleet.web.common.forms import checked
@@ -38,7 +38,10 @@ def act_on_findings(request: Request) -> HttpResponse:
     if request.POST.get("do") in ("snooze", "dismiss"):
         return _quiet(request, chosen, dismiss=request.POST["do"] == "dismiss")
     fixes, outcomes = _choose_remedies(chosen)
-    outcomes += proposals.propose_many(request.user, fixes)
+    return to_review(request, outcomes + proposals.propose_many(request.user, fixes))
+
+
+def to_review(request: Request, outcomes: Sequence[Outcome]) -> HttpResponse:
     proposed = [outcome.plan for outcome in outcomes if outcome.plan]
     if not proposed:
         raise Refused(*_refusals(outcomes))
@@ -144,10 +147,16 @@ def _hindrance(request: Request, plan: Plan) -> str:
 def _refusals(outcomes: Sequence[Outcome]) -> list[str]:
     refused = [outcome for outcome in outcomes if outcome.reasons]
     texts = [
-        Truncator(f"{outcome.subject.ref}: {' '.join(outcome.reasons)}").chars(600)
+        Truncator(f"{_title(outcome.subject)}: {' '.join(outcome.reasons)}").chars(600)
         for outcome in refused[:REFUSALS_SHOWN]
     ]
     return [*texts, f"{len(refused) - len(texts)} more."] if len(refused) > len(texts) else texts
+
+
+def _title(subject: Subject) -> str:
+    if isinstance(subject, QuarantinedVolume):
+        return f"the PV of {subject.namespace}/{subject.claim_name}"
+    return str(subject.ref)
 
 
 def _review_url(chosen: Sequence[Plan]) -> str:

@@ -11,15 +11,17 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import QuarantineFilter
 from fleet.models import Plan, QuarantinedVolume, Role
 from fleet.services import access
+from fleet.services.errors import Refused
 from fleet.services.plans import proposals
 from fleet.services.reads import owner_totals
+from fleet.web.batches import to_review
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 
 COLUMNS = exports.object_columns(
     *("namespace", "claim_name", "bytes", "storage_class", "former_policy", "quarantined_at", "purge_after"),
-    *("owner", "workload"),
+    *("owner", "workload", "node", "node_gone", "disk"),
     volume="name",
 )
 
@@ -27,6 +29,11 @@ COLUMNS = exports.object_columns(
 class RestoreForm(forms.Form):
     claim_name = forms.CharField(
         max_length=253, help_text="Change it if another claim has taken the old name."
+    )
+    replace = forms.BooleanField(
+        required=False,
+        label="Replace the PVC that now has this name",
+        help_text="Its pods restart, and its PV goes into quarantine.",
     )
 
 
@@ -40,6 +47,9 @@ def list_volumes(request: Request) -> HttpResponseBase:
     if page.rows and page.page == 1:
         owners = owner_totals.of_quarantine(filterset.qs)
         context["owners"] = owners if any(each.owner for each in owners) else []
+    if page.rows:
+        context["total"] = owner_totals.in_quarantine(filterset.qs)
+    context["can_pick"] = access.can_anywhere(request.user, Role.OPERATOR)
     return render(request, "quarantine/list.html", context)
 
 
@@ -61,8 +71,9 @@ def show_volume(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def propose_restore(request: Request, pk: int) -> HttpResponse:
     volume = get_object_or_404(_visible(request), pk=pk)
-    name = checked(RestoreForm(request.POST))["claim_name"]
-    plan = proposals.propose_restore(request.user, volume, "" if name == volume.claim_name else name)
+    given = checked(RestoreForm(request.POST))
+    name = "" if given["claim_name"] == volume.claim_name else given["claim_name"]
+    plan = proposals.propose_restore(request.user, volume, name, given["replace"])
     return redirect("plan", plan.pk)
 
 
@@ -71,6 +82,17 @@ def propose_purge(request: Request, pk: int) -> HttpResponse:
     return redirect(
         "plan", proposals.propose_purge(request.user, get_object_or_404(_visible(request), pk=pk)).pk
     )
+
+
+@require_POST
+def act_on_volumes(request: Request) -> HttpResponse:
+    chosen = listing.picked(request.POST, "volume", _visible(request))
+    if not chosen:
+        raise Refused("Those PVs have left quarantine. Reload the page.")
+    action = request.POST.get("do")
+    if action == "purge":
+        return to_review(request, proposals.propose_purges(request.user, chosen))
+    return to_review(request, proposals.propose_restores(request.user, chosen, replace=action == "replace"))
 
 
 def _visible(request: Request) -> QuerySet[QuarantinedVolume]:

@@ -47,6 +47,7 @@ urlpatterns = [
     path("plans/<int:pk>/tidy/", plans.propose_tidying, name="plan-tidy"),
     path("plans/<int:pk>/again/", plans.propose_again, name="plan-again"),
     path("quarantine/", quarantine.list_volumes, name="quarantine-list"),
+    path("quarantine/batch/", quarantine.act_on_volumes, name="quarantine-batch"),
     path("quarantine/<int:pk>/", quarantine.show_volume, name="quarantine"),
     path("quarantine/<int:pk>/restore/", quarantine.propose_restore, name="quarantine-restore"),
     path("quarantine/<int:pk>/purge/", quarantine.propose_purge, name="quarantine-purge"),

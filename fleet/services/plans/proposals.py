@@ -1,9 +1,9 @@
 """Proposals. Each is made from a live read, never from what a page last showed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 from django.utils import timezone
@@ -15,11 +15,12 @@ from fleet.services.approvals import caps, gate
 from fleet.services.errors import Denied, Invalid, Refused, ServiceError
 from fleet.services.notices import news
 from fleet.services.plans import lifecycle, tidying
-from fleet.services.plans.batch import Outcome, check_size
+from fleet.services.plans.batch import Outcome, Subject, check_size
 from fleet.services.reads.owners import Directory
 from fleet.services.registry import connections
 from fleet.services.savings import ledger
 from reconciler.executor.run import read_for
+from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner import catalog
 from reconciler.planner import plan as planner
@@ -74,8 +75,10 @@ def propose_lift_hold(actor: User | None, workload: Workload) -> Plan:
     return propose(actor, workload.cluster, requests.LiftHold(workload.ref))
 
 
-def propose_restore(actor: User | None, volume: QuarantinedVolume, claim_name: str = "") -> Plan:
-    return propose(actor, volume.cluster, requests.Restore(volume.ref, claim_name))
+def propose_restore(
+    actor: User | None, volume: QuarantinedVolume, claim_name: str = "", replace: bool = False
+) -> Plan:
+    return propose(actor, volume.cluster, requests.Restore(volume.ref, claim_name, replace or msgspec.UNSET))
 
 
 def propose_purge(actor: User | None, volume: QuarantinedVolume) -> Plan:
@@ -94,29 +97,55 @@ def propose_again(actor: User | None, earlier: Plan) -> Plan:
 
 
 def propose_many(actor: User | None, fixes: Sequence[tuple[Finding, str]]) -> list[Outcome]:
-    """One live read for each cluster, however many of its findings are chosen."""
-    check_size(fixes)
+    return _propose_each(actor, [(found, partial(fix_request, actor, found, name)) for found, name in fixes])
+
+
+def propose_restores(
+    actor: User | None, volumes: Sequence[QuarantinedVolume], replace: bool = False
+) -> list[Outcome]:
+    return _propose_for_volumes(actor, volumes, partial(requests.Restore, replace=replace or msgspec.UNSET))
+
+
+def propose_purges(actor: User | None, volumes: Sequence[QuarantinedVolume]) -> list[Outcome]:
+    return _propose_for_volumes(actor, volumes, requests.Purge)
+
+
+def _propose_for_volumes(
+    actor: User | None, volumes: Sequence[QuarantinedVolume], ask: Callable[[Ref], Request]
+) -> list[Outcome]:
+    def request_for(volume: QuarantinedVolume) -> Request:
+        _require_operator(actor, volume.cluster, volume.namespace)
+        return ask(volume.ref)
+
+    return _propose_each(actor, [(volume, partial(request_for, volume)) for volume in volumes])
+
+
+def _propose_each(
+    actor: User | None, asked: Sequence[tuple[Subject, Callable[[], Request]]]
+) -> list[Outcome]:
+    """One live read for each cluster, however many of its objects are chosen."""
+    check_size(asked)
     outcomes: dict[int, Outcome] = {}
-    wanted: dict[Cluster, dict[int, FixFinding]] = {}
-    for index, (finding, remedy) in enumerate(fixes):
+    wanted: dict[Cluster, dict[int, Request]] = {}
+    for index, (subject, make_request) in enumerate(asked):
         try:
-            request = fix_request(actor, finding, remedy)
+            request = make_request()
         except ServiceError as error:
-            outcomes[index] = Outcome(finding, reasons=error.reasons)
+            outcomes[index] = Outcome(subject, reasons=error.reasons)
         else:
-            wanted.setdefault(finding.cluster, {})[index] = request
+            wanted.setdefault(subject.cluster, {})[index] = request
     for cluster, batch in wanted.items():
         try:
             read = read_live(cluster, list(batch.values()))
         except ServiceError as error:
-            outcomes |= {index: Outcome(fixes[index][0], reasons=error.reasons) for index in batch}
+            outcomes |= {index: Outcome(asked[index][0], reasons=error.reasons) for index in batch}
             continue
         for index, request in batch.items():
             try:
-                outcomes[index] = Outcome(fixes[index][0], store(draft(actor, read, request)))
+                outcomes[index] = Outcome(asked[index][0], store(draft(actor, read, request)))
             except ServiceError as error:
-                outcomes[index] = Outcome(fixes[index][0], reasons=error.reasons)
-    return [outcomes[index] for index in range(len(fixes))]
+                outcomes[index] = Outcome(asked[index][0], reasons=error.reasons)
+    return [outcomes[index] for index in range(len(asked))]
 
 
 def fix_request(actor: User | None, finding: Finding, remedy: str, override: str = "") -> FixFinding:
@@ -249,7 +278,7 @@ def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
 def _namespace_of(cluster: Cluster, request: Request) -> str:
     """Whose concern the target is. A volume belongs to the namespace of its claim."""
     if request.target.kind != "PersistentVolume":
-        return request.target.namespace
+        return _home_of(request.target)
     for model in (QuarantinedVolume, Finding, Plan):
         known = model.objects.filter(cluster=cluster, uid=request.target.uid).order_by("-pk")
         if (namespace := known.values_list("namespace", flat=True).first()) is not None:
@@ -257,10 +286,14 @@ def _namespace_of(cluster: Cluster, request: Request) -> str:
     return ""
 
 
+def _home_of(ref: Ref) -> str:
+    return ref.name if ref.kind == "Namespace" else ref.namespace
+
+
 def _reach(detail: planner.Plan, namespace: str) -> str:
     """The one namespace that the plan stays inside, or none."""
     claims = (step.claim for step in detail.steps if isinstance(step, RetainVolume | ReturnPolicy))
-    reached = {ref.namespace for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"}
+    reached = {_home_of(ref) for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"}
     return namespace if reached <= {namespace} else ""
 
 

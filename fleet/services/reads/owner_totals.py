@@ -27,6 +27,13 @@ def of_quarantine(volumes: QuerySet[QuarantinedVolume]) -> list[OwnerTotal]:
     return _by_owner(repeats.once(volumes, "uid"), size=Sum("bytes"))
 
 
+def in_quarantine(volumes: QuerySet[QuarantinedVolume]) -> dict[str, int]:
+    totals = volumes.aggregate(
+        count=Count("*"), size=Sum("bytes", default=0), stranded=Count("pk", filter=Q(node_gone=True))
+    )
+    return {name: int(amount) for name, amount in totals.items()}
+
+
 def _by_owner(rows: QuerySet[Any], **sums: Sum) -> list[OwnerTotal]:
     groups = rows.values_list("owner").annotate(rows=Count("*"), **sums).order_by("-size", "-rows", "owner")
     return [OwnerTotal(owner, *map(int, amounts)) for owner, *amounts in groups]

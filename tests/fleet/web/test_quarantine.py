@@ -33,10 +33,34 @@ def test_a_claim_is_restored_under_another_name_when_its_own_is_taken(url, stage
 
 def test_a_purge_is_only_proposed(url, approver, signed_in):
     client = signed_in(approver)
-    assert "To destroy this data for good, type pv-old" in text_of(
-        follow(client, post(client, f"{url}purge/"))
-    )
+    assert "To destroy this data for good, type old" in text_of(follow(client, post(client, f"{url}purge/")))
     assert Plan.objects.get().state == "proposed"
+
+
+def test_it_has_a_total_and_says_whose_node_is_gone(stage, viewer, signed_in):
+    stage.holds(staging.quarantined(), b.retained(b.claim("local"), on="node-9"))
+    client = signed_in(viewer)
+    assert "20 GiB on 2 PVs. The node of 1 is gone." in text_of(client.get("/quarantine/"))
+    text = text_of(client.get(f"/quarantine/{QuarantinedVolume.objects.get(node_gone=True).pk}/"))
+    assert "Its data is on node-9" in text
+
+
+@pytest.mark.parametrize(("do", "names"), [("restore", ["pv-a"]), ("replace", ["pv-a", "pv-b"])])
+def test_several_are_restored_from_one_read_and_each_by_itself(stage, operator, signed_in, do, names):
+    taken = b.stored("b", uid="a-later-claim", volumeName="pv-later")
+    stage.holds(staging.quarantined("a"), staging.quarantined("b"), taken)
+    client, ids = signed_in(operator), list(QuarantinedVolume.objects.values_list("pk", flat=True))
+    text = text_of(follow(client, post(client, "/quarantine/batch/", volume=ids, do=do)))
+    assert sorted(Plan.objects.values_list("name", flat=True)) == names
+    assert ("No plan for the PV of shop/b" in text) == (do == "restore")
+    assert stage.live_reads == 1
+
+
+def test_each_purge_of_several_takes_its_own_name(stage, approver, signed_in):
+    stage.holds(staging.quarantined("a"), staging.quarantined("b"))
+    client, ids = signed_in(approver), list(QuarantinedVolume.objects.values_list("pk", flat=True))
+    follow(client, post(client, "/quarantine/batch/", volume=ids, do="purge"))
+    assert sorted(Plan.objects.values_list("confirmation", "state")) == [("a", "proposed"), ("b", "proposed")]
 
 
 def test_cluster_text_stays_text(stage, operator, signed_in):
