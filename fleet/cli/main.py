@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from fleet.cli import preview, rbac, scan, server_commands
+from fleet.cli import check, preview, rbac, scan, server_commands
 from fleet.cli.terminal import fail
 
 
@@ -57,6 +57,6 @@ def main(
     """Find what Kubernetes workloads leave behind, preview what a change destroys, and fix it on approval."""
 
 
-for command in (scan.scan, preview.preview, rbac.rbac):
+for command in (scan.scan, preview.preview, check.check, rbac.rbac):
     app.command(rich_help_panel="With no server or database")(command)
 server_commands.mount(app)

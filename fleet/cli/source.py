@@ -16,6 +16,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.sources.errors import BadFile, ClusterError
 
 if TYPE_CHECKING:
+    from reconciler.model.manifest import Originals
     from reconciler.sources.connection import Connection
     from reconciler.sources.listing import Listing
 
@@ -60,19 +61,19 @@ def load_policy(path: Path | None) -> Policy:
         fail(f"{path} is not a policy: {error}.")
 
 
-def read_files(paths: list[Path]) -> Snapshot:
+def read_files(paths: list[Path], originals: "Originals | None" = None) -> Snapshot:
     from reconciler.sources.dump import read_dump
 
     try:
         with progress() as show:
-            return read_dump(_opened(paths, show))
+            return read_dump(opened(paths, show), originals=originals)
     except BadFile as error:
         fail(str(error))
     except OSError as error:
         fail(f"Cannot read {error.filename or 'the file'}: {error.strerror}.")
 
 
-def _opened(paths: list[Path], show: Show) -> Iterator[tuple[str, BinaryIO]]:
+def opened(paths: list[Path], show: Show) -> Iterator[tuple[str, BinaryIO]]:
     from reconciler.sources.bundles import Member
 
     for path in dict.fromkeys(paths):

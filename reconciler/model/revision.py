@@ -60,6 +60,12 @@ def _digests(data: msgspec.Raw) -> tuple[str, str]:
     return beyond_images, _digest(spec)
 
 
+def revision_for(pod_spec: dict[str, Any], claims_hash: str | None) -> Revision:
+    """One that no cluster holds, to compare with another made the same way."""
+    data = msgspec.json.encode({"spec": {"template": {"spec": pod_spec}}})
+    return Revision(Meta(), *_digests(msgspec.Raw(data)), claims_hash)
+
+
 class RevisionWire(Wire, frozen=True):
     metadata: Meta
     # Left unparsed, since most revisions belong to kinds whose templates are never compared.

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from reconciler.model import kinds
 from reconciler.model.decode import MALFORMED, Undecodable, decode_item, kind_to_keep
 from reconciler.model.kinds import Kind
+from reconciler.model.manifest import COMPARED, Originals
 from reconciler.model.meta import Object, Wire
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Skipped, Snapshot, Unread
@@ -60,9 +61,14 @@ class _Outline(Wire, frozen=True):
             return _Metadata()
 
 
-def read_dump(files: Iterable[tuple[str, BinaryIO]], *, max_bytes: int = MAX_BYTES) -> Snapshot:
-    """Raises BadFile, with the file's name and what to do about it. A Member may be skipped instead."""
-    dump = _Dump(max_bytes)
+def read_dump(
+    files: Iterable[tuple[str, BinaryIO]], *, max_bytes: int = MAX_BYTES, originals: Originals | None = None
+) -> Snapshot:
+    """Raises BadFile, with the file's name and what to do about it. A Member may be skipped instead.
+
+    `originals` gets the JSON of the objects that a check compares.
+    """
+    dump = _Dump(max_bytes, originals)
     for given in files:
         name, file = given
         with _naming(name):
@@ -95,7 +101,8 @@ def _outline(data: msgspec.Raw) -> _Outline:
 
 
 class _Dump:
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, originals: Originals | None) -> None:
+        self._originals = originals
         self._max_bytes = max_bytes
         self._size = 0
         self._objects: dict[tuple[str, str, str, str], Object] = {}
@@ -248,6 +255,8 @@ class _Dump:
             self._problem(kind, f"{item.ref} is in {api_version}, which cannot be read")
             return
         self._present.add(_covered_as(kind))
+        if self._originals and kind in (*COMPARED, kinds.REVISION, kinds.NAMESPACE):
+            self._originals.keep(item, data)
         key = (kind.group, kind.name, item.namespace, item.name)
         earlier = self._objects.setdefault(key, item)
         if earlier is not item and earlier != item:

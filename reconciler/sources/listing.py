@@ -1,5 +1,6 @@
 """One kind, listed whole or not at all."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler.model.decode import ListMeta, Undecodable, decode_page, peek_next_page
@@ -17,6 +18,9 @@ MOST_NAMESPACES = 50
 # Credentials that may not list a kind everywhere are tried in each namespace, if there are no more than this.
 MOST_NAMESPACES_TRIED = 3
 
+# Given the kind, the API version and a page's body.
+Decode = Callable[[Kind, str, bytes], tuple[list[Object], ListMeta]]
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -31,18 +35,29 @@ class Listing:
 def list_kind(
     connection: Connection, kind: Kind, api_version: str, namespace: str = "", **query: Query
 ) -> Listing:
+    return list_with(decode_page, connection, kind, api_version, namespace, query)
+
+
+def list_with(
+    decode: Decode,
+    connection: Connection,
+    kind: Kind,
+    api_version: str,
+    namespace: str,
+    query: dict[str, Query],
+) -> Listing:
     """No resourceVersion is sent, so the server answers with its newest state and not from a stale cache."""
     if namespace and not NAMESPACE_NAME.fullmatch(namespace):
         raise ClusterError(f'"{namespace}" is not the name of a namespace.')
     path = kind.path(api_version, namespace if kind.namespaced else "")
     for _ in range(RESTARTS):
         try:
-            return _list_pages(connection, kind, api_version, path, query)
+            return _list_pages(connection, kind, api_version, path, query, decode)
         except Rejected as error:
             # A 410 offers a token to go on with, but that would join two different moments.
             if error.status != 410:
                 raise
-    return _list_pages(connection, kind, api_version, path, query)
+    return _list_pages(connection, kind, api_version, path, query, decode)
 
 
 def list_near(connection: Connection, kind: Kind, api_version: str, namespaces: frozenset[str]) -> Listing:
@@ -82,7 +97,7 @@ def _list_where_allowed(connection: Connection, kind: Kind, api_version: str, pl
 
 
 def _list_pages(
-    connection: Connection, kind: Kind, api_version: str, path: str, query: dict[str, Query]
+    connection: Connection, kind: Kind, api_version: str, path: str, query: dict[str, Query], decode: Decode
 ) -> Listing:
     objects: list[Object] = []
     waiting: list[bytes] = []
@@ -92,7 +107,7 @@ def _list_pages(
         nonlocal last
         while waiting:
             try:
-                items, last = decode_page(kind, api_version, waiting.pop())
+                items, last = decode(kind, api_version, waiting.pop())
             except Undecodable as error:
                 raise BadReply(str(error)) from None
             objects.extend(items)

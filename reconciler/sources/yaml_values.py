@@ -21,16 +21,29 @@ _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,18}")
+# kubectl and Helm read YAML 1.1, in which `yes` is true and 0644 is octal.
+_OLD_WORDS = {
+    spelling: truth
+    for truth, words in ((True, ("y", "yes", "on")), (False, ("n", "no", "off")))
+    for word in words
+    for spelling in (word, word.title(), word.upper())
+}
+_BASED = re.compile(r"[+-]?0(x[0-9a-f]{1,15}|b[01]{1,62}|o?[0-7]{1,20})", re.IGNORECASE)
+_DECIMAL = re.compile(r"[+-]?([0-9]{1,18}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][+-]?[0-9]{1,2})?")
 
 
 class BadYaml(ValueError):
     """Says where, and never quotes the text, which may be a credential."""
 
 
-def yaml_documents(text: bytes) -> Iterator[Any]:
-    """Each document. The entries of a top-level `items` come as JSON, which takes far less memory."""
+def yaml_documents(text: bytes, *, as_kubectl: bool = False) -> Iterator[Any]:
+    """Each document. The entries of a top-level `items` come as JSON, which takes far less memory.
+
+    `as_kubectl` is for manifests that people write, and gives plain values throughout, as kubectl and
+    Helm read them. Below the top level, the last of a repeated key then wins.
+    """
     try:
-        yield from _Builder(text).documents()
+        yield from _Builder(text, as_kubectl).documents()
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadYaml(f"{error.problem}{line}") from None
@@ -39,7 +52,8 @@ def yaml_documents(text: bytes) -> Iterator[Any]:
 
 
 class _Builder:
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: bytes, as_kubectl: bool) -> None:
+        self._as_kubectl = as_kubectl
         self._next = yaml.CSafeLoader(text).get_event
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._size = 0
@@ -57,7 +71,7 @@ class _Builder:
             document: dict[str, Any] = {}
             while (key := self._key(event := self._next())) is not None:
                 # `cat a.yaml b.yaml` joins two documents with no line between them.
-                if key in document and key == next(iter(document)):
+                if key in document and key == next(iter(document)) and not self._as_kubectl:
                     yield document
                     document = {}
                 self._put(document, key, event, 1)
@@ -72,10 +86,10 @@ class _Builder:
         return str(event.value)
 
     def _put(self, mapping: dict[str, Any], key: str, key_event: Any, depth: int) -> None:
-        if key in mapping:
+        if key in mapping and (depth == 1 or not self._as_kubectl):
             raise _refusal("a key is repeated", key_event)
         event = self._next()
-        if depth == 1 and key == "items" and type(event) is yaml.SequenceStartEvent:
+        if depth == 1 and key == "items" and type(event) is yaml.SequenceStartEvent and not self._as_kubectl:
             mapping[key] = [msgspec.Raw(msgspec.json.encode(item)) for item in self._entries(depth)]
         else:
             mapping[key] = self._value(event, depth)
@@ -104,7 +118,9 @@ class _Builder:
                 return text
             if text in _WORDS:
                 return _WORDS[text]
-            return int(text) if _INTEGER.fullmatch(text) else text
+            if _INTEGER.fullmatch(text):
+                return int(text)
+            return _as_yaml_1_1(text) if self._as_kubectl else text
         self._reach(depth + 1, event)
         if type(event) is yaml.SequenceStartEvent:
             return list(self._entries(depth))
@@ -129,6 +145,18 @@ class _Builder:
             self._deepest = depth
             if depth > MAX_DEPTH:
                 raise _refusal(f"it is nested more than {MAX_DEPTH} levels deep", event)
+
+
+def _as_yaml_1_1(text: str) -> Any:
+    if text[0] not in "+-.0123456789":
+        return _OLD_WORDS.get(text, text)
+    digits = text.replace("_", "")
+    if based := _BASED.fullmatch(digits):
+        return int(digits, 8 if based[1].isdigit() else 0)
+    if _DECIMAL.fullmatch(digits):
+        number = float(digits)
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return text
 
 
 def _merged(mapping: dict[str, Any], event: Any) -> dict[str, Any]:

@@ -37,13 +37,17 @@ def claim_templates_differ(revisions: Iterable[Revision]) -> bool:
 
 
 def update_method(snapshot: Snapshot, workload: Workload, digest: str) -> Method:
-    """Where it cannot be known, the answer is the one that deletes claims."""
-    if workload.update_policy == "InPlaceOnly":
-        return Method(False, "The update policy is InPlaceOnly.")
-    if workload.update_policy != "InPlaceIfPossible":
-        return Method(True, "The update policy is ReCreate.")
     old = revision_of(snapshot, workload, digest)
     new = revision_of(snapshot, workload, workload.status.update_revision)
+    return method_between(workload.update_policy, old, new)
+
+
+def method_between(policy: str, old: Revision | None, new: Revision | None) -> Method:
+    """Where it cannot be known, the answer is the one that deletes claims."""
+    if policy == "InPlaceOnly":
+        return Method(False, "The update policy is InPlaceOnly.")
+    if policy != "InPlaceIfPossible":
+        return Method(True, "The update policy is ReCreate.")
     if not (old and new and old.beyond_images and new.beyond_images):
         return Method(
             True,

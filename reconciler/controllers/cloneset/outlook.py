@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
+from functools import partial
 
 from reconciler.controllers.cloneset import rollout
+from reconciler.controllers.cloneset.method import Method, update_method
 from reconciler.controllers.cloneset.ranking import Ranker
 from reconciler.controllers.cloneset.scaling import Controller
 from reconciler.controllers.forecast import LEAVING, Forecast, Member, Notice, member_of, own_pods
@@ -22,8 +24,12 @@ def forecast(
     now: datetime,
     named: Collection[str] = (),
     choose: Callable[[Controller, Ranker], list[Member]] | None = None,
+    method_of: Callable[[str], Method] | None = None,
 ) -> Forecast:
-    """`named`, and those that `choose` picks, are added to podsToDelete in the same patch as the replicas."""
+    """`named`, and those that `choose` picks, are added to podsToDelete in the same patch as the replicas.
+
+    `method_of` is for a newest revision that the snapshot does not have yet.
+    """
     members = [member_of(pod, workload, now) for pod in own_pods(snapshot, workload) if pod.active]
     limits = cloneset_limits(workload, replicas)
     ranker = Ranker(snapshot, workload, members)
@@ -41,7 +47,7 @@ def forecast(
         partition=limits.partition if any(not member.updated for member in members) else None,
         deletes_with=claims_by_instance(snapshot, workload),
     )
-    result.notices += rollout.follow(snapshot, controller)
+    result.notices += rollout.follow(controller, method_of or partial(update_method, snapshot, workload))
     result.notices += _partition_notices(workload, members, limits.partition)
     shrinks = any(member.fate in LEAVING for member in members)
     for member in members:

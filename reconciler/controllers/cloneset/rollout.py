@@ -1,19 +1,18 @@
 """What follows a CloneSet's scale-down: the old pods beyond the partition are updated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from reconciler.controllers.cloneset.method import GATED_RECREATE, update_method
+from reconciler.controllers.cloneset.method import GATED_RECREATE, Method
 from reconciler.controllers.cloneset.order import update_key
 from reconciler.controllers.cloneset.scaling import Controller
 from reconciler.controllers.forecast import Member, Notice, is_hooked
 from reconciler.model.phrases import count, listed
-from reconciler.model.snapshot import Snapshot
 
 # A plan does not wait for replacements that take longer than this to count as available.
 _LONGEST_WARM_UP_SECONDS = 600
 
 
-def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
+def follow(controller: Controller, method_of: Callable[[str], Method]) -> Iterator[Notice]:
     """Decide the fate of the pods that the rollout reaches, if each replacement comes up healthy."""
     workload, limits = controller.workload, controller.limits
     kept = [member for member in controller.live if member.fate == "kept"]
@@ -27,7 +26,7 @@ def follow(snapshot: Snapshot, controller: Controller) -> Iterator[Notice]:
 
     keys = {member: update_key(workload, member.pod) for member in old}
     old.sort(key=keys.__getitem__)
-    methods = {digest: update_method(snapshot, workload, digest) for digest in {m.revision for m in old}}
+    methods = {digest: method_of(digest) for digest in {m.revision for m in old}}
     # Each surge pod takes the place of an old one, which is deleted even if it could change in place.
     displaced = min(limits.surge, due)
     for place, member in enumerate(old[:due]):

@@ -7,9 +7,10 @@ import msgspec
 
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
+from reconciler.planner.claims.disks import unretainable
 
 # `retained` is the PV's own policy. `protected` is Fleetkeeper's Retain, which ends in quarantine.
-# `none` is an unbound PVC, and `unknown` one whose PV was not read.
+# `none` is an unbound PVC, and `unknown` one whose real PV was not read.
 Data = Literal["destroyed", "unknown", "retained", "protected", "none"]
 
 
@@ -49,6 +50,8 @@ def _data(snapshot: Snapshot, claim: Claim) -> Data:
         return "unknown"
     if volume.policy != "Retain":
         return "destroyed"
+    if unretainable(volume):
+        return "unknown"
     return "protected" if volume.retention else "retained"
 
 

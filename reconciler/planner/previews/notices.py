@@ -19,7 +19,7 @@ def kinds_behind(workload: Workload) -> tuple[Kind, ...]:
     """What a prediction for this workload reads, besides the pods."""
     own = {"CloneSet": (kinds.REVISION,), "Deployment": (kinds.REPLICA_SET,)}.get(workload.kind, ())
     spread = workload.kind == "CloneSet" and workload.template.topology_spread_constraints
-    return (*_STORAGE, kinds.AUTOSCALER, *_BUDGETS, *own, *([kinds.NODE] if spread else []))
+    return (*_STORAGE, *kinds.AUTOSCALERS, *_BUDGETS, *own, *([kinds.NODE] if spread else []))
 
 
 def notices(snapshot: Snapshot, workload: Workload, replicas: int, forecast: Forecast) -> Iterator[Notice]:

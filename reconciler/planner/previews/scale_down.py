@@ -20,7 +20,7 @@ from reconciler.planner.request import Strategy
 
 MOST_REPLICAS = 2**31 - 1
 READS = (
-    *(kinds.CLAIM, kinds.VOLUME, *kinds.SCALABLE, kinds.REVISION, kinds.AUTOSCALER),
+    *(kinds.CLAIM, kinds.VOLUME, *kinds.SCALABLE, kinds.REVISION, *kinds.AUTOSCALERS),
     *(kinds.DISRUPTION_BUDGET, kinds.UNAVAILABLE_BUDGET, kinds.POD, kinds.NODE),
 )
 

@@ -1,0 +1,1 @@
+"""What the API server stores when kubectl, Helm, Argo CD or Flux applies a manifest."""

@@ -1,0 +1,50 @@
+"""A manifest applied to its live object: each way that it may be stored, and what then differs."""
+
+from dataclasses import dataclass, field
+
+from reconciler.controllers.apply.refusals import refusals
+from reconciler.controllers.apply.stored import Speller, changed_paths, printable
+from reconciler.controllers.apply.tools import Applying, Reading
+from reconciler.model.kinds import Kind
+from reconciler.model.manifest import Json, Manifest
+
+
+@dataclass(frozen=True)
+class Outcome:
+    stored: Json = field(repr=False)
+    paths: list[str]
+    refusals: list[str]
+    # As a Reading's.
+    doubt: str = ""
+
+
+class Applied:
+    def __init__(self, kind: Kind, live: Json, manifest: Manifest | None, base: Manifest | None) -> None:
+        """With no manifest, the object stays as it is."""
+        self._kind = kind
+        self.speller = Speller(kind, str(live["apiVersion"]), live)
+        self.before, stored_strays = self.speller.spell(live)
+        self.outcomes: list[Outcome] = []
+        self.unknown_fields: list[str] = []
+        self.replica_managers: list[str] = []
+        if manifest is None:
+            self._add(self.before, "")
+            return
+        applying = Applying(live, manifest, base)
+        self.replica_managers = applying.owners_of("spec", "replicas")
+        strays = self.speller.spell(manifest.body)[1] - stored_strays
+        self.unknown_fields = sorted(printable(name) for _, name in strays)
+        readings: list[Reading] = applying.readings()
+        for reading in readings:
+            self._add(self.speller.spell(reading.result, strays)[0], reading.doubt)
+        # A field that was applied before and is not in the live object is one that the server drops.
+        earlier = applying.last_applied or (base.body if base else {})
+        if strays and (untried := strays - self.speller.spell(earlier)[1]):
+            doubt = "The server may know these fields, though this release does not."
+            self._add(self.speller.spell(readings[0].result, strays - untried)[0], doubt)
+
+    def _add(self, stored: Json, doubt: str) -> None:
+        if not any(stored == each.stored and (doubt or not each.doubt) for each in self.outcomes):
+            paths = list(changed_paths(self.before, stored))
+            refused = list(refusals(self._kind, self.before["spec"], stored["spec"], paths))
+            self.outcomes.append(Outcome(stored, paths, refused, doubt))

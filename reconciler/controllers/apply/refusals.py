@@ -1,0 +1,43 @@
+"""The changes that the API server or Kruise's webhook refuses."""
+
+import re
+from collections.abc import Iterator
+
+from reconciler.model import kinds
+from reconciler.model.claim_mentions import at
+from reconciler.model.kinds import Kind
+from reconciler.model.manifest import Json
+from reconciler.model.quantity import amount
+
+_STATEFUL = ("selector", "serviceName", "podManagementPolicy")
+_IMMUTABLE = {
+    kinds.STATEFUL_SET: (*_STATEFUL, "volumeClaimTemplates"),
+    kinds.ADVANCED_STATEFUL_SET: _STATEFUL,
+    kinds.CLAIM: ("accessModes", "storageClassName", "volumeMode", "volumeName", "selector", "dataSource"),
+}
+_BEYOND_IMAGES = re.compile(r"spec\.template\.spec(?!\.containers\[[^\]]*\]\.image$)")
+
+
+def pod_policy(spec: Json) -> str:
+    """How its pods reach a new template, in any kind and version."""
+    strategy = at(spec, "updateStrategy", "type")
+    if strategy in ("OnDelete", "InPlaceIfPossible", "InPlaceOnly"):
+        return str(strategy)
+    return str(at(spec, "updateStrategy", "rollingUpdate", "podUpdatePolicy") or "ReCreate")
+
+
+def refusals(kind: Kind, old: Json, new: Json, paths: list[str]) -> Iterator[str]:
+    """Of two specs, as they are stored."""
+    for name in _IMMUTABLE.get(kind, ("selector",)):
+        # A PVC that has no class or no PV yet may be given one.
+        unset = kind == kinds.CLAIM and name in ("storageClassName", "volumeName") and name not in old
+        if old.get(name) != new.get(name) and not unset:
+            yield f"The API server will refuse this: `spec.{name}` of a {kind.name} cannot change."
+    if kind == kinds.CLAIM:
+        before, after = (amount(str(at(each, "resources", "requests", "storage"))) for each in (old, new))
+        if after < before:
+            yield "The API server will refuse this: a PVC cannot shrink below its capacity."
+    elif (
+        kind == kinds.CLONE_SET and pod_policy(new) == "InPlaceOnly" and any(map(_BEYOND_IMAGES.match, paths))
+    ):
+        yield "Kruise's webhook will refuse this: under InPlaceOnly, only images may change in the pod spec."

@@ -1,0 +1,1 @@
+"""What applying some manifests would destroy. `report.check` is the way in."""

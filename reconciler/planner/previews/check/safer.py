@@ -1,0 +1,107 @@
+"""The safer way to make a change that destroys data, as lines to commit."""
+
+from reconciler.controllers import pruning
+from reconciler.controllers.cloneset.method import method_between
+from reconciler.controllers.forecast import Forecast
+from reconciler.controllers.update import Update
+from reconciler.model.manifest import Json, dict_at
+from reconciler.model.revision import revision_for
+from reconciler.model.wire.cloneset import pause_fields
+from reconciler.model.workload import HOLD_ANNOTATION, Workload
+from reconciler.planner.previews.check.shapes import ACCEPT_ANNOTATION, Safer
+
+
+def _yaml(fields: Json, indent: str = "") -> str:
+    return (
+        "".join(
+            f"{indent}{name}:\n{_yaml(value, indent + '  ')}"
+            if isinstance(value, dict)
+            else f"{indent}{name}: {value}\n"
+            for name, value in fields.items()
+        )
+        .replace(": True", ": true")
+        .replace(": False", ": false")
+    )
+
+
+def _annotated(name: str, value: str) -> Json:
+    return {"metadata": {"annotations": {name: value}}}
+
+
+ACCEPT_LINES = _yaml(_annotated(ACCEPT_ANNOTATION, '"true"'))
+_RETAIN = "set its PVs to Retain first, or protect them in the cluster's policy"
+_SCRATCH = Safer(
+    "These PVCs live only as long as their pods. If they hold scratch data, say so.", ACCEPT_LINES
+)
+RETAIN_FIRST = Safer(f"Leave this out or, to go ahead, {_RETAIN}.")
+KEEP_RETAIN = Safer("Leave it on Retain.", _yaml({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
+
+
+def for_update(update: Update, forecast: Forecast, *, replicas_dropped: bool, capped: bool) -> Safer:
+    old, new = update.old.workload, update.new.workload
+    shrinks = (new.replicas or 0) < (old.replicas or 0)
+    if capped:
+        return Safer(f"Keep the autoscaler's maximum at {old.replicas} or more or, to go ahead, {_RETAIN}.")
+    if not new.claim_specs and not old.claim_specs and not replicas_dropped:
+        return _SCRATCH
+    steps: list[str] = []
+    fields: Json = {"spec": {}}
+    if shrinks and new.deletes_claims_when_scaled and not replicas_dropped:
+        steps.append("Let the PVCs outlive a scale-down.")
+        fields["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenScaled": "Retain"}
+    elif shrinks:
+        steps.append("Keep the size." if replicas_dropped else f"Keep the size or, to scale down, {_RETAIN}.")
+        fields["spec"]["replicas"] = old.replicas
+    if new.kind == "CloneSet":
+        steps += _clone_set(update, forecast, fields)
+    if not steps:
+        return RETAIN_FIRST if new.kind == "CloneSet" or shrinks else _SCRATCH
+    return Safer(" ".join(steps), _yaml(dict(sorted(fields.items()))))
+
+
+def _clone_set(update: Update, forecast: Forecast, fields: Json) -> list[str]:
+    """Adds to `fields`."""
+    old, new, spec = update.old.workload, update.new.workload, fields["spec"]
+    steps = []
+    alpha = new.api_version.endswith("/v1alpha1")
+    reuse = {"disablePVCReuse": False} if alpha else {"enablePVCReuse": True}
+    rolls = (
+        not new.paused and new.update_policy != "OnDelete" and any(not m.updated for m in forecast.members)
+    )
+    if rolls and _could_go_in_place(update):
+        steps.append("Update the pods in place, which keeps their PVCs.")
+        pace: Json = {"maxSurge": 0} if new.max_surge else {}
+        if new.max_unavailable in (0, "0%"):
+            pace["maxUnavailable"] = 1
+        pace = {"type" if alpha else "podUpdatePolicy": "InPlaceIfPossible"} | pace
+        spec["updateStrategy"] = pace if alpha else {"rollingUpdate": pace}
+    elif rolls and not old.released_in_steps:
+        steps.append(
+            "Pause the set in the same commit, then approve `keep-claims` in Fleetkeeper. "
+            "It replaces the pods and keeps their PVCs."
+        )
+        fields |= _annotated(HOLD_ANNOTATION, '"true"')
+        spec |= pause_fields(new.ref, paused=True) | ({} if new.reuses_claims else {"scaleStrategy": reuse})
+    if old.reuses_claims and not new.reuses_claims:
+        steps.append("Leave PVC reuse on.")
+        spec["scaleStrategy"] = reuse
+    return steps
+
+
+def _could_go_in_place(update: Update) -> bool:
+    old, new = update.old, update.new
+    before, after = (revision_for(dict_at(each.template, "spec"), None) for each in (old, new))
+    settled = old.workload.caught_up and not (old.workload.paused or old.workload.partition)
+    in_place = not method_between("InPlaceIfPossible", before, after).recreates
+    return settled and in_place and old.template != new.template
+
+
+def for_removal(live: Json, workload: Workload | None) -> Safer:
+    first = "Put it back with these lines and deploy that, before you remove it."
+    if workload and workload.kind == "StatefulSet" and workload.claim_specs:
+        policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}
+        return Safer(f"{first} Its PVCs then outlive it.", _yaml({"spec": policy}))
+    tools = pruning.tools_of(live) or [pruning.HELM]
+    marks = dict(pruning.KEEP_MARKS[tool] for tool in tools)
+    text = f"{first} {' and '.join(tools)} then leave{'s' * (len(tools) == 1)} it in the cluster."
+    return Safer(text, _yaml({"metadata": {"annotations": marks}}))

@@ -1,0 +1,69 @@
+"""The result of a check. It holds names, paths and counts, and no value from a manifest."""
+
+from typing import Literal
+
+import msgspec
+
+from reconciler.planner.previews.losses import Loss
+
+ACCEPT_ANNOTATION = "fleetkeeper.io/accept-data-loss"
+
+# `kept` has left the manifests, but its tool leaves it in the cluster. `replaced` is deleted and made again.
+Action = Literal["changed", "created", "deleted", "replaced", "kept"]
+Verdict = Literal["destroys", "unknown", "safe"]
+
+
+class Safer(msgspec.Struct, frozen=True):
+    text: str
+    # YAML to merge into the manifest.
+    lines: str = ""
+
+
+class ObjectChange(msgspec.Struct, frozen=True):
+    kind: str
+    namespace: str
+    name: str
+    action: Action
+    summary: str = ""
+    paths: tuple[str, ...] = ()
+    removed_pods: tuple[str, ...] = ()
+    recreated_pods: tuple[str, ...] = ()
+    updated_pods: tuple[str, ...] = ()
+    claims: tuple[Loss, ...] = ()
+    # Its annotation accepts the loss, so neither its PVCs nor its doubts fail the check.
+    accepted: bool = False
+    safer: Safer | None = None
+    warnings: tuple[str, ...] = ()
+    # Why it cannot be told whether more data goes.
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+    @property
+    def costly(self) -> list[Loss]:
+        return [loss for loss in self.claims if loss.costs_data]
+
+    @property
+    def verdict(self) -> Verdict:
+        return (
+            "safe" if self.accepted else "destroys" if self.costly else "unknown" if self.doubts else "safe"
+        )
+
+
+class Check(msgspec.Struct, frozen=True):
+    verdict: Verdict
+    exit_code: int
+    summary: str
+    # One possible outcome, whatever becomes of the data, and then the ties.
+    deleted_claims: tuple[str, ...]
+    uncertain_claims: tuple[str, ...]
+    # Without the losses that are accepted.
+    destroyed_bytes: int
+    # Worst first.
+    changes: tuple[ObjectChange, ...]
+    # Workloads and PVCs that the manifests leave as they are.
+    unchanged: int
+    # What was left out of the check.
+    notes: tuple[str, ...]

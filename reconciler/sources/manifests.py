@@ -1,0 +1,187 @@
+"""What `helm template` or `kustomize build` prints, or a folder of manifests. No error quotes a value."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import msgspec
+
+from reconciler.model import kinds
+from reconciler.model.claim_mentions import at
+from reconciler.model.decode import MALFORMED, Undecodable, decode_item
+from reconciler.model.manifest import COMPARED, ChangeSet, Json, Key, Manifest
+from reconciler.model.meta import Object, group_of
+from reconciler.model.quantity import format_bytes
+from reconciler.model.workload import Workload
+from reconciler.sources.documents import read_text
+from reconciler.sources.errors import BadFile, OverLimit
+
+Files = Iterable[tuple[str, BinaryIO]]
+
+# Of the manifests, and again of the base.
+MAX_BYTES = 64 * 1024**2
+MAX_NAMESPACES = 500
+MAX_DEPTH = 60
+
+_DECODED = (*COMPARED, *kinds.AUTOSCALERS, kinds.VOLUME)
+_TYPE = re.compile(r"([a-z0-9.-]{1,253}/)?[a-z0-9]{1,63} [A-Za-z][A-Za-z0-9]{0,62}")
+_OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+_LOOSE_NAMES = {name for kind in (*_DECODED, kinds.NAMESPACE) for name in (kind.name.lower(), kind.plural)}
+_GROUPS_OF_THOSE = {"extensions", "core", *(kind.group for kind in _DECODED)}
+# Helm prints these before a chart that it pulled from an OCI registry.
+_PULL_NOTICE = {"Pulled", "Digest"}
+# Besides the kinds that Fleetkeeper reads, and those whose names begin with Cluster.
+_CLUSTER_WIDE = frozenset(
+    {
+        *("APIService", "CSIDriver", "CustomResourceDefinition", "GatewayClass", "IngressClass"),
+        *("PriorityClass", "RuntimeClass", "StorageClass", "VolumeSnapshotClass", "SidecarSet"),
+        *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
+        *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
+    }
+)
+_RENDER = "Give what `helm template` or `kustomize build` prints."
+
+
+def read_change(
+    manifests: Files,
+    base: Files | None,
+    *,
+    namespace: str = "",
+    fallback: str = "default",
+    max_bytes: int = MAX_BYTES,
+) -> ChangeSet:
+    """Objects that name no namespace are in `namespace` or, as a guess, in `fallback`. Raises BadFile."""
+    new = _read(manifests, max_bytes, "The manifests hold")
+    old = _read(base, max_bytes, "The base holds") if base is not None else []
+    named = {each.key.namespace for each in (*new, *old)} - {""}
+
+    def placed(found: list[Manifest]) -> dict[Key, Manifest]:
+        by_key: dict[Key, Manifest] = {}
+        for each in found:
+            if not each.key.namespace and _may_have_namespace(each.key):
+                # A kind that is not known may be cluster-wide, so it casts no doubt on the others.
+                beside = next(iter(named)) if len(named) == 1 and not each.key.known_kind else ""
+                key = each.key._replace(namespace=namespace or beside or fallback)
+                each = replace(each, key=key, namespace_guessed=not (namespace or beside))
+            if by_key.setdefault(each.key, each).body != each.body and each.model:
+                raise BadFile(f"{each.key} appears twice, and differs. Give the manifests of one cluster.")
+        return by_key
+
+    change = ChangeSet(placed(new), None if base is None else placed(old))
+    if len(change.reads) > MAX_NAMESPACES:
+        raise BadFile(f"The manifests span more than {MAX_NAMESPACES} namespaces. Check them in parts.")
+    return change
+
+
+def _may_have_namespace(key: Key) -> bool:
+    if kind := key.known_kind:
+        return kind.namespaced
+    return key.kind not in _CLUSTER_WIDE and not re.match("Cluster[A-Z]", key.kind)
+
+
+def _read(files: Files, max_bytes: int, subject: str) -> list[Manifest]:
+    found: list[Manifest] = []
+    size, blank = 0, True
+    too_large = f"takes the manifests over the limit of {format_bytes(max_bytes)}. Check them in parts."
+    for name, file in files:
+        try:
+            text = read_text(file, max_bytes)
+            size += len(text)
+            if size > max_bytes:
+                raise OverLimit
+            for number, document in enumerate(_documents(text), 1):
+                if document and not (isinstance(document, dict) and document.keys() <= _PULL_NOTICE):
+                    blank = False
+                    found += _objects(document, f"document {number}", 0)
+        except OverLimit:
+            raise BadFile(f"{name} {too_large}") from None
+        except BadFile as error:
+            raise BadFile(f"{name} {error}") from None
+    if blank:
+        raise BadFile(
+            f"{subject} no object. Did the command that renders it fail? "
+            'For no objects on purpose, give `{"apiVersion": "v1", "kind": "List", "items": []}`.'
+        )
+    return found
+
+
+def _documents(text: bytes) -> list[Any]:
+    if re.match(rb"\s*[{\[]", text):
+        try:
+            return msgspec.json.Decoder().decode_lines(text)
+        except MALFORMED:
+            pass  # It may be YAML in flow style, or JSON documents between `---` lines.
+    # Only now, so that a JSON file does not wait for PyYAML to load.
+    from reconciler.sources.yaml_values import BadYaml, yaml_documents
+
+    try:
+        return list(yaml_documents(text, as_kubectl=True))
+    except BadYaml as error:
+        raise BadFile(f"is neither JSON nor valid YAML: {error}. {_RENDER}") from None
+
+
+def _objects(document: Any, where: str, depth: int, list_type: Json | None = None) -> Iterator[Manifest]:
+    if depth > 5:
+        raise BadFile(f"has lists nested too deeply in {where}.")
+    if isinstance(document, list):
+        document = {"kind": "List", "items": document}
+    if not isinstance(document, dict):
+        raise BadFile(f"has something that is not a Kubernetes object in {where}. {_RENDER}")
+    kind = document.get("kind")
+    if isinstance(kind, str) and kind.endswith("List") and "items" in document:
+        items = document["items"] or []
+        if not isinstance(items, list):
+            raise BadFile(f"has `items` that are not a list in {where}.")
+        typed = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
+        for item in filter(None, items):
+            yield from _objects(item, where, depth + 1, typed if typed["kind"] else None)
+    elif manifest := _manifest((list_type or {}) | document, where):
+        yield manifest
+
+
+def _manifest(body: Json, where: str) -> Manifest | None:
+    api_version, kind = body.get("apiVersion"), body.get("kind")
+    if not (isinstance(api_version, str) and isinstance(kind, str)):
+        raise BadFile(f"has no `kind` or no `apiVersion` in {where}. {_RENDER}")
+    group, known = group_of(api_version), kinds.kind_of(api_version, kind)
+    unknown_to_server = known is None and kind.lower() in _LOOSE_NAMES and group in _GROUPS_OF_THOSE
+    if unknown_to_server or not _TYPE.fullmatch(f"{api_version} {kind}"):
+        raise BadFile(f"has a misspelt `kind` or `apiVersion` in {where}.")
+    if group == "kustomize.config.k8s.io":
+        raise BadFile("is a kustomization. Give what `kustomize build` prints for it.")
+    name, namespace = at(body, "metadata", "name"), at(body, "metadata", "namespace") or ""
+    if not name and at(body, "metadata", "generateName"):
+        return None
+    strict = known in (*_DECODED, kinds.NAMESPACE)
+    if not (isinstance(name, str) and name) or (strict and not _OBJECT_NAME.fullmatch(name)):
+        raise BadFile(f"has a {kind} with no valid `metadata.name` in {where}.")
+    if known == kinds.NAMESPACE:
+        namespace = name
+    if not isinstance(namespace, str) or (namespace and not kinds.NAMESPACE_NAME.fullmatch(namespace)):
+        raise BadFile(f"has a {kind} with an invalid namespace in {where}.")
+    key = Key(group, kind, namespace, name)
+    if not _may_have_namespace(key):
+        key = key._replace(namespace="")
+    if known is None or known not in _DECODED:
+        return Manifest(key, api_version, body if key.is_custom else {"metadata": body["metadata"]})
+    return Manifest(key, api_version, body, _decoded(known, api_version, body, where))
+
+
+def _decoded(kind: kinds.Kind, api_version: str, body: Json, where: str) -> Object:
+    if _deeper_than(body, MAX_DEPTH):
+        raise BadFile(f"is nested more than {MAX_DEPTH} levels deep in {where}.")
+    if not isinstance(body.get("spec"), dict):
+        raise BadFile(f"has a {kind.name} with no `spec` in {where}.")
+    try:
+        item = decode_item(kind, api_version, msgspec.json.encode(body | {"status": {}}))
+    except Undecodable as error:
+        raise BadFile(f"has what the API server would refuse in {where}: {error}.") from None
+    if isinstance(item, Workload) and not 0 <= (item.replicas or 0) < 2**31:
+        raise BadFile(f"has `spec.replicas` out of range in {where}.")
+    return item
+
+
+def _deeper_than(value: Any, levels: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels < 0 or any(_deeper_than(each, levels - 1) for each in inner)

@@ -1,0 +1,210 @@
+"""The command, and its word against what Helm, kubectl and the real controllers then do."""
+
+import copy
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.fleet.cli.running import dump, run
+from tests.lab import manifests as m
+from tests.lab.tools import tool
+from tests.lab.waiting import eventually
+from tests.reconciler.planner.previews.checking import Recorded
+
+CHART = Path(__file__).parents[2] / "cases" / "chart"
+
+
+@pytest.fixture
+def reader(lab):
+    return lab.user(yaml.safe_load(run("rbac").stdout)["rules"])
+
+
+def check(reader, namespace, text, *more):
+    result = run(
+        "check", "-", *more, "-n", namespace, "--kubeconfig", reader.kubeconfig, "-o", "json", stdin=text
+    )
+    assert "-secret" not in result.output
+    report = json.loads(result.stdout)
+    assert result.exit_code == report["exit_code"]
+    return report
+
+
+@pytest.mark.parametrize("output", ["table", "json", "markdown"])
+def test_a_folder_against_a_dump(tmp_path, output):
+    case = Recorded()
+    case.container["env"][0]["value"] = "hush"
+    (tmp_path / "web.yaml").write_text(yaml.safe_dump(case.manifest))
+    (tmp_path / "empty.yaml").write_text("")
+    result = run("check", tmp_path, "--file", "-", "-o", output, stdin=dump(case.items))
+    assert result.exit_code == 1
+    for text in ("destroys 6 GiB of data in 6 PVCs", "containers[app].env[MODE].value", "paused: true"):
+        assert text in result.stdout
+    assert "hush" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [("- --file -", "only one of"), ("nowhere.yaml --file -", "Cannot read"), ("- --file x", "no object")],
+)
+def test_bad_input_exits_2(words, message):
+    result = run("check", *words.split(), stdin="")
+    assert (result.exit_code, result.stdout, message in result.stderr) == (2, "", True)
+
+
+@pytest.mark.parametrize("way", ["helm", "helm --server-side=false", "kubectl --server-side"])
+def test_it_names_the_pvcs_that_the_upgrade_then_deletes(lab, namespace, reader, tmp_path, way):
+    program, *flags = way.split()
+
+    def helm(*words, values=()):
+        command = [tool("helm"), *words, "shop", CHART, "-n", namespace, *(f"--set={v}" for v in values)]
+        return subprocess.check_output([*command, f"--kubeconfig={lab.kubeconfig}"], text=True)
+
+    def deploy(*values):
+        if program == "helm":
+            helm("upgrade", "--install", *flags, values=values)
+        else:
+            lab.kubectl("apply", *flags, "-n", namespace, "-f", "-", input=helm("template", values=values))
+
+    def claims():
+        return {
+            f"{namespace}/{each['metadata']['name']}" for each in lab.list("PersistentVolumeClaim", namespace)
+        }
+
+    def settled():
+        workloads = [lab.get("StatefulSet", namespace, "db"), lab.get("Deployment", namespace, "web")]
+        return all(
+            w["status"].get("observedGeneration") == w["metadata"]["generation"]
+            and {w["status"].get(k) for k in ("replicas", "readyReplicas", "updatedReplicas")}
+            == {w["spec"]["replicas"]}
+            for w in workloads
+        ) and all(each["status"]["phase"] == "Bound" for each in lab.list("PersistentVolumeClaim", namespace))
+
+    deploy()
+    eventually(settled)
+    same = check(reader, namespace, helm("template", values=["cpu=500m"]))
+    assert (same["exit_code"], same["changes"], same["unchanged"]) == (0, [], 4)
+
+    values, before = ["replicas=null", "password=second-secret", "uploads=false"], claims()
+    (tmp_path / "old.yaml").write_text(helm("template"))
+    # kubectl does not prune.
+    base = ["--base", tmp_path / "old.yaml"] if program == "helm" else []
+    report = check(reader, namespace, helm("template", values=values), *base)
+    assert (report["exit_code"], len(report["deleted_claims"])) == (1, 4 if base else 3)
+    assert claims() == before
+
+    deploy(*values)
+    eventually(lambda: settled() and before - claims() >= set(report["deleted_claims"]))
+    assert before - claims() == set(report["deleted_claims"])
+    assert check(reader, namespace, helm("template", values=values))["changes"] == []
+    assert reader.writes() == []
+    assert {call.namespace for call in reader.calls() if call.resource == "pods"} == {namespace}
+
+
+def test_a_kind_that_may_not_be_read_never_passes(lab, namespace):
+    web = m.cloneset(namespace, "web", 0)
+    lab.create(web)
+    web["spec"]["replicas"] = 1
+    for resources in (["pods"], ["clonesets"]):
+        user = lab.user([{"apiGroups": ["*"], "resources": resources, "verbs": ["list"]}])
+        report = check(user, namespace, json.dumps(web))
+        assert (report["exit_code"], "403" in report["changes"][0]["doubts"][0]) == (2, True)
+
+
+PROBE = {"httpGet": {"port": 80}}
+POD = {
+    "serviceAccountName": "app",
+    "nodeSelector": {"a": "1", "b": "2"},
+    "tolerations": [{"key": "a", "operator": "Exists"}],
+    "securityContext": {"runAsUser": 0},
+    "volumes": [{"name": "s", "secret": {"secretName": "s"}}, {"name": "h", "hostPath": {"path": "/h"}}],
+    "containers": [
+        {
+            "name": "app",
+            "image": m.IMAGE,
+            "args": ["a"],
+            "env": [
+                {"name": "A", "value": "1"},
+                {"name": "B", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+            ],
+            "ports": [{"containerPort": 53}],
+            "resources": {"requests": {"cpu": "0.5", "memory": "1Gi"}},
+            "livenessProbe": PROBE,
+            "readinessProbe": {"grpc": {"port": 1}, "periodSeconds": 5},
+            "volumeMounts": [{"name": "s", "mountPath": "/s"}],
+        }
+    ],
+}
+DROP = object()
+# A path from the pod spec, and its new value. The API server says which of them change anything.
+EDITS = [
+    *((name, DROP) for name in ("serviceAccountName", "nodeSelector", "nodeSelector b", "tolerations")),
+    *(
+        (f"containers 0 {name}", DROP)
+        for name in ("args", "env", "env 0", "ports", "resources", "livenessProbe")
+    ),
+    ("containers 0 readinessProbe periodSeconds", DROP),
+    ("securityContext runAsUser", DROP),
+    ("volumes 1", DROP),
+    ("affinity", {}),
+    ("affinity", None),
+    ("hostNetwork", False),
+    ("enableServiceLinks", True),
+    ("automountServiceAccountToken", False),
+    ("imagePullSecrets", []),
+    ("dnsPolicy", "ClusterFirst"),
+    ("terminationGracePeriodSeconds", 30),
+    ("terminationGracePeriodSeconds", 0),
+    ("volumes 0 secret defaultMode", 420),
+    ("volumes 0 secret optional", False),
+    ("volumes 1 hostPath type", ""),
+    ("containers 0 imagePullPolicy", "IfNotPresent"),
+    ("containers 0 securityContext", {}),
+    ("containers 0 env", POD["containers"][0]["env"][::-1]),
+    ("containers 0 env 1 value", ""),
+    ("containers 0 ports 0 protocol", "TCP"),
+    ("containers 0 volumeMounts 0 readOnly", False),
+    ("containers 0 livenessProbe initialDelaySeconds", 0),
+    ("containers 0 livenessProbe httpGet path", "/"),
+    ("containers 0 resources limits", {}),
+    ("containers 0 resources requests cpu", "500m"),
+    ("containers 0 resources requests memory", "1024Mi"),
+    ("containers 0 resources requests memory", "1073741824"),
+]
+
+
+def edited(manifest, path, value):
+    manifest = copy.deepcopy(manifest)
+    *parents, last = (int(step) if step.isdigit() else step for step in f"spec template spec {path}".split())
+    place = manifest
+    for step in parents:
+        place = place[step]
+    if value is DROP:
+        del place[last]
+    else:
+        place[last] = value
+    return manifest
+
+
+@pytest.mark.parametrize("flags", [[], ["--server-side"]])
+def test_it_finds_a_change_where_the_api_server_stores_one(lab, namespace, reader, flags):
+    def apply(manifests, *more):
+        reply = lab.kubectl("apply", *flags, *more, "-f", "-", "-o", "json", input=dump(manifests))
+        return json.loads(reply)["items"]
+
+    sets = [m.statefulset(namespace, f"set-{n}", 0, pod=POD) for n in range(len(EDITS))]
+    # What others add must stay, and be no change.
+    theirs = {"metadata": {"annotations": {"restartedAt": "now"}}}
+    live = [lab.patch(each, {"spec": {"template": theirs}}) for each in apply(sets)]
+    assert check(reader, namespace, dump(sets))["changes"] == []
+
+    new = [edited(each, *edit) for each, edit in zip(sets, EDITS, strict=True)]
+    said = {change["name"] for change in check(reader, namespace, dump(new))["changes"]}
+    stored = apply(new, "--dry-run=server")
+    verdicts = [
+        (a["spec"] != z["spec"], a["metadata"]["name"] in said) for a, z in zip(live, stored, strict=True)
+    ]
+    assert [edit for edit, (truth, word) in zip(EDITS, verdicts, strict=True) if truth != word] == []
+    assert 10 < len(said) < len(EDITS) - 10
