@@ -17,6 +17,7 @@ EFFECTS_SHOWN = 100
 # The gravest first: the noun, what happens to it, the tone and the icon.
 CHANGES = {
     Change.DATA_DESTROYED: ("volume", "given up for good", "danger", "trash"),
+    Change.SNAPSHOT_AT_RISK: ("snapshot", "at risk", "danger", "trash"),
     Change.NODE_FENCED: ("node", "declared out of service", "danger", "node"),
     Change.CLAIM_DELETED: ("claim", "deleted", "warn", "claim"),
     Change.POD_REMOVED: ("pod", "removed", "warn", "pod"),
