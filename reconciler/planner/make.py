@@ -12,6 +12,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner import retention
+from reconciler.planner.catalog import names_of, traits_of
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
 from reconciler.planner.claims.use import SET_KINDS
 from reconciler.planner.finding import Finding
@@ -44,7 +45,7 @@ _scans: WeakKeyDictionary[Snapshot, dict[tuple[str, bytes, datetime], dict[str, 
 
 def pod_scope(request: Request) -> str:
     """The namespace whose pods decide this request. A fence evicts pods of every namespace."""
-    if isinstance(request, Tidy) or (isinstance(request, FixFinding) and request.remedy == "fence"):
+    if isinstance(request, Tidy) or traits_of(*names_of(request)).cluster_wide:
         return ALL_NAMESPACES
     return request.target.namespace
 

@@ -15,9 +15,10 @@ SOURCE = """
 from reconciler.model import kinds
 from reconciler.model.storage import Claim
 from reconciler.planner.finding import Finding, Impact, Remedy
-from reconciler.planner.plan import Plan
+from reconciler.planner.plan import Intent
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
+from reconciler.steps import DeleteClaim
 
 def find(snapshot, policy, now):
     for claim in snapshot.all(Claim):
@@ -26,7 +27,7 @@ def find(snapshot, policy, now):
         yield Finding("dusty", claim.ref, "It gathers dust.", (), (remedy,), impact=impact)
 
 def plan(snapshot, policy, now, request):
-    return Plan(request, "Dusts it.", (), ())
+    return Intent("Dusts it.", (DeleteClaim(target=request.target, volume=None),))
 
 RULE = Rule("dusty", title="Dusty PVC", icon="moon", reads=(kinds.CLAIM,), find=find, plan=plan, {traits})
 """

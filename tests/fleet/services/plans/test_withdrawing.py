@@ -32,7 +32,7 @@ def orphans(stage):
 
 @pytest.mark.parametrize("quiet", [dismiss, snooze])
 def test_waiting_plans_are_withdrawn_and_stay_so(stage, operator, approver, signed_in, quiet):
-    proposed, approved = stage.propose(operator, remedy="delete"), stage.approved(approver)
+    proposed, approved = stage.propose(operator), stage.approved(approver)
     other = stage.propose(operator, "other")
     quiet(operator, stage.finding())
     findings.reopen(operator, stage.finding())
@@ -106,7 +106,7 @@ def test_no_plan_outlives_a_dismissal_that_races_it(stage, operator, approver):
         at_once(
             [
                 lambda plan=plan: decisions.approve(approver, plan, plan.digest),
-                lambda: stage.propose(operator, remedy="delete"),
+                lambda: stage.propose(operator),
                 lambda finding=finding: dismiss(operator, finding),
             ]
         )
