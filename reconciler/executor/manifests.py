@@ -35,10 +35,14 @@ def redacted(value: Any) -> Any:
     return {key: redacted(item) for key, item in kept.items()}
 
 
+def saved_annotations(annotations: dict[str, str]) -> dict[str, str]:
+    safe = redacted({"annotations": annotations})["annotations"]
+    return {key: value for key, value in safe.items() if not key.startswith(_BINDING_PREFIXES)}
+
+
 def saved_claim(claim: Manifest) -> Manifest:
     """Without its owners: one that is gone, or no longer wants it, would have it deleted again at once."""
     metadata = redacted(claim["metadata"])
-    annotations = metadata.get("annotations", {})
     return {
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -46,7 +50,7 @@ def saved_claim(claim: Manifest) -> Manifest:
             "name": metadata["name"],
             "namespace": metadata["namespace"],
             "labels": metadata.get("labels", {}),
-            "annotations": {k: v for k, v in annotations.items() if not k.startswith(_BINDING_PREFIXES)},
+            "annotations": saved_annotations(metadata.get("annotations", {})),
         },
         "spec": {key: value for key, value in claim["spec"].items() if key in _CLAIM_FIELDS},
     }

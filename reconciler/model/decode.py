@@ -15,7 +15,7 @@ from reconciler.model.namespace import Namespace
 from reconciler.model.node import Node
 from reconciler.model.pod import Pod
 from reconciler.model.podgroup import PodGroup
-from reconciler.model.storage import Attachment, Claim, Volume
+from reconciler.model.storage import Attachment, Claim
 from reconciler.model.wire.registry import WIRE_TYPES
 
 T = TypeVar("T")
@@ -29,7 +29,6 @@ _TYPES: dict[Kind, Any] = {
     kinds.NODE: Node,
     kinds.NAMESPACE: Namespace,
     kinds.CLAIM: Claim,
-    kinds.VOLUME: Volume,
     kinds.ATTACHMENT: Attachment,
     **dict.fromkeys(kinds.POD_GROUPS, PodGroup),
     **WIRE_TYPES,

@@ -9,6 +9,8 @@ from reconciler.model.quantity import Quantity, whole
 from reconciler.model.volume_sources import VolumeSources
 
 RETENTION_ANNOTATION = "fleetkeeper.io/quarantine"
+# In a note, in place of a plan's id.
+BY_PROTECTION = "protection"
 # On a PV that a restore has reserved or bound: the plan's id.
 RESTORED_ANNOTATION = "fleetkeeper.io/restored-by"
 # On a claim that `detach-claims` took from a CloneSet: the set's name.
@@ -84,6 +86,11 @@ class Retention(Wire, frozen=True):
         return Ref("PersistentVolumeClaim", saved.namespace, saved.name, self.claim_uid)
 
 
+def retainer_named(plan: str) -> str:
+    """Whoever a note's `plan` stands for."""
+    return plan if plan == BY_PROTECTION else f"plan {plan}"
+
+
 class ClaimRef(Wire, frozen=True):
     namespace: str = ""
     name: str = ""
@@ -125,6 +132,8 @@ class VolumeStatus(Wire, frozen=True):
 class Volume(Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
     status: VolumeStatus = VolumeStatus()
+    # The field managers of its reclaim policy.
+    policy_managers: tuple[str, ...] = ()
 
     @property
     def ref(self) -> Ref:

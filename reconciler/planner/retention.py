@@ -17,6 +17,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Awaited, Claim, Volume
 from reconciler.planner.claims.disks import unretainable
+from reconciler.planner.claims.protection import protector
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.request import Request
 from reconciler.steps import Disturbance, RetainVolume, ReturnPolicy
@@ -141,6 +142,8 @@ class Reasons:
 
     def to_retain(self, claim: Claim, volume: Volume) -> str:
         """A clause, or nothing."""
+        if protection := protector(self._snapshot, self._policy, claim, volume):
+            return protection
         if claim.namespace not in self._causes:
             known, unknown = (
                 under_way(self._snapshot, claim.namespace),

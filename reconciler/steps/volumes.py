@@ -6,7 +6,7 @@ from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.permission import Permission
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import RETENTION_ANNOTATION, Awaited, claim_ref_fields
+from reconciler.model.storage import RETENTION_ANNOTATION, Awaited, claim_ref_fields, retainer_named
 from reconciler.steps import kubectl
 from reconciler.steps.base import BaseStep, Disturbance
 
@@ -60,7 +60,7 @@ class ReturnPolicy(_VolumeStep, frozen=True, tag="return-policy"):
     retained_by: str = ""
 
     def describe(self) -> str:
-        by = f" Plan {self.retained_by} retained it." if self.retained_by else ""
+        by = f" {retainer_named(self.retained_by).capitalize()} retained it." if self.retained_by else ""
         return f"Give {self.target} its former reclaim policy, if its PVC {self.claim.name} is safe.{by}"
 
     def commands(self) -> list[str]:

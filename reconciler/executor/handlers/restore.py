@@ -6,10 +6,13 @@ from reconciler.executor.handler import Handler
 from reconciler.executor.handlers.pods import evict
 from reconciler.executor.handlers.volumes import end_retention, retained_for
 from reconciler.executor.manifests import Manifest, fitting_spec
+from reconciler.executor.notes import renew_note
 from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.pod import Pod
 from reconciler.model.storage import RESTORED_ANNOTATION, Claim, Volume, claim_ref_fields
+from reconciler.planner.claims.protection import protector
 
 
 def _reserved(volume: Volume, claim: Ref) -> bool:
@@ -147,12 +150,18 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
             raise Waiting(f"{self.step.claim} is not bound to the volume yet.")
         if volume.object.retention is None:
             return f"{self.step.claim} is bound, and the volume's policy is {volume.object.policy}."
+        if retained_for(volume.object, claim.ref) and (protection := self._protector(volume.object, claim)):
+            return f"{self.step.claim} is bound, and its PV stays on Retain, as {protection}."
         return None
 
     def act(self) -> None:
         volume, claim = self._look()
         if claim is not None and not self._is_to_be_offered(volume.object, claim.object):
-            if not claim.object.deleting and _bound_together(volume.object, claim.object):
+            if claim.object.deleting or not _bound_together(volume.object, claim.object):
+                return
+            if self._protector(volume.object, claim.object):
+                renew_note(self.client, volume, claim, self.now)
+            else:
                 end_retention(self.client, volume)
             return
         _require_quarantined(volume.object)
@@ -186,6 +195,10 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         if self.record.wrote and self.record.state != "put-back":
             return f"{self.step.target} is still retained, and set aside for {self.step.claim}."
         return None
+
+    def _protector(self, volume: Volume, claim: Claim) -> str:
+        owners = self.context.read(claim.namespace, (), also=(kinds.CLONE_SET,))
+        return protector(owners, self.context.policy, claim, volume)
 
     def _look(self) -> tuple[Live[Volume], Live[Claim] | None]:
         # The binder writes the PV first, so a PVC that is read first is never ahead of it.

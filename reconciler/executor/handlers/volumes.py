@@ -6,11 +6,19 @@ from reconciler import steps
 from reconciler.executor.client import Client, Live
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.manifests import fitting_spec, saved_claim
+from reconciler.executor.notes import write_note
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
-from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Retention, Volume, claim_ref_fields
+from reconciler.model.storage import (
+    RETENTION_ANNOTATION,
+    Claim,
+    Retention,
+    Volume,
+    claim_ref_fields,
+    retainer_named,
+)
 from reconciler.planner.claims.disks import shared_disk
 from reconciler.planner.claims.marks import keep_marks
 from reconciler.planner.request import Purge
@@ -55,7 +63,7 @@ def _reason_to_stay(
     retainer = context.retain_record(step.target).recall(_Retained).earlier_plan or volume.retention.plan
     named = step.retained_by if isinstance(step, steps.ReturnPolicy) else ""
     if retainer not in (context.plan_id, named):
-        return f"The volume stays retained, as plan {retainer} left it."
+        return f"The volume stays retained, as {retainer_named(retainer)} left it."
     reasons = context.reasons_in(step.claim.namespace)
     claim = handler.client.get(step.claim, Claim)
     if claim is None or claim.object.deleting or not volume.bound_to(step.claim.uid):
@@ -94,13 +102,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
             claim=saved_claim(claim.manifest),
             awaits=self.step.awaits or (volume.retention.awaits if volume.retention else None),
         )
-        self.client.patch(
-            live,
-            {
-                "metadata": {"annotations": {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}},
-                "spec": {"persistentVolumeReclaimPolicy": "Retain"},
-            },
-        )
+        write_note(self.client, live, note)
 
     def put_back(self) -> str | None:
         # A write of any other kind, even one whose reply was lost, may yet cost the claim its life.
@@ -140,8 +142,7 @@ class AdoptVolume(Handler[steps.AdoptVolume]):
             claim_uid=claim.uid,
             claim=saved_claim({"metadata": metadata, "spec": fitting_spec(live.manifest)}),
         )
-        annotations = {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}
-        self.client.patch(live, {"metadata": {"annotations": annotations}})
+        write_note(self.client, live, note)
 
 
 class ReturnPolicy(Handler[steps.ReturnPolicy]):

@@ -21,6 +21,7 @@ class _Fields(msgspec.Struct, frozen=True, gc=False):
     rolling_update: "_Fields | None" = msgspec.field(default=None, name="f:rollingUpdate")
     replicas: Present | None = msgspec.field(default=None, name="f:replicas")
     paused: Present | None = msgspec.field(default=None, name="f:paused")
+    reclaim_policy: Present | None = msgspec.field(default=None, name="f:persistentVolumeReclaimPolicy")
 
     @property
     def has_pause(self) -> bool:
@@ -39,6 +40,11 @@ class ManagedMeta(Meta, frozen=True):
     @property
     def plain(self) -> Meta:
         return Meta(**{name: getattr(self, name) for name in Meta.__struct_fields__})
+
+    @property
+    def policy_managers(self) -> tuple[str, ...]:
+        specs = ((entry.manager, entry.fields_v1.spec) for entry in self.managed_fields or ())
+        return tuple(sorted({name for name, spec in specs if spec and spec.reclaim_policy is not None}))
 
     @property
     def managers(self) -> Managers:

@@ -18,6 +18,7 @@ from reconciler.model.wire.builtin import (
 )
 from reconciler.model.wire.cloneset import CloneSetWire
 from reconciler.model.wire.statefulset import StatefulSetWire
+from reconciler.model.wire.volume import VolumeWire
 
 
 class Normalisable(Protocol):
@@ -35,6 +36,7 @@ WIRE_TYPES: dict[Kind, type[Normalisable]] = {
     kinds.REPLICATION_CONTROLLER: ReplicationControllerWire,
     kinds.CRON_JOB: CronJobWire,
     kinds.JOB: JobWire,
+    kinds.VOLUME: VolumeWire,
     kinds.REVISION: RevisionWire,
     kinds.AUTOSCALER: AutoscalerWire,
     kinds.SCALED_OBJECT: ScaledObjectWire,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from reconciler.model.autoscaler import KEDA_PAUSED_REPLICAS, Autoscaler
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
 from reconciler.model.wire.cloneset import pause_path
 from reconciler.model.workload import HOLD_ANNOTATION, Workload
 from reconciler.planner.claims.marks import tracking_tools
@@ -30,6 +31,11 @@ class Rival(NamedTuple):
 
 def _gitops(managers: Iterable[str]) -> list[str]:
     return sorted({tool for name in managers for start, tool in _GITOPS.items() if name.startswith(start)})
+
+
+def git_owns_policy(volume: Volume) -> bool:
+    """Such a tool would undo a Retain. A PV that it tracks counts whoever wrote the policy last."""
+    return bool(_gitops(volume.policy_managers) or tracking_tools(volume))
 
 
 def tracked_by(workload: Workload) -> str:

@@ -15,6 +15,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.local_volumes import Placements
+from reconciler.planner.claims.managers import git_owns_policy
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.claims.wanted import foreign_finalizers, volume_obstacles
 from reconciler.planner.effects import deletions, removals_after, storage_sentence
@@ -55,11 +56,14 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
         joined=bool(present and not waiting),
     )
     how = "Binds the waiting PVC" if waiting else "Makes PVC"
+    scopes = policy.scopes_of(claim.namespace, volume.spec.storage_class_name, note.claim_metadata.labels)
+    protected = bool(scopes) and not git_owns_policy(volume)
+    then = "which stays protected" if protected else f"then gives the PV back its {note.former_policy} policy"
+    change = Change.VOLUME_PROTECTED if protected else Change.VOLUME_UNPROTECTED
     intent = Intent(
-        f"{how} {claim.namespace}/{claim.name} on the {format_bytes(volume.size)} PV {volume.name}, "
-        f"then gives the PV back its {note.former_policy} policy.",
+        f"{how} {claim.namespace}/{claim.name} on the {format_bytes(volume.size)} PV {volume.name}, {then}.",
         (step,),
-        (Effect(Change.CLAIM_RESTORED, claim), Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)),
+        (Effect(Change.CLAIM_RESTORED, claim), Effect(change, volume.ref, volume.size)),
         tuple(_after_restore(snapshot, policy, use, volume, claim)),
     )
     if present is None:

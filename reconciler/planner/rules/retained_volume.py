@@ -7,7 +7,7 @@ from reconciler.model.phrases import when
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Volume
+from reconciler.model.storage import Volume, retainer_named
 from reconciler.planner.evidence import claim_link, volume_link
 from reconciler.planner.finding import Finding, Remedy
 from reconciler.planner.plan import Intent
@@ -33,7 +33,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             object=volume.ref,
             summary=f"The PV of {claim.name} ({format_bytes(volume.size)}) is still on Fleetkeeper's Retain.",
             evidence=(
-                f"Plan {note.plan} retained it at {when(note.retained_at)}.",
+                f"It was retained by {retainer_named(note.plan)} at {when(note.retained_at)}.",
                 f"Its own reclaim policy is {note.former_policy}.",
                 "Nothing that was read is about to delete its PVC.",
             ),

@@ -1,0 +1,99 @@
+"""What to remember of a PV from read to read, to tell afterwards why its PVC went and whether data was lost.
+
+The API server keeps no record of who deleted what. A cause is what changed around the PVC between two reads.
+"""
+
+from datetime import datetime
+
+import msgspec
+
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.namespace import Namespace
+from reconciler.model.phrases import listed
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import Workload
+from reconciler.planner.claims.protection import is_ephemeral
+
+
+class Sighting(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It is stored: only add to it."""
+
+    policy: str = "Delete"
+    # Whether it bore Fleetkeeper's note.
+    noted: bool = False
+    ephemeral: bool = False
+    # The set that made its PVC, with the size and the revision at which that was last settled.
+    workload: Ref | None = None
+    replicas: int = 0
+    revision: str = ""
+    # The first read that showed it without its PVC.
+    released_at: datetime | None = None
+    # The stored findings that were about it when its PVC began to go.
+    findings: tuple[int, ...] = ()
+
+    @property
+    def matters(self) -> bool:
+        """Whether its going is a loss. A PV on its owner's Retain leaves its disk behind."""
+        return not self.ephemeral and (self.policy != "Retain" or self.noted)
+
+    def of(self, volume: Volume) -> "Sighting":
+        return msgspec.structs.replace(self, policy=volume.policy, noted=volume.retention is not None)
+
+
+class Witness:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._namespaces = {each.name: each for each in snapshot.all(Namespace)}
+        self._by_prefix = {
+            (each.namespace, f"{template}-{each.name}"): each
+            for each in snapshot.all(Workload)
+            for template in each.claim_templates
+        }
+
+    def sighting(self, claim: Claim, volume: Volume, earlier: Sighting) -> Sighting:
+        """Of a PV whose PVC is not being deleted."""
+        ephemeral = is_ephemeral(self._snapshot, claim)
+        workload = self._by_prefix.get((claim.namespace, claim.name.rpartition("-")[0]))
+        if workload is None:
+            # The garbage collector may come to the PVC a read later.
+            orphaned = earlier.workload and claim.owned_by(earlier.workload.uid)
+            return (earlier if orphaned else Sighting(ephemeral=ephemeral)).of(volume)
+        status, replicas = workload.status, workload.replicas or 0
+        behind = not workload.caught_up
+        shrinking = (
+            behind or status.replicas > replicas or (claim.controller and claim.controller.kind == "Pod")
+        )
+        rolling = behind or status.updated_replicas < status.replicas
+        return Sighting(
+            ephemeral=ephemeral,
+            workload=workload.ref,
+            replicas=max(replicas, earlier.replicas if shrinking else 0),
+            revision=(rolling and earlier.revision) or status.update_revision,
+        ).of(volume)
+
+    def cause(self, namespace: str, last: Sighting) -> str:
+        """Of a PVC that is being deleted, or has gone, since it was last seen so."""
+        home = self._namespaces.get(namespace)
+        all_read = self._namespaces and not self._snapshot.gaps([kinds.NAMESPACE])
+        if home.deleting if home else all_read:
+            return f"Namespace {namespace} was deleted."
+        changes = self._changes(last, last.workload) if last.workload else []
+        return " ".join(changes) or "The PVC was deleted, and no change that explains it was seen."
+
+    def _changes(self, last: Sighting, ref: Ref) -> list[str]:
+        title, workload = f"{ref.kind} {ref.name}", self._snapshot.workloads.get(ref.uid)
+        if workload is None or workload.deleting:
+            kind = kinds.kind_of(ref.api_version, ref.kind)
+            return [] if kind is None or self._snapshot.gaps([kind]) else [f"{title} was deleted."]
+        changes = []
+        if (replicas := workload.replicas or 0) < last.replicas:
+            managers = listed(workload.managers.replicas)
+            by = f" The field manager of its replicas is {managers}." if managers else ""
+            changes.append(f"{title} was scaled from {last.replicas:,} to {replicas:,}.{by}")
+        revision = workload.status.update_revision
+        # Only a CloneSet deletes PVCs in an update.
+        if workload.kind == "CloneSet" and last.revision not in ("", revision):
+            changes.append(f"The template of {title} was changed, to revision {revision}.")
+        return changes

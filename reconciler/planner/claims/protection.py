@@ -1,0 +1,64 @@
+"""Which PVs stay on Retain for as long as they have a PVC, so that whoever deletes it the data is kept."""
+
+from enum import StrEnum
+
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.planner.claims.disks import unretainable
+from reconciler.planner.claims.managers import git_owns_policy
+
+
+class Cover(StrEnum):
+    """What becomes of a bound PV if its PVC is deleted now. The values are stored."""
+
+    PROTECTED = "protected"
+    # To be protected, and not yet on Retain with its note.
+    PENDING = "pending"
+    # On Retain, though nothing protects it: by its owner's choice, or left so by a plan or a former scope.
+    RETAINED = "retained"
+    UNPROTECTED = "unprotected"
+    # These three are left out of every scope.
+    EPHEMERAL = "ephemeral"
+    GIT_OWNED = "git-owned"
+    UNRETAINABLE = "unretainable"
+
+
+def is_ephemeral(snapshot: Snapshot, claim: Claim) -> bool:
+    """Not every PVC that a pod owns is: a set may hand one to its pod, to go with it."""
+    owner = claim.controller
+    if owner is None or owner.kind != "Pod" or not claim.name.startswith(f"{owner.name}-"):
+        return False
+    return all(claim.name not in pod.spec.named_claims for pod in snapshot.pods_using(claim))
+
+
+def left_out(snapshot: Snapshot, claim: Claim, volume: Volume) -> Cover | None:
+    if is_ephemeral(snapshot, claim):
+        return Cover.EPHEMERAL
+    if unretainable(volume):
+        return Cover.UNRETAINABLE
+    return Cover.GIT_OWNED if git_owns_policy(volume) else None
+
+
+def protector(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> str:
+    """What protects it, as a clause, or nothing."""
+    if scopes := policy.scopes_of(claim.namespace, volume.spec.storage_class_name, claim.metadata.labels):
+        reason = f"the scope {scopes[0]} protects it"
+    else:
+        return ""
+    return "" if left_out(snapshot, claim, volume) else reason
+
+
+def is_noted(claim: Claim, volume: Volume) -> bool:
+    """Whether it would go into quarantine."""
+    note = volume.retention if volume.policy == "Retain" else None
+    return note is not None and note.claim_uid == claim.uid
+
+
+def cover_of(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Cover:
+    if protector(snapshot, policy, claim, volume):
+        return Cover.PROTECTED if is_noted(claim, volume) else Cover.PENDING
+    reason = left_out(snapshot, claim, volume)
+    if volume.policy == "Retain" and reason in (None, Cover.GIT_OWNED):
+        return Cover.RETAINED
+    return reason or Cover.UNPROTECTED
