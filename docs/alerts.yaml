@@ -19,6 +19,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Some kinds in {{ $labels.cluster }} cannot be read, so remedies are withheld."
+      - alert: FleetkeeperBreakerTripped
+        expr: fleetkeeper_breaker_tripped == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The breaker of {{ $labels.cluster }} tripped. Clean-ups wait until an admin resets it."
       - alert: FleetkeeperPlanFailed
         expr: delta(fleetkeeper_plans{state="failed"}[30m]) > 0
         labels: {severity: warning}

@@ -8,7 +8,7 @@ from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fleet.models import Cluster, Finding, Health, Notification, Plan, QuarantinedVolume, Role, User
+from fleet.models import Breaker, Cluster, Finding, Health, Notification, Plan, QuarantinedVolume, Role, User
 from fleet.services import access
 from fleet.services.operations import health
 from fleet.services.reads import trends
@@ -72,6 +72,12 @@ class FleetCollector(Collector):
         yield self._by_cluster("quarantined_bytes", "Storage in quarantine.", sizes.items())
 
     def _plans(self) -> Iterator[GaugeMetricFamily]:
+        tripped = set(Breaker.objects.filter(tripped_at__isnull=False).values_list("cluster", flat=True))
+        yield self._by_cluster(
+            "breaker_tripped",
+            "1 from when the cluster's breaker trips until an admin resets it.",
+            ((pk, pk in tripped) for pk in self._clusters),
+        )
         counts = {(pk, state): 0 for pk in self._clusters for state in Plan.State.values}
         by_state = Plan.objects.visible_to(self._user).order_by().values_list("cluster", "state")
         counts |= {row[:2]: row[2] for row in by_state.annotate(Count("pk"))}

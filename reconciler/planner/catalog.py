@@ -40,6 +40,13 @@ def standing_remedies() -> dict[str, str]:
     }
 
 
+def node_recoveries() -> list[tuple[str, str]]:
+    """Each as a rule and its remedy."""
+    return [
+        (r.name, name) for r in RULES.values() for name, traits in r.remedies.items() if traits.recovers_node
+    ]
+
+
 def names_of(request: Request) -> tuple[str, str]:
     """Its rule, if it has one, and its action."""
     if isinstance(request, FixFinding):

@@ -11,6 +11,8 @@ class Traits:
     title: str = ""
     # It puts something back, or does what a person asked of a workload. It rests on nothing seeming gone.
     passes_breaker: bool = False
+    # It gets a dead node's replicas running. Leftovers that trip the breaker or fill a cap do not hold it.
+    recovers_node: bool = False
     # It loses no data, so a standing approval may cover it. A rule has one such remedy at most.
     may_stand: bool = False
     # It puts the finding's bytes in quarantine, where the hourly cap counts them.

@@ -3,7 +3,7 @@ needs and what it disturbs. The executor has one handler for each."""
 
 from reconciler.steps.base import Disturbance
 from reconciler.steps.claims import DeleteClaim, DetachClaims, RestoreClaim, VacateClaim
-from reconciler.steps.nodes import FenceNode, UnfenceNode
+from reconciler.steps.nodes import FenceNode, ReleaseReplica, UnfenceNode
 from reconciler.steps.pods import AwaitReplacement, DeletePod, DeletePodGroup
 from reconciler.steps.volumes import AdoptVolume, DeleteVolume, DropVolume, RetainVolume, ReturnPolicy
 from reconciler.steps.workloads import (
@@ -29,6 +29,7 @@ __all__ = [
     "DropVolume",
     "FenceNode",
     "PodWithClaims",
+    "ReleaseReplica",
     "ReplacePods",
     "RestoreClaim",
     "RetainVolume",
@@ -53,6 +54,7 @@ Step = (
     | DeletePod
     | AwaitReplacement
     | FenceNode
+    | ReleaseReplica
     | UnfenceNode
     | DeletePodGroup
     | SetReplicas

@@ -1,4 +1,4 @@
-"""Steps on nodes: fence and unfence."""
+"""Steps on nodes: fence, free a replica from one, and unfence."""
 
 import shlex
 
@@ -6,12 +6,17 @@ from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.node import NODE_LEASE_NAMESPACE, OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE
 from reconciler.model.permission import Permission
+from reconciler.model.phrases import listed
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Attachment, Claim
+from reconciler.steps import kubectl
 from reconciler.steps.base import BaseStep, Disturbance
+from reconciler.steps.claims import DeleteClaim
+from reconciler.steps.pods import DeletePod
 
 LEASE = kinds.Kind("coordination.k8s.io", "Lease", "leases")
 _TAINT = Permission("patch", kinds.NODE, "fence a dead node and lift the fence")
+_WATCH = Permission("get", LEASE, "refuse to fence a node that is alive", namespace=NODE_LEASE_NAMESPACE)
 
 
 class FenceNode(BaseStep, frozen=True, tag="fence-node"):
@@ -19,10 +24,7 @@ class FenceNode(BaseStep, frozen=True, tag="fence-node"):
 
     pods: tuple[Ref, ...]
 
-    needs = (
-        _TAINT,
-        Permission("get", LEASE, "refuse to fence a node that is alive", namespace=NODE_LEASE_NAMESPACE),
-    )
+    needs = (_TAINT, _WATCH)
 
     def describe(self) -> str:
         return f"Taint {self.target} out of service, if its Lease stays silent."
@@ -41,6 +43,36 @@ class FenceNode(BaseStep, frozen=True, tag="fence-node"):
         claims = (claim for claim in snapshot.all(Claim) if claim.spec.volume_name in attached)
         waiting = [pod.ref for claim in claims for pod in snapshot.pods_using(claim) if not pod.ready]
         return Disturbance(removes=self.pods, unblocks=waiting)
+
+
+class ReleaseReplica(BaseStep, frozen=True, tag="release-replica"):
+    """Delete the PVCs that tie one of the target set's replicas to a fenced node, and then its pod."""
+
+    node: Ref
+    name: str
+    # On that node, or waiting for it. The set may since have made another that waits, which goes instead.
+    pod: Ref | None
+    claims: tuple[Ref, ...]
+    # Of each PVC in turn. All must be retained.
+    volumes: tuple[Ref, ...]
+
+    needs = (*DeleteClaim.needs, *DeletePod.needs, _WATCH)
+
+    def describe(self) -> str:
+        return (
+            f"Delete the PVC {listed(self.claims)} and then the pod {self.target.namespace}/{self.name}, "
+            f"if {self.node.name} is still down."
+        )
+
+    def commands(self) -> list[str]:
+        pod = Ref("Pod", self.target.namespace, self.name, "")
+        return [
+            *(kubectl.command("delete", claim, "--wait=false") for claim in self.claims),
+            kubectl.command("delete", pod, "--force", "--grace-period=0", "--ignore-not-found"),
+        ]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance(removes=[*self.claims, *filter(None, [self.pod])], unblocks=[self.target])
 
 
 class UnfenceNode(BaseStep, frozen=True, tag="unfence-node"):

@@ -34,6 +34,8 @@ class AwaitReplacement(BaseStep, frozen=True, tag="await-replacement"):
     pod: Ref
     # If set, the replacement must be Ready, and this PVC gone.
     ready_without: Ref | None = None
+    # A CloneSet's new pods stand for no old one in particular. This many count for the plan's earlier steps.
+    after: int = 0
 
     def describe(self) -> str:
         state = " with a Ready pod on a new PVC" if self.ready_without else ""

@@ -1,5 +1,6 @@
 """The breaker. When much seems gone at once, the likelier cause is a fault or a mistake, not leftovers."""
 
+from collections import Counter
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -8,22 +9,37 @@ from django.utils import timezone
 
 from fleet.models import Breaker, Cluster, Finding, NodeCensus, Plan, Role, User
 from fleet.services import access, audit
+from fleet.services.notices import news
 from reconciler.model import kinds
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.catalog import RULES
 
 WINDOW = timedelta(hours=1)
+# Among the causes, beside the names of rules.
+NODES = "nodes"
+
+
+def _tripped(cluster: Cluster) -> QuerySet[Breaker]:
+    """A second registration is no way round the first's breaker."""
+    same = Q(cluster=cluster) | Q(cluster__identity=cluster.identity, cluster__allow_writes=True)
+    return Breaker.objects.filter(same, tripped_at__isnull=False).order_by("pk")
 
 
 def holding(cluster: Cluster) -> Breaker | None:
-    """The tripped breaker that holds this cluster. A second registration is no way round the first's."""
-    same = Q(cluster=cluster) | Q(cluster__identity=cluster.identity, cluster__allow_writes=True)
-    return Breaker.objects.filter(same, tripped_at__isnull=False).first()
+    return _tripped(cluster).first()
+
+
+def _holds(breaker: Breaker, plan: Plan) -> bool:
+    """A node's recovery waits only where its own grounds are in doubt: many nodes, or its rule's findings."""
+    spared = plan.traits.recovers_node and breaker.causes and {NODES, plan.rule}.isdisjoint(breaker.causes)
+    return not spared
 
 
 def obstacle(plan: Plan) -> str:
-    tripped = None if plan.traits.passes_breaker else holding(plan.cluster)
+    if plan.traits.passes_breaker:
+        return ""
+    tripped = next((each for each in _tripped(plan.cluster) if _holds(each, plan)), None)
     if tripped is None:
         return ""
     return f"The breaker of {tripped.cluster} tripped: too much seems gone at once. An admin can reset it."
@@ -36,14 +52,18 @@ def observe(cluster: Cluster, snapshot: Snapshot) -> None:
     since = max(now - WINDOW, breaker.reset_at or now - WINDOW)
     appeared = Q(first_seen__gt=since) | Q(reopened_at__gt=since)
     recent = Finding.objects.unresolved().filter(appeared, cluster=cluster)
-    reasons = (_claims_gone(cluster, snapshot, recent), _nodes_gone(cluster, snapshot, recent, since))
-    if breaker.tripped_at or not any(reasons):
+    claims, rules = _claims_gone(cluster, snapshot, recent)
+    nodes = _nodes_gone(cluster, snapshot, recent, since)
+    causes = sorted({*breaker.causes, *rules, *([NODES] if nodes else [])})
+    if causes == breaker.causes or (breaker.tripped_at and not breaker.causes):
         return
-    reason = " ".join(filter(None, reasons))
+    # One that has tripped can gain a cause, and then holds more.
+    reason = " ".join(filter(None, (claims, nodes)))
     with transaction.atomic():
         # Not if an admin has reset it since it was read.
-        unchanged = Breaker.objects.filter(pk=breaker.pk, tripped_at=None, reset_at=breaker.reset_at)
-        if unchanged.update(tripped_at=now, reason=reason):
+        unchanged = Breaker.objects.filter(pk=breaker.pk, reset_at=breaker.reset_at)
+        if unchanged.update(tripped_at=breaker.tripped_at or now, reason=reason, causes=causes):
+            news.breaker_tripped(cluster, reason)
             audit.record(None, "breaker.tripped", reason, cluster=cluster)
 
 
@@ -55,16 +75,21 @@ def reset(actor: User | None, cluster: Cluster) -> None:
         )
         if tripped:
             Breaker(cluster=cluster, reset_at=timezone.now()).save()
+            news.breaker_reset(cluster)
             audit.record(actor, "breaker.reset", f"Reset the breaker. {tripped.reason}", cluster=cluster)
 
 
-def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> str:
+def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> tuple[str, list[str]]:
+    """The reason, and the rules to blame: the one that found most, and any that found too many by itself."""
     tripping = [rule.name for rule in RULES.values() if rule.trips_breaker]
-    gone = recent.filter(rule__in=tripping).exclude(namespace="").count()
+    found = Counter(recent.filter(rule__in=tripping).exclude(namespace="").values_list("rule", flat=True))
+    gone, limit = found.total(), cluster.policy.breaker_claims
     total = max(len(snapshot.all(Claim)), gone)
-    if not _too_many(cluster, gone, total, cluster.policy.breaker_claims):
-        return ""
-    return f"{gone} of {total} claims were found unused or without their node within an hour."
+    if not _too_many(cluster, gone, total, limit):
+        return "", []
+    most = max(found.values())
+    rules = [rule for rule, n in found.items() if n == most or _too_many(cluster, n, total, limit)]
+    return f"{gone} of {total} claims were found unused or without their node within an hour.", rules
 
 
 def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding], since: datetime) -> str:

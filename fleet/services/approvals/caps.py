@@ -11,9 +11,11 @@ from fleet.models import Plan
 from fleet.services import rows
 from reconciler.model.meta import Ref
 from reconciler.planner import plan as planner
+from reconciler.planner.catalog import node_recoveries
 from reconciler.planner.plan import Change, Effect
 
 WINDOW = timedelta(hours=1)
+_ANY = Q()
 # Putting something back or protecting it counts for nothing, so a full cap never stands in its way.
 COUNTED = (
     Change.POD_REMOVED,
@@ -40,10 +42,10 @@ def bytes_of(effects: Iterable[Effect], *changes: Change, but: Container[Ref] = 
     return rows.number(sum(size for ref, size in sizes.items() if ref not in but))
 
 
-def used(identity: str) -> tuple[int, int]:
+def used(identity: str, among: Q = _ANY) -> tuple[int, int]:
     """Objects and bytes. A plan counts from its approval, and if it wrote, until an hour after its end."""
     recent = Q(state__in=Plan.ACTIVE) | Q(wrote=True, finished_at__gt=timezone.now() - WINDOW)
-    sums = Plan.objects.filter(recent, identity=identity).aggregate(
+    sums = Plan.objects.filter(recent, among, identity=identity).aggregate(
         objects=Sum("object_count", default=0), size=Sum("bytes", default=0)
     )
     return sums["objects"], sums["size"]
@@ -51,7 +53,9 @@ def used(identity: str) -> tuple[int, int]:
 
 def exceeded(plan: Plan) -> list[str]:
     policy = plan.cluster.policy
-    objects, size = used(plan.identity)
+    # A clean-up that has filled the caps must not keep a dead node's replicas down.
+    recoveries = Q(*(Q(rule=rule, action=action) for rule, action in node_recoveries()), _connector=Q.OR)
+    objects, size = used(plan.identity, recoveries if plan.traits.recovers_node else _ANY)
     reasons = []
     if plan.object_count and objects + plan.object_count > policy.max_objects_per_hour:
         amounts = (policy.max_objects_per_hour, objects, plan.object_count)

@@ -1,4 +1,4 @@
-"""What is said of findings and plans."""
+"""What is said of findings, plans and breakers."""
 
 from collections.abc import Iterable
 
@@ -31,6 +31,16 @@ def findings_read(cluster: Cluster, new: Iterable[Finding]) -> None:
         still_found = over & set(map(str, unresolved.values_list("pk", flat=True)))
         outbox.end(cluster, Topic.FINDING, over - still_found, "Resolved")
         outbox.end(cluster, Topic.FINDING, still_found, "Snoozed, dismissed or no longer urgent")
+
+
+def breaker_tripped(cluster: Cluster, reason: str) -> None:
+    text = f"The breaker tripped, and holds back clean-ups until an admin resets it. {reason}"
+    path = reverse("cluster", args=[cluster.name])
+    outbox.send(Notice(Topic.BREAKER, cluster, text, path, urgency=Urgency.WARNING, key="breaker"))
+
+
+def breaker_reset(cluster: Cluster) -> None:
+    outbox.end(cluster, Topic.BREAKER, ["breaker"], "Reset")
 
 
 def plan_waiting(plan: Plan) -> None:

@@ -15,6 +15,7 @@ _INERT = str.maketrans("<>[]`*@&", "\u2039\u203a()'\u2217\uff20\uff06")
 class Topic(TextChoices):
     """The sections of a message, in order."""
 
+    BREAKER = "breaker", "Breakers that tripped"
     PLAN_FAILED = "plan-failed", "Plans that failed"
     CLEANUP_DATED = "cleanup-dated", "Clean-ups to come"
     CLEANUP_ENDED = "cleanup-ended", "Dated clean-ups that ended"
@@ -23,7 +24,7 @@ class Topic(TextChoices):
 
     @property
     def list_page(self) -> str:
-        return {Topic.FINDING: "finding-list"}.get(self, "plan-list")
+        return {Topic.FINDING: "finding-list", Topic.BREAKER: "cluster-list"}.get(self, "plan-list")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,17 @@ from typing import Any
 
 from reconciler import steps
 from reconciler.executor.handler import Handler
-from reconciler.executor.handlers import claims, nodes, podgroups, pods, restore, rollout, scaling, volumes
+from reconciler.executor.handlers import (
+    claims,
+    nodes,
+    podgroups,
+    pods,
+    replicas,
+    restore,
+    rollout,
+    scaling,
+    volumes,
+)
 
 HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
     steps.RetainVolume: volumes.RetainVolume,
@@ -19,6 +29,7 @@ HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
     steps.DeletePod: pods.DeletePod,
     steps.AwaitReplacement: pods.AwaitReplacement,
     steps.FenceNode: nodes.FenceNode,
+    steps.ReleaseReplica: replicas.ReleaseReplica,
     steps.UnfenceNode: nodes.UnfenceNode,
     steps.DeletePodGroup: podgroups.DeletePodGroup,
     steps.SetReplicas: scaling.SetReplicas,

@@ -96,6 +96,7 @@ class AwaitReplacement(Handler[steps.AwaitReplacement]):
         candidates = [pod for pod in members if pod.active and pod.uid not in known]
         if self.step.target.kind == "StatefulSet":
             candidates = [pod for pod in candidates if pod.name == self.step.pod.name]
+        candidates = sorted(candidates, key=lambda pod: not pod.ready)[self.step.after :]
         for pod in candidates:
             if self.step.ready_without is None:
                 return f"{pod.ref} has taken its place."

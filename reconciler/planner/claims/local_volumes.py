@@ -1,5 +1,6 @@
 """Which volumes live on one machine's disk, and which nodes can still reach them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ LOCAL_DRIVERS = frozenset(
         "local.csi.openebs.io",
         "zfs.csi.openebs.io",
         "local.csi.aliyun.com",
+        "directpv-min-io",
     }
 )
 # These outlive a node, whatever their affinity or a policy says.
@@ -38,6 +40,8 @@ NEVER_LOCAL_DRIVERS = frozenset(
         "csi.vsphere.vmware.com",
     }
 )
+# The last part of a label that each node has a value of its own for, as in `directpv.min.io/node`.
+_NODE_KEY = re.compile(r"(.*[./_-])?(node|host)[_-]?(name|id)?", re.IGNORECASE)
 _OPERATORS = frozenset({"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"})
 
 
@@ -79,7 +83,26 @@ class Placement:
         return next((value for requirement in named for value in requirement.values), "")
 
 
+def is_pinned(volume: Volume) -> bool:
+    """Whether its affinity names one node and no other, whatever its driver."""
+    affinity = volume.spec.node_affinity
+    terms = affinity.required.node_selector_terms if affinity and affinity.required else ()
+    names = [
+        {r.values for r in term.match_expressions if r.operator == "In" and _NODE_KEY.fullmatch(r.key)}
+        for term in terms
+    ]
+    singles = [{values for values in each if len(values) == 1} for each in names]
+    return bool(singles) and bool(set.intersection(*singles))
+
+
 def is_node_local(volume: Volume, policy: Policy) -> bool:
+    csi = volume.spec.csi
+    if is_known_local(volume, policy):
+        return True
+    return csi is not None and csi.driver not in NEVER_LOCAL_DRIVERS and is_pinned(volume)
+
+
+def is_known_local(volume: Volume, policy: Policy) -> bool:
     spec = volume.spec
     if spec.csi is None:
         return bool(spec.local or spec.host_path)
@@ -95,8 +118,13 @@ class Placements:
 
     def of(self, volume: Volume) -> Placement | None:
         """None unless the volume is node-local and tied to particular nodes."""
+        local = volume.spec.node_affinity and is_node_local(volume, self._policy)
+        return self.by_affinity(volume) if local else None
+
+    def by_affinity(self, volume: Volume) -> Placement | None:
+        """Where its pods can run, wherever its data is."""
         affinity = volume.spec.node_affinity
-        required = affinity.required if affinity and is_node_local(volume, self._policy) else None
+        required = affinity.required if affinity else None
         if required is None or not required.node_selector_terms:
             return None
         terms = required.node_selector_terms

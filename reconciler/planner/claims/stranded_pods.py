@@ -1,19 +1,26 @@
-"""Replacements that a dead node left Pending. Without these its incident would end looking clean."""
+"""Pods that a dead or cordoned node keeps Pending. Without these its incident would end looking clean."""
 
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from reconciler.model import kinds
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Attachment, Claim, Volume
-from reconciler.planner.claims.local_volumes import SELECTED_NODE_ANNOTATION, Placements
+from reconciler.planner.claims.local_volumes import SELECTED_NODE_ANNOTATION, Placements, is_pinned
 from reconciler.planner.evidence import node_state
 
-# A sentence, and the node that it blames, if one is known.
-Cause = tuple[str, str]
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+
+
+class Cause(NamedTuple):
+    clause: str
+    # The node that it blames, if one is known.
+    node: str = ""
+    advice: str = "It needs storage that a working node can reach. Its events and its PVC's say what lacks."
 
 
 class Stranding:
@@ -25,7 +32,8 @@ class Stranding:
 
     def cause(self, pod: Pod) -> Cause | None:
         """For a Pending pod. A claim still bound to a lost local volume is `lost-volume`'s to report."""
-        return next((cause for name in pod.claim_names for cause in self._causes(pod, name)), None)
+        causes = (Cause(*cause) for name in pod.claim_names for cause in self._causes(pod, name))
+        return next(causes, None)
 
     def attachments(self, claim: Claim) -> list[Attachment]:
         return self._attachments.get(claim.spec.volume_name, [])
@@ -36,7 +44,7 @@ class Stranding:
         return grouped(attached, lambda a: filter(None, [a.spec.source.persistent_volume_name]))
 
     @cached_property
-    def _left_behind(self) -> dict[tuple[str, str], Cause]:
+    def _left_behind(self) -> dict[tuple[str, str], tuple[str, str]]:
         """Released volumes on unreachable disks, by the name of their former claim."""
         found = {}
         for volume in self._snapshot.all(Volume):
@@ -50,7 +58,7 @@ class Stranding:
                 found[held.namespace, name] = (volume.name, placement.node_name)
         return found
 
-    def _causes(self, pod: Pod, name: str) -> Iterator[Cause]:
+    def _causes(self, pod: Pod, name: str) -> Iterator[tuple[str, str] | Cause]:
         claim = self._snapshot.claims.get((pod.namespace, name))
         overdue = pod.age_seconds(self._now) >= self._policy.stuck_after_seconds
         if claim is None and kinds.CLAIM.key in self._snapshot.coverage.assumed_empty:
@@ -76,7 +84,11 @@ class Stranding:
                 chosen if self._is_down(chosen) else "",
             )
         volume = self._snapshot.volume_of(claim)
-        if not overdue or (volume and self._placements.of(volume)):
+        if not overdue:
+            return
+        if volume and not pod.spec.node_name:
+            yield from self._pinned(pod, claim, volume)
+        if volume and self._placements.of(volume):
             return
         for attachment in self.attachments(claim):
             if self._is_down(node := attachment.spec.node_name):
@@ -92,9 +104,41 @@ class Stranding:
                 chosen,
             )
 
+    def _pinned(self, pod: Pod, claim: Claim, volume: Volume) -> Iterator[Cause]:
+        local = self._placements.of(volume)
+        placement = local or (self._placements.by_affinity(volume) if is_pinned(volume) else None)
+        if placement is None:
+            return
+        lead = f"the PV of its PVC {claim.name} can be used only on"
+        ready = [node for node in placement.nodes if node.ready]
+        if ready and all(node.spec.unschedulable for node in ready) and not _tolerates_cordon(pod):
+            name = ready[0].name
+            advice = (
+                f"Uncordon {name} with `kubectl uncordon {name}`. If the machine is leaving for good, delete "
+                "the Node once it is off."
+            )
+            yield Cause(f"{lead} {name}, which is cordoned", name, advice)
+        # Any other PV that is out of reach is `lost-volume`'s.
+        elif not ready and not (local and volume.age_seconds(self._now) >= self._policy.min_age_seconds):
+            name = placement.node_name
+            advice = (
+                "The PV is younger than min_age_seconds, so its node may yet register."
+                if local
+                else "Its data may outlive the node. Bring the node back, or move the volume with its "
+                "driver's own tools."
+            )
+            yield Cause(f"{lead} {self._described(name) if name else 'a node that is gone'}", name, advice)
+
     def _is_down(self, name: str) -> bool:
         node = self._snapshot.nodes.get(name)
         return bool(name) and not (node and node.ready)
 
     def _described(self, name: str) -> str:
         return f"{name}, which is {node_state(self._snapshot.nodes.get(name))}"
+
+
+def _tolerates_cordon(pod: Pod) -> bool:
+    return any(
+        each.effect in ("", "NoSchedule") and (each.key == CORDON_TAINT or not each.key)
+        for each in pod.spec.tolerations
+    )

@@ -1,16 +1,23 @@
-"""Declaring a node out of service, and lifting that when the node returns."""
+"""Fencing a node and replacing its local replicas, and lifting the fence when the node returns."""
 
 from reconciler.controllers.garbage import claims_going_with
 from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE, Node
 from reconciler.model.phrases import count, listed
 from reconciler.model.pod import Pod
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.effects import deletions, fate_of, removals
+from reconciler.model.storage import Claim
+from reconciler.planner.effects import deletions, fate_of, removals, removals_after
 from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Remedy
 from reconciler.planner.plan import Change, Effect, Intent, Refusal
+from reconciler.planner.remedies.replicas import LocalReplicas, notes_on, replacing
 from reconciler.planner.request import Unfence
-from reconciler.steps import FenceNode, UnfenceNode
+from reconciler.planner.traits import Traits
+from reconciler.steps import FenceNode, Step, UnfenceNode
+
+FENCE_TRAITS = Traits(cluster_wide=True, attestation="the machine is off", recovers_node=True)
+FENCE_LOSES = "Its pods, in every namespace. If the machine still runs, a PV may get two writers."
 
 
 def evicted_by_fence(snapshot: Snapshot, node: Node) -> list[Pod]:
@@ -30,33 +37,59 @@ def _tolerates_fence(pod: Pod) -> bool:
     return False
 
 
+def claims_going_with_fence(snapshot: Snapshot, node: Node) -> list[Claim]:
+    return claims_going_with(snapshot, evicted_by_fence(snapshot, node))
+
+
 def fence_remedy(node: Node) -> Remedy:
     """It names no other pod or claim: whoever sees the finding may see only its namespace."""
     return Remedy(
         "fence",
-        f"Attest that the machine {node.name} is off, and taint it out of service.",
-        keeps="Every volume. Those whose claims go with their pods are put in quarantine first.",
-        loses="Its pods, in every namespace. If the machine still runs, a volume may get two writers.",
+        f"Attest that the machine {node.name} is off, taint it out of service, and replace any replicas "
+        "whose PVs are on its disks.",
+        keeps="Every PV. Those that lose their PVCs go into quarantine.",
+        loses=f"{FENCE_LOSES} A replica with a local PV starts with empty storage.",
     )
 
 
-def plan_fence(snapshot: Snapshot, node: Node) -> Intent:
+def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool = True) -> Intent:
+    """On a node that is out of service already, only the replicas are left to do."""
     evicted = evicted_by_fence(snapshot, node)
-    going = claims_going_with(snapshot, evicted)
-    removed = removals(snapshot, evicted)
-    present = tuple(pod.ref for pod in snapshot.pods_on(node.name))
-    notes = [
-        f"Node {node.name} is {node_state(node)}. Approve only if you know that the machine is off: "
-        "its volumes are detached at once.",
-        "When the node is Ready again, a plan to lift the taint is proposed.",
+    replicas = LocalReplicas(snapshot, policy).on(node, evicted) if replace else []
+    free = [replica for replica in replicas if not replica.obstacles]
+    own = [replica.pod for replica in free if replica.pod]
+    waiting = [pod for pod in own if not pod.spec.node_name]
+    leaving = [pod for pod in own if pod.spec.node_name] if node.out_of_service else evicted
+    lost = [claim for replica in free for claim in replica.claims]
+    going = list({c.uid: c for c in (*lost, *claims_going_with(snapshot, [*leaving, *waiting]))}.values())
+    removed = removals(snapshot, leaving)
+
+    steps: list[Step] = replacing(snapshot, node, replicas, recheck=node.out_of_service)
+    effects = [
+        *removed,
+        *(Effect(Change.POD_REPLACED, pod.ref) for pod in waiting),
+        *removals_after(snapshot, waiting),
+        *deletions(snapshot, going),
     ]
+    notes = list(notes_on(snapshot, node, replicas))
+    summary = f"Replaces {count(len(free), 'replica')} ({listed(map(str, free))}) with empty storage."
+    if node.out_of_service:
+        return Intent(f"{summary}{fate_of(going)}", steps, effects, notes)
+
     if bare := [f"{pod.namespace}/{pod.name}" for pod in evicted if pod.active and not pod.controller]:
         notes.append(f"No controller will make these pods again: {listed(bare)}.")
+    present = tuple(pod.ref for pod in snapshot.pods_on(node.name))
     return Intent(
-        f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}.{fate_of(going)}",
-        [FenceNode(target=node.ref, pods=present, recheck=True)],
-        (Effect(Change.NODE_FENCED, node.ref), *removed, *deletions(snapshot, going)),
-        notes,
+        f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}."
+        f"{f' {summary}' if free else ''}{fate_of(going)}",
+        [FenceNode(target=node.ref, pods=present, recheck=True), *steps],
+        (Effect(Change.NODE_FENCED, node.ref), *effects),
+        (
+            f"Node {node.name} is {node_state(node)}. Approve only if you know that the machine is off: "
+            "its volumes are detached at once.",
+            "When the node is Ready again, a plan to lift the taint is proposed.",
+            *notes,
+        ),
     )
 
 

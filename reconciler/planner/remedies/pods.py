@@ -49,7 +49,7 @@ def removal_remedy(snapshot: Snapshot, pod: Pod) -> Remedy:
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     pod = snapshot.pods[request.target.namespace, request.target.name]
     if request.remedy == "fence":
-        return plan_fence(snapshot, snapshot.nodes[pod.spec.node_name])
+        return plan_fence(snapshot, policy, snapshot.nodes[pod.spec.node_name])
     workload = snapshot.workload_of(pod)
     if request.remedy == "detach-claims" and workload:
         return _plan_detach(pod, workload, reused_claims(snapshot, workload, pod))

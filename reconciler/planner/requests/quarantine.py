@@ -14,7 +14,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.disks import disk_id, is_provisioned
-from reconciler.planner.claims.local_volumes import Placements
+from reconciler.planner.claims.local_volumes import Placements, is_known_local
 from reconciler.planner.plan import Change, Effect, Intent, Refusal
 from reconciler.planner.request import Purge
 from reconciler.steps import DeleteVolume, DropVolume
@@ -61,7 +61,12 @@ def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]
                 since=since,
                 purge_after=since + timedelta(seconds=policy.quarantine_seconds),
                 node=placement.node_name if placement else "",
-                node_gone=bool(placement and placement.gone and not snapshot.gaps([kinds.NODE])),
+                node_gone=bool(
+                    placement
+                    and placement.gone
+                    and is_known_local(volume, policy)
+                    and not snapshot.gaps([kinds.NODE])
+                ),
                 disk=disk_id(volume),
                 provisioned=is_provisioned(volume),
             )
@@ -94,7 +99,7 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
         notes.append(f"Another PVC is named {claim.name} now. It keeps its own PV.")
     by_hand = f"delete the disk yourself: {disk_id(volume)}."
     placement = Placements(snapshot, policy).of(volume)
-    if placement and placement.gone:
+    if placement and placement.gone and is_known_local(volume, policy):
         # No provisioner is left on that node to act on a reclaim policy.
         summary = f"Removes {subject}, whose node is gone. If the machine still exists, {by_hand}"
         removal = DeleteVolume(target=volume.ref, reserved_for=reserved, claim=claim)

@@ -6,7 +6,6 @@ from datetime import datetime
 
 from reconciler.controllers.garbage import holders_of, waiting_for
 from reconciler.model import kinds
-from reconciler.model.node import OUT_OF_SERVICE_TAINT
 from reconciler.model.phrases import count, listed, titled, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
@@ -15,7 +14,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner import evidence, retention
 from reconciler.planner.claims import marks
-from reconciler.planner.claims.local_volumes import Placement, Placements
+from reconciler.planner.claims.local_volumes import Placement, Placements, is_known_local
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.effects import (
     fate_of,
@@ -25,6 +24,7 @@ from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.remedies.release import claims_deleted_by, obstacles, plan_release, release_of
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
 from reconciler.steps import DeleteVolume
 
 NAME = "lost-volume"
@@ -123,8 +123,8 @@ def _remedy(
         return None, ["Its affinity uses matchFields or an unknown form, so no node can be ruled out."]
     if not placement.lost:
         return None, [
-            "Its node is down, not gone, and may come back. If the machine is off, fence it from one of its "
-            f"stuck pods, or taint it {OUT_OF_SERVICE_TAINT} yourself."
+            "Its node is down, not gone, and may come back. If the machine is off, fence it from the node's "
+            "page, which also replaces its replicas."
         ]
     if claim is None:
         return _delete(volume), list(_reasons_to_stay(read, volume))
@@ -159,6 +159,11 @@ def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
         yield "It is Bound, but this read did not find its claim."
     elif volume.reserved_for:
         yield f"It is reserved for the claim {volume.claim_namespace}/{volume.reserved_for}."
+    if volume.spec.csi and not is_known_local(volume, read.policy):
+        yield (
+            f"The driver {volume.spec.csi.driver} may keep its disk somewhere else, where removing the PV "
+            "would leave it behind. If its disks are on the node, add it to local_drivers."
+        )
     # Otherwise Retain is still to be tried on it.
     if volume.deleting and (volume.policy == "Retain" or not volume.held_by_provisioner):
         yield f"It is already being deleted, and waits on {listed(volume.metadata.finalizers)}."
@@ -194,4 +199,5 @@ RULE = Rule(
     # A claim or a running pod can show that a relabelled node still has the disk.
     blind_without=(kinds.CLAIM, kinds.POD, kinds.NODE),
     trips_breaker=True,
+    remedies={"release": Traits(recovers_node=True)},
 )

@@ -1,4 +1,4 @@
-"""A pod that will not go, one whose name a CloneSet needs, or a replacement that a dead node left Pending."""
+"""A pod that will not go, one whose name a CloneSet needs, or one that a node keeps Pending."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,12 +22,13 @@ from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.remedies import pods as pod_remedies
-from reconciler.planner.remedies.fences import fence_remedy
+from reconciler.planner.remedies.fences import FENCE_TRAITS, fence_remedy
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
 
 NAME = "stuck-pod"
 LIFECYCLE_TIME_ANNOTATION = "lifecycle.apps.kruise.io/timestamp"
+JOB_TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
@@ -74,7 +75,9 @@ def _held_by(pod: Pod, workload: Workload | None) -> str:
     if pod.preparing_delete and (not pod.deleting or (hook and hook.holds(pod))):
         marks = [*hook.labels_handler, *hook.finalizers_handler] if hook else []
         return f"a preDelete hook ({listed(marks)})" if marks else "a preDelete hook"
-    return f"the finalizer {listed(pod.metadata.finalizers)}" if pod.metadata.finalizers else ""
+    # The Job controller takes its own off once the pod has ended, so until then that is not the cause.
+    finalizers = [name for name in pod.metadata.finalizers if pod.finished or name != JOB_TRACKING_FINALIZER]
+    return f"the finalizer {listed(finalizers)}" if finalizers else ""
 
 
 def _diagnose(snapshot: Snapshot, pod: Pod, workload: Workload | None) -> tuple[str, list[Remedy], list[str]]:
@@ -94,6 +97,9 @@ def _diagnose(snapshot: Snapshot, pod: Pod, workload: Workload | None) -> tuple[
     cause = f"node {name} is {node_state(node)}"
     if node and not node.out_of_service:
         return cause, [fence_remedy(node)], ["No force-delete: the machine may still be running the pod."]
+    if pod.metadata.finalizers:
+        advice = "Pod GC marks it Failed, and its Job then lets it go. Look at kube-controller-manager's log."
+        return cause, [], ["No force-delete: its Job's tracking finalizer would keep it.", advice]
     return cause, [pod_remedies.removal_remedy(snapshot, pod)], []
 
 
@@ -145,7 +151,7 @@ def _history(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
 
 
 def _stranded(snapshot: Snapshot, pod: Pod, cause: Cause) -> Finding:
-    reason, node = cause
+    reason, node, advice = cause
     workload = snapshot.workload_of(pod)
     short = f" It keeps {titled(workload)} a pod short." if workload else ""
     return Finding(
@@ -153,9 +159,7 @@ def _stranded(snapshot: Snapshot, pod: Pod, cause: Cause) -> Finding:
         object=pod.ref,
         summary=f"Pod {pod.name} is Pending: {reason}.{short}",
         evidence=(f"It was made at {when(pod.metadata.creation_timestamp)}, and has not started.",),
-        withheld=(
-            "It needs storage that a working node can reach. Its events and its claim's say what lacks.",
-        ),
+        withheld=(advice,),
         impact=Impact(blocked_replicas=1),
         chain=(
             *([evidence.node_link(node, snapshot.nodes.get(node))] if node else []),
@@ -184,7 +188,8 @@ RULE = Rule(
     find=find,
     plan=pod_remedies.plan,
     remedies={
-        "detach-claims": Traits(may_stand=True),
-        "fence": Traits(cluster_wide=True, attestation="the machine is off"),
+        "detach-claims": Traits(may_stand=True, recovers_node=True),
+        "force-delete": Traits(recovers_node=True),
+        "fence": FENCE_TRAITS,
     },
 )

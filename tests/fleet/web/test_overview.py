@@ -65,7 +65,8 @@ def test_quota_is_summed_by_queue(stage, viewer, signed_in):
 
 def test_a_snoozed_finding_needs_nobody(stage, admin, signed_in):
     stage.holds(blocked(1))
-    findings.snooze(admin, stage.finding("web-p0"), timezone.now() + timedelta(days=1), "Known.")
+    for finding in (stage.finding("web-p0"), stage.cluster.finding_set.get(rule="dead-node")):
+        findings.snooze(admin, finding, timezone.now() + timedelta(days=1), "Known.")
     assert "Nothing is urgent" in text_of(signed_in(admin).get("/"))
 
 

@@ -233,6 +233,58 @@ def fence(lab, namespace, connection):
     return Scene(fix(pod, "stuck-pod", "fence"), lambda: fenced(lab, node))
 
 
+def replicas_on_dead_node(lab, namespace, *sets):
+    """Sets whose pods and local PVs are on one node, which then dies. Returns it, the PVCs and the PVs."""
+    others, node = lab.list("Node"), lab.add_node()
+    for each in others:
+        lab.patch(each, {"spec": {"unschedulable": True}})
+    lab.settle()
+    for each in [lab.create(each) for each in sets]:
+        lab.wait_ready(each)
+    assert {pod["spec"]["nodeName"] for pod in lab.list("Pod", namespace)} == {name_of(node)}
+    lab.kill_node(name_of(node))
+    for each in others:
+        lab.patch(each, {"spec": {"unschedulable": None}})
+    claims = lab.list("PersistentVolumeClaim", namespace)
+    return node, claims, [lab.volume_of(claim) for claim in claims]
+
+
+def running_elsewhere(lab, namespace, node):
+    pods = lab.list("Pod", namespace)
+    return sum(is_ready(pod) and pod["spec"]["nodeName"] != name_of(node) for pod in pods)
+
+
+def _recovery(lab, namespace, node, volumes, remedy, replicas):
+    return Scene(
+        fix(node, "dead-node", remedy),
+        lambda: (
+            fenced(lab, node)
+            and running_elsewhere(lab, namespace, node) == replicas
+            and all(in_quarantine(lab, volume) for volume in volumes)
+        ),
+    )
+
+
+@scene
+def fence_and_replace(lab, namespace, connection):
+    database = m.statefulset(namespace, "db", storage_class="local", claim_templates=("data", "logs"))
+    web = m.cloneset(namespace, "web", 2, storage_class="local")
+    node, _, volumes = replicas_on_dead_node(lab, namespace, database, web)
+    return _recovery(lab, namespace, node, volumes, "fence", 3)
+
+
+@scene
+def replace_replicas(lab, namespace, connection):
+    """Fenced by hand, and the set has made a pod that waits for the old disk."""
+    database = m.statefulset(namespace, "db", storage_class="local")
+    node, _, volumes = replicas_on_dead_node(lab, namespace, database)
+    [pod] = lab.list("Pod", namespace)
+    lab.kubectl("taint", "nodes", name_of(node), f"{OUT_OF_SERVICE_TAINT}=nodeshutdown:NoExecute")
+    lab.delete(pod, grace=0)
+    lab.wait(pod, lambda now: uid_of(now) != uid_of(pod) and now["status"].get("conditions"))
+    return _recovery(lab, namespace, node, volumes, "replace-replicas", 1)
+
+
 @scene
 def unfence(lab, namespace, connection):
     node, pod = stuck_on_dead_node(lab, namespace)

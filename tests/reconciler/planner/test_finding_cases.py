@@ -32,10 +32,7 @@ OPEN = {
     "r84-volume-failed",
     "r85-attachment-without-volume",
     "r87-namespace-terminating",
-    "r90-directpv-node-gone",
     "r94-volcano-job-without-group",
-    "u-job-pod-on-dead-node",
-    "u-cordoned-node",
     "u-ownerless-group",
 }
 

@@ -90,7 +90,8 @@ def test_an_incident_ends_under_its_own_title_once_its_last_finding_has(cluster,
     messages = receiver.messages["/pager"]
     assert [each["type"] for each in messages] == ["failure", "success", "failure", "success"]
     assert {each["title"] for each in messages} == {began["title"]}
-    assert messages[-1]["message"].startswith("- Resolved: prod/shop, CloneSet api: ")
+    assert messages[-1]["message"].startswith("- Resolved: prod: Node dead is unreachable")
+    assert "- Resolved: prod/shop, CloneSet api: " in messages[-1]["message"]
     assert not Alert.objects.exists()
 
 
@@ -99,7 +100,7 @@ def test_whoever_heard_the_beginning_hears_the_end_and_nobody_else(cluster, rece
     route("data", owners=["data"])
     read(cluster, DEAD, stuck(labels={"team": "front"}))
     read(cluster, DEAD, stuck(labels={"team": "left"}))
-    findings.dismiss(None, Finding.objects.get(), "Known")
+    findings.dismiss(None, Finding.objects.get(rule="stuck-pod"), "Known")
     read(cluster, DEAD, stuck(labels={"team": "left"}))
     delivery.deliver()
     assert {path: [m["type"] for m in heard] for path, heard in receiver.messages.items()} == {

@@ -89,7 +89,7 @@ def test_affinity(affinity, expected):
         ({"driver": "zfs.csi.openebs.io"}, RELEASE),
         ({"driver": "local.csi.aliyun.com"}, RELEASE),
         ({"driver": "disks.example.com"}, RELEASE),
-        ({"driver": "unknown.example.com"}, QUIET),
+        ({"driver": "unknown.example.com"}, RELEASE),
         ({"driver": "driver.longhorn.io"}, QUIET),
         ({"driver": "linstor.csi.linbit.com"}, QUIET),
         ({"local": None, "nfs": {"server": "files"}}, QUIET),
@@ -241,3 +241,22 @@ HELD = [b.stored(on="node-9", deleted=b.DAY), b.pod(claims=["scratch"], node="no
 def test_the_bytes_of_a_volume_count_once(scene, unread, gib):
     report = scan(b.snapshot(b.node(), scene, unread=unread), Policy(), b.NOW)
     assert {found.rule: found.impact.bytes // b.GIB for found in report.findings} == gib
+
+
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [
+        ([{"topology.example.com/node": "node-9"}], RELEASE),
+        ([{"example.com/nodename": "node-9", "example.com/zone": "a"}], RELEASE),
+        ([{"topology.kubernetes.io/zone": "node-9"}], QUIET),
+        ([{"example.com/node-pool": "node-9"}], QUIET),
+        ([{b.HOSTNAME: "node-8"}, {b.HOSTNAME: "node-9"}], QUIET),
+    ],
+)
+def test_an_unknown_driver_counts_if_it_pins_its_pv_to_one_node(terms, expected):
+    volume = b.volume(CLAIM, driver="unknown.example.com", nodeAffinity=b.affinity(*terms))
+    assert offers(RULE, DB, POD, CLAIM, volume) == expected
+
+
+def test_an_unknown_drivers_pv_is_not_removed_as_its_disk_may_be_elsewhere():
+    assert offers(RULE, b.volume(on="node-9", driver="unknown.example.com")) == {"pv-spare": []}

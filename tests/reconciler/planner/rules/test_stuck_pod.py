@@ -223,3 +223,49 @@ def test_a_clone_sets_replacement_is_known_under_its_new_id():
 def test_other_pending_pods_are_not_its_concern(age, storage):
     db = b.stateful_set()
     assert offers(RULE, b.node(), db, b.member(db, 0, node=None, age=age)[0], storage) == {}
+
+
+@pytest.mark.parametrize(
+    ("node", "phase", "remedies", "cause"),
+    [
+        ("down", "Running", ["fence"], "unreachable"),
+        ("fenced", "Running", [], "out of service"),
+        ("ready", "Running", [], "is alive"),
+        ("down", "Failed", [], "job-tracking holds it"),
+    ],
+)
+def test_a_jobs_tracking_finalizer_is_the_cause_only_once_the_pod_has_ended(node, phase, remedies, cause):
+    pod = b.pod(deleted=900, phase=phase, finalizers=["batch.kubernetes.io/job-tracking"])
+    finding = findings(RULE, NODES[node], pod)["app"]
+    assert ([remedy.name for remedy in finding.remedies], cause in finding.summary) == (remedies, True)
+
+
+CORDONED = b.node("node-9", unschedulable=True)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "volume", "pod", "state"),
+    [
+        (CORDONED, {}, {}, "cordoned"),
+        (CORDONED, {"driver": "unknown.example.com"}, {}, "cordoned"),
+        (CORDONED, {"driver": "driver.longhorn.io"}, {}, "cordoned"),
+        ([], {"driver": "driver.longhorn.io"}, {}, "gone"),
+        ([], {"age": 600}, {}, "gone"),
+        (CORDONED, {}, {"age": 5}, None),
+        (CORDONED, {}, {"tolerations": [{"operator": "Exists"}]}, None),
+        (b.node("node-9"), {}, {}, None),
+    ],
+)
+def test_a_pod_whose_pv_is_pinned_to_a_node_that_takes_none_is_a_blocked_replica(nodes, volume, pod, state):
+    claim = b.claim()
+    scene = [
+        nodes,
+        claim,
+        b.volume(claim, on="node-9", **volume),
+        b.pod(node=None, claims=["scratch"], **pod),
+    ]
+    told = [
+        (each.summary.rpartition(" on ")[2], each.impact.blocked_replicas, each.remedies)
+        for each in findings(RULE, scene).values()
+    ]
+    assert told == ([(f"node-9, which is {state}.", 1, ())] if state else [])

@@ -1,0 +1,113 @@
+"""A node that is down and holds back replicas or storage: the head of its incident."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from reconciler.model import kinds
+from reconciler.model.node import Node
+from reconciler.model.phrases import count, listed
+from reconciler.model.pod import Pod
+from reconciler.model.policy import Policy
+from reconciler.model.quantity import format_bytes
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner import retention
+from reconciler.planner.claims.disks import unretainable
+from reconciler.planner.evidence import node_link, node_state
+from reconciler.planner.finding import Finding, Remedy
+from reconciler.planner.plan import Intent
+from reconciler.planner.remedies import fences
+from reconciler.planner.remedies.replicas import LocalReplicas, Replica
+from reconciler.planner.request import FixFinding
+from reconciler.planner.rule import Category, Rule
+from reconciler.planner.traits import Traits
+
+NAME = "dead-node"
+FENCE_ONLY = Remedy(
+    "fence-only",
+    "Fence it, and leave the replicas that have local PVs to wait for the machine.",
+    keeps="Those replicas' PVCs and data, in place. They stay Pending until the node is back.",
+    loses=fences.FENCE_LOSES,
+)
+REPLACE = Remedy(
+    "replace-replicas",
+    "Start the replicas whose PVs are on its disks on other nodes.",
+    keeps="Their PVs, in quarantine, in case the machine comes back.",
+    loses="Those replicas start with empty storage.",
+)
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    down = [node for node in snapshot.all(Node) if not node.ready]
+    if not down:
+        return
+    local = LocalReplicas(snapshot, policy)
+    for node in down:
+        evicted = fences.evicted_by_fence(snapshot, node)
+        replicas = local.on(node, evicted)
+        # Once it is out of service, Kubernetes removes the pods by itself.
+        pinned = [p for p in evicted if _needs_a_fence(p) and not policy.excludes(p.namespace)]
+        if replicas or (pinned and not node.out_of_service):
+            yield _finding(snapshot, node, pinned, replicas)
+
+
+def _needs_a_fence(pod: Pod) -> bool:
+    """Any other is replaced once its toleration has run out."""
+    named = pod.controller is not None and pod.controller.kind == "StatefulSet"
+    return not pod.finished and (named or bool(pod.claim_names))
+
+
+def _finding(snapshot: Snapshot, node: Node, pinned: list[Pod], replicas: list[Replica]) -> Finding:
+    free = [replica for replica in replicas if not replica.obstacles]
+    if node.out_of_service:
+        remedies = [REPLACE] if free else []
+    else:
+        remedies = [fences.fence_remedy(node), *([FENCE_ONLY] if free else [])]
+    withheld = [f"{each} is not replaced. {' '.join(each.obstacles)}" for each in replicas if each.obstacles]
+    going = fences.claims_going_with_fence(snapshot, node)
+    if placeholders := [reason for claim in going for reason in unretainable(snapshot.volume_of(claim))]:
+        remedies, withheld = [], [*withheld, *placeholders]
+    local = {replica.pod.uid for replica in replicas if replica.pod}
+    others = [f"{pod.namespace}/{pod.name}" for pod in pinned if pod.uid not in local]
+    held = [
+        *([f"{count(len(replicas), 'replica')} with local PVs"] if replicas else []),
+        *([f"{count(len(others), 'pod')} with a PVC or a fixed name"] if others else []),
+    ]
+    return Finding(
+        rule=NAME,
+        object=node.ref,
+        summary=f"Node {node.name} is {node_state(node)}. It holds back {' and '.join(held)}.",
+        evidence=(
+            *(
+                f"{each} has {format_bytes(sum(claim.size for claim in each.claims))} on its disks: "
+                f"{listed(claim.name for claim in each.claims)}."
+                for each in replicas
+            ),
+            *([f"These may not start elsewhere until it is fenced: {listed(others, 20)}."] if others else []),
+        ),
+        remedies=tuple(remedies),
+        withheld=tuple(withheld),
+        chain=(node_link(node.name, node),),
+        node=node.name,
+    )
+
+
+def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
+    node = snapshot.nodes[request.target.name]
+    return fences.plan_fence(snapshot, policy, node, replace=request.remedy != FENCE_ONLY.name)
+
+
+RULE = Rule(
+    NAME,
+    title="Dead node",
+    icon="node",
+    category=Category.PRESSING,
+    reads=(*retention.READS, kinds.NODE),
+    find=find,
+    plan=plan,
+    blind_without=(kinds.POD,),
+    remedies={
+        "fence": fences.FENCE_TRAITS,
+        FENCE_ONLY.name: fences.FENCE_TRAITS,
+        REPLACE.name: Traits(cluster_wide=True, recovers_node=True),
+    },
+)
