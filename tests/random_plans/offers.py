@@ -10,8 +10,17 @@ from reconciler.planner.request import FixFinding, HoldUpdates, LiftHold, Purge,
 from reconciler.planner.scan import scan
 from tests.reconciler.executor.harness import EAGER
 
-# Nearly every namespace offers these, and they would crowd out the rest.
-COMMON = {"scale": 0.5, "hold-updates": 0.4, "orphan-claim quarantine": 0.2, "orphan-claim delete": 0.2}
+# The odds of a kind, if not 1: less for those that most namespaces offer, and more for those that few do.
+ODDS = {
+    "scale": 0.5,
+    "hold-updates": 0.3,
+    "orphan-claim quarantine": 0.3,
+    "lift-hold": 3,
+    "lost-volume release": 5,
+    "rollout-risk keep-claims": 5,
+    "rollout-risk resume": 5,
+    "stuck-pod delete": 3,
+}
 
 
 def kind_of(request):
@@ -33,7 +42,7 @@ class Offers:
         for request in sorted(self._requests[namespace], key=lambda each: (kind_of(each), each.target.name)):
             by_kind[kind_of(request)].append(request)
         while kinds := [kind for kind, requests in by_kind.items() if requests]:
-            requests = by_kind[random.choices(kinds, [COMMON.get(kind, 1) for kind in kinds])[0]]
+            requests = by_kind[random.choices(kinds, [ODDS.get(kind, 1) for kind in kinds])[0]]
             try:
                 return make_plan(
                     self.snapshot, EAGER, self.now, requests.pop(random.randrange(len(requests)))
@@ -49,6 +58,7 @@ class Offers:
         for volume in self.snapshot.all(Volume):
             if volume.quarantined:
                 yield volume.claim_namespace, Restore(volume.ref)
+                yield volume.claim_namespace, Restore(volume.ref, replace=True)
                 yield volume.claim_namespace, Purge(volume.ref)
         for workload in self.snapshot.all(Workload):
             requests = [HoldUpdates(workload.ref), LiftHold(workload.ref)] + [

@@ -73,7 +73,7 @@ class Site:
         states = {
             "alive": {"failed": 3, "untouched": 1},
             "dead": {"terminating": 4, "untouched": 1},
-            "gone": {"terminating": 3, "collected": 1},
+            "gone": {"terminating": 3, "collected": 2},
         }
         state = self.pick(**states[self.node_fate])
         self.tell(pod, state)

@@ -30,7 +30,7 @@ def stateful_set(site):
     lab, name, size = site.lab, site.name("db"), site.random.randint(2, 3)
     stall = site.pick(pod=3, deleted_claim=2)
     fields = {
-        "storage_class": site.pick(network=2, local=1) if stall == "pod" else "network",
+        "storage_class": site.pick(network=1, local=1) if stall == "pod" else "network",
         "podManagementPolicy": site.pick(OrderedReady=5, Parallel=1),
         "persistentVolumeClaimRetentionPolicy": {
             "whenScaled": site.pick(Delete=5, Retain=1),
@@ -54,12 +54,12 @@ def stateful_set(site):
     _change(site, made, size, scale_down=5, rollout=2)
 
 
-@situation(4)
+@situation(7)
 def cloneset(site):
     lab, size = site.lab, site.random.randint(2, 4)
-    paused = site.chance(0.35)
+    paused = site.chance(0.45)
     fields = {
-        "storage_class": site.pick(network=3, local=1),
+        "storage_class": site.pick(network=2, local=1),
         "scaleStrategy": {"disablePVCReuse": site.chance(0.2)},
         "updateStrategy": {
             "type": site.pick(ReCreate=3, InPlaceIfPossible=1),
@@ -157,7 +157,7 @@ def deleted_claim(site):
 @situation(3)
 def leftover(site):
     """Something that nothing uses, though it may own what is in use."""
-    lab, kind = site.lab, site.pick(orphan=3, quarantined=3, retained=1, podgroup=2)
+    lab, kind = site.lab, site.pick(orphan=3, quarantined=3, replaced=1, retained=1, podgroup=2)
     if kind == "podgroup":
         owner = lab.create(m.workload("apps/v1", "ReplicaSet", site.namespace, site.name("old"), 0))
         made = lab.create(m.podgroup(site.namespace, f"podgroup-{uid_of(owner)}", owner=owner))
@@ -167,6 +167,10 @@ def leftover(site):
     yield
     if kind == "retained":
         site.retain(made)
+    if kind == "replaced":
+        site.quarantine(made)
+        lab.wait_gone(made)
+        made = lab.create(m.claim(site.namespace, name_of(made)))
     yield [site.quarantine(made) if kind == "quarantined" else made]
     yield
 
