@@ -1,4 +1,4 @@
-"""Steps on PVs. No controller waits for one, so none disturbs anything."""
+"""Steps on PVs. No controller waits for one, so a step disturbs only what the PV that it ends owns."""
 
 from typing import ClassVar
 
@@ -8,7 +8,7 @@ from reconciler.model.permission import Permission
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import RETENTION_ANNOTATION, Awaited, claim_ref_fields, retainer_named
 from reconciler.steps import kubectl
-from reconciler.steps.base import BaseStep, Disturbance
+from reconciler.steps.base import BaseStep, Disturbance, collecting
 
 
 class _VolumeStep(BaseStep, frozen=True):
@@ -90,6 +90,9 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
         policy = {"persistentVolumeReclaimPolicy": self.policy}
         return [kubectl.patch(self.target, {"spec": released | policy})]
 
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return collecting(snapshot, self.target)
+
 
 class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
     """Remove the object of an unbound or Released PV whose node is lost."""
@@ -107,3 +110,6 @@ class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
     def commands(self) -> list[str]:
         retain = kubectl.patch(self.target, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
         return [retain, kubectl.command("delete", self.target)]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return collecting(snapshot, self.target)

@@ -10,7 +10,7 @@ from reconciler.model import kinds
 from reconciler.planner.plan import Change, Refusal
 from reconciler.planner.request import HoldUpdates, Purge, Restore, Scale, Tidy, Unfence
 from reconciler.planner.wording import irreversible
-from reconciler.steps import RetainVolume, ReturnPolicy, Step
+from reconciler.steps import DeleteVolume, DropVolume, RetainVolume, ReturnPolicy, Step
 from reconciler.steps.base import BaseStep
 from tests import builders as b
 from tests.reconciler.planner.verdicts import findings, fix, offers, plan_for, withheld
@@ -188,6 +188,22 @@ def test_so_does_removing_a_pod_whose_room_the_rollout_waits_for():
     waiting["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
 
     assert retained(plan_for(scale, hog, running, rollout, waiting)) == ["serving-tmp"]
+
+
+@pytest.mark.parametrize("placement", [{}, {"nodeAffinity": b.affinity({"kubernetes.io/hostname": "gone"})}])
+def test_a_purge_retains_for_what_the_pv_owns(placement):
+    volume = b.retained(b.claim("old"))
+    if placement:
+        volume["spec"] = {k: v for k, v in volume["spec"].items() if k != "csi"} | placement | {"local": {}}
+    between = widget(owner=volume)
+    owned = [b.stored("direct", owner=volume), between, b.stored("indirect", owner=between)]
+
+    plan = plan_for(Purge(b.ref(volume)), b.node(), volume, owned)
+
+    assert (retained(plan), type(plan.steps[-1])) == (
+        ["direct", "indirect"],
+        DeleteVolume if placement else DropVolume,
+    )
 
 
 def test_a_tidy_does_not_race_the_collection_of_a_chain_that_has_no_controller():
