@@ -7,6 +7,7 @@ from benchmarks import manifests
 from benchmarks.measure import Row, typical
 from benchmarks.scan import scan
 from tests.lab import manifests as m
+from tests.lab.api import ApiError
 from tests.lab.crds import definition
 from tests.lab.waiting import eventually
 
@@ -27,6 +28,7 @@ def run(bench):
     without, with_them = typical(plain).seconds, typical(more).seconds
     ratio = with_them / without
     measured = f"{with_them:.2f} s, {ratio:.2f} times its {without:.2f} s without them"
+    measured += f"; {typical(more).cpu_seconds - typical(plain).cpu_seconds:.2f} s more CPU"
     yield Row(f"`scan`, {pods:,} pods and {CRDS} more CRDs", measured, "at most 1.2", ratio <= 1.2)
 
 
@@ -44,14 +46,17 @@ def _installed(lab, pods):
             made = m.manifest(api_version, kind, namespace, f"thing-{index}", spec)
             lab.request("POST", f"/apis/{api_version}/namespaces/{namespace}/{plural}", made)
         # The server starts a kind's storage at the first request for it, long before a user's scan.
-        eventually(
-            lambda: lab.open("GET", f"/apis/{api_version}/{plural}", resourceVersion="0").status == 200
-        )
+        eventually(lambda: _is_cached(lab, f"/apis/{api_version}/{plural}"))
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(fill, range(CRDS)))
         yield
         list(pool.map(lab.delete, definitions))
-    for each in definitions:
-        lab.wait_gone(each)
+    eventually(lambda: not any(map(lab.refresh, definitions)))
     eventually(lambda: "example.com" not in str(lab.request("GET", "/apis")))
+
+
+def _is_cached(lab, path):
+    with contextlib.suppress(ApiError):
+        return lab.request("GET", path, resourceVersion="0")
+    return None

@@ -51,20 +51,13 @@ def custom_kinds_served(discovery: Discovery, groups: Iterable[str]) -> tuple[li
 def namespaces_with_unused_claims(objects: list[Object]) -> set[str]:
     """Those with a PVC that no unfinished pod names: every one in which a rule could call a PVC unused."""
     used = {
-        (pod.metadata.namespace, volume.persistent_volume_claim.claim_name)
+        (pod.metadata.namespace, name)
         for pod in objects
         if type(pod) is Pod and not pod.finished
-        for volume in pod.spec.volumes or ()
-        if volume.persistent_volume_claim
+        for name in pod.claim_names
     }
-    running = {pod.metadata.uid for pod in objects if type(pod) is Pod and not pod.finished}
-    return {
-        claim.namespace
-        for claim in objects
-        if type(claim) is Claim and not claim.deleting and (claim.namespace, claim.name) not in used
-        # An ephemeral volume, which its pod does not name. Any other PVC of a running pod is held anyway.
-        if not any(owner.uid in running for owner in claim.metadata.owner_references)
-    }
+    claims = (claim for claim in objects if type(claim) is Claim and not claim.deleting)
+    return {claim.namespace for claim in claims if (claim.namespace, claim.name) not in used}
 
 
 class Survey:

@@ -98,7 +98,7 @@ def _unseen(snapshot: Snapshot) -> Iterator[str]:
     if unlisted := snapshot.coverage.unlisted:
         yield (
             f"These kinds could not be looked at, and may name it: {listed(unlisted, MOST_KINDS_NAMED)}. "
-            "`fleetkeeper rbac --crds` prints a role that may list the cluster's custom kinds."
+            "For a role that may list them, run: fleetkeeper rbac --crds"
         )
     yield from (f"{failure}." for failure in snapshot.coverage.failed[:5])
 
