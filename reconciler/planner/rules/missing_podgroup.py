@@ -29,10 +29,12 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             kind = _KINDS[group]
             if (group, namespace, name) in snapshot.pod_groups or snapshot.gaps([kind], namespace):
                 continue
+            unsaved = kind.key in snapshot.coverage.assumed_empty
+            state = "is not in the file, which holds no PodGroup" if unsaved else "does not exist"
             yield Finding(
                 rule=NAME,
                 object=pod.ref,
-                summary=f"Pod {pod.name} cannot be scheduled: its PodGroup {name} does not exist.",
+                summary=f"Pod {pod.name} cannot be scheduled: its PodGroup {name} {state}.",
                 evidence=(
                     f"It was made at {when(pod.metadata.creation_timestamp)}, and has no node.",
                     f"There is no {name} among the {kind.key} of {namespace}.",
