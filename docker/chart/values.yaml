@@ -16,6 +16,9 @@ url: http://127.0.0.1:8000
 # More settings, as NAME: value. docs/configuration.md lists them.
 env: {}
 
+# The fleet's file, as YAML here or with `--set-file config=fleet.yaml`. docs/fleet-file.md describes it.
+config: null
+
 localCluster:
   # Register the cluster that the chart is installed in, read-only, at install time.
   register: true

@@ -2,14 +2,14 @@
 
 import typer
 
-from fleet.cli import audit, cluster, database, key, processes, token, up, user
+from fleet.cli import audit, cluster, config, database, key, processes, token, up, user
 
 
 def mount(app: typer.Typer) -> None:
     app.command(rich_help_panel="Run")(up.up)
     for process in (processes.web, processes.worker, processes.beat):
         app.command(rich_help_panel="Run")(process)
-    for group in (cluster, user, token, audit, key):
+    for group in (cluster, config, user, token, audit, key):
         app.add_typer(group.app, rich_help_panel="Administer", no_args_is_help=True)
     for command in (database.migrate, database.backup):
         app.command(rich_help_panel="Administer")(command)

@@ -48,6 +48,7 @@ def explain(error: msgspec.ValidationError, given: Any) -> Fault:
             value = _at(given, path)
             lead = f"{value[:80]!r} will not do. " if isinstance(value, str) else ""
             return Fault(f"{lead}{advice}.", path)
+    reason = reason.replace("Invalid enum value", "It cannot be")
     reason = reason.replace("Object missing required field", "This needs").replace(" | null", "")
     return Fault(re.sub(r"`(\w+)`", lambda word: _TYPES.get(word[1], word[1]), reason) + ".", path)
 

@@ -92,7 +92,7 @@ def read_snapshot(
     if only is None or kinds.CUSTOM in only:
         within, unused = pods_in or namespace, set()
         if mentions and kinds.POD.key in read:
-            unused = namespaces_with_unused_claims(objects) - set(policy.excluded_namespaces)
+            unused = {name for name in namespaces_with_unused_claims(objects) if not policy.excludes(name)}
         objects += survey.read(objects, within, unused & {within} if within else unused)
     coverage = msgspec.structs.replace(
         coverage,

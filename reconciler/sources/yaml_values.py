@@ -47,8 +47,9 @@ def yaml_documents(text: bytes, *, as_kubectl: bool = False) -> Iterator[Any]:
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadYaml(f"{error.problem}{line}") from None
-    except yaml.YAMLError:
-        raise BadYaml("it holds bytes that are not text") from None
+    except yaml.reader.ReaderError as error:
+        number = text.count(b"\n", 0, error.position) + 1
+        raise BadYaml(f"it holds bytes that are not text at line {number}") from None
 
 
 class _Builder:

@@ -179,3 +179,29 @@ def test_the_charts_containers_run_a_plan_as_its_service_account(
                 url = f"http://127.0.0.1:{ports[name]}{pod['containers'][0][probe]['httpGet']['path']}"
                 reply = urllib3.request("GET", url, headers={"Host": "pod.invalid:8000"}, redirect=False)
                 assert reply.status == 200, (name, probe)
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+def test_the_fleets_file_reaches_a_job_that_applies_it(tmp_path, as_file):
+    config = {"defaults": {"policy": {"quarantine_seconds": 2592000, "excluded_namespaces": ["*-tmp"]}}}
+    given = tmp_path / "given.yaml"
+    given.write_text(yaml.safe_dump(config if as_file else {"config": config}))
+    objects = render(f"--set-file=config={given}" if as_file else f"--values={given}")
+    [config_map] = of_kind(objects, "ConfigMap")
+    [pod] = [
+        job["spec"]["template"]["spec"]
+        for job in of_kind(objects, "Job")
+        if name_of(job) == name_of(config_map)
+    ]
+    [container] = pod["containers"]
+    [volume] = [
+        each["name"] for each in pod["volumes"] if each.get("configMap") == {"name": name_of(config_map)}
+    ]
+    [folder] = [each["mountPath"] for each in container["volumeMounts"] if each["name"] == volume]
+
+    with Product() as product:
+        for name, text in config_map["data"].items():
+            (product.folder / name).write_text(text)
+        product.cli(*(word.replace(folder, str(product.folder)) for word in container["args"]))
+        assert yaml.safe_load(product.cli("config", "export").stdout) == {"version": 1, **config}
+    assert not of_kind(render(), "ConfigMap")

@@ -13,7 +13,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Takes a dict of root, name, args and resources. */}}
+{{/* Takes a dict of root, name, args, resources, and perhaps mounts. */}}
 {{- define "fleetkeeper.container" -}}
 {{- $values := .root.Values -}}
 name: {{ .name }}
@@ -41,12 +41,12 @@ securityContext:
 volumeMounts:
   - {name: home, mountPath: /var/lib/fleetkeeper}
   - {name: tmp, mountPath: /tmp}
-  {{- range $values.extraVolumeMounts }}
+  {{- range concat $values.extraVolumeMounts (.mounts | default list) }}
   - {{ toJson . }}
   {{- end }}
 {{- end }}
 
-{{/* A pod template up to its containers. Takes a dict of root, name and resources. */}}
+{{/* A pod template up to its containers. Takes a dict of root, name, resources, and perhaps volumes. */}}
 {{- define "fleetkeeper.pod" -}}
 {{- $values := .root.Values -}}
 metadata:
@@ -66,7 +66,7 @@ spec:
   volumes:
     - {name: home, emptyDir: {}}
     - {name: tmp, emptyDir: {}}
-    {{- range $values.extraVolumes }}
+    {{- range concat $values.extraVolumes (.volumes | default list) }}
     - {{ toJson . }}
     {{- end }}
   initContainers:

@@ -27,6 +27,8 @@ def obstacle(mandate: Mandate) -> str:
         return f"{now.approver} gave the {now.NOUN}, and the identity provider has not confirmed them lately."
     if now.cluster.policy.second_person and not _confirmed(now):
         return f"{now.cluster} requires a second person, and no other admin has confirmed the {now.NOUN}."
+    if now.cluster.policy.second_person and now.unsigned:
+        return f"{now.cluster} requires two people, and {now.approver} has not confirmed what a file gave."
     return ""
 
 
@@ -37,10 +39,18 @@ def confirm(actor: User, mandate: M) -> M:
         now = _current(mandate)
         if now is None or now.voided_at:
             raise Refused(f"That {mandate.NOUN} is void or has been removed. Give it again.")
+        if now.approver_id == actor.pk and now.unsigned:
+            now.unsigned = False
+            now.save(update_fields=["unsigned"])
+            record(actor, now, "signed", f"Confirmed as their own the file's {now.NOUN} of {now}.")
+            return now
         if now.approver_id == actor.pk:
             raise Refused(f"You gave this {now.NOUN}, so another admin must confirm it.")
         if _confirmed(now):
-            raise Refused(f"{now.confirmed_by} has already confirmed it.")
+            raise Refused(
+                f"{now.confirmed_by} has already confirmed it."
+                + f" It waits for {now.approver}." * now.unsigned
+            )
         now.confirmed_by, now.confirmed_at = actor, timezone.now()
         now.save(update_fields=["confirmed_by", "confirmed_at"])
         record(actor, now, "confirmed", f"Confirmed {now.approver}'s {now.NOUN} of {now}.")
@@ -48,8 +58,8 @@ def confirm(actor: User, mandate: M) -> M:
 
 
 def may_confirm(user: User, mandate: Mandate) -> bool:
-    open_to_it = not mandate.voided_at and mandate.approver_id != user.pk and not _confirmed(mandate)
-    return open_to_it and _is_admin(user, mandate)
+    open_to_it = mandate.unsigned if mandate.approver_id == user.pk else not _confirmed(mandate)
+    return open_to_it and not mandate.voided_at and _is_admin(user, mandate)
 
 
 def void_lapsed(cluster: Cluster | None = None) -> None:

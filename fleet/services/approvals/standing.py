@@ -13,7 +13,7 @@ from reconciler.planner.catalog import standing_remedies
 
 def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Finding]:
     """The open findings that such an approval would act on, each once it has passed the gate."""
-    _check(rule, namespace)
+    check(rule, namespace)
     offered = rf"(^| ){standing_remedies()[rule]}( |$)"
     findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
     findings = findings.exclude(pk__in=findings.filter(content__in_person=True).values("pk"))
@@ -24,6 +24,17 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
 
 def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> StandingApproval:
     access.require(actor, Role.ADMIN, cluster, namespace)
+    return _give(actor, actor, cluster, rule, namespace)
+
+
+def save_from_file(approver: User, cluster: Cluster, rule: str, namespace: str) -> StandingApproval:
+    """If the approver is no admin there, it approves nothing, and the next read voids it."""
+    return _give(None, approver, cluster, rule, namespace)
+
+
+def _give(
+    actor: User | None, approver: User, cluster: Cluster, rule: str, namespace: str
+) -> StandingApproval:
     matching = matches(cluster, rule, namespace).count()
     if cluster.uploaded:
         raise Refused(f"{cluster} is an uploaded dump, so nothing can be applied to it.")
@@ -33,11 +44,16 @@ def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> Stand
             raise Refused(f"{existing.approver} has already given a standing approval of {existing}.")
         same.delete()
         standing = StandingApproval.objects.create(
-            cluster=cluster, namespace=namespace, rule=rule, remedy=standing_remedies()[rule], approver=actor
+            cluster=cluster,
+            namespace=namespace,
+            rule=rule,
+            remedy=standing_remedies()[rule],
+            approver=approver,
+            unsigned=actor is None,
         )
-        mandates.record(
-            actor, standing, "saved", f"Gave a standing approval of {standing}. It matches {matching} now."
-        )
+        giver = "Gave" if actor else f"The fleet's file gave, in {approver}'s name,"
+        summary = f"{giver} a standing approval of {standing}. It matches {matching} now."
+        mandates.record(actor, standing, "saved", summary)
     return standing
 
 
@@ -51,7 +67,7 @@ def remove(actor: User | None, standing: StandingApproval) -> None:
             mandates.record(actor, standing, "removed", f"Removed the standing approval of {standing}.")
 
 
-def _check(rule: str, namespace: str) -> None:
+def check(rule: str, namespace: str) -> None:
     if rule not in (rules := standing_remedies()):
         raise Invalid(f"Only remedies that lose no data can stand approved: choose {', '.join(rules)}.")
     names.check_namespace_glob(namespace)

@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 
 from fleet.models import Cluster, Plan, Role, User
 from fleet.services import access, audit, names
+from fleet.services.config import following
 from fleet.services.errors import Invalid, Refused
 from fleet.services.notices import outbox
 from fleet.services.reads import schedule
@@ -38,8 +39,11 @@ def register(
     access.require(actor, Role.ADMIN)
     names.check_cluster_name(name)
     cluster.name = name
-    _apply(cluster, allow_writes, labels, policy)
+    _apply(cluster, allow_writes, labels, None)
     with credentials.sealed(cluster), transaction.atomic():
+        wanted = following.wanted_for(cluster, cluster.labels)
+        for layer in (wanted.policy, policy):
+            _apply(cluster, None, None, layer)
         try:
             cluster.save()
         except IntegrityError:
@@ -47,6 +51,7 @@ def register(
         mode = "with writes allowed" if allow_writes else "read-only"
         data = {**_whereabouts(cluster), **_settings(cluster)}
         _record(actor, cluster, "registered", f"Registered cluster {name}, {mode}", data)
+        following.follow_approvals(cluster, following.NOTHING, wanted)
     return cluster
 
 
@@ -76,17 +81,24 @@ def update(
     policy: Mapping[str, Any] | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> Cluster:
-    """`policy` is merged, and None in it restores a default. `labels` replaces them all."""
+    """`policy` is merged, and None in it restores a default. `labels` replaces them all, and brings what
+    the fleet's file says for them."""
     access.require(actor, Role.ADMIN, cluster)
     current = _locked(cluster)
     before = _settings(current)
-    _apply(current, allow_writes, labels, policy)
+    _apply(current, allow_writes, labels, None)
+    was = now = following.NOTHING
+    if current.labels != before["labels"]:
+        was, now = (following.wanted_for(current, each) for each in (before["labels"], current.labels))
+    for layer in (following.policy_changes(was, now) or None, policy):
+        _apply(current, None, None, layer)
     changes = {k: {"from": before[k], "to": v} for k, v in _settings(current).items() if v != before[k]}
     if changes:
         current.save(update_fields=["allow_writes", "labels", "policy_overrides"])
         schedule.read_soon(current)
         said = ", ".join(f"{k} to {msgspec.json.encode(c['to']).decode()[:80]}" for k, c in changes.items())
         _record(actor, current, "changed", f"Set {said} on cluster {cluster}", changes)
+        following.follow_approvals(current, was, now)
     cluster.refresh_from_db()
     return cluster
 
