@@ -10,6 +10,7 @@ from reconciler.model import kinds
 from reconciler.model.claim_mentions import ClaimKey, at, claim_key, claims_in, items, words_in
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Meta, Object, Ref, group_of
+from reconciler.model.podgroup import DEFAULT_QUEUE
 from reconciler.model.policy import Policy
 from reconciler.model.workload import Target
 
@@ -85,6 +86,8 @@ class CustomResource(Object, frozen=True):
     # For Argo CD's Application: whether its status says what is in Git, and the PVCs among that.
     lists_resources: bool = False
     declares: tuple[ClaimKey, ...] = ()
+    # For a Volcano Job that is Pending, and so should have a PodGroup: its queue.
+    waits_in_queue: str = ""
 
     @property
     def ref(self) -> Ref:
@@ -126,7 +129,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
     spec, status = manifest.get("spec"), manifest.get("status")
     claims = claims_in(spec, metadata.namespace)
     copying: set[ClaimKey] = set()
-    snapshot_of = ""
+    snapshot_of = waits_in_queue = ""
     # Where a kind's meaning is known, the rest of what it says is left out.
     says_more = kinds.is_custom_group(group_of(api_version)) and not group_of(api_version).endswith(
         "snapshot.storage.k8s.io"
@@ -142,6 +145,9 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
             claims, says_more = {(metadata.namespace, metadata.name)}, False
         case "argoproj.io", "Application":
             synced, says_more = items(at(status, "resources")), False
+        case "batch.volcano.sh", "Job" if at(status, "state", "phase") in (None, "", "Pending"):
+            queue = at(spec, "queue")
+            waits_in_queue = queue if queue and isinstance(queue, str) else DEFAULT_QUEUE
         case "kubeflow.org", "Workspace":
             claims |= set(claim_key(at(spec, "podTemplate", "volumes", "home"), metadata.namespace))
     replicas = at(spec, "replicas")
@@ -156,6 +162,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
         claims=tuple(sorted(claims)),
         copying=tuple(sorted(copying)),
         snapshot_of=snapshot_of,
+        waits_in_queue=waits_in_queue,
         # A Rollout reports Completed after each update, and runs on.
         finished=not replicas and _finished(group_of(api_version), status),
         replicas=replicas if type(replicas) is int and 0 <= replicas < 2**31 else None,

@@ -1,9 +1,26 @@
-"""Namespaces. What matters of one is whose it is, and whether it is being deleted."""
+"""Namespaces. What matters of one is whose it is, whether it is being deleted, and what holds that up."""
 
-from reconciler.model.meta import Object, Ref
+from reconciler.model.meta import Object, Ref, Wire
+
+
+class NamespaceCondition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+
+
+class NamespaceSpec(Wire, frozen=True):
+    finalizers: tuple[str, ...] = ()
+
+
+class NamespaceStatus(Wire, frozen=True):
+    conditions: tuple[NamespaceCondition, ...] = ()
 
 
 class Namespace(Object, frozen=True):
+    spec: NamespaceSpec = NamespaceSpec()
+    status: NamespaceStatus = NamespaceStatus()
+
     @property
     def ref(self) -> Ref:
         return self.ref_as("v1", "Namespace")

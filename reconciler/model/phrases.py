@@ -21,6 +21,12 @@ def when(moment: datetime | None) -> str:
     return f"{moment.astimezone(UTC).isoformat(' ')[:16]} UTC" if moment else "an unknown time"
 
 
+def quoted(message: str, limit: int = 500) -> str:
+    """A controller's own words, on one line."""
+    line = " ".join(message[: limit + 1].split())
+    return f'"{line[:limit]}…"' if len(message) > limit else f'"{line}"'
+
+
 def titled(item: Object) -> str:
     return f"{item.ref.kind} {item.name}"
 

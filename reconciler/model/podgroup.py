@@ -7,6 +7,7 @@ from reconciler.model.pod import Pod
 from reconciler.model.quantity import Quantity
 
 VOLCANO = "scheduling.volcano.sh"
+DEFAULT_QUEUE = "default"
 SCHEDULER_PLUGINS = "scheduling.x-k8s.io"
 VOLCANO_ANNOTATION = "scheduling.k8s.io/group-name"
 VOLCANO_OWN_ANNOTATION = "scheduling.volcano.sh/group-name"

@@ -127,6 +127,7 @@ class VolumeSpec(VolumeSources, frozen=True):
 class VolumeStatus(Wire, frozen=True):
     phase: str = "Pending"
     last_phase_transition_time: Timestamp | None = None
+    message: str = ""
 
 
 class Volume(Object, frozen=True):
@@ -209,10 +210,16 @@ class AttachmentSource(Wire, frozen=True):
 class AttachmentSpec(Wire, frozen=True):
     node_name: str = ""
     source: AttachmentSource = AttachmentSource()
+    attacher: str = ""
+
+
+class AttachmentError(Wire, frozen=True):
+    message: str = ""
 
 
 class AttachmentStatus(Wire, frozen=True):
     attached: bool = False
+    detach_error: AttachmentError = AttachmentError()
 
 
 class Attachment(Object, frozen=True):

@@ -121,6 +121,11 @@ class Placements:
         local = volume.spec.node_affinity and is_node_local(volume, self._policy)
         return self.by_affinity(volume) if local else None
 
+    def has_no_node(self, volume: Volume) -> bool:
+        """`lost-volume` reports such a PV, whatever its phase."""
+        placement = self.of(volume)
+        return placement is not None and not placement.nodes
+
     def by_affinity(self, volume: Volume) -> Placement | None:
         """Where its pods can run, wherever its data is."""
         affinity = volume.spec.node_affinity

@@ -12,6 +12,7 @@ from reconciler.model.storage import Claim
 from reconciler.planner import retention
 from reconciler.planner.evidence import storage_links
 from reconciler.planner.finding import Finding, Impact, Link
+from reconciler.planner.holders import Holders
 from reconciler.planner.plan import Intent
 from reconciler.planner.remedies import retain_in_time
 from reconciler.planner.request import FixFinding
@@ -23,9 +24,10 @@ SHOWN_CLAIMS = 10
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     for namespace in snapshot.all(Namespace):
-        claims = _exposed(snapshot, namespace.name) if namespace.deleting else []
+        claims = exposed_in(snapshot, namespace.name) if namespace.deleting else []
         if not claims:
             continue
+        holders = Holders(snapshot).of(namespace)
         size = sum(claim.size for claim in claims)
         remedies, withheld = retain_in_time.offer(
             snapshot,
@@ -42,6 +44,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 f"It was deleted at {when(namespace.metadata.deletion_timestamp)}.",
                 f"The PVs of these PVCs are not on Retain: {listed(claim.name for claim in claims)}.",
                 "They go as soon as its pods have, or whatever else holds up the deletion.",
+                *(each.evidence for each in holders),
             ),
             remedies=remedies,
             withheld=withheld,
@@ -54,14 +57,14 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         )
 
 
-def _exposed(snapshot: Snapshot, namespace: str) -> list[Claim]:
+def exposed_in(snapshot: Snapshot, namespace: str) -> list[Claim]:
     """An ephemeral PVC was never meant to outlive its pod."""
     lasting = (c for c in snapshot.claims_in(namespace) if not retain_in_time.is_ephemeral(snapshot, c))
     return retain_in_time.exposed(snapshot, lasting)
 
 
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
-    return retain_in_time.plan(snapshot, _exposed(snapshot, request.target.name))
+    return retain_in_time.plan(snapshot, exposed_in(snapshot, request.target.name))
 
 
 RULE = Rule(

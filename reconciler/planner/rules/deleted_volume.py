@@ -12,6 +12,7 @@ from reconciler.planner import retention
 from reconciler.planner.claims.disks import disk_id
 from reconciler.planner.evidence import claim_link, pod_link, volume_link
 from reconciler.planner.finding import Finding, Impact
+from reconciler.planner.holders import finalizer_holder
 from reconciler.planner.plan import Intent
 from reconciler.planner.remedies import retain_in_time
 from reconciler.planner.request import FixFinding
@@ -41,6 +42,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             evidence=(
                 f"It was deleted at {when(volume.metadata.deletion_timestamp)}, which cannot be taken back.",
                 f"Its reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
+                *(finalizer_holder(name).evidence for name in volume.metadata.finalizers),
                 "A CSI driver may refuse to attach a deleted PV, so a pod that moves may not start.",
             ),
             remedies=remedies,

@@ -1,22 +1,24 @@
-"""A PodGroup with no unfinished member, whose owner is at zero replicas or has finished."""
+"""A PodGroup with no unfinished member, whose owner is idle, or that uses quota for no known owner."""
 
+import shlex
 from collections.abc import Iterator
 from datetime import datetime
 
 from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
 from reconciler.model.meta import Object
-from reconciler.model.phrases import count, titled
+from reconciler.model.phrases import count, titled, when
 from reconciler.model.pod import Pod
-from reconciler.model.podgroup import VOLCANO, PodGroup, groups_joined_by, possible_members
+from reconciler.model.podgroup import PodGroup
 from reconciler.model.policy import Policy
-from reconciler.model.quantity import LARGEST, amount, format_bytes, whole
+from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.workload import Workload
 from reconciler.planner import retention
 from reconciler.planner.claims import marks
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Intent
+from reconciler.planner.queues import held_by, is_admitted, members_of, ownership
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
@@ -32,15 +34,13 @@ DELETE = Remedy(
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
-    idle = [
-        (group, owners)
-        for group in snapshot.all(PodGroup)
-        if not group.deleting and (owners := _idle_owners(snapshot, group))
-    ]
-    if not idle:
+    groups = [group for group in snapshot.all(PodGroup) if not group.deleting]
+    idle = [(group, owners) for group in groups if (owners := _idle_owners(snapshot, group))]
+    unowned = [group for group in groups if is_admitted(group) and _has_no_known_owner(snapshot, group)]
+    if not (idle or unowned):
         return
-    candidates = possible_members(snapshot.all(Pod), {group.name for group, _ in idle})
-    joined = {key for pod in candidates if not pod.finished for key in groups_joined_by(pod)}
+    joined = members_of(snapshot, [*unowned, *(group for group, _ in idle)])
+    yield from (_unowned(snapshot, group) for group in unowned if group.key not in joined)
     named_by = grouped(
         (workload for workload in snapshot.all(Workload) if not workload.finished),
         lambda workload: {(workload.namespace, name) for name in workload.pod_groups},
@@ -53,7 +53,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             f"The pod template of {titled(workload)} names it, and nothing would make it again."
             for workload in named_by.get((group.namespace, group.name), [])
         ]
-        impact = _held(group)
+        impact = held_by(group)
         states = [f"{titled(owner)} {_idleness(owner)}" for owner in owners]
         yield Finding(
             rule=NAME,
@@ -74,6 +74,37 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         )
 
 
+def _has_no_known_owner(snapshot: Snapshot, group: PodGroup) -> bool:
+    """An owner of a kind that failed to be read is likely there, and busy."""
+    for owner in group.metadata.owner_references:
+        kind = kinds.kind_of(owner.api_version, owner.kind) or kinds.CUSTOM
+        if owner.uid in snapshot.by_uid or snapshot.gaps([kind], group.namespace):
+            return False
+    return True
+
+
+def _unowned(snapshot: Snapshot, group: PodGroup) -> Finding:
+    impact = held_by(group)
+    advice = (
+        "Nothing shows that its owner is done with it. If its kind is not read, add that to custom_kinds."
+        if group.metadata.owner_references
+        else "Its pods may be yet to come, and nothing would make it again."
+    )
+    command = shlex.join(["kubectl", "delete", kinds.VOLCANO_GROUP.key, group.name, "-n", group.namespace])
+    return Finding(
+        rule=NAME,
+        object=group.ref,
+        summary=f"PodGroup {group.name} runs nothing, and {ownership(snapshot, group)}.{_holding(impact)}",
+        evidence=(
+            f"It was made at {when(group.metadata.creation_timestamp)}, and is {group.status.phase}.",
+            "No unfinished pod names it, or is about to be given it.",
+        ),
+        withheld=(*marks.keep_marks(group), advice, f"If you know that it is finished with: `{command}`."),
+        impact=impact,
+        chain=(Link(group.ref, f"{group.status.phase}, with no pod", at_fault=True),),
+    )
+
+
 def _idle_owners(snapshot: Snapshot, group: PodGroup) -> list[Object]:
     """Its owners, provided that each was read and is idle. An absent one is the garbage collector's."""
     uids = (owner.uid for owner in group.metadata.owner_references)
@@ -90,23 +121,6 @@ def _idleness(owner: Object) -> str:
     return ""
 
 
-def _held(group: PodGroup) -> Impact:
-    # Volcano charges a queue only once it has admitted the group.
-    waiting = group.ref.group == VOLCANO and group.status.phase == "Pending"
-    resources = {} if waiting else group.spec.min_resources or {}
-    # Volcano lists a resource plainly, under a quota's prefix, or both.
-    plain = {key.removeprefix("requests."): value for key, value in sorted(resources.items(), reverse=True)}
-    gpus = (
-        value for key, value in plain.items() if key.endswith(("/gpu", "gpu-number")) and "limits." not in key
-    )
-    return Impact(
-        queue=group.spec.queue,
-        cpu_millis=min(int(amount(plain.get("cpu", 0)) * 1000), LARGEST),
-        memory_bytes=whole(plain.get("memory", 0)),
-        gpus=min(sum(map(whole, gpus)), LARGEST),
-    )
-
-
 def _holding(impact: Impact) -> str:
     held = [
         *([f"{impact.cpu_millis / 1000:g} CPU"] if impact.cpu_millis else []),
@@ -121,7 +135,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     target = request.target
     group = snapshot.pod_groups[target.group, target.namespace, target.name]
     return Intent(
-        f"Deletes the empty PodGroup {group.namespace}/{group.name}.{_holding(_held(group))}",
+        f"Deletes the empty PodGroup {group.namespace}/{group.name}.{_holding(held_by(group))}",
         (DeletePodGroup(target=group.ref, recheck=True),),
         (Effect(Change.PODGROUP_DELETED, group.ref),),
     )

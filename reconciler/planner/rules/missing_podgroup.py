@@ -1,9 +1,10 @@
-"""An unscheduled pod that names a PodGroup which does not exist."""
+"""An unscheduled pod that names a PodGroup which does not exist, or a Pending Volcano Job that has none."""
 
 from collections.abc import Iterator
 from datetime import datetime
 
 from reconciler.model import kinds
+from reconciler.model.custom import CustomResource
 from reconciler.model.meta import Ref
 from reconciler.model.phrases import when
 from reconciler.model.pod import Pod
@@ -12,6 +13,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.evidence import pod_link, workload_links
 from reconciler.planner.finding import Finding, Impact, Link
+from reconciler.planner.queues import jobs_without_group
 from reconciler.planner.rule import Category, Rule
 
 NAME = "missing-podgroup"
@@ -51,6 +53,29 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 ),
             )
             break
+    for job in jobs_without_group(snapshot):
+        # One that has pods is reported through them.
+        has_pods = any(pod.active for pod in snapshot.pods_of(job.uid))
+        if job.age_seconds(now) >= policy.stuck_after_seconds and not has_pods:
+            yield _job_finding(job)
+
+
+def _job_finding(job: CustomResource) -> Finding:
+    return Finding(
+        rule=NAME,
+        object=job.ref,
+        summary=f"Volcano Job {job.name} cannot start: it has no PodGroup.",
+        evidence=(
+            f"It was made at {when(job.metadata.creation_timestamp)}, is Pending, and has no pod.",
+            f"No PodGroup in {job.namespace} belongs to it, so it is not in queue {job.waits_in_queue}.",
+        ),
+        withheld=(
+            "Volcano's controller makes the group. Look at the Job's events and at that controller's log. If "
+            "it runs and reports nothing, delete the Job and make it again.",
+        ),
+        impact=Impact(blocked_replicas=1, queue=job.waits_in_queue),
+        chain=(Link(job.ref, "Pending, with no PodGroup", at_fault=True),),
+    )
 
 
 RULE = Rule(
@@ -58,6 +83,6 @@ RULE = Rule(
     title="Missing PodGroup",
     icon="queue",
     category=Category.PRESSING,
-    reads=(*kinds.POD_GROUPS, kinds.POD),
+    reads=(*kinds.POD_GROUPS, kinds.POD, kinds.CUSTOM),
     find=find,
 )

@@ -34,7 +34,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     placements = Placements(snapshot, policy)
     sees_lost = not snapshot.gaps(lost_volume.RULE.blind_without)
     for volume in snapshot.all(Volume):
-        if volume.status.phase != "Released" or volume.quarantined:
+        if volume.status.phase != "Released" or volume.quarantined or volume.deleting:
             continue
         released = volume.status.last_phase_transition_time
         recent = released is not None and (now - released).total_seconds() < policy.stuck_after_seconds
@@ -42,9 +42,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         if recent and volume.policy != "Retain":
             continue
         claim = volume.spec.claim_ref or ClaimRef()
-        placement = placements.of(volume)
         # `lost-volume` reports it too, with a remedy, and so has its bytes.
-        lost = sees_lost and placement is not None and not placement.nodes
+        lost = sees_lost and placements.has_no_node(volume)
         withheld = tuple(_obstacles(volume, claim))
         whose = (
             f"The PV of the former PVC {claim.namespace}/{claim.name}" if claim.name else f"PV {volume.name}"
@@ -66,9 +65,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 
 def _obstacles(volume: Volume, claim: ClaimRef) -> Iterator[str]:
-    if volume.deleting:
-        yield "It is being deleted, so it cannot be kept in quarantine."
-    elif volume.policy != "Retain":
+    if volume.policy != "Retain":
         # Retain would not call back a provisioner that has begun on it.
         yield "Its provisioner should have reclaimed it. Look at the PV's events for the cause."
     if not (claim.namespace and claim.name and claim.uid):

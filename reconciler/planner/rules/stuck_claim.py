@@ -13,7 +13,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import retention
 from reconciler.planner.claims import marks
-from reconciler.planner.claims.wanted import volume_obstacles
+from reconciler.planner.claims.wanted import PROTECTION_FINALIZER, volume_obstacles
 from reconciler.planner.effects import (
     deletions,
     fate_of,
@@ -21,6 +21,7 @@ from reconciler.planner.effects import (
 )
 from reconciler.planner.evidence import claim_link, pod_link, storage_links, volume_link
 from reconciler.planner.finding import Finding, Impact, Remedy
+from reconciler.planner.holders import finalizer_holder
 from reconciler.planner.plan import Intent
 from reconciler.planner.remedies import retain_in_time
 from reconciler.planner.request import FixFinding
@@ -102,6 +103,9 @@ def _evidence(claim: Claim, holders: list[Pod]) -> Iterator[str]:
     yield f"It was deleted at {when(claim.metadata.deletion_timestamp)}."
     for pod in holders[:SHOWN_PODS]:
         yield f"Pod {pod.name} on {pod.spec.node_name} names it, and is {pod.status.phase}."
+    for name in claim.metadata.finalizers:
+        if name != PROTECTION_FINALIZER:
+            yield finalizer_holder(name).evidence
 
 
 def _retain(snapshot: Snapshot, claim: Claim) -> tuple[tuple[Remedy, ...], tuple[str, ...]]:

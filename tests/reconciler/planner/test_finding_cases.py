@@ -23,25 +23,12 @@ ALLOWED = {
     "shown": {"offer", "explain"},
     "any": {"offer", "explain", "quiet"},
 }
-# The rules get these wrong. One that comes right fails until its name is taken out.
-OPEN = {
-    "r55-available-volumes-pile-up",
-    "r60-paddle-group-as-live",
-    "r78-claim-held-by-snapshot",
-    "r81-volume-held-by-attachment",
-    "r84-volume-failed",
-    "r85-attachment-without-volume",
-    "r87-namespace-terminating",
-    "r94-volcano-job-without-group",
-    "u-ownerless-group",
-}
 
 
 def cases():
     for file in ("findings.jsonl", "incidents.jsonl"):
         for case in map(json.loads, (FOLDER / file).read_text().splitlines()):
-            marks = [pytest.mark.xfail(strict=True, raises=AssertionError)] * (case["name"] in OPEN)
-            yield pytest.param(case, id=case["name"], marks=marks)
+            yield pytest.param(case, id=case["name"])
 
 
 @pytest.mark.parametrize("case", list(cases()))

@@ -76,7 +76,7 @@ def test_scheduler_plugins_links_by_label():
 def test_no_owner_an_absent_one_or_one_busy_among_several_is_no_grounds():
     busy, shared = b.workload("ReplicaSet", "api-2"), b.pod_group(OLD)
     shared["metadata"]["ownerReferences"].append(b.owner_reference(busy))
-    assert offers(RULE, b.pod_group(name="by-hand"), b.pod_group(OLD)) == {}
+    assert offers(RULE, b.pod_group(name="by-hand"), b.pod_group(OLD)) == {"by-hand": [], NAME: []}
     assert offers(RULE, OLD, busy, shared) == {}
 
 
@@ -103,3 +103,23 @@ def test_it_counts_what_an_admitted_group_holds_once():
 def test_the_plan():
     plan = fix(b.pod_group(OLD), RULE, "delete", OLD, b.pod_group(OLD))
     assert (steps(plan), effects(plan)) == ([f"DeletePodGroup! {NAME}"], [f"podgroup-deleted {NAME}"])
+
+
+@pytest.mark.parametrize(("phase", "cpu"), [("Inqueue", 4000), ("Completed", 0), ("Pending", 0), ("", 0)])
+def test_only_an_admitted_group_that_has_not_completed_uses_quota(phase, cpu):
+    assert findings(RULE, OLD, b.pod_group(OLD, phase=phase))[NAME].impact.cpu_millis == cpu
+
+
+@pytest.mark.parametrize(
+    ("owner", "clause"),
+    [
+        (None, "it has no owner"),
+        (OLD, "its owner ReplicaSet api-1 is gone"),
+        (b.manifest("example.com/v1", "Trainer", "t"), "is of a kind that is not read"),
+    ],
+)
+def test_a_group_that_uses_quota_for_no_known_owner_is_explained(owner, clause):
+    [finding] = findings(RULE, b.pod_group(owner, name=NAME)).values()
+    assert (clause in finding.summary, finding.remedies, finding.impact.cpu_millis) == (True, (), 4000)
+    assert offers(RULE, b.pod_group(owner, name=NAME), b.pod(annotations=JOINS, node=None)) == {}
+    assert offers(RULE, b.pod_group(owner, name=NAME, phase="Pending")) == {}

@@ -32,3 +32,30 @@ def test_verdicts(pod, groups, reported):
 def test_an_unread_group_is_not_a_missing_one():
     pods = [b.pod("a", node=None, **VOLCANO), b.pod("b", node=None, **PLUGINS)]
     assert offers(RULE, pods, unread=[kinds.VOLCANO_GROUP]) == {"b": []}
+
+
+def volcano_job(phase="Pending", **rest):
+    return b.manifest("batch.volcano.sh/v1alpha1", "Job", "train", status={"state": {"phase": phase}}, **rest)
+
+
+JOB = volcano_job()
+
+
+@pytest.mark.parametrize(
+    ("scene", "reported"),
+    [
+        ([JOB], ["train"]),
+        ([volcano_job(None)], ["train"]),
+        ([JOB, b.pod_group(volcano_job(uid="earlier"), name="train")], ["train"]),
+        ([JOB, b.pod(node=None, owner=JOB, **VOLCANO)], ["app"]),
+        ([JOB, b.pod_group(JOB, phase="Pending")], []),
+        ([JOB, b.pod_group(name="train")], []),
+        ([volcano_job(age=60)], []),
+        ([volcano_job("Aborted")], []),
+        ([volcano_job("Completed")], []),
+        ([volcano_job(deleted=1)], []),
+    ],
+)
+def test_a_pending_volcano_job_needs_a_group_of_its_own(scene, reported):
+    assert offers(RULE, scene) == {name: [] for name in reported}
+    assert offers(RULE, scene, unread=[kinds.VOLCANO_GROUP]) == {}
