@@ -41,7 +41,6 @@ class Migration(migrations.Migration):
                 ("by_workload", models.CharField(blank=True, max_length=100)),
                 ("by_namespace", models.CharField(blank=True, max_length=100)),
                 ("workload", models.CharField(blank=True, max_length=317)),
-                ("gone_at", models.DateTimeField(blank=True, null=True)),
             ],
         ),
         migrations.CreateModel(

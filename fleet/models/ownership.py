@@ -12,7 +12,6 @@ class KnownOwner(models.Model):
     by_workload = models.CharField(max_length=100, blank=True)
     by_namespace = models.CharField(max_length=100, blank=True)
     workload = models.CharField(max_length=317, blank=True)
-    gone_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_owner_per_object")]

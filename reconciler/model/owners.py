@@ -45,18 +45,20 @@ class Owners:
 
     def _of_volume(self, volume: Volume, known: Ownership) -> Ownership:
         if claim := self._snapshot.claim_of(volume):
-            known = self.of(claim, known)
-        elif not known.by_object and (note := volume.retention):
-            known = known._replace(by_object=self._named(note.claim_metadata))
-        return known._replace(
-            by_object=self._named(volume.metadata) or known.by_object,
-            by_namespace=self._namespaces.get(volume.claim_namespace, known.by_namespace),
-        )
+            of_claim = self.of(claim, known)
+            return of_claim._replace(by_object=own) if (own := self._named(volume.metadata)) else of_claim
+        by_object = self._named(volume.metadata) or known.by_object
+        if not by_object and (note := volume.retention):
+            by_object = self._named(note.claim_metadata)
+        by_namespace = self._namespaces.get(volume.claim_namespace, known.by_namespace)
+        return known._replace(by_object=by_object, by_namespace=by_namespace)
 
     def _named(self, meta: Meta) -> str:
         for key in self._keys:
-            if name := meta.labels.get(key) or " ".join(meta.annotations.get(key, "").split()):
+            if name := meta.labels.get(key):
                 return name
+            if key in meta.annotations and (words := meta.annotations[key].split()):
+                return " ".join(words)
         return ""
 
     def _controller(self, item: Object) -> Object | None:

@@ -3,6 +3,7 @@
 A scalar stays text until its field is known, so a namespace `2024` or a label `gpu: true` needs no quotes.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from reconciler.model.validation import Fault
 from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
 MOST_BYTES = 1024**2
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NULL = "tag:yaml.org,2002:null"
 
 
@@ -49,7 +51,7 @@ class Source:
             return [self._inner(item, item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return {key.value: self._inner(key, item, (*place, key.value)) for key, item in _pairs(node)}
-        if not node.value.isprintable():
+        if _CONTROL.search(node.value):
             raise self.error(place, "The value has a line break or a control character in it.")
         return None if node.tag == _NULL else node.value
 

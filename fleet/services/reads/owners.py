@@ -1,10 +1,7 @@
 """Works out each object's owner at a read, and remembers it for when the labels that gave it have gone."""
 
 from collections.abc import Iterable
-from datetime import datetime
 from functools import cached_property
-
-from django.db.models import QuerySet
 
 from fleet.models import Cluster, KnownOwner
 from fleet.services import rows
@@ -24,11 +21,14 @@ class Directory:
     def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._owners = Owners(snapshot, cluster.policy.owner_labels)
-        self.known = _stored(KnownOwner.objects.filter(cluster=cluster, gone_at=None))
+        stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
+        self.known = {row[0]: Ownership(*row[1:]) for row in stored}
 
     def of(self, item: Object) -> Ownership:
         """Also for a PVC or PV that the last read had and this one lacks."""
-        known = self.known.get(_key(item), NOBODY)
+        return self.updated(item, self.known.get(_key(item), NOBODY))
+
+    def updated(self, item: Object, known: Ownership) -> Ownership:
         found = self._owners.of(item, known)
         return known if found == known else Ownership(*map(rows.text, found, _LENGTHS))
 
@@ -44,30 +44,21 @@ class Directory:
         return {item.ref: item for item in self._snapshot.objects if not item.uid}
 
 
-def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref], now: datetime) -> Directory:
-    """Remembers every PVC and PV, and the other objects that have a finding."""
+def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref], _now: object = None) -> Directory:
+    """Remembers every PVC and PV, and the other objects that have a finding, while they exist."""
     directory = Directory(cluster, snapshot)
     others = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))
     items = {_key(item): item for item in (*others, *snapshot.all(Claim), *snapshot.all(Volume))}
-    changed = [
-        KnownOwner(cluster=cluster, uid=key, **found._asdict())
-        for key, item in items.items()
-        if (found := directory.of(item)) != directory.known.get(key, NOBODY)
-    ]
-    rows.upsert(KnownOwner, changed, ["cluster", "uid"], [*Ownership._fields, "gone_at"])
+    changed = []
+    for key, item in items.items():
+        known = directory.known.get(key, NOBODY)
+        if (found := directory.updated(item, known)) != known:
+            changed.append(KnownOwner(cluster=cluster, uid=key, **found._asdict()))
+    rows.upsert(KnownOwner, changed, ["cluster", "uid"], Ownership._fields)
     if not snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
         for batch in rows.batches(list(directory.known.keys() - items.keys())):
-            KnownOwner.objects.filter(cluster=cluster, uid__in=batch).update(gone_at=now)
+            KnownOwner.objects.filter(cluster=cluster, uid__in=batch).delete()
     return directory
-
-
-def recall(cluster: Cluster, uid: str) -> Ownership:
-    """As last seen, however long ago it went. For a PV, give the UID of its PVC."""
-    return _stored(KnownOwner.objects.filter(cluster=cluster, uid=uid)).get(uid, NOBODY)
-
-
-def _stored(known: QuerySet[KnownOwner]) -> dict[str, Ownership]:
-    return {row[0]: Ownership(*row[1:]) for row in known.values_list("uid", *Ownership._fields)}
 
 
 def _key(item: Object) -> str:

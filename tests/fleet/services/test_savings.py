@@ -1,6 +1,8 @@
 import csv
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.db.models import Sum
 
 from fleet.models import Plan, QuarantinedVolume, Saving
@@ -131,3 +133,15 @@ def test_a_pv_that_goes_while_its_plan_runs_is_not_counted_as_by_hand(stage, adm
 def test_a_bad_period_is_refused(db, signed_in, with_token, viewer, query):
     assert signed_in(viewer).get(f"/savings/?{query}").status_code == 400
     assert with_token(viewer).get(f"/api/v1/savings/?{query}").status_code == 400
+
+
+def test_plans_from_before_the_report_are_in_it(stage, admin, report):
+    stage.executor = write_every_step
+    stage.holds(staging.orphans(2))
+    stage.run(stage.approved(admin, "scratch-0", "delete"))
+    stage.propose(admin, "scratch-1", "delete")
+    Saving.objects.all().delete()
+
+    import_module("fleet.migrations.0007_dates_and_the_fleet_file").record_earlier_savings(apps, None)
+
+    assert [(group["storage_class"], gibs(group)[0]) for group in report()["groups"]] == [("fast", 10)]

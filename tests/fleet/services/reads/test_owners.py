@@ -3,7 +3,6 @@ import csv
 import pytest
 
 from fleet.models import Finding, KnownOwner, QuarantinedVolume
-from fleet.services.reads import owners
 from fleet.services.registry import clusters
 from reconciler.model import kinds
 from tests import builders as b
@@ -66,8 +65,7 @@ def test_an_owner_outlives_the_workload_the_pvc_and_the_namespace(cluster):
     assert whose() == {"pv-other": ("shop", "")}
 
     read(cluster)
-    assert owners.recall(cluster, claim["metadata"]["uid"]).owner == "front"
-    assert not KnownOwner.objects.filter(gone_at=None).exists()
+    assert not KnownOwner.objects.exists()
 
 
 def test_a_pv_first_seen_in_quarantine_has_the_owner_of_its_saved_pvc(cluster):
