@@ -181,7 +181,7 @@ def under_way(snapshot: Snapshot, namespace: str) -> Reach:
     for item, owner in snapshot.absent_owners(namespace):
         if is_gone(snapshot, namespace, owner):
             reach.remove([item], f"the owner {owner.kind} {owner.name} is gone")
-    reach.follow()
+    reach.follow_all()
     return reach
 
 

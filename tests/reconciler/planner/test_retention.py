@@ -219,6 +219,16 @@ def test_a_tidy_does_not_race_the_collection_of_a_chain_that_has_no_controller()
         plan_for(tidy, b.node(), worker, claim, volume)
 
 
+def test_nor_what_may_yet_own_an_owner_that_was_not_read():
+    claim = b.claim(owner=widget())
+    volume = b.retained(claim, released=False)
+    tidy = Tidy(b.ref(volume), (b.ref(volume),))
+
+    assert retained(plan_for(tidy, b.node(), claim, volume), ReturnPolicy) == ["scratch"]
+    with pytest.raises(Refusal, match="the owner Widget w was not read"):
+        plan_for(tidy, b.node(), b.pod(**STUCK), claim, volume)
+
+
 def test_a_chain_of_any_length_and_a_cycle_both_end():
     pod = owner = b.pod(**STUCK)
     chain = [owner := widget(f"w{n}", owner=owner) for n in range(3000)]
