@@ -48,10 +48,17 @@ class VacateClaim(BaseStep, frozen=True, tag="vacate-claim"):
 
     def commands(self) -> list[str]:
         name = Ref(self.claim.kind, self.claim.namespace, self.claim.name, "")
+        # A StatefulSet makes the name again at once, so its PV tells better that it has gone.
+        gone = (
+            kubectl.command("wait", self.volume, "--for=jsonpath={.status.phase}=Released", "--timeout=30m")
+            if self.volume
+            else kubectl.command("wait", self.claim, "--for=delete")
+        )
         return [
             kubectl.patch(self.target, {"spec": claim_ref_fields(name)}),
             kubectl.command("delete", self.claim, "--wait=false"),
             *(kubectl.evict(pod) for pod in self.pods),
+            gone,
         ]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:

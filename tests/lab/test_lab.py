@@ -14,7 +14,7 @@ import urllib3
 from tests.lab import manifests
 from tests.lab.api import Api, ApiError
 from tests.lab.browser import open_page
-from tests.lab.objects import condition_of, hands_off, is_deleted, name_of, phase_of
+from tests.lab.objects import condition_of, hands_off, is_deleted, name_of, phase_of, uid_of
 from tests.lab.processes import free_port
 from tests.lab.proxy import after, before, cut_body, fail, lose_reply
 from tests.lab.tools import CHECKOUT
@@ -142,3 +142,18 @@ def test_valkey_loses_its_messages_in_a_restart(valkey):
 def test_a_console_error_fails_the_test(browser):
     with pytest.raises(AssertionError, match="oops"), open_page(browser) as page:
         page.evaluate("console.error('oops')")
+
+
+def test_a_pvc_that_a_reserved_pv_waits_for_is_not_provisioned(lab, namespace):
+    names = [f"data-{index}" for index in range(5)]
+    for name in names:
+        held = {"namespace": namespace, "name": name}
+        volume = lab.create(manifests.volume(f"{namespace}-{name}", storage_class="network", claimRef=held))
+        lab.wait(volume, lambda now: phase_of(now) == "Available")
+    bound = [lab.bound_claim(namespace, name)["spec"]["volumeName"] for name in names]
+    lab.settle()
+
+    assert bound == [f"{namespace}-{name}" for name in names]
+    assert lab.stand_ins.provisioner.provisioned.isdisjoint(
+        map(uid_of, lab.list("PersistentVolumeClaim", namespace))
+    )

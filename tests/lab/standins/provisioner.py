@@ -5,6 +5,8 @@ from tests.lab.objects import annotations_of, is_deleted, labels_of, name_of, na
 from tests.lab.standins.mirror import losing_races
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+# The binder sets it once it has found no PV for a claim. A real provisioner waits for that too.
+ASKED_OF = "volume.kubernetes.io/storage-provisioner"
 
 
 class ProvisionerStandIn:
@@ -12,14 +14,14 @@ class ProvisionerStandIn:
         self.api = api
         self.mirror = mirror
         self.destroyed = []
-        self._served = set()
+        self.provisioned = set()
 
     def run(self):
         for claim in self.mirror.all("PersistentVolumeClaim"):
             wanted = not (
-                claim["spec"].get("volumeName") or is_deleted(claim) or uid_of(claim) in self._served
+                claim["spec"].get("volumeName") or is_deleted(claim) or uid_of(claim) in self.provisioned
             )
-            if wanted and self.mirror.may_touch("provisioner", claim):
+            if wanted and ASKED_OF in annotations_of(claim) and self.mirror.may_touch("provisioner", claim):
                 self._provision(claim)
         for volume in self.mirror.all("PersistentVolume"):
             if self._is_doomed(volume):
@@ -60,4 +62,4 @@ class ProvisionerStandIn:
         )
         with losing_races():
             self.api.create(volume)
-        self._served.add(uid_of(claim))
+        self.provisioned.add(uid_of(claim))

@@ -8,16 +8,28 @@ import pytest
 
 from reconciler import steps
 from reconciler.model.meta import Ref
+from reconciler.planner.request import Restore
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes
-from tests.reconciler.executor.harness import propose
+from tests.reconciler.executor.harness import propose, ref_of
 
 pytestmark = pytest.mark.real
 
 
+def replace(lab, namespace, connection):
+    """By hand the new PV is retained with no note, so it is kept without being in quarantine."""
+    claim, volume, earlier = scenes.reinstalled(lab, namespace, connection)
+
+    def achieved():
+        swapped = lab.refresh(claim)["spec"]["volumeName"] == earlier["metadata"]["name"]
+        return swapped and scenes.as_before(lab, earlier) and scenes.policy_of(lab, volume) == "Retain"
+
+    return scenes.Scene(Restore(ref_of(earlier), replace=True), achieved)
+
+
 @pytest.mark.parametrize(
-    "stage", [scenes.restore, scenes.replace, scenes.adopt, scenes.detach_claims, scenes.fence, scenes.hold]
+    "stage", [scenes.restore, replace, scenes.adopt, scenes.detach_claims, scenes.fence, scenes.hold]
 )
 def test_the_commands_do_what_the_plan_does(lab, namespace, connection, stage):
     scene = stage(lab, namespace, connection)
