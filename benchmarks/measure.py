@@ -90,16 +90,17 @@ _LAUNCHER = """
 import json, resource, subprocess, sys, time
 started = time.perf_counter()
 with open(sys.argv[1], "wb") as output:
-    subprocess.run(sys.argv[2:], stdout=output, check=True)
+    ended = subprocess.run(sys.argv[3:], stdout=output).returncode
+assert ended == int(sys.argv[2]), f"it exited with {ended}"
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 print(json.dumps([time.perf_counter() - started, used.ru_utime + used.ru_stime, peak / 1e6]))
 """
 
 
-def run_process(command, output="/dev/null"):
+def run_process(command, output="/dev/null", exit_code=0):
     """The Usage of a whole process, from its start to its exit."""
-    words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, (output, *command))]
+    words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, (output, exit_code, *command))]
     return Usage(*json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout))
 
 

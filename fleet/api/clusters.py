@@ -6,16 +6,18 @@ import msgspec
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
+from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from fleet.api.base import Input, Routes, Struct, validated
+from fleet.api.checks import CheckInput, CheckReply, ManifestsParser, reply_for
 from fleet.api.schema import schema_of
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Health, Role
 from fleet.services import access
 from fleet.services.approvals import breaker
-from fleet.services.reads import previews, reconcile
+from fleet.services.reads import checks, previews, reconcile
 from fleet.services.registry import clusters, repeats
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Unread
@@ -131,6 +133,16 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
         """Let fixes be approved again after the breaker has tripped. Takes an admin of the cluster."""
         breaker.reset(self.actor, self.get_object())
         return self.one(self.get_object())
+
+    @extend_schema(request=CheckInput, responses={200: schema_of(CheckReply)})
+    @action(
+        detail=True, methods=["post"], permission_classes=[IsAuthenticated], parser_classes=[ManifestsParser]
+    )
+    def check(self, request: Request, name: str) -> Response:
+        """Which data some manifests would destroy, by a live read. Any token may ask for it."""
+        return Response(
+            reply_for(checks.check_manifests(self.actor, self.get_object(), **self.body(CheckInput)))
+        )
 
     @extend_schema(parameters=[ClaimQuery], responses={200: schema_of(ClaimVerdict)})
     @action(detail=True)

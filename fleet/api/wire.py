@@ -15,7 +15,6 @@ from fleet.api.settings import MAX_BODY_BYTES
 
 class TooLarge(APIException):
     status_code = 413
-    default_detail = f"The body is over the limit of {MAX_BODY_BYTES // 1024**2} MiB."
 
 
 class LengthRequired(APIException):
@@ -24,12 +23,14 @@ class LengthRequired(APIException):
 
 
 class JsonParser(JSONParser):
+    max_bytes = MAX_BODY_BYTES
+
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        body = stream.read(MAX_BODY_BYTES + 1)
-        if len(body) > MAX_BODY_BYTES:
-            raise TooLarge
+        body = stream.read(self.max_bytes + 1)
+        if len(body) > self.max_bytes:
+            raise TooLarge(f"The body is over the limit of {self.max_bytes // 1024**2} MiB.")
         try:
             value = json.loads(body)
         except RecursionError:

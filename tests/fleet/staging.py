@@ -14,9 +14,11 @@ from django.utils import timezone
 from fleet.models import Cluster, Finding, Plan
 from fleet.services.approvals import decisions, gate
 from fleet.services.plans import applying, proposals
-from fleet.services.reads import reading, reconcile
+from fleet.services.reads import checks, reading, reconcile
 from fleet.services.registry import clusters, connections
 from reconciler.executor.progress import Entry, StepProgress
+from reconciler.model.decode import decode_object
+from reconciler.model.manifest import Originals
 from reconciler.model.packing import mirror_of
 from reconciler.model.storage import RETENTION_ANNOTATION
 from tests import builders as b
@@ -77,6 +79,12 @@ class Stage:
         self.live_reads += 1
         return self.snapshot()
 
+    def _read_concerned(self, *_):
+        originals = Originals()
+        for manifest in b.flatten(self.manifests):
+            originals.keep(decode_object(manifest), json.dumps(manifest).encode())
+        return self._read_for(), originals
+
     def _advance(self, _connection, plan, _policy, progress, journal):
         self.executed.append(int(journal.plan_id))
         return self.executor(plan, progress, journal)
@@ -100,6 +108,7 @@ def stage(cluster, monkeypatch):
     monkeypatch.setattr(reconcile.logger, "exception", lambda message, **_: pytest.fail(message))
     monkeypatch.setattr(reading, "read", staged._read)
     monkeypatch.setattr(proposals, "read_for", staged._read_for)
+    monkeypatch.setattr(checks, "read_concerned", staged._read_concerned)
     monkeypatch.setattr(applying, "advance", staged._advance)
     monkeypatch.setattr(gate, "lease_is_renewed", lambda _connection, name: name in staged.renewed_leases)
     return staged

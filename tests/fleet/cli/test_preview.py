@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -132,3 +133,12 @@ def test_a_drain_is_previewed_as_the_api_server_then_answers_it(lab, namespace):
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "db-0"}}
     with pytest.raises(ApiError, match="disruption budget"):
         lab.request("POST", f"{lab.path_of(pod)}/eviction", eviction)
+
+
+@pytest.mark.parametrize("state", ["paused", "running"])
+def test_keda_manages_what_it_scales_and_its_hpa_is_not_the_place_for_the_change(state):
+    cluster = (Path(__file__).parents[2] / "cases" / "plans" / f"keda-{state}.json").read_text()
+    warnings = json.loads(preview("sts/db --replicas 0 -o json", cluster).stdout)["warnings"]
+    [advice] = [each["text"] for each in warnings if each["topic"] == "manager"]
+    assert "ScaledObject shop/db-so" in advice
+    assert "keda-hpa" not in advice

@@ -1,15 +1,18 @@
 """Every route, with what it takes and how it answers. A route that is missing here fails the walk."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from django.utils import timezone
 
 from fleet.models import Role
+from tests import builders as b
 from tests.fleet.kubeconfigs import TOKEN, kubeconfig
 from tests.fleet.routes.world import FLEET, PART_OF_PROD, PROD, SHOP, SOMEWHERE
 
 VIEWER, OPERATOR, APPROVER, ADMIN = Role
+MANIFEST = json.dumps(b.clone_set("shopmark-web"))
 
 
 @dataclass
@@ -31,6 +34,8 @@ class Call:
     # Where a batch reports each refusal in its reply.
     denied: int = 403
     public: bool = False
+    # A POST that only asks, which a read-only token may send.
+    only_reads: bool = False
 
     @property
     def takes_token(self):
@@ -156,6 +161,7 @@ def _pages(w):
         post(
             "workload-scale", w.workload, data={"replicas": 1, "strategy": "controller"}, **in_shop(OPERATOR)
         ),
+        post("workload-check", w.workload, data={"manifest": MANIFEST}, **in_shop(), ok=200, only_reads=True),
         post("workload-hold", w.workload, **in_shop(OPERATOR)),
         post("workload-lift-hold", w.workload, **in_shop(OPERATOR), ok=409),
         *(get("plan", w.plan, data={"export": what}, **in_shop()) for what in ("", "commands", "effects")),
@@ -207,6 +213,13 @@ def _api(w):
         Call("PATCH", "api:cluster-detail", (w.prod,), {"allow_writes": False}, **on_prod(ADMIN, PROD)),
         Call("DELETE", "api:cluster-detail", (w.prod,), **on_prod(ADMIN, FLEET), ok=204),
         get("api:cluster-claim", w.prod, data=claim, **on_prod(VIEWER, SHOP)),
+        post(
+            "api:cluster-check",
+            w.prod,
+            data={"manifests": MANIFEST},
+            **on_prod(VIEWER, SHOP),
+            only_reads=True,
+        ),
         post("api:cluster-reconcile", w.prod, **on_prod(OPERATOR, PART_OF_PROD), ok=202),
         post("api:cluster-reset-breaker", w.prod, **on_prod(ADMIN, PROD)),
         get("api:workload-detail", w.workload, **in_shop()),

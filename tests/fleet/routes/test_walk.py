@@ -88,7 +88,7 @@ def verdict(visitor, call):
         return (302 if call.route == "sign-in-link" and visitor.signed_in else call.ok), True
     if not visitor.signed_in:
         return (401 if call.takes_token else 302), False
-    if visitor.read_only_token and call.method != "GET":
+    if visitor.read_only_token and call.method != "GET" and not call.only_reads:
         return 403, False
     if call.about and not visitor.holds(VIEWER, call.about):
         return call.hidden, False
@@ -107,7 +107,7 @@ def faults(visitor, call, reply):
         and "/accounts/login/" not in reply.headers.get("Location", "")
     ):
         yield "did not send them to sign in"
-    if reply.wrote and (call.method == "GET" or not allowed):
+    if reply.wrote and (call.method == "GET" or call.only_reads or not allowed):
         yield f"wrote to {reply.wrote}"
     if allowed and status == 201 and "auditentry" not in reply.wrote:
         yield "made something without an audit entry"
