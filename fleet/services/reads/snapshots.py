@@ -72,10 +72,18 @@ def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind
         raise Refused(f"The snapshot of {cluster} cannot be used, as {error}. Read it again.") from None
     read = {
         key: scope or scopes.get(key, scope)
-        for key, scope in coverage.read.items()
+        for key, scope in _kinds_read(coverage).items()
         if not only or key == only.key
     }
     return Snapshot(objects, msgspec.structs.replace(coverage, read=read))
+
+
+def _kinds_read(coverage: Coverage) -> dict[str, str]:
+    """Release 0.1.0 counted ScaledObjects among the custom resources, and so names them in neither list."""
+    key = kinds.SCALED_OBJECT.key
+    if kinds.CUSTOM.key not in coverage.read or any(gap.kind == key for gap in coverage.unread):
+        return coverage.read
+    return {key: coverage.read[kinds.CUSTOM.key]} | coverage.read
 
 
 def resume(cluster: Cluster, now: datetime) -> Resumed | None:

@@ -135,10 +135,10 @@ def test_a_stored_snapshot_that_breaks_the_read_is_not_resumed_for_ever(live, mo
     turn(live)
     catch_up = watch.catch_up
 
-    def broken_unless_listing(connection, policy, objects, cursors):
+    def broken_unless_listing(connection, policy, objects, cursors, *rest):
         if cursors:
             raise KeyError("a bug")
-        return catch_up(connection, policy, objects, cursors)
+        return catch_up(connection, policy, objects, cursors, *rest)
 
     monkeypatch.setattr(watch, "catch_up", broken_unless_listing)
     assert "Fleetkeeper failed with KeyError" in turn(live).error
