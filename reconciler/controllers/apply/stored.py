@@ -68,7 +68,8 @@ class Speller:
         if isinstance(value, dict):
             if place in schema.QUANTITY_MAPS:
                 return {key: _quantity(each, exact) for key, each in value.items() if each is not None}
-            if place in schema.TEXT_MAPS and "name" not in value:
+            # A volume's `options` are a map, and those of dnsConfig are structs with a name.
+            if place in schema.TEXT_MAPS and not (place == "options" and "name" in value):
                 return {key: each or "" for key, each in value.items()}
             # A Deployment compares its templates by meaning. The others hash the text.
             return self._struct(

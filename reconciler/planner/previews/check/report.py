@@ -15,8 +15,9 @@ from reconciler.model.phrases import count
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
+from reconciler.model.workload import Workload
 from reconciler.planner.previews.check import removals, safer
-from reconciler.planner.previews.check.scene import Scene, blank
+from reconciler.planner.previews.check.scene import Scene, blank, holds_data
 from reconciler.planner.previews.check.shapes import Check, ObjectChange, Verdict
 from reconciler.planner.previews.check.updates import Comparison
 from reconciler.planner.previews.losses import Loss, destroyed_bytes
@@ -72,7 +73,7 @@ def check(snapshot: Snapshot, originals: Originals, change: ChangeSet, now: date
 def _applied(scene: Scene, collector: Collector, manifest: Manifest) -> ObjectChange | None:
     key, live = manifest.key, scene.live(manifest.key)
     if live is None:
-        if doubts := scene.why_absence_is_unsure(manifest):
+        if doubts := scene.why_absence_is_unsure(manifest) or _expected_by_base(scene, manifest):
             return replace(blank(key, "changed", manifest), doubts=tuple(doubts))
         return None if HELM_HOOK in manifest.annotations else blank(key, "created", manifest)
     change, refused = _compare(scene, live, manifest)
@@ -80,6 +81,14 @@ def _applied(scene: Scene, collector: Collector, manifest: Manifest) -> ObjectCh
         replaced = removals.deletion(scene, collector, manifest, "replaced")
         return replace(replaced, paths=change.paths, warnings=(why,))
     return change if change.paths or change.doubts else None
+
+
+def _expected_by_base(scene: Scene, manifest: Manifest) -> list[str]:
+    """A wrong namespace or cluster would otherwise pass every change as a new workload."""
+    old = scene.change.former(manifest.key)
+    if old and old.body != manifest.body and isinstance(old.model, Workload) and holds_data(old.model):
+        return ["The base has it, but the cluster does not. Check the namespace, or deploy the base."]
+    return []
 
 
 def _compare(scene: Scene, live: Object, manifest: Manifest | None) -> tuple[ObjectChange, bool]:

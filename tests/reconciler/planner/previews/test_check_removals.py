@@ -108,3 +108,8 @@ def test_a_pv_that_leaves_retain_in_the_same_change_keeps_nothing():
     assert checked(freed, [BYSTANDERS, claim, volume], [claim, volume]).exit_code == 1
     assert checked(freed, [BYSTANDERS, claim, volume]).exit_code == 0
     assert checked(freed, [BYSTANDERS, b.retained(claim)]).exit_code == 1
+
+
+@pytest.mark.parametrize("removed", [SHOP, b.claim()])
+def test_a_dump_with_no_pvcs_cannot_clear_a_removal(removed):
+    assert checked([], [BYSTANDERS, SHOP], removed).exit_code == 2

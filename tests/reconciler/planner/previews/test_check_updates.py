@@ -259,3 +259,18 @@ def test_a_comment_fits_github_however_much_changes():
     text = as_markdown(checked([], [b.node(), sets, members], sets))
     assert text.startswith("### \N{NO ENTRY} This change destroys 7.8 TiB of data in 800 PVCs.")
     assert len(text) < 65_536
+
+
+def test_a_wrong_namespace_shows_when_the_base_has_the_workload():
+    case = Recorded()
+    for manifest in (case.base, case.manifest):
+        manifest["metadata"]["namespace"] = "typo"
+    case.container["image"] = "app:2"
+    assert (case.check().exit_code, case.check(base=case.base).exit_code) == (0, 2)
+
+
+def test_an_empty_label_is_a_change_whatever_the_other_labels_are_called():
+    case = Recorded()
+    case.live["spec"]["template"]["metadata"]["labels"]["name"] = "web"
+    case.spec["template"]["metadata"]["labels"]["canary"] = ""
+    assert case.check().changes[0].paths == ("spec.template.metadata.labels.canary",)
