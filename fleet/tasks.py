@@ -1,23 +1,47 @@
 """What a worker can be woken for. Each task is safe to lose and safe to deliver twice."""
 
+from contextlib import suppress
 from datetime import datetime
+from typing import Any
+
+from celery import bootsteps
+from django.db import DatabaseError, InterfaceError, connection
 
 from fleet.celery import app
 from fleet.services.accounts import oidc_rechecks
 from fleet.services.notices import delivery
 from fleet.services.operations import health, retention
-from fleet.services.plans import applying
+from fleet.services.plans import applying, waking
 from fleet.services.reads import reconcile
+
+
+class Arriving(bootsteps.StartStopStep):
+    """Celery starts this each time that a worker reaches its broker, which may have lost every probe."""
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    def start(self, parent: Any) -> None:
+        with suppress(DatabaseError, InterfaceError):
+            for queue in parent.task_consumer.queues:
+                health.worked(queue.name)
+        connection.close()
+
+
+app.steps["consumer"].add(Arriving)
 
 
 @app.task
 def reconcile_cluster(cluster_id: int) -> None:
     reconcile.reconcile(cluster_id, only_if_due=True)
+    health.worked(health.READS)
 
 
 @app.task
 def apply_plan(plan_id: int) -> None:
+    for pressing in waking.ahead_of(plan_id):
+        applying.run(pressing)
     applying.run(plan_id)
+    health.worked(health.APPLIES)
 
 
 @app.task

@@ -7,3 +7,5 @@ urlpatterns = [
     path("", include("fleet.web.urls")),
     path("api/", include("fleet.api.urls")),
 ]
+
+handler500 = "fleet.api.errors.server_error"

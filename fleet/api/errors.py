@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
-from django.http import Http404, HttpRequest, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from fleet.services.errors import ServiceError
+from fleet.services.operations import storage
 from reconciler.planner.plan import Refusal
 
 MOST_REASONS = 20
@@ -40,6 +42,17 @@ def no_such_route(request: HttpRequest) -> JsonResponse:
     return JsonResponse(
         error_body(["The API has no such path. Paths end in a slash; /api/docs/ lists them."]), status=404
     )
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Django calls it for whatever nothing else has handled, in middleware too, and logs the cause."""
+    if not request.path_info.startswith("/api/v1/"):
+        return defaults.server_error(request)
+    reasons = [
+        storage.lack_of_room() or "Fleetkeeper ran into a fault. The cause is in the server's log.",
+        "If this was a change, the audit log shows whether it was made.",
+    ]
+    return JsonResponse(error_body(reasons), status=500)
 
 
 def error_body(reasons: Sequence[str]) -> dict[str, Any]:

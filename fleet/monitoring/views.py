@@ -12,6 +12,7 @@ from prometheus_client import generate_latest
 from fleet.api.auth import bearer_secret
 from fleet.monitoring.metrics import FleetCollector
 from fleet.services.accounts import tokens
+from fleet.services.operations import storage
 
 
 @login_not_required
@@ -27,12 +28,16 @@ def liveness(request: HttpRequest) -> HttpResponse:
 @never_cache
 def readiness(request: HttpRequest) -> HttpResponse:
     """Workers do not count: with none alive, people need the pages that say so."""
+    if problem := storage.lack_of_room():
+        return _text(problem, 503)
     try:
         applied = MigrationRecorder(connection).applied_migrations()
     except (DatabaseError, InterfaceError):
         return _text("The database cannot be reached.", 503)
     if not _newest_migrations() <= applied.keys():
         return _text("The database has not been migrated to this release.", 503)
+    if not storage.takes_writes():
+        return _text("The database takes no writes. Its disk may be full.", 503)
     return _text("ok")
 
 

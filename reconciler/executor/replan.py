@@ -1,5 +1,8 @@
 """Safety rule 5: read live, run the same planner, and compare with what was approved."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.signals import Blocked, Outdated
@@ -11,6 +14,7 @@ from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
 from reconciler.planner.wording import describe_effect
 from reconciler.sources.connection import Connection
+from reconciler.sources.errors import Unreachable
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume, Step
 
@@ -30,28 +34,41 @@ def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snap
 
 def check_plan(context: Context) -> Snapshot:
     """Before the first write, the whole plan must come out the same."""
-    snapshot, fresh = _plan_again(context, Outdated)
-    if fresh.digest != context.plan.digest:
-        raise Outdated(_differences(context.plan, fresh))
+    snapshot = read_for(context.connection, context.policy, context.plan.request)
+    with _unless_misread(snapshot):
+        fresh = _plan_again(context, snapshot, Outdated)
+        if fresh.digest != context.plan.digest:
+            raise Outdated(_differences(context.plan, fresh))
     return snapshot
 
 
 def check_step(context: Context, step: Step) -> None:
     """Before a step that cannot be undone: it is still called for, costs nothing more, and no Retain has
     been lifted meanwhile."""
-    snapshot, fresh = _plan_again(context, Blocked)
-    if step not in fresh.steps or not set(fresh.effects) <= set(context.plan.effects):
-        raise Blocked(_differences(context.plan, fresh))
+    snapshot = read_for(context.connection, context.policy, context.plan.request)
+    with _unless_misread(snapshot):
+        fresh = _plan_again(context, snapshot, Blocked)
+        if step not in fresh.steps or not set(fresh.effects) <= set(context.plan.effects):
+            raise Blocked(_differences(context.plan, fresh))
     for retain in (each for each in fresh.steps if isinstance(each, RetainVolume)):
         if not retained_for(snapshot.volumes[retain.target.name], retain.claim):
             raise Blocked(f"{retain.target} is no longer retained, so the plan goes no further.")
 
 
-def _plan_again(context: Context, signal: type[Blocked]) -> tuple[Snapshot, Plan]:
-    request = context.plan.request
-    snapshot = read_for(context.connection, context.policy, request)
+@contextmanager
+def _unless_misread(snapshot: Snapshot) -> Iterator[None]:
+    """A read that lacks a kind through a passing failure does not show that anything has changed."""
     try:
-        return snapshot, make_plan(snapshot, context.policy, context.cluster_time(), request)
+        yield
+    except Blocked:
+        if snapshot.coverage.passing:
+            raise Unreachable(f"{snapshot.coverage.passing[0]}.") from None
+        raise
+
+
+def _plan_again(context: Context, snapshot: Snapshot, signal: type[Blocked]) -> Plan:
+    try:
+        return make_plan(snapshot, context.policy, context.cluster_time(), context.plan.request)
     except Refusal as refusal:
         raise signal(str(refusal)) from None
 

@@ -56,6 +56,8 @@ class Coverage(msgspec.Struct, frozen=True):
     failed: tuple[Unread, ...] = ()
     # How far the API server's clock was ahead of ours. A file does not tell.
     clock_skew: timedelta = timedelta()
+    # Of `unread` and `failed`, the kinds that may well be read at another try.
+    passing: tuple[Unread, ...] = ()
 
 
 COMPLETE = Coverage({kind.key: ALL_NAMESPACES for kind in (*kinds.KNOWN, kinds.CUSTOM)})

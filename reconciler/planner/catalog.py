@@ -47,6 +47,14 @@ def node_recoveries() -> list[tuple[str, str]]:
     ]
 
 
+def urgent_actions() -> list[tuple[str, str]]:
+    """Each as `names_of` gives it."""
+    remedies = (
+        (r.name, name) for r in RULES.values() for name, traits in r.remedies.items() if traits.urgent
+    )
+    return [*remedies, *(("", action) for action, traits in REQUESTS.items() if traits.urgent)]
+
+
 def names_of(request: Request) -> tuple[str, str]:
     """Its rule, if it has one, and its action."""
     if isinstance(request, FixFinding):

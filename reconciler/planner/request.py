@@ -37,7 +37,7 @@ class Scale(_Request, frozen=True, tag="scale"):
 class HoldUpdates(_Request, frozen=True, tag="hold-updates"):
     """Pause a CloneSet ahead of time, so that an update cannot delete its claims unseen."""
 
-    traits: ClassVar[Traits] = Traits("Pause updates", passes_breaker=True)
+    traits: ClassVar[Traits] = Traits("Pause updates", passes_breaker=True, urgent=True)
 
 
 class LiftHold(_Request, frozen=True, tag="lift-hold"):
@@ -45,7 +45,7 @@ class LiftHold(_Request, frozen=True, tag="lift-hold"):
 
 
 class Restore(_Request, frozen=True, tag="restore"):
-    traits: ClassVar[Traits] = Traits(passes_breaker=True)
+    traits: ClassVar[Traits] = Traits(passes_breaker=True, urgent=True)
     # Empty takes the name of the saved claim.
     claim_name: str = ""
     # Swaps out the PVC that now has the name. Left unset, it is no part of the digest, as in stored plans.

@@ -13,6 +13,8 @@ class Traits:
     passes_breaker: bool = False
     # It gets a dead node's replicas running. Leftovers that trip the breaker or fill a cap do not hold it.
     recovers_node: bool = False
+    # Something is down, or about to be lost, until it has run. It starts ahead of the plans that queue.
+    urgent: bool = False
     # It loses no data, so a standing approval may cover it. A rule has one such remedy at most.
     may_stand: bool = False
     # It puts the finding's bytes in quarantine, where the hourly cap counts them.

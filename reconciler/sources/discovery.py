@@ -71,7 +71,7 @@ class Discovery:
         if kind.group in BUILT_IN_GROUPS and kind.versions:
             return Served(kind, _api_version(kind, (understood or kind.versions)[0]))
         if self._failure:
-            raise BadReply(f"discovery failed: {self._failure}")
+            raise _failed("discovery", self._failure)
         if kind.group in self._groups and not offered:
             raise BadReply(f"discovery of {kind.group} is stale: it lists no version")
         # A group's kinds need not all be in the same versions: Kruise's are not.
@@ -114,7 +114,7 @@ class Discovery:
             try:
                 self._resources[api_version] = self._get(f"/apis/{api_version}", _Resources)
             except ClusterError as error:
-                known = BadReply(f"discovery of {api_version} failed: {error}")
+                known = _failed(f"discovery of {api_version}", error)
                 self._resources[api_version] = known
                 raise (known if error.status and not ends_the_read(error) else error) from None
         found = self._resources[api_version]
@@ -130,6 +130,12 @@ class Discovery:
             return msgspec.json.decode(self._connection.get(path), type=shape)
         except MALFORMED:
             raise NotKubernetes(self._connection.server + path) from None
+
+
+def _failed(what: str, cause: ClusterError) -> BadReply:
+    error = BadReply(f"{what} failed: {cause}")
+    error.passing = cause.passing
+    return error
 
 
 def _api_version(kind: Kind, version: str) -> str:

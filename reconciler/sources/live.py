@@ -67,6 +67,7 @@ def read_snapshot(
     objects: list[Object] = []
     read: dict[str, str] = {}
     failed: dict[str, str] = {}
+    passing: list[Unread] = []
     timeouts = 0
     only = None if only is None else set(only)
     for kind in kinds_in_order(policy, only):
@@ -85,6 +86,7 @@ def read_snapshot(
                 # Raises if it is the cluster that has gone, and not this kind alone.
                 Discovery(connection)
             failed[kind.key] = str(error).removesuffix(".")
+            passing += [Unread(kind.key, failed[kind.key])] * error.passing
         else:
             read[kind.key] = scope
     coverage = _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)])
@@ -99,6 +101,7 @@ def read_snapshot(
         clock_skew=connection.clock_skew,
         unlisted=tuple(sorted(survey.unlisted)),
         failed=tuple(survey.failed[key] for key in sorted(survey.failed)),
+        passing=(*passing, *(survey.failed[key] for key in sorted(survey.passing))),
     )
     return Snapshot(objects, coverage)
 

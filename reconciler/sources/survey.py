@@ -83,6 +83,7 @@ class Survey:
         # Kinds that the credentials may not list, and API groups that do not say what they serve.
         self.unlisted: set[str] = set()
         self.failed: dict[str, Unread] = {}
+        self.passing: set[str] = set()
 
     def read(self, objects: list[Object], namespace: str, everything_in: set[str]) -> list[Object]:
         """Every kind in the namespaces `everything_in`, and the owners of the `objects` in `namespace`.
@@ -140,6 +141,7 @@ class Survey:
             # With these, its definition has gone since discovery, and its objects with it.
             elif error.status not in (404, 405):
                 self.failed[key] = Unread(key, str(error).removesuffix("."))
+                self.passing.update([key] * error.passing)
         else:
             self._objects[key], self._covered[key] = listing.objects, listing.namespaces
             if listing.partly_forbidden:

@@ -54,6 +54,13 @@ def seen(name: str) -> None:
     Heartbeat.objects.update_or_create(name=name, defaults={"seen_at": timezone.now()})
 
 
+def worked(queue: str) -> None:
+    """A worker of this queue has ended a task or reached the broker. The queue may be far behind, but it is
+    not dead, so its probes keep their pace and soon show whether messages were lost."""
+    now = timezone.now()
+    Heartbeat.objects.filter(name=queue, seen_at__lte=now - PULSE).update(seen_at=now)
+
+
 def pulse(send_probe: Callable[[str, datetime], bool]) -> None:
     now = timezone.now()
     beat = _row(BEAT, now)

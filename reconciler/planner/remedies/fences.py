@@ -16,7 +16,7 @@ from reconciler.planner.request import Unfence
 from reconciler.planner.traits import Traits
 from reconciler.steps import FenceNode, Step, UnfenceNode
 
-FENCE_TRAITS = Traits(cluster_wide=True, attestation="the machine is off", recovers_node=True)
+FENCE_TRAITS = Traits(cluster_wide=True, attestation="the machine is off", recovers_node=True, urgent=True)
 FENCE_LOSES = "Its pods, in every namespace. If the machine still runs, a PV may get two writers."
 
 

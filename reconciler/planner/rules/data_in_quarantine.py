@@ -176,7 +176,7 @@ RULE = Rule(
     plan=plan,
     blind_without=(kinds.CLAIM,),
     remedies={
-        RESTORE.name: Traits(passes_breaker=True),
-        REPLACE.name: Traits("Swap the earlier PV back", passes_breaker=True),
+        RESTORE.name: Traits(urgent=True, passes_breaker=True),
+        REPLACE.name: Traits("Swap the earlier PV back", urgent=True, passes_breaker=True),
     },
 )

@@ -108,6 +108,6 @@ RULE = Rule(
     remedies={
         "fence": fences.FENCE_TRAITS,
         FENCE_ONLY.name: fences.FENCE_TRAITS,
-        REPLACE.name: Traits(cluster_wide=True, recovers_node=True),
+        REPLACE.name: Traits(cluster_wide=True, recovers_node=True, urgent=True),
     },
 )

@@ -199,5 +199,5 @@ RULE = Rule(
     # A claim or a running pod can show that a relabelled node still has the disk.
     blind_without=(kinds.CLAIM, kinds.POD, kinds.NODE),
     trips_breaker=True,
-    remedies={"release": Traits(recovers_node=True)},
+    remedies={"release": Traits(recovers_node=True, urgent=True)},
 )

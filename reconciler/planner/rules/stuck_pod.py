@@ -188,8 +188,9 @@ RULE = Rule(
     find=find,
     plan=pod_remedies.plan,
     remedies={
-        "detach-claims": Traits(may_stand=True, recovers_node=True),
-        "force-delete": Traits(recovers_node=True),
+        "detach-claims": Traits(may_stand=True, recovers_node=True, urgent=True),
+        "delete": Traits(urgent=True),
+        "force-delete": Traits(recovers_node=True, urgent=True),
         "fence": FENCE_TRAITS,
     },
 )
