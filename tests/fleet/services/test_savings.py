@@ -44,8 +44,9 @@ def write_every_step(plan, progress, journal):
 
 
 def owned(name, team, size, storage_class="fast", **rest):
-    claim = b.claim(name, size=size, labels={"team": team}, **rest)
-    return [claim, b.volume(claim, storageClassName=storage_class)]
+    claim, _, run = b.left_by_a_run(name, size=size, **rest)
+    claim["metadata"]["labels"]["team"] = team
+    return [claim, b.volume(claim, storageClassName=storage_class), run]
 
 
 def test_the_totals_equal_the_plans_behind_them(clock, stage, admin, report, signed_in, neighbour):
@@ -117,7 +118,7 @@ def test_by_hand_is_a_leftover_pv_that_was_seen_to_go(stage):
 
 
 def test_a_pv_that_goes_while_its_plan_runs_is_not_counted_as_by_hand(stage, admin):
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     stage.executor = staging.write_and_wait
     plan = stage.run(stage.approved(admin, remedy="delete"))
     stage.holds()
@@ -137,7 +138,7 @@ def test_a_bad_period_is_refused(db, signed_in, with_token, viewer, query):
 
 def test_plans_from_before_the_report_are_in_it(stage, admin, report):
     stage.executor = write_every_step
-    stage.holds(staging.orphans(2))
+    stage.holds(staging.deletable(2))
     stage.run(stage.approved(admin, "scratch-0", "delete"))
     stage.propose(admin, "scratch-1", "delete")
     Saving.objects.all().delete()

@@ -118,6 +118,7 @@ def test_what_cannot_be_given_a_date(clock, stage, plan, approver, operator):
     with pytest.raises(Refused, match="is scheduled"):
         decisions.approve(approver, plan, plan.digest)
     decisions.cancel(approver, plan)
+    stage.holds(b.left_by_a_run())
     with pytest.raises(Refused, match="destroys no data"):
         schedule(approver, stage.propose(approver, remedy="delete"))
     with pytest.raises(Denied):
