@@ -12,7 +12,7 @@ from django.core.validators import RegexValidator
 from django.db.models import F, Q, QuerySet
 
 from fleet import search_index
-from fleet.models import AuditEntry, Cluster, Finding, Health, Plan, QuarantinedVolume, Workload
+from fleet.models import AuditEntry, Cluster, Finding, Health, Loss, Plan, QuarantinedVolume, Workload
 from fleet.models.finding import URGENCY
 from fleet.models.scoped import in_namespaces
 from reconciler.model import globs
@@ -254,6 +254,22 @@ class QuarantineFilter(OwnedFilter):
 
     class Meta:
         model = QuarantinedVolume
+        fields: list[str] = []
+
+
+class LossFilter(OwnedFilter):
+    q = Search("volume", "claim_name", "namespace", "workload")
+    storage_class = Text(label="Storage class")
+    sort = Sort(
+        ("-noticed_at", "-pk"),
+        claim="claim_name",
+        cluster="cluster__name",
+        bytes="bytes",
+        noticed="noticed_at",
+    )
+
+    class Meta:
+        model = Loss
         fields: list[str] = []
 
 

@@ -18,6 +18,7 @@ from reconciler.planner.finding import Impact, Link, Remedy
 
 class FindingSerializer(ObjectRow):
     status = serializers.ChoiceField(["open", "snoozed", "dismissed", "resolved"], source="state")
+    outcome = serializers.CharField(help_text="Once it has ended: `resolved`, or `data destroyed`.")
     evidence = Struct(list[str], source="detail.evidence")
     remedies = Struct(list[Remedy], source="detail.remedies")
     withheld = Struct(list[str], source="detail.withheld", help_text="Why a remedy is not offered.")
@@ -41,6 +42,7 @@ class FindingSerializer(ObjectRow):
                 "impact",
                 "chain",
                 "status",
+                "outcome",
                 "first_seen",
                 "last_seen",
                 "resolved_at",

@@ -24,14 +24,14 @@ class QuarantinedVolumeSerializer(ObjectRow):
     volume = serializers.CharField(source="name")
     saved_claim = Struct(dict[str, Any], help_text="The manifest from which a restore makes the claim again.")
     purge_after = serializers.DateTimeField(
-        help_text="When a purge is proposed. It is never applied unasked."
+        help_text="When a purge is proposed. Only a standing purge applies it unasked."
     )
 
     class Meta:
         model = QuarantinedVolume
         fields = read_only_fields = (
             *("id", "cluster", "object", "volume", "namespace", "claim_name", "bytes", "storage_class"),
-            *("former_policy", "quarantined_at", "purge_after", "saved_claim", "owner", "workload"),
+            *("former_policy", "quarantined_at", "purge_after", "saved_claim", "cause", "owner", "workload"),
             *("node", "node_gone", "disk"),
         )
 

@@ -8,6 +8,7 @@ from fleet.api.findings import FindingRoutes
 from fleet.api.freeze import FreezeRoutes
 from fleet.api.notices import NoticeRoutes
 from fleet.api.plans import PlanRoutes
+from fleet.api.protection import LossRoutes, ProtectionRoutes, StandingPurgeRoutes
 from fleet.api.quarantine import QuarantineRoutes
 from fleet.api.savings import SavingsRoutes
 from fleet.api.standing import StandingRoutes
@@ -20,14 +21,20 @@ router.register("findings", FindingRoutes, "finding")
 router.register("plans", PlanRoutes, "plan")
 router.register("quarantine", QuarantineRoutes, "quarantine")
 router.register("standing-approvals", StandingRoutes, "standing")
+router.register("standing-purges", StandingPurgeRoutes, "purge")
+router.register("losses", LossRoutes, "loss")
 router.register("routes", NoticeRoutes, "route")
 router.register("audit", AuditRoutes, "audit")
 
 freeze = FreezeRoutes.as_view({"get": "retrieve", "post": "create", "delete": "destroy"})
+protection = ProtectionRoutes.as_view({"get": "retrieve"})
+matches = ProtectionRoutes.as_view({"post": "matches"})
 
 app_name = "api"
 urlpatterns = [
     path("v1/", include(router.urls)),
+    path("v1/clusters/<str:name>/protection/", protection, name="protection"),
+    path("v1/clusters/<str:name>/protection/matches/", matches, name="protection-matches"),
     path("v1/freeze/", freeze, name="freeze"),
     path("v1/savings/", SavingsRoutes.as_view({"get": "retrieve"}), name="savings"),
     path("v1/schema/", docs.OpenApi.as_view(), name="schema"),

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleet.cli import source
+from fleet.cli import protect, source
 from fleet.cli.server import django_loaded
 from fleet.cli.terminal import fail, note
 
 if TYPE_CHECKING:
     from fleet.models import Cluster
 
-app = typer.Typer(name="cluster", help="Register, list and remove clusters.")
+app = typer.Typer(name="cluster", help="Register, protect, list and remove clusters.")
 
 
 @app.command()
@@ -88,6 +88,10 @@ def remove(name: str) -> None:
 
         clusters.remove(None, clusters.named(name))
         typer.echo(f"Removed {name}.")
+
+
+app.command()(protect.protect)
+app.command()(protect.unprotect)
 
 
 def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str, str] | None) -> None:

@@ -141,6 +141,11 @@ class Finding(ClusterObject, Owned):
         return "snoozed" if self.snoozed_until and self.snoozed_until > timezone.now() else "open"
 
     @property
+    def outcome(self) -> str:
+        """How it ended, or nothing."""
+        return ("data destroyed" if self.loss_id else "resolved") if self.resolved_at else ""
+
+    @property
     def last_seen(self) -> datetime:
         return self.seen_until or self.cluster.last_read_at or self.seen_since
 

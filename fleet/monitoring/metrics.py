@@ -8,10 +8,23 @@ from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fleet.models import Breaker, Cluster, Finding, Health, Notification, Plan, QuarantinedVolume, Role, User
+from fleet.models import (
+    Breaker,
+    Cluster,
+    Finding,
+    Health,
+    Loss,
+    Notification,
+    Plan,
+    QuarantinedVolume,
+    Role,
+    SeenVolume,
+    User,
+)
 from fleet.services import access
 from fleet.services.operations import health
 from fleet.services.reads import trends
+from reconciler.planner.claims.protection import Cover
 from reconciler.planner.scan import RULES
 
 
@@ -23,6 +36,7 @@ class FleetCollector(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield from self._reads()
         yield from self._findings()
+        yield from self._protection()
         yield from self._plans()
         yield from self._background()
 
@@ -70,6 +84,26 @@ class FleetCollector(Collector):
         quarantined = QuarantinedVolume.objects.visible_to(self._user).values_list("cluster")
         sizes = dict.fromkeys(read, 0) | dict(quarantined.annotate(Sum("bytes")))
         yield self._by_cluster("quarantined_bytes", "Storage in quarantine.", sizes.items())
+
+    def _protection(self) -> Iterator[GaugeMetricFamily]:
+        read = [pk for pk, cluster in self._clusters.items() if cluster.last_read_at]
+        losses = Loss.objects.visible_to(self._user).values_list("cluster")
+        for name, meaning, total in (
+            ("lost_volumes", "PVs seen to be destroyed outside a plan. It never falls.", Count("pk")),
+            ("lost_bytes", "The storage of those PVs.", Sum("bytes")),
+        ):
+            yield self._by_cluster(
+                name, meaning, (dict.fromkeys(read, 0) | dict(losses.annotate(n=total))).items()
+            )
+        bound = SeenVolume.objects.visible_to(self._user).exclude(cover="").values_list("cluster", "cover")
+        sizes = {(pk, cover.value): 0 for pk in read for cover in Cover}
+        sizes |= {row[:2]: row[2] for row in bound.annotate(Sum("bytes"))}
+        yield self._by_cluster(
+            "bound_bytes",
+            "The storage of bound PVs, by whether it is protected.",
+            ((*key, size) for key, size in sizes.items()),
+            "cover",
+        )
 
     def _plans(self) -> Iterator[GaugeMetricFamily]:
         tripped = set(Breaker.objects.filter(tripped_at__isnull=False).values_list("cluster", flat=True))

@@ -26,6 +26,7 @@ FLEET = (
     Entry("workload-list", "Workloads", "workload"),
     Entry("quarantine-list", "Quarantine", "archive"),
     Entry("savings", "Savings", "volume"),
+    Entry("loss-list", "Losses", "warning"),
     Entry("cluster-list", "Clusters", "cluster"),
     Entry("audit-list", "Audit log", "log"),
 )

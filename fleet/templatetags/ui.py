@@ -39,6 +39,7 @@ STATES = {
     "open": ("warn", "circle", "Open"),
     "snoozed": ("muted", "moon", "Snoozed"),
     "dismissed": ("muted", "cross", "Dismissed"),
+    "data destroyed": ("danger", "stop", "Data destroyed"),
     "resolved": ("ok", "check", "Resolved"),
 }
 

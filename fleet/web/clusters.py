@@ -17,7 +17,7 @@ from fleet.services.reads import previews, reconcile
 from fleet.services.registry import repeats
 from fleet.web.common import charts, coverage, exports, listing
 from fleet.web.common.request import Request
-from fleet.web.parts import story, totals
+from fleet.web.parts import covers, story, totals
 
 COLUMNS = {name: name for name in ("name", "health", "last_read_at", "error", "allow_writes", "labels")}
 
@@ -53,6 +53,7 @@ def show_cluster(request: Request, name: str) -> HttpResponse:
         "cluster": cluster,
         "breaker": Breaker.objects.filter(cluster=cluster, tripped_at__isnull=False).first(),
         "totals": totals.add_up(findings, [cluster]),
+        "protection": covers.summary(request.user, cluster),
         "charts": charts.trend_charts(request.user, cluster),
         "same_as": repeats.others(cluster).filter(pk__in=Cluster.objects.visible_to(request.user)),
         "form": ClaimForm(),

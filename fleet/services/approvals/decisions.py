@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from fleet.models import ObjectLock, Plan, Role, StandingApproval, User
+from fleet.models import ObjectLock, Plan, Role, StandingApproval, StandingPurge, User
 from fleet.services import access
 from fleet.services.approvals import confirming, gate
 from fleet.services.errors import Invalid, Refused, ServiceError
@@ -20,7 +20,7 @@ def approve(
     digest: str,
     confirm: str = "",
     *,
-    standing: StandingApproval | None = None,
+    standing: StandingApproval | StandingPurge | None = None,
 ) -> Plan:
     check_approver(actor, plan, digest)
     if plan.state == Plan.State.PROPOSED:
@@ -31,7 +31,11 @@ def approve(
         plan = lifecycle.locked(plan.pk)
         if reasons := gate.obstacles(actor, plan, standing=standing):
             raise Refused(*reasons)
-        plan.approved_by, plan.approved_at, plan.standing = actor, timezone.now(), standing
+        plan.approved_by, plan.approved_at = actor, timezone.now()
+        if isinstance(standing, StandingPurge):
+            plan.standing_purge = standing
+        else:
+            plan.standing = standing
         admit(plan, unattended=standing is not None)
         lifecycle.record(
             actor,
@@ -40,7 +44,8 @@ def approve(
             f"Approved{' by a standing approval' if standing else ''}: {plan.summary}",
             digest=plan.digest,
             confirmed=plan.confirmation,
-            standing_approval=standing.pk if standing else None,
+            standing_approval=plan.standing_id,
+            standing_purge=plan.standing_purge_id,
         )
     return plan
 

@@ -42,8 +42,8 @@ def outside_windows(cluster: Cluster) -> str:
 
 
 def disowned(plan: Plan) -> str:
-    if plan.standing:
-        return mandates.obstacle(plan.standing)
+    if mandate := plan.standing or plan.standing_purge:
+        return mandates.obstacle(mandate)
     if plan.approved_by is None or access.can(plan.approved_by, Role.APPROVER, plan.cluster, plan.namespace):
         return ""
     return f"{plan.approved_by} approved it, and has since lost the role to do so."

@@ -29,7 +29,10 @@ def findings_read(cluster: Cluster, new: Iterable[Finding]) -> None:
     )
     if over := outbox.open_keys(cluster, Topic.FINDING) - urgent.keys():
         still_found = over & set(map(str, unresolved.values_list("pk", flat=True)))
-        outbox.end(cluster, Topic.FINDING, over - still_found, "Resolved")
+        lost = Finding.objects.resolved().filter(loss__cluster=cluster).values_list("pk", flat=True)
+        destroyed = over & set(map(str, lost))
+        outbox.end(cluster, Topic.FINDING, destroyed, "Data destroyed")
+        outbox.end(cluster, Topic.FINDING, over - still_found - destroyed, "Resolved")
         outbox.end(cluster, Topic.FINDING, still_found, "Snoozed, dismissed or no longer urgent")
 
 

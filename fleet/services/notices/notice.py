@@ -16,6 +16,8 @@ class Topic(TextChoices):
     """The sections of a message, in order."""
 
     BREAKER = "breaker", "Breakers that tripped"
+    LOSS = "loss", "Data that was destroyed"
+    PAUSE_LIFTED = "pause-lifted", "Pauses that someone lifted"
     PLAN_FAILED = "plan-failed", "Plans that failed"
     CLEANUP_DATED = "cleanup-dated", "Clean-ups to come"
     CLEANUP_ENDED = "cleanup-ended", "Dated clean-ups that ended"
@@ -24,7 +26,9 @@ class Topic(TextChoices):
 
     @property
     def list_page(self) -> str:
-        return {Topic.FINDING: "finding-list", Topic.BREAKER: "cluster-list"}.get(self, "plan-list")
+        return {Topic.FINDING: "finding-list", Topic.LOSS: "loss-list", Topic.BREAKER: "cluster-list"}.get(
+            self, "plan-list"
+        )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval
+from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval, StandingPurge
 from fleet.models.scoped import in_namespaces
 from fleet.services import rows
 from fleet.services.approvals import (
@@ -25,6 +25,7 @@ from fleet.services.approvals import (
 )
 from fleet.services.errors import ServiceError
 from fleet.services.plans import lifecycle, outcomes, proposals
+from fleet.services.protection import purging
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
 from reconciler.model.snapshot import Snapshot
@@ -45,7 +46,7 @@ class _Wish:
     # Names the occasion, so that a volume quarantined again, or a node fenced again, is a new one.
     key: str
     request: Request
-    approval: StandingApproval | None = None
+    approval: StandingApproval | StandingPurge | None = None
 
 
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
@@ -60,11 +61,16 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     now = timezone.now()
     if any(until <= now for until in cooldowns.values()):
         Cooldown.objects.filter(cluster=cluster, until__lte=now).delete()
-    busy = set(Plan.objects.unfinished().filter(cluster=cluster).values_list("uid", flat=True))
+    unfinished = Plan.objects.unfinished().filter(cluster=cluster)
+    busy = set(unfinished.values_list("uid", flat=True))
+    # Its own proposal of a purge does not keep a standing purge waiting.
+    own = Q(state=Plan.State.PROPOSED, requested_by=None, kind="PersistentVolume")
+    taken = set(unfinished.exclude(own).values_list("uid", flat=True))
     wishes = (
         wish
-        for wish in chain(_unfences(snapshot), _purges(cluster), _standing_fixes(cluster))
-        if cooldowns.get(wish.key, now) <= now and wish.request.target.uid not in busy
+        for wish in chain(_unfences(snapshot), _purges(cluster, snapshot), _standing_fixes(cluster))
+        if cooldowns.get(wish.key, now) <= now
+        and wish.request.target.uid not in (taken if wish.approval else busy)
     )
     if batch := list(islice(wishes, MOST_PER_READ)):
         _propose(cluster, batch)
@@ -76,26 +82,37 @@ def _unfences(snapshot: Snapshot) -> Iterator[_Wish]:
         yield _Wish(rows.text(f"unfence {node.uid} {fence}", 200), Unfence(node.ref))
 
 
-def _purges(cluster: Cluster) -> Iterator[_Wish]:
-    due = timezone.now() - timedelta(seconds=cluster.policy.quarantine_seconds)
-    volumes = QuarantinedVolume.objects.filter(cluster=cluster, quarantined_at__lte=due).defer("saved_claim")
-    for volume in volumes.exclude(in_namespaces(*cluster.policy.excluded_namespaces)):
-        yield _Wish(f"purge {volume.uid} {volume.quarantined_at.timestamp()}", Purge(volume.ref))
+def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[_Wish]:
+    policy, now = cluster.policy, timezone.now()
+    shortest = min([policy.quarantine_seconds, *map(policy.quarantine_in, policy.protect)])
+    kept = QuarantinedVolume.objects.filter(
+        cluster=cluster, quarantined_at__lte=now - timedelta(seconds=shortest)
+    )
+    due = [v for v in kept.exclude(in_namespaces(*policy.excluded_namespaces)) if v.due_under(policy) <= now]
+    if not due:
+        return
+    approvals = purging.Approvals(cluster, snapshot)
+    unattended = _may_act_unattended(cluster)
+    for volume in due:
+        key = f"purge {volume.uid} {volume.quarantined_at.timestamp()}"
+        if (approval := approvals.of(volume)) is None:
+            yield _Wish(key, Purge(volume.ref))
+        elif unattended:
+            yield _Wish(f"standing {key}", Purge(volume.ref), approval)
+
+
+def _may_act_unattended(cluster: Cluster) -> bool:
+    """The gate has the last word. This spares the cluster a live read that could lead to nothing."""
+    if freezing.current_freeze() or breaker.holding(cluster) or gate.outside_windows(cluster):
+        return False
+    return caps.used(cluster.identity)[0] < cluster.policy.max_objects_per_hour
 
 
 def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
     approvals = [each for each in cluster.standing_approvals.order_by("-namespace") if each.state == "active"]
-    if (
-        not approvals
-        or freezing.current_freeze()
-        or breaker.holding(cluster)
-        or gate.outside_windows(cluster)
-    ):
+    if not approvals or not _may_act_unattended(cluster):
         return
-    # A full cap should cost the cluster no live read.
-    objects, size = caps.used(cluster.identity)
-    if objects >= cluster.policy.max_objects_per_hour:
-        return
+    _, size = caps.used(cluster.identity)
     room = max(cluster.policy.max_bytes_per_hour - size, 0)
     stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
     declined = Plan.objects.filter(stopped | Q(state="rejected"), cluster=cluster)
@@ -142,10 +159,11 @@ def _propose(cluster: Cluster, batch: list[_Wish]) -> None:
             _cool(cluster, wish, AFTER_REFUSAL)
 
 
-def _approve(plan: Plan, approval: StandingApproval) -> None:
-    """A refusal rolls the proposal back too. It gives no typed confirmation, so it can destroy no data."""
+def _approve(plan: Plan, approval: StandingApproval | StandingPurge) -> None:
+    """A refusal rolls the proposal back too. Only a standing purge was typed, so no other destroys data."""
+    typed = plan.confirmation if isinstance(approval, StandingPurge) else ""
     proposals.store(plan, reuse=False, notify=False)
-    decisions.approve(approval.approver, plan, plan.digest, standing=approval)
+    decisions.approve(approval.approver, plan, plan.digest, typed, standing=approval)
 
 
 def _cool(cluster: Cluster, wish: _Wish, time: timedelta) -> None:

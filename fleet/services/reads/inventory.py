@@ -1,6 +1,6 @@
 """Mirrors a snapshot's workloads and quarantined volumes into the rows that lists show."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -8,6 +8,7 @@ import msgspec
 
 from fleet.models import Cluster, QuarantinedVolume, Workload
 from fleet.services import rows
+from fleet.services.protection.volumes import Row
 from fleet.services.reads.owners import Directory
 from reconciler.model import kinds
 from reconciler.model import workload as planned
@@ -21,13 +22,13 @@ Columns = dict[str, Any]
 _MADE_BY_OWNER = {("ReplicaSet", "Deployment"), ("Job", "CronJob")}
 
 
-def record(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> None:
+def record(cluster: Cluster, snapshot: Snapshot, owners: Directory, released: Mapping[str, Row]) -> None:
     def was_read(row: Columns) -> bool:
         kind = kinds.kind_of(row["api_version"], row["kind"])
         return kind is None or not snapshot.gaps([kind])
 
     _mirror(Workload, cluster, _workloads(snapshot), was_read)
-    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot, cluster.policy, owners), was_read)
+    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot, cluster.policy, owners, released), was_read)
 
 
 def _mirror(
@@ -62,10 +63,16 @@ def _workloads(snapshot: Snapshot) -> Iterable[Columns]:
         }
 
 
-def _quarantined(snapshot: Snapshot, policy: Policy, owners: Directory) -> Iterable[Columns]:
+def _quarantined(
+    snapshot: Snapshot, policy: Policy, owners: Directory, released: Mapping[str, Row]
+) -> Iterable[Columns]:
     # Rows go by our clock. In whole minutes, since a second of jitter would rewrite them at every read.
     skew = timedelta(minutes=round(snapshot.coverage.clock_skew / timedelta(minutes=1)))
     for held in quarantined_volumes(snapshot, policy):
+        seen, since = released.get(rows.uid_of(held.volume)), held.since - skew
+        # Before Kubernetes 1.29 a PV does not say when it was Released, and its note may be years older.
+        if seen and not snapshot.volumes[held.volume.name].status.last_phase_transition_time:
+            since = max(since, seen.last.released_at or since)
         yield {
             **rows.object_columns(held.volume, held.claim.namespace),
             **owners.columns(held.volume),
@@ -78,5 +85,6 @@ def _quarantined(snapshot: Snapshot, policy: Policy, owners: Directory) -> Itera
             "node_gone": held.node_gone,
             "disk": rows.text(held.disk, 1000),
             "provisioned": held.provisioned,
-            "quarantined_at": min(held.since - skew, rows.LATEST_TIME),
+            "quarantined_at": min(since, rows.LATEST_TIME),
+            "cause": seen.cause if seen else "",
         }

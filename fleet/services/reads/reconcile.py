@@ -11,6 +11,7 @@ from fleet.services import access, audit, rows
 from fleet.services.errors import Invalid, Refused
 from fleet.services.leases import LeaseLost
 from fleet.services.plans import upkeep
+from fleet.services.protection import keeping, losses, pauses, volumes
 from fleet.services.reads import (
     claim_uses,
     inventory,
@@ -43,9 +44,10 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
         except LeaseLost:
             logger.warning("The read was dropped, as its lease was lost", extra={"cluster": cluster.name})
             return False
-        if snapshot:
+        for task in (keeping, upkeep):
             try:
-                upkeep.after_read(cluster, snapshot)
+                if snapshot:
+                    task.after_read(cluster, snapshot)
             except Exception:
                 logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
     return True
@@ -111,10 +113,13 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     now = timezone.now()
     snapshots.write(found.shards)
     directory = owners.record(cluster, found.snapshot, (each.object for each in found.report.findings), now)
-    inventory.record(cluster, found.snapshot, directory)
+    followed = volumes.follow(cluster, found.snapshot, directory, now)
+    entries = losses.record(cluster, followed.lost, now)
+    entries += pauses.report_lifted(cluster, found.snapshot, directory)
+    inventory.record(cluster, found.snapshot, directory, followed.released)
     ledger.observe(cluster, found.snapshot, found.report, directory, now)
     claim_uses.remember(cluster, found.ended_uses, now)
-    entries = sightings.record(cluster, found.report, now, found.ended_uses, directory)
+    entries += sightings.record(cluster, found.report, now, found.ended_uses, directory, followed.undecided)
     trends.record(cluster, now)
     if cluster.error:
         entries.insert(0, _entry(None, cluster, "read-again", f"Cluster {cluster} can be read again"))

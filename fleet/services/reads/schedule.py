@@ -26,6 +26,11 @@ def read_soon(cluster: Cluster) -> None:
     Cluster.objects.filter(pk=cluster.pk).update(read_requested=True)
 
 
+def read_next(cluster: Cluster) -> None:
+    """Has the next read, which may be by watch, follow this one at once."""
+    Cluster.objects.filter(pk=cluster.pk).update(next_read_at=timezone.now())
+
+
 def wake_due(send: Callable[[int], bool]) -> None:
     """Sends one message for each cluster that is due, and no more until that one is taken or lost."""
     now = timezone.now()

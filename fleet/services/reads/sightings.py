@@ -47,9 +47,15 @@ def offered(cluster: Cluster) -> dict[Key, list[str]]:
 
 
 def record(
-    cluster: Cluster, report: Report, now: datetime, used: Collection[str], owners: Directory
+    cluster: Cluster,
+    report: Report,
+    now: datetime,
+    used: Collection[str],
+    owners: Directory,
+    unsettled: Collection[int],
 ) -> list[AuditEntry]:
-    """`cluster` is as it was before this read, and `used` the claims that a pod has left since.
+    """`cluster` is as it was before this read, and `used` the claims that a pod has left since. The
+    findings in `unsettled` may yet turn out to have ended in a loss.
 
     Gives the audit entries, which the caller records last.
     """
@@ -82,12 +88,14 @@ def record(
     content_columns = [name for name in columns if name not in _UNIQUE]
     rows.upsert(Finding, [*opened, *changed], _UNIQUE, content_columns or ["content"])
     rows.update(Finding, restarted, **run)
-    rows.update(Finding, [row.pk for row in returning.values()], **run, resolved_at=None, reopened_at=now)
+    rows.update(
+        Finding, [row.pk for row in returning.values()], **run, resolved_at=None, reopened_at=now, loss=None
+    )
     claim_uses.copy_to_findings(cluster, {*used, *(row.uid for row in opened)})
 
-    undecided = set(report.undecided)
-    _withhold(cluster, [old.pk for key, old in stored.items() if key[0] in undecided and not old.seen_until])
-    resolved = _resolve(cluster, [old.pk for key, old in stored.items() if key[0] not in undecided], now)
+    undecided = {old.pk for key, old in stored.items() if key[0] in report.undecided or old.pk in unsettled}
+    _withhold(cluster, [old.pk for old in stored.values() if old.pk in undecided and not old.seen_until])
+    resolved = _resolve(cluster, [old.pk for old in stored.values() if old.pk not in undecided], now)
     if not cluster.uploaded:
         news.findings_read(
             cluster, [row for row in opened if _is_news(returning.get((row.rule, row.uid)), now)]
@@ -173,6 +181,7 @@ def _columns(found: planned.Finding, encoded: bytes, largest: int) -> dict[str, 
 
 def _entry(cluster: Cluster, row: Finding, event: str) -> AuditEntry:
     lead = {"opened": "Found", "reopened": "Found again", "resolved": "No longer found"}[event]
+    lead = "Data destroyed" if row.loss_id else lead
     return audit.entry(
         None,
         f"finding.{event}",

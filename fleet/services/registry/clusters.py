@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 from django.db import IntegrityError, transaction
 
-from fleet.models import Cluster, Plan, Role, User
+from fleet.models import Cluster, Plan, Role, SeenVolume, User
 from fleet.services import access, audit, names
 from fleet.services.config import following
 from fleet.services.errors import Invalid, Refused
 from fleet.services.notices import outbox
+from fleet.services.protection import approval
 from fleet.services.reads import schedule
 from fleet.services.registry import connections, credentials
 from reconciler.model.policy import Policy
@@ -51,6 +52,7 @@ def register(
         mode = "with writes allowed" if allow_writes else "read-only"
         data = {**_whereabouts(cluster), **_settings(cluster)}
         _record(actor, cluster, "registered", f"Registered cluster {name}, {mode}", data)
+        approval.policy_changed(actor, cluster, Policy())
         following.follow_approvals(cluster, following.NOTHING, wanted)
     return cluster
 
@@ -85,7 +87,7 @@ def update(
     the fleet's file says for them."""
     access.require(actor, Role.ADMIN, cluster)
     current = _locked(cluster)
-    before = _settings(current)
+    before, former_policy = _settings(current), current.policy
     _apply(current, allow_writes, labels, None)
     was = now = following.NOTHING
     if current.labels != before["labels"]:
@@ -96,6 +98,7 @@ def update(
     if changes:
         current.save(update_fields=["allow_writes", "labels", "policy_overrides"])
         schedule.read_soon(current)
+        approval.policy_changed(actor, current, former_policy)
         said = ", ".join(f"{k} to {msgspec.json.encode(c['to']).decode()[:80]}" for k, c in changes.items())
         _record(actor, current, "changed", f"Set {said} on cluster {cluster}", changes)
         following.follow_approvals(current, was, now)
@@ -126,6 +129,8 @@ def forget_identity(actor: User | None, cluster: Cluster) -> None:
     current = _locked(cluster)
     _refuse_while_applying(current)
     Cluster.objects.filter(pk=cluster.pk).update(identity="", allow_writes=False)
+    # That another cluster lacks these PVs is no loss.
+    SeenVolume.objects.filter(cluster=cluster).delete()
     schedule.read_soon(current)
     summary = f"Forgot the identity of cluster {cluster} and made it read-only"
     _record(actor, current, "identity-forgotten", summary, {"identity": current.identity})

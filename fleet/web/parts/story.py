@@ -50,7 +50,7 @@ def timeline(finding: Finding, plans: Sequence[Plan]) -> list[Event]:
         (finding.reopened_at, "Seen again after it had been resolved"),
         (finding.seen_since if restarted else None, "Seen again after a gap in the reads"),
         (None if finding.resolved_at else finding.last_seen, "Last seen"),
-        (finding.resolved_at, "Resolved: a read no longer showed it"),
+        (finding.resolved_at, f"{finding.outcome.capitalize()}: a read no longer showed it"),
     ]
     events = [Event(at, text) for at, text in moments if at]
     for plan in plans:

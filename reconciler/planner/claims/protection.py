@@ -5,6 +5,7 @@ from enum import StrEnum
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
+from reconciler.model.workload import HOLD_ANNOTATION
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.managers import git_owns_policy
 
@@ -44,9 +45,20 @@ def protector(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) 
     """What protects it, as a clause, or nothing."""
     if scopes := policy.scopes_of(claim.namespace, volume.spec.storage_class_name, claim.metadata.labels):
         reason = f"the scope {scopes[0]} protects it"
+    elif (name := _kept_set(snapshot, claim)) and not policy.excludes(claim.namespace):
+        reason = f"CloneSet {name} keeps its volumes on updates"
     else:
         return ""
     return "" if left_out(snapshot, claim, volume) else reason
+
+
+def _kept_set(snapshot: Snapshot, claim: Claim) -> str:
+    """By the annotation alone: the PVs matter most when someone has lifted the pause."""
+    owner = snapshot.by_uid.get(claim.controller.uid) if claim.controller else None
+    # With reuse off, the PVC of a pod that is leaving passes to that pod.
+    workload = snapshot.workload_of(claim) or (snapshot.workload_of(owner) if owner else None)
+    kept = workload and workload.kind == "CloneSet" and HOLD_ANNOTATION in workload.metadata.annotations
+    return workload.name if workload and kept else ""
 
 
 def is_noted(claim: Claim, volume: Volume) -> bool:

@@ -42,6 +42,7 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
     summary = f"Pauses {workload.ref}, so that each update waits as a finding instead of deleting claims."
     hold, changed = _set_hold(workload, held=True), Effect(Change.WORKLOAD_CHANGED, workload.ref)
     notes = ["In-place updates wait too, and a pod that is made meanwhile may start on the new revision."]
+    notes.append("From the next read on, its PVs are protected: one that loses its PVC goes into quarantine.")
     if not workload.reuses_claims:
         notes.append("Claim reuse is off: turn it on, or no rollout can keep the claims.")
     if tool := tracked_by(workload):

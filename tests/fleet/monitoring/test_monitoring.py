@@ -86,7 +86,7 @@ def test_a_scrape_takes_the_same_queries_for_any_number_of_clusters(
 ):
     Cluster.objects.bulk_create(Cluster(name=f"c{n}", source="inline", last_read_at=b.NOW) for n in range(50))
     client = with_token(viewer)
-    with django_assert_max_num_queries(10):
+    with django_assert_max_num_queries(13):
         scrape(client)
 
 

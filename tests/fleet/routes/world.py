@@ -5,12 +5,13 @@ from types import SimpleNamespace
 
 from django.utils import timezone
 
-from fleet.models import Breaker, Cluster, Finding, Grant, Plan, QuarantinedVolume, Role, User, Workload
+from fleet.models import Breaker, Cluster, Finding, Grant, Loss, Plan, QuarantinedVolume, Role, User, Workload
 from fleet.models.audit import AuditEntry
 from fleet.services.accounts import people, tokens
 from fleet.services.approvals import standing
 from fleet.services.notices import routes
 from fleet.services.plans import proposals
+from fleet.services.protection import purging
 from fleet.services.registry import clusters, credentials
 from tests import builders as b
 from tests.fleet import staging
@@ -77,7 +78,12 @@ def build(stage, other_cluster):
     plan = proposals.propose_fix(boss, stage.finding("shopmark-orphan"), "quarantine")
     person = people.add(None, "fleetmark-person", Role.VIEWER)
     in_shop = {"cluster": prod, "namespace": "shop"}
+    scopes = [{"namespaces": [name]} for name in ("prodmark-purging", "prodmark-other")]
+    clusters.update(None, prod, policy={"protect": scopes})
+    times = dict.fromkeys(("last_seen_at", "noticed_at"), timezone.now())
     return SimpleNamespace(
+        loss=Loss.objects.create(**in_shop, **times, volume="shopmark-pv", claim_name="shopmark-lost").pk,
+        purge=purging.save(boss, prod, prod.policy.protect[0], PROD_NAME).pk,
         prod=PROD_NAME,
         dump=DUMP_NAME,
         finding=Finding.objects.get(name="shopmark-orphan").pk,

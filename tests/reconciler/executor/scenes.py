@@ -56,6 +56,12 @@ def as_before(lab, volume):
     return not noted and (phase_of(now), policy_of(lab, now)) == ("Bound", "Delete")
 
 
+def protected(lab, volume):
+    now = lab.refresh(volume)
+    noted = RETENTION_ANNOTATION in annotations_of(now)
+    return noted and (phase_of(now), policy_of(lab, now)) == ("Bound", "Retain")
+
+
 def let_go(lab, volume):
     now = lab.refresh(volume)
     return now is None or now["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
@@ -391,11 +397,12 @@ def scale_down_destroying(lab, namespace, connection):
 def updated(lab, cloneset, claims, volumes):
     now = lab.refresh(cloneset)
     revisions = {pod["metadata"]["labels"][REVISION] for pod in lab.pods_of(cloneset)}
+    kept = protected if "fleetkeeper.io/hold" in annotations_of(now) else as_before
     return (
         revisions == {now["status"]["updateRevision"]}
         and now["spec"]["updateStrategy"]["paused"]
         and all(uid_of(lab.refresh(claim)) == uid_of(claim) for claim in claims)
-        and all(as_before(lab, volume) for volume in volumes)
+        and all(kept(lab, volume) for volume in volumes)
     )
 
 

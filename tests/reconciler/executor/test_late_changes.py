@@ -58,7 +58,7 @@ def test_a_keep_mark_set_during_the_last_check_stops_the_patch(lab, namespace, p
     progress = apply(connection, plan)
 
     assert (mark.hits, "marked to be kept" in progress.message) == (1, True)
-    assert scenes.as_before(lab, volume)
+    assert (scenes.protected if how == "lift-hold" else scenes.as_before)(lab, volume)
 
 
 @pytest.mark.parametrize("how", ["scale", "lift-hold"])

@@ -165,6 +165,6 @@ def test_queries_do_not_grow_with_findings(cluster, django_assert_max_num_querie
     with django_assert_max_num_queries(90):
         read(cluster, orphans)
     assert Finding.objects.open().count() == 600
-    with django_assert_max_num_queries(70):
+    with django_assert_max_num_queries(90):
         read(cluster)
     assert story() == ["opened"] * 600 + ["resolved"] * 600

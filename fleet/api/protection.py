@@ -1,0 +1,119 @@
+"""losses/, protection/ and standing-purges/"""
+
+from typing import Any
+
+import msgspec
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from fleet.api.base import Input, Routes, Struct
+from fleet.api.schema import schema_of
+from fleet.filters import LossFilter
+from fleet.models import Cluster, Loss, Role, StandingPurge
+from fleet.services import access
+from fleet.services.approvals import mandates
+from fleet.services.protection import keeping, purging, scopes, totals
+from reconciler.model.policy import Scope
+from reconciler.planner.claims.protection import Cover
+
+
+class LossSerializer(serializers.ModelSerializer[Loss]):
+    cluster = serializers.CharField(source="cluster.name")
+
+    class Meta:
+        model = Loss
+        fields = read_only_fields = (
+            *("id", "cluster", "namespace", "claim_name", "volume", "uid", "bytes", "storage_class"),
+            *("owner", "workload", "cause", "last_seen_at", "noticed_at"),
+        )
+
+
+class LossRoutes(mixins.RetrieveModelMixin, Routes[Loss]):
+    """PVs that were seen to be destroyed outside a plan."""
+
+    queryset = Loss.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
+    serializer_class = LossSerializer
+    filterset_class = LossFilter
+
+
+class Protection(msgspec.Struct):
+    covers: dict[Cover, totals.Amount]
+    quarantined: totals.Amount
+    quarantined_on_nodes: dict[str, totals.Amount]
+    # Why no PV is being put on Retain now, if so.
+    obstacle: str
+
+
+class ScopeBody(Input):
+    scope = serializers.DictField(help_text="As in the policy's `protect`.")
+
+
+class ProtectionRoutes(Routes[Cluster]):
+    queryset = Cluster.objects.defer("encrypted_kubeconfig")
+    lookup_field = "name"
+
+    @extend_schema(responses={200: schema_of(Protection)})
+    def retrieve(self, request: Request, name: str) -> Response:
+        """How much of the data that you may see is protected, and what quarantine holds."""
+        cluster = self.get_object()
+        sums, nodes = totals.of_cluster(self.actor, cluster), totals.kept_on_nodes(self.actor, cluster)
+        obstacle = keeping.obstacle(cluster) or cluster.protection_error
+        return Response(msgspec.to_builtins(Protection(sums.covers, sums.quarantined, nodes, obstacle)))
+
+    @extend_schema(request=ScopeBody, responses={200: schema_of(totals.Matches)})
+    def matches(self, request: Request, name: str) -> Response:
+        """What a scope would match, and what keeping that would cost. It changes nothing."""
+        cluster = self.get_object()
+        access.require(self.actor, Role.VIEWER, cluster)
+        scope = scopes.checked(self.body(ScopeBody)["scope"])
+        return Response(msgspec.to_builtins(totals.matches(cluster, scope)))
+
+
+class StandingPurgeSerializer(serializers.ModelSerializer[StandingPurge]):
+    cluster = serializers.CharField(source="cluster.name")
+    scope = Struct(Scope)
+    approver = serializers.CharField(source="approver.username")
+    confirmed_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
+    state = serializers.CharField(help_text="As for a standing approval.")
+
+    class Meta:
+        model = StandingPurge
+        fields = read_only_fields = (
+            *("id", "cluster", "scope", "quarantine_seconds", "approver", "created_at", "voided_at"),
+            *("state", "confirmed_by", "confirmed_at"),
+        )
+
+
+class NewStandingPurge(ScopeBody):
+    cluster = serializers.CharField(max_length=100)
+    confirm = serializers.CharField(max_length=100, help_text="The cluster's name, typed again.")
+
+
+class StandingPurgeRoutes(mixins.RetrieveModelMixin, Routes[StandingPurge]):
+    """Approvals, given ahead of time, to destroy what a scope has kept for its quarantine time."""
+
+    queryset = StandingPurge.objects.select_related("cluster", "approver", "confirmed_by").order_by("pk")
+    serializer_class = StandingPurgeSerializer
+
+    @extend_schema(request=NewStandingPurge, responses={201: StandingPurgeSerializer})
+    def create(self, request: Request) -> Response:
+        """It also covers the PVs that are in quarantine already. Takes an admin of the cluster."""
+        body = self.body(NewStandingPurge)
+        cluster = self.find(Cluster.objects, "cluster", name=body["cluster"])
+        return self.one(
+            purging.save(self.actor, cluster, scopes.checked(body["scope"]), body["confirm"]), 201
+        )
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Remove it, and stop the purges that it approved and that have not ended."""
+        purging.remove(self.actor, self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=None, responses=StandingPurgeSerializer)
+    @action(detail=True, methods=["post"])
+    def confirm(self, request: Request, pk: str) -> Response:
+        """Be its second person. With `second_person` on, it approves nothing before that."""
+        return self.one(mandates.confirm(self.actor, self.get_object()))

@@ -1,0 +1,80 @@
+"""`fleetkeeper cluster protect` and `unprotect`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleet.cli.server import django_loaded
+from fleet.cli.terminal import fail, note, say
+from reconciler.model.phrases import count, listed
+from reconciler.model.quantity import format_bytes
+
+if TYPE_CHECKING:
+    from fleet.services.protection.totals import Matches
+
+Namespaces = Annotated[list[str], typer.Argument(help="Whole names, or globs in quotes such as 'shop-*'.")]
+Classes = Annotated[list[str] | None, typer.Option("--storage-class", help="Only these. May be repeated.")]
+Selector = Annotated[str, typer.Option("--selector", "-l", help="Only PVCs with these labels.")]
+
+
+def protect(
+    name: str,
+    namespaces: Namespaces,
+    storage_class: Classes = None,
+    selector: Selector = "",
+    quarantine_seconds: Annotated[int | None, typer.Option(help="In place of the policy's.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Save it without asking.")] = False,
+) -> None:
+    """Keep the PVs of these namespaces on Retain, so that deleting a PVC leaves its data in quarantine.
+
+    It shows what the scope matches first.
+    """
+    with django_loaded():
+        from fleet.services.protection import scopes, totals
+        from fleet.services.registry import clusters
+
+        cluster = clusters.named(name)
+        conditions = {"namespaces": namespaces, "storage_classes": storage_class or [], "selector": selector}
+        scope = scopes.checked(conditions | {"quarantine_seconds": quarantine_seconds})
+        if cluster.last_read_at:
+            _show(totals.matches(cluster, scope))
+        else:
+            say(f"{name} has not been read yet, so what the scope matches is not known.")
+        if not yes and not (
+            sys.stdin.isatty() and typer.confirm("Set Retain on these PVs, and on later ones?")
+        ):
+            fail("Nothing was saved. To save it without being asked, add --yes.")
+        scopes.save(None, cluster, scope)
+        say(f"Saved the scope {scope}.")
+        if not cluster.allow_writes:
+            note(f"It protects nothing until writes are allowed in {name}.")
+
+
+def unprotect(
+    name: str, namespaces: Namespaces, storage_class: Classes = None, selector: Selector = ""
+) -> None:
+    """Remove a scope, given as it was saved. Its PVs stay on Retain, and are reported as retained-volume."""
+    with django_loaded():
+        from fleet.services.protection import scopes
+        from fleet.services.registry import clusters
+
+        conditions = {"namespaces": namespaces, "storage_classes": storage_class or [], "selector": selector}
+        scopes.remove(None, clusters.named(name), scope := scopes.checked(conditions))
+        say(f"Removed the scope {scope}. Its PVs stay on Retain.")
+
+
+def _show(found: "Matches") -> None:
+    from humanize import precisedelta
+
+    kept, time = found.protected, precisedelta(found.quarantine_seconds)
+    names = f": {listed(list(found.largest)[:3])}{' and more' * (kept.volumes > 3)}" * bool(kept.volumes)
+    say(f"It matches {count(kept.volumes, 'PV')} with {format_bytes(kept.bytes)}{names}.")
+    if kept.priced:
+        say(f"Were all their PVCs deleted, keeping them for {time} would cost {found.quarantine_cost:,.2f}.")
+    if kept.unpriced_bytes:
+        say(f"The policy has no price for {format_bytes(kept.unpriced_bytes)} of it.")
+    if nodes := [f"{format_bytes(each.bytes)} on {node}" for node, each in found.local_nodes.items()]:
+        say(f"Local PVs that are kept fill their nodes: {listed(nodes)}.")
+    for reason, amount in found.left_out.items():
+        say(f"Left out as {reason}: {count(amount.volumes, 'PV')} with {format_bytes(amount.bytes)}.")

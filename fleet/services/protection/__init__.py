@@ -1,0 +1,1 @@
+"""Keeping data whoever deletes its PVC, and recording what was lost."""
