@@ -7,7 +7,7 @@ from reconciler.model.meta import Ref
 from reconciler.model.permission import Permission
 from reconciler.model.snapshot import Snapshot
 from reconciler.steps import kubectl
-from reconciler.steps.base import BaseStep, Disturbance, collecting
+from reconciler.steps.base import BaseStep, Disturbance
 
 
 class DeletePod(BaseStep, frozen=True, tag="delete-pod"):
@@ -49,7 +49,7 @@ class AwaitReplacement(BaseStep, frozen=True, tag="await-replacement"):
 
 
 class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
-    """Delete a PodGroup, list the pods again, and put it back if one has joined."""
+    """Delete a PodGroup and nothing that it owns, list the pods again, and put it back if one has joined."""
 
     needs = (
         *(Permission("delete", kind, "remove leaked PodGroups") for kind in kinds.POD_GROUPS),
@@ -60,7 +60,7 @@ class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
         return f"Delete {self.target}, and make it again if a pod joins meanwhile."
 
     def commands(self) -> list[str]:
-        return [kubectl.command("delete", self.target)]
+        return [kubectl.command("delete", self.target, "--cascade=orphan")]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        return collecting(snapshot, self.target)
+        return Disturbance()

@@ -6,7 +6,8 @@ from tests.lab.objects import name_of
 
 # Fleetkeeper reads the first of these and has never heard of the second.
 CUSTOM_KINDS = {"Workflow": ("argoproj.io/v1alpha1", "workflows"), "Widget": ("lab.invalid/v1", "widgets")}
-# A limit that docs/architecture.md states: these are taken to own nothing of a kind that was not read.
+# A limit that docs/architecture.md states: a PV is taken to own nothing of a kind that was not read,
+# directly or through these.
 PASSIVE = {"PersistentVolumeClaim", "PersistentVolume", "PodGroup"}
 DEFINITIONS = [definition(version, kind, plural) for kind, (version, plural) in CUSTOM_KINDS.items()]
 
@@ -40,7 +41,8 @@ def _kinds_below(site, anchor):
     }
     kinds = [anchor["kind"]]
     for _ in range(site.random.choices(range(4), [3, 4, 2, 1])[0]):
-        unread = {} if set(kinds) <= PASSIVE else {"ConfigMap": 3, "Widget": 3, "Workflow": 2}
+        under_a_pv = kinds[0] == "PersistentVolume" and set(kinds) <= PASSIVE
+        unread = {} if under_a_pv else {"ConfigMap": 3, "Widget": 3, "Workflow": 2}
         kinds.append(site.pick(**read | unread))
     return [*kinds[1:], "PersistentVolumeClaim"]
 

@@ -45,7 +45,8 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
         if members := self._members():
             raise Blocked(f"{members[0].ref} has joined {self.step.target}.")
         self.memo.manifest = remakeable(live.manifest)
-        self.client.delete(live)
+        # Whatever names the group as its owner is not part of the plan, and must not go with it.
+        self.client.delete(live, propagationPolicy="Orphan")
 
     def put_back(self) -> str | None:
         if not self.record.wrote or self.record.state == "done":
