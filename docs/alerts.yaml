@@ -35,6 +35,11 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $value | humanize1024 }}B can be reclaimed in {{ $labels.cluster }}."
+      - alert: FleetkeeperDataDestroyed
+        expr: delta(fleetkeeper_lost_volumes[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "PVs in {{ $labels.cluster }} were destroyed outside a plan."
       - alert: FleetkeeperBackgroundDown
         expr: fleetkeeper_background_up == 0 or absent(fleetkeeper_background_up)
         for: 5m

@@ -27,6 +27,8 @@ def start_demo(say=lambda _: None, port=None):
             add_cluster(product.admin, "demo", user.kubeconfig, **incidents.POLICY)
             say("Putting a volume into quarantine…")
             _quarantine(product.admin, incidents.TO_QUARANTINE)
+            say("Scaling down a protected set and an unprotected one, with kubectl…")
+            _save_one_and_lose_one(lab, product.admin)
             yield lab, product
 
 
@@ -38,6 +40,17 @@ def _quarantine(admin, claim_name):
     ended = admin.wait_for_end(plan)
     assert ended["state"] == "succeeded", ended
     eventually(lambda: admin.rows("quarantine/"), interval=0.5)
+
+
+def _save_one_and_lose_one(lab, admin):
+    eventually(
+        lambda: not admin.get("clusters/demo/protection/")["covers"]["pending"]["volumes"], interval=0.5
+    )
+    for namespace, name in incidents.SHRUNK.items():
+        lab.kubectl("-n", namespace, "scale", f"cloneset/{name}", "--replicas=2")
+    eventually(
+        lambda: admin.rows("losses/") and admin.rows("quarantine/", namespace="payments"), interval=0.5
+    )
 
 
 def main():

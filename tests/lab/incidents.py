@@ -9,8 +9,10 @@ POLICY = {
     "min_age_seconds": 0,
     "stuck_after_seconds": 0,
     "confirm_seconds": 5,
+    "protect": [{"namespaces": ["payments"]}],
     "storage_prices": {"network": 0.10, "local": 0.17},
 }
+SHRUNK = {"payments": "ledger", "mail": "outbox"}
 TO_QUARANTINE = "export-2025"
 
 
@@ -25,6 +27,8 @@ def stage_all(lab):
     missing_podgroup(lab, "training")
     rollout_risk(lab, "search")
     lost_volume(lab, "search")
+    lifted_pause(lab, "search")
+    sets_to_shrink(lab)
     scenes.blocked_cloneset(lab, "shop", "checkout", 3, node="node-4", size="50Gi")
     scenes.half_unschedulable_cloneset(lab, "shop", "catalog", size="10Gi")
 
@@ -73,6 +77,18 @@ def rollout_risk(lab, namespace):
     paused = {"type": "ReCreate", "paused": True, "maxUnavailable": 1}
     cloneset = manifests.cloneset(namespace, "query-cache", 4, size="120Gi", updateStrategy=paused)
     scenes.change_template(lab, lab.wait_ready(lab.create(cloneset)))
+
+
+def lifted_pause(lab, namespace):
+    kept = {"fleetkeeper.io/hold": "true"}
+    lab.wait_ready(lab.create(manifests.cloneset(namespace, "suggest", 2, size="20Gi", annotations=kept)))
+
+
+def sets_to_shrink(lab):
+    """Alike, but only the first is protected."""
+    for namespace, name in SHRUNK.items():
+        lab.add_namespace(namespace)
+        lab.wait_ready(lab.create(manifests.cloneset(namespace, name, 3, size="150Gi")))
 
 
 def lost_volume(lab, namespace):

@@ -25,6 +25,7 @@ OFFERS = {
     "lost-volume": {"release"},
     "released-volume": set(),
     "leaked-podgroup": {"delete"},
+    "lifted-pause": set(),
     "missing-podgroup": set(),
     "rollout-risk": {"keep-claims"},
 }
@@ -52,8 +53,15 @@ def test_the_demo_shows_every_rule_with_its_remedies(demo):
 
 def test_the_demo_has_a_volume_in_quarantine(demo):
     _, product = demo
-    [volume] = product.admin.rows("quarantine/")
+    [volume] = product.admin.rows("quarantine/", namespace="analytics")
     assert incidents.TO_QUARANTINE in json.dumps(volume)
+
+
+def test_the_demo_has_a_saved_pv_and_a_lost_one(demo):
+    _, product = demo
+    [saved], [lost] = product.admin.rows("quarantine/", namespace="payments"), product.admin.rows("losses/")
+    assert "CloneSet ledger was scaled from 3 to 2." in saved["cause"]
+    assert "CloneSet outbox was scaled from 3 to 2." in lost["cause"]
 
 
 def test_the_demo_has_a_scale_down_that_would_stall(demo):

@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+from tests.random_plans.protected_trials import ProtectedTrial
 from tests.random_plans.trials import run_trials
 
 REPLAYED = [int(seed) for seed in os.environ.get("RANDOM_PLAN_SEEDS", "").split(",") if seed]
@@ -52,6 +53,18 @@ def test_a_few_seeds():
     assert_nothing_lost(verdicts)
     if not REPLAYED:
         assert_much_was_at_stake(verdicts)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("seeds", [8, pytest.param(50, marks=pytest.mark.slow)])
+def test_protection_holds_against_outside_changes_and_killed_workers(seeds):
+    verdicts = run_trials(REPLAYED or range(seeds), trial_type=ProtectedTrial)
+
+    print(Counter(plan for verdict in verdicts for plan in verdict.plans))
+    assert_nothing_lost(verdicts)
+    if not REPLAYED:
+        assert sum(len(verdict.quarantined) for verdict in verdicts) >= seeds / 2
+        assert any("tidy" in succeeded(verdict) for verdict in verdicts)
 
 
 @pytest.mark.slow

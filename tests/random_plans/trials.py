@@ -40,6 +40,8 @@ class Verdict:
 class Trial:
     """One seed. To disturb its plans, with outside changes or a killed worker, override `journal_for`."""
 
+    policy = EAGER
+
     def __init__(self, site, connect):
         self.site = site
         self.verdict = Verdict(site.seed, site.story)
@@ -69,7 +71,7 @@ class Trial:
         if target:
             with contextlib.suppress(Refusal):
                 yield from self._apply(
-                    propose(self.connection, Tidy(target, tuple(map(ref_of, self._volumes))))
+                    propose(self.connection, Tidy(target, tuple(map(ref_of, self._volumes))), self.policy)
                 )
 
     def judge(self, volumes_now, destroyed):
@@ -86,7 +88,7 @@ class Trial:
         while (progress := journal.progress).state == "applying":
             waited_for = progress.message
             with contextlib.suppress(Crash):
-                advance(self.connection, plan, EAGER, progress, journal, clock)
+                advance(self.connection, plan, self.policy, progress, journal, clock)
             if journal.progress.state == "applying":
                 # Time flies while nothing moves, so that a plan which cannot finish gives up in seconds.
                 idle_turns = idle_turns + 1 if progress.message == waited_for else 0

@@ -1,0 +1,55 @@
+"""A CloneSet that was paused to keep its volumes on updates, and that someone else has unpaused."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from reconciler.model import kinds
+from reconciler.model.phrases import count, listed
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import HOLD_ANNOTATION, Workload
+from reconciler.planner.claims.protection import is_noted
+from reconciler.planner.evidence import workload_links
+from reconciler.planner.finding import Finding
+from reconciler.planner.rule import Category, Rule
+
+NAME = "lifted-pause"
+
+
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    for workload in snapshot.all(Workload):
+        marked = workload.kind == "CloneSet" and HOLD_ANNOTATION in workload.metadata.annotations
+        if not marked or workload.paused or workload.deleting:
+            continue
+        bound = [
+            (c, volume) for c in snapshot.claims_owned_by(workload.uid) if (volume := snapshot.volume_of(c))
+        ]
+        kept = sum(is_noted(claim, volume) for claim, volume in bound)
+        managers = listed(workload.managers.paused)
+        yield Finding(
+            rule=NAME,
+            object=workload.ref,
+            summary=f"Someone lifted the pause that kept the PVCs of CloneSet {workload.name} on updates.",
+            evidence=(
+                f"It has the annotation {HOLD_ANNOTATION}, and is not paused.",
+                *([f"The field manager of its pause is {managers}."] if managers else []),
+                f"An update that recreates its pods deletes their PVCs. Of its {count(len(bound), 'PV')}, "
+                f"{kept:,} would go into quarantine.",
+            ),
+            withheld=(
+                "Whatever lifted the pause may do so again. Put the pause in the set's manifest, then turn "
+                '"Keep volumes on updates" on again on its page. To go without, remove the annotation.',
+            ),
+            chain=tuple(workload_links(workload)),
+        )
+
+
+RULE = Rule(
+    NAME,
+    title="Lifted pause",
+    icon="workload",
+    category=Category.PRESSING,
+    reads=(kinds.CLONE_SET, kinds.CLAIM, kinds.VOLUME),
+    find=find,
+    blind_without=(kinds.CLONE_SET, kinds.CLAIM, kinds.VOLUME),
+)

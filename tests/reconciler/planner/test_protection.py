@@ -1,0 +1,104 @@
+import msgspec
+import pytest
+
+from reconciler.model.policy import Policy
+from reconciler.model.storage import Claim
+from reconciler.planner.claims.protection import cover_of
+from reconciler.planner.make import make_plan
+from reconciler.planner.plan import Refusal
+from reconciler.planner.request import Tidy
+from reconciler.planner.scan import scan
+from tests import builders as b
+
+HELD = {"fleetkeeper.io/hold": "7"}
+
+
+def policy_of(*scopes, **rest):
+    return msgspec.convert({"protect": scopes, **rest}, Policy)
+
+
+SHOP = policy_of({"namespaces": ["sh*"]})
+
+
+def covers(*manifests, policy=SHOP):
+    snapshot = b.snapshot(b.node(), *manifests)
+    return {c.name: cover_of(snapshot, policy, c, snapshot.volume_of(c)) for c in snapshot.all(Claim)}
+
+
+def found(rule, *manifests, policy):
+    return scan(b.snapshot(b.node(), *manifests), policy, b.NOW, [rule]).findings
+
+
+@pytest.mark.parametrize(
+    ("policy", "cover"),
+    [
+        (SHOP, "pending"),
+        (Policy(), "unprotected"),
+        (policy_of({"namespaces": ["billing"]}), "unprotected"),
+        (policy_of({"namespaces": ["*"]}, excluded_namespaces=["shop"]), "unprotected"),
+        (policy_of({"namespaces": ["*"], "storage_classes": ["slow"]}), "unprotected"),
+        (policy_of({"namespaces": ["*"], "storage_classes": ["fast"], "selector": "app=db"}), "pending"),
+        (policy_of({"namespaces": ["*"], "selector": "app=web"}), "unprotected"),
+    ],
+)
+def test_a_scope_takes_every_condition(policy, cover):
+    assert covers(b.stored("data", labels={"app": "db"}), policy=policy) == {"data": cover}
+
+
+def test_what_is_left_out_and_what_only_looks_so():
+    pod = b.pod("job", claims=["job-spill"])
+    pod["spec"]["volumes"].append({"name": "tmp", "ephemeral": {}})
+    tracked, applied, fake, safe, kept = map(b.claim, ("tracked", "applied", "fake", "safe", "kept"))
+    by_argo = b.volume(applied)
+    fields = {"f:spec": {"f:persistentVolumeReclaimPolicy": {}}}
+    by_argo["metadata"]["managedFields"] = [{"manager": "argocd-controller", "fieldsV1": fields}]
+    flux = {"kustomize.toolkit.fluxcd.io/name": "disks"}
+
+    assert covers(
+        pod,
+        b.stored("job-tmp", owner=pod),
+        b.stored("job-spill", owner=pod),
+        b.stored("only-pvc-in-git", labels=flux),
+        [tracked, b.volume(tracked, labels=flux), applied, by_argo],
+        [safe, b.volume(safe, labels=flux, policy="Retain")],
+        [fake, b.volume(fake, labels={"vcluster.loft.sh/fake-pv": "true"})],
+        [kept, b.retained(kept, released=False)],
+    ) == {
+        "job-tmp": "ephemeral",
+        "job-spill": "pending",
+        "only-pvc-in-git": "pending",
+        "tracked": "git-owned",
+        "applied": "git-owned",
+        "safe": "retained",
+        "fake": "unretainable",
+        "kept": "protected",
+    }
+
+
+def test_nothing_lifts_a_protected_retain_until_the_scope_is_gone():
+    claim = b.claim("data")
+    volume = b.retained(claim, released=False)
+    snapshot, tidy = b.snapshot(b.node(), claim, volume), Tidy(b.ref(claim), (b.ref(volume),))
+
+    assert found("retained-volume", claim, volume, policy=SHOP) == ()
+    with pytest.raises(Refusal, match=r"the scope sh\* protects it"):
+        make_plan(snapshot, SHOP, b.NOW, tidy)
+    assert [each.object.name for each in found("retained-volume", claim, volume, policy=Policy())] == [
+        "pv-data"
+    ]
+
+
+@pytest.mark.parametrize(("annotations", "paused"), [(HELD, True), (HELD, False), ({}, True), ({}, False)])
+def test_a_set_that_keeps_its_volumes_is_protected_even_once_unpaused(annotations, paused):
+    web = b.clone_set(annotations=annotations, updateStrategy={"paused": paused})
+    manifests = [web, b.member(web, "a")]
+
+    assert covers(manifests, policy=Policy()) == {"data-web-a": "pending" if annotations else "unprotected"}
+    lifted = found("lifted-pause", manifests, policy=Policy())
+    assert [each.object.name for each in lifted] == ["web"] * (bool(annotations) and not paused)
+
+
+def test_of_overlapping_scopes_the_longest_quarantine_holds():
+    policy = policy_of({"namespaces": ["*"], "quarantine_seconds": 60}, {"namespaces": ["shop"]})
+    times = [policy.quarantine_in(*policy.scopes_of(name, "", {})) for name in ("shop", "ci")]
+    assert times == [policy.quarantine_seconds, 60]
