@@ -21,7 +21,7 @@ _NEEDED = (kinds.CLAIM, kinds.POD, *kinds.WORKLOADS)
 _OWNERS = (kinds.CLAIM, kinds.POD, kinds.NAMESPACE, *kinds.WORKLOADS)
 
 
-def removals(scene: Scene, collector: Collector) -> Iterator[ObjectChange]:
+def removals(scene: Scene) -> Iterator[ObjectChange]:
     """Namespaces come last, so that a workload answers for its own PVCs."""
     for old in sorted(scene.change.removed, key=lambda each: each.key.known_kind == kinds.NAMESPACE):
         key, live = old.key, scene.live(old.key)
@@ -38,15 +38,15 @@ def removals(scene: Scene, collector: Collector) -> Iterator[ObjectChange]:
             )
             yield replace(blank(key, "deleted", old), doubts=(doubt,))
         elif key.namespace or key.known_kind == kinds.NAMESPACE:
-            change = deletion(scene, collector, old, "deleted")
+            change = deletion(scene, old, "deleted")
             if (live and key.known_kind in _OWNERS) or change.claims or change.doubts or change.removed_pods:
                 yield change
 
 
-def deletion(scene: Scene, collector: Collector, manifest: Manifest, action: Action) -> ObjectChange:
+def deletion(scene: Scene, manifest: Manifest, action: Action) -> ObjectChange:
     key, live = manifest.key, scene.live(manifest.key)
     whole = scene.whole(live) if live else manifest.body
-    collected = collector.delete(key, live)
+    collected = scene.collector.delete(key, live)
     doubts = scene.unread(_NEEDED, key.namespace or key.name)
     doubts += scene.missing_from_file(collected.workloads, collected.pods)
     unseen = kinds.CLAIM.key in scene.snapshot.coverage.assumed_empty

@@ -6,7 +6,6 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from reconciler.controllers import pruning
-from reconciler.controllers.pruning import Collector
 from reconciler.model import kinds
 from reconciler.model.decode import Undecodable
 from reconciler.model.manifest import HELM_HOOK, ChangeSet, Key, Manifest, Originals, may_be_recreated
@@ -34,13 +33,12 @@ def check(snapshot: Snapshot, originals: Originals, change: ChangeSet, now: date
         )
         snapshot = Snapshot(objects, snapshot.coverage)
     scene = Scene(snapshot, originals, change, now)
-    collector = Collector(scene.owners)
-    applied = [_applied(scene, collector, manifest) for manifest in change.compared]
+    applied = [_applied(scene, manifest) for manifest in change.compared]
     found = [
         *applied,
         *_autoscaled(scene),
-        *_namespace_hooks(scene, collector),
-        *removals.removals(scene, collector),
+        *_namespace_hooks(scene),
+        *removals.removals(scene),
         *removals.opaque_changes(scene),
         *(_freed(volume, change) for volume in freed.values()),
         *_unread_volumes(scene),
@@ -70,7 +68,7 @@ def check(snapshot: Snapshot, originals: Originals, change: ChangeSet, now: date
     )
 
 
-def _applied(scene: Scene, collector: Collector, manifest: Manifest) -> ObjectChange | None:
+def _applied(scene: Scene, manifest: Manifest) -> ObjectChange | None:
     key, live = manifest.key, scene.live(manifest.key)
     if live is None:
         if doubts := scene.why_absence_is_unsure(manifest) or _expected_by_base(scene, manifest):
@@ -78,7 +76,7 @@ def _applied(scene: Scene, collector: Collector, manifest: Manifest) -> ObjectCh
         return None if HELM_HOOK in manifest.annotations else blank(key, "created", manifest)
     change, refused = _compare(scene, live, manifest)
     if why := pruning.why_recreated(manifest, scene.whole(live), changed=bool(change.paths), refused=refused):
-        replaced = removals.deletion(scene, collector, manifest, "replaced")
+        replaced = removals.deletion(scene, manifest, "replaced")
         return replace(replaced, paths=change.paths, warnings=(why,))
     return change if change.paths or change.doubts else None
 
@@ -120,12 +118,12 @@ def _autoscaled(scene: Scene) -> Iterator[ObjectChange]:
             yield change
 
 
-def _namespace_hooks(scene: Scene, collector: Collector) -> Iterator[ObjectChange]:
+def _namespace_hooks(scene: Scene) -> Iterator[ObjectChange]:
     for key, manifest in scene.change.manifests.items():
         if key.known_kind == kinds.NAMESPACE and may_be_recreated(manifest):
             whole = scene.whole(live) if (live := scene.live(key)) else {}
             if why := pruning.why_recreated(manifest, whole, changed=False, refused=False):
-                yield replace(removals.deletion(scene, collector, manifest, "replaced"), warnings=(why,))
+                yield replace(removals.deletion(scene, manifest, "replaced"), warnings=(why,))
 
 
 def _volumes_set_to_delete(snapshot: Snapshot, change: ChangeSet) -> dict[str, Volume]:

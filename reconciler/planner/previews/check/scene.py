@@ -7,7 +7,7 @@ from functools import cached_property
 
 import msgspec
 
-from reconciler.controllers.pruning import Owners
+from reconciler.controllers.pruning import Collector, Owners
 from reconciler.model.custom import CustomResource
 from reconciler.model.kinds import Kind
 from reconciler.model.manifest import ChangeSet, Json, Key, Manifest, Originals
@@ -44,6 +44,11 @@ class Scene:
     @cached_property
     def owners(self) -> Owners:
         return Owners(self.snapshot, self.change.reads)
+
+    @cached_property
+    def collector(self) -> Collector:
+        """One for all the deletions, which add up."""
+        return Collector(self.owners)
 
     def unread(self, needed: Iterable[Kind], namespace: str) -> list[str]:
         return [f"{gap}." for gap in self.snapshot.gaps(needed, namespace)]
