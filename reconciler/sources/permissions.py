@@ -40,9 +40,9 @@ def permissions(policy: Policy, writes: bool) -> list[Permission]:
 
 def role_rules(policy: Policy, writes: bool) -> list[dict[str, list[str]]]:
     """One rule for the resources of a group that need the same verbs."""
-    verbs: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    verbs: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for permission in permissions(policy, writes):
-        verbs[permission.kind.group, permission.resource, permission.name].append(permission.verb)
+        verbs[permission.kind.group, permission.resource, permission.name].add(permission.verb)
     resources: dict[tuple[str, tuple[str, ...], str], list[str]] = defaultdict(list)
     for (group, resource, name), needed in sorted(verbs.items()):
         resources[group, tuple(sorted(needed)), name].append(resource)

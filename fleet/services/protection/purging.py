@@ -68,7 +68,9 @@ def due_by_scope(cluster: Cluster, now: datetime) -> list[Amount]:
     """For each of the policy's scopes, the most that a standing purge of it would destroy at once."""
     policy = cluster.policy
     due = [Amount() for _ in policy.protect]
-    for volume in QuarantinedVolume.objects.filter(cluster=cluster) if due else ():
+    for volume in (
+        QuarantinedVolume.objects.filter(cluster=cluster).exclude(former_policy="Retain") if due else ()
+    ):
         scopes = volume.scopes(policy) if volume.due_under(policy) <= now else []
         for scope, amount in zip(policy.protect, due, strict=True):
             if scope in scopes:
@@ -89,6 +91,9 @@ class Approvals:
 
     def of(self, volume: QuarantinedVolume) -> StandingPurge | None:
         """Where scopes overlap, each must allow it. The plan itself heeds a pod or a PVC that waits."""
+        # Its owner chose Retain, and only a person may override that.
+        if volume.former_policy == "Retain":
+            return None
         scopes = volume.scopes(self._policy) if self._active else []
         given = [next((each for own, each in self._active if own == scope), None) for scope in scopes]
         if not given or None in given or volume.uid in self._spared or self._awaited(volume):

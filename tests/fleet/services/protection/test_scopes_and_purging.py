@@ -132,3 +132,11 @@ def test_no_change_of_the_policy_lets_it_destroy_more(stage, admin, before, chan
     stage.set_policy(**change)
     assert StandingPurge.objects.exists() is lasts
     assert bool(Plan.objects.get(state="approved").stop_reason) is not lasts
+
+
+def test_a_standing_purge_never_overrides_a_pvs_own_retain(stage, standing):
+    provisioned = {"pv.kubernetes.io/provisioned-by": "ebs.csi.aws.com"}
+    kept = b.retained(b.claim("kept"), since=30 * b.DAY, former_policy="Retain", annotations=provisioned)
+    stage.holds(old(), kept)
+    assert approved() == ["pv-old"]
+    assert Plan.objects.get(state="proposed").confirmation == "kept"
