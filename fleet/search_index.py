@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
 COLUMNS = {
-    "fleet_finding": ("name", "namespace", "node", "summary"),
+    "fleet_finding": ("name", "namespace", "node", "summary", "related_names", "last_used_by"),
     "fleet_auditentry": ("summary", "target"),
 }
 # Words in more rows than this fill a page sooner by a plain scan, which stops early.
@@ -39,7 +39,9 @@ def install(database: BaseDatabaseWrapper) -> None:
     statements = _for_sqlite if database.vendor == "sqlite" else _for_postgres
     with database.cursor() as cursor:
         for table, columns in COLUMNS.items():
-            for statement in statements(table, columns):
+            # An early migration runs before a later one has added its columns.
+            present = {column.name for column in database.introspection.get_table_description(cursor, table)}
+            for statement in statements(table, [name for name in columns if name in present]):
                 cursor.execute(statement)
 
 

@@ -1,4 +1,4 @@
-from fleet.models.audit import AuditEntry, AuditHead
+from fleet.models.audit import AuditEntry, AuditHead, AuditMention
 from fleet.models.cluster import Cluster
 from fleet.models.finding import Finding
 from fleet.models.fleet_file import FleetFile
@@ -9,7 +9,7 @@ from fleet.models.ownership import KnownOwner
 from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan, StepRecord
 from fleet.models.protection import Loss, SeenVolume, StandingPurge
-from fleet.models.quarantine import QuarantinedVolume
+from fleet.models.quarantine import LeftQuarantine, QuarantinedVolume
 from fleet.models.read_state import Health
 from fleet.models.saving import Leftover, Saving
 from fleet.models.snapshot import ClaimUse, Shard
@@ -23,6 +23,7 @@ __all__ = [
     "ApiToken",
     "AuditEntry",
     "AuditHead",
+    "AuditMention",
     "Breaker",
     "ClaimUse",
     "Cluster",
@@ -35,6 +36,7 @@ __all__ = [
     "Health",
     "Heartbeat",
     "KnownOwner",
+    "LeftQuarantine",
     "Leftover",
     "Loss",
     "NodeCensus",

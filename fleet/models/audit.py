@@ -72,6 +72,23 @@ class AuditEntry(models.Model):
         return hashlib.sha256(canonical.encode()).hexdigest()
 
 
+class AuditMention(models.Model):
+    """An index of the objects that entries name beside their target. It is no part of the chain."""
+
+    entry_id = models.BigIntegerField()
+    plan_id = models.BigIntegerField(null=True)
+    # These three are an `audit_mentions.Mention`.
+    namespace = models.CharField(max_length=63, blank=True)
+    name = models.CharField(max_length=253)
+    via = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["name", "namespace", "plan_id"], name="mention_by_name")]
+
+    def __str__(self) -> str:
+        return f"{self.name} in entry {self.entry_id}"
+
+
 class AuditHead(models.Model):
     """One row: where the chain ends. Writers lock it, and go on from it even if entries were cut off."""
 

@@ -45,6 +45,10 @@ class FindingQuerySet(ScopedQuerySet["Finding"]):
 class Finding(ClusterObject, Owned):
     rule = models.CharField(max_length=40)
     summary = models.TextField()
+    # For a PV, the PVC that it has or last had.
+    claim_name = models.CharField(max_length=253, blank=True, default="")
+    # What else it is searched by: its workload, pods and PVCs, separated by spaces.
+    related_names = models.TextField(blank=True, default="")
     fixable = models.BooleanField(default=False)
     # Separated by spaces. Those of a file, which give no plan, are left out.
     remedy_names = models.TextField(blank=True)
@@ -127,6 +131,11 @@ class Finding(ClusterObject, Owned):
     @cached_property
     def detail(self) -> finding.Finding:
         return msgspec.convert(self.content, finding.Finding)
+
+    @property
+    def title(self) -> str:
+        """A PV's own name is mostly a UUID, which nobody is paged with."""
+        return f"PV of {self.claim_name}" if self.claim_name else self.name
 
     @property
     def traits(self) -> Rule:

@@ -44,3 +44,13 @@ class QuarantinedVolume(ClusterObject, Owned):
     @property
     def purge_after(self) -> datetime:
         return self.due_under(self.cluster.policy)
+
+
+class LeftQuarantine(ClusterObject):
+    """A PV that was in quarantine, under the id that it had there, so that old links still lead somewhere."""
+
+    id = models.BigIntegerField(primary_key=True)
+    claim_name = models.CharField(max_length=253)
+    left_at = models.DateTimeField()
+
+    objects = ScopedQuerySet.as_manager()

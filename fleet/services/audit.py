@@ -13,7 +13,8 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
-from fleet.models import AuditEntry, AuditHead, Cluster, User
+from fleet.audit_mentions import mentions_in
+from fleet.models import AuditEntry, AuditHead, AuditMention, Cluster, User
 
 # The actors that are not people. No person can take these names.
 SYSTEM = "fleetkeeper"
@@ -67,6 +68,12 @@ def record_many(entries: Iterable[AuditEntry]) -> None:
             new.hash = new.expected_hash()
             head.length, head.hash = new.id, new.hash
         AuditEntry.objects.bulk_create(batch, batch_size=500)
+        mentions = (
+            AuditMention(entry_id=new.id, plan_id=new.plan_id, **mention._asdict())
+            for new in batch
+            for mention in mentions_in(new.target, new.data)
+        )
+        AuditMention.objects.bulk_create(mentions, batch_size=500)
         head.save()
 
 
