@@ -103,6 +103,16 @@ def test_it_names_the_pvcs_that_the_upgrade_then_deletes(lab, namespace, reader,
     assert {call.namespace for call in reader.calls() if call.resource == "pods"} == {namespace}
 
 
+def test_a_removed_namespace_takes_its_pvcs_unless_the_live_one_is_marked(lab, namespace, reader, tmp_path):
+    lab.bound_claim(namespace, "ledger")
+    manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+    (tmp_path / "old.json").write_text(json.dumps(manifest))
+    report = check(reader, namespace, dump(), "--base", tmp_path / "old.json")
+    assert (report["exit_code"], report["deleted_claims"]) == (1, [f"{namespace}/ledger"])
+    lab.patch(manifest, {"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})
+    assert check(reader, namespace, dump(), "--base", tmp_path / "old.json")["exit_code"] == 0
+
+
 def test_a_kind_that_may_not_be_read_never_passes(lab, namespace):
     web = m.cloneset(namespace, "web", 0)
     lab.create(web)
