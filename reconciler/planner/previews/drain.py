@@ -20,7 +20,7 @@ from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.local_volumes import Placements, is_node_local
 from reconciler.planner.plan import Refusal
-from reconciler.planner.previews.losses import Loss, destroyed_bytes, loss_of
+from reconciler.planner.previews.losses import DeletedClaim, destroyed_bytes, loss_of
 
 _BUDGETS = (kinds.DISRUPTION_BUDGET, kinds.UNAVAILABLE_BUDGET)
 _NEEDED = (kinds.CLAIM, kinds.VOLUME, kinds.POD, kinds.NODE)
@@ -65,7 +65,7 @@ class Drain(msgspec.Struct, frozen=True):
     destroyed_bytes: int
     local_bytes: int
     pods: tuple[DrainedPod, ...]
-    claims: tuple[Loss, ...]
+    claims: tuple[DeletedClaim, ...]
     # The PVs with data that outlive the drain, and not the nodes.
     local_volumes: tuple[LocalVolume, ...]
     budgets: tuple[BudgetVerdict, ...]

@@ -14,7 +14,7 @@ from reconciler.planner.claims.disks import unretainable
 Data = Literal["destroyed", "unknown", "retained", "protected", "none"]
 
 
-class Loss(msgspec.Struct, frozen=True):
+class DeletedClaim(msgspec.Struct, frozen=True):
     # NAMESPACE/NAME
     claim: str
     bytes: int
@@ -30,8 +30,10 @@ class Loss(msgspec.Struct, frozen=True):
         return self.data in ("destroyed", "unknown")
 
 
-def loss_of(snapshot: Snapshot, claim: Claim, *, deleted: bool = True, uncertain: bool = False) -> Loss:
-    return Loss(
+def loss_of(
+    snapshot: Snapshot, claim: Claim, *, deleted: bool = True, uncertain: bool = False
+) -> DeletedClaim:
+    return DeletedClaim(
         claim=f"{claim.namespace}/{claim.name}",
         bytes=claim.size,
         storage_class=claim.spec.storage_class_name or "",
@@ -55,5 +57,5 @@ def _data(snapshot: Snapshot, claim: Claim) -> Data:
     return "protected" if volume.retention else "retained"
 
 
-def destroyed_bytes(losses: Iterable[Loss]) -> int:
+def destroyed_bytes(losses: Iterable[DeletedClaim]) -> int:
     return sum(loss.bytes for loss in losses if loss.deleted and loss.data == "destroyed")

@@ -19,7 +19,7 @@ from reconciler.planner.previews.check import removals, safer
 from reconciler.planner.previews.check.scene import Scene, blank, holds_data
 from reconciler.planner.previews.check.shapes import Check, ObjectChange, Verdict
 from reconciler.planner.previews.check.updates import Comparison
-from reconciler.planner.previews.losses import Loss, destroyed_bytes
+from reconciler.planner.previews.losses import DeletedClaim, destroyed_bytes
 
 # Worst first.
 EXIT_CODES: dict[Verdict, int] = {"destroys": 1, "unknown": 2, "safe": 0}
@@ -152,7 +152,7 @@ def _freed(volume: Volume, change: ChangeSet) -> ObjectChange:
     if volume.status.phase != "Released" or held is None:
         return replace(result, summary="From now on, its data goes with its PVC.")
     former = f"{held.namespace}/{held.name}"
-    loss = Loss(former, volume.size, volume.spec.storage_class_name, volume.name, "destroyed")
+    loss = DeletedClaim(former, volume.size, volume.spec.storage_class_name, volume.name, "destroyed")
     summary = f"It is Released, so leaving Retain destroys the data of the former PVC {former} at once."
     return replace(result, summary=summary, claims=(loss,), safer=safer.KEEP_RETAIN)
 
@@ -180,7 +180,7 @@ def _describe(change: ObjectChange) -> str:
     return opening.get(change.action, quiet).strip()
 
 
-def _summary(verdict: Verdict, changes: list[ObjectChange], costly: list[Loss]) -> str:
+def _summary(verdict: Verdict, changes: list[ObjectChange], costly: list[DeletedClaim]) -> str:
     unsure = sum(bool(each.doubts) and not each.accepted for each in changes)
     if verdict == "destroys":
         sure = [loss for loss in costly if loss.deleted and loss.data == "destroyed"]

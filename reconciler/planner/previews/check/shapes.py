@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from reconciler.planner.previews.losses import Loss
+from reconciler.planner.previews.losses import DeletedClaim
 
 ACCEPT_ANNOTATION = "fleetkeeper.io/accept-data-loss"
 
@@ -29,7 +29,7 @@ class ObjectChange(msgspec.Struct, frozen=True):
     removed_pods: tuple[str, ...] = ()
     recreated_pods: tuple[str, ...] = ()
     updated_pods: tuple[str, ...] = ()
-    claims: tuple[Loss, ...] = ()
+    claims: tuple[DeletedClaim, ...] = ()
     # Its annotation accepts the loss, so neither its PVCs nor its doubts fail the check.
     accepted: bool = False
     safer: Safer | None = None
@@ -42,7 +42,7 @@ class ObjectChange(msgspec.Struct, frozen=True):
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
     @property
-    def costly(self) -> list[Loss]:
+    def costly(self) -> list[DeletedClaim]:
         return [loss for loss in self.claims if loss.costs_data]
 
     @property

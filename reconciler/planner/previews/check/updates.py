@@ -22,7 +22,7 @@ from reconciler.model.workload import Workload
 from reconciler.planner.previews.check import safer
 from reconciler.planner.previews.check.scene import Scene, blank
 from reconciler.planner.previews.check.shapes import ObjectChange
-from reconciler.planner.previews.losses import Loss, loss_of
+from reconciler.planner.previews.losses import DeletedClaim, loss_of
 
 _GOING = (*LEAVING, "recreated")
 
@@ -140,7 +140,7 @@ class Comparison:
             change, safer=safer.for_update(update, forecast, replicas_dropped=dropped, capped=capped)
         )
 
-    def _losses(self, forecast: Forecast) -> Iterator[Loss]:
+    def _losses(self, forecast: Forecast) -> Iterator[DeletedClaim]:
         snapshot = self._scene.snapshot
         tied = {member for member in forecast.members if member.uncertain or member.uncertain_later}
         doomed = {
