@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from fleet.services.plans import upkeep
+from fleet.services.protection import keeping
 from fleet.services.reads import reconcile, schedule
 from fleet.services.registry import connections
 from reconciler.model.packing import mirror_of
@@ -29,6 +30,7 @@ def read(cluster, *manifests, unread=(), error=None, during=lambda: None):
     with (
         mock.patch.object(connections, "connect"),
         mock.patch.object(connections, "check_identity"),
+        mock.patch.object(keeping, "after_read"),
         mock.patch.object(upkeep, "after_read"),
         mock.patch.object(watch, "list_all", list_all),
     ):

@@ -14,6 +14,7 @@ from django.utils import timezone
 from fleet.models import Cluster, Finding, Plan
 from fleet.services.approvals import decisions, gate
 from fleet.services.plans import applying, proposals
+from fleet.services.protection import keeping
 from fleet.services.reads import checks, reading, reconcile
 from fleet.services.registry import clusters, connections
 from reconciler.executor.progress import Entry, StepProgress
@@ -106,6 +107,7 @@ def stage(cluster, monkeypatch):
     monkeypatch.setattr(connections.live, "cluster_identity", lambda _connection: "identity-of-prod")
     # A reconcile only logs a crash of its upkeep, which would pass for "nothing was proposed".
     monkeypatch.setattr(reconcile.logger, "exception", lambda message, **_: pytest.fail(message))
+    monkeypatch.setattr(keeping, "after_read", lambda *_: None)
     monkeypatch.setattr(reading, "read", staged._read)
     monkeypatch.setattr(proposals, "read_for", staged._read_for)
     monkeypatch.setattr(checks, "read_concerned", staged._read_concerned)

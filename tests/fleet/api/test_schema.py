@@ -19,7 +19,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from fleet.models import AuditEntry, QuarantinedVolume, Workload
+from fleet.models import AuditEntry, Loss, QuarantinedVolume, Workload
 from fleet.services.accounts import tokens
 from fleet.services.approvals import standing
 from fleet.wsgi import application
@@ -49,6 +49,7 @@ def test_generated_calls(shop, api, admin, sealed, examples):
     plan = shop.propose(admin)
     headers = {"Authorization": f"Bearer {tokens.create(None, admin)[1]}"}
     # Left to chance, nearly every call would end at a 404 or an unknown name.
+    now = plan.created_at
     ids = {
         "plans": plan.pk,
         "findings": plan.finding_id,
@@ -58,6 +59,8 @@ def test_generated_calls(shop, api, admin, sealed, examples):
         "audit": AuditEntry.objects.first().pk,
         "clusters": "prod",
         "routes": 1,
+        "losses": Loss.objects.create(cluster=shop.cluster, last_seen_at=now, noticed_at=now).pk,
+        "standing-purges": 1,
     }
     known = {
         "finding": plan.finding_id,

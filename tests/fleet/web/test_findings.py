@@ -87,7 +87,7 @@ def test_snooze_dismiss_and_reopen(stage, operator, signed_in):
 
 def test_a_resolved_finding_offers_nothing(stage, operator, signed_in):
     stage.holds(b.stored())
-    stage.holds()
+    stage.holds(b.stored(), b.pod(claims=["scratch"]))
     text = text_of(signed_in(operator).get(f"/findings/{stage.finding().pk}/"))
     assert "This was resolved" in text
     assert "Preview the plan" not in text

@@ -6,15 +6,10 @@ import pytest
 from fleet.models import AuditEntry, Plan, StandingPurge
 from fleet.services.approvals import decisions, freezing, mandates
 from fleet.services.errors import Invalid
-from fleet.services.protection import keeping, purging, scopes
+from fleet.services.protection import purging, scopes
 from tests import builders as b
 
 ALL = {"namespaces": ["*"], "quarantine_seconds": 60}
-
-
-@pytest.fixture(autouse=True)
-def no_writes(monkeypatch):
-    monkeypatch.setattr(keeping, "after_read", lambda *_: None)
 
 
 def old(name="old", **rest):
