@@ -112,7 +112,7 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
 def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[AuditEntry]:
     now = timezone.now()
     snapshots.write(found.shards)
-    directory = owners.record(cluster, found.snapshot, (each.object for each in found.report.findings), now)
+    directory = owners.record(cluster, found.snapshot, (each.object for each in found.report.findings))
     followed = volumes.follow(cluster, found.snapshot, directory, now)
     entries = losses.record(cluster, followed.lost, now)
     entries += pauses.report_lifted(cluster, found.snapshot, directory)

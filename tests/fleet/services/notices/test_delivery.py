@@ -63,7 +63,7 @@ def test_a_finding_that_flaps_or_was_dismissed_is_not_news_again(cluster, receiv
         read(cluster)
         clock.skip(seconds)
         read(cluster, b.stored("scratch"))
-        return Notification.objects.count()
+        return Notification.objects.filter(topic=Topic.FINDING).count()
 
     assert [return_after(0), return_after(60), return_after(7200)] == [1, 1, 2]
     findings.dismiss(None, Finding.objects.get(), "Weekly export")

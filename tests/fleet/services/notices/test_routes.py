@@ -31,6 +31,12 @@ def stuck(name="web", namespace="shop", **rest):
     return [web, b.member(web, "a", node="dead", deleted=b.DAY)]
 
 
+def settled(name):
+    """The same set on a good node. Its PV stays, so there is no loss to hear of."""
+    web = b.clone_set(name)
+    return [web, b.member(web, "a")]
+
+
 DEAD = b.node("dead", ready=False)
 
 
@@ -72,7 +78,11 @@ def test_a_flood_is_counted_for_each_destination_apart(cluster, receiver, route)
 
 def test_an_incident_ends_under_its_own_title_once_its_last_finding_has(cluster, receiver, route):
     route("pager", urgency="urgent")
-    for manifests in ([stuck("web"), stuck("api")], [stuck("web"), stuck("api")], [stuck("api")]):
+    for manifests in (
+        [stuck("web"), stuck("api")],
+        [stuck("web"), stuck("api")],
+        [stuck("api"), settled("web")],
+    ):
         read(cluster, DEAD, manifests)
         delivery.deliver()
     [began] = receiver.messages["/pager"]
@@ -81,8 +91,8 @@ def test_an_incident_ends_under_its_own_title_once_its_last_finding_has(cluster,
 
     # It ends, comes back and ends again while the pager is down. Nothing overtakes anything.
     receiver.down.add("/pager")
-    for manifests in ([], stuck("api"), []):
-        read(cluster, DEAD, manifests)
+    for manifests in (settled("api"), stuck("api"), settled("api")):
+        read(cluster, DEAD, settled("web"), manifests)
         delivery.deliver()
     receiver.down.clear()
     delivery.deliver()
