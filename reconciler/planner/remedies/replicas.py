@@ -19,7 +19,7 @@ from reconciler.planner.claims import marks
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.claims.wanted import foreign_finalizers, volume_obstacles
-from reconciler.planner.remedies.release import release_of
+from reconciler.planner.remedies.release import Release, release_of
 from reconciler.steps import AwaitReplacement, ReleaseReplica, Step
 
 
@@ -33,6 +33,11 @@ class Replica:
     claims: tuple[Claim, ...]
     # Why it stays as it is.
     obstacles: tuple[str, ...]
+
+    @property
+    def spare(self) -> bool:
+        """PVCs that no pod has, and that a CloneSet would give to a replacement."""
+        return self.pod is None and self.workload.kind == "CloneSet"
 
     def __str__(self) -> str:
         return f"{self.workload.namespace}/{self.name}"
@@ -59,6 +64,7 @@ class LocalReplicas:
             if claim.uid in settled or self._policy.excludes(claim.namespace):
                 continue
             release = release_of(snapshot, self._placements, self._use, claim)
+            release = release or self._as_spare(node, claim)
             if release is None:
                 continue
             workload = release.workload
@@ -73,7 +79,18 @@ class LocalReplicas:
             )
             settled |= {each.uid for each in claims}
             replicas.append(Replica(workload, name, pod, claims, obstacles))
-        return sorted(replicas, key=lambda r: (r.workload.ref, ordinal_of(r.name) or 0, r.name))
+        # A spare matters only while its set is to make a pod.
+        replaced = {each.workload.uid for each in replicas if not (each.spare or each.obstacles)}
+        replicas = [each for each in replicas if not each.spare or each.workload.uid in replaced]
+        return sorted(replicas, key=lambda r: (r.workload.ref, not r.spare, ordinal_of(r.name) or 0, r.name))
+
+    def _as_spare(self, node: Node, claim: Claim) -> Release | None:
+        snapshot, workload = self._snapshot, self._snapshot.workload_of(claim)
+        if not (workload and workload.reuses_claims and workload.replicas) or workload.deleting:
+            return None
+        here = [each for each in self._claims[node.name] if each.owned_by(workload.uid)]
+        instance = claim.name.rpartition("-")[2]
+        return Release(workload, None, tuple(c for c in here if c.name.rpartition("-")[2] == instance))
 
     def _claims_among(self, node: Node, names: tuple[str, ...], namespace: str) -> list[Claim]:
         return [c for c in self._claims[node.name] if c.namespace == namespace and c.name in names]
@@ -123,7 +140,10 @@ def replacing(snapshot: Snapshot, node: Node, replicas: list[Replica], *, rechec
     awaited: Counter[str] = Counter()
     for replica in free:
         workload = replica.workload
-        if not _behind(replica, replicas):
+        surplus = workload.kind == "CloneSet" and awaited[workload.uid] >= _lacks(
+            snapshot, workload, replicas
+        )
+        if not (replica.spare or surplus or _behind(replica, replicas)):
             steps.append(
                 AwaitReplacement(
                     target=workload.ref,
@@ -134,6 +154,13 @@ def replacing(snapshot: Snapshot, node: Node, replicas: list[Replica], *, rechec
             )
             awaited[workload.uid] += 1
     return steps
+
+
+def _lacks(snapshot: Snapshot, clone_set: Workload, replicas: list[Replica]) -> int:
+    """How many new pods it will make. It may have made up for one that is Terminating, or have shrunk."""
+    replaced = {replica.pod.uid for replica in replicas if replica.pod and not replica.obstacles}
+    staying = [pod for pod in snapshot.pods_of(clone_set.uid) if pod.active and pod.uid not in replaced]
+    return (clone_set.replicas or 0) - len(staying)
 
 
 def _behind(replica: Replica, replicas: list[Replica]) -> list[str]:
@@ -157,5 +184,7 @@ def notes_on(snapshot: Snapshot, node: Node, replicas: list[Replica]) -> Iterato
     for replica in replicas:
         if replica.obstacles:
             yield f"{replica} is not replaced. {' '.join(replica.obstacles)}"
+        elif replica.spare:
+            yield f"{replica} is a spare that a replacement could be given, so its PVCs go too."
         elif earlier := _behind(replica, replicas):
             yield f"{replica} starts only after {listed(earlier)}, so the plan does not wait for it."

@@ -88,6 +88,20 @@ def test_a_pod_that_the_set_made_after_the_fence_is_replaced_too(lab, namespace,
     assert not any(intact(lab, claim) for claim in claims)
 
 
+def test_a_clone_sets_spare_on_the_dead_node_does_not_strand_the_replacement(lab, namespace, connection):
+    web = m.cloneset(namespace, "web", storage_class="local")
+    node, [claim], _ = scenes.replicas_on_dead_node(lab, namespace, web)
+    labels = claim["metadata"]["labels"] | {"apps.kruise.io/cloneset-instance-id": "spare"}
+    spare = lab.bound_claim(
+        namespace, "data-web-spare", node=name_of(node), labels=labels, owner=lab.refresh(web)
+    )
+
+    scenes.carry_out(connection, fix(node, "dead-node", "fence"))
+
+    assert scenes.running_elsewhere(lab, namespace, node) == 1
+    assert scenes.in_quarantine(lab, lab.volume_of(spare))
+
+
 def test_a_proposal_outlasts_the_eviction_of_the_nodes_pods(lab, namespace, connection):
     request = scenes.fence_and_replace(lab, namespace, connection).request
     early = propose(connection, request)

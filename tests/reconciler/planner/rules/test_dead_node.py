@@ -52,6 +52,21 @@ def test_one_plan_retains_fences_lets_every_replica_go_and_only_then_waits():
     assert fix(replica(1)[0], "stuck-pod", "fence", scene).steps == plan.steps
 
 
+def test_a_clone_sets_spare_on_the_node_goes_first_or_the_replacement_would_wait_for_it():
+    web = b.clone_set()
+    spare = b.member_claims(web, "z", on="node-1")
+    plan = fix(DOWN, RULE, "fence", DOWN, web, replica("a", web), spare)
+    assert [getattr(step, "name", "wait") for step in plan.steps[3:]] == ["web-z", "web-a", "wait"]
+    assert "Replaces 1 replica (shop/web-a)" in plan.summary
+    assert offers(RULE, DOWN, web, b.member(web, "a", node="node-2"), spare) == {}
+
+
+def test_it_waits_for_no_more_pods_than_a_clone_set_will_make():
+    web = b.clone_set()
+    plan = fix(DOWN, RULE, "fence", DOWN, web, replica("a", web, deleted=5), replica("z", web, node=None))
+    assert steps(plan)[3:] == ["ReleaseReplica web", "ReleaseReplica web", "AwaitReplacement web"]
+
+
 def test_fence_only_deletes_no_pvc():
     plan = fix(DOWN, RULE, "fence-only", DOWN, DB, replica())
     assert effects(plan) == ["node-fenced node-1", "pod-removed db-0"]
