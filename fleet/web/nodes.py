@@ -1,12 +1,13 @@
-"""A cluster's nodes, and what draining or removing one of them, or a pool, would do."""
+"""A cluster's nodes, the incident on one that is down, and what draining or removing one, or a pool, would do."""
 
 from typing import Any
 
+from django.db.models import Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
-from fleet.models import Cluster, Role
+from fleet.models import Cluster, Finding, Plan, Role
 from fleet.services import access
 from fleet.services.errors import Refused
 from fleet.services.reads import snapshots
@@ -14,10 +15,13 @@ from fleet.web.common import coverage
 from fleet.web.common.request import Request
 from reconciler.model import kinds, selectors
 from reconciler.model.node import Node
+from reconciler.planner.catalog import traits_of
 from reconciler.planner.plan import Refusal
 from reconciler.planner.previews import drain
 
 MOST_ROWS = 500
+MOST_FINDINGS = 50
+MOST_PLANS = 10
 
 
 def _cluster(request: Request, name: str) -> Cluster:
@@ -53,15 +57,33 @@ def list_nodes(request: Request, name: str) -> HttpResponse:
     return render(request, "nodes/list.html", context)
 
 
+def _incident(request: Request, cluster: Cluster, node_name: str) -> dict[str, Any]:
+    """The findings on the node itself head it, with their remedies."""
+    findings = Finding.objects.visible_to(request.user).unresolved().filter(cluster=cluster, node=node_name)
+    itself = Q(kind=kinds.NODE.name, name=node_name)
+    plans = Plan.objects.visible_to(request.user).filter(itself | Q(finding__node=node_name), cluster=cluster)
+    return {
+        "heads": [
+            (head, [(remedy, traits_of(head.rule, remedy.name)) for remedy in head.detail.remedies])
+            for head in findings.filter(itself)
+        ],
+        "findings": list(findings.exclude(itself).order_by("-blocked_replicas", "pk")[:MOST_FINDINGS]),
+        "plans": list(plans.light().order_by("-pk")[:MOST_PLANS]),
+        "can_operate": access.can(request.user, Role.OPERATOR, cluster),
+    }
+
+
 @require_safe
 def show_node(request: Request, name: str, node_name: str) -> HttpResponse:
     cluster = _cluster(request, name)
-    context = _context(cluster) | {"node_name": node_name}
+    context = _context(cluster) | {"node_name": node_name} | _incident(request, cluster, node_name)
     try:
         snapshot = snapshots.load(cluster)
         node = context["node"] = snapshot.nodes.get(node_name)
         if node is None and not snapshot.gaps([kinds.NODE]):
-            raise Http404
+            if not (context["findings"] or context["plans"]):
+                raise Http404
+            return render(request, "nodes/node.html", context | {"gone": True})
         context["drain"] = drain.preview(snapshot, cluster.policy, [node] if node else [])
     except (Refused, Refusal) as refusal:
         context["reasons"] = refusal.reasons

@@ -52,6 +52,7 @@ def paths(site, stage, admin, signed_in):
         b.node(LONG, ready=False),
         web,
         pods,
+        b.pod_group(name=LONG[2:]),
     )
     stage.executor = staging.fail
     failed = stage.run(stage.approved(admin))
@@ -77,6 +78,7 @@ def paths(site, stage, admin, signed_in):
         "audit-entry": f"/audit/{AuditEntry.objects.first().pk}/",
         "cluster-claim": f"/clusters/prod/claim/?namespace=shop&claim={LONG}",
         "node": f"/clusters/prod/nodes/{LONG}/",
+        "queue": "/clusters/prod/queues/default/",
         "a pool": "/clusters/prod/nodes/?selector=!gpu",
         "standing-list": "/approvals/?cluster=prod&rule=orphan-claim",
         "a bad filter": "/findings/?label=(",

@@ -85,7 +85,7 @@ class LocalReplicas:
         return sorted(replicas, key=lambda r: (r.workload.ref, not r.spare, ordinal_of(r.name) or 0, r.name))
 
     def _as_spare(self, node: Node, claim: Claim) -> Release | None:
-        snapshot, workload = self._snapshot, self._snapshot.workload_of(claim)
+        workload = self._snapshot.workload_of(claim)
         if not (workload and workload.reuses_claims and workload.replicas) or workload.deleting:
             return None
         here = [each for each in self._claims[node.name] if each.owned_by(workload.uid)]

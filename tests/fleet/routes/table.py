@@ -150,6 +150,8 @@ def _pages(w):
         ),
         get("node-list", w.prod, data={"selector": "!gpu"}, **on_prod(VIEWER, PROD)),
         get("node", w.prod, "node-1", **on_prod(VIEWER, PROD)),
+        get("queue-list", w.prod, **on_prod(VIEWER, PROD)),
+        get("queue", w.prod, "default", **on_prod(VIEWER, PROD)),
         post("cluster-reconcile", w.prod, **on_prod(OPERATOR, PART_OF_PROD)),
         post("cluster-reset-breaker", w.prod, **on_prod(ADMIN, PROD)),
         get("finding", w.finding, **in_shop()),
