@@ -88,7 +88,7 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
         "timeline": story.timeline(finding, recent),
         "unfinished": [plan for plan in recent if not plan.finished],
         "same_node": same_node.count() if finding.node else 0,
-        "sees_nodes": access.can(request.user, Role.VIEWER, finding.cluster),
+        "sees_all": access.can(request.user, Role.VIEWER, finding.cluster),
         "recoverable": bool(finding.node) and same_node.filter(kind="Node", fixable=True).exists(),
         "wait": confirming.remaining(finding) if finding.fixable or finding.detail.overridable else "",
         "override_form": OverrideForm(),

@@ -1,4 +1,4 @@
-"""A cluster's nodes, the incident on one that is down, and what draining or removing one, or a pool, would do."""
+"""A cluster's nodes: the incident on one that is down, and what draining one, or a pool, would do."""
 
 from typing import Any
 

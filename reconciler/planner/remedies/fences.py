@@ -72,7 +72,8 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
         *deletions(snapshot, going),
     ]
     notes = list(notes_on(snapshot, node, replicas))
-    summary = f"Replaces {count(len(free), 'replica')} ({listed(map(str, free))}) with empty storage."
+    names = [str(replica) for replica in free if not replica.spare]
+    summary = f"Replaces {count(len(names), 'replica')} ({listed(names)}) with empty storage."
     if node.out_of_service:
         return Intent(f"{summary}{fate_of(going)}", steps, effects, notes)
 
@@ -81,7 +82,7 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
     present = tuple(pod.ref for pod in snapshot.pods_on(node.name))
     return Intent(
         f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}."
-        f"{f' {summary}' if free else ''}{fate_of(going)}",
+        f"{f' {summary}' if names else ''}{fate_of(going)}",
         [FenceNode(target=node.ref, pods=present, recheck=True), *steps],
         (Effect(Change.NODE_FENCED, node.ref), *effects),
         (

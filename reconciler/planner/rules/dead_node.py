@@ -68,8 +68,9 @@ def _finding(snapshot: Snapshot, node: Node, pinned: list[Pod], replicas: list[R
         remedies, withheld = [], [*withheld, *placeholders]
     local = {replica.pod.uid for replica in replicas if replica.pod}
     others = [f"{pod.namespace}/{pod.name}" for pod in pinned if pod.uid not in local]
+    running = sum(not replica.spare for replica in replicas)
     held = [
-        *([f"{count(len(replicas), 'replica')} with local PVs"] if replicas else []),
+        *([f"{count(running, 'replica')} with local PVs"] if running else []),
         *([f"{count(len(others), 'pod')} with a PVC or a fixed name"] if others else []),
     ]
     return Finding(

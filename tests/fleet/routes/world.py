@@ -118,6 +118,7 @@ def _contents(namespace, mark):
         b.stored(f"{mark}-retried", namespace=namespace),
         b.retained(b.claim(f"{mark}-old", namespace=namespace), since=0),
         web,
+        b.pod_group(web, namespace=namespace),
         b.member(web, "a"),
         b.member(web, "b", age=b.DAY),
     ]

@@ -33,7 +33,9 @@ def client(stage, viewer, signed_in):
 
 def test_it_shows_who_uses_quota_while_running_nothing_and_who_waits(client, stage):
     page = client.get(PATH)
-    sections = {part: [e.object.name for e, _ in page.context[part]] for part in ("idle", "waiting", "running")}
+    sections = {
+        part: [e.object.name for e, _ in page.context[part]] for part in ("idle", "waiting", "running")
+    }
     assert sections == {
         "idle": ["ownerless", "unplaced", "unread"],
         "waiting": ["next", "lost"],

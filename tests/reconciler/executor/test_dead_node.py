@@ -77,6 +77,34 @@ def test_a_node_that_returns_between_two_pvcs_leaves_no_replica_with_half_of_its
     assert [intact(lab, claim) for claim in claims] == [False, False]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("writes", range(4, 12))
+def test_cancelled_after_any_write_each_replica_has_all_of_its_pvcs_or_none(
+    lab, namespace, connection, writes
+):
+    scene = scenes.fence_and_replace(lab, namespace, connection)
+    plan = propose(connection, scene.request)
+
+    def cancel_in_time(progress, entry):
+        calls = sum(each.action == "call" for each in journal.entries)
+        if calls >= writes or "Ready" in progress.message:
+            journal.cancel()
+
+    journal = MemoryJournal(after_save=cancel_in_time)
+    progress = apply(connection, plan, journal=journal, hurry=5)
+    lab.settle()
+
+    assert progress.state == "cancelled" or scene.achieved(), progress.message
+    left = {uid_of(claim) for claim in lab.list("PersistentVolumeClaim", namespace) if not is_deleted(claim)}
+    for step in (step for step in plan.steps if isinstance(step, ReleaseReplica)):
+        assert len({claim.uid in left for claim in step.claims}) == 1
+        gone = step.claims[0].uid not in left
+        assert gone == any(
+            step.claims[0].name in line and "been deleted" in line for line in progress.left
+        ) or (progress.state == "succeeded")
+    assert lab.destroyed_volumes == []
+
+
 def test_a_pod_that_the_set_made_after_the_fence_is_replaced_too(lab, namespace, connection):
     def collect_the_pod(lab, node, claim, volume):
         [pod] = lab.list("Pod", namespace)
