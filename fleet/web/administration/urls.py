@@ -1,6 +1,5 @@
 from django.urls import include, path
 
-from fleet.web import protection
 from fleet.web.administration import add, routes, settings, upload
 
 _of_a_cluster = [
@@ -20,13 +19,6 @@ urlpatterns = [
     path("clusters/-/add/", add.add_cluster, name="cluster-add"),
     path("clusters/-/upload/", upload.upload_dump, name="cluster-upload"),
     path("clusters/<str:name>/settings/", include(_of_a_cluster)),
-    path("clusters/<str:name>/protection/", protection.show_protection, name="protection"),
-    path("clusters/<str:name>/protection/save/", protection.save_scope, name="scope-save"),
-    path("clusters/<str:name>/protection/remove/", protection.remove_scope, name="scope-remove"),
-    path("clusters/<str:name>/protection/purge/", protection.save_purge, name="purge-save"),
-    path("standing-purges/<int:pk>/confirm/", protection.confirm_purge, name="purge-confirm"),
-    path("standing-purges/<int:pk>/remove/", protection.remove_purge, name="purge-remove"),
-    path("losses/", protection.list_losses, name="loss-list"),
     path("notifications/", routes.show_routes, name="route-list"),
     path("notifications/<int:pk>/test/", routes.send_test, name="route-test"),
     path("notifications/<int:pk>/remove/", routes.remove_route, name="route-remove"),

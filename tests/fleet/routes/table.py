@@ -66,7 +66,7 @@ FLEET_ADMIN = needs(ADMIN, FLEET)
 
 
 def calls(w):
-    return [*_accounts(w), *_administration(w), *_pages(w), *_api(w)]
+    return [*_accounts(w), *_administration(w), *_pages(w), *_protection(w), *_api(w)]
 
 
 def _dated(w):
@@ -195,6 +195,28 @@ def _pages(w):
         post("freeze", data={"reason": "x"}, **FLEET_ADMIN),
         post("unfreeze", **FLEET_ADMIN),
         get("api:docs"),
+    ]
+
+
+def _protection(w):
+    purging, other = {"namespaces": ["nodemark-purging"]}, {"namespaces": ["nodemark-other"]}
+    posted, manage = {"scope": json.dumps(other), "confirm": w.prod}, on_prod(ADMIN, PROD)
+    given, whole = needs(ADMIN, PROD, about=PROD), on_prod(VIEWER, PROD)
+    new = {"cluster": w.prod, "scope": other, "confirm": w.prod}
+    return [
+        *(get("loss-list", data=query) for query in ({}, {"export": "csv"})),
+        get("protection", w.prod, data={"namespaces": "*"}, **on_prod(VIEWER, PART_OF_PROD)),
+        *(post(name, w.prod, data=posted, **manage) for name in ("scope-save", "scope-remove", "purge-save")),
+        *(post(name, w.purge, **given) for name in ("purge-confirm", "purge-remove")),
+        get("api:loss-list"),
+        get("api:loss-detail", w.loss, **in_shop()),
+        get("api:protection", w.prod, **on_prod(VIEWER, PART_OF_PROD)),
+        post("api:protection-matches", w.prod, data={"scope": purging}, **whole),
+        get("api:purge-list"),
+        post("api:purge-list", data=new, **manage, ok=201, hidden=400),
+        get("api:purge-detail", w.purge, **needs(VIEWER, PROD, about=PROD)),
+        post("api:purge-confirm", w.purge, **given),
+        Call("DELETE", "api:purge-detail", (w.purge,), **given, ok=204),
     ]
 
 

@@ -78,7 +78,7 @@ def build(stage, other_cluster):
     plan = proposals.propose_fix(boss, stage.finding("shopmark-orphan"), "quarantine")
     person = people.add(None, "fleetmark-person", Role.VIEWER)
     in_shop = {"cluster": prod, "namespace": "shop"}
-    scopes = [{"namespaces": [name]} for name in ("prodmark-purging", "prodmark-other")]
+    scopes = [{"namespaces": [name]} for name in ("nodemark-purging", "nodemark-other")]
     clusters.update(None, prod, policy={"protect": scopes})
     times = dict.fromkeys(("last_seen_at", "noticed_at"), timezone.now())
     return SimpleNamespace(
