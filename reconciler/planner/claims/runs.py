@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from reconciler.controllers.garbage import is_gone
 from reconciler.model.custom import CustomResource
 from reconciler.model.meta import Object, Owner
 from reconciler.model.pod import Pod
@@ -32,9 +33,13 @@ def is_finished_run(snapshot: Snapshot, item: Object | None) -> bool:
 
 
 def has_ended(snapshot: Snapshot, pod: Pod) -> bool:
-    """It has finished, and so has whatever would make another in its place."""
-    owner = pod.controller and snapshot.by_uid.get(pod.controller.uid)
-    return pod.finished and (not owner or has_finished(owner))
+    """It has finished, and so has whatever would make another in its place. One that was not read may."""
+    owner = pod.controller
+    return pod.finished and (
+        owner is None
+        or has_finished(snapshot.by_uid.get(owner.uid))
+        or is_gone(snapshot, pod.namespace, owner)
+    )
 
 
 def owners_above(snapshot: Snapshot, item: Object) -> Iterator[Owner]:

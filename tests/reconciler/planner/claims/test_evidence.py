@@ -8,7 +8,7 @@ from reconciler.planner.plan import Refusal
 from reconciler.planner.request import FixFinding
 from reconciler.planner.scan import scan
 from tests import builders as b
-from tests.reconciler.planner.verdicts import effects, findings, fix, plan_for, steps
+from tests.reconciler.planner.verdicts import effects, findings, fix, offers, plan_for, steps
 
 RULE = "orphan-claim"
 INSTANCE = "app.kubernetes.io/instance"
@@ -235,3 +235,16 @@ def test_what_would_be_a_finding_if_it_were_older_is_counted():
         ("scratch", False),
         ("undated", True),
     ]
+
+
+def test_a_finished_pod_whose_controller_was_not_read_may_be_followed_by_another():
+    filler = b.pod("filler", phase="Succeeded")
+    stored = b.stored(owner=filler)
+
+    def offered_under(owner):
+        step = b.pod("step", phase="Succeeded", claims=["scratch"], owner=owner)
+        return offers("orphan-claim", filler, stored, step)
+
+    assert offered_under(b.manifest("example.com/v1", "Workflow", "next")) == {}
+    gone = b.workload("Job", "gone", api_version="batch/v1", replicas=None)
+    assert offered_under(gone) == {"scratch": ["quarantine", "delete"]}
