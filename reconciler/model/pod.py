@@ -1,5 +1,7 @@
 """Pods. Of containers only names and restarts are decoded: the rest holds environment values."""
 
+from datetime import datetime
+
 from reconciler.model.meta import Condition, Object, Ref, Wire
 
 INSTANCE_ID_LABEL = "apps.kruise.io/cloneset-instance-id"
@@ -93,6 +95,12 @@ class Pod(Object, frozen=True):
     def ready(self) -> bool:
         condition = self.condition("Ready")
         return condition is not None and condition.status == "True"
+
+    def seconds_unchanged(self, now: datetime) -> float:
+        """Since it was made, deleted, or became Ready or not."""
+        ready = self.condition("Ready")
+        times = (self.metadata.deletion_timestamp, ready.last_transition_time if ready else None)
+        return min([self.age_seconds(now), *((now - time).total_seconds() for time in times if time)])
 
     def condition(self, name: str) -> Condition | None:
         for condition in self.status.conditions:

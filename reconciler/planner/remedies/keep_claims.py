@@ -21,7 +21,7 @@ from reconciler.controllers.garbage import claims_going_with
 from reconciler.controllers.limits import cloneset_limits, scaled
 from reconciler.model.budget import Budget
 from reconciler.model.phrases import count, listed
-from reconciler.model.pod import INSTANCE_ID_LABEL
+from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
@@ -54,7 +54,7 @@ def _in_order(members: list[Member]) -> list[Member]:
 
 class KeepClaims:
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload) -> None:
-        self._snapshot, self._policy, self._workload = snapshot, policy, workload
+        self._snapshot, self._policy, self._now, self._workload = snapshot, policy, now, workload
         self._limits = cloneset_limits(replace(workload, paused=True), workload.replicas or 0)
         self._forecast = forecast_with(snapshot, workload, now, paused=True)
         # A pause saves neither the pods already marked nor, as it ends the surge, the surplus.
@@ -73,6 +73,8 @@ class KeepClaims:
             yield "maxUnavailable is zero, and a paused set has no surge, so no pod may be evicted. Raise it."
         elif self._cannot_make_pods():
             yield "scaleStrategy.maxUnavailable is used up, so the set would not replace an evicted pod."
+        elif stuck := self._using_up_room():
+            yield f"maxUnavailable is used up by {listed(stuck)}, so no ready pod may go. Mend that first."
         if any(member.fate == "blocked" or member.uncertain for member in self.condemned):
             yield (
                 "The controller has pods to delete first, and either cannot or may pick any of several. "
@@ -87,12 +89,31 @@ class KeepClaims:
             yield f"The claim templates have changed, and the claims of {listed(changed)} would not follow."
         if hooked := [member.name for member in self._evicted if is_hooked(self._workload, member.pod)]:
             yield f"An eviction would skip the preDelete hook of {listed(hooked)}."
-        yield from self._stranding_nodes()
+        yield from list(self._stranding_nodes()) or self._silent_nodes()
 
     def _cannot_make_pods(self) -> bool:
         limit, first = self._workload.scale_max_unavailable, set(self._evicted[: self._limits.unavailable])
         unready = sum(not member.ready and member not in first for member in self._forecast.having("kept"))
         return limit is not None and unready >= scaled(limit, self._limits.replicas, round_up=True)
+
+    def _using_up_room(self) -> list[str]:
+        """The pods that have long been down, and that no eviction of its own would replace."""
+        pods, evicted = self._snapshot.pods_of(self._workload.uid), set(self._evicted)
+        missing = max(self._limits.replicas - len(self._forecast.members), 0)
+        unready = (m.pod for m in self._forecast.having("kept") if not m.ready and m not in evicted)
+        stuck = [pod.name for pod in pods if pod.deleting and self._is_overdue(pod)][:missing]
+        stuck += [pod.name for pod in unready if self._is_overdue(pod)]
+        needs_room = any(member.available for member in evicted)
+        return stuck if needs_room and len(stuck) >= self._limits.unavailable else []
+
+    def _is_overdue(self, pod: Pod) -> bool:
+        return pod.seconds_unchanged(self._now) >= self._policy.stuck_after_seconds
+
+    def _silent_nodes(self) -> Iterator[str]:
+        """Only a kubelet ends an evicted pod, unless its node has been fenced."""
+        nodes = filter(None, (self._snapshot.nodes.get(m.pod.spec.node_name) for m in self._evicted))
+        if down := sorted({node.name for node in nodes if not (node.ready or node.out_of_service)}):
+            yield f"An evicted pod would stay Terminating, as its node is not Ready: {listed(down)}."
 
     def _claims(self, member: Member) -> list[Claim]:
         return self._forecast.deletes_with(member.pod)

@@ -64,7 +64,7 @@ def _lasting_cause(
     workload: Workload, forecast: Forecast, members: list[Member], policy: Policy, now: datetime
 ) -> str:
     """These pass by themselves in a healthy cluster, so they count once no pod has changed for a while."""
-    if any(_seconds_unchanged(member, now) < policy.stuck_after_seconds for member in forecast.members):
+    if any(member.pod.seconds_unchanged(now) < policy.stuck_after_seconds for member in forecast.members):
         return ""
     if not workload.caught_up:
         return not_caught_up(workload)
@@ -79,13 +79,6 @@ def _lasting_cause(
         state = "is paused" if workload.paused else "has not moved"
         return f"Its rollout {state}, and maxSurge keeps {count(forecast.surge, 'extra pod')} until it ends."
     return ""
-
-
-def _seconds_unchanged(member: Member, now: datetime) -> float:
-    pod = member.pod
-    ready = pod.condition("Ready")
-    times = (pod.metadata.deletion_timestamp, ready.last_transition_time if ready else None)
-    return min([pod.age_seconds(now), *((now - time).total_seconds() for time in times if time)])
 
 
 def _remedies(

@@ -136,6 +136,13 @@ def with_another_template():
     return manifests
 
 
+def with_terminating(seconds=b.DAY, **fields):
+    """A pod that the controller deleted, with its PVC."""
+    manifests = web(2, **{"replicas": 3} | fields)
+    pod = b.member(manifests[0], "going", deleted=seconds)[0]
+    return [*manifests, pod, b.member_claims(manifests[0], "going", deleted=seconds)]
+
+
 @pytest.mark.parametrize(
     ("manifests", "why"),
     [
@@ -147,6 +154,9 @@ def with_another_template():
         ([*web(2), revisions(web(2)[0], {}, claims_hashes="12")], "claim templates have changed"),
         (with_spare(), "spare claims, which a replacement could mount instead of its own: data-web-spare"),
         (web(2, 0, 0, 1, scaleStrategy={"maxUnavailable": 1}), "would not replace an evicted pod"),
+        (with_terminating(), "maxUnavailable is used up by web-going"),
+        (web(2, 1, pods={"new0": {"ready": False}}), "maxUnavailable is used up by web-new0"),
+        ([*web(2), b.node("node-old1", ready=False)], "stay Terminating, as its node is not Ready"),
         (web(2, maxUnavailable=0, maxSurge=1), "maxUnavailable is zero"),
         ([*web(1, local=True), b.node("node-old0", unschedulable=True)], "cordoned: node-old0"),
         ([*web(1, local=True), b.node("node-old0", ready=False)], "not Ready, or gone: node-old0"),
@@ -159,6 +169,21 @@ def test_keep_claims_is_withheld_with_the_reason(manifests, why):
     [finding] = findings(manifests)
     assert finding.remedies == ()
     assert [why in reason for reason in finding.withheld] == [True]
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        with_terminating(seconds=5),
+        with_terminating(replicas=2),
+        with_terminating(maxUnavailable=2),
+        web(2, 1, pods={"new0": {"ready": False, "age": 5}}),
+        web(2, pods={"old0": {"ready": False}}),
+    ],
+    ids=["only just deleted", "replaced", "room is left", "still starting", "evicted first"],
+)
+def test_a_pod_that_is_down_is_no_obstacle_if_the_rollout_can_get_past_it(manifests):
+    assert offered(manifests) == ["keep-claims"]
 
 
 def test_a_cordoned_node_is_no_obstacle_to_a_network_volume():
