@@ -77,7 +77,7 @@ def raw_read(lab):
     paths = served_kinds(lab).values()
     started, size = time.perf_counter(), 0
     for path in paths:
-        query = {"limit": 500}
+        query = {"limit": 2000}
         while query.get("continue") != "":
             body = lab.open("GET", path, **query).data
             size += len(body)

@@ -43,7 +43,7 @@ def run(bench):
     yield Row("`kubectl get -o json` of the same", f"{theirs.seconds:.1f} s, {theirs.peak_mb:,.0f} MB")
     yield Row(work, f"{ours.seconds:.2f} s ({ours.cpu_seconds:.2f} s of CPU)")
     ratio = ours.seconds / raw
-    yield Row(f"{work}, against the raw read", f"{ratio:.2f} times", "at most 1.5", ratio <= 1.5)
+    yield Row(f"{work}, against the raw read", f"{ratio:.2f} times", "at most 1.2", ratio <= 1.2)
     ratio = theirs.seconds / ours.seconds
     yield Row(f"{work}, against kubectl", f"{ratio:.1f} times as fast", "at least 6", ratio >= 6)
     yield Row(f"{work}, peak memory", f"{ours.peak_mb:.0f} MB", "under 250 MB", ours.peak_mb < 250)

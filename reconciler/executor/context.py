@@ -20,7 +20,14 @@ from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume
 
 # A plan may give back a thousand policies in a row, and cannot list the namespace for each.
-REASONS_FRESH_FOR = timedelta(seconds=2)
+# A list serves for two seconds or, if that is longer, for ten times as long as it took.
+FRESH_FOR = timedelta(seconds=2)
+MOST_FRESH_FOR = timedelta(seconds=20)
+
+
+def fresh_until(started: datetime, ended: datetime) -> datetime:
+    """So that listing takes a bounded share of a plan's time, however large the namespace is."""
+    return ended + min(max(FRESH_FOR, 10 * (ended - started)), MOST_FRESH_FOR)
 
 
 def only_retained(plan: Plan, progress: Progress) -> bool:
@@ -65,12 +72,13 @@ class Context:
             raise Unreachable(f"{gaps[0]}.")
         return snapshot
 
-    def reasons_in(self, namespace: str) -> Reasons:
-        read_at, reasons = self._reasons.get(namespace, (self.clock(), None))
-        if reasons is None or self.clock() - read_at > REASONS_FRESH_FOR:
+    def reasons_in(self, namespace: str, *, anew: bool = False) -> Reasons:
+        now = self.clock()
+        until, reasons = self._reasons.get(namespace, (now, None))
+        if reasons is None or anew or now > until:
             # The PV in question is read by itself, and custom kinds may go unread.
             needed = tuple(kind for kind in READS_TO_LIFT if kind != kinds.VOLUME)
             snapshot = self.read(namespace, needed, also=(kinds.CUSTOM,))
             reasons = Reasons(snapshot, self.policy, self.cluster_time())
-            self._reasons[namespace] = self.clock(), reasons
+            self._reasons[namespace] = fresh_until(now, self.clock()), reasons
         return reasons

@@ -6,13 +6,18 @@ or the disk that a provisioner wipes, is left to controllers that may take minut
 
 from collections.abc import Iterable
 
+from reconciler.executor.client import Client
 from reconciler.executor.context import Context
 from reconciler.model import kinds
+from reconciler.model.meta import Object, Ref
 from reconciler.model.phrases import count, listed
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.plan import Change, Effect
 from reconciler.sources.errors import ClusterError
+
+# For more, their kinds are listed, and that takes every PV of the cluster.
+MOST_READ_BY_NAME = 20
 
 # With the kind of object that shows each, and the words for one that it does not.
 _LEFT_TO_CONTROLLERS = {
@@ -31,13 +36,21 @@ def unseen_in(snapshot: Snapshot, effects: Iterable[Effect]) -> list[Effect]:
 def _shows(snapshot: Snapshot, effect: Effect) -> bool:
     if snapshot.gaps([_LEFT_TO_CONTROLLERS[effect.change][0]], effect.object.namespace):
         return False
-    found = snapshot.by_uid.get(effect.object.uid)
+    return _shown_by(snapshot.by_uid.get(effect.object.uid), effect)
+
+
+def _shown_by(found: Object | None, effect: Effect) -> bool:
     if effect.change is Change.VOLUME_QUARANTINED:
         return isinstance(found, Volume) and found.quarantined
     return found is None
 
 
-def look_for_effects(context: Context) -> list[Effect]:
+def _find(client: Client, ref: Ref) -> Object | None:
+    live = client.get(ref, Object)
+    return live.object if live else None
+
+
+def look_for_effects(context: Context, client: Client) -> list[Effect]:
     """Those that a live read does not show. If it fails, they are as they were at the last look."""
     progress = context.progress
     awaited = progress.unseen or [e for e in context.plan.effects if e.change in _LEFT_TO_CONTROLLERS]
@@ -46,6 +59,8 @@ def look_for_effects(context: Context) -> list[Effect]:
     namespaces = {effect.object.namespace for effect in awaited} - {""}
     needed = tuple({_LEFT_TO_CONTROLLERS[effect.change][0] for effect in awaited})
     try:
+        if len(awaited) <= MOST_READ_BY_NAME:
+            return [e for e in awaited if not _shown_by(_find(client, e.object), e)]
         snapshot = context.read(namespaces.pop() if len(namespaces) == 1 else ALL_NAMESPACES, (), also=needed)
     except ClusterError:
         return awaited

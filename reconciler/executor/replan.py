@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
@@ -9,21 +10,28 @@ from reconciler.executor.signals import Blocked, Outdated
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
-from reconciler.planner.make import make_plan, pod_scope
+from reconciler.planner.make import confined_reads, covers, make_plan, pod_scope
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
 from reconciler.planner.wording import describe_effect
+from reconciler.sources.confined import read_confined
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume, Step
 
 MOST_DIFFERENCES_NAMED = 5
+# Each takes some fifteen requests, so for more the whole cluster is read once.
+MOST_CONFINED_NAMESPACES = 25
 
 
 def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snapshot:
-    """Only the pods are narrowed: a clone or a snapshot in another namespace can protect a claim."""
-    scopes = {pod_scope(request) for request in requests}
+    """One read for them all, and a confined one if that covers each. Otherwise only the pods are narrowed."""
+    scopes, needs = {pod_scope(request) for request in requests}, list(map(confined_reads, requests))
+    if requests and all(needs) and len(scopes) <= MOST_CONFINED_NAMESPACES:
+        snapshot = read_confined(connection, policy, [each.target for each in requests], chain(*needs))
+        if all(covers(snapshot, request) for request in requests):
+            return snapshot
     return read_snapshot(
         connection,
         policy,

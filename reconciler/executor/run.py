@@ -101,7 +101,7 @@ class _Run:
     def _await_effects(self) -> None:
         progress, now = self.progress, self.context.clock()
         progress.unseen, progress.looking_since = (
-            look_for_effects(self.context),
+            look_for_effects(self.context, Client(self.context.connection, StepProgress(), self._save)),
             progress.looking_since or now,
         )
         if progress.unseen and self._wrote and now - progress.looking_since < EFFECTS_AWAITED_FOR:

@@ -24,6 +24,8 @@ T = TypeVar("T", bound=Object)
 K = TypeVar("K", bound=Hashable)
 
 ALL_NAMESPACES = ""
+# Those of the read's `Confines`.
+SOME_NAMESPACES = "(some)"
 
 
 class Unread(msgspec.Struct, frozen=True):
@@ -38,6 +40,14 @@ class Skipped(msgspec.Struct, frozen=True, order=True):
     file: str
     # What follows the file's name in a sentence.
     reason: str
+
+
+class Confines(msgspec.Struct, frozen=True):
+    """Of a read that was made for some PVCs. It holds no PV but theirs, so it gives no plan for another."""
+
+    namespaces: frozenset[str]
+    # By UID.
+    claims: frozenset[str]
 
 
 class Coverage(msgspec.Struct, frozen=True):
@@ -58,6 +68,7 @@ class Coverage(msgspec.Struct, frozen=True):
     clock_skew: timedelta = timedelta()
     # Of `unread` and `failed`, the kinds that may well be read at another try.
     passing: tuple[Unread, ...] = ()
+    confines: Confines | None = None
 
 
 COMPLETE = Coverage({kind.key: ALL_NAMESPACES for kind in (*kinds.KNOWN, kinds.CUSTOM)})
@@ -109,10 +120,12 @@ class Snapshot:
     def gaps(self, needed: Iterable[Kind], namespace: str = ALL_NAMESPACES) -> list[Unread]:
         """Those of the kinds that were not read in full for this namespace, with the reason."""
         reasons = {unread.kind: unread for unread in self.coverage.unread}
+        confines = self.coverage.confines
+        some = SOME_NAMESPACES if confines and namespace in confines.namespaces else namespace
         return [
             reasons.get(kind.key) or Unread(kind.key, "outside the scope of this read")
             for kind in needed
-            if self.coverage.read.get(kind.key) not in (ALL_NAMESPACES, namespace)
+            if self.coverage.read.get(kind.key) not in (ALL_NAMESPACES, namespace, some)
         ]
 
     @cached_property

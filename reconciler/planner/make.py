@@ -10,10 +10,11 @@ from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
-from reconciler.model.storage import Volume
+from reconciler.model.storage import Claim, Volume
 from reconciler.planner import retention
 from reconciler.planner.catalog import names_of, traits_of
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
+from reconciler.planner.claims.surroundings import stands_alone
 from reconciler.planner.claims.use import SET_KINDS
 from reconciler.planner.finding import Finding
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
@@ -48,6 +49,22 @@ def pod_scope(request: Request) -> str:
     if isinstance(request, Tidy) or traits_of(*names_of(request)).cluster_wide:
         return ALL_NAMESPACES
     return request.target.namespace
+
+
+def confined_reads(request: Request) -> tuple[Kind, ...]:
+    """The kinds of a confined read for it. None, if it takes a wider one."""
+    confined = traits_of(*names_of(request)).confined
+    return (*_kinds_needed(request), *retention.READS) if confined else ()
+
+
+def covers(snapshot: Snapshot, request: Request) -> bool:
+    """Whether a wider read could not change the answer to this request."""
+    if (confines := snapshot.coverage.confines) is None:
+        return True
+    if request.target.uid not in confines.claims or not confined_reads(request):
+        return False
+    claim = snapshot.by_uid.get(request.target.uid)
+    return not isinstance(claim, Claim) or stands_alone(snapshot, claim)
 
 
 def _kinds_needed(request: Request) -> tuple[Kind, ...]:
@@ -110,6 +127,8 @@ def _plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -
 def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
     if snapshot.coverage.from_file:
         raise Refusal("A file may be partial, so it gives no plan. Register the cluster to act on it.")
+    if not covers(snapshot, request):
+        raise Refusal(f"This read does not cover all that a plan for {request.target} rests on.")
     needed = dict.fromkeys((kinds.CLAIM, kinds.VOLUME, kinds.POD, *_kinds_needed(request)))
     if gaps := snapshot.gaps(needed, pod_scope(request)):
         raise Refusal(*(f"{gap}." for gap in gaps))

@@ -16,8 +16,10 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Awaited, Claim, Volume
+from reconciler.model.workload import Workload
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.protection import protector
+from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.request import Request
 from reconciler.steps import Disturbance, RetainVolume, ReturnPolicy
@@ -138,6 +140,7 @@ class Reasons:
 
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime) -> None:
         self._snapshot, self._policy, self._now = snapshot, policy, now
+        self._use = ClaimUse(snapshot)
         self._causes: dict[str, tuple[dict[str, str], dict[str, str]]] = {}
 
     def to_retain(self, claim: Claim, volume: Volume) -> str:
@@ -163,6 +166,10 @@ class Reasons:
             note is not None and (self._now - note.retained_at).total_seconds() < self._policy.confirm_seconds
         )
         return seen.get(claim.uid) or (unseen.get(claim.uid, "") if recent else "")
+
+    def sets_of(self, claim: Claim) -> list[Workload]:
+        """As they were when these reasons were read."""
+        return self._use.sets_of(claim)
 
     def awaits_change(self, volume: Volume) -> bool:
         """Whether it was retained for another manager's change that has not come. No read shows one coming,

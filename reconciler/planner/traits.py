@@ -19,6 +19,8 @@ class Traits:
     may_stand: bool = False
     # It puts the finding's bytes in quarantine, where the hourly cap counts them.
     quarantines: bool = False
+    # It can be undone and is about one PVC. If that stands alone, only its surroundings are read.
+    confined: bool = False
     # It reaches the pods of every namespace, so it takes a role on the whole cluster.
     cluster_wide: bool = False
     # What the approver vouches for, as it follows "to attest that". No batch chooses such a remedy.

@@ -9,7 +9,10 @@ from reconciler.model.meta import Object
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.errors import BadReply, ClusterError, Rejected
 
+# Of a first page. Each page costs the server a start of its own, so later ones grow while objects are small.
 PAGE_SIZE = 500
+LARGEST_PAGE_SIZE = 2000
+PAGE_BYTES = 12 * 1024**2
 MAX_PAGES = 4000
 RESTARTS = 2
 # A custom kind with more objects than this is listed only in the namespaces that are wanted, if they are few.
@@ -112,10 +115,10 @@ def _list_pages(
                 raise BadReply(str(error)) from None
             objects.extend(items)
 
-    token = None
+    token, limit = None, PAGE_SIZE
     for _ in range(MAX_PAGES):
         # Where a page opens with its token, it is decoded while the server writes the next.
-        body = connection.get_page(path, {"limit": PAGE_SIZE, **query, "continue": token}, decode_waiting)
+        body = connection.get_page(path, {"limit": limit, **query, "continue": token}, decode_waiting)
         waiting.append(body)
         following = peek_next_page(body)
         if not following:
@@ -126,4 +129,5 @@ def _list_pages(
         if following == token:
             raise BadReply("the server sends the same page again and again")
         token = following
+        limit = max(PAGE_SIZE, min(LARGEST_PAGE_SIZE, limit * PAGE_BYTES // len(body)))
     raise BadReply(f"the list has more than {MAX_PAGES:,} pages")

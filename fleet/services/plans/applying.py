@@ -13,7 +13,7 @@ from fleet.services.leases import LeaseLost
 from fleet.services.notices import news
 from fleet.services.plans import lifecycle, outcomes
 from fleet.services.plans.journal import Journal
-from fleet.services.reads.schedule import read_soon
+from fleet.services.reads.schedule import catch_up_soon
 from fleet.services.registry import connections
 from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
@@ -163,4 +163,4 @@ def _end(journal: Journal, progress: Progress) -> None:
         if plan.state == Plan.State.FAILED:
             news.plan_failed(plan)
     # Outside the gate's lock, since a read that is being stored holds the cluster's row.
-    read_soon(plan.cluster)
+    catch_up_soon(plan.cluster)

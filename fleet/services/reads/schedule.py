@@ -31,6 +31,11 @@ def read_next(cluster: Cluster) -> None:
     Cluster.objects.filter(pk=cluster.pk).update(next_read_at=timezone.now())
 
 
+def catch_up_soon(cluster: Cluster) -> None:
+    """Brings its next read forward. That is by watch where it can be, and so costs only what changed."""
+    Cluster.objects.filter(pk=cluster.pk).update(next_read_at=timezone.now())
+
+
 def wake_due(send: Callable[[int], bool]) -> None:
     """Sends one message for each cluster that is due, and no more until that one is taken or lost."""
     now = timezone.now()

@@ -1,7 +1,9 @@
 """Steps of a rollout that keeps its claims: hold the CloneSet, and replace its pods by eviction."""
 
+import contextlib
 import hashlib
 from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 
 import msgspec
 
@@ -9,6 +11,7 @@ from reconciler import steps
 from reconciler.controllers.cloneset.spread import subset_of
 from reconciler.controllers.forecast import is_condemned, is_hooked, member_of, on_revision
 from reconciler.executor.client import Live
+from reconciler.executor.context import fresh_until
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.pods import evict
 from reconciler.executor.progress import Memo
@@ -24,6 +27,9 @@ from reconciler.model.wire.cloneset import pause_fields
 from reconciler.model.workload import HOLD_ANNOTATION, Managers, Workload, WorkloadStatus
 from reconciler.planner.claims.local_volumes import is_node_local
 from reconciler.sources.errors import ClusterError
+
+# To notice trouble with the pods that it is not following.
+LIST_WHILE_WAITING_EVERY = timedelta(seconds=30)
 
 
 def _require_revision(workload: Workload, revision: str) -> None:
@@ -146,40 +152,86 @@ class _Checked(Memo):
     spec: str = ""
     # By name, the WorkloadSpread subset of each evicted pod that had one.
     subsets: dict[str, str] = {}
+    # Once every pod is evicted: the UID of the one that it waits for, and when it last listed them all.
+    awaited: str = ""
+    listed_at: datetime | None = None
 
 
 class ReplacePods(Handler[steps.ReplacePods]):
+    """One list of the namespace serves a run of evictions, each of which reads its own objects again. While
+    it waits it follows one pod, and lists when that is back."""
+
     memo = Remembers(_Checked)
     deadline_seconds = 1800
     interruptible = True
+    # Set only while nothing but its own evictions is known to have happened since the list.
+    _fresh_until: datetime | None = None
 
     def prepare(self, snapshot: Snapshot) -> None:
         self.memo.spec = _fingerprint(snapshot.workloads[self.step.target.uid])
 
     def observe(self) -> str | None:
+        started = self.context.clock()
+        if self._fresh_until and started < self._fresh_until and self._choose_next():
+            return None
+        if self.memo.listed_at and started - self.memo.listed_at < LIST_WHILE_WAITING_EVERY:
+            self._wait_for_one()
+        self.memo.awaited, self.memo.listed_at = "", None
         namespace = self.step.target.namespace
         self._claims = {claim.uid: claim for claim in self.client.list(kinds.CLAIM, Claim, namespace)}
         self._pods = [pod for pod in self.pods_in(namespace) if pod.owned_by(self.step.target.uid)]
         self._workload = self._held_workload()
+        self._fresh_until = fresh_until(started, self.context.clock())
+        self._evicted: set[str] = set()
 
         by_uid = {pod.uid: pod for pod in self._pods}
         self._by_name = {pod.name: pod for pod in self._pods}
         self._short = sum(pod.active for pod in self._pods) < (self._workload.replicas or 0)
-        old = [p for entry in self.step.pods if (p := by_uid.get(entry.pod.uid)) and not p.deleting]
-        waits = [wait for entry in self.step.pods if (wait := self._awaited(entry, by_uid))]
-        available = sum(self._available(pod) for pod in self._pods)
-        has_room = (self._workload.replicas or 0) - available < self.step.max_unavailable
-        self._next = next((pod for pod in old if has_room or not self._available(pod)), None)
-        if self._next is not None:
+        self._old = [p for entry in self.step.pods if (p := by_uid.get(entry.pod.uid)) and not p.deleting]
+        waits = [(entry, wait) for entry in self.step.pods if (wait := self._awaited(entry, by_uid))]
+        self._available_uids = {pod.uid for pod in self._pods if self._available(pod)}
+        if self._choose_next():
             return None
-        if waits or old:
-            raise Waiting(waits[0] if waits else "Other pods are unavailable, and use up maxUnavailable.")
+        if waits:
+            # The last to be evicted tends to be the last to come back.
+            entry, wait = waits[-1]
+            if not self._old:
+                self.memo.awaited, self.memo.listed_at = entry.pod.uid, started
+            raise Waiting(wait)
+        if self._old:
+            raise Waiting("Other pods are unavailable, and use up maxUnavailable.")
         return "Each pod is back on the new revision, with the same claims."
+
+    def _choose_next(self) -> bool:
+        available = self._available_uids
+        has_room = (self._workload.replicas or 0) - len(available) < self.step.max_unavailable
+        old = (pod for pod in self._old if pod.uid not in self._evicted)
+        self._next = next((pod for pod in old if has_room or pod.uid not in available), None)
+        return self._next is not None
+
+    def _wait_for_one(self) -> None:
+        """Returns unless that pod is plainly still on its way. Only a list ends the step."""
+        entry = next(each for each in self.step.pods if each.pod.uid == self.memo.awaited)
+        claims = (self.client.get(ref, Claim) for ref in entry.claims)
+        self._claims = {live.object.uid: live.object for live in claims if live}
+        live = self.client.named(entry.pod, Pod)
+        self._workload = self._held_workload()
+        pods = [live.object] if live and live.object.owned_by(self.step.target.uid) else []
+        self._by_name = {pod.name: pod for pod in pods}
+        self._short = self._workload.status.replicas < (self._workload.replicas or 0)
+        with contextlib.suppress(Blocked):
+            if wait := self._awaited(entry, {pod.uid: pod for pod in pods}):
+                raise Waiting(wait)
 
     def act(self) -> None:
         assert self._next is not None
+        fresh, self._fresh_until = self._fresh_until, None
         live = self.client.get(self._next.ref, Pod)
         if live is None or live.object.deleting:
+            return
+        if not self._evicted:
+            self._require_no_spare()
+        elif self._has_moved(live.object):
             return
         self._require_way_back(live.object)
         self._require_room_only_in_subset(live.object)
@@ -188,11 +240,27 @@ class ReplacePods(Handler[steps.ReplacePods]):
                 raise Blocked(f"{claim.ref} would go with its pod, and {volume.ref} is no longer retained.")
         # The pause is all that stands between the claims and the controller, so it is read last.
         workload = self._held_workload()
+        if self._evicted and self._shows_other_losses(workload):
+            return
         if is_condemned(workload, live.object):
             raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its claims.")
         if is_hooked(workload, live.object):
             raise Blocked(f"Evicting {live.object.ref} would skip its preDelete hook.")
         evict(self.client, live)
+        self._evicted.add(live.object.uid)
+        self._available_uids.discard(live.object.uid)
+        self._fresh_until = fresh
+
+    def _has_moved(self, pod: Pod) -> bool:
+        """Whether the pod, or one of its PVCs, is no longer as it was listed."""
+        assert self._next is not None
+        refs = (ref for entry in self.step.pods if entry.pod.uid == pod.uid for ref in entry.claims)
+        claims = ((self.client.get(ref, Claim), self._claims[ref.uid]) for ref in refs)
+        return pod != self._next or any(live is None or live.object != listed for live, listed in claims)
+
+    def _shows_other_losses(self, workload: Workload) -> bool:
+        """Whether its controller counts fewer pods as ready than the list and these evictions explain."""
+        return workload.status.ready_replicas < len(self._available_uids)
 
     def _held_workload(self) -> Workload:
         workload = self.require(self.step.target, Workload).object
@@ -235,13 +303,15 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if not (subset := subset_of(pod)):
             return
         ours = {name for name, former in self.memo.subsets.items() if former == subset}
-        present = ours.union(each.name for each in self._pods if each.active)
+        present = ours.union(
+            each.name for each in self._pods if each.active and each.uid not in self._evicted
+        )
         if len(present) < (self._workload.replicas or 0):
             raise Waiting("The set is short of a pod that may be of another WorkloadSpread subset.")
         self.memo.subsets[pod.name] = subset
 
-    def _require_way_back(self, pod: Pod) -> None:
-        """That its replacement will take the same claims, and can be scheduled with them."""
+    def _require_no_spare(self) -> None:
+        """That a replacement will take the same claims."""
         taken = {p.metadata.labels.get(INSTANCE_ID_LABEL) for p in self._pods}
         evicted = {ref.uid for entry in self.step.pods for ref in entry.claims}
         for claim in self._claims.values():
@@ -250,6 +320,9 @@ class ReplacePods(Handler[steps.ReplacePods]):
                 if self._short:
                     raise Waiting(f"The set has yet to make a pod for {claim.ref}.")
                 raise Blocked(f"{claim.ref} is spare, and a replacement might mount it instead of its own.")
+
+    def _require_way_back(self, pod: Pod) -> None:
+        """That its replacement can be scheduled with the same claims."""
         if not pod.spec.node_name:
             return
         node = self.client.named(Ref("Node", "", pod.spec.node_name, ""), Node)

@@ -19,6 +19,7 @@ from reconciler.model.storage import (
     claim_ref_fields,
     retainer_named,
 )
+from reconciler.model.workload import Workload
 from reconciler.planner.claims.disks import shared_disk
 from reconciler.planner.claims.marks import keep_marks
 from reconciler.planner.request import Purge
@@ -68,9 +69,16 @@ def _reason_to_stay(
     claim = handler.client.get(step.claim, Claim)
     if claim is None or claim.object.deleting or not volume.bound_to(step.claim.uid):
         return "The volume lost its claim, and stays in quarantine."
+    if any(_has_changed(handler.client, each) for each in reasons.sets_of(claim.object)):
+        reasons = context.reasons_in(step.claim.namespace, anew=True)
     if reason := reasons.to_retain(claim.object, volume):
         return f"The volume stays retained, as {reason}."
     return None
+
+
+def _has_changed(client: Client, workload: Workload) -> bool:
+    live = client.get(workload.ref, Workload)
+    return live is None or live.object.metadata.generation != workload.metadata.generation
 
 
 class RetainVolume(Handler[steps.RetainVolume]):

@@ -135,6 +135,12 @@ class Declarations:
         return grouped(self._installed, instances_of)
 
 
+def may_be_declared_elsewhere(claim: Claim) -> bool:
+    """Whether `Declarations` may go by workloads of other namespaces for it."""
+    keys = {*claim.metadata.labels, *claim.metadata.annotations}
+    return _RELEASE in keys or (marks.INSTANCE_LABEL in keys and not _is_explained(claim))
+
+
 def _is_explained(claim: Claim) -> bool:
     """A set copies its selector onto its PVCs, and Helm annotates what it installs."""
     return ordinal_of(claim.name) is not None or _RELEASE in claim.metadata.annotations

@@ -63,6 +63,11 @@ class Mentions:
         return copies
 
 
+def may_fill_another(claim: Claim) -> bool:
+    """The PVC that it is filled for may be in any namespace."""
+    return bool(_FILLS.fullmatch(claim.name))
+
+
 def _hold(resource: CustomResource, claim: Claim) -> Hold:
     ended = ", which has finished," if resource.finished else ""
     if (claim.namespace, claim.name) in resource.claims:

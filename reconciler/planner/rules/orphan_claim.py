@@ -196,7 +196,7 @@ RULE = Rule(
     needs_confirming=True,
     waits_for_age=True,
     blind_without=USER_KINDS,
-    remedies={"quarantine": Traits(may_stand=True, quarantines=True)},
+    remedies={"quarantine": Traits(may_stand=True, quarantines=True, confined=True)},
     trips_breaker=True,
     finds_unused=True,
 )

@@ -172,7 +172,7 @@ def test_a_cancel_before_it_starts_writes_nothing(proxy, connection, plan):
 
 def test_a_cancel_during_the_last_check_keeps_the_claim(lab, proxy, connection, stored, plan):
     journal = retain_only(connection, plan)
-    proxy.on("GET", "/nodes", before(journal.cancel))
+    proxy.on("GET", r"/namespaces\?", before(journal.cancel))
 
     assert apply(connection, plan, journal=journal).state == "cancelled"
     assert not is_deleted(lab.refresh(stored[0]))

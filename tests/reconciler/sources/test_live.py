@@ -19,7 +19,7 @@ from reconciler.sources.live import cluster_identity, list_objects, read_snapsho
 from tests.lab import manifests as m
 from tests.lab.control_plane import start_lab
 from tests.lab.crds import definition, definitions
-from tests.lab.proxy import ALWAYS, cut_body, fail, gone, hang
+from tests.lab.proxy import ALWAYS, FaultProxy, cut_body, fail, gone, hang
 from tests.lab.waiting import eventually
 from tests.reconciler.sources.scripted_server import encoded
 
@@ -62,6 +62,7 @@ def staged(lab):
 @pytest.fixture
 def small_pages(monkeypatch):
     monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    monkeypatch.setattr(listing, "LARGEST_PAGE_SIZE", 2)
 
 
 def test_a_whole_read_is_paged_and_reads_what_protects_last(staged, proxy, small_pages):
@@ -269,3 +270,14 @@ def test_a_cluster_with_no_crds_is_complete_and_new_ones_are_then_found():
         reasons = unread(read(bare.user(known_only).kubeconfig, policy=policy))
         assert list(reasons) == [kinds.CUSTOM.key]
         assert reasons[kinds.CUSTOM.key].startswith("caches.example.com: HTTP 403")
+
+
+@pytest.mark.parametrize(("page_bytes", "limits"), [(10**7, [1, 4]), (100, [1, 1, 1, 1])])
+def test_pages_grow_only_while_their_objects_are_small(lab, monkeypatch, page_bytes, limits):
+    for name, value in {"PAGE_SIZE": 1, "LARGEST_PAGE_SIZE": 4, "PAGE_BYTES": page_bytes}.items():
+        monkeypatch.setattr(listing, name, value)
+    built_in = "kubernetes.io/metadata.name in (default,kube-system,kube-public,kube-node-lease)"
+    with FaultProxy(lab) as proxy, from_file(proxy.kubeconfig, None) as connection:
+        listed = listing.list_kind(connection, kinds.NAMESPACE, "v1", labelSelector=built_in)
+    asked = [int(re.search(r"limit=(\d+)", request.path)[1]) for request in proxy.requests]
+    assert (len(listed.objects), asked[: len(limits)]) == (4, limits)

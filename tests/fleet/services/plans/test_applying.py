@@ -61,7 +61,7 @@ def test_an_ended_plan_frees_its_objects_asks_for_a_read_and_never_runs_again(st
     stage.run(plan)
     assert stage.executed == [plan.pk]
     assert not ObjectLock.objects.exists()
-    assert Cluster.objects.get().read_requested
+    assert Cluster.objects.filter(next_read_at__lte=timezone.now(), read_requested=False).exists()
 
 
 def test_a_message_for_a_plan_that_nobody_approved_does_nothing(stage, operator):

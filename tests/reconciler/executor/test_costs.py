@@ -1,0 +1,187 @@
+"""What a plan asks of the API server, as the rest of the cluster grows."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+
+from reconciler.executor import context
+from reconciler.executor.run import read_for
+from reconciler.model import kinds
+from reconciler.planner.make import make_plan
+from reconciler.planner.plan import Refusal
+from reconciler.planner.request import Purge
+from reconciler.sources import confined, listing
+from reconciler.sources.live import read_snapshot
+from tests.lab import manifests as m
+from tests.lab.proxy import after
+from tests.lab.scenes import change_template
+from tests.reconciler.executor import scenes
+from tests.reconciler.executor.harness import EAGER, apply, fix, propose
+
+EVICTION = "/eviction"
+
+
+@pytest.fixture
+def elsewhere(lab, namespace):
+    with lab.scratch_namespace() as name:
+        yield name
+
+
+def crowd(lab, elsewhere, count=10):
+    for number in range(count):
+        name = f"bystander-{number}"
+        lab.create(m.volume(name))
+        lab.create(m.claim(elsewhere, name, storage_class="none"))
+        lab.create(m.pod(elsewhere, name, node="node-1"))
+        lab.create(m.deployment(elsewhere, name, 0))
+
+
+def quarantining(lab, namespace, name="scratch", **fields):
+    return fix(lab.bound_claim(namespace, name, **fields), "orphan-claim", "quarantine")
+
+
+def lists(proxy):
+    return Counter(each.path.partition("?")[0] for each in proxy.requests if "limit=" in each.path)
+
+
+def test_a_quarantine_makes_the_same_requests_in_a_larger_cluster(
+    lab, namespace, elsewhere, proxy, connection, monkeypatch
+):
+    # So that any list of the whole cluster takes more requests as that grows.
+    monkeypatch.setattr(listing, "PAGE_SIZE", 4)
+
+    def cost(name):
+        request = quarantining(lab, namespace, name)
+        proxy.requests.clear()
+        before = connection.bytes_read
+        scenes.carry_out(connection, request)
+        writes = Counter(each.method for each in proxy.requests if each.method != "GET")
+        # How often it looks while the PVC is going depends on the controllers.
+        listed = lists(proxy)
+        assert listed.pop(f"/api/v1/namespaces/{namespace}/pods") >= 4
+        return (writes, listed), connection.bytes_read - before
+
+    small, small_bytes = cost("first")
+    crowd(lab, elsewhere)
+    large, large_bytes = cost("second")
+    assert large == small
+    assert max(small_bytes, large_bytes) < 500_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", scenes.SCENES.values(), ids=scenes.SCENES)
+def test_no_plan_makes_a_request_for_what_it_does_not_touch(
+    lab, namespace, elsewhere, proxy, connection, stage
+):
+    request = stage(lab, namespace, connection).request
+
+    def planned():
+        proxy.requests.clear()
+        return propose(connection, request), len(proxy.requests)
+
+    _, small = planned()
+    crowd(lab, elsewhere, 3)
+    plan, large = planned()
+    assert large == small
+    assert apply(connection, plan, hurry=2).state == "succeeded"
+    assert not [each.path for each in proxy.requests if re.search(f"bystander|{elsewhere}", each.path)]
+
+
+def test_a_batch_shares_one_read_of_its_own_namespaces(lab, namespace, elsewhere, proxy, connection):
+    batch = [quarantining(lab, place, name) for place in (namespace, elsewhere) for name in "ab"]
+    narrow, asked = read_for(connection, EAGER, *batch), lists(proxy)
+    assert [asked[f"/api/v1/namespaces/{place}/pods"] for place in (namespace, elsewhere)] == [1, 1]
+    assert not {"/api/v1/pods", "/api/v1/persistentvolumeclaims", "/api/v1/nodes"} & set(asked)
+    whole, now = read_snapshot(connection, EAGER), datetime.now(UTC)
+    for request in batch:
+        assert make_plan(narrow, EAGER, now, request) == make_plan(whole, EAGER, now, request)
+
+
+def test_what_a_confined_read_left_out_is_unread_and_gives_no_plan(lab, namespace, elsewhere, connection):
+    ours, neighbour = quarantining(lab, namespace), quarantining(lab, namespace, "neighbour")
+    snapshot = read_for(connection, EAGER, ours)
+    needed = [kinds.CLAIM, kinds.VOLUME, kinds.POD, kinds.DEPLOYMENT, kinds.NAMESPACE]
+    assert not snapshot.gaps(needed, namespace) and snapshot.gaps([kinds.NODE], namespace)
+    assert len(snapshot.gaps(needed)) == len(snapshot.gaps(needed, elsewhere)) == len(needed)
+    [volume] = snapshot.volumes.values()
+    destroying = fix(lab.get("PersistentVolumeClaim", namespace, "scratch"), "orphan-claim", "delete")
+    for request in (neighbour, destroying, Purge(volume.ref)):
+        with pytest.raises(Refusal, match="does not cover"):
+            make_plan(snapshot, EAGER, datetime.now(UTC), request)
+
+
+def test_a_release_that_comes_back_in_another_namespace_stops_it(lab, namespace, elsewhere, connection):
+    release = {"meta.helm.sh/release-name": "shop", "meta.helm.sh/release-namespace": namespace}
+    plan = propose(connection, quarantining(lab, namespace, annotations=release))
+    lab.create(m.deployment(elsewhere, "api", 0, annotations=release))
+    progress = apply(connection, plan)
+    assert (progress.state, "release shop" in progress.message) == ("stale", True)
+
+
+def test_a_clone_in_another_namespace_stops_it(lab, namespace, elsewhere, connection, monkeypatch):
+    # A group that the lab serves stands for CDI's.
+    monkeypatch.setattr(confined, "_CLONING_GROUPS", ("apps.kruise.io",))
+    plan = propose(connection, quarantining(lab, namespace))
+    lab.create(m.claim(elsewhere, "copy", annotations={"k8s.io/CloneRequest": f"{namespace}/scratch"}))
+    progress = apply(connection, plan)
+    assert (progress.state, "being cloned" in progress.message) == ("stale", True)
+
+
+@pytest.fixture
+def rollout(lab, namespace, connection, monkeypatch):
+    """Four of five pods go in the first batch. However slow the machine, no list grows old."""
+    for name in ("FRESH_FOR", "MOST_FRESH_FOR"):
+        monkeypatch.setattr(context, name, 100 * context.MOST_FRESH_FOR)
+    strategy = {"paused": True, "maxUnavailable": 4}
+    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 5, updateStrategy=strategy)
+    change_template(lab, cloneset)
+    return cloneset, volumes, propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))
+
+
+def evictions(proxy):
+    return [i for i, each in enumerate(proxy.requests) if EVICTION in each.path and not each.dry_run]
+
+
+def test_a_batch_of_evictions_shares_one_list(proxy, connection, rollout):
+    assert apply(connection, rollout[2]).state == "succeeded"
+    first, _, _, fourth, _ = evictions(proxy)
+    assert not [each.path for each in proxy.requests[first:fourth] if "limit=" in each.path]
+
+
+def test_a_pvc_that_goes_after_the_list_stops_the_batch(lab, namespace, proxy, connection, rollout):
+    plan = rollout[2]
+    [doomed] = next(step for step in plan.steps if hasattr(step, "pods")).pods[1].claims
+    proxy.on("POST", EVICTION, after(lambda: lab.delete(lab.get(doomed.kind, namespace, doomed.name))))
+    progress = apply(connection, plan)
+    assert (progress.state, len(evictions(proxy))) == ("failed", 1)
+    assert f"{doomed} has been deleted" in progress.message
+
+
+def test_a_pod_that_fails_after_the_list_uses_up_room(lab, namespace, proxy, connection, rollout):
+    cloneset, _, plan = rollout
+    last = [step for step in plan.steps if hasattr(step, "pods")][-1].pods[0].pod
+    lab.keep_off(lab.get("Namespace", "", namespace), "kubelet")
+
+    def fail_last():
+        unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+        lab.patch(lab.get("Pod", namespace, last.name), unready, "status")
+        lab.wait(cloneset, lambda now: now["status"].get("readyReplicas", 0) == 3)
+
+    proxy.on("POST", EVICTION, after(fail_last))
+    apply(connection, plan, until=lambda progress: "terminating" in progress.message)
+    assert len(evictions(proxy)) == 3
+
+
+def test_a_scale_down_after_the_list_keeps_the_other_pvs_retained(lab, namespace, proxy, connection, rollout):
+    cloneset, volumes, plan = rollout
+
+    def scale_down():
+        lab.keep_off(cloneset, "cloneset")
+        lab.patch(cloneset, {"spec": {"replicas": 0}})
+
+    rule = proxy.on("PATCH", "/persistentvolumes/", after(scale_down), skip=len(volumes))
+    apply(connection, plan)
+    assert rule.hits == 1
+    assert sorted(scenes.policy_of(lab, volume) for volume in volumes) == ["Delete", *["Retain"] * 4]
