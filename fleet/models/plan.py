@@ -19,7 +19,10 @@ from reconciler.planner.traits import Traits
 
 class PlanQuerySet(ScopedQuerySet["Plan"]):
     def waiting(self) -> Self:
-        """Those that wait for a person."""
+        """Those in the approvers' queue."""
+        return self.undecided().filter(queued=True)
+
+    def undecided(self) -> Self:
         return self.filter(state=Plan.State.PROPOSED, expires_at__gt=timezone.now())
 
     def scheduled(self) -> Self:
@@ -82,11 +85,15 @@ class Plan(ClusterObject, Owned, Leased):
     # By UID, the storage class of each PV whose data it destroys.
     destroyed_classes = models.JSONField(default=dict, blank=True)
     unblocked_replicas = models.PositiveIntegerField(default=0)
+    # By their controller's UID, the replicas that it should unblock. Each counts once it is seen to run.
+    awaited_replicas = models.JSONField(default=dict, blank=True)
     cpu_millis = models.BigIntegerField(default=0)
     memory_bytes = models.BigIntegerField(default=0)
     gpus = models.BigIntegerField(default=0)
 
     state = models.CharField(max_length=12, choices=State, default=State.PROPOSED)
+    # False while the person who asked for it on a page is only looking at it.
+    queued = models.BooleanField(default=True)
     # Its steps are blanks, which the plan's StepRecords fill in.
     saved_progress = models.JSONField(default=dict, blank=True)
     # Why it ended as it did, or what it waits for.
@@ -155,6 +162,10 @@ class Plan(ClusterObject, Owned, Leased):
     @property
     def active(self) -> bool:
         return self.state in self.ACTIVE
+
+    @property
+    def shown_state(self) -> str:
+        return "preview" if self.state == self.State.PROPOSED and not self.queued else self.state
 
     @property
     def override(self) -> str:
