@@ -23,6 +23,8 @@ def stage_all(lab):
     orphan_claims(lab, "analytics")
     stuck_claim(lab, "analytics")
     released_volume(lab, "analytics")
+    stuck_deletion(lab, "analytics")
+    unreclaimed_volume(lab)
     leaked_podgroup(lab, "training")
     missing_podgroup(lab, "training")
     rollout_risk(lab, "search")
@@ -60,6 +62,16 @@ def released_volume(lab, namespace):
     volume = lab.patch(lab.volume_of(claim), {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
     lab.delete(claim)
     lab.wait(volume, lambda now: phase_of(now) == "Released")
+
+
+def stuck_deletion(lab, namespace):
+    held = ["snapshot.storage.kubernetes.io/pvc-as-source-protection"]
+    lab.delete(lab.bound_claim(namespace, "monthly-reports", size="60Gi", finalizers=held))
+
+
+def unreclaimed_volume(lab):
+    volume = lab.create(manifests.volume("pvc-of-a-ci-runner", size="30Gi", policy="Retain"))
+    lab.wait(volume, lambda now: phase_of(now) == "Available")
 
 
 def leaked_podgroup(lab, namespace):

@@ -20,6 +20,9 @@ pytestmark = pytest.mark.timeout(900)
 
 OFFERS = {
     "orphan-claim": {"quarantine", "delete"},
+    "dead-node": {"fence"},
+    "stuck-deletion": set(),
+    "unreclaimed-volume": set(),
     "stuck-pod": {"detach-claims", "fence"},
     "stuck-claim": {"delete-finished-pods"},
     "lost-volume": {"release"},
