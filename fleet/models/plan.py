@@ -23,7 +23,7 @@ class PlanQuerySet(ScopedQuerySet["Plan"]):
         return self.undecided().filter(queued=True)
 
     def undecided(self) -> Self:
-        return self.filter(state=Plan.State.PROPOSED, expires_at__gt=timezone.now())
+        return self.filter(state=Plan.State.PROPOSED, expires_at__gt=timezone.now(), outdated="")
 
     def scheduled(self) -> Self:
         return self.filter(state=Plan.State.SCHEDULED)
@@ -94,6 +94,8 @@ class Plan(ClusterObject, Owned, Leased):
     state = models.CharField(max_length=12, choices=State, default=State.PROPOSED)
     # False while the person who asked for it on a page is only looking at it.
     queued = models.BooleanField(default=True)
+    # Why a read shows that it can no longer work. It is then out of the queue, and would end stale.
+    outdated = models.TextField(blank=True, default="")
     # Its steps are blanks, which the plan's StepRecords fill in.
     saved_progress = models.JSONField(default=dict, blank=True)
     # Why it ended as it did, or what it waits for.
@@ -165,7 +167,9 @@ class Plan(ClusterObject, Owned, Leased):
 
     @property
     def shown_state(self) -> str:
-        return "preview" if self.state == self.State.PROPOSED and not self.queued else self.state
+        if self.state != self.State.PROPOSED:
+            return self.state
+        return "outdated" if self.outdated else self.state if self.queued else "preview"
 
     @property
     def override(self) -> str:
