@@ -64,7 +64,9 @@ def test_keep_claims_keeps_every_claim_though_the_worker_dies_after_each_evictio
     assert len(crashes) == len(evictions(proxy)) == updated(lab, cloneset) == 4
     assert intact(lab, claims)
     assert len(lab.list("PersistentVolumeClaim", namespace)) == 5
-    assert all(scenes.protected(lab, volume) for volume in volumes)
+    # The plan leaves the pod under the partition alone, so only the next read protects its PV.
+    states = [(scenes.protected(lab, volume), scenes.as_before(lab, volume)) for volume in volumes]
+    assert sorted(states) == [(False, True), *[(True, False)] * 4]
 
 
 def test_keep_claims_waits_on_a_disruption_budget(lab, namespace, connection):
