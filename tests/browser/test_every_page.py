@@ -43,13 +43,13 @@ def route_names(patterns):
 def paths(site, stage, admin, signed_in):
     """Every route that answers a GET with a page, found from the URL tables so that none is forgotten."""
     web = b.clone_set(replicas=3)
-    pods = [b.member(web, "a"), b.member(web, "b"), b.member(web, "c", node=LONG, deleted=b.DAY)]
+    pods = [b.member(web, "a"), b.member(web, "b"), b.member(web, "c", node=LONG[3:], deleted=b.DAY)]
     stage.holds(
         b.left_by_a_run(LONG),
         b.stored(),
         b.stored("doubted", labels={"cnpg.io/cluster": "pg"}),
         staging.quarantined(LONG[1:]),
-        b.node(LONG, ready=False),
+        b.node(LONG[3:], ready=False),
         web,
         pods,
         b.pod_group(name=LONG[2:]),
@@ -77,8 +77,9 @@ def paths(site, stage, admin, signed_in):
         "quarantine": f"/quarantine/{QuarantinedVolume.objects.get().pk}/",
         "audit-entry": f"/audit/{AuditEntry.objects.first().pk}/",
         "cluster-claim": f"/clusters/prod/claim/?namespace=shop&claim={LONG}",
-        "node": f"/clusters/prod/nodes/{LONG}/",
+        "node": f"/clusters/prod/nodes/{LONG[3:]}/",
         "queue": "/clusters/prod/queues/default/",
+        "protection": "/clusters/prod/protection/?namespaces=*",
         "a pool": "/clusters/prod/nodes/?selector=!gpu",
         "standing-list": "/approvals/?cluster=prod&rule=orphan-claim",
         "a bad filter": "/findings/?label=(",
