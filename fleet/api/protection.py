@@ -10,12 +10,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from fleet.api.base import Input, Routes, Struct
+from fleet.api.findings import OwnerTotalsSerializer
 from fleet.api.schema import schema_of
 from fleet.filters import LossFilter
 from fleet.models import Cluster, Loss, Role, StandingPurge
 from fleet.services import access
 from fleet.services.approvals import mandates
 from fleet.services.protection import keeping, purging, scopes, totals
+from fleet.services.reads import owner_totals
 from reconciler.model.policy import Scope
 from reconciler.planner.claims.protection import Cover
 
@@ -37,6 +39,13 @@ class LossRoutes(mixins.RetrieveModelMixin, Routes[Loss]):
     queryset = Loss.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
     serializer_class = LossSerializer
     filterset_class = LossFilter
+
+    @extend_schema(responses=OwnerTotalsSerializer, filters=True)
+    @action(detail=False)
+    def owners(self, request: Request) -> Response:
+        """What the list comes to for each owner, under the same filters."""
+        totals = owner_totals.of_losses(self.filter_queryset(self.get_queryset()))
+        return Response(OwnerTotalsSerializer({"owners": totals}).data)
 
 
 class Protection(msgspec.Struct):

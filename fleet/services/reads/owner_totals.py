@@ -1,10 +1,10 @@
-"""What findings and quarantined PVs come to for each owner, the largest first."""
+"""What findings, losses and quarantined PVs come to for each owner, the largest first."""
 
 from typing import Any, NamedTuple
 
 from django.db.models import Count, Q, QuerySet, Sum
 
-from fleet.models import Finding, QuarantinedVolume
+from fleet.models import Finding, Loss, QuarantinedVolume
 from fleet.services.registry import repeats
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
@@ -25,6 +25,10 @@ def of_findings(findings: QuerySet[Finding]) -> list[OwnerTotal]:
 
 def of_quarantine(volumes: QuerySet[QuarantinedVolume]) -> list[OwnerTotal]:
     return _by_owner(repeats.once(volumes, "uid"), size=Sum("bytes"))
+
+
+def of_losses(losses: QuerySet[Loss]) -> list[OwnerTotal]:
+    return _by_owner(repeats.once(losses, "uid"), size=Sum("bytes"))
 
 
 def in_quarantine(volumes: QuerySet[QuarantinedVolume]) -> dict[str, int]:

@@ -251,6 +251,7 @@ def _api(w):
         post("api:workload-hold", w.workload, **in_shop(OPERATOR), ok=201),
         post("api:workload-lift-hold", w.workload, **in_shop(OPERATOR), ok=409),
         get("api:finding-owners"),
+        get("api:loss-owners"),
         get("api:quarantine-owners"),
         get("api:finding-detail", w.finding, **in_shop()),
         post("api:finding-snooze", w.finding, data=snooze, **in_shop(OPERATOR)),

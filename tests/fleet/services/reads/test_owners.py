@@ -138,3 +138,16 @@ def test_excluded_namespaces_take_globs(cluster):
     clusters.update(None, cluster, policy={"excluded_namespaces": ["preview-*"]})
     read(cluster, b.stored("one", namespace="preview-1"), b.stored("two", namespace="preview"))
     assert list(whose()) == ["two"]
+
+
+def test_a_loss_keeps_the_owner_of_its_deleted_namespace(cluster, viewer, with_token):
+    read(
+        cluster,
+        namespace(labels={"team": "shop"}),
+        b.stored("one"),
+        b.stored("two"),
+        b.pod(claims=["one", "two"]),
+    )
+    read(cluster)
+    [total] = with_token(viewer).get("/api/v1/losses/owners/").json()["owners"]
+    assert (total["owner"], total["count"], total["bytes"]) == ("shop", 2, 20 * b.GIB)
