@@ -12,9 +12,10 @@ from django.core.validators import RegexValidator
 from django.db.models import F, Q, QuerySet
 
 from fleet import search_index
-from fleet.models import AuditEntry, Cluster, Finding, Health, Loss, Plan, QuarantinedVolume, Workload
+from fleet.models import AuditEntry, Cluster, Finding, Health, Loss, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.finding import URGENCY
 from fleet.models.scoped import in_namespaces
+from fleet.services import access, audit_history
 from reconciler.model import globs
 from reconciler.planner.catalog import RULES, rules_in
 from reconciler.planner.rule import Category
@@ -68,8 +69,21 @@ class Search(Text):
         words = (text or "").split(maxsplit=MAX_SEARCH_WORDS - 1)
         rows = search_index.narrowed(rows, words)
         for word in words:
-            rows = rows.filter(reduce(or_, (Q(**{f"{name}__icontains": word}) for name in self.columns)))
+            rows = rows.filter(self.holding(word))
         return rows
+
+    def holding(self, word: str) -> Q:
+        return reduce(or_, (Q(**{f"{name}__icontains": word}) for name in self.columns))
+
+
+class ClusterSearch(Search):
+    """A server's address is matched only for those who are shown it."""
+
+    def holding(self, word: str) -> Q:
+        user = self.parent.request.user
+        whole = [grant.cluster_id for grant in user.grants.all() if not grant.namespace]
+        shown = Q() if access.can(user, Role.VIEWER) else Q(pk__in=whole)
+        return Q(name__icontains=word) | (Q(server__icontains=word) & shown)
 
 
 class Namespace(Text):
@@ -145,7 +159,7 @@ def _unread_clusters() -> Q:
 
 
 class ClusterFilter(filters.FilterSet):  # type: ignore[misc]
-    q = Search("name", "server")
+    q = ClusterSearch("name", "server")
     label = ClusterLabels("pk")
     allow_writes = YesNo("Writes allowed", Q(allow_writes=True))
     unread = YesNo("Not read in full lately", _unread_clusters)
@@ -286,6 +300,15 @@ class SavingsFilter(OwnedFilter):
 
 class AuditFilter(filters.FilterSet):  # type: ignore[misc]
     q = Search(*search_index.COLUMNS["fleet_auditentry"])
+    object = Text(
+        method="by_object",
+        label="Object",
+        help_text="The whole history of one object, as NAMESPACE/NAME or NAME.",
+        validators=[
+            RegexValidator(r"\A([^\s/]+/)?[^\s/]+\Z", "Write NAMESPACE/NAME or NAME, without a kind.")
+        ],
+        widget=forms.TextInput({"placeholder": "shop/data-db-0"}),
+    )
     cluster = Text("cluster_name", label="Cluster")
     label = ClusterLabels()
     namespace = Namespace()
@@ -300,6 +323,9 @@ class AuditFilter(filters.FilterSet):  # type: ignore[misc]
     class Meta:
         model = AuditEntry
         fields: list[str] = []
+
+    def by_object(self, rows: Rows, _name: str, given: str) -> Rows:
+        return audit_history.of_object(rows, given)
 
     def by_day(self, rows: Rows, name: str, day: date) -> Rows:
         if name == "since":

@@ -53,6 +53,7 @@ if _url.scheme not in ("http", "https") or not _url.hostname or _url.path:
     )
 ON_LOOPBACK = _url.hostname in ("localhost", "127.0.0.1", "::1")
 ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1", "[::1]", *_words("FLEETKEEPER_ALLOWED_HOSTS")]
+CSRF_FAILURE_VIEW = "fleet.web.common.csrf.refuse"
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if _text("FLEETKEEPER_URL") else []
 
 # An https address means production, behind a proxy that ends TLS.

@@ -63,7 +63,7 @@ def grant(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: N
 
         scope = clusters.named(cluster) if cluster else None
         given = people.grant(None, people.named(name), Role[role.name], scope, namespace)
-        typer.echo(f"{given.user} is {given}.")
+        typer.echo(people.outcome_of(None, given))
 
 
 @app.command()

@@ -1,9 +1,11 @@
 from django.db import migrations
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.migrations.state import StateApps
 
 from fleet.audit_mentions import mentions_in
 
 
-def index_entries(apps, editor):
+def index_entries(apps: StateApps, editor: BaseDatabaseSchemaEditor) -> None:
     mention = apps.get_model("fleet", "AuditMention")
     entries = apps.get_model("fleet", "AuditEntry").objects.filter(
         action__in=["plan.proposed", "plan.observed"]
@@ -16,7 +18,7 @@ def index_entries(apps, editor):
         )
 
 
-def name_findings(apps, editor):
+def name_findings(apps: StateApps, editor: BaseDatabaseSchemaEditor) -> None:
     """The next read does this in full, but a resolved or uploaded finding gets none."""
     findings = apps.get_model("fleet", "Finding").objects
     ids = list(findings.values_list("pk", flat=True))
@@ -28,7 +30,7 @@ def name_findings(apps, editor):
         findings.bulk_update(batch, ["related_names"])
 
 
-def end_reads_of_uploads(apps, editor):
+def end_reads_of_uploads(apps: StateApps, editor: BaseDatabaseSchemaEditor) -> None:
     apps.get_model("fleet", "Cluster").objects.filter(source="upload").update(read_requested=False)
 
 

@@ -14,6 +14,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
+from reconciler.model.meta import Ref
 from reconciler.planner import catalog, finding
 from reconciler.planner.rule import Rule
 
@@ -136,6 +137,12 @@ class Finding(ClusterObject, Owned):
     def title(self) -> str:
         """A PV's own name is mostly a UUID, which nobody is paged with."""
         return f"PV of {self.claim_name}" if self.claim_name else self.name
+
+    @property
+    def former_claim(self) -> dict[str, Ref]:
+        """For an audit entry's data, which puts a finding about a PV in the history of its PVC."""
+        claim = Ref("PersistentVolumeClaim", self.namespace, self.claim_name, "")
+        return {"claim": claim} if self.claim_name else {}
 
     @property
     def traits(self) -> Rule:

@@ -9,8 +9,9 @@ from django import template
 from django.conf import settings
 from django.middleware.csrf import get_token
 from django.templatetags.static import static
+from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from reconciler.model.quantity import format_bytes
@@ -84,19 +85,36 @@ def empty(content: SafeString, title: str, icon_name: str = "inbox") -> SafeStri
 
 @register.simple_block_tag(takes_context=True)
 def action(
-    context: template.Context, content: SafeString, url: str, id: str = "", css: str = ""
+    context: template.Context, content: SafeString, url: str, id: str = "", css: str = "", result: str = ""
 ) -> SafeString:
-    """A form that posts through htmx. A refusal shows inside it, so what was typed stays."""
+    """A form that posts through htmx. A refusal shows inside it, so what was typed stays.
+
+    `result` is the id of the element that takes its answer, which is emptied when it no longer holds.
+    """
     return format_html(
         '<form method="post" action="{0}" hx-post="{0}" hx-swap="none" hx-sync="this:drop" '
-        'class="action {1}"{2}><input type="hidden" name="csrfmiddlewaretoken" value="{3}" data-keep>{4}'
+        'class="action {1}"{2}><input type="hidden" name="csrfmiddlewaretoken" value="{3}" data-keep>{5}{4}'
         '<div class="refusal" role="alert" data-keep></div></form>',
         url,
         css,
-        format_html(' id="{}"', id) if id else "",
+        format_html_join("", ' {}="{}"', (each for each in (("id", id), ("data-result", result)) if each[1])),
         get_token(context["request"]),
         content,
+        shown_at(context),
     )
+
+
+@register.simple_tag(takes_context=True)
+def shown_at(context: template.Context) -> SafeString:
+    """Tells the view how old the page was that a form came from."""
+    began = getattr(context["request"], "began_at", None) or timezone.now()
+    return format_html('<input type="hidden" name="shown_at" value="{}">', began.isoformat())
+
+
+@register.simple_tag
+def history_url(cluster: str, namespace: str, name: str) -> str:
+    given = f"{namespace}/{name}" if namespace else name
+    return reverse("audit-list", query={"object": given, "cluster": cluster, "sort": "at"})
 
 
 @register.simple_block_tag

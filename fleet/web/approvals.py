@@ -12,7 +12,8 @@ from fleet.models import Cluster, Role, StandingApproval, User
 from fleet.services import access
 from fleet.services.approvals import freezing, mandates, standing
 from fleet.services.errors import Denied, Invalid
-from fleet.web.common.forms import checked
+from fleet.services.reads import spelling
+from fleet.web.common.forms import checked, shown_at
 from fleet.web.common.request import Request
 from reconciler.planner.catalog import standing_remedies, traits_of
 
@@ -94,7 +95,7 @@ def freeze_fleet(request: Request) -> HttpResponse:
 
 @require_POST
 def unfreeze_fleet(request: Request) -> HttpResponse:
-    freezing.unfreeze(request.user)
+    freezing.unfreeze(request.user, shown_at(request))
     messages.success(request, "The freeze is lifted. The plans that it stopped stay stopped.")
     return redirect("standing-list")
 
@@ -112,6 +113,7 @@ def _try_out(user: User, cluster: Cluster, rule: str, namespace: str) -> dict[st
     return {
         "cluster": cluster,
         "rule": rule,
+        "doubts": spelling.doubts(user, cluster, [namespace]),
         "namespace": namespace,
         "remedy": traits_of(rule, standing_remedies()[rule]).title,
         "count": matches.count(),

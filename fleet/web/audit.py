@@ -33,6 +33,10 @@ def list_entries(request: Request) -> HttpResponseBase:
         "list": listing.page_of(request, AuditFilter(request.GET, entries.defer("data"))),
         "clusters": coverage.visible_clusters(request.user),
     }
+    # A search finds words, and so misses the entries of a plan that do not repeat the name.
+    named = AuditFilter({"object": request.GET.get("q", "")}, entries)
+    if named.is_valid() and (given := named.form.cleaned_data["object"]) and named.qs.exists():
+        context["named"] = given
     return render(request, "audit/list.html", context)
 
 

@@ -16,6 +16,7 @@ from fleet.services.errors import Invalid, Refused
 from fleet.services.reads import previews, reconcile
 from fleet.services.registry import repeats
 from fleet.web.common import charts, coverage, exports, listing
+from fleet.web.common.forms import shown_at
 from fleet.web.common.request import Request
 from fleet.web.parts import covers, story, totals
 
@@ -30,7 +31,7 @@ class ClaimForm(forms.Form):
 @require_safe
 def list_clusters(request: Request) -> HttpResponseBase:
     clusters = Cluster.objects.visible_to(request.user).select_related("breaker")
-    filterset = ClusterFilter(request.GET, clusters)
+    filterset = ClusterFilter(request.GET, clusters, request=request)
     if request.GET.get("export") == "csv":
         return exports.as_csv("clusters", filterset, COLUMNS)
     page = listing.page_of(request, filterset)
@@ -91,7 +92,7 @@ def reconcile_now(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def reset_breaker(request: Request, name: str) -> HttpResponse:
-    breaker.reset(request.user, _cluster(request, name))
+    breaker.reset(request.user, _cluster(request, name), shown_at(request))
     messages.success(request, "The breaker is reset. Fixes in this cluster can be approved again.")
     return redirect("cluster", name)
 

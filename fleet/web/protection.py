@@ -16,12 +16,13 @@ from fleet.filters import LossFilter
 from fleet.models import Cluster, Loss, Role, SeenVolume, StandingPurge
 from fleet.services import access
 from fleet.services.approvals import mandates
-from fleet.services.errors import Invalid
+from fleet.services.errors import Invalid, Refused
 from fleet.services.protection import purging, scopes, totals
+from fleet.services.reads import spelling
 from fleet.web.administration.policy_form import WordsField
 from fleet.web.administration.settings import administered
 from fleet.web.common import coverage, exports, listing
-from fleet.web.common.forms import refusals_shown_on
+from fleet.web.common.forms import refusals_shown_on, warn
 from fleet.web.common.request import Request
 from fleet.web.parts import covers
 from reconciler.model.policy import Scope
@@ -79,6 +80,7 @@ def show_protection(request: Request, name: str) -> HttpResponse:
         with refusals_shown_on(form):
             context |= {"scope": (scope := form.scope()), "encoded": _encoded(scope)}
             context["matches"] = found = totals.matches(cluster, scope)
+            warn(request, spelling.doubts(request.user, cluster, scope.namespaces, scope.storage_classes))
             context["left_out"] = covers.rows_of(found.left_out)
     return render(request, "protection/protection.html", context)
 
@@ -100,7 +102,11 @@ def remove_scope(request: Request, name: str) -> HttpResponse:
 @require_POST
 def save_purge(request: Request, name: str) -> HttpResponse:
     cluster, typed = administered(request, name), request.POST.get("confirm", "")
-    standing = purging.save(request.user, cluster, _posted_scope(request), typed)
+    scope = _posted_scope(request)
+    seconds = str(cluster.policy.quarantine_in(scope))
+    if request.POST.get("seconds", seconds) != seconds:
+        raise Refused("The quarantine time has changed since this page showed it. Reload the page.")
+    standing = purging.save(request.user, cluster, scope, typed)
     then = "" if standing.state == "active" else " Another admin must confirm that first."
     return _done(request, name, f"The scope's PVs are purged after their quarantine time.{then}")
 

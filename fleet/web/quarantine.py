@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import QuarantineFilter
-from fleet.models import Plan, QuarantinedVolume, Role
+from fleet.models import LeftQuarantine, Plan, QuarantinedVolume, Role
 from fleet.services import access
 from fleet.services.errors import Refused
 from fleet.services.plans import proposals
@@ -55,7 +55,9 @@ def list_volumes(request: Request) -> HttpResponseBase:
 
 @require_safe
 def show_volume(request: Request, pk: int) -> HttpResponse:
-    volume = get_object_or_404(_visible(request), pk=pk)
+    volume = _visible(request).filter(pk=pk).first()
+    if volume is None:
+        return _show_left(request, pk)
     unfinished = Plan.objects.visible_to(request.user).unfinished().light()
     context = {
         "volume": volume,
@@ -70,7 +72,7 @@ def show_volume(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def propose_restore(request: Request, pk: int) -> HttpResponse:
-    volume = get_object_or_404(_visible(request), pk=pk)
+    volume = _still_there(request, pk)
     given = checked(RestoreForm(request.POST))
     name = "" if given["claim_name"] == volume.claim_name else given["claim_name"]
     plan = proposals.propose_restore(request.user, volume, name, given["replace"])
@@ -79,9 +81,7 @@ def propose_restore(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def propose_purge(request: Request, pk: int) -> HttpResponse:
-    return redirect(
-        "plan", proposals.propose_purge(request.user, get_object_or_404(_visible(request), pk=pk)).pk
-    )
+    return redirect("plan", proposals.propose_purge(request.user, _still_there(request, pk)).pk)
 
 
 @require_POST
@@ -93,6 +93,22 @@ def act_on_volumes(request: Request) -> HttpResponse:
     if action == "purge":
         return to_review(request, proposals.propose_purges(request.user, chosen))
     return to_review(request, proposals.propose_restores(request.user, chosen, replace=action == "replace"))
+
+
+def _show_left(request: Request, pk: int) -> HttpResponse:
+    left = get_object_or_404(LeftQuarantine.objects.visible_to(request.user), pk=pk)
+    same = {"cluster": left.cluster, "uid": left.uid}
+    if back := _visible(request).filter(**same).first():
+        return redirect("quarantine", back.pk)
+    plans = Plan.objects.visible_to(request.user).filter(**same, wrote=True).light()
+    return render(request, "quarantine/left.html", {"left": left, "plan": plans.order_by("-pk").first()})
+
+
+def _still_there(request: Request, pk: int) -> QuarantinedVolume:
+    if volume := _visible(request).filter(pk=pk).first():
+        return volume
+    left = get_object_or_404(LeftQuarantine.objects.visible_to(request.user), pk=pk)
+    raise Refused(f"The PV of {left.claim_name} has left quarantine since. Reload the page.")
 
 
 def _visible(request: Request) -> QuerySet[QuarantinedVolume]:

@@ -32,6 +32,15 @@ def whole(quantity: Quantity) -> int:
     return math.ceil(amount(quantity))
 
 
+def typed_size(text: str) -> int | None:
+    """Bytes as a person writes them: `500Gi`, `2 TB`. None for `500m`, which would be half a byte."""
+    text = "".join(text.split()).removesuffix("B")
+    match = _FORM.fullmatch(text)
+    if not match or text.startswith("-") or match[2] in ("n", "u", "m"):
+        return None
+    return whole(text) if match[2] or amount(text) % 1 == 0 else None
+
+
 @lru_cache(maxsize=1024)
 def format_bytes(size: int) -> str:
     """`20 GiB`, `1.5 TiB`: binary units, as volumes are sized."""

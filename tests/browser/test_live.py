@@ -14,7 +14,7 @@ def refresh(page):
 
 
 def destroying_plan(stage, admin):
-    stage.holds(b.stored())
+    stage.holds(b.left_by_a_run())
     return f"/plans/{stage.propose(admin, remedy='delete').pk}/"
 
 

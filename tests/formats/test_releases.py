@@ -78,6 +78,10 @@ def test_everything_is_there_and_the_plans_in_mid_flight_go_on(folder, own_lab, 
             "snoozed"
         ]
 
+        # This PVC is the target of no entry: only the stored proposal of a scale-down names it.
+        history = api.rows("audit/", object=f"{said['namespace']}/data-db-1", sort="at")
+        assert [row["action"] for row in history[:2]] == ["plan.proposed", "plan.approved"]
+
         load_cluster(lab, (folder / "cluster.jsonl").read_text())
         in_django(product, RECONNECT, lab.kubeconfig.read_text())
         product.start("beat")

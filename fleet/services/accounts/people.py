@@ -3,7 +3,7 @@
 import re
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from fleet.models import Cluster, Grant, RefreshToken, Role, SignInLink, User
 from fleet.models.scoped import ScopedQuerySet
@@ -80,6 +80,21 @@ def grant(
         _after_loss(had_admin)
         _record(actor, "grant.changed", f"Made {user} {given}, in place of {former}", given)
     return given
+
+
+def outcome_of(actor: User | None, given: Grant, *, revoked: bool = False) -> str:
+    """What giving or revoking a role came to. Roles add up, so another may outweigh the change."""
+    covering = Q(cluster=None) | Q(cluster=given.cluster, namespace__in=["", given.namespace])
+    least = given.role if revoked else given.role + 1
+    other = Grant.objects.filter(covering, user=given.user, role__gte=least).order_by("-role").first()
+    if other is None:
+        return f"{given.user} is {'no longer' if revoked else 'now'} {given}."
+    if actor and not access.can(actor, Role.ADMIN, other.cluster, other.namespace):
+        source = "a wider role that you do not manage"
+    else:
+        source = f"their {'group' if other.from_oidc else 'role'} as {other}"
+    done = f"Removed the role {given} from" if revoked else f"Gave the role {given} to"
+    return f"{done} {given.user}, who stays {other.get_role_display()} there through {source}."
 
 
 @transaction.atomic

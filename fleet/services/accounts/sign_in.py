@@ -1,13 +1,13 @@
 """One-time links and throttled passwords."""
 
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
 from django.contrib.auth import authenticate
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 
 from fleet.models import PasswordThrottle, Role, SignInLink, User
@@ -35,12 +35,18 @@ def uses_oidc(user: User) -> bool:
 
 
 @transaction.atomic
-def new_link(actor: User | None, user: User) -> str:
+def new_link(actor: User | None, user: User, shown_at: datetime | None = None) -> str:
     """A URL that signs the person in once, and lets them choose a password. It voids their earlier one."""
     access.require(actor, Role.ADMIN)
     if not user.is_active:
         raise Refused(f"{user} is deactivated. Reactivate them first.")
     _refuse_oidc(user)
+    User.objects.select_for_update(no_key=True).get(pk=user.pk)
+    if shown_at and SignInLink.objects.filter(user=user, expires_at__gt=shown_at + LINK_LIFE).exists():
+        raise Refused(
+            f"A link for {user} was made after that page was opened, and it still works.",
+            "To void it and make another, open People again.",
+        )
     key = secrets.token_urlsafe(32)
     SignInLink.objects.update_or_create(
         user=user, defaults={"digest": digest_of(key), "expires_at": timezone.now() + LINK_LIFE}
@@ -50,7 +56,8 @@ def new_link(actor: User | None, user: User) -> str:
 
 
 @transaction.atomic
-def use_link(key: str) -> User:
+def use_link(key: str, address: str = "") -> User:
+    """It also lifts the locks that wrong passwords have put on the person and on this address."""
     links = SignInLink.objects.filter(
         digest=digest_of(key), expires_at__gt=timezone.now(), user__is_active=True
     )
@@ -60,15 +67,17 @@ def use_link(key: str) -> User:
             "This sign-in link has been used, has expired or is incomplete.",
             "Ask an administrator for another, or run `fleetkeeper user link NAME` on the server.",
         )
+    theirs = Q(key__startswith=_name_key(link.user.username))
+    PasswordThrottle.objects.filter(theirs | Q(key=_address_key(address))).delete()
     return link.user
 
 
 def check_password(name: str, password: str, address: str) -> User:
     """Raises the same error for a wrong name as for a wrong password."""
     limits = {
-        digest_of(f"both {address} {name.lower()}"): TRIES_FOR_NAME_AT_ADDRESS,
-        digest_of(f"name {name.lower()}"): TRIES_FOR_NAME,
-        digest_of(f"address {address}"): TRIES_FOR_ADDRESS,
+        _name_key(name) + _address_key(address): TRIES_FOR_NAME_AT_ADDRESS,
+        _name_key(name): TRIES_FOR_NAME,
+        _address_key(address): TRIES_FOR_ADDRESS,
     }
     _count_try(limits)
     known = people.find(name)
@@ -102,6 +111,14 @@ def set_password(user: User, password: str) -> None:
 def record_sign_in(user: User, method: str, address: str) -> None:
     data = {"method": method, "address": address}
     audit.record(user, "user.signed-in", f"{user} signed in by {method}", target=f"User/{user}", data=data)
+
+
+def _name_key(name: str) -> str:
+    return digest_of(f"name {name.lower()}")[:32]
+
+
+def _address_key(address: str) -> str:
+    return digest_of(f"address {address}")[:32]
 
 
 def _count_try(limits: dict[str, int]) -> None:

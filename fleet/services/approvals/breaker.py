@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from fleet.models import Breaker, Cluster, Finding, NodeCensus, Plan, Role, User
 from fleet.services import access, audit
+from fleet.services.errors import Refused
 from fleet.services.notices import news
 from reconciler.model import kinds
 from reconciler.model.snapshot import Snapshot
@@ -67,12 +68,17 @@ def observe(cluster: Cluster, snapshot: Snapshot) -> None:
             audit.record(None, "breaker.tripped", reason, cluster=cluster)
 
 
-def reset(actor: User | None, cluster: Cluster) -> None:
+def reset(actor: User | None, cluster: Cluster, shown_at: datetime | None = None) -> None:
     access.require(actor, Role.ADMIN, cluster)
     with transaction.atomic():
         tripped = (
             Breaker.objects.select_for_update().filter(cluster=cluster, tripped_at__isnull=False).first()
         )
+        if tripped and tripped.tripped_at and shown_at and tripped.tripped_at > shown_at:
+            raise Refused(
+                f"The breaker has tripped again since this page showed it. {tripped.reason}",
+                "Reload the page.",
+            )
         if tripped:
             Breaker(cluster=cluster, reset_at=timezone.now()).save()
             news.breaker_reset(cluster)

@@ -1,10 +1,12 @@
 """The fleet-wide freeze."""
 
+from datetime import datetime
+
 from django.utils import timezone
 
 from fleet.models import Freeze, Plan, Role, User
 from fleet.services import access, audit
-from fleet.services.errors import Invalid
+from fleet.services.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
 
 MAX_REASON = 1000
@@ -33,9 +35,13 @@ def freeze(actor: User | None, reason: str = "") -> Freeze:
     return state
 
 
-def unfreeze(actor: User | None) -> None:
+def unfreeze(actor: User | None, shown_at: datetime | None = None) -> None:
     access.require(actor, Role.ADMIN)
     with lifecycle.gate_lock() as state:
+        if state.since and shown_at and state.since > shown_at:
+            raise Refused(
+                f"This page shows an earlier freeze. Since then, {state}", "Reload it to lift that one."
+            )
         if state.since:
             Freeze(pk=state.pk).save()
             audit.record(

@@ -12,7 +12,7 @@ from fleet.services.approvals import standing
 from fleet.services.config.shape import Config, Layer, Override, Place, plain
 from fleet.services.config.source import Source
 from reconciler.model.policy import Policy
-from reconciler.model.quantity import whole
+from reconciler.model.quantity import typed_size
 from reconciler.model.validation import explain
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
@@ -45,8 +45,8 @@ def checked(source: Source) -> Config:
 def _field(source: Source, place: Place, field: str, value: Any) -> Any:
     if value is None and field in Policy.__struct_fields__:
         return None
-    if field == "max_bytes_per_hour" and isinstance(value, str) and len(value) <= 30:
-        value = whole(value.removesuffix("B")) or value
+    if field == "max_bytes_per_hour" and isinstance(value, str):
+        value = typed_size(value) or value
     try:
         return plain(getattr(msgspec.convert({field: value}, Policy, strict=False), field))
     except msgspec.ValidationError as error:

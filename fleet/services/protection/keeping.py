@@ -136,7 +136,7 @@ class _Journal:
                 cluster=cluster,
                 namespace=due.claim.namespace,
                 target=str(entry.target),
-                data={"call": entry.call},
+                data={"call": entry.call, "claim": due.claim},
             )
 
 

@@ -12,6 +12,7 @@ from fleet.services import audit, rows
 from fleet.services.notices import outbox
 from fleet.services.notices.notice import Notice, Topic
 from fleet.services.protection.volumes import Row
+from reconciler.model.meta import Ref
 from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
 
@@ -53,7 +54,13 @@ def _entry(loss: Loss) -> AuditEntry:
         cluster=loss.cluster,
         namespace=loss.namespace,
         target=f"PersistentVolumeClaim {loss}",
-        data={"loss": loss.pk, "volume": loss.volume, "uid": loss.uid, "bytes": loss.bytes},
+        data={
+            "loss": loss.pk,
+            "volume": loss.volume,
+            "uid": loss.uid,
+            "bytes": loss.bytes,
+            "object": Ref("PersistentVolume", "", loss.volume, loss.uid),
+        },
     )
 
 

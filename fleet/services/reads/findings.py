@@ -58,5 +58,11 @@ def _set_quiet(actor: User | None, finding: Finding, event: str, until: datetime
         cluster=finding.cluster,
         namespace=finding.namespace,
         target=str(finding.ref),
-        data={"finding": finding.pk, "rule": finding.rule, "reason": reason, "until": until},
+        data={
+            "finding": finding.pk,
+            "rule": finding.rule,
+            "reason": reason,
+            "until": until,
+            **finding.former_claim,
+        },
     )

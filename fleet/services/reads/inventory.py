@@ -5,8 +5,9 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
+from django.utils import timezone
 
-from fleet.models import Cluster, QuarantinedVolume, Workload
+from fleet.models import Cluster, LeftQuarantine, QuarantinedVolume, Workload
 from fleet.services import rows
 from fleet.services.protection.volumes import Row
 from fleet.services.reads.owners import Directory
@@ -28,7 +29,16 @@ def record(cluster: Cluster, snapshot: Snapshot, owners: Directory, released: Ma
         return kind is None or not snapshot.gaps([kind])
 
     _mirror(Workload, cluster, _workloads(snapshot), was_read)
-    _mirror(QuarantinedVolume, cluster, _quarantined(snapshot, cluster.policy, owners, released), was_read)
+    left = _mirror(
+        QuarantinedVolume, cluster, _quarantined(snapshot, cluster.policy, owners, released), was_read
+    )
+    kept = ("cluster_id", "api_version", "kind", "namespace", "name", "uid", "claim_name")
+    notes = [
+        LeftQuarantine(id=row["id"], left_at=timezone.now(), **{k: row[k] for k in kept}) for row in left
+    ]
+    # SQLite may give an id again once a migration has rebuilt its table.
+    rows.delete(LeftQuarantine, [note.pk for note in notes])
+    LeftQuarantine.objects.bulk_create(notes, rows.BATCH)
 
 
 def _mirror(
@@ -36,7 +46,8 @@ def _mirror(
     cluster: Cluster,
     current: Iterable[Columns],
     was_read: Callable[[Columns], bool],
-) -> None:
+) -> list[Columns]:
+    """Gives the rows that it removed."""
     stored: dict[str, Any] = {row["uid"]: row for row in model.objects.filter(cluster=cluster).values()}
     changed = []
     for uid, columns in {columns["uid"]: columns for columns in current}.items():
@@ -45,7 +56,9 @@ def _mirror(
     if changed:
         new = [model(cluster=cluster, **columns) for columns in changed]
         rows.upsert(model, new, ["cluster", "uid"], [name for name in changed[0] if name != "uid"])
-    rows.delete(model, [row["id"] for row in stored.values() if was_read(row)])
+    gone = [row for row in stored.values() if was_read(row)]
+    rows.delete(model, [row["id"] for row in gone])
+    return gone
 
 
 def _workloads(snapshot: Snapshot) -> Iterable[Columns]:

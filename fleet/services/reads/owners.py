@@ -10,6 +10,7 @@ from reconciler.model.meta import Object, Ref
 from reconciler.model.owners import Owners, Ownership
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
+from reconciler.planner.finding import Finding
 
 NOBODY = Ownership()
 _LENGTHS = (100, 100, 100, 317)
@@ -37,6 +38,18 @@ class Directory:
         item = self._snapshot.by_uid.get(ref.uid) if ref.uid else self._without_uid.get(ref)
         found = self.of(item) if item else NOBODY
         return {"owner": found.owner, "workload": found.workload}
+
+    def names(self, found: Finding, workload: str) -> dict[str, str]:
+        """For a finding's row: the names that people know its object by."""
+        volume = (
+            self._snapshot.volumes.get(found.object.name) if found.object.kind == kinds.VOLUME.name else None
+        )
+        claim = volume.spec.claim_ref.name if volume and volume.spec.claim_ref else ""
+        names = [workload.rpartition(" ")[2], claim, *(link.object.name for link in found.chain)]
+        return {
+            "claim_name": rows.text(claim, 253),
+            "related_names": rows.text(" ".join(filter(None, dict.fromkeys(names))), 4000),
+        }
 
     @cached_property
     def _without_uid(self) -> dict[Ref, Object]:

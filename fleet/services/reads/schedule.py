@@ -22,8 +22,9 @@ MOST_FAILING_AT_ONCE = 4
 
 
 def read_soon(cluster: Cluster) -> None:
-    """Has the cluster listed in full at once, or again if a read is running."""
-    Cluster.objects.filter(pk=cluster.pk).update(read_requested=True)
+    """Has the cluster listed in full at once, or again if a read is running. Nothing reads an upload."""
+    if not cluster.uploaded:
+        Cluster.objects.filter(pk=cluster.pk).update(read_requested=True)
 
 
 def read_next(cluster: Cluster) -> None:

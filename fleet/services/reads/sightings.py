@@ -71,6 +71,7 @@ def record(
         old = stored.pop(key, None)
         encoded = msgspec.json.encode(found)
         whose = owners.columns(found.object)
+        whose |= owners.names(found, whose["workload"])
         digest = digest_of(encoded + msgspec.json.encode(whose))
         if old is None or old.content_digest != digest:
             columns = _columns(found, encoded, largest) | whose | {"content_digest": digest}
@@ -189,5 +190,11 @@ def _entry(cluster: Cluster, row: Finding, event: str) -> AuditEntry:
         cluster=cluster,
         namespace=row.namespace,
         target=str(row.ref),
-        data={"finding": row.pk, "rule": row.rule, "uid": row.uid, "evidence": row.content["evidence"]},
+        data={
+            "finding": row.pk,
+            "rule": row.rule,
+            "uid": row.uid,
+            "evidence": row.content["evidence"],
+            **row.former_claim,
+        },
     )

@@ -9,13 +9,15 @@ from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef, Prefetch
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import Cluster, Role, User
 from fleet.services import access
 from fleet.services.accounts import people, sign_in
 from fleet.services.errors import Denied
-from fleet.web.common.forms import posted, refusals_shown_on, status_of
+from fleet.services.reads import spelling
+from fleet.web.common.forms import posted, refusals_shown_on, shown_at, status_of, warn
 from fleet.web.common.request import Request
 
 
@@ -44,12 +46,16 @@ def list_people(request: Request) -> HttpResponse:
     if form.is_valid():
         name, *scope = (form.cleaned_data[field] for field in ("name", "role", "cluster", "namespace"))
         with refusals_shown_on(form):
+            doubts = spelling.doubts(request.user, scope[1], scope[2:])
             if "add" in request.POST:
-                return _with_link(request, people.add(request.user, name, *scope))
+                added = people.add(request.user, name, *scope)
+                warn(request, doubts)
+                return _with_link(request, added)
             # Asked first, so that a refusal does not tell which names exist.
             access.require(request.user, Role.ADMIN, *scope[1:])
             given = people.grant(request.user, people.named(name), *scope)
-            messages.success(request, f"{given.user} is now {given}.")
+            messages.success(request, people.outcome_of(request.user, given))
+            warn(request, doubts)
             return redirect("people")
     return _page(request, form)
 
@@ -58,7 +64,7 @@ def list_people(request: Request) -> HttpResponse:
 def revoke_grant(request: Request, pk: int) -> HttpResponse:
     given = get_object_or_404(people.grants_administered_by(request.user), pk=pk)
     people.revoke(request.user, given)
-    messages.success(request, f"{given.user} is no longer {given}.")
+    messages.success(request, people.outcome_of(request.user, given, revoked=True))
     return redirect("overview" if given.user == request.user else "people")
 
 
@@ -89,9 +95,10 @@ def _person(request: Request, pk: int) -> User:
 
 
 def _with_link(request: Request, person: User) -> HttpResponse:
-    return _page(
-        request, GrantForm(request.user), link=sign_in.new_link(request.user, person), link_for=person
-    )
+    link = sign_in.new_link(request.user, person, shown_at(request))
+    # The page that shows the link knows of it, so its own button may replace it.
+    request.began_at = timezone.now()
+    return _page(request, GrantForm(request.user), link=link, link_for=person)
 
 
 def _page(request: Request, form: GrantForm, **context: Any) -> HttpResponse:

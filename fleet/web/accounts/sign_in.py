@@ -55,7 +55,7 @@ def with_link(request: HttpRequest) -> HttpResponse:
     if request.method == "GET" and not settings.ON_LOOPBACK:
         return render(request, "accounts/link.html")
     try:
-        user = sign_in.use_link(request.GET.get("key", "").strip())
+        user = sign_in.use_link(request.GET.get("key", "").strip(), client_address(request))
     except ServiceError as error:
         if request.user.is_authenticated:
             messages.warning(

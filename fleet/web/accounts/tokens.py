@@ -4,14 +4,17 @@ from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db import transaction
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
+from fleet.models import User
 from fleet.services.accounts import tokens
-from fleet.web.common.forms import posted, refusals_shown_on, status_of
+from fleet.services.errors import Refused
+from fleet.web.common.forms import posted, refusals_shown_on, shown_at, status_of
 from fleet.web.common.request import Request
 
 
@@ -29,7 +32,8 @@ class TokenForm(forms.Form):
 def list_tokens(request: Request) -> HttpResponse:
     form, secret = TokenForm(posted(request)), ""
     if form.is_valid():
-        with refusals_shown_on(form):
+        with refusals_shown_on(form), transaction.atomic():
+            _refuse_repeat(request, form.cleaned_data["name"])
             # Shown in this reply and never again: a redirect would have to store it somewhere.
             _, secret = tokens.create(request.user, request.user, **form.cleaned_data)
             form = TokenForm()
@@ -50,3 +54,12 @@ def revoke_token(request: Request, pk: int) -> HttpResponse:
     tokens.revoke(request.user, token)
     messages.success(request, f"Revoked {token.name}. Calls that use it are refused from now on.")
     return redirect("tokens")
+
+
+def _refuse_repeat(request: Request, name: str) -> None:
+    # Locked, so that of two requests at once the second sees the first's token.
+    user, since = User.objects.select_for_update(no_key=True).get(pk=request.user.pk), shown_at(request)
+    if since and user.tokens.filter(name=name, created_at__gt=since, revoked_at=None).exists():
+        raise Refused(
+            f"This form has already made the token {name}. If it is lost, revoke it and make another."
+        )

@@ -6,7 +6,7 @@ import msgspec
 from django import forms
 
 from reconciler.model.policy import Policy
-from reconciler.model.quantity import whole
+from reconciler.model.quantity import typed_size
 from reconciler.model.validation import explain
 
 # Each field's label and help, by section.
@@ -88,12 +88,13 @@ class BytesField(forms.Field):
         return value
 
     def to_python(self, value: Any) -> int | None:
-        text = "".join((value or "").split()).removesuffix("B")
         if not value:
             return None
-        if len(text) > 30 or not (text == "0" or whole(text)):
-            raise forms.ValidationError("Write a size such as 500Gi or 20Ti.")
-        return whole(text)
+        if (size := typed_size(value)) is None:
+            raise forms.ValidationError(
+                "Write a size such as 500Mi, 500Gi or 20Ti. A small m means thousandths."
+            )
+        return size
 
 
 class PolicyForm(forms.Form):

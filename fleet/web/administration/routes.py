@@ -11,8 +11,9 @@ from django.views.decorators.http import require_http_methods, require_POST
 from fleet.models import Notification, Role, Route
 from fleet.services import access
 from fleet.services.notices import routes
+from fleet.services.reads import spelling
 from fleet.web.administration.forms import LabelsField
-from fleet.web.common.forms import posted, refusals_shown_on, status_of
+from fleet.web.common.forms import posted, refusals_shown_on, status_of, warn
 from fleet.web.common.request import Request
 
 
@@ -53,6 +54,7 @@ def show_routes(request: Request) -> HttpResponse:
                 request.user, fields.pop("name"), fields.pop("url"), routes.conditions_from(fields)
             )
             messages.success(request, f"Added the route {route}. Send it a test to be sure of its URL.")
+            warn(request, spelling.doubts(request.user, None, form.cleaned_data["namespaces"]))
             return redirect("route-list")
     unsent = dict(Notification.objects.values_list("destination").annotate(Count("pk")))
     context = {

@@ -9,11 +9,12 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.models import Cluster, Role
 from fleet.services import access
 from fleet.services.errors import Invalid
+from fleet.services.reads import spelling
 from fleet.services.registry import clusters, connections, credential_check
 from fleet.web.administration.add import show_check, warn_of_missing
 from fleet.web.administration.forms import CredentialsForm, LabelsField
 from fleet.web.administration.policy_form import PolicyForm
-from fleet.web.common.forms import checked
+from fleet.web.common.forms import checked, warn
 from fleet.web.common.request import Request
 
 
@@ -56,7 +57,9 @@ def set_policy(request: Request, name: str) -> HttpResponse:
     cluster = administered(request, name)
     form = PolicyForm(cluster.policy, request.POST)
     checked(form)
-    clusters.update(request.user, cluster, policy=form.changes())
+    clusters.update(request.user, cluster, policy=(changes := form.changes()))
+    named = changes.get("excluded_namespaces", ()), changes.get("storage_prices", ())
+    warn(request, spelling.doubts(request.user, cluster, *named))
     later = " Upload the dump again to judge it by the new one." if cluster.uploaded else ""
     return _done(request, name, f"Saved the policy.{later}")
 

@@ -42,4 +42,6 @@ def download(filename: str, content_type: str, lines: Iterator[str]) -> Streamin
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, dict):
+        return ",".join(f"{key}={item}" for key, item in sorted(value.items()))
     return value.isoformat(timespec="seconds") if isinstance(value, datetime) else value

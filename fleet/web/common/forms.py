@@ -1,10 +1,12 @@
 """How every page takes a form and shows what is wrong with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest
 
 from fleet.services.errors import Invalid, Refused
@@ -13,6 +15,21 @@ from fleet.services.errors import Invalid, Refused
 def posted(request: HttpRequest) -> Any:
     """A form's data: None leaves it unbound, where an empty POST does not."""
     return request.POST if request.method == "POST" else None
+
+
+class _Shown(forms.Form):
+    shown_at = forms.DateTimeField(required=False)
+
+
+def shown_at(request: HttpRequest) -> datetime | None:
+    """When the page was made that the form came from. It must not undo or repeat what came later."""
+    moment: datetime | None = checked(_Shown(request.POST))["shown_at"]
+    return moment
+
+
+def warn(request: HttpRequest, doubts: Iterable[str]) -> None:
+    for doubt in doubts:
+        messages.warning(request, doubt)
 
 
 def status_of(*shown: forms.BaseForm) -> int:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render, resolve_url
+from django.utils import timezone
 from django.utils.cache import patch_vary_headers
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -17,6 +18,8 @@ class DashboardMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
+        # Before any query, so that all that the page does not show came later.
+        request.began_at = timezone.now()  # type: ignore[attr-defined]
         response = self.get_response(request)
         # A page and its fragment share a URL, and the Back button must not get the fragment.
         patch_vary_headers(response, ["HX-Request"])

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.http import HttpRequest
 from django_htmx.middleware import HtmxDetails
 
@@ -9,3 +11,5 @@ class Request(HttpRequest):
 
     user: User
     htmx: HtmxDetails
+    # What a form of this page gives back as `shown_at`.
+    began_at: datetime

@@ -1,0 +1,27 @@
+"""One object's history in the audit log."""
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from fleet import search_index
+from fleet.models import AuditEntry, AuditMention
+
+
+def of_object(entries: QuerySet[AuditEntry], given: str) -> QuerySet[AuditEntry]:
+    """`given` is NAMESPACE/NAME, or NAME for that name in any namespace or none.
+
+    Of a plan that touched the object, it keeps the proposal, the decisions, the end and the steps that
+    concern the object, but not the steps on other objects.
+    """
+    namespace, _, name = given.rpartition("/")
+    everything = AuditEntry.objects.order_by()
+    mentions = AuditMention.objects.filter(name=name, **({"namespace": namespace} if namespace else {}))
+    # A target reads `Kind NAMESPACE/NAME` or `Kind NAME`. Only a comparison that ignores case has an index.
+    targeted = Q(target__iendswith=f" {given}")
+    if not namespace:
+        targeted |= Q(target__iendswith=f"/{name}", target__contains=" ")
+    same_step = mentions.filter(plan_id=OuterRef("plan_id"), via=OuterRef("target"))
+    ids = mentions.values("entry_id").union(
+        search_index.narrowed(everything, [name]).filter(targeted).values("pk"),
+        everything.filter(Exists(same_step), plan_id__in=mentions.values("plan_id")).values("pk"),
+    )
+    return entries.filter(pk__in=ids)
