@@ -1,5 +1,11 @@
 """The demo's cluster: at least one incident for each rule, among workloads that are fine."""
 
+from datetime import UTC, datetime
+
+import msgspec
+
+from reconciler.executor.manifests import saved_claim
+from reconciler.model.storage import RETENTION_ANNOTATION, Retention
 from tests.lab import manifests, scenes
 from tests.lab.objects import name_of, phase_of, uid_of
 
@@ -30,6 +36,11 @@ def stage_all(lab):
     rollout_risk(lab, "search")
     lost_volume(lab, "search")
     lifted_pause(lab, "search")
+    retained_volume(lab, "analytics")
+    deleted_volume(lab, "analytics")
+    deleted_namespace(lab, "reviews")
+    data_in_quarantine(lab, "search")
+    stalled_scale_down(lab, "search")
     sets_to_shrink(lab)
     scenes.blocked_cloneset(lab, "shop", "checkout", 3, node="node-4", size="50Gi")
     scenes.half_unschedulable_cloneset(lab, "shop", "catalog", size="10Gi")
@@ -94,6 +105,51 @@ def rollout_risk(lab, namespace):
 def lifted_pause(lab, namespace):
     kept = {"fleetkeeper.io/hold": "true"}
     lab.wait_ready(lab.create(manifests.cloneset(namespace, "suggest", 2, size="20Gi", annotations=kept)))
+
+
+def retained_volume(lab, namespace):
+    claim = lab.bound_claim(namespace, "dashboards", size="20Gi")
+    lab.wait_ready(lab.create(manifests.deployment(namespace, "dashboards", 1, claims=["dashboards"])))
+    _retain(lab, claim)
+
+
+def deleted_volume(lab, namespace):
+    claim = lab.bound_claim(namespace, "event-log", size="200Gi")
+    lab.wait_ready(lab.create(manifests.deployment(namespace, "event-log", 1, claims=["event-log"])))
+    lab.delete(lab.volume_of(claim))
+
+
+def deleted_namespace(lab, namespace):
+    doomed = lab.add_namespace(namespace)
+    lab.bound_claim(namespace, "uploads", size="90Gi")
+    pod = lab.wait_ready(lab.create(manifests.pod(namespace, "moderator", claims=["uploads"])))
+    lab.patch(pod, {"metadata": {"finalizers": ["lab.invalid/drain"]}})
+    lab.delete(doomed)
+
+
+def data_in_quarantine(lab, namespace):
+    """A chart is installed again, and comes up empty."""
+    earlier = lab.bound_claim(namespace, "data-synonyms-0", size="30Gi")
+    _retain(lab, earlier)
+    lab.delete(earlier)
+    lab.wait_gone(earlier)
+    lab.wait_ready(lab.create(manifests.statefulset(namespace, "synonyms", size="30Gi")))
+
+
+def stalled_scale_down(lab, namespace):
+    scenes.half_unschedulable_cloneset(lab, namespace, "spellcheck", size="10Gi")
+    # The pool would take the waiting pods as room came free.
+    lab.kubectl("cordon", f"--selector=pool={namespace}-spellcheck")
+    lab.kubectl("-n", namespace, "scale", "cloneset/spellcheck", "--replicas=10")
+
+
+def _retain(lab, claim):
+    """As an earlier plan would have left its PV."""
+    note = Retention(1, "1", datetime.now(UTC), "Delete", uid_of(claim), saved_claim(claim))
+    metadata = {"annotations": {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}}
+    lab.patch(
+        lab.volume_of(claim), {"metadata": metadata, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}
+    )
 
 
 def sets_to_shrink(lab):

@@ -26,7 +26,12 @@ OFFERS = {
     "stuck-pod": {"detach-claims", "fence"},
     "stuck-claim": {"delete-finished-pods"},
     "lost-volume": {"release"},
-    "released-volume": set(),
+    "released-volume": {"quarantine"},
+    "retained-volume": {"restore-policy"},
+    "deleted-volume": {"retain-volumes"},
+    "deleted-namespace": {"retain-volumes"},
+    "data-in-quarantine": {"replace"},
+    "stalled-scale-down": {"keep-healthy"},
     "leaked-podgroup": {"delete"},
     "lifted-pause": set(),
     "missing-podgroup": set(),
@@ -62,7 +67,8 @@ def test_the_demo_has_a_volume_in_quarantine(demo):
 
 def test_the_demo_has_a_saved_pv_and_a_lost_one(demo):
     _, product = demo
-    [saved], [lost] = product.admin.rows("quarantine/", namespace="payments"), product.admin.rows("losses/")
+    [saved] = product.admin.rows("quarantine/", namespace="payments")
+    [lost] = product.admin.rows("losses/")
     assert "CloneSet ledger was scaled from 3 to 2." in saved["cause"]
     assert "CloneSet outbox was scaled from 3 to 2." in lost["cause"]
 
