@@ -35,11 +35,12 @@ def show_overview(request: Request) -> HttpResponse:
         return render(request, "overview/welcome.html", context)
 
     now = timezone.now()
-    findings = Finding.objects.visible_to(user).open()
+    findings = Finding.objects.visible_to(user)
     plans = Plan.objects.visible_to(user)
     if owner := storable(request.GET.get("owner", "").strip()):
         findings, plans = findings.filter(owner=owner), plans.filter(owner=owner)
-    findings = repeats.once(findings, "rule", "uid")
+    hidden = {"snoozed": findings.snoozed(), "dismissed": findings.dismissed()}
+    findings = repeats.once(findings.open(), "rule", "uid")
     rows = findings.select_related("cluster").defer("content")
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
     summed = totals.add_up(findings, clusters)
@@ -59,6 +60,7 @@ def show_overview(request: Request) -> HttpResponse:
             # Ready for one more parameter.
             "mine": f"?{urlencode({'owner': owner})}&" if owner else "?",
             "totals": summed,
+            "hidden": totals.hidden(hidden),
             "doomed": rows.filter(doomed_bytes__gt=0).order_by(*URGENCY)[:SHOWN],
             "incidents": incidents,
             "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),
@@ -78,7 +80,7 @@ def show_overview(request: Request) -> HttpResponse:
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")
             },
             "charts": [] if owner else charts.trend_charts(user),
-            "reclaimed": reclaimed.totals(plans, now - timedelta(days=charts.DAYS)),
+            "reclaimed": reclaimed.totals(user, clusters, now - timedelta(days=charts.DAYS), owner),
         },
     )
 

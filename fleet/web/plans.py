@@ -11,13 +11,13 @@ from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services import access
 from fleet.services.approvals import dated, decisions, gate
-from fleet.services.plans import proposals, tidying
+from fleet.services.plans import proposals, tidying, unblocking
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 from fleet.web.parts import plan_parts
 from reconciler.planner.plan import Change
-from reconciler.planner.wording import irreversible
+from reconciler.planner.wording import describe_unsure, irreversible
 
 ENTRIES_SHOWN = 8
 # The steps on the page tell these already. The audit log has each call in full.
@@ -81,6 +81,8 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
     context = {
         "plan": plan,
         "progress": progress,
+        "still_down": unblocking.still_down(plan),
+        "unsure": describe_unsure(plan.detail),
         "can_tidy": tidying.can_tidy(plan),
         "effects": plan_parts.effects(plan.detail),
         "irreversible": irreversible(plan.detail),

@@ -8,6 +8,7 @@ from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler
 from reconciler.executor.handlers.rollout import may_be_unpaused
 from reconciler.executor.progress import Progress
+from reconciler.executor.rollout_state import describe_rollout
 from reconciler.model.meta import Ref
 from reconciler.model.phrases import count, listed
 from reconciler.model.storage import Volume
@@ -37,7 +38,9 @@ def unreturned(plan: Plan, progress: Progress) -> list[Ref]:
 
 def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
     progress = context.progress
-    left = [] if progress.ending == "succeeded" else [text for h in handlers if (text := h.left_behind())]
+    left = []
+    if progress.ending != "succeeded":
+        left = [*describe_rollout(handlers[0]), *(text for h in handlers if (text := h.left_behind()))]
     places: dict[str, list[Ref]] = {_QUARANTINED: [], _RETAINED: [], _UNSEEN: []}
     for ref in unreturned(context.plan, progress):
         try:

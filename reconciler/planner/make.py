@@ -11,7 +11,7 @@ from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Claim, Volume
-from reconciler.planner import retention
+from reconciler.planner import causes, retention
 from reconciler.planner.catalog import names_of, traits_of
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
 from reconciler.planner.claims.surroundings import stands_alone
@@ -150,7 +150,7 @@ def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFin
         raise Refusal(f"There is no rule named {request.rule}.")
     finding = _findings(snapshot, policy, now, rule.name).get(request.target.uid)
     if finding is None:
-        raise Refusal(f"{rule.name} no longer applies to {request.target}.")
+        raise Refusal(causes.finding_ended(snapshot, request.target))
     offered = (*finding.remedies, *(finding.overridable if request.override else ()))
     if rule.plan is None or all(remedy.name != request.remedy for remedy in offered):
         raise Refusal(f"{request.remedy} is not offered for {request.target}.", *finding.withheld)

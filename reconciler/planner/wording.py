@@ -1,5 +1,7 @@
 """Effects as sentences, for pages, the API and the audit log."""
 
+from collections import Counter
+
 from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
 from reconciler.planner.plan import Change, Effect, Plan
@@ -26,6 +28,20 @@ def describe_effect(effect: Effect) -> str:
     return _EFFECTS[effect.change].format(object=effect.object, size=format_bytes(effect.bytes))
 
 
+def describe_unsure(plan: Plan) -> str:
+    """What it takes beyond its effects, which name only the objects that are certain to go."""
+    changes = Counter(effect.change for effect in plan.unsure_effects)
+    pods = changes[Change.POD_REMOVED] + changes[Change.POD_REPLACED]
+    if not pods:
+        return ""
+    more = "more pod" if plan.objects(Change.POD_REMOVED, Change.POD_REPLACED) else "pod"
+    text = f"It takes {count(pods, more)}, and which is a tie, or depends on a rollout that waits."
+    if claims := changes[Change.CLAIM_DELETED]:
+        size = format_bytes(sum(effect.bytes for effect in plan.unsure_effects))
+        text += f" That deletes up to {count(claims, 'PVC')}, and puts up to {size} in quarantine."
+    return text
+
+
 def irreversible(plan: Plan) -> list[str]:
     """What no later plan can undo."""
     sentences = []
@@ -45,6 +61,8 @@ def irreversible(plan: Plan) -> list[str]:
         sentences.append(
             f"What {count(len(pods), 'pod')} held in memory, logs or emptyDir is lost: {listed(pods)}."
         )
+    if unsure := describe_unsure(plan):
+        sentences.append(f"{unsure} What a pod held in memory, logs or emptyDir is lost with it.")
     if groups := plan.objects(Change.PODGROUP_DELETED):
         sentences.append(f"{listed(groups)} is not kept, beyond its manifest in the audit log.")
     return sentences

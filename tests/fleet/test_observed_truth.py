@@ -9,7 +9,7 @@ from django.utils import timezone
 from fleet.models import AuditEntry, Finding, Plan, QuarantinedVolume
 from fleet.services.approvals import decisions
 from fleet.services.errors import Refused
-from fleet.services.plans import applying, proposals, reclaimed
+from fleet.services.plans import applying, proposals
 from fleet.services.reads import previews, reconcile
 from fleet.services.registry import clusters, connections
 from reconciler.executor import run as executor
@@ -118,7 +118,7 @@ def test_a_fence_is_credited_with_a_claim_only_once_that_is_seen_to_go(
         assert "1 PVC not seen to go" in text
     assert "seen in the cluster" not in page
     read(cluster)
-    assert reclaimed.totals(Plan.objects.all(), plan.created_at).quarantined_bytes == 0
+    assert Plan.objects.get(pk=plan.pk).quarantined_bytes == 0
 
     lab.delete(slow, grace=0)
     lab.patch(slow, {"metadata": {"finalizers": None}})

@@ -1,6 +1,9 @@
 """Standing approvals: an admin approves ahead of time the remedies that lose no data."""
 
-from django.db.models import QuerySet
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, Role, StandingApproval, User
 from fleet.models.scoped import in_namespaces
@@ -8,7 +11,9 @@ from fleet.services import access, names
 from fleet.services.approvals import mandates
 from fleet.services.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
-from reconciler.planner.catalog import standing_remedies
+from reconciler.planner.catalog import standing_remedies, traits_of
+
+AFTER_STOPPED_PLAN = timedelta(days=1)
 
 
 def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Finding]:
@@ -19,7 +24,22 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
     findings = findings.exclude(pk__in=findings.filter(content__in_person=True).values("pk"))
     if namespace:
         findings = findings.filter(in_namespaces(namespace))
-    return findings.select_related("cluster").order_by("pk")
+    if traits_of(rule, standing_remedies()[rule]).quarantines:
+        findings = findings.filter(bytes__lte=cluster.policy.max_bytes_per_hour)
+    return findings.exclude(pk__in=_declined(cluster, findings)).select_related("cluster").order_by("pk")
+
+
+def _declined(cluster: Cluster, findings: QuerySet[Finding]) -> list[int]:
+    """Those with a plan that a person rejected, or that stopped lately."""
+    stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
+    plans = Plan.objects.filter(stopped | Q(state="rejected"), cluster=cluster)
+    return [
+        finding.pk
+        for finding in findings.filter(uid__in=plans.values("uid"))
+        # Stopping one rollout must not hold back the deploy that mends it.
+        if not (revision := finding.content.get("revision", ""))
+        or any(revision in plan.detail.revisions for plan in plans.filter(uid=finding.uid))
+    ]
 
 
 def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> StandingApproval:

@@ -1,7 +1,5 @@
 """What a plan that succeeded is credited with: only the effects that were seen, at its end or since."""
 
-from datetime import timedelta
-
 import msgspec
 from django.utils import timezone
 
@@ -9,6 +7,7 @@ from fleet.models import Cluster, Plan
 from fleet.services import audit, rows
 from fleet.services.approvals import caps
 from fleet.services.plans import lifecycle
+from fleet.services.plans.unblocking import WATCHED_FOR
 from fleet.services.savings import ledger
 from reconciler.executor.outcome import describe_unseen, unseen_in
 from reconciler.executor.progress import Progress
@@ -18,17 +17,12 @@ from reconciler.planner.plan import Change
 from reconciler.planner.wording import describe_effect
 from reconciler.steps import DropVolume
 
-# Whatever happens to an object after this long is not put down to the plan.
-WATCHED_FOR = timedelta(days=1)
-
 
 def credit(plan: Plan, progress: Progress) -> None:
     """Records what it freed and sets its totals. The caller saves the plan, in the same transaction."""
     unseen, effects = {effect.object for effect in progress.unseen}, plan.detail.effects
     ledger.plan_succeeded(plan, unseen | _spared(plan, progress))
     plan.quarantined_bytes = caps.bytes_of(effects, Change.VOLUME_QUARANTINED, but=unseen)
-    if plan.detail.request.target in unseen:
-        plan.unblocked_replicas = 0
 
 
 def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
@@ -47,8 +41,6 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
         if not seen:
             continue
         progress.unseen = sorted(set(progress.unseen).difference(seen))
-        if plan.finding and any(effect.object == plan.detail.request.target for effect in seen):
-            plan.unblocked_replicas = plan.finding.blocked_replicas
         plan.saved_progress["unseen"] = rows.plain(msgspec.json.encode(progress.unseen))
         plan.message = audit.storable(describe_unseen(progress.unseen)) or plan.summary
         more = f" And {len(seen) - 5:,} more." if len(seen) > 5 else ""
@@ -57,7 +49,7 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
             freed_before = plan.freed_bytes
             credit(plan, progress)
             plan.freed_bytes += freed_before
-            totals = ["freed_bytes", "quarantined_bytes", "unblocked_replicas"]
+            totals = ["freed_bytes", "quarantined_bytes"]
             plan.save(update_fields=["saved_progress", "message", *totals])
             text = f"Seen since it ended: {' '.join(map(describe_effect, seen[:5]))}{more}"
             lifecycle.record(None, plan, "observed", text, effects=seen)

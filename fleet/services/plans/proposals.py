@@ -11,10 +11,10 @@ from django.utils import timezone
 from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, User, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services import access, audit, rows
-from fleet.services.approvals import caps, gate
+from fleet.services.approvals import caps, confirming, gate
 from fleet.services.errors import Denied, Invalid, Refused, ServiceError
 from fleet.services.notices import news
-from fleet.services.plans import lifecycle, tidying
+from fleet.services.plans import lifecycle, tidying, unblocking
 from fleet.services.plans.batch import Outcome, Subject, check_size
 from fleet.services.reads.owners import Directory
 from fleet.services.registry import connections
@@ -153,7 +153,7 @@ def fix_request(actor: User | None, finding: Finding, remedy: str, override: str
     cluster_wide = catalog.traits_of(finding.rule, remedy).cluster_wide
     _require_operator(actor, finding.cluster, "" if cluster_wide else finding.namespace)
     if finding.resolved_at:
-        raise Refused(f"{finding.rule} no longer applies to {finding.ref}.")
+        raise Refused(confirming.why_ended(finding.cluster, finding.ref))
     if reason := gate.quieted(finding):
         raise Refused(reason)
     offered = [offer.name for offer in finding.detail.remedies]
@@ -201,6 +201,7 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     whose = read.owners.columns(request.target)
     plan.owner, plan.workload = whose["owner"], whose["workload"]
     plan.destroyed_classes = ledger.classes_destroyed(detail, read.snapshot)
+    plan.awaited_replicas = unblocking.expected(detail, read.snapshot, read.at)
     plan.requested_by = actor
     plan.expires_at = timezone.now() + timedelta(seconds=cluster.policy.plan_expiry_seconds)
     return plan
@@ -268,7 +269,6 @@ def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
         freed_bytes=caps.bytes_of(detail.effects, Change.DATA_DESTROYED),
         quarantined_bytes=caps.bytes_of(detail.effects, Change.VOLUME_QUARANTINED),
         storage_class=quarantined.storage_class if quarantined else impact.storage_class,
-        unblocked_replicas=impact.blocked_replicas,
         cpu_millis=impact.cpu_millis,
         memory_bytes=impact.memory_bytes,
         gpus=impact.gpus,

@@ -1,4 +1,4 @@
-"""What the plans that succeeded have given back."""
+"""What the plans that succeeded have given back, and what is in quarantine now."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,36 +6,41 @@ from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 
-from fleet.models import Cluster, Plan
+from fleet.models import Cluster, Plan, QuarantinedVolume, Saving, User
+from fleet.services.registry import repeats
+from fleet.services.savings.report import Amount
 
-_SUMMED = ("freed_bytes", "quarantined_bytes", "unblocked_replicas", "cpu_millis", "memory_bytes", "gpus")
+_SUMMED = ("unblocked_replicas", "cpu_millis", "memory_bytes", "gpus")
 
 
 @dataclass
 class Reclaimed:
-    plans: int = 0
-    freed_bytes: int = 0
-    # Not yet saved: a volume in quarantine is paid for until it is purged.
-    quarantined_bytes: int = 0
-    unblocked_replicas: int = 0
-    cpu_millis: int = 0
-    memory_bytes: int = 0
-    gpus: int = 0
-    # Of the freed bytes, at each cluster's prices.
-    monthly_cost: float = 0.0
+    freed: Amount
+    # Not yet saved: a PV in quarantine is paid for until it is purged.
+    in_quarantine: Amount
+    plans: int
+    unblocked_replicas: int
+    cpu_millis: int
+    memory_bytes: int
+    gpus: int
 
 
-def totals(plans: QuerySet[Plan], since: datetime) -> Reclaimed:
-    done = plans.filter(state=Plan.State.SUCCEEDED, finished_at__gte=since).order_by()
-    sums = {f"total_{field}": Sum(field) for field in _SUMMED}
-    groups: list[Any] = list(done.values("cluster_id", "storage_class").annotate(count=Count("pk"), **sums))
-    involved = Cluster.objects.filter(pk__in=done.values("cluster_id")).only("policy_overrides")
-    prices = {cluster.pk: cluster.policy.storage_prices for cluster in involved}
+def totals(user: User, clusters: list[Cluster], since: datetime, owner: str = "") -> Reclaimed:
+    whose = {"owner": owner} if owner else {}
+    done = Plan.objects.visible_to(user).filter(state=Plan.State.SUCCEEDED, finished_at__gte=since, **whose)
+    sums = done.aggregate(Count("pk"), **{f"total_{field}": Sum(field, default=0) for field in _SUMMED})
+    freed = Saving.objects.visible_to(user).filter(freed_at__gte=since, **whose).exclude(plan_number=None)
     return Reclaimed(
-        plans=sum(group["count"] for group in groups),
-        monthly_cost=sum(
-            group["total_freed_bytes"] / 1024**3 * prices[group["cluster_id"]].get(group["storage_class"], 0)
-            for group in groups
-        ),
-        **{field: sum(group[f"total_{field}"] for group in groups) for field in _SUMMED},
+        freed=_amount(freed, clusters),
+        in_quarantine=_amount(QuarantinedVolume.objects.visible_to(user).filter(**whose), clusters),
+        plans=sums["pk__count"],
+        **{field: int(sums[f"total_{field}"]) for field in _SUMMED},
     )
+
+
+def _amount(volumes: QuerySet[Any], clusters: list[Cluster]) -> Amount:
+    amount, prices = Amount(), {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
+    groups = repeats.once(volumes, "uid").values_list("cluster_id", "storage_class").annotate(Sum("bytes"))
+    for cluster_id, storage_class, size in groups.order_by():
+        amount.add(int(size), prices.get(cluster_id, {}).get(storage_class))
+    return amount

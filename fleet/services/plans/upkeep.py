@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain, islice
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval, StandingPurge
@@ -24,7 +24,7 @@ from fleet.services.approvals import (
     standing,
 )
 from fleet.services.errors import ServiceError
-from fleet.services.plans import lifecycle, outcomes, proposals
+from fleet.services.plans import lifecycle, outcomes, proposals, unblocking
 from fleet.services.protection import purging
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
@@ -36,7 +36,6 @@ MOST_PER_READ = 50
 # Nobody is watching when Fleetkeeper proposes, so its proposal waits this long, and is not repeated sooner.
 PROPOSAL_LASTS = timedelta(days=7)
 AFTER_REFUSAL = timedelta(minutes=15)
-AFTER_STOPPED_PLAN = timedelta(days=1)
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +53,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     mandates.void_lapsed(cluster)
     _withdraw_outdated(cluster, snapshot)
     outcomes.catch_up(cluster, snapshot)
+    unblocking.catch_up(cluster, snapshot)
     dated.review(cluster)
     if not cluster.allow_writes:
         return
@@ -114,15 +114,10 @@ def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
         return
     _, size = caps.used(cluster.identity)
     room = max(cluster.policy.max_bytes_per_hour - size, 0)
-    stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
-    declined = Plan.objects.filter(stopped | Q(state="rejected"), cluster=cluster)
-    declined_uids = set(declined.values_list("uid", flat=True))
     seen = set()
     for approval in approvals:
         for finding in standing.matches(cluster, approval.rule, approval.namespace):
             revision = finding.content.get("revision", "")
-            if finding.uid in declined_uids and _concerns(declined.filter(uid=finding.uid), revision):
-                continue
             fits = not approval.traits.quarantines or finding.bytes <= room
             if finding.pk not in seen and fits and not confirming.remaining(finding):
                 seen.add(finding.pk)
@@ -130,11 +125,6 @@ def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
                 # Each deploy is an occasion of its own, also one that goes back to an earlier revision.
                 occasion = f" {finding.reopened_at} {revision}" if revision else ""
                 yield _Wish(rows.text(f"fix {finding.pk}{occasion}", 200), request, approval)
-
-
-def _concerns(declined: QuerySet[Plan], revision: str) -> bool:
-    """Stopping one rollout must not hold back the deploy that mends it."""
-    return not revision or any(revision in plan.detail.revisions for plan in declined)
 
 
 def _propose(cluster: Cluster, batch: list[_Wish]) -> None:

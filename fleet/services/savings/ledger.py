@@ -17,6 +17,7 @@ from reconciler.planner.catalog import rules_in
 from reconciler.planner.plan import Change
 from reconciler.planner.rule import Category
 from reconciler.planner.scan import Report
+from reconciler.steps import DeleteVolume
 
 _COLUMNS = ("namespace", "owner", "name", "storage_class", "bytes")
 
@@ -30,6 +31,8 @@ def classes_destroyed(detail: planner.Plan, snapshot: Snapshot) -> dict[str, str
 def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
     """Sets its `freed_bytes` from the same PVs that it records, so the two always agree."""
     sizes = {e.object: e.bytes for e in plan.detail.effects if e.change is Change.DATA_DESTROYED}
+    # The PV of a node that is gone is only a record: removing it frees no disk, and saves no money.
+    records = {step.target for step in plan.detail.steps if isinstance(step, DeleteVolume)}
     savings = [
         Saving(
             cluster=plan.cluster,
@@ -43,7 +46,7 @@ def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
             plan_number=plan.pk,
         )
         for volume, size in sizes.items()
-        if size and volume not in spared
+        if size and volume not in spared and volume not in records
     ]
     counted: set[str] = set()
     for batch in rows.batches([saving.uid for saving in savings]):

@@ -69,6 +69,10 @@ class Side:
     deleted_claims: int
     changes: bool
 
+    @property
+    def left_running(self) -> int:
+        return self.preview.outcome.running - self.preview.outcome.then_down
+
 
 @dataclass(frozen=True)
 class Comparison:

@@ -84,6 +84,15 @@ def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
     return totals
 
 
+def hidden(by_status: dict[str, QuerySet[Finding]]) -> list[dict[str, Any]]:
+    """What people have put out of sight, for each status that has any."""
+    sums = (
+        {"status": status, **rows.aggregate(count=Count("*"), blocked=Sum("blocked_replicas"))}
+        for status, rows in by_status.items()
+    )
+    return [each for each in sums if each["count"]]
+
+
 def queues(findings: QuerySet[Finding], clusters: list[Cluster]) -> list[dict[str, Any]]:
     """A queue belongs to one cluster, so two of the same name are not added together."""
     groups = (

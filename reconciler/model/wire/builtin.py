@@ -81,6 +81,7 @@ class DaemonSetWire(Wire, frozen=True):
 
 
 class _JobStatus(Wire, frozen=True):
+    ready: int | None = None
     conditions: tuple[Condition, ...] | None = None
 
 
@@ -99,7 +100,8 @@ class JobWire(Wire, frozen=True):
         )
         scheduled = any(owner.kind == "CronJob" for owner in self.metadata.owner_references)
         expires = scheduled or self.spec.ttl_seconds_after_finished is not None
-        return WorkloadWire(self.metadata).replicated(
+        status = WorkloadStatus(ready_replicas=self.status.ready or 0)
+        return WorkloadWire(self.metadata, status).replicated(
             api_version, "Job", self.spec, replicas=None, finished=any(ended), expires=expires
         )
 

@@ -68,7 +68,7 @@ def preview(
         )
         for m in members
     )
-    outcome = _outcome(pods, claims, result.partition)
+    outcome = _outcome(pods, claims, result)
     return Preview(
         workload=workload.ref,
         current_replicas=workload.replicas or 0,
@@ -111,7 +111,7 @@ def _check(snapshot: Snapshot, workload: Workload, replicas: int, strategy: Stra
         raise Refusal(f"No ReplicaSet of {workload.ref} was read, and its pods are found through those.")
 
 
-def _outcome(pods: tuple[PodFate, ...], claims: list[ClaimFate], partition: int | None) -> Outcome:
+def _outcome(pods: tuple[PodFate, ...], claims: list[ClaimFate], result: Forecast) -> Outcome:
     left = [pod for pod in pods if pod.fate not in LEAVING]
     health = Counter(pod.health for pod in left)
     updated = sum(pod.updated for pod in left)
@@ -121,10 +121,19 @@ def _outcome(pods: tuple[PodFate, ...], claims: list[ClaimFate], partition: int 
         unschedulable=health["unschedulable"],
         old_revision=len(left) - updated,
         new_revision=updated,
-        partition=partition,
+        partition=result.partition,
         deleted_bytes=sum(claim.bytes for claim in claims if claim.deleted_by != "kept"),
         destroyed_bytes=sum(claim.bytes for claim in claims if claim.data == "destroyed"),
+        then_down=_then_down(result),
     )
+
+
+def _then_down(result: Forecast) -> int:
+    """A pod that has no node says nothing about its revision."""
+    tried = [member for member in result.members if member.updated and member.pod.spec.node_name]
+    if not tried or any(member.ready for member in tried):
+        return 0
+    return sum(member.ready and not member.deferred for member in result.having("recreated", "updated"))
 
 
 def _mix(pods: list[PodFate]) -> str:
@@ -145,6 +154,9 @@ def _summary(pods: tuple[PodFate, ...], claims: list[ClaimFate], outcome: Outcom
         text += f", then recreates {recreated:,} more"
     left = _mix([pod for pod in pods if pod.fate not in LEAVING])
     text += f"; stalls at {outcome.pods:,}, with {left}." if stalls else f"; leaves {left}."
+    if outcome.then_down:
+        running = outcome.running - outcome.then_down
+        text += f" No pod of the new revision is ready, so expect {running:,} running once it rolls on."
     if deleted := [claim for claim in claims if claim.deleted_by != "kept"]:
         text += f" Deletes {count(len(deleted), 'claim')} ({format_bytes(outcome.deleted_bytes)})"
         if outcome.destroyed_bytes:

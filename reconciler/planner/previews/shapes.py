@@ -53,6 +53,8 @@ class Outcome(msgspec.Struct, frozen=True):
     # These two include the claims that go later, after a hook or in the rollout.
     deleted_bytes: int
     destroyed_bytes: int
+    # Of `running`, those that the rollout then takes to a revision on which no pod has become ready.
+    then_down: int = 0
 
 
 class Preview(msgspec.Struct, frozen=True):

@@ -52,6 +52,12 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
         raise Refusal(f"{workload.ref} is already set to {count(former, 'replica')}.")
 
     impact = impact_of(snapshot, result)
+    if request.destroy_data and (unsure := impact.claims_of(impact.unsure)):
+        raise Refusal(
+            f"A tie or a waiting rollout decides which of these PVCs go: {listed(c.name for c in unsure)}. "
+            "Only data that the approval names can be destroyed.",
+            "Scale down with quarantine instead, then purge the PVs that are left there.",
+        )
     destroyed = impact.deleted_promptly if request.destroy_data else []
     if marks := marks_against_destroying(snapshot, destroyed):
         raise Refusal(*marks, "Scale down with quarantine instead, or remove the mark.")

@@ -11,7 +11,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
-from reconciler.planner import retention
+from reconciler.planner import causes, retention
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.managers import Rival, pause_rivals, paused_in_git
 from reconciler.planner.evidence import workload_links
@@ -121,6 +121,8 @@ def _remedies(
     workload = pending.workload
     if not workload.caught_up:
         return [], [not_caught_up(workload)]
+    if workload.paused and (wait := causes.awaited_pods(snapshot, workload)):
+        return [], [wait]
     volumes = list(filter(None, map(snapshot.volume_of, pending.claims)))
     if placeholders := [reason for volume in volumes for reason in unretainable(volume)]:
         return [], placeholders[:1]

@@ -108,8 +108,9 @@ def test_what_plans_gave_back_is_added_up(stage, admin, signed_in):
     stage.run(stage.approved(admin, "a", "delete"))
     stage.run(stage.approved(admin, "b"))
     decisions.reject(admin, stage.propose(admin, "a"))
+    stage.holds(b.retained(b.claim("b", size="4Gi")))
     text = text_of(signed_in(admin).get("/"))
-    assert "Storage freed 10 GiB , which cost $5.00 a month Put in quarantine 4 GiB" in text
+    assert "Storage freed 10 GiB , which cost $5.00 a month In quarantine now 4 GiB" in text
 
 
 def test_it_counts_only_what_the_person_may_see(stage, admin, neighbour, signed_in):

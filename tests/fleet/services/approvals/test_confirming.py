@@ -61,7 +61,7 @@ def test_a_finding_that_has_gone_is_approved_and_ends_stale(stage, plan, approve
     assert approve(approver, plan).state == "approved"
     ended = stage.run(plan)
     assert (ended.state, ended.wrote, stage.executed) == ("stale", False, [])
-    assert "orphan-claim no longer applies" in ended.message
+    assert "now uses this PVC. The finding on" in ended.message
 
 
 @pytest.mark.parametrize("returns", ["before the approval", "after it", "after it, and is confirmed"])

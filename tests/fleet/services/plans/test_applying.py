@@ -323,9 +323,8 @@ def test_only_what_succeeded_counts_as_reclaimed(stage, approver):
     stage.run(stage.approved(approver, "scratch-1", "delete"))
     stage.executor = staging.fail
     stage.run(stage.approved(approver, "scratch-2", "delete"))
-    assert reclaimed.totals(Plan.objects.all(), timezone.now() - timedelta(days=1)) == reclaimed.Reclaimed(
-        plans=2, freed_bytes=10 * b.GIB, quarantined_bytes=10 * b.GIB, monthly_cost=2.5
-    )
+    totals = reclaimed.totals(approver, [Plan.objects.first().cluster], timezone.now() - timedelta(days=1))
+    assert (totals.plans, totals.freed.bytes, totals.freed.monthly_cost) == (2, 10 * b.GIB, 2.5)
 
 
 def test_a_pv_whose_pvc_came_through_does_not_count_as_freed(stage, approver):

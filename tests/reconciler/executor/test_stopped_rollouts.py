@@ -1,0 +1,42 @@
+"""A rollout that stops says where things stand, and what to do next."""
+
+import pytest
+
+from reconciler.planner.plan import Refusal
+from tests.lab.objects import name_of
+from tests.reconciler.executor.harness import MemoryJournal, apply, propose
+from tests.reconciler.executor.test_scale_and_rollout import held_update, is_eviction
+
+LINGERS = "example.com/lingers"
+
+
+def test_it_counts_the_pods_names_the_one_that_is_down_and_advises_only_waiting(lab, namespace, connection):
+    cloneset, _, _, plan = held_update(lab, namespace, connection, 4, maxUnavailable=1)
+    second = [step for step in plan.steps if hasattr(step, "pods")][1].pods[0].pod
+    slow = next(pod for pod in lab.pods_of(cloneset) if name_of(pod) == second.name)
+    lab.patch(slow, {"metadata": {"finalizers": [LINGERS]}})
+    journal = MemoryJournal()
+
+    def cancel_at_the_second(_, entry):
+        if is_eviction(entry) and not entry.call.dry_run and f"/{second.name}/" in entry.call.path:
+            journal.cancel()
+
+    # The first replacement is the controller's last move, or it would make a pod beside the slow one.
+    def stop_the_controller(_, entry):
+        if is_eviction(entry) and entry.call.dry_run and f"/{second.name}/" in entry.call.path:
+            lab.keep_off(cloneset, "cloneset")
+
+    journal.before_save, journal.after_save = stop_the_controller, cancel_at_the_second
+    progress = apply(connection, plan, journal=journal)
+
+    state, down, finish, revert = progress.left[:4]
+    assert state.endswith("has 1 updated pod and 2 on an old revision, and is still paused.")
+    assert down == f"Down: {second.name} (terminating)."
+    assert finish == "To finish, wait until every pod is back, then plan it again."
+    assert revert.startswith("To revert, put the former pod template back")
+    with pytest.raises(Refusal) as refused:
+        propose(connection, plan.request)
+    assert refused.value.reasons[1:] == (
+        f"Still terminating: {second.name}. Wait for the replacements, which take the same PVCs.",
+    )
+    lab.patch(slow, {"metadata": {"finalizers": None}})
