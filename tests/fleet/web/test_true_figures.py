@@ -58,9 +58,11 @@ def test_a_fence_counts_each_replica_once_its_replacement_runs(stage, admin, sig
         assert f"{running} of 3 blocked replicas seen to run" in text_of(client.get(f"/plans/{plan.pk}/"))
 
 
-def test_a_detach_counts_nothing_until_a_pod_runs_and_one_pod_counts_for_one_plan(stage, admin):
+def test_a_release_counts_nothing_until_a_pod_runs_and_one_pod_counts_for_one_plan(stage, admin):
     owner = b.clone_set(replicas=2)
     stage.holds(owner, [b.member(owner, name, on="gone", node=None) for name in "ab"])
+    stage.has_seen_findings_for(600)
+    stage.read()
     for name in "ab":
         stage.run(stage.approved(admin, f"pv-data-web-{name}", "release"))
     for running in ("", "c", "cd"):
