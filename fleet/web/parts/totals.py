@@ -1,6 +1,7 @@
 """What open findings come to: by rule, owner, storage class, queue and node."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -84,7 +85,7 @@ def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
     return totals
 
 
-def hidden(by_status: dict[str, QuerySet[Finding]]) -> list[dict[str, Any]]:
+def hidden(by_status: Mapping[str, QuerySet[Finding]]) -> list[dict[str, Any]]:
     """What people have put out of sight, for each status that has any."""
     sums = (
         {"status": status, **rows.aggregate(count=Count("*"), blocked=Sum("blocked_replicas"))}
