@@ -152,14 +152,14 @@ class _Checked(Memo):
     spec: str = ""
     # By name, the WorkloadSpread subset of each evicted pod that had one.
     subsets: dict[str, str] = {}
-    # Once every pod is evicted: the UID of the one that it waits for, and when it last listed them all.
-    awaited: str = ""
+    # Once every pod is evicted: the UIDs of those that it waits for, and when it last listed them.
+    awaited: list[str] = []
     listed_at: datetime | None = None
 
 
 class ReplacePods(Handler[steps.ReplacePods]):
     """One list of the namespace serves a run of evictions, each of which reads its own objects again. While
-    it waits it follows one pod, and lists when that is back."""
+    it waits it follows the pods by name, and lists when all are back."""
 
     memo = Remembers(_Checked)
     deadline_seconds = 1800
@@ -175,8 +175,8 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if self._fresh_until and started < self._fresh_until and self._choose_next():
             return None
         if self.memo.listed_at and started - self.memo.listed_at < LIST_WHILE_WAITING_EVERY:
-            self._wait_for_one()
-        self.memo.awaited, self.memo.listed_at = "", None
+            self._wait_by_name()
+        self.memo.awaited, self.memo.listed_at = [], None
         namespace = self.step.target.namespace
         self._claims = {claim.uid: claim for claim in self.client.list(kinds.CLAIM, Claim, namespace)}
         self._pods = [pod for pod in self.pods_in(namespace) if pod.owned_by(self.step.target.uid)]
@@ -193,11 +193,9 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if self._choose_next():
             return None
         if waits:
-            # The last to be evicted tends to be the last to come back.
-            entry, wait = waits[-1]
             if not self._old:
-                self.memo.awaited, self.memo.listed_at = entry.pod.uid, started
-            raise Waiting(wait)
+                self.memo.awaited, self.memo.listed_at = [entry.pod.uid for entry, _ in waits], started
+            raise Waiting(waits[-1][1])
         if self._old:
             raise Waiting("Other pods are unavailable, and use up maxUnavailable.")
         return "Each pod is back on the new revision, with the same claims."
@@ -209,19 +207,23 @@ class ReplacePods(Handler[steps.ReplacePods]):
         self._next = next((pod for pod in old if has_room or pod.uid not in available), None)
         return self._next is not None
 
-    def _wait_for_one(self) -> None:
-        """Returns unless that pod is plainly still on its way. Only a list ends the step."""
-        entry = next(each for each in self.step.pods if each.pod.uid == self.memo.awaited)
-        claims = (self.client.get(ref, Claim) for ref in entry.claims)
-        self._claims = {live.object.uid: live.object for live in claims if live}
-        live = self.client.named(entry.pod, Pod)
+    def _wait_by_name(self) -> None:
+        """Returns unless one of them is plainly still on its way. Only a list ends the step."""
         self._workload = self._held_workload()
-        pods = [live.object] if live and live.object.owned_by(self.step.target.uid) else []
-        self._by_name = {pod.name: pod for pod in pods}
-        self._short = self._workload.status.replicas < (self._workload.replicas or 0)
+        entries = {entry.pod.uid: entry for entry in self.step.pods}
+        # Whether a missing pod is still to be made, only a list can tell.
+        self._short = True
         with contextlib.suppress(Blocked):
-            if wait := self._awaited(entry, {pod.uid: pod for pod in pods}):
-                raise Waiting(wait)
+            while self.memo.awaited:
+                entry = entries[self.memo.awaited[-1]]
+                claims = (self.client.get(ref, Claim) for ref in entry.claims)
+                self._claims = {live.object.uid: live.object for live in claims if live}
+                live = self.client.named(entry.pod, Pod)
+                pods = [live.object] if live and live.object.owned_by(self.step.target.uid) else []
+                self._by_name = {pod.name: pod for pod in pods}
+                if wait := self._awaited(entry, {pod.uid: pod for pod in pods}):
+                    raise Waiting(wait)
+                self.memo.awaited.pop()
 
     def act(self) -> None:
         assert self._next is not None
