@@ -11,7 +11,20 @@ from pathlib import Path
 from benchmarks.measure import Bench
 
 # Those that share the seeded API server come last, so that it does not idle beside the others.
-MODULES = ("preview", "pages", "fleet", "protect", "scan", "check", "reconcile", "crds")
+MODULES = (
+    "preview",
+    "pages",
+    "fleet",
+    "large_fleet",
+    "quarantine",
+    "batch",
+    "rollout",
+    "protect",
+    "scan",
+    "check",
+    "reconcile",
+    "crds",
+)
 
 
 def main():
