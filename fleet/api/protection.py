@@ -16,7 +16,7 @@ from fleet.filters import LossFilter
 from fleet.models import Cluster, Loss, Role, StandingPurge
 from fleet.services import access
 from fleet.services.approvals import mandates
-from fleet.services.protection import keeping, purging, scopes, totals
+from fleet.services.protection import purging, scopes, totals
 from fleet.services.reads import owner_totals
 from reconciler.model.policy import Scope
 from reconciler.planner.claims.protection import Cover
@@ -69,7 +69,7 @@ class ProtectionRoutes(Routes[Cluster]):
         """How much of the data that you may see is protected, and what quarantine holds."""
         cluster = self.get_object()
         sums, nodes = totals.of_cluster(self.actor, cluster), totals.kept_on_nodes(self.actor, cluster)
-        obstacle = keeping.obstacle(cluster) or cluster.protection_error
+        obstacle = totals.obstacle(self.actor, cluster)
         return Response(msgspec.to_builtins(Protection(sums.covers, sums.quarantined, nodes, obstacle)))
 
     @extend_schema(request=ScopeBody, responses={200: schema_of(totals.Matches)})

@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from fleet.models.cluster import Cluster
 from fleet.models.leased import Leased
 from fleet.models.people import User
 from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
@@ -34,6 +35,10 @@ class PlanQuerySet(ScopedQuerySet["Plan"]):
     def unfinished(self) -> Self:
         return self.filter(state__in=Plan.UNFINISHED)
 
+    def on(self, cluster: Cluster) -> Self:
+        """Under any registration of it."""
+        return self.filter(Q(cluster=cluster) | Q(identity=cluster.identity))
+
     def light(self) -> Self:
         """For lists: a plan on a large workload holds megabytes of steps."""
         return self.defer("content", "saved_progress", "destroyed_classes")
@@ -56,6 +61,11 @@ class Plan(ClusterObject, Owned, Leased):
 
     ACTIVE = (State.APPROVED, State.APPLYING)
     UNFINISHED = (State.PROPOSED, State.SCHEDULED, *ACTIVE)
+    # A person's no, which keeps standing approvals off the object. To a plan that has started, an objection
+    # is a stop.
+    DECLINED = Q(state=State.REJECTED) | Q(state=State.CANCELLED, due_at__isnull=False) & ~Q(stop_reason="")
+    # What keeps standing purges off a PV.
+    SPARING = Q(kind="PersistentVolume", state__in=(State.REJECTED, State.CANCELLED, State.FAILED))
 
     target_namespace = models.CharField(max_length=63, blank=True)
     # The cluster's identity when the plan was made. It runs against no other.

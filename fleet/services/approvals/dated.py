@@ -22,8 +22,9 @@ LONGEST_REASON = 1000
 
 
 def may_be_dated(plan: Plan) -> bool:
-    """A typed name vouches for how things stand at that moment, so it cannot be given ahead of time."""
-    return plan.finding_id is not None and not plan.confirmation
+    """A typed name vouches for how things stand at that moment, so it cannot be given ahead of time. And the
+    teams whose pods a node's plan reaches could neither see it nor object."""
+    return plan.finding_id is not None and not plan.confirmation and not plan.traits.cluster_wide
 
 
 def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> Plan:
@@ -31,7 +32,9 @@ def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> P
     if not timezone.now() < due_at <= timezone.now() + FURTHEST:
         raise Invalid(f"Choose a time within the next {FURTHEST.days} days.")
     if not may_be_dated(plan):
-        raise Refused("Only a finding's remedy that destroys no data and fences no node can be given a date.")
+        raise Refused(
+            "Only a finding's remedy that destroys no data, and is not for a node, can be given a date."
+        )
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
         if reasons := gate.obstacles_to_a_date(actor, plan):

@@ -2,14 +2,15 @@
 
 from django.utils import timezone
 
-from fleet.models import Cluster, Finding, Plan, Role, User
+from fleet.models import Cluster, Finding, Plan, Role, SeenVolume, User
 from fleet.models.mandate import Mandate
-from fleet.services import access
+from fleet.services import access, rows
 from fleet.services.approvals import breaker, caps, confirming, freezing, mandates
-from fleet.services.registry import connections
+from fleet.services.registry import connections, repeats
 from reconciler.executor.handlers.nodes import lease_is_renewed
-from reconciler.model import windows
+from reconciler.model import globs, windows
 from reconciler.model.phrases import when
+from reconciler.planner.claims.protection import Cover
 from reconciler.planner.plan import Change
 
 
@@ -29,7 +30,10 @@ def obstacles_on_the_day(plan: Plan) -> list[str]:
     """For a scheduled plan. It waits out a read that could not confirm its finding."""
     unconfirmed = confirming.remaining(plan.finding) if plan.finding else ""
     return _given(
-        *_of_any_time(plan.approved_by, plan, None), *_of_the_moment(plan, unattended=True), unconfirmed
+        *_of_any_time(plan.approved_by, plan, None),
+        *_of_the_moment(plan, unattended=True),
+        unconfirmed,
+        _lapsed(plan.approved_by),
     )
 
 
@@ -103,6 +107,24 @@ def _lacks_role(actor: User | None, plan: Plan) -> str:
     return f"Approving this plan takes an approver of {scope}."
 
 
+def _lapsed(approver: User | None) -> str:
+    if approver is None or not approver.lapsed:
+        return ""
+    return f"It waits for {approver} to sign in: the identity provider has not confirmed them lately."
+
+
+def _protected_elsewhere(plan: Plan) -> str:
+    """The planner knows only the scopes of the registration that it plans for."""
+    for other in repeats.others(plan.cluster).filter(allow_writes=True):
+        lifted = [ref.uid for ref in plan.detail.objects(Change.VOLUME_UNPROTECTED)]
+        scoped = [namespace for scope in other.policy.protect for namespace in scope.namespaces]
+        protected = SeenVolume.objects.filter(cluster=other, cover=Cover.PROTECTED)
+        for seen in (each for batch in rows.batches(lifted) for each in protected.filter(uid__in=batch)):
+            if globs.matches(seen.namespace, scoped):
+                return f"{plan.cluster} is also registered as {other}, where a scope protects PVC {seen}."
+    return ""
+
+
 def _not_proposed(plan: Plan) -> str:
     if plan.state != Plan.State.PROPOSED:
         return f"Plan {plan.pk} is {plan.state}. Only a proposed plan can be approved, and only once."
@@ -116,6 +138,7 @@ def _of_any_time(actor: User | None, plan: Plan, standing: Mandate | None) -> li
         "A standing approval never covers an override." if standing and plan.override else "",
         halt(plan),
         quieted(plan.finding),
+        _protected_elsewhere(plan),
     ]
 
 

@@ -85,4 +85,6 @@ def _about_finding(cluster: Cluster, row: Finding, *, urgent: bool) -> Notice:
 
 def _about_plan(topic: Topic, plan: Plan, text: str, urgency: Urgency) -> Notice:
     path = reverse("plan", args=[plan.pk])
-    return Notice(topic, plan.cluster, text, path, plan.namespace, plan.owner, plan.workload, urgency)
+    # It may be proposed from one team's pod, and names every team's.
+    owner = "" if plan.traits.cluster_wide else plan.owner
+    return Notice(topic, plan.cluster, text, path, plan.namespace, owner, plan.workload, urgency)

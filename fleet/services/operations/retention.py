@@ -8,7 +8,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from fleet.models import ClaimUse, DailyTotal, Finding, LeftQuarantine, Plan
+from fleet.models import ClaimUse, DailyTotal, Finding, LeftQuarantine, Plan, QuarantinedVolume
 from fleet.services import rows
 
 # The charts and the sums of what was reclaimed look this far back.
@@ -19,7 +19,9 @@ def prune() -> None:
     now = timezone.now()
     cutoff = now - timedelta(days=min(max(settings.HISTORY_DAYS, LEAST_DAYS), 36500))
     # A rejection keeps standing approvals off its object, so it lasts as long as its finding.
-    binding = Q(state=Plan.State.REJECTED, finding__isnull=False, finding__resolved_at=None)
+    binding = Plan.DECLINED & Q(finding__isnull=False, finding__resolved_at=None)
+    # A purge has no finding.
+    binding |= Plan.SPARING & Q(uid__in=QuarantinedVolume.objects.values("uid"))
     _delete(Plan.objects.filter(finished_at__lt=cutoff).exclude(binding))
     _delete(Finding.objects.filter(resolved_at__lt=cutoff))
     _delete(DailyTotal.objects.filter(day__lt=cutoff.date()))

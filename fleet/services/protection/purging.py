@@ -1,22 +1,23 @@
 """Standing purges: an admin's typed approval to destroy what a scope has kept for its quarantine time."""
 
-from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import cached_property
 
 import msgspec
-from django.db.models import Q
+from django.utils import timezone
 
-from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, StandingPurge, User
+from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, SeenVolume, StandingPurge, User
 from fleet.services import access
 from fleet.services.approvals import mandates
 from fleet.services.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
 from fleet.services.protection.totals import Amount
-from reconciler.controllers.ordinals import wants
-from reconciler.model import globs
+from fleet.services.registry import repeats
+from reconciler.model import globs, kinds
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.claims.use import ClaimUse
+from reconciler.planner.claims.departures import Sighting
+from reconciler.planner.claims.use import USER_KINDS, ClaimUse
 
 
 def save(actor: User, cluster: Cluster, scope: Scope, confirm: str) -> StandingPurge:
@@ -82,43 +83,67 @@ class Approvals:
     """Which standing purge, if any, may approve each purge that is due after one read."""
 
     def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
-        self._cluster, self._policy, self._snapshot = cluster, cluster.policy, snapshot
-        self._active = [
-            (each.scope, each) for each in cluster.standing_purges.all() if each.state == "active"
-        ]
-        self._spared = set(self._in_doubt()) if self._active else set()
-        self._use = ClaimUse(snapshot) if self._active else None
+        self._cluster, self._snapshot, self._now = cluster, snapshot, timezone.now()
+        self._own, self._use = _Terms(cluster), ClaimUse(snapshot)
+        # What was not read may be waiting.
+        self._blind = bool(snapshot.gaps((*USER_KINDS, kinds.CLAIM, kinds.VOLUME)))
 
     def of(self, volume: QuarantinedVolume) -> StandingPurge | None:
         """Where scopes overlap, each must allow it. The plan itself heeds a pod or a PVC that waits."""
         # Its owner chose Retain, and only a person may override that.
-        if volume.former_policy == "Retain":
+        if volume.former_policy == "Retain" or self._blind or not self._own.active:
             return None
-        scopes = volume.scopes(self._policy) if self._active else []
-        given = [next((each for own, each in self._active if own == scope), None) for scope in scopes]
-        if not given or None in given or volume.uid in self._spared or self._awaited(volume):
+        # Its PVC may have gone while Fleetkeeper was down, when nobody could see it here or restore it.
+        seen = self._first_seen.get(volume.uid) or self._now
+        kept = self._now - max(volume.quarantined_at, seen)
+        given = self._own.given(volume, kept)
+        theirs = [each for terms in self._others for each in terms.given(volume, kept)]
+        if not given or None in (*given, *theirs) or volume.uid in self._spared or self._awaited(volume):
             return None
         return given[0]
 
     def _awaited(self, row: QuarantinedVolume) -> bool:
-        """By an unfinished restore, or by a set that would mount a PVC of that name."""
+        """By an unfinished restore, or by a workload that would mount a PVC of that name."""
         volume = self._snapshot.volumes.get(row.name)
-        if self._use is None or volume is None or volume.reserved_for:
+        if volume is None or volume.reserved_for:
             return True
-        sets = (
-            each for each in self._use.sets_naming(row.namespace, row.claim_name) if each.kind != "CloneSet"
-        )
         absent = (row.namespace, row.claim_name) not in self._snapshot.claims
-        return absent and any(wants(each, row.claim_name) for each in sets)
+        return absent and self._use.awaits(row.namespace, row.claim_name)
 
-    def _in_doubt(self) -> Iterator[str]:
+    @cached_property
+    def _others(self) -> list["_Terms"]:
+        return [_Terms(each) for each in repeats.others(self._cluster)]
+
+    @cached_property
+    def _first_seen(self) -> dict[str, datetime | None]:
+        released = SeenVolume.objects.filter(cluster=self._cluster, cover="").values_list("uid", "sighting")
+        return {uid: msgspec.json.decode(text, type=Sighting).released_at for uid, text in released}
+
+    @cached_property
+    def _spared(self) -> set[str]:
         """PVs that a finding is about, or whose purge a person has stopped."""
+        spared = set(Plan.objects.on(self._cluster).filter(Plan.SPARING).values_list("uid", flat=True))
         unresolved = Finding.objects.unresolved().filter(cluster=self._cluster)
         for uid, chain in unresolved.values_list("uid", "content__chain"):
-            yield from (uid, *(link["object"]["uid"] for link in chain or ()))
-        stopped = Q(state__in=(Plan.State.REJECTED, Plan.State.CANCELLED, Plan.State.FAILED))
-        plans = Plan.objects.filter(stopped, cluster=self._cluster, kind="PersistentVolume")
-        yield from plans.values_list("uid", flat=True)
+            spared |= {uid, *(link["object"]["uid"] for link in chain or ())}
+        return spared
+
+
+class _Terms:
+    """What one registration of the cluster keeps, and lets go unasked."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._policy = cluster.policy
+        self.active = [(each.scope, each) for each in cluster.standing_purges.all() if each.state == "active"]
+
+    def given(self, volume: QuarantinedVolume, kept: timedelta) -> list[StandingPurge | None]:
+        """For each scope that covers the PV, the standing purge that allows it by now."""
+        return [
+            next((each for own, each in self.active if own == scope), None)
+            if kept.total_seconds() >= self._policy.quarantine_in(scope)
+            else None
+            for scope in volume.scopes(self._policy)
+        ]
 
 
 def _may_overlap(ours: tuple[str, ...], theirs: list[str]) -> bool:

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 import msgspec
 from django.db.models import Count, Sum
 
-from fleet.models import Cluster, QuarantinedVolume, SeenVolume, User
+from fleet.models import Cluster, QuarantinedVolume, Role, SeenVolume, User
+from fleet.services import access
+from fleet.services.protection import keeping
 from fleet.services.reads import snapshots
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.snapshot import Snapshot
@@ -115,3 +117,11 @@ def _fullest(policy: Policy, volumes: Iterable[tuple[str, str, int]]) -> dict[st
     for node, storage_class, size in volumes:
         nodes[node].add(policy, storage_class, size)
     return dict(sorted(nodes.items(), key=lambda each: (-each[1].bytes, each[0]))[:MOST_NAMED])
+
+
+def obstacle(user: User, cluster: Cluster) -> str:
+    """Why no more PVs are being protected. The cluster's own words may name any namespace's PVC."""
+    error = cluster.protection_error
+    if error and not access.can(user, Role.VIEWER, cluster):
+        error = "A PV could not be written. Anyone with a role on the whole cluster can see why."
+    return keeping.obstacle(cluster) or error

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fleet.models import Cluster, User
-from fleet.services.protection import keeping, totals
+from fleet.services.protection import totals
 from reconciler.planner.claims.protection import Cover
 
 # Each cover's title, its tone, and what a deletion of the PVC does.
@@ -32,5 +32,5 @@ def summary(user: User, cluster: Cluster) -> dict[str, Any]:
     return {
         "rows": rows_of(sums.covers),
         "quarantined": sums.quarantined,
-        "obstacle": (keeping.obstacle(cluster) or cluster.protection_error) if wanted else "",
+        "obstacle": totals.obstacle(user, cluster) if wanted else "",
     }

@@ -2,10 +2,10 @@
 
 import pytest
 
-from fleet.models import Breaker
+from fleet.models import Breaker, Notification, Route
 from fleet.monitoring.metrics import FleetCollector
 from fleet.services.approvals import breaker, gate
-from fleet.services.notices import delivery
+from fleet.services.notices import delivery, routes
 from tests import builders as b
 from tests.fleet import staging
 from tests.lab.receiver import Receiver
@@ -71,3 +71,14 @@ def test_the_breaker_has_a_metric_and_tells_of_its_trip_and_its_reset_once(stage
         told = [each["message"] for each in receiver.messages["/all"] if "breaker" in each["title"]]
     assert metric() == {"prod": 0}
     assert ["21 of 21" in told[0], told[1].startswith("- Reset: "), len(told)] == [True, True, 2]
+
+
+def test_a_fence_names_every_teams_replicas_so_the_pods_owner_does_not_hear_of_it(stage, approver):
+    routes.add(None, "shop", "json://shop.invalid/", routes.Conditions(owners=("shop",)))
+    routes.add(None, "all", "json://all.invalid/", routes.Conditions())
+    ledger = b.stateful_set("ledger", namespace="billing")
+    ours = b.pod("app", node="dead", deleted=b.DAY, labels={"team": "shop"})
+    stage.holds(b.node("dead", ready=False), ours, ledger, b.member(ledger, 0, on="dead", node="dead"))
+    stage.propose(approver, "app", "fence")
+    told = Notification.objects.filter(text__contains="billing/ledger-0", topic="plan-waiting")
+    assert [each.destination for each in told] == [Route.objects.get(name="all").destination]

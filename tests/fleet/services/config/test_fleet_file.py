@@ -9,6 +9,7 @@ from fleet.services.approvals import mandates, standing
 from fleet.services.config import applying, exporting
 from fleet.services.errors import Invalid, Refused
 from fleet.services.notices import routes
+from fleet.services.protection import purging, scopes
 from fleet.services.registry import clusters, credentials
 from tests import builders as b
 from tests.fleet.staged_reads import tables_written
@@ -227,3 +228,12 @@ def test_the_commands():
         assert "Made 3 changes." in product.cli("config", "apply", "fleet.yaml").stdout
         (product.folder / "again.yaml").write_text(product.cli("config", "export").stdout)
         assert product.cli("config", "apply", "again.yaml", "--dry-run").stdout == "No changes.\n"
+
+
+def test_the_difference_tells_of_a_standing_purge_that_would_end(admin):
+    cluster, scope = add("ci"), scopes.checked({"namespaces": ["ci-*"]})
+    scopes.save(admin, cluster, scope)
+    purging.save(admin, cluster, scope, "ci")
+    sooner = "defaults: {policy: {quarantine_seconds: 60, protect: [{namespaces: [ci-*]}]}}"
+    assert "- cluster ci: standing purge of the PVs of ci-*" in apply(sooner, dry_run=True)
+    assert cluster.standing_purges.exists()

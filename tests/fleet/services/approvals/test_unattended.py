@@ -1,0 +1,152 @@
+"""What a standing or dated approval must leave alone, though it would pass the gate."""
+
+from datetime import timedelta
+
+import pytest
+
+from fleet.models import Cluster, Plan, User
+from fleet.services.approvals import dated, decisions
+from fleet.services.errors import Refused
+from fleet.services.operations import retention
+from fleet.services.plans import proposals
+from fleet.services.protection import purging, scopes
+from fleet.services.reads import reconcile
+from fleet.services.registry import clusters
+from reconciler.model import kinds
+from tests import builders as b
+from tests.fleet import staging
+from tests.fleet.staged_reads import Clock
+
+ALL = {"namespaces": ["*"], "quarantine_seconds": 60}
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.fixture
+def twin(stage):
+    """A second registration of the staged cluster."""
+    made = Cluster.objects.get(pk=stage.cluster.pk)
+    made.pk, made.name = None, "again"
+    made.save()
+    return made
+
+
+def old(name="old"):
+    return b.retained(b.claim(name), since=3650 * b.DAY)
+
+
+def purge_unasked(admin, cluster, scope=ALL):
+    clusters.update(None, cluster, policy={"protect": [scope]})
+    purging.save(admin, cluster, scopes.checked(scope), cluster.name)
+
+
+def approved():
+    return sorted(Plan.objects.filter(state="approved").values_list("name", flat=True))
+
+
+def date(stage, approver, clock):
+    stage.holds(b.stored())
+    proposed = stage.propose(approver)
+    return dated.schedule(approver, proposed, proposed.digest, clock.now + timedelta(days=3))
+
+
+def test_a_purge_that_a_person_rejected_outlasts_the_history(clock, stage, admin, settings):
+    stage.holds(old("wanted"))
+    decisions.reject(admin, Plan.objects.get())
+    purge_unasked(admin, stage.cluster)
+    clock.skip((settings.HISTORY_DAYS + 40) * b.DAY)
+    retention.prune()
+    stage.holds(old("wanted"), old())
+    assert approved() == ["pv-old"]
+
+    stage.holds()
+    retention.prune()
+    assert not Plan.objects.filter(name="pv-wanted", state="rejected").exists()
+
+
+def test_time_in_which_no_read_showed_the_pv_in_quarantine_does_not_count(clock, stage, admin):
+    purge_unasked(admin, stage.cluster)
+    claim = b.claim("old")
+    stage.holds(claim, b.retained(claim, released=False, since=3650 * b.DAY), b.pod(claims=["old"]))
+    released = old()
+    released["status"]["lastPhaseTransitionTime"] = (clock.now + timedelta(days=1)).isoformat()
+    clock.skip(9 * b.DAY)
+    stage.holds(released)
+    assert approved() == []
+    clock.skip(60)
+    stage.read()
+    assert approved() == ["pv-old"]
+
+
+def test_a_set_that_was_not_read_may_be_waiting(stage, admin, monkeypatch):
+    monkeypatch.setattr(proposals, "read_for", lambda *_: b.snapshot(stage.manifests))
+    purge_unasked(admin, stage.cluster)
+    stage.unread = [kinds.STATEFUL_SET]
+    stage.holds(old("data-db-0"))
+    assert approved() == []
+
+
+def test_a_pod_template_that_names_the_missing_pvc_waits_for_it(stage, admin):
+    purge_unasked(admin, stage.cluster)
+    stage.holds(old(), old("reports"), b.workload("Deployment", "monthly", replicas=0, claims=["reports"]))
+    assert approved() == ["pv-old"]
+
+
+def test_a_second_registration_purges_nothing_that_the_first_keeps(stage, twin, admin):
+    stage.set_policy(protect=[{"namespaces": ["billing"]}])
+    stage.holds(
+        old(), old("rejected"), b.retained(b.claim("ledger", namespace="billing"), since=3650 * b.DAY)
+    )
+    decisions.reject(admin, Plan.objects.get(name="pv-rejected"))
+    purge_unasked(admin, twin)
+    reconcile.reconcile(twin.pk)
+    assert approved() == ["pv-old"]
+
+
+def test_a_second_registration_lifts_no_retain_that_the_first_protects(stage, twin, admin):
+    stage.set_policy(protect=[ALL])
+    claim = b.claim("data")
+    stage.holds(claim, b.retained(claim, released=False), b.pod(claims=["data"]))
+    for _ in range(2):
+        reconcile.reconcile(twin.pk)
+    plan = proposals.propose_fix(admin, staging.Stage(twin).finding("pv-data"), "restore-policy")
+    with pytest.raises(Refused, match="also registered as prod"):
+        decisions.approve(admin, plan, plan.digest)
+
+    stage.set_policy(protect=[])
+    assert decisions.approve(admin, plan, plan.digest).state == "approved"
+
+
+def test_a_date_waits_for_an_approver_whom_the_provider_no_longer_confirms(clock, stage, approver):
+    User.objects.filter(pk=approver.pk).update(vouched_at=clock.now)
+    date(stage, approver, clock)
+    clock.skip(3 * b.DAY)
+    stage.read()
+    assert "identity provider" in Plan.objects.get(state="scheduled").message
+    User.objects.filter(pk=approver.pk).update(vouched_at=clock.now)
+    stage.read()
+    assert approved() == ["scratch"]
+
+
+def test_no_date_for_a_plan_that_its_teams_could_neither_see_nor_object_to(clock, stage, approver):
+    db = b.stateful_set()
+    claim = b.claim("data-db-0")
+    stage.holds(b.node("dead", ready=False, fenced=True), db, claim, b.volume(claim, on="dead"))
+    plan = stage.propose(approver, "dead", "replace-replicas")
+    with pytest.raises(Refused, match="can be given a date"):
+        dated.schedule(approver, plan, plan.digest, clock.now + timedelta(days=3))
+
+
+def test_why_protection_fails_is_told_only_to_those_who_see_the_whole_cluster(
+    stage, viewer, neighbour, signed_in, with_token
+):
+    stage.set_policy(protect=[ALL])
+    Cluster.objects.update(protection_error='persistentvolumeclaims "payroll" is forbidden')
+    for person, told in ((viewer, True), (neighbour, False)):
+        page = signed_in(person).get("/clusters/prod/protection/").text
+        reply = with_token(person).get("/api/v1/clusters/prod/protection/").json()
+        assert "No more PVs are being protected" in page and reply["obstacle"]
+        assert ("payroll" in page, "payroll" in reply["obstacle"]) == (told, told)
