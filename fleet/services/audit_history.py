@@ -14,7 +14,7 @@ def of_object(entries: QuerySet[AuditEntry], given: str) -> QuerySet[AuditEntry]
     """
     namespace, _, name = given.rpartition("/")
     everything = AuditEntry.objects.order_by()
-    mentions = AuditMention.objects.filter(name=name, **({"namespace": namespace} if namespace else {}))
+    mentions = _mentions(given)
     # A target reads `Kind NAMESPACE/NAME` or `Kind NAME`. Only a comparison that ignores case has an index.
     targeted = Q(target__iendswith=f" {given}")
     if not namespace:
@@ -25,3 +25,14 @@ def of_object(entries: QuerySet[AuditEntry], given: str) -> QuerySet[AuditEntry]
         everything.filter(Exists(same_step), plan_id__in=mentions.values("plan_id")).values("pk"),
     )
     return entries.filter(pk__in=ids)
+
+
+def is_mentioned(entries: QuerySet[AuditEntry], given: str) -> bool:
+    """Whether the history holds more than entries that target the object. It reads only the index."""
+    return entries.filter(pk__in=_mentions(given).values("entry_id")).exists()
+
+
+def _mentions(given: str) -> QuerySet[AuditMention]:
+    namespace, _, name = given.rpartition("/")
+    mentions = AuditMention.objects.filter(name=name)
+    return mentions.filter(namespace=namespace) if namespace else mentions

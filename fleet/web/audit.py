@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 
 from fleet.filters import AuditFilter
 from fleet.models import AuditEntry
-from fleet.services import audit_export
+from fleet.services import audit_export, audit_history
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -29,14 +29,18 @@ def list_entries(request: Request) -> HttpResponseBase:
         return exports.download(
             f"audit-{timezone.now():%Y-%m-%d}.{extension}", content_type, write(filterset.qs)
         )
+    page = listing.page_of(request, AuditFilter(request.GET, entries.defer("data")))
     context = {
-        "list": listing.page_of(request, AuditFilter(request.GET, entries.defer("data"))),
+        "list": page,
         "clusters": coverage.visible_clusters(request.user),
     }
     # A search finds words, and so misses the entries of a plan that do not repeat the name.
-    named = AuditFilter({"object": request.GET.get("q", "")}, entries)
-    if named.is_valid() and (given := named.form.cleaned_data["object"]) and named.qs.exists():
-        context["named"] = given
+    if (
+        page.filtered
+        and (search := page.form.cleaned_data.get("q"))
+        and audit_history.is_mentioned(entries, search)
+    ):
+        context["named"] = search
     return render(request, "audit/list.html", context)
 
 

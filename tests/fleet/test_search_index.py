@@ -23,7 +23,7 @@ def logged(text):
 def test_the_index_follows_rows_that_are_added_changed_and_removed(stage):
     stage.holds(b.stored("data-kafka"), b.stored("data-redis"))
     assert found("kafka") == ["data-kafka"]
-    Finding.objects.filter(name="data-kafka").update(name="data-pulsar", summary="")
+    Finding.objects.filter(name="data-kafka").update(name="data-pulsar", summary="", related_names="")
     assert (found("kafka"), found("pulsar")) == ([], ["data-pulsar"])
     Finding.objects.filter(name="data-redis").delete()
     assert found("data") == ["data-pulsar"]
