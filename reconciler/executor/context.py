@@ -76,9 +76,11 @@ class Context:
         now = self.clock()
         until, reasons = self._reasons.get(namespace, (now, None))
         if reasons is None or anew or now > until:
-            # The PV in question is read by itself, and custom kinds may go unread.
-            needed = tuple(kind for kind in READS_TO_LIFT if kind != kinds.VOLUME)
-            snapshot = self.read(namespace, needed, also=(kinds.CUSTOM,))
+            # A kind that may not be listed is a reason to stay. One that failed in passing is waited for.
+            snapshot = self.read(namespace, (), also=(*READS_TO_LIFT, kinds.CUSTOM))
+            gaps = snapshot.gaps(READS_TO_LIFT, namespace)
+            if passing := [gap for gap in gaps if gap in snapshot.coverage.passing]:
+                raise Unreachable(f"{passing[0]}.")
             reasons = Reasons(snapshot, self.policy, self.cluster_time())
             self._reasons[namespace] = fresh_until(now, self.clock()), reasons
         return reasons

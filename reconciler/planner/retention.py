@@ -17,12 +17,13 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Awaited, Claim, Volume
 from reconciler.model.workload import Workload
-from reconciler.planner.claims.disks import unretainable
+from reconciler.planner.claims.disks import sharing, unretainable
+from reconciler.planner.claims.marks import tracking_tools
 from reconciler.planner.claims.protection import protector
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.request import Request
-from reconciler.steps import Disturbance, RetainVolume, ReturnPolicy
+from reconciler.steps import Disturbance, RestoreClaim, RetainVolume, ReturnPolicy
 
 # What it takes to tell what may follow from a change to a pod or a workload. An owner of any other kind
 # may go unread, and then counts as anything.
@@ -40,10 +41,12 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
     watched = _belonging_to(snapshot, {step.target for step in intent.steps if step.settles})
     awaits = next((Awaited(each.uid, each.metadata.generation) for each in intent.expects.changes), None)
     accounted = {effect.object for effect in intent.effects}
+    # The PV that such a PVC is about to get is on Retain already, and `after_restore` answers for it.
+    unbound = {step.waiting for step in intent.steps if isinstance(step, RestoreClaim)}
 
     before, after, effects = [], [], list(intent.effects)
     lasting: dict[Ref, str] = {}
-    for claim in sorted(causes):
+    for claim in sorted(causes.keys() - unbound):
         volume = _retainable_volume(snapshot, claim, going=claim in deleted)
         # A note is of use only on a PV that may well end in quarantine.
         if volume is None or (
@@ -57,10 +60,10 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
             effects.append(Effect(Change.VOLUME_PROTECTED, volume.ref, volume.size))
         if claim in deleted:
             continue
-        if claim.uid in watched:
-            after.append(ReturnPolicy(target=volume.ref, claim=claim))
+        if reason := sharing(snapshot, volume) if claim.uid in watched else causes[claim]:
+            lasting[volume.ref] = reason
         else:
-            lasting[volume.ref] = causes[claim]
+            after.append(ReturnPolicy(target=volume.ref, claim=claim))
     if not (before or intent.steps):
         raise Refusal(*intent.notes, "No PV is at risk, so there is nothing to retain first.")
     return Plan(
@@ -86,6 +89,28 @@ def _lasting_sentence(snapshot: Snapshot, lasting: dict[Ref, str]) -> str:
     size = format_bytes(sum(snapshot.volumes[ref.name].size for ref in lasting))
     causes = listed(dict.fromkeys(lasting.values()), limit=3)
     return f" It sets {count(len(lasting), 'PV')} ({size}) to Retain and leaves them so, as {causes}."
+
+
+def after_restore(snapshot: Snapshot, volume: Volume, step: RestoreClaim) -> str:
+    """Why a PV must stay on Retain once this step has bound it, as a clause, or nothing."""
+    note = volume.retention
+    if note is None or note.former_policy == "Retain":
+        return ""
+    if shared := sharing(snapshot, volume):
+        return shared
+    present = snapshot.claims.get((step.namespace, step.claim_name))
+    if present is None and (tools := tracking_tools(Claim(metadata=note.claim_metadata))):
+        return f"{tools[0]} tracks the PVC, and may prune it if it no longer declares it"
+    # A PVC that is made anew has no owner, but one that waits may go when its pod has run.
+    if present and step.waiting and present.metadata.owner_references:
+        causes = _at_risk(snapshot, [step.disturbs(snapshot)])
+        if cause := causes.get(present.ref) or under_way(snapshot, step.namespace).causes.get(present.uid):
+            return cause
+    return _unread(snapshot, step.namespace)
+
+
+def _unread(snapshot: Snapshot, namespace: str) -> str:
+    return next(map(str, snapshot.gaps(READS_TO_LIFT, namespace)), "")
 
 
 def _at_risk(snapshot: Snapshot, disturbances: Iterable[Disturbance]) -> dict[Ref, str]:
@@ -135,8 +160,7 @@ def _retainable_volume(snapshot: Snapshot, ref: Ref, *, going: bool) -> Volume |
 
 
 class Reasons:
-    """Why a PV that is on Fleetkeeper's Retain under a live PVC must stay so. The snapshot must hold
-    READS_TO_LIFT for the PVC's namespace."""
+    """Why a PV that is on Fleetkeeper's Retain under a live PVC must stay so."""
 
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime) -> None:
         self._snapshot, self._policy, self._now = snapshot, policy, now
@@ -147,6 +171,8 @@ class Reasons:
         """A clause, or nothing."""
         if protection := protector(self._snapshot, self._policy, claim, volume):
             return protection
+        if reason := _unread(self._snapshot, claim.namespace) or sharing(self._snapshot, volume):
+            return reason
         if claim.namespace not in self._causes:
             known, unknown = (
                 under_way(self._snapshot, claim.namespace),

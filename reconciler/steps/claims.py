@@ -72,6 +72,8 @@ class RestoreClaim(BaseStep, frozen=True, tag="restore-claim"):
     claim_name: str
     # An unbound PVC that has the name already, and is given the PV instead.
     waiting: Ref | None = None
+    # Why the PV keeps its Retain instead, as a clause.
+    retained_as: str = ""
 
     needs = (Permission("create", kinds.CLAIM, "restore PVCs"),)
 
@@ -82,7 +84,8 @@ class RestoreClaim(BaseStep, frozen=True, tag="restore-claim"):
     def describe(self) -> str:
         claim = f"{self.namespace}/{self.claim_name}"
         action = f"Bind the PVC {claim} to" if self.waiting else f"Make the PVC {claim} again on"
-        return f"{action} {self.target}, then return its former reclaim policy."
+        then = "which stays on Retain" if self.retained_as else "then return its former reclaim policy"
+        return f"{action} {self.target}, {then}."
 
     def commands(self) -> list[str]:
         name, volume = json.dumps(self.claim_name), json.dumps(self.target.name)
@@ -97,7 +100,7 @@ class RestoreClaim(BaseStep, frozen=True, tag="restore-claim"):
         return [
             *first,
             kubectl.command("wait", self.claim, "--for=jsonpath={.status.phase}=Bound"),
-            kubectl.restore_policy(self.target),
+            *([] if self.retained_as else [kubectl.restore_policy(self.target)]),
         ]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:

@@ -8,11 +8,9 @@ from reconciler.executor.handlers.volumes import end_retention, retained_for
 from reconciler.executor.manifests import Manifest, fitting_spec
 from reconciler.executor.notes import renew_note
 from reconciler.executor.signals import Blocked, Waiting
-from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.pod import Pod
 from reconciler.model.storage import RESTORED_ANNOTATION, Claim, Volume, claim_ref_fields
-from reconciler.planner.claims.protection import protector
 
 
 def _reserved(volume: Volume, claim: Ref) -> bool:
@@ -150,8 +148,8 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
             raise Waiting(f"{self.step.claim} is not bound to the volume yet.")
         if volume.object.retention is None:
             return f"{self.step.claim} is bound, and the volume's policy is {volume.object.policy}."
-        if retained_for(volume.object, claim.ref) and (protection := self._protector(volume.object, claim)):
-            return f"{self.step.claim} is bound, and its PV stays on Retain, as {protection}."
+        if retained_for(volume.object, claim.ref) and (reason := self._to_retain(volume.object, claim)):
+            return f"{self.step.claim} is bound, and its PV stays on Retain, as {reason}."
         return None
 
     def act(self) -> None:
@@ -159,7 +157,7 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         if claim is not None and not self._is_to_be_offered(volume.object, claim.object):
             if claim.object.deleting or not _bound_together(volume.object, claim.object):
                 return
-            if self._protector(volume.object, claim.object):
+            if self._to_retain(volume.object, claim.object):
                 renew_note(self.client, volume, claim, self.now)
             else:
                 end_retention(self.client, volume)
@@ -196,9 +194,8 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
             return f"{self.step.target} is still retained, and set aside for {self.step.claim}."
         return None
 
-    def _protector(self, volume: Volume, claim: Claim) -> str:
-        owners = self.context.read(claim.namespace, (), also=(kinds.CLONE_SET,))
-        return protector(owners, self.context.policy, claim, volume)
+    def _to_retain(self, volume: Volume, claim: Claim) -> str:
+        return self.step.retained_as or self.context.reasons_in(claim.namespace).to_retain(claim, volume)
 
     def _look(self) -> tuple[Live[Volume], Live[Claim] | None]:
         # The binder writes the PV first, so a PVC that is read first is never ahead of it.

@@ -1,9 +1,12 @@
 """Steps on volumes: retain, give the policy back, let go, remove."""
 
+from datetime import timedelta
+
 import msgspec
 
 from reconciler import steps
 from reconciler.executor.client import Client, Live
+from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.manifests import fitting_spec, saved_claim
 from reconciler.executor.notes import write_note
@@ -23,6 +26,8 @@ from reconciler.model.workload import Workload
 from reconciler.planner.claims.disks import shared_disk
 from reconciler.planner.claims.marks import keep_marks
 from reconciler.planner.request import Purge
+
+CATCHING_UP = timedelta(seconds=30)
 
 
 class _Retained(Memo):
@@ -72,8 +77,18 @@ def _reason_to_stay(
     if any(_has_changed(handler.client, each) for each in reasons.sets_of(claim.object)):
         reasons = context.reasons_in(step.claim.namespace, anew=True)
     if reason := reasons.to_retain(claim.object, volume):
+        behind = [each for each in reasons.sets_of(claim.object) if not each.caught_up]
+        if behind and isinstance(step, steps.ReturnPolicy) and _has_just_settled(context):
+            raise Waiting(f"The controller has not caught up with {behind[0].ref}.")
         return f"The volume stays retained, as {reason}."
     return None
+
+
+def _has_just_settled(context: Context) -> bool:
+    """Kruise ends a scale-down by pruning podsToDelete, and then lags behind its own change for a moment."""
+    records = zip(context.plan.steps, context.progress.steps, strict=True)
+    ends = (record.finished_at for step, record in records if step.settles and record.state == "done")
+    return any(end and context.clock() - end < CATCHING_UP for end in ends)
 
 
 def _has_changed(client: Client, workload: Workload) -> bool:

@@ -56,3 +56,12 @@ def shared_disk(snapshot: Snapshot, volume: Volume, policy: str = "") -> list[st
         f"{name} names the same disk or directory as {volume.name}, or a part of it, and would lose data too."
         for name in dict.fromkeys(names)
     ]
+
+
+def sharing(snapshot: Snapshot, volume: Volume) -> str:
+    """Why its own policy must not come back, as a clause: deleting its PVC would wipe another PV's data."""
+    return "another PV names its disk or directory" if shared_disk(snapshot, volume) else ""
+
+
+def hold_same_data(snapshot: Snapshot, one: Volume, other: Volume) -> bool:
+    return one in snapshot.others_on_disk(other) and other in snapshot.others_on_disk(one)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from reconciler.controllers.garbage import claims_going_with, holders_of
 from reconciler.controllers.ordinals import ordinal_of, wants
 from reconciler.model import kinds
@@ -14,6 +16,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner.claims import marks
+from reconciler.planner.claims.disks import hold_same_data
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.claims.managers import git_owns_policy
 from reconciler.planner.claims.use import ClaimUse
@@ -22,6 +25,7 @@ from reconciler.planner.effects import deletions, removals_after, storage_senten
 from reconciler.planner.plan import Change, Effect, Intent, Refusal
 from reconciler.planner.request import Restore
 from reconciler.planner.requests.quarantine import in_quarantine
+from reconciler.planner.retention import after_restore
 from reconciler.steps import RestoreClaim, VacateClaim
 
 _LABEL = "[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
@@ -42,6 +46,8 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
         raise Refusal(*clashes, rename)
 
     present = snapshot.claims.get((claim.namespace, claim.name))
+    if present and (its := snapshot.volume_of(present)) and hold_same_data(snapshot, its, volume):
+        raise Refusal(f"{present.ref} has this data already: its PV names the same disk or directory.")
     # One that has no PV yet, or asks for this one, only needs the PV to be offered to it.
     acceptable = (volume.name, "") if request.replace else (volume.name,)
     waiting = present if present and not present.deleting and present.spec.volume_name in acceptable else None
@@ -59,7 +65,9 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
     scopes = policy.scopes_of(claim.namespace, volume.spec.storage_class_name, note.claim_metadata.labels)
     protected = bool(scopes) and not git_owns_policy(volume)
     then = "which stays protected" if protected else f"then gives the PV back its {note.former_policy} policy"
-    change = Change.VOLUME_PROTECTED if protected else Change.VOLUME_UNPROTECTED
+    if not protected and (reason := after_restore(snapshot, volume, step)):
+        step, then = replace(step, retained_as=reason), f"which stays on Retain, as {reason}"
+    change = Change.VOLUME_PROTECTED if protected or step.retained_as else Change.VOLUME_UNPROTECTED
     intent = Intent(
         f"{how} {claim.namespace}/{claim.name} on the {format_bytes(volume.size)} PV {volume.name}, {then}.",
         (step,),

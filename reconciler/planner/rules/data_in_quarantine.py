@@ -14,6 +14,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import RESTORED_ANNOTATION, Claim
 from reconciler.model.workload import Workload
 from reconciler.planner import retention
+from reconciler.planner.claims.disks import hold_same_data
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.claims.stranded_pods import Stranding
 from reconciler.planner.claims.use import ClaimUse
@@ -75,6 +76,8 @@ def _subject(snapshot: Snapshot, use: ClaimUse, held: Quarantined) -> Pod | Clai
     if present is None:
         return _remade_clone_set(snapshot, use, held)
     volume = snapshot.volume_of(present)
+    if volume and hold_same_data(snapshot, volume, snapshot.volumes[held.volume.name]):
+        return None
     # A person chose that PV, so the others of its name are meant to be in quarantine.
     chosen = volume is not None and RESTORED_ANNOTATION in volume.metadata.annotations
     return None if chosen or present.deleting or is_ephemeral(snapshot, present) else present
