@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -12,9 +13,12 @@ from fleet.models import Cluster, Role, StandingApproval, User
 from fleet.services import access
 from fleet.services.approvals import freezing, mandates, standing
 from fleet.services.errors import Denied, Invalid
+from fleet.services.plans.batch import MAX_BATCH
 from fleet.services.reads import spelling
+from fleet.web.common import listing
 from fleet.web.common.forms import checked, shown_at
 from fleet.web.common.request import Request
+from reconciler.model.phrases import count
 from reconciler.planner.catalog import standing_remedies, traits_of
 
 MATCHES_SHOWN = 20
@@ -45,10 +49,11 @@ def show_approvals(request: Request) -> HttpResponse:
     user = request.user
     form = StandingForm(user, request.GET if "rule" in request.GET else None)
     given = StandingApproval.objects.visible_to(user).select_related("cluster", "approver", "confirmed_by")
+    ordered = list(given.order_by("cluster__name", "rule", "namespace"))
     context = {
         "rows": [
             (row, access.can(user, Role.ADMIN, row.cluster, row.namespace), mandates.may_confirm(user, row))
-            for row in given.order_by("cluster__name", "rule", "namespace")
+            for row in ordered
         ],
         "form": form,
         "freeze": freezing.current_freeze(),
@@ -56,6 +61,8 @@ def show_approvals(request: Request) -> HttpResponse:
         "can_freeze": access.can(user, Role.ADMIN),
         "can_give": access.can_anywhere(user, Role.ADMIN),
     }
+    waiting = (row for row in ordered if row.state == "unconfirmed" and mandates.may_confirm(user, row))
+    context["awaiting"] = list(waiting)[:MAX_BATCH]
     if form.is_valid():
         try:
             context["trial"] = _try_out(user, **form.cleaned_data)
@@ -72,9 +79,18 @@ def save_standing(request: Request) -> HttpResponse:
 
 
 @require_POST
+@transaction.atomic
 def confirm_standing(request: Request, pk: int) -> HttpResponse:
+    """With the others in `also`, as a file may give the same approval in every cluster."""
     row = get_object_or_404(StandingApproval.objects.visible_to(request.user), pk=pk)
-    _report(request, "Confirmed", mandates.confirm(request.user, row))
+    confirmed = mandates.confirm(request.user, row)
+    if "also" in request.POST:
+        others = listing.picked(request.POST, "also", StandingApproval.objects.visible_to(request.user))
+        for other in others:
+            mandates.confirm(request.user, other)
+        messages.success(request, f"Confirmed {count(len(others) + 1, 'standing approval')}.")
+    else:
+        _report(request, "Confirmed", confirmed)
     return redirect("standing-list")
 
 

@@ -18,7 +18,7 @@ from fleet.services import access
 from fleet.services.approvals import mandates
 from fleet.services.errors import Invalid, Refused
 from fleet.services.protection import purging, scopes, totals
-from fleet.services.reads import spelling
+from fleet.services.reads import owner_totals, spelling
 from fleet.web.administration.policy_form import WordsField
 from fleet.web.administration.settings import administered
 from fleet.web.common import coverage, exports, listing
@@ -132,6 +132,8 @@ def list_losses(request: Request) -> HttpResponseBase:
     page = context["list"] = listing.page_of(request, filterset)
     if page.rows and page.page == 1:
         context["groups"] = _by_workload(request, filterset.qs)
+        owners = owner_totals.of_losses(filterset.qs)
+        context["owners"] = owners if any(each.owner for each in owners) else []
     return render(request, "protection/losses.html", context)
 
 

@@ -57,7 +57,7 @@ class Directory:
         return {item.ref: item for item in self._snapshot.objects if not item.uid}
 
 
-def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref], _now: object = None) -> Directory:
+def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref]) -> Directory:
     """Remembers every PVC and PV, and the other objects that have a finding, while they exist."""
     directory = Directory(cluster, snapshot)
     others = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))

@@ -1,6 +1,7 @@
 import csv
 
 import pytest
+from django.utils.html import strip_tags
 
 from fleet.models import Finding, KnownOwner, QuarantinedVolume
 from fleet.services.registry import clusters
@@ -140,7 +141,7 @@ def test_excluded_namespaces_take_globs(cluster):
     assert list(whose()) == ["two"]
 
 
-def test_a_loss_keeps_the_owner_of_its_deleted_namespace(cluster, viewer, with_token):
+def test_a_loss_keeps_the_owner_of_its_deleted_namespace(cluster, viewer, with_token, signed_in):
     read(
         cluster,
         namespace(labels={"team": "shop"}),
@@ -151,3 +152,4 @@ def test_a_loss_keeps_the_owner_of_its_deleted_namespace(cluster, viewer, with_t
     read(cluster)
     [total] = with_token(viewer).get("/api/v1/losses/owners/").json()["owners"]
     assert (total["owner"], total["count"], total["bytes"]) == ("shop", 2, 20 * b.GIB)
+    assert "shop 2 PVs, 20 GiB" in " ".join(strip_tags(signed_in(viewer).get("/losses/").text).split())
