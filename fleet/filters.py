@@ -233,7 +233,12 @@ class WorkloadFilter(_ObjectFilter):
     short = YesNo("Short of replicas", Q(ready_replicas__lt=F("replicas")))
     # CloneSets first: they sort ahead of the other kinds that can be scaled.
     sort = Sort(
-        ("kind", "name", "pk"), name="name", kind="kind", cluster="cluster__name", replicas="replicas"
+        ("kind", "name", "pk"),
+        name="name",
+        kind="kind",
+        cluster="cluster__name",
+        replicas="replicas",
+        ready="ready_replicas",
     )
 
     class Meta:
@@ -243,7 +248,7 @@ class WorkloadFilter(_ObjectFilter):
 
 class PlanFilter(OwnedFilter):
     q = Search("name", "namespace", "summary")
-    state = filters.ChoiceFilter(choices=Plan.State.choices, empty_label="Any state")
+    state = filters.ChoiceFilter(choices=Plan.State.choices, method="by_state", empty_label="Any state")
     action = Text(label="Action")
     finding = Id("finding_id", label="Finding")
     sort = Sort(("-pk",), created="pk", name="name", state="state", cluster="cluster__name")
@@ -251,6 +256,10 @@ class PlanFilter(OwnedFilter):
     class Meta:
         model = Plan
         fields: list[str] = []
+
+    def by_state(self, rows: Any, _name: str, state: str) -> Any:
+        """Those that are proposed are the approvers' queue."""
+        return rows.waiting() if state == Plan.State.PROPOSED else rows.filter(state=state)
 
 
 class QuarantineFilter(OwnedFilter):

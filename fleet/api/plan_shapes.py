@@ -48,7 +48,7 @@ class PlanRowSerializer(ObjectRow):
             *("id", "state", "digest", "cluster", "object", "namespace", "finding", "rule", "action"),
             *("summary", "message", "destroys_data", "confirmation", "quarantined_bytes", "freed_bytes"),
             *("wrote", "requested_by", "approved_by", "standing", "created_at", "expires_at", "approved_at"),
-            *("started_at", "finished_at", "owner", "workload", "due_at"),
+            *("started_at", "finished_at", "owner", "workload", "due_at", "queued", "outdated"),
         )
 
 

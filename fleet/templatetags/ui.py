@@ -23,6 +23,8 @@ TONE_ICONS = {"ok": "check", "warn": "warning", "danger": "stop", "info": "info"
 # Each state has a word and an icon of its own, so colour is never the only sign.
 STATES = {
     "proposed": ("warn", "clock", "Awaits approval"),
+    "preview": ("muted", "search", "Preview"),
+    "outdated": ("muted", "warning", "Can no longer work"),
     "scheduled": ("info", "clock", "Approved for a date"),
     "approved": ("info", "check", "Approved"),
     "applying": ("info", "spinner", "Applying"),

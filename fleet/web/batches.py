@@ -11,9 +11,9 @@ from django.utils import timezone
 from django.utils.text import Truncator
 from django.views.decorators.http import require_POST, require_safe
 
-from fleet.models import Finding, Plan, QuarantinedVolume, Role
+from fleet.models import Finding, Plan, QuarantinedVolume
 from fleet.services import access
-from fleet.services.approvals import confirming, dated, decisions, gate
+from fleet.services.approvals import dated, decisions, gate
 from fleet.services.errors import Refused, ServiceError
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import Outcome, Subject
@@ -22,10 +22,11 @@ from fleet.web.common import listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 from fleet.web.findings import SNOOZE, DismissForm, visible
-from fleet.web.plans import DateForm
+from fleet.web.plans import DateForm, RejectForm
 from fleet.web.plans import visible as visible_plans
 from reconciler.model.phrases import count
 from reconciler.planner.catalog import traits_of
+from reconciler.planner.wording import irreversible
 
 REFUSALS_SHOWN = 5
 
@@ -38,7 +39,7 @@ def act_on_findings(request: Request) -> HttpResponse:
     if request.POST.get("do") in ("snooze", "dismiss"):
         return _quiet(request, chosen, dismiss=request.POST["do"] == "dismiss")
     fixes, outcomes = _choose_remedies(chosen)
-    return to_review(request, outcomes + proposals.propose_many(request.user, fixes))
+    return to_review(request, outcomes + proposals.propose_many(request.user, fixes, queued=False))
 
 
 def to_review(request: Request, outcomes: Sequence[Outcome]) -> HttpResponse:
@@ -53,13 +54,28 @@ def to_review(request: Request, outcomes: Sequence[Outcome]) -> HttpResponse:
 @require_safe
 def review_plans(request: Request) -> HttpResponse:
     chosen = listing.picked(request.GET, "plan", visible_plans(request).light().select_related("finding"))
-    rows = [(plan, _hindrance(request, plan)) for plan in chosen]
-    ready = [plan for plan, hindrance in rows if plan.state == Plan.State.PROPOSED and not hindrance]
+    proposed = [plan for plan in chosen if plan.state == Plan.State.PROPOSED]
+    contents = dict(Plan.objects.filter(pk__in=[plan.pk for plan in proposed]).values_list("pk", "content"))
+    for plan in proposed:
+        plan.content = contents[plan.pk]
+        if plan.finding:
+            plan.finding.cluster = plan.cluster
+    obstacles = dict(zip(proposed, gate.obstacles_in_turn(request.user, proposed), strict=True))
+    rows = [
+        (plan, obstacles[plan], irreversible(plan.detail)) if plan in obstacles else (plan, [], [])
+        for plan in chosen
+    ]
+    ready = [plan for plan in proposed if not obstacles[plan] and not plan.outdated]
+    user = request.user
     context = {
         "rows": rows,
         "ready": ready,
+        "to_queue": [p for p in proposed if p.shown_state == "preview" and p.requested_by_id == user.pk],
+        "to_reject": [
+            p for p in proposed if access.can(user, decisions.role_to_stop(user, p), p.cluster, p.namespace)
+        ],
         "date_form": DateForm() if all(map(dated.may_be_dated, ready)) else None,
-        "states": Counter(plan.state for plan in chosen).most_common(),
+        "states": Counter(plan.shown_state for plan in chosen).most_common(),
         "quarantined_bytes": sum(plan.quarantined_bytes for plan in ready),
         "freed_bytes": sum(plan.freed_bytes for plan in ready),
         "seconds": 0 if all(plan.finished for plan in chosen) else 3,
@@ -78,13 +94,37 @@ def approve_plans(request: Request) -> HttpResponse:
         outcomes = dated.schedule_many(request.user, [each[:2] for each in approvals], due_at)
     else:
         outcomes = decisions.approve_many(request.user, approvals)
-    approved = sum(not outcome.reasons for outcome in outcomes)
-    if not approved:
-        raise Refused("No plan was approved.", *_refusals(outcomes))
-    messages.success(request, f"Approved {count(approved, 'plan')}.")
+    return _report(request, outcomes, "approved")
+
+
+@require_POST
+def queue_plans(request: Request) -> HttpResponse:
+    outcomes = []
+    for plan in listing.picked(request.POST, "chosen", visible_plans(request).light()):
+        try:
+            outcomes.append(Outcome(plan, proposals.queue(request.user, plan)))
+        except ServiceError as error:
+            outcomes.append(Outcome(plan, reasons=error.reasons))
+    return _report(request, outcomes, "proposed")
+
+
+@require_POST
+def reject_plans(request: Request) -> HttpResponse:
+    chosen = listing.picked(request.POST, "chosen", visible_plans(request).light())
+    reason = checked(RejectForm(request.POST))["reason"]
+    return _report(request, decisions.reject_many(request.user, chosen, reason), "rejected")
+
+
+def _report(request: Request, outcomes: Sequence[Outcome], done: str) -> HttpResponse:
+    passed = sum(not outcome.reasons for outcome in outcomes)
+    if not passed:
+        raise Refused(f"No plan was {done}.", *_refusals(outcomes))
+    messages.success(request, f"{done.capitalize()} {count(passed, 'plan')}.")
     for reason in _refusals(outcomes):
-        messages.warning(request, f"Not approved: {reason}")
-    return redirect(_review_url(listing.picked(request.POST, "plan", rows.light())))
+        messages.warning(request, f"Not {done}: {reason}")
+    if "plan" not in request.POST:
+        return redirect("plan", outcomes[0].subject.pk)
+    return redirect(_review_url(listing.picked(request.POST, "plan", visible_plans(request).light())))
 
 
 def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], list[Outcome]]:
@@ -127,21 +167,6 @@ def _quiet(request: Request, chosen: list[Finding], *, dismiss: bool) -> HttpRes
     for text in _refusals(refused):
         messages.warning(request, f"Left as it was: {text}")
     return redirect(f"{reverse('finding-list')}?{request.GET.urlencode()}")
-
-
-def _hindrance(request: Request, plan: Plan) -> str:
-    """What can be told without a query for each plan. The gate still checks each one in full."""
-    if plan.state != Plan.State.PROPOSED:
-        return ""
-    if not access.can(request.user, Role.APPROVER, plan.cluster, plan.namespace):
-        return "It waits for an approver."
-    if reason := gate.second_person(request.user, plan) or gate.quieted(plan.finding):
-        return reason
-    if not plan.cluster.allow_writes:
-        return f"{plan.cluster} is read-only. An admin can allow writes in its settings."
-    if plan.finding:
-        plan.finding.cluster = plan.cluster
-    return confirming.obstacle(plan)
 
 
 def _refusals(outcomes: Sequence[Outcome]) -> list[str]:

@@ -105,7 +105,10 @@ def propose_fix(request: Request, pk: int) -> HttpResponse:
     data = checked(RemedyForm(request.POST))
     if "override" in request.POST:
         checked(OverrideForm(request.POST))
-    return redirect("plan", proposals.propose_fix(request.user, finding, data["remedy"], data["override"]).pk)
+    return redirect(
+        "plan",
+        proposals.propose_fix(request.user, finding, data["remedy"], data["override"], queued=False).pk,
+    )
 
 
 @require_POST

@@ -1,6 +1,7 @@
 """The plans, one plan, and the decisions on it."""
 
 from django import forms
+from django.db.models import Q
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
@@ -52,7 +53,9 @@ def visible(request: Request) -> PlanQuerySet:
 
 @require_safe
 def list_plans(request: Request) -> HttpResponseBase:
-    filterset = PlanFilter(request.GET, visible(request).light())
+    filterset = PlanFilter(
+        request.GET, visible(request).filter(Q(queued=True) | Q(requested_by=request.user)).light()
+    )
     if request.GET.get("export") == "csv":
         return exports.as_csv("plans", filterset, COLUMNS)
     context = {
@@ -140,12 +143,15 @@ def cancel_plan(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def propose_tidying(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", proposals.propose_tidy(request.user, _plan(request, pk)).pk)
+    return redirect("plan", proposals.propose_tidy(request.user, _plan(request, pk), queued=False).pk)
 
 
 @require_POST
 def propose_again(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", proposals.propose_again(request.user, _plan(request, pk)).pk)
+    earlier = _plan(request, pk)
+    # Whoever takes over a plan that waits has read it already.
+    taken_over = earlier.shown_state == Plan.State.PROPOSED
+    return redirect("plan", proposals.propose_again(request.user, earlier, queued=taken_over).pk)
 
 
 def _plan(request: Request, pk: int) -> Plan:

@@ -75,13 +75,13 @@ def propose_restore(request: Request, pk: int) -> HttpResponse:
     volume = _still_there(request, pk)
     given = checked(RestoreForm(request.POST))
     name = "" if given["claim_name"] == volume.claim_name else given["claim_name"]
-    plan = proposals.propose_restore(request.user, volume, name, given["replace"])
+    plan = proposals.propose_restore(request.user, volume, name, given["replace"], queued=False)
     return redirect("plan", plan.pk)
 
 
 @require_POST
 def propose_purge(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", proposals.propose_purge(request.user, _still_there(request, pk)).pk)
+    return redirect("plan", proposals.propose_purge(request.user, _still_there(request, pk), queued=False).pk)
 
 
 @require_POST
@@ -91,8 +91,10 @@ def act_on_volumes(request: Request) -> HttpResponse:
         raise Refused("Those PVs have left quarantine. Reload the page.")
     action = request.POST.get("do")
     if action == "purge":
-        return to_review(request, proposals.propose_purges(request.user, chosen))
-    return to_review(request, proposals.propose_restores(request.user, chosen, replace=action == "replace"))
+        return to_review(request, proposals.propose_purges(request.user, chosen, queued=False))
+    return to_review(
+        request, proposals.propose_restores(request.user, chosen, replace=action == "replace", queued=False)
+    )
 
 
 def _show_left(request: Request, pk: int) -> HttpResponse:

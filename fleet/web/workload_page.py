@@ -17,7 +17,7 @@ from fleet.templatetags.ui import with_code
 from fleet.web.common import coverage
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
-from fleet.web.parts import preview_parts
+from fleet.web.parts import preview_changes, preview_parts
 from reconciler.model import workload as planned
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.catalog import RULES
@@ -33,6 +33,10 @@ class SizeForm(forms.Form):
 class ScaleForm(SizeForm):
     strategy = forms.ChoiceField(choices=list(preview_parts.STRATEGY_TITLES.items()))
     destroy_data = forms.BooleanField(required=False)
+    # What the page showed, which may be older than the plan's live read.
+    shown_from = forms.IntegerField(required=False)
+    going = forms.CharField(required=False)
+    tied = forms.CharField(required=False)
 
 
 def _visible(request: Request, pk: int) -> Workload:
@@ -85,16 +89,21 @@ def _hold(workload: planned.Workload) -> dict[str, Any]:
 def propose_scale(request: Request, pk: int) -> HttpResponse:
     row, data = _visible(request, pk), checked(ScaleForm(request.POST))
     plan = proposals.propose_scale(
-        request.user, row, data["replicas"], data["strategy"], data["destroy_data"]
+        request.user, row, data["replicas"], data["strategy"], data["destroy_data"], queued=False
     )
+    if data["shown_from"] is not None:
+        shown = preview_changes.Shown(
+            data["shown_from"], set(data["going"].split()), set(data["tied"].split())
+        )
+        proposals.annotate(plan, preview_changes.describe(shown, plan.detail))
     return redirect("plan", plan.pk)
 
 
 @require_POST
 def propose_hold(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", proposals.propose_hold(request.user, _visible(request, pk)).pk)
+    return redirect("plan", proposals.propose_hold(request.user, _visible(request, pk), queued=False).pk)
 
 
 @require_POST
 def propose_lift_hold(request: Request, pk: int) -> HttpResponse:
-    return redirect("plan", proposals.propose_lift_hold(request.user, _visible(request, pk)).pk)
+    return redirect("plan", proposals.propose_lift_hold(request.user, _visible(request, pk), queued=False).pk)

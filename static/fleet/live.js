@@ -39,6 +39,7 @@
   });
 
   let last = Date.now();
+  let refreshed;
   setInterval(() => {
     const live = document.getElementById("live");
     const seconds = Number(live?.dataset.seconds);
@@ -51,11 +52,14 @@
   document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     const refresh = detail.requestConfig.elt.id === "live";
     if (refresh && detail.target.querySelector(".pick :checked")) detail.shouldSwap = false;
+    // The person has asked for something else since it was sent.
+    if (refresh && refreshed !== location.href) detail.shouldSwap = false;
   });
 
   document.addEventListener("htmx:configRequest", ({ detail }) => {
     // A write may wait on a slow cluster. A read that hangs counts as a lost connection.
     if (detail.verb === "get") detail.timeout = 20000;
+    if (detail.elt.id === "live") refreshed = location.href;
     detail.elt.querySelector(":scope > .refusal")?.replaceChildren();
   });
 
@@ -63,6 +67,8 @@
     for (const name of ["connection-lost", "signed-out", "request-failed"]) {
       document.getElementById(name).hidden = name !== id;
     }
+    // "Just now" stops being true once refreshes fail. The next one that works puts the words back.
+    if (id) for (const time of document.querySelectorAll("#live time[title]")) time.textContent = time.title;
   }
 
   function showInForm(form, text) {

@@ -51,11 +51,15 @@ def used(identity: str, among: Q = _ANY) -> tuple[int, int]:
     return sums["objects"], sums["size"]
 
 
-def exceeded(plan: Plan) -> list[str]:
-    policy = plan.cluster.policy
+def used_beside(plan: Plan) -> tuple[int, int]:
     # A clean-up that has filled the caps must not keep a dead node's replicas down.
     recoveries = Q(*(Q(rule=rule, action=action) for rule, action in node_recoveries()), _connector=Q.OR)
-    objects, size = used(plan.identity, recoveries if plan.traits.recovers_node else _ANY)
+    return used(plan.identity, recoveries if plan.traits.recovers_node else _ANY)
+
+
+def exceeded(plan: Plan, objects: int, size: int) -> list[str]:
+    """With that much taken already."""
+    policy = plan.cluster.policy
     reasons = []
     if plan.object_count and objects + plan.object_count > policy.max_objects_per_hour:
         amounts = (policy.max_objects_per_hour, objects, plan.object_count)

@@ -37,6 +37,7 @@ def approve(
         else:
             plan.standing = standing
         admit(plan, unattended=standing is not None)
+        lifecycle.queue(plan, notify=False)
         lifecycle.record(
             actor,
             plan,
@@ -99,6 +100,17 @@ def reject(actor: User | None, plan: Plan, reason: str = "") -> Plan:
         message = f"Rejected{_by(actor)}" + (f": {reason.strip()}" if reason.strip() else ".")
         lifecycle.finish(actor, plan, Plan.State.REJECTED, message)
     return plan
+
+
+def reject_many(actor: User | None, plans: Sequence[Plan], reason: str = "") -> list[Outcome]:
+    check_size(plans)
+    outcomes = []
+    for plan in plans:
+        try:
+            outcomes.append(Outcome(plan, reject(actor, plan, reason)))
+        except ServiceError as error:
+            outcomes.append(Outcome(plan, reasons=error.reasons))
+    return outcomes
 
 
 def cancel(actor: User | None, plan: Plan) -> Plan:

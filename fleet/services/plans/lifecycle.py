@@ -14,6 +14,7 @@ from fleet.models import Freeze, Plan, User
 from fleet.services import audit
 from fleet.services.errors import Refused
 from fleet.services.notices import news
+from reconciler.planner.request import FixFinding
 
 
 @contextmanager
@@ -44,6 +45,21 @@ def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any
     )
 
 
+def queue(plan: Plan, *, notify: bool) -> None:
+    """A plan is proposed from here on. Until now its requester was only looking at it."""
+    if plan.queued:
+        return
+    plan.queued, actor = True, plan.requested_by
+    plan.save(update_fields=["queued"])
+    if notify:
+        news.plan_waiting(plan)
+    evidence = plan.finding.detail.evidence if plan.finding else ()
+    record(actor, plan, "proposed", plan.summary, digest=plan.digest, evidence=evidence, content=plan.content)
+    if isinstance(request := plan.detail.request, FixFinding) and request.override:
+        summary = f"Overrode the doubts about {plan.ref}: {request.override}"
+        record(actor, plan, "overridden", summary, reason=request.override, doubts=request.doubts)
+
+
 def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any) -> None:
     """End a locked plan and free its objects. A worker that still has it finds its lease gone."""
     # Whatever made this one fail would meet the next: a workload must not lose its claims one by one.
@@ -57,7 +73,9 @@ def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any
     plan.locks.all().delete()
     if plan.due_at:
         news.cleanup_ended(plan)
-    record(actor, plan, state, message, **data)
+    # A preview that lapses was never anyone's decision.
+    if plan.queued or actor:
+        record(actor, plan, state, message, **data)
     for follower in followers:
         reason = f"It waited behind {plan}, which failed. Nothing was written."
         finish(None, follower, Plan.State.CANCELLED, reason)
@@ -82,6 +100,7 @@ def _waiting_behind(plan: Plan) -> Iterator[Plan]:
 
 def expire(plan: Plan) -> None:
     late = "It was not approved in time." if plan.approved_at is None else "It did not start in time."
+    late = plan.outdated or late
     if plan.state == Plan.State.SCHEDULED:
         late = f"It did not pass the gate in time. {plan.message}".strip()
     finish(None, plan, Plan.State.EXPIRED, f"{late} Nothing was written. Propose it again if it is wanted.")

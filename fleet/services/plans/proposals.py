@@ -13,7 +13,6 @@ from fleet.models.plan import PlanQuerySet
 from fleet.services import access, audit, rows
 from fleet.services.approvals import caps, confirming, gate
 from fleet.services.errors import Denied, Invalid, Refused, ServiceError
-from fleet.services.notices import news
 from fleet.services.plans import lifecycle, tidying, unblocking
 from fleet.services.plans.batch import Outcome, Subject, check_size
 from fleet.services.reads.owners import Directory
@@ -42,16 +41,27 @@ class LiveRead:
         return Directory(self.cluster, self.snapshot)
 
 
-def propose(actor: User | None, cluster: Cluster, request: Request, *, reuse: bool = True) -> Plan:
-    """With `reuse`, asking twice for the same plan gives the one that already waits."""
+def propose(
+    actor: User | None, cluster: Cluster, request: Request, *, reuse: bool = True, queued: bool = True
+) -> Plan:
+    """With `reuse`, asking twice for the same plan gives the one that already waits. One that is not
+    `queued` is only for its requester to look at, until `queue` or an approval."""
     access.require(actor, Role.OPERATOR, cluster, _namespace_of(cluster, request))
-    return store(draft(actor, read_live(cluster, [request]), request), reuse=reuse)
+    return store(draft(actor, read_live(cluster, [request]), request), reuse=reuse, queued=queued)
 
 
 def propose_fix(
-    actor: User | None, finding: Finding, remedy: str, override: str = "", *, reuse: bool = True
+    actor: User | None,
+    finding: Finding,
+    remedy: str,
+    override: str = "",
+    *,
+    reuse: bool = True,
+    queued: bool = True,
 ) -> Plan:
-    return propose(actor, finding.cluster, fix_request(actor, finding, remedy, override), reuse=reuse)
+    return propose(
+        actor, finding.cluster, fix_request(actor, finding, remedy, override), reuse=reuse, queued=queued
+    )
 
 
 def propose_scale(
@@ -62,66 +72,85 @@ def propose_scale(
     destroy_data: bool = False,
     *,
     reuse: bool = True,
+    queued: bool = True,
 ) -> Plan:
     request = requests.Scale(workload.ref, replicas, strategy, destroy_data)
-    return propose(actor, workload.cluster, request, reuse=reuse)
+    return propose(actor, workload.cluster, request, reuse=reuse, queued=queued)
 
 
-def propose_hold(actor: User | None, workload: Workload) -> Plan:
-    return propose(actor, workload.cluster, requests.HoldUpdates(workload.ref))
+def propose_hold(actor: User | None, workload: Workload, *, queued: bool = True) -> Plan:
+    return propose(actor, workload.cluster, requests.HoldUpdates(workload.ref), queued=queued)
 
 
-def propose_lift_hold(actor: User | None, workload: Workload) -> Plan:
-    return propose(actor, workload.cluster, requests.LiftHold(workload.ref))
+def propose_lift_hold(actor: User | None, workload: Workload, *, queued: bool = True) -> Plan:
+    return propose(actor, workload.cluster, requests.LiftHold(workload.ref), queued=queued)
 
 
 def propose_restore(
-    actor: User | None, volume: QuarantinedVolume, claim_name: str = "", replace: bool = False
+    actor: User | None,
+    volume: QuarantinedVolume,
+    claim_name: str = "",
+    replace: bool = False,
+    *,
+    queued: bool = True,
 ) -> Plan:
-    return propose(actor, volume.cluster, requests.Restore(volume.ref, claim_name, replace or msgspec.UNSET))
+    return propose(
+        actor,
+        volume.cluster,
+        requests.Restore(volume.ref, claim_name, replace or msgspec.UNSET),
+        queued=queued,
+    )
 
 
-def propose_purge(actor: User | None, volume: QuarantinedVolume) -> Plan:
-    return propose(actor, volume.cluster, requests.Purge(volume.ref))
+def propose_purge(actor: User | None, volume: QuarantinedVolume, *, queued: bool = True) -> Plan:
+    return propose(actor, volume.cluster, requests.Purge(volume.ref), queued=queued)
 
 
-def propose_tidy(actor: User | None, stopped: Plan) -> Plan:
+def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> Plan:
     access.require(actor, Role.OPERATOR, stopped.cluster, stopped.namespace)
     if not (volumes := tidying.candidates(stopped)):
         raise Refused(f"Plan {stopped.pk} has not ended with volumes retained, so there is nothing to tidy.")
-    return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(volumes)))
+    return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(volumes)), queued=queued)
 
 
-def propose_again(actor: User | None, earlier: Plan) -> Plan:
-    return propose(actor, earlier.cluster, earlier.detail.request)
+def propose_again(actor: User | None, earlier: Plan, *, queued: bool = True) -> Plan:
+    return propose(actor, earlier.cluster, earlier.detail.request, queued=queued)
 
 
-def propose_many(actor: User | None, fixes: Sequence[tuple[Finding, str]]) -> list[Outcome]:
-    return _propose_each(actor, [(found, partial(fix_request, actor, found, name)) for found, name in fixes])
+def propose_many(
+    actor: User | None, fixes: Sequence[tuple[Finding, str]], *, queued: bool = True
+) -> list[Outcome]:
+    return _propose_each(
+        actor, [(found, partial(fix_request, actor, found, name)) for found, name in fixes], queued
+    )
 
 
 def propose_restores(
-    actor: User | None, volumes: Sequence[QuarantinedVolume], replace: bool = False
+    actor: User | None, volumes: Sequence[QuarantinedVolume], replace: bool = False, *, queued: bool = True
 ) -> list[Outcome]:
-    return _propose_for_volumes(actor, volumes, partial(requests.Restore, replace=replace or msgspec.UNSET))
+    return _propose_for_volumes(
+        actor, volumes, partial(requests.Restore, replace=replace or msgspec.UNSET), queued
+    )
 
 
-def propose_purges(actor: User | None, volumes: Sequence[QuarantinedVolume]) -> list[Outcome]:
-    return _propose_for_volumes(actor, volumes, requests.Purge)
+def propose_purges(
+    actor: User | None, volumes: Sequence[QuarantinedVolume], *, queued: bool = True
+) -> list[Outcome]:
+    return _propose_for_volumes(actor, volumes, requests.Purge, queued)
 
 
 def _propose_for_volumes(
-    actor: User | None, volumes: Sequence[QuarantinedVolume], ask: Callable[[Ref], Request]
+    actor: User | None, volumes: Sequence[QuarantinedVolume], ask: Callable[[Ref], Request], queued: bool
 ) -> list[Outcome]:
     def request_for(volume: QuarantinedVolume) -> Request:
         _require_operator(actor, volume.cluster, volume.namespace)
         return ask(volume.ref)
 
-    return _propose_each(actor, [(volume, partial(request_for, volume)) for volume in volumes])
+    return _propose_each(actor, [(volume, partial(request_for, volume)) for volume in volumes], queued)
 
 
 def _propose_each(
-    actor: User | None, asked: Sequence[tuple[Subject, Callable[[], Request]]]
+    actor: User | None, asked: Sequence[tuple[Subject, Callable[[], Request]]], queued: bool
 ) -> list[Outcome]:
     """One live read for each cluster, however many of its objects are chosen."""
     check_size(asked)
@@ -142,7 +171,7 @@ def _propose_each(
             continue
         for index, request in batch.items():
             try:
-                outcomes[index] = Outcome(asked[index][0], store(draft(actor, read, request)))
+                outcomes[index] = Outcome(asked[index][0], store(draft(actor, read, request), queued=queued))
             except ServiceError as error:
                 outcomes[index] = Outcome(asked[index][0], reasons=error.reasons)
     return [outcomes[index] for index in range(len(asked))]
@@ -208,27 +237,39 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
 
 
 @lifecycle.gate_lock()
-def store(plan: Plan, *, reuse: bool = True, notify: bool = True) -> Plan:
+def store(plan: Plan, *, reuse: bool = True, notify: bool = True, queued: bool = True) -> Plan:
     # Read again under the lock: it may have been dismissed during the live read.
     if reason := gate.quieted(Finding.objects.filter(pk=plan.finding_id or 0).defer("content").first()):
         raise Refused(reason)
     actor = plan.requested_by
-    same = Plan.objects.waiting().filter(cluster=plan.cluster, digest=plan.digest)
-    if reuse and (waiting := same.filter(requested_by=actor).first()):
-        return waiting
-    if actor and plan.cluster.policy.second_person and (own := _take_over(actor, same)):
+    same = Plan.objects.undecided().filter(cluster=plan.cluster, digest=plan.digest)
+    if reuse and (earlier := same.filter(requested_by=actor).first()):
+        plan = earlier
+    elif queued and actor and plan.cluster.policy.second_person and (own := _take_over(actor, same)):
         plan = own
     else:
+        plan.queued = False
         plan.save()
-    if notify:
-        news.plan_waiting(plan)
-    evidence = plan.finding.detail.evidence if plan.finding else ()
-    lifecycle.record(
-        actor, plan, "proposed", plan.summary, digest=plan.digest, evidence=evidence, content=plan.content
-    )
-    if isinstance(request := plan.detail.request, FixFinding) and request.override:
-        summary = f"Overrode the doubts about {plan.ref}: {request.override}"
-        lifecycle.record(actor, plan, "overridden", summary, reason=request.override, doubts=request.doubts)
+    if queued:
+        lifecycle.queue(plan, notify=notify)
+    return plan
+
+
+def annotate(plan: Plan, message: str) -> None:
+    """For whoever decides on it. An approval clears this."""
+    Plan.objects.undecided().filter(pk=plan.pk).update(message=audit.storable(message))
+
+
+@lifecycle.gate_lock()
+def queue(actor: User, plan: Plan) -> Plan:
+    """Puts a plan that this person has looked at before the approvers."""
+    _require_operator(actor, plan.cluster, plan.namespace)
+    plan = lifecycle.locked(plan.pk)
+    if plan.requested_by != actor:
+        raise Refused(f"Plan {plan.pk} is someone else's. Plan it again as your own.")
+    if not Plan.objects.undecided().filter(pk=plan.pk).exists():
+        raise Refused(f"Plan {plan.pk} can no longer be approved. Plan it again.")
+    lifecycle.queue(plan, notify=True)
     return plan
 
 
@@ -236,7 +277,7 @@ def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:
     """Fleetkeeper's own proposal of it becomes this person's, as nobody could approve it otherwise."""
     own = same.filter(requested_by=None).select_for_update().first()
     if own:
-        own.requested_by = actor
+        own.requested_by, own.queued = actor, False
         own.save(update_fields=["requested_by"])
     return own
 

@@ -29,6 +29,7 @@ from fleet.services.protection import purging
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
 from reconciler.model.snapshot import Snapshot
+from reconciler.planner import causes
 from reconciler.planner.remedies.fences import returned_nodes
 from reconciler.planner.request import FixFinding, Purge, Request, Unfence
 
@@ -52,6 +53,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     breaker.observe(cluster, snapshot)
     mandates.void_lapsed(cluster)
     _withdraw_outdated(cluster, snapshot)
+    _mark_outdated(cluster, snapshot)
     outcomes.catch_up(cluster, snapshot)
     unblocking.catch_up(cluster, snapshot)
     dated.review(cluster)
@@ -160,6 +162,18 @@ def _cool(cluster: Cluster, wish: _Wish, time: timedelta) -> None:
     Cooldown.objects.update_or_create(
         cluster=cluster, key=wish.key, defaults={"until": timezone.now() + time}
     )
+
+
+def _mark_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Takes out of the queue the plans that can no longer work. An approval would still end them stale."""
+    undecided = Plan.objects.undecided().filter(cluster=cluster)
+    for plan in undecided.select_related("finding").defer("finding__content").iterator(chunk_size=20):
+        ended = plan.finding and plan.finding.resolved_at and plan.finding.resolved_at > plan.created_at
+        reason = (
+            causes.finding_ended(snapshot, plan.ref) if ended else causes.overtaken(snapshot, plan.detail)
+        )
+        if reason:
+            undecided.filter(pk=plan.pk).update(outdated=rows.text(reason, 2000))
 
 
 def _withdraw_outdated(cluster: Cluster, snapshot: Snapshot) -> None:

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db.models import Value
+from django.db.models import Q, Value
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Finding
 from fleet.services import audit, rows
@@ -85,6 +86,7 @@ def record(
         ):
             restarted.append(old.pk)
 
+    unhidden = _unhide_worse(cluster, [*opened, *changed])
     returning = _resolved_before(cluster, opened)
     content_columns = [name for name in columns if name not in _UNIQUE]
     rows.upsert(Finding, [*opened, *changed], _UNIQUE, content_columns or ["content"])
@@ -106,6 +108,7 @@ def record(
             _entry(cluster, row, "reopened" if (row.rule, row.uid) in returning else "opened")
             for row in opened
         ),
+        *(_entry(cluster, row, "unhidden") for row in unhidden),
         *(_entry(cluster, row, "resolved") for row in resolved),
     ]
 
@@ -124,6 +127,24 @@ def _withhold(cluster: Cluster, ids: list[int]) -> None:
             row.content |= {"remedies": [], "withheld": [UNDECIDED]}
         rows.upsert(Finding, fixable, _UNIQUE, ["fixable", "remedy_names", "content_digest", "content"])
     rows.update(Finding, ids, seen_until=cluster.last_read_at)
+
+
+def _unhide_worse(cluster: Cluster, fresh: list[Finding]) -> list[Finding]:
+    """Whoever hid a finding did not hide a replica that it has blocked since, or data that it now dooms."""
+    pressing = {(row.rule, row.uid): row for row in fresh if row.blocked_replicas or row.doomed_bytes}
+    if not pressing:
+        return []
+    hidden = Finding.objects.filter(Q(dismissed=True) | Q(snoozed_until__gt=timezone.now()), cluster=cluster)
+    worse = {
+        pk: row
+        for pk, rule, uid, blocked, doomed in hidden.values_list(
+            "pk", "rule", "uid", "blocked_replicas", "doomed_bytes"
+        )
+        if (row := pressing.get((rule, uid)))
+        and (row.blocked_replicas > blocked or row.doomed_bytes > doomed)
+    }
+    rows.update(Finding, list(worse), dismissed=False, snoozed_until=None, quiet_reason="")
+    return list(worse.values())
 
 
 def _resolve(cluster: Cluster, ids: list[int], now: datetime) -> list[Finding]:
@@ -181,7 +202,12 @@ def _columns(found: planned.Finding, encoded: bytes, largest: int) -> dict[str, 
 
 
 def _entry(cluster: Cluster, row: Finding, event: str) -> AuditEntry:
-    lead = {"opened": "Found", "reopened": "Found again", "resolved": "No longer found"}[event]
+    lead = {
+        "opened": "Found",
+        "reopened": "Found again",
+        "unhidden": "Brought back, as it got worse",
+        "resolved": "No longer found",
+    }[event]
     lead = "Data destroyed" if row.loss_id else lead
     return audit.entry(
         None,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.utils.safestring import SafeString
 
 from fleet.templatetags.ui import with_code
-from reconciler.controllers.forecast import Fate, Notice, Topic
+from reconciler.controllers.forecast import LEAVING, Fate, Notice, Topic
 from reconciler.model.phrases import count
 from reconciler.planner.previews.shapes import ClaimFate, PodFate, Preview
 from reconciler.planner.request import Strategy
@@ -68,6 +68,15 @@ class Side:
     picture: list[tuple[str, list[list[Chip]]]]
     deleted_claims: int
     changes: bool
+
+    @property
+    def going(self) -> list[str]:
+        fates = (*LEAVING, "recreated")
+        return [pod.name for pod in self.preview.pods if pod.fate in fates and not pod.uncertain]
+
+    @property
+    def tied(self) -> list[str]:
+        return [pod.name for pod in self.preview.pods if pod.uncertain]
 
     @property
     def left_running(self) -> int:

@@ -170,6 +170,9 @@ def _pages(w):
         get("plan-review", data={"plan": w.plan}),
         post("plan-approve", w.plan, data={"digest": w.digest}, **in_shop(APPROVER)),
         post("plan-approve-many", data=approval, **in_shop(APPROVER), hidden=409, denied=409),
+        post("plan-reject-many", data={"chosen": w.plan}, **in_shop(APPROVER), hidden=409, denied=409),
+        # Only its requester may.
+        post("plan-queue-many", data={"chosen": w.plan}, **in_shop(OPERATOR), ok=409, hidden=409, denied=409),
         post("plan-schedule", w.plan, data=_dated(w), **in_shop(APPROVER)),
         post("plan-object", w.plan, **in_shop(), ok=409),
         *(get("savings", data=query) for query in ({}, {"export": "csv"}, {"export": "volumes"})),

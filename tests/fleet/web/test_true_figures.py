@@ -1,15 +1,20 @@
 """Each figure and promise on a page is what a read showed."""
 
+import re
+from datetime import timedelta
+
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
-from fleet.models import Plan, QuarantinedVolume, Workload
+from fleet.models import AuditEntry, Cluster, Plan, QuarantinedVolume, Workload
 from fleet.services.approvals import decisions, standing
 from fleet.services.errors import Refused
 from fleet.services.plans import proposals
+from fleet.services.reads import findings
 from tests import builders as b
 from tests.fleet import staging
-from tests.fleet.web.pages import text_of
+from tests.fleet.web.pages import follow, post, text_of
 from tests.reconciler.planner.scaledown.sets import web
 
 
@@ -104,3 +109,53 @@ def test_a_standing_approval_lists_only_what_it_will_do(stage, admin, signed_in)
     standing.save(admin, stage.cluster, "orphan-claim")
     stage.read()
     assert [plan.name for plan in Plan.objects.active()] == ["scratch-1"]
+
+
+@pytest.mark.parametrize("status", ["dismissed", "snoozed"])
+def test_a_hidden_finding_is_counted_and_comes_back_when_it_gets_worse(stage, admin, signed_in, status):
+    db, client = b.stateful_set(), signed_in(admin)
+    stage.holds(b.stored("data-db-0", on="gone"))
+    lost = stage.finding("pv-data-db-0")
+
+    def hide():
+        if status == "dismissed":
+            findings.dismiss(admin, lost, "Known.")
+        else:
+            findings.snooze(admin, lost, timezone.now() + timedelta(days=1), "Known.")
+
+    hide()
+    assert f"1 more is {status}." in text_of(client.get("/"))
+    stage.holds(db, b.member(db, 0, on="gone", node=None))
+    assert "Blocked replicas 1 " in text_of(client.get("/"))
+    assert "got worse" in AuditEntry.objects.get(action="finding.unhidden").summary
+
+    lost.refresh_from_db()
+    hide()
+    stage.read()
+    assert f"1 more is {status}, with 1 blocked replica." in text_of(client.get("/"))
+
+
+def test_daemon_sets_and_jobs_show_their_ready_pods_and_sort_by_them(stage, admin, signed_in):
+    stage.holds(
+        b.workload("DaemonSet", "agent", replicas=None, status={"numberReady": 3}),
+        b.workload("Job", "train", api_version="batch/v1", replicas=None, status={"ready": 2}),
+        b.workload("Deployment", "api", replicas=9, status={"readyReplicas": 1}),
+    )
+    client = signed_in(admin)
+    assert "sort=-ready" in client.get("/workloads/").text
+    text = text_of(client.get("/workloads/?sort=-ready"))
+    assert re.findall(r"(agent|train|api) \w+ prod.*? (\d)", text) == [
+        ("agent", "3"),
+        ("train", "2"),
+        ("api", "1"),
+    ]
+
+
+def test_a_standing_approval_promises_nothing_on_a_read_only_cluster(stage, admin, signed_in):
+    stage.holds(b.stored())
+    Cluster.objects.update(allow_writes=False)
+    client = signed_in(admin)
+    trial = client.get("/approvals/?cluster=prod&rule=orphan-claim")
+    saved = follow(client, post(client, reverse("standing-save"), cluster="prod", rule="orphan-claim"))
+    assert "acts on none while the cluster is read-only" in text_of(trial)
+    assert "without asking" not in text_of(trial) + text_of(saved)

@@ -1,0 +1,60 @@
+"""A workload's page keeps up with its set, and a plan is asked for only when a person says so."""
+
+import re
+
+from playwright.sync_api import expect
+
+from fleet.models import Plan, Workload
+from tests.browser.accessibility import violations
+from tests.browser.test_live import refresh
+from tests.fleet import staging
+from tests.reconciler.planner.scaledown.sets import web
+
+
+def test_a_workloads_page_follows_the_set_and_says_when_it_cannot(site, page, stage):
+    stage.holds(web(new=3))
+    site(f"/workloads/{Workload.objects.get().pk}/")
+    page.locator("#replicas").fill("1")
+    expect(page).to_have_url(re.compile("replicas=1"))
+    stage.holds(web(new=4))
+    refresh(page)
+    expect(page.locator("#controller")).to_contain_text("Removes 3 running pods")
+    expect(page.locator("#replicas")).to_have_value("1")
+    assert page.locator("#live").get_attribute("data-seconds") == "10"
+
+    page.context.set_offline(True)
+    refresh(page)
+    expect(page.locator("#connection-lost")).to_be_visible()
+    expect(page.locator("#head")).to_contain_text(re.compile(r"Last read .*\d\d:\d\d"))
+    page.context.set_offline(False)
+    refresh(page)
+    expect(page.locator("#head")).to_contain_text(re.compile("Last read (just now|.* ago)"))
+
+
+def test_a_plan_says_how_it_differs_from_the_preview(site, page, stage):
+    stage.holds(web(new=3))
+    site(f"/workloads/{Workload.objects.get().pk}/?replicas=2")
+    # The cluster changes, and no read has seen it yet.
+    stage.manifests = web(new=3, pods={"new0": {"ready": False}})
+    page.locator("#propose-keep-healthy button").click()
+    expect(page.locator("#differs")).to_contain_text(
+        "It takes web-new0, which the preview did not show as going. It no longer takes web-new2."
+    )
+    expect(page.locator("#state")).to_have_text("Preview")
+    assert (violations(page), Plan.objects.waiting().count()) == ([], 0)
+    page.get_by_role("button", name="Send to the approvers").click()
+    expect(page.locator("#state")).to_have_text("Awaits approval")
+
+
+def test_a_batch_is_sent_to_the_approvers_and_rejected(site, page, stage):
+    stage.holds(staging.deletable(2))
+    site("/findings/")
+    page.locator("[data-pick-all]").check()
+    page.locator("#selection button.primary").click()
+    expect(page.locator("#plans")).to_contain_text("Cannot be undone")
+    assert violations(page) == []
+    page.get_by_role("button", name="Send 2 plans to the approvers").click()
+    expect(page.locator("#head")).to_contain_text("2 Awaits approval")
+    page.get_by_text("Reject instead").click()
+    page.get_by_role("button", name="Reject 2 plans").click()
+    expect(page.locator("#head")).to_contain_text("2 Rejected")
