@@ -49,6 +49,7 @@ def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> P
         plan.save()
         notice = news.cleanup_dated(plan)
         outbox.send(notice)
+        lifecycle.queue(plan, notify=False)
         told = len(Audience().of(notice))
         summary = f"Approved for {when(due_at)}: {plan.summary}"
         lifecycle.record(actor, plan, "scheduled", summary, digest=digest, due_at=due_at, destinations=told)

@@ -1,5 +1,7 @@
 """The checks at approval that need history or the fleet. They are outside the planner and the digest."""
 
+from collections.abc import Iterable, Iterator
+
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, Role, SeenVolume, User
@@ -14,24 +16,74 @@ from reconciler.planner.claims.protection import Cover
 from reconciler.planner.plan import Change
 
 
+class _Fleet:
+    """What takes a query and is the same for many plans, so that a batch asks once."""
+
+    def __init__(self) -> None:
+        self._halts: dict[tuple[int, str], str] = {}
+        self._breakers: dict[tuple[int, str, str], str] = {}
+        self._used: dict[tuple[str, bool], tuple[int, int]] = {}
+        self.passed: list[Plan] = []
+
+    def halt(self, plan: Plan) -> str:
+        if (key := (plan.cluster_id, plan.identity)) not in self._halts:
+            self._halts[key] = halt(plan)
+        return self._halts[key]
+
+    def breaker(self, plan: Plan) -> str:
+        if (key := (plan.cluster_id, plan.rule, plan.action)) not in self._breakers:
+            self._breakers[key] = breaker.obstacle(plan)
+        return self._breakers[key]
+
+    def caps(self, plan: Plan) -> list[str]:
+        recovers = plan.traits.recovers_node
+        if (key := (plan.identity, recovers)) not in self._used:
+            self._used[key] = caps.used_beside(plan)
+        objects, size = self._used[key]
+        for each in self.passed:
+            if each.identity == plan.identity and (each.traits.recovers_node or not recovers):
+                objects, size = objects + each.object_count, size + each.bytes
+        return caps.exceeded(plan, objects, size)
+
+
 def obstacles(actor: User | None, plan: Plan, *, standing: Mandate | None = None) -> list[str]:
     """Every reason why this person's approval would be refused now. It asks the cluster nothing."""
+    return _obstacles(actor, plan, standing, _Fleet())
+
+
+def obstacles_in_turn(actor: User, plans: Iterable[Plan]) -> Iterator[list[str]]:
+    """Those of each plan of a batch, in which the ones that pass count against the caps of the next."""
+    fleet = _Fleet()
+    for plan in plans:
+        if not (reasons := _obstacles(actor, plan, None, fleet)) and not plan.outdated:
+            fleet.passed.append(plan)
+        yield reasons
+
+
+def _obstacles(actor: User | None, plan: Plan, standing: Mandate | None, fleet: _Fleet) -> list[str]:
     if reason := _not_proposed(plan):
         return [reason]
-    return _given(*_of_any_time(actor, plan, standing), *_of_the_moment(plan, unattended=bool(standing)))
+    return _given(
+        *_of_any_time(actor, plan, standing, fleet), *_of_the_moment(plan, fleet, unattended=bool(standing))
+    )
 
 
 def obstacles_to_a_date(actor: User | None, plan: Plan) -> list[str]:
     """Caps, waits and the breaker will have moved on by then."""
-    return _given(reason) if (reason := _not_proposed(plan)) else _given(*_of_any_time(actor, plan, None))
+    return (
+        _given(reason)
+        if (reason := _not_proposed(plan))
+        else _given(*_of_any_time(actor, plan, None, _Fleet()))
+    )
 
 
 def obstacles_on_the_day(plan: Plan) -> list[str]:
     """For a scheduled plan. It waits out a read that could not confirm its finding."""
     unconfirmed = confirming.remaining(plan.finding) if plan.finding else ""
+    fleet = _Fleet()
     return _given(
-        *_of_any_time(plan.approved_by, plan, None),
-        *_of_the_moment(plan, unattended=True),
+        *_of_any_time(plan.approved_by, plan, None, fleet),
+        *_of_the_moment(plan, fleet, unattended=True),
         unconfirmed,
         _lapsed(plan.approved_by),
     )
@@ -97,6 +149,8 @@ def second_person(actor: User | None, plan: Plan) -> str:
         )
     if plan.requested_by_id == actor.pk:
         return f"{plan.cluster} requires a second person: you proposed this plan, so another must approve it."
+    if not plan.queued:
+        return f"{plan.cluster} requires a second person, and the first has only looked at this plan."
     return ""
 
 
@@ -131,23 +185,23 @@ def _not_proposed(plan: Plan) -> str:
     return f"Plan {plan.pk} has expired. Propose it again." if plan.expires_at <= timezone.now() else ""
 
 
-def _of_any_time(actor: User | None, plan: Plan, standing: Mandate | None) -> list[str]:
+def _of_any_time(actor: User | None, plan: Plan, standing: Mandate | None, fleet: _Fleet) -> list[str]:
     return [
         _lacks_role(actor, plan),
         mandates.obstacle(standing) if standing else second_person(actor, plan),
         "A standing approval never covers an override." if standing and plan.override else "",
-        halt(plan),
+        fleet.halt(plan),
         quieted(plan.finding),
         _protected_elsewhere(plan),
     ]
 
 
-def _of_the_moment(plan: Plan, *, unattended: bool) -> list[str]:
+def _of_the_moment(plan: Plan, fleet: _Fleet, *, unattended: bool) -> list[str]:
     return [
         outside_windows(plan.cluster) if unattended else "",
-        breaker.obstacle(plan),
+        fleet.breaker(plan),
         confirming.obstacle(plan),
-        *caps.exceeded(plan),
+        *fleet.caps(plan),
     ]
 
 
