@@ -21,7 +21,7 @@ class _Fleet:
 
     def __init__(self) -> None:
         self._halts: dict[tuple[int, str], str] = {}
-        self._breakers: dict[tuple[int, str, str], str] = {}
+        self._breakers: dict[tuple[int, str, bool, bool], str] = {}
         self._used: dict[tuple[str, bool], tuple[int, int]] = {}
         self.passed: list[Plan] = []
 
@@ -31,7 +31,8 @@ class _Fleet:
         return self._halts[key]
 
     def breaker(self, plan: Plan) -> str:
-        if (key := (plan.cluster_id, plan.rule, plan.action)) not in self._breakers:
+        key = (plan.cluster_id, plan.rule, plan.traits.passes_breaker, plan.traits.recovers_node)
+        if key not in self._breakers:
             self._breakers[key] = breaker.obstacle(plan)
         return self._breakers[key]
 
@@ -169,8 +170,9 @@ def _lapsed(approver: User | None) -> str:
 
 def _protected_elsewhere(plan: Plan) -> str:
     """The planner knows only the scopes of the registration that it plans for."""
+    if not (lifted := [ref.uid for ref in plan.detail.objects(Change.VOLUME_UNPROTECTED)]):
+        return ""
     for other in repeats.others(plan.cluster).filter(allow_writes=True):
-        lifted = [ref.uid for ref in plan.detail.objects(Change.VOLUME_UNPROTECTED)]
         scoped = [namespace for scope in other.policy.protect for namespace in scope.namespaces]
         protected = SeenVolume.objects.filter(cluster=other, cover=Cover.PROTECTED)
         for seen in (each for batch in rows.batches(lifted) for each in protected.filter(uid__in=batch)):
