@@ -117,7 +117,11 @@ def unfreeze_fleet(request: Request) -> HttpResponse:
 
 
 def _report(request: Request, done: str, row: StandingApproval) -> None:
-    if row.state == "active":
+    if row.state == "active" and not row.cluster.allow_writes:
+        messages.warning(
+            request, f"{done}. {row.cluster} is read-only, so it does nothing until writes are allowed."
+        )
+    elif row.state == "active":
         messages.success(request, f"{done}. From its next read, {row.cluster} gets {row} without asking.")
     else:
         messages.warning(request, f"{done}. It approves nothing until another admin confirms it here.")

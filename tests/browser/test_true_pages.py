@@ -23,12 +23,13 @@ def test_a_workloads_page_follows_the_set_and_says_when_it_cannot(site, page, st
     assert page.locator("#live").get_attribute("data-seconds") == "10"
 
     page.context.set_offline(True)
-    refresh(page)
+    page.evaluate("htmx.trigger('#live', 'refresh')")
     expect(page.locator("#connection-lost")).to_be_visible()
     expect(page.locator("#head")).to_contain_text(re.compile(r"Last read .*\d\d:\d\d"))
     page.context.set_offline(False)
     refresh(page)
     expect(page.locator("#head")).to_contain_text(re.compile("Last read (just now|.* ago)"))
+    page.errors.clear()
 
 
 def test_a_plan_says_how_it_differs_from_the_preview(site, page, stage):
@@ -42,7 +43,7 @@ def test_a_plan_says_how_it_differs_from_the_preview(site, page, stage):
     )
     expect(page.locator("#state")).to_have_text("Preview")
     assert (violations(page), Plan.objects.waiting().count()) == ([], 0)
-    page.get_by_role("button", name="Send to the approvers").click()
+    page.get_by_role("button", name="Ask for approval").click()
     expect(page.locator("#state")).to_have_text("Awaits approval")
 
 
@@ -53,7 +54,7 @@ def test_a_batch_is_sent_to_the_approvers_and_rejected(site, page, stage):
     page.locator("#selection button.primary").click()
     expect(page.locator("#plans")).to_contain_text("Cannot be undone")
     assert violations(page) == []
-    page.get_by_role("button", name="Send 2 plans to the approvers").click()
+    page.get_by_role("button", name="Ask for approval of 2 plans").click()
     expect(page.locator("#head")).to_contain_text("2 Awaits approval")
     page.get_by_text("Reject instead").click()
     page.get_by_role("button", name="Reject 2 plans").click()

@@ -101,7 +101,7 @@ def test_a_batch_is_sent_on_and_rejected_together(stage, operator, approver, vie
     client, other = signed_in(operator), signed_in(approver)
     review = follow(client, post(client, "/findings/batch/", finding=every_finding()))
     ids = ids_in(review, "plan")
-    assert ("Send 2 plans to the approvers" in text_of(review), queue_of(other)) == (True, [])
+    assert ("Ask for approval of 2 plans" in text_of(review), queue_of(other)) == (True, [])
     post(client, "/plans/queue/", chosen=ids, plan=ids)
     assert sorted(queue_of(other)) == sorted(ids)
     assert post(signed_in(viewer), "/plans/reject/", chosen=ids, plan=ids).status_code == 409

@@ -51,7 +51,7 @@ def test_a_rejected_plan_can_be_planned_again(plan, approver, signed_in):
     client = signed_in(approver)
     text = text_of(follow(client, post(client, f"/plans/{plan.pk}/reject/", reason="Still needed.")))
     assert "Rejected by april: Still needed." in text and "None was sent to the cluster" in text
-    assert "Send to the approvers" in text_of(follow(client, post(client, f"/plans/{plan.pk}/again/")))
+    assert "Ask for approval" in text_of(follow(client, post(client, f"/plans/{plan.pk}/again/")))
 
 
 def test_a_running_plan_refreshes_until_it_is_cancelled(stage, approver, signed_in):
