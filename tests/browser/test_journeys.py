@@ -48,6 +48,8 @@ def audit_story(page):
     """Each of the open plan's entries as (action, who), oldest first."""
     page.get_by_role("link", name="All its entries").click()
     expect(page.get_by_role("heading", name="Audit log", level=1)).to_be_visible()
+    # A scale-down has several entries for each PV, which fill more than one page.
+    page.goto(f"{page.url}&rows=200")
     actions, people = page.locator("tbody a.title"), page.locator("td[data-label=Who]")
     return list(zip(actions.all_inner_texts(), people.all_inner_texts(), strict=True))
 
