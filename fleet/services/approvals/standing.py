@@ -30,9 +30,9 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
 
 
 def _declined(cluster: Cluster, findings: QuerySet[Finding]) -> list[int]:
-    """Those with a plan that a person rejected, or that stopped lately."""
+    """Those with a plan that a person rejected or objected to, or that stopped lately."""
     stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
-    plans = Plan.objects.filter(stopped | Q(state="rejected"), cluster=cluster)
+    plans = Plan.objects.on(cluster).filter(stopped | Plan.DECLINED)
     return [
         finding.pk
         for finding in findings.filter(uid__in=plans.values("uid"))

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain, islice
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval, StandingPurge
@@ -23,7 +23,7 @@ from fleet.services.approvals import (
     mandates,
     standing,
 )
-from fleet.services.errors import ServiceError
+from fleet.services.errors import Refused, ServiceError
 from fleet.services.plans import lifecycle, outcomes, proposals, unblocking
 from fleet.services.protection import purging
 from reconciler.model import kinds
@@ -63,11 +63,8 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     now = timezone.now()
     if any(until <= now for until in cooldowns.values()):
         Cooldown.objects.filter(cluster=cluster, until__lte=now).delete()
-    unfinished = Plan.objects.unfinished().filter(cluster=cluster)
-    busy = set(unfinished.values_list("uid", flat=True))
-    # Its own proposal of a purge does not keep a standing purge waiting.
-    own = Q(state=Plan.State.PROPOSED, requested_by=None, kind="PersistentVolume")
-    taken = set(unfinished.exclude(own).values_list("uid", flat=True))
+    busy = set(Plan.objects.unfinished().filter(cluster=cluster).values_list("uid", flat=True))
+    taken = set(_in_the_way(cluster, now).values_list("uid", flat=True))
     wishes = (
         wish
         for wish in chain(_unfences(snapshot), _purges(cluster, snapshot), _standing_fixes(cluster))
@@ -75,7 +72,15 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
         and wish.request.target.uid not in (taken if wish.approval else busy)
     )
     if batch := list(islice(wishes, MOST_PER_READ)):
-        _propose(cluster, batch)
+        _propose(cluster, batch, now)
+
+
+def _in_the_way(cluster: Cluster, since: datetime) -> QuerySet[Plan]:
+    """The plans that keep a standing approval waiting, and those that a person has stopped since then."""
+    # Its own proposal of a purge does not keep a standing purge waiting.
+    own = Q(state=Plan.State.PROPOSED, requested_by=None, kind="PersistentVolume")
+    stopped = (Plan.DECLINED | Plan.SPARING) & Q(finished_at__gt=since)
+    return Plan.objects.on(cluster).filter(Q(state__in=Plan.UNFINISHED) & ~own | stopped)
 
 
 def _unfences(snapshot: Snapshot) -> Iterator[_Wish]:
@@ -129,7 +134,7 @@ def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
                 yield _Wish(rows.text(f"fix {finding.pk}{occasion}", 200), request, approval)
 
 
-def _propose(cluster: Cluster, batch: list[_Wish]) -> None:
+def _propose(cluster: Cluster, batch: list[_Wish], chosen_at: datetime) -> None:
     try:
         read = proposals.read_live(cluster, [wish.request for wish in batch])
     except ServiceError as error:
@@ -140,6 +145,9 @@ def _propose(cluster: Cluster, batch: list[_Wish]) -> None:
             plan = proposals.draft(None, read, wish.request)
             with lifecycle.gate_lock():
                 if wish.approval:
+                    # The live read took a while.
+                    if other := _in_the_way(cluster, chosen_at).filter(uid=plan.uid).first():
+                        raise Refused(f"Plan {other.pk} has come in between.")
                     _cool(cluster, wish, AFTER_REFUSAL)
                     _approve(plan, wish.approval)
                 else:

@@ -3,9 +3,10 @@
 from datetime import timedelta
 
 import pytest
+from django.db.models import Q
 
-from fleet.models import Cluster, Plan, User
-from fleet.services.approvals import dated, decisions
+from fleet.models import Cluster, Plan, QuarantinedVolume, User
+from fleet.services.approvals import dated, decisions, standing
 from fleet.services.errors import Refused
 from fleet.services.operations import retention
 from fleet.services.plans import proposals
@@ -120,6 +121,33 @@ def test_a_second_registration_lifts_no_retain_that_the_first_protects(stage, tw
     assert decisions.approve(admin, plan, plan.digest).state == "approved"
 
 
+def test_a_second_registration_heeds_a_date_and_an_objection(clock, stage, twin, admin, approver, viewer):
+    plan = date(stage, approver, clock)
+    standing.save(admin, twin, "orphan-claim")
+    for _ in range(2):
+        reconcile.reconcile(twin.pk)
+    assert approved() == []
+    dated.object_to(viewer, plan)
+    reconcile.reconcile(twin.pk)
+    assert approved() == []
+
+
+def test_an_objection_to_a_plan_that_has_started_lasts_too(clock, stage, admin, approver, viewer):
+    plan = date(stage, approver, clock)
+    standing.save(admin, stage.cluster, "orphan-claim")
+    clock.skip(3 * b.DAY)
+    stage.read()
+    stage.executor = staging.write_and_wait
+    stage.run(plan)
+    dated.object_to(viewer, plan)
+    assert stage.run(plan).state == "cancelled"
+    clock.skip(400 * b.DAY)
+    retention.prune()
+    for _ in range(2):
+        stage.read()
+    assert approved() == []
+
+
 def test_a_date_waits_for_an_approver_whom_the_provider_no_longer_confirms(clock, stage, approver):
     User.objects.filter(pk=approver.pk).update(vouched_at=clock.now)
     date(stage, approver, clock)
@@ -150,3 +178,22 @@ def test_why_protection_fails_is_told_only_to_those_who_see_the_whole_cluster(
         reply = with_token(person).get("/api/v1/clusters/prod/protection/").json()
         assert "No more PVs are being protected" in page and reply["obstacle"]
         assert ("payroll" in page, "payroll" in reply["obstacle"]) == (told, told)
+
+
+@pytest.mark.parametrize("meanwhile", ["rejected", "restore proposed"])
+def test_what_a_person_does_during_the_live_read_stops_a_standing_purge(stage, admin, monkeypatch, meanwhile):
+    stage.holds(b.manifest("v1", "Namespace", "shop", namespace=""), old())
+    purge_unasked(admin, stage.cluster)
+
+    def read_slowly(*_):
+        monkeypatch.setattr(proposals, "read_for", lambda *_: stage.snapshot())
+        if meanwhile == "rejected":
+            decisions.reject(admin, Plan.objects.get())
+        else:
+            proposals.propose_restore(admin, QuarantinedVolume.objects.get())
+        return stage.snapshot()
+
+    monkeypatch.setattr(proposals, "read_for", read_slowly)
+    stage.read()
+    assert Plan.objects.filter(Q(state="rejected") | Q(action="restore")).exists()
+    assert approved() == []
