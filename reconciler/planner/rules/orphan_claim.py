@@ -13,6 +13,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
+from reconciler.model.workload import Workload
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
 from reconciler.planner.claims.use import USER_KINDS, ClaimUse, Hold
 from reconciler.planner.claims.wanted import ClaimProtection
@@ -59,7 +60,8 @@ def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold])
         remedies = ()
     elif _has_data(claim):
         # Only what the cluster shows to be over may be deleted.
-        withheld = [*([] if sets or run else [NO_PROOF]), *(shared_disk(snapshot, volume) if volume else [])]
+        proven = run or any(_made_by(each, claim) for each in sets)
+        withheld = [*([] if proven else [NO_PROOF]), *(shared_disk(snapshot, volume) if volume else [])]
         remedies = remedies[:1] if withheld else remedies
     role = (
         f", a spare of {titled(sets[0])}" if sets else f", left by the finished {titled(run)}" if run else ""
@@ -86,6 +88,12 @@ def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold])
             *([Link(run.ref, "finished")] if run else []),
         ),
     )
+
+
+def _made_by(workload: Workload, claim: Claim) -> bool:
+    """A name alone shows nothing: `data-db-20240101` may be a copy that someone made."""
+    copied = workload.selector.match_labels if workload.selector else {}
+    return claim.owned_by(workload.uid) or copied.items() <= claim.metadata.labels.items()
 
 
 def _ended(snapshot: Snapshot, claim: Claim, run: Object) -> Iterator[str]:

@@ -290,3 +290,10 @@ def test_a_claim_with_no_volume_can_only_be_deleted(claim):
 
 def test_the_policy_sets_the_age():
     assert offers(RULE, b.stored(age=1), policy=Policy(min_age_seconds=0)) == {"scratch": QUARANTINE}
+
+
+def test_a_pvc_that_only_has_the_name_of_a_spare_is_not_offered_for_deletion():
+    db = b.stateful_set()
+    found = offers(RULE, db, b.member(db, 0), b.member_claims(db, 1), b.stored("data-db-20240101"))
+
+    assert found == {"data-db-1": ["quarantine", "delete"], "data-db-20240101": ["quarantine"]}
