@@ -5,9 +5,9 @@ import re
 from playwright.sync_api import expect
 
 from fleet.models import Plan, Workload
+from tests import builders as b
 from tests.browser.accessibility import violations
 from tests.browser.test_live import refresh
-from tests.fleet import staging
 from tests.reconciler.planner.scaledown.sets import web
 
 
@@ -48,7 +48,8 @@ def test_a_plan_says_how_it_differs_from_the_preview(site, page, stage):
 
 
 def test_a_batch_is_sent_to_the_approvers_and_rejected(site, page, stage):
-    stage.holds(staging.deletable(2))
+    runs = {name: b.pod(f"run-{name}", phase="Succeeded", claims=[name]) for name in "ab"}
+    stage.holds([[run, b.stored(name, owner=run)] for name, run in runs.items()])
     site("/findings/")
     page.locator("[data-pick-all]").check()
     page.locator("#selection button.primary").click()

@@ -3,8 +3,11 @@
 import pytest
 
 from reconciler.planner.plan import Refusal
-from tests.lab.objects import name_of
-from tests.reconciler.executor.harness import MemoryJournal, apply, propose
+from reconciler.planner.request import Scale
+from tests.lab.objects import name_of, phase_of
+from tests.lab.scenes import change_template
+from tests.reconciler.executor import scenes
+from tests.reconciler.executor.harness import MemoryJournal, apply, propose, ref_of
 from tests.reconciler.executor.test_scale_and_rollout import held_update, is_eviction
 
 LINGERS = "example.com/lingers"
@@ -40,3 +43,20 @@ def test_it_counts_the_pods_names_the_one_that_is_down_and_advises_only_waiting(
         f"Still terminating: {second.name}. Wait for the replacements, which take the same PVCs.",
     )
     lab.patch(slow, {"metadata": {"finalizers": None}})
+
+
+def test_a_scale_down_of_a_stuck_rollout_counts_every_pv_in_quarantine(lab, namespace, connection):
+    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 5, updateStrategy={"maxUnavailable": 1})
+    change_template(lab, cloneset, image="app.invalid/broken:1")
+    lab.wait(cloneset, lambda now: now["status"]["updatedReplicas"] == 1)
+    lab.settle()
+
+    progress = apply(connection, propose(connection, Scale(ref_of(cloneset), 3, "keep-healthy")))
+    lab.settle()
+
+    ours = [
+        v for v in lab.list("PersistentVolume") if v["spec"].get("claimRef", {}).get("namespace") == namespace
+    ]
+    released = sum(phase_of(volume) == "Released" for volume in ours)
+    assert released >= 2
+    assert f"In quarantine: {released} PVs" in " ".join(progress.left)
