@@ -1,0 +1,124 @@
+"""Runs every command of docs/guide-*.md in bash, against the real product and control plane."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.lab import manifests
+from tests.lab.objects import name_of
+from tests.lab.tools import tool
+from tests.lab.waiting import eventually
+from tests.reconciler.executor import scenes
+
+pytestmark = pytest.mark.slow
+
+DOCS = Path(__file__).parents[2] / "docs"
+GIB = 2**30
+
+
+def blocks(page, language="sh"):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def run(product, api, lab, namespace, tmp_path):
+    """Runs a block with the lab's names in place of the guide's, and returns what it printed."""
+    [functions] = [block for block in blocks("api.md") if "approve()" in block]
+    folders = [product.program.parent, tool("kubectl").parent, tool("helm").parent, product.env["PATH"]]
+    environment = product.env | {
+        "PATH": ":".join(map(str, folders)),
+        "KUBECONFIG": str(lab.kubeconfig),
+        "TOKEN": api.token,
+    }
+
+    def run(block, status=0):
+        script = functions + re.sub(r"\bprod\b", "lab", re.sub(r"\bshop\b", namespace, block))
+        command = ["bash", "-euo", "pipefail", "-c", script]
+        done = subprocess.run(
+            command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_protect_and_restore(run, api, lab, namespace):
+    protect, count, delete, propose, approve = blocks("guide-protect.md")
+    claim = lab.bound_claim(namespace, "uploads")
+    volume = lab.volume_of(claim)
+
+    run(protect)
+    eventually(lambda: json.loads(run(count))["protected"]["volumes"] == 1, interval=0.5)
+    run(delete)
+    eventually(lambda: api.rows("quarantine/", namespace=namespace), interval=0.5)
+    assert "uploads" in run(propose)
+    assert "succeeded" in run(approve)
+
+    restored = lab.volume_of(lab.refresh(claim))
+    assert name_of(restored) == name_of(volume)
+    assert restored["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+
+def test_check_a_pull_request(run, lab, namespace, tmp_path):
+    render, check, comment = blocks("guide-pull-request.md")
+    [shown] = blocks("guide-pull-request.md", "text")
+    (tmp_path / "chart/templates").mkdir(parents=True)
+    (tmp_path / "chart/Chart.yaml").write_text("{apiVersion: v2, name: web, version: 1.0.0}")
+
+    def write(**fields):
+        web = manifests.cloneset(namespace, "web", 2, size="10Gi", **fields)
+        (tmp_path / "chart/templates/web.yaml").write_text(json.dumps(web))
+        return web
+
+    def anonymous(text):
+        return re.sub(r"web-\w+", "POD", " ".join(text.replace(namespace, "shop").split()))
+
+    lab.wait_ready(lab.create(write()))
+    run("git init -b main; git add chart; git -c user.name=a -c user.email=a@example.com commit -m web")
+    write(image="web:2")
+
+    run(render)
+    assert anonymous(run(check, status=1)).startswith(anonymous(shown))
+    write(image="web:2", updateStrategy={"type": "InPlaceIfPossible"})
+    run(comment)
+    assert f"{namespace}/web" in (tmp_path / "comment.md").read_text()
+
+
+def test_recover_from_a_dead_node(run, api, lab, namespace):
+    database = manifests.statefulset(namespace, "db", storage_class="local")
+    node, _, [volume] = scenes.replicas_on_dead_node(lab, namespace, database)
+    look, propose, approve = (each.replace("node-7", name_of(node)) for each in blocks("guide-dead-node.md"))
+
+    assert "db-0" in run(look)
+    api.wait_for_finding("dead-node", name_of(node), "fence")
+    assert "no Ready pod" in run(propose)
+    assert "succeeded" in run(approve)
+
+    assert scenes.running_elsewhere(lab, namespace, node) == 1
+    assert scenes.in_quarantine(lab, volume)
+
+
+def test_clean_up_storage(run, api, lab, namespace):
+    scan, keep, propose, approve, propose_purge, approve_purge, savings = blocks("guide-clean-up.md")
+    volume = lab.volume_of(lab.bound_claim(namespace, "scratch", size="5Gi"))
+    archive = lab.bound_claim(namespace, "archive")
+
+    # Nothing can be made an hour old on a real API server.
+    assert "with 2 not judged" in run(scan)
+    run(keep)
+    assert lab.refresh(archive)["metadata"]["annotations"]["fleetkeeper.io/keep"] == "true"
+    api.wait_for_finding("orphan-claim", "scratch", "quarantine")
+    assert "scratch" in run(propose)
+    assert "succeeded" in run(approve)
+    assert scenes.in_quarantine(lab, volume)
+
+    eventually(lambda: api.rows("quarantine/", namespace=namespace), interval=0.5)
+    assert "scratch" in run(propose_purge)
+    run("approve archive", status=1)
+    assert "succeeded" in run(approve_purge)
+    assert name_of(volume) in lab.destroyed_volumes
+    eventually(lambda: json.loads(run(savings))["freed"]["bytes"] == 5 * GIB, interval=0.5)
