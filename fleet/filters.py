@@ -46,8 +46,7 @@ class YesNo(filters.BooleanFilter):  # type: ignore[misc]
     """Keeps the rows that meet a condition, or with `false`, the others."""
 
     def __init__(self, label: str, condition: Q | Callable[[], Q]) -> None:
-        widget = forms.NullBooleanSelect()
-        widget.choices = [("", "Either"), ("true", "Yes"), ("false", "No")]
+        widget = forms.Select(choices=[("", "Either"), ("true", "Yes"), ("false", "No")])
         super().__init__(label=label, widget=widget)
         self.condition = condition
 

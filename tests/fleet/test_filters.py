@@ -46,3 +46,8 @@ def test_a_search_needs_every_word_and_has_no_wildcards(stage):
     stage.holds(b.stored("data-kafka"), b.stored("data-redis", namespace="billing"))
     assert names(FindingFilter({"q": "DATA billing"}, Finding.objects.all())) == ["data-redis"]
     assert names(FindingFilter({"q": "data%kafka"}, Finding.objects.all())) == []
+
+
+def test_a_yes_or_no_filter_shows_its_value():
+    form = FindingFilter({"leftover": "true"}, Finding.objects.none()).form
+    assert '<option value="true" selected>' in str(form["leftover"])

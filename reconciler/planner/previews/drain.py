@@ -130,6 +130,8 @@ class _Pool:
             if volume and claim.uid not in deleted and not self._reached(volume):
                 where = "local to the node" if is_node_local(volume, self._policy) else "on no other node"
                 return "stranded", f"Its replacement stays Pending: the PV of {claim.name} is {where}."
+        if pod.deleting:
+            return "gone", "It is already terminating, and a drain waits for it to end."
         if lost := [claim.name for claim in claims if claim.uid in deleted]:
             return "moves", f"Its replacement starts without the data of {listed(lost)}."
         return "moves", f"{pod.controller.kind} {pod.controller.name} replaces it."

@@ -94,3 +94,7 @@ def test_what_was_not_read_is_not_taken_for_absent():
 )
 def test_selectors_are_those_of_kubectl(selector, numbers):
     assert drained(selector=selector).nodes == tuple(f"node-{n}" for n in numbers)
+
+
+def test_a_terminating_pod_is_not_said_to_move():
+    assert [each.fate for each in drained(DB, b.member(DB, 0, deleted=b.DAY)).pods] == ["gone"]
