@@ -78,7 +78,9 @@ def send(client, call):
             text = reply.getvalue().decode()
         transaction.set_rollback(True)
     client.cookies = cookies
-    return Reply(reply.status_code, text, reply.headers, wrote - BOOKKEEPING)
+    # Readiness tries a write from time to time, to tell a full disk.
+    probes = {"heartbeat"} if call.route == "readyz" else set()
+    return Reply(reply.status_code, text, reply.headers, wrote - BOOKKEEPING - probes)
 
 
 def verdict(visitor, call):
