@@ -55,7 +55,7 @@ def test_a_scale_down_leaves_the_retain_on_a_disk_that_has_just_got_a_second_pv(
     returns, made = [step for step in plan.steps if isinstance(step, ReturnPolicy)], []
 
     def make_twin(progress, _):
-        if not made and progress.steps and progress.steps[-len(returns) - 1].state == "running":
+        if not made and progress.steps and progress.steps[-len(returns) - 1].state == "done":
             made.append(name_of(lab.create(twin)))
 
     progress = apply(connection, plan, journal=MemoryJournal(after_save=make_twin))
