@@ -100,7 +100,8 @@ class _Reader:
 
     def coverage(self) -> Coverage:
         read = {kind.key: ALL_NAMESPACES for kind in self._asked if kind not in self._failed}
-        return Coverage(read, tuple(Unread(kind.key, reason) for kind, reason in self._failed.items()))
+        unread = tuple(Unread(kind.key, reason) for kind, reason in self._failed.items())
+        return Coverage(read, unread, clock_skew=self._connection.clock_skew)
 
 
 def _mid_update(objects: list[Object]) -> Iterator[bool]:

@@ -71,7 +71,7 @@ def _check(actor: User, cluster: Cluster, change: ChangeSet) -> Check:
         # Nodes only rank pods, and a check names none.
         visible = (item for item in snapshot.objects if isinstance(item, Node) or _namespace_of(item) in seen)
         snapshot = Snapshot(visible, snapshot.coverage)
-    return report.check(snapshot, originals, change, timezone.now())
+    return report.check(snapshot, originals, change, snapshot.cluster_time(timezone.now()))
 
 
 def _namespace_of(item: Object) -> str:
