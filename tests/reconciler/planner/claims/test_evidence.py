@@ -125,6 +125,8 @@ BOTH = "quarantine delete"
 )
 def test_the_spare_of_a_live_set(options, spare, others, expected):
     db = b.stateful_set(**options)
+    # A set copies its selector onto each PVC that it makes.
+    spare = spare | {"labels": {"app": "db", **spare.get("labels", {})}}
     assert (
         verdict(db, b.member(db, 0), b.member_claims(db, 1, **spare), others, name="data-db-1")[0] == expected
     )
