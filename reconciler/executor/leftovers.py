@@ -65,10 +65,10 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
     progress.message, progress.wait_seconds = message, 0
     if written:
         progress.left = [
-            f"{count(len(written), 'step')} wrote to the cluster, and nothing could be put back."
+            f"{count(len(written), 'step')} wrote to the cluster, and nothing could be rolled back."
         ]
     elif any(record.wrote for _, record in records):
-        progress.left = ["All that it wrote has been put back."]
+        progress.left = ["All that it wrote has been rolled back."]
     else:
         progress.left = ["Nothing was written."]
     holds = [(step, record) for step, record in records if isinstance(step, steps.SetHold) and record.wrote]

@@ -218,7 +218,7 @@ class _Run:
             except (Changed, ClusterError) as error:
                 self._bear_with(error)
                 undone = None
-                self.progress.left.append(f"Could not put back: {handler.step.describe()} {error}")
+                self.progress.left.append(f"Could not roll back: {handler.step.describe()} {error}")
             if undone:
                 handler.record.state, handler.record.note = "put-back", undone
                 self._log("put-back", undone, index)

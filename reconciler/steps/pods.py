@@ -53,7 +53,7 @@ class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
 
     needs = (
         *(Permission("delete", kind, "remove leaked PodGroups") for kind in kinds.POD_GROUPS),
-        *(Permission("create", kind, "put back a PodGroup that a pod joined") for kind in kinds.POD_GROUPS),
+        *(Permission("create", kind, "remake a PodGroup that a pod joined") for kind in kinds.POD_GROUPS),
     )
 
     def describe(self) -> str:

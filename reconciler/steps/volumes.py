@@ -83,7 +83,10 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
 
     def describe(self) -> str:
         whose = "the" if self.overrides_retain else "its"
-        return f"Leave {self.target} to {whose} {self.policy} policy, unless a pod wants its PVC."
+        return (
+            f"Leave {self.target} to {whose} {self.policy} policy, "
+            f"unless a pod wants its former PVC {self.claim.name}."
+        )
 
     def commands(self) -> list[str]:
         released = claim_ref_fields(self.claim) if self.reserved_for else {}
@@ -105,7 +108,10 @@ class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
     needs = (*_VolumeStep.needs, Permission("delete", kinds.VOLUME, "remove a PV whose node is gone"))
 
     def describe(self) -> str:
-        return f"Delete {self.target}. If its provisioner's finalizer is on it, set it to Retain first."
+        former = f", the PV of the former PVC {self.claim.name}" if self.claim else ""
+        return (
+            f"Delete {self.target}{former}. If its provisioner's finalizer is on it, set it to Retain first."
+        )
 
     def commands(self) -> list[str]:
         retain = kubectl.patch(self.target, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})

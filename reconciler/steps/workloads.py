@@ -13,7 +13,7 @@ from reconciler.model.workload import HOLD_ANNOTATION
 from reconciler.steps import kubectl
 from reconciler.steps.base import BaseStep, Disturbance
 
-_PATCH = tuple(Permission("patch", kind, "scale, pause and resume workloads") for kind in kinds.SCALABLE)
+_PATCH = tuple(Permission("patch", kind, "scale, pause and unpause workloads") for kind in kinds.SCALABLE)
 
 
 class SetReplicas(BaseStep, frozen=True, tag="set-replicas"):

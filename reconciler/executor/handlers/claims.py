@@ -21,27 +21,29 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
             # No precondition stops a pod from mounting it between the guard and the delete.
             if users := self._users():
                 raise Blocked(
-                    f"{users[0].ref} took up the claim just as it was deleted. The pod keeps its data; "
-                    "when it ends the claim goes, and its volume stays in quarantine."
+                    f"{users[0].ref} started to use the PVC just as it was deleted. The pod keeps its data; "
+                    "when it ends the PVC goes, and its PV stays in quarantine."
                 )
-            raise Waiting(f"Finalizers hold the claim: {', '.join(live.object.metadata.finalizers)}.")
+            raise Waiting(f"The PVC waits on finalizers: {', '.join(live.object.metadata.finalizers)}.")
         if self.step.volume is None:
-            return "The claim is gone."
+            return "The PVC is gone."
         volume = self.require(self.step.volume, Volume).object
         if volume.bound_to(self.step.target.uid) and volume.status.phase == "Bound":
-            raise Waiting("The claim is gone, and its volume is not Released yet.")
-        return f"The claim is gone, and its volume is {volume.status.phase}."
+            raise Waiting("The PVC is gone, and its PV is not Released yet.")
+        return f"The PVC is gone, and its PV is {volume.status.phase}."
 
     def act(self) -> None:
         live = self.require(self.step.target, Claim)
         self.require_unmarked(live.object)
         if self.step.volume is None:
             if live.object.spec.volume_name and live.object.status.phase != "Lost":
-                raise Blocked(f"{self.step.target} has been bound to a volume that is not retained.")
+                raise Blocked(f"{self.step.target} has been bound to a PV that is not retained.")
         else:
             volume = self.require(self.step.volume, Volume).object
             if volume.deleting or not retained_for(volume, self.step.target):
-                raise Blocked(f"{self.step.volume} is no longer retained, so its claim is not deleted.")
+                raise Blocked(
+                    f"{self.step.volume} is no longer retained, so {self.step.target} is not deleted."
+                )
         if users := self._users():
             raise Blocked(f"{users[0].ref} now uses {self.step.target}.")
         # Whatever names the claim as its owner is not part of the plan, and must not go with it.
@@ -80,7 +82,7 @@ class DetachClaims(Handler[steps.DetachClaims]):
         self.record.accepted |= self.record.wrote
         workload = self.require(self.step.workload, Workload).object
         nudged = workload.metadata.annotations.get(NUDGE_ANNOTATION) == self.context.plan_id
-        return "The set no longer owns the claims." if nudged or self.memo.nudged else None
+        return "The set no longer owns the PVCs." if nudged or self.memo.nudged else None
 
     def act(self) -> None:
         workload = self.require(self.step.workload, Workload)
@@ -115,11 +117,11 @@ class DetachClaims(Handler[steps.DetachClaims]):
             return None
         for live in detached:
             self._reattach(live)
-        return f"{self.step.workload} owns all of the pod's claims again."
+        return f"{self.step.workload} owns all of the pod's PVCs again."
 
     def left_behind(self) -> str | None:
         if self.record.wrote and self.record.state != "put-back":
-            return f"The claims of {self.step.target} may be detached from their set. Their data is intact."
+            return f"The PVCs of {self.step.target} may be detached from their set. Their data is intact."
         return None
 
     def _owned(self) -> list[Live[Claim]]:

@@ -28,7 +28,7 @@ class DeletePodGroup(Handler[steps.DeletePodGroup]):
         if live is not None and not live.object.deleting:
             return None
         if live is not None:
-            raise Waiting(f"Finalizers hold the group: {', '.join(live.object.metadata.finalizers)}.")
+            raise Waiting(f"The PodGroup waits on finalizers: {', '.join(live.object.metadata.finalizers)}.")
         if not self.record.wrote:
             return "The group is gone."
         self.memo.gone = self.memo.gone or self.context.clock().timestamp()

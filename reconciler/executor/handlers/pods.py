@@ -23,7 +23,7 @@ def evict(client: Client, pod: Live[Pod], *, only_try: bool = False) -> None:
         # A PodDisruptionBudget answers 429. Kruise's webhook answers 403 with no details, so only the
         # resource's name in its message tells its budget from a missing right.
         if error.status == 429 or "podunavailablebudget" in str(error).lower():
-            raise Waiting(f"A disruption budget holds back the eviction of {pod.object.ref}.") from None
+            raise Waiting(f"A disruption budget blocks the eviction of {pod.object.ref}.") from None
         raise
 
 
@@ -37,7 +37,7 @@ class DeletePod(Handler[steps.DeletePod]):
             # A StatefulSet makes the missing claim for a Pending pod, which may then start by itself.
             return f"The pod has been scheduled on {pod.spec.node_name}, and is left alone."
         if pod.deleting and (self.record.accepted or self.step.because != "node-lost"):
-            raise Waiting(f"Finalizers hold the pod: {', '.join(pod.metadata.finalizers) or 'none'}.")
+            raise Waiting(f"The pod waits on finalizers: {', '.join(pod.metadata.finalizers) or 'none'}.")
         return None
 
     def act(self) -> None:
@@ -101,7 +101,7 @@ class AwaitReplacement(Handler[steps.AwaitReplacement]):
             if self.step.ready_without is None:
                 return f"{pod.ref} has taken its place."
             if pod.ready and self.client.get(self.step.ready_without, Claim) is None:
-                return f"{pod.ref} is Ready on a new claim."
+                return f"{pod.ref} is Ready on a new PVC."
         if candidates:
             raise Waiting(
                 f"The replacement, {candidates[0].ref}, is {candidates[0].status.phase}, not Ready."

@@ -26,11 +26,13 @@ class ReleaseReplica(Handler[steps.ReleaseReplica]):
             return None
         if pod := self._pod_on_node():
             if pod.object.deleting and pod.object.metadata.finalizers:
-                raise Waiting(f"Finalizers hold {pod.object.ref}: {listed(pod.object.metadata.finalizers)}.")
+                raise Waiting(
+                    f"{pod.object.ref} waits on finalizers: {listed(pod.object.metadata.finalizers)}."
+                )
             return None
         if claims:
             held = claims[0].object
-            raise Waiting(f"Finalizers hold {held.ref}: {listed(held.metadata.finalizers)}.")
+            raise Waiting(f"{held.ref} waits on finalizers: {listed(held.metadata.finalizers)}.")
         return None if self._stranded() else "Its PVCs are gone, and no pod waits for them."
 
     def act(self) -> None:

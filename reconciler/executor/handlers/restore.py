@@ -71,7 +71,7 @@ class VacateClaim(Handler[steps.VacateClaim]):
             return None
         if holders:
             raise Waiting(f"{holders[0].ref} is terminating.")
-        raise Waiting(f"Finalizers hold the PVC: {', '.join(live.object.metadata.finalizers)}.")
+        raise Waiting(f"The PVC waits on finalizers: {', '.join(live.object.metadata.finalizers)}.")
 
     def act(self) -> None:
         claim = self.client.get(self.step.claim, Claim)
@@ -139,15 +139,13 @@ class RestoreClaim(Handler[steps.RestoreClaim]):
         if self._is_to_be_offered(volume.object, claim):
             return None
         if not (volume.object.awaited_by(claim) or volume.object.bound_to(claim.uid)):
-            raise Blocked(
-                f"Another claim has taken the name of {self.step.claim}. Restore under another name."
-            )
+            raise Blocked(f"Another PVC has taken the name of {self.step.claim}. Restore under another name.")
         if claim.deleting:
-            raise Blocked(f"{self.step.claim} is being deleted again, so the volume stays retained.")
+            raise Blocked(f"{self.step.claim} is being deleted again, so the PV stays retained.")
         if not _bound_together(volume.object, claim):
-            raise Waiting(f"{self.step.claim} is not bound to the volume yet.")
+            raise Waiting(f"{self.step.claim} is not bound to the PV yet.")
         if volume.object.retention is None:
-            return f"{self.step.claim} is bound, and the volume's policy is {volume.object.policy}."
+            return f"{self.step.claim} is bound, and the PV's policy is {volume.object.policy}."
         if retained_for(volume.object, claim.ref) and (reason := self._to_retain(volume.object, claim)):
             return f"{self.step.claim} is bound, and its PV stays on Retain, as {reason}."
         return None

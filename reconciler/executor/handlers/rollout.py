@@ -54,7 +54,7 @@ def _fingerprint(workload: Workload) -> str:
 
 
 def may_be_unpaused(target: Ref) -> str:
-    return f"{target} may be unpaused, so an update can delete its claims."
+    return f"{target} may be unpaused, so an update can delete its PVCs."
 
 
 class SetHold(Handler[steps.SetHold]):
@@ -66,9 +66,9 @@ class SetHold(Handler[steps.SetHold]):
     def observe(self) -> str | None:
         workload = self.require(self.step.target, Workload).object
         if self.step.held:
-            return "Updates are held." if workload.held else None
+            return "Updates are paused." if workload.held else None
         lifted = not workload.paused and HOLD_ANNOTATION not in workload.metadata.annotations
-        return "Updates are no longer held." if lifted else None
+        return "Updates are no longer paused." if lifted else None
 
     def act(self) -> None:
         self.require_doomed_unmarked()
@@ -76,7 +76,9 @@ class SetHold(Handler[steps.SetHold]):
         if not self.step.held:
             _require_revision(live.object, self.step.revision)
             if live.object.paused and not live.object.held:
-                raise Blocked(f"The pause on {self.step.target} is not Fleetkeeper's, so it is not lifted.")
+                raise Blocked(
+                    f"The pause on {self.step.target} is not Fleetkeeper's, so the set stays paused."
+                )
         self._set(live, held=self.step.held)
 
     def put_back(self) -> str | None:
@@ -87,7 +89,7 @@ class SetHold(Handler[steps.SetHold]):
         if live is None or live.object.paused:
             return None
         self._set(live, held=True)
-        return f"Updates of {self.step.target} are held again."
+        return f"Updates of {self.step.target} are paused again."
 
     def _set(self, live: Live[Workload], *, held: bool) -> None:
         mark = {HOLD_ANNOTATION: self.context.plan_id if held else None}
@@ -106,12 +108,10 @@ class SetHold(Handler[steps.SetHold]):
         if live is None:
             return None
         if live.object.held:
-            return f"{self.step.target} stays paused. Lifting the pause is a plan of its own."
+            return f"{self.step.target} stays paused. Unpausing it is a plan of its own."
         if live.object.paused:
-            return (
-                f"Someone else has paused {self.step.target}. Once they lift that, nothing holds its updates."
-            )
-        return f"{self.step.target} is not paused, so an update can delete its claims."
+            return f"Someone else has paused {self.step.target}. If they unpause it, updates go ahead."
+        return f"{self.step.target} is not paused, so an update can delete its PVCs."
 
 
 class AwaitUpdate(Handler[steps.AwaitUpdate]):
@@ -142,7 +142,7 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
         doomed = {name for pod in pods if is_condemned(workload, pod) for name in pod.claim_names}
         if lost := [ref for ref in self.step.kept_claims if ref.uid not in living or ref.name in doomed]:
             raise Blocked(
-                f"The update was predicted to keep every claim, but the set is losing {listed(lost)}, as it "
+                f"The update was predicted to keep every PVC, but the set is losing {listed(lost)}, as it "
                 "does when Kruise recreates pods. A pause saves only the pods that are not yet condemned."
             )
 
@@ -198,7 +198,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
             raise Waiting(waits[-1][1])
         if self._old:
             raise Waiting("Other pods are unavailable, and use up maxUnavailable.")
-        return "Each pod is back on the new revision, with the same claims."
+        return "Each pod is back on the new revision, with the same PVCs."
 
     def _choose_next(self) -> bool:
         available = self._available_uids
@@ -245,7 +245,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if self._evicted and self._shows_other_losses(workload):
             return
         if is_condemned(workload, live.object):
-            raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its claims.")
+            raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its PVCs.")
         if is_hooked(workload, live.object):
             raise Blocked(f"Evicting {live.object.ref} would skip its preDelete hook.")
         evict(self.client, live)
@@ -267,7 +267,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
     def _held_workload(self) -> Workload:
         workload = self.require(self.step.target, Workload).object
         if not workload.paused:
-            raise Blocked(f"Someone has lifted the pause on {self.step.target}.")
+            raise Blocked(f"Someone has unpaused {self.step.target}.")
         _require_revision(workload, self.step.revision)
         if _fingerprint(workload) != self.memo.spec or workload.deleting:
             raise Outdated(f"The spec of {self.step.target} has changed since the plan was checked.")
@@ -280,14 +280,14 @@ class ReplacePods(Handler[steps.ReplacePods]):
         """What is still awaited of a pod that has been evicted."""
         for ref in entry.claims:
             if ref.uid not in self._claims or self._claims[ref.uid].deleting:
-                raise Blocked(f"{ref} has been deleted. Its volume stays in quarantine.")
+                raise Blocked(f"{ref} has been deleted. Its PV stays in quarantine.")
         if old := by_uid.get(entry.pod.uid):
             return f"{entry.pod} is terminating." if old.deleting else None
         # The same claims mean the same instance id, and so the same name.
         new = self._by_name.get(entry.pod.name)
         if new is None:
             if not self._short:
-                raise Blocked(f"{entry.pod} was replaced by a pod on other claims. Its own are intact.")
+                raise Blocked(f"{entry.pod} was replaced by a pod on other PVCs. Its own are intact.")
             return f"The replacement of {entry.pod} has not been made yet."
         if new.finished or not on_revision(new, self.step.revision):
             raise Blocked(f"{new.ref} has failed, or came back on the old revision.")
@@ -297,7 +297,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
                 "They are intact. Leave no room in the subsets before that one, then delete the pod."
             )
         if not {ref.name for ref in entry.claims} <= set(new.claim_names):
-            raise Blocked(f"{new.ref} came back without its claims.")
+            raise Blocked(f"{new.ref} came back without its PVCs.")
         return None if self._available(new) else f"{new.ref} is not available yet."
 
     def _require_room_only_in_subset(self, pod: Pod) -> None:
@@ -332,7 +332,9 @@ class ReplacePods(Handler[steps.ReplacePods]):
             return
         for claim, volume in self._volumes(c for c in self._claims.values() if c.name in pod.claim_names):
             if is_node_local(volume, self.context.policy):
-                raise Blocked(f"Node {pod.spec.node_name} is cordoned or down, and holds {claim.ref}.")
+                raise Blocked(
+                    f"Node {pod.spec.node_name} is cordoned or down, and has the data of {claim.ref}."
+                )
 
     def _volumes(self, claims: Iterable[Claim]) -> Iterator[tuple[Claim, Volume]]:
         for claim in claims:

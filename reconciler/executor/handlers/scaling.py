@@ -106,7 +106,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         named, risked = [pod for pod in active if pod.name in spared], {claim.name for claim in at_risk}
         note = halt_note(live.object, replicas, named)
         if due := sum(not is_condemned(halted, p) and not risked.isdisjoint(p.claim_names) for p in named):
-            note += f" Its rollout may still recreate {count(due, 'named pod')}, on empty claims."
+            note += f" Its rollout may still recreate {count(due, 'named pod')}, on empty PVCs."
         self.memo.halt, self.memo.halted_at = note, replicas
         self._patch(live, replicas, names)
         return note
@@ -126,7 +126,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         if self.memo.unsafe_to_halt:
             return (
                 f"{target} carries on down to {size}. Halted here, "
-                "its partition would make it recreate pods whose volumes are not retained."
+                "its partition would make it recreate pods whose PVs are not retained."
             )
         named = ", and still deletes any pod named in podsToDelete" if live.object.pods_to_delete else ""
         return f"{target} is set to {size}. Its controller carries on{named}."
@@ -212,7 +212,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
         doomed = {ref.uid for ref in step.deleted_claims}
         self.context.progress.comparisons = [
             _compare("Pods removed or recreated", self.memo.pods, expected, gone, self.memo.uncertain_pods),
-            _compare("Claims deleted", self.memo.claims, doomed, lost, self.memo.uncertain_claims),
+            _compare("PVCs deleted", self.memo.claims, doomed, lost, self.memo.uncertain_claims),
         ]
 
         expected &= self.memo.pods.keys()
@@ -231,9 +231,9 @@ class AwaitScale(Handler[steps.AwaitScale]):
         # A claim that a pod still holds goes when that pod does, and its volume is retained for it.
         in_use = {name for pod in pods.values() if pod.uid in self.memo.pods for name in pod.claim_names}
         if going := [ref for ref in step.deleted_claims if ref.uid in claims and ref.name not in in_use]:
-            raise Waiting(f"{len(going)} claims have yet to go.")
+            raise Waiting(f"Waiting for {count(len(going), 'PVC')} to go.")
         lingering = sorted(pods[uid].name for uid in gone if uid in pods)
-        went = f"{count(len(gone) - len(lingering), 'pod')} and {count(len(lost - claims.keys()), 'claim')}"
+        went = f"{count(len(gone) - len(lingering), 'pod')} and {count(len(lost - claims.keys()), 'PVC')}"
         still = f" Still terminating, or in a preDelete hook: {listed(lingering)}." if lingering else ""
         return f"{went} have gone.{still}"
 

@@ -69,18 +69,18 @@ def _reason_to_stay(
     retainer = context.retain_record(step.target).recall(_Retained).earlier_plan or volume.retention.plan
     named = step.retained_by if isinstance(step, steps.ReturnPolicy) else ""
     if retainer not in (context.plan_id, named):
-        return f"The volume stays retained, as {retainer_named(retainer)} left it."
+        return f"The PV stays retained, as {retainer_named(retainer)} left it."
     reasons = context.reasons_in(step.claim.namespace)
     claim = handler.client.get(step.claim, Claim)
     if claim is None or claim.object.deleting or not volume.bound_to(step.claim.uid):
-        return "The volume lost its claim, and stays in quarantine."
+        return "The PV lost its PVC, and stays in quarantine."
     if any(_has_changed(handler.client, each) for each in reasons.sets_of(claim.object)):
         reasons = context.reasons_in(step.claim.namespace, anew=True)
     if reason := reasons.to_retain(claim.object, volume):
         behind = [each for each in reasons.sets_of(claim.object) if not each.caught_up]
         if behind and isinstance(step, steps.ReturnPolicy) and _has_just_settled(context):
             raise Waiting(f"The controller has not caught up with {behind[0].ref}.")
-        return f"The volume stays retained, as {reason}."
+        return f"The PV stays retained, as {reason}."
     return None
 
 
@@ -103,7 +103,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
         volume = self.require(self.step.target, Volume).object
         # An earlier plan's note is written anew: the claim may have changed since, or gained a keep mark.
         ours = volume.retention is not None and volume.retention.plan == self.context.plan_id
-        return "The volume is retained." if ours and retained_for(volume, self.step.claim) else None
+        return "The PV is retained." if ours and retained_for(volume, self.step.claim) else None
 
     def act(self) -> None:
         # A claim that has just begun to go is all the more reason to retain its volume.
@@ -172,9 +172,9 @@ class ReturnPolicy(Handler[steps.ReturnPolicy]):
     def observe(self) -> str | None:
         self._live = self.client.get(self.step.target, Volume)
         if self._live is None:
-            return "The volume is gone."
+            return "The PV is gone."
         if self._live.object.retention is None:
-            return f"The volume's policy is {self._live.object.policy}."
+            return f"The PV's policy is {self._live.object.policy}."
         return _reason_to_stay(self, self._live.object)
 
     def act(self) -> None:
@@ -186,12 +186,12 @@ class DropVolume(Handler[steps.DropVolume]):
     def observe(self) -> str | None:
         live = self.client.get(self.step.target, Volume)
         if live is None:
-            return "The volume is gone."
+            return "The PV is gone."
         if live.object.retention is None and live.object.policy == self.step.policy:
             return f"The PV is left to the {self.step.policy} policy."
         claim = self.client.get(self.step.claim, Claim)
         if claim is not None and not claim.object.deleting:
-            return "Its claim was not deleted, so the volume stays retained."
+            return "Its PVC was not deleted, so the PV stays retained."
         lagging = live.object.status.phase in ("Bound", "Available")
         if claim is not None or (live.object.bound_to(self.step.claim.uid) and lagging):
             raise Waiting(f"{self.step.target} is not Released yet.")
@@ -210,10 +210,10 @@ class DropVolume(Handler[steps.DropVolume]):
             raise Blocked(f"{marks[0]} It stays in quarantine.")
         claims = self.client.list(kinds.CLAIM, Claim, self.step.claim.namespace)
         if waiting := [claim for claim in claims if live.object.awaited_by(claim)]:
-            raise Blocked(f"{waiting[0].ref} is waiting to bind to the volume, so it stays in quarantine.")
+            raise Blocked(f"{waiting[0].ref} is waiting to bind to the PV, so it stays in quarantine.")
         for name in sorted({self.step.claim.name, self.step.reserved_for} - {""}):
             if user := self._wanted_by(msgspec.structs.replace(self.step.claim, name=name)):
-                raise Blocked(f"{user} has taken up the claim's name, so the volume stays in quarantine.")
+                raise Blocked(f"{user} now uses the PVC's name, so the PV stays in quarantine.")
         others = self.context.read("", (kinds.VOLUME,), also=(kinds.NODE,))
         if shared := shared_disk(others, live.object, self.step.policy):
             raise Blocked(f"{shared[0]} The PV stays in quarantine.")
@@ -243,7 +243,7 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
     def observe(self) -> str | None:
         live = self.client.get(self.step.target, Volume)
         if live is None:
-            return "The volume's object is gone."
+            return "The PV's object is gone."
         volume = live.object
         if volume.held_by_provisioner:
             if volume.policy == "Retain":
@@ -251,7 +251,7 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
                     f"{self.step.target} is on Retain, but its provisioner keeps its finalizer on it."
                 )
         elif volume.deleting:
-            raise Waiting(f"Finalizers hold {self.step.target}: {', '.join(volume.metadata.finalizers)}.")
+            raise Waiting(f"The PV waits on finalizers: {', '.join(volume.metadata.finalizers)}.")
         return None
 
     def act(self) -> None:
@@ -259,7 +259,7 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
         volume, phase = live.object, live.object.status.phase
         ended = volume.spec.claim_ref is None or phase in ("Released", "Failed") or volume.reserved_for
         if phase == "Bound" or not ended or volume.reserved_for != self.step.reserved_for:
-            raise Blocked(f"A claim has taken {self.step.target}.")
+            raise Blocked(f"A PVC has taken {self.step.target}.")
         self.require_unmarked(volume)
         if volume.held_by_provisioner:
             self.client.patch(live, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})

@@ -60,7 +60,7 @@ def test_a_plan_that_succeeds_leaves_it_too_and_tidying_returns_the_owners_polic
     progress = apply(connection, plan)
 
     assert (progress.state, left_on_retain(lab, plan, progress)) == ("succeeded", [ref_of(volume)])
-    assert progress.steps[-1].note == f"The volume stays retained, as plan {first.plan_id} left it."
+    assert progress.steps[-1].note == f"The PV stays retained, as plan {first.plan_id} left it."
     scenes.carry_out(connection, Tidy(ref_of(cloneset), tuple(left_on_retain(lab, plan, progress))))
     assert scenes.as_before(lab, volume)
 

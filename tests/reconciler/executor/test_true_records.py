@@ -37,7 +37,7 @@ def test_a_pause_that_never_landed_is_not_said_to_stay(lab, namespace, proxy, co
 
     progress = apply(connection, plan, journal=journal, hurry=200)
 
-    assert progress.left == [f"{plan.request.target} is not paused, so an update can delete its claims."]
+    assert progress.left == [f"{plan.request.target} is not paused, so an update can delete its PVCs."]
     assert "may be unpaused" in abandoned.left[-1]
 
 
@@ -50,12 +50,12 @@ def test_a_pause_that_someone_lifted_is_not_said_to_stay(lab, namespace, proxy, 
     plan = propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))
 
     def lift(_, entry):
-        if entry and entry.summary.endswith("Updates are held."):
+        if entry and entry.summary.endswith("Updates are paused."):
             lab.patch(cloneset, unpause)
 
     progress = apply(connection, plan, journal=MemoryJournal(after_save=lift))
 
-    assert progress.message.startswith("Someone has lifted the pause")
+    assert progress.message.startswith("Someone has unpaused")
     assert "is not paused" in progress.left[0]
 
 
@@ -136,7 +136,7 @@ def test_a_pod_that_its_hook_holds_is_not_said_to_have_gone(lab, namespace, prox
 
     note = progress.steps[plan.steps.index(step_of(plan, AwaitScale))].note
     assert progress.state == "succeeded"
-    assert note.startswith("0 pods and 0 claims have gone. Still terminating, or in a preDelete hook: web-")
+    assert note.startswith("0 pods and 0 PVCs have gone. Still terminating, or in a preDelete hook: web-")
     assert left_on_retain(lab, plan, progress) == [ref_of(volume)]
 
 
@@ -146,4 +146,4 @@ def test_a_plan_abandoned_after_its_put_backs_does_not_say_that_it_never_wrote(l
     journal.cancel()
     put_back = apply(connection, plan, journal=journal)
 
-    assert abandon(plan, put_back, "Out of reach.").left == ["All that it wrote has been put back."]
+    assert abandon(plan, put_back, "Out of reach.").left == ["All that it wrote has been rolled back."]

@@ -179,7 +179,7 @@ def test_a_plan_that_breaks_every_worker_still_ends_and_says_what_it_left(stage,
         run_out_leases()
     ended = Plan.objects.get()
     assert (ended.state, tidying.can_tidy(ended)) == ("failed", True)
-    assert ended.progress.left == ["1 step wrote to the cluster, and nothing could be put back."]
+    assert ended.progress.left == ["1 step wrote to the cluster, and nothing could be rolled back."]
 
 
 def test_a_plan_that_cannot_be_decoded_still_ends(stage, plan):
