@@ -55,6 +55,8 @@ class Finding(ClusterObject, Owned):
     remedy_names = models.TextField(blank=True)
     node = models.CharField(max_length=253, blank=True)
     bytes = models.BigIntegerField(default=0)
+    # Its bytes are on the disk of a node that has left the cluster, so they cost nothing.
+    node_gone = models.BooleanField(default=False)
     # In use, though its PVC, PV or namespace was deleted.
     doomed_bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
@@ -120,6 +122,7 @@ class Finding(ClusterObject, Owned):
                     "rule",
                     "storage_class",
                     "fixable",
+                    "node_gone",
                     "bytes",
                     "blocked_replicas",
                     *_FILTERED,
