@@ -48,6 +48,8 @@ class Notification(models.Model):
     # The title of a message of its own, which begins an incident or else ends it.
     incident = models.TextField(blank=True)
     ends = models.BooleanField(default=False)
+    # The dated clean-up that waits until this has been delivered.
+    announces = models.ForeignKey("Plan", models.CASCADE, null=True, blank=True, related_name="undelivered")
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

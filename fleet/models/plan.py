@@ -130,6 +130,8 @@ class Plan(ClusterObject, Owned, Leased):
     approved_at = models.DateTimeField(null=True, blank=True)
     # For a clean-up that was approved for a date.
     due_at = models.DateTimeField(null=True, blank=True)
+    # When the notice of that date last reached a destination.
+    told_at = models.DateTimeField(null=True, blank=True)
     started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)
 

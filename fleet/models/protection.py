@@ -52,7 +52,10 @@ class Loss(_VolumeRow):
     objects = ScopedQuerySet.as_manager()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_loss_per_volume")]
+        # A Recycle PV outlives its data, and may lose that of each PVC in turn.
+        constraints = [
+            models.UniqueConstraint(fields=["cluster", "uid", "claim_uid"], name="one_loss_per_binding")
+        ]
         indexes = [models.Index(fields=["noticed_at", "id"], name="loss_by_age")]
 
 
