@@ -30,6 +30,7 @@ _FLUX = "kustomize.toolkit.fluxcd.io"
 # The annotation that stops each tool from deleting an object.
 KEEP_MARKS = {
     HELM: ("helm.sh/resource-policy", "keep"),
+    # Helm's mark and `Delete=false` count only when the Application is deleted. `Prune=confirm` only waits.
     ARGO: (ARGO_OPTIONS, "Prune=false"),
     FLUX: (f"{_FLUX}/prune", "disabled"),
 }

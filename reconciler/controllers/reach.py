@@ -64,7 +64,7 @@ class Reach:
         self.follow()
 
     def remove_namespace(self) -> None:
-        """Its PVCs go once its last pod has."""
+        """From Kubernetes 1.33 its PVCs go only once its last pod has, so removing a pod can cost them."""
         self.remove(
             self._snapshot.claims_in(self._namespace), f"namespace {self._namespace} is being deleted"
         )

@@ -83,6 +83,7 @@ def _approvers(source: Source, config: Config) -> dict[str, User]:
 
 def _change_policy(source: Source, config: Config, cluster: Cluster, wanted: Wanted) -> Iterator[str]:
     before, after = plain(cluster.policy), plain(msgspec.convert(wanted.policy, Policy))
+    # A file is one person's word, and cannot prove whose.
     if before["second_person"] and not after["second_person"]:
         raise source.error(
             _place_of(config, cluster, "second_person"),

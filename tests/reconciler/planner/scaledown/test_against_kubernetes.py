@@ -1,6 +1,7 @@
 """Seeded scale-downs, predicted and then carried out by the real kube-controller-manager.
 
 No stand-in takes part: the test binds the pods and writes their states itself.
+Set SCALEDOWN_SEED for other cases.
 """
 
 import os
