@@ -89,9 +89,9 @@ def _remove(workload: Workload, condemned: list[Member], now: datetime) -> str:
             return f"An OrderedReady set does not remove {member.name} while it is unavailable and {cause}."
         # From Kruise 1.7, the controller passes one held pod, provided that it is the lowest unhealthy one.
         elif workload.ordered and held > (lowest_unhealthy is None or lowest_unhealthy.fate == "held"):
-            member.decide("later", f"{member.reason} It goes once the preDelete hooks above it let go.")
+            member.decide("later", f"{member.reason} It goes once the preDelete hooks above it are cleared.")
         elif is_hooked(workload, member.pod):
-            member.decide("held", f"{member.reason} Its preDelete hook holds it.")
+            member.decide("held", f"{member.reason} It waits on its preDelete hook.")
             held += 1
         else:
             member.fate = "removed"

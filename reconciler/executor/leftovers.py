@@ -10,9 +10,10 @@ from reconciler.executor.handlers.rollout import may_be_unpaused
 from reconciler.executor.progress import Progress
 from reconciler.executor.rollout_state import describe_rollout
 from reconciler.model.meta import Ref
-from reconciler.model.phrases import count, listed
+from reconciler.model.phrases import count
 from reconciler.model.storage import Volume
 from reconciler.planner.plan import Plan
+from reconciler.planner.wording import listed_by_claim
 from reconciler.sources.errors import ClusterError
 
 _QUARANTINED = "In quarantine"
@@ -50,7 +51,11 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
                 places[_QUARANTINED if live.object.quarantined else _RETAINED].append(ref)
         except ClusterError:
             places[_UNSEEN].append(ref)
-    left += [f"{place}: {count(len(refs), 'PV')} ({listed(refs)})." for place, refs in places.items() if refs]
+    left += [
+        f"{place}: {count(len(refs), 'PV')} ({listed_by_claim(context.plan, refs)})."
+        for place, refs in places.items()
+        if refs
+    ]
     progress.left = list(dict.fromkeys([*progress.left, *left]))
 
 

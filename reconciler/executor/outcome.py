@@ -10,10 +10,11 @@ from reconciler.executor.client import Client
 from reconciler.executor.context import Context
 from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref
-from reconciler.model.phrases import count, listed
+from reconciler.model.phrases import count
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
-from reconciler.planner.plan import Change, Effect
+from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.wording import listed_by_claim
 from reconciler.sources.errors import ClusterError
 
 # For more, their kinds are listed, and that takes every PV of the cluster.
@@ -67,10 +68,10 @@ def look_for_effects(context: Context, client: Client) -> list[Effect]:
     return unseen_in(snapshot, awaited)
 
 
-def describe_unseen(unseen: list[Effect]) -> str:
+def describe_unseen(plan: Plan, unseen: list[Effect]) -> str:
     """To stand in place of the plan's summary, which tells of them as done. Empty if there are none."""
     parts = [
-        f"{count(len(refs), noun)} {state} ({listed(refs)})"
+        f"{count(len(refs), noun)} {state} ({listed_by_claim(plan, refs)})"
         for change, (_, noun, state) in _LEFT_TO_CONTROLLERS.items()
         if (refs := [effect.object for effect in unseen if effect.change is change])
     ]

@@ -13,7 +13,7 @@ from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.planner.make import confined_reads, covers, make_plan, pod_scope
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
-from reconciler.planner.wording import describe_effect
+from reconciler.planner.wording import describe_effects
 from reconciler.sources.confined import read_confined
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
@@ -84,8 +84,8 @@ def _plan_again(context: Context, snapshot: Snapshot, signal: type[Blocked]) -> 
 def _differences(approved: Plan, fresh: Plan) -> str:
     before, after = set(approved.effects), set(fresh.effects)
     changes = [
-        *(f"Now also: {describe_effect(effect)}" for effect in sorted(after - before)),
-        *(f"No longer: {describe_effect(effect)}" for effect in sorted(before - after)),
+        *(f"Now also: {text}" for text in describe_effects(fresh, sorted(after - before))),
+        *(f"No longer: {text}" for text in describe_effects(approved, sorted(before - after))),
     ]
     known = set(approved.steps)
     changes = changes or [f"Now different: {s.describe()}" for s in fresh.steps if s not in known]

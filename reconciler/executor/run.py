@@ -96,7 +96,7 @@ class _Run:
             self._end("stale" if stale else "failed", f"{error} {advice}".strip())
         else:
             self._await_effects()
-            self._end("succeeded", describe_unseen(self.progress.unseen))
+            self._end("succeeded", describe_unseen(self.context.plan, self.progress.unseen))
 
     def _await_effects(self) -> None:
         progress, now = self.progress, self.context.clock()

@@ -77,7 +77,7 @@ def _of_mapping(mapping: dict[str, Any]) -> list[Requirement]:
         given = msgspec.convert(mapping if whole else {"matchLabels": mapping}, _Manifest)
     except msgspec.ValidationError:
         raise ValueError(
-            "A selector holds labels with their values in quotes, or matchLabels and matchExpressions"
+            "A selector has labels with their values in quotes, or matchLabels and matchExpressions"
         ) from None
     return [
         *(Requirement(key, "In", (value,)) for key, value in given.match_labels.items()),

@@ -37,8 +37,8 @@ def explain_claim(
     claim = snapshot.claims.get((namespace, name))
     if claim is None:
         if gaps := snapshot.gaps([kinds.CLAIM], namespace):
-            return ClaimVerdict(None, "unknown", False, "Claims were not read.", (f"{gaps[0]}.",))
-        return ClaimVerdict(None, "absent", False, f"There is no claim {name} in the namespace {namespace}.")
+            return ClaimVerdict(None, "unknown", False, "PVCs were not read.", (f"{gaps[0]}.",))
+        return ClaimVerdict(None, "absent", False, f"There is no PVC {name} in the namespace {namespace}.")
     chain = tuple(storage_links(snapshot, claim))
 
     def no_orphan(state: State, summary: str, *reasons: str) -> ClaimVerdict:

@@ -51,7 +51,7 @@ def fate_of(claims: list[Claim]) -> str:
         return ""
     names = listed(claim.name for claim in claims)
     size = format_bytes(sum(claim.size for claim in claims))
-    return f" That deletes {count(len(claims), 'claim')} ({names}), whose {size} is kept in quarantine."
+    return f" That deletes {count(len(claims), 'PVC')} ({names}), whose {size} is kept in quarantine."
 
 
 def storage_sentence(effects: Iterable[Effect], *, at_most: bool = False, lead: str = "That") -> str:
@@ -62,7 +62,7 @@ def storage_sentence(effects: Iterable[Effect], *, at_most: bool = False, lead: 
         Change.DATA_DESTROYED: "destroys up to {} of data" if at_most else "destroys {} of data",
         Change.VOLUME_QUARANTINED: "keeps {} in quarantine",
     }
-    parts = [f"deletes {count(claims, 'claim')}"] if claims else []
+    parts = [f"deletes {count(claims, 'PVC')}"] if claims else []
     for change, phrase in fates.items():
         if size := sum(effect.bytes for effect in every if effect.change == change):
             parts.append(phrase.format(format_bytes(size)))
@@ -75,7 +75,7 @@ def local_disk_notes(snapshot: Snapshot, policy: Policy, effects: Iterable[Effec
     local = [(volume, place) for volume in volumes if (place := placements.of(volume))]
     if local:
         yield (
-            f"Quarantine holds {format_bytes(sum(volume.size for volume, _ in local))} of local disk on "
+            f"Quarantine takes up {format_bytes(sum(volume.size for volume, _ in local))} of local disk on "
             f"{listed(sorted({place.node_name for _, place in local}))}, which no new pod can use until "
-            "the volumes are purged."
+            "the PVs are purged."
         )

@@ -36,6 +36,20 @@ def claim_link(claim: Claim, *, at_fault: bool = False) -> Link:
     return Link(claim.ref, "Terminating" if claim.deleting else claim.status.phase, at_fault)
 
 
+def volume_named(volume: Volume, noun: str = "PV") -> str:
+    """By its PVC, since a PV's own name is mostly a UUID."""
+    claim = volume.spec.claim_ref
+    if claim is None or not claim.name or volume.reserved_for:
+        return f"the {noun} {volume.name}"
+    former = "" if volume.status.phase == "Bound" else "former "
+    return f"the {noun} of the {former}PVC {claim.namespace}/{claim.name}"
+
+
+def volume_titled(volume: Volume, noun: str = "PV") -> str:
+    """To begin a sentence."""
+    return f"The{volume_named(volume, noun).removeprefix('the')}"
+
+
 def volume_link(volume: Volume, *, at_fault: bool = False) -> Link:
     state = "Terminating" if volume.deleting else volume.status.phase
     return Link(volume.ref, f"{state}, {format_bytes(volume.size)}, {volume.policy}", at_fault)

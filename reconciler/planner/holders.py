@@ -29,13 +29,13 @@ _FINALIZERS = {
         "Mend or delete the Pending PVCs that have it as their data source.",
     ),
     "external-attacher/": (
-        "its CSI driver has detached the volume",
+        "its CSI driver has detached the disk",
         "Look at the log of that driver's external-attacher, and at the disk in the storage system.",
     ),
     "external-provisioner.volume.kubernetes.io/": (
         "its provisioner has deleted the disk",
-        "Look at the PV's events and the provisioner's log. On Retain, the provisioner lets go and the disk "
-        "stays.",
+        "Look at the PV's events and the provisioner's log. On Retain, the provisioner takes its finalizer "
+        "off and the disk stays.",
     ),
     "kubernetes.io/pv-controller": ("its disk is deleted", "Look at the PV's events."),
     "foregroundDeletion": ("all that it owns has gone", "Look for what names it as its owner."),
@@ -124,7 +124,7 @@ class Holders:
             yield Holder(
                 f"the PV {volume}, which was not found",
                 f"It attaches that PV to {self._node(node)}. Its attacher needs the PV to find the disk.",
-                f"Make the PV {volume} again, with its former volume handle and the policy Retain.",
+                f"Make the PV {volume} again, with its former volumeHandle and the policy Retain.",
             )
         elif error := attachment.status.detach_error.message:
             yield Holder(

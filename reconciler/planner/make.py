@@ -96,7 +96,7 @@ def _heeding_disks(snapshot: Snapshot, intent: Intent) -> Intent:
         for step in drops
         for text in shared_disk(snapshot, snapshot.volumes[step.target.name], step.policy)
     ]:
-        raise Refusal(*shared, "Keep it in quarantine instead, until no other volume names the disk.")
+        raise Refusal(*shared, "Keep it in quarantine instead, until no other PV names the disk.")
     at_risk = (
         Effect(Change.SNAPSHOT_AT_RISK, ref) for step in drops for ref in snapshots_of(snapshot, step.claim)
     )

@@ -155,7 +155,7 @@ def _retainable_volume(snapshot: Snapshot, ref: Ref, *, going: bool) -> Volume |
     if reasons := unretainable(volume):
         raise Refusal(f"This could cost {ref} its data.", *reasons)
     if volume and volume.deleting and going:
-        raise Refusal(f"PV {volume.name} is being deleted, so it cannot be kept in quarantine.")
+        raise Refusal(f"The PV of {ref} is being deleted, so it cannot be kept in quarantine.")
     return volume
 
 

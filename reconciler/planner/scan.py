@@ -83,6 +83,6 @@ def _assumptions(rule: Rule, snapshot: Snapshot) -> tuple[str, ...]:
     present = [kind.key for kind in rule.reads if kind.key not in lacking]
     lacking = [f"{key} that are being deleted" if key == kinds.NAMESPACE.key else key for key in lacking]
     return (
-        f"The file holds all of the cluster's {', '.join(present)}, and they have not changed since.",
-        *([f"The cluster has no {', '.join(lacking)}: the file holds none."] if lacking else []),
+        f"The file contains all of the cluster's {', '.join(present)}, and they have not changed since.",
+        *([f"The cluster has no {', '.join(lacking)}: the file contains none."] if lacking else []),
     )

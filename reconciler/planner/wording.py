@@ -1,7 +1,10 @@
 """Effects as sentences, for pages, the API and the audit log."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
+from reconciler import steps
+from reconciler.model.meta import Ref
 from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
 from reconciler.planner.plan import Change, Effect, Plan
@@ -12,10 +15,10 @@ _EFFECTS = {
     Change.CLAIM_DELETED: "{object} is deleted.",
     Change.CLAIM_DETACHED: "{object} stays, with its data, but no longer belongs to the set.",
     Change.CLAIM_RESTORED: "{object} is made again.",
-    Change.VOLUME_QUARANTINED: "{object} ({size}) goes into quarantine, with its data.",
-    Change.VOLUME_PROTECTED: "{object} ({size}) is set to Retain while its claim is at risk.",
-    Change.VOLUME_UNPROTECTED: "{object} ({size}) gets its former reclaim policy back.",
-    Change.DATA_DESTROYED: "The data of {object} ({size}) is given up.",
+    Change.VOLUME_QUARANTINED: "{volume} goes into quarantine, with its data.",
+    Change.VOLUME_PROTECTED: "{volume} is set to Retain while its PVC is at risk.",
+    Change.VOLUME_UNPROTECTED: "{volume} gets its former reclaim policy back.",
+    Change.DATA_DESTROYED: "{volume} is given up, with its data.",
     Change.SNAPSHOT_AT_RISK: "{object} may be destroyed with its PV, as some storage drivers do.",
     Change.NODE_FENCED: "{object} is declared out of service.",
     Change.NODE_UNFENCED: "{object} goes back into service.",
@@ -24,8 +27,42 @@ _EFFECTS = {
 }
 
 
-def describe_effect(effect: Effect) -> str:
-    return _EFFECTS[effect.change].format(object=effect.object, size=format_bytes(effect.bytes))
+def _claims_by_volume(plan: Plan) -> Iterator[tuple[Ref, Ref]]:
+    """People know a PV by its PVC. Its own name is mostly a UUID."""
+    for step in plan.steps:
+        match step:
+            case steps.DeleteClaim(volume=Ref() as volume):
+                yield volume, step.target
+            case (
+                steps.RetainVolume()
+                | steps.AdoptVolume()
+                | steps.ReturnPolicy()
+                | steps.DropVolume()
+                | steps.DeleteVolume()
+                | steps.RestoreClaim()
+            ) if step.claim:
+                yield step.target, step.claim
+
+
+def describe_effects(plan: Plan, effects: Iterable[Effect]) -> list[str]:
+    claims = dict(_claims_by_volume(plan))
+    sentences = []
+    for effect in effects:
+        ref, size = effect.object, format_bytes(effect.bytes)
+        volume = f"The PV {ref.name} ({size})"
+        if claim := claims.get(ref):
+            volume = f"The PV of {claim.namespace}/{claim.name} ({size}, {ref.name})"
+        sentences.append(_EFFECTS[effect.change].format(object=ref, volume=volume))
+    return sentences
+
+
+def listed_by_claim(plan: Plan, objects: Sequence[Ref]) -> str:
+    """To follow their count. PVs go by the names of their PVCs, if the plan knows them all."""
+    claims = dict(_claims_by_volume(plan))
+    if not all(ref in claims for ref in objects):
+        return listed(objects)
+    whose = "that of the PVC" if len(objects) == 1 else "those of the PVCs"
+    return f"{whose} {listed(claims[ref] for ref in objects)}"
 
 
 def describe_unsure(plan: Plan) -> str:
@@ -46,23 +83,26 @@ def irreversible(plan: Plan) -> list[str]:
     """What no later plan can undo."""
     sentences = []
     if lost := [effect for effect in plan.effects if effect.change is Change.DATA_DESTROYED]:
-        size, names = format_bytes(sum(e.bytes for e in lost)), listed([e.object for e in lost])
-        sentences.append(f"{size} of data on {count(len(lost), 'volume')} is given up for good: {names}.")
+        size, names = (
+            format_bytes(sum(e.bytes for e in lost)),
+            listed_by_claim(plan, [e.object for e in lost]),
+        )
+        sentences.append(f"{size} of data on {count(len(lost), 'PV')} is given up for good: {names}.")
     if snapshots := plan.objects(Change.SNAPSHOT_AT_RISK):
         sentences.append(
             f"Some drivers, such as Longhorn, destroy a PV's snapshots with it: {listed(snapshots)}."
         )
     if nodes := plan.objects(Change.NODE_FENCED):
         sentences.append(
-            f"The volumes of {listed(nodes)} are detached at once. If the machine is still running, "
+            f"The PVs attached to {listed(nodes)} are detached at once. If the machine is still running, "
             "two writers may corrupt them."
         )
     if pods := plan.objects(Change.POD_REMOVED, Change.POD_REPLACED):
         sentences.append(
-            f"What {count(len(pods), 'pod')} held in memory, logs or emptyDir is lost: {listed(pods)}."
+            f"What {count(len(pods), 'pod')} had in memory, logs or emptyDir is lost: {listed(pods)}."
         )
     if unsure := describe_unsure(plan):
-        sentences.append(f"{unsure} What a pod held in memory, logs or emptyDir is lost with it.")
+        sentences.append(f"{unsure} What a pod had in memory, logs or emptyDir is lost with it.")
     if groups := plan.objects(Change.PODGROUP_DELETED):
         sentences.append(f"{listed(groups)} is not kept, beyond its manifest in the audit log.")
     return sentences

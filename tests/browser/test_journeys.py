@@ -140,7 +140,7 @@ def test_a_scale_down_that_keeps_the_healthy_pods(lab, namespace, page, sign_in)
     page.locator("#replicas").fill("10")
     expect(page.locator("#controller").get_by_text("Stalls", exact=True)).to_be_visible()
     page.locator("#keep-healthy").get_by_role("button", name="Plan the scale-down to 10").click()
-    expect(page.locator("#effects")).to_contain_text("10 volumes kept in quarantine")
+    expect(page.locator("#effects")).to_contain_text("10 PVs kept in quarantine")
     approve(page)
 
     assert {name_of(pod) for pod in lab.pods_of(cloneset)} == running

@@ -14,7 +14,7 @@ from reconciler.executor.progress import Progress
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.plan import Change
-from reconciler.planner.wording import describe_effect
+from reconciler.planner.wording import describe_effects
 from reconciler.steps import DropVolume
 
 
@@ -42,7 +42,7 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
             continue
         progress.unseen = sorted(set(progress.unseen).difference(seen))
         plan.saved_progress["unseen"] = rows.plain(msgspec.json.encode(progress.unseen))
-        plan.message = audit.storable(describe_unseen(progress.unseen)) or plan.summary
+        plan.message = audit.storable(describe_unseen(plan.detail, progress.unseen)) or plan.summary
         more = f" And {len(seen) - 5:,} more." if len(seen) > 5 else ""
         with lifecycle.gate_lock():
             # The ledger counts each PV once, so this credits only the new ones.
@@ -51,7 +51,7 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
             plan.freed_bytes += freed_before
             totals = ["freed_bytes", "quarantined_bytes"]
             plan.save(update_fields=["saved_progress", "message", *totals])
-            text = f"Seen since it ended: {' '.join(map(describe_effect, seen[:5]))}{more}"
+            text = f"Seen since it ended: {' '.join(describe_effects(plan.detail, seen[:5]))}{more}"
             lifecycle.record(None, plan, "observed", text, effects=seen)
 
 

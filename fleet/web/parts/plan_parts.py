@@ -10,25 +10,25 @@ from fleet.services.spreadsheets import csv_heading, csv_line
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.phrases import count
 from reconciler.planner.plan import Change, Effect, Plan
-from reconciler.planner.wording import describe_effect
+from reconciler.planner.wording import describe_effects
 
 STEPS_PER_PAGE = 25
 EFFECTS_SHOWN = 100
 # The gravest first: the noun, what happens to it, the tone and the icon.
 CHANGES = {
-    Change.DATA_DESTROYED: ("volume", "given up for good", "danger", "trash"),
+    Change.DATA_DESTROYED: ("PV", "given up for good", "danger", "trash"),
     Change.SNAPSHOT_AT_RISK: ("snapshot", "at risk", "danger", "trash"),
     Change.NODE_FENCED: ("node", "declared out of service", "danger", "node"),
-    Change.CLAIM_DELETED: ("claim", "deleted", "warn", "claim"),
+    Change.CLAIM_DELETED: ("PVC", "deleted", "warn", "claim"),
     Change.POD_REMOVED: ("pod", "removed", "warn", "pod"),
     Change.POD_REPLACED: ("pod", "replaced", "warn", "pod"),
     Change.PODGROUP_DELETED: ("PodGroup", "deleted", "warn", "queue"),
-    Change.VOLUME_UNPROTECTED: ("volume", "given back the former reclaim policy", "info", "volume"),
-    Change.VOLUME_QUARANTINED: ("volume", "kept in quarantine", "ok", "archive"),
-    Change.VOLUME_PROTECTED: ("volume", "protected", "ok", "shield"),
-    Change.CLAIM_DETACHED: ("claim", "detached and kept", "ok", "claim"),
-    Change.CLAIM_RESTORED: ("claim", "restored", "ok", "undo"),
-    Change.NODE_UNFENCED: ("node", "put back into service", "ok", "node"),
+    Change.VOLUME_UNPROTECTED: ("PV", "given back the former reclaim policy", "info", "volume"),
+    Change.VOLUME_QUARANTINED: ("PV", "kept in quarantine", "ok", "archive"),
+    Change.VOLUME_PROTECTED: ("PV", "protected", "ok", "shield"),
+    Change.CLAIM_DETACHED: ("PVC", "detached and kept", "ok", "claim"),
+    Change.CLAIM_RESTORED: ("PVC", "restored", "ok", "undo"),
+    Change.NODE_UNFENCED: ("node", "returned to service", "ok", "node"),
     Change.WORKLOAD_CHANGED: ("workload", "changed", "info", "workload"),
 }
 
@@ -74,7 +74,7 @@ def effects(plan: Plan) -> list[EffectGroup]:
     for change, found in by_change.items():
         if found:
             noun, fate, tone, icon = CHANGES[change]
-            sentences = [describe_effect(effect) for effect in found[:EFFECTS_SHOWN]]
+            sentences = describe_effects(plan, found[:EFFECTS_SHOWN])
             size = sum(effect.bytes for effect in found)
             title = f"{count(len(found), noun)} {fate}"
             groups.append(EffectGroup(title, tone, icon, size, sentences, len(found) - len(sentences)))

@@ -10,8 +10,8 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 
 GATED_RECREATE = (
-    "But the claim templates differ too, so with the RecreatePodWhenChangeVCTInCloneSetGate feature gate "
-    "Kruise recreates instead, and deletes the claims."
+    "But the volumeClaimTemplates differ too, so with the RecreatePodWhenChangeVCTInCloneSetGate feature "
+    "gate Kruise recreates instead, and deletes the PVCs."
 )
 
 

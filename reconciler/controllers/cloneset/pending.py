@@ -80,6 +80,6 @@ def pending_update(snapshot: Snapshot, workload: Workload, now: datetime) -> Pen
     ]
     reasons = list(dict.fromkeys(method.why for method in methods.values()))
     if limits.surge and not any(method.recreates for method in methods.values()):
-        reasons.append("But maxSurge makes new pods, and for each an old one is deleted with its claims.")
+        reasons.append("But maxSurge makes new pods, and for each an old one is deleted with its PVCs.")
     claims = [claim for member in recreated for claim in doomed_with(snapshot, unpaused, member)]
     return PendingUpdate(workload, due, unpaused, recreated, claims, reasons)

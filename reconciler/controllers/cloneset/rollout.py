@@ -85,12 +85,12 @@ def _notices(due: list[Member], old: int, partition: int, unsure: bool) -> Itera
     recreated = [member for member in due if member.fate == "recreated"]
     surplus = f"The scale-down leaves {count(old, 'old pod')} and the partition keeps {partition:,}"
     if recreated:
-        which = "which ones is a toss-up" if unsure else listed(member.name for member in recreated)
+        which = "which ones is a tie" if unsure else listed(member.name for member in recreated)
         text = f"{surplus}, so the rollout then recreates {len(recreated):,} ({which})."
     else:
-        text = f"{surplus}, so the rollout then updates {len(due):,} in place, which keeps their claims."
+        text = f"{surplus}, so the rollout then updates {len(due):,} in place, which keeps their PVCs."
         if any(member.gated for member in due):
             text += f" {GATED_RECREATE}"
     if waiting := sum(member.deferred for member in due):
-        text += f" It reaches {waiting:,} of them only once enough pods are available, or hooks let go."
+        text += f" It reaches {waiting:,} of them only once enough pods are available, or hooks are cleared."
     yield Notice("rollout", text)

@@ -186,7 +186,7 @@ class Controller:
             if self._waits_over:
                 member.decide("later", f"{member.reason} It goes once the pods ahead of it are dealt with.")
             elif is_hooked(self.workload, member.pod):
-                member.decide("held", f"{member.reason} Its preDelete hook holds it.")
+                member.decide("held", f"{member.reason} It waits on its preDelete hook.")
             else:
                 member.fate = "removed"
         gone = {member for member in going if member.fate != "held"}

@@ -49,7 +49,7 @@ def shared_disk(snapshot: Snapshot, volume: Volume, policy: str = "") -> list[st
     others = snapshot.others_on_disk(volume) if (policy or volume.former_policy) != "Retain" else []
     # Whoever reads this may see only the one namespace.
     names = (
-        f"Volume {other.name}" if other.claim_namespace == volume.claim_namespace else "A volume elsewhere"
+        f"PV {other.name}" if other.claim_namespace == volume.claim_namespace else "A PV elsewhere"
         for other in others
     )
     return [

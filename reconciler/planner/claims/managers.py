@@ -99,7 +99,7 @@ def pause_rivals(workload: Workload, paused: bool) -> list[Rival]:
         for tool in _gitops(workload.managers.paused)
     ]
     if workload.released_in_steps:
-        why = "Kruise Rollouts manages its pause and its partition, and lifts a pause when a release starts."
+        why = "Kruise Rollouts manages its pause and its partition, and unpauses it when a release starts."
         rivals.append(Rival(why, "Pause the release in its Rollout instead."))
     if owner := workload.controller:
         why = f"{owner.kind} {owner.name} controls it and would undo a change to its pause."

@@ -103,7 +103,8 @@ def inherited_keep_marks(volume: Volume, note: Retention) -> list[str]:
     if (volume.metadata.labels | volume.metadata.annotations).get(KEEP, "").lower() == "false":
         return []
     marks = keep_marks(Claim(metadata=note.claim_metadata))
-    return [*marks, f"To let its volume go, annotate {volume.name} with {KEEP}=false."] if marks else []
+    advice = f"To allow deleting the PV and its data, annotate {volume.name} with {KEEP}=false."
+    return [*marks, advice] if marks else []
 
 
 def tracking_tools(item: Object) -> list[str]:

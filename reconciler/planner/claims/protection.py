@@ -46,7 +46,7 @@ def protector(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) 
     if scopes := policy.scopes_of(claim.namespace, volume.spec.storage_class_name, claim.metadata.labels):
         reason = f"the scope {scopes[0]} protects it"
     elif (name := _kept_set(snapshot, claim)) and not policy.excludes(claim.namespace):
-        reason = f"CloneSet {name} keeps its volumes on updates"
+        reason = f"CloneSet {name} keeps its PVCs on updates"
     else:
         return ""
     return "" if left_out(snapshot, claim, volume) else reason

@@ -61,4 +61,4 @@ def doubts_about_scratch(snapshot: Snapshot, claim: Object) -> Iterator[str]:
             yield f"Its run is part of {owner.kind} {owner.name}, which has not finished."
     names = (f"PVC {claim.name}", *(f"{owner.kind} {owner.name}" for owner in owners))
     if telling := next(filter(_KEEPS_A_COPY.search, names), ""):
-        yield f"Its run has finished, but by the name of {telling} it may hold a backup."
+        yield f"Its run has finished, but by the name of {telling} it may contain a backup."

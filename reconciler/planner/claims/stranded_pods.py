@@ -63,24 +63,24 @@ class Stranding:
         overdue = pod.age_seconds(self._now) >= self._policy.stuck_after_seconds
         if claim is None and kinds.CLAIM.key in self._snapshot.coverage.assumed_empty:
             if overdue and pod.controller and pod.controller.kind in ("CloneSet", "StatefulSet"):
-                yield f"the file holds no PVC, so it does not show whether {name} is the cause", ""
+                yield f"the file contains no PVC, so it does not show whether {name} is the cause", ""
             return
         if claim is None or claim.status.phase == "Pending":
             left = self._left_behind.get((pod.namespace, name)) or self._left_behind.get(
                 (pod.namespace, name.rpartition("-")[0] + "-")
             )
             if left:
-                state = "has no volume yet" if claim else "has not been made again"
-                yield f"its claim {name} {state}, after volume {left[0]} was lost with {left[1]}", left[1]
+                state = "has no PV yet" if claim else "has not been made again"
+                yield f"its PVC {name} {state}, after its PV {left[0]} was lost with {left[1]}", left[1]
         if claim is None:
             owner = pod.controller
             if overdue and owner and owner.kind in ("CloneSet", "StatefulSet"):
-                yield f"its claim {name} does not exist", ""
+                yield f"its PVC {name} does not exist", ""
             return
         chosen = claim.metadata.annotations.get(SELECTED_NODE_ANNOTATION, "")
         if claim.status.phase == "Lost":
             yield (
-                f"its claim {name} has lost volume {claim.spec.volume_name}",
+                f"its PVC {name} has lost its PV {claim.spec.volume_name}",
                 chosen if self._is_down(chosen) else "",
             )
         volume = self._snapshot.volume_of(claim)
@@ -92,7 +92,7 @@ class Stranding:
             return
         for attachment in self.attachments(claim):
             if self._is_down(node := attachment.spec.node_name):
-                yield f"the volume of its claim {name} is still attached to {self._described(node)}", node
+                yield f"the PV of {name} is still attached to {self._described(node)}", node
         # A bound network disk outlives many nodes, so one that is merely gone says nothing.
         if (
             not pod.spec.node_name
@@ -100,7 +100,7 @@ class Stranding:
             and (not volume or chosen in self._snapshot.nodes)
         ):
             yield (
-                f"no node has been found for it and its claim {name}, made for {self._described(chosen)}",
+                f"no node has been found for it and its PVC {name}, made for {self._described(chosen)}",
                 chosen,
             )
 
@@ -109,7 +109,7 @@ class Stranding:
         placement = local or (self._placements.by_affinity(volume) if is_pinned(volume) else None)
         if placement is None:
             return
-        lead = f"the PV of its PVC {claim.name} can be used only on"
+        lead = f"the PV of {claim.name} can be used only on"
         ready = [node for node in placement.nodes if node.ready]
         if ready and all(node.spec.unschedulable for node in ready) and not _tolerates_cordon(pod):
             name = ready[0].name
@@ -124,7 +124,7 @@ class Stranding:
             advice = (
                 "The PV is younger than min_age_seconds, so its node may yet register."
                 if local
-                else "Its data may outlive the node. Bring the node back, or move the volume with its "
+                else "Its data may outlive the node. Bring the node back, or move the PV with its "
                 "driver's own tools."
             )
             yield Cause(f"{lead} {self._described(name) if name else 'a node that is gone'}", name, advice)

@@ -107,14 +107,14 @@ def volume_obstacles(volume: Volume | None) -> list[str]:
     """Why the claim of this volume must not be deleted."""
     if volume is None:
         return []
-    doomed = [f"Volume {volume.name} is being deleted, so it cannot be kept in quarantine."]
+    doomed = [f"Its PV {volume.name} is being deleted, so it cannot be kept in quarantine."]
     return marks.keep_marks(volume) + unretainable(volume) + (doomed if volume.deleting else [])
 
 
 def foreign_finalizers(claim: Claim) -> list[str]:
     """Snapshot and clone controllers put one on their source, too."""
     return [
-        f"The finalizer {name} shows that a controller still holds {claim.ref}."
+        f"The finalizer {name} shows that a controller still needs {claim.ref}."
         for name in claim.metadata.finalizers
         if name != PROTECTION_FINALIZER
     ]

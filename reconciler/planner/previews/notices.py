@@ -34,13 +34,16 @@ def notices(snapshot: Snapshot, workload: Workload, replicas: int, forecast: For
     leaving = [member for member in forecast.members if member.fate in LEAVING]
     yield from _budgets(snapshot, workload, leaving)
     if held := [member.name for member in forecast.having("held")]:
-        text = f"A preDelete hook holds {listed(held)}. A held pod and its claims go only when it lets go."
-        yield Notice("hook", text)
+        yield Notice(
+            "hook",
+            f"A preDelete hook delays the deletion of {listed(held)}. "
+            "Such a pod and its PVCs go only once the hook is cleared.",
+        )
     if unsure := [member for member in forecast.members if member.uncertain]:
         going = sum(member.fate in LEAVING for member in unsure)
         yield Notice(
             "toss-up",
-            f"The controller takes {going:,} of these {count(len(unsure), 'pod')}, and which is a toss-up: "
+            f"The controller takes {going:,} of these {count(len(unsure), 'pod')}, and which is a tie: "
             f"{listed(member.name for member in unsure)}.",
         )
     if (more := replicas - (len(forecast.members) - len(leaving))) > 0:

@@ -158,9 +158,9 @@ def _summary(pods: tuple[PodFate, ...], claims: list[ClaimFate], outcome: Outcom
         running = outcome.running - outcome.then_down
         text += f" No pod of the new revision is ready, so expect {running:,} running once it rolls on."
     if deleted := [claim for claim in claims if claim.deleted_by != "kept"]:
-        text += f" Deletes {count(len(deleted), 'claim')} ({format_bytes(outcome.deleted_bytes)})"
+        text += f" Deletes {count(len(deleted), 'PVC')} ({format_bytes(outcome.deleted_bytes)})"
         if outcome.destroyed_bytes:
             return f"{text} and destroys {format_bytes(outcome.destroyed_bytes)} of data."
         unknown = any(claim.data == "unknown" for claim in deleted)
-        text += ", whose volumes were not read." if unknown else " and destroys no data."
+        text += ", whose PVs were not read." if unknown else " and destroys no data."
     return text

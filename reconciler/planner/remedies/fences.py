@@ -87,7 +87,7 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
         (Effect(Change.NODE_FENCED, node.ref), *effects),
         (
             f"Node {node.name} is {node_state(node)}. Approve only if you know that the machine is off: "
-            "its volumes are detached at once.",
+            "its PVs are detached at once.",
             "When the node is Ready again, a plan to lift the taint is proposed.",
             *notes,
         ),

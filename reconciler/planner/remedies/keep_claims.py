@@ -38,7 +38,7 @@ from reconciler.planner.previews.impact import impact_of
 from reconciler.steps import PodWithClaims, ReplacePods, SetHold, Step
 
 HOLD_FIRST = (
-    "While the set rolls, each pod that it takes makes keep-claims stale. Hold it first, with Keep volumes "
+    "While the set rolls, each pod that it takes makes keep-claims stale. Pause it first, with Keep PVCs "
     "on updates on the workload's page, then propose keep-claims."
 )
 
@@ -65,7 +65,7 @@ class KeepClaims:
 
     def obstacles(self) -> Iterator[str]:
         if not self._workload.reuses_claims:
-            yield "Claim reuse is off, so Kruise deletes a pod's claims however the pod goes."
+            yield "PVC reuse is off, so Kruise deletes a pod's PVCs however the pod goes."
             return
         if not self._evicted:
             yield "The controller has already condemned every pod that the update has yet to reach."
@@ -78,15 +78,15 @@ class KeepClaims:
         if any(member.fate == "blocked" or member.uncertain for member in self.condemned):
             yield (
                 "The controller has pods to delete first, and either cannot or may pick any of several. "
-                "Hold the set's updates and let it settle."
+                "Pause the set and let it settle."
             )
         if spare := self._spare_claims():
             yield (
-                f"The set has spare claims, which a replacement could mount instead of its own: "
+                f"The set has spare PVCs, which a replacement could mount instead of its own: "
                 f"{listed(claim.name for claim in spare)}. Quarantine them, or wait for their pods."
             )
         if changed := [member.name for member in self._evicted if self._templates_changed(member)]:
-            yield f"The claim templates have changed, and the claims of {listed(changed)} would not follow."
+            yield f"The volumeClaimTemplates have changed. The PVCs of {listed(changed)} would not follow."
         if hooked := [member.name for member in self._evicted if is_hooked(self._workload, member.pod)]:
             yield f"An eviction would skip the preDelete hook of {listed(hooked)}."
         yield from list(self._stranding_nodes()) or self._silent_nodes()
@@ -152,7 +152,7 @@ class KeepClaims:
         }
         for state in sorted(set(stranding.values())):
             nodes = listed(sorted(name for name in stranding if stranding[name] == state))
-            yield f"A replacement could not reach its local volume, whose node is {state}: {nodes}."
+            yield f"A replacement could not reach its local PV, whose node is {state}: {nodes}."
 
     def plan(self) -> Intent:
         snapshot, workload, evicted = self._snapshot, self._workload, self._evicted
@@ -171,7 +171,7 @@ class KeepClaims:
         kept = sum(len(self._claims(member)) for member in evicted)
         return Intent(
             f"Updates {count(len(evicted), 'pod')} of {workload.ref} by eviction, "
-            f"{self._limits.unavailable:,} at a time, and keeps their {count(kept, 'claim')}."
+            f"{self._limits.unavailable:,} at a time, and keeps their {count(kept, 'PVC')}."
             + storage_sentence(storage, lead="Besides, it"),
             (*steps, *self._batches()),
             (*effects, *storage),
@@ -201,9 +201,9 @@ class KeepClaims:
         if self.condemned:
             yield condemned_sentence(self.condemned)
         if not workload.paused:
-            yield "The set stays paused afterwards, so that the next update cannot delete its claims unseen."
+            yield "The set stays paused afterwards, so that the next update cannot delete its PVCs unseen."
         elif not workload.held:
-            yield "The pause on the set is not Fleetkeeper's. This plan rolls out the update that it holds."
+            yield "The pause on the set is not Fleetkeeper's. This plan rolls out the update behind it."
         if any(subset_of(member.pod) for member in self._evicted):
             yield (
                 "Its pods go one WorkloadSpread subset at a time. A replacement takes the first subset with "
@@ -219,4 +219,4 @@ class KeepClaims:
 
 def condemned_sentence(condemned: list[Member]) -> str:
     names = listed(member.name for member in condemned)
-    return f"The controller has already condemned {names}. A pause does not save those pods or their claims."
+    return f"The controller has already condemned {names}. A pause does not save those pods or their PVCs."

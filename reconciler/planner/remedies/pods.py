@@ -31,15 +31,15 @@ def reused_claims(snapshot: Snapshot, workload: Workload | None, pod: Pod) -> li
 def detach_remedy(workload: Workload) -> Remedy:
     return Remedy(
         "detach-claims",
-        f"Take the pod's claims from {titled(workload)}, so that it makes a pod with a new name.",
-        keeps="The old pod, its claims and their data, untouched.",
-        loses="No data, but the replacement starts on new, empty claims.",
+        f"Take the pod's PVCs from {titled(workload)}, so that it makes a pod with a new name.",
+        keeps="The old pod, its PVCs and their data, untouched.",
+        loses="No data, but the replacement starts on new, empty PVCs.",
     )
 
 
 def removal_remedy(snapshot: Snapshot, pod: Pod) -> Remedy:
     fate = fate_of(claims_going_with(snapshot, [pod]))
-    keeps = "Every volume. A replacement that has the same name mounts the same claims."
+    keeps = "Every PV. A replacement that has the same name mounts the same PVCs."
     if pod.deleting:
         summary = "Remove the pod without waiting for a kubelet that will not answer."
         return Remedy("force-delete", summary, keeps, f"The pod.{fate}")
@@ -65,7 +65,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 def _plan_detach(pod: Pod, workload: Workload, claims: list[Claim]) -> Intent:
     refs = tuple(claim.ref for claim in claims)
     return Intent(
-        f"Detaches {count(len(refs), 'claim')} from {titled(workload)}, so that it can replace "
+        f"Detaches {count(len(refs), 'PVC')} from {titled(workload)}, so that it can replace "
         f"pod {pod.name}. It deletes nothing.",
         (
             DetachClaims(target=pod.ref, workload=workload.ref, claims=refs, recheck=True),

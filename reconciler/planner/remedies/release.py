@@ -72,16 +72,16 @@ def obstacles(
         placement = placements.of(volume)
         yield from marks.keep_marks(claim) + volume_obstacles(volume) + foreign_finalizers(claim)
         if workload not in use.sets_naming(claim.namespace, claim.name):
-            yield f"The pod also needs the lost claim {claim.name}, which nothing would make again."
+            yield f"The pod also needs the lost PVC {claim.name}, which nothing would make again."
         if not (placement and placement.lost) or volume.age_seconds(now) < policy.min_age_seconds:
-            yield f"The replica also needs volume {volume.name}, which is not known to be lost."
+            yield f"The replica also needs PV {volume.name}, which is not known to be lost."
         if claim.deleting:
-            yield f"Claim {claim.name} is already being deleted."
+            yield f"PVC {claim.name} is already being deleted."
         for user in snapshot.pods_using(claim):
             if user.spec.node_name:
-                yield f"Pod {user.name} still holds claim {claim.name}, and must go first."
+                yield f"Pod {user.name} still uses PVC {claim.name}, and must go first."
             elif user is not pod:
-                yield f"Pod {user.name} names claim {claim.name} too."
+                yield f"Pod {user.name} names PVC {claim.name} too."
 
 
 def claims_deleted_by(snapshot: Snapshot, release: Release) -> list[Claim]:

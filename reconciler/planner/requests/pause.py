@@ -32,21 +32,23 @@ from reconciler.steps import AwaitUpdate, SetHold
 def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUpdates) -> Intent:
     workload = _clone_set(snapshot, request)
     if workload.paused:
-        whose = "Fleetkeeper already holds its updates" if workload.held else "Someone else has paused it"
+        whose = "Fleetkeeper has already paused it" if workload.held else "Someone else has paused it"
         raise Refusal(f"{whose}, so no update of {workload.ref} starts by itself.")
     if workload.update_policy == "OnDelete":
-        raise Refusal(f"{workload.ref} updates only pods that someone deletes, so there is nothing to hold.")
+        raise Refusal(f"{workload.ref} updates only pods that someone deletes, so there is nothing to pause.")
     if rivals := pause_rivals(workload, paused=True):
         return leave_update_to(rivals, snapshot, workload)
 
-    summary = f"Pauses {workload.ref}, so that each update waits as a finding instead of deleting claims."
+    summary = f"Pauses {workload.ref}, so that each update waits as a finding instead of deleting PVCs."
     hold, changed = _set_hold(workload, held=True), Effect(Change.WORKLOAD_CHANGED, workload.ref)
     notes = ["In-place updates wait too, and a pod that is made meanwhile may start on the new revision."]
     notes.append("From the next read on, its PVs are protected: one that loses its PVC goes into quarantine.")
     if not workload.reuses_claims:
-        notes.append("Claim reuse is off: turn it on, or no rollout can keep the claims.")
+        notes.append("PVC reuse is off: turn it on, or no rollout can keep the PVCs.")
     if tool := tracked_by(workload):
-        notes.append(f"{tool} applies this set. To make the hold last: {pause_change(workload, paused=True)}")
+        notes.append(
+            f"{tool} applies this set. To make the pause last: {pause_change(workload, paused=True)}"
+        )
     paused = forecast_with(snapshot, workload, now, paused=True)
     leaving = paused.having(*LEAVING, "blocked")
     if condemned := [member for member in leaving if is_condemned(workload, member.pod)]:
@@ -76,33 +78,33 @@ def _pause_by_hand(workload: Workload) -> str:
     if not cloneset_limits(workload, workload.replicas or 0).surge:
         return ""
     return (
-        "A pause costs a surging set its surplus pods, which change as it rolls. Propose the hold again, or "
+        "A pause costs a surging set its surplus pods, which change as it rolls. Propose the pause again, or "
         f"set `spec.{'.'.join(pause_path(workload.ref))}: true` yourself, which retains none of their "
-        "volumes. Then propose keep-claims."
+        "PVs. Then propose keep-claims."
     )
 
 
 def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: LiftHold) -> Intent:
     workload = _clone_set(snapshot, request)
     if not workload.held:
-        raise Refusal(f"Fleetkeeper does not hold the updates of {workload.ref}.")
+        raise Refusal(f"Fleetkeeper has not paused {workload.ref}.")
     if rivals := pause_rivals(workload, paused=False):
         return leave_update_to(rivals, snapshot, workload)
 
     lift, changed = _set_hold(workload, held=False), Effect(Change.WORKLOAD_CHANGED, workload.ref)
-    notes = ["From then on, an update that recreates pods deletes their claims before anyone is asked."]
+    notes = ["From then on, an update that recreates pods deletes their PVCs before anyone is asked."]
     pending = pending_update(snapshot, workload, now)
     if pending is None:
-        return Intent(f"Lifts the hold on {workload.ref}.", [lift], [changed], notes)
+        return Intent(f"Unpauses {workload.ref}.", [lift], [changed], notes)
     impact = impact_of(snapshot, pending.unpaused)
     if not pending.claims:
         storage = deletions(snapshot, impact.deleted)
         return Intent(
-            f"Lifts the hold on {workload.ref}. The update of {count(pending.due, 'pod')} goes ahead, and "
-            "deletes no claim." + storage_sentence(storage, lead="Besides, it"),
+            f"Unpauses {workload.ref}. The update of {count(pending.due, 'pod')} goes ahead, and "
+            "deletes no PVC." + storage_sentence(storage, lead="Besides, it"),
             (lift, _await_in_place(workload, impact, impact.old_pods_left)),
             (changed, *impact.effects, *storage),
-            ("If Kruise recreates a pod after all, the set is held again.", *notes),
+            ("If Kruise recreates a pod after all, the set is paused again.", *notes),
             impact.unsure_effects,
         )
 
@@ -114,18 +116,16 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
     if not drops:
         # The pods start empty all the same, so it takes the same confirmation.
         storage += [Effect(Change.DATA_DESTROYED, claim.ref) for claim in doomed or pending.claims]
-        notes.append("No volume is erased, but the pods lose their claims and start empty.")
+        notes.append("No PV is erased, but the pods lose their PVCs and start empty.")
     if impact.unsure:
-        notes.append(
-            "Which pods go, or when, is not certain. A volume is destroyed only if its claim has gone."
-        )
+        notes.append("Which pods go, or when, is not certain. A PV is destroyed only if its PVC has gone.")
     return Intent(
-        f"Lifts the hold on {workload.ref}, whose pending update then recreates "
-        f"{count(len(pending.recreated), 'pod')} on empty claims."
+        f"Unpauses {workload.ref}, whose pending update then recreates "
+        f"{count(len(pending.recreated), 'pod')} on empty PVCs."
         + storage_sentence(storage, at_most=bool(impact.unsure)),
         (lift, impact.wait(workload, workload.replicas or 0), *drops),
         (changed, *impact.effects, *storage),
-        ("To keep the claims, roll the update out with keep-claims first.", *notes),
+        ("To keep the PVCs, roll the update out with keep-claims first.", *notes),
         impact.unsure_effects,
     )
 
@@ -147,7 +147,7 @@ def plan_resume(snapshot: Snapshot, pending: PendingUpdate) -> Intent:
     wait = _await_in_place(workload, impact, cloneset_limits(workload, workload.replicas or 0).partition)
     lift, hold = _set_hold(workload, held=False), _set_hold(workload, held=True)
     return Intent(
-        f"Lets the update of {count(pending.due, 'pod')} of {workload.ref} through, then holds the set again."
+        f"Unpauses {workload.ref} for the update of {count(pending.due, 'pod')}, then pauses it again."
         + storage_sentence(storage),
         # Kruise finishes the updates that it has begun under a pause too, so that wait is spent held.
         (lift, wait, hold, replace(wait, ready=True)),
@@ -164,7 +164,7 @@ def leave_update_to(rivals: list[Rival], snapshot: Snapshot, workload: Workload)
 def _clone_set(snapshot: Snapshot, request: Request) -> Workload:
     workload = workload_for(snapshot, request.target.uid)
     if workload.kind != "CloneSet":
-        raise Refusal(f"Only a CloneSet's updates can be held, and this is a {workload.kind}.")
+        raise Refusal(f"Only a CloneSet's updates can be paused, and this is a {workload.kind}.")
     return workload
 
 

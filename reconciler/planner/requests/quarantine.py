@@ -78,9 +78,9 @@ def in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
     volume = snapshot.volumes[target.name]
     note = volume.retention
     if note is None or not volume.quarantined:
-        raise Refusal(f"Volume {volume.name} is not in quarantine: it is {volume.status.phase}.")
+        raise Refusal(f"PV {volume.name} is not in quarantine: it is {volume.status.phase}.")
     if volume.deleting:
-        raise Refusal(f"Volume {volume.name} is being deleted.")
+        raise Refusal(f"PV {volume.name} is being deleted.")
     return volume, note
 
 
@@ -94,7 +94,7 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
     subject = f"the {size} PV of the former PVC {claim.namespace}/{claim.name}"
     destroyed = Effect(Change.DATA_DESTROYED, volume.ref, volume.size)
     reserved = volume.reserved_for
-    notes = [f"An unfinished restore has reserved it for a claim named {reserved}."] if reserved else []
+    notes = [f"An unfinished restore has reserved it for a PVC named {reserved}."] if reserved else []
     if (claim.namespace, claim.name) in snapshot.claims:
         notes.append(f"Another PVC is named {claim.name} now. It keeps its own PV.")
     by_hand = f"delete the disk yourself: {disk_id(volume)}."
@@ -131,7 +131,7 @@ def _still_wanted(snapshot: Snapshot, volume: Volume, former: Ref) -> Iterator[s
     for claim in snapshot.all(Claim):
         if volume.awaited_by(claim):
             yield f"{claim.ref} is waiting to bind to it."
-    names = {volume.reserved_for: "the claim that it is reserved for,", former.name: "its former claim"}
+    names = {volume.reserved_for: "the PVC that it is reserved for,", former.name: "its former PVC"}
     for name, what in names.items():
         pods = snapshot.pods_naming(former.namespace, name)
         if name and pods and (former.namespace, name) not in snapshot.claims:

@@ -39,7 +39,7 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
     former, use = note.former_claim, use or ClaimUse(snapshot)
     claim = Ref(former.kind, former.namespace, request.claim_name or former.name, "")
     if len(claim.name) > 253 or not _CLAIM_NAME.fullmatch(claim.name):
-        raise Refusal("A claim's name is up to 253 lower-case letters, digits, hyphens and dots.")
+        raise Refusal("A PVC's name is up to 253 lower-case letters, digits, hyphens and dots.")
     _require_namespace(snapshot, claim.namespace)
     rename = f"Restore it under another name, such as {former.name}-restored."
     if clashes := list(_name_clashes(snapshot, use, claim)):
@@ -53,7 +53,7 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
     waiting = present if present and not present.deleting and present.spec.volume_name in acceptable else None
     if present and not (waiting or request.replace):
         swap = "Or restore it with replace, which puts that PVC's PV in quarantine."
-        raise Refusal(f"A claim named {claim.name} exists in {claim.namespace}.", rename, swap)
+        raise Refusal(f"A PVC named {claim.name} exists in {claim.namespace}.", rename, swap)
     step = RestoreClaim(
         target=volume.ref,
         namespace=claim.namespace,
@@ -166,19 +166,19 @@ def _name_clashes(snapshot: Snapshot, use: ClaimUse, claim: Ref) -> Iterator[str
     for workload in use.sets_naming(claim.namespace, claim.name):
         if workload.kind == "CloneSet":
             if any(c.owned_by(workload.uid) for c in snapshot.claims_of_instance(claim.namespace, suffix)):
-                yield f"{titled(workload)} still uses the id {suffix}, and would fail to make the claim."
+                yield f"{titled(workload)} still uses the id {suffix}, and would fail to make the PVC."
         elif pods and workload.deletes_claims_when_scaled and not wants(workload, claim.name):
-            yield f"{titled(workload)} is removing pod {pods[0].name}, and would delete the claim with it."
+            yield f"{titled(workload)} is removing pod {pods[0].name}, and would delete the PVC with it."
 
 
 def _after_restore(
     snapshot: Snapshot, policy: Policy, use: ClaimUse, volume: Volume, claim: Ref
 ) -> Iterator[str]:
     if pods := snapshot.pods_naming(claim.namespace, claim.name):
-        yield f"These pods name the claim, and will mount it: {listed(pod.name for pod in pods)}."
+        yield f"These pods name the PVC, and will mount it: {listed(pod.name for pod in pods)}."
     for workload in use.sets_naming(claim.namespace, claim.name):
         if workload.kind == "CloneSet":
-            yield f"The claim has no owner, so {titled(workload)} will neither use nor delete it."
+            yield f"The PVC has no owner, so {titled(workload)} will neither use nor delete it."
         else:
             then = ", and deletes it on scaling down again" if workload.deletes_claims_when_scaled else ""
             yield f"{titled(workload)} mounts it whenever it runs ordinal {ordinal_of(claim.name)}{then}."

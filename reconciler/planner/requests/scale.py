@@ -122,7 +122,7 @@ def _further_claims(impact: PodImpact) -> str:
     claims = impact.claims_of(m for m in impact.unsure if m.fate in (*LEAVING, "recreated"))
     if not claims:
         return ""
-    return f" A toss-up or a waiting rollout takes {count(len(claims), 'more claim')}, keeping the volumes."
+    return f" A tie or a waiting rollout takes {count(len(claims), 'more PVC')}, keeping the PVs."
 
 
 def _notes(workload: Workload, request: Scale, impact: PodImpact) -> Iterator[str]:
@@ -134,6 +134,6 @@ def _notes(workload: Workload, request: Scale, impact: PodImpact) -> Iterator[st
         names = listed(sorted(member.name for member in impact.unsure))
         yield f"Any of {count(len(impact.unsure), 'pod')} may go or stay: {names}."
     if impact.claims_of(impact.unsure):
-        yield "Their volumes are retained, and one that loses its claim goes into quarantine."
+        yield "Their PVs are retained, and one that loses its PVC goes into quarantine."
     if request.destroy_data and impact.claims_of(impact.held):
-        yield "The volumes of pods that a hook holds go into quarantine, since the plan does not wait for it."
+        yield "The PVs of pods that wait on a hook go into quarantine, since the plan does not wait for it."

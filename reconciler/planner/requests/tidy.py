@@ -23,7 +23,7 @@ def plan_tidy(snapshot: Snapshot, policy: Policy, now: datetime, volumes: Iterab
         ):
             continue
         if reason := reasons.to_retain(claim, volume):
-            notes.append(f"PV {volume.name} stays retained: {reason}.")
+            notes.append(f"The PV of {claim.name} stays retained: {reason}.")
         else:
             steps.append(ReturnPolicy(target=ref, claim=claim.ref, retained_by=note.plan))
             effects.append(Effect(Change.VOLUME_UNPROTECTED, ref, volume.size))

@@ -76,7 +76,7 @@ def _finding(snapshot: Snapshot, node: Node, pinned: list[Pod], replicas: list[R
     return Finding(
         rule=NAME,
         object=node.ref,
-        summary=f"Node {node.name} is {node_state(node)}. It holds back {' and '.join(held)}.",
+        summary=f"Node {node.name} is {node_state(node)}. It blocks {' and '.join(held)}.",
         evidence=(
             *(
                 f"{each} has {format_bytes(sum(claim.size for claim in each.claims))} on its disks: "

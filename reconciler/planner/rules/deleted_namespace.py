@@ -43,7 +43,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             evidence=(
                 f"It was deleted at {when(namespace.metadata.deletion_timestamp)}.",
                 f"The PVs of these PVCs are not on Retain: {listed(claim.name for claim in claims)}.",
-                "They go as soon as its pods have, or whatever else holds up the deletion.",
+                "They go as soon as its pods have, or whatever else the deletion waits on.",
                 *(each.evidence for each in holders),
             ),
             remedies=remedies,

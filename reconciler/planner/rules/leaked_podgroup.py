@@ -28,7 +28,7 @@ NAME = "leaked-podgroup"
 DELETE = Remedy(
     "delete",
     "Delete the PodGroup.",
-    keeps="Its owner and every pod. If a pod joins meanwhile, the group is put back.",
+    keeps="Its owner and every pod. If a pod joins meanwhile, the deletion is rolled back.",
     loses="The group, and its place in the queue.",
 )
 
@@ -127,7 +127,7 @@ def _holding(impact: Impact) -> str:
         *([f"{format_bytes(impact.memory_bytes)} of memory"] if impact.memory_bytes else []),
         *([count(impact.gpus, "GPU")] if impact.gpus else []),
     ]
-    verb = f"holds, in queue {impact.queue}," if impact.queue else "asks for"
+    verb = f"uses quota in queue {impact.queue}:" if impact.queue else "asks for"
     return f" It {verb} {', '.join(held)}." if held else ""
 
 

@@ -29,7 +29,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         yield Finding(
             rule=NAME,
             object=workload.ref,
-            summary=f"Someone lifted the pause that kept the PVCs of CloneSet {workload.name} on updates.",
+            summary=f"Someone unpaused CloneSet {workload.name}, whose pause kept its PVCs on updates.",
             evidence=(
                 f"It has the annotation {HOLD_ANNOTATION}, and is not paused.",
                 *([f"The field manager of its pause is {managers}."] if managers else []),
@@ -37,8 +37,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 f"{kept:,} would go into quarantine.",
             ),
             withheld=(
-                "Whatever lifted the pause may do so again. Put the pause in the set's manifest, then turn "
-                '"Keep volumes on updates" on again on its page. To go without, remove the annotation.',
+                "Whatever unpaused it may do so again. Put the pause in the set's manifest, then turn "
+                '"Keep PVCs on updates" on again on its page. To go without, remove the annotation.',
             ),
             chain=tuple(workload_links(workload)),
         )
@@ -46,7 +46,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 RULE = Rule(
     NAME,
-    title="Lifted pause",
+    title="Unpaused set",
     icon="workload",
     category=Category.PRESSING,
     reads=(kinds.CLONE_SET, kinds.CLAIM, kinds.VOLUME),

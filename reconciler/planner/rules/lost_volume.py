@@ -65,11 +65,12 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
     remedy, withheld = _remedy(read, volume, claim, placement)
     size = 0 if claim and _counted_with_claim(read, claim) else volume.size
     where = f"is on {name}, which is {evidence.node_state(node)}" if name else "matches no node"
+    subject = evidence.volume_titled(volume, "local PV")
     pods = f" {count(len(waiting), 'pod')} cannot start without it." if waiting else ""
     return Finding(
         rule=NAME,
         object=volume.ref,
-        summary=f"Local volume {volume.name} ({format_bytes(volume.size)}) {where}.{pods}",
+        summary=f"{subject} ({format_bytes(volume.size)}) {where}.{pods}",
         evidence=(
             f"It is {volume.status.phase}, with reclaim policy {volume.policy}, "
             f"and was made at {when(volume.metadata.creation_timestamp)}.",
@@ -129,14 +130,14 @@ def _remedy(
     if claim is None:
         return _delete(volume), list(_reasons_to_stay(read, volume))
     if claim.spec.volume_name != volume.name:
-        return None, [f"It is set aside for claim {claim.name}, which is not bound to it."]
+        return None, [f"It is set aside for PVC {claim.name}, which is not bound to it."]
     release = release_of(read.snapshot, read.placements, read.use, claim)
     if release is None:
-        return None, [f"No StatefulSet or CloneSet would make claim {claim.name} again."]
+        return None, [f"No StatefulSet or CloneSet would make PVC {claim.name} again."]
     remedy = Remedy(
         "release",
-        f"Delete the claim and its waiting pod, so that {titled(release.workload)} makes both anew.",
-        keeps="The volume, in quarantine, in case the machine comes back.",
+        f"Delete the PVC and its waiting pod, so that {titled(release.workload)} makes both anew.",
+        keeps="The PV, in quarantine, in case the machine comes back.",
         loses=f"The replica starts with empty storage.{fate_of(claims_deleted_by(read.snapshot, release))}",
     )
     return remedy, list(obstacles(read.snapshot, read.policy, read.now, read.placements, read.use, release))
@@ -145,9 +146,9 @@ def _remedy(
 def _delete(volume: Volume) -> Remedy:
     return Remedy(
         "delete",
-        "Remove the volume's object from the cluster.",
+        "Remove the PV's object from the cluster.",
         keeps="The disk itself is not wiped.",
-        loses=f"The cluster's only record of the {format_bytes(volume.size)} volume and what is on it.",
+        loses=f"The cluster's only record of the {format_bytes(volume.size)} PV and what is on it.",
         destroys_data=True,
     )
 
@@ -156,9 +157,9 @@ def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
     if claim := read.named_by.get(volume.name):
         yield f"{claim.ref} names it."
     elif volume.status.phase == "Bound":
-        yield "It is Bound, but this read did not find its claim."
+        yield "It is Bound, but this read did not find its PVC."
     elif volume.reserved_for:
-        yield f"It is reserved for the claim {volume.claim_namespace}/{volume.reserved_for}."
+        yield f"It is reserved for the PVC {volume.claim_namespace}/{volume.reserved_for}."
     if volume.spec.csi and not is_known_local(volume, read.policy):
         yield (
             f"The driver {volume.spec.csi.driver} may keep its disk somewhere else, where removing the PV "
@@ -176,8 +177,9 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     release = claim and release_of(snapshot, Placements(snapshot, policy), ClaimUse(snapshot), claim)
     if release:
         return plan_release(snapshot, release)
+    subject = evidence.volume_named(volume, f"{format_bytes(volume.size)} PV")
     return Intent(
-        f"Removes the {format_bytes(volume.size)} volume {volume.name}, whose node is gone.",
+        f"Removes {subject}, whose node is gone.",
         (DeleteVolume(target=volume.ref, recheck=True),),
         (Effect(Change.DATA_DESTROYED, volume.ref, volume.size),),
     )
@@ -185,7 +187,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 
 RULE = Rule(
     NAME,
-    title="Lost volume",
+    title="Lost PV",
     icon="volume",
     category=Category.LEFTOVER,
     reads=(*retention.READS, kinds.NODE),

@@ -32,7 +32,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             if (group, namespace, name) in snapshot.pod_groups or snapshot.gaps([kind], namespace):
                 continue
             unsaved = kind.key in snapshot.coverage.assumed_empty
-            state = "is not in the file, which holds no PodGroup" if unsaved else "does not exist"
+            state = "is not in the file, which contains no PodGroup" if unsaved else "does not exist"
             yield Finding(
                 rule=NAME,
                 object=pod.ref,

@@ -33,7 +33,7 @@ NO_WORKLOADS = (
     "It belongs to no ordinal that a StatefulSet wants.",
 )
 UNPROTECTED = (
-    "No keep mark, GitOps tool, Helm release, custom resource that was read, clone or snapshot holds it."
+    "No keep mark, GitOps tool, Helm release, custom resource that was read, clone or snapshot needs it."
 )
 NO_PROOF = (
     "delete is not offered: nothing shows that its data is finished with, and some uses cannot be seen. "
@@ -70,7 +70,7 @@ def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold])
         rule=NAME,
         object=claim.ref,
         summary=f"{'No pod mounts' if holds else 'Nothing uses'} the "
-        f"{format_bytes(claim.size)} claim {claim.name}{role}.",
+        f"{format_bytes(claim.size)} PVC {claim.name}{role}.",
         evidence=(
             *_facts(claim, volume),
             *(_ended(snapshot, claim, run) if run else (NO_PODS, *NO_WORKLOADS)),
@@ -118,7 +118,7 @@ def _has_data(claim: Claim) -> bool:
 def _facts(claim: Claim, volume: Volume | None) -> Iterator[str]:
     yield f"It was made at {when(claim.metadata.creation_timestamp)}, and is {claim.status.phase}."
     if volume:
-        yield f"Its volume {volume.name} ({format_bytes(volume.size)}) has reclaim policy {volume.policy}."
+        yield f"Its PV {volume.name} ({format_bytes(volume.size)}) has reclaim policy {volume.policy}."
     if former := claim.metadata.annotations.get(DETACHED_ANNOTATION):
         yield f"It was detached from CloneSet {former}, and its pod has gone."
 
@@ -136,21 +136,19 @@ def _remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[
 
 def _claim_remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
     if not _has_data(claim):
-        return (
-            Remedy("delete", "Delete the claim.", "It has no volume, so no data is at stake.", "The claim."),
-        )
+        return (Remedy("delete", "Delete the PVC.", "It has no PV, so no data is at stake.", "The PVC."),)
     data = f"{format_bytes(claim.size)} of data"
     quarantine = Remedy(
         "quarantine",
-        "Set the volume to Retain, then delete the claim.",
-        keeps=f"The volume and its {data}, in quarantine, from where the claim can be restored.",
-        loses="The claim, until it is restored.",
+        "Set the PV to Retain, then delete the PVC.",
+        keeps=f"The PV and its {data}, in quarantine, from where the PVC can be restored.",
+        loses="The PVC, until it is restored.",
     )
     if volume and volume.former_policy == "Retain":
-        summary = "Delete the claim, and leave the volume Released as its own Retain policy asks."
-        return quarantine, Remedy("delete", summary, f"The volume and its {data}.", "The claim, for good.")
-    summary = "Delete the claim, then let its volume be reclaimed."
-    loses = f"The claim and its {data}."
+        summary = "Delete the PVC, and leave the PV Released as its own Retain policy asks."
+        return quarantine, Remedy("delete", summary, f"The PV and its {data}.", "The PVC, for good.")
+    summary = "Delete the PVC, and then the PV and its data."
+    loses = f"The PVC and its {data}."
     if copies := snapshots_of(snapshot, claim.ref):
         loses += f" Some storage drivers destroy its snapshots too: {listed(copies)}."
     return quarantine, Remedy("delete", summary, "Nothing.", loses, destroys_data=True)
@@ -177,25 +175,25 @@ def _plan_claim(snapshot: Snapshot, claim: Claim, request: FixFinding, *, rechec
     volume = snapshot.volume_of(claim)
     storage = deletions(snapshot, [claim])
     steps = [DeleteClaim(target=claim.ref, volume=volume.ref if volume else None, recheck=recheck)]
-    deletes = f"Deletes claim {claim.namespace}/{claim.name}"
+    deletes = f"Deletes PVC {claim.namespace}/{claim.name}"
     if volume is None:
-        return Intent(f"{deletes}, which has no volume.", steps, storage)
+        return Intent(f"{deletes}, which has no PV.", steps, storage)
     size = format_bytes(volume.size)
     if request.remedy == "quarantine":
         return Intent(f"{deletes} and keeps its {size} in quarantine.", steps, storage)
     drop = DropVolume(target=volume.ref, claim=claim.ref, former_policy=volume.former_policy)
     if volume.former_policy == "Retain":
-        summary, change = f"{deletes} and leaves its {size} volume Released.", Change.VOLUME_UNPROTECTED
+        summary, change = f"{deletes} and leaves its {size} PV Released.", Change.VOLUME_UNPROTECTED
     else:
         summary, change = f"{deletes} and destroys its {size} of data.", Change.DATA_DESTROYED
     effects = (Effect(Change.CLAIM_DELETED, claim.ref), Effect(change, volume.ref, volume.size))
-    note = "The volume is retained until the claim has gone and no pod is seen to have taken it up."
+    note = "The PV is retained until the PVC has gone and no pod is seen to have started using it."
     return Intent(summary, (*steps, drop), effects, (note,))
 
 
 RULE = Rule(
     NAME,
-    title="Orphan claim",
+    title="Orphan PVC",
     icon="claim",
     category=Category.LEFTOVER,
     reads=(kinds.CLAIM, kinds.VOLUME, *kinds.AUTOSCALERS, kinds.CUSTOM, *USER_KINDS),

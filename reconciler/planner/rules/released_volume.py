@@ -13,7 +13,7 @@ from reconciler.model.storage import ClaimRef, Volume
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.disks import disk_id, unretainable
 from reconciler.planner.claims.local_volumes import Placements
-from reconciler.planner.evidence import volume_link
+from reconciler.planner.evidence import volume_link, volume_titled
 from reconciler.planner.finding import Finding, Impact, Remedy
 from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.request import FixFinding
@@ -45,13 +45,10 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         # `lost-volume` reports it too, with a remedy, and so has its bytes.
         lost = sees_lost and placements.has_no_node(volume)
         withheld = tuple(_obstacles(volume, claim))
-        whose = (
-            f"The PV of the former PVC {claim.namespace}/{claim.name}" if claim.name else f"PV {volume.name}"
-        )
         yield Finding(
             rule=NAME,
             object=volume.ref,
-            summary=f"{whose} is Released, and still takes up {format_bytes(volume.size)}.",
+            summary=f"{volume_titled(volume)} is Released, and still takes up {format_bytes(volume.size)}.",
             evidence=(
                 f"It has been Released since {when(released)}.",
                 f"Its reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
@@ -94,7 +91,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 
 RULE = Rule(
     NAME,
-    title="Released volume",
+    title="Released PV",
     icon="volume",
     category=Category.LEFTOVER,
     reads=(kinds.VOLUME,),

@@ -28,21 +28,21 @@ NAME = "rollout-risk"
 
 KEEP_CLAIMS = Remedy(
     "keep-claims",
-    "Keep the set paused and evict its old pods, so that each comes back updated on the same claims.",
-    keeps="Every claim and its data.",
+    "Keep the set paused and evict its old pods, so that each comes back updated on the same PVCs.",
+    keeps="Every PVC and its data.",
     loses="Each pod is down while it is replaced.",
 )
 RESUME = Remedy(
     "resume",
-    "Let this update through, then hold the set again.",
-    keeps="Every claim and its data.",
+    "Unpause the set for this update, then pause it again.",
+    keeps="Every PVC and its data.",
     loses="Containers restart as they are updated.",
 )
 RETAIN = Remedy(
     "retain-volumes",
-    "Retain the volumes at risk, and leave the set to its manager.",
-    keeps="The data, in quarantine, of each claim that the update deletes.",
-    loses="The update still deletes the claims, and the pods start empty.",
+    "Retain the PVs at risk, and leave the set to its manager.",
+    keeps="The data, in quarantine, of each PVC that the update deletes.",
+    loses="The update still deletes the PVCs, and the pods start empty.",
 )
 
 
@@ -82,7 +82,7 @@ def _summary(pending: PendingUpdate, size: int) -> str:
     when = "Once unpaused, the" if workload.paused else "The"
     return (
         f"{when} update of CloneSet {workload.name} will recreate {count(len(pending.recreated), 'pod')} "
-        f"and delete {count(len(pending.claims), 'claim')} ({format_bytes(size)})."
+        f"and delete {count(len(pending.claims), 'PVC')} ({format_bytes(size)})."
     )
 
 
@@ -91,13 +91,13 @@ def _evidence(pending: PendingUpdate) -> Iterator[str]:
     yield f"The update to revision {workload.status.update_revision} has {count(pending.due, 'pod')} to go."
     yield from pending.reasons
     if workload.held:
-        yield "Fleetkeeper's pause holds it."
+        yield "It waits behind Fleetkeeper's pause."
     elif paused_in_git(workload):
         yield "The set is paused in Git."
     elif workload.paused:
         yield "The set is paused, and not by Fleetkeeper."
     else:
-        yield "The set is not paused, so the controller deletes claims as fast as maxUnavailable lets it."
+        yield "The set is not paused, so the controller deletes PVCs as fast as maxUnavailable lets it."
         if workload.reuses_claims and not pause_rivals(workload, paused=True):
             yield HOLD_FIRST
     if condemned := [m for m in pending.unpaused.members if is_condemned(workload, m.pod)]:
@@ -134,7 +134,7 @@ def _remedies(
         return [RETAIN] if exposed else [], [str(rival) for rival in rivals]
     obstacles = list(KeepClaims(snapshot, policy, now, workload).obstacles())
     if obstacles and workload.held:
-        obstacles.append("To let the update delete the claims, lift the hold on the workload's page.")
+        obstacles.append("To let the update delete the PVCs, unpause the set on its page.")
     return [] if obstacles else [KEEP_CLAIMS], obstacles
 
 

@@ -69,7 +69,7 @@ def _lasting_cause(
     if not workload.caught_up:
         return not_caught_up(workload)
     if held := [member.name for member in members if member.fate == "held"]:
-        return f"A preDelete hook holds {listed(held)}."
+        return f"A preDelete hook delays the deletion of {listed(held)}."
     if surplus := [member for member in members if member.fate in LEAVING]:
         return (
             f"Its controller should have removed {count(len(surplus), 'pod')}, and has not. Its events show "

@@ -83,10 +83,10 @@ def _held_up(snapshot: Snapshot, claim: Claim, holders: list[Pod]) -> Finding:
     return Finding(
         rule=NAME,
         object=claim.ref,
-        summary=f"The deletion of claim {claim.name} is held up by {count(len(holders), 'pod')}.",
+        summary=f"The deletion of PVC {claim.name} waits on {count(len(holders), 'pod')}.",
         evidence=(
             *_evidence(claim, holders),
-            "A pod that has a node holds its claims until the pod is deleted, even once it has finished.",
+            "A PVC's deletion waits until each pod with a node that uses it is deleted, even a finished one.",
         ),
         remedies=_retain(snapshot, claim)[0] if withheld else (_remedy(snapshot, holders),),
         withheld=withheld,
@@ -128,7 +128,7 @@ def _on_dead_node(snapshot: Snapshot, pod: Pod) -> bool:
 
 def _obstacles(claim: Claim, holders: list[Pod]) -> Iterator[str]:
     if unfinished := [pod.name for pod in holders if not pod.finished]:
-        yield f"Not every pod that holds it has finished: {listed(unfinished)}."
+        yield f"Not every pod that uses it has finished: {listed(unfinished)}."
     if finalized := [pod.name for pod in holders if pod.finished and pod.metadata.finalizers]:
         yield f"Finalizers would keep these pods even if they were deleted: {listed(finalized)}."
     yield from marks.keep_marks(claim)
@@ -138,8 +138,8 @@ def _remedy(snapshot: Snapshot, holders: list[Pod]) -> Remedy:
     pods = count(len(holders), "finished pod")
     return Remedy(
         "delete-finished-pods",
-        f"Delete {pods}, so that the claim's deletion can end.",
-        keeps="The claim's volume and its data, in quarantine.",
+        f"Delete {pods}, so that the PVC's deletion can end.",
+        keeps="The PV and its data, in quarantine.",
         loses=f"The status and logs of {pods}.{fate_of(claims_going_with(snapshot, holders))}",
     )
 
@@ -159,7 +159,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 
 RULE = Rule(
     NAME,
-    title="Stuck claim",
+    title="Stuck PVC",
     icon="claim",
     category=Category.LEFTOVER,
     reads=retention.READS,

@@ -86,7 +86,7 @@ def _diagnose(snapshot: Snapshot, pod: Pod, workload: Workload | None) -> tuple[
     node = snapshot.nodes.get(name)
     if holder := _held_by(pod, workload):
         advice = "Fleetkeeper never clears a finalizer or a hook. Look at the controller that should."
-        return f"{holder} holds it", [], [advice]
+        return f"it waits on {holder}", [], [advice]
     if not pod.deleting:
         return "it keeps its name until it is deleted", [pod_remedies.removal_remedy(snapshot, pod)], []
     if not name or snapshot.gaps([kinds.NODE]):
@@ -98,7 +98,9 @@ def _diagnose(snapshot: Snapshot, pod: Pod, workload: Workload | None) -> tuple[
     if node and not node.out_of_service:
         return cause, [fence_remedy(node)], ["No force-delete: the machine may still be running the pod."]
     if pod.metadata.finalizers:
-        advice = "Pod GC marks it Failed, and its Job then lets it go. Look at kube-controller-manager's log."
+        advice = (
+            "Pod GC marks it Failed, and its Job then releases it. Look at kube-controller-manager's log."
+        )
         return cause, [], ["No force-delete: its Job's tracking finalizer would keep it.", advice]
     return cause, [pod_remedies.removal_remedy(snapshot, pod)], []
 
@@ -126,7 +128,7 @@ def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod
             *(f"Its node {name} is {link.state}." for link in node_links),
             *([f"{titled(blocked)} must give its replacement the same name."] if blocked else []),
             *(
-                f"Volume {claim.spec.volume_name} is still attached to {name}."
+                f"The PV of {claim.name} is still attached to {name}."
                 for claim in snapshot.claims_of(pod)
                 if any(attachment.spec.node_name == name for attachment in stranding.attachments(claim))
             ),
@@ -147,7 +149,7 @@ def _history(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
     if pod.finished:
         yield f"Its phase is {pod.status.phase}" + (f" ({pod.status.reason})." if pod.status.reason else ".")
     if pod.namespace in snapshot.deleting_namespaces:
-        yield "Its namespace is being deleted. Once its last pod has gone, so will every claim in it."
+        yield "Its namespace is being deleted. Once its last pod has gone, so will every PVC in it."
 
 
 def _stranded(snapshot: Snapshot, pod: Pod, cause: Cause) -> Finding:

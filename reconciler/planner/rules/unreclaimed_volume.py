@@ -12,7 +12,7 @@ from reconciler.model.storage import Volume
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.disks import disk_id
 from reconciler.planner.claims.local_volumes import Placements
-from reconciler.planner.evidence import volume_link
+from reconciler.planner.evidence import volume_link, volume_titled
 from reconciler.planner.finding import Finding, Impact
 from reconciler.planner.rule import Category, Rule
 
@@ -37,7 +37,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         yield Finding(
             rule=NAME,
             object=volume.ref,
-            summary=f"PV {volume.name} ({format_bytes(volume.size)}) {state}.",
+            summary=f"{volume_titled(volume)} ({format_bytes(volume.size)}) {state}.",
             evidence=(
                 f"It has been {volume.status.phase} since {when(volume.status.last_phase_transition_time)}.",
                 evidence,

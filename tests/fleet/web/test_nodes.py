@@ -29,7 +29,7 @@ def test_a_dead_nodes_page_has_its_incident_its_remedy_and_then_its_plan(stage, 
     stage.holds(b.node("dead", ready=False), db, b.member(db, 0, on="dead", node="dead", deleted=b.DAY))
     client, path = signed_in(operator), "/clusters/prod/nodes/dead/"
     page = client.get(path)
-    assert "It holds back 1 replica with local PVs" in text_of(page)
+    assert "It blocks 1 replica with local PVs" in text_of(page)
     assert "Pod db-0 is Terminating" in text_of(page)
     assert path in client.get(f"/findings/{stage.finding('db-0').pk}/").text
 

@@ -57,14 +57,15 @@ def test_a_claim_made_again_makes_it_stale(lab, proxy, connection, stored, plan)
     assert proxy.user.writes() == []
 
 
-def test_a_changed_effect_is_named(lab, connection, stored):
+def test_a_changed_effect_is_named(lab, namespace, connection, stored):
     plan = propose(connection, fix(stored[0], "orphan-claim", "quarantine"))
     lab.patch(stored[1], {"spec": {"capacity": {"storage": "3Gi"}}})
 
     progress = apply(connection, plan)
 
     assert progress.state == "stale"
-    assert f"Now also: PersistentVolume {name_of(stored[1])} (3 GiB) goes into quarantine" in progress.message
+    subject = f"The PV of {namespace}/{name_of(stored[0])} (3 GiB, {name_of(stored[1])})"
+    assert f"Now also: {subject} goes into quarantine" in progress.message
 
 
 def test_harmless_churn_neither_voids_it_nor_stops_it(lab, proxy, connection, stored, plan):

@@ -9,7 +9,7 @@ from tests import builders as b
 @pytest.mark.parametrize(
     ("scene", "unread", "state", "words"),
     [
-        ([], [], "absent", "There is no claim scratch"),
+        ([], [], "absent", "There is no PVC scratch"),
         (b.stored(), [kinds.CLAIM], "unknown", "forbidden"),
         (b.stored(), [kinds.POD], "unknown", "pods could not be read"),
         ([b.stored(), b.pod(claims=["scratch"])], [], "in-use", "Pod app (Running) names it."),

@@ -54,7 +54,7 @@ SHRINKING = b.stateful_set(persistentVolumeClaimRetentionPolicy={"whenScaled": "
         ("a" * 254, [], "253"),
         ("app-tmp", [b.pod(volumes=[{"name": "tmp", "ephemeral": {}}])], "ephemeral"),
         ("data-web-a", [WEB, b.member_claims(WEB, "a")[2:]], "still uses the id a"),
-        ("data-db-1", [SHRINKING, b.member(SHRINKING, 1)[0]], "would delete the claim"),
+        ("data-db-1", [SHRINKING, b.member(SHRINKING, 1)[0]], "would delete the PVC"),
     ],
 )
 def test_a_restore_is_refused_a_name_that_would_go_wrong(name, others, reason):
@@ -88,7 +88,7 @@ def test_purge(options, others, step, destroys):
     ("scene", "reason"),
     [
         ([b.retained(CLAIM, annotations={"fleetkeeper.io/keep": "true"})], "marked to be kept"),
-        ([VOLUME, b.pod(node=None, claims=["scratch"])], "names its former claim"),
+        ([VOLUME, b.pod(node=None, claims=["scratch"])], "names its former PVC"),
         ([VOLUME, b.claim("by-hand", phase="Pending", volumeName="pv-scratch")], "waiting to bind"),
         ([b.retained(CLAIM, released=False), CLAIM], "not in quarantine"),
         ([b.retained(CLAIM, deleted=1)], "being deleted"),

@@ -40,7 +40,7 @@ def test_a_files_remedies_say_what_they_assume():
     coverage = Coverage(COMPLETE.read, from_file=True, assumed_empty=(kinds.CRON_JOB.key,))
     (finding,) = scan(Snapshot(b.snapshot(STORED).objects, coverage), Policy(), b.NOW).findings
     assert {(remedy.unverified, remedy.assumes[-1]) for remedy in finding.remedies} == {
-        (True, "The cluster has no cronjobs.batch: the file holds none.")
+        (True, "The cluster has no cronjobs.batch: the file contains none.")
     }
 
 

@@ -29,7 +29,7 @@ def recovered(**disk):
     ids=["purge", "delete", "scale"],
 )
 def test_no_plan_destroys_a_disk_that_another_volume_names(asked, scene):
-    with pytest.raises(Refusal, match="A volume elsewhere names the same disk"):
+    with pytest.raises(Refusal, match="A PV elsewhere names the same disk"):
         plan_for(asked, scene, recovered())
     assert plan_for(asked, scene, recovered(volumeHandle="vol-2")).destroys_data
     assert plan_for(asked, scene, recovered(driver="other.example.com")).destroys_data

@@ -15,7 +15,7 @@ def tidy(claims, *others):
 def test_it_returns_the_policy_where_that_is_safe_and_names_the_rest():
     plan = tidy([b.claim("safe"), b.claim("going", deleted=1)])
     assert steps(plan) == ["ReturnPolicy pv-safe"]
-    assert plan.notes == ("PV pv-going stays retained: PVC going is being deleted.",)
+    assert plan.notes == ("The PV of going stays retained: PVC going is being deleted.",)
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,7 @@ def test_a_dump_with_no_pvc_does_not_say_that_one_is_missing(tmp_path):
     db = b.stateful_set()
     folder = as_folder({"dump.json": [b.node(), db, b.member(db, 0, node=None)[0]]}, tmp_path)
     [finding] = run_json("scan", "-f", folder, "--at", b.ago(0))["findings"]
-    assert "the file holds no PVC" in finding["summary"]
+    assert "the file contains no PVC" in finding["summary"]
     assert "does not exist" not in json.dumps(finding)
 
 
@@ -179,4 +179,4 @@ def test_the_report_counts_what_is_too_young(tmp_path):
 def test_a_dump_with_no_podgroup_does_not_say_that_one_is_missing(tmp_path):
     waiting = b.pod(node=None, annotations={"scheduling.k8s.io/group-name": "train"})
     [finding] = run_json("scan", "-f", as_folder({"dump.json": [b.node(), waiting]}, tmp_path))["findings"]
-    assert finding["summary"].endswith("train is not in the file, which holds no PodGroup.")
+    assert finding["summary"].endswith("train is not in the file, which contains no PodGroup.")

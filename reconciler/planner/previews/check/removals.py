@@ -51,7 +51,7 @@ def deletion(scene: Scene, manifest: Manifest, action: Action) -> ObjectChange:
     doubts += scene.missing_from_file(collected.workloads, collected.pods)
     unseen = kinds.CLAIM.key in scene.snapshot.coverage.assumed_empty
     if unseen and key.known_kind in (kinds.CLAIM, kinds.NAMESPACE):
-        doubts.append("The dump holds no PVC at all, so it may have been saved without them.")
+        doubts.append("The dump contains no PVC at all, so it may have been saved without them.")
     if live is None and key.known_kind in (kinds.CLAIM, *kinds.WORKLOADS):
         doubts += scene.why_absence_is_unsure(manifest)
     elif key.is_custom:

@@ -31,7 +31,7 @@ def _annotated(name: str, value: str) -> Json:
 ACCEPT_LINES = _yaml(_annotated(ACCEPT_ANNOTATION, '"true"'))
 _RETAIN = "set its PVs to Retain first, or protect them in the cluster's policy"
 _SCRATCH = Safer(
-    "These PVCs live only as long as their pods. If they hold scratch data, say so.", ACCEPT_LINES
+    "These PVCs live only as long as their pods. If their data is scratch, say so.", ACCEPT_LINES
 )
 RETAIN_FIRST = Safer(f"Leave this out or, to go ahead, {_RETAIN}.")
 KEEP_RETAIN = Safer("Leave it on Retain.", _yaml({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))

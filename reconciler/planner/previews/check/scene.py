@@ -59,7 +59,7 @@ class Scene:
         if not snapshot.coverage.from_file:
             return []
         doubts = [
-            f"{each.ref} has {each.status.replicas:,} pods by its status, but the dump holds {found:,}."
+            f"{each.ref} has {each.status.replicas:,} pods by its status, but the dump has {found:,}."
             for each in workloads
             if holds_data(each) and (found := self._count_pods(each)) < each.status.replicas
         ]
@@ -82,7 +82,7 @@ class Scene:
             if key in self.owners.uids or any(pod.status.phase != "Pending" for pod in used or ()):
                 return ["The dump lacks it, though other objects in the dump belong to it or use it."]
             if kind.key in coverage.assumed_empty and coverage.unread:
-                return [f"The dump holds no {kind.name} and is not whole: {coverage.unread[0]}."]
+                return [f"The dump contains no {kind.name} and is not whole: {coverage.unread[0]}."]
         if not manifest.namespace_guessed:
             return []
         if coverage.from_file:

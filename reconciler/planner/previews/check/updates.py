@@ -162,7 +162,7 @@ class Comparison:
         if forecast.stall:
             yield forecast.stall
         if held := _names(forecast.having("held")):
-            yield f"A preDelete hook holds {listed(held)}. They go when it lets go."
+            yield f"A preDelete hook delays the deletion of {listed(held)}, until the hook is cleared."
         if any(member.gated for member in forecast.members):
             yield (
                 "The PVC templates differ too. If Kruise runs with the "

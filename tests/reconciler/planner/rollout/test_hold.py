@@ -38,11 +38,11 @@ def test_a_pause_ends_the_surge_so_the_surplus_is_retained_first():
 @pytest.mark.parametrize(
     ("manifests", "request_type", "why"),
     [
-        (web(new=1, **HELD), HoldUpdates, "already holds"),
+        (web(new=1, **HELD), HoldUpdates, "already paused"),
         (web(new=1, paused=True), HoldUpdates, "Someone else has paused it"),
-        (web(new=1, type="OnDelete"), HoldUpdates, "nothing to hold"),
+        (web(new=1, type="OnDelete"), HoldUpdates, "nothing to pause"),
         ([b.stateful_set()], HoldUpdates, "Only a CloneSet"),
-        (web(new=1, paused=True), LiftHold, "does not hold"),
+        (web(new=1, paused=True), LiftHold, "has not paused"),
         (managed(web(new=1), "argocd-controller", PAUSE), HoldUpdates, "`spec.updateStrategy.paused: true`"),
         (managed(web(new=1, **HELD), "argocd-controller", PAUSE), LiftHold, "paused: false` in Git"),
     ],

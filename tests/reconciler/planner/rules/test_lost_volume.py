@@ -121,10 +121,10 @@ def test_young_quarantined_or_with_nodes_unread_it_is_not_lost():
 @pytest.mark.parametrize(
     ("scene", "reason"),
     [
-        ([CLAIM, VOLUME], "would make claim data-db-0 again"),
-        ([b.stateful_set(replicas=0), CLAIM, VOLUME], "would make claim"),
-        ([b.stateful_set(ordinals={"start": 1}), CLAIM, VOLUME], "would make claim"),
-        ([b.stateful_set(deleted=1), POD, CLAIM, VOLUME], "would make claim"),
+        ([CLAIM, VOLUME], "would make PVC data-db-0 again"),
+        ([b.stateful_set(replicas=0), CLAIM, VOLUME], "would make PVC"),
+        ([b.stateful_set(ordinals={"start": 1}), CLAIM, VOLUME], "would make PVC"),
+        ([b.stateful_set(deleted=1), POD, CLAIM, VOLUME], "would make PVC"),
         ([b.stateful_set(generation=2), POD, CLAIM, VOLUME], "not seen yet"),
         ([DB, POD, b.claim("data-db-0", annotations=KEEP), VOLUME], "marked to be kept"),
         ([DB, POD, CLAIM, b.volume(CLAIM, on="node-9", annotations=KEEP)], "marked to be kept"),
@@ -134,7 +134,7 @@ def test_young_quarantined_or_with_nodes_unread_it_is_not_lost():
         ([DB, b.member(DB, 0, node=None, finalizers=["a/b"])[0], CLAIM, VOLUME], "finalizer a/b"),
         ([DB, POD, CLAIM, VOLUME, b.pod("backup", node=None, claims=["data-db-0"])], "backup names"),
         ([DB, POD, b.claim("data-db-0", bound=False), VOLUME], "not bound to it"),
-        ([VOLUME], "did not find its claim"),
+        ([VOLUME], "did not find its PVC"),
     ],
 )
 def test_when_release_is_withheld(scene, reason):

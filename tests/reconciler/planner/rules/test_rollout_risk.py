@@ -50,7 +50,7 @@ def changed(change, **fields):
 
 def test_a_pending_recreate_is_a_finding():
     [finding] = findings(web(3, 1, partition=1))
-    assert finding.summary == "The update of CloneSet web will recreate 2 pods and delete 2 claims (20 GiB)."
+    assert finding.summary == "The update of CloneSet web will recreate 2 pods and delete 2 PVCs (20 GiB)."
     assert (finding.impact.bytes, [each.name for each in finding.remedies]) == (20 * b.GIB, ["keep-claims"])
 
 
@@ -148,11 +148,14 @@ def with_terminating(seconds=b.DAY, **fields):
     [
         (web(2, scaleStrategy={"disablePVCReuse": True}), "reuse is off"),
         (web(2, version="v1beta1"), "reuse is off"),
-        (with_another_template(), "claim templates have changed"),
-        (with_template({"storageClassName": "slow"}), "claim templates have changed"),
-        (with_template({"resources": {"requests": {"storage": "20Gi"}}}), "claim templates have changed"),
-        ([*web(2), revisions(web(2)[0], {}, claims_hashes="12")], "claim templates have changed"),
-        (with_spare(), "spare claims, which a replacement could mount instead of its own: data-web-spare"),
+        (with_another_template(), "volumeClaimTemplates have changed"),
+        (with_template({"storageClassName": "slow"}), "volumeClaimTemplates have changed"),
+        (
+            with_template({"resources": {"requests": {"storage": "20Gi"}}}),
+            "volumeClaimTemplates have changed",
+        ),
+        ([*web(2), revisions(web(2)[0], {}, claims_hashes="12")], "volumeClaimTemplates have changed"),
+        (with_spare(), "spare PVCs, which a replacement could mount instead of its own: data-web-spare"),
         (web(2, 0, 0, 1, scaleStrategy={"maxUnavailable": 1}), "would not replace an evicted pod"),
         (with_terminating(), "maxUnavailable is used up by web-going"),
         (web(2, 1, pods={"new0": {"ready": False}}), "maxUnavailable is used up by web-new0"),

@@ -126,7 +126,7 @@ def test_it_names_the_attached_volume_and_the_chain():
     db = b.stateful_set()
     scene = [NODES["down"], db, b.member(db, 0, deleted=900), attachment("pv-data-db-0", "node-1")]
     finding = findings(RULE, scene)["db-0"]
-    assert "Volume pv-data-db-0 is still attached to node-1." in finding.evidence
+    assert "The PV of data-db-0 is still attached to node-1." in finding.evidence
     assert [link.object.name for link in finding.chain] == [
         "node-1",
         "db-0",
@@ -189,9 +189,9 @@ IN_QUARANTINE = b.retained(OLD, on="node-9", name="pv-old")
     ("storage", "reason", "node"),
     [
         ([IN_QUARANTINE], "has not been made again", "node-9"),
-        ([IN_QUARANTINE, b.claim("data-db-0", bound=False)], "has no volume yet", "node-9"),
+        ([IN_QUARANTINE, b.claim("data-db-0", bound=False)], "has no PV yet", "node-9"),
         ([], "does not exist", ""),
-        ([b.claim("data-db-0", phase="Lost")], "has lost volume", ""),
+        ([b.claim("data-db-0", phase="Lost")], "has lost its PV", ""),
         ([b.claim("data-db-0", bound=False, annotations={SELECTED: "node-9"})], "which is gone", "node-9"),
         ([b.stored("data-db-0", annotations={SELECTED: "node-1"})], "out of service", "node-1"),
         ([b.stored("data-db-0"), attachment("pv-data-db-0", "node-9")], "still attached", "node-9"),
@@ -231,7 +231,7 @@ def test_other_pending_pods_are_not_its_concern(age, storage):
         ("down", "Running", ["fence"], "unreachable"),
         ("fenced", "Running", [], "out of service"),
         ("ready", "Running", [], "is alive"),
-        ("down", "Failed", [], "job-tracking holds it"),
+        ("down", "Failed", [], "waits on the finalizer batch.kubernetes.io/job-tracking"),
     ],
 )
 def test_a_jobs_tracking_finalizer_is_the_cause_only_once_the_pod_has_ended(node, phase, remedies, cause):

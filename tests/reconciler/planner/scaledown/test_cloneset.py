@@ -173,7 +173,7 @@ def test_each_claim_says_what_becomes_of_its_data():
         ("scratch", "destroyed"),
     ]
     assert result.summary == (
-        "Removes 3 running pods; leaves no pods. Deletes 4 claims (31 GiB) and destroys 11 GiB of data."
+        "Removes 3 running pods; leaves no pods. Deletes 4 PVCs (31 GiB) and destroys 11 GiB of data."
     )
 
 

@@ -39,9 +39,9 @@ def test_it_retains_first_and_names_the_pods_in_the_one_patch():
     assert not made.confirmation
     assert made.summary == (
         "Scales CloneSet shop/web from 3 to 2 and removes 1 pod (1 running). "
-        "That deletes 1 claim and keeps 10 GiB in quarantine."
+        "That deletes 1 PVC and keeps 10 GiB in quarantine."
     )
-    assert made.notes[-1].startswith("Quarantine holds 10 GiB of local disk on node-new2")
+    assert made.notes[-1].startswith("Quarantine takes up 10 GiB of local disk on node-new2")
 
 
 def test_the_claims_of_pods_that_the_rollout_then_recreates_are_retained_too():

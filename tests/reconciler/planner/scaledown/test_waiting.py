@@ -15,7 +15,7 @@ def test_removing_broken_surge_pods_does_not_get_their_rollout_moving():
     made = plan(web(4, 0, 0, 2, replicas=4, maxSurge=2, maxUnavailable=0), Scale, 3, "keep-healthy")
     assert awaited(made) == ([], None)
     assert ids(made.objects(Change.VOLUME_PROTECTED)) == ["old0", "old1", "old2"]
-    assert made.summary.endswith("takes 3 more claims, keeping the volumes.")
+    assert made.summary.endswith("takes 3 more PVCs, keeping the PVs.")
 
 
 def test_where_new_pods_have_failed_only_the_first_wave_is_awaited():
