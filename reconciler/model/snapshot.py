@@ -222,6 +222,11 @@ class Snapshot:
         return grouped(self.all(Claim), lambda claim: (claim.namespace,))
 
     @cached_property
+    def _volume_snapshots(self) -> dict[tuple[str, str], list[CustomResource]]:
+        taken = (each for each in self.all(CustomResource) if each.snapshot_of)
+        return grouped(taken, lambda each: [(each.namespace, each.snapshot_of)])
+
+    @cached_property
     def _disks(self) -> Disks:
         return Disks(self.all(Volume), self.all(Node))
 
@@ -264,6 +269,9 @@ class Snapshot:
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         return [claim for name in pod.claim_names if (claim := self.claims.get((pod.namespace, name)))]
+
+    def volume_snapshots_of(self, namespace: str, claim_name: str) -> list[CustomResource]:
+        return self._volume_snapshots.get((namespace, claim_name), [])
 
     def volume_of(self, claim: Claim) -> Volume | None:
         volume = self.volumes.get(claim.spec.volume_name)

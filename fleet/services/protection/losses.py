@@ -6,6 +6,7 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 from django.urls import reverse
+from msgspec.structs import asdict
 
 from fleet.models import AuditEntry, Cluster, Finding, Loss, Urgency
 from fleet.services import audit, rows
@@ -40,7 +41,7 @@ def record(cluster: Cluster, lost: dict[str, Row], now: datetime) -> list[AuditE
 
 
 def _loss(cluster: Cluster, uid: str, row: Row, now: datetime) -> Loss:
-    columns = {name: value for name, value in row._asdict().items() if name not in ("cover", "sighting")}
+    columns = {name: value for name, value in asdict(row).items() if name not in ("cover", "sighting")}
     if row.last.policy == "Retain":
         columns["cause"] = f"{row.cause} {ON_RETAIN}"
     return Loss(cluster=cluster, uid=uid, last_seen_at=cluster.last_read_at or now, noticed_at=now, **columns)

@@ -4,10 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fleet.models import Cluster, Finding, SeenVolume
 from fleet.services import rows
@@ -22,7 +21,7 @@ from reconciler.planner.claims.protection import cover_of, is_ephemeral
 _decode = msgspec.json.Decoder(Sighting).decode
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, frozen=True, gc=False):
     """The columns of a SeenVolume."""
 
     volume: str
@@ -42,7 +41,7 @@ class Row(NamedTuple):
         return _decode(self.sighting)
 
     def seen(self, sighting: Sighting) -> "Row":
-        return self._replace(sighting=msgspec.json.encode(sighting).decode())
+        return replace(self, sighting=msgspec.json.encode(sighting).decode())
 
 
 @dataclass
@@ -57,18 +56,18 @@ class Followed:
 def follow(cluster: Cluster, snapshot: Snapshot, owners: Directory, now: datetime) -> Followed:
     """`cluster` and its findings are as they were before this read."""
     table = SeenVolume.objects.filter(cluster=cluster)
-    stored = {uid: Row(*columns) for uid, *columns in table.values_list("uid", *Row._fields)}
+    stored = {uid: Row(*columns) for uid, *columns in table.values_list("uid", *Row.__struct_fields__)}
     read = _Read(cluster, snapshot, owners, now)
     if snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
         return read.outcome(stored, {})
     found = ((rows.uid_of(volume.ref), volume) for volume in snapshot.all(Volume))
     current = {uid: row for uid, volume in found if (row := read.row_of(uid, volume, stored.get(uid)))}
     changed = [
-        SeenVolume(cluster=cluster, uid=uid, **row._asdict())
+        SeenVolume(cluster=cluster, uid=uid, **asdict(row))
         for uid, row in current.items()
         if row != stored.get(uid)
     ]
-    rows.upsert(SeenVolume, changed, ["cluster", "uid"], Row._fields)
+    rows.upsert(SeenVolume, changed, ["cluster", "uid"], Row.__struct_fields__)
     gone = {uid: row for uid, row in stored.items() if uid not in current}
     for batch in rows.batches(list(gone)):
         table.filter(uid__in=batch).delete()
@@ -90,13 +89,13 @@ class _Read:
             row = self._described(volume, note.former_claim.namespace, note.former_claim.name, note.claim_uid)
             # Its own time of quarantine stands, unless protection wrote the note, perhaps long before.
             since = self._now if note.plan == BY_PROTECTION else min(note.retained_at, self._now)
-            row = row._replace(cause="Its PVC went before Fleetkeeper had read it.").seen(
+            row = replace(row, cause="Its PVC went before Fleetkeeper had read it.").seen(
                 Sighting(released_at=since)
             )
         else:
             return None
         last = row.last
-        return row._replace(cover="").seen(
+        return replace(row, cover="").seen(
             replace(last.of(volume), released_at=last.released_at or self._now)
         )
 
@@ -120,13 +119,13 @@ class _Read:
 
     def _bound(self, uid: str, claim: Claim, volume: Volume, old: Row | None) -> Row:
         row = self._described(volume, claim.namespace, claim.name, claim.uid)
-        row = row._replace(cover=cover_of(self._snapshot, self._policy, claim, volume))
+        row = replace(row, cover=cover_of(self._snapshot, self._policy, claim, volume))
         if old is None or old.claim_uid != row.claim_uid:
             old = row.seen(Sighting(ephemeral=is_ephemeral(self._snapshot, claim)))
         if not claim.deleting:
             return row.seen(self._witness.sighting(claim, volume, old.last))
         going = self._going(uid, old)
-        return row._replace(cause=going.cause).seen(going.last.of(volume))
+        return replace(row, cause=going.cause).seen(going.last.of(volume))
 
     def _going(self, uid: str, row: Row) -> Row:
         """The cause is taken at the first read that shows the PVC going. Later ones show less of it."""
@@ -135,7 +134,7 @@ class _Read:
         plan = self._plans.deleter_of(row.claim_uid)
         cause = f"Plan {plan} removed its PVC." if plan else self._witness.cause(row.namespace, row.last)
         about = sorted({*self._findings_about.get(uid, ()), *self._findings_about.get(row.claim_uid, ())})
-        return row._replace(cause=rows.text(cause, 2000)).seen(replace(row.last, findings=tuple(about)))
+        return replace(row, cause=rows.text(cause, 2000)).seen(replace(row.last, findings=tuple(about)))
 
     def _described(self, volume: Volume, namespace: str, claim_name: str, claim_uid: str) -> Row:
         whose = self._owners.of(volume)

@@ -24,14 +24,19 @@ class Directory:
         self._owners = Owners(snapshot, cluster.policy.owner_labels)
         stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
         self.known = {row[0]: Ownership(*row[1:]) for row in stored}
+        # By UID. A read asks about each PV several times.
+        self._found: dict[str, Ownership] = {}
 
     def of(self, item: Object) -> Ownership:
         """Also for a PVC or PV that the last read had and this one lacks."""
-        return self.updated(item, self.known.get(_key(item), NOBODY))
+        return self._found.get(item.metadata.uid) or self.updated(item, self.known.get(_key(item), NOBODY))
 
     def updated(self, item: Object, known: Ownership) -> Ownership:
         found = self._owners.of(item, known)
-        return known if found == known else Ownership(*map(rows.text, found, _LENGTHS))
+        found = known if found == known else Ownership(*map(rows.text, found, _LENGTHS))
+        if uid := item.metadata.uid:
+            self._found[uid] = found
+        return found
 
     def columns(self, ref: Ref) -> dict[str, str]:
         """For a row that is `Owned`."""

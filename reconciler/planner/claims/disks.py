@@ -1,6 +1,5 @@
 """What lies behind a PV, where that changes what retaining or destroying it does."""
 
-from reconciler.model.custom import CustomResource
 from reconciler.model.disks import places_of
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
@@ -39,8 +38,7 @@ def unretainable(volume: Volume | None) -> list[str]:
 
 def snapshots_of(snapshot: Snapshot, claim: Ref) -> list[Ref]:
     """The ready VolumeSnapshots of a PVC of this name. Some drivers destroy them with its PV."""
-    resources = (each for each in snapshot.objects_in(claim.namespace) if isinstance(each, CustomResource))
-    return [each.ref for each in resources if each.snapshot_of == claim.name]
+    return [each.ref for each in snapshot.volume_snapshots_of(claim.namespace, claim.name)]
 
 
 def shared_disk(snapshot: Snapshot, volume: Volume, policy: str = "") -> list[str]:

@@ -108,8 +108,8 @@ def inherited_keep_marks(volume: Volume, note: Retention) -> list[str]:
 
 
 def tracking_tools(item: Object) -> list[str]:
-    keys = item.metadata.labels.keys() | item.metadata.annotations.keys()
-    return sorted({tool for key, tool in TRACKING.items() if key in keys})
+    keys = (*item.metadata.labels, *item.metadata.annotations)
+    return sorted({TRACKING[key] for key in keys if key in TRACKING})
 
 
 def tracking_marks(item: Object) -> list[str]:
