@@ -147,7 +147,7 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
     @extend_schema(parameters=[ClaimQuery], responses={200: schema_of(ClaimVerdict)})
     @action(detail=True)
     def claim(self, request: Request, name: str) -> Response:
-        """Why a claim is or is not an orphan, as of the last read."""
+        """Why a PVC is or is not an orphan, as of the last read."""
         cluster, claim = self.get_object(), validated(ClaimQuery, request.query_params)
         access.require(self.actor, Role.VIEWER, cluster, claim["namespace"])
         return Response(

@@ -83,7 +83,7 @@ class Snooze(Dismissal):
 
 
 class FindingRoutes(mixins.RetrieveModelMixin, Routes[Finding]):
-    """What the rules have found. A list holds the open ones unless `status` says otherwise."""
+    """What the rules have found. A list has the open ones unless `status` says otherwise."""
 
     queryset = Finding.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
     serializer_class = FindingSerializer

@@ -58,7 +58,7 @@ class PlanSerializer(PlanRowSerializer):
     unsure_effects = Struct(
         list[Effect],
         source="detail.unsure_effects",
-        help_text="What a toss-up or a waiting rollout may add, at worst. The caps count these too.",
+        help_text="What a tie or a waiting rollout may add, at worst. The caps count these too.",
     )
     notes = Struct(list[str], source="detail.notes")
     override = serializers.CharField(help_text="The proposer's reason for going past a doubt, or empty.")

@@ -36,7 +36,9 @@ class Scaling(Input):
     workload = Id()
     replicas = serializers.IntegerField(min_value=0, max_value=MAX_REPLICAS)
     strategy = serializers.ChoiceField(STRATEGIES, default="controller")
-    destroy_data = serializers.BooleanField(default=False, help_text="Let volumes go, not into quarantine.")
+    destroy_data = serializers.BooleanField(
+        default=False, help_text="Delete the PVs and their data, with no quarantine."
+    )
 
 
 class Approval(Input):
@@ -146,7 +148,7 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def tidy(self, request: Request, pk: str) -> Response:
-        """Propose to give back the reclaim policy of the volumes that this plan left retained."""
+        """Propose to restore the reclaim policies of the PVs that this plan left retained."""
         return self.one(proposals.propose_tidy(self.actor, self.get_object()), 201)
 
     @extend_schema(request=None, responses={201: PlanSerializer})

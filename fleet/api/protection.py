@@ -66,7 +66,7 @@ class ProtectionRoutes(Routes[Cluster]):
 
     @extend_schema(responses={200: schema_of(Protection)})
     def retrieve(self, request: Request, name: str) -> Response:
-        """How much of the data that you may see is protected, and what quarantine holds."""
+        """How much of the data that you may see is protected, and what is in quarantine."""
         cluster = self.get_object()
         sums, nodes = totals.of_cluster(self.actor, cluster), totals.kept_on_nodes(self.actor, cluster)
         obstacle = totals.obstacle(self.actor, cluster)

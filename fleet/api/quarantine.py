@@ -22,7 +22,7 @@ from fleet.services.reads import owner_totals
 
 class QuarantinedVolumeSerializer(ObjectRow):
     volume = serializers.CharField(source="name")
-    saved_claim = Struct(dict[str, Any], help_text="The manifest from which a restore makes the claim again.")
+    saved_claim = Struct(dict[str, Any], help_text="The manifest from which a restore makes the PVC again.")
     purge_after = serializers.DateTimeField(
         help_text="When a purge is proposed. Only a standing purge applies it unasked."
     )
@@ -62,7 +62,7 @@ class Restoration(_Replacing):
 
 
 class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
-    """Volumes that were kept when their claims were deleted."""
+    """PVs that were kept when their PVCs were deleted."""
 
     queryset = QuarantinedVolume.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
     serializer_class = QuarantinedVolumeSerializer
@@ -78,7 +78,7 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @extend_schema(request=Restoration, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def restore(self, request: Request, pk: str) -> Response:
-        """Propose to make the claim again, bound to this volume."""
+        """Propose to make the PVC again, bound to this PV."""
         return created(
             self, proposals.propose_restore(self.actor, self.get_object(), **self.body(Restoration))
         )

@@ -43,7 +43,7 @@ class WorkloadRoutes(mixins.RetrieveModelMixin, Routes[Workload]):
     @extend_schema(parameters=[PreviewQuery], responses={200: schema_of(Preview)})
     @action(detail=True)
     def preview(self, request: Request, pk: str) -> Response:
-        """What a change of replicas would do, pod by pod and claim by claim, as of the last read."""
+        """What a change of replicas would do, pod by pod and PVC by PVC, as of the last read."""
         workload, query = self.get_object(), validated(PreviewQuery, request.query_params)
         preview = previews.preview_workload(workload, query["replicas"], query["strategy"])
         return Response(msgspec.to_builtins(preview))
@@ -51,11 +51,11 @@ class WorkloadRoutes(mixins.RetrieveModelMixin, Routes[Workload]):
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def hold(self, request: Request, pk: str) -> Response:
-        """Propose to pause a CloneSet ahead of time, so that an update cannot delete its claims unseen."""
+        """Propose to pause a CloneSet ahead of time, so that an update cannot delete its PVCs unseen."""
         return created(self, proposals.propose_hold(self.actor, self.get_object()))
 
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"], url_path="lift-hold")
     def lift_hold(self, request: Request, pk: str) -> Response:
-        """Propose to lift that pause."""
+        """Propose to unpause a CloneSet that Fleetkeeper has paused."""
         return created(self, proposals.propose_lift_hold(self.actor, self.get_object()))

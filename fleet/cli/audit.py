@@ -15,7 +15,7 @@ app = typer.Typer(name="audit", help="Check and export the audit log.")
 @app.command()
 def verify(
     head: Annotated[
-        str | None, typer.Option(metavar="HASH", help="Kept from `audit head`. The log must still hold it.")
+        str | None, typer.Option(metavar="HASH", help="Kept from `audit head`. The log must still have it.")
     ] = None,
 ) -> None:
     """Check the whole hash chain. Exits 1 if an entry was changed, removed or moved."""

@@ -14,7 +14,7 @@ app = typer.Typer(name="config", help="Keep the fleet's policies, standing appro
 
 @app.command()
 def export() -> None:
-    """Print the fleet's settings as YAML. It holds no secret."""
+    """Print the fleet's settings as YAML. It contains no secret."""
     with django_loaded():
         from fleet.services.config import exporting
 

@@ -16,6 +16,7 @@ _FATE_STYLES: dict[Fate, str] = {
     "updated": "cyan",
     "kept": "green",
 }
+_FATE_WORDS: dict[Fate, str] = {"held": "waits on a hook"}
 DATA_STYLES = {"destroyed": "bold red", "unknown": "yellow", "retained": "green", "protected": "green"}
 
 
@@ -35,7 +36,7 @@ def print_preview(preview: Preview, assumed_empty: list[str], *, wide: bool) -> 
             (
                 (
                     (pod.name, "bold"),
-                    (pod.fate + "?" * pod.uncertain, _FATE_STYLES[pod.fate]),
+                    (_FATE_WORDS.get(pod.fate, pod.fate) + "?" * pod.uncertain, _FATE_STYLES[pod.fate]),
                     pod.health,
                     "new" if pod.updated else "old",
                     pod.node,
@@ -47,7 +48,7 @@ def print_preview(preview: Preview, assumed_empty: list[str], *, wide: bool) -> 
     if preview.claims:
         say()
         table(
-            ("Claim", "Size", "Deleted by", "Reclaim", "Data"),
+            ("PVC", "Size", "Deleted by", "Reclaim", "Data"),
             (
                 (
                     (claim.name, "bold"),
@@ -64,7 +65,7 @@ def print_preview(preview: Preview, assumed_empty: list[str], *, wide: bool) -> 
     if hidden := len(preview.pods) - len(pods):
         say((f"-o wide also lists the {count(hidden, 'pod')} that will stay untouched.", "dim"))
     if preview.uncertain_pods:
-        say(("? marks a toss-up: the controller may as well choose otherwise.", "dim"))
+        say(("? marks a tie: the controller may as well choose otherwise.", "dim"))
     if assumed_empty:
         say((f"Not in the file, so taken as empty: {', '.join(assumed_empty)}.", "dim"))
     say(("Nothing was changed.", "dim"))

@@ -51,7 +51,7 @@ def load_policy(path: Path | None) -> Policy:
         with path.open("rb") as file:
             documents, _ = split_documents(read_text(file, 16 * 1024**2), 16 * 1024**2)
         if len(documents) > 1:
-            fail(f"{path} holds several documents. Give one policy.")
+            fail(f"{path} contains several documents. Give one policy.")
         return msgspec.json.decode(documents[0] if documents else b"{}", type=Policy, strict=False)
     except OSError as error:
         fail(f"Cannot read {path}: {error.strerror}.")
@@ -98,7 +98,7 @@ def _dumps_under(directory: Path) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith(".")]
         found += [Path(folder, name) for name in names if may_be_dump(name)]
     if not found:
-        raise BadFile(f"{directory} holds no .json or .yaml file.")
+        raise BadFile(f"{directory} contains no .json or .yaml file.")
     return sorted(found)
 
 

@@ -46,7 +46,7 @@ def add(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: Nam
 
 @app.command()
 def link(name: str) -> None:
-    """Print a new one-time sign-in link, which also lets its holder choose a new password."""
+    """Print a new one-time sign-in link, which also lets its user choose a new password."""
     with django_loaded():
         from fleet.services.accounts import people, sign_in
 

@@ -74,7 +74,7 @@ class FleetCollector(Collector):
         for column, (name, meaning) in enumerate(
             [
                 ("findings", "Open findings: not resolved, snoozed or dismissed."),
-                ("reclaimable_bytes", "Leftover storage that open findings hold."),
+                ("reclaimable_bytes", "Leftover storage that open findings report."),
                 ("blocked_replicas", "Replicas that open findings keep from running."),
             ]
         ):

@@ -38,7 +38,7 @@ STATES = {
     "running": ("info", "spinner", "Running"),
     "done": ("ok", "check", "Done"),
     "stopped": ("warn", "pause", "Stopped"),
-    "put-back": ("warn", "undo", "Put back"),
+    "put-back": ("warn", "undo", "Rolled back"),
     "open": ("warn", "circle", "Open"),
     "snoozed": ("muted", "moon", "Snoozed"),
     "dismissed": ("muted", "cross", "Dismissed"),

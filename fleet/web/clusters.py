@@ -25,7 +25,7 @@ COLUMNS = {name: name for name in ("name", "health", "last_read_at", "error", "a
 
 class ClaimForm(forms.Form):
     namespace = forms.CharField(max_length=63)
-    claim = forms.CharField(max_length=253, label="Claim name")
+    claim = forms.CharField(max_length=253, label="PVC name")
 
 
 @require_safe

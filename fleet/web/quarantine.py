@@ -28,7 +28,7 @@ COLUMNS = exports.object_columns(
 
 class RestoreForm(forms.Form):
     claim_name = forms.CharField(
-        max_length=253, help_text="Change it if another claim has taken the old name."
+        max_length=253, label="PVC name", help_text="Change it if another PVC has taken the old name."
     )
     replace = forms.BooleanField(
         required=False,

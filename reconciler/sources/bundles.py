@@ -90,7 +90,7 @@ def members_of(name: str, data: bytes, limit: int) -> Iterator[Member]:
         with tarfile.open(fileobj=cast(BinaryIO, stream), mode="r|") as archive:
             for number, entry in enumerate(archive):
                 if number >= MAX_MEMBERS:
-                    raise BadFile(f"{name} holds more than {MAX_MEMBERS:,} files.")
+                    raise BadFile(f"{name} contains more than {MAX_MEMBERS:,} files.")
                 if entry.isfile() and may_be_dump(entry.name) and (file := archive.extractfile(entry)):
                     if entry.size > limit:
                         raise _TooLarge

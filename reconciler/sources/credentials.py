@@ -23,7 +23,7 @@ class Credential:
     def __post_init__(self) -> None:
         # http.client would refuse it too, but with the token in its message.
         if not re.fullmatch(r"[ -~]*", self.token):
-            raise BadCredentials("The token holds a line break or another character that no token has.")
+            raise BadCredentials("The token contains a line break or another character that no token has.")
 
     @property
     def expired(self) -> bool:

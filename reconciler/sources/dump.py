@@ -97,7 +97,7 @@ def _outline(data: msgspec.Raw) -> _Outline:
     try:
         return msgspec.json.decode(data, type=_Outline)
     except MALFORMED:
-        raise NoObjects(f"holds something that is not a Kubernetes object. {_HOW}") from None
+        raise NoObjects(f"contains something that is not a Kubernetes object. {_HOW}") from None
 
 
 class _Dump:
@@ -206,19 +206,19 @@ class _Dump:
         elif not name or not api_version:
             # With a UID it is an object all the same, and may be the pod that uses a PVC.
             fault: type[BadFile] = _Untyped if outline.details.uid else NoObjects
-            raise fault(f"holds something with no `kind` or no `apiVersion`. {_HOW}")
+            raise fault(f"contains something with no `kind` or no `apiVersion`. {_HOW}")
         elif not _TYPE_NAME.fullmatch(f"{api_version} {name}"):
             fault = BadFile if outline.details.name else NoObjects
-            raise fault(f'holds the misspelt type "{api_version[:80]} {name[:80]}". {_HOW}')
+            raise fault(f'contains the misspelt type "{api_version[:80]} {name[:80]}". {_HOW}')
         elif name in ("List", "Status", "Table", "Config") and api_version in ("v1", "meta.k8s.io/v1"):
-            raise NoObjects(f"holds a {name} and no objects. {_HOW}")
+            raise NoObjects(f"contains a {name} and no objects. {_HOW}")
         elif (
             self._in_member
             and depth == 0
             and not outline.details.name
             and not kinds.kind_of(api_version, name)
         ):
-            raise NoObjects(f"holds a {name} with no name, which is no object of a cluster. {_HOW}")
+            raise NoObjects(f"contains a {name} with no name, which is no object of a cluster. {_HOW}")
         elif kind := kind_to_keep(api_version, name):
             self._met += 1
             self._add_object(kind, api_version, data)
@@ -242,7 +242,7 @@ class _Dump:
         if not name:
             raise BadFile("is one page of a longer list. Save the whole list with `kubectl get`.")
         if kind := kind_to_keep(api_version, name):
-            self._problem(kind, "the file holds only the first page of the list")
+            self._problem(kind, "the file contains only the first page of the list")
 
     def _add_object(self, kind: Kind, api_version: str, data: msgspec.Raw) -> None:
         try:
@@ -270,16 +270,16 @@ class _Dump:
     def snapshot(self) -> Snapshot:
         if not self._met and self._skipped:
             first = self._skipped[0]
-            raise BadFile(f"None of the files holds a Kubernetes object: {first.file} {first.reason}. {_HOW}")
+            raise BadFile(f"None of the files has a Kubernetes object: {first.file} {first.reason}. {_HOW}")
         if not self._met and self.archives:
-            raise BadFile(f"{self.archives[0]} holds no .json or .yaml file.")
+            raise BadFile(f"{self.archives[0]} contains no .json or .yaml file.")
         inhabited = {"", *(item.metadata.namespace for item in self._objects.values())}
         for kind, namespace, reason in self._uncollected:
             if namespace in inhabited:
                 self._problem(kind, reason)
         for kind in (kinds.POD, kinds.NODE):
             if kind not in self._present and kind not in self._problems:
-                self._problem(kind, f"the file holds no {kind.name}")
+                self._problem(kind, f"the file contains no {kind.name}")
         every = (*kinds.KNOWN, kinds.CUSTOM)
         readable = [kind for kind in every if kind not in self._problems]
         coverage = Coverage(

@@ -79,7 +79,7 @@ def parse(text: bytes, name: str) -> Kubeconfig:
     try:
         documents = [document for document in yaml_documents(text) if document is not None]
         if len(documents) > 1:
-            raise BadCredentials(f"{name} holds several documents. Give one kubeconfig.")
+            raise BadCredentials(f"{name} contains several documents. Give one kubeconfig.")
         return msgspec.convert(without_nulls(documents[0]) if documents else {}, Kubeconfig)
     except BadYaml as error:
         raise BadCredentials(f"{name} is not valid YAML: {error}.") from None

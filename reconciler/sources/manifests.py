@@ -52,8 +52,8 @@ def read_change(
     max_bytes: int = MAX_BYTES,
 ) -> ChangeSet:
     """Objects that name no namespace are in `namespace` or, as a guess, in `fallback`. Raises BadFile."""
-    new = _read(manifests, max_bytes, "The manifests hold")
-    old = _read(base, max_bytes, "The base holds") if base is not None else []
+    new = _read(manifests, max_bytes, "The manifests contain")
+    old = _read(base, max_bytes, "The base contains") if base is not None else []
     named = {each.key.namespace for each in (*new, *old)} - {""}
 
     def placed(found: list[Manifest]) -> dict[Key, Manifest]:

@@ -49,7 +49,7 @@ def yaml_documents(text: bytes, *, as_kubectl: bool = False) -> Iterator[Any]:
         raise BadYaml(f"{error.problem}{line}") from None
     except yaml.reader.ReaderError as error:
         number = text.count(b"\n", 0, error.position) + 1
-        raise BadYaml(f"it holds bytes that are not text at line {number}") from None
+        raise BadYaml(f"it contains bytes that are not text at line {number}") from None
 
 
 class _Builder:

@@ -91,7 +91,7 @@ def test_the_night_page_takes_three_clicks_on_a_phone(lab, namespace, page, sign
     sign_in("nico")
 
     page.locator("#blocked").get_by_role("link", name=name_of(stuck)).click()
-    page.get_by_role("button", name="Preview the plan to detach claims").click()
+    page.get_by_role("button", name="Preview the plan to detach PVCs").click()
     approve(page)
 
     assert len([pod for pod in lab.pods_of(cloneset) if not is_deleted(pod)]) == 2

@@ -25,7 +25,7 @@ def start_demo(say=lambda _: None, port=None):
         with start_product(port=port) as product:
             user = lab.user(role_rules(Policy(), writes=True))
             add_cluster(product.admin, "demo", user.kubeconfig, **incidents.POLICY)
-            say("Putting a volume into quarantine…")
+            say("Putting a PV into quarantine…")
             _quarantine(product.admin, incidents.TO_QUARANTINE)
             say("Scaling down a protected set and an unprotected one, with kubectl…")
             _save_one_and_lose_one(lab, product.admin)

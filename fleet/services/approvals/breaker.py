@@ -95,7 +95,7 @@ def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]
         return "", []
     most = max(found.values())
     rules = [rule for rule, n in found.items() if n == most or _too_many(cluster, n, total, limit)]
-    return f"{gone} of {total} claims were found unused or without their node within an hour.", rules
+    return f"{gone} of {total} PVCs were found unused or without their node within an hour.", rules
 
 
 def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding], since: datetime) -> str:

@@ -37,7 +37,7 @@ def findings_read(cluster: Cluster, new: Iterable[Finding]) -> None:
 
 
 def breaker_tripped(cluster: Cluster, reason: str) -> None:
-    text = f"The breaker tripped, and holds back clean-ups until an admin resets it. {reason}"
+    text = f"The breaker tripped, and blocks clean-ups until an admin resets it. {reason}"
     path = reverse("cluster", args=[cluster.name])
     outbox.send(Notice(Topic.BREAKER, cluster, text, path, urgency=Urgency.WARNING, key="breaker"))
 

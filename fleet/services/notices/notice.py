@@ -17,7 +17,7 @@ class Topic(TextChoices):
 
     BREAKER = "breaker", "Breakers that tripped"
     LOSS = "loss", "Data that was destroyed"
-    PAUSE_LIFTED = "pause-lifted", "Pauses that someone lifted"
+    PAUSE_LIFTED = "pause-lifted", "Sets that someone unpaused"
     PLAN_FAILED = "plan-failed", "Plans that failed"
     CLEANUP_DATED = "cleanup-dated", "Clean-ups to come"
     CLEANUP_ENDED = "cleanup-ended", "Dated clean-ups that ended"

@@ -121,7 +121,7 @@ def _outlived(plan: Plan, progress: Progress) -> str:
     lasts = timedelta(seconds=plan.cluster.policy.plan_expiry_seconds)
     ends = [record.finished_at + lasts for record in progress.steps if record.finished_at]
     expired = max([plan.expires_at, *ends]) <= timezone.now()
-    return "Its approval has expired, and it had only retained volumes." if expired else ""
+    return "Its approval has expired, and it had only retained PVs." if expired else ""
 
 
 def _out_of_reach(journal: Journal, error: ClusterError) -> None:

@@ -109,7 +109,7 @@ def propose_purge(actor: User | None, volume: QuarantinedVolume, *, queued: bool
 def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> Plan:
     access.require(actor, Role.OPERATOR, stopped.cluster, stopped.namespace)
     if not (volumes := tidying.candidates(stopped)):
-        raise Refused(f"Plan {stopped.pk} has not ended with volumes retained, so there is nothing to tidy.")
+        raise Refused(f"Plan {stopped.pk} has not ended with PVs retained, so there is no policy to restore.")
     return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(volumes)), queued=queued)
 
 

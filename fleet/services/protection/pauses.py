@@ -28,7 +28,7 @@ def report_lifted(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> li
         ):
             continue
         text = (
-            f'Someone lifted the pause of {row.ref}, and "Keep volumes on updates" is off. '
+            f'Someone unpaused {row.ref}, and "Keep PVCs on updates" is off. '
             "Its PVs stay on Retain, but only a scope protects new ones."
         )
         path, whose = reverse("workload", args=[row.pk]), owners.of(now)

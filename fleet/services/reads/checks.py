@@ -31,7 +31,7 @@ def check_manifests(
 def check_workload(actor: User, row: Workload, manifests: str) -> Check:
     change = _parsed(manifests, None, row.namespace, row.namespace)
     if Key(group_of(row.api_version), row.kind, row.namespace, row.name) not in change.manifests:
-        raise Invalid(f"The text holds no {row.ref}. Paste its manifest, or the whole of its chart's output.")
+        raise Invalid(f"The text has no {row.ref}. Paste its manifest, or the whole of its chart's output.")
     return _check(actor, row.cluster, change)
 
 

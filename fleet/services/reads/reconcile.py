@@ -75,7 +75,7 @@ def store_upload(actor: User | None, cluster: Cluster, snapshot: Snapshot) -> No
         raise Refused(f"{cluster} is a live cluster. Upload the dump under another name.")
     if len(snapshot.objects) == len(snapshot.all(CustomResource)):
         raise Invalid(
-            "The upload holds no pod, PVC, workload or the like, so nothing was stored. "
+            "The upload contains no pod, PVC, workload or the like, so nothing was stored. "
             "Check that kubectl printed no error, and that it was given -A."
         )
     cluster.refresh_from_db(from_queryset=Cluster.objects.select_for_update(no_key=True))

@@ -107,7 +107,7 @@ def reaching(cluster: Cluster) -> Iterator[Connection]:
 
 def _unsaved(connection: Connection, source: str, **fields: str) -> Cluster:
     if not connection.context.isprintable():
-        raise Invalid("The context's name holds characters that cannot be printed. Rename it.")
+        raise Invalid("The context's name has characters that cannot be printed. Rename it.")
     return Cluster(source=source, server=connection.server, context=connection.context, **fields)
 
 

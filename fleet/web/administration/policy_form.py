@@ -15,7 +15,7 @@ SECTIONS = {
         "interval_seconds": ("Seconds between reads", ""),
         "min_age_seconds": (
             "Minimum age, in seconds",
-            "Younger claims, volumes and PodGroups are left alone.",
+            "Younger PVCs, PVs and PodGroups are left alone.",
         ),
         "stuck_after_seconds": ("Stuck after, in seconds", "Counted from the deletion's deadline."),
         "confirm_seconds": ("Confirmation, in seconds", "How long a leftover must be seen before approval."),
@@ -26,7 +26,7 @@ SECTIONS = {
         "plan_expiry_seconds": ("Plans expire after, in seconds", ""),
         "max_objects_per_hour": ("Most objects an hour", "Approvals beyond this are refused."),
         "max_bytes_per_hour": ("Most storage an hour", "In bytes, or as 500Gi."),
-        "breaker_claims": ("Breaker: claims", "It trips when more than this seem orphaned in an hour."),
+        "breaker_claims": ("Breaker: PVCs", "It trips when more than this seem orphaned in an hour."),
         "breaker_nodes": ("Breaker: nodes", "Or when more than this seem gone."),
         "breaker_percent": ("Breaker: percent", "In both cases, only if that is over this share."),
         "maintenance_windows": (
@@ -41,7 +41,7 @@ SECTIONS = {
         ),
         "owner_labels": ("Owner labels", "The labels or annotations that name a team. One a line."),
         "local_drivers": ("More node-local CSI drivers", "One a line."),
-        "custom_kinds": ("More kinds that name claims", "As plural.group, one a line."),
+        "custom_kinds": ("More kinds that name PVCs", "As plural.group, one a line."),
         "storage_prices": ("Prices for a GiB a month", "By storage class, as gp3=0.08, one a line."),
     },
 }

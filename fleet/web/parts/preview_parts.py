@@ -31,23 +31,23 @@ class Look(NamedTuple):
 
 FATES: dict[Fate, Look] = {
     "removed": Look("Removed", "danger", "cross"),
-    "held": Look("Held by hook", "warn", "pause"),
+    "held": Look("Waits on a hook", "warn", "pause"),
     "later": Look("Removed later", "danger", "clock"),
     "blocked": Look("Stalled", "warn", "stop"),
     "recreated": Look("Recreated", "warn", "refresh"),
     "updated": Look("Updated in place", "info", "up"),
     "kept": Look("Stays", "ok", "check"),
 }
-_TOSS_UP = Look("Toss-up", "info", "warning")
+_TOSS_UP = Look("Tie", "info", "warning")
 _STAYS_BROKEN = Look("Stays", "muted", "dash")
 _LOOKS = [*FATES.values(), _TOSS_UP, _STAYS_BROKEN]
 _TONES: dict[Topic, str] = {"stall": "danger", "toss-up": "info", "budget": "info", "scale-up": "info"}
 _CLAIM_CAUSES = {"scale-down": "Deleted", "hook": "Deleted later", "rollout": "Deleted by the rollout"}
 _DATA = {
     "destroyed": "data destroyed",
-    "retained": "volume retained",
-    "none": "no volume",
-    "unknown": "volume not read",
+    "retained": "PV retained",
+    "none": "no PV",
+    "unknown": "PV not read",
 }
 
 
@@ -155,7 +155,7 @@ def _chip(pod: PodFate) -> Chip:
 
 def _claim_chip(claim: ClaimFate | None) -> Chip:
     if claim and claim.uncertain:
-        return Chip(Look("May be deleted", "warn", "trash"), "", "", "Its pod is part of a toss-up.")
+        return Chip(Look("May be deleted", "warn", "trash"), "", "", "Its pod is part of a tie.")
     if claim is None or claim.deleted_by == "kept":
         return Chip(FATES["kept"], "", "", "It outlives its pod." if claim else "")
     look = Look(_CLAIM_CAUSES[claim.deleted_by], "danger" if claim.data == "destroyed" else "warn", "trash")

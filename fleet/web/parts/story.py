@@ -11,8 +11,8 @@ from reconciler.planner.finding import Link
 STAGES = {
     "Node": ("Node", "node"),
     "Pod": ("Pod", "pod"),
-    "PersistentVolumeClaim": ("Claim", "claim"),
-    "PersistentVolume": ("Volume", "volume"),
+    "PersistentVolumeClaim": ("PVC", "claim"),
+    "PersistentVolume": ("PV", "volume"),
     "PodGroup": ("PodGroup", "queue"),
 }
 LINKS_SHOWN = 3

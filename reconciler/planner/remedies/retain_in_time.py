@@ -12,7 +12,7 @@ from reconciler.planner.traits import Traits
 from reconciler.steps import Disturbance
 
 NAME = "retain-volumes"
-TRAITS = {NAME: Traits(urgent=True, passes_breaker=True)}
+TRAITS = {NAME: Traits("Retain PVs", urgent=True, passes_breaker=True)}
 
 
 def is_ephemeral(snapshot: Snapshot, claim: Claim) -> bool:

@@ -171,8 +171,9 @@ RULE = Rule(
     plan=plan,
     blind_without=(kinds.CLONE_SET, kinds.POD),
     remedies={
-        remedy.name: Traits(passes_breaker=True, may_stand=remedy is KEEP_CLAIMS)
-        for remedy in (KEEP_CLAIMS, RESUME, RETAIN)
+        KEEP_CLAIMS.name: Traits("Keep PVCs", passes_breaker=True, may_stand=True),
+        RESUME.name: Traits(passes_breaker=True),
+        RETAIN.name: Traits("Retain PVs", passes_breaker=True),
     },
     warns_of_update=True,
 )

@@ -190,7 +190,7 @@ RULE = Rule(
     find=find,
     plan=pod_remedies.plan,
     remedies={
-        "detach-claims": Traits(may_stand=True, recovers_node=True, urgent=True),
+        "detach-claims": Traits("Detach PVCs", may_stand=True, recovers_node=True, urgent=True),
         "delete": Traits(urgent=True),
         "force-delete": Traits(recovers_node=True, urgent=True),
         "fence": FENCE_TRAITS,

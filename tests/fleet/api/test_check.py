@@ -64,4 +64,4 @@ def test_a_workloads_page_takes_a_pasted_manifest(shop, viewer, signed_in):
     assert "shop/data-web-b storage class fast 10 GiB Destroyed" in text_of(reply)
     assert "hush" not in reply.text
     other = json.dumps(b.clone_set("other"))
-    assert "holds no CloneSet shop/web" in text_of(post(client, url, manifest=other))
+    assert "has no CloneSet shop/web" in text_of(post(client, url, manifest=other))

@@ -68,7 +68,7 @@ def test_reconcile_asks_for_a_read(api, cluster):
 
 def test_a_tripped_breaker_shows_on_its_cluster_until_it_is_reset(stage, api):
     stage.holds(staging.orphans(21))
-    assert api("GET", "clusters/prod/")["breaker"]["reason"].startswith("21 of 21 claims")
+    assert api("GET", "clusters/prod/")["breaker"]["reason"].startswith("21 of 21 PVCs")
     assert api("POST", "clusters/prod/reset-breaker/")["breaker"] is None
 
 

@@ -91,7 +91,7 @@ def test_bad_input_exits_2_with_its_cause(words, message):
 def test_with_no_pods_nothing_is_predicted():
     result = preview("clone/shop/web --replicas 1", dump(b.node(), WEB))
     assert result.exit_code == 2
-    assert "the file holds no Pod" in result.stderr
+    assert "the file contains no Pod" in result.stderr
 
 
 def test_a_live_preview_reads_only_the_contexts_namespace(lab, namespace, tmp_path):

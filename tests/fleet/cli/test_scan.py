@@ -54,7 +54,7 @@ def test_wide_gives_the_evidence():
 def test_an_incomplete_read_never_looks_clean():
     text = run("scan", *FROM_STDIN, stdin=dump(b.node(), b.stored())).stdout
     assert "but the read is incomplete" in text
-    assert "pods could not be read: the file holds no Pod." in text
+    assert "pods could not be read: the file contains no Pod." in text
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_exit_codes(stdin, flags, code):
     ("words", "message"),
     [
         ("-f absent.json", "Cannot read absent.json: No such file"),
-        ("-f .", "holds no .json or .yaml file"),
+        ("-f .", "contains no .json or .yaml file"),
         ("-f -", "Standard input is empty"),
         ("-f - --at yesterday", "is not a time"),
         ("-f - --at 2026-06-01T12:00:00", "no time zone"),

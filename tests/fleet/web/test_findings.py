@@ -34,8 +34,8 @@ def test_a_finding_explains_itself(stage, operator, signed_in):
     assert all(line in text for line in finding.detail.evidence)
     assert f"Keeps {quarantine.keeps} Loses {quarantine.loses}" in text
     assert f"Delete Destroys data {delete.summary}" in text
-    assert "Claim scratch At fault:" in text
-    assert "Volume pv-scratch" in text
+    assert "PVC scratch At fault:" in text
+    assert "PV pv-scratch" in text
     assert "Seen unused for 2 hours, in 2 reads in a row" in text
     assert f"Last used by {finding.last_used_by}" in text
     assert "report" in finding.last_used_by

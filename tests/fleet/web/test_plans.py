@@ -91,7 +91,7 @@ def test_predicted_stands_against_observed(plan, viewer, signed_in):
     compared = [Comparison("pods", ["a", "b"], ["a", "c"]), Comparison("claims", ["x"], ["y"], ["x", "y"])]
     Plan.objects.update(state="succeeded", saved_progress=msgspec.to_builtins(Progress(comparisons=compared)))
     text = text_of(signed_in(viewer).get(f"/plans/{plan.pk}/"))
-    assert "Pods 2 2 Differs Predicted only: b Observed only: c Claims 1 1 Within the toss-up" in text
+    assert "Pods 2 2 Differs Predicted only: b Observed only: c Claims 1 1 Within the tie" in text
 
 
 def test_a_plan_of_thousands_of_steps_opens_at_the_step_at_hand(plan, viewer, signed_in):

@@ -90,7 +90,7 @@ def test_under_gitops_it_shows_the_lines_to_commit(url, signed_in, operator):
     page = signed_in(operator).get(url(managed(web(new=2), "argocd-controller", fields)), {"replicas": 1})
     assert "<code>spec.replicas: 1</code>" in page.text
     assert "<code>spec.updateStrategy.paused: true</code>" in page.text
-    assert "Retain the volumes at risk" in page.text
+    assert "Retain the PVs at risk" in page.text
     assert 'id="hold-updates"' not in page.text
 
 

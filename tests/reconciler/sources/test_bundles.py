@@ -144,7 +144,7 @@ def test_the_report_names_what_it_skipped_and_a_folder_of_nothing_else_is_an_err
         in run("scan", "-f", as_folder(MUST_GATHER, tmp_path / "a")).stdout
     )
     result = run("scan", "-f", as_folder({"package.json": {"name": "x"}}, tmp_path / "b"))
-    assert (result.exit_code, "None of the files holds" in result.stderr) == (2, True)
+    assert (result.exit_code, "None of the files has" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz"])

@@ -92,7 +92,7 @@ def test_several_files_are_one_snapshot():
 
 def test_pods_and_nodes_must_be_there_and_other_kinds_count_as_empty():
     snapshot = read(as_json(b.claim()), as_json({"apiVersion": "v1", "kind": "PodList", "items": None}))
-    assert unread(snapshot) == {"pods": "the file holds no Pod", "nodes": "the file holds no Node"}
+    assert unread(snapshot) == {"pods": "the file contains no Pod", "nodes": "the file contains no Node"}
     assert snapshot.coverage.from_file
     assert snapshot.gaps([kinds.CLAIM, kinds.CLONE_SET, kinds.CUSTOM]) == []
     assert {kinds.CLONE_SET.key, kinds.CUSTOM.key} <= set(snapshot.coverage.assumed_empty)
@@ -179,8 +179,8 @@ ALIAS_TOWER = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in 
         ("NAME   READY   STATUS\nweb-0  1/1     Running\n", "not a Kubernetes object.*-o json"),
         (as_yaml(b.pod() | {"kind": "Pod."}), 'misspelt type "v1 Pod."'),
         ('{"name": "a"}', "no `kind`"),
-        ('{"apiVersion": "v1", "kind": "Status", "code": 403}', "holds a Status and no objects"),
-        ("apiVersion: v1\nkind: Config\n", "holds a Config and no objects"),
+        ('{"apiVersion": "v1", "kind": "Status", "code": 403}', "contains a Status and no objects"),
+        ("apiVersion: v1\nkind: Config\n", "contains a Config and no objects"),
         ('{"apiVersion": "v1", "kind": "List", "items": 3}', "not a list"),
         (as_json(listed([None])), "not a Kubernetes object"),
         (as_json(listed(ITEMS) | {"metadata": {"continue": "abc"}}), "one page of a longer list"),

@@ -37,7 +37,7 @@ def test_scalars_and_repeated_keys_are_read_as_kubectl_reads_them():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("# nothing\n---\n", "hold no object"),
+        ("# nothing\n---\n", "contain no object"),
         ("Error: hush failed\n", "no `kind` or no `apiVersion` in document 1"),
         ("hush", "not a Kubernetes object"),
         (HEAD + "spec: {a: 'hush\n", "at line 5"),

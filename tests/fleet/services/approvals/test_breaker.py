@@ -24,7 +24,7 @@ def nodes(count):
 @pytest.mark.parametrize(("orphans", "used", "trips"), [(21, 48, True), (21, 49, False), (20, 0, False)])
 def test_it_takes_over_twenty_claims_and_over_thirty_percent(stage, orphans, used, trips):
     stage.holds(staging.orphans(orphans), staging.in_use(used))
-    assert reason().startswith(f"{orphans} of {orphans + used} claims") is trips
+    assert reason().startswith(f"{orphans} of {orphans + used} PVCs") is trips
 
 
 def test_claims_that_were_found_over_an_hour_ago_do_not_count(stage):
@@ -85,7 +85,7 @@ def test_what_an_admin_has_looked_at_does_not_trip_it_again(stage, admin):
     stage.holds(staging.orphans(25))
     assert reason() == ""
     stage.holds(staging.orphans(42))
-    assert reason().startswith("21 of 42 claims")
+    assert reason().startswith("21 of 42 PVCs")
 
 
 def test_it_stops_an_approved_plan_that_has_not_started(stage, approver):
@@ -107,5 +107,5 @@ def test_only_those_who_see_the_whole_cluster_are_told_its_counts(stage, viewer,
     whole, part = (
         with_token(u).get("/api/v1/clusters/prod/").json()["breaker"] for u in (viewer, shop_admin)
     )
-    assert "21 of 21 claims" in whole["reason"]
+    assert "21 of 21 PVCs" in whole["reason"]
     assert part == {"tripped_at": whole["tripped_at"], "reason": ""}

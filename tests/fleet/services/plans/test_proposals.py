@@ -145,7 +145,7 @@ def test_a_batch_has_a_limit(stage, operator):
 def test_only_a_plan_that_left_volumes_retained_can_be_tidied(stage, approver):
     stage.holds(b.stored())
     plan = stage.approved(approver)
-    with pytest.raises(Refused, match="nothing to tidy"):
+    with pytest.raises(Refused, match="no policy to restore"):
         proposals.propose_tidy(approver, plan)
     stage.executor = staging.fail
     stopped = stage.run(plan)
