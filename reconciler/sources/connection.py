@@ -18,7 +18,7 @@ from reconciler.model.decode import MALFORMED
 from reconciler.model.meta import plausible
 from reconciler.sources.credentials import Credential, CredentialSource
 from reconciler.sources.errors import ClusterError, Rejected, TimedOut, Unreachable
-from reconciler.sources.transport import Endpoint, explain_failure, official_client, open_client
+from reconciler.sources.transport import Endpoint, explain_failure, official, open_client
 
 MAX_REPLY_BYTES = 256 * 1024**2
 _CHUNK_BYTES = 1024**2
@@ -192,7 +192,7 @@ class Connection:
         sent, limits = datetime.now(UTC), (self.patience.connect, timeout)
         try:
             answer = self._client.request(method, url, headers, body, _request_timeout=limits)
-        except official_client().client.rest.ApiException as error:
+        except official("client.rest").ApiException as error:
             # It wraps a TLS failure, whose kind says what to mend.
             raise error.__context__ or error from None
         reply: urllib3.BaseHTTPResponse = answer.response

@@ -19,7 +19,7 @@ from reconciler.sources.credentials import Credential, CredentialSource, read_te
 from reconciler.sources.errors import BadCredentials
 from reconciler.sources.exec_plugin import plugin_source
 from reconciler.sources.kubeconfig_format import Cluster, Entry, Kubeconfig, User, parse
-from reconciler.sources.transport import Endpoint, official_client, tls_context
+from reconciler.sources.transport import Endpoint, official, tls_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_INLINE_BYTES = 1024**2
@@ -66,11 +66,11 @@ def from_inline(text: str, context: str | None = None) -> Connection:
 
 
 def in_cluster() -> Connection:
-    library, token, authority = official_client(), SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
-    found = library.client.Configuration()
+    token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
+    loaders, found = official("config.incluster_config"), official("client.configuration").Configuration()
     try:
-        library.config.incluster_config.InClusterConfigLoader(token, authority).load_and_set(found)
-    except (library.config.ConfigException, OSError) as error:
+        loaders.InClusterConfigLoader(token, authority).load_and_set(found)
+    except (loaders.ConfigException, OSError) as error:
         raise BadCredentials(f"This is not a pod with a service account: {error} Use a kubeconfig.") from None
     endpoint = Endpoint(found.host, read_text(authority, "service account's authority"))
     # The loader would not read the token again when the server refuses it.

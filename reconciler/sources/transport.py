@@ -1,10 +1,12 @@
 """The official client's REST transport, with the limits that it lacks: no reply may hang or drip."""
 
 import http.client
+import importlib.util
 import io
 import ipaddress
 import socket
 import ssl
+import sys
 import tempfile
 import threading
 import time
@@ -24,13 +26,14 @@ SLOWEST_BYTES_PER_SECOND = 16 * 1024
 _importing = threading.Lock()
 
 
-def official_client() -> Any:
-    """The `kubernetes` package. Importing it takes longer than scanning a small file, so only a live read
-    pays for that. Its modules import each other, which breaks if two threads begin at once."""
+def official(module: str) -> Any:
+    """A module of the `kubernetes` package. They import each other, so two threads must not begin at once."""
     with _importing:
-        import kubernetes.client.rest
-
-        return kubernetes
+        # The package's own `__init__` only imports all its parts, and with them OAuth, websockets and
+        # pydantic. That takes longer than the rest of a small scan, so it is not run.
+        if "kubernetes" not in sys.modules and (package := importlib.util.find_spec("kubernetes")):
+            sys.modules["kubernetes"] = importlib.util.module_from_spec(package)
+        return importlib.import_module(f"kubernetes.{module}")
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,7 @@ def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
 
 def open_client(endpoint: Endpoint, key_pair: str) -> Any:
     """A `RESTClientObject` with a configuration of its own, never the process-wide default."""
-    client = official_client().client
-    configuration = client.Configuration(
+    configuration = official("client.configuration").Configuration(
         host=endpoint.server,
         verify_ssl=endpoint.verify,
         tls_server_name=endpoint.server_name or None,
@@ -135,10 +137,11 @@ def open_client(endpoint: Endpoint, key_pair: str) -> Any:
         # It would repeat a DELETE, and follow a redirect with the credentials.
         retries=False,
     )
+    transport = official("client.rest")
     try:
         if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):
             configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
-        rest = client.rest.RESTClientObject(configuration)
+        rest = transport.RESTClientObject(configuration)
     except (ImportError, ValueError):
         raise BadCredentials(
             "The proxy cannot be used. Give an http:// or https:// proxy, or install PySocks for socks5://."

@@ -1,6 +1,8 @@
 import gzip
 import json
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -229,3 +231,15 @@ def test_a_write_is_never_repeated(lab, namespace, proxy):
     with pytest.raises(Unreachable):
         connection.send("DELETE", path, {}, dry_run=False)
     assert len(proxy.requests) == 2
+
+
+def test_a_request_loads_no_more_of_the_client_than_its_transport(server):
+    program = (
+        "import sys\n"
+        "from reconciler.sources.kubeconfig import from_inline\n"
+        "from_inline(sys.stdin.read()).get('/apis')\n"
+        "print(*sys.modules)\n"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], input=server.kubeconfig(), text=True)
+    assert "kubernetes.client.rest" in loaded.split()
+    assert {"kubernetes.config", "pydantic", "requests", "websocket"}.isdisjoint(loaded.split())
