@@ -99,7 +99,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "quarantined": QuarantinedVolume.objects.visible_to(user).filter(**target).first(),
         "stop_tone": {"failed": "danger", "stale": "warn"}.get(plan.state, "info"),
         "date_form": DateForm() if proposed and dated.may_be_dated(plan) else None,
-        "announced": plan.state == Plan.State.SCHEDULED and dated.is_announced(plan),
+        "untold": dated.untold(plan) if plan.state == Plan.State.SCHEDULED else [],
         "can_approve": can(Role.APPROVER),
         "can_stop": can(decisions.role_to_stop(user, plan)),
         "can_propose": can(Role.OPERATOR),

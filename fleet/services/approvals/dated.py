@@ -18,6 +18,8 @@ from reconciler.model.phrases import when
 FURTHEST = timedelta(days=90)
 # How long after its date it waits for the gate. Every maintenance window opens twice in this time.
 PATIENCE = timedelta(days=14)
+# What a late notice still leaves, unless the approval itself left less.
+TIME_TO_OBJECT = timedelta(days=1)
 LONGEST_REASON = 1000
 
 
@@ -67,8 +69,20 @@ def schedule_many(actor: User | None, plans: Sequence[tuple[Plan, str]], due_at:
     return outcomes
 
 
-def is_announced(plan: Plan) -> bool:
-    return bool(Audience().of(news.cleanup_dated(plan)))
+def untold(plan: Plan) -> list[str]:
+    """Why it must wait although nobody has objected."""
+    if plan.undelivered.exists():
+        return [
+            "Its notice has not reached every destination yet, and it waits for that. "
+            "If a route was removed or given another URL, cancel it and approve it again."
+        ]
+    if plan.told_at and plan.due_at and plan.approved_at:
+        until = plan.told_at + min(TIME_TO_OBJECT, plan.due_at - plan.approved_at)
+        if max(timezone.now(), plan.due_at) < until:
+            return [
+                f"Its notice arrived at {when(plan.told_at)}, so there is time to object until {when(until)}."
+            ]
+    return []
 
 
 def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
@@ -114,7 +128,7 @@ def _decide(plan: Plan) -> None:
         lifecycle.finish(None, plan, Plan.State.CANCELLED, f"{reason} Nothing was written.")
     elif not plan.is_due:
         return
-    elif reasons := gate.obstacles_on_the_day(plan):
+    elif reasons := [*untold(plan), *gate.obstacles_on_the_day(plan)]:
         if plan.message != (message := " ".join(reasons)):
             plan.message = message
             plan.save(update_fields=["message"])

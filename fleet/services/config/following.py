@@ -5,8 +5,9 @@ from typing import Any
 
 from fleet.models import Cluster, StandingApproval, User
 from fleet.services.approvals import standing
-from fleet.services.config.shape import Approval, Wanted, last_applied
+from fleet.services.config.shape import Approval, Wanted, last_applied, plain
 from fleet.services.plans import lifecycle
+from reconciler.model.policy import Policy
 
 NOTHING = Wanted({}, {})
 
@@ -18,12 +19,16 @@ def wanted_for(cluster: Cluster, labels: dict[str, str]) -> Wanted:
     return config.wanted_for(cluster.name, labels) if config else NOTHING
 
 
-def policy_changes(before: Wanted, after: Wanted) -> dict[str, Any]:
-    """Only what the labels decide, so that other edits stay. No label turns `second_person` off."""
+def policy_changes(before: Wanted, after: Wanted, present: Policy) -> dict[str, Any]:
+    """Only what the labels decide, so that other edits stay. No label turns `second_person` off, or ends a
+    scope."""
     fields = {*before.policy, *after.policy}
     changes = {f: after.policy.get(f) for f in fields if before.policy.get(f) != after.policy.get(f)}
     if not changes.get("second_person"):
         changes.pop("second_person", None)
+    if "protect" in changes:
+        scopes = plain(present.protect)
+        changes["protect"] = scopes + [each for each in changes["protect"] or () if each not in scopes]
     return changes
 
 

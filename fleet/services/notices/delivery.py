@@ -9,7 +9,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from fleet.models import Alert, Notification, Route, Urgency
+from fleet.models import Alert, Notification, Plan, Route, Urgency
 from fleet.services import rows
 from fleet.services.notices.audience import destination_of
 from fleet.services.notices.notice import Topic
@@ -33,11 +33,12 @@ class Message(NamedTuple):
 
 def deliver() -> None:
     """To each destination: a message for each incident that began or ended, and one with all the rest."""
-    Notification.objects.filter(created_at__lt=timezone.now() - GIVE_UP_AFTER).delete()
+    expendable = Notification.objects.exclude(announces__state=Plan.State.SCHEDULED)
+    expendable.filter(created_at__lt=timezone.now() - GIVE_UP_AFTER).delete()
     waiting = set(Notification.objects.values_list("destination", flat=True).distinct())
     alerted = set(Alert.objects.values_list("destination", flat=True).distinct())
     destinations = _destinations()
-    Notification.objects.filter(destination__in=waiting - destinations.keys()).delete()
+    expendable.filter(destination__in=waiting - destinations.keys()).delete()
     Alert.objects.filter(destination__in=alerted - destinations.keys()).delete()
     for destination, (name, url) in destinations.items():
         if destination in waiting and not _catch_up(destination, url):
@@ -93,6 +94,8 @@ def _catch_up(destination: str, url: str) -> bool:
     for message, news in turns:
         if not post(url, message):
             return False
+        for batch in rows.batches([row.announces_id for row in news if row.announces_id]):
+            Plan.objects.filter(pk__in=batch).update(told_at=timezone.now())
         rows.delete(Notification, [row.pk for row in news])
     return True
 

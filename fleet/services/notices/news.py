@@ -1,6 +1,7 @@
 """What is said of findings, plans and breakers."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from django.db.models import Q
 from django.urls import reverse
@@ -57,7 +58,7 @@ def plan_failed(plan: Plan) -> None:
 
 def cleanup_dated(plan: Plan) -> Notice:
     text = f"On {when(plan.due_at)}, unless someone objects on its page: {plan.summary}"
-    return _about_plan(Topic.CLEANUP_DATED, plan, text, Urgency.WARNING)
+    return replace(_about_plan(Topic.CLEANUP_DATED, plan, text, Urgency.WARNING), announces=plan.pk)
 
 
 def cleanup_ended(plan: Plan) -> None:

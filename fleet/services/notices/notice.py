@@ -48,6 +48,8 @@ class Notice:
     key: str = ""
     # With a key: its title. Notices that share one are one incident, which ends with the last of them.
     incident: str = ""
+    # The id of the dated clean-up that waits until this has been delivered.
+    announces: int | None = None
 
     @property
     def place(self) -> str:

@@ -92,6 +92,7 @@ def _lines(destination: str, news: list[Notice]) -> Iterator[Notification]:
                 text=notice.line,
                 path=notice.path,
                 incident=notice.title,
+                announces_id=notice.announces,
             )
     if flood:
         yield _summary(destination, alike)

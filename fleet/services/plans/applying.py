@@ -13,6 +13,7 @@ from fleet.services.leases import LeaseLost
 from fleet.services.notices import news
 from fleet.services.plans import lifecycle, outcomes
 from fleet.services.plans.journal import Journal
+from fleet.services.protection import purging
 from fleet.services.reads.schedule import catch_up_soon
 from fleet.services.registry import connections
 from reconciler.executor.context import only_retained
@@ -59,7 +60,7 @@ def _may_go_on(journal: Journal) -> bool:
             lifecycle.expire(plan)
         elif reason := plan.stop_reason or gate.halt(plan) or _barred(plan):
             lifecycle.finish(None, plan, Plan.State.CANCELLED, f"{reason.rstrip('.')}. Nothing was written.")
-        elif reason := confirming.lapse(plan):
+        elif reason := _lapse(plan):
             lifecycle.finish(None, plan, Plan.State.STALE, f"{reason} Nothing was written.")
         else:
             return plan.state == Plan.State.APPLYING or _start(journal)
@@ -68,6 +69,10 @@ def _may_go_on(journal: Journal) -> bool:
 
 def _barred(plan: Plan) -> str:
     return breaker.obstacle(plan) or gate.quieted(plan.finding) or gate.disowned(plan)
+
+
+def _lapse(plan: Plan) -> str:
+    return confirming.lapse(plan) or purging.lapse(plan)
 
 
 def _start(journal: Journal) -> bool:
@@ -94,7 +99,7 @@ def _take_turn(journal: Journal) -> None:
     if not progress.ending and plan.wrote and only_retained(plan.detail, progress):
         if reason := _outlived(plan, progress) or _barred(plan):
             progress.ending, progress.message = "cancelled", reason
-        elif reason := confirming.lapse(plan):
+        elif reason := _lapse(plan):
             progress.ending, progress.message = "stale", reason
     # Otherwise a worker died between the last step and recording the end.
     if progress.state == "applying":

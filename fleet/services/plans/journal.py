@@ -12,6 +12,7 @@ from fleet.models import Plan, StepRecord
 from fleet.services import audit, rows
 from fleet.services.approvals import gate
 from fleet.services.leases import Lease, Terms
+from fleet.services.protection import purging
 from reconciler.executor.progress import Entry, Progress, Stop
 
 # Short, so that a killed worker's plan is soon taken up. A thread renews it through long reads.
@@ -79,5 +80,5 @@ class Journal:
 
     def stop_requested(self) -> Stop | None:
         plan = Plan.objects.light().select_related("cluster").get(pk=self.plan.pk)
-        reason = plan.stop_reason or gate.halt(plan)
+        reason = plan.stop_reason or gate.halt(plan) or purging.lapse(plan)
         return Stop(reason) if reason else None

@@ -79,28 +79,36 @@ def due_by_scope(cluster: Cluster, now: datetime) -> list[Amount]:
     return due
 
 
+def lapse(plan: Plan) -> str:
+    """Why the standing purge that approved this plan would not approve it now."""
+    if plan.standing_purge_id is None:
+        return ""
+    cluster = plan.cluster
+    volume = QuarantinedVolume.objects.filter(cluster=cluster, uid=plan.uid).first()
+    terms = [_Terms(each) for each in (cluster, *repeats.others(cluster))]
+    if volume is None or _allowing(terms, volume, _first_seen(cluster, uid=plan.uid)):
+        return ""
+    return (
+        f"The quarantine of {plan.ref} has been made longer, or a scope now keeps it for a person to purge."
+    )
+
+
 class Approvals:
     """Which standing purge, if any, may approve each purge that is due after one read."""
 
     def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
-        self._cluster, self._snapshot, self._now = cluster, snapshot, timezone.now()
+        self._cluster, self._snapshot = cluster, snapshot
         self._own, self._use = _Terms(cluster), ClaimUse(snapshot)
         # What was not read may be waiting.
         self._blind = bool(snapshot.gaps((*USER_KINDS, kinds.CLAIM, kinds.VOLUME)))
 
     def of(self, volume: QuarantinedVolume) -> StandingPurge | None:
-        """Where scopes overlap, each must allow it. The plan itself heeds a pod or a PVC that waits."""
+        """The plan itself heeds a pod or a PVC that waits."""
         # Its owner chose Retain, and only a person may override that.
         if volume.former_policy == "Retain" or self._blind or not self._own.active:
             return None
-        # Its PVC may have gone while Fleetkeeper was down, when nobody could see it here or restore it.
-        seen = self._first_seen.get(volume.uid) or self._now
-        kept = self._now - max(volume.quarantined_at, seen)
-        given = self._own.given(volume, kept)
-        theirs = [each for terms in self._others for each in terms.given(volume, kept)]
-        if not given or None in (*given, *theirs) or volume.uid in self._spared or self._awaited(volume):
-            return None
-        return given[0]
+        given = _allowing([self._own, *self._others], volume, self._first_seen)
+        return given if given and volume.uid not in self._spared and not self._awaited(volume) else None
 
     def _awaited(self, row: QuarantinedVolume) -> bool:
         """By an unfinished restore, or by a workload that would mount a PVC of that name."""
@@ -116,8 +124,7 @@ class Approvals:
 
     @cached_property
     def _first_seen(self) -> dict[str, datetime | None]:
-        released = SeenVolume.objects.filter(cluster=self._cluster, cover="").values_list("uid", "sighting")
-        return {uid: msgspec.json.decode(text, type=Sighting).released_at for uid, text in released}
+        return _first_seen(self._cluster)
 
     @cached_property
     def _spared(self) -> set[str]:
@@ -144,6 +151,22 @@ class _Terms:
             else None
             for scope in volume.scopes(self._policy)
         ]
+
+
+def _allowing(
+    registrations: list[_Terms], volume: QuarantinedVolume, first_seen: dict[str, datetime | None]
+) -> StandingPurge | None:
+    """That of the first registration. Where scopes overlap, each must allow it."""
+    now = timezone.now()
+    # Its PVC may have gone while Fleetkeeper was down, when nobody could see it here or restore it.
+    kept = now - max(volume.quarantined_at, first_seen.get(volume.uid) or now)
+    given = [terms.given(volume, kept) for terms in registrations]
+    return given[0][0] if given[0] and all(map(all, given)) else None
+
+
+def _first_seen(cluster: Cluster, **only: str) -> dict[str, datetime | None]:
+    released = SeenVolume.objects.filter(cluster=cluster, cover="", **only).values_list("uid", "sighting")
+    return {uid: msgspec.json.decode(text, type=Sighting).released_at for uid, text in released}
 
 
 def _may_overlap(ours: tuple[str, ...], theirs: list[str]) -> bool:

@@ -92,7 +92,7 @@ def update(
     was = now = following.NOTHING
     if current.labels != before["labels"]:
         was, now = (following.wanted_for(current, each) for each in (before["labels"], current.labels))
-    for layer in (following.policy_changes(was, now) or None, policy):
+    for layer in (following.policy_changes(was, now, former_policy) or None, policy):
         _apply(current, None, None, layer)
     changes = {k: {"from": before[k], "to": v} for k, v in _settings(current).items() if v != before[k]}
     if changes:

@@ -80,6 +80,8 @@ def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold])
         remedies=remedies,
         withheld=tuple(withheld),
         overridable=overridable,
+        # No quarantine brings back the logs of the pods that go first.
+        in_person=bool(snapshot.pods_using(claim)),
         impact=Impact(claim.size if _has_data(claim) else 0, claim.spec.storage_class_name or ""),
         chain=(
             Link(claim.ref, f"{claim.status.phase}, but unused", at_fault=True),

@@ -197,3 +197,10 @@ def test_what_a_person_does_during_the_live_read_stops_a_standing_purge(stage, a
     stage.read()
     assert Plan.objects.filter(Q(state="rejected") | Q(action="restore")).exists()
     assert approved() == []
+
+
+def test_a_standing_quarantine_deletes_no_finished_pod(stage, admin):
+    standing.save(admin, stage.cluster, "orphan-claim")
+    stage.holds(b.left_by_a_run("idle"), b.left_by_a_run(), b.pod("step", phase="Failed", claims=["scratch"]))
+    assert approved() == ["idle"]
+    assert stage.approved(admin).state == "approved"

@@ -80,11 +80,20 @@ def test_a_cluster_that_is_added_or_labelled_later_gets_its_settings(admin):
     clusters.update(None, cluster, labels={"env": "prod"})
     assert cluster.policy.protect and cluster.policy.excluded_namespaces == ("mine",)
     clusters.update(None, cluster, labels={})
-    assert (cluster.policy.protect, cluster.policy.interval_seconds, cluster.policy.second_person) == (
-        (),
-        5,
-        True,
-    )
+    assert (cluster.policy.maintenance_windows, cluster.policy.interval_seconds) == ((), 5)
+    assert cluster.policy.second_person
+
+
+def test_no_change_of_labels_ends_a_scope_and_an_apply_says_that_it_does(admin):
+    apply()
+    cluster = add("dev")
+    scopes.save(None, cluster, scopes.checked({"namespaces": ["mine"]}))
+    for labels in ({"env": "prod"}, {}, {"env": "prod"}, {}):
+        clusters.update(None, cluster, labels=labels)
+        assert list(map(str, cluster.policy.protect)) == ["mine", "shop-*"]
+
+    clusters.update(None, cluster, policy={"second_person": False})
+    assert any(line.startswith("~ cluster dev: protect: ") and line.endswith("-> []") for line in apply())
 
 
 def test_labels_move_standing_approvals_too(admin):
