@@ -16,6 +16,7 @@ from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.planner import catalog, plan
 from reconciler.planner.traits import Traits
+from reconciler.planner.wording import describe_target
 
 
 class PlanQuerySet(ScopedQuerySet["Plan"]):
@@ -160,6 +161,12 @@ class Plan(ClusterObject, Owned, Leased):
     @cached_property
     def detail(self) -> plan.Plan:
         return msgspec.convert(self.content, plan.Plan)
+
+    @property
+    def title(self) -> str:
+        """For a plan on a PV it reads `content`, which lists defer."""
+        target = describe_target(self.detail) if self.kind == "PersistentVolume" else self.name
+        return f"{self.traits.title}: {target}"
 
     @property
     def traits(self) -> Traits:

@@ -44,6 +44,12 @@ def _claims_by_volume(plan: Plan) -> Iterator[tuple[Ref, Ref]]:
                 yield step.target, step.claim
 
 
+def describe_target(plan: Plan) -> str:
+    target = plan.request.target
+    claim = dict(_claims_by_volume(plan)).get(target)
+    return f"PV of {claim.name}" if claim else target.name
+
+
 def describe_effects(plan: Plan, effects: Iterable[Effect]) -> list[str]:
     claims = dict(_claims_by_volume(plan))
     sentences = []
