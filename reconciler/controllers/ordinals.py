@@ -24,6 +24,6 @@ def wants(stateful_set: Workload, claim_name: str, replicas: int | None = None) 
 
 def claims_by_template(snapshot: Snapshot, stateful_set: Workload) -> list[Claim]:
     """Those whose names its templates give, at any ordinal."""
-    prefixes = {f"{template}-{stateful_set.name}" for template in stateful_set.claim_templates}
+    prefixes = stateful_set.claim_prefixes
     claims = snapshot.claims_in(stateful_set.namespace)
     return [c for c in claims if c.name.rpartition("-")[0] in prefixes and ordinal_of(c.name) is not None]

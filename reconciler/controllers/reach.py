@@ -6,15 +6,15 @@ errs towards more: one owner that may go is enough, and an owner that was not re
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import partial
 
 from reconciler.controllers.garbage import instance_claims, is_gone
 from reconciler.controllers.ordinals import wants
-from reconciler.controllers.unsettled import exposed
+from reconciler.controllers.unsettled import exposed, lacks_pods
 from reconciler.model.meta import Object
 from reconciler.model.phrases import titled
 from reconciler.model.pod import Pod
-from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 
@@ -28,7 +28,12 @@ class Reach:
         self.causes: dict[str, str] = {}
         # Whether it came to anything but PVCs.
         self.involves_controllers = False
+        # Whether it matters that the namespace may be being deleted.
+        self.involves_namespace = False
+        # By UID, what may go on, and the PVCs whose pods may.
         self._stirred: set[str] = set()
+        self._freed_claims: set[str] = set()
+        self._made_room = self._frees_quota = False
         # Whether it came to something that may own what was not read.
         self._open_ended = False
         # A queue, since a chain of owners may be of any length.
@@ -57,8 +62,19 @@ class Reach:
     def follow_all(self) -> None:
         """Also to whatever depends on the objects reached in ways that no read shows."""
         self.follow()
-        if self.involves_controllers and self._namespace in self._snapshot.deleting_namespaces:
+        self.involves_namespace = self.involves_controllers
+        if self.involves_namespace and self._namespace in self._snapshot.deleting_namespaces:
             self.remove_namespace()
+        self._follow_unknown()
+        # Last, since no quota helps in a namespace that is being deleted. ResourceQuotas are not read, so
+        # any pod or PVC that is missing may be one that a quota refused.
+        if self._frees_quota and self._upwards:
+            items = self._snapshot.objects_in(self._namespace)
+            self.unblock(each for each in items if _may_await_quota(self._snapshot, each))
+            self._follow_unknown()
+
+    def _follow_unknown(self) -> None:
+        self.follow()
         if self._open_ended:
             self.remove_unknown()
         self.follow()
@@ -80,10 +96,12 @@ class Reach:
             return
         self.causes[item.uid] = cause
         self.remove(self._owned_by(item.uid), cause)
+        self._frees_quota |= isinstance(item, Claim | Pod)
         if isinstance(item, Claim):
             self._unblock_users(item)
-            sets = self._by_claim_prefix.get(item.name.rpartition("-")[0], [])
-            self.unblock(each for each in sets if item.deleting and wants(each, item.name))
+            # A StatefulSet cannot start a pod until its deleted PVC has gone, whoever holds that up.
+            sets = self._snapshot.sets_by_prefix(item.namespace, item.name) if item.deleting else []
+            self.unblock(each for each in sets if each.kind == "StatefulSet" and wants(each, item.name))
             return
         self.involves_controllers = self._open_ended = True
         self._stir_owners(item)
@@ -103,15 +121,14 @@ class Reach:
 
     def _make_room(self) -> None:
         """Any pod that the scheduler has refused may fit now: by resources, ports, affinity or spread."""
-        if "room" not in self._stirred:
-            self._stirred.add("room")
+        if not self._made_room:
+            self._made_room = True
             pods = (each for each in self._snapshot.objects_in(self._namespace) if isinstance(each, Pod))
             self.unblock(pod for pod in pods if pod.active and _is_refused(pod))
 
     def _unblock_users(self, claim: Claim) -> None:
-        key = f"users of {claim.uid}"
-        if key not in self._stirred:
-            self._stirred.add(key)
+        if claim.uid not in self._freed_claims:
+            self._freed_claims.add(claim.uid)
             self.unblock(pod for pod in self._snapshot.pods_using(claim) if pod.active and not pod.ready)
 
     def _stir(self, uid: str, title: str) -> None:
@@ -147,16 +164,6 @@ class Reach:
         owned = (*self._snapshot.dependents(uid), *self._snapshot.claims_owned_by(uid))
         return [each for each in owned if each.namespace == self._namespace]
 
-    @cached_property
-    def _by_claim_prefix(self) -> dict[str, list[Workload]]:
-        """A StatefulSet cannot start a pod until its deleted PVC has gone, whoever holds that up."""
-        sets = (
-            w
-            for w in self._snapshot.objects_in(self._namespace)
-            if isinstance(w, Workload) and w.kind == "StatefulSet"
-        )
-        return grouped(sets, lambda each: [f"{name}-{each.name}" for name in each.claim_templates])
-
 
 def claims_at_risk(snapshot: Snapshot, workload: Workload) -> list[Claim]:
     """From this workload's own controller, were the workload as given."""
@@ -188,6 +195,18 @@ def under_way(snapshot: Snapshot, namespace: str) -> Reach:
 def _is_refused(pod: Pod) -> bool:
     scheduled = pod.condition("PodScheduled")
     return scheduled is not None and scheduled.status == "False"
+
+
+def _may_await_quota(snapshot: Snapshot, item: Object) -> bool:
+    if isinstance(item, Pod):
+        unplaced = item.active and not item.spec.node_name
+        return unplaced and any((item.namespace, name) not in snapshot.claims for name in item.claim_names)
+    # One that is otherwise settled, and holds up no owner, can cost nothing.
+    return (
+        isinstance(item, Workload)
+        and lacks_pods(snapshot, item)
+        and bool(item.metadata.owner_references or exposed(snapshot, item))
+    )
 
 
 def _is_leaving(snapshot: Snapshot, pod: Pod) -> bool:

@@ -42,6 +42,25 @@ def exposed(snapshot: Snapshot, workload: Workload) -> list[Object]:
     return list(dependents) if busy or not workload.caught_up else []
 
 
+def lacks_pods(snapshot: Snapshot, workload: Workload) -> bool:
+    """Whether its controller may be trying to make a pod."""
+    pods, wanted = [pod for pod in snapshot.pods_of(workload.uid) if pod.active], workload.replicas or 0
+    match workload.kind:
+        case "Deployment" | "CronJob":
+            return False
+        case "Job":
+            return not (workload.finished or pods)
+        case "DaemonSet":
+            return workload.status.updated_replicas < workload.status.replicas
+        case "StatefulSet":
+            pods = [pod for pod in pods if wants(workload, pod.name)]
+        case "CloneSet":
+            staying = [pod for pod in pods if not is_condemned(workload, pod)]
+            wanted += cloneset_limits(workload, wanted).surge if _old(workload, staying) else 0
+            pods = staying
+    return len(pods) < wanted
+
+
 def _may_roll(workload: Workload) -> bool:
     return workload.released_in_steps or not (workload.paused or workload.update_policy == "OnDelete")
 

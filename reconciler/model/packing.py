@@ -68,9 +68,9 @@ class Mirror:
     snapshot: Snapshot
     objects: dict[str, list[Object]]
     cursors: dict[str, Cursor] = field(default_factory=dict)
-    # The kinds that came by watch, and the pods whose deletion it reported.
+    # The kinds that came by watch, and the pods and PVs whose deletion it reported, as they were then.
     watched: set[str] = field(default_factory=set)
-    departed: list[Pod] = field(default_factory=list)
+    departed: list[Pod | Volume] = field(default_factory=list)
 
 
 class ShardKey(NamedTuple):

@@ -227,6 +227,11 @@ class Snapshot:
         return grouped(taken, lambda each: [(each.namespace, each.snapshot_of)])
 
     @cached_property
+    def _sets_by_prefix(self) -> dict[tuple[str, str], list[Workload]]:
+        sets = (each for each in self.all(Workload) if each.claim_specs)
+        return grouped(sets, lambda each: [(each.namespace, prefix) for prefix in each.claim_prefixes])
+
+    @cached_property
     def _disks(self) -> Disks:
         return Disks(self.all(Volume), self.all(Node))
 
@@ -266,6 +271,10 @@ class Snapshot:
 
     def claims_of_instance(self, namespace: str, instance_id: str) -> list[Claim]:
         return self._claims_by_instance.get((namespace, instance_id), [])
+
+    def sets_by_prefix(self, namespace: str, claim_name: str) -> list[Workload]:
+        """Those whose templates give this name, whatever follows its last hyphen."""
+        return self._sets_by_prefix.get((namespace, claim_name.rpartition("-")[0]), [])
 
     def claims_of(self, pod: Pod) -> list[Claim]:
         return [claim for name in pod.claim_names if (claim := self.claims.get((pod.namespace, name)))]

@@ -15,6 +15,8 @@ BY_PROTECTION = "protection"
 RESTORED_ANNOTATION = "fleetkeeper.io/restored-by"
 # On a claim that `detach-claims` took from a CloneSet: the set's name.
 DETACHED_ANNOTATION = "fleetkeeper.io/detached-from"
+# The garbage collector's own. What the object owns then outlives it, unless its deleter asks otherwise.
+ORPHAN_FINALIZER = "orphan"
 # Of a CSI provisioner and of an in-tree one. Each leaves a PV once its disk is wiped, or on Retain.
 _RECLAIM_FINALIZERS = frozenset(
     {"external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"}

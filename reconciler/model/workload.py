@@ -143,6 +143,11 @@ class Workload(Object, frozen=True):
         return tuple(template.name for template in self.claim_specs)
 
     @property
+    def claim_prefixes(self) -> set[str]:
+        """The names of the PVCs that it makes, up to the hyphen before an ordinal or an id."""
+        return {f"{template.name}-{self.name}" for template in self.claim_specs}
+
+    @property
     def caught_up(self) -> bool:
         return self.status.observed_generation >= self.metadata.generation
 

@@ -18,7 +18,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Awaited, Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.disks import sharing, unretainable
-from reconciler.planner.claims.marks import tracking_tools
+from reconciler.planner.claims.marks import INSTANCE_LABEL, tracking_tools
 from reconciler.planner.claims.protection import protector
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
@@ -99,14 +99,24 @@ def after_restore(snapshot: Snapshot, volume: Volume, step: RestoreClaim) -> str
     if shared := sharing(snapshot, volume):
         return shared
     present = snapshot.claims.get((step.namespace, step.claim_name))
-    if present is None and (tools := tracking_tools(Claim(metadata=note.claim_metadata))):
-        return f"{tools[0]} tracks the PVC, and may prune it if it no longer declares it"
+    if not step.waiting and (pruning := _may_be_pruned(snapshot, Claim(metadata=note.claim_metadata), step)):
+        return pruning
     # A PVC that is made anew has no owner, but one that waits may go when its pod has run.
     if present and step.waiting and present.metadata.owner_references:
         causes = _at_risk(snapshot, [step.disturbs(snapshot)])
         if cause := causes.get(present.ref) or under_way(snapshot, step.namespace).causes.get(present.uid):
             return cause
     return _unread(snapshot, step.namespace)
+
+
+def _may_be_pruned(snapshot: Snapshot, saved: Claim, step: RestoreClaim) -> str:
+    if tools := tracking_tools(saved):
+        return f"{tools[0]} tracks the PVC, and may prune it if it no longer declares it"
+    # Argo CD may run in another cluster, unseen. It spares what a built-in StatefulSet's templates name.
+    sets = ClaimUse(snapshot).sets_naming(step.namespace, step.claim_name)
+    if INSTANCE_LABEL in saved.metadata.labels and all(each.group != "apps" for each in sets):
+        return f"the PVC has the label {INSTANCE_LABEL}, by which a GitOps tool may track and prune it"
+    return ""
 
 
 def _unread(snapshot: Snapshot, namespace: str) -> str:
@@ -130,7 +140,8 @@ def _at_risk(snapshot: Snapshot, disturbances: Iterable[Disturbance]) -> dict[Re
     causes: dict[Ref, str] = {}
     for namespace, reach in reaches.items():
         reach.follow_all()
-        if reach.involves_controllers and (gaps := snapshot.gaps(READS, namespace)):
+        needed = (kind for kind in READS if reach.involves_namespace or kind != kinds.NAMESPACE)
+        if reach.involves_controllers and (gaps := snapshot.gaps(needed, namespace)):
             raise Refusal("What else this would delete cannot be told.", *(f"{gap}." for gap in gaps))
         causes |= {c.ref: reach.causes[c.uid] for c in snapshot.claims_in(namespace) if c.uid in reach.causes}
     return causes

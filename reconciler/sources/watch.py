@@ -18,6 +18,7 @@ from reconciler.model.packing import Cursor, Mirror
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
 from reconciler.sources.listing import Listing, list_kind, list_near
@@ -47,7 +48,7 @@ class _Changes:
         self.resource_version = resource_version
         # By UID. None stands for a deletion.
         self.latest: dict[str, Object | None] = {}
-        self.departed: list[Pod] = []
+        self.departed: list[Pod | Volume] = []
 
     def applied_to(self, objects: list[Object]) -> list[Object]:
         if not self.latest:
@@ -102,7 +103,7 @@ class _Reader:
         self.objects: dict[str, list[Object]] = {}
         self.cursors: dict[str, Cursor] = {}
         self.watched: set[str] = set()
-        self.departed: list[Pod] = []
+        self.departed: list[Pod | Volume] = []
 
     def fetch(self, connection: Connection, kind: Kind, api_version: str, namespace: str) -> Listing:
         listing = self._caught_up(connection, kind, api_version) or list_kind(connection, kind, api_version)
@@ -173,7 +174,7 @@ def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bo
         elif event.type in ("ADDED", "MODIFIED", "DELETED"):
             item = decode_item(cursor.kind, cursor.api_version, event.object)
             changes.latest[item.uid] = None if event.type == "DELETED" else item
-            if event.type == "DELETED" and isinstance(item, Pod):
+            if event.type == "DELETED" and isinstance(item, Pod | Volume):
                 changes.departed.append(item)
             version, heard_at = item.metadata.resource_version, time.monotonic()
         else:

@@ -63,4 +63,6 @@ class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
         return [kubectl.command("delete", self.target, "--cascade=orphan")]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        return Disturbance()
+        """Its queue gets room, for any pod that waits."""
+        waiting = (pod for pod in snapshot.pods_on("") if pod.namespace == self.target.namespace)
+        return Disturbance(unblocks=[pod.ref for pod in waiting if pod.active])

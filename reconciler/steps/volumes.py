@@ -1,4 +1,7 @@
-"""Steps on PVs. No controller waits for one, so a step disturbs only what the PV that it ends owns."""
+"""Steps on PVs. No controller waits for one, so a step disturbs only what the PV that it ends owns.
+
+A step orphans that. It counts as disturbed all the same, since another deleter can override the orphaning.
+"""
 
 from typing import ClassVar
 
@@ -6,7 +9,13 @@ from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.permission import Permission
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import RETENTION_ANNOTATION, Awaited, claim_ref_fields, retainer_named
+from reconciler.model.storage import (
+    ORPHAN_FINALIZER,
+    RETENTION_ANNOTATION,
+    Awaited,
+    claim_ref_fields,
+    retainer_named,
+)
 from reconciler.steps import kubectl
 from reconciler.steps.base import BaseStep, Disturbance, collecting
 
@@ -91,14 +100,16 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
     def commands(self) -> list[str]:
         released = claim_ref_fields(self.claim) if self.reserved_for else {}
         policy = {"persistentVolumeReclaimPolicy": self.policy}
-        return [kubectl.patch(self.target, {"spec": released | policy})]
+        orphaning = f'{{metadata: {{finalizers: (.metadata.finalizers + ["{ORPHAN_FINALIZER}"] | unique)}}}}'
+        first = [kubectl.through_jq(self.target, orphaning)] if self.policy == "Delete" else []
+        return [*first, kubectl.patch(self.target, {"spec": released | policy})]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         return collecting(snapshot, self.target)
 
 
 class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
-    """Remove the object of an unbound or Released PV whose node is lost."""
+    """Remove the object of an unbound or Released PV whose node is lost, or whose disk another PV keeps."""
 
     # As in DropVolume.
     reserved_for: str = ""
@@ -115,7 +126,7 @@ class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
 
     def commands(self) -> list[str]:
         retain = kubectl.patch(self.target, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
-        return [retain, kubectl.command("delete", self.target)]
+        return [retain, kubectl.command("delete", self.target, "--cascade=orphan")]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         return collecting(snapshot, self.target)

@@ -123,9 +123,9 @@ class Api:
         """Apply a merge patch."""
         return self.request("PATCH", f"{self.path_of(manifest)}/{subresource}".rstrip("/"), change)
 
-    def delete(self, manifest, grace=None):
+    def delete(self, manifest, grace=None, propagation="Background"):
         """Delete an object, unless it is gone or another has taken its name."""
-        options = {"gracePeriodSeconds": grace, "propagationPolicy": "Background"}
+        options = {"gracePeriodSeconds": grace, "propagationPolicy": propagation}
         if uid := manifest["metadata"].get("uid"):
             options["preconditions"] = {"uid": uid}
         try:

@@ -6,17 +6,13 @@ from tests.lab.objects import name_of
 
 # Fleetkeeper reads the first of these and has never heard of the second.
 CUSTOM_KINDS = {"Workflow": ("argoproj.io/v1alpha1", "workflows"), "Widget": ("lab.invalid/v1", "widgets")}
-# A limit that docs/architecture.md states: a PV is taken to own nothing of a kind that was not read,
-# directly or through these.
-PASSIVE = {"PersistentVolumeClaim", "PersistentVolume", "PodGroup"}
 DEFINITIONS = [definition(version, kind, plural) for kind, (version, plural) in CUSTOM_KINDS.items()]
 
 
 def hang_chain(site, anchor, others=()):
     """Make a PVC that `anchor` owns at some remove. A link may have a second owner, living or of `others`."""
     owner, path = anchor, []
-    others = [each for each in others if each["kind"] not in PASSIVE]
-    for kind in _kinds_below(site, anchor):
+    for kind in _kinds_below(site):
         link = _link(site, kind)
         owners = [owner]
         if site.chance(0.15):
@@ -32,19 +28,17 @@ def hang_chain(site, anchor, others=()):
     site.tell(anchor, "owns " + " > ".join(path))
 
 
-def _kinds_below(site, anchor):
-    read = {
-        "Workflow": 2 * (site.unread != "workflows"),
+def _kinds_below(site):
+    weights = {
+        "Workflow": 2,
         "Pod": 2,
         "StatefulSet": 1,
         "PersistentVolumeClaim": 1,
+        "ConfigMap": 3,
+        "Widget": 3,
     }
-    kinds = [anchor["kind"]]
-    for _ in range(site.random.choices(range(4), [3, 4, 2, 1])[0]):
-        under_a_pv = kinds[0] == "PersistentVolume" and set(kinds) <= PASSIVE
-        unread = {} if under_a_pv else {"ConfigMap": 3, "Widget": 3, "Workflow": 2}
-        kinds.append(site.pick(**read | unread))
-    return [*kinds[1:], "PersistentVolumeClaim"]
+    [depth] = site.random.choices(range(4), [3, 4, 2, 1])
+    return [*(site.pick(**weights) for _ in range(depth)), "PersistentVolumeClaim"]
 
 
 def _link(site, kind):

@@ -22,9 +22,9 @@ ON_RETAIN = "The PV was on Retain when last seen, so its disk may still exist."
 
 def record(cluster: Cluster, lost: dict[str, Row], now: datetime) -> list[AuditEntry]:
     """Before the read's findings are stored. Gives the audit entries, which the caller records last."""
-    recorded = Loss.objects.filter(cluster=cluster).values_list("uid", flat=True)
-    known = {uid for batch in rows.batches(list(lost)) for uid in recorded.filter(uid__in=batch)}
-    new = [_loss(cluster, uid, row, now) for uid, row in lost.items() if uid not in known]
+    recorded = Loss.objects.filter(cluster=cluster).values_list("uid", "claim_uid")
+    known = {key for batch in rows.batches(list(lost)) for key in recorded.filter(uid__in=batch)}
+    new = [_loss(cluster, uid, row, now) for uid, row in lost.items() if (uid, row.claim_uid) not in known]
     if not new:
         return []
     Loss.objects.bulk_create(new, rows.BATCH)

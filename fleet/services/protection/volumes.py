@@ -53,7 +53,9 @@ class Followed:
     undecided: set[int] = field(default_factory=set)
 
 
-def follow(cluster: Cluster, snapshot: Snapshot, owners: Directory, now: datetime) -> Followed:
+def follow(
+    cluster: Cluster, snapshot: Snapshot, owners: Directory, now: datetime, deleted: list[Volume]
+) -> Followed:
     """`cluster` and its findings are as they were before this read."""
     table = SeenVolume.objects.filter(cluster=cluster)
     stored = {uid: Row(*columns) for uid, *columns in table.values_list("uid", *Row.__struct_fields__)}
@@ -71,16 +73,26 @@ def follow(cluster: Cluster, snapshot: Snapshot, owners: Directory, now: datetim
     gone = {uid: row for uid, row in stored.items() if uid not in current}
     for batch in rows.batches(list(gone)):
         table.filter(uid__in=batch).delete()
+    for volume in deleted:
+        if row := gone.get(uid := rows.uid_of(volume.ref)):
+            gone[uid] = row.seen(row.last.of(volume))
     # A dump may be partial, so it proves no absence.
-    return read.outcome(current, {} if cluster.uploaded else gone)
+    return read.outcome(current, {} if cluster.uploaded else gone | read.recycled)
 
 
 class _Read:
     def __init__(self, cluster: Cluster, snapshot: Snapshot, owners: Directory, now: datetime) -> None:
         self._cluster, self._snapshot, self._owners, self._now = cluster, snapshot, owners, now
         self._policy, self._witness, self._plans = cluster.policy, Witness(snapshot), PlansWork(cluster)
+        # By UID, as they were before, the PVs that have been wiped for their next PVC.
+        self.recycled: dict[str, Row] = {}
 
     def row_of(self, uid: str, volume: Volume, old: Row | None) -> Row | None:
+        if old and volume.policy == "Recycle" and not volume.bound_to(old.claim_uid):
+            # A plan retains first, so after one this is a restore.
+            if old.last.policy == "Recycle" and not self._plans.deleter_of(old.claim_uid):
+                self.recycled[uid] = old
+            old = None
         if claim := self._snapshot.claim_of(volume):
             return self._bound(uid, claim, volume, old)
         if old:

@@ -14,6 +14,7 @@ from reconciler.model import kinds
 from reconciler.model.packing import Mirror
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
+from reconciler.model.storage import Volume
 from reconciler.planner.make import pod_scope
 from reconciler.planner.request import FixFinding
 from reconciler.planner.scan import RULES, Report, scan
@@ -34,6 +35,8 @@ class Reading:
     shards: snapshots.Changes
     # By claim UID, the pod that has left it since the last read.
     ended_uses: dict[str, str]
+    # As they were when they went. Only a watch tells that.
+    deleted_volumes: list[Volume]
 
 
 def read(cluster: Cluster, connection: Connection) -> Reading:
@@ -63,6 +66,7 @@ def prepare(
         counts={kind: len(objects) for kind, objects in mirror.objects.items()},
         shards=snapshots.compare(cluster, mirror, list_after, resumed),
         ended_uses=claim_uses.ended(mirror.snapshot, snapshots.departed_pods(cluster, mirror)),
+        deleted_volumes=[each for each in mirror.departed if isinstance(each, Volume)],
     )
 
 

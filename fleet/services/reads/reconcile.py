@@ -113,7 +113,7 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     now = timezone.now()
     snapshots.write(found.shards)
     directory = owners.record(cluster, found.snapshot, (each.object for each in found.report.findings))
-    followed = volumes.follow(cluster, found.snapshot, directory, now)
+    followed = volumes.follow(cluster, found.snapshot, directory, now, found.deleted_volumes)
     entries = losses.record(cluster, followed.lost, now)
     entries += pauses.report_lifted(cluster, found.snapshot, directory)
     inventory.record(cluster, found.snapshot, directory, followed.released)

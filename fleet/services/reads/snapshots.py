@@ -148,7 +148,7 @@ def write(changes: Changes) -> None:
 
 def departed_pods(cluster: Cluster, mirror: Mirror) -> Iterator[Pod]:
     """The pods that have gone since the stored read."""
-    yield from mirror.departed
+    yield from (each for each in mirror.departed if isinstance(each, Pod))
     if kinds.POD.key in mirror.watched or mirror.snapshot.gaps([kinds.POD]):
         return
     # A shard at a time, so that the old pods are never all in memory beside the new.

@@ -15,6 +15,7 @@ from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.storage import (
+    ORPHAN_FINALIZER,
     RETENTION_ANNOTATION,
     Claim,
     Retention,
@@ -35,12 +36,16 @@ class _Retained(Memo):
     earlier_plan: str | None = msgspec.field(default=None, name="retained by")
 
 
-def end_retention(client: Client, live: Live[Volume], policy: str = "") -> None:
+class _Deleting(Memo):
+    orphaned: bool = False
+
+
+def end_retention(client: Client, live: Live[Volume], policy: str = "", **metadata: object) -> None:
     """One patch, so that no volume is ever left with the note but not Retain, or the reverse."""
     client.patch(
         live,
         {
-            "metadata": {"annotations": {RETENTION_ANNOTATION: None}},
+            "metadata": {"annotations": {RETENTION_ANNOTATION: None}, **metadata},
             "spec": {"persistentVolumeReclaimPolicy": policy or live.object.former_policy},
         },
     )
@@ -206,6 +211,8 @@ class DropVolume(Handler[steps.DropVolume]):
             raise Blocked(f"{self.step.target} is no longer in quarantine for {self.step.claim}.")
         if live.object.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed.")
+        if live.object.deleting:
+            raise Blocked(f"{self.step.target} is being deleted.")
         if marks := keep_marks(live.object):
             raise Blocked(f"{marks[0]} It stays in quarantine.")
         claims = self.client.list(kinds.CLAIM, Claim, self.step.claim.namespace)
@@ -220,6 +227,10 @@ class DropVolume(Handler[steps.DropVolume]):
         if reserved:
             # A reclaim policy acts only on a volume that is Released.
             point_at(self.client, live, self.step.claim)
+        elif self.step.policy == "Delete":
+            # Its provisioner deletes it next, and it may own a PVC through kinds that no read shows.
+            finalizers = dict.fromkeys((*live.object.metadata.finalizers, ORPHAN_FINALIZER))
+            end_retention(self.client, live, "Delete", finalizers=list(finalizers))
         else:
             end_retention(self.client, live, self.step.policy)
 
@@ -235,6 +246,8 @@ class DropVolume(Handler[steps.DropVolume]):
 class DeleteVolume(Handler[steps.DeleteVolume]):
     """A provisioner cannot wipe a disk on a lost node, so its finalizer would hold the PV for ever. It takes
     the finalizer off by itself once the policy is Retain."""
+
+    memo = Remembers(_Deleting)
 
     @property
     def rechecks(self) -> bool:
@@ -261,12 +274,15 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
         if phase == "Bound" or not ended or volume.reserved_for != self.step.reserved_for:
             raise Blocked(f"A PVC has taken {self.step.target}.")
         self.require_unmarked(volume)
-        if volume.held_by_provisioner:
+        # One that someone has deleted goes as soon as it is on Retain, so that deletion must orphan too.
+        if volume.held_by_provisioner and (self.memo.orphaned or not volume.deleting):
             self.client.patch(live, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
+        else:
+            self.client.delete(live, propagationPolicy="Orphan")
+            self.memo.orphaned = True
+        if volume.held_by_provisioner:
             # The write that cannot be undone is still to come, and gets its own check of the plan.
             self.record.accepted = False
-        else:
-            self.client.delete(live)
 
     def left_behind(self) -> str | None:
         """Giving Delete back to a Released PV could have its disk wiped, which nobody approved."""

@@ -13,7 +13,6 @@ from reconciler.model.namespace import Namespace
 from reconciler.model.phrases import listed
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
-from reconciler.model.workload import Workload
 from reconciler.planner.claims.protection import is_ephemeral
 
 
@@ -46,20 +45,16 @@ class Witness:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._namespaces = {each.name: each for each in snapshot.all(Namespace)}
-        self._by_prefix = {
-            (each.namespace, f"{template}-{each.name}"): each
-            for each in snapshot.all(Workload)
-            for template in each.claim_templates
-        }
 
     def sighting(self, claim: Claim, volume: Volume, earlier: Sighting) -> Sighting:
         """Of a PV whose PVC is not being deleted."""
         ephemeral = is_ephemeral(self._snapshot, claim)
-        workload = self._by_prefix.get((claim.namespace, claim.name.rpartition("-")[0]))
-        if workload is None:
+        sets = self._snapshot.sets_by_prefix(claim.namespace, claim.name)
+        if not sets:
             # The garbage collector may come to the PVC a read later.
             orphaned = earlier.workload and claim.owned_by(earlier.workload.uid)
             return (earlier if orphaned else Sighting(ephemeral=ephemeral)).of(volume)
+        workload = sets[-1]
         status, replicas = workload.status, workload.replicas or 0
         behind = not workload.caught_up
         shrinking = (

@@ -40,16 +40,9 @@ class ClaimUse:
             self._snapshot.all(Workload), lambda w: {(w.namespace, name) for name in w.template.named_claims}
         )
 
-    @cached_property
-    def _by_prefix(self) -> dict[tuple[str, str], list[Workload]]:
-        return grouped(
-            self._snapshot.all(Workload),
-            lambda w: {(w.namespace, f"{template}-{w.name}") for template in w.claim_templates},
-        )
-
     def sets_naming(self, namespace: str, claim_name: str) -> list[Workload]:
         """The sets whose claim templates give this name. Two can: `a-b` of set `c`, and `a` of `b-c`."""
-        candidates = self._by_prefix.get((namespace, claim_name.rpartition("-")[0]), [])
+        candidates = self._snapshot.sets_by_prefix(namespace, claim_name)
         return [w for w in candidates if w.kind == "CloneSet" or ordinal_of(claim_name) is not None]
 
     def sets_of(self, claim: Claim) -> list[Workload]:

@@ -89,6 +89,8 @@ class KeepClaims:
             yield f"The volumeClaimTemplates have changed. The PVCs of {listed(changed)} would not follow."
         if hooked := [member.name for member in self._evicted if is_hooked(self._workload, member.pod)]:
             yield f"An eviction would skip the preDelete hook of {listed(hooked)}."
+        elif held := [member.name for member in self._evicted if member.pod.metadata.finalizers]:
+            yield f"A finalizer may keep a pod Terminating once evicted: {listed(held)}."
         yield from list(self._stranding_nodes()) or self._silent_nodes()
 
     def _cannot_make_pods(self) -> bool:

@@ -13,7 +13,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims import marks
-from reconciler.planner.claims.disks import disk_id, is_provisioned
+from reconciler.planner.claims.disks import disk_id, hold_same_data, is_provisioned
 from reconciler.planner.claims.local_volumes import Placements, is_known_local
 from reconciler.planner.plan import Change, Effect, Intent, Refusal
 from reconciler.planner.request import Purge
@@ -98,11 +98,11 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
     if (claim.namespace, claim.name) in snapshot.claims:
         notes.append(f"Another PVC is named {claim.name} now. It keeps its own PV.")
     by_hand = f"delete the disk yourself: {disk_id(volume)}."
+    removal = DeleteVolume(target=volume.ref, reserved_for=reserved, claim=claim)
     placement = Placements(snapshot, policy).of(volume)
     if placement and placement.gone and is_known_local(volume, policy):
         # No provisioner is left on that node to act on a reclaim policy.
         summary = f"Removes {subject}, whose node is gone. If the machine still exists, {by_hand}"
-        removal = DeleteVolume(target=volume.ref, reserved_for=reserved, claim=claim)
         return Intent(summary, (removal,), (destroyed,), notes)
     drop = DropVolume(
         target=volume.ref,
@@ -118,6 +118,12 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
         )
         unprotected = Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)
         return Intent(summary, (drop,), (unprotected,), notes)
+    if _has_later_twin(snapshot, volume):
+        summary = (
+            f"Removes {subject}, and frees nothing: another PV in quarantine names the same disk. "
+            "The data stays until that one is purged."
+        )
+        return Intent(summary, (removal,), (), notes)
     if drop.overrides_retain:
         summary = f"Destroys {subject}. Its own policy is Retain, so it is set to Delete to free the disk."
     else:
@@ -125,6 +131,18 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
     if drop.policy == "Delete" and not is_provisioned(volume):
         summary += f" No provisioner made it, so if it stays Released or Failed, {by_hand}"
     return Intent(summary, (drop,), (destroyed,), notes)
+
+
+def _has_later_twin(snapshot: Snapshot, volume: Volume) -> bool:
+    """Each would bar the other's purge. Only the earlier gives way, so that one is left to free the disk."""
+
+    def rank(each: Volume) -> tuple[datetime, str]:
+        assert each.retention is not None
+        return each.retention.retained_at, each.name
+
+    twins = (each for each in snapshot.others_on_disk(volume) if each.quarantined and not each.deleting)
+    later = (each for each in twins if each.policy == volume.policy == "Retain" and rank(each) > rank(volume))
+    return any(hold_same_data(snapshot, volume, each) for each in later)
 
 
 def _still_wanted(snapshot: Snapshot, volume: Volume, former: Ref) -> Iterator[str]:

@@ -78,7 +78,11 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
         return intent
     if obstacles := list(_against_binding(use, volume, present, waiting=waiting is not None)):
         raise Refusal(*obstacles, rename)
-    return intent if waiting else _swapping(snapshot, policy, volume, present, intent)
+    if waiting:
+        return intent
+    swapping = _swapping(snapshot, policy, volume, present, intent)
+    kept = f" The earlier PV stays on Retain, as {step.retained_as}." if step.retained_as else ""
+    return swapping._replace(summary=swapping.summary + kept)
 
 
 def _require_namespace(snapshot: Snapshot, name: str) -> None:

@@ -27,7 +27,8 @@ class ProvisionerStandIn:
             if self._is_doomed(volume):
                 # Like a real one it does not look again: a Retain that comes after the release is too late.
                 self.destroyed.append(name_of(volume))
-                self.api.delete(volume)
+                # Nor does it name a propagation policy, so the PV's finalizers decide.
+                self.api.delete(volume, propagation=None)
 
     def _is_doomed(self, volume):
         if phase_of(volume) != "Released" or volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete":

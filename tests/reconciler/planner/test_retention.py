@@ -229,6 +229,15 @@ def test_nor_what_may_yet_own_an_owner_that_was_not_read():
         plan_for(tidy, b.node(), b.pod(**STUCK), claim, volume)
 
 
+def test_nor_just_after_the_pod_above_such_an_owner_has_gone():
+    """No read shows anything under way by then."""
+    claim = b.claim(owner=widget())
+    volume = b.retained(claim, released=False, since=5)
+
+    with pytest.raises(Refusal, match="the owner Widget w was not read"):
+        plan_for(Tidy(b.ref(volume), (b.ref(volume),)), b.node(), claim, volume)
+
+
 def test_a_chain_of_any_length_and_a_cycle_both_end():
     pod = owner = b.pod(**STUCK)
     chain = [owner := widget(f"w{n}", owner=owner) for n in range(3000)]

@@ -5,7 +5,7 @@ import pytest
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import FixFinding, Purge, Scale
 from tests import builders as b
-from tests.reconciler.planner.verdicts import findings, offers, plan_for
+from tests.reconciler.planner.verdicts import findings, offers, plan_for, steps
 
 DISK = {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}
 IDLE, _, RUN = b.left_by_a_run()
@@ -54,3 +54,13 @@ def test_the_other_volume_is_named_only_within_its_own_namespace(namespace, name
     claim = b.claim("recovered", namespace=namespace)
     scene = [IDLE, RUN, b.volume(IDLE, csi=DISK), claim, b.volume(claim, csi=DISK)]
     assert ("recovered" in repr(findings("orphan-claim", scene)["scratch"])) == named
+
+
+def test_of_two_in_quarantine_the_earlier_goes_first_and_leaves_the_disk():
+    later = b.retained(b.claim("copy"), since=60, csi=DISK)
+
+    first = plan_for(Purge(b.ref(QUARANTINED)), QUARANTINED, later)
+    assert (steps(first), first.destroys_data) == (["DeleteVolume pv-scratch"], False)
+    with pytest.raises(Refusal, match="same disk"):
+        plan_for(Purge(b.ref(later)), QUARANTINED, later)
+    assert plan_for(Purge(b.ref(later)), later).destroys_data

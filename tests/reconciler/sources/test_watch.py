@@ -132,6 +132,17 @@ def test_a_pod_that_came_and_went_between_reads_is_reported(still, connection):
     assert later["metadata"]["uid"] in mirrors[-1].snapshot.by_uid
 
 
+def test_so_is_a_deleted_pv_as_it_was_at_the_end(still, connection):
+    volume = still.create(m.volume("saved-in-time"))
+    mirror = watch.list_all(connection, POLICY)
+    # No controller runs here to take its finalizer off.
+    still.patch(
+        volume, {"metadata": {"finalizers": None}, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}
+    )
+    still.delete(volume)
+    assert [gone.policy for each in caught_up(connection, mirror) for gone in each.departed] == ["Retain"]
+
+
 def test_a_kind_that_never_falls_silent_is_followed_past_its_backlog(still, proxy, connection, monkeypatch):
     mirror = watch.list_all(connection, POLICY)
     backlog = [still.create(m.pod("one", f"backlog-{number}")) for number in range(3)]

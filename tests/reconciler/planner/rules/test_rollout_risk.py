@@ -164,6 +164,7 @@ def with_terminating(seconds=b.DAY, **fields):
         ([*web(1, local=True), b.node("node-old0", unschedulable=True)], "cordoned: node-old0"),
         ([*web(1, local=True), b.node("node-old0", ready=False)], "not Ready, or gone: node-old0"),
         (web(2, lifecycle=HOOK, pods={"old1": HOOKED}), "skip the preDelete hook of web-old1"),
+        (web(2, pods={"old1": {"finalizers": ["example.com/guard"]}}), "Terminating once evicted: web-old1"),
         (web(1, pods={"old0": MARKED}), "already condemned every pod"),
         (web(2, generation=2), "has not caught up"),
     ],
