@@ -6,12 +6,12 @@ from reconciler.model.policy import Policy
 from tests.lab import manifests
 from tests.lab.objects import name_of
 from tests.lab.waiting import eventually
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups, states
 
 
 def test_one_approval_takes_three_local_replicas_to_three_running_ones(api, lab, namespace):
     api.patch("clusters/lab/", {"policy": msgspec.to_builtins(Policy(interval_seconds=2))})
-    node, _, volumes = scenes.replicas_on_dead_node(
+    node, _, volumes = setups.replicas_on_dead_node(
         lab,
         namespace,
         manifests.statefulset(namespace, "db", 2, storage_class="local"),
@@ -25,8 +25,8 @@ def test_one_approval_takes_three_local_replicas_to_three_running_ones(api, lab,
 
     ended = api.wait_for_end(plan)
     assert ended["state"] == "succeeded", ended["message"]
-    assert scenes.running_elsewhere(lab, namespace, node) == 3
-    assert [scenes.in_quarantine(lab, volume) for volume in volumes] == [True] * 3
+    assert states.running_elsewhere(lab, namespace, node) == 3
+    assert [states.in_quarantine(lab, volume) for volume in volumes] == [True] * 3
     assert (len(api.rows("audit/", action="plan.approved", plan=plan["id"])), len(api.rows("plans/"))) == (
         1,
         1,

@@ -11,7 +11,7 @@ from tests.lab import manifests
 from tests.lab.objects import name_of
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups, states
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +90,7 @@ def test_check_a_pull_request(run, lab, namespace, tmp_path):
 
 def test_recover_from_a_dead_node(run, api, lab, namespace):
     database = manifests.statefulset(namespace, "db", storage_class="local")
-    node, _, [volume] = scenes.replicas_on_dead_node(lab, namespace, database)
+    node, _, [volume] = setups.replicas_on_dead_node(lab, namespace, database)
     look, propose, approve = (each.replace("node-7", name_of(node)) for each in blocks("guide-dead-node.md"))
 
     assert "db-0" in run(look)
@@ -98,8 +98,8 @@ def test_recover_from_a_dead_node(run, api, lab, namespace):
     assert "no Ready pod" in run(propose)
     assert "succeeded" in run(approve)
 
-    assert scenes.running_elsewhere(lab, namespace, node) == 1
-    assert scenes.in_quarantine(lab, volume)
+    assert states.running_elsewhere(lab, namespace, node) == 1
+    assert states.in_quarantine(lab, volume)
 
 
 def test_clean_up_storage(run, api, lab, namespace):
@@ -114,7 +114,7 @@ def test_clean_up_storage(run, api, lab, namespace):
     api.wait_for_finding("orphan-claim", "scratch", "quarantine")
     assert "scratch" in run(propose)
     assert "succeeded" in run(approve)
-    assert scenes.in_quarantine(lab, volume)
+    assert states.in_quarantine(lab, volume)
 
     eventually(lambda: api.rows("quarantine/", namespace=namespace), interval=0.5)
     assert "scratch" in run(propose_purge)

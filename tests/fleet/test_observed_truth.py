@@ -20,7 +20,7 @@ from tests.lab import manifests as m
 from tests.lab.objects import name_of, phase_of, uid_of
 from tests.lab.runs import deletable
 from tests.lab.waiting import eventually
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups
 from tests.reconciler.executor.harness import fix
 
 AHEAD = timedelta(hours=2)
@@ -69,7 +69,7 @@ def _source(module):
 
 
 def test_with_our_clock_ahead_a_new_claim_is_no_orphan(lab, namespace, cluster, approver, fast_clock):
-    claim, _ = scenes.orphan(lab, namespace)
+    claim, _ = setups.orphan(lab, namespace)
     clusters.update(None, cluster, policy={"min_age_seconds": 3600})
     read(cluster)
 
@@ -83,7 +83,7 @@ def test_with_our_clock_ahead_a_new_claim_is_no_orphan(lab, namespace, cluster, 
 def test_with_our_clock_ahead_notes_and_leases_go_by_the_servers(
     lab, namespace, cluster, approver, fast_clock
 ):
-    claim, volume = scenes.orphan(lab, namespace)
+    claim, volume = setups.orphan(lab, namespace)
     node = name_of(lab.add_node())
     with connections.connect(cluster) as connection:
         assert nodes.lease_is_renewed(connection, node)
@@ -104,10 +104,10 @@ def test_a_fence_is_credited_with_a_claim_only_once_that_is_seen_to_go(
     node = name_of(lab.add_node())
     pod = lab.wait_ready(lab.create(m.pod(namespace, "app", node=node)))
     slow = lab.wait_ready(lab.create(m.pod(namespace, "slow", node=node, finalizers=["example.com/slow"])))
-    claim, volume = scenes.orphan(lab, namespace, owner=slow)
+    claim, volume = setups.orphan(lab, namespace, owner=slow)
     lab.kill_node(node)
     lab.delete(pod)
-    scenes.await_deadline(lab, pod)
+    setups.await_deadline(lab, pod)
 
     plan = carry_out(approver, cluster, fix(pod, "stuck-pod", "fence"))
 

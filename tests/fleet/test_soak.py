@@ -19,7 +19,7 @@ from tests.lab.runs import deletable
 from tests.lab.scenes import change_template
 from tests.lab.servers import Postgres, Valkey
 from tests.lab.waiting import eventually
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups, states
 from tests.reconciler.executor.harness import fix
 from tests.reconciler.executor.test_crashes import accepted_writes
 
@@ -64,14 +64,14 @@ class Blows:
 
 def test_no_pv_is_lost_no_write_is_repeated_and_the_audit_chain_verifies(lab, namespace, fleet):
     chance, admin = random.Random(SEED), fleet.admin
-    cloneset, claims, volumes = scenes.running_cloneset(lab, namespace, 3, updateStrategy={"paused": True})
+    cloneset, claims, volumes = setups.running_cloneset(lab, namespace, 3, updateStrategy={"paused": True})
     change_template(lab, cloneset)
-    unused = [scenes.orphan(lab, namespace, f"unused-{n}") for n in range(5)]
+    unused = [setups.orphan(lab, namespace, f"unused-{n}") for n in range(5)]
     doomed = [deletable(lab, namespace, f"doomed-{n}") for n in range(2)]
-    missed = [scenes.orphan(lab, namespace, f"missed-{n}") for n in range(2)]
+    missed = [setups.orphan(lab, namespace, f"missed-{n}") for n in range(2)]
     with from_file(lab.kubeconfig, None) as connection:
         for claim, _ in missed:
-            scenes.carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+            setups.carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
 
     with FaultProxy(lab) as proxy:
         add_cluster(admin, "soak", proxy.kubeconfig, interval_seconds=HOUR, breaker_percent=100)
@@ -106,8 +106,8 @@ def test_no_pv_is_lost_no_write_is_repeated_and_the_audit_chain_verifies(lab, na
     ends = query(fleet, "SELECT state, message FROM fleet_plan WHERE approved_at IS NOT NULL")
     assert ([state for state, _ in ends], blows.due) == (["succeeded"] * 10, {}), ends
     eventually(lambda: set(lab.destroyed_volumes) == {name_of(volume) for _, volume in doomed})
-    assert scenes.updated(lab, cloneset, claims, volumes)
-    assert all(scenes.in_quarantine(lab, volume) for _, volume in unused)
-    assert all(scenes.as_before(lab, volume) for _, volume in missed)
+    assert states.updated(lab, cloneset, claims, volumes)
+    assert all(states.in_quarantine(lab, volume) for _, volume in unused)
+    assert all(states.as_before(lab, volume) for _, volume in missed)
     assert set(writes.values()) == {1}, writes
     fleet.cli("audit", "verify")

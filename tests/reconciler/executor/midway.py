@@ -3,7 +3,7 @@
 from reconciler.executor.leftovers import unreturned
 from reconciler.model.decode import decode_object
 from tests.lab.scenes import change_template
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups
 from tests.reconciler.executor.harness import MemoryJournal, apply
 
 
@@ -31,7 +31,7 @@ def remove(lab, manifest):
 
 def half_updated(lab, namespace, replicas):
     """A settled CloneSet whose partition of 50% keeps half of its pods on the old revision."""
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, replicas, updateStrategy={"partition": "50%"})
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, replicas, updateStrategy={"partition": "50%"})
     change_template(lab, cloneset)
     lab.wait(cloneset, lambda now: now["status"]["updatedReadyReplicas"] == replicas // 2)
     cloneset = lab.wait_ready(cloneset)

@@ -4,25 +4,43 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from reconciler.model.node import OUT_OF_SERVICE_TAINT
-from reconciler.model.storage import RETENTION_ANNOTATION
 from reconciler.planner.request import HoldUpdates, LiftHold, Purge, Request, Restore, Scale, Tidy, Unfence
 from tests.lab import manifests as m
 from tests.lab.objects import (
-    annotations_of,
     claims_of,
     is_deleted,
     is_owned_by,
     is_ready,
     name_of,
     phase_of,
-    timestamp,
     uid_of,
 )
 from tests.lab.runs import deletable, finished_pod
 from tests.lab.scenes import blocked_cloneset, change_template
-from tests.lab.standins.cloneset_spec import REVISION
-from tests.lab.waiting import eventually
-from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
+from tests.reconciler.executor.harness import fix, propose, ref_of
+from tests.reconciler.executor.setups import (
+    await_deadline,
+    carry_out,
+    leaked_podgroup,
+    orphan,
+    reinstalled,
+    released,
+    replicas_on_dead_node,
+    retain_only,
+    running_cloneset,
+    stuck_on_dead_node,
+)
+from tests.reconciler.executor.states import (
+    as_before,
+    fenced,
+    in_quarantine,
+    let_go,
+    paused,
+    policy_of,
+    running_elsewhere,
+    swapped,
+    updated,
+)
 
 SCENES = {}
 
@@ -38,53 +56,6 @@ class Scene:
 def scene(stage):
     SCENES[stage.__name__] = stage
     return stage
-
-
-def policy_of(lab, volume):
-    return lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"]
-
-
-def in_quarantine(lab, volume):
-    now = lab.refresh(volume)
-    noted = RETENTION_ANNOTATION in annotations_of(now)
-    return noted and (phase_of(now), policy_of(lab, now)) == ("Released", "Retain")
-
-
-def as_before(lab, volume):
-    now = lab.refresh(volume)
-    noted = RETENTION_ANNOTATION in annotations_of(now)
-    return not noted and (phase_of(now), policy_of(lab, now)) == ("Bound", "Delete")
-
-
-def protected(lab, volume):
-    now = lab.refresh(volume)
-    noted = RETENTION_ANNOTATION in annotations_of(now)
-    return noted and (phase_of(now), policy_of(lab, now)) == ("Bound", "Retain")
-
-
-def let_go(lab, volume):
-    now = lab.refresh(volume)
-    return now is None or now["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
-
-
-def fenced(lab, node):
-    return any(taint["key"] == OUT_OF_SERVICE_TAINT for taint in lab.refresh(node)["spec"].get("taints", []))
-
-
-def carry_out(connection, request):
-    progress = apply(connection, propose(connection, request), hurry=5)
-    assert progress.state == "succeeded", progress.message
-
-
-def orphan(lab, namespace, name="scratch", **fields):
-    claim = lab.bound_claim(namespace, name, **fields)
-    return claim, lab.volume_of(claim)
-
-
-def running_cloneset(lab, namespace, replicas, **fields):
-    cloneset = lab.wait_ready(lab.create(m.cloneset(namespace, "web", replicas, **fields)))
-    claims = lab.list("PersistentVolumeClaim", namespace)
-    return cloneset, claims, [lab.volume_of(claim) for claim in claims]
 
 
 @scene
@@ -150,22 +121,6 @@ def purge(lab, namespace, connection):
     return Scene(Purge(ref_of(volume)), lambda: let_go(lab, volume), (name_of(volume),))
 
 
-def reinstalled(lab, namespace, connection, *, node=None, **fields):
-    """A StatefulSet that came up empty: its new PVC and PV, and the earlier PV in quarantine."""
-    claim, earlier = orphan(lab, namespace, "data-db-0", node=node)
-    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
-    lab.wait_ready(lab.create(m.statefulset(namespace, "db", **fields)))
-    claim = lab.refresh(claim)
-    return claim, lab.volume_of(claim), earlier
-
-
-def swapped(lab, claim, volume, earlier):
-    pod = eventually(lambda: lab.get("Pod", claim["metadata"]["namespace"], "db-0"))
-    lab.wait_ready(pod)
-    lab.wait(volume, lambda now: in_quarantine(lab, now))
-    return lab.refresh(claim)["spec"]["volumeName"] == name_of(earlier) and as_before(lab, earlier)
-
-
 @scene
 def replace(lab, namespace, connection):
     claim, volume, earlier = reinstalled(lab, namespace, connection)
@@ -178,14 +133,6 @@ def retain_deleted_claim(lab, namespace, connection):
     lab.wait_ready(lab.create(m.pod(namespace, "app", claims=["scratch"])))
     lab.delete(claim)
     return Scene(fix(claim, "stuck-claim", "retain-volumes"), lambda: policy_of(lab, volume) == "Retain")
-
-
-def released(lab, namespace):
-    """As a deleted PVC leaves a PV of a Retain class."""
-    claim, volume = orphan(lab, namespace)
-    lab.patch(volume, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
-    lab.delete(claim)
-    return lab.wait(volume, lambda now: phase_of(now) == "Released")
 
 
 @scene
@@ -220,44 +167,10 @@ def detach_claims(lab, namespace, connection):
     return Scene(fix(pod, "stuck-pod", "detach-claims"), achieved)
 
 
-def await_deadline(lab, pod):
-    lab.wait(pod, lambda now: now["metadata"]["deletionTimestamp"] < timestamp())
-
-
-def stuck_on_dead_node(lab, namespace):
-    node = lab.add_node()
-    pod = lab.wait_ready(lab.create(m.pod(namespace, "app", node=name_of(node))))
-    lab.kill_node(name_of(node))
-    lab.delete(pod)
-    await_deadline(lab, pod)
-    return node, pod
-
-
 @scene
 def fence(lab, namespace, connection):
     node, pod = stuck_on_dead_node(lab, namespace)
     return Scene(fix(pod, "stuck-pod", "fence"), lambda: fenced(lab, node))
-
-
-def replicas_on_dead_node(lab, namespace, *sets):
-    """Sets whose pods and local PVs are on one node, which then dies. Returns it, the PVCs and the PVs."""
-    others, node = lab.list("Node"), lab.add_node()
-    for each in others:
-        lab.patch(each, {"spec": {"unschedulable": True}})
-    lab.settle()
-    for each in [lab.create(each) for each in sets]:
-        lab.wait_ready(each)
-    assert {pod["spec"]["nodeName"] for pod in lab.list("Pod", namespace)} == {name_of(node)}
-    lab.kill_node(name_of(node))
-    for each in others:
-        lab.patch(each, {"spec": {"unschedulable": None}})
-    claims = lab.list("PersistentVolumeClaim", namespace)
-    return node, claims, [lab.volume_of(claim) for claim in claims]
-
-
-def running_elsewhere(lab, namespace, node):
-    pods = lab.list("Pod", namespace)
-    return sum(is_ready(pod) and pod["spec"]["nodeName"] != name_of(node) for pod in pods)
 
 
 def _recovery(lab, namespace, node, volumes, remedy, replicas):
@@ -356,12 +269,6 @@ def delete_lost_volume(lab, namespace, connection):
     return Scene(fix(volume, "lost-volume", "delete"), lambda: not lab.refresh(volume), (name_of(volume),))
 
 
-def leaked_podgroup(lab, namespace):
-    """Of a CloneSet at zero: Volcano itself removes the group of a ReplicaSet."""
-    owner = lab.wait_ready(lab.create(m.cloneset(namespace, "old", 0, claim_templates=())))
-    return lab.create(m.podgroup(namespace, f"podgroup-{uid_of(owner)}", owner=owner))
-
-
 @scene
 def delete_podgroup(lab, namespace, connection):
     group = leaked_podgroup(lab, namespace)
@@ -394,18 +301,6 @@ def scale_down_destroying(lab, namespace, connection):
     )
 
 
-def updated(lab, cloneset, claims, volumes):
-    now = lab.refresh(cloneset)
-    revisions = {pod["metadata"]["labels"][REVISION] for pod in lab.pods_of(cloneset)}
-    kept = protected if "fleetkeeper.io/hold" in annotations_of(now) else as_before
-    return (
-        revisions == {now["status"]["updateRevision"]}
-        and now["spec"]["updateStrategy"]["paused"]
-        and all(uid_of(lab.refresh(claim)) == uid_of(claim) for claim in claims)
-        and all(kept(lab, volume) for volume in volumes)
-    )
-
-
 @scene
 def keep_claims(lab, namespace, connection):
     cloneset, claims, volumes = running_cloneset(lab, namespace, 2, updateStrategy={"paused": True})
@@ -423,10 +318,6 @@ def resume(lab, namespace, connection):
     carry_out(connection, HoldUpdates(ref_of(cloneset)))
     change_template(lab, cloneset)
     return Scene(fix(cloneset, "rollout-risk", "resume"), lambda: updated(lab, cloneset, claims, volumes))
-
-
-def paused(lab, cloneset):
-    return lab.refresh(cloneset)["spec"].get("updateStrategy", {}).get("paused")
 
 
 @scene
@@ -449,18 +340,3 @@ def tidy(lab, namespace, connection):
     claim, volume = orphan(lab, namespace)
     retain_only(connection, propose(connection, fix(claim, "orphan-claim", "quarantine")))
     return Scene(Tidy(ref_of(claim), (ref_of(volume),)), lambda: as_before(lab, volume))
-
-
-def retain_only(connection, plan):
-    """Apply a plan's first step, and return the journal from which it could go on."""
-    journal = MemoryJournal(after_save=crash_after_first_step)
-    apply(
-        connection, plan, journal=journal, until=lambda saved: saved.steps and saved.steps[0].state == "done"
-    )
-    journal.after_save = None
-    return journal
-
-
-def crash_after_first_step(progress, entry):
-    if entry and entry.action == "step-ended":
-        raise Crash

@@ -9,15 +9,8 @@ from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
 from tests.lab.proxy import ALWAYS, after, before, fail
 from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import left_on_retain
-from tests.reconciler.executor.scenes import (
-    as_before,
-    carry_out,
-    in_quarantine,
-    let_go,
-    orphan,
-    policy_of,
-    retain_only,
-)
+from tests.reconciler.executor.setups import carry_out, orphan, retain_only
+from tests.reconciler.executor.states import as_before, in_quarantine, let_go, policy_of
 
 CLAIMS = "/persistentvolumeclaims"
 

@@ -11,7 +11,7 @@ from reconciler.model.meta import Ref
 from reconciler.planner.request import Restore
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups, states
 from tests.reconciler.executor.harness import propose, ref_of
 
 pytestmark = pytest.mark.real
@@ -19,11 +19,11 @@ pytestmark = pytest.mark.real
 
 def replace(lab, namespace, connection):
     """By hand the new PV is retained with no note, so it is kept without being in quarantine."""
-    claim, volume, earlier = scenes.reinstalled(lab, namespace, connection)
+    claim, volume, earlier = setups.reinstalled(lab, namespace, connection)
 
     def achieved():
         swapped = lab.refresh(claim)["spec"]["volumeName"] == earlier["metadata"]["name"]
-        return swapped and scenes.as_before(lab, earlier) and scenes.policy_of(lab, volume) == "Retain"
+        return swapped and states.as_before(lab, earlier) and states.policy_of(lab, volume) == "Retain"
 
     return scenes.Scene(Restore(ref_of(earlier), replace=True), achieved)
 

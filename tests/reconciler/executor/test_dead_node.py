@@ -6,7 +6,7 @@ from reconciler.steps import ReleaseReplica
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, uid_of
 from tests.lab.standins.kubelet import renew_lease
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups, states
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose
 
 pytestmark = pytest.mark.real
@@ -22,7 +22,7 @@ def intact(lab, claim):
 def fence_with(lab, namespace, connection, change, *, when):
     """Makes the change as soon as `when(entry)` holds. The replica has two PVCs."""
     database = m.statefulset(namespace, "db", storage_class="local", claim_templates=("data", "logs"))
-    node, claims, volumes = scenes.replicas_on_dead_node(lab, namespace, database)
+    node, claims, volumes = setups.replicas_on_dead_node(lab, namespace, database)
     changes = [change]
 
     def interfere(progress, entry):
@@ -118,16 +118,16 @@ def test_a_pod_that_the_set_made_after_the_fence_is_replaced_too(lab, namespace,
 
 def test_a_clone_sets_spare_on_the_dead_node_does_not_strand_the_replacement(lab, namespace, connection):
     web = m.cloneset(namespace, "web", storage_class="local")
-    node, [claim], _ = scenes.replicas_on_dead_node(lab, namespace, web)
+    node, [claim], _ = setups.replicas_on_dead_node(lab, namespace, web)
     labels = claim["metadata"]["labels"] | {"apps.kruise.io/cloneset-instance-id": "spare"}
     spare = lab.bound_claim(
         namespace, "data-web-spare", node=name_of(node), labels=labels, owner=lab.refresh(web)
     )
 
-    scenes.carry_out(connection, fix(node, "dead-node", "fence"))
+    setups.carry_out(connection, fix(node, "dead-node", "fence"))
 
-    assert scenes.running_elsewhere(lab, namespace, node) == 1
-    assert scenes.in_quarantine(lab, lab.volume_of(spare))
+    assert states.running_elsewhere(lab, namespace, node) == 1
+    assert states.in_quarantine(lab, lab.volume_of(spare))
 
 
 def test_a_proposal_outlasts_the_eviction_of_the_nodes_pods(lab, namespace, connection):

@@ -7,7 +7,7 @@ from reconciler.steps import DropVolume
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
 from tests.lab.proxy import after, before, lose_reply
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups, states
 from tests.reconciler.executor.harness import Killer, MemoryJournal, apply, fix, propose, ref_of
 
 EXTERNAL = "external-provisioner.volume.kubernetes.io/finalizer"
@@ -32,7 +32,7 @@ def test_a_disk_that_a_new_volume_names_at_the_last_moment_is_not_destroyed(
     lab.settle()
 
     assert "names the same disk" in progress.message
-    assert scenes.in_quarantine(lab, lab.get("PersistentVolume", "", name))
+    assert states.in_quarantine(lab, lab.get("PersistentVolume", "", name))
     assert lab.destroyed_volumes == []
 
 
@@ -85,10 +85,10 @@ def test_with_no_provisioner_to_let_go_the_volume_is_not_left_terminating(lab, n
 
     assert (progress.state, is_deleted(lab.refresh(volume))) == ("failed", False)
     assert "its provisioner keeps its finalizer" in progress.message
-    assert scenes.policy_of(lab, volume) == "Retain"
+    assert states.policy_of(lab, volume) == "Retain"
     # As the provisioner does, once it runs again.
     lab.patch(volume, {"metadata": {"finalizers": ["kubernetes.io/pv-protection"]}})
-    scenes.carry_out(connection, request)
+    setups.carry_out(connection, request)
     assert lab.refresh(volume) is None
 
 
@@ -106,8 +106,8 @@ def test_a_node_that_returns_around_the_retain_keeps_its_volume(lab, namespace, 
 
 def test_a_purge_on_a_gone_node_waits_for_the_provisioner_to_let_go(lab, namespace, connection):
     node = name_of(lab.add_node())
-    claim, volume = scenes.orphan(lab, namespace, node=node)
-    scenes.carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    claim, volume = setups.orphan(lab, namespace, node=node)
+    setups.carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
     lab.remove_node(node)
     lab.patch(volume, {"metadata": {"finalizers": [EXTERNAL]}})
     plan, journal = propose(connection, Purge(ref_of(volume))), MemoryJournal()

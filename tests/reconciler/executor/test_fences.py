@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.model.node import OUT_OF_SERVICE_TAINT
 from reconciler.planner.plan import Refusal
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, states
 from tests.reconciler.executor.harness import apply, propose
 
 
@@ -17,4 +17,4 @@ def test_a_taint_set_by_hand_after_a_fence_was_lifted_by_hand_is_not_lifted(lab,
 
     with pytest.raises(Refusal, match="Someone else"):
         propose(connection, request)
-    assert (apply(connection, earlier).state, scenes.fenced(lab, node)) == ("stale", True)
+    assert (apply(connection, earlier).state, states.fenced(lab, node)) == ("stale", True)

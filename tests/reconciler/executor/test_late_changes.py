@@ -6,7 +6,7 @@ from reconciler.planner.request import HoldUpdates, LiftHold, Scale
 from tests.lab.objects import is_deleted, phase_of
 from tests.lab.proxy import after, before
 from tests.lab.scenes import change_template
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups, states
 from tests.reconciler.executor.harness import apply, propose, ref_of
 from tests.reconciler.executor.midway import apply_up_to_the_controller
 
@@ -42,10 +42,10 @@ def test_a_retain_lifted_between_two_finished_pods_keeps_the_second(lab, namespa
 
 
 def destroying(lab, namespace, connection, how):
-    cloneset, [claim], [volume] = scenes.running_cloneset(lab, namespace, 1)
+    cloneset, [claim], [volume] = setups.running_cloneset(lab, namespace, 1)
     if how == "scale":
         return cloneset, claim, volume, propose(connection, Scale(ref_of(cloneset), 0, destroy_data=True))
-    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    setups.carry_out(connection, HoldUpdates(ref_of(cloneset)))
     change_template(lab, cloneset)
     return cloneset, claim, volume, propose(connection, LiftHold(ref_of(cloneset)))
 
@@ -58,7 +58,7 @@ def test_a_keep_mark_set_during_the_last_check_stops_the_patch(lab, namespace, p
     progress = apply(connection, plan)
 
     assert (mark.hits, "marked to be kept" in progress.message) == (1, True)
-    assert (scenes.protected if how == "lift-hold" else scenes.as_before)(lab, volume)
+    assert (states.protected if how == "lift-hold" else states.as_before)(lab, volume)
 
 
 @pytest.mark.parametrize("how", ["scale", "lift-hold"])
@@ -70,4 +70,4 @@ def test_a_keep_mark_set_before_the_controller_gets_to_the_claim_saves_it(lab, n
     progress = apply(connection, plan, journal=journal, hurry=600)
 
     assert (progress.state, "marked to be kept" in progress.message) == ("failed", True)
-    assert (phase_of(lab.refresh(volume)), scenes.policy_of(lab, volume)) == ("Bound", "Retain")
+    assert (phase_of(lab.refresh(volume)), states.policy_of(lab, volume)) == ("Bound", "Retain")

@@ -9,7 +9,8 @@ from tests.lab import manifests as m
 from tests.lab.proxy import after
 from tests.lab.runs import deletable, finished_pod
 from tests.reconciler.executor.harness import EAGER, Clock, apply, fix, propose
-from tests.reconciler.executor.scenes import in_quarantine, orphan
+from tests.reconciler.executor.setups import orphan
+from tests.reconciler.executor.states import in_quarantine
 
 
 def test_a_retry_that_starts_as_the_finished_pod_goes_keeps_the_pvc(lab, namespace, proxy, connection):

@@ -9,7 +9,7 @@ from reconciler.steps import AwaitScale, ReturnPolicy
 from tests.lab import manifests as m
 from tests.lab.objects import name_of
 from tests.lab.proxy import ALWAYS, fail
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups, states
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import apply_up_to_the_controller, catch_up, remove, step_of
 
@@ -21,31 +21,31 @@ def once_checked(change):
 
 
 def test_a_pv_whose_disk_has_just_got_a_second_pv_is_restored_and_stays_on_retain(lab, namespace, connection):
-    claim, volume = scenes.orphan(lab, namespace)
-    scenes.carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    claim, volume = setups.orphan(lab, namespace)
+    setups.carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
     plan = propose(connection, Restore(ref_of(volume)))
     twin = m.volume(f"{namespace}-twin", csi=volume["spec"]["csi"])
 
     progress = apply(connection, plan, journal=once_checked(lambda: lab.create(twin)))
 
-    assert (progress.state, scenes.protected(lab, volume)) == ("succeeded", True)
+    assert (progress.state, states.protected(lab, volume)) == ("succeeded", True)
     assert "another PV names its disk" in progress.steps[-1].note
     lab.delete(lab.refresh(claim))
-    lab.wait(volume, lambda now: scenes.in_quarantine(lab, now))
+    lab.wait(volume, lambda now: states.in_quarantine(lab, now))
     assert lab.destroyed_volumes == []
 
 
 def test_a_restore_that_was_approved_to_leave_the_retain_does(lab, namespace, connection):
-    claim, volume = scenes.orphan(lab, namespace)
+    claim, volume = setups.orphan(lab, namespace)
     lab.patch(claim, {"metadata": {"annotations": {"kapp.k14s.io/identity": "v1"}}})
     request = fix(claim, "orphan-claim", "quarantine")
     with pytest.raises(Refusal) as doubted:
         propose(connection, request)
-    scenes.carry_out(connection, replace(request, override="Unused.", doubts=doubted.value.reasons[1:]))
+    setups.carry_out(connection, replace(request, override="Unused.", doubts=doubted.value.reasons[1:]))
 
-    scenes.carry_out(connection, Restore(ref_of(volume)))
+    setups.carry_out(connection, Restore(ref_of(volume)))
 
-    assert scenes.protected(lab, volume)
+    assert states.protected(lab, volume)
 
 
 def test_a_scale_down_leaves_the_retain_on_a_disk_that_has_just_got_a_second_pv(lab, namespace, connection):
@@ -60,8 +60,8 @@ def test_a_scale_down_leaves_the_retain_on_a_disk_that_has_just_got_a_second_pv(
 
     progress = apply(connection, plan, journal=MemoryJournal(after_save=make_twin))
 
-    assert (progress.state, scenes.protected(lab, volume)) == ("succeeded", True)
-    assert scenes.as_before(lab, lab.get("PersistentVolume", "", returns[0].target.name))
+    assert (progress.state, states.protected(lab, volume)) == ("succeeded", True)
+    assert states.as_before(lab, lab.get("PersistentVolume", "", returns[0].target.name))
 
 
 def test_a_plan_that_may_not_read_the_nodes_ends_and_says_why_it_leaves_the_retain(
@@ -76,7 +76,7 @@ def test_a_plan_that_may_not_read_the_nodes_ends_and_says_why_it_leaves_the_reta
 
     assert progress.state == "succeeded"
     assert "nodes could not be read" in progress.steps[-1].note.lower()
-    assert scenes.protected(lab, lab.get("PersistentVolume", "", plan.steps[-1].target.name))
+    assert states.protected(lab, lab.get("PersistentVolume", "", plan.steps[-1].target.name))
 
 
 @pytest.mark.parametrize("catches_up", [True, False])
@@ -84,7 +84,7 @@ def test_the_controllers_own_last_change_to_the_spec_is_waited_for_a_while(
     lab, namespace, connection, catches_up
 ):
     """Kruise takes a pod that has gone out of podsToDelete, which makes a new generation."""
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2)
     plan = propose(connection, Scale(ref_of(cloneset), 1))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     wait = step_of(plan, AwaitScale)
@@ -102,4 +102,4 @@ def test_the_controllers_own_last_change_to_the_spec_is_waited_for_a_while(
         catch_up(lab, cloneset)
 
     assert apply(connection, plan, journal=journal, hurry=20).state == "succeeded"
-    assert scenes.as_before(lab, lab.get("PersistentVolume", "", plan.steps[-1].target.name)) == catches_up
+    assert states.as_before(lab, lab.get("PersistentVolume", "", plan.steps[-1].target.name)) == catches_up

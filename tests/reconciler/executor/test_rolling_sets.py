@@ -5,7 +5,7 @@ import pytest
 from reconciler.planner.request import HoldUpdates
 from tests.lab.objects import claims_of, uid_of
 from tests.lab.scenes import change_template
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import catch_up, remove
 
@@ -16,7 +16,7 @@ ADVICE = "Pause it first, with Keep PVCs on updates"
 
 @pytest.fixture
 def rolling(lab, namespace):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2, updateStrategy={"paused": True})
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2, updateStrategy={"paused": True})
     lab.keep_off(change_template(lab, cloneset), "cloneset")
     catch_up(lab, lab.patch(cloneset, {"spec": {"updateStrategy": {"paused": False}}}))
     return cloneset
@@ -34,7 +34,7 @@ def test_keep_claims_that_the_rollout_overtakes_leads_to_the_hold(
     lab, namespace, connection, rolling, overtaken
 ):
     plan = propose(connection, fix(rolling, "rollout-risk", "keep-claims"))
-    journal = MemoryJournal() if overtaken == "before its start" else scenes.retain_only(connection, plan)
+    journal = MemoryJournal() if overtaken == "before its start" else setups.retain_only(connection, plan)
     take_the_last_pod(lab, namespace, rolling)
 
     progress = apply(connection, plan, journal=journal)
@@ -53,6 +53,6 @@ def test_the_hold_outlasts_the_rollouts_moves_and_keep_claims_then_saves_the_res
 
     assert apply(connection, hold).state == "succeeded"
     lab.wait_ready(lab.hand_back(rolling))
-    scenes.carry_out(connection, fix(rolling, "rollout-risk", "keep-claims"))
+    setups.carry_out(connection, fix(rolling, "rollout-risk", "keep-claims"))
 
     assert uid_of(lab.refresh(claim)) == uid_of(claim)

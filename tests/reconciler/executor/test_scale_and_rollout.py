@@ -8,17 +8,17 @@ from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, is_ready, labels_of, name_of, uid_of
 from tests.lab.scenes import change_template, half_unschedulable_cloneset
 from tests.lab.standins.cloneset_spec import REVISION
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups, states
 from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
 
 pytestmark = pytest.mark.real
 
 
 def held_update(lab, namespace, connection, replicas, **strategy):
-    cloneset, claims, volumes = scenes.running_cloneset(
+    cloneset, claims, volumes = setups.running_cloneset(
         lab, namespace, replicas, storage_class="local", updateStrategy=strategy
     )
-    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    setups.carry_out(connection, HoldUpdates(ref_of(cloneset)))
     cloneset = change_template(lab, cloneset)
     return cloneset, claims, volumes, propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))
 
@@ -65,8 +65,8 @@ def test_keep_claims_keeps_every_claim_though_the_worker_dies_after_each_evictio
     assert intact(lab, claims)
     assert len(lab.list("PersistentVolumeClaim", namespace)) == 5
     # The plan leaves the pod under the partition alone, so only the next read protects its PV.
-    states = [(scenes.protected(lab, volume), scenes.as_before(lab, volume)) for volume in volumes]
-    assert sorted(states) == [(False, True), *[(True, False)] * 4]
+    fates = [(states.protected(lab, volume), states.as_before(lab, volume)) for volume in volumes]
+    assert sorted(fates) == [(False, True), *[(True, False)] * 4]
 
 
 def test_keep_claims_waits_on_a_disruption_budget(lab, namespace, connection):
@@ -92,12 +92,12 @@ def test_a_rollout_cancelled_midway_stays_paused_and_loses_no_volume(lab, namesp
     lab.wait(cloneset, lambda now: now["status"]["updatedReadyReplicas"] == 1)
     lab.settle()
 
-    assert (progress.state, scenes.paused(lab, cloneset), updated(lab, cloneset)) == ("cancelled", True, 1)
+    assert (progress.state, states.paused(lab, cloneset), updated(lab, cloneset)) == ("cancelled", True, 1)
     assert (intact(lab, claims), lab.destroyed_volumes) == (True, [])
 
 
 def test_a_scale_down_cancelled_once_its_patch_is_sent_loses_no_volume(lab, namespace, connection):
-    cloneset, claims, volumes = scenes.running_cloneset(lab, namespace, 4)
+    cloneset, claims, volumes = setups.running_cloneset(lab, namespace, 4)
     plan, journal = propose(connection, Scale(ref_of(cloneset), 1)), MemoryJournal()
 
     def cancel(_, entry):
@@ -112,7 +112,7 @@ def test_a_scale_down_cancelled_once_its_patch_is_sent_loses_no_volume(lab, name
     assert progress.state in ("cancelled", "succeeded")
     assert lab.destroyed_volumes == []
     for claim, volume in zip(claims, volumes, strict=True):
-        assert intact(lab, [claim]) or scenes.policy_of(lab, volume) == "Retain"
+        assert intact(lab, [claim]) or states.policy_of(lab, volume) == "Retain"
 
 
 def test_keep_healthy_takes_the_approved_pods_where_the_controller_would_stall(lab, namespace, connection):
@@ -131,7 +131,7 @@ def test_keep_healthy_takes_the_approved_pods_where_the_controller_would_stall(l
 
 
 def test_the_volumes_of_pods_that_the_rollout_then_recreates_end_in_quarantine(lab, namespace, connection):
-    cloneset, claims, volumes = scenes.running_cloneset(
+    cloneset, claims, volumes = setups.running_cloneset(
         lab, namespace, 4, updateStrategy={"partition": "50%"}
     )
     change_template(lab, cloneset, image="app.invalid/broken:1")
@@ -151,7 +151,7 @@ def test_the_volumes_of_pods_that_the_rollout_then_recreates_end_in_quarantine(l
         (claim, volume) for claim, volume in zip(claims, volumes, strict=True) if name_of(volume) not in lost
     ]
     assert sorted(intact(lab, [claim]) for claim, _ in former) == [False, True]
-    assert all(intact(lab, [claim]) or scenes.policy_of(lab, volume) == "Retain" for claim, volume in former)
+    assert all(intact(lab, [claim]) or states.policy_of(lab, volume) == "Retain" for claim, volume in former)
 
 
 def test_a_stateful_set_that_deletes_its_claims_leaves_the_volumes_in_quarantine(lab, namespace, connection):
@@ -168,7 +168,7 @@ def test_a_stateful_set_that_deletes_its_claims_leaves_the_volumes_in_quarantine
         (["db-1", "db-2"], True),
         (["data-db-1", "data-db-2"], True),
     ]
-    assert [scenes.policy_of(lab, volume) for volume in volumes] == ["Delete", "Retain", "Retain"]
+    assert [states.policy_of(lab, volume) for volume in volumes] == ["Delete", "Retain", "Retain"]
     assert lab.destroyed_volumes == []
 
 
@@ -182,20 +182,20 @@ def test_a_deployment_may_choose_any_pod_and_its_ephemeral_volume_survives(lab, 
 
     assert progress.state == "succeeded", progress.message
     assert [each.matches for each in progress.comparisons] == [True, True]
-    assert sorted(scenes.policy_of(lab, volume) for volume in volumes) == ["Delete", "Delete", "Retain"]
+    assert sorted(states.policy_of(lab, volume) for volume in volumes) == ["Delete", "Delete", "Retain"]
     assert lab.destroyed_volumes == []
 
 
 def test_a_resumed_update_whose_pods_do_not_come_up_fails_with_the_set_held(lab, namespace, connection):
     strategy = {"type": "InPlaceIfPossible", "maxUnavailable": 2}
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2, updateStrategy=strategy)
-    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2, updateStrategy=strategy)
+    setups.carry_out(connection, HoldUpdates(ref_of(cloneset)))
     change_template(lab, cloneset, image="app.invalid/broken:1")
     plan = propose(connection, fix(cloneset, "rollout-risk", "resume"))
     journal = MemoryJournal(after_save=lambda *_: lab.settle())
 
     waiting = apply(connection, plan, journal=journal, until=lambda now: "not ready" in now.message)
 
-    assert (waiting.state, scenes.paused(lab, cloneset)) == ("applying", True)
+    assert (waiting.state, states.paused(lab, cloneset)) == ("applying", True)
     assert apply(connection, plan, journal=journal, hurry=1000).state == "failed"
-    assert scenes.paused(lab, cloneset)
+    assert states.paused(lab, cloneset)

@@ -6,7 +6,7 @@ from reconciler.planner.plan import Refusal
 from reconciler.planner.request import Scale
 from tests.lab.objects import name_of, phase_of
 from tests.lab.scenes import change_template
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups
 from tests.reconciler.executor.harness import MemoryJournal, apply, propose, ref_of
 from tests.reconciler.executor.test_scale_and_rollout import held_update, is_eviction
 
@@ -46,7 +46,7 @@ def test_it_counts_the_pods_names_the_one_that_is_down_and_advises_only_waiting(
 
 
 def test_a_scale_down_of_a_stuck_rollout_counts_every_pv_in_quarantine(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 5, updateStrategy={"maxUnavailable": 1})
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 5, updateStrategy={"maxUnavailable": 1})
     change_template(lab, cloneset, image="app.invalid/broken:1")
     lab.wait(cloneset, lambda now: now["status"]["updatedReplicas"] == 1)
     lab.settle()

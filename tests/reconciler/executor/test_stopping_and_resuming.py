@@ -14,7 +14,7 @@ from tests.lab.proxy import ALWAYS, after, before
 from tests.lab.runs import deletable
 from tests.lab.scenes import change_template
 from tests.lab.standins.cloneset_spec import REVISION
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups, states
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import (
     apply_up_to_the_controller,
@@ -31,9 +31,9 @@ LIFT_RETAIN = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
 
 
 def test_a_retain_that_someone_lifted_stops_a_scale_down(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2)
     plan = propose(connection, Scale(ref_of(cloneset), 1))
-    journal = scenes.retain_only(connection, plan)
+    journal = setups.retain_only(connection, plan)
     lab.patch(lab.get("PersistentVolume", "", plan.steps[0].target.name), LIFT_RETAIN)
 
     progress = apply(connection, plan, journal=journal)
@@ -46,7 +46,7 @@ def test_a_retain_that_someone_lifted_stops_an_eviction_that_would_delete_the_cl
     lab, namespace, connection
 ):
     scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": m.claim_spec()}}}
-    cloneset, _, volumes = scenes.running_cloneset(
+    cloneset, _, volumes = setups.running_cloneset(
         lab, namespace, 1, pod={"volumes": [scratch]}, updateStrategy={"paused": True}
     )
     change_template(lab, cloneset)
@@ -63,7 +63,7 @@ def test_a_retain_that_someone_lifted_stops_an_eviction_that_would_delete_the_cl
 
 
 def test_it_does_not_fight_whatever_undoes_its_write(lab, namespace, proxy, connection):
-    claim, volume = scenes.orphan(lab, namespace)
+    claim, volume = setups.orphan(lab, namespace)
     plan = propose(connection, fix(claim, "orphan-claim", "quarantine"))
     undone = proxy.on(
         "PATCH", "/persistentvolumes/", after(lambda: lab.patch(volume, LIFT_RETAIN)), times=ALWAYS
@@ -91,14 +91,14 @@ def test_a_volume_rescued_after_its_claim_went_is_not_let_go(lab, namespace, pro
 
     assert (progress.state, rescue in progress.message) == ("failed", True)
     assert progress.left[0] == f"{ref_of(claim)} has been deleted."
-    assert scenes.in_quarantine(lab, volume)
+    assert states.in_quarantine(lab, volume)
 
 
 def test_a_scale_down_is_not_halted_where_that_would_recreate_unretained_pods(lab, namespace, connection):
     cloneset = half_updated(lab, namespace, 6)
     plan = propose(connection, Scale(ref_of(cloneset), 2))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
-    late, _ = scenes.orphan(lab, namespace)
+    late, _ = setups.orphan(lab, namespace)
     owner = {key: cloneset[key] for key in ("apiVersion", "kind")} | {
         "name": "web",
         "uid": ref_of(cloneset).uid,
@@ -123,7 +123,7 @@ def test_a_scale_down_is_not_halted_where_that_would_recreate_unretained_pods(la
 
 
 def test_a_halt_goes_up_to_the_live_count_also_above_the_former_size(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 3)
     lab.keep_off(cloneset, "cloneset")
     lab.patch(cloneset, {"spec": {"replicas": 2}})
     catch_up(lab, cloneset)
@@ -138,7 +138,7 @@ def test_a_halt_goes_up_to_the_live_count_also_above_the_former_size(lab, namesp
 
 
 def test_a_halt_leaves_the_names_that_someone_else_listed(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 3)
     theirs = name_of(lab.pods_of(cloneset)[0])
     lab.keep_off(cloneset, "cloneset")
     catch_up(lab, lab.patch(cloneset, {"spec": {"scaleStrategy": {"podsToDelete": [theirs]}}}))
@@ -156,7 +156,7 @@ def test_a_halt_leaves_the_names_that_someone_else_listed(lab, namespace, connec
 def test_a_size_that_someone_else_set_stands_and_the_names_go_if_it_has_room_for_them(
     lab, namespace, connection, replicas, still_named
 ):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 3)
     plan = propose(connection, Scale(ref_of(cloneset), 1))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     lab.patch(cloneset, {"spec": {"replicas": replicas}})
@@ -171,7 +171,7 @@ def test_a_size_that_someone_else_set_stands_and_the_names_go_if_it_has_room_for
 
 
 def test_an_evicted_pod_does_not_count_for_the_one_that_was_named(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 3)
     plan = propose(connection, Scale(ref_of(cloneset), 2))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     [named] = step_of(plan, SetReplicas).pods_to_delete
@@ -184,7 +184,7 @@ def test_an_evicted_pod_does_not_count_for_the_one_that_was_named(lab, namespace
 
 
 def test_a_scale_down_is_done_once_its_pods_and_claims_go_whoever_removed_them(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2)
     plan = propose(connection, Scale(ref_of(cloneset), 1))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     wait = step_of(plan, AwaitScale)
@@ -199,7 +199,7 @@ def test_a_scale_down_is_done_once_its_pods_and_claims_go_whoever_removed_them(l
 
 
 def test_a_claim_that_outlives_its_prediction_is_offered_for_tidying(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2)
     plan = propose(connection, Scale(ref_of(cloneset), 1))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     [named] = step_of(plan, AwaitScale).removed_pods
@@ -214,22 +214,22 @@ def test_a_claim_that_outlives_its_prediction_is_offered_for_tidying(lab, namesp
 
 
 def test_a_cancelled_lift_holds_the_set_again(lab, namespace, connection):
-    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 2)
-    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    cloneset, _, volumes = setups.running_cloneset(lab, namespace, 2)
+    setups.carry_out(connection, HoldUpdates(ref_of(cloneset)))
     change_template(lab, cloneset)
     plan = propose(connection, LiftHold(ref_of(cloneset)))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
-    assert not scenes.paused(lab, cloneset)
+    assert not states.paused(lab, cloneset)
     assert "may be unpaused" in abandon(plan, journal.progress, "Out of reach.").left[-1]
     journal.cancel()
 
     assert apply(connection, plan, journal=journal).state == "cancelled"
-    assert scenes.paused(lab, cloneset)
-    assert {scenes.policy_of(lab, volume) for volume in volumes} == {"Retain"}
+    assert states.paused(lab, cloneset)
+    assert {states.policy_of(lab, volume) for volume in volumes} == {"Retain"}
 
 
 def test_a_detach_does_not_wait_while_another_pod_blocks_the_set(lab, namespace, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2)
     lab.keep_off(cloneset, "cloneset")
     first, second = (lab.finish_pod(pod, "Failed") for pod in lab.pods_of(cloneset))
     plans = [propose(connection, fix(pod, "stuck-pod", "detach-claims")) for pod in (first, second)]

@@ -13,7 +13,7 @@ from tests.lab.objects import labels_of
 from tests.lab.proxy import ALWAYS, after, before, fail, lose_reply
 from tests.lab.scenes import change_template
 from tests.lab.standins.cloneset_spec import REVISION
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import (
     apply_up_to_the_controller,
@@ -42,7 +42,7 @@ def test_a_pause_that_never_landed_is_not_said_to_stay(lab, namespace, proxy, co
 
 
 def test_a_pause_that_someone_lifted_is_not_said_to_stay(lab, namespace, proxy, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 2, updateStrategy={"paused": True})
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2, updateStrategy={"paused": True})
     change_template(lab, cloneset)
     lab.keep_off(cloneset, "cloneset")
     unpause = {"spec": {"updateStrategy": {"paused": False}}}
@@ -60,8 +60,8 @@ def test_a_pause_that_someone_lifted_is_not_said_to_stay(lab, namespace, proxy, 
 
 
 def test_a_lift_that_was_put_back_says_so_though_the_reply_was_lost(lab, namespace, proxy, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 1)
-    scenes.carry_out(connection, HoldUpdates(ref_of(cloneset)))
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 1)
+    setups.carry_out(connection, HoldUpdates(ref_of(cloneset)))
     change_template(lab, cloneset)
     plan = propose(connection, LiftHold(ref_of(cloneset)))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
@@ -72,7 +72,7 @@ def test_a_lift_that_was_put_back_says_so_though_the_reply_was_lost(lab, namespa
 
 
 def test_a_halt_whose_reply_was_lost_is_not_said_to_carry_on(lab, namespace, proxy, connection):
-    cloneset, _, _ = scenes.running_cloneset(lab, namespace, 3)
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 3)
     plan = propose(connection, Scale(ref_of(cloneset), 1))
     journal = apply_up_to_the_controller(lab, connection, cloneset, plan)
     journal.cancel()
@@ -93,10 +93,10 @@ def test_a_put_back_whose_reply_was_lost_is_recorded(lab, namespace, proxy, conn
         proxy.on("DELETE", "/podgroups/", before(lambda: lab.create(member)))
         lost = proxy.on("POST", "/podgroups", lose_reply())
     else:
-        claim, volume = scenes.orphan(lab, namespace)
+        claim, volume = setups.orphan(lab, namespace)
         request = fix(claim, "orphan-claim", "quarantine")
         if undone == "restore":
-            scenes.carry_out(connection, request)
+            setups.carry_out(connection, request)
             request = Restore(ref_of(volume), "other")
         proxy.on("POST|DELETE", "/persistentvolumeclaims", fail(403))
         lost = proxy.on("PATCH", "/persistentvolumes/", lose_reply(), skip=1)
@@ -125,7 +125,7 @@ def test_a_halt_names_the_pods_that_its_rollout_may_still_take(lab, namespace, c
 
 
 def test_a_pod_that_its_hook_holds_is_not_said_to_have_gone(lab, namespace, proxy, connection):
-    cloneset, _, [volume] = scenes.running_cloneset(lab, namespace, 1, lifecycle=HOOK)
+    cloneset, _, [volume] = setups.running_cloneset(lab, namespace, 1, lifecycle=HOOK)
     [pod] = lab.pods_of(cloneset)
     lab.patch(pod, {"metadata": HOOKED})
     plan = propose(connection, Scale(ref_of(cloneset), 0))
@@ -142,7 +142,7 @@ def test_a_pod_that_its_hook_holds_is_not_said_to_have_gone(lab, namespace, prox
 
 def test_a_plan_abandoned_after_its_put_backs_does_not_say_that_it_never_wrote(lab, namespace, connection):
     plan = propose(connection, scenes.quarantine(lab, namespace, connection).request)
-    journal = scenes.retain_only(connection, plan)
+    journal = setups.retain_only(connection, plan)
     journal.cancel()
     put_back = apply(connection, plan, journal=journal)
 

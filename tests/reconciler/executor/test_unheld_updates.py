@@ -7,7 +7,7 @@ from reconciler.planner.request import HoldUpdates, LiftHold
 from tests.lab.objects import claims_of, name_of
 from tests.lab.proxy import fail
 from tests.lab.scenes import change_template
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups, states
 from tests.reconciler.executor.harness import EAGER, MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import catch_up, remove
 from tests.reconciler.planner.scaledown.sets import MARKED
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.real
 
 @pytest.fixture
 def cloneset(lab, namespace, connection):
-    made, _, _ = scenes.running_cloneset(lab, namespace, 2, updateStrategy={"type": "InPlaceIfPossible"})
-    scenes.carry_out(connection, HoldUpdates(ref_of(made)))
+    made, _, _ = setups.running_cloneset(lab, namespace, 2, updateStrategy={"type": "InPlaceIfPossible"})
+    setups.carry_out(connection, HoldUpdates(ref_of(made)))
     return lab.keep_off(change_template(lab, made), "cloneset")
 
 
@@ -54,21 +54,21 @@ def test_a_recreate_against_the_prediction_holds_the_set_again_at_once(
 
     progress = turn()
 
-    assert (progress.state, scenes.paused(lab, cloneset)) == ("failed", True)
+    assert (progress.state, states.paused(lab, cloneset)) == ("failed", True)
     assert name_of(pod) in progress.message
     assert "predicted to keep" in progress.message
     assert "stays paused" in progress.left[0]
-    assert scenes.policy_of(lab, lab.volume_of(claim)) == "Retain"
+    assert states.policy_of(lab, lab.volume_of(claim)) == "Retain"
 
 
 def test_a_lift_gives_the_policies_back_once_the_update_is_through(lab, namespace, connection, cloneset):
     lab.hand_back(cloneset)
 
-    scenes.carry_out(connection, lift(cloneset))
+    setups.carry_out(connection, lift(cloneset))
 
     claims = lab.list("PersistentVolumeClaim", namespace)
-    assert not scenes.paused(lab, cloneset)
-    assert [scenes.as_before(lab, lab.volume_of(claim)) for claim in claims] == [True, True]
+    assert not states.paused(lab, cloneset)
+    assert [states.as_before(lab, lab.volume_of(claim)) for claim in claims] == [True, True]
 
 
 def test_a_conflict_does_not_put_off_holding_the_set_again(lab, proxy, connection, cloneset):
@@ -76,7 +76,7 @@ def test_a_conflict_does_not_put_off_holding_the_set_again(lab, proxy, connectio
     journal.cancel()
     proxy.on("PATCH", "/clonesets/", fail(409), times=2)
 
-    assert (turn().state, scenes.paused(lab, cloneset)) == ("cancelled", True)
+    assert (turn().state, states.paused(lab, cloneset)) == ("cancelled", True)
 
 
 def test_a_pause_that_someone_else_set_meanwhile_is_not_called_a_hold(lab, connection, cloneset):

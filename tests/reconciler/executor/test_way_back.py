@@ -10,9 +10,10 @@ from tests.lab.objects import is_deleted, is_ready, name_of, phase_of, uid_of
 from tests.lab.proxy import before
 from tests.lab.scenes import half_unschedulable_cloneset
 from tests.lab.waiting import eventually
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import setups, states
 from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
-from tests.reconciler.executor.scenes import carry_out, in_quarantine, reinstalled, swapped
+from tests.reconciler.executor.setups import carry_out, reinstalled
+from tests.reconciler.executor.states import in_quarantine, swapped
 
 pytestmark = pytest.mark.real
 
@@ -47,9 +48,9 @@ def test_a_deleted_pvc_is_retained_survives_the_restart_and_is_swapped_back(lab,
 
 
 def test_a_deployment_gets_its_pvc_back_though_nothing_else_would_make_it(lab, namespace, connection):
-    claim, earlier = scenes.orphan(lab, namespace)
+    claim, earlier = setups.orphan(lab, namespace)
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
-    empty, volume = scenes.orphan(lab, namespace)
+    empty, volume = setups.orphan(lab, namespace)
     app = lab.wait_ready(lab.create(m.deployment(namespace, "app", claims=["scratch"])))
     [pod] = lab.pods_of(app)
 
@@ -61,7 +62,7 @@ def test_a_deployment_gets_its_pvc_back_though_nothing_else_would_make_it(lab, n
 
 
 def test_a_pending_pvc_that_names_the_pv_is_bound_to_it(lab, namespace, connection):
-    claim, earlier = scenes.orphan(lab, namespace)
+    claim, earlier = setups.orphan(lab, namespace)
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
     pending = lab.create(m.claim(namespace, "scratch", volumeName=name_of(earlier)))
     pod = lab.create(m.pod(namespace, "app", claims=["scratch"]))
@@ -70,7 +71,7 @@ def test_a_pending_pvc_that_names_the_pv_is_bound_to_it(lab, namespace, connecti
 
     lab.wait_ready(pod)
     assert uid_of(lab.refresh(pending)) == uid_of(pending)
-    assert scenes.as_before(lab, earlier)
+    assert states.as_before(lab, earlier)
 
 
 def test_a_budget_holds_the_swap_before_anything_is_deleted(lab, namespace, connection):
@@ -146,7 +147,7 @@ def test_cancelled_after_any_write_a_swap_is_whole_or_not_begun(lab, namespace, 
     if writes == 1:
         assert progress.state == "cancelled"
         assert untouched(lab, claim, pod, earlier)
-        assert scenes.as_before(lab, volume)
+        assert states.as_before(lab, volume)
     else:
         assert progress.state == "succeeded", progress.message
         assert swapped(lab, claim, volume, earlier)
@@ -154,7 +155,7 @@ def test_cancelled_after_any_write_a_swap_is_whole_or_not_begun(lab, namespace, 
 
 
 def test_a_released_pv_is_quarantined_and_restored_with_its_own_policy(lab, namespace, connection):
-    volume = scenes.released(lab, namespace)
+    volume = setups.released(lab, namespace)
     carry_out(connection, fix(volume, "released-volume", "quarantine"))
     carry_out(connection, Restore(ref_of(volume)))
 
@@ -164,7 +165,7 @@ def test_a_released_pv_is_quarantined_and_restored_with_its_own_policy(lab, name
 
 
 def test_a_released_pv_that_someone_takes_a_second_earlier_gets_no_note(lab, namespace, proxy, connection):
-    volume = scenes.released(lab, namespace)
+    volume = setups.released(lab, namespace)
     plan = propose(connection, fix(volume, "released-volume", "quarantine"))
     proxy.on("PATCH", name_of(volume), before(lambda: lab.patch(volume, {"spec": {"claimRef": None}})))
 
@@ -175,7 +176,7 @@ def test_a_released_pv_that_someone_takes_a_second_earlier_gets_no_note(lab, nam
 @pytest.mark.slow
 def test_a_terminating_namespace_keeps_its_data_and_takes_it_back_once_made_again(lab, namespace, connection):
     doomed = lab.add_namespace(f"{namespace}-doomed")
-    _, volume = scenes.orphan(lab, name_of(doomed))
+    _, volume = setups.orphan(lab, name_of(doomed))
     pod = m.pod(name_of(doomed), "app", claims=["scratch"], finalizers=["example.com/hold"])
     pod = lab.wait_ready(lab.create(pod))
     lab.delete(doomed)
@@ -189,7 +190,7 @@ def test_a_terminating_namespace_keeps_its_data_and_takes_it_back_once_made_agai
         propose(connection, Restore(ref_of(volume)))
     lab.add_namespace(name_of(doomed))
     carry_out(connection, Restore(ref_of(volume)))
-    assert scenes.as_before(lab, volume)
+    assert states.as_before(lab, volume)
     lab.delete(doomed)
 
 

@@ -7,7 +7,7 @@ from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of
 from tests.lab.proxy import lose_reply
 from tests.lab.waiting import eventually
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups
 from tests.reconciler.executor.harness import Killer, MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.test_destroying_volumes import with_in_tree_finalizer
 
@@ -28,7 +28,7 @@ def purged_by_kubernetes(lab, namespace, connection):
     )
     del volume["spec"]["csi"]
     volume = lab.wait(lab.create(volume), lambda now: phase_of(now) == "Released")
-    scenes.carry_out(connection, fix(volume, "released-volume", "quarantine"))
+    setups.carry_out(connection, fix(volume, "released-volume", "quarantine"))
     return volume, Purge(ref_of(volume))
 
 
@@ -78,10 +78,10 @@ def test_of_two_quarantined_pvs_on_one_disk_the_later_one_takes_the_disk(lab, na
     held = {"namespace": namespace, "name": "copy", "uid": "of-a-deleted-claim"}
     later = m.volume(f"twin-{namespace}", csi=earlier["spec"]["csi"], policy="Retain", claimRef=held)
     later = lab.wait(lab.create(later), lambda now: phase_of(now) == "Released")
-    scenes.carry_out(connection, fix(later, "released-volume", "quarantine"))
+    setups.carry_out(connection, fix(later, "released-volume", "quarantine"))
 
-    scenes.carry_out(connection, Purge(ref_of(earlier)))
+    setups.carry_out(connection, Purge(ref_of(earlier)))
     assert (lab.refresh(earlier), lab.destroyed_volumes) == (None, [])
 
-    scenes.carry_out(connection, Purge(ref_of(later)))
+    setups.carry_out(connection, Purge(ref_of(later)))
     eventually(lambda: lab.destroyed_volumes == [name_of(later)])

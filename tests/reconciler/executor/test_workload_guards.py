@@ -9,7 +9,7 @@ from tests.lab.objects import claims_of, is_deleted, is_owned_by, name_of
 from tests.lab.proxy import after, before, fail
 from tests.lab.scenes import change_template
 from tests.lab.standins.kubelet import renew_lease
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups, states
 from tests.reconciler.executor.harness import MemoryJournal, apply, propose, ref_of
 from tests.reconciler.executor.midway import left_on_retain, remove
 
@@ -58,7 +58,7 @@ def test_a_lease_renewed_by_a_slow_clock_stops_a_fence(lab, namespace, proxy, co
 
 
 def test_a_cancelled_scale_down_raises_replicas_as_it_takes_its_names_back(lab, namespace, proxy, connection):
-    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 3)
+    cloneset, _, volumes = setups.running_cloneset(lab, namespace, 3)
     plan = propose(connection, Scale(ref_of(cloneset), 1))
     journal = MemoryJournal()
 
@@ -77,26 +77,26 @@ def test_a_cancelled_scale_down_raises_replicas_as_it_takes_its_names_back(lab, 
     assert progress.state == "cancelled"
     assert len(lab.pods_of(cloneset)) == 3
     assert {ref.name for ref in left_on_retain(lab, plan, progress)} == {
-        name_of(volume) for volume in volumes if scenes.policy_of(lab, volume) == "Retain"
+        name_of(volume) for volume in volumes if states.policy_of(lab, volume) == "Retain"
     }
     assert len(left_on_retain(lab, plan, progress)) >= 2
 
 
 def test_a_change_of_spec_while_volumes_are_retained_stops_a_scale_down(lab, namespace, connection):
-    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 3)
+    cloneset, _, volumes = setups.running_cloneset(lab, namespace, 3)
     plan = propose(connection, Scale(ref_of(cloneset), 2))
-    journal = scenes.retain_only(connection, plan)
+    journal = setups.retain_only(connection, plan)
     lab.wait_ready(lab.patch(cloneset, {"spec": {"replicas": 4}}))
 
     progress = apply(connection, plan, journal=journal)
 
     assert progress.state == "failed"
     assert lab.refresh(cloneset)["spec"]["replicas"] == 4
-    assert all(scenes.as_before(lab, volume) for volume in volumes)
+    assert all(states.as_before(lab, volume) for volume in volumes)
 
 
 def test_a_pod_that_comes_back_just_before_a_scale_down_loses_no_volume(lab, namespace, proxy, connection):
-    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 2)
+    cloneset, _, volumes = setups.running_cloneset(lab, namespace, 2)
     lab.keep_off(cloneset, "cloneset")
     evicted = lab.pods_of(cloneset)[0]
     remove(lab, evicted)
@@ -113,7 +113,7 @@ def test_a_pod_that_comes_back_just_before_a_scale_down_loses_no_volume(lab, nam
 
     assert progress.state == "succeeded", progress.message
     assert (lab.destroyed_volumes, len(progress.comparisons[1].observed)) == ([], 1)
-    assert sorted(scenes.policy_of(lab, volume) for volume in volumes) == ["Delete", "Retain"]
+    assert sorted(states.policy_of(lab, volume) for volume in volumes) == ["Delete", "Retain"]
 
 
 def test_a_second_template_change_makes_a_rollout_stale_and_lifts_nothing(lab, namespace, proxy, connection):
@@ -125,7 +125,7 @@ def test_a_second_template_change_makes_a_rollout_stale_and_lifts_nothing(lab, n
 
     assert progress.state == "stale"
     assert sum(call.resource == "pods/eviction" for call in proxy.user.writes()) == 1
-    assert scenes.paused(lab, cloneset)
+    assert states.paused(lab, cloneset)
     assert len(left_on_retain(lab, plan, progress)) == 2
 
 
@@ -160,7 +160,7 @@ def test_a_rollout_stops_at_the_first_replacement_that_is_not_available(lab, nam
 def test_the_journal_holds_the_object_as_it_was_without_environment_values(lab, namespace, connection):
     container = {"name": "app", "image": "app.invalid/app:1", "env": [{"name": "KEY", "value": "hunter2"}]}
     applied = {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"}
-    cloneset, _, _ = scenes.running_cloneset(
+    cloneset, _, _ = setups.running_cloneset(
         lab, namespace, 2, pod={"containers": [container]}, annotations=applied
     )
     journal = MemoryJournal()
@@ -174,7 +174,7 @@ def test_the_journal_holds_the_object_as_it_was_without_environment_values(lab, 
 
 
 def test_volumes_retained_for_another_managers_change_can_be_tidied(lab, namespace, connection):
-    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 2)
+    cloneset, _, volumes = setups.running_cloneset(lab, namespace, 2)
     target = {"apiVersion": cloneset["apiVersion"], "kind": "CloneSet", "name": "web"}
     spec = {"scaleTargetRef": target, "minReplicas": 2, "maxReplicas": 4}
     lab.create(m.manifest("autoscaling/v2", "HorizontalPodAutoscaler", namespace, "web", spec))

@@ -20,16 +20,14 @@ from tests.lab.proxy import before
 from tests.lab.runs import deletable
 from tests.lab.waiting import eventually
 from tests.reconciler.executor.harness import EAGER, MemoryJournal, apply, fix, propose, ref_of
-from tests.reconciler.executor.scenes import (
-    as_before,
+from tests.reconciler.executor.setups import (
     await_deadline,
     carry_out,
-    fenced,
-    in_quarantine,
     leaked_podgroup,
     orphan,
     stuck_on_dead_node,
 )
+from tests.reconciler.executor.states import as_before, fenced, in_quarantine
 
 pytestmark = pytest.mark.real
 
