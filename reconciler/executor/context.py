@@ -20,14 +20,14 @@ from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume
 
 # A plan may give back a thousand policies in a row, and cannot list the namespace for each.
-# A list serves for two seconds or, if that is longer, for ten times as long as it took.
 FRESH_FOR = timedelta(seconds=2)
+FRESH_FOR_EACH_OBJECT = timedelta(milliseconds=20)
 MOST_FRESH_FOR = timedelta(seconds=20)
 
 
-def fresh_until(started: datetime, ended: datetime) -> datetime:
-    """So that listing takes a bounded share of a plan's time, however large the namespace is."""
-    return ended + min(max(FRESH_FOR, 10 * (ended - started)), MOST_FRESH_FOR)
+def fresh_for(objects: int) -> timedelta:
+    """How long a list serves. It goes by size, so that ten times the writes take no more lists."""
+    return min(max(FRESH_FOR, objects * FRESH_FOR_EACH_OBJECT), MOST_FRESH_FOR)
 
 
 def only_retained(plan: Plan, progress: Progress) -> bool:
@@ -82,5 +82,5 @@ class Context:
             if passing := [gap for gap in gaps if gap in snapshot.coverage.passing]:
                 raise Unreachable(f"{passing[0]}.")
             reasons = Reasons(snapshot, self.policy, self.cluster_time())
-            self._reasons[namespace] = fresh_until(now, self.clock()), reasons
+            self._reasons[namespace] = self.clock() + fresh_for(len(snapshot.objects_in(namespace))), reasons
         return reasons

@@ -8,9 +8,12 @@ from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.signals import Blocked, Outdated
 from reconciler.model import kinds
+from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
-from reconciler.planner.make import confined_reads, covers, make_plan, pod_scope
+from reconciler.model.storage import Volume
+from reconciler.planner.coverage import confined_reads, covers, local_kinds, pod_scope
+from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
 from reconciler.planner.wording import describe_effects
@@ -26,17 +29,25 @@ MOST_CONFINED_NAMESPACES = 25
 
 
 def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snapshot:
-    """One read for them all, and a confined one if that covers each. Otherwise only the pods are narrowed."""
-    scopes, needs = {pod_scope(request) for request in requests}, list(map(confined_reads, requests))
-    if requests and all(needs) and len(scopes) <= MOST_CONFINED_NAMESPACES:
-        snapshot = read_confined(connection, policy, [each.target for each in requests], chain(*needs))
+    """One read for them all, and a confined one if that covers each. Otherwise it is narrowed to their
+    namespace, if they have but one, for the kinds that allow it."""
+    targets, needs = [each.target for each in requests], list(map(confined_reads, requests))
+    if requests and all(needs) and len({each.namespace for each in targets}) <= MOST_CONFINED_NAMESPACES:
+        snapshot = read_confined(connection, policy, targets, chain(*needs))
         if all(covers(snapshot, request) for request in requests):
             return snapshot
+
+    def namespace(read: list[Object]) -> str:
+        volumes = {each.name: each for each in read if isinstance(each, Volume)}
+        scopes = {pod_scope(request, volumes) for request in requests}
+        return scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES
+
     return read_snapshot(
         connection,
         policy,
-        pods_in=scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES,
-        mentions=any(request.target.kind == kinds.CLAIM.name for request in requests),
+        pods_in=namespace,
+        with_pods=frozenset(kinds.KNOWN).intersection(*map(local_kinds, requests)),
+        mentions=any(each.kind == kinds.CLAIM.name for each in targets),
     )
 
 

@@ -7,15 +7,12 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from reconciler.model import kinds
-from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
-from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
-from reconciler.model.storage import Claim, Volume
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
 from reconciler.planner import causes, retention
-from reconciler.planner.catalog import names_of, traits_of
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
-from reconciler.planner.claims.surroundings import stands_alone
-from reconciler.planner.claims.use import SET_KINDS
+from reconciler.planner.coverage import covers, kinds_needed, pod_scope
 from reconciler.planner.finding import Finding
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.remedies.fences import plan_unfence
@@ -42,44 +39,6 @@ from reconciler.steps import DropVolume
 _scans: WeakKeyDictionary[Snapshot, dict[tuple[str, bytes, datetime], dict[str, Finding]]] = (
     WeakKeyDictionary()
 )
-
-
-def pod_scope(request: Request) -> str:
-    """The namespace whose pods decide this request. A fence evicts pods of every namespace."""
-    if isinstance(request, Tidy) or traits_of(*names_of(request)).cluster_wide:
-        return ALL_NAMESPACES
-    return request.target.namespace
-
-
-def confined_reads(request: Request) -> tuple[Kind, ...]:
-    """The kinds of a confined read for it. None, if it takes a wider one."""
-    confined = traits_of(*names_of(request)).confined
-    return (*_kinds_needed(request), *retention.READS) if confined else ()
-
-
-def covers(snapshot: Snapshot, request: Request) -> bool:
-    """Whether a wider read could not change the answer to this request."""
-    if (confines := snapshot.coverage.confines) is None:
-        return True
-    if request.target.uid not in confines.claims or not confined_reads(request):
-        return False
-    claim = snapshot.by_uid.get(request.target.uid)
-    return not isinstance(claim, Claim) or stands_alone(snapshot, claim)
-
-
-def _kinds_needed(request: Request) -> tuple[Kind, ...]:
-    """Besides what every plan needs. The plans of a workload, and the retention pass, check for more."""
-    match request:
-        case FixFinding():
-            return RULES[request.rule].reads if request.rule in RULES else ()
-        case Unfence():
-            return (kinds.NODE,)
-        case Restore() | Purge():
-            return (*SET_KINDS, kinds.NODE)
-        case Tidy():
-            return retention.READS_TO_LIFT
-    own = kinds.kind_of(request.target.api_version, request.target.kind)
-    return (own,) if own else ()
 
 
 def make_plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -> Plan:
@@ -129,8 +88,8 @@ def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
         raise Refusal("A file may be partial, so it gives no plan. Register the cluster to act on it.")
     if not covers(snapshot, request):
         raise Refusal(f"This read does not cover all that a plan for {request.target} rests on.")
-    needed = dict.fromkeys((kinds.CLAIM, kinds.VOLUME, kinds.POD, *_kinds_needed(request)))
-    if gaps := snapshot.gaps(needed, pod_scope(request)):
+    needed = dict.fromkeys((kinds.CLAIM, kinds.VOLUME, kinds.POD, *kinds_needed(request)))
+    if gaps := snapshot.gaps(needed, pod_scope(request, snapshot.volumes)):
         raise Refusal(*(f"{gap}." for gap in gaps))
     # A Tidy's target is only what its stopped plan was about, and may well be gone.
     if isinstance(request, Tidy):

@@ -1,6 +1,7 @@
 """A snapshot of a live cluster, read in the order of safety rule 2."""
 
 from collections.abc import Callable, Collection, Iterable
+from functools import cache
 
 import msgspec
 
@@ -49,14 +50,16 @@ def read_snapshot(
     policy: Policy,
     *,
     namespace: str = "",
-    pods_in: str = "",
+    pods_in: str | Callable[[list[Object]], str] = "",
+    with_pods: Collection[Kind] = (),
     only: Iterable[Kind] | None = None,
     mentions: bool = True,
     forbidden: Collection[str] = (),
     fetch: Fetch = list_kind,
     fetch_near: FetchNear = list_near,
 ) -> Snapshot:
-    """`namespace` narrows every namespaced kind, and `pods_in` pods alone.
+    """`namespace` narrows every namespaced kind, and `pods_in` only pods and the kinds `with_pods`. It may be
+    a function of the objects that are read before the first of those.
 
     With the custom kinds come those of any owner and, with `mentions`, all that could name an unused PVC,
     but for the ones that are known to be `forbidden`.
@@ -70,12 +73,13 @@ def read_snapshot(
     passing: list[Unread] = []
     timeouts = 0
     only = None if only is None else set(only)
+    near = cache(lambda: pods_in(objects) if callable(pods_in) else pods_in)
     for kind in kinds_in_order(policy, only):
         scope = ALL_NAMESPACES
         try:
             if served := discovery.find(kind):
                 if served.kind.namespaced:
-                    scope = (pods_in if kind == kinds.POD else "") or namespace
+                    scope = (near() if kind in (kinds.POD, *with_pods) else "") or namespace
                 objects += fetch(connection, served.kind, served.api_version, scope).objects
                 timeouts = 0
         except ClusterError as error:
@@ -92,7 +96,7 @@ def read_snapshot(
     coverage = _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)])
     survey = Survey(connection, discovery, fetch_near, kinds_in_order(policy), forbidden)
     if only is None or kinds.CUSTOM in only:
-        within, unused = pods_in or namespace, set()
+        within, unused = near() or namespace, set()
         if mentions and kinds.POD.key in read:
             unused = {name for name in namespaces_with_unused_claims(objects) if not policy.excludes(name)}
         objects += survey.read(objects, within, unused & {within} if within else unused)

@@ -11,7 +11,7 @@ from reconciler import steps
 from reconciler.controllers.cloneset.spread import subset_of
 from reconciler.controllers.forecast import is_condemned, is_hooked, member_of, on_revision
 from reconciler.executor.client import Live
-from reconciler.executor.context import fresh_until
+from reconciler.executor.context import fresh_for
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.pods import evict
 from reconciler.executor.progress import Memo
@@ -181,7 +181,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         self._claims = {claim.uid: claim for claim in self.client.list(kinds.CLAIM, Claim, namespace)}
         self._pods = [pod for pod in self.pods_in(namespace) if pod.owned_by(self.step.target.uid)]
         self._workload = self._held_workload()
-        self._fresh_until = fresh_until(started, self.context.clock())
+        self._fresh_until = self.context.clock() + fresh_for(len(self._claims) + len(self._pods))
         self._evicted: set[str] = set()
 
         by_uid = {pod.uid: pod for pod in self._pods}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import cache, partial
 
 import msgspec
 
@@ -33,7 +34,7 @@ JOB_TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     use, stranding = ClaimUse(snapshot), Stranding(snapshot, policy, now)
-    can_judge_pending = not snapshot.gaps((kinds.CLAIM, kinds.VOLUME, kinds.NODE))
+    unread_in = cache(partial(snapshot.gaps, (kinds.CLAIM, kinds.VOLUME, kinds.NODE)))
     for pod in snapshot.all(Pod):
         if pod.metadata.deletion_timestamp or pod.preparing_delete:
             since = _waiting_since(pod)
@@ -45,7 +46,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             workload = snapshot.workload_of(pod)
             if workload and workload.kind == "CloneSet" and _blocks(snapshot, use, workload, pod):
                 yield _lingering(snapshot, use, stranding, pod)
-        elif can_judge_pending and (cause := stranding.cause(pod)):
+        elif not unread_in(pod.namespace) and (cause := stranding.cause(pod)):
             yield _stranded(snapshot, pod, cause)
 
 

@@ -21,6 +21,8 @@ from tests.reconciler.executor import scenes
 from tests.reconciler.executor.harness import EAGER, apply, fix, propose
 
 EVICTION = "/eviction"
+# About a node, or a PV that never had a PVC.
+OF_NO_NAMESPACE = ("fence", "fence_and_replace", "replace_replicas", "unfence", "delete_lost_volume")
 
 
 @pytest.fixture
@@ -71,22 +73,55 @@ def test_a_quarantine_makes_the_same_requests_in_a_larger_cluster(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stage", scenes.SCENES.values(), ids=scenes.SCENES)
-def test_no_plan_makes_a_request_for_what_it_does_not_touch(
-    lab, namespace, elsewhere, proxy, connection, stage
+@pytest.mark.parametrize("name", scenes.SCENES)
+def test_a_plan_makes_as_many_requests_in_a_larger_cluster(
+    lab, namespace, elsewhere, proxy, connection, name
 ):
-    request = stage(lab, namespace, connection).request
-
-    def planned():
+    def cost(place):
+        request = scenes.SCENES[name](lab, place, connection).request
+        whole = read_snapshot(connection, EAGER)
         proxy.requests.clear()
-        return propose(connection, request), len(proxy.requests)
+        plan = propose(connection, request)
+        proposing = len(proxy.requests)
+        assert plan.digest == make_plan(whole, EAGER, datetime.now(UTC), request).digest
+        assert apply(connection, plan, hurry=2).state == "succeeded"
+        # How often it asks the same thing while it waits depends on the controllers.
+        return proposing, len({(each.method, each.path.partition("?")[0]) for each in proxy.requests})
 
-    _, small = planned()
-    crowd(lab, elsewhere, 3)
-    plan, large = planned()
-    assert large == small
-    assert apply(connection, plan, hurry=2).state == "succeeded"
+    small = cost(namespace)
+    crowd(lab, elsewhere)
+    with lab.scratch_namespace() as second:
+        assert cost(second) == small
     assert not [each.path for each in proxy.requests if re.search(f"bystander|{elsewhere}", each.path)]
+    assert ("/api/v1/pods" in lists(proxy)) == (name in OF_NO_NAMESPACE)
+
+
+@pytest.mark.parametrize(
+    ("name", "everywhere"),
+    [
+        ("delete_claim", {"persistentvolumeclaims", "deployments"}),
+        ("purge", {"persistentvolumeclaims"}),
+        ("scale_down", set()),
+    ],
+)
+def test_other_namespaces_are_read_only_for_what_bears_on_the_plan(
+    lab, namespace, proxy, connection, name, everywhere
+):
+    request = scenes.SCENES[name](lab, namespace, connection).request
+    proxy.requests.clear()
+    propose(connection, request)
+    whole = {path.rpartition("/")[2] for path in lists(proxy) if "/namespaces/" not in path}
+    assert whole & {"persistentvolumeclaims", "deployments", "pods"} == everywhere
+
+
+def test_a_pvc_of_another_namespace_that_asks_for_the_pv_stops_its_purge(
+    lab, namespace, elsewhere, connection
+):
+    request = scenes.purge(lab, namespace, connection).request
+    plan = propose(connection, request)
+    lab.create(m.claim(elsewhere, "taker", volumeName=request.target.name))
+    progress = apply(connection, plan)
+    assert (progress.state, "taker is waiting to bind" in progress.message) == ("stale", True)
 
 
 def test_a_batch_shares_one_read_of_its_own_namespaces(lab, namespace, elsewhere, proxy, connection):

@@ -5,7 +5,8 @@ import pytest
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import COMPLETE, Coverage, Snapshot
-from reconciler.planner.make import make_plan, pod_scope
+from reconciler.planner.coverage import pod_scope
+from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import FixFinding, Purge, Restore
 from reconciler.planner.scan import scan
@@ -30,10 +31,19 @@ def test_a_read_of_one_namespaces_pods_judges_no_other():
     )
     narrow = Snapshot(objects.objects, Coverage(COMPLETE.read | {"pods": "shop"}))
     assert [f.object.name for f in scan(narrow, Policy(), b.NOW, ["orphan-claim"]).findings] == ["scratch"]
-    assert pod_scope(QUARANTINE) == "shop"
+    assert pod_scope(QUARANTINE, {}) == "shop"
     assert make_plan(narrow, Policy(), b.NOW, QUARANTINE).steps
     with pytest.raises(Refusal, match="outside the scope"):
         make_plan(narrow, Policy(), b.NOW, FixFinding(b.ref(b.pod()), "stuck-pod", "fence"))
+
+
+def test_a_plan_for_a_pv_takes_a_read_of_its_former_pvcs_namespace():
+    volume = b.retained(b.claim("old"))
+    objects, purge = b.snapshot(volume).objects, Purge(b.ref(volume))
+    ours, theirs = (Snapshot(objects, Coverage(COMPLETE.read | {"pods": ns})) for ns in ("shop", "billing"))
+    assert make_plan(ours, Policy(), b.NOW, purge).destroys_data
+    with pytest.raises(Refusal, match="outside the scope"):
+        make_plan(theirs, Policy(), b.NOW, purge)
 
 
 def test_a_files_remedies_say_what_they_assume():

@@ -1,0 +1,79 @@
+"""How much of a cluster must be read for a request."""
+
+from collections.abc import Mapping
+
+from reconciler.model import kinds
+from reconciler.model.kinds import Kind
+from reconciler.model.meta import Ref
+from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.planner import retention
+from reconciler.planner.catalog import RULES, names_of, traits_of
+from reconciler.planner.claims.surroundings import stands_alone
+from reconciler.planner.claims.use import SET_KINDS
+from reconciler.planner.request import FixFinding, Purge, Request, Restore, Tidy, Unfence
+
+_NAMESPACED = frozenset(kind for kind in kinds.KNOWN if kind.namespaced)
+
+
+def pod_scope(request: Request, volumes: Mapping[str, Volume]) -> str:
+    """The namespace whose pods decide this request. A fence evicts pods of every namespace."""
+    if traits_of(*names_of(request)).cluster_wide:
+        return ALL_NAMESPACES
+    places = {place for ref in _subjects(request) for place in _namespaces_of(ref, volumes)}
+    return places.pop() if len(places) == 1 else ALL_NAMESPACES
+
+
+def local_kinds(request: Request) -> frozenset[Kind]:
+    """Those of which only the objects in its `pod_scope` bear on it."""
+    subjects = {ref.kind for ref in _subjects(request)}
+    # Whether a PVC is wanted may rest on a Helm release's workloads, or a clone, in any namespace.
+    if kinds.CLAIM.name in subjects:
+        return frozenset({kinds.POD})
+    # A PVC of any namespace may ask for a PV by name.
+    return _NAMESPACED - {kinds.CLAIM} if kinds.VOLUME.name in subjects else _NAMESPACED
+
+
+def _subjects(request: Request) -> tuple[Ref, ...]:
+    return request.volumes if isinstance(request, Tidy) else (request.target,)
+
+
+def _namespaces_of(ref: Ref, volumes: Mapping[str, Volume]) -> set[str]:
+    """A PV goes by its PVC's. One that is gone bears on none."""
+    if ref.kind != kinds.VOLUME.name:
+        return {ref.namespace}
+    if (volume := volumes.get(ref.name)) is None:
+        return set()
+    note = volume.retention
+    return {volume.claim_namespace, *([note.former_claim.namespace] if note else [])}
+
+
+def confined_reads(request: Request) -> tuple[Kind, ...]:
+    """The kinds of a confined read for it. None, if it takes a wider one."""
+    confined = traits_of(*names_of(request)).confined
+    return (*kinds_needed(request), *retention.READS) if confined else ()
+
+
+def covers(snapshot: Snapshot, request: Request) -> bool:
+    """Whether a wider read than this confined one could not change the answer to this request."""
+    if (confines := snapshot.coverage.confines) is None:
+        return True
+    if request.target.uid not in confines.claims or not confined_reads(request):
+        return False
+    claim = snapshot.by_uid.get(request.target.uid)
+    return not isinstance(claim, Claim) or stands_alone(snapshot, claim)
+
+
+def kinds_needed(request: Request) -> tuple[Kind, ...]:
+    """Besides what every plan needs. The plans of a workload, and the retention pass, check for more."""
+    match request:
+        case FixFinding():
+            return RULES[request.rule].reads if request.rule in RULES else ()
+        case Unfence():
+            return (kinds.NODE,)
+        case Restore() | Purge():
+            return (*SET_KINDS, kinds.NODE)
+        case Tidy():
+            return retention.READS_TO_LIFT
+    own = kinds.kind_of(request.target.api_version, request.target.kind)
+    return (own,) if own else ()
