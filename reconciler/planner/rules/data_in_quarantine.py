@@ -69,6 +69,9 @@ def _cases(snapshot: Snapshot, policy: Policy, use: ClaimUse) -> dict[str, _Case
 def _subject(snapshot: Snapshot, use: ClaimUse, held: Quarantined) -> Pod | Claim | Workload | None:
     namespace, name = held.claim.namespace, held.claim.name
     present = snapshot.claims.get((namespace, name))
+    # The former PVC itself, which went between the read of the PVCs and that of the PVs.
+    if present and present.uid == held.claim.uid:
+        return None
     if present is None or present.status.phase == "Pending":
         pods = snapshot.pods_naming(namespace, name)
         if waiting := [p for p in pods if p.active and not p.spec.node_name and name in p.spec.named_claims]:

@@ -172,6 +172,17 @@ def test_a_retain_is_no_finding_while_its_plan_runs(stage, approver):
     assert [finding.name for finding in retained] == ["pv-scratch"]
 
 
+def test_a_retain_is_no_finding_if_its_plan_ended_during_the_read(stage, approver):
+    stage.holds(b.stored())
+    began, midway = timezone.now(), mirror_of(b.snapshot(b.claim(), b.retained(b.claim(), released=False)))
+    stage.run(stage.approved(approver))
+
+    def rules(now):
+        return {found.rule for found in reading.prepare(stage.cluster, midway, now, now).report.findings}
+
+    assert rules(timezone.now()) - rules(began) == {"retained-volume"}
+
+
 def test_tidying_after_a_fence_is_not_shown_to_the_namespace_of_its_pod(stage, cluster_admin, shop_admin):
     retained = staging.quarantined("ledger", namespace="billing") | {"status": {"phase": "Bound"}}
     stage.holds(staging.dead_node(), b.claim("ledger", namespace="billing"), retained)

@@ -31,6 +31,11 @@ def test_a_reinstalled_set_is_offered_its_earlier_pv_and_the_new_one_is_retained
     assert plan.steps == plan_for(Restore(b.ref(OLD), replace=True), reinstalled()).steps
 
 
+def test_a_pvc_that_went_during_the_read_was_not_made_again():
+    assert offers(RULE, NEW, b.retained(NEW)) == {}
+    assert list(offers(RULE, NEW, OLD)) == ["data-db-0"]
+
+
 def test_without_replace_a_restore_deletes_nothing_and_names_the_way():
     with pytest.raises(Refusal, match="restore it with replace"):
         plan_for(Restore(b.ref(OLD)), reinstalled())
