@@ -8,14 +8,13 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from msgspec.structs import replace
 
-from fleet.models import Cluster, ObjectLock
+from fleet.models import Cluster, ObjectLock, Plan
 from fleet.services.reads import claim_uses, shard_cache, sightings, snapshots
 from reconciler.model import kinds
 from reconciler.model.packing import Mirror
-from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
-from reconciler.planner.make import pod_scope
+from reconciler.planner.coverage import pod_scope
 from reconciler.planner.request import FixFinding
 from reconciler.planner.scan import RULES, Report, scan
 from reconciler.sources import watch
@@ -61,7 +60,7 @@ def prepare(
     return Reading(
         snapshot=mirror.snapshot,
         report=_without_plans_work(
-            cluster, scan(mirror.snapshot, cluster.policy, mirror.snapshot.cluster_time(now))
+            cluster, scan(mirror.snapshot, cluster.policy, mirror.snapshot.cluster_time(now)), now
         ),
         counts={kind: len(objects) for kind, objects in mirror.objects.items()},
         shards=snapshots.compare(cluster, mirror, list_after, resumed),
@@ -70,12 +69,17 @@ def prepare(
     )
 
 
-def _without_plans_work(cluster: Cluster, report: Report) -> Report:
+def _without_plans_work(cluster: Cluster, report: Report, began: datetime) -> Report:
     if not any(RULES[found.rule].yields_to_plans for found in report.findings):
         return report
     # A plan that is this very finding's remedy needs it to stand.
     locks = ObjectLock.objects.filter(identity=cluster.identity, held=True).values_list("uid", "plan__rule")
     busy = dict(locks)
+    # The read may have seen one of these midway.
+    for plan in Plan.objects.filter(identity=cluster.identity, finished_at__gte=began).exclude(
+        started_at=None
+    ):
+        busy |= {ref.uid: plan.rule for ref in plan.detail.touched}
     kept = (
         f
         for f in report.findings
@@ -106,7 +110,7 @@ def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None,
     )
     reading = prepare(cluster, mirror, now, resumed.header.list_after, resumed)
     # If no kind came by watch, they were all just listed in order.
-    if not mirror.watched or _confirmed(connection, cluster.policy, _new_remedies(cluster, reading)):
+    if not mirror.watched or _confirmed(connection, cluster, reading):
         return reading, {}
     return None, reading.ended_uses
 
@@ -122,11 +126,12 @@ def _new_remedies(cluster: Cluster, reading: Reading) -> list[FixFinding]:
     ]
 
 
-def _confirmed(connection: Connection, policy: Policy, remedies: list[FixFinding]) -> bool:
-    """Whether ordered live reads of what their rules need offer them all too."""
-    by_scope = defaultdict(set)
-    for request in remedies:
-        by_scope[pod_scope(request)].add((request.rule, request.target.uid, request.remedy))
+def _confirmed(connection: Connection, cluster: Cluster, reading: Reading) -> bool:
+    """Whether ordered live reads of what their rules need offer all its new remedies too."""
+    policy, by_scope = cluster.policy, defaultdict(set)
+    for request in _new_remedies(cluster, reading):
+        scope = pod_scope(request, reading.snapshot.volumes)
+        by_scope[scope].add((request.rule, request.target.uid, request.remedy))
     if ALL_NAMESPACES in by_scope or len(by_scope) > MOST_NARROW_READS:
         return False
     for namespace, wanted in by_scope.items():

@@ -85,8 +85,9 @@ def test_a_plan_makes_as_many_requests_in_a_larger_cluster(
         proposing = len(proxy.requests)
         assert plan.digest == make_plan(whole, EAGER, datetime.now(UTC), request).digest
         assert apply(connection, plan, hurry=2).state == "succeeded"
-        # How often it asks the same thing while it waits depends on the controllers.
-        return proposing, len({(each.method, each.path.partition("?")[0]) for each in proxy.requests})
+        # What it reads of its own objects while it waits, and how often, depends on the controllers.
+        writes = {each.path for each in proxy.requests if each.method != "GET"}
+        return proposing, len(writes), {path for path in lists(proxy) if place not in path}
 
     small = cost(namespace)
     crowd(lab, elsewhere)

@@ -1,11 +1,14 @@
 import pytest
+from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume
 from fleet.services.approvals import decisions
 from fleet.services.errors import Denied, Invalid, Refused
 from fleet.services.plans import proposals, tidying
+from fleet.services.reads import reading
 from fleet.services.registry import connections
 from reconciler.model import kinds
+from reconciler.model.packing import mirror_of
 from reconciler.planner.request import Tidy
 from reconciler.sources.errors import Unreachable
 from tests import builders as b
