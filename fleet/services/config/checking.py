@@ -16,7 +16,7 @@ from reconciler.model.quantity import typed_size
 from reconciler.model.validation import explain
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
-_NO_SECRETS = "The file holds no URL. Put it in an environment variable, and give that one's name as url_env."
+_NO_SECRETS = "The file takes no URL. Put it in an environment variable, and give that one's name as url_env."
 
 
 def checked(source: Source) -> Config:
