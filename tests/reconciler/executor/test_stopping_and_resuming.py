@@ -210,7 +210,8 @@ def test_a_claim_that_outlives_its_prediction_is_offered_for_tidying(lab, namesp
     progress = apply(connection, plan, journal=journal)
 
     assert (progress.state, progress.comparisons[0].matches) == ("succeeded", False)
-    assert left_on_retain(lab, plan, progress) == [plan.steps[0].target]
+    spared = lab.volume_of(lab.get("PersistentVolumeClaim", namespace, f"data-{named.name}"))
+    assert left_on_retain(lab, plan, progress) == [ref_of(spared)]
 
 
 def test_a_cancelled_lift_holds_the_set_again(lab, namespace, connection):
