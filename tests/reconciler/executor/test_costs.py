@@ -17,7 +17,7 @@ from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
 from tests.lab.proxy import after
 from tests.lab.scenes import change_template
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups, states
 from tests.reconciler.executor.harness import EAGER, apply, fix, propose
 
 EVICTION = "/eviction"
@@ -58,7 +58,7 @@ def test_a_quarantine_makes_the_same_requests_in_a_larger_cluster(
         request = quarantining(lab, namespace, name)
         proxy.requests.clear()
         before = connection.bytes_read
-        scenes.carry_out(connection, request)
+        setups.carry_out(connection, request)
         writes = Counter(each.method for each in proxy.requests if each.method != "GET")
         # How often it looks while the PVC is going depends on the controllers.
         listed = lists(proxy)
@@ -171,7 +171,7 @@ def rollout(lab, namespace, connection, monkeypatch):
     for name in ("FRESH_FOR", "MOST_FRESH_FOR"):
         monkeypatch.setattr(context, name, 100 * context.MOST_FRESH_FOR)
     strategy = {"paused": True, "maxUnavailable": 4}
-    cloneset, _, volumes = scenes.running_cloneset(lab, namespace, 5, updateStrategy=strategy)
+    cloneset, _, volumes = setups.running_cloneset(lab, namespace, 5, updateStrategy=strategy)
     change_template(lab, cloneset)
     return cloneset, volumes, propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))
 
@@ -220,4 +220,4 @@ def test_a_scale_down_after_the_list_keeps_the_other_pvs_retained(lab, namespace
     rule = proxy.on("PATCH", "/persistentvolumes/", after(scale_down), skip=len(volumes))
     apply(connection, plan)
     assert rule.hits == 1
-    assert sorted(scenes.policy_of(lab, volume) for volume in volumes) == ["Delete", *["Retain"] * 4]
+    assert sorted(states.policy_of(lab, volume) for volume in volumes) == ["Delete", *["Retain"] * 4]
