@@ -12,7 +12,7 @@ from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
-from reconciler.planner.coverage import confined_reads, covers, local_kinds, pod_scope
+from reconciler.planner.coverage import confined_reads, covers, local_kinds, owns_beyond, pod_scope
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
@@ -42,13 +42,10 @@ def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snap
         scopes = {pod_scope(request, volumes) for request in requests}
         return scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES
 
-    return read_snapshot(
-        connection,
-        policy,
-        pods_in=namespace,
-        with_pods=frozenset(kinds.KNOWN).intersection(*map(local_kinds, requests)),
-        mentions=any(each.kind == kinds.CLAIM.name for each in targets),
-    )
+    mentions = any(each.kind == kinds.CLAIM.name for each in targets)
+    local = frozenset(kinds.KNOWN).intersection(*map(local_kinds, requests))
+    snapshot = read_snapshot(connection, policy, pods_in=namespace, with_pods=local, mentions=mentions)
+    return read_snapshot(connection, policy, mentions=mentions) if owns_beyond(snapshot) else snapshot
 
 
 def check_plan(context: Context) -> Snapshot:

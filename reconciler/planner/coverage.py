@@ -11,7 +11,8 @@ from reconciler.planner import retention
 from reconciler.planner.catalog import RULES, names_of, traits_of
 from reconciler.planner.claims.surroundings import stands_alone
 from reconciler.planner.claims.use import SET_KINDS
-from reconciler.planner.request import FixFinding, Purge, Request, Restore, Tidy, Unfence
+from reconciler.planner.request import FixFinding, Purge, Request, Restore, Scale, Tidy, Unfence
+from reconciler.steps.base import collecting
 
 _NAMESPACED = frozenset(kind for kind in kinds.KNOWN if kind.namespaced)
 
@@ -30,8 +31,17 @@ def local_kinds(request: Request) -> frozenset[Kind]:
     # Whether a PVC is wanted may rest on a Helm release's workloads, or a clone, in any namespace.
     if kinds.CLAIM.name in subjects:
         return frozenset({kinds.POD})
-    # A PVC of any namespace may ask for a PV by name.
-    return _NAMESPACED - {kinds.CLAIM} if kinds.VOLUME.name in subjects else _NAMESPACED
+    # A PVC of any namespace may ask for a PV by name, or be owned by one that is to be destroyed.
+    ends_volumes = kinds.VOLUME.name in subjects or (isinstance(request, Scale) and request.destroy_data)
+    return _NAMESPACED - {kinds.CLAIM} if ends_volumes else _NAMESPACED
+
+
+def owns_beyond(snapshot: Snapshot) -> bool:
+    """Whether a PV of the namespace that was read owns something outside it, where retention would go on."""
+    if not (scope := snapshot.coverage.read.get(kinds.POD.key)):
+        return False
+    ours = (volume for volume in snapshot.all(Volume) if volume.claim_namespace == scope)
+    return any(ref.namespace != scope for volume in ours for ref in collecting(snapshot, volume.ref).removes)
 
 
 def _subjects(request: Request) -> tuple[Ref, ...]:

@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.planner.request import Purge
+from reconciler.steps import RetainVolume
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of
 from tests.lab.proxy import lose_reply
@@ -85,3 +86,21 @@ def test_of_two_quarantined_pvs_on_one_disk_the_later_one_takes_the_disk(lab, na
 
     setups.carry_out(connection, Purge(ref_of(later)))
     eventually(lambda: lab.destroyed_volumes == [name_of(later)])
+
+
+def test_a_scale_down_that_destroys_it_retains_a_pvc_that_it_owns_elsewhere(lab, namespace, connection):
+    scene = scenes.scale_down_destroying(lab, namespace, connection)
+    with lab.scratch_namespace() as elsewhere:
+        lab.bound_claim(elsewhere, "live", owner=lab.get("PersistentVolume", "", scene.given_up[0]))
+        plan = propose(connection, scene.request)
+    assert "live" in [step.claim.name for step in plan.steps if isinstance(step, RetainVolume)]
+
+
+def test_what_it_owns_outside_any_namespace_does_not_bar_its_purge(lab, namespace, connection):
+    volume, request = purged(lab, namespace, connection)
+    spec = {"attacher": "example.com", "nodeName": "node-1", "source": {"persistentVolumeName": "other"}}
+    owned = lab.create(m.manifest("storage.k8s.io/v1", "VolumeAttachment", "", namespace, spec, owner=volume))
+    try:
+        assert propose(connection, request).destroys_data
+    finally:
+        lab.delete(owned)
