@@ -85,6 +85,8 @@ def lapse(plan: Plan) -> str:
         return ""
     cluster = plan.cluster
     volume = QuarantinedVolume.objects.filter(cluster=cluster, uid=plan.uid).first()
+    if volume and volume.uid in _spared(cluster):
+        return f"A finding is about {plan.ref} now, or a purge of it was stopped, so a person must decide."
     terms = [_Terms(each) for each in (cluster, *repeats.others(cluster))]
     if volume is None or _allowing(terms, volume, _first_seen(cluster, uid=plan.uid)):
         return ""
@@ -128,12 +130,7 @@ class Approvals:
 
     @cached_property
     def _spared(self) -> set[str]:
-        """PVs that a finding is about, or whose purge a person has stopped."""
-        spared = set(Plan.objects.on(self._cluster).filter(Plan.SPARING).values_list("uid", flat=True))
-        unresolved = Finding.objects.unresolved().filter(cluster=self._cluster)
-        for uid, chain in unresolved.values_list("uid", "content__chain"):
-            spared |= {uid, *(link["object"]["uid"] for link in chain or ())}
-        return spared
+        return _spared(self._cluster)
 
 
 class _Terms:
@@ -167,6 +164,15 @@ def _allowing(
 def _first_seen(cluster: Cluster, **only: str) -> dict[str, datetime | None]:
     released = SeenVolume.objects.filter(cluster=cluster, cover="", **only).values_list("uid", "sighting")
     return {uid: msgspec.json.decode(text, type=Sighting).released_at for uid, text in released}
+
+
+def _spared(cluster: Cluster) -> set[str]:
+    """PVs that a finding is about, or whose purge a person has stopped."""
+    spared = set(Plan.objects.on(cluster).filter(Plan.SPARING).values_list("uid", flat=True))
+    unresolved = Finding.objects.unresolved().filter(cluster=cluster)
+    for uid, chain in unresolved.values_list("uid", "content__chain"):
+        spared |= {uid, *(link["object"]["uid"] for link in chain or ())}
+    return spared
 
 
 def _may_overlap(ours: tuple[str, ...], theirs: list[str]) -> bool:

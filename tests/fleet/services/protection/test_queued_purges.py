@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleet.models import Cluster, Plan
+from fleet.models import Cluster, Finding, Plan
 from fleet.services.protection import purging, scopes
 from fleet.services.registry import clusters
 from tests import builders as b
@@ -81,3 +81,10 @@ def test_it_is_purged_once_the_longer_time_is_over(clock, stage, plan):
     clock.skip(22 * b.DAY)
     stage.read()
     assert stage.run(Plan.objects.get(state="approved")).state == "succeeded"
+
+
+def test_a_workload_that_comes_back_on_an_empty_pvc_stops_it(stage, plan):
+    again = b.claim(uid="made-again", volumeName="pv-empty")
+    stage.holds(b.retained(b.claim(), since=8 * b.DAY), again, b.volume(again), b.pod(claims=["scratch"]))
+    assert Finding.objects.filter(rule="data-in-quarantine").exists()
+    assert (stage.run(plan).state, stage.executed) == ("stale", [])
