@@ -93,7 +93,7 @@ class Plan(ClusterObject, Owned, Leased):
     freed_bytes = models.BigIntegerField(default=0)
     quarantined_bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
-    # By UID, the storage class of each PV whose data it destroys.
+    # By UID, the storage class of each PV that it destroys or removes.
     destroyed_classes = models.JSONField(default=dict, blank=True)
     unblocked_replicas = models.PositiveIntegerField(default=0)
     # By their controller's UID, the replicas that it should unblock. Each counts once it is seen to run.

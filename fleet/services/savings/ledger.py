@@ -24,7 +24,8 @@ _COLUMNS = ("namespace", "owner", "name", "storage_class", "bytes")
 
 def classes_destroyed(detail: planner.Plan, snapshot: Snapshot) -> dict[str, str]:
     """For `Plan.destroyed_classes`, from the read that the plan was made on."""
-    volumes = (snapshot.by_uid.get(ref.uid) for ref in detail.objects(Change.DATA_DESTROYED))
+    removed = (step.target for step in detail.steps if isinstance(step, DeleteVolume))
+    volumes = (snapshot.by_uid.get(ref.uid) for ref in (*detail.objects(Change.DATA_DESTROYED), *removed))
     return {v.uid: rows.text(v.spec.storage_class_name, 253) for v in volumes if isinstance(v, Volume)}
 
 
@@ -105,5 +106,5 @@ def _in_use(snapshot: Snapshot, uid: str) -> bool:
 
 def _destroyed_by_plans(cluster: Cluster) -> set[str]:
     """Whether or not they have ended yet, and under any registration of this cluster."""
-    plans = Plan.objects.filter(identity=cluster.identity, destroys_data=True, wrote=True)
+    plans = Plan.objects.filter(identity=cluster.identity, wrote=True).exclude(destroyed_classes={})
     return {uid for classes in plans.values_list("destroyed_classes", flat=True) for uid in classes}

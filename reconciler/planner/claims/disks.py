@@ -26,6 +26,11 @@ def is_provisioned(volume: Volume) -> bool:
     return bool(provisioner) and (volume.spec.csi is None or volume.spec.csi.driver == provisioner)
 
 
+def is_discovered(volume: Volume) -> bool:
+    """The static provisioner makes a PV for each disk that it finds without one, with whatever is on it."""
+    return volume.metadata.annotations.get(_PROVISIONED_BY, "").startswith("local-volume-provisioner")
+
+
 def unretainable(volume: Volume | None) -> list[str]:
     """Why Retain on it would keep nothing."""
     if volume is None or volume.metadata.labels.get(PLACEHOLDER_LABEL, "false") == "false":

@@ -7,13 +7,14 @@ from typing import Any
 import msgspec
 
 from reconciler.model import kinds
+from reconciler.model.disks import places_of
 from reconciler.model.meta import Ref, plausible
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims import marks
-from reconciler.planner.claims.disks import disk_id, hold_same_data, is_provisioned
+from reconciler.planner.claims.disks import disk_id, is_discovered, is_provisioned
 from reconciler.planner.claims.local_volumes import Placements, is_known_local
 from reconciler.planner.plan import Change, Effect, Intent, Refusal
 from reconciler.planner.request import Purge
@@ -118,7 +119,7 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
         )
         unprotected = Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size)
         return Intent(summary, (drop,), (unprotected,), notes)
-    if _has_later_twin(snapshot, volume):
+    if _gives_way_to_twin(snapshot, volume):
         summary = (
             f"Removes {subject}, and frees nothing: another PV in quarantine names the same disk. "
             "The data stays until that one is purged."
@@ -133,16 +134,23 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
     return Intent(summary, (drop,), (destroyed,), notes)
 
 
-def _has_later_twin(snapshot: Snapshot, volume: Volume) -> bool:
-    """Each would bar the other's purge. Only the earlier gives way, so that one is left to free the disk."""
+def _gives_way_to_twin(snapshot: Snapshot, volume: Volume) -> bool:
+    """Each would bar the other's purge. The one that is left should be able to free the disk, and take a
+    person's word for that if its owner chose Retain."""
 
-    def rank(each: Volume) -> tuple[datetime, str]:
+    def rank(each: Volume) -> tuple[bool, bool, bool, datetime, str]:
         assert each.retention is not None
-        return each.retention.retained_at, each.name
+        precious = each.former_policy == "Retain"
+        return is_discovered(each), is_provisioned(each), precious, each.retention.retained_at, each.name
 
-    twins = (each for each in snapshot.others_on_disk(volume) if each.quarantined and not each.deleting)
-    later = (each for each in twins if each.policy == volume.policy == "Retain" and rank(each) > rank(volume))
-    return any(hold_same_data(snapshot, volume, each) for each in later)
+    # Its disk would be offered to any PVC, and wiped after that one.
+    if is_discovered(volume):
+        return False
+    # Not every PV that may name its disk is sure to.
+    places = set(places_of(volume.spec))
+    twins = (each for each in snapshot.others_on_disk(volume) if set(places_of(each.spec)) == places)
+    kept = (each for each in twins if each.quarantined and not each.deleting)
+    return any(each.policy == volume.policy == "Retain" and rank(each) > rank(volume) for each in kept)
 
 
 def _still_wanted(snapshot: Snapshot, volume: Volume, former: Ref) -> Iterator[str]:

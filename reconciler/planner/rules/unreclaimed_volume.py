@@ -10,7 +10,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claims import marks
-from reconciler.planner.claims.disks import disk_id
+from reconciler.planner.claims.disks import disk_id, is_discovered
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.evidence import volume_link, volume_titled
 from reconciler.planner.finding import Finding, Impact
@@ -18,8 +18,6 @@ from reconciler.planner.rule import Category, Rule
 
 NAME = "unreclaimed-volume"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
-# It signs its PVs too, but makes them ahead of any PVC: Available is how they should be.
-STATIC_PROVISIONER = "local-volume-provisioner"
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
@@ -55,7 +53,8 @@ def _left_over(volume: Volume, policy: Policy, now: datetime) -> bool:
     provisioner = volume.metadata.annotations.get(PROVISIONED_BY, "")
     since = volume.status.last_phase_transition_time
     lasting = since is None or (now - since).total_seconds() >= policy.min_age_seconds
-    return bool(provisioner) and not provisioner.startswith(STATIC_PROVISIONER) and lasting
+    # A discovered one is made ahead of any PVC: Available is how it should be.
+    return bool(provisioner) and not is_discovered(volume) and lasting
 
 
 def _failed(volume: Volume) -> tuple[str, str, str]:
