@@ -8,6 +8,7 @@ from reconciler.model.meta import Ref
 from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
 from reconciler.planner.plan import Change, Effect, Plan
+from reconciler.planner.request import Purge
 
 _EFFECTS = {
     Change.POD_REMOVED: "{object} is removed.",
@@ -18,7 +19,7 @@ _EFFECTS = {
     Change.VOLUME_QUARANTINED: "{volume} goes into quarantine, with its data.",
     Change.VOLUME_PROTECTED: "{volume} is set to Retain while its PVC is at risk.",
     Change.VOLUME_UNPROTECTED: "{volume} gets its former reclaim policy back.",
-    Change.DATA_DESTROYED: "{volume} is given up, with its data.",
+    Change.DATA_DESTROYED: "{volume} is deleted, and its data is lost.",
     Change.SNAPSHOT_AT_RISK: "{object} may be destroyed with its PV, as some storage drivers do.",
     Change.NODE_FENCED: "{object} is declared out of service.",
     Change.NODE_UNFENCED: "{object} goes back into service.",
@@ -44,6 +45,11 @@ def _claims_by_volume(plan: Plan) -> Iterator[tuple[Ref, Ref]]:
                 yield step.target, step.claim
 
 
+def _claim_noun(plan: Plan) -> str:
+    """Another PVC may have the name of a purged PV's by now."""
+    return "former PVC" if isinstance(plan.request, Purge) else "PVC"
+
+
 def describe_target(plan: Plan) -> str:
     target = plan.request.target
     claim = dict(_claims_by_volume(plan)).get(target)
@@ -57,7 +63,7 @@ def describe_effects(plan: Plan, effects: Iterable[Effect]) -> list[str]:
         ref, size = effect.object, format_bytes(effect.bytes)
         volume = f"The PV {ref.name} ({size})"
         if claim := claims.get(ref):
-            volume = f"The PV of {claim.namespace}/{claim.name} ({size}, {ref.name})"
+            volume = f"The PV of the {_claim_noun(plan)} {claim.namespace}/{claim.name} ({size}, {ref.name})"
         sentences.append(_EFFECTS[effect.change].format(object=ref, volume=volume))
     return sentences
 
@@ -67,7 +73,7 @@ def listed_by_claim(plan: Plan, objects: Sequence[Ref]) -> str:
     claims = dict(_claims_by_volume(plan))
     if not all(ref in claims for ref in objects):
         return listed(objects)
-    whose = "that of the PVC" if len(objects) == 1 else "those of the PVCs"
+    whose = f"that of the {_claim_noun(plan)}" if len(objects) == 1 else "those of the PVCs"
     return f"{whose} {listed(claims[ref] for ref in objects)}"
 
 
@@ -93,7 +99,7 @@ def irreversible(plan: Plan) -> list[str]:
             format_bytes(sum(e.bytes for e in lost)),
             listed_by_claim(plan, [e.object for e in lost]),
         )
-        sentences.append(f"{size} of data on {count(len(lost), 'PV')} is given up for good: {names}.")
+        sentences.append(f"{size} of data on {count(len(lost), 'PV')} is lost for good: {names}.")
     if snapshots := plan.objects(Change.SNAPSHOT_AT_RISK):
         sentences.append(
             f"Some drivers, such as Longhorn, destroy a PV's snapshots with it: {listed(snapshots)}."

@@ -16,7 +16,7 @@ STEPS_PER_PAGE = 25
 EFFECTS_SHOWN = 100
 # The gravest first: the noun, what happens to it, the tone and the icon.
 CHANGES = {
-    Change.DATA_DESTROYED: ("PV", "given up for good", "danger", "trash"),
+    Change.DATA_DESTROYED: ("PV", "deleted for good", "danger", "trash"),
     Change.SNAPSHOT_AT_RISK: ("snapshot", "at risk", "danger", "trash"),
     Change.NODE_FENCED: ("node", "declared out of service", "danger", "node"),
     Change.CLAIM_DELETED: ("PVC", "deleted", "warn", "claim"),

@@ -23,10 +23,8 @@ def state_of(plan):
 
 def test_a_plan_shows_effects_steps_commands_and_what_cannot_be_undone(plan, approver, signed_in):
     text = text_of(signed_in(approver).get(f"/plans/{plan.pk}/"))
-    assert "1 PV given up for good 10 GiB" in text
-    assert (
-        "What cannot be undone10 GiB of data on 1 PV is given up for good: that of the PVC scratch." in text
-    )
+    assert "1 PV deleted for good 10 GiB" in text
+    assert "What cannot be undone10 GiB of data on 1 PV is lost for good: that of the PVC scratch." in text
     assert "kubectl delete persistentvolumeclaims/scratch --namespace=shop" in text
     assert "To destroy this data for good, type scratch" in text
     assert "plan.proposed otto" in text

@@ -37,13 +37,13 @@ def test_a_purge_is_only_proposed(url, approver, signed_in):
     assert Plan.objects.get().state == "proposed"
 
 
-@pytest.mark.parametrize(("do", "effect"), [("purge", "is given up"), ("restore", "gets its former")])
-def test_a_plan_names_the_pv_by_its_pvc(url, stage, approver, signed_in, do, effect):
+@pytest.mark.parametrize(("do", "whose"), [("purge", "former PVC"), ("restore", "PVC")])
+def test_a_plan_names_the_pv_by_its_pvc(url, stage, approver, signed_in, do, whose):
     stage.holds(staging.quarantined(), b.claim("keeps-the-namespace"))
     client = signed_in(approver)
     text = text_of(follow(client, post(client, f"{url}{do}/", claim_name="old")))
     assert f"{do.capitalize()}: PV of old" in text
-    assert f"The PV of shop/old (10 GiB, pv-old) {effect}" in text
+    assert f"The PV of the {whose} shop/old (10 GiB, pv-old)" in text
 
 
 def test_it_has_a_total_and_says_whose_node_is_gone(stage, viewer, signed_in):

@@ -57,7 +57,7 @@ def test_a_changed_effect_is_named(lab, namespace, connection, stored):
     progress = apply(connection, plan)
 
     assert progress.state == "stale"
-    subject = f"The PV of {namespace}/{name_of(stored[0])} (3 GiB, {name_of(stored[1])})"
+    subject = f"The PV of the PVC {namespace}/{name_of(stored[0])} (3 GiB, {name_of(stored[1])})"
     assert f"Now also: {subject} goes into quarantine" in progress.message
 
 
