@@ -61,6 +61,7 @@ class PlanSerializer(PlanRowSerializer):
         help_text="What a tie or a waiting rollout may add, at worst. The caps count these too.",
     )
     notes = Struct(list[str], source="detail.notes")
+    warnings = Struct(list[str], source="detail.warnings", help_text="What may not come back. Read it first.")
     override = serializers.CharField(help_text="The proposer's reason for going past a doubt, or empty.")
     irreversible = serializers.SerializerMethodField(help_text="What cannot be undone.")
     obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")
@@ -75,7 +76,7 @@ class PlanSerializer(PlanRowSerializer):
         fields = read_only_fields = (
             *PlanRowSerializer.Meta.fields,
             *("steps", "effects", "unsure_effects", "notes", "irreversible", "obstacles", "left"),
-            *("comparisons", "can_tidy", "override"),
+            *("comparisons", "can_tidy", "override", "warnings"),
         )
 
     @extend_schema_field(schema_of(list[Step]))

@@ -73,6 +73,10 @@ class Approvals(Input):
     approvals = serializers.ListField(child=NamedApproval(), max_length=MAX_BATCH)
 
 
+class Rejections(Rejection):
+    plans = serializers.ListField(child=Id(), max_length=MAX_BATCH)
+
+
 class BulkResultSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="subject.pk", help_text="Of the finding or plan that was given.")
     plan = PlanRowSerializer(allow_null=True, help_text="Null if it was refused.")
@@ -178,6 +182,17 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
         return Response(
             BulkResultsSerializer({"results": decisions.approve_many(self.actor, approvals)}).data
         )
+
+    @extend_schema(request=Rejections, responses=BulkResultsSerializer)
+    @action(detail=False, methods=["post"], url_path="bulk-reject")
+    def reject_many(self, request: Request) -> Response:
+        """Turn down several proposed plans. Each is rejected or refused by itself."""
+        body = self.body(Rejections)
+        found = self._all(Plan, body["plans"])
+        outcomes = decisions.reject_many(
+            self.actor, [found[pk] for pk in body["plans"]], body.get("reason", "")
+        )
+        return Response(BulkResultsSerializer({"results": outcomes}).data)
 
     def _all(self, model: type[Finding | Plan], ids: list[int]) -> dict[int, Any]:
         found = model.objects.visible_to(self.actor).select_related("cluster").in_bulk(ids)

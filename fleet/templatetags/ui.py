@@ -174,6 +174,12 @@ def duration(span: timedelta | float) -> str:
 
 
 @register.filter
+def setting(seconds: int) -> str:
+    """A span that someone chose, in full: 36 hours is not "a day"."""
+    return humanize.precisedelta(seconds, suppress=["months", "years"])
+
+
+@register.filter
 def exact(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
@@ -186,12 +192,19 @@ def ago(moment: datetime | None) -> str:
     span = timezone.now() - moment
     if abs(span) < timedelta(seconds=5):
         return _time(moment, "just now")
-    return _time(moment, f"{duration(span)} ago" if span > timedelta() else f"in {duration(span)}")
+    return _time(moment, f"{duration(span)} ago" if span > timedelta() else f"in {_nearest(-span)}")
 
 
 @register.filter
 def age(moment: datetime) -> SafeString:
     return _time(moment, duration(timezone.now() - moment))
+
+
+def _nearest(wait: timedelta) -> str:
+    """To the nearest of its largest unit, or a week's wait would be 6 days from its first second."""
+    units = (timedelta(days=1), timedelta(hours=1), timedelta(minutes=1))
+    unit = next((each for each in units if wait >= each), timedelta(seconds=1))
+    return humanize.naturaldelta(round(wait / unit) * unit, months=False)
 
 
 def _time(moment: datetime, text: str) -> SafeString:

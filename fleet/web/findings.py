@@ -17,6 +17,7 @@ from fleet.services import access
 from fleet.services.approvals import confirming
 from fleet.services.plans import proposals
 from fleet.services.reads import findings, owner_totals
+from fleet.services.savings.report import price_of
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -77,7 +78,7 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
     related = Plan.objects.visible_to(request.user).filter(finding=finding).light()
     recent = list(related.select_related("requested_by", "approved_by").order_by("-pk")[:10])
     same_node = visible(request).open().filter(cluster=finding.cluster, node=finding.node).exclude(pk=pk)
-    price = finding.cluster.policy.storage_prices.get(finding.storage_class)
+    price = price_of(finding.cluster.policy.storage_prices, finding.storage_class, finding.node_gone)
     leftover = finding.traits.category is Category.LEFTOVER
     context = {
         "finding": finding,

@@ -10,11 +10,12 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from fleet.models import Breaker, Cluster, Finding, Plan, Role
+from fleet.models import Breaker, Cluster, Finding, Loss, Plan, QuarantinedVolume, Role
 from fleet.models.finding import URGENCY
 from fleet.services import access
 from fleet.services.audit import storable
 from fleet.services.plans import reclaimed
+from fleet.services.reads import owner_totals
 from fleet.services.registry import repeats
 from fleet.web.common import charts, coverage
 from fleet.web.common.request import Request
@@ -37,13 +38,20 @@ def show_overview(request: Request) -> HttpResponse:
     now = timezone.now()
     findings = Finding.objects.visible_to(user)
     plans = Plan.objects.visible_to(user)
+    since = now - timedelta(days=charts.DAYS)
+    losses = Loss.objects.visible_to(user).filter(noticed_at__gte=since)
     if owner := storable(request.GET.get("owner", "").strip()):
-        findings, plans = findings.filter(owner=owner), plans.filter(owner=owner)
+        findings, plans, losses = (
+            findings.filter(owner=owner),
+            plans.filter(owner=owner),
+            losses.filter(owner=owner),
+        )
     hidden = {"snoozed": findings.snoozed(), "dismissed": findings.dismissed()}
     findings = repeats.once(findings.open(), "rule", "uid")
     rows = findings.select_related("cluster").defer("content")
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
-    summed = totals.add_up(findings, clusters)
+    quarantined = owner_totals.of_quarantine(QuarantinedVolume.objects.visible_to(user))
+    summed = totals.add_up(findings, clusters, quarantined, owner_totals.of_losses(losses))
     queues = totals.queues(findings, clusters)
     incidents = _incidents(rows)
     pressing = [rule for rule, _ in summed.rules if rule in rules_in(Category.PRESSING)]
@@ -80,7 +88,7 @@ def show_overview(request: Request) -> HttpResponse:
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")
             },
             "charts": [] if owner else charts.trend_charts(user),
-            "reclaimed": reclaimed.totals(user, clusters, now - timedelta(days=charts.DAYS), owner),
+            "reclaimed": reclaimed.totals(user, clusters, since, owner),
         },
     )
 

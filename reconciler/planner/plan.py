@@ -57,6 +57,7 @@ class Intent(NamedTuple):
     if_overtaken: str = ""
     # A change that someone else is to make, or has made.
     expects: Disturbance = Disturbance()
+    warnings: Sequence[str] = ()
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -71,6 +72,8 @@ class Plan(msgspec.Struct, frozen=True):
     unsure_effects: tuple[Effect, ...] = ()
     # What to do if the cluster overtakes it before it has done more than retain volumes.
     if_overtaken: str = ""
+    # Outside the digest: what may not come back, though the plan itself destroys no data.
+    warnings: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:

@@ -74,6 +74,7 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
         (*intent.notes, *[_LASTING_NOTE] * bool(lasting)),
         tuple(intent.unsure_effects),
         intent.if_overtaken,
+        tuple(intent.warnings),
     )
 
 

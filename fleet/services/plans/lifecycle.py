@@ -10,10 +10,12 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from fleet.models import Freeze, Plan, User
+from fleet.models import Freeze, Plan, QuarantinedVolume, User
 from fleet.services import audit
 from fleet.services.errors import Refused
 from fleet.services.notices import news
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
 from reconciler.planner.request import FixFinding
 
 
@@ -45,6 +47,14 @@ def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any
     )
 
 
+def _former_claim(plan: Plan) -> dict[str, Ref]:
+    """Puts a plan on a PV in the history of its PVC, which no step of a restore under a new name names."""
+    if plan.finding:
+        return plan.finding.former_claim
+    kept = QuarantinedVolume.objects.filter(cluster=plan.cluster, uid=plan.uid).first()
+    return {"claim": Ref(kinds.CLAIM.name, kept.namespace, kept.claim_name, "")} if kept else {}
+
+
 def queue(plan: Plan, *, notify: bool) -> None:
     """A plan is proposed from here on. Until now its requester was only looking at it."""
     if plan.queued:
@@ -54,7 +64,8 @@ def queue(plan: Plan, *, notify: bool) -> None:
     if notify:
         news.plan_waiting(plan)
     evidence = plan.finding.detail.evidence if plan.finding else ()
-    record(actor, plan, "proposed", plan.summary, digest=plan.digest, evidence=evidence, content=plan.content)
+    data = {"digest": plan.digest, "evidence": evidence, "content": plan.content, **_former_claim(plan)}
+    record(actor, plan, "proposed", plan.summary, **data)
     if isinstance(request := plan.detail.request, FixFinding) and request.override:
         summary = f"Overrode the doubts about {plan.ref}: {request.override}"
         record(actor, plan, "overridden", summary, reason=request.override, doubts=request.doubts)

@@ -6,9 +6,9 @@ from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 
-from fleet.models import Cluster, Plan, QuarantinedVolume, Saving, User
+from fleet.models import Cluster, Plan, QuarantinedVolume, User
 from fleet.services.registry import repeats
-from fleet.services.savings.report import Amount
+from fleet.services.savings.report import Amount, price_of, savings_seen_by
 
 _SUMMED = ("unblocked_replicas", "cpu_millis", "memory_bytes", "gpus")
 
@@ -29,7 +29,7 @@ def totals(user: User, clusters: list[Cluster], since: datetime, owner: str = ""
     whose = {"owner": owner} if owner else {}
     done = Plan.objects.visible_to(user).filter(state=Plan.State.SUCCEEDED, finished_at__gte=since, **whose)
     sums = done.aggregate(Count("pk"), **{f"total_{field}": Sum(field, default=0) for field in _SUMMED})
-    freed = Saving.objects.visible_to(user).filter(freed_at__gte=since, **whose).exclude(plan_number=None)
+    freed = savings_seen_by(user).filter(freed_at__gte=since, **whose).exclude(plan_number=None)
     return Reclaimed(
         freed=_amount(freed, clusters),
         in_quarantine=_amount(QuarantinedVolume.objects.visible_to(user).filter(**whose), clusters),
@@ -40,7 +40,7 @@ def totals(user: User, clusters: list[Cluster], since: datetime, owner: str = ""
 
 def _amount(volumes: QuerySet[Any], clusters: list[Cluster]) -> Amount:
     amount, prices = Amount(), {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
-    groups = repeats.once(volumes, "uid").values_list("cluster_id", "storage_class").annotate(Sum("bytes"))
-    for cluster_id, storage_class, size in groups.order_by():
-        amount.add(int(size), prices.get(cluster_id, {}).get(storage_class))
+    groups = repeats.once(volumes, "uid").values_list("cluster_id", "storage_class", "node_gone")
+    for cluster_id, storage_class, node_gone, size in groups.annotate(Sum("bytes")).order_by():
+        amount.add(int(size), price_of(prices.get(cluster_id, {}), storage_class, node_gone))
     return amount

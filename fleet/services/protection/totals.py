@@ -10,6 +10,7 @@ from fleet.models import Cluster, QuarantinedVolume, Role, SeenVolume, User
 from fleet.services import access
 from fleet.services.protection import keeping
 from fleet.services.reads import snapshots
+from fleet.services.savings.report import price_of
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
@@ -27,8 +28,10 @@ class Amount(msgspec.Struct):
     monthly_cost: float = 0
     unpriced_bytes: int = 0
 
-    def add(self, policy: Policy, storage_class: str, size: int, volumes: int = 1) -> None:
-        price = policy.storage_prices.get(storage_class)
+    def add(
+        self, policy: Policy, storage_class: str, size: int, volumes: int = 1, *, node_gone: bool = False
+    ) -> None:
+        price = price_of(policy.storage_prices, storage_class, node_gone)
         self.volumes += volumes
         self.bytes += size
         self.monthly_cost += size / 1024**3 * (price or 0)
@@ -68,8 +71,8 @@ def of_cluster(user: User, cluster: Cluster) -> Totals:
     for cover, *group in bound.values_list("cover", "storage_class").annotate(**sums):
         totals.covers[Cover(cover)].add(policy, *group)
     kept = QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster)
-    for storage_class, size, volumes in kept.values_list("storage_class").annotate(**sums):
-        totals.quarantined.add(policy, storage_class, size, volumes)
+    for node_gone, *group in kept.values_list("node_gone", "storage_class").annotate(**sums):
+        totals.quarantined.add(policy, *group, node_gone=node_gone)
     return totals
 
 

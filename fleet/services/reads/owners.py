@@ -10,6 +10,7 @@ from reconciler.model.meta import Object, Ref
 from reconciler.model.owners import Owners, Ownership
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
+from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.finding import Finding
 
 NOBODY = Ownership()
@@ -22,6 +23,7 @@ class Directory:
     def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._owners = Owners(snapshot, cluster.policy.owner_labels)
+        self._placements = Placements(snapshot, cluster.policy)
         stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
         self.known = {row[0]: Ownership(*row[1:]) for row in stored}
         # By UID. A read asks about each PV several times.
@@ -55,6 +57,12 @@ class Directory:
             "claim_name": rows.text(claim, 253),
             "related_names": rows.text(" ".join(filter(None, dict.fromkeys(names))), 4000),
         }
+
+    def node_gone(self, uid: str) -> bool:
+        """Whether this is a PV, or the PVC of one, whose disk has left the cluster with its node."""
+        item = self._snapshot.by_uid.get(uid)
+        volume = self._snapshot.volume_of(item) if isinstance(item, Claim) else item
+        return isinstance(volume, Volume) and self._placements.went_with_its_node(volume)
 
     @cached_property
     def _without_uid(self) -> dict[Ref, Object]:

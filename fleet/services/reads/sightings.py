@@ -71,8 +71,8 @@ def record(
     for key, found in {key_of(found): found for found in report.findings}.items():
         old = stored.pop(key, None)
         encoded = msgspec.json.encode(found)
-        whose = owners.columns(found.object)
-        whose |= owners.names(found, whose["workload"])
+        whose: dict[str, Any] = owners.columns(found.object)
+        whose |= owners.names(found, whose["workload"]) | {"node_gone": owners.node_gone(found.object.uid)}
         digest = digest_of(encoded + msgspec.json.encode(whose))
         if old is None or old.content_digest != digest:
             columns = _columns(found, encoded, largest) | whose | {"content_digest": digest}

@@ -67,7 +67,8 @@ def observe(cluster: Cluster, snapshot: Snapshot, report: Report, owners: Direct
     followed = Leftover.objects.filter(cluster=cluster)
     stored = {row[0]: row[1:] for row in followed.values_list("uid", "pk", *_COLUMNS)}
     changed = []
-    for volume in {each.uid: each for each in _left_over(snapshot, report)}.values():
+    left_over = {each.uid: each for each in _left_over(snapshot, report) if not owners.node_gone(each.uid)}
+    for volume in left_over.values():
         names = (volume.claim_namespace, owners.of(volume).owner, volume.name, volume.spec.storage_class_name)
         values = (*names, rows.number(volume.size))
         if stored.pop(volume.uid, ())[1:] != values:
@@ -85,7 +86,8 @@ def observe(cluster: Cluster, snapshot: Snapshot, report: Report, owners: Direct
     ]
     Saving.objects.bulk_create(by_hand, rows.BATCH, ignore_conflicts=True)
     in_use = [row for uid, row in stored.items() if not report.undecided and _in_use(snapshot, uid)]
-    rows.delete(Leftover, [row[0] for row in (*gone.values(), *in_use)])
+    only_records = [row for uid, row in stored.items() if owners.node_gone(uid)]
+    rows.delete(Leftover, [row[0] for row in (*gone.values(), *in_use, *only_records)])
 
 
 def _left_over(snapshot: Snapshot, report: Report) -> Iterator[Volume]:

@@ -1,12 +1,12 @@
 """Storage freed in a period, beside what is left to free now."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet, Sum, Value
 from django.utils import timezone
 
 from fleet.filters import SavingsFilter
@@ -19,6 +19,17 @@ from reconciler.planner.rule import Category
 GIB = 1024**3
 DEFAULT_PERIOD = timedelta(days=30)
 MEASURES = ("freed", "by_hand", "to_reclaim", "in_quarantine")
+
+
+def price_of(prices: Mapping[str, float], storage_class: str, node_gone: bool) -> float | None:
+    """Of a GiB for a month, if it is known. Nobody pays for a disk that left with its node."""
+    return 0.0 if node_gone else prices.get(storage_class)
+
+
+def savings_seen_by(user: User) -> QuerySet[Saving]:
+    """With the column that prices go by. The removal of a PV whose node is gone is never a saving."""
+    savings: QuerySet[Saving] = Saving.objects.visible_to(user).annotate(node_gone=Value(False))
+    return savings
 
 
 @dataclass
@@ -87,21 +98,20 @@ def make(user: User, filterset: SavingsFilter) -> Report:
     known = {cluster.pk: (cluster.name, cluster.policy.storage_prices) for cluster in clusters}
     for measure, rows in _sources(user, report):
         counted = repeats.once(filterset.filter_queryset(rows), "uid")
-        sums = counted.values_list("owner", "cluster_id", "storage_class")
-        for owner, cluster_id, storage_class, size in sums.annotate(Sum("bytes")).order_by():
+        sums = counted.values_list("owner", "cluster_id", "storage_class", "node_gone")
+        for owner, cluster_id, storage_class, node_gone, size in sums.annotate(Sum("bytes")).order_by():
             if size and cluster_id in known:
                 name, prices = known[cluster_id]
                 group = Group(owner, name, storage_class)
                 shares = (report.shares[by][value] for by, value in group._asdict().items())
                 for amounts in (report.total, report.groups[group], *shares):
-                    getattr(amounts, measure).add(int(size), prices.get(storage_class))
+                    getattr(amounts, measure).add(int(size), price_of(prices, storage_class, node_gone))
     return report
 
 
 def in_period(user: User, report: Report) -> QuerySet[Saving]:
-    savings: QuerySet[Saving] = Saving.objects.visible_to(user)
     period = datetime.combine(report.since, time.min, UTC), datetime.combine(report.until, time.max, UTC)
-    return savings.filter(freed_at__range=period)
+    return savings_seen_by(user).filter(freed_at__range=period)
 
 
 def _sources(user: User, report: Report) -> Iterator[tuple[str, QuerySet[Any]]]:

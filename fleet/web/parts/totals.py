@@ -1,13 +1,15 @@
 """What open findings come to: by rule, owner, storage class, queue and node."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import Count, Q, QuerySet, Sum
 
 from fleet.models import Cluster, Finding
+from fleet.services.reads.owner_totals import OwnerTotal
+from fleet.services.savings.report import price_of
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -21,6 +23,7 @@ class Storage:
     # Fleetkeeper offers a remedy for these.
     fixable_bytes: int = 0
     unpriced_bytes: int = 0
+    node_gone_bytes: int = 0
     monthly_cost: float = 0.0
 
     @property
@@ -36,6 +39,7 @@ class Storage:
         self.bytes += group["size"]
         self.fixable_bytes += group["size"] if group["fixable"] else 0
         self.unpriced_bytes += group["size"] if price is None else 0
+        self.node_gone_bytes += group["size"] if group["node_gone"] else 0
         self.monthly_cost += group["size"] / GIB * (price or 0)
 
 
@@ -44,19 +48,26 @@ class Share:
     findings: int = 0
     blocked_replicas: int = 0
     storage: Storage = field(default_factory=Storage)
+    quarantined_bytes: int = 0
+    lost_bytes: int = 0
 
 
 @dataclass
 class Totals(Share):
-    # Empty unless some finding has an owner.
+    # Empty unless something has an owner.
     owners: list[tuple[str, Share]] = field(default_factory=list)
     rules: list[tuple[str, int]] = field(default_factory=list)
     storage_classes: list[tuple[str, Storage]] = field(default_factory=list)
 
 
-def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
+def add_up(
+    findings: QuerySet[Finding],
+    clusters: list[Cluster],
+    quarantined: Iterable[OwnerTotal] = (),
+    lost: Iterable[OwnerTotal] = (),
+) -> Totals:
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
-    groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "owner").annotate(
+    groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "node_gone", "owner").annotate(
         count=Count("*"),
         sized=Count("pk", filter=Q(bytes__gt=0)),
         size=Sum("bytes"),
@@ -73,16 +84,24 @@ def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
             share.blocked_replicas += group["blocked"]
         rules[group["rule"]] += group["count"]
         if group["rule"] in leftover and group["size"]:
-            price = prices.get(group["cluster_id"], {}).get(group["storage_class"])
+            price = price_of(prices.get(group["cluster_id"], {}), group["storage_class"], group["node_gone"])
             for storage in (totals.storage, owned.storage, classes[group["storage_class"]]):
                 storage.add(dict(group), price)
+    for each in quarantined:
+        owners[each.owner].quarantined_bytes = each.bytes
+    for each in lost:
+        owners[each.owner].lost_bytes = each.bytes
+        totals.lost_bytes += each.bytes
     if any(owners):
-        totals.owners = sorted(
-            owners.items(), key=lambda item: (-item[1].blocked_replicas, -item[1].storage.bytes, item[0])
-        )
+        totals.owners = sorted(owners.items(), key=_worst_first)
     totals.rules = rules.most_common()
     totals.storage_classes = sorted(classes.items(), key=lambda item: (-item[1].bytes, item[0]))
     return totals
+
+
+def _worst_first(item: tuple[str, Share]) -> tuple[int, int, int, str]:
+    owner, share = item
+    return -share.blocked_replicas, -share.lost_bytes, -share.storage.bytes - share.quarantined_bytes, owner
 
 
 def hidden(by_status: Mapping[str, QuerySet[Finding]]) -> list[dict[str, Any]]:

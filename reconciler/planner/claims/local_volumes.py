@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from reconciler.model import kinds
 from reconciler.model.node import HOSTNAME_LABEL, Node
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, grouped
@@ -125,6 +126,12 @@ class Placements:
         """`lost-volume` reports such a PV, whatever its phase."""
         placement = self.of(volume)
         return placement is not None and not placement.nodes
+
+    def went_with_its_node(self, volume: Volume) -> bool:
+        """Whether the PV is only a record: its disk has left the cluster, and removing it frees nothing."""
+        placement = self.of(volume)
+        gone = placement is not None and placement.gone
+        return gone and is_known_local(volume, self._policy) and not self._snapshot.gaps([kinds.NODE])
 
     def by_affinity(self, volume: Volume) -> Placement | None:
         """Where its pods can run, wherever its data is."""

@@ -11,6 +11,7 @@ from reconciler.planner.effects import deletions, fate_of, removals, removals_af
 from reconciler.planner.evidence import node_state
 from reconciler.planner.finding import Remedy
 from reconciler.planner.plan import Change, Effect, Intent, Refusal
+from reconciler.planner.remedies.release import without_peers
 from reconciler.planner.remedies.replicas import LocalReplicas, notes_on, replacing
 from reconciler.planner.request import Unfence
 from reconciler.planner.traits import Traits
@@ -71,14 +72,15 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
         *removals_after(snapshot, waiting),
         *deletions(snapshot, going),
     ]
-    notes = list(notes_on(snapshot, node, replicas))
+    notes = list(notes_on(replicas))
+    warnings = list(without_peers(snapshot, (replica.workload for replica in free)))
     names = [str(replica) for replica in free if not replica.spare]
     summary = f"Replaces {count(len(names), 'replica')} ({listed(names)}) with empty storage."
     if node.out_of_service:
-        return Intent(f"{summary}{fate_of(going)}", steps, effects, notes)
+        return Intent(f"{summary}{fate_of(going)}", steps, effects, notes, warnings=warnings)
 
     if bare := [f"{pod.namespace}/{pod.name}" for pod in evicted if pod.active and not pod.controller]:
-        notes.append(f"No controller will make these pods again: {listed(bare)}.")
+        warnings.append(f"No controller will make these pods again: {listed(bare)}.")
     present = tuple(pod.ref for pod in snapshot.pods_on(node.name))
     return Intent(
         f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}."
@@ -91,6 +93,7 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
             "When the node is Ready again, a plan to lift the taint is proposed.",
             *notes,
         ),
+        warnings=warnings,
     )
 
 

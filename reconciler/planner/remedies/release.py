@@ -1,6 +1,6 @@
 """The `release` remedy: free a replica from the local volumes that tie it to a lost node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -114,7 +114,21 @@ def plan_release(snapshot: Snapshot, release: Release) -> Intent:
         steps,
         (*deletions(snapshot, going), *replaced),
         tuple(_notes(snapshot, workload, ordinal_of(first.name) or 0)),
+        warnings=tuple(without_peers(snapshot, [workload])),
     )
+
+
+def without_peers(snapshot: Snapshot, workloads: Iterable[Workload]) -> Iterator[str]:
+    """Warns of each set that is to get an empty replica. A pod on a dead node may still say Ready."""
+    for workload in {each.uid: each for each in workloads}.values():
+        nodes = (
+            snapshot.nodes.get(pod.spec.node_name) for pod in snapshot.pods_of(workload.uid) if pod.ready
+        )
+        if not any(node and node.ready for node in nodes):
+            yield (
+                f"{titled(workload)} in {workload.namespace} has no Ready pod on another node, so it may "
+                "have no peer to rebuild from."
+            )
 
 
 def _notes(snapshot: Snapshot, workload: Workload, ordinal: int) -> Iterator[str]:

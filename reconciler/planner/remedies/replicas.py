@@ -171,16 +171,9 @@ def _behind(replica: Replica, replicas: list[Replica]) -> list[str]:
     return [other.name for other in earlier if other.obstacles and other.workload is replica.workload]
 
 
-def notes_on(snapshot: Snapshot, node: Node, replicas: list[Replica]) -> Iterator[str]:
-    free = [replica for replica in replicas if not replica.obstacles]
-    if free:
+def notes_on(replicas: list[Replica]) -> Iterator[str]:
+    if any(not replica.obstacles for replica in replicas):
         yield "Each application must rebuild a replaced replica's data from its peers or a backup."
-    for workload in {replica.workload.uid: replica.workload for replica in free}.values():
-        if not any(pod.ready and pod.spec.node_name != node.name for pod in snapshot.pods_of(workload.uid)):
-            yield (
-                f"{titled(workload)} in {workload.namespace} has no Ready pod on another node, so it may "
-                "have no peer to rebuild from."
-            )
     for replica in replicas:
         if replica.obstacles:
             yield f"{replica} is not replaced. {' '.join(replica.obstacles)}"

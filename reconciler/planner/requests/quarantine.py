@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from reconciler.model import kinds
 from reconciler.model.disks import places_of
 from reconciler.model.meta import Ref, plausible
 from reconciler.model.policy import Policy
@@ -62,12 +61,7 @@ def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]
                 since=since,
                 purge_after=since + timedelta(seconds=policy.quarantine_seconds),
                 node=placement.node_name if placement else "",
-                node_gone=bool(
-                    placement
-                    and placement.gone
-                    and is_known_local(volume, policy)
-                    and not snapshot.gaps([kinds.NODE])
-                ),
+                node_gone=placements.went_with_its_node(volume),
                 disk=disk_id(volume),
                 provisioned=is_provisioned(volume),
             )

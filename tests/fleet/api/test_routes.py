@@ -185,6 +185,17 @@ def test_bulk_proposal_and_approval(stage, api):
     assert "fixes.0.remedy" in api("POST", "plans/bulk/", {"fixes": [{"finding": 1}]}, status=400)["detail"]
 
 
+def test_bulk_rejection(stage, api, operator, admin):
+    stage.holds(staging.orphans(2))
+    ids = [stage.propose(operator, "scratch-0").pk, stage.approved(admin, "scratch-1").pk]
+    rejected, refused = api("POST", "plans/bulk-reject/", {"plans": ids, "reason": "Ours."})["results"]
+    assert (rejected["plan"]["state"], rejected["plan"]["message"][-7:]) == ("rejected", ": Ours.")
+    assert (refused["plan"], "Cancel it instead" in refused["reasons"][0]) == (None, True)
+    assert (
+        "Nothing was done" in api("POST", "plans/bulk-reject/", {"plans": [ids[1] + 1]}, status=400)["detail"]
+    )
+
+
 def test_quarantine_gives_plans(shop, api):
     [volume] = api.rows("quarantine/")
     assert (volume["volume"], volume["claim_name"], volume["former_policy"]) == ("pv-old", "old", "Delete")

@@ -263,6 +263,7 @@ def _api(w):
         *(post("api:plan-list", data=body, **in_shop(OPERATOR), ok=201, hidden=400) for body in (fix, scale)),
         post("api:plan-propose-many", data={"fixes": [fix]}, **in_shop(OPERATOR), hidden=400, denied=200),
         post("api:plan-approve-many", data=approvals, **in_shop(APPROVER), hidden=400, denied=200),
+        post("api:plan-reject-many", data={"plans": [w.plan]}, **in_shop(APPROVER), hidden=400, denied=200),
         get("api:plan-detail", w.plan, **in_shop()),
         post("api:plan-approve", w.plan, data={"digest": w.digest}, **in_shop(APPROVER)),
         post("api:plan-schedule", w.plan, data=_dated(w), **in_shop(APPROVER)),

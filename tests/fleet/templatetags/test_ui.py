@@ -20,7 +20,16 @@ def test_a_size_is_for_people_with_the_exact_one_on_hover():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "text"), [(-7300, "2 hours ago"), (0, "just now"), (270_000, "in 3 days")]
+    ("seconds", "text"),
+    [
+        (-7300, "2 hours ago"),
+        (0, "just now"),
+        (270_000, "in 3 days"),
+        (7 * 86400 - 36, "in 7 days"),
+        (86400 - 36, "in a day"),
+        (3 * 3600 - 36, "in 3 hours"),
+        (45 * 86400 - 36, "in 45 days"),
+    ],
 )
 def test_a_time_is_for_people_with_the_exact_one_on_hover(monkeypatch, seconds, text):
     now = timezone.now()
@@ -28,6 +37,11 @@ def test_a_time_is_for_people_with_the_exact_one_on_hover(monkeypatch, seconds, 
     moment = now + timedelta(seconds=seconds)
     assert strip_tags(ui.ago(moment)) == text
     assert f'title="{moment:%Y-%m-%d %H:%M:%S} UTC"' in ui.ago(moment)
+
+
+@pytest.mark.parametrize(("hours", "text"), [(36, "1 day and 12 hours"), (45 * 24, "45 days")])
+def test_a_setting_is_not_rounded(hours, text):
+    assert ui.setting(hours * 3600) == text
 
 
 @pytest.mark.parametrize(("millis", "text"), [(0, "0"), (250, "0.25"), (10_000, "10"), (1_000_000, "1,000")])

@@ -5,13 +5,13 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from fleet.models import AuditEntry, AuditMention, Finding, Plan, Workload
+from fleet.models import AuditEntry, AuditMention, Finding, Plan, QuarantinedVolume, Workload
 from fleet.services import audit, audit_chain
 from fleet.services.approvals import decisions
 from fleet.services.plans import proposals
 from reconciler.executor.progress import Entry
 from tests import builders as b
-from tests.fleet.staging import succeed
+from tests.fleet.staging import quarantined, succeed
 from tests.fleet.web.pages import ids_in, text_of
 
 pytestmark = pytest.mark.postgres
@@ -69,6 +69,15 @@ def test_a_rejection_is_in_the_history_of_the_pvc_and_of_its_pv(stage, operator,
     for name in ("shop/scratch", "pv-scratch"):
         last = history(with_token(operator), name)[-1]
         assert (last["action"], last["actor"]) == ("plan.rejected", "april")
+
+
+def test_a_restore_under_a_new_name_is_in_the_history_of_both_names(stage, admin, with_token):
+    stage.holds(quarantined("old"), b.pod())
+    plan = proposals.propose_restore(admin, QuarantinedVolume.objects.get(), "again")
+    stage.run(decisions.approve(admin, plan, plan.digest))
+    for name in ("shop/old", "shop/again"):
+        actions = [row["action"] for row in history(with_token(admin), name)]
+        assert (actions[:2], actions[-1]) == (["plan.proposed", "plan.approved"], "plan.succeeded")
 
 
 def test_the_page_gives_the_same_and_a_search_leads_to_it(scaled_down, viewer, signed_in, with_token):

@@ -8,6 +8,7 @@ from fleet.services.registry import clusters
 from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet.staged_reads import read, tables_written
+from tests.fleet.web.pages import text_of
 
 pytestmark = pytest.mark.postgres
 
@@ -153,3 +154,14 @@ def test_a_loss_keeps_the_owner_of_its_deleted_namespace(cluster, viewer, with_t
     [total] = with_token(viewer).get("/api/v1/losses/owners/").json()["owners"]
     assert (total["owner"], total["count"], total["bytes"]) == ("shop", 2, 20 * b.GIB)
     assert "shop 2 PVs, 20 GiB" in " ".join(strip_tags(signed_in(viewer).get("/losses/").text).split())
+
+
+def test_the_first_page_has_the_owners_who_have_only_a_loss_or_a_pv_in_quarantine(cluster, viewer, signed_in):
+    kept = b.retained(b.claim("old", labels={"team": "search"}, size="4Gi"))
+    read(cluster, kept, b.stored("one", labels={"team": "mail"}), b.pod(claims=["one"]))
+    read(cluster, kept)
+    client = signed_in(viewer)
+    text = text_of(client.get("/"))
+    assert "In quarantine Lost in 30 days mail 0 0 0 B 0 B 10 GiB search 0 0 0 B 4 GiB 0 B" in text
+    assert "10 GiB of data was lost" in text
+    assert "was lost" not in text_of(client.get("/?owner=search"))

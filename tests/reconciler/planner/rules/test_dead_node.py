@@ -48,7 +48,7 @@ def test_one_plan_retains_fences_lets_every_replica_go_and_only_then_waits():
     assert [step.after for step in plan.steps[-4:]] == [0, 1, 0, 0]
     assert sum(effect.startswith("volume-quarantined") for effect in effects(plan)) == 4
     assert (plan.confirmation, plan.destroys_data) == ("node-1", False)
-    assert "StatefulSet db in shop has no Ready pod on another node" in " ".join(plan.notes)
+    assert "StatefulSet db in shop has no Ready pod on another node" in " ".join(plan.warnings)
     assert fix(replica(1)[0], "stuck-pod", "fence", scene).steps == plan.steps
 
 
