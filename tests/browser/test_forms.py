@@ -9,12 +9,8 @@ from fleet.services.approvals import freezing
 from fleet.services.errors import Refused
 from fleet.services.registry import credential_check
 from tests import builders as b
+from tests.browser.steps import forget_refusals
 from tests.fleet.staging import quarantined
-
-
-def forget_refusals(page, *statuses):
-    assert all(any(str(status) in error for status in statuses) for error in page.errors)
-    page.errors.clear()
 
 
 def test_one_form_keeps_the_edits_of_the_others_on_its_page(site, page):

@@ -6,42 +6,16 @@ The `page` fixture fails a test whose console shows an error.
 import csv
 import re
 
-import pytest
 from playwright.sync_api import expect
 
-from reconciler.model.policy import Policy
-from reconciler.sources.permissions import role_rules
+from tests.browser.steps import approve
 from tests.lab import incidents, scenes
 from tests.lab.objects import is_deleted, is_ready, name_of, phase_of, uid_of
-from tests.lab.product import add_cluster, start_product
-
-
-@pytest.fixture(scope="module")
-def product(lab):
-    with start_product() as running:
-        user = lab.user(role_rules(Policy(), writes=True))
-        add_cluster(running.admin, "prod", user.kubeconfig, storage_prices={"network": 0.1})
-        running.admin.patch("clusters/prod/", {"labels": {"env": "prod"}})
-        yield running
-
-
-@pytest.fixture
-def sign_in(product, page):
-    def as_approver(name):
-        page.goto(product.add_user(name, "approver"))
-        expect(page.get_by_role("heading", name="What needs you")).to_be_visible()
-
-    return as_approver
 
 
 def go_to(page, section):
     page.get_by_role("navigation", name="Main").get_by_role("link", name=section).click()
     expect(page.get_by_role("heading", name=section, level=1)).to_be_visible()
-
-
-def approve(page):
-    page.get_by_role("button", name="Approve").click()
-    expect(page.locator("#state")).to_have_text("Succeeded")
 
 
 def audit_story(page):

@@ -6,11 +6,7 @@ from playwright.sync_api import expect
 from fleet.models import Plan
 from fleet.services.approvals import freezing
 from tests import builders as b
-
-
-def refresh(page):
-    """Do now what the page's timer does every few seconds."""
-    page.evaluate("htmx.ajax('GET', location.href, {source: '#live'})")
+from tests.browser.steps import refresh
 
 
 def destroying_plan(stage, admin):

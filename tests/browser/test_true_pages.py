@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from fleet.models import Plan, Workload
 from tests import builders as b
 from tests.browser.accessibility import violations
-from tests.browser.test_live import refresh
-from tests.reconciler.planner.scaledown.sets import web
+from tests.browser.steps import refresh
+from tests.reconciler.planner.scaledown.sets import HELD, web
 
 
 def test_a_workloads_page_follows_the_set_and_says_when_it_cannot(site, page, stage):
@@ -30,6 +30,16 @@ def test_a_workloads_page_follows_the_set_and_says_when_it_cannot(site, page, st
     refresh(page)
     expect(page.locator("#head")).to_contain_text(re.compile("Last read (just now|.* ago)"))
     page.errors.clear()
+
+
+def test_the_card_on_keeping_pvcs_refreshes_with_the_rest(site, page, stage):
+    stage.holds(web(new=1))
+    site(f"/workloads/{Workload.objects.get().pk}/")
+    page.locator("#manifest").fill("kind: CloneSet")
+    stage.holds(web(new=1, **HELD))
+    refresh(page)
+    expect(page.locator("#hold .badge")).to_have_text("On")
+    expect(page.locator("#manifest")).to_have_value("kind: CloneSet")
 
 
 def test_a_plan_says_how_it_differs_from_the_preview(site, page, stage):

@@ -15,6 +15,8 @@ from tests.fleet.web.test_batches import every_finding, review_url
 from tests.lab.receiver import Receiver
 from tests.reconciler.planner.scaledown.sets import web
 
+TROUBLES = ("freeze", "breaker", "cap")
+
 
 def look_at(client, stage):
     return follow(client, post(client, f"/findings/{stage.finding().pk}/propose/", remedy="quarantine"))
@@ -109,16 +111,21 @@ def test_a_batch_is_sent_on_and_rejected_together(stage, operator, approver, vie
     assert (text.count("Rejected by april: Ours."), queue_of(other)) == (2, [])
 
 
-@pytest.mark.parametrize("trouble", ["freeze", "breaker", "cap"])
-def test_a_batch_has_the_warnings_and_the_gate_of_each_plans_page(stage, admin, signed_in, trouble):
+def troubled_batch(stage, admin, trouble):
     stage.holds(staging.deletable(2))
-    plans, client = [stage.propose(admin, f"scratch-{n}", "delete") for n in range(2)], signed_in(admin)
+    plans = [stage.propose(admin, f"scratch-{n}", "delete") for n in range(2)]
     if trouble == "freeze":
         freezing.freeze(admin, "Failover.")
     elif trouble == "breaker":
         Breaker.objects.update_or_create(cluster=stage.cluster, defaults={"tripped_at": timezone.now()})
     else:
         stage.set_policy(max_bytes_per_hour=b.GIB)
+    return plans
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_a_batch_has_the_warnings_and_the_gate_of_each_plans_page(stage, admin, signed_in, trouble):
+    plans, client = troubled_batch(stage, admin, trouble), signed_in(admin)
     review = client.get(review_url(plans))
     for plan, obstacles, irreversible in review.context["rows"]:
         own = client.get(f"/plans/{plan.pk}/").context

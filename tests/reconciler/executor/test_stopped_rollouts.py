@@ -45,18 +45,27 @@ def test_it_counts_the_pods_names_the_one_that_is_down_and_advises_only_waiting(
     lab.patch(slow, {"metadata": {"finalizers": None}})
 
 
-def test_a_scale_down_of_a_stuck_rollout_counts_every_pv_in_quarantine(lab, namespace, connection):
+def stuck_rollout(lab, namespace):
     cloneset, _, _ = setups.running_cloneset(lab, namespace, 5, updateStrategy={"maxUnavailable": 1})
     change_template(lab, cloneset, image="app.invalid/broken:1")
     lab.wait(cloneset, lambda now: now["status"]["updatedReplicas"] == 1)
     lab.settle()
+    return cloneset
+
+
+def released_in(lab, namespace):
+    ours = [
+        v for v in lab.list("PersistentVolume") if v["spec"].get("claimRef", {}).get("namespace") == namespace
+    ]
+    return sum(phase_of(volume) == "Released" for volume in ours)
+
+
+def test_a_scale_down_of_a_stuck_rollout_counts_every_pv_in_quarantine(lab, namespace, connection):
+    cloneset = stuck_rollout(lab, namespace)
 
     progress = apply(connection, propose(connection, Scale(ref_of(cloneset), 3, "keep-healthy")))
     lab.settle()
 
-    ours = [
-        v for v in lab.list("PersistentVolume") if v["spec"].get("claimRef", {}).get("namespace") == namespace
-    ]
-    released = sum(phase_of(volume) == "Released" for volume in ours)
+    released = released_in(lab, namespace)
     assert released >= 2
     assert f"In quarantine: {released} PVs" in " ".join(progress.left)
