@@ -1,9 +1,12 @@
 """The `fleetkeeper` command."""
 
+import contextlib
+import gc
 import os
 import signal
 import sys
 import traceback
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
@@ -57,6 +60,18 @@ def main(
     """Find what Kubernetes workloads leave behind, preview what a change destroys, and fix it on approval."""
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """For a command that reads one cluster and exits. It would only be walking objects that are in use."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        # Python would otherwise walk all that is left several times as it exits.
+        gc.freeze()
+        gc.enable()
+
+
 for command in (scan.scan, preview.preview, check.check, rbac.rbac):
-    app.command(rich_help_panel="With no server or database")(command)
+    app.command(rich_help_panel="With no server or database")(_without_collections()(command))
 server_commands.mount(app)

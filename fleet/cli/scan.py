@@ -1,5 +1,7 @@
 """`fleetkeeper scan`: the findings of a cluster or a dump, with no database."""
 
+import gc
+import importlib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
@@ -75,6 +77,8 @@ def scan(
 
 def _scan_all(kubeconfig: Path | None, policy: Policy, namespace: str) -> list[Result]:
     names = source.every_context(kubeconfig)
+    # The traceback of an error can keep a whole cluster in memory until it is collected.
+    gc.enable()
     with progress() as show, ThreadPoolExecutor(CONTEXTS_AT_ONCE) as pool:
         show(f"Connecting to {len(names)} contexts")
         return list(pool.map(lambda name: _scan_live(kubeconfig, name, policy, namespace, show), names))
@@ -92,7 +96,7 @@ def _scan_live(
     try:
         with source.connect(kubeconfig, context, interactive=interactive) as connection:
             # Other namespaces can hold a clone of a claim, so they are read if the credentials allow it.
-            snapshot = source.read_live(connection, policy, show, pods_in=namespace)
+            snapshot = source.read_live(connection, policy, show, pods_in=namespace, beside_pods=_load_rules)
             if namespace and snapshot.gaps([kinds.CLAIM]):
                 snapshot = source.read_live(connection, policy, show, namespace=namespace)
     except ClusterError as error:
@@ -100,10 +104,18 @@ def _scan_live(
     return _judge(connection.context, snapshot, policy, snapshot.cluster_time(now), namespace)
 
 
+def _load_rules() -> None:
+    importlib.import_module("reconciler.planner.scan")
+
+
 def _judge(context: str, snapshot: Snapshot, policy: Policy, now: datetime, namespace: str) -> Result:
     from reconciler.planner.scan import RULES
     from reconciler.planner.scan import scan as run_rules
 
+    if not gc.isenabled():
+        # The process is about to exit, which frees a cluster far sooner than Python does. A cycle keeps it.
+        kept: list[object] = [snapshot]
+        kept.append(kept)
     report = run_rules(snapshot, policy, now)
     left_out = [each for each in report.left_out if namespace in ("", each.namespace)]
     return Result(

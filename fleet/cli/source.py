@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import msgspec
 
 from fleet.cli.terminal import fail, progress
-from reconciler.model.kinds import NAMESPACE_NAME, Kind
+from reconciler.model.kinds import NAMESPACE_NAME, POD, Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.sources.errors import BadFile, ClusterError
@@ -129,16 +130,21 @@ def read_live(
     namespace: str = "",
     pods_in: str = "",
     only: Iterable[Kind] | None = None,
+    beside_pods: Callable[[], None] | None = None,
 ) -> Snapshot:
+    """`beside_pods` is run during the longest wait for the server."""
     from reconciler.sources.listing import list_kind
     from reconciler.sources.live import read_snapshot
 
     # The first call comes after discovery, so the spinner never covers an exec plugin's prompt.
     def fetch(connection: "Connection", kind: Kind, api_version: str, scope: str) -> "Listing":
         show(f"{connection.context}: reading {kind.key}")
+        if beside_pods and kind == POD:
+            pool.submit(beside_pods)
         return list_kind(connection, kind, api_version, scope)
 
-    return read_snapshot(connection, policy, namespace=namespace, pods_in=pods_in, only=only, fetch=fetch)
+    with ThreadPoolExecutor(1) as pool:
+        return read_snapshot(connection, policy, namespace=namespace, pods_in=pods_in, only=only, fetch=fetch)
 
 
 def check_namespace(namespace: str) -> None:

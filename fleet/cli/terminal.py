@@ -33,9 +33,8 @@ def fail(message: str, code: int = BAD_INPUT) -> NoReturn:
 
 
 def print_json(value: Any) -> None:
-    # JSON escapes the first 32 control characters itself, so the only line breaks are its own.
-    lines = msgspec.json.format(msgspec.json.encode(value)).decode().split("\n")
-    typer.echo("\n".join(map(printable, lines)).encode())
+    # The escapes are also those of JSON, and formatting leaves strings as they are.
+    typer.echo(msgspec.json.format(printable(msgspec.json.encode(value).decode()).encode()))
 
 
 def _text(cell: Cell) -> str:

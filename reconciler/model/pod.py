@@ -79,8 +79,13 @@ class Pod(Object, frozen=True):
     @property
     def claim_names(self) -> tuple[str, ...]:
         """The claims that it names, and those made for its ephemeral volumes."""
-        ephemeral = (f"{self.name}-{v.name}" for v in self.spec.volumes or () if v.ephemeral is not None)
-        return (*self.spec.named_claims, *ephemeral)
+        named, ephemeral = [], []
+        for volume in self.spec.volumes or ():
+            if volume.persistent_volume_claim:
+                named.append(volume.persistent_volume_claim.claim_name)
+            if volume.ephemeral is not None:
+                ephemeral.append(f"{self.name}-{volume.name}")
+        return tuple(named + ephemeral)
 
     @property
     def finished(self) -> bool:

@@ -1,6 +1,7 @@
 """One cluster's connection: every time limit, retry and write goes through here."""
 
 import contextlib
+import io
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -217,13 +218,12 @@ class Connection:
             return old is None or (old.token, old.key_pair) != (new.token, new.key_pair)
 
     def _body(self, reply: urllib3.BaseHTTPResponse) -> bytes:
-        chunks, size = [], 0
-        for chunk in reply.stream(_CHUNK_BYTES):
-            chunks.append(chunk)
-            size += len(chunk)
-            self._check_size(size)
-        self.bytes_read += size
-        return b"".join(chunks)
+        # Not `stream`, which works through each of the server's chunks, and a list has one for each object.
+        body = io.BytesIO()
+        while body.write(reply.read(_CHUNK_BYTES)):
+            self._check_size(body.tell())
+        self.bytes_read += body.tell()
+        return body.getvalue()
 
     def _check_size(self, size: int) -> None:
         if size > MAX_REPLY_BYTES:

@@ -39,7 +39,7 @@ class ManagedMeta(Meta, frozen=True):
 
     @property
     def plain(self) -> Meta:
-        return Meta(**{name: getattr(self, name) for name in Meta.__struct_fields__})
+        return Meta(*msgspec.structs.astuple(self)[: len(Meta.__struct_fields__)])
 
     @property
     def policy_managers(self) -> tuple[str, ...]:
