@@ -58,6 +58,7 @@ def check(
         return _read_change(manifests, base, namespace, fallback)
 
     change, snapshot, originals = _read(read_change, files, kubeconfig, context)
+    source.leave_to_exit(snapshot)
     result = report.check(snapshot, originals, change, snapshot.cluster_time(now))
     if output is Format.JSON:
         print_json(result)

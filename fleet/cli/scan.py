@@ -112,10 +112,7 @@ def _judge(context: str, snapshot: Snapshot, policy: Policy, now: datetime, name
     from reconciler.planner.scan import RULES
     from reconciler.planner.scan import scan as run_rules
 
-    if not gc.isenabled():
-        # The process is about to exit, which frees a cluster far sooner than Python does. A cycle keeps it.
-        kept: list[object] = [snapshot]
-        kept.append(kept)
+    source.leave_to_exit(snapshot)
     report = run_rules(snapshot, policy, now)
     left_out = [each for each in report.left_out if namespace in ("", each.namespace)]
     return Result(

@@ -1,5 +1,6 @@
 """Turns the source options into a snapshot, a time and a policy."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -145,6 +146,13 @@ def read_live(
 
     with ThreadPoolExecutor(1) as pool:
         return read_snapshot(connection, policy, namespace=namespace, pods_in=pods_in, only=only, fetch=fetch)
+
+
+def leave_to_exit(snapshot: Snapshot) -> None:
+    """An exit frees a cluster far sooner than Python does. With the collector off, a cycle keeps it."""
+    if not gc.isenabled():
+        kept: list[object] = [snapshot]
+        kept.append(kept)
 
 
 def check_namespace(namespace: str) -> None:

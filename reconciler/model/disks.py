@@ -14,6 +14,7 @@ from reconciler.model.volume_sources import Attributes, CsiSource
 
 Scope = tuple[str, str]
 ANYWHERE: Scope = ("", "")
+_NO_ATTRIBUTES = Attributes()
 _NODE_NAME_FIELD = "metadata.name"
 
 # The in-tree sources that name a whole disk, by the CSI driver that took each over, if one did.
@@ -82,7 +83,7 @@ def _csi_places(csi: CsiSource) -> Iterator[Place]:
             yield Place(("cephfs", *path), ceph)
     elif driver == "file.csi.azure.com" and given.share_name:
         yield Place((driver, given.share_name.lower()), _disk(driver, handle).scope)
-    else:
+    elif given != _NO_ATTRIBUTES:
         # Some drivers give all their volumes the parent's address, so among its own the handle decides.
         yield from _attribute_places(given, (driver, handle))
 
@@ -159,8 +160,8 @@ class Disks:
         self._within: dict[tuple[str, ...], dict[str, dict[str, list[Volume]]]] = defaultdict(dict)
         depths = sorted({len(path) for path in paths})
         for volume, (path, (key, value)) in placed:
-            for above in (path[:depth] for depth in depths if depth <= len(path)):
-                if above in paths:
+            for depth in depths:
+                if depth <= len(path) and (above := path[:depth]) in paths:
                     self._within[above].setdefault(key, {}).setdefault(value, []).append(volume)
 
     def lost_with(self, volume: Volume) -> list[Volume]:

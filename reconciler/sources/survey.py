@@ -53,11 +53,12 @@ def namespaces_with_unused_claims(objects: list[Object]) -> set[str]:
     used = {
         (pod.metadata.namespace, name)
         for pod in objects
-        if type(pod) is Pod and not pod.finished
+        if type(pod) is Pod
         for name in pod.claim_names
+        if not pod.finished
     }
     claims = (claim for claim in objects if type(claim) is Claim and not claim.deleting)
-    return {claim.namespace for claim in claims if (claim.namespace, claim.name) not in used}
+    return {place for place, _ in {(c.metadata.namespace, c.metadata.name) for c in claims} - used}
 
 
 class Survey:

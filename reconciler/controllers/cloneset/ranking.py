@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 from reconciler.controllers import criteria
@@ -74,8 +75,12 @@ class Ranker:
         self._snapshot = snapshot
         self._topologies = [each.topology_key for each in workload.template.topology_spread_constraints]
         self._blind = bool(self._topologies and snapshot.gaps([kinds.NODE]))
-        # What the sorts within a node and within a domain compare, on either side of the rank.
-        self._facts = {member: criteria.facts(member.pod) for member in members}
+        self._members = tuple(members)
+
+    @cached_property
+    def _facts(self) -> dict[Member, tuple[bool, int, bool, int, float, int, float]]:
+        """What the sorts within a node and within a domain compare, on either side of the rank."""
+        return {member: criteria.facts(member.pod) for member in self._members}
 
     def rank(self, members: list[Member]) -> Ranking:
         ties: list[list[Member]] = []
