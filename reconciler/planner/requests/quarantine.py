@@ -118,7 +118,8 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
             f"Removes {subject}, and frees nothing: another PV in quarantine names the same disk. "
             "The data stays until that one is purged."
         )
-        return Intent(summary, (removal,), (), notes)
+        gone = f"PVC {claim.name} can no longer be restored from it, and it no longer bars the other's purge."
+        return Intent(summary, (removal,), (), (gone, *notes))
     if drop.overrides_retain:
         summary = f"Destroys {subject}. Its own policy is Retain, so it is set to Delete to free the disk."
     else:
