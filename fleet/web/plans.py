@@ -12,7 +12,7 @@ from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services import access
 from fleet.services.approvals import dated, decisions, gate
-from fleet.services.plans import proposals, tidying, unblocking
+from fleet.services.plans import outcomes, proposals, tidying, unblocking
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -103,7 +103,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "can_approve": can(Role.APPROVER),
         "can_stop": can(decisions.role_to_stop(user, plan)),
         "can_propose": can(Role.OPERATOR),
-        "seconds": 0 if plan.finished else 1 if plan.active else 5,
+        "seconds": 1 if plan.active else 0 if plan.finished and not outcomes.awaited(plan) else 5,
     }
     return render(request, "plans/plan.html", context)
 

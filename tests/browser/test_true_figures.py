@@ -75,11 +75,14 @@ def test_a_detach_counts_its_replica_only_once_the_replacement_runs(site, page, 
     stuck = [b.member(owner, name, node="dead", deleted=b.DAY) for name in "ab"]
     stage.holds(owner, dead, stuck)
     plan = stage.run(stage.approved(admin, "web-a", "detach-claims"))
+    site(f"/plans/{plan.pk}/")
+    expect(page.locator("#live")).to_have_attribute("data-seconds", "5")
     # The second replacement is not this plan's doing.
     for running, counted in (("", 0), ("c", 1), ("cd", 1)):
         stage.holds(owner, dead, stuck, [just_started(owner, f"web-{name}") for name in running])
-        site(f"/plans/{plan.pk}/")
+        refresh(page)
         expect(page.locator("#replicas")).to_contain_text(f"{counted} of 1 blocked replica seen to run")
+    expect(page.locator("#live")).to_have_attribute("data-seconds", "0")
     site("/")
     expect(fact(page, "Replicas unblocked")).to_have_text("1")
 

@@ -7,7 +7,7 @@ from fleet.models import Cluster, Plan
 from fleet.services import audit, rows
 from fleet.services.approvals import caps
 from fleet.services.plans import lifecycle
-from fleet.services.plans.unblocking import WATCHED_FOR
+from fleet.services.plans.unblocking import WATCHED_FOR, still_down
 from fleet.services.savings import ledger
 from reconciler.executor.outcome import describe_unseen, unseen_in
 from reconciler.executor.progress import Progress
@@ -23,6 +23,13 @@ def credit(plan: Plan, progress: Progress) -> None:
     unseen, effects = {effect.object for effect in progress.unseen}, plan.detail.effects
     ledger.plan_succeeded(plan, unseen | _spared(plan, progress))
     plan.quarantined_bytes = caps.bytes_of(effects, Change.VOLUME_QUARANTINED, but=unseen)
+
+
+def awaited(plan: Plan) -> bool:
+    """Whether a later read may still add to what it is credited with."""
+    if plan.state != Plan.State.SUCCEEDED or plan.finished_at is None:
+        return False
+    return timezone.now() - plan.finished_at < WATCHED_FOR and bool(plan.progress.unseen or still_down(plan))
 
 
 def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
