@@ -73,6 +73,9 @@ def test_everything_is_there_and_the_plans_in_mid_flight_go_on(folder, own_lab, 
         assert gone.send("GET", "clusters/").status_code == 401
         for path, then in said["replies"].items():
             now = api.rows(path) if isinstance(then, list) else api.get(path)
+            if "/preview/" in path:
+                # It is worked out anew from the stored snapshot, so in today's words.
+                then["summary"] = then["summary"].replace(" claims ", " PVCs ")
             assert list(differences(then, now, path)) == []
         assert [row["object"]["name"] for row in api.rows("findings/", q="snoozed", status="all")] == [
             "snoozed"
