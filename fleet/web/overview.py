@@ -81,7 +81,7 @@ def show_overview(request: Request) -> HttpResponse:
             "running": plan_rows.active()[:SHOWN],
             "failed": plan_rows.filter(state=Plan.State.FAILED, finished_at__gte=now - timedelta(days=1))[:3],
             "largest": rows.filter(
-                rule__in=rules_in(Category.LEFTOVER), fixable=True, doomed_bytes=0
+                rule__in=rules_in(Category.LEFTOVER), fixable=True, doomed_bytes=0, node_gone=False
             ).order_by("-bytes", "-pk")[:3],
             "queues": queues,
             "quota": {

@@ -1,12 +1,14 @@
 """Each figure and promise on a page is what a read showed."""
 
 import re
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from fleet.models import AuditEntry, Cluster, Plan, QuarantinedVolume, Workload
-from fleet.services.approvals import decisions
+from fleet.services.approvals import dated, decisions
 from fleet.services.plans import proposals
 from tests import builders as b
 from tests.browser.steps import fact, forget_refusals, refresh, stat
@@ -168,7 +170,9 @@ def test_daemon_sets_and_jobs_show_their_ready_pods_and_sort_by_them(site, page,
 
 def test_a_standing_approval_lists_only_what_it_will_do(site, page, stage, admin):
     stage.set_policy(max_bytes_per_hour=50 * b.GIB)
-    stage.holds(staging.orphans(2), b.stored("vast", size="1Ti"))
+    stage.holds(staging.orphans(3), b.stored("vast", size="1Ti"))
+    later = stage.propose(admin, "scratch-2")
+    dated.schedule(admin, later, later.digest, timezone.now() + timedelta(days=3))
     decisions.reject(admin, stage.propose(admin, "scratch-0"))
     site("/approvals/?cluster=prod&rule=orphan-claim")
     expect(page.locator("#trial li a")).to_have_text(["shop/scratch-1"])

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from fleet.models import Plan, Workload
@@ -40,6 +41,22 @@ def test_the_card_on_keeping_pvcs_refreshes_with_the_rest(site, page, stage):
     refresh(page)
     expect(page.locator("#hold .badge")).to_have_text("On")
     expect(page.locator("#manifest")).to_have_value("kind: CloneSet")
+
+
+@pytest.mark.slow
+def test_the_pages_of_nodes_and_queues_keep_up_too(site, page, stage):
+    for path, then in (
+        ("nodes/", "Not Ready"),
+        ("nodes/edge/", "Not Ready"),
+        ("queues/", "64"),
+        ("queues/default/", "64 CPU"),
+    ):
+        stage.holds(b.node("edge"), b.pod_group(name="idle"))
+        site(f"/clusters/prod/{path}")
+        expect(page.locator("main")).not_to_contain_text(then)
+        stage.holds(b.node("edge", ready=False), b.pod_group(name="idle", minResources={"cpu": "64"}))
+        refresh(page)
+        expect(page.locator("main")).to_contain_text(then)
 
 
 def test_a_plan_says_how_it_differs_from_the_preview(site, page, stage):

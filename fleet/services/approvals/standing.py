@@ -22,6 +22,7 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
     offered = rf"(^| ){standing_remedies()[rule]}( |$)"
     findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
     findings = findings.exclude(pk__in=findings.filter(content__in_person=True).values("pk"))
+    findings = findings.exclude(uid__in=Plan.objects.on(cluster).scheduled().values("uid"))
     if namespace:
         findings = findings.filter(in_namespaces(namespace))
     if traits_of(rule, standing_remedies()[rule]).quarantines:

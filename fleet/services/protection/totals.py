@@ -97,11 +97,12 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
         if reason := left_out(snapshot, claim, volume):
             omitted[reason].add(policy, kind, size)
             continue
-        protected.add(policy, kind, size)
+        gone = placements.went_with_its_node(volume)
+        protected.add(policy, kind, size, node_gone=gone)
         sizes[f"{claim.namespace}/{claim.name}"] = size
         if cover_of(snapshot, policy, claim, volume) is Cover.UNPROTECTED:
-            newly.add(policy, kind, size)
-        if placement := placements.of(volume):
+            newly.add(policy, kind, size, node_gone=gone)
+        if not gone and (placement := placements.of(volume)):
             local.append((placement.node_name, kind, size))
     seconds = policy.quarantine_in(scope)
     return Matches(

@@ -54,7 +54,8 @@ def timeline(finding: Finding, plans: Sequence[Plan]) -> list[Event]:
     ]
     events = [Event(at, text) for at, text in moments if at]
     for plan in plans:
-        events.append(Event(plan.created_at, f"proposed by {plan.requested_by or 'Fleetkeeper'}", plan))
+        made = "proposed" if plan.queued else "previewed"
+        events.append(Event(plan.created_at, f"{made} by {plan.requested_by or 'Fleetkeeper'}", plan))
         if plan.approved_at:
             events.append(Event(plan.approved_at, f"approved by {plan.approved_by or 'Fleetkeeper'}", plan))
         if plan.finished_at:

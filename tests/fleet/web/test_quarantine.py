@@ -28,7 +28,7 @@ def test_a_claim_is_restored_under_another_name_when_its_own_is_taken(url, stage
     assert post(client, f"{url}restore/", claim_name="old").status_code == 409
     follow(client, post(client, f"{url}restore/", claim_name="old-again"))
     assert Plan.objects.get().detail.request.claim_name == "old-again"
-    assert "awaits approval" in text_of(client.get(url))
+    assert f"Plan {Plan.objects.get().pk} Preview" in text_of(client.get(url))
 
 
 def test_a_purge_is_only_proposed(url, approver, signed_in):

@@ -25,6 +25,12 @@ def test_a_release_counts_nothing_until_a_pod_runs_and_one_pod_counts_for_one_pl
         assert sum(Plan.objects.values_list("unblocked_replicas", flat=True)) == len(running)
 
 
+def test_a_clusters_page_states_no_part_of_the_cost_as_the_whole(stage, admin, signed_in):
+    stage.set_policy(storage_prices={"fast": 0.5})
+    stage.holds(b.stored(), b.stored("other", storageClassName="slow"))
+    assert "costs $5.00 or more a month" in text_of(signed_in(admin).get("/clusters/prod/"))
+
+
 def test_a_disk_that_left_with_its_node_has_no_cost_and_its_removal_by_hand_saves_nothing(
     stage, admin, signed_in
 ):
@@ -45,6 +51,8 @@ def test_a_disk_that_left_with_its_node_has_no_cost_and_its_removal_by_hand_save
     assert "20 GiB is on nodes that are gone" in first
     assert "Still to reclaim 22 GiB $1.00 a month In quarantine 14 GiB $2.00 a month" in savings
     assert "at $2.00 a month" in text_of(client.get("/clusters/prod/protection/"))
+    matched = text_of(client.get("/clusters/prod/protection/?namespaces=*"))
+    assert "at $1.00 a month" in matched and "fills its node" not in matched
     assert "a month" not in text_of(client.get(f"/findings/{stage.finding('bare').pk}/"))
 
     stage.holds(paid_for)
