@@ -89,6 +89,7 @@ def test_a_detach_counts_its_replica_only_once_the_replacement_runs(site, page, 
     expect(fact(page, "Replicas unblocked")).to_have_text("1")
 
 
+@pytest.mark.slow
 def test_a_fence_counts_each_replica_once_its_replacement_runs(site, page, stage, admin):
     db, dead = b.stateful_set(replicas=3, templates=()), b.node("dead", ready=False)
     stuck = [b.pod(f"db-{n}", node="dead", deleted=b.DAY, owner=db, uid=f"old-{n}") for n in range(3)]

@@ -122,3 +122,10 @@ def test_a_namespace_that_the_policy_leaves_out_keeps_its_pvcs():
 @pytest.mark.parametrize("kind", [kinds.POD, kinds.CLAIM, kinds.VOLUME, kinds.STATEFUL_SET, kinds.NODE])
 def test_with_a_kind_unread_nothing_is_offered(kind):
     assert not offers(RULE, DOWN, DB, replica(), unread=[kind]).get("node-1")
+
+
+@pytest.mark.parametrize(("peer_on", "warned"), [("node-2", False), ("node-1", True)])
+def test_a_release_warns_unless_a_peer_runs_on_a_node_that_is_up(peer_on, warned):
+    waiting = b.member(DB, 0, on="gone", node=None)
+    scene = [DOWN, b.node("node-2"), DB, waiting, b.member(DB, 1, node=peer_on)]
+    assert bool(fix(waiting[2], "lost-volume", "release", scene).warnings) is warned
