@@ -32,14 +32,8 @@ def _print_change(change: ObjectChange) -> None:
     say((change.title, _STYLES[change.verdict]), f": {change.summary}")
     for path in change.paths:
         say(("~ ", "dim"), path, indent=2)
-    pods = {
-        "Removed": change.removed_pods,
-        "Recreated": change.recreated_pods,
-        "In place": change.updated_pods,
-    }
-    for fate, names in pods.items():
-        if names:
-            say((f"{fate}: ", "bold"), listed(names, _MOST_PODS), indent=2)
+    for fate, names in change.pods_by_fate.items():
+        say((f"{fate}: ", "bold"), listed(names, _MOST_PODS), indent=2)
     width = max((len(loss.claim) for loss in change.claims), default=0)
     for loss in change.claims:
         remark = " (accepted)" * (change.accepted and loss.costs_data) + ", if it goes" * loss.uncertain

@@ -13,12 +13,13 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.planner import retention
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.evidence import node_link, node_state
-from reconciler.planner.finding import Finding, Remedy
+from reconciler.planner.finding import Finding, Impact, Remedy
 from reconciler.planner.plan import Intent
 from reconciler.planner.remedies import fences
 from reconciler.planner.remedies.replicas import LocalReplicas, Replica
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
+from reconciler.planner.rules.stuck_pod import is_overdue
 from reconciler.planner.traits import Traits
 
 NAME = "dead-node"
@@ -47,16 +48,29 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         # Once it is out of service, Kubernetes removes the pods by itself.
         pinned = [p for p in evicted if _needs_a_fence(p) and not policy.excludes(p.namespace)]
         if replicas or (pinned and not node.out_of_service):
-            yield _finding(snapshot, node, pinned, replicas)
+            blocked = [pod for pod in _irreplaceable(pinned, replicas) if not is_overdue(pod, policy, now)]
+            yield _finding(snapshot, node, pinned, replicas, len(blocked))
 
 
 def _needs_a_fence(pod: Pod) -> bool:
     """Any other is replaced once its toleration has run out."""
-    named = pod.controller is not None and pod.controller.kind == "StatefulSet"
-    return not pod.finished and (named or bool(pod.claim_names))
+    return not pod.finished and (_has_fixed_name(pod) or bool(pod.claim_names))
 
 
-def _finding(snapshot: Snapshot, node: Node, pinned: list[Pod], replicas: list[Replica]) -> Finding:
+def _has_fixed_name(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind == "StatefulSet"
+
+
+def _irreplaceable(pinned: list[Pod], replicas: list[Replica]) -> list[Pod]:
+    """Of the pods that are still on the node. `stuck-pod` takes over counting one that is overdue, and
+    `lost-volume` counts one that waits for the node."""
+    local = {replica.pod.uid for replica in replicas if replica.pod}
+    return [pod for pod in pinned if pod.uid in local or _has_fixed_name(pod)]
+
+
+def _finding(
+    snapshot: Snapshot, node: Node, pinned: list[Pod], replicas: list[Replica], blocked: int
+) -> Finding:
     free = [replica for replica in replicas if not replica.obstacles]
     if node.out_of_service:
         remedies = [REPLACE] if free else []
@@ -87,6 +101,7 @@ def _finding(snapshot: Snapshot, node: Node, pinned: list[Pod], replicas: list[R
         ),
         remedies=tuple(remedies),
         withheld=tuple(withheld),
+        impact=Impact(blocked_replicas=blocked),
         chain=(node_link(node.name, node),),
         node=node.name,
     )

@@ -37,8 +37,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     unread_in = cache(partial(snapshot.gaps, (kinds.CLAIM, kinds.VOLUME, kinds.NODE)))
     for pod in snapshot.all(Pod):
         if pod.metadata.deletion_timestamp or pod.preparing_delete:
-            since = _waiting_since(pod)
-            if since and (now - since).total_seconds() >= policy.stuck_after_seconds:
+            if is_overdue(pod, policy, now):
                 yield _lingering(snapshot, use, stranding, pod)
         elif pod.status.phase == "Running":
             continue
@@ -48,6 +47,12 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 yield _lingering(snapshot, use, stranding, pod)
         elif not unread_in(pod.namespace) and (cause := stranding.cause(pod)):
             yield _stranded(snapshot, pod, cause)
+
+
+def is_overdue(pod: Pod, policy: Policy, now: datetime) -> bool:
+    """Whether it has been on its way out for long enough to be reported."""
+    since = _waiting_since(pod) if pod.deleting or pod.preparing_delete else None
+    return since is not None and (now - since).total_seconds() >= policy.stuck_after_seconds
 
 
 def _waiting_since(pod: Pod) -> datetime | None:

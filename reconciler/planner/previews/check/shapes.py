@@ -29,6 +29,8 @@ class ObjectChange(msgspec.Struct, frozen=True):
     removed_pods: tuple[str, ...] = ()
     recreated_pods: tuple[str, ...] = ()
     updated_pods: tuple[str, ...] = ()
+    # A tie, of which the three above give one possible outcome.
+    uncertain_pods: tuple[str, ...] = ()
     claims: tuple[DeletedClaim, ...] = ()
     # Its annotation accepts the loss, so neither its PVCs nor its doubts fail the check.
     accepted: bool = False
@@ -40,6 +42,18 @@ class ObjectChange(msgspec.Struct, frozen=True):
     @property
     def title(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+    @property
+    def pods_by_fate(self) -> dict[str, list[str]]:
+        """For people: no pod of a tie is given a fate."""
+        tied = set(self.uncertain_pods)
+        fates = {
+            "Removed": [name for name in self.removed_pods if name not in tied],
+            "Recreated": [name for name in self.recreated_pods if name not in tied],
+            "In place": [name for name in self.updated_pods if name not in tied],
+            "In a tie": list(self.uncertain_pods),
+        }
+        return {fate: names for fate, names in fates.items() if names}
 
     @property
     def costly(self) -> list[DeletedClaim]:

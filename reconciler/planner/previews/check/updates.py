@@ -130,6 +130,7 @@ class Comparison:
             removed_pods=_names(forecast.having(*LEAVING)),
             recreated_pods=_names(forecast.having("recreated")),
             updated_pods=_names(forecast.having("updated")),
+            uncertain_pods=_names([m for m in forecast.members if m.uncertain or m.uncertain_later]),
             claims=tuple(losses[name] for name in sorted(losses)),
             warnings=(*change.warnings, *self._warnings(update, forecast, dropped, capped)),
             doubts=tuple(scene.missing_from_file([old], going)),

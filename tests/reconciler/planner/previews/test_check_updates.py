@@ -32,6 +32,14 @@ def test_the_prediction_is_what_the_controllers_did(name):
     assert run_case(CASES[name], CASES[name]["base"]).changes == ()
 
 
+def test_no_pod_of_a_tie_is_shown_as_removed():
+    web = b.clone_set(replicas=2)
+    pods = [b.member(web, name) for name in "ab"]
+    smaller = b.clone_set(replicas=1)
+    [change] = checked([smaller], b.flatten([web, pods]), now=b.NOW).changes
+    assert (len(change.removed_pods), change.pods_by_fate) == (1, {"In a tie": ["web-a", "web-b"]})
+
+
 def overlaid(manifest, lines):
     if not (isinstance(manifest, dict) and isinstance(lines, dict)):
         return lines

@@ -2,6 +2,7 @@ import pytest
 
 from reconciler.model import kinds
 from reconciler.model.policy import Policy
+from reconciler.planner.scan import scan
 from tests import builders as b
 from tests.reconciler.planner.verdicts import effects, findings, fix, offers, steps
 
@@ -33,6 +34,12 @@ def replica(ordinal=0, owner=DB, **pod):
 )
 def test_a_node_that_is_down_is_reported_at_once_if_it_holds_something_back(node, held, remedies):
     assert offers(RULE, node, DB, held).get("node-1") == remedies
+
+
+@pytest.mark.parametrize("pod", [{}, {"deleted": 1}, {"deleted": 900}, {"node": None}], ids=str)
+def test_its_replica_counts_as_blocked_once_at_every_stage(pod):
+    report = scan(b.snapshot(DOWN, DB, replica(**pod)), Policy(), b.NOW)
+    assert sum(found.impact.blocked_replicas for found in report.findings) == 1
 
 
 def test_one_plan_retains_fences_lets_every_replica_go_and_only_then_waits():
