@@ -131,6 +131,8 @@ def write_and_wait(plan, progress, journal):
 
 def succeed(plan, progress, journal):
     write_and_wait(plan, progress, journal).state = "succeeded"
+    for record in progress.steps:
+        record.wrote = True
     return progress
 
 

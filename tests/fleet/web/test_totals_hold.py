@@ -13,15 +13,17 @@ from fleet.models import QuarantinedVolume
 from fleet.services.approvals import decisions
 from fleet.services.plans import proposals
 from fleet.services.reads import findings
+from fleet.web.parts.totals import Share
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.pages import csv_rows
 
 PRICE = 0.5
+TEAMS = ("search", "payments")
 MOVES = {
     "unused": ("quarantine", "quarantine", "quarantine", "delete", "hide", "propose", "use", "fail"),
     "quarantined": ("restore", "purge"),
-    "used": ("leave",),
+    "used": ("leave", "lose"),
 }
 
 
@@ -30,7 +32,8 @@ class World:
         self.stage, self.admin, self.random = stage, admin, random.Random(seed)
         self.sizes = {f"pvc-{n}": self.random.randint(1, 500) for n in range(6)}
         self.priced = {name for name in self.sizes if self.random.random() < 0.6}
-        self.states = dict.fromkeys(self.sizes, "unused")
+        self.owners = {name: self.random.choice(TEAMS) for name in self.sizes}
+        self.states = dict.fromkeys(self.sizes, "unused") | {"pvc-0": "used"}
         self.blocked = 0
         self.show()
 
@@ -38,10 +41,11 @@ class World:
         manifests = [b.node("dead", ready=False)]
         for name, state in self.states.items():
             storage = {"storageClassName": "fast" if name in self.priced else "slow"}
-            claim, _, run = b.left_by_a_run(name, size=f"{self.sizes[name]}Gi", **storage)
+            labels = {"team": self.owners[name]}
+            claim, _, run = b.left_by_a_run(name, size=f"{self.sizes[name]}Gi", labels=labels, **storage)
             if state == "quarantined":
                 manifests.append(b.retained(claim, **storage))
-            elif state != "gone":
+            elif state in MOVES:
                 manifests += [claim, b.volume(claim, **storage), run]
             if state == "used":
                 manifests.append(b.pod(f"uses-{name}", claims=[name]))
@@ -55,7 +59,7 @@ class World:
 
     def move(self):
         stage, admin = self.stage, self.admin
-        name = self.random.choice([name for name, state in self.states.items() if state != "gone"])
+        name = self.random.choice([name for name, state in self.states.items() if state in MOVES])
         move = self.random.choice(MOVES[self.states[name]])
         if self.states[name] == "unused":
             findings.reopen(admin, stage.finding(name, "orphan-claim"))
@@ -69,7 +73,13 @@ class World:
             findings.dismiss(admin, stage.finding(name), "Ours.")
         elif move == "propose":
             proposals.propose_fix(admin, stage.finding(name), "quarantine", queued=self.random.random() < 0.7)
-        after = {"quarantine": "quarantined", "delete": "gone", "purge": "gone", "use": "used"}
+        after = {
+            "quarantine": "quarantined",
+            "delete": "gone",
+            "purge": "gone",
+            "use": "used",
+            "lose": "lost",
+        }
         self.states[name] = after.get(move, "unused")
         self.blocked = self.random.randint(0, 3)
         self.show()
@@ -79,7 +89,11 @@ class World:
         assert ended.wrote, ended.message
 
     def gib(self, state, among=None):
-        return sum(self.sizes[name] for name in among or self.sizes if self.states[name] == state)
+        return sum(
+            self.sizes[name]
+            for name in (self.sizes if among is None else among)
+            if self.states[name] == state
+        )
 
 
 def behind(client, link):
@@ -95,7 +109,7 @@ def test_each_total_equals_the_rows_behind_it(stage, admin, signed_in, seed):
     stage.set_policy(storage_prices={"fast": PRICE}, max_bytes_per_hour=2**50, breaker_claims=1000)
     world, client = World(stage, admin, seed), signed_in(admin)
     for _ in range(10):
-        if set(world.states.values()) == {"gone"}:
+        if MOVES.keys().isdisjoint(world.states.values()):
             break
         world.move()
         page = client.get("/")
@@ -124,4 +138,19 @@ def test_each_total_equals_the_rows_behind_it(stage, admin, signed_in, seed):
         assert reclaimed.freed.bytes == total(done, "freed_bytes") == world.gib("gone") * b.GIB
         assert reclaimed.freed.monthly_cost == world.gib("gone", world.priced) * PRICE
         assert (reclaimed.plans, reclaimed.unblocked_replicas) == (len(done), 0)
+        lost = behind(client, "/losses/?")
+        assert shown["totals"].lost_bytes == total(lost, "bytes") == world.gib("lost") * b.GIB
+
+        shares = dict(shown["totals"].owners)
+        for team in TEAMS:
+            share, mine = shares.get(team, Share()), f"&owner={team}"
+            theirs = behind(client, f"/findings/?{mine}")
+            assert (share.findings, share.blocked_replicas) == (
+                len(theirs),
+                total(theirs, "blocked_replicas"),
+            )
+            assert share.storage.bytes == total(behind(client, leftover + mine), "bytes")
+            names = [name for name, owner in world.owners.items() if owner == team]
+            assert share.quarantined_bytes == world.gib("quarantined", names) * b.GIB
+            assert share.lost_bytes == world.gib("lost", names) * b.GIB
     assert reclaimed.plans >= 3
