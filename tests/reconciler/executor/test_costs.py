@@ -85,8 +85,8 @@ def test_a_plan_makes_as_many_requests_in_a_larger_cluster(
         proposing = len(proxy.requests)
         assert plan.digest == make_plan(whole, EAGER, datetime.now(UTC), request).digest
         assert apply(connection, plan, hurry=2).state == "succeeded"
-        # What it reads of its own objects while it waits, and how often, depends on the controllers.
-        writes = {each.path for each in proxy.requests if each.method != "GET"}
+        # The controllers decide how often it looks while it waits, and which pods are left for it to delete.
+        writes = {each.path for each in proxy.requests if each.method in ("PATCH", "POST")}
         return proposing, len(writes), {path for path in lists(proxy) if place not in path}
 
     small = cost(namespace)
