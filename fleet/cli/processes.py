@@ -106,6 +106,8 @@ def preload(module: str) -> None:
     """Code lives as long as the process. Unless frozen, each full collection spends 100 ms walking it."""
     importlib.import_module(module)
     gc.freeze()
+    # A read makes many objects and few cycles. The default, 700, collects hundreds of times in each.
+    gc.set_threshold(10_000)
 
 
 def _celery(probe_host: str, probe_port: int | None, *arguments: str) -> None:

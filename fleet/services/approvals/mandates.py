@@ -103,7 +103,7 @@ def _current(mandate: M) -> M | None:
 
 
 def _rows(model: type[Any]) -> QuerySet[Any]:
-    rows: QuerySet[Any] = model.objects.select_related("cluster", "approver", "confirmed_by")
+    rows: QuerySet[Any] = model.objects.prefetch_related("cluster", "approver", "confirmed_by")
     return rows
 
 

@@ -52,11 +52,14 @@ class _Wish:
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     breaker.observe(cluster, snapshot)
     mandates.void_lapsed(cluster)
-    _withdraw_outdated(cluster, snapshot)
-    _mark_outdated(cluster, snapshot)
-    outcomes.catch_up(cluster, snapshot)
-    unblocking.catch_up(cluster, snapshot)
-    dated.review(cluster)
+    # Most clusters have no plan at most reads, and each of these takes a query to find that out.
+    recent = Q(state__in=Plan.UNFINISHED) | Q(finished_at__gt=timezone.now() - unblocking.WATCHED_FOR)
+    if Plan.objects.filter(recent, cluster=cluster).exists():
+        _withdraw_outdated(cluster, snapshot)
+        _mark_outdated(cluster, snapshot)
+        outcomes.catch_up(cluster, snapshot)
+        unblocking.catch_up(cluster, snapshot)
+        dated.review(cluster)
     if not cluster.allow_writes:
         return
     cooldowns = dict(Cooldown.objects.filter(cluster=cluster).values_list("key", "until"))

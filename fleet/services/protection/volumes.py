@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import astuple, replace
 
 from fleet.models import Cluster, Finding, SeenVolume
 from fleet.services import rows
@@ -64,12 +64,8 @@ def follow(
         return read.outcome(stored, {})
     found = ((rows.uid_of(volume.ref), volume) for volume in snapshot.all(Volume))
     current = {uid: row for uid, volume in found if (row := read.row_of(uid, volume, stored.get(uid)))}
-    changed = [
-        SeenVolume(cluster=cluster, uid=uid, **asdict(row))
-        for uid, row in current.items()
-        if row != stored.get(uid)
-    ]
-    rows.upsert(SeenVolume, changed, ["cluster", "uid"], Row.__struct_fields__)
+    changed = {uid: astuple(row) for uid, row in current.items() if row != stored.get(uid)}
+    rows.upsert_by_uid(SeenVolume, cluster.pk, Row.__struct_fields__, changed)
     gone = {uid: row for uid, row in stored.items() if uid not in current}
     for batch in rows.batches(list(gone)):
         table.filter(uid__in=batch).delete()

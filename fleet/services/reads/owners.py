@@ -75,12 +75,12 @@ def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref]) -> Dir
     directory = Directory(cluster, snapshot)
     others = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))
     items = {_key(item): item for item in (*others, *snapshot.all(Claim), *snapshot.all(Volume))}
-    changed = []
+    changed = {}
     for key, item in items.items():
         known = directory.known.get(key, NOBODY)
         if (found := directory.updated(item, known)) != known:
-            changed.append(KnownOwner(cluster=cluster, uid=key, **found._asdict()))
-    rows.upsert(KnownOwner, changed, ["cluster", "uid"], Ownership._fields)
+            changed[key] = found
+    rows.upsert_by_uid(KnownOwner, cluster.pk, Ownership._fields, changed)
     if not snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
         for batch in rows.batches(list(directory.known.keys() - items.keys())):
             KnownOwner.objects.filter(cluster=cluster, uid__in=batch).delete()
