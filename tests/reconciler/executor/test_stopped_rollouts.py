@@ -17,10 +17,12 @@ def test_it_counts_the_pods_names_the_one_that_is_down_and_advises_only_waiting(
     cloneset, _, _, plan = held_update(lab, namespace, connection, 4, maxUnavailable=1)
     second = [step for step in plan.steps if hasattr(step, "pods")][1].pods[0].pod
     slow = next(pod for pod in lab.pods_of(cloneset) if name_of(pod) == second.name)
-    lab.patch(slow, {"metadata": {"finalizers": [LINGERS]}})
     journal = MemoryJournal()
 
     def cancel_at_the_second(_, entry):
+        # No sooner, as a pod with a finalizer gets no plan.
+        if entry and entry.action == "checked":
+            lab.patch(slow, {"metadata": {"finalizers": [LINGERS]}})
         if is_eviction(entry) and not entry.call.dry_run and f"/{second.name}/" in entry.call.path:
             journal.cancel()
 

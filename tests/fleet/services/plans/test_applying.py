@@ -329,7 +329,8 @@ def test_only_what_succeeded_counts_as_reclaimed(stage, approver):
 
 def test_a_pv_whose_pvc_came_through_does_not_count_as_freed(stage, approver):
     def find_the_claim_alive(plan, progress, journal):
-        staging.succeed(plan, progress, journal).steps[-1].state = "done"
+        last = staging.succeed(plan, progress, journal).steps[-1]
+        last.state, last.wrote = "done", False
         return progress
 
     stage.holds(b.left_by_a_run())
