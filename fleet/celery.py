@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 
 from celery import Celery, signals
 from kombu import Queue
@@ -10,6 +11,7 @@ from kombu.transport import TRANSPORT_ALIASES
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "fleet.settings")
 
 from django.conf import settings
+from django.db import close_old_connections
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,8 @@ app.conf.update(
     worker_pool="threads",
     worker_concurrency=16,
     worker_enable_remote_control=False,
+    # Celery would connect to the database anew for each task. `renew_connection` leaves that to Django.
+    CELERY_DB_REUSE_MAX=sys.maxsize,
 )
 if EMBEDDED:
     app.conf.update(
@@ -56,6 +60,13 @@ def send(task: str, *arguments: object, queue: str | None = None) -> bool:
         logger.warning("The broker did not take %s: %s", task, type(error).__name__)
         return False
     return True
+
+
+@signals.task_prerun.connect
+@signals.task_postrun.connect
+def renew_connection(**_: object) -> None:
+    """As around a request: one that is old or broken is closed, and any other is checked at its next use."""
+    close_old_connections()
 
 
 @signals.setup_logging.connect

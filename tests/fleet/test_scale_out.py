@@ -93,6 +93,14 @@ def test_two_beats_and_two_workers_read_once_for_each_request(fleet, proxy, name
     assert sum(request.path.endswith("/kube-system") for request in proxy.requests) == 4
 
 
+def test_a_worker_keeps_its_database_connection_after_a_read(fleet, proxy):
+    # Its last statement in each task.
+    pulse = """UPDATE "fleet_heartbeat" SET "seen_at"%'reads'%"""
+    kept = """SELECT 1 FROM pg_stat_activity
+        WHERE state = 'idle' AND state_change < now() - interval '0.5 s' AND query LIKE %s"""
+    assert eventually(lambda: query(fleet, kept, pulse))
+
+
 def test_messages_that_a_broker_restart_loses_are_sent_again(lab, fleet, proxy, namespace):
     claim, plan = proposed(lab, fleet, namespace)
     wait_until_idle(fleet)
