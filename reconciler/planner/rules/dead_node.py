@@ -48,8 +48,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         # Once it is out of service, Kubernetes removes the pods by itself.
         pinned = [p for p in evicted if _needs_a_fence(p) and not policy.excludes(p.namespace)]
         if replicas or (pinned and not node.out_of_service):
-            blocked = [pod for pod in _irreplaceable(pinned, replicas) if not is_overdue(pod, policy, now)]
-            yield _finding(snapshot, node, pinned, replicas, len(blocked))
+            yield _finding(snapshot, policy, now, node, pinned, replicas)
 
 
 def _needs_a_fence(pod: Pod) -> bool:
@@ -61,15 +60,8 @@ def _has_fixed_name(pod: Pod) -> bool:
     return pod.controller is not None and pod.controller.kind == "StatefulSet"
 
 
-def _irreplaceable(pinned: list[Pod], replicas: list[Replica]) -> list[Pod]:
-    """Of the pods that are still on the node. `stuck-pod` takes over counting one that is overdue, and
-    `lost-volume` counts one that waits for the node."""
-    local = {replica.pod.uid for replica in replicas if replica.pod}
-    return [pod for pod in pinned if pod.uid in local or _has_fixed_name(pod)]
-
-
 def _finding(
-    snapshot: Snapshot, node: Node, pinned: list[Pod], replicas: list[Replica], blocked: int
+    snapshot: Snapshot, policy: Policy, now: datetime, node: Node, pinned: list[Pod], replicas: list[Replica]
 ) -> Finding:
     free = [replica for replica in replicas if not replica.obstacles]
     if node.out_of_service:
@@ -82,6 +74,9 @@ def _finding(
         remedies, withheld = [], [*withheld, *placeholders]
     local = {replica.pod.uid for replica in replicas if replica.pod}
     others = [f"{pod.namespace}/{pod.name}" for pod in pinned if pod.uid not in local]
+    # `stuck-pod` takes over counting one that is overdue, and `lost-volume` counts one that is Pending.
+    irreplaceable = (pod for pod in pinned if pod.uid in local or _has_fixed_name(pod))
+    blocked = sum(not is_overdue(pod, policy, now) for pod in irreplaceable)
     running = sum(not replica.spare for replica in replicas)
     held = [
         *([f"{count(running, 'replica')} with local PVs"] if running else []),

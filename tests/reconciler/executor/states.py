@@ -17,22 +17,23 @@ def policy_of(lab, volume):
     return lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"]
 
 
-def in_quarantine(lab, volume):
+def _standing(lab, volume):
+    """Its phase, its reclaim policy, and whether it has Fleetkeeper's note."""
     now = lab.refresh(volume)
     noted = RETENTION_ANNOTATION in annotations_of(now)
-    return noted and (phase_of(now), policy_of(lab, now)) == ("Released", "Retain")
+    return phase_of(now), now["spec"]["persistentVolumeReclaimPolicy"], noted
+
+
+def in_quarantine(lab, volume):
+    return _standing(lab, volume) == ("Released", "Retain", True)
 
 
 def as_before(lab, volume):
-    now = lab.refresh(volume)
-    noted = RETENTION_ANNOTATION in annotations_of(now)
-    return not noted and (phase_of(now), policy_of(lab, now)) == ("Bound", "Delete")
+    return _standing(lab, volume) == ("Bound", "Delete", False)
 
 
 def protected(lab, volume):
-    now = lab.refresh(volume)
-    noted = RETENTION_ANNOTATION in annotations_of(now)
-    return noted and (phase_of(now), policy_of(lab, now)) == ("Bound", "Retain")
+    return _standing(lab, volume) == ("Bound", "Retain", True)
 
 
 def let_go(lab, volume):
