@@ -74,14 +74,41 @@ def test_a_pvc_below_a_kind_that_is_not_read_stays(lab, namespace, proxy, connec
     assert lab.refresh(between) and not is_deleted(lab.refresh(claim))
 
 
-def test_of_two_quarantined_pvs_on_one_disk_the_later_one_takes_the_disk(lab, namespace, connection):
+@pytest.fixture
+def twins(lab, namespace, connection):
     earlier = lab.get("PersistentVolume", "", scenes.purge(lab, namespace, connection).given_up[0])
     held = {"namespace": namespace, "name": "copy", "uid": "of-a-deleted-claim"}
     later = m.volume(f"twin-{namespace}", csi=earlier["spec"]["csi"], policy="Retain", claimRef=held)
     later = lab.wait(lab.create(later), lambda now: phase_of(now) == "Released")
     setups.carry_out(connection, fix(later, "released-volume", "quarantine"))
+    return earlier, later
 
-    setups.carry_out(connection, Purge(ref_of(earlier)))
+
+def test_the_earlier_of_two_pvs_on_one_disk_stays_if_the_later_has_just_gone(lab, connection, twins):
+    earlier, later = twins
+
+    def remove_the_later(_, entry):
+        if entry and entry.action == "checked":
+            lab.delete(later)
+            lab.wait_gone(later)
+
+    journal = MemoryJournal(after_save=remove_the_later)
+    progress = apply(connection, propose(connection, Purge(ref_of(earlier))), journal=journal)
+    assert (progress.state, lab.destroyed_volumes) == ("stale", [])
+    assert not is_deleted(lab.refresh(earlier))
+
+
+@pytest.mark.parametrize("trouble", ["none", "killed", "reply lost"])
+def test_of_two_quarantined_pvs_on_one_disk_the_later_one_takes_the_disk(
+    lab, proxy, connection, twins, trouble
+):
+    earlier, later = twins
+    journal = MemoryJournal(Killer(), Killer()) if trouble == "killed" else MemoryJournal()
+    if trouble == "reply lost":
+        proxy.on("DELETE", "/persistentvolumes/", lose_reply())
+
+    progress = apply(connection, propose(connection, Purge(ref_of(earlier))), journal=journal, hurry=5)
+    assert progress.state == "succeeded", progress.message
     assert (lab.refresh(earlier), lab.destroyed_volumes) == (None, [])
 
     setups.carry_out(connection, Purge(ref_of(later)))
