@@ -13,7 +13,7 @@ from django.test import Client
 from django.utils import timezone
 
 from fleet.models import AuditEntry, AuditHead, Cluster, DailyTotal, Finding, Grant, Role, User
-from fleet.services.accounts import tokens
+from fleet.services.admin.accounts import tokens
 from reconciler.model.policy import Policy
 from reconciler.planner.scan import scan
 from tests import builders

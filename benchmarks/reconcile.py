@@ -89,21 +89,21 @@ def set_up(home):
 
 
 def register(name, kubeconfig):
-    from fleet.services.registry import clusters
+    from fleet.services.admin import clusters
 
     return clusters.register_inline(None, name, kubeconfig.read_text()).pk
 
 
 def forget(cluster_id):
-    from fleet.services.reads import shard_cache
+    from fleet.services.inventory import shard_cache
 
     shard_cache.take(cluster_id)
 
 
 def reconcile(cluster_id):
     from fleet.models import Cluster, Health, Shard
-    from fleet.services.reads.reconcile import reconcile
-    from fleet.services.registry import connections
+    from fleet.services.core import connections
+    from fleet.services.loop.reconcile import reconcile
 
     shards = Shard.objects.filter(cluster_id=cluster_id)
     before = set(shards.values_list("digest", flat=True))
@@ -120,8 +120,8 @@ def reconcile(cluster_id):
 
 def matches_a_list(cluster_id):
     from fleet.models import Cluster
-    from fleet.services.reads import snapshots
-    from fleet.services.registry import connections
+    from fleet.services.core import connections
+    from fleet.services.inventory import snapshots
     from reconciler.sources.live import read_snapshot
 
     cluster = Cluster.objects.get(pk=cluster_id)

@@ -14,10 +14,10 @@ from django.db import DatabaseError, InterfaceError, connection
 from fleet.celery import send
 from fleet.models import Notification
 from fleet.monitoring import probes
-from fleet.services.accounts import oidc_rechecks
-from fleet.services.operations import health
-from fleet.services.plans import waking
-from fleet.services.reads import schedule
+from fleet.services.admin.accounts import oidc_rechecks
+from fleet.services.core import health
+from fleet.services.inventory import schedule
+from fleet.services.loop import waking
 
 logger = logging.getLogger(__name__)
 

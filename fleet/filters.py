@@ -15,7 +15,7 @@ from fleet import search_index
 from fleet.models import AuditEntry, Cluster, Finding, Health, Loss, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.finding import URGENCY
 from fleet.models.scoped import in_namespaces
-from fleet.services import access, audit_history
+from fleet.services.core import access, audit_history
 from reconciler.model import globs
 from reconciler.planner.catalog import RULES, rules_in
 from reconciler.planner.rule import Category

@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
 from fleet.home import file_lock
-from fleet.services.errors import Refused
+from fleet.services.core.errors import Refused
 
 _ADVISORY_LOCK = int.from_bytes(b"fleetmig")
 

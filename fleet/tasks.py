@@ -8,11 +8,11 @@ from celery import bootsteps
 from django.db import DatabaseError, InterfaceError, connection
 
 from fleet.celery import app
-from fleet.services.accounts import oidc_rechecks
+from fleet.services.admin.accounts import oidc_rechecks
+from fleet.services.admin.operations import retention
+from fleet.services.core import health
+from fleet.services.loop import applying, reconcile, waking
 from fleet.services.notices import delivery
-from fleet.services.operations import health, retention
-from fleet.services.plans import applying, waking
-from fleet.services.reads import reconcile
 
 
 class Arriving(bootsteps.StartStopStep):

@@ -13,7 +13,7 @@ from fleet.api.base import Routes, Struct
 from fleet.api.paging import AfterId
 from fleet.filters import AuditFilter
 from fleet.models import AuditEntry
-from fleet.services import audit_export
+from fleet.services.core import audit_export
 from fleet.web.common.exports import download
 
 JSON_LINES = "application/x-ndjson"

@@ -9,7 +9,7 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from fleet.models import ApiToken, User
-from fleet.services.accounts import tokens
+from fleet.services.admin.accounts import tokens
 
 if TYPE_CHECKING:
     from rest_framework.views import APIView

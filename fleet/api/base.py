@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from fleet.api.wire import LengthRequired
 from fleet.models import User
-from fleet.services.errors import Invalid
+from fleet.services.core.errors import Invalid
 from reconciler.model.meta import Ref
 
 M = TypeVar("M", bound=Model)

@@ -15,10 +15,11 @@ from fleet.api.checks import CheckInput, CheckReply, ManifestsParser, reply_for
 from fleet.api.schema import schema_of
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Health, Role
-from fleet.services import access
+from fleet.services.admin import clusters
 from fleet.services.approvals import breaker
-from fleet.services.reads import checks, previews, reconcile
-from fleet.services.registry import clusters, repeats
+from fleet.services.core import access, repeats
+from fleet.services.loop import reconcile
+from fleet.services.reports import checks, previews
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Unread
 from reconciler.planner.claim_lookup import ClaimVerdict

@@ -11,8 +11,8 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
-from fleet.services.errors import ServiceError
-from fleet.services.operations import storage
+from fleet.services.admin.operations import storage
+from fleet.services.core.errors import ServiceError
 from reconciler.planner.plan import Refusal
 
 MOST_REASONS = 20

@@ -11,8 +11,8 @@ from rest_framework.response import Response
 from fleet.api.base import Input, ObjectRow, Routes, Struct
 from fleet.filters import FindingFilter
 from fleet.models import Finding
-from fleet.services.approvals import confirming
-from fleet.services.reads import findings, owner_totals
+from fleet.services.approvals import confirming, snoozes
+from fleet.services.reports import owner_totals
 from reconciler.planner.finding import Impact, Link, Remedy
 
 
@@ -101,19 +101,19 @@ class FindingRoutes(mixins.RetrieveModelMixin, Routes[Finding]):
     def snooze(self, request: Request, pk: str) -> Response:
         """Hide a finding until a time."""
         finding, body = self.get_object(), self.body(Snooze)
-        findings.snooze(self.actor, finding, body["until"], body["reason"])
+        snoozes.snooze(self.actor, finding, body["until"], body["reason"])
         return self.one(self.get_object())
 
     @extend_schema(request=Dismissal)
     @action(detail=True, methods=["post"])
     def dismiss(self, request: Request, pk: str) -> Response:
         """Hide a finding until it is reopened."""
-        findings.dismiss(self.actor, self.get_object(), self.body(Dismissal)["reason"])
+        snoozes.dismiss(self.actor, self.get_object(), self.body(Dismissal)["reason"])
         return self.one(self.get_object())
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, pk: str) -> Response:
         """End a snooze or a dismissal."""
-        findings.reopen(self.actor, self.get_object())
+        snoozes.reopen(self.actor, self.get_object())
         return self.one(self.get_object())

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from fleet.api.base import Input, Routes, Struct
 from fleet.models import Role, Route, Urgency
-from fleet.services import access
+from fleet.services.core import access
 from fleet.services.notices import routes
 
 

@@ -14,7 +14,7 @@ from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanRowSerializer, P
 from fleet.filters import PlanFilter
 from fleet.models import Finding, Plan, Workload
 from fleet.services.approvals import dated, decisions
-from fleet.services.errors import Invalid
+from fleet.services.core.errors import Invalid
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import MAX_BATCH
 

@@ -14,10 +14,10 @@ from fleet.api.findings import OwnerTotalsSerializer
 from fleet.api.schema import schema_of
 from fleet.filters import LossFilter
 from fleet.models import Cluster, Loss, Role, StandingPurge
-from fleet.services import access
-from fleet.services.approvals import mandates
-from fleet.services.protection import purging, scopes, totals
-from fleet.services.reads import owner_totals
+from fleet.services.admin import scopes
+from fleet.services.approvals import mandates, purging
+from fleet.services.core import access
+from fleet.services.reports import owner_totals, protection
 from reconciler.model.policy import Scope
 from reconciler.planner.claims.protection import Cover
 
@@ -44,14 +44,14 @@ class LossRoutes(mixins.RetrieveModelMixin, Routes[Loss]):
     @action(detail=False)
     def owners(self, request: Request) -> Response:
         """What the list comes to for each owner, under the same filters."""
-        totals = owner_totals.of_losses(self.filter_queryset(self.get_queryset()))
-        return Response(OwnerTotalsSerializer({"owners": totals}).data)
+        protection = owner_totals.of_losses(self.filter_queryset(self.get_queryset()))
+        return Response(OwnerTotalsSerializer({"owners": protection}).data)
 
 
 class Protection(msgspec.Struct):
-    covers: dict[Cover, totals.Amount]
-    quarantined: totals.Amount
-    quarantined_on_nodes: dict[str, totals.Amount]
+    covers: dict[Cover, protection.Amount]
+    quarantined: protection.Amount
+    quarantined_on_nodes: dict[str, protection.Amount]
     # Why no PV is being put on Retain now, if so.
     obstacle: str
 
@@ -68,17 +68,20 @@ class ProtectionRoutes(Routes[Cluster]):
     def retrieve(self, request: Request, name: str) -> Response:
         """How much of the data that you may see is protected, and what is in quarantine."""
         cluster = self.get_object()
-        sums, nodes = totals.of_cluster(self.actor, cluster), totals.kept_on_nodes(self.actor, cluster)
-        obstacle = totals.obstacle(self.actor, cluster)
+        sums, nodes = (
+            protection.of_cluster(self.actor, cluster),
+            protection.kept_on_nodes(self.actor, cluster),
+        )
+        obstacle = protection.obstacle(self.actor, cluster)
         return Response(msgspec.to_builtins(Protection(sums.covers, sums.quarantined, nodes, obstacle)))
 
-    @extend_schema(request=ScopeBody, responses={200: schema_of(totals.Matches)})
+    @extend_schema(request=ScopeBody, responses={200: schema_of(protection.Matches)})
     def matches(self, request: Request, name: str) -> Response:
         """What a scope would match, and what keeping that would cost. It changes nothing."""
         cluster = self.get_object()
         access.require(self.actor, Role.VIEWER, cluster)
         scope = scopes.checked(self.body(ScopeBody)["scope"])
-        return Response(msgspec.to_builtins(totals.matches(cluster, scope)))
+        return Response(msgspec.to_builtins(protection.matches(cluster, scope)))
 
 
 class StandingPurgeSerializer(serializers.ModelSerializer[StandingPurge]):

@@ -14,10 +14,10 @@ from fleet.api.plan_shapes import PlanSerializer, created
 from fleet.api.plans import BulkResultsSerializer
 from fleet.filters import QuarantineFilter
 from fleet.models import QuarantinedVolume
-from fleet.services.errors import Invalid
+from fleet.services.core.errors import Invalid
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import MAX_BATCH
-from fleet.services.reads import owner_totals
+from fleet.services.reports import owner_totals
 
 
 class QuarantinedVolumeSerializer(ObjectRow):

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from fleet.api.base import Routes
 from fleet.filters import SavingsFilter
 from fleet.models import Saving
-from fleet.services.savings import report as reports
+from fleet.services.reports import savings as reports
 
 
 class AmountSerializer(serializers.Serializer[Any]):

@@ -15,7 +15,7 @@ from fleet.api.schema import schema_of
 from fleet.filters import WorkloadFilter
 from fleet.models import Workload
 from fleet.services.plans import proposals
-from fleet.services.reads import previews
+from fleet.services.reports import previews
 from reconciler.planner.previews.shapes import Preview
 
 

@@ -23,7 +23,7 @@ def verify(
     if head is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", head.strip()):
         fail("--head takes the 64 hexadecimal digits that `fleetkeeper audit head` printed.")
     with django_loaded():
-        from fleet.services import audit_chain
+        from fleet.services.core import audit_chain
 
         verdict = audit_chain.verify((head or "").strip().lower())
     if verdict.unguarded:
@@ -37,7 +37,7 @@ def verify(
 def head() -> None:
     """Print the hash of the newest entry. Keep it where the database's administrator cannot write."""
     with django_loaded():
-        from fleet.services import audit_chain
+        from fleet.services.core import audit_chain
 
         typer.echo(audit_chain.head().hash)
 
@@ -50,7 +50,7 @@ def export(
     """Write the log to standard output, oldest first."""
     with django_loaded():
         from fleet.models import AuditEntry
-        from fleet.services import audit_export
+        from fleet.services.core import audit_export
 
         lines = audit_export.csv_lines if csv else audit_export.jsonl
         sys.stdout.buffer.writelines(map(str.encode, lines(AuditEntry.objects.filter(id__gt=after))))

@@ -46,8 +46,8 @@ def add(
         from django.db import transaction
 
         from fleet.models import Cluster
-        from fleet.services import names
-        from fleet.services.registry import clusters, connections
+        from fleet.services.admin import clusters
+        from fleet.services.core import connections, names
 
         labels = names.parse_labels(label) if label else None
         if all_contexts:
@@ -84,7 +84,7 @@ def list_clusters() -> None:
 def remove(name: str) -> None:
     """Forget a cluster with its findings, plans and grants. Nothing in it is changed."""
     with django_loaded():
-        from fleet.services.registry import clusters
+        from fleet.services.admin import clusters
 
         clusters.remove(None, clusters.named(name))
         typer.echo(f"Removed {name}.")
@@ -97,9 +97,9 @@ app.command()(protect.unprotect)
 def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str, str] | None) -> None:
     """One bad context stops no other, and running it again adds only the new ones."""
     from fleet.models import Cluster
-    from fleet.services import names
-    from fleet.services.errors import ServiceError
-    from fleet.services.registry import clusters, connections
+    from fleet.services.admin import clusters
+    from fleet.services.core import connections, names
+    from fleet.services.core.errors import ServiceError
 
     failed = False
     for context, name in names.cluster_names_for(source.every_context(path)).items():
@@ -120,7 +120,7 @@ def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str
 
 
 def _warn_of_repeat(new: "Cluster", *, ask: bool) -> None:
-    from fleet.services.registry import repeats
+    from fleet.services.core import repeats
 
     if warning := repeats.warning(new):
         note(warning)

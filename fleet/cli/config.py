@@ -16,7 +16,7 @@ app = typer.Typer(name="config", help="Keep the fleet's policies, standing appro
 def export() -> None:
     """Print the fleet's settings as YAML. It contains no secret."""
     with django_loaded():
-        from fleet.services.config import exporting
+        from fleet.services.admin.config import exporting
 
         typer.echo(exporting.export().encode(), nl=False)
 
@@ -30,8 +30,8 @@ def apply(
 ) -> None:
     """Make every cluster's settings as the file says, or on any fault change nothing."""
     with django_loaded():
-        from fleet.services.config import applying, source
-        from fleet.services.errors import ServiceError
+        from fleet.services.admin.config import applying, source
+        from fleet.services.core.errors import ServiceError
 
         try:
             outcome = applying.apply(file.read(source.MOST_BYTES + 1), os.environ, dry_run=dry_run)

@@ -19,8 +19,8 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write it. It must
     with django_loaded("ignore"):
         from django.conf import settings
 
-        from fleet.services.operations import backups
-        from fleet.services.registry import credentials
+        from fleet.services.admin.operations import backups
+        from fleet.services.core import credentials
 
         backups.write(file)
         keys = "FLEETKEEPER_CREDENTIAL_KEYS" if settings.CREDENTIAL_KEYS else credentials.key_file()

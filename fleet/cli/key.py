@@ -23,7 +23,7 @@ def rotate() -> None:
     with django_loaded():
         from django.conf import settings
 
-        from fleet.services.registry import credentials
+        from fleet.services.core import credentials
 
         typer.echo(f"Stored kubeconfigs encrypted again: {credentials.rotate()}.")
         if settings.CREDENTIAL_KEYS:

@@ -11,7 +11,7 @@ from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
 
 if TYPE_CHECKING:
-    from fleet.services.protection.totals import Matches
+    from fleet.services.reports.protection import Matches
 
 Namespaces = Annotated[list[str], typer.Argument(help="Whole names, or globs in quotes such as 'shop-*'.")]
 Classes = Annotated[list[str] | None, typer.Option("--storage-class", help="Only these. May be repeated.")]
@@ -31,14 +31,14 @@ def protect(
     It shows what the scope matches first.
     """
     with django_loaded():
-        from fleet.services.protection import scopes, totals
-        from fleet.services.registry import clusters
+        from fleet.services.admin import clusters, scopes
+        from fleet.services.reports import protection
 
         cluster = clusters.named(name)
         conditions = {"namespaces": namespaces, "storage_classes": storage_class or [], "selector": selector}
         scope = scopes.checked(conditions | {"quarantine_seconds": quarantine_seconds})
         if cluster.last_read_at:
-            _show(totals.matches(cluster, scope))
+            _show(protection.matches(cluster, scope))
         else:
             say(f"{name} has not been read yet, so what the scope matches is not known.")
         if not yes and not (
@@ -56,8 +56,7 @@ def unprotect(
 ) -> None:
     """Remove a scope, given as it was saved. Its PVs stay on Retain, and are reported as retained-volume."""
     with django_loaded():
-        from fleet.services.protection import scopes
-        from fleet.services.registry import clusters
+        from fleet.services.admin import clusters, scopes
 
         conditions = {"namespaces": namespaces, "storage_classes": storage_class or [], "selector": selector}
         scopes.remove(None, clusters.named(name), scope := scopes.checked(conditions))

@@ -15,7 +15,7 @@ def django_loaded(schema: Literal["require", "migrate", "ignore"] = "require") -
     from django.core.exceptions import ImproperlyConfigured
     from django.db import DatabaseError
 
-    from fleet.services.errors import ServiceError
+    from fleet.services.core.errors import ServiceError
 
     # The database holds sessions and every cluster's inventory, whatever the mode of its directory.
     os.umask(0o077)

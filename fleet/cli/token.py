@@ -19,7 +19,7 @@ def add(
 ) -> None:
     """Print a new API token, alone, on standard output. It cannot be shown again."""
     with django_loaded():
-        from fleet.services.accounts import people, tokens
+        from fleet.services.admin.accounts import people, tokens
 
         days = tokens.DEFAULT_DAYS if days is None else days
         _, secret = tokens.create(None, people.named(user), name, days=days, read_only=read_only)
@@ -42,7 +42,7 @@ def revoke(number: Annotated[int, typer.Argument(help="As `fleetkeeper token lis
     """Revoke a token at once."""
     with django_loaded():
         from fleet.models import ApiToken
-        from fleet.services.accounts import tokens
+        from fleet.services.admin.accounts import tokens
 
         token = ApiToken.objects.filter(pk=number).first()
         if token is None:

@@ -39,7 +39,7 @@ def up(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any fre
         with django_loaded("migrate"):
             from django.db import connections
 
-            from fleet.services.operations import first_start
+            from fleet.services.admin.operations import first_start
 
             welcome = first_start.prepare()
             connections.close_all()

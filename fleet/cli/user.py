@@ -28,8 +28,8 @@ def add(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: Nam
     """Add a person, and print their one-time sign-in link."""
     with django_loaded():
         from fleet.models import Role
-        from fleet.services.accounts import people, sign_in
-        from fleet.services.registry import clusters
+        from fleet.services.admin import clusters
+        from fleet.services.admin.accounts import people, sign_in
 
         scope = clusters.named(cluster) if cluster else None
         user = people.find(name)
@@ -48,7 +48,7 @@ def add(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: Nam
 def link(name: str) -> None:
     """Print a new one-time sign-in link, which also lets its user choose a new password."""
     with django_loaded():
-        from fleet.services.accounts import people, sign_in
+        from fleet.services.admin.accounts import people, sign_in
 
         typer.echo(sign_in.new_link(None, people.named(name)))
 
@@ -58,8 +58,8 @@ def grant(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: N
     """Give a person a role, in place of the one that they have for the same scope."""
     with django_loaded():
         from fleet.models import Role
-        from fleet.services.accounts import people
-        from fleet.services.registry import clusters
+        from fleet.services.admin import clusters
+        from fleet.services.admin.accounts import people
 
         scope = clusters.named(cluster) if cluster else None
         given = people.grant(None, people.named(name), Role[role.name], scope, namespace)
@@ -70,7 +70,7 @@ def grant(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: N
 def deactivate(name: str) -> None:
     """End a person's sessions, password and tokens."""
     with django_loaded():
-        from fleet.services.accounts import people
+        from fleet.services.admin.accounts import people
 
         people.deactivate(None, people.named(name))
         typer.echo(f"Deactivated {name}.")
@@ -80,7 +80,7 @@ def deactivate(name: str) -> None:
 def reactivate(name: str) -> None:
     """Let a deactivated person sign in again, by a new link or through OIDC."""
     with django_loaded():
-        from fleet.services.accounts import people
+        from fleet.services.admin.accounts import people
 
         people.reactivate(None, people.named(name))
         typer.echo(f"Reactivated {name}.")

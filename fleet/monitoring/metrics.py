@@ -21,9 +21,8 @@ from fleet.models import (
     SeenVolume,
     User,
 )
-from fleet.services import access
-from fleet.services.operations import health
-from fleet.services.reads import trends
+from fleet.services.core import access, health
+from fleet.services.reports import trends
 from reconciler.planner.claims.protection import Cover
 from reconciler.planner.scan import RULES
 

@@ -11,8 +11,8 @@ from prometheus_client import generate_latest
 
 from fleet.api.auth import bearer_secret
 from fleet.monitoring.metrics import FleetCollector
-from fleet.services.accounts import tokens
-from fleet.services.operations import storage
+from fleet.services.admin.accounts import tokens
+from fleet.services.admin.operations import storage
 
 
 @login_not_required

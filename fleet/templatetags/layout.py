@@ -6,9 +6,8 @@ from django import template
 from django.urls import reverse
 
 from fleet.models import Role
-from fleet.services import access
 from fleet.services.approvals import freezing
-from fleet.services.operations import health
+from fleet.services.core import access, health
 
 register = template.Library()
 

@@ -10,11 +10,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Cluster, Role, StandingApproval, User
-from fleet.services import access
+from fleet.services.admin import spelling
 from fleet.services.approvals import freezing, mandates, standing
-from fleet.services.errors import Denied, Invalid
+from fleet.services.core import access
+from fleet.services.core.errors import Denied, Invalid
 from fleet.services.plans.batch import MAX_BATCH
-from fleet.services.reads import spelling
 from fleet.web.common import listing
 from fleet.web.common.forms import checked, shown_at
 from fleet.web.common.request import Request

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 
 from fleet.filters import AuditFilter
 from fleet.models import AuditEntry
-from fleet.services import audit_export, audit_history
+from fleet.services.core import audit_export, audit_history
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request

@@ -12,12 +12,11 @@ from django.utils.text import Truncator
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Finding, Plan, QuarantinedVolume
-from fleet.services import access
-from fleet.services.approvals import dated, decisions, gate
-from fleet.services.errors import Refused, ServiceError
+from fleet.services.approvals import dated, decisions, gate, snoozes
+from fleet.services.core import access
+from fleet.services.core.errors import Refused, ServiceError
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import Outcome, Subject
-from fleet.services.reads import findings
 from fleet.web.common import listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -155,9 +154,9 @@ def _quiet(request: Request, chosen: list[Finding], *, dismiss: bool) -> HttpRes
     for finding in chosen:
         try:
             if dismiss:
-                findings.dismiss(request.user, finding, reason)
+                snoozes.dismiss(request.user, finding, reason)
             else:
-                findings.snooze(request.user, finding, timezone.now() + SNOOZE, reason)
+                snoozes.snooze(request.user, finding, timezone.now() + SNOOZE, reason)
         except ServiceError as error:
             refused.append(Outcome(finding, reasons=error.reasons))
     if len(refused) == len(chosen):

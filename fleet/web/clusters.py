@@ -10,15 +10,15 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Finding, Role
-from fleet.services import access
 from fleet.services.approvals import breaker
-from fleet.services.errors import Invalid, Refused
-from fleet.services.reads import previews, reconcile
-from fleet.services.registry import repeats
+from fleet.services.core import access, repeats
+from fleet.services.core.errors import Invalid, Refused
+from fleet.services.loop import reconcile
+from fleet.services.reports import finding_totals, previews
 from fleet.web.common import charts, coverage, exports, listing
 from fleet.web.common.forms import shown_at
 from fleet.web.common.request import Request
-from fleet.web.parts import covers, story, totals
+from fleet.web.parts import covers, story
 
 COLUMNS = {name: name for name in ("name", "health", "last_read_at", "error", "allow_writes", "labels")}
 
@@ -53,7 +53,7 @@ def show_cluster(request: Request, name: str) -> HttpResponse:
     context = {
         "cluster": cluster,
         "breaker": Breaker.objects.filter(cluster=cluster, tripped_at__isnull=False).first(),
-        "totals": totals.add_up(findings, [cluster]),
+        "totals": finding_totals.add_up(findings, [cluster]),
         "protection": covers.summary(request.user, cluster),
         "charts": charts.trend_charts(request.user, cluster),
         "same_as": repeats.others(cluster).filter(pk__in=Cluster.objects.visible_to(request.user)),

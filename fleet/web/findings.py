@@ -13,15 +13,15 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import FindingFilter
 from fleet.models import Finding, Plan, Role
 from fleet.models.finding import FindingQuerySet
-from fleet.services import access
-from fleet.services.approvals import confirming
+from fleet.services.approvals import confirming, snoozes
+from fleet.services.core import access
 from fleet.services.plans import proposals
-from fleet.services.reads import findings, owner_totals
-from fleet.services.savings.report import price_of
+from fleet.services.reports import finding_totals, owner_totals
+from fleet.services.reports.savings import price_of
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
-from fleet.web.parts import story, totals
+from fleet.web.parts import story
 from reconciler.planner.catalog import traits_of
 from reconciler.planner.rule import Category
 
@@ -64,7 +64,9 @@ def list_findings(request: Request) -> HttpResponseBase:
     page = listing.page_of(request, filterset)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     if page.rows and page.page == 1 and not request.GET.get("node") and not request.GET.get("q"):
-        context["incidents"] = totals.incidents(filterset.qs.unresolved(), context["clusters"], most=6)
+        context["incidents"] = finding_totals.incidents(
+            filterset.qs.unresolved(), context["clusters"], most=6
+        )
     if page.rows and page.page == 1 and not request.GET.get("q"):
         owners = owner_totals.of_findings(filterset.qs.unresolved())
         context["owners"] = owners if any(each.owner for each in owners) else []
@@ -93,7 +95,7 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
         "recoverable": bool(finding.node) and same_node.filter(kind="Node", fixable=True).exists(),
         "wait": confirming.remaining(finding) if finding.fixable or finding.detail.overridable else "",
         "override_form": OverrideForm(),
-        "monthly_cost": leftover and price and finding.bytes / totals.GIB * price,
+        "monthly_cost": leftover and price and finding.bytes / finding_totals.GIB * price,
         "can_operate": access.can(request.user, Role.OPERATOR, finding.cluster, finding.namespace),
         "form": SnoozeForm(initial={"until": (timezone.now() + SNOOZE).date()}),
     }
@@ -116,15 +118,15 @@ def propose_fix(request: Request, pk: int) -> HttpResponse:
 def quiet_finding(request: Request, pk: int) -> HttpResponse:
     finding = get_object_or_404(visible(request), pk=pk)
     if request.POST.get("do") == "dismiss":
-        findings.dismiss(request.user, finding, checked(DismissForm(request.POST))["reason"])
+        snoozes.dismiss(request.user, finding, checked(DismissForm(request.POST))["reason"])
     else:
         data = checked(SnoozeForm(request.POST))
-        findings.snooze(request.user, finding, datetime.combine(data["until"], time.min, UTC), data["reason"])
+        snoozes.snooze(request.user, finding, datetime.combine(data["until"], time.min, UTC), data["reason"])
     return redirect("finding", pk)
 
 
 @require_POST
 def reopen_finding(request: Request, pk: int) -> HttpResponse:
-    findings.reopen(request.user, get_object_or_404(visible(request), pk=pk))
+    snoozes.reopen(request.user, get_object_or_404(visible(request), pk=pk))
     messages.success(request, "This finding is open again.")
     return redirect("finding", pk)

@@ -8,8 +8,8 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from fleet.models import Workload
-from fleet.services.errors import ServiceError
-from fleet.services.reads import checks
+from fleet.services.core.errors import ServiceError
+from fleet.services.reports import checks
 from fleet.web.common.request import Request
 
 MOST_ROWS = 100

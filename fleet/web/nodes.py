@@ -8,9 +8,9 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from fleet.models import Cluster, Finding, Plan, Role
-from fleet.services import access
-from fleet.services.errors import Refused
-from fleet.services.reads import snapshots
+from fleet.services.core import access
+from fleet.services.core.errors import Refused
+from fleet.services.inventory import snapshots
 from fleet.web.common import coverage
 from fleet.web.common.request import Request
 from reconciler.model import kinds, selectors

@@ -12,14 +12,11 @@ from django.views.decorators.http import require_safe
 
 from fleet.models import Breaker, Cluster, Finding, Loss, Plan, QuarantinedVolume, Role
 from fleet.models.finding import URGENCY
-from fleet.services import access
-from fleet.services.audit import storable
-from fleet.services.plans import reclaimed
-from fleet.services.reads import owner_totals
-from fleet.services.registry import repeats
+from fleet.services.core import access, repeats
+from fleet.services.core.audit import storable
+from fleet.services.reports import finding_totals, owner_totals, reclaimed
 from fleet.web.common import charts, coverage
 from fleet.web.common.request import Request
-from fleet.web.parts import totals
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -51,8 +48,8 @@ def show_overview(request: Request) -> HttpResponse:
     rows = findings.select_related("cluster").defer("content")
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
     quarantined = owner_totals.of_quarantine(QuarantinedVolume.objects.visible_to(user))
-    summed = totals.add_up(findings, clusters, quarantined, owner_totals.of_losses(losses))
-    queues = totals.queues(findings, clusters)
+    summed = finding_totals.add_up(findings, clusters, quarantined, owner_totals.of_losses(losses))
+    queues = finding_totals.queues(findings, clusters)
     incidents = _incidents(rows)
     pressing = [rule for rule, _ in summed.rules if rule in rules_in(Category.PRESSING)]
     return render(
@@ -68,7 +65,7 @@ def show_overview(request: Request) -> HttpResponse:
             # Ready for one more parameter.
             "mine": f"?{urlencode({'owner': owner})}&" if owner else "?",
             "totals": summed,
-            "hidden": totals.hidden(hidden),
+            "hidden": finding_totals.hidden(hidden),
             "doomed": rows.filter(doomed_bytes__gt=0).order_by(*URGENCY)[:SHOWN],
             "incidents": incidents,
             "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),

@@ -10,8 +10,8 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import PlanFilter
 from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
-from fleet.services import access
 from fleet.services.approvals import dated, decisions, gate
+from fleet.services.core import access
 from fleet.services.plans import outcomes, proposals, tidying, unblocking
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked

@@ -14,11 +14,11 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import LossFilter
 from fleet.models import Cluster, Loss, Role, SeenVolume, StandingPurge
-from fleet.services import access
-from fleet.services.approvals import mandates
-from fleet.services.errors import Invalid, Refused
-from fleet.services.protection import purging, scopes, totals
-from fleet.services.reads import owner_totals, spelling
+from fleet.services.admin import scopes, spelling
+from fleet.services.approvals import mandates, purging
+from fleet.services.core import access
+from fleet.services.core.errors import Invalid, Refused
+from fleet.services.reports import owner_totals, protection
 from fleet.web.administration.policy_form import WordsField
 from fleet.web.administration.settings import administered
 from fleet.web.common import coverage, exports, listing
@@ -67,7 +67,7 @@ def show_protection(request: Request, name: str) -> HttpResponse:
     context: dict[str, Any] = {
         "cluster": cluster,
         "protection": covers.summary(request.user, cluster),
-        "nodes": totals.kept_on_nodes(request.user, cluster),
+        "nodes": protection.kept_on_nodes(request.user, cluster),
         "exposed": exposed.values("namespace")
         .annotate(volumes=Count("*"), size=Sum("bytes"))
         .order_by("-size")[:10],
@@ -79,7 +79,7 @@ def show_protection(request: Request, name: str) -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             context |= {"scope": (scope := form.scope()), "encoded": _encoded(scope)}
-            context["matches"] = found = totals.matches(cluster, scope)
+            context["matches"] = found = protection.matches(cluster, scope)
             warn(request, spelling.doubts(request.user, cluster, scope.namespaces, scope.storage_classes))
             context["left_out"] = covers.rows_of(found.left_out)
     return render(request, "protection/protection.html", context)
@@ -156,7 +156,7 @@ def _by_workload(request: Request, losses: QuerySet[Loss]) -> list[dict[str, Any
 
 def _scope_rows(request: Request, cluster: Cluster) -> list[dict[str, Any]]:
     policy, purges = cluster.policy, list(cluster.standing_purges.select_related("approver"))
-    due = purging.due_by_scope(cluster, timezone.now())
+    due = protection.due_by_scope(cluster, timezone.now())
     rows = []
     for scope, volumes in zip(policy.protect, due, strict=True):
         standing = next((each for each in purges if each.scope == scope and not each.voided_at), None)

@@ -10,10 +10,10 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import QuarantineFilter
 from fleet.models import LeftQuarantine, Plan, QuarantinedVolume, Role
-from fleet.services import access
-from fleet.services.errors import Refused
+from fleet.services.core import access
+from fleet.services.core.errors import Refused
 from fleet.services.plans import proposals
-from fleet.services.reads import owner_totals
+from fleet.services.reports import owner_totals
 from fleet.web.batches import to_review
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked

@@ -8,9 +8,9 @@ from django.views.decorators.http import require_safe
 
 from fleet.filters import SavingsFilter
 from fleet.models import Saving
-from fleet.services.registry import repeats
-from fleet.services.savings import report as reports
-from fleet.services.spreadsheets import csv_heading, csv_line
+from fleet.services.core import repeats
+from fleet.services.core.spreadsheets import csv_heading, csv_line
+from fleet.services.reports import savings as reports
 from fleet.web.common import coverage, exports
 from fleet.web.common.forms import checked, refusals_shown_on, status_of
 from fleet.web.common.request import Request

@@ -9,10 +9,10 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Finding, Role, Workload
-from fleet.services import access
-from fleet.services.errors import Refused
+from fleet.services.core import access
+from fleet.services.core.errors import Refused
 from fleet.services.plans import proposals
-from fleet.services.reads import previews
+from fleet.services.reports import previews
 from fleet.templatetags.ui import with_code
 from fleet.web.common import coverage
 from fleet.web.common.forms import checked

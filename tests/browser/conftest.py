@@ -5,7 +5,7 @@ import pytest
 from django.conf import settings
 from playwright.sync_api import expect
 
-from fleet.services.operations import health
+from fleet.services.core import health
 from reconciler.model.policy import Policy
 from reconciler.sources.permissions import role_rules
 from tests.fleet.conftest import admin, approver, cluster, make_user, operator, shop_admin, signed_in  # noqa: F401

@@ -11,10 +11,10 @@ from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Breaker, Cluster, QuarantinedVolume, Workload
-from fleet.services.accounts import tokens
+from fleet.services.admin import clusters
+from fleet.services.admin.accounts import tokens
 from fleet.services.approvals import dated, freezing, standing
 from fleet.services.notices import routes
-from fleet.services.registry import clusters
 from fleet.web import urls as page_urls
 from fleet.web.accounts import urls as account_urls
 from fleet.web.administration import urls as administration_urls

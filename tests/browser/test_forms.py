@@ -4,10 +4,10 @@ from django.conf import settings
 from playwright.sync_api import expect
 
 from fleet.models import ApiToken, Cluster, Finding, Plan, Role, Workload
-from fleet.services.accounts import sign_in
+from fleet.services.admin import credential_check
+from fleet.services.admin.accounts import sign_in
 from fleet.services.approvals import freezing
-from fleet.services.errors import Refused
-from fleet.services.registry import credential_check
+from fleet.services.core.errors import Refused
 from tests import builders as b
 from tests.browser.steps import forget_refusals
 from tests.fleet.staging import quarantined

@@ -6,10 +6,10 @@ import pytest
 from playwright.sync_api import expect
 
 from fleet.models import Cluster, Role
-from fleet.services.accounts import sign_in
-from fleet.services.errors import Invalid
-from fleet.services.reads import reconcile
-from fleet.services.registry import clusters
+from fleet.services.admin import clusters
+from fleet.services.admin.accounts import sign_in
+from fleet.services.core.errors import Invalid
+from fleet.services.loop import reconcile
 from tests import builders as b
 from tests.browser.steps import forget_refusals
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from fleet.services.errors import ServiceError
+from fleet.services.core.errors import ServiceError
 
 
 def at_once(calls):

@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 
 from fleet.models import Cluster, Grant, Role, User
-from fleet.services.accounts import tokens
+from fleet.services.admin.accounts import tokens
 from tests.fleet.staging import stage  # noqa: F401
 
 

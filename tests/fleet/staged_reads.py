@@ -8,10 +8,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from fleet.services.plans import upkeep
-from fleet.services.protection import keeping
-from fleet.services.reads import reconcile, schedule
-from fleet.services.registry import connections
+from fleet.services.core import connections
+from fleet.services.inventory import schedule
+from fleet.services.loop import keeping, reconcile, upkeep
 from reconciler.model.packing import mirror_of
 from reconciler.sources import watch
 from tests import builders as b

@@ -12,11 +12,12 @@ from django.db.models import F
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan
+from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, gate
-from fleet.services.plans import applying, proposals
-from fleet.services.protection import keeping
-from fleet.services.reads import checks, reading, reconcile
-from fleet.services.registry import clusters, connections
+from fleet.services.core import connections
+from fleet.services.loop import applying, keeping, reading, reconcile
+from fleet.services.plans import proposals
+from fleet.services.reports import checks
 from reconciler.executor.progress import Entry, StepProgress
 from reconciler.model.decode import decode_object
 from reconciler.model.manifest import Originals

@@ -2,7 +2,7 @@ import pytest
 
 from fleet.filters import ClusterFilter, FindingFilter
 from fleet.models import Cluster, Finding
-from fleet.services.reads import findings
+from fleet.services.approvals import snoozes
 from tests import builders as b
 
 pytestmark = pytest.mark.postgres
@@ -35,7 +35,7 @@ def test_labels_select_as_in_kubectl(db, selector, expected):
 def test_findings_are_the_open_ones_unless_asked_otherwise(stage):
     stage.holds(b.stored("open"), b.stored("dismissed"), b.stored("resolved"))
     stage.holds(b.stored("open"), b.stored("dismissed"))
-    findings.dismiss(None, stage.finding("dismissed"), "Ours.")
+    snoozes.dismiss(None, stage.finding("dismissed"), "Ours.")
     assert names(FindingFilter({}, Finding.objects.all())) == ["open"]
     for status in ("open", "dismissed", "resolved"):
         assert names(FindingFilter({"status": status}, Finding.objects.all())) == [status]

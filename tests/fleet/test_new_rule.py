@@ -6,7 +6,7 @@ import pytest
 
 from fleet.models import Breaker, Finding, Plan
 from fleet.services.approvals import decisions, standing
-from fleet.services.errors import Invalid, Refused
+from fleet.services.core.errors import Invalid, Refused
 from reconciler.planner import catalog, rules
 from tests import builders as b
 from tests.fleet.web.pages import follow, ids_in, post, text_of

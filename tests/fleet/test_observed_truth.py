@@ -7,11 +7,13 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Finding, Plan, QuarantinedVolume
+from fleet.services.admin import clusters
 from fleet.services.approvals import decisions
-from fleet.services.errors import Refused
-from fleet.services.plans import applying, proposals
-from fleet.services.reads import previews, reconcile
-from fleet.services.registry import clusters, connections
+from fleet.services.core import connections
+from fleet.services.core.errors import Refused
+from fleet.services.loop import applying, reconcile
+from fleet.services.plans import proposals
+from fleet.services.reports import previews
 from reconciler.executor import run as executor
 from reconciler.executor.handlers import nodes
 from reconciler.model.decode import decode_object

@@ -1,7 +1,7 @@
 import pytest
 
 from fleet.models import Cluster, Role
-from fleet.services.reads import trends
+from fleet.services.reports import trends
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.kubeconfigs import kubeconfig

@@ -6,11 +6,11 @@ import pytest
 from django.db.models import F
 
 from fleet.models import Finding, Plan
+from fleet.services.admin import clusters
 from fleet.services.approvals import decisions
-from fleet.services.errors import Refused
+from fleet.services.core.errors import Refused
+from fleet.services.loop import reconcile
 from fleet.services.plans import proposals
-from fleet.services.reads import reconcile
-from fleet.services.registry import clusters
 from tests.lab import manifests as m
 from tests.lab.objects import name_of, phase_of, uid_of
 

@@ -6,7 +6,7 @@ from django.db import connection
 from fleet import search_index
 from fleet.filters import AuditFilter, FindingFilter
 from fleet.models import AuditEntry, Finding
-from fleet.services import audit
+from fleet.services.core import audit
 from tests import builders as b
 
 pytestmark = pytest.mark.postgres

@@ -8,8 +8,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from fleet.models import Breaker, Cluster, Finding, NodeCensus, Plan, Role, User
-from fleet.services import access, audit
-from fleet.services.errors import Refused
+from fleet.services.core import access, audit
+from fleet.services.core.errors import Refused
 from fleet.services.notices import news
 from reconciler.model import kinds
 from reconciler.model.snapshot import Snapshot

@@ -1,6 +1,5 @@
 """How much the plans of one cluster may take away in an hour."""
 
-from collections.abc import Container, Iterable
 from datetime import timedelta
 
 from django.db.models import Q, Sum
@@ -8,38 +7,10 @@ from django.utils import timezone
 from humanize import naturalsize
 
 from fleet.models import Plan
-from fleet.services import rows
-from reconciler.model.meta import Ref
-from reconciler.planner import plan as planner
 from reconciler.planner.catalog import node_recoveries
-from reconciler.planner.plan import Change, Effect
 
 WINDOW = timedelta(hours=1)
 _ANY = Q()
-# Putting something back or protecting it counts for nothing, so a full cap never stands in its way.
-COUNTED = (
-    Change.POD_REMOVED,
-    Change.POD_REPLACED,
-    Change.CLAIM_DELETED,
-    Change.CLAIM_DETACHED,
-    Change.DATA_DESTROYED,
-    Change.NODE_FENCED,
-    Change.PODGROUP_DELETED,
-)
-
-
-def objects_of(detail: planner.Plan) -> int:
-    return len({each.object for each in (*detail.effects, *detail.unsure_effects) if each.change in COUNTED})
-
-
-def bytes_taken_by(detail: planner.Plan) -> int:
-    effects = (*detail.effects, *detail.unsure_effects)
-    return bytes_of(effects, Change.VOLUME_QUARANTINED, Change.DATA_DESTROYED)
-
-
-def bytes_of(effects: Iterable[Effect], *changes: Change, but: Container[Ref] = ()) -> int:
-    sizes = {effect.object: effect.bytes for effect in effects if effect.change in changes}
-    return rows.number(sum(size for ref, size in sizes.items() if ref not in but))
 
 
 def used(identity: str, among: Q = _ANY) -> tuple[int, int]:

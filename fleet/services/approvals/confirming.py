@@ -6,11 +6,8 @@ that has been unused for a year. So such a plan deletes only within the run of r
 
 from humanize import precisedelta
 
-from fleet.models import Cluster, Finding, Plan
-from fleet.services.errors import Refused
-from fleet.services.reads import snapshots
-from reconciler.model.meta import Ref
-from reconciler.planner import causes
+from fleet.models import Finding, Plan
+from fleet.services.plans import grounds
 from reconciler.planner.catalog import rule_named
 
 
@@ -55,21 +52,12 @@ def lapse(plan: Plan) -> str:
         return ""
     finding = plan.finding
     if finding is None or finding.resolved_at:
-        return why_ended(plan.cluster, plan.ref)
+        return grounds.why_ended(plan.cluster, plan.ref)
     if not _on_offer(plan, finding):
         return " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
     if not finding.unbroken or finding.seen_since_read != plan.confirmed_run:
         return f"{plan.rule} has not been seen on {plan.ref} without a break since the plan was proposed."
     return ""
-
-
-def why_ended(cluster: Cluster, target: Ref) -> str:
-    """The cause that the last read shows for the end of a finding."""
-    try:
-        snapshot = snapshots.load(cluster, target.namespace)
-    except Refused:
-        snapshot = None
-    return causes.finding_ended(snapshot, target)
 
 
 def _on_offer(plan: Plan, finding: Finding) -> bool:

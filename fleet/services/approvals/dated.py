@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from fleet.models import Cluster, Plan, Role, User
-from fleet.services import access, audit
 from fleet.services.approvals import decisions, gate
-from fleet.services.errors import Invalid, Refused, ServiceError
+from fleet.services.core import access, audit
+from fleet.services.core.errors import Invalid, Refused, ServiceError
 from fleet.services.notices import news, outbox
 from fleet.services.notices.audience import Audience
 from fleet.services.plans import lifecycle

@@ -6,9 +6,9 @@ from datetime import timedelta
 from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan, Role, StandingApproval, StandingPurge, User
-from fleet.services import access
 from fleet.services.approvals import confirming, gate
-from fleet.services.errors import Invalid, Refused, ServiceError
+from fleet.services.core import access
+from fleet.services.core.errors import Invalid, Refused, ServiceError
 from fleet.services.plans import lifecycle
 from fleet.services.plans.batch import Outcome, check_size
 from reconciler.model import windows

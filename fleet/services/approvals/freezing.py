@@ -4,9 +4,9 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from fleet.models import Freeze, Plan, Role, User
-from fleet.services import access, audit
-from fleet.services.errors import Invalid, Refused
+from fleet.models import Cluster, Freeze, Plan, Role, User
+from fleet.services.core import access, audit
+from fleet.services.core.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
 
 MAX_REASON = 1000
@@ -47,3 +47,10 @@ def unfreeze(actor: User | None, shown_at: datetime | None = None) -> None:
             audit.record(
                 actor, "fleet.unfrozen", "Lifted the freeze. The plans that it stopped stay stopped."
             )
+
+
+def why_no_writes(cluster: Cluster) -> str:
+    """Return why nothing may be written to the cluster now, or an empty string."""
+    if not cluster.allow_writes:
+        return f"{cluster} is read-only. An admin can allow writes in its settings."
+    return str(current_freeze() or "")

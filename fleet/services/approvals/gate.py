@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from django.utils import timezone
 
-from fleet.models import Cluster, Finding, Plan, Role, SeenVolume, User
+from fleet.models import Cluster, Plan, Role, SeenVolume, User
 from fleet.models.mandate import Mandate
-from fleet.services import access, rows
 from fleet.services.approvals import breaker, caps, confirming, freezing, mandates
-from fleet.services.registry import connections, repeats
+from fleet.services.core import access, connections, repeats, rows
+from fleet.services.plans import grounds
 from reconciler.executor.handlers.nodes import lease_is_renewed
 from reconciler.model import globs, windows
 from reconciler.model.phrases import when
@@ -118,14 +118,6 @@ def halt(plan: Plan) -> str:
     return ""
 
 
-def quieted(finding: Finding | None) -> str:
-    if finding is None or finding.state not in ("dismissed", "snoozed"):
-        return ""
-    return (
-        f'The finding on {finding.ref} is {finding.state}: "{finding.quiet_reason}". Reopen it to act on it.'
-    )
-
-
 def living_nodes(plan: Plan) -> list[str]:
     """The one check that asks the cluster: a fence on a running machine gives a volume two writers."""
     nodes = plan.detail.objects(Change.NODE_FENCED)
@@ -193,7 +185,7 @@ def _of_any_time(actor: User | None, plan: Plan, standing: Mandate | None, fleet
         mandates.obstacle(standing) if standing else second_person(actor, plan),
         "A standing approval never covers an override." if standing and plan.override else "",
         fleet.halt(plan),
-        quieted(plan.finding),
+        grounds.why_hidden(plan.finding),
         _protected_elsewhere(plan),
     ]
 

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Role, User
 from fleet.models.mandate import Mandate
-from fleet.services import access, audit
-from fleet.services.errors import Refused
+from fleet.services.core import access, audit
+from fleet.services.core.errors import Refused
 from fleet.services.plans import lifecycle
 
 M = TypeVar("M", bound=Mandate)

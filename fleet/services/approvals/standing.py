@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, Role, StandingApproval, User
 from fleet.models.scoped import in_namespaces
-from fleet.services import access, names
 from fleet.services.approvals import mandates
-from fleet.services.errors import Invalid, Refused
+from fleet.services.core import access, names
+from fleet.services.core.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
 from reconciler.planner.catalog import standing_remedies, traits_of
 

@@ -10,10 +10,9 @@ from django.urls import reverse
 from django.utils import timezone
 
 from fleet.models import Alert, Notification, Plan, Route, Urgency
-from fleet.services import rows
+from fleet.services.core import credentials, rows
 from fleet.services.notices.audience import destination_of
 from fleet.services.notices.notice import Topic
-from fleet.services.registry import credentials
 from reconciler.sources.errors import BadCredentials
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from django.urls import reverse
 
 from fleet.models import Alert, Cluster, Notification
-from fleet.services import rows
+from fleet.services.core import rows
 from fleet.services.notices.audience import Audience
 from fleet.services.notices.notice import Notice, Topic, inert
 from reconciler.model.phrases import listed

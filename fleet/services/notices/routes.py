@@ -8,11 +8,10 @@ from django.conf import settings
 from django.db import transaction
 
 from fleet.models import Role, Route, Urgency, User
-from fleet.services import access, audit, names
-from fleet.services.errors import Invalid, Refused
+from fleet.services.core import access, audit, credentials, names
+from fleet.services.core.errors import Invalid, Refused
 from fleet.services.notices import delivery
 from fleet.services.notices.audience import destination_of
-from fleet.services.registry import credentials
 from reconciler.model.globs import NamespaceGlobs
 from reconciler.model.validation import explain
 from reconciler.sources.errors import BadCredentials

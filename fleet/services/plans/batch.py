@@ -4,7 +4,7 @@ from collections.abc import Sized
 from dataclasses import dataclass
 
 from fleet.models import Finding, Plan, QuarantinedVolume
-from fleet.services.errors import Invalid
+from fleet.services.core.errors import Invalid
 
 MAX_BATCH = 200
 

@@ -11,8 +11,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from fleet.models import Freeze, Plan, QuarantinedVolume, User
-from fleet.services import audit
-from fleet.services.errors import Refused
+from fleet.services.core import audit
+from fleet.services.core.errors import Refused
 from fleet.services.notices import news
 from reconciler.model import kinds
 from reconciler.model.meta import Ref

@@ -4,11 +4,10 @@ import msgspec
 from django.utils import timezone
 
 from fleet.models import Cluster, Plan
-from fleet.services import audit, rows
-from fleet.services.approvals import caps
-from fleet.services.plans import lifecycle
+from fleet.services.core import audit, rows
+from fleet.services.inventory import ledger
+from fleet.services.plans import lifecycle, sizes
 from fleet.services.plans.unblocking import WATCHED_FOR, still_down
-from fleet.services.savings import ledger
 from reconciler.executor.outcome import describe_unseen, unseen_in
 from reconciler.executor.progress import Progress
 from reconciler.model.meta import Ref
@@ -22,7 +21,7 @@ def credit(plan: Plan, progress: Progress) -> None:
     """Records what it freed and sets its totals. The caller saves the plan, in the same transaction."""
     unseen, effects = {effect.object for effect in progress.unseen}, plan.detail.effects
     ledger.plan_succeeded(plan, unseen | _spared(plan, progress))
-    plan.quarantined_bytes = caps.bytes_of(effects, Change.VOLUME_QUARANTINED, but=unseen)
+    plan.quarantined_bytes = sizes.bytes_of(effects, Change.VOLUME_QUARANTINED, but=unseen)
 
 
 def awaited(plan: Plan) -> bool:

@@ -10,14 +10,12 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, User, Workload
 from fleet.models.plan import PlanQuerySet
-from fleet.services import access, audit, rows
-from fleet.services.approvals import caps, confirming, gate
-from fleet.services.errors import Denied, Invalid, Refused, ServiceError
-from fleet.services.plans import lifecycle, tidying, unblocking
+from fleet.services.core import access, audit, connections, rows
+from fleet.services.core.errors import Denied, Invalid, Refused, ServiceError
+from fleet.services.inventory import ledger
+from fleet.services.inventory.owners import Directory
+from fleet.services.plans import grounds, lifecycle, sizes, tidying, unblocking
 from fleet.services.plans.batch import Outcome, Subject, check_size
-from fleet.services.reads.owners import Directory
-from fleet.services.registry import connections
-from fleet.services.savings import ledger
 from reconciler.executor.run import read_for
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
@@ -182,8 +180,8 @@ def fix_request(actor: User | None, finding: Finding, remedy: str, override: str
     cluster_wide = catalog.traits_of(finding.rule, remedy).cluster_wide
     _require_operator(actor, finding.cluster, "" if cluster_wide else finding.namespace)
     if finding.resolved_at:
-        raise Refused(confirming.why_ended(finding.cluster, finding.ref))
-    if reason := gate.quieted(finding):
+        raise Refused(grounds.why_ended(finding.cluster, finding.ref))
+    if reason := grounds.why_hidden(finding):
         raise Refused(reason)
     offered = [offer.name for offer in finding.detail.remedies]
     if override and not (remedy in offered and catalog.traits_of(finding.rule, remedy).quarantines):
@@ -239,7 +237,7 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
 @lifecycle.gate_lock()
 def store(plan: Plan, *, reuse: bool = True, notify: bool = True, queued: bool = True) -> Plan:
     # Read again under the lock: it may have been dismissed during the live read.
-    if reason := gate.quieted(Finding.objects.filter(pk=plan.finding_id or 0).defer("content").first()):
+    if reason := grounds.why_hidden(Finding.objects.filter(pk=plan.finding_id or 0).defer("content").first()):
         raise Refused(reason)
     actor = plan.requested_by
     same = Plan.objects.undecided().filter(cluster=plan.cluster, digest=plan.digest)
@@ -305,10 +303,10 @@ def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
         digest=detail.digest,
         confirmation=detail.confirmation,
         destroys_data=detail.destroys_data,
-        object_count=caps.objects_of(detail),
-        bytes=caps.bytes_taken_by(detail),
-        freed_bytes=caps.bytes_of(detail.effects, Change.DATA_DESTROYED),
-        quarantined_bytes=caps.bytes_of(detail.effects, Change.VOLUME_QUARANTINED),
+        object_count=sizes.objects_of(detail),
+        bytes=sizes.bytes_taken_by(detail),
+        freed_bytes=sizes.bytes_of(detail.effects, Change.DATA_DESTROYED),
+        quarantined_bytes=sizes.bytes_of(detail.effects, Change.VOLUME_QUARANTINED),
         storage_class=quarantined.storage_class if quarantined else impact.storage_class,
         cpu_millis=impact.cpu_millis,
         memory_bytes=impact.memory_bytes,

@@ -1,8 +1,8 @@
 """Which of the PVs that a plan retained are still on Retain under a live PVC."""
 
 from fleet.models import Plan
-from fleet.services.errors import Refused
-from fleet.services.reads import snapshots
+from fleet.services.core.errors import Refused
+from fleet.services.inventory import snapshots
 from reconciler.executor.leftovers import unreturned
 from reconciler.model import kinds
 from reconciler.model.meta import Ref

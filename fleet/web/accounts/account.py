@@ -9,8 +9,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from fleet.models import User
-from fleet.services.accounts import sign_in
-from fleet.services.errors import Invalid
+from fleet.services.admin.accounts import sign_in
+from fleet.services.core.errors import Invalid
 from fleet.web.accounts.sign_in import CAME_BY_LINK, client_address
 from fleet.web.common.forms import posted, refusals_shown_on, status_of
 from fleet.web.common.request import Request

@@ -15,8 +15,8 @@ from django.utils.crypto import salted_hmac
 from django.views.decorators.http import require_GET
 from requests import RequestException
 
-from fleet.services.accounts import oidc_accounts, oidc_rechecks
-from fleet.services.errors import Denied, Invalid, ServiceError
+from fleet.services.admin.accounts import oidc_accounts, oidc_rechecks
+from fleet.services.core.errors import Denied, Invalid, ServiceError
 from fleet.web.accounts.sign_in import enter, refuse
 
 logger = logging.getLogger(__name__)

@@ -13,10 +13,10 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import Cluster, Role, User
-from fleet.services import access
-from fleet.services.accounts import people, sign_in
-from fleet.services.errors import Denied
-from fleet.services.reads import spelling
+from fleet.services.admin import spelling
+from fleet.services.admin.accounts import people, sign_in
+from fleet.services.core import access
+from fleet.services.core.errors import Denied
 from fleet.web.common.forms import posted, refusals_shown_on, shown_at, status_of, warn
 from fleet.web.common.request import Request
 

@@ -11,9 +11,9 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import User
-from fleet.services import audit
-from fleet.services.accounts import sign_in
-from fleet.services.errors import ServiceError
+from fleet.services.admin.accounts import sign_in
+from fleet.services.core import audit
+from fleet.services.core.errors import ServiceError
 from fleet.web.common.request import Request
 
 # In the session of someone who came by a link, and so may choose a password without knowing the old one.

@@ -12,8 +12,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import User
-from fleet.services.accounts import tokens
-from fleet.services.errors import Refused
+from fleet.services.admin.accounts import tokens
+from fleet.services.core.errors import Refused
 from fleet.web.common.forms import posted, refusals_shown_on, shown_at, status_of
 from fleet.web.common.request import Request
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from fleet.services.accounts.sign_in import LINK_PATH
+from fleet.services.admin.accounts.sign_in import LINK_PATH
 from fleet.web.accounts import account, oidc, people, sign_in, tokens
 
 urlpatterns = [

@@ -7,8 +7,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from fleet.models import Cluster, Role
-from fleet.services import access, names
-from fleet.services.registry import clusters, connections, credential_check, repeats
+from fleet.services.admin import clusters, credential_check
+from fleet.services.core import access, connections, names, repeats
 from fleet.web.administration.forms import ClusterNameField, CredentialsForm, LabelsField
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request

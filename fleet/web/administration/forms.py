@@ -4,8 +4,8 @@ from typing import Any
 
 from django import forms
 
-from fleet.services import names
-from fleet.services.errors import Invalid
+from fleet.services.core import names
+from fleet.services.core.errors import Invalid
 
 
 class ClusterNameField(forms.CharField):

@@ -9,9 +9,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import Notification, Role, Route
-from fleet.services import access
+from fleet.services.admin import spelling
+from fleet.services.core import access
 from fleet.services.notices import routes
-from fleet.services.reads import spelling
 from fleet.web.administration.forms import LabelsField
 from fleet.web.common.forms import posted, refusals_shown_on, status_of, warn
 from fleet.web.common.request import Request

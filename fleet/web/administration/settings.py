@@ -7,10 +7,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Cluster, Role
-from fleet.services import access
-from fleet.services.errors import Invalid
-from fleet.services.reads import spelling
-from fleet.services.registry import clusters, connections, credential_check
+from fleet.services.admin import clusters, credential_check, spelling
+from fleet.services.core import access, connections
+from fleet.services.core.errors import Invalid
 from fleet.web.administration.add import show_check, warn_of_missing
 from fleet.web.administration.forms import CredentialsForm, LabelsField
 from fleet.web.administration.policy_form import PolicyForm

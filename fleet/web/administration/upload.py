@@ -11,10 +11,10 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from fleet.models import Cluster, Role
-from fleet.services import access, names
-from fleet.services.errors import Invalid, Refused
-from fleet.services.reads import reconcile
-from fleet.services.registry import clusters
+from fleet.services.admin import clusters
+from fleet.services.core import access, names
+from fleet.services.core.errors import Invalid, Refused
+from fleet.services.loop import reconcile
 from fleet.web.administration.forms import ClusterNameField, LabelsField
 from fleet.web.administration.settings import administered
 from fleet.web.common.forms import posted, refusals_shown_on, status_of

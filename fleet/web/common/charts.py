@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from django.utils import timezone
 
 from fleet.models import Cluster, User
-from fleet.services.reads import trends
+from fleet.services.reports import trends
 from reconciler.model.quantity import format_bytes
 
 DAYS = 30

@@ -9,8 +9,8 @@ from django.http import StreamingHttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-from fleet.services.rows import batches
-from fleet.services.spreadsheets import csv_heading, csv_line
+from fleet.services.core.rows import batches
+from fleet.services.core.spreadsheets import csv_heading, csv_line
 from fleet.web.common.forms import checked
 
 

@@ -9,7 +9,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest
 
-from fleet.services.errors import Invalid, Refused
+from fleet.services.core.errors import Invalid, Refused
 
 
 def posted(request: HttpRequest) -> Any:

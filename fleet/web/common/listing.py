@@ -7,7 +7,7 @@ from django import forms
 from django.db.models import QuerySet
 from django.http import QueryDict
 
-from fleet.services.errors import Invalid
+from fleet.services.core.errors import Invalid
 from fleet.services.plans.batch import MAX_BATCH, check_size
 from fleet.web.common.request import Request
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.cache import patch_vary_headers
 from django_htmx.http import HttpResponseClientRedirect
 
-from fleet.services.errors import ServiceError
+from fleet.services.core.errors import ServiceError
 
 
 class DashboardMiddleware:

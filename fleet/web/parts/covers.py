@@ -3,7 +3,7 @@
 from typing import Any
 
 from fleet.models import Cluster, User
-from fleet.services.protection import totals
+from fleet.services.reports import protection
 from reconciler.planner.claims.protection import Cover
 
 # Each cover's title, its tone, and what a deletion of the PVC does.
@@ -18,7 +18,7 @@ WORDS = {
 }
 
 
-def rows_of(amounts: dict[Cover, totals.Amount]) -> list[dict[str, Any]]:
+def rows_of(amounts: dict[Cover, protection.Amount]) -> list[dict[str, Any]]:
     return [
         {"title": title, "tone": tone, "fate": fate, "amount": amounts[cover]}
         for cover, (title, tone, fate) in WORDS.items()
@@ -27,10 +27,10 @@ def rows_of(amounts: dict[Cover, totals.Amount]) -> list[dict[str, Any]]:
 
 
 def summary(user: User, cluster: Cluster) -> dict[str, Any]:
-    sums = totals.of_cluster(user, cluster)
+    sums = protection.of_cluster(user, cluster)
     wanted = cluster.policy.protect or sums.covers[Cover.PENDING].volumes
     return {
         "rows": rows_of(sums.covers),
         "quarantined": sums.quarantined,
-        "obstacle": totals.obstacle(user, cluster) if wanted else "",
+        "obstacle": protection.obstacle(user, cluster) if wanted else "",
     }

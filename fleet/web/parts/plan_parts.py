@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.core.paginator import Page, Paginator
 
-from fleet.services.spreadsheets import csv_heading, csv_line
+from fleet.services.core.spreadsheets import csv_heading, csv_line
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.phrases import count
 from reconciler.planner.plan import Change, Effect, Plan

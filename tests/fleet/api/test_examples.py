@@ -8,7 +8,7 @@ from pathlib import Path
 from django.test import Client
 
 from fleet.models import Plan
-from fleet.services.accounts import tokens
+from fleet.services.admin.accounts import tokens
 
 PAGE = (Path(__file__).parents[3] / "docs" / "api.md").read_text()
 EXAMPLE = re.compile(r"```http\n(\w+) /api/v1/(\S+)\n(.*?)\n(\d{3})\n(.*?)```", re.DOTALL)

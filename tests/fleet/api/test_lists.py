@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from fleet.models import AuditEntry, Breaker, Cluster, StandingApproval
-from fleet.services import audit
+from fleet.services.core import audit
 from tests import builders as b
 from tests.fleet import staging
 

@@ -5,7 +5,7 @@ from django.test import Client
 
 from fleet.api.settings import MAX_BODY_BYTES
 from fleet.models import ApiToken
-from fleet.services.accounts import tokens
+from fleet.services.admin.accounts import tokens
 from fleet.services.approvals import freezing
 
 

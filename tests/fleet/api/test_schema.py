@@ -20,7 +20,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from fleet.models import AuditEntry, Loss, QuarantinedVolume, Workload
-from fleet.services.accounts import tokens
+from fleet.services.admin.accounts import tokens
 from fleet.services.approvals import standing
 from fleet.wsgi import application
 

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from fleet import audit_triggers
 from fleet.cli.main import app
 from fleet.models import AuditEntry, Cluster
-from fleet.services import audit
-from fleet.services.accounts import people, sign_in, tokens
+from fleet.services.admin.accounts import people, sign_in, tokens
+from fleet.services.core import audit
 from tests.fleet.kubeconfigs import kubeconfig
 from tests.lab.product import Product
 

@@ -12,9 +12,9 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
-from fleet.services.accounts import tokens
+from fleet.services.admin import credential_check
+from fleet.services.admin.accounts import tokens
 from fleet.services.notices import delivery
-from fleet.services.registry import credential_check
 from tests.fleet.kubeconfigs import TOKEN
 from tests.fleet.routes import table, world
 from tests.fleet.routes.table import ADMIN, APPROVER, OPERATOR, VIEWER

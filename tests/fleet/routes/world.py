@@ -7,12 +7,12 @@ from django.utils import timezone
 
 from fleet.models import Breaker, Cluster, Finding, Grant, Loss, Plan, QuarantinedVolume, Role, User, Workload
 from fleet.models.audit import AuditEntry
-from fleet.services.accounts import people, tokens
-from fleet.services.approvals import standing
+from fleet.services.admin import clusters
+from fleet.services.admin.accounts import people, tokens
+from fleet.services.approvals import purging, standing
+from fleet.services.core import credentials
 from fleet.services.notices import routes
 from fleet.services.plans import proposals
-from fleet.services.protection import purging
-from fleet.services.registry import clusters, credentials
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.kubeconfigs import TOKEN, kubeconfig

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from fleet.models import AuditEntry, Breaker, Finding, Notification, Plan, QuarantinedVolume, Workload
 from fleet.services.approvals import decisions, freezing
-from fleet.services.errors import Refused
+from fleet.services.core.errors import Refused
 from fleet.services.notices import routes
 from fleet.services.plans import proposals
 from tests import builders as b

@@ -3,7 +3,7 @@ import json
 from django.utils import timezone
 
 from fleet.models import AuditEntry
-from fleet.services import audit
+from fleet.services.core import audit
 from tests.fleet.web.pages import MARKUP, csv_rows, ids_in, queries_for, stays_text, text_of
 
 

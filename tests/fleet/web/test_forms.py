@@ -6,11 +6,11 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import ApiToken, Breaker, Cluster, Grant, QuarantinedVolume, Role, StandingPurge
-from fleet.services.accounts import sign_in
+from fleet.services.admin import clusters
+from fleet.services.admin.accounts import sign_in
 from fleet.services.approvals import freezing
-from fleet.services.errors import Invalid
-from fleet.services.reads import reconcile
-from fleet.services.registry import clusters
+from fleet.services.core.errors import Invalid
+from fleet.services.loop import reconcile
 from tests import builders as b
 from tests.fleet.staging import quarantined
 from tests.fleet.web.pages import csv_rows, follow, post, text_of

@@ -6,8 +6,8 @@ import pytest
 from django.apps import apps
 
 from fleet.models import AuditEntry, AuditMention, Finding, Plan, QuarantinedVolume, Workload
-from fleet.services import audit, audit_chain
 from fleet.services.approvals import decisions
+from fleet.services.core import audit, audit_chain
 from fleet.services.plans import proposals
 from reconciler.executor.progress import Entry
 from tests import builders as b

@@ -43,7 +43,7 @@ def test_a_long_list_is_not_counted_to_its_end_but_is_exported_whole(
     workloads, viewer, signed_in, monkeypatch
 ):
     monkeypatch.setattr(listing, "COUNT_AHEAD", 100)
-    monkeypatch.setattr("fleet.services.rows.BATCH", 50)
+    monkeypatch.setattr("fleet.services.core.rows.BATCH", 50)
     client = signed_in(viewer)
     assert "of more than 100" in text_of(client.get("/workloads/"))
     assert [int(row["id"]) for row in csv_rows(client.get("/workloads/?export=csv"))] == workloads

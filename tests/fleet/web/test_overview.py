@@ -4,8 +4,7 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import Cluster, DailyTotal, Finding
-from fleet.services.approvals import decisions
-from fleet.services.reads import findings
+from fleet.services.approvals import decisions, snoozes
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.pages import MARKUP, queries_for, stays_text, text_of
@@ -66,7 +65,7 @@ def test_quota_is_summed_by_queue(stage, viewer, signed_in):
 def test_a_snoozed_finding_needs_nobody(stage, admin, signed_in):
     stage.holds(blocked(1))
     for finding in (stage.finding("web-p0"), stage.cluster.finding_set.get(rule="dead-node")):
-        findings.snooze(admin, finding, timezone.now() + timedelta(days=1), "Known.")
+        snoozes.snooze(admin, finding, timezone.now() + timedelta(days=1), "Known.")
     assert "Nothing is urgent" in text_of(signed_in(admin).get("/"))
 
 

@@ -10,10 +10,9 @@ import re
 import pytest
 
 from fleet.models import QuarantinedVolume
-from fleet.services.approvals import decisions
+from fleet.services.approvals import decisions, snoozes
 from fleet.services.plans import proposals
-from fleet.services.reads import findings
-from fleet.web.parts.totals import Share
+from fleet.services.reports.finding_totals import Share
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.pages import csv_rows
@@ -62,7 +61,7 @@ class World:
         name = self.random.choice([name for name, state in self.states.items() if state in MOVES])
         move = self.random.choice(MOVES[self.states[name]])
         if self.states[name] == "unused":
-            findings.reopen(admin, stage.finding(name, "orphan-claim"))
+            snoozes.reopen(admin, stage.finding(name, "orphan-claim"))
         stage.executor = staging.fail if move == "fail" else staging.succeed
         if move in ("quarantine", "delete", "fail"):
             self.carry_out(stage.propose(admin, name, "quarantine" if move == "quarantine" else "delete"))
@@ -70,7 +69,7 @@ class World:
             propose = proposals.propose_restore if move == "restore" else proposals.propose_purge
             self.carry_out(propose(admin, QuarantinedVolume.objects.get(claim_name=name)))
         elif move == "hide":
-            findings.dismiss(admin, stage.finding(name), "Ours.")
+            snoozes.dismiss(admin, stage.finding(name), "Ours.")
         elif move == "propose":
             proposals.propose_fix(admin, stage.finding(name), "quarantine", queued=self.random.random() < 0.7)
         after = {

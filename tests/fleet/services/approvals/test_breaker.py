@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from fleet.models import AuditEntry, Breaker, Finding
 from fleet.services.approvals import breaker, gate
-from fleet.services.errors import Denied, Refused
+from fleet.services.core.errors import Denied, Refused
 from fleet.services.plans import proposals
 from reconciler.model import kinds
 from tests import builders as b

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Finding
 from fleet.services.approvals import confirming, decisions
-from fleet.services.errors import Refused
+from fleet.services.core.errors import Refused
 from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet import staging

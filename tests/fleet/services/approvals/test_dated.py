@@ -3,10 +3,9 @@ from datetime import timedelta
 import pytest
 
 from fleet.models import Grant, Plan, Role
-from fleet.services.approvals import dated, decisions, freezing, standing
-from fleet.services.errors import Denied, Invalid, Refused
-from fleet.services.plans import waking
-from fleet.services.reads import findings
+from fleet.services.approvals import dated, decisions, freezing, snoozes, standing
+from fleet.services.core.errors import Denied, Invalid, Refused
+from fleet.services.loop import waking
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.staged_reads import Clock
@@ -105,7 +104,7 @@ def test_it_ends_with_its_approvers_role(plan, after, approver):
 
 
 def test_dismissing_its_finding_ends_it(plan, after):
-    findings.dismiss(None, plan.finding, "Wanted")
+    snoozes.dismiss(None, plan.finding, "Wanted")
     assert after(3 * b.DAY) == "cancelled"
 
 

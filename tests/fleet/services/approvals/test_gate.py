@@ -4,10 +4,10 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Plan
+from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing, gate
-from fleet.services.errors import Denied, Invalid, Refused
+from fleet.services.core.errors import Denied, Invalid, Refused
 from fleet.services.plans import proposals
-from fleet.services.registry import clusters
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.at_once import at_once

@@ -1,9 +1,9 @@
 import pytest
 
 from fleet.models import AuditEntry, Grant, Plan, Role, StandingApproval
-from fleet.services.accounts import people
+from fleet.services.admin.accounts import people
 from fleet.services.approvals import decisions, mandates, standing
-from fleet.services.errors import Denied, Refused
+from fleet.services.core.errors import Denied, Refused
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.pages import follow, post, text_of

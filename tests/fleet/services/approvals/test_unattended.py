@@ -6,13 +6,12 @@ import pytest
 from django.db.models import Q
 
 from fleet.models import Cluster, Plan, QuarantinedVolume, User
-from fleet.services.approvals import dated, decisions, standing
-from fleet.services.errors import Refused
-from fleet.services.operations import retention
+from fleet.services.admin import clusters, scopes
+from fleet.services.admin.operations import retention
+from fleet.services.approvals import dated, decisions, purging, standing
+from fleet.services.core.errors import Refused
+from fleet.services.loop import reconcile
 from fleet.services.plans import proposals
-from fleet.services.protection import purging, scopes
-from fleet.services.reads import reconcile
-from fleet.services.registry import clusters
 from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet import staging

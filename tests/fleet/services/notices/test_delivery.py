@@ -1,9 +1,9 @@
 import pytest
 
 from fleet.models import Finding, Notification, Plan
+from fleet.services.approvals import snoozes
 from fleet.services.notices import delivery, news, outbox
 from fleet.services.notices.notice import Notice, Topic
-from fleet.services.reads import findings
 from tests import builders as b
 from tests.fleet.staged_reads import Clock, read
 from tests.lab.receiver import Receiver
@@ -66,7 +66,7 @@ def test_a_finding_that_flaps_or_was_dismissed_is_not_news_again(cluster, receiv
         return Notification.objects.filter(topic=Topic.FINDING).count()
 
     assert [return_after(0), return_after(60), return_after(7200)] == [1, 1, 2]
-    findings.dismiss(None, Finding.objects.get(), "Weekly export")
+    snoozes.dismiss(None, Finding.objects.get(), "Weekly export")
     assert return_after(7200) == 2
 
 

@@ -1,10 +1,11 @@
 import pytest
 
 from fleet.models import Alert, AuditEntry, Finding, Notification, Route
-from fleet.services.errors import Denied, Invalid, Refused
+from fleet.services.admin import clusters
+from fleet.services.approvals import snoozes
+from fleet.services.core import credentials
+from fleet.services.core.errors import Denied, Invalid, Refused
 from fleet.services.notices import delivery, routes
-from fleet.services.reads import findings
-from fleet.services.registry import clusters, credentials
 from tests import builders as b
 from tests.fleet.staged_reads import read
 from tests.lab.receiver import Receiver
@@ -110,7 +111,7 @@ def test_whoever_heard_the_beginning_hears_the_end_and_nobody_else(cluster, rece
     route("data", owners=["data"])
     read(cluster, DEAD, stuck(labels={"team": "front"}))
     read(cluster, DEAD, stuck(labels={"team": "left"}))
-    findings.dismiss(None, Finding.objects.get(rule="stuck-pod"), "Known")
+    snoozes.dismiss(None, Finding.objects.get(rule="stuck-pod"), "Known")
     read(cluster, DEAD, stuck(labels={"team": "left"}))
     delivery.deliver()
     assert {path: [m["type"] for m in heard] for path, heard in receiver.messages.items()} == {

@@ -4,7 +4,7 @@ import pytest
 
 from fleet.models import AuditEntry, Plan
 from fleet.services.approvals import decisions, gate, standing
-from fleet.services.errors import Refused
+from fleet.services.core.errors import Refused
 from fleet.services.plans import proposals
 from tests import builders as b
 

@@ -3,10 +3,10 @@ from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Finding, Plan, QuarantinedVolume
 from fleet.services.approvals import decisions
-from fleet.services.errors import Denied, Invalid, Refused
+from fleet.services.core import connections
+from fleet.services.core.errors import Denied, Invalid, Refused
+from fleet.services.loop import reading
 from fleet.services.plans import proposals, tidying
-from fleet.services.reads import reading
-from fleet.services.registry import connections
 from reconciler.model import kinds
 from reconciler.model.packing import mirror_of
 from reconciler.planner.request import Tidy

@@ -7,8 +7,9 @@ from django.utils import timezone
 from fleet import tasks
 from fleet.models import Heartbeat, Plan, QuarantinedVolume
 from fleet.services.approvals import decisions
-from fleet.services.operations import health
-from fleet.services.plans import proposals, waking
+from fleet.services.core import health
+from fleet.services.loop import waking
+from fleet.services.plans import proposals
 from reconciler.planner import catalog
 from tests.fleet import staging
 from tests.fleet.staged_reads import Clock

@@ -4,10 +4,9 @@ import pytest
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Finding, ObjectLock, Plan
-from fleet.services.approvals import decisions
-from fleet.services.errors import Refused
+from fleet.services.approvals import decisions, snoozes
+from fleet.services.core.errors import Refused
 from fleet.services.plans import proposals
-from fleet.services.reads import findings
 from reconciler.executor.progress import StepProgress
 from tests import builders as b
 from tests.fleet import staging
@@ -18,11 +17,11 @@ pytestmark = pytest.mark.postgres
 
 
 def dismiss(actor, finding):
-    findings.dismiss(actor, finding, "Needed in March")
+    snoozes.dismiss(actor, finding, "Needed in March")
 
 
 def snooze(actor, finding):
-    findings.snooze(actor, finding, timezone.now() + timedelta(days=1), "Needed in March")
+    snoozes.snooze(actor, finding, timezone.now() + timedelta(days=1), "Needed in March")
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +34,7 @@ def test_waiting_plans_are_withdrawn_and_stay_so(stage, operator, approver, sign
     proposed, approved = stage.propose(operator), stage.approved(approver)
     other = stage.propose(operator, "other")
     quiet(operator, stage.finding())
-    findings.reopen(operator, stage.finding())
+    snoozes.reopen(operator, stage.finding())
 
     states = dict(Plan.objects.values_list("pk", "state"))
     assert states == {proposed.pk: "cancelled", approved.pk: "cancelled", other.pk: "proposed"}
@@ -111,4 +110,4 @@ def test_no_plan_outlives_a_dismissal_that_races_it(stage, operator, approver):
             ]
         )
         assert not Plan.objects.unfinished().exists()
-        findings.reopen(operator, finding)
+        snoozes.reopen(operator, finding)

@@ -18,7 +18,7 @@ from django.test import Client
 
 from fleet import oidc_settings
 from fleet.models import RefreshToken, User
-from fleet.services.accounts import oidc_rechecks, tokens
+from fleet.services.admin.accounts import oidc_rechecks, tokens
 from tests.lab.processes import Child, free_port
 
 pytestmark = pytest.mark.django_db

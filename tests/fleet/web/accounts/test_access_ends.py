@@ -9,9 +9,9 @@ from django.test import Client
 
 from fleet import beat, tasks
 from fleet.models import AuditEntry, Plan, RefreshToken, Role, StandingApproval, User
-from fleet.services.accounts import oidc_rechecks, people, tokens
+from fleet.services.admin.accounts import oidc_rechecks, people, tokens
 from fleet.services.approvals import mandates, standing
-from fleet.services.registry import credentials
+from fleet.services.core import credentials
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.accounts.signing_in import come_in, roles

@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.auth import get_user
 
-from fleet.services.accounts import sign_in
+from fleet.services.admin.accounts import sign_in
 
 OLD, NEW = "correct horse battery", "another long phrase"
 CHANGE = {"new_password1": NEW, "new_password2": NEW}

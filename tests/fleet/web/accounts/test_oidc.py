@@ -5,8 +5,8 @@ from django.test import Client
 
 from fleet import oidc_settings
 from fleet.models import AuditEntry, Role, User
-from fleet.services.accounts import people, sign_in, tokens
-from fleet.services.errors import Refused
+from fleet.services.admin.accounts import people, sign_in, tokens
+from fleet.services.core.errors import Refused
 from tests.fleet.web.accounts.provider import CLIENT_SECRET
 from tests.fleet.web.accounts.signing_in import START, callback_url, come_in, roles
 

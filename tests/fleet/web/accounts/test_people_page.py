@@ -3,7 +3,7 @@ import re
 from django.contrib.auth import get_user
 
 from fleet.models import Role
-from fleet.services.accounts import people
+from fleet.services.admin.accounts import people
 
 
 def test_an_admin_adds_a_person_whose_link_shows_once(admin, cluster, signed_in, client):

@@ -4,7 +4,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
 from fleet.models import AuditEntry
-from fleet.services.accounts import sign_in
+from fleet.services.admin.accounts import sign_in
 from fleet.web.accounts.sign_in import client_address
 
 PAGE = "/accounts/login/"

@@ -1,6 +1,6 @@
 import re
 
-from fleet.services.accounts import tokens
+from fleet.services.admin.accounts import tokens
 
 
 def test_a_token_shows_once_and_can_be_revoked(viewer, signed_in):

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import pytest
 
 from fleet.models import AuditEntry, Cluster
-from fleet.services.registry import clusters
+from fleet.services.admin import clusters
 from fleet.web.administration.policy_form import PolicyForm
 from reconciler.model.policy import Policy
 

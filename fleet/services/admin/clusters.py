@@ -1,0 +1,208 @@
+"""Registering clusters and changing what they allow. None of it calls a cluster."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from django.db import IntegrityError, transaction
+
+from fleet.models import Cluster, Plan, Role, SeenVolume, User
+from fleet.services.admin import scope_changes
+from fleet.services.admin.config import following
+from fleet.services.core import access, audit, connections, credentials, names
+from fleet.services.core.errors import Invalid, Refused
+from fleet.services.inventory import schedule
+from fleet.services.notices import outbox
+from reconciler.model.policy import Policy
+from reconciler.model.validation import explain
+
+_CREDENTIAL_FIELDS = ("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server")
+
+
+def named(name: str) -> Cluster:
+    names.check_cluster_name(name)
+    if cluster := Cluster.objects.filter(name=name).first():
+        return cluster
+    raise Invalid(f"There is no cluster named {name}.")
+
+
+def register(
+    actor: User | None,
+    name: str,
+    cluster: Cluster,
+    *,
+    allow_writes: bool = False,
+    labels: Mapping[str, str] | None = None,
+    policy: Mapping[str, Any] | None = None,
+) -> Cluster:
+    access.require(actor, Role.ADMIN)
+    names.check_cluster_name(name)
+    cluster.name = name
+    _apply(cluster, allow_writes, labels, None)
+    with credentials.sealed(cluster), transaction.atomic():
+        wanted = following.wanted_for(cluster, cluster.labels)
+        for layer in (wanted.policy, policy):
+            _apply(cluster, None, None, layer)
+        try:
+            cluster.save()
+        except IntegrityError:
+            raise Invalid(f"There is already a cluster named {name}. Choose another name.") from None
+        mode = "with writes allowed" if allow_writes else "read-only"
+        data = {**_whereabouts(cluster), **_settings(cluster)}
+        _record(actor, cluster, "registered", f"Registered cluster {name}, {mode}", data)
+        scope_changes.policy_changed(actor, cluster, Policy())
+        following.follow_approvals(cluster, following.NOTHING, wanted)
+    return cluster
+
+
+def register_inline(
+    actor: User | None, name: str, kubeconfig: str, *, context: str | None = None, **options: Any
+) -> Cluster:
+    access.require(actor, Role.ADMIN)
+    return register(actor, name, connections.inline_credentials(kubeconfig, context), **options)
+
+
+def register_file(
+    name: str, path: str | Path | None, *, context: str | None = None, **options: Any
+) -> Cluster:
+    return register(None, name, connections.file_credentials(path, context), **options)
+
+
+def register_upload(actor: User | None, name: str, *, labels: Mapping[str, str] | None = None) -> Cluster:
+    return register(actor, name, Cluster(source=Cluster.Source.UPLOAD), labels=labels)
+
+
+@transaction.atomic
+def update(
+    actor: User | None,
+    cluster: Cluster,
+    *,
+    allow_writes: bool | None = None,
+    policy: Mapping[str, Any] | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Cluster:
+    """`policy` is merged, and None in it restores a default. `labels` replaces them all, and brings what
+    the fleet's file says for them."""
+    access.require(actor, Role.ADMIN, cluster)
+    current = _locked(cluster)
+    before, former_policy = _settings(current), current.policy
+    _apply(current, allow_writes, labels, None)
+    was = now = following.NOTHING
+    if current.labels != before["labels"]:
+        was, now = (following.wanted_for(current, each) for each in (before["labels"], current.labels))
+    for layer in (following.policy_changes(was, now, former_policy) or None, policy):
+        _apply(current, None, None, layer)
+    changes = {k: {"from": before[k], "to": v} for k, v in _settings(current).items() if v != before[k]}
+    if changes:
+        current.save(update_fields=["allow_writes", "labels", "policy_overrides"])
+        schedule.read_soon(current)
+        scope_changes.policy_changed(actor, current, former_policy)
+        said = ", ".join(f"{k} to {msgspec.json.encode(c['to']).decode()[:80]}" for k, c in changes.items())
+        _record(actor, current, "changed", f"Set {said} on cluster {cluster}", changes)
+        following.follow_approvals(current, was, now)
+    cluster.refresh_from_db()
+    return cluster
+
+
+def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> Cluster:
+    """For fleet admins, since a kubeconfig makes the server call an address. The identity stays pinned."""
+    access.require(actor, Role.ADMIN)
+    with credentials.sealed(new), transaction.atomic():
+        current = _locked(cluster)
+        if current.source == Cluster.Source.UPLOAD:
+            raise Refused(f"{cluster} is an uploaded dump. Add the live cluster under another name.")
+        fields = {field: getattr(new, field) for field in _CREDENTIAL_FIELDS}
+        Cluster.objects.filter(pk=cluster.pk).update(**fields)
+        schedule.read_soon(current)
+        data = {"from": _whereabouts(current), "to": _whereabouts(new)}
+        _record(actor, current, "credentials-replaced", f"Gave cluster {cluster} new credentials", data)
+    cluster.refresh_from_db()
+    return cluster
+
+
+@transaction.atomic
+def forget_identity(actor: User | None, cluster: Cluster) -> None:
+    """For a cluster that was built again. The next contact pins whatever answers, so writes go off."""
+    access.require(actor, Role.ADMIN)
+    current = _locked(cluster)
+    _refuse_while_applying(current)
+    Cluster.objects.filter(pk=cluster.pk).update(identity="", allow_writes=False)
+    # That another cluster lacks these PVs is no loss.
+    SeenVolume.objects.filter(cluster=cluster).delete()
+    schedule.read_soon(current)
+    summary = f"Forgot the identity of cluster {cluster} and made it read-only"
+    _record(actor, current, "identity-forgotten", summary, {"identity": current.identity})
+    cluster.refresh_from_db()
+
+
+@transaction.atomic
+def remove(actor: User | None, cluster: Cluster) -> None:
+    """Forgets the cluster with its findings, plans and grants. Nothing in the cluster itself changes."""
+    access.require(actor, Role.ADMIN)
+    current = _locked(cluster)
+    _refuse_while_applying(current)
+    data = {**_whereabouts(current), "grants": [f"{grant.user}: {grant}" for grant in current.grants.all()]}
+    outbox.end_all(current, "No longer watched, as the cluster was removed")
+    Cluster.objects.filter(pk=current.pk).delete()
+    _record(actor, current, "removed", f"Removed cluster {cluster}", data)
+
+
+def _apply(
+    cluster: Cluster,
+    allow_writes: bool | None,
+    labels: Mapping[str, str] | None,
+    policy: Mapping[str, Any] | None,
+) -> None:
+    if allow_writes and cluster.source == Cluster.Source.UPLOAD:
+        raise Invalid("An uploaded dump is always read-only.")
+    if allow_writes is not None:
+        cluster.allow_writes = allow_writes
+    if labels is not None:
+        cluster.labels = names.checked_labels(labels)
+    if policy is not None:
+        cluster.policy_overrides = _merged_policy(cluster.policy_overrides, policy)
+
+
+def _merged_policy(overrides: dict[str, Any], changes: object) -> dict[str, Any]:
+    if not isinstance(changes, Mapping):
+        raise Invalid('The policy must be an object, such as {"second_person": true}.')
+    if unknown := [ascii(name)[:80] for name in changes if name not in Policy.__struct_fields__]:
+        raise Invalid(f"A policy has no {unknown[0]}. Its fields are {', '.join(Policy.__struct_fields__)}.")
+    merged = {name: value for name, value in {**overrides, **changes}.items() if value is not None}
+    try:
+        values = _plain(msgspec.convert(merged, Policy))
+    except msgspec.ValidationError as error:
+        raise Invalid(f"The policy is not valid. {explain(error, merged)}") from None
+    except UnicodeError as error:
+        raise Invalid(f"The policy is not valid: {error}.") from None
+    defaults = _plain(Policy())
+    return {name: value for name, value in values.items() if value != defaults[name]}
+
+
+def _plain(policy: Policy) -> dict[str, Any]:
+    return msgspec.json.decode(msgspec.json.encode(policy), type=dict[str, Any])
+
+
+def _settings(cluster: Cluster) -> dict[str, Any]:
+    return {"allow_writes": cluster.allow_writes, "labels": cluster.labels, **_plain(cluster.policy)}
+
+
+def _whereabouts(cluster: Cluster) -> dict[str, str]:
+    return {"source": cluster.source, "server": cluster.server, "context": cluster.context}
+
+
+def _locked(cluster: Cluster) -> Cluster:
+    current = Cluster.objects.select_for_update(no_key=True).filter(pk=cluster.pk).first()
+    if current is None:
+        raise Refused(f"Cluster {cluster} has been removed.")
+    return current
+
+
+def _refuse_while_applying(cluster: Cluster) -> None:
+    if plan := Plan.objects.filter(cluster=cluster).active().first():
+        raise Refused(f"Plan {plan.pk} is still running in {cluster}. Let it end, or cancel it, first.")
+
+
+def _record(actor: User | None, cluster: Cluster, event: str, summary: str, data: dict[str, Any]) -> None:
+    audit.record(actor, f"cluster.{event}", summary, cluster=cluster, target=f"Cluster/{cluster}", data=data)

@@ -1,0 +1,52 @@
+"""A consistent copy of the database, taken while it is in use. It holds no key."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from django.db import connection
+
+from fleet.models import AuditEntry
+from fleet.services.core.errors import Invalid, Refused
+
+
+def write(file: Path) -> None:
+    """The file appears only once it is whole."""
+    if file.exists():
+        raise Invalid(f"{file} exists already. Name a new file.")
+    if not file.parent.is_dir():
+        raise Invalid(f"There is no directory {file.parent}.")
+    if AuditEntry._meta.db_table not in connection.introspection.table_names():
+        raise Refused("The database is empty. Check FLEETKEEPER_HOME or DATABASE_URL.")
+    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".fleetkeeper-backup-") as directory:
+        draft = Path(directory).absolute() / "draft"
+        draft.touch(mode=0o600)
+        if connection.vendor == "sqlite":
+            with connection.cursor() as cursor:
+                cursor.execute("VACUUM INTO %s", [str(draft)])
+        else:
+            _pg_dump(draft)
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.rename(file)
+
+
+def _pg_dump(file: Path) -> None:
+    from psycopg.conninfo import make_conninfo
+
+    if not shutil.which("pg_dump"):
+        raise Refused("pg_dump is not on PATH. Install the PostgreSQL client, no older than the server.")
+    connection.ensure_connection()
+    info = connection.connection.info
+    # The parameters leave the password out, which keeps it from the process list.
+    target = make_conninfo(**info.get_parameters())
+    result = subprocess.run(
+        ["pg_dump", "--format=custom", "--no-owner", "--no-password", f"--file={file}", f"--dbname={target}"],
+        env={**os.environ, "PGPASSWORD": info.password},
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        raise Refused(f"pg_dump failed: {' '.join(result.stderr.split())}")

@@ -1,0 +1,36 @@
+"""Forgets old history. The audit log is never touched, and tells of all that is removed here."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.contrib.sessions.models import Session
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from fleet.models import ClaimUse, DailyTotal, Finding, LeftQuarantine, Plan, QuarantinedVolume
+from fleet.services.core import rows
+
+# The charts and the sums of what was reclaimed look this far back.
+LEAST_DAYS = 31
+
+
+def prune() -> None:
+    now = timezone.now()
+    cutoff = now - timedelta(days=min(max(settings.HISTORY_DAYS, LEAST_DAYS), 36500))
+    # A rejection keeps standing approvals off its object, so it lasts as long as its finding.
+    binding = Plan.DECLINED & Q(finding__isnull=False, finding__resolved_at=None)
+    # A purge has no finding.
+    binding |= Plan.SPARING & Q(uid__in=QuarantinedVolume.objects.values("uid"))
+    _delete(Plan.objects.filter(finished_at__lt=cutoff).exclude(binding))
+    _delete(Finding.objects.filter(resolved_at__lt=cutoff))
+    _delete(DailyTotal.objects.filter(day__lt=cutoff.date()))
+    _delete(ClaimUse.objects.filter(ended_at__lt=cutoff))
+    _delete(LeftQuarantine.objects.filter(left_at__lt=cutoff))
+    _delete(Session.objects.filter(expire_date__lt=now))
+
+
+def _delete(old: QuerySet[Any]) -> None:
+    """In short transactions, since on SQLite each one shuts out every other writer."""
+    while batch := list(old.order_by().values_list("pk", flat=True)[: rows.BATCH]):
+        old.filter(pk__in=batch).delete()

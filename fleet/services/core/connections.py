@@ -1,0 +1,118 @@
+"""From credentials to a connection, and the check that it leads to the cluster that was registered."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.db import transaction
+
+from fleet.models import Cluster
+from fleet.services.core import audit, credentials
+from fleet.services.core.errors import Invalid, Refused
+from reconciler.sources import kubeconfig as kubeconfigs
+from reconciler.sources import live
+from reconciler.sources.connection import Connection
+from reconciler.sources.errors import BadCredentials, ClusterError, Rejected
+
+
+class WrongCluster(ClusterError):
+    """The credentials lead to another cluster than the one that was registered."""
+
+
+def inline_credentials(kubeconfig: str, context: str | None = None) -> Cluster:
+    """An unsaved cluster that `connect` can try, to register or to take new credentials from."""
+    with _as_invalid(), kubeconfigs.from_inline(kubeconfig, context or None) as connection:
+        cluster = _unsaved(connection, Cluster.Source.INLINE)
+    cluster.unsaved_kubeconfig = kubeconfig
+    return cluster
+
+
+def file_credentials(path: str | Path | None = None, context: str | None = None) -> Cluster:
+    """For the command line alone, as such a file may run commands.
+
+    The context is stored, so that `kubectl config use-context` does not move the cluster.
+    """
+    with _as_invalid(), kubeconfigs.from_file(path, context or None) as connection:
+        files = os.pathsep.join(map(str, kubeconfigs.paths(path)))
+        return _unsaved(connection, Cluster.Source.FILE, kubeconfig_path=files)
+
+
+def service_account_credentials() -> Cluster:
+    with _as_invalid(), kubeconfigs.in_cluster() as connection:
+        return _unsaved(connection, Cluster.Source.SERVICE_ACCOUNT)
+
+
+def connect(cluster: Cluster) -> Connection:
+    """Raises ClusterError where the credentials cannot be used."""
+    match cluster.source:
+        case Cluster.Source.INLINE:
+            text = cluster.unsaved_kubeconfig or credentials.decrypt(cluster.encrypted_kubeconfig)
+            return kubeconfigs.from_inline(text, cluster.context)
+        case Cluster.Source.FILE:
+            return kubeconfigs.from_file(cluster.kubeconfig_path, cluster.context)
+        case Cluster.Source.SERVICE_ACCOUNT:
+            return kubeconfigs.in_cluster()
+    raise BadCredentials(f"{cluster} is an uploaded dump, so there is no cluster to connect to.")
+
+
+def check_identity(cluster: Cluster, connection: Connection, *, required: bool = True) -> None:
+    """Pins the identity at the first contact, and from then on raises WrongCluster if it differs.
+
+    A mere read passes `required=False`, to go on with credentials that have never been allowed to see it.
+    """
+    try:
+        found = live.cluster_identity(connection)
+    except Rejected as error:
+        if error.status == 403 and not required and not cluster.identity:
+            return
+        raise
+    if not cluster.identity:
+        with transaction.atomic():
+            if Cluster.objects.filter(pk=cluster.pk, identity="").update(identity=found):
+                summary = f"Pinned cluster {cluster} to the identity {found}"
+                audit.record(
+                    None,
+                    "cluster.identity-pinned",
+                    summary,
+                    cluster=cluster,
+                    target=f"Cluster/{cluster}",
+                    data={"identity": found},
+                )
+            cluster.refresh_from_db(fields=["identity"])
+    if found != cluster.identity:
+        raise WrongCluster(
+            f"The credentials of {cluster} now lead to a different cluster: its kube-system has the UID "
+            f"{found}, not {cluster.identity}. No plan will run. Correct the credentials or, if the cluster "
+            "was built again, forget its identity in its settings."
+        )
+
+
+@contextmanager
+def reaching(cluster: Cluster) -> Iterator[Connection]:
+    """A connection to the very cluster that was registered. A failure becomes a refusal."""
+    if cluster.uploaded:
+        raise Refused(
+            f"{cluster} is an uploaded dump, which may be partial and gives no plan.",
+            "Register the cluster with a kubeconfig to act on it.",
+        )
+    try:
+        with connect(cluster) as connection:
+            check_identity(cluster, connection)
+            yield connection
+    except ClusterError as error:
+        raise Refused(f"{cluster} could not be read just now: {error}") from error
+
+
+def _unsaved(connection: Connection, source: str, **fields: str) -> Cluster:
+    if not connection.context.isprintable():
+        raise Invalid("The context's name has characters that cannot be printed. Rename it.")
+    return Cluster(source=source, server=connection.server, context=connection.context, **fields)
+
+
+@contextmanager
+def _as_invalid() -> Iterator[None]:
+    try:
+        yield
+    except ClusterError as error:
+        raise Invalid(str(error)) from None

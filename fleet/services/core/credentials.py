@@ -1,0 +1,108 @@
+"""Encrypts stored kubeconfigs and URLs, under keys kept apart from the database and from SECRET_KEY."""
+
+import base64
+import fcntl
+import hashlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.db import transaction
+
+from fleet.home import file_lock, new_key, stored_keys, write_private
+from fleet.models import Cluster, RefreshToken, Route
+from fleet.services.core import audit
+from fleet.services.core.errors import Refused
+from reconciler.sources.errors import BadCredentials
+
+FORMAT = "v1:"
+
+
+def key_file() -> Path:
+    return Path(settings.HOME) / "credential-keys"
+
+
+def encrypt(text: str) -> str:
+    return FORMAT + _cipher().encrypt(text.encode(errors="replace")).decode()
+
+
+def decrypt(stored: str) -> str:
+    try:
+        return _cipher().decrypt(stored.removeprefix(FORMAT)).decode()
+    except InvalidToken:
+        raise BadCredentials(
+            "The stored kubeconfig was encrypted with a key that this server lacks. Put that key back in "
+            "FLEETKEEPER_CREDENTIAL_KEYS or the credential-keys file, or give the cluster new credentials."
+        ) from None
+
+
+@contextmanager
+def sealed(cluster: Cluster) -> Iterator[None]:
+    """Encrypts the cluster's unsaved kubeconfig. Its key cannot be retired until the block has saved it."""
+    if not cluster.unsaved_kubeconfig:
+        yield
+        return
+    with keys_held():
+        cluster.encrypted_kubeconfig = encrypt(cluster.unsaved_kubeconfig)
+        yield
+    cluster.unsaved_kubeconfig = ""
+
+
+def keys_held() -> AbstractContextManager[None]:
+    """No key is retired during the block, which must encrypt, save and commit."""
+    return _key_lock(fcntl.LOCK_SH)
+
+
+def rotate() -> int:
+    """Encrypts all that is stored under the first key, and says how many kubeconfigs there were.
+
+    Keys in the environment are the operator's to change. A key in the file is replaced here, and the old one
+    is dropped only once nothing needs it, so a crash at any point loses nothing.
+    """
+    if settings.CREDENTIAL_KEYS:
+        return _encrypt_again()
+    with _key_lock(fcntl.LOCK_EX):
+        key = new_key()
+        write_private(key_file(), "\n".join([key, *stored_keys(key_file())]) + "\n")
+        count = _encrypt_again()
+        write_private(key_file(), key + "\n")
+    return count
+
+
+@transaction.atomic
+def _encrypt_again() -> int:
+    clusters = list(Cluster.objects.select_for_update(no_key=True).exclude(encrypted_kubeconfig=""))
+    for cluster in clusters:
+        try:
+            text = decrypt(cluster.encrypted_kubeconfig)
+        except BadCredentials as error:
+            raise Refused(f"Nothing was encrypted again, because of cluster {cluster}.", str(error)) from None
+        Cluster.objects.filter(pk=cluster.pk).update(encrypted_kubeconfig=encrypt(text))
+    for route in Route.objects.select_for_update():
+        try:
+            url = decrypt(route.encrypted_url)
+        except BadCredentials:
+            raise Refused(
+                f"Nothing was encrypted again: the route {route} needs a key that this server lacks."
+            ) from None
+        Route.objects.filter(pk=route.pk).update(encrypted_url=encrypt(url))
+    for token in RefreshToken.objects.select_for_update():
+        # One that cannot be read costs its owner no more than a sign-in.
+        with suppress(BadCredentials):
+            RefreshToken.objects.filter(pk=token.pk).update(encrypted=encrypt(decrypt(token.encrypted)))
+    audit.record(None, "key.rotated", f"Encrypted the stored credentials of {len(clusters)} clusters again")
+    return len(clusters)
+
+
+def _key_lock(mode: int) -> AbstractContextManager[None]:
+    return file_lock(Path(settings.HOME, "keys.lock"), mode)
+
+
+def _cipher() -> MultiFernet:
+    """Read at each use, so that running processes follow a rotation."""
+    keys = settings.CREDENTIAL_KEYS or stored_keys(key_file())
+    return MultiFernet(
+        Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest())) for key in keys
+    )

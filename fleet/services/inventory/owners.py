@@ -1,0 +1,96 @@
+"""Works out each object's owner at a read, and remembers it for when the labels that gave it have gone."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from fleet.models import Cluster, KnownOwner
+from fleet.services.core import rows
+from reconciler.model import kinds
+from reconciler.model.meta import Object, Ref
+from reconciler.model.owners import Owners, Ownership
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Volume
+from reconciler.planner.claims.local_volumes import Placements
+from reconciler.planner.finding import Finding
+
+NOBODY = Ownership()
+_LENGTHS = (100, 100, 100, 317)
+
+
+class Directory:
+    """The owners of one snapshot's objects. Their text fits the columns."""
+
+    def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._owners = Owners(snapshot, cluster.policy.owner_labels)
+        self._placements = Placements(snapshot, cluster.policy)
+        stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
+        self.known = {row[0]: Ownership(*row[1:]) for row in stored}
+        # By UID. A read asks about each PV several times.
+        self._found: dict[str, Ownership] = {}
+
+    def of(self, item: Object) -> Ownership:
+        """Also for a PVC or PV that the last read had and this one lacks."""
+        return self._found.get(item.metadata.uid) or self.updated(item, self.known.get(_key(item), NOBODY))
+
+    def updated(self, item: Object, known: Ownership) -> Ownership:
+        found = self._owners.of(item, known)
+        found = known if found == known else Ownership(*map(rows.text, found, _LENGTHS))
+        if uid := item.metadata.uid:
+            self._found[uid] = found
+        return found
+
+    def columns(self, ref: Ref) -> dict[str, str]:
+        """For a row that is `Owned`."""
+        item = self._snapshot.by_uid.get(ref.uid) if ref.uid else self._without_uid.get(ref)
+        found = self.of(item) if item else NOBODY
+        return {"owner": found.owner, "workload": found.workload}
+
+    def names(self, found: Finding, workload: str) -> dict[str, str]:
+        """For a finding's row: the names that people know its object by."""
+        volume = (
+            self._snapshot.volumes.get(found.object.name) if found.object.kind == kinds.VOLUME.name else None
+        )
+        claim = volume.spec.claim_ref.name if volume and volume.spec.claim_ref else ""
+        names = [workload.rpartition(" ")[2], claim, *(link.object.name for link in found.chain)]
+        return {
+            "claim_name": rows.text(claim, 253),
+            "related_names": rows.text(" ".join(filter(None, dict.fromkeys(names))), 4000),
+        }
+
+    def node_gone(self, uid: str) -> bool:
+        """Whether this is a PV, or the PVC of one, whose disk has left the cluster with its node."""
+        item = self._snapshot.by_uid.get(uid)
+        volume = self._snapshot.volume_of(item) if isinstance(item, Claim) else item
+        return isinstance(volume, Volume) and self._placements.went_with_its_node(volume)
+
+    @cached_property
+    def _without_uid(self) -> dict[Ref, Object]:
+        """Manifests that were written by hand."""
+        return {item.ref: item for item in self._snapshot.objects if not item.uid}
+
+
+def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref]) -> Directory:
+    """Remembers every PVC and PV, and the other objects that have a finding, while they exist."""
+    directory = Directory(cluster, snapshot)
+    others = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))
+    items = {_key(item): item for item in (*others, *snapshot.all(Claim), *snapshot.all(Volume))}
+    changed = {}
+    for key, item in items.items():
+        known = directory.known.get(key, NOBODY)
+        if (found := directory.updated(item, known)) != known:
+            changed[key] = found
+    rows.upsert_by_uid(KnownOwner, cluster.pk, Ownership._fields, changed)
+    if not snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
+        for batch in rows.batches(list(directory.known.keys() - items.keys())):
+            KnownOwner.objects.filter(cluster=cluster, uid__in=batch).delete()
+    return directory
+
+
+def _key(item: Object) -> str:
+    if isinstance(item, Volume):
+        # A restore that made no PVC leaves the PV reserved by name alone.
+        held = item.spec.claim_ref
+        if uid := (held and held.uid) or ((note := item.retention) and note.claim_uid):
+            return rows.text(uid, 64)
+    return rows.text(item.uid, 64) or rows.uid_of(item.ref)

@@ -1,0 +1,178 @@
+"""Keeps each cluster's last snapshot in the database, and loads all or part of it."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import msgspec
+from django.db.models import Q
+
+from fleet.models import Cluster, Shard
+from fleet.services.core import rows
+from fleet.services.core.errors import Refused
+from fleet.services.inventory import shard_cache
+from reconciler.model import kinds, packing
+from reconciler.model.kinds import Kind
+from reconciler.model.meta import Object
+from reconciler.model.packing import Cursor, Mirror, ShardKey, UnknownFormat
+from reconciler.model.pod import Pod
+from reconciler.model.snapshot import Coverage, Snapshot
+
+logger = logging.getLogger(__name__)
+
+# The header is a shard too, so that one query gives it and the objects as of the same read.
+_HEADER = ShardKey("", "", 0)
+
+
+class Header(msgspec.Struct, frozen=True):
+    coverage: Coverage
+    cursors: dict[str, Cursor]
+    # When every kind is next listed in full, as a check on the watches.
+    list_after: datetime
+    # Cursors mean nothing to another cluster, nor objects to a model with more fields.
+    identity: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Resumed:
+    header: Header
+    objects: dict[str, list[Object]]
+    shards: dict[ShardKey, list[Object]]
+
+
+@dataclass
+class Changes:
+    written: list[Shard] = field(default_factory=list)
+    removed: list[int] = field(default_factory=list)
+    # Every shard as it will then be stored.
+    decoded: shard_cache.Decoded = field(default_factory=dict)
+
+
+def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind | None = None) -> Snapshot:
+    """For display only. `namespace` narrows every kind but nodes, and `pods_in` narrows pods alone."""
+    wanted, scopes = Q(), {}
+    if namespace:
+        whole = Q(namespace="", kind__in=[_HEADER.kind, kinds.NODE.key])
+        wanted = whole | Q(namespace=packing.shard_namespace(namespace))
+        scopes = {kind.key: namespace for kind in (*kinds.KNOWN, kinds.CUSTOM) if kind != kinds.NODE}
+    elif pods_in:
+        wanted = ~Q(kind=kinds.POD.key) | Q(namespace=packing.shard_namespace(pods_in))
+        scopes = {kinds.POD.key: pods_in}
+    blobs = _blobs(cluster, wanted & Q(kind__in=[_HEADER.kind, only.key]) if only else wanted)
+    if _HEADER not in blobs:
+        raise Refused(f"{cluster} has not been read yet. Try again after its first read.")
+    try:
+        coverage = packing.unpack(blobs.pop(_HEADER), Header).coverage
+        objects = [item for key, blob in blobs.items() for item in packing.unpack_objects(key.kind, blob)]
+    except UnknownFormat as error:
+        _distrust(cluster)
+        raise Refused(f"The snapshot of {cluster} cannot be used, as {error}. Read it again.") from None
+    read = {
+        key: scope or scopes.get(key, scope)
+        for key, scope in _kinds_read(coverage).items()
+        if not only or key == only.key
+    }
+    return Snapshot(objects, msgspec.structs.replace(coverage, read=read))
+
+
+def _kinds_read(coverage: Coverage) -> dict[str, str]:
+    """Release 0.1.0 counted ScaledObjects among the custom resources, and so names them in neither list."""
+    key = kinds.SCALED_OBJECT.key
+    if kinds.CUSTOM.key not in coverage.read or any(gap.kind == key for gap in coverage.unread):
+        return coverage.read
+    return {key: coverage.read[kinds.CUSTOM.key]} | coverage.read
+
+
+def resume(cluster: Cluster, now: datetime) -> Resumed | None:
+    """What a watch can go on from, or None when it is time to list."""
+    blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)
+    if blob is None:
+        return None
+    try:
+        header: Header = packing.unpack(blob, Header)
+        same = (header.identity, header.fingerprint) == (cluster.identity, packing.model_fingerprint())
+        if not same or header.list_after <= now:
+            return None
+        known = shard_cache.take(cluster.pk)
+        stored = Shard.objects.filter(cluster=cluster).exclude(kind=_HEADER.kind)
+        shards = {
+            ShardKey(kind, *place): known.get((kind, digest)) or packing.unpack_objects(kind, bytes(data))
+            for digest, data, kind, *place in stored.values_list("digest", "data", *ShardKey._fields)
+        }
+    except UnknownFormat as error:
+        logger.warning("Listing again: %s", error, extra={"cluster": cluster.name})
+        _distrust(cluster)
+        return None
+    objects: dict[str, list[Object]] = defaultdict(list)
+    for key, items in shards.items():
+        objects[key.kind] += items
+    return Resumed(header, dict(objects), shards)
+
+
+def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Resumed | None) -> Changes:
+    """The rows to write. It writes none, so the packing can be done before the transaction."""
+    columns = Shard.objects.filter(cluster=cluster).values_list(*ShardKey._fields, "pk", "digest")
+    stored = {ShardKey(*row[:3]): row[3:] for row in columns}
+    header = Header(
+        mirror.snapshot.coverage, mirror.cursors, list_after, cluster.identity, packing.model_fingerprint()
+    )
+    changes = Changes()
+
+    def note(key: ShardKey, content: object, unchanged: bool = False) -> str:
+        old_digest: str = stored.pop(key, (None, ""))[1]
+        if unchanged and old_digest:
+            return old_digest
+        encoded = msgspec.json.encode(content)
+        if (digest := packing.digest_of(encoded)) != old_digest:
+            shard = Shard(cluster=cluster, **key._asdict(), digest=digest, data=packing.pack(encoded))
+            changes.written.append(shard)
+        return digest
+
+    note(_HEADER, header)
+    for key, objects in _shards(mirror, resumed):
+        # Objects that no event replaced are the very same, so this comparison is quick.
+        unchanged = resumed is not None and resumed.shards.get(key) == objects
+        ordered = objects if unchanged else packing.in_stored_order(objects)
+        changes.decoded[key.kind, note(key, ordered, unchanged)] = ordered
+    changes.removed = [pk for pk, _ in stored.values()]
+    return changes
+
+
+def write(changes: Changes) -> None:
+    rows.upsert(Shard, changes.written, ["cluster", *ShardKey._fields], ["digest", "data"])
+    rows.delete(Shard, changes.removed)
+
+
+def departed_pods(cluster: Cluster, mirror: Mirror) -> Iterator[Pod]:
+    """The pods that have gone since the stored read."""
+    yield from (each for each in mirror.departed if isinstance(each, Pod))
+    if kinds.POD.key in mirror.watched or mirror.snapshot.gaps([kinds.POD]):
+        return
+    # A shard at a time, so that the old pods are never all in memory beside the new.
+    for blob in _blobs(cluster, Q(kind=kinds.POD.key)).values():
+        try:
+            pods: list[Pod] = packing.unpack(blob, list[Pod])
+        except UnknownFormat:
+            continue
+        yield from (pod for pod in pods if pod.uid not in mirror.snapshot.by_uid)
+
+
+def _distrust(cluster: Cluster) -> None:
+    """Otherwise its digest would pass for current, and a damaged blob would never be written again."""
+    Shard.objects.filter(cluster=cluster).update(digest="")
+
+
+def _shards(mirror: Mirror, resumed: Resumed | None) -> Iterator[tuple[ShardKey, list[Object]]]:
+    for kind, objects in mirror.objects.items():
+        if resumed and objects is resumed.objects.get(kind):
+            yield from ((key, items) for key, items in resumed.shards.items() if key.kind == kind)
+        else:
+            yield from packing.split(kind, objects)
+
+
+def _blobs(cluster: Cluster, wanted: Q) -> dict[ShardKey, bytes]:
+    columns = Shard.objects.filter(wanted, cluster=cluster).values_list(*ShardKey._fields, "data")
+    return {ShardKey(*row[:3]): bytes(row[3]) for row in columns}

@@ -1,0 +1,147 @@
+"""Reads a cluster as cheaply as is safe: by watch for display, and live before any remedy is offered."""
+
+import random
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+from msgspec.structs import replace
+
+from fleet.models import Cluster, ObjectLock, Plan
+from fleet.services.inventory import claim_uses, findings, shard_cache, snapshots
+from reconciler.model import kinds
+from reconciler.model.packing import Mirror
+from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.coverage import pod_scope
+from reconciler.planner.request import FixFinding
+from reconciler.planner.scan import RULES, Report, scan
+from reconciler.sources import watch
+from reconciler.sources.connection import Connection
+from reconciler.sources.live import read_snapshot
+
+LIST_EVERY = timedelta(minutes=30)
+# Each narrow read lists every claim and workload, so for more namespaces one full list is cheaper.
+MOST_NARROW_READS = 2
+
+
+@dataclass(frozen=True)
+class Reading:
+    snapshot: Snapshot
+    report: Report
+    counts: dict[str, int]
+    shards: snapshots.Changes
+    # By claim UID, the pod that has left it since the last read.
+    ended_uses: dict[str, str]
+    # As they were when they went. Only a watch tells that.
+    deleted_volumes: list[Volume]
+
+
+def read(cluster: Cluster, connection: Connection) -> Reading:
+    # After a failure every remedy must be read live again anyway.
+    must_list = cluster.read_requested or cluster.failures
+    reading, ended_uses = (None, {}) if must_list else _by_watch(cluster, connection)
+    if reading is None:
+        reading = _by_list(cluster, connection)
+        reading.ended_uses.update(ended_uses)
+    shard_cache.keep(cluster.pk, reading.shards.decoded)
+    return reading
+
+
+def prepare(
+    cluster: Cluster,
+    mirror: Mirror,
+    now: datetime,
+    list_after: datetime,
+    resumed: snapshots.Resumed | None = None,
+) -> Reading:
+    """All the work that needs no transaction."""
+    return Reading(
+        snapshot=mirror.snapshot,
+        report=_without_plans_work(
+            cluster, scan(mirror.snapshot, cluster.policy, mirror.snapshot.cluster_time(now)), now
+        ),
+        counts={kind: len(objects) for kind, objects in mirror.objects.items()},
+        shards=snapshots.compare(cluster, mirror, list_after, resumed),
+        ended_uses=claim_uses.ended(mirror.snapshot, snapshots.departed_pods(cluster, mirror)),
+        deleted_volumes=[each for each in mirror.departed if isinstance(each, Volume)],
+    )
+
+
+def _without_plans_work(cluster: Cluster, report: Report, began: datetime) -> Report:
+    if not any(RULES[found.rule].yields_to_plans for found in report.findings):
+        return report
+    # A plan that is this very finding's remedy needs it to stand.
+    locks = ObjectLock.objects.filter(identity=cluster.identity, held=True).values_list("uid", "plan__rule")
+    busy = dict(locks)
+    # The read may have seen one of these midway.
+    for plan in Plan.objects.filter(identity=cluster.identity, finished_at__gte=began).exclude(
+        started_at=None
+    ):
+        busy |= {ref.uid: plan.rule for ref in plan.detail.touched}
+    kept = (
+        f
+        for f in report.findings
+        if not RULES[f.rule].yields_to_plans or busy.get(f.object.uid, f.rule) == f.rule
+    )
+    return replace(report, findings=tuple(kept))
+
+
+def _by_list(cluster: Cluster, connection: Connection) -> Reading:
+    # Dropped first, so that the cluster is not in memory twice.
+    shard_cache.take(cluster.pk)
+    now = timezone.now()
+    mirror = watch.list_all(connection, cluster.policy)
+    # Spread out, so that clusters which were added together are not listed together for ever.
+    return prepare(cluster, mirror, now, now + LIST_EVERY * random.uniform(0.75, 1.25))
+
+
+def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None, dict[str, str]]:
+    """No reading where only a full list will do. The uses still count: a list misses a short-lived pod."""
+    now = timezone.now()
+    resumed = snapshots.resume(cluster, now)
+    if resumed is None:
+        return None, {}
+    # What was forbidden is asked for again only with the next full list, so as not to fill the audit log.
+    header = resumed.header
+    mirror = watch.catch_up(
+        connection, cluster.policy, resumed.objects, header.cursors, header.coverage.unlisted
+    )
+    reading = prepare(cluster, mirror, now, resumed.header.list_after, resumed)
+    # If no kind came by watch, they were all just listed in order.
+    if not mirror.watched or _confirmed(connection, cluster, reading):
+        return reading, {}
+    return None, reading.ended_uses
+
+
+def _new_remedies(cluster: Cluster, reading: Reading) -> list[FixFinding]:
+    offered = findings.offered(cluster)
+    return [
+        FixFinding(found.object, found.rule, remedy.name)
+        for found in reading.report.findings
+        for remedy in found.remedies
+        if remedy.name not in offered.get(findings.key_of(found), ())
+        or found.object.uid in reading.ended_uses
+    ]
+
+
+def _confirmed(connection: Connection, cluster: Cluster, reading: Reading) -> bool:
+    """Whether ordered live reads of what their rules need offer all its new remedies too."""
+    policy, by_scope = cluster.policy, defaultdict(set)
+    for request in _new_remedies(cluster, reading):
+        scope = pod_scope(request, reading.snapshot.volumes)
+        by_scope[scope].add((request.rule, request.target.uid, request.remedy))
+    if ALL_NAMESPACES in by_scope or len(by_scope) > MOST_NARROW_READS:
+        return False
+    for namespace, wanted in by_scope.items():
+        now, rules = timezone.now(), {rule for rule, _, _ in wanted}
+        # Namespaces are few, and a remedy that removes a pod asks for them whatever its rule reads.
+        needed = {kinds.NAMESPACE, *(kind for rule in rules for kind in RULES[rule].reads)}
+        snapshot = read_snapshot(connection, policy, pods_in=namespace, only=needed)
+        live = scan(snapshot, policy, snapshot.cluster_time(now), rules)
+        if not wanted <= {
+            (f.rule, f.object.uid, remedy.name) for f in live.findings for remedy in f.remedies
+        }:
+            return False
+    return True

@@ -1,0 +1,179 @@
+"""One turn of the loop for one cluster: read it, then store what was found or why nothing was."""
+
+import logging
+import time
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.utils import timezone
+
+from fleet.models import AuditEntry, Cluster, Role, User
+from fleet.services.core import access, audit, connections, rows
+from fleet.services.core.errors import Invalid, Refused
+from fleet.services.core.leases import LeaseLost
+from fleet.services.inventory import (
+    claim_uses,
+    findings,
+    ledger,
+    losses,
+    mirrors,
+    owners,
+    pauses,
+    schedule,
+    snapshots,
+    volumes,
+)
+from fleet.services.loop import keeping, reading, upkeep
+from fleet.services.reports import trends
+from reconciler.model.custom import CustomResource
+from reconciler.model.packing import mirror_of
+from reconciler.model.snapshot import Snapshot
+from reconciler.sources.errors import ClusterError
+
+MOST_SKIPPED_KEPT = 200
+
+logger = logging.getLogger(__name__)
+
+
+def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
+    """Reads it now, in this process. False if another worker has it, or if it did not need reading."""
+    with schedule.lease(cluster_id, only_if_due=only_if_due) as cluster:
+        if cluster is None:
+            return False
+        try:
+            snapshot = _read_and_store(cluster)
+        except LeaseLost:
+            logger.warning("The read was dropped, as its lease was lost", extra={"cluster": cluster.name})
+            return False
+        for task in (keeping, upkeep):
+            try:
+                if snapshot:
+                    task.after_read(cluster, snapshot)
+            except Exception:
+                logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
+    return True
+
+
+def request_reconcile(actor: User | None, cluster: Cluster) -> None:
+    """A read changes nothing in the cluster, so an operator of any part of it may ask for one."""
+    if actor and not access.can_in_part(actor, Role.OPERATOR, cluster):
+        access.require(actor, Role.OPERATOR, cluster)
+    if cluster.uploaded:
+        raise Refused(f"{cluster} is an uploaded dump. Upload a newer one to bring it up to date.")
+    with transaction.atomic():
+        schedule.read_soon(cluster)
+        if actor:
+            summary = f"Asked for a read of cluster {cluster}"
+            audit.record(
+                actor, "cluster.read-requested", summary, cluster=cluster, target=f"Cluster/{cluster}"
+            )
+
+
+@transaction.atomic
+def store_upload(actor: User | None, cluster: Cluster, snapshot: Snapshot) -> None:
+    access.require(actor, Role.ADMIN, cluster)
+    if not cluster.uploaded:
+        raise Refused(f"{cluster} is a live cluster. Upload the dump under another name.")
+    if len(snapshot.objects) == len(snapshot.all(CustomResource)):
+        raise Invalid(
+            "The upload contains no pod, PVC, workload or the like, so nothing was stored. "
+            "Check that kubectl printed no error, and that it was given -A."
+        )
+    cluster.refresh_from_db(from_queryset=Cluster.objects.select_for_update(no_key=True))
+    now = timezone.now()
+    found = reading.prepare(cluster, mirror_of(snapshot), now, now)
+    summary = f"Uploaded a dump of {len(snapshot.objects):,} objects as cluster {cluster}"
+    audit.record_many([_entry(actor, cluster, "uploaded", summary), *_store(cluster, found, seconds=0)])
+
+
+def _read_and_store(cluster: Cluster) -> Snapshot | None:
+    started = time.monotonic()
+    try:
+        with connections.connect(cluster) as connection:
+            connections.check_identity(cluster, connection, required=False)
+            found = reading.read(cluster, connection)
+        with transaction.atomic():
+            schedule.lease_on(cluster).hold()
+            audit.record_many(_store(cluster, found, time.monotonic() - started))
+    except (LeaseLost, OperationalError, InterfaceError):
+        # With the database away nothing can be stored. The lease runs out, and the read is made again.
+        raise
+    except ClusterError as error:
+        _store_failure(cluster, str(error))
+    except Exception as error:
+        logger.exception("The read failed unexpectedly", extra={"cluster": cluster.name})
+        _store_failure(cluster, f"Fleetkeeper failed with {type(error).__name__}. The worker's log has more.")
+    else:
+        facts = {"seconds": round(cluster.read_seconds, 3), "bytes": connection.bytes_read}
+        logger.debug("Read", extra={"cluster": cluster.name, **facts})
+        return found.snapshot
+    return None
+
+
+def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[AuditEntry]:
+    now = timezone.now()
+    snapshots.write(found.shards)
+    directory = owners.record(cluster, found.snapshot, (each.object for each in found.report.findings))
+    followed = volumes.follow(cluster, found.snapshot, directory, now, found.deleted_volumes)
+    entries = losses.record(cluster, followed.lost, now)
+    entries += pauses.report_lifted(cluster, found.snapshot, directory)
+    mirrors.record(cluster, found.snapshot, directory, followed.released)
+    ledger.observe(cluster, found.snapshot, found.report, directory, now)
+    claim_uses.remember(cluster, found.ended_uses, now)
+    entries += findings.record(cluster, found.report, now, found.ended_uses, directory, followed.undecided)
+    trends.record(cluster, now)
+    if cluster.error:
+        entries.insert(0, _entry(None, cluster, "read-again", f"Cluster {cluster} can be read again"))
+    _set(
+        cluster,
+        last_read_at=now,
+        last_attempt_at=now,
+        error="",
+        failures=0,
+        unread=[{"kind": gap.kind, "reason": rows.text(gap.reason, 2000)} for gap in found.report.unread],
+        counts=found.counts,
+        left_out=_left_out(found),
+        reads=cluster.reads + 1,
+        read_seconds=seconds,
+    )
+    return entries
+
+
+def _left_out(found: reading.Reading) -> dict[str, object]:
+    undated, skipped = sum(each.undated for each in found.report.left_out), found.snapshot.coverage.skipped
+    return {
+        "young": len(found.report.left_out) - undated,
+        "undated": undated,
+        "skipped": len(skipped),
+        "files": [
+            [rows.text(each.file, 500), rows.text(each.reason, 500)] for each in skipped[:MOST_SKIPPED_KEPT]
+        ],
+    }
+
+
+@transaction.atomic
+def _store_failure(cluster: Cluster, cause: str) -> None:
+    schedule.lease_on(cluster).hold()
+    # A store that was rolled back may have left its values on the instance.
+    cluster.refresh_from_db(fields=["last_read_at", "error", "failures"])
+    now, cause, first = timezone.now(), rows.text(cause, 2000), not cluster.error
+    logger.warning("The cluster cannot be read: %s", cause, extra={"cluster": cluster.name})
+    findings.withhold_all(cluster)
+    if cluster.last_read_at:
+        # Its findings stay open, so the charts must not dip as if they had been fixed.
+        trends.record(cluster, now)
+    _set(cluster, last_attempt_at=now, error=cause, failures=cluster.failures + 1)
+    schedule.back_off(cluster, cluster.failures)
+    if first:
+        audit.record_many(
+            [_entry(None, cluster, "read-failed", f"Cluster {cluster} cannot be read: {cause}")]
+        )
+
+
+def _set(cluster: Cluster, **values: object) -> None:
+    for name, value in values.items():
+        setattr(cluster, name, value)
+    cluster.save(update_fields=values)
+
+
+def _entry(actor: User | None, cluster: Cluster, event: str, summary: str) -> AuditEntry:
+    return audit.entry(actor, f"cluster.{event}", summary, cluster=cluster, target=f"Cluster/{cluster}")

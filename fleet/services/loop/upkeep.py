@@ -1,0 +1,204 @@
+"""What Fleetkeeper does by itself after each read. It applies nothing that a person has not approved."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import chain, islice
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval, StandingPurge
+from fleet.models.scoped import in_namespaces
+from fleet.services.approvals import (
+    breaker,
+    caps,
+    confirming,
+    dated,
+    decisions,
+    freezing,
+    gate,
+    mandates,
+    purging,
+    standing,
+)
+from fleet.services.core import rows
+from fleet.services.core.errors import Refused, ServiceError
+from fleet.services.plans import lifecycle, outcomes, proposals, unblocking
+from reconciler.model import kinds
+from reconciler.model.node import FENCED_ANNOTATION
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner import causes
+from reconciler.planner.remedies.fences import returned_nodes
+from reconciler.planner.request import FixFinding, Purge, Request, Unfence
+
+MOST_PER_READ = 50
+# Nobody is watching when Fleetkeeper proposes, so its proposal waits this long, and is not repeated sooner.
+PROPOSAL_LASTS = timedelta(days=7)
+AFTER_REFUSAL = timedelta(minutes=15)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Wish:
+    # Names the occasion, so that a volume quarantined again, or a node fenced again, is a new one.
+    key: str
+    request: Request
+    approval: StandingApproval | StandingPurge | None = None
+
+
+def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
+    breaker.observe(cluster, snapshot)
+    mandates.void_lapsed(cluster)
+    # Most clusters have no plan at most reads, and each of these takes a query to find that out.
+    recent = Q(state__in=Plan.UNFINISHED) | Q(finished_at__gt=timezone.now() - unblocking.WATCHED_FOR)
+    if Plan.objects.filter(recent, cluster=cluster).exists():
+        _withdraw_outdated(cluster, snapshot)
+        _mark_outdated(cluster, snapshot)
+        outcomes.catch_up(cluster, snapshot)
+        unblocking.catch_up(cluster, snapshot)
+        dated.review(cluster)
+    if not cluster.allow_writes:
+        return
+    cooldowns = dict(Cooldown.objects.filter(cluster=cluster).values_list("key", "until"))
+    now = timezone.now()
+    if any(until <= now for until in cooldowns.values()):
+        Cooldown.objects.filter(cluster=cluster, until__lte=now).delete()
+    busy = set(Plan.objects.unfinished().filter(cluster=cluster).values_list("uid", flat=True))
+    taken = set(_in_the_way(cluster, now).values_list("uid", flat=True))
+    wishes = (
+        wish
+        for wish in chain(_unfences(snapshot), _purges(cluster, snapshot), _standing_fixes(cluster))
+        if cooldowns.get(wish.key, now) <= now
+        and wish.request.target.uid not in (taken if wish.approval else busy)
+    )
+    if batch := list(islice(wishes, MOST_PER_READ)):
+        _propose(cluster, batch, now)
+
+
+def _in_the_way(cluster: Cluster, since: datetime) -> QuerySet[Plan]:
+    """The plans that keep a standing approval waiting, and those that a person has stopped since then."""
+    # Its own proposal of a purge does not keep a standing purge waiting.
+    own = Q(state=Plan.State.PROPOSED, requested_by=None, kind="PersistentVolume")
+    stopped = (Plan.DECLINED | Plan.SPARING) & Q(finished_at__gt=since)
+    return Plan.objects.on(cluster).filter(Q(state__in=Plan.UNFINISHED) & ~own | stopped)
+
+
+def _unfences(snapshot: Snapshot) -> Iterator[_Wish]:
+    for node in returned_nodes(snapshot):
+        fence = node.metadata.annotations.get(FENCED_ANNOTATION, "")
+        yield _Wish(rows.text(f"unfence {node.uid} {fence}", 200), Unfence(node.ref))
+
+
+def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[_Wish]:
+    policy, now = cluster.policy, timezone.now()
+    shortest = min([policy.quarantine_seconds, *map(policy.quarantine_in, policy.protect)])
+    kept = QuarantinedVolume.objects.filter(
+        cluster=cluster, quarantined_at__lte=now - timedelta(seconds=shortest)
+    )
+    due = [v for v in kept.exclude(in_namespaces(*policy.excluded_namespaces)) if v.due_under(policy) <= now]
+    if not due:
+        return
+    approvals = purging.Approvals(cluster, snapshot)
+    unattended = _may_act_unattended(cluster)
+    for volume in due:
+        key = f"purge {volume.uid} {volume.quarantined_at.timestamp()}"
+        if (approval := approvals.of(volume)) is None:
+            yield _Wish(key, Purge(volume.ref))
+        elif unattended:
+            yield _Wish(f"standing {key}", Purge(volume.ref), approval)
+
+
+def _may_act_unattended(cluster: Cluster) -> bool:
+    """The gate has the last word. This spares the cluster a live read that could lead to nothing."""
+    if freezing.current_freeze() or breaker.holding(cluster) or gate.outside_windows(cluster):
+        return False
+    return caps.used(cluster.identity)[0] < cluster.policy.max_objects_per_hour
+
+
+def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
+    approvals = [each for each in cluster.standing_approvals.order_by("-namespace") if each.state == "active"]
+    if not approvals or not _may_act_unattended(cluster):
+        return
+    _, size = caps.used(cluster.identity)
+    room = max(cluster.policy.max_bytes_per_hour - size, 0)
+    seen = set()
+    for approval in approvals:
+        for finding in standing.matches(cluster, approval.rule, approval.namespace):
+            revision = finding.content.get("revision", "")
+            fits = not approval.traits.quarantines or finding.bytes <= room
+            if finding.pk not in seen and fits and not confirming.remaining(finding):
+                seen.add(finding.pk)
+                request = FixFinding(finding.ref, approval.rule, approval.remedy)
+                # Each deploy is an occasion of its own, also one that goes back to an earlier revision.
+                occasion = f" {finding.reopened_at} {revision}" if revision else ""
+                yield _Wish(rows.text(f"fix {finding.pk}{occasion}", 200), request, approval)
+
+
+def _propose(cluster: Cluster, batch: list[_Wish], chosen_at: datetime) -> None:
+    try:
+        read = proposals.read_live(cluster, [wish.request for wish in batch])
+    except ServiceError as error:
+        logger.warning("Nothing was proposed for %s: %s", cluster, error)
+        return
+    for wish in batch:
+        try:
+            plan = proposals.draft(None, read, wish.request)
+            with lifecycle.gate_lock():
+                if wish.approval:
+                    # The live read took a while.
+                    if other := _in_the_way(cluster, chosen_at).filter(uid=plan.uid).first():
+                        raise Refused(f"Plan {other.pk} has come in between.")
+                    _cool(cluster, wish, AFTER_REFUSAL)
+                    _approve(plan, wish.approval)
+                else:
+                    _cool(cluster, wish, PROPOSAL_LASTS)
+                    plan.expires_at = max(plan.expires_at, timezone.now() + PROPOSAL_LASTS)
+                    proposals.store(plan)
+        except ServiceError as error:
+            logger.info("No plan for %s in %s: %s", wish.request.target, cluster, error)
+            _cool(cluster, wish, AFTER_REFUSAL)
+
+
+def _approve(plan: Plan, approval: StandingApproval | StandingPurge) -> None:
+    """A refusal rolls the proposal back too. Only a standing purge was typed, so no other destroys data."""
+    typed = plan.confirmation if isinstance(approval, StandingPurge) else ""
+    proposals.store(plan, reuse=False, notify=False)
+    decisions.approve(approval.approver, plan, plan.digest, typed, standing=approval)
+
+
+def _cool(cluster: Cluster, wish: _Wish, time: timedelta) -> None:
+    Cooldown.objects.update_or_create(
+        cluster=cluster, key=wish.key, defaults={"until": timezone.now() + time}
+    )
+
+
+def _mark_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Takes out of the queue the plans that can no longer work. An approval would still end them stale."""
+    undecided = Plan.objects.undecided().filter(cluster=cluster)
+    for plan in undecided.select_related("finding").defer("finding__content").iterator(chunk_size=20):
+        ended = plan.finding and plan.finding.resolved_at and plan.finding.resolved_at > plan.created_at
+        reason = (
+            causes.finding_ended(snapshot, plan.ref) if ended else causes.overtaken(snapshot, plan.detail)
+        )
+        if reason:
+            undecided.filter(pk=plan.pk).update(outdated=rows.text(reason, 2000))
+
+
+def _withdraw_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Its own proposals wait for days, and should not outstay their cause."""
+    own = Plan.objects.filter(cluster=cluster, state=Plan.State.PROPOSED, requested_by=None)
+    proposed = [plan for plan in own.light() if plan.traits.proposed_while]
+    if not proposed or snapshot.gaps([kinds.NODE, kinds.VOLUME]):
+        return
+    fenced = {node.uid for node in snapshot.nodes.values() if node.out_of_service}
+    quarantined = set(QuarantinedVolume.objects.filter(cluster=cluster).values_list("uid", flat=True))
+    for plan in proposed:
+        if plan.uid in fenced or plan.uid in quarantined:
+            continue
+        with lifecycle.gate_lock():
+            if own.filter(pk=plan.pk).exists():
+                message = f"{plan.ref} is no longer {plan.traits.proposed_while}. Nothing was written."
+                lifecycle.finish(None, lifecycle.locked(plan.pk), Plan.State.STALE, message)

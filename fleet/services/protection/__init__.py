@@ -1,1 +1,0 @@
-"""Keeping data whoever deletes its PVC, and recording what was lost."""

@@ -1,1 +1,0 @@
-"""Reading clusters on schedule, and keeping what each read found."""

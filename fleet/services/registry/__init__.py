@@ -1,1 +1,0 @@
-"""The registered clusters, their credentials and the way to them."""

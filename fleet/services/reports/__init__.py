@@ -1,0 +1,1 @@
+"""Totals, savings, trends, previews and checks, worked out from what is stored."""

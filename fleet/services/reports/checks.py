@@ -1,0 +1,79 @@
+"""Checks manifests against a live read, within a viewer's namespaces. Nothing of them is stored."""
+
+import io
+
+from django.utils import timezone
+
+from fleet.models import Cluster, Role, User, Workload
+from fleet.services.core import access, connections
+from fleet.services.core.errors import Denied, Invalid
+from fleet.services.inventory import snapshots
+from reconciler.model.manifest import ChangeSet, Key, Originals
+from reconciler.model.meta import Object, group_of
+from reconciler.model.namespace import Namespace
+from reconciler.model.node import Node
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.previews.check import report
+from reconciler.planner.previews.check.shapes import Check
+from reconciler.sources.concerned import read_concerned
+from reconciler.sources.errors import BadFile
+from reconciler.sources.manifests import Files, read_change
+
+
+def check_manifests(
+    actor: User, cluster: Cluster, manifests: str, base: str | None = None, namespace: str = ""
+) -> Check:
+    return _check(actor, cluster, _parsed(manifests, base, namespace, _likely_namespace(actor, cluster)))
+
+
+def check_workload(actor: User, row: Workload, manifests: str) -> Check:
+    change = _parsed(manifests, None, row.namespace, row.namespace)
+    if Key(group_of(row.api_version), row.kind, row.namespace, row.name) not in change.manifests:
+        raise Invalid(f"The text has no {row.ref}. Paste its manifest, or the whole of its chart's output.")
+    return _check(actor, row.cluster, change)
+
+
+def _likely_namespace(actor: User, cluster: Cluster) -> str:
+    granted = {grant.namespace for grant in actor.grants.all() if grant.cluster_id in (None, cluster.pk)}
+    return (granted.pop() if len(granted) == 1 else "") or "default"
+
+
+def _parsed(manifests: str, base: str | None, namespace: str, fallback: str) -> ChangeSet:
+    def file(name: str, text: str) -> Files:
+        return [(name, io.BytesIO(text.encode(errors="replace")))]
+
+    try:
+        old = None if base is None else file("The base", base)
+        return read_change(file("The text", manifests), old, namespace=namespace, fallback=fallback)
+    except BadFile as error:
+        raise Invalid(str(error)) from None
+
+
+def _check(actor: User, cluster: Cluster, change: ChangeSet) -> Check:
+    for namespace in change.reads:
+        try:
+            access.require(actor, Role.VIEWER, cluster, namespace)
+        except Denied as denial:
+            raise Denied(
+                *denial.reasons, "Objects that name no namespace are in the one given as `namespace`."
+            ) from None
+    if cluster.uploaded:
+        # What is stored of a dump has no pod templates to compare, but it shows what a removal takes.
+        snapshot, originals = snapshots.load(cluster), Originals()
+    else:
+        with connections.reaching(cluster) as connection:
+            snapshot, originals = read_concerned(connection, change)
+    if not access.can(actor, Role.VIEWER, cluster):
+        places = {_namespace_of(item) for item in snapshot.objects}
+        seen = {name for name in places if name and access.can(actor, Role.VIEWER, cluster, name)}
+        # Nodes only rank pods, and a check names none.
+        visible = (item for item in snapshot.objects if isinstance(item, Node) or _namespace_of(item) in seen)
+        snapshot = Snapshot(visible, snapshot.coverage)
+    return report.check(snapshot, originals, change, snapshot.cluster_time(timezone.now()))
+
+
+def _namespace_of(item: Object) -> str:
+    if isinstance(item, Volume):
+        return item.claim_namespace
+    return item.name if isinstance(item, Namespace) else item.namespace

@@ -1,0 +1,143 @@
+"""What open findings come to: by rule, owner, storage class, queue and node."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet, Sum
+
+from fleet.models import Cluster, Finding
+from fleet.services.reports.owner_totals import OwnerTotal
+from fleet.services.reports.savings import price_of
+from reconciler.planner.catalog import rules_in
+from reconciler.planner.rule import Category
+
+GIB = 1024**3
+
+
+@dataclass
+class Storage:
+    findings: int = 0
+    bytes: int = 0
+    # Fleetkeeper offers a remedy for these.
+    fixable_bytes: int = 0
+    unpriced_bytes: int = 0
+    node_gone_bytes: int = 0
+    monthly_cost: float = 0.0
+
+    @property
+    def priced(self) -> bool:
+        return self.unpriced_bytes < self.bytes
+
+    @property
+    def withheld_bytes(self) -> int:
+        return self.bytes - self.fixable_bytes
+
+    def add(self, group: dict[str, Any], price: float | None) -> None:
+        self.findings += group["sized"]
+        self.bytes += group["size"]
+        self.fixable_bytes += group["size"] if group["fixable"] else 0
+        self.unpriced_bytes += group["size"] if price is None else 0
+        self.node_gone_bytes += group["size"] if group["node_gone"] else 0
+        self.monthly_cost += group["size"] / GIB * (price or 0)
+
+
+@dataclass
+class Share:
+    findings: int = 0
+    blocked_replicas: int = 0
+    storage: Storage = field(default_factory=Storage)
+    quarantined_bytes: int = 0
+    lost_bytes: int = 0
+
+
+@dataclass
+class Totals(Share):
+    # Empty unless something has an owner.
+    owners: list[tuple[str, Share]] = field(default_factory=list)
+    rules: list[tuple[str, int]] = field(default_factory=list)
+    storage_classes: list[tuple[str, Storage]] = field(default_factory=list)
+
+
+def add_up(
+    findings: QuerySet[Finding],
+    clusters: list[Cluster],
+    quarantined: Iterable[OwnerTotal] = (),
+    lost: Iterable[OwnerTotal] = (),
+) -> Totals:
+    prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
+    groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "node_gone", "owner").annotate(
+        count=Count("*"),
+        sized=Count("pk", filter=Q(bytes__gt=0)),
+        size=Sum("bytes"),
+        blocked=Sum("blocked_replicas"),
+    )
+    totals, leftover = Totals(), rules_in(Category.LEFTOVER)
+    rules: Counter[str] = Counter()
+    classes: dict[str, Storage] = defaultdict(Storage)
+    owners: dict[str, Share] = defaultdict(Share)
+    for group in groups:
+        owned = owners[group["owner"]]
+        for share in (totals, owned):
+            share.findings += group["count"]
+            share.blocked_replicas += group["blocked"]
+        rules[group["rule"]] += group["count"]
+        if group["rule"] in leftover and group["size"]:
+            price = price_of(prices.get(group["cluster_id"], {}), group["storage_class"], group["node_gone"])
+            for storage in (totals.storage, owned.storage, classes[group["storage_class"]]):
+                storage.add(dict(group), price)
+    for each in quarantined:
+        owners[each.owner].quarantined_bytes = each.bytes
+    for each in lost:
+        owners[each.owner].lost_bytes = each.bytes
+        totals.lost_bytes += each.bytes
+    if any(owners):
+        totals.owners = sorted(owners.items(), key=_worst_first)
+    totals.rules = rules.most_common()
+    totals.storage_classes = sorted(classes.items(), key=lambda item: (-item[1].bytes, item[0]))
+    return totals
+
+
+def _worst_first(item: tuple[str, Share]) -> tuple[int, int, int, str]:
+    owner, share = item
+    return -share.blocked_replicas, -share.lost_bytes, -share.storage.bytes - share.quarantined_bytes, owner
+
+
+def hidden(by_status: Mapping[str, QuerySet[Finding]]) -> list[dict[str, Any]]:
+    """What people have put out of sight, for each status that has any."""
+    sums = (
+        {"status": status, **rows.aggregate(count=Count("*"), blocked=Sum("blocked_replicas"))}
+        for status, rows in by_status.items()
+    )
+    return [each for each in sums if each["count"]]
+
+
+def queues(findings: QuerySet[Finding], clusters: list[Cluster]) -> list[dict[str, Any]]:
+    """A queue belongs to one cluster, so two of the same name are not added together."""
+    groups = (
+        findings.filter(rule__in=rules_in(Category.QUOTA))
+        .values("cluster_id", "queue")
+        .annotate(count=Count("*"), cpu=Sum("cpu_millis"), memory=Sum("memory_bytes"), gpu=Sum("gpus"))
+        .order_by("-gpu", "-cpu", "queue")
+    )
+    return _with_clusters(groups, clusters)
+
+
+def incidents(findings: QuerySet[Finding], clusters: list[Cluster], most: int) -> list[dict[str, Any]]:
+    """One dead node is one incident, however many pods and volumes it strands."""
+    groups = (
+        findings.filter(node__gt="")
+        .values("cluster_id", "node")
+        .annotate(count=Count("*"), blocked=Sum("blocked_replicas"))
+        .filter(count__gt=1)
+        .order_by("-blocked", "-count", "node")
+    )
+    return _with_clusters(groups[:most], clusters)
+
+
+def _with_clusters(groups: Any, clusters: list[Cluster]) -> list[dict[str, Any]]:
+    by_id = {cluster.pk: cluster for cluster in clusters}
+    return [
+        {**group, "cluster": by_id[group["cluster_id"]]} for group in groups if group["cluster_id"] in by_id
+    ]

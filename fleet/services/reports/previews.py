@@ -1,0 +1,48 @@
+"""Answers from the stored snapshot, with no call to the cluster. A plan is always made from a live read."""
+
+from django.utils import timezone
+
+from fleet.models import Cluster, Workload
+from fleet.services.core import rows
+from fleet.services.core.errors import Refused
+from fleet.services.inventory import snapshots
+from reconciler.model import kinds
+from reconciler.model import workload as planned
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner import claim_lookup
+from reconciler.planner.plan import Refusal
+from reconciler.planner.previews import scale_down
+from reconciler.planner.previews.shapes import Preview
+from reconciler.planner.request import Strategy
+
+
+def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
+    """Its namespace and itself, for a page that shows more than one preview."""
+    snapshot = snapshots.load(row.cluster, row.namespace)
+    for workload in snapshot.all(planned.Workload):
+        if rows.uid_of(workload.ref) == row.uid:
+            return snapshot, workload
+    kind = kinds.kind_of(row.api_version, row.kind)
+    gaps = snapshot.gaps([kind] if kind else [], row.namespace)
+    raise Refused(f"{gaps[0]}." if gaps else f"{row.ref} was not in the last read of {row.cluster}.")
+
+
+def preview_workload(row: Workload, replicas: int, strategy: Strategy = "controller") -> Preview:
+    snapshot, workload = load_workload(row)
+    try:
+        return scale_down.preview(
+            snapshot, workload, replicas, strategy, snapshot.cluster_time(timezone.now())
+        )
+    except Refusal as refusal:
+        raise Refused(*refusal.reasons) from None
+
+
+def explain_claim(cluster: Cluster, namespace: str, name: str) -> claim_lookup.ClaimVerdict:
+    # A clone or a custom resource may name it from any namespace. A pod cannot.
+    snapshot = snapshots.load(cluster, pods_in=namespace)
+    try:
+        return claim_lookup.explain_claim(
+            snapshot, cluster.policy, snapshot.cluster_time(timezone.now()), namespace, name
+        )
+    except Refusal as refusal:
+        raise Refused(*refusal.reasons) from None

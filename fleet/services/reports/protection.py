@@ -1,0 +1,146 @@
+"""How much data is protected, what a scope would add, and what the kept disks cost."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+import msgspec
+from django.db.models import Count, Sum
+
+from fleet.models import Cluster, QuarantinedVolume, Role, SeenVolume, User
+from fleet.services.approvals import freezing
+from fleet.services.core import access
+from fleet.services.inventory import snapshots
+from fleet.services.reports.savings import price_of
+from reconciler.model.policy import Policy, Scope
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.claims.local_volumes import Placements
+from reconciler.planner.claims.protection import Cover, cover_of, left_out
+
+_MONTH_SECONDS = 30 * 86400
+MOST_NAMED = 20
+
+
+class Amount(msgspec.Struct):
+    volumes: int = 0
+    bytes: int = 0
+    # At the policy's prices, which `unpriced_bytes` lack.
+    monthly_cost: float = 0
+    unpriced_bytes: int = 0
+
+    def add(
+        self, policy: Policy, storage_class: str, size: int, volumes: int = 1, *, node_gone: bool = False
+    ) -> None:
+        price = price_of(policy.storage_prices, storage_class, node_gone)
+        self.volumes += volumes
+        self.bytes += size
+        self.monthly_cost += size / 1024**3 * (price or 0)
+        self.unpriced_bytes += size if price is None else 0
+
+    @property
+    def priced(self) -> bool:
+        return self.unpriced_bytes < self.bytes
+
+
+class Totals(msgspec.Struct):
+    """Bound PVs by what becomes of them if their PVC is deleted, and the PVs in quarantine."""
+
+    covers: dict[Cover, Amount]
+    quarantined: Amount
+
+
+class Matches(msgspec.Struct):
+    """What a scope matches, as of the last read."""
+
+    protected: Amount
+    # Those of them that would be destroyed with their PVC today.
+    newly: Amount
+    # What keeping them all for the quarantine time would cost, were every PVC deleted.
+    quarantine_seconds: int
+    quarantine_cost: float
+    # The fullest first.
+    local_nodes: dict[str, Amount]
+    left_out: dict[Cover, Amount]
+    largest: dict[str, int]
+
+
+def of_cluster(user: User, cluster: Cluster) -> Totals:
+    policy, totals = cluster.policy, Totals({cover: Amount() for cover in Cover}, Amount())
+    sums = {"size": Sum("bytes"), "volumes": Count("*")}
+    bound = SeenVolume.objects.visible_to(user).filter(cluster=cluster).exclude(cover="")
+    for cover, *group in bound.values_list("cover", "storage_class").annotate(**sums):
+        totals.covers[Cover(cover)].add(policy, *group)
+    kept = QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster)
+    for node_gone, *group in kept.values_list("node_gone", "storage_class").annotate(**sums):
+        totals.quarantined.add(policy, *group, node_gone=node_gone)
+    return totals
+
+
+def kept_on_nodes(user: User, cluster: Cluster) -> dict[str, Amount]:
+    """What quarantine takes up of each node's own disks."""
+    kept = QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster).exclude(node="")
+    return _fullest(
+        cluster.policy, kept.filter(node_gone=False).values_list("node", "storage_class", "bytes")
+    )
+
+
+def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) -> Matches:
+    """Raises Refused if the cluster has not been read."""
+    snapshot, policy = snapshot or snapshots.load(cluster), cluster.policy
+    alone, placements = msgspec.structs.replace(policy, protect=(scope,)), Placements(snapshot, policy)
+    protected, newly, omitted = Amount(), Amount(), defaultdict[Cover, Amount](Amount)
+    local, sizes = [], {}
+    for volume in snapshot.all(Volume):
+        claim, kind, size = snapshot.claim_of(volume), volume.spec.storage_class_name, volume.size
+        if claim is None or not alone.scopes_of(claim.namespace, kind, claim.metadata.labels):
+            continue
+        if reason := left_out(snapshot, claim, volume):
+            omitted[reason].add(policy, kind, size)
+            continue
+        gone = placements.went_with_its_node(volume)
+        protected.add(policy, kind, size, node_gone=gone)
+        sizes[f"{claim.namespace}/{claim.name}"] = size
+        if cover_of(snapshot, policy, claim, volume) is Cover.UNPROTECTED:
+            newly.add(policy, kind, size, node_gone=gone)
+        if not gone and (placement := placements.of(volume)):
+            local.append((placement.node_name, kind, size))
+    seconds = policy.quarantine_in(scope)
+    return Matches(
+        protected,
+        newly,
+        seconds,
+        protected.monthly_cost * seconds / _MONTH_SECONDS,
+        _fullest(policy, local),
+        dict(omitted),
+        dict(sorted(sizes.items(), key=lambda each: -each[1])[:MOST_NAMED]),
+    )
+
+
+def _fullest(policy: Policy, volumes: Iterable[tuple[str, str, int]]) -> dict[str, Amount]:
+    nodes = defaultdict[str, Amount](Amount)
+    for node, storage_class, size in volumes:
+        nodes[node].add(policy, storage_class, size)
+    return dict(sorted(nodes.items(), key=lambda each: (-each[1].bytes, each[0]))[:MOST_NAMED])
+
+
+def obstacle(user: User, cluster: Cluster) -> str:
+    """Why no more PVs are being protected. The cluster's own words may name any namespace's PVC."""
+    error = cluster.protection_error
+    if error and not access.can(user, Role.VIEWER, cluster):
+        error = "A PV could not be written. Anyone with a role on the whole cluster can see why."
+    return freezing.why_no_writes(cluster) or error
+
+
+def due_by_scope(cluster: Cluster, now: datetime) -> list[Amount]:
+    """For each of the policy's scopes, the most that a standing purge of it would destroy at once."""
+    policy = cluster.policy
+    due = [Amount() for _ in policy.protect]
+    for volume in (
+        QuarantinedVolume.objects.filter(cluster=cluster).exclude(former_policy="Retain") if due else ()
+    ):
+        scopes = volume.scopes(policy) if volume.due_under(policy) <= now else []
+        for scope, amount in zip(policy.protect, due, strict=True):
+            if scope in scopes:
+                amount.add(policy, volume.storage_class, volume.bytes)
+    return due

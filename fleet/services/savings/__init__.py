@@ -1,1 +1,0 @@
-"""What cleaning up has saved: `ledger` records it, and `report` adds it up."""

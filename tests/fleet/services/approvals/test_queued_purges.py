@@ -1,0 +1,90 @@
+"""A standing purge's terms hold until the write, and not only at the approval."""
+
+import pytest
+
+from fleet.models import Cluster, Finding, Plan
+from fleet.services.admin import clusters, scopes
+from fleet.services.approvals import purging
+from tests import builders as b
+from tests.fleet.staged_reads import Clock
+
+SHOP = {"namespaces": ["shop"]}
+LONGER = {"namespaces": ["*"], "quarantine_seconds": 30 * b.DAY}
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.fixture
+def plan(clock, stage, admin):
+    stage.set_policy(protect=[SHOP])
+    purging.save(admin, stage.cluster, scopes.checked(SHOP), "prod")
+    stage.holds(b.retained(b.claim(), since=8 * b.DAY))
+    return Plan.objects.get(state="approved")
+
+
+def longer_policy(stage):
+    stage.set_policy(quarantine_seconds=30 * b.DAY)
+
+
+def longer_scope_beside_it(stage):
+    stage.set_policy(protect=[SHOP, LONGER])
+
+
+def later_date_on_the_pv(stage):
+    stage.holds(b.retained(b.claim(), since=0))
+
+
+def longer_under_another_registration(stage):
+    twin = Cluster.objects.get(pk=stage.cluster.pk)
+    twin.pk, twin.name = None, "again"
+    twin.save()
+    clusters.update(None, twin, policy={"protect": [LONGER]})
+
+
+CHANGES = [longer_policy, longer_scope_beside_it, later_date_on_the_pv, longer_under_another_registration]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_longer_quarantine_stops_one_that_waits_for_a_worker(stage, plan, change):
+    change(stage)
+    plan = stage.run(plan)
+    assert (plan.state, stage.executed) == ("stale", [])
+    assert "quarantine" in plan.message
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_and_one_whose_worker_is_reading_the_cluster(stage, plan, change):
+    stops = []
+
+    def executor(_plan, progress, journal):
+        stops.append(journal.stop_requested())
+        change(stage)
+        stops.append(journal.stop_requested())
+        return progress
+
+    stage.executor = executor
+    stage.run(plan)
+    assert [stop is not None for stop in stops] == [False, True]
+
+
+def test_so_does_a_longer_time_on_its_own_scope(stage, plan):
+    stage.set_policy(protect=[SHOP | {"quarantine_seconds": 30 * b.DAY}])
+    assert (stage.run(plan).state, stage.executed) == ("cancelled", [])
+
+
+def test_it_is_purged_once_the_longer_time_is_over(clock, stage, plan):
+    longer_policy(stage)
+    stage.run(plan)
+    clock.skip(22 * b.DAY)
+    stage.read()
+    assert stage.run(Plan.objects.get(state="approved")).state == "succeeded"
+
+
+def test_a_workload_that_comes_back_on_an_empty_pvc_stops_it(stage, plan):
+    again = b.claim(uid="made-again", volumeName="pv-empty")
+    stage.holds(b.retained(b.claim(), since=8 * b.DAY), again, b.volume(again), b.pod(claims=["scratch"]))
+    assert Finding.objects.filter(rule="data-in-quarantine").exists()
+    assert (stage.run(plan).state, stage.executed) == ("stale", [])

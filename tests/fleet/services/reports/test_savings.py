@@ -1,0 +1,148 @@
+import csv
+from importlib import import_module
+
+import pytest
+from django.apps import apps
+from django.db.models import Sum
+
+from fleet.models import Plan, QuarantinedVolume, Saving
+from fleet.services.admin.operations import retention
+from fleet.services.approvals import decisions
+from fleet.services.plans import proposals
+from reconciler.model import kinds
+from tests import builders as b
+from tests.fleet import staging
+from tests.fleet.staged_reads import Clock
+
+pytestmark = pytest.mark.postgres
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
+
+
+@pytest.fixture
+def report(with_token, viewer):
+    def get(query="", user=viewer):
+        return with_token(user).get(f"/api/v1/savings/?{query}").json()
+
+    return get
+
+
+def gibs(amounts):
+    return tuple(
+        amounts[name]["bytes"] / b.GIB for name in ("freed", "by_hand", "to_reclaim", "in_quarantine")
+    )
+
+
+def write_every_step(plan, progress, journal):
+    staging.succeed(plan, progress, journal)
+    for step in progress.steps:
+        step.state, step.wrote = "done", True
+    return progress
+
+
+def owned(name, team, size, storage_class="fast", **rest):
+    claim, _, run = b.left_by_a_run(name, size=size, **rest)
+    claim["metadata"]["labels"]["team"] = team
+    return [claim, b.volume(claim, storageClassName=storage_class), run]
+
+
+def test_the_totals_equal_the_plans_behind_them(clock, stage, admin, report, signed_in, neighbour):
+    stage.set_policy(storage_prices={"fast": 0.5})
+    stage.executor = write_every_step
+    stays = [owned("stays", "data", "3Gi"), b.retained(b.claim("kept", size="4Gi", labels={"team": "data"}))]
+    stage.holds(
+        stays,
+        owned("one", "front", "10Gi"),
+        owned("two", "data", "20Gi", "slow", namespace="billing"),
+        owned("manual", "front", "7Gi"),
+        b.retained(b.claim("old", size="100Gi", labels={"team": "front"})),
+    )
+    stage.run(stage.approved(admin, "one", "delete"))
+    stage.run(stage.approved(admin, "two", "delete"))
+    clock.skip(2 * b.DAY)
+    purge = proposals.propose_purge(admin, QuarantinedVolume.objects.get(name="pv-old"))
+    stage.run(decisions.approve(admin, purge, purge.digest, purge.confirmation))
+    stage.holds(stays)
+
+    whole = report()
+    assert gibs(whole["total"]) == (130, 7, 3, 4)
+    assert whole["total"]["freed"] == {
+        "bytes": Plan.objects.filter(state="succeeded").aggregate(sum=Sum("freed_bytes"))["sum"],
+        "monthly_cost": 55,
+        "unpriced_bytes": 20 * b.GIB,
+    }
+    assert {(g["owner"], g["cluster"], g["storage_class"]): gibs(g) for g in whole["groups"]} == {
+        ("data", "prod", "fast"): (0, 0, 3, 4),
+        ("data", "prod", "slow"): (20, 0, 0, 0),
+        ("front", "prod", "fast"): (110, 7, 0, 0),
+    }
+    assert gibs(report("until=2026-06-01")["total"]) == (30, 0, 3, 4)
+    assert gibs(report("since=2026-06-02&owner=front")["total"]) == (100, 7, 0, 0)
+    assert gibs(report(user=neighbour)["total"]) == (20, 0, 0, 0)
+
+    def exported(what):
+        return list(
+            csv.DictReader(
+                signed_in(admin).get(f"/savings/?export={what}").getvalue().decode("utf-8-sig").splitlines()
+            )
+        )
+
+    assert [(row["freed_bytes"], row["freed_monthly_cost"]) for row in exported("csv")] == [
+        ("0", "0.0"),
+        (str(20 * b.GIB), ""),
+        (str(110 * b.GIB), "55.0"),
+    ]
+    by_plan = {int(row["plan"]): int(row["bytes"]) for row in exported("volumes") if row["plan"]}
+    assert by_plan == dict(Plan.objects.filter(state="succeeded").values_list("pk", "freed_bytes"))
+    assert "130 GiB" in signed_in(admin).get("/savings/").text
+
+    clock.skip(400 * b.DAY)
+    retention.prune()
+    assert not Plan.objects.exists()
+    assert gibs(report("since=2026-01-01")["total"])[:2] == (130, 7)
+
+
+def test_by_hand_is_a_leftover_pv_that_was_seen_to_go(stage):
+    claim, volume = b.stored("slow")
+    stage.holds(claim, volume, b.stored("wanted"), b.stored("busy"), b.pod(claims=["busy"]))
+    stage.holds(b.volume(claim, phase="Released"), b.stored("wanted"), b.pod(claims=["wanted"]))
+    stage.unread = [kinds.VOLUME]
+    stage.holds()
+    assert not Saving.objects.exists()
+    stage.unread = ()
+    stage.holds()
+    assert list(Saving.objects.values_list("name", "plan_number")) == [("pv-slow", None)]
+
+
+def test_a_pv_that_goes_while_its_plan_runs_is_not_counted_as_by_hand(stage, admin):
+    stage.holds(b.left_by_a_run())
+    stage.executor = staging.write_and_wait
+    plan = stage.run(stage.approved(admin, remedy="delete"))
+    stage.holds()
+    assert not Saving.objects.exists()
+    stage.executor = write_every_step
+    stage.run(plan)
+    assert Saving.objects.get().plan_number == plan.pk
+
+
+@pytest.mark.parametrize(
+    "query", ["since=2026-02-02&until=2026-02-01", "since=soon", "until=0001-01-01&since=0001-01-02"]
+)
+def test_a_bad_period_is_refused(db, signed_in, with_token, viewer, query):
+    assert signed_in(viewer).get(f"/savings/?{query}").status_code == 400
+    assert with_token(viewer).get(f"/api/v1/savings/?{query}").status_code == 400
+
+
+def test_plans_from_before_the_report_are_in_it(stage, admin, report):
+    stage.executor = write_every_step
+    stage.holds(staging.deletable(2))
+    stage.run(stage.approved(admin, "scratch-0", "delete"))
+    stage.propose(admin, "scratch-1", "delete")
+    Saving.objects.all().delete()
+
+    import_module("fleet.migrations.0007_dates_and_the_fleet_file").record_earlier_savings(apps, None)
+
+    assert [(group["storage_class"], gibs(group)[0]) for group in report()["groups"]] == [("fast", 10)]
