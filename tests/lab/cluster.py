@@ -182,13 +182,32 @@ class Lab(Api):
                 self.keep_off(namespace)
             self.delete(namespace)
             for kind in SWEPT_KINDS:
-                self._sweep(kind, name)
-            self._sweep("PersistentVolume", spare=known)
-            self._sweep("VolumeAttachment", spare=known)
+                self.sweep(kind, name)
+            self.sweep("PersistentVolume", spare=known)
+            self.sweep("VolumeAttachment", spare=known)
             self._restore_nodes(nodes)
             if self.stand_ins:
                 self.stand_ins.provisioner.destroyed.clear()
                 self.stand_ins.raise_failure()
+
+    def sweep(self, kind, namespace="", spare=()):
+        """Delete every object of a kind, finalizers or not, except those whose UIDs are in `spare`."""
+
+        def swept():
+            try:
+                left = [each for each in self.list(kind, namespace) if uid_of(each) not in spare]
+                for each in left:
+                    self.delete(each, grace=0)
+                    if each["metadata"].get("finalizers") or is_deleted(each):
+                        with contextlib.suppress(ApiError):
+                            self.patch(each, {"metadata": {"finalizers": None}})
+            except ApiError as error:
+                if error.status == 404:  # a lab without this kind
+                    return True
+                raise
+            return not left
+
+        eventually(swept, interval=0.01)
 
     def _hold_off_kruise(self, manifest, *, held):
         if self.kruise and manifest["kind"] in ("CloneSet", "Namespace"):
@@ -207,23 +226,6 @@ class Lab(Api):
         self.patch(node, {"spec": {"taints": taints}})
         status = {"conditions": [manifests.node_condition(ready=reachable)]}
         return self._seen(self.patch(node, {"status": status}, "status"))
-
-    def _sweep(self, kind, namespace="", spare=()):
-        def swept():
-            try:
-                left = [each for each in self.list(kind, namespace) if uid_of(each) not in spare]
-                for each in left:
-                    self.delete(each, grace=0)
-                    if each["metadata"].get("finalizers") or is_deleted(each):
-                        with contextlib.suppress(ApiError):
-                            self.patch(each, {"metadata": {"finalizers": None}})
-            except ApiError as error:
-                if error.status == 404:  # a lab without this kind
-                    return True
-                raise
-            return not left
-
-        eventually(swept, interval=0.01)
 
     def _restore_nodes(self, before):
         def shape(node):
