@@ -21,13 +21,15 @@ def prepare(*, upgrade: bool) -> None:
         applied, known = set(loader.applied_migrations), set(loader.disk_migrations)
         if any(app == "fleet" for app, _ in applied - known):
             raise Refused(
-                "The database belongs to a later release of Fleetkeeper. Upgrade, or restore a backup."
+                "database-version",
+                "The database belongs to a later release of Fleetkeeper. Upgrade, or restore a backup.",
             )
         if known <= applied:
             return
         if applied and not upgrade:
             raise Refused(
-                "The database belongs to an earlier release. Back it up, then run `fleetkeeper migrate`."
+                "database-version",
+                "The database belongs to an earlier release. Back it up, then run `fleetkeeper migrate`.",
             )
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
 

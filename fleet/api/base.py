@@ -13,6 +13,7 @@ from fleet.api.wire import LengthRequired
 from fleet.models import User
 from fleet.services.core.errors import Invalid
 from reconciler.model.meta import Ref
+from reconciler.model.reasons import Reason
 
 M = TypeVar("M", bound=Model)
 
@@ -81,7 +82,9 @@ class Routes(viewsets.GenericViewSet[M]):
         """A row that the input names. One that is hidden looks the same as one that does not exist."""
         row = rows.visible_to(self.actor).filter(**lookup).first()
         if row is None:
-            raise Invalid(f"There is no such {what}, or your roles do not let you see it.")
+            raise Invalid(
+                Reason("not-found", f"There is no such {what}, or your roles do not let you see it.")
+            )
         return row
 
     def one(self, row: Model, status: int = 200) -> Response:

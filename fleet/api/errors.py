@@ -1,6 +1,6 @@
-"""Every error has one shape: `detail` to show, and the same as a list of `reasons`."""
+"""Every error has one shape: `detail` to show, the same as a list of `reasons`, and their `codes`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
@@ -13,9 +13,19 @@ from rest_framework.views import exception_handler
 
 from fleet.services.admin.operations import storage
 from fleet.services.core.errors import ServiceError
+from reconciler.model.reasons import Code, CodedRefusal
 from reconciler.planner.plan import Refusal
 
 MOST_REASONS = 20
+# The codes of the errors that the REST framework raises, by status.
+_CODES: dict[int, Code] = {
+    401: "not-authenticated",
+    403: "denied",
+    404: "not-found",
+    405: "method-not-allowed",
+    413: "too-large",
+    429: "throttled",
+}
 _CLEARER: dict[type[Exception], str] = {
     Http404: "There is no such thing, or your roles do not let you see it.",
     exceptions.NotAuthenticated: "Send a token in the header `Authorization: Bearer TOKEN`.",
@@ -25,14 +35,17 @@ _CLEARER: dict[type[Exception], str] = {
 
 def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, ServiceError):
-        return Response(error_body(error.reasons), error.status)
+        return Response(error_body(error), error.status)
     if isinstance(error, Refusal):
-        return Response(error_body(error.reasons), 409)
+        return Response(error_body(error), 409)
     response = exception_handler(error, context)
     if response is not None:
         clearer = _CLEARER.get(type(error))
         detail = getattr(error, "detail", str(error))
-        response.data = error_body([clearer] if clearer else list(_sentences(detail))[:MOST_REASONS])
+        sentences = [clearer] if clearer else list(_sentences(detail))[:MOST_REASONS]
+        response.data = error_body(
+            CodedRefusal(_CODES.get(response.status_code, "invalid-input"), *sentences)
+        )
     return response
 
 
@@ -40,7 +53,12 @@ def as_response(error: Exception, context: dict[str, Any]) -> Response | None:
 @login_not_required
 def no_such_route(request: HttpRequest) -> JsonResponse:
     return JsonResponse(
-        error_body(["The API has no such path. Paths end in a slash; /api/docs/ lists them."]), status=404
+        error_body(
+            CodedRefusal(
+                "not-found", "The API has no such path. Paths end in a slash; /api/docs/ lists them."
+            )
+        ),
+        status=404,
     )
 
 
@@ -52,11 +70,11 @@ def server_error(request: HttpRequest) -> HttpResponse:
         storage.lack_of_room() or "Fleetkeeper ran into a fault. The cause is in the server's log.",
         "If this was a change, the audit log shows whether it was made.",
     ]
-    return JsonResponse(error_body(reasons), status=500)
+    return JsonResponse(error_body(CodedRefusal("server-fault", *reasons)), status=500)
 
 
-def error_body(reasons: Sequence[str]) -> dict[str, Any]:
-    return {"detail": " ".join(reasons), "reasons": list(reasons)}
+def error_body(refusal: CodedRefusal) -> dict[str, Any]:
+    return {"detail": str(refusal), "reasons": list(refusal.reasons), "codes": list(refusal.codes)}
 
 
 def _sentences(detail: Any, field: str = "") -> Iterator[str]:

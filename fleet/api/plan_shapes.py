@@ -9,7 +9,7 @@ from rest_framework import serializers
 from rest_framework.response import Response
 
 from fleet.api.base import ObjectRow, Routes, Struct
-from fleet.api.schema import schema_of
+from fleet.api.schema import Codes, schema_of
 from fleet.models import Plan
 from fleet.services.approvals import gate
 from fleet.services.plans import tidying
@@ -65,6 +65,7 @@ class PlanSerializer(PlanRowSerializer):
     override = serializers.CharField(help_text="The proposer's reason for going past a doubt, or empty.")
     irreversible = serializers.SerializerMethodField(help_text="What cannot be undone.")
     obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")
+    codes = serializers.SerializerMethodField()
     left = Struct(list[str], source="progress.left", help_text="The state that it left.")
     comparisons = Struct(list[Comparison], source="progress.comparisons")
     can_tidy = serializers.SerializerMethodField(
@@ -76,7 +77,7 @@ class PlanSerializer(PlanRowSerializer):
         fields = read_only_fields = (
             *PlanRowSerializer.Meta.fields,
             *("steps", "effects", "unsure_effects", "notes", "irreversible", "obstacles", "left"),
-            *("comparisons", "can_tidy", "override", "warnings"),
+            *("comparisons", "can_tidy", "override", "warnings", "codes"),
         )
 
     @extend_schema_field(schema_of(list[Step]))
@@ -107,8 +108,18 @@ class PlanSerializer(PlanRowSerializer):
     def get_can_tidy(self, plan: Plan) -> bool:
         return tidying.can_tidy(plan)
 
+    def to_representation(self, plan: Plan) -> dict[str, Any]:
+        # The gate is asked once, so that `obstacles` and `codes` describe the same moment.
+        proposed = plan.state == Plan.State.PROPOSED
+        self._obstacles = gate.obstacles(self.context["request"].user, plan) if proposed else []
+        return super().to_representation(plan)
+
     def get_obstacles(self, plan: Plan) -> list[str]:
-        return gate.obstacles(self.context["request"].user, plan) if plan.state == Plan.State.PROPOSED else []
+        return [str(obstacle) for obstacle in self._obstacles]
+
+    @extend_schema_field(schema_of(Codes))
+    def get_codes(self, plan: Plan) -> list[str]:
+        return [obstacle.code for obstacle in self._obstacles]
 
 
 def created(routes: Routes[Any], plan: Plan) -> Response:

@@ -17,6 +17,7 @@ from fleet.services.approvals import dated, decisions
 from fleet.services.core.errors import Invalid
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import MAX_BATCH
+from reconciler.model.reasons import Reason
 
 
 class Fix(Input):
@@ -81,6 +82,7 @@ class BulkResultSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField(source="subject.pk", help_text="Of the finding or plan that was given.")
     plan = PlanRowSerializer(allow_null=True, help_text="Null if it was refused.")
     reasons = serializers.ListField(child=serializers.CharField())
+    codes = serializers.ListField(child=serializers.CharField(), help_text="One for each of the `reasons`.")
 
 
 class BulkResultsSerializer(serializers.Serializer[Any]):
@@ -198,5 +200,9 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
         found = model.objects.visible_to(self.actor).select_related("cluster").in_bulk(ids)
         if missing := [pk for pk in ids if pk not in found]:
             what = f"{model.__name__.lower()} {missing[0]}"
-            raise Invalid(f"There is no {what}, or your roles do not let you see it. Nothing was done.")
+            raise Invalid(
+                Reason(
+                    "not-found", f"There is no {what}, or your roles do not let you see it. Nothing was done."
+                )
+            )
         return found

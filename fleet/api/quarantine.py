@@ -18,6 +18,7 @@ from fleet.services.core.errors import Invalid
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import MAX_BATCH
 from fleet.services.reports import owner_totals
+from reconciler.model.reasons import Reason
 
 
 class QuarantinedVolumeSerializer(ObjectRow):
@@ -107,5 +108,9 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     def _all(self, ids: list[int]) -> list[QuarantinedVolume]:
         found = QuarantinedVolume.objects.visible_to(self.actor).select_related("cluster").in_bulk(ids)
         if missing := [pk for pk in ids if pk not in found]:
-            raise Invalid(f"There is no PV {missing[0]} that your roles let you see. Nothing was done.")
+            raise Invalid(
+                Reason(
+                    "not-found", f"There is no PV {missing[0]} that your roles let you see. Nothing was done."
+                )
+            )
         return [found[pk] for pk in ids]

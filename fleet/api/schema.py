@@ -1,11 +1,13 @@
 """The OpenAPI schema. The engine's structs describe themselves, so that the two cannot drift apart."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from drf_spectacular.extensions import OpenApiAuthenticationExtension, OpenApiSerializerFieldExtension
 from drf_spectacular.openapi import AutoSchema
+
+from reconciler.model.reasons import CODES
 
 _REF = "#/components/schemas/{name}"
 _structs: dict[str, Any] = {}
@@ -23,10 +25,20 @@ _BODY_ERRORS = {
     "415": "The body is not JSON.",
 }
 
+# The codes are not an enum here, because a generated client would then fail on one that a later release adds.
+Codes = Annotated[
+    list[str],
+    msgspec.Meta(
+        description="A stable name for each of the `reasons` or `obstacles`, in the same order. "
+        f"Later releases may add to these: {', '.join(sorted(CODES))}."
+    ),
+]
+
 
 class Error(msgspec.Struct):
     detail: str
     reasons: list[str]
+    codes: Codes
 
 
 def schema_of(shape: Any) -> dict[str, Any]:

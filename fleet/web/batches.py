@@ -34,7 +34,7 @@ REFUSALS_SHOWN = 5
 def act_on_findings(request: Request) -> HttpResponse:
     chosen = listing.picked(request.POST, "finding", visible(request))
     if not chosen:
-        raise Refused("Those findings are gone. Reload the page.")
+        raise Refused("page-outdated", "Those findings are gone. Reload the page.")
     if request.POST.get("do") in ("snooze", "dismiss"):
         return _quiet(request, chosen, dismiss=request.POST["do"] == "dismiss")
     fixes, outcomes = _choose_remedies(chosen)
@@ -44,7 +44,7 @@ def act_on_findings(request: Request) -> HttpResponse:
 def to_review(request: Request, outcomes: Sequence[Outcome]) -> HttpResponse:
     proposed = [outcome.plan for outcome in outcomes if outcome.plan]
     if not proposed:
-        raise Refused(*_refusals(outcomes))
+        raise Refused("all-refused", *_refusals(outcomes))
     for reason in _refusals(outcomes):
         messages.warning(request, f"No plan for {reason}")
     return redirect(_review_url(proposed))
@@ -103,7 +103,7 @@ def queue_plans(request: Request) -> HttpResponse:
         try:
             outcomes.append(Outcome(plan, proposals.queue(request.user, plan)))
         except ServiceError as error:
-            outcomes.append(Outcome(plan, reasons=error.reasons))
+            outcomes.append(Outcome(plan, refusal=error))
     return _report(request, outcomes, "proposed")
 
 
@@ -117,7 +117,7 @@ def reject_plans(request: Request) -> HttpResponse:
 def _report(request: Request, outcomes: Sequence[Outcome], done: str) -> HttpResponse:
     passed = sum(not outcome.reasons for outcome in outcomes)
     if not passed:
-        raise Refused(f"No plan was {done}.", *_refusals(outcomes))
+        raise Refused("all-refused", f"No plan was {done}.", *_refusals(outcomes))
     messages.success(request, f"{done.capitalize()} {count(passed, 'plan')}.")
     for reason in _refusals(outcomes):
         messages.warning(request, f"Not {done}: {reason}")
@@ -140,10 +140,15 @@ def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], 
             fixes.append((finding, safe[0].name))
         elif offered:
             reason = f"Its remedy, {offered[0].name}, needs a decision of its own. Open the finding."
-            passed_over.append(Outcome(finding, reasons=(reason,)))
+            passed_over.append(Outcome(finding, refusal=Refused("needs-own-decision", reason)))
         else:
             passed_over.append(
-                Outcome(finding, reasons=("No remedy is offered.", *finding.detail.withheld[:1]))
+                Outcome(
+                    finding,
+                    refusal=Refused(
+                        "remedy-not-offered", "No remedy is offered.", *finding.detail.withheld[:1]
+                    ),
+                )
             )
     return fixes, passed_over
 
@@ -158,9 +163,9 @@ def _quiet(request: Request, chosen: list[Finding], *, dismiss: bool) -> HttpRes
             else:
                 snoozes.snooze(request.user, finding, timezone.now() + SNOOZE, reason)
         except ServiceError as error:
-            refused.append(Outcome(finding, reasons=error.reasons))
+            refused.append(Outcome(finding, refusal=error))
     if len(refused) == len(chosen):
-        raise Refused(*_refusals(refused))
+        raise Refused("all-refused", *_refusals(refused))
     done = count(len(chosen) - len(refused), "finding")
     messages.success(request, f"Dismissed {done}." if dismiss else f"Snoozed {done} for {SNOOZE.days} days.")
     for text in _refusals(refused):

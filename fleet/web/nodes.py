@@ -46,7 +46,7 @@ def list_nodes(request: Request, name: str) -> HttpResponse:
     try:
         snapshot = snapshots.load(cluster)
         if gaps := snapshot.gaps([kinds.NODE]):
-            raise Refused(f"{gaps[0]}.")
+            raise Refused("read-incomplete", f"{gaps[0]}.")
         nodes = drain.matching(snapshot, selector) if selector else snapshot.all(Node)
         worst_first = sorted(nodes, key=lambda node: node.ready)
         context["rows"] = [(node, len(snapshot.pods_on(node.name))) for node in worst_first]

@@ -105,7 +105,9 @@ def save_purge(request: Request, name: str) -> HttpResponse:
     scope = _posted_scope(request)
     seconds = str(cluster.policy.quarantine_in(scope))
     if request.POST.get("seconds", seconds) != seconds:
-        raise Refused("The quarantine time has changed since this page showed it. Reload the page.")
+        raise Refused(
+            "page-outdated", "The quarantine time has changed since this page showed it. Reload the page."
+        )
     standing = purging.save(request.user, cluster, scope, typed)
     then = "" if standing.state == "active" else " Another admin must confirm that first."
     return _done(request, name, f"The scope's PVs are purged after their quarantine time.{then}")

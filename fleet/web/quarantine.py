@@ -88,7 +88,7 @@ def propose_purge(request: Request, pk: int) -> HttpResponse:
 def act_on_volumes(request: Request) -> HttpResponse:
     chosen = listing.picked(request.POST, "volume", _visible(request))
     if not chosen:
-        raise Refused("Those PVs have left quarantine. Reload the page.")
+        raise Refused("page-outdated", "Those PVs have left quarantine. Reload the page.")
     action = request.POST.get("do")
     if action == "purge":
         return to_review(request, proposals.propose_purges(request.user, chosen, queued=False))
@@ -110,7 +110,7 @@ def _still_there(request: Request, pk: int) -> QuarantinedVolume:
     if volume := _visible(request).filter(pk=pk).first():
         return volume
     left = get_object_or_404(LeftQuarantine.objects.visible_to(request.user), pk=pk)
-    raise Refused(f"The PV of {left.claim_name} has left quarantine since. Reload the page.")
+    raise Refused("page-outdated", f"The PV of {left.claim_name} has left quarantine since. Reload the page.")
 
 
 def _visible(request: Request) -> QuerySet[QuarantinedVolume]:

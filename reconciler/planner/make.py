@@ -55,7 +55,9 @@ def _heeding_disks(snapshot: Snapshot, intent: Intent) -> Intent:
         for step in drops
         for text in shared_disk(snapshot, snapshot.volumes[step.target.name], step.policy)
     ]:
-        raise Refusal(*shared, "Keep it in quarantine instead, until no other PV names the disk.")
+        raise Refusal(
+            "disk-shared", *shared, "Keep it in quarantine instead, until no other PV names the disk."
+        )
     at_risk = (
         Effect(Change.SNAPSHOT_AT_RISK, ref) for step in drops for ref in snapshots_of(snapshot, step.claim)
     )
@@ -85,39 +87,46 @@ def _plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -
 
 def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
     if snapshot.coverage.from_file:
-        raise Refusal("A file may be partial, so it gives no plan. Register the cluster to act on it.")
+        raise Refusal(
+            "cluster-is-dump",
+            "A file may be partial, so it gives no plan. Register the cluster to act on it.",
+        )
     if not covers(snapshot, request):
-        raise Refusal(f"This read does not cover all that a plan for {request.target} rests on.")
+        raise Refusal(
+            "read-incomplete", f"This read does not cover all that a plan for {request.target} rests on."
+        )
     needed = dict.fromkeys((kinds.CLAIM, kinds.VOLUME, kinds.POD, *kinds_needed(request)))
     if gaps := snapshot.gaps(needed, pod_scope(request, snapshot.volumes)):
-        raise Refusal(*(f"{gap}." for gap in gaps))
+        raise Refusal("read-incomplete", *(f"{gap}." for gap in gaps))
     # A Tidy's target is only what its stopped plan was about, and may well be gone.
     if isinstance(request, Tidy):
         return
     target = snapshot.by_uid.get(request.target.uid)
     if target is None or str(target.ref) != str(request.target):
-        raise Refusal(f"{request.target} is gone, or has been made again under the same name.")
+        raise Refusal("object-gone", f"{request.target} is gone, or has been made again under the same name.")
     namespace = target.claim_namespace if isinstance(target, Volume) else target.namespace
     # Undoing Fleetkeeper's own work stays possible after a namespace is left out.
     if policy.excludes(namespace) and not isinstance(request, Restore | LiftHold):
-        raise Refusal(f"The cluster's policy leaves out the namespace {namespace}.")
+        raise Refusal("namespace-excluded", f"The cluster's policy leaves out the namespace {namespace}.")
 
 
 def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     rule = RULES.get(request.rule)
     if rule is None:
-        raise Refusal(f"There is no rule named {request.rule}.")
+        raise Refusal("no-such-rule", f"There is no rule named {request.rule}.")
     finding = _findings(snapshot, policy, now, rule.name).get(request.target.uid)
     if finding is None:
-        raise Refusal(causes.finding_ended(snapshot, request.target))
+        raise Refusal("finding-ended", causes.finding_ended(snapshot, request.target))
     offered = (*finding.remedies, *(finding.overridable if request.override else ()))
     if rule.plan is None or all(remedy.name != request.remedy for remedy in offered):
-        raise Refusal(f"{request.remedy} is not offered for {request.target}.", *finding.withheld)
+        raise Refusal(
+            "remedy-not-offered", f"{request.remedy} is not offered for {request.target}.", *finding.withheld
+        )
     intent = rule.plan(snapshot, policy, now, request)
     if not request.override:
         return intent
     if finding.overridable and (new := [each for each in finding.withheld if each not in request.doubts]):
-        raise Refusal("There is a doubt that the override was not given for.", *new)
+        raise Refusal("override-too-narrow", "There is a doubt that the override was not given for.", *new)
     notes = (
         f"The reason for the override: {request.override}",
         *(f"Overridden: {d}" for d in request.doubts),

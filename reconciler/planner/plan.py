@@ -8,16 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from reconciler.model.meta import Ref
+from reconciler.model.reasons import CodedRefusal
 from reconciler.planner.request import Purge, Request
 from reconciler.steps import DeleteVolume, Disturbance, DropVolume, ReplacePods, RetainVolume, SetHold, Step
 
 
-class Refusal(Exception):
-    """No safe plan exists. It gives every reason, each a sentence."""
-
-    def __init__(self, *reasons: str) -> None:
-        super().__init__(" ".join(reasons))
-        self.reasons = reasons
+class Refusal(CodedRefusal):
+    """No safe plan exists. It gives every reason, each a sentence with a code."""
 
 
 class Change(StrEnum):

@@ -109,7 +109,7 @@ class Queue:
 def queues(snapshot: Snapshot, policy: Policy) -> dict[str, Queue]:
     """Those that a PodGroup or a Job names. The largest idle groups and the longest waits come first."""
     if gaps := snapshot.gaps([kinds.VOLCANO_GROUP, kinds.POD]):
-        raise Refusal(*(f"{gap}." for gap in gaps))
+        raise Refusal("read-incomplete", *(f"{gap}." for gap in gaps))
     groups = [group for group in snapshot.all(PodGroup) if group.ref.group == VOLCANO]
     members = members_of(snapshot, groups)
     found: dict[str, Queue] = {}

@@ -65,7 +65,9 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
         else:
             after.append(ReturnPolicy(target=volume.ref, claim=claim))
     if not (before or intent.steps):
-        raise Refusal(*intent.notes, "No PV is at risk, so there is nothing to retain first.")
+        raise Refusal(
+            "nothing-to-do", *intent.notes, "No PV is at risk, so there is nothing to retain first."
+        )
     return Plan(
         request,
         intent.summary + _lasting_sentence(snapshot, lasting),
@@ -143,7 +145,9 @@ def _at_risk(snapshot: Snapshot, disturbances: Iterable[Disturbance]) -> dict[Re
         reach.follow_all()
         needed = (kind for kind in READS if reach.involves_namespace or kind != kinds.NAMESPACE)
         if reach.involves_controllers and (gaps := snapshot.gaps(needed, namespace)):
-            raise Refusal("What else this would delete cannot be told.", *(f"{gap}." for gap in gaps))
+            raise Refusal(
+                "read-incomplete", "What else this would delete cannot be told.", *(f"{gap}." for gap in gaps)
+            )
         causes |= {c.ref: reach.causes[c.uid] for c in snapshot.claims_in(namespace) if c.uid in reach.causes}
     return causes
 
@@ -163,11 +167,15 @@ def _retainable_volume(snapshot: Snapshot, ref: Ref, *, going: bool) -> Volume |
     claim = snapshot.claims[ref.namespace, ref.name]
     volume = snapshot.volume_of(claim)
     if volume is None and claim.spec.volume_name and claim.status.phase != "Lost":
-        raise Refusal(f"The PV of {ref} was not found bound to it, so it cannot be retained.")
+        raise Refusal(
+            "cannot-retain", f"The PV of {ref} was not found bound to it, so it cannot be retained."
+        )
     if reasons := unretainable(volume):
-        raise Refusal(f"This could cost {ref} its data.", *reasons)
+        raise Refusal("cannot-retain", f"This could cost {ref} its data.", *reasons)
     if volume and volume.deleting and going:
-        raise Refusal(f"The PV of {ref} is being deleted, so it cannot be kept in quarantine.")
+        raise Refusal(
+            "being-deleted", f"The PV of {ref} is being deleted, so it cannot be kept in quarantine."
+        )
     return volume
 
 

@@ -125,7 +125,7 @@ def test_replicas_that_cannot_be_get_an_error_in_place_of_the_preview(site, page
 
 def test_connected_does_not_stay_beside_a_later_refusal(site, page, monkeypatch):
     def refuse(_cluster):
-        raise Refused("The cluster answered 401.")
+        raise Refused("cluster-unreachable", "The cluster answered 401.")
 
     site("/clusters/prod/settings/")
     monkeypatch.setattr(credential_check, "check", lambda _: credential_check.Checked("It", "", [], []))

@@ -15,6 +15,7 @@ from fleet.services.core.errors import Invalid, Refused
 from fleet.services.inventory import schedule
 from fleet.services.notices import outbox
 from reconciler.model.policy import Policy
+from reconciler.model.reasons import Reason
 from reconciler.model.validation import explain
 
 _CREDENTIAL_FIELDS = ("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server")
@@ -24,7 +25,7 @@ def named(name: str) -> Cluster:
     names.check_cluster_name(name)
     if cluster := Cluster.objects.filter(name=name).first():
         return cluster
-    raise Invalid(f"There is no cluster named {name}.")
+    raise Invalid(Reason("not-found", f"There is no cluster named {name}."))
 
 
 def register(
@@ -47,7 +48,9 @@ def register(
         try:
             cluster.save()
         except IntegrityError:
-            raise Invalid(f"There is already a cluster named {name}. Choose another name.") from None
+            raise Invalid(
+                Reason("name-taken", f"There is already a cluster named {name}. Choose another name.")
+            ) from None
         mode = "with writes allowed" if allow_writes else "read-only"
         data = {**_whereabouts(cluster), **_settings(cluster)}
         _record(actor, cluster, "registered", f"Registered cluster {name}, {mode}", data)
@@ -111,7 +114,9 @@ def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> C
     with credentials.sealed(new), transaction.atomic():
         current = _locked(cluster)
         if current.source == Cluster.Source.UPLOAD:
-            raise Refused(f"{cluster} is an uploaded dump. Add the live cluster under another name.")
+            raise Refused(
+                "cluster-is-dump", f"{cluster} is an uploaded dump. Add the live cluster under another name."
+            )
         fields = {field: getattr(new, field) for field in _CREDENTIAL_FIELDS}
         Cluster.objects.filter(pk=cluster.pk).update(**fields)
         schedule.read_soon(current)
@@ -195,13 +200,15 @@ def _whereabouts(cluster: Cluster) -> dict[str, str]:
 def _locked(cluster: Cluster) -> Cluster:
     current = Cluster.objects.select_for_update(no_key=True).filter(pk=cluster.pk).first()
     if current is None:
-        raise Refused(f"Cluster {cluster} has been removed.")
+        raise Refused("cluster-removed", f"Cluster {cluster} has been removed.")
     return current
 
 
 def _refuse_while_applying(cluster: Cluster) -> None:
     if plan := Plan.objects.filter(cluster=cluster).active().first():
-        raise Refused(f"Plan {plan.pk} is still running in {cluster}. Let it end, or cancel it, first.")
+        raise Refused(
+            "plan-running", f"Plan {plan.pk} is still running in {cluster}. Let it end, or cancel it, first."
+        )
 
 
 def _record(actor: User | None, cluster: Cluster, event: str, summary: str, data: dict[str, Any]) -> None:

@@ -30,11 +30,12 @@ def check(cluster: Cluster) -> Checked:
             identity = _identity(connection)
             missing = missing_permissions(connection, cluster.policy, writes=True)
     except ClusterError as error:
-        raise Refused(str(error)) from None
+        raise Refused("cluster-unreachable", str(error)) from None
     if cluster.identity and identity and identity != cluster.identity:
         raise Refused(
+            "different-cluster",
             f"These credentials lead to a different cluster: its kube-system has the UID {identity}, "
-            f"not {cluster.identity}."
+            f"not {cluster.identity}.",
         )
     reads = permissions(cluster.policy, writes=False)
     return Checked(

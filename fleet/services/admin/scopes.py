@@ -26,7 +26,7 @@ def checked(given: Any) -> Scope:
 def save(actor: User | None, cluster: Cluster, scope: Scope) -> None:
     """One with the same conditions is replaced, so that its quarantine time can be changed."""
     if cluster.uploaded:
-        raise Refused(f"{cluster} is an uploaded dump, so nothing in it can be protected.")
+        raise Refused("cluster-is-dump", f"{cluster} is an uploaded dump, so nothing in it can be protected.")
     _change(actor, cluster, lambda now: [*(each for each in now if str(each) != str(scope)), scope])
 
 
@@ -34,7 +34,9 @@ def remove(actor: User | None, cluster: Cluster, scope: Scope) -> None:
     def without(now: tuple[Scope, ...]) -> list[Scope]:
         rest = [each for each in now if str(each) != str(scope)]
         if len(rest) == len(now):
-            raise Refused(f"{cluster} has no scope {scope}.", *(f"It has {each}." for each in now))
+            raise Refused(
+                "no-such-scope", f"{cluster} has no scope {scope}.", *(f"It has {each}." for each in now)
+            )
         return rest
 
     _change(actor, cluster, without)

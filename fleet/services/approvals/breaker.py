@@ -12,6 +12,7 @@ from fleet.services.core import access, audit
 from fleet.services.core.errors import Refused
 from fleet.services.notices import news
 from reconciler.model import kinds
+from reconciler.model.reasons import MaybeReason, Reason
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.catalog import RULES
@@ -37,13 +38,16 @@ def _holds(breaker: Breaker, plan: Plan) -> bool:
     return not spared
 
 
-def obstacle(plan: Plan) -> str:
+def obstacle(plan: Plan) -> MaybeReason:
     if plan.traits.passes_breaker:
         return ""
     tripped = next((each for each in _tripped(plan.cluster) if _holds(each, plan)), None)
     if tripped is None:
         return ""
-    return f"The breaker of {tripped.cluster} tripped: too much seems gone at once. An admin can reset it."
+    return Reason(
+        "breaker-tripped",
+        f"The breaker of {tripped.cluster} tripped: too much seems gone at once. An admin can reset it.",
+    )
 
 
 def observe(cluster: Cluster, snapshot: Snapshot) -> None:
@@ -76,6 +80,7 @@ def reset(actor: User | None, cluster: Cluster, shown_at: datetime | None = None
         )
         if tripped and tripped.tripped_at and shown_at and tripped.tripped_at > shown_at:
             raise Refused(
+                "page-outdated",
                 f"The breaker has tripped again since this page showed it. {tripped.reason}",
                 "Reload the page.",
             )

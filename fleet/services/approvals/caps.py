@@ -7,6 +7,7 @@ from django.utils import timezone
 from humanize import naturalsize
 
 from fleet.models import Plan
+from reconciler.model.reasons import Reason
 from reconciler.planner.catalog import node_recoveries
 
 WINDOW = timedelta(hours=1)
@@ -28,7 +29,7 @@ def used_beside(plan: Plan) -> tuple[int, int]:
     return used(plan.identity, recoveries if plan.traits.recovers_node else _ANY)
 
 
-def exceeded(plan: Plan, objects: int, size: int) -> list[str]:
+def exceeded(plan: Plan, objects: int, size: int) -> list[Reason]:
     """With that much taken already."""
     policy = plan.cluster.policy
     reasons = []
@@ -41,9 +42,10 @@ def exceeded(plan: Plan, objects: int, size: int) -> list[str]:
     return reasons
 
 
-def _reason(plan: Plan, field: str, cap: str, taken: str, wanted: str) -> str:
+def _reason(plan: Plan, field: str, cap: str, taken: str, wanted: str) -> Reason:
     unsure = ", counting all that it may cost" if plan.detail.unsure_effects else ""
-    return (
+    return Reason(
+        "cap-exceeded",
         f"The cap {field} of {plan.cluster} is {cap}. Plans have taken {taken} in the last hour, and "
-        f"this one takes {wanted}{unsure}. Wait, or have an admin raise the cap."
+        f"this one takes {wanted}{unsure}. Wait, or have an admin raise the cap.",
     )

@@ -8,28 +8,36 @@ from humanize import precisedelta
 
 from fleet.models import Finding, Plan
 from fleet.services.plans import grounds
+from reconciler.model.reasons import MaybeReason, Reason
 from reconciler.planner.catalog import rule_named
 
 
-def remaining(finding: Finding) -> str:
+def remaining(finding: Finding) -> MaybeReason:
     """What the finding still has to wait for, or nothing."""
     rule = finding.traits
     if not rule.needs_confirming:
         return ""
     if not finding.unbroken:
-        return f"This finding is not backed by a recent read of {finding.cluster}. Wait for the next one."
+        return Reason(
+            "finding-unconfirmed",
+            f"This finding is not backed by a recent read of {finding.cluster}. Wait for the next one.",
+        )
     needed = max(finding.cluster.policy.confirm_seconds, rule.least_seconds)
     if finding.seconds_seen < needed:
-        return (
+        return Reason(
+            "finding-unconfirmed",
             f"This finding must be seen for {precisedelta(needed)} without a break before a fix can be "
-            f"approved (confirm_seconds). It has been seen for {precisedelta(int(finding.seconds_seen))}."
+            f"approved (confirm_seconds). It has been seen for {precisedelta(int(finding.seconds_seen))}.",
         )
     if finding.reads_seen < rule.least_reads:
-        return f"This finding must be seen in {rule.least_reads} reads in a row before a fix can be approved."
+        return Reason(
+            "finding-unconfirmed",
+            f"This finding must be seen in {rule.least_reads} reads in a row before a fix can be approved.",
+        )
     return ""
 
 
-def obstacle(plan: Plan) -> str:
+def obstacle(plan: Plan) -> MaybeReason:
     """A plan whose finding has gone or changed may be approved. It gets no run, and so ends stale."""
     finding = plan.finding
     if finding is None or finding.resolved_at or not _on_offer(plan, finding):

@@ -35,19 +35,23 @@ def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> P
         raise Invalid(f"Choose a time within the next {FURTHEST.days} days.")
     if not may_be_dated(plan):
         raise Refused(
-            "Only a finding's remedy that destroys no data, and is not for a node, can be given a date."
+            "cannot-be-dated",
+            "Only a finding's remedy that destroys no data, and is not for a node, can be given a date.",
         )
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
         if reasons := gate.obstacles_to_a_date(actor, plan):
-            raise Refused(*reasons)
+            raise Refused.of(reasons)
         if other := Plan.objects.scheduled().filter(identity=plan.identity, uid=plan.uid).first():
-            raise Refused(f"Plan {other.pk} already cleans this up on {when(other.due_at)}. Cancel it first.")
+            raise Refused(
+                "already-scheduled",
+                f"Plan {other.pk} already cleans this up on {when(other.due_at)}. Cancel it first.",
+            )
         plan.state = Plan.State.SCHEDULED
         plan.approved_by, plan.approved_at = actor, timezone.now()
         plan.due_at, plan.expires_at = due_at, due_at + PATIENCE
         if reason := _lost_grounds(plan):
-            raise Refused(reason)
+            raise Refused("finding-ended", reason)
         plan.save()
         notice = news.cleanup_dated(plan)
         outbox.send(notice)
@@ -65,7 +69,7 @@ def schedule_many(actor: User | None, plans: Sequence[tuple[Plan, str]], due_at:
         try:
             outcomes.append(Outcome(plan, schedule(actor, plan, digest, due_at)))
         except ServiceError as error:
-            outcomes.append(Outcome(plan, reasons=error.reasons))
+            outcomes.append(Outcome(plan, refusal=error))
     return outcomes
 
 
@@ -95,12 +99,14 @@ def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
         if plan.due_at is None:
-            raise Refused(f"Plan {plan.pk} is not approved for a date, so it takes no objection.")
+            raise Refused(
+                "plan-not-dated", f"Plan {plan.pk} is not approved for a date, so it takes no objection."
+            )
         if plan.finished:
             advice = (
                 " Its PV can be restored from quarantine." if plan.wrote and plan.quarantined_bytes else ""
             )
-            raise Refused(f"Plan {plan.pk} has already ended: it is {plan.state}.{advice}")
+            raise Refused("plan-ended", f"Plan {plan.pk} has already ended: it is {plan.state}.{advice}")
         if plan.state == Plan.State.APPLYING:
             lifecycle.stop(actor, plan, message)
         else:

@@ -12,6 +12,7 @@ from fleet.services.core.errors import Invalid, Refused, ServiceError
 from fleet.services.plans import lifecycle
 from fleet.services.plans.batch import Outcome, check_size
 from reconciler.model import windows
+from reconciler.model.reasons import Reason
 
 
 def approve(
@@ -26,11 +27,11 @@ def approve(
     if plan.state == Plan.State.PROPOSED:
         _check_confirmation(plan, confirm)
         if reasons := gate.living_nodes(plan):
-            raise Refused(*reasons)
+            raise Refused.of(reasons)
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
         if reasons := gate.obstacles(actor, plan, standing=standing):
-            raise Refused(*reasons)
+            raise Refused.of(reasons)
         plan.approved_by, plan.approved_at = actor, timezone.now()
         if isinstance(standing, StandingPurge):
             plan.standing_purge = standing
@@ -54,7 +55,10 @@ def approve(
 def check_approver(actor: User | None, plan: Plan, digest: str) -> None:
     access.require(actor, Role.APPROVER, plan.cluster, plan.namespace)
     if digest != plan.digest:
-        raise Refused(f"That is not the digest of {plan}. Read the plan again, and approve what it shows.")
+        raise Refused(
+            "digest-mismatch",
+            f"That is not the digest of {plan}. Read the plan again, and approve what it shows.",
+        )
 
 
 def admit(plan: Plan, *, unattended: bool) -> None:
@@ -81,7 +85,7 @@ def approve_many(actor: User | None, approvals: Sequence[tuple[Plan, str, str]])
         try:
             outcomes.append(Outcome(plan, approve(actor, plan, digest, confirm)))
         except ServiceError as error:
-            outcomes.append(Outcome(plan, reasons=error.reasons))
+            outcomes.append(Outcome(plan, refusal=error))
     return outcomes
 
 
@@ -96,7 +100,9 @@ def reject(actor: User | None, plan: Plan, reason: str = "") -> Plan:
         plan = lifecycle.locked(plan.pk)
         if plan.state != Plan.State.PROPOSED:
             advice = "" if plan.finished else " Cancel it instead."
-            raise Refused(f"Plan {plan.pk} is {plan.state}, so it cannot be rejected.{advice}")
+            raise Refused(
+                "plan-not-proposed", f"Plan {plan.pk} is {plan.state}, so it cannot be rejected.{advice}"
+            )
         message = f"Rejected{_by(actor)}" + (f": {reason.strip()}" if reason.strip() else ".")
         lifecycle.finish(actor, plan, Plan.State.REJECTED, message)
     return plan
@@ -109,7 +115,7 @@ def reject_many(actor: User | None, plans: Sequence[Plan], reason: str = "") -> 
         try:
             outcomes.append(Outcome(plan, reject(actor, plan, reason)))
         except ServiceError as error:
-            outcomes.append(Outcome(plan, reasons=error.reasons))
+            outcomes.append(Outcome(plan, refusal=error))
     return outcomes
 
 
@@ -120,7 +126,7 @@ def cancel(actor: User | None, plan: Plan) -> Plan:
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
         if plan.finished:
-            raise Refused(f"Plan {plan.pk} has already ended: it is {plan.state}.")
+            raise Refused("plan-ended", f"Plan {plan.pk} has already ended: it is {plan.state}.")
         lifecycle.stop(actor, plan, reason)
     return plan
 
@@ -129,7 +135,7 @@ def _check_confirmation(plan: Plan, confirm: str) -> None:
     if plan.confirmation and confirm.strip() != plan.confirmation:
         attested = plan.traits.attestation
         why = f"To attest that {attested}" if attested else "This plan destroys data. To confirm"
-        raise Invalid(f"{why}, type the name {plan.confirmation}.")
+        raise Invalid(Reason("confirmation-needed", f"{why}, type the name {plan.confirmation}."))
 
 
 def _by(actor: User | None) -> str:

@@ -40,7 +40,9 @@ def unfreeze(actor: User | None, shown_at: datetime | None = None) -> None:
     with lifecycle.gate_lock() as state:
         if state.since and shown_at and state.since > shown_at:
             raise Refused(
-                f"This page shows an earlier freeze. Since then, {state}", "Reload it to lift that one."
+                "page-outdated",
+                f"This page shows an earlier freeze. Since then, {state}",
+                "Reload it to lift that one.",
             )
         if state.since:
             Freeze(pk=state.pk).save()

@@ -12,23 +12,35 @@ from fleet.models.mandate import Mandate
 from fleet.services.core import access, audit
 from fleet.services.core.errors import Refused
 from fleet.services.plans import lifecycle
+from reconciler.model.reasons import MaybeReason, Reason
 
 M = TypeVar("M", bound=Mandate)
 
 
-def obstacle(mandate: Mandate) -> str:
+def obstacle(mandate: Mandate) -> MaybeReason:
     """Why it approves nothing now. It asks the database, so it also holds between two sweeps."""
     now = _current(mandate)
     if now is None:
-        return f"The {mandate.NOUN} has been removed."
+        return Reason("standing-void", f"The {mandate.NOUN} has been removed.")
     if now.voided_at or not _is_admin(now.approver, now):
-        return f"{now.approver} gave the {now.NOUN}, and has since lost the role to do so."
+        return Reason(
+            "standing-void", f"{now.approver} gave the {now.NOUN}, and has since lost the role to do so."
+        )
     if now.approver.lapsed:
-        return f"{now.approver} gave the {now.NOUN}, and the identity provider has not confirmed them lately."
+        return Reason(
+            "approver-lapsed",
+            f"{now.approver} gave the {now.NOUN}, and the identity provider has not confirmed them lately.",
+        )
     if now.cluster.policy.second_person and not _confirmed(now):
-        return f"{now.cluster} requires a second person, and no other admin has confirmed the {now.NOUN}."
+        return Reason(
+            "second-person",
+            f"{now.cluster} requires a second person, and no other admin has confirmed the {now.NOUN}.",
+        )
     if now.cluster.policy.second_person and now.unsigned:
-        return f"{now.cluster} requires two people, and {now.approver} has not confirmed what a file gave."
+        return Reason(
+            "second-person",
+            f"{now.cluster} requires two people, and {now.approver} has not confirmed what a file gave.",
+        )
     return ""
 
 
@@ -38,18 +50,19 @@ def confirm(actor: User, mandate: M) -> M:
     with lifecycle.gate_lock():
         now = _current(mandate)
         if now is None or now.voided_at:
-            raise Refused(f"That {mandate.NOUN} is void or has been removed. Give it again.")
+            raise Refused("standing-void", f"That {mandate.NOUN} is void or has been removed. Give it again.")
         if now.approver_id == actor.pk and now.unsigned:
             now.unsigned = False
             now.save(update_fields=["unsigned"])
             record(actor, now, "signed", f"Confirmed as their own the file's {now.NOUN} of {now}.")
             return now
         if now.approver_id == actor.pk:
-            raise Refused(f"You gave this {now.NOUN}, so another admin must confirm it.")
+            raise Refused("second-person", f"You gave this {now.NOUN}, so another admin must confirm it.")
         if _confirmed(now):
             raise Refused(
+                "already-given",
                 f"{now.confirmed_by} has already confirmed it."
-                + f" It waits for {now.approver}." * now.unsigned
+                + f" It waits for {now.approver}." * now.unsigned,
             )
         now.confirmed_by, now.confirmed_at = actor, timezone.now()
         now.save(update_fields=["confirmed_by", "confirmed_at"])

@@ -13,6 +13,7 @@ from fleet.services.core.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
 from reconciler.model import globs, kinds
 from reconciler.model.policy import Policy, Scope
+from reconciler.model.reasons import Reason
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.claims.departures import Sighting
 from reconciler.planner.claims.use import USER_KINDS, ClaimUse
@@ -21,15 +22,23 @@ from reconciler.planner.claims.use import USER_KINDS, ClaimUse
 def save(actor: User, cluster: Cluster, scope: Scope, confirm: str) -> StandingPurge:
     access.require(actor, Role.ADMIN, cluster)
     if confirm.strip() != cluster.name:
-        raise Invalid(f"This destroys data with nobody looking. To confirm, type the name {cluster.name}.")
+        raise Invalid(
+            Reason(
+                "confirmation-needed",
+                f"This destroys data with nobody looking. To confirm, type the name {cluster.name}.",
+            )
+        )
     with lifecycle.gate_lock():
         cluster.refresh_from_db()
         if scope not in cluster.policy.protect:
-            raise Refused(f"{cluster} has no such scope, or it has just been changed. Look at it again.")
+            raise Refused(
+                "no-such-scope",
+                f"{cluster} has no such scope, or it has just been changed. Look at it again.",
+            )
         for other in cluster.standing_purges.all():
             if other.scope == scope:
                 if not other.voided_at:
-                    raise Refused(f"{other.approver} has already approved purging {other}.")
+                    raise Refused("already-given", f"{other.approver} has already approved purging {other}.")
                 other.delete()
         seconds = cluster.policy.quarantine_in(scope)
         standing = StandingPurge.objects.create(

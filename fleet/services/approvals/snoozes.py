@@ -43,7 +43,7 @@ def _checked(reason: str) -> str:
 def _set_quiet(actor: User | None, finding: Finding, event: str, until: datetime | None, reason: str) -> None:
     row = Finding.objects.unresolved().filter(pk=finding.pk)
     if not row.update(snoozed_until=until, dismissed=event == "dismissed", quiet_reason=reason):
-        raise Refused("This finding is already resolved.")
+        raise Refused("finding-ended", "This finding is already resolved.")
     finding.refresh_from_db()
     if finding.state != "open":
         by = f" by {actor.username}" if actor else ""

@@ -58,11 +58,13 @@ def _give(
 ) -> StandingApproval:
     matching = matches(cluster, rule, namespace).count()
     if cluster.uploaded:
-        raise Refused(f"{cluster} is an uploaded dump, so nothing can be applied to it.")
+        raise Refused("cluster-is-dump", f"{cluster} is an uploaded dump, so nothing can be applied to it.")
     with lifecycle.gate_lock():
         same = StandingApproval.objects.filter(cluster=cluster, namespace=namespace, rule=rule)
         if existing := same.filter(voided_at=None).first():
-            raise Refused(f"{existing.approver} has already given a standing approval of {existing}.")
+            raise Refused(
+                "already-given", f"{existing.approver} has already given a standing approval of {existing}."
+            )
         same.delete()
         standing = StandingApproval.objects.create(
             cluster=cluster,

@@ -93,6 +93,7 @@ def reaching(cluster: Cluster) -> Iterator[Connection]:
     """A connection to the very cluster that was registered. A failure becomes a refusal."""
     if cluster.uploaded:
         raise Refused(
+            "cluster-is-dump",
             f"{cluster} is an uploaded dump, which may be partial and gives no plan.",
             "Register the cluster with a kubeconfig to act on it.",
         )
@@ -101,7 +102,7 @@ def reaching(cluster: Cluster) -> Iterator[Connection]:
             check_identity(cluster, connection)
             yield connection
     except ClusterError as error:
-        raise Refused(f"{cluster} could not be read just now: {error}") from error
+        raise Refused("cluster-unreachable", f"{cluster} could not be read just now: {error}") from error
 
 
 def _unsaved(connection: Connection, source: str, **fields: str) -> Cluster:

@@ -78,14 +78,17 @@ def _encrypt_again() -> int:
         try:
             text = decrypt(cluster.encrypted_kubeconfig)
         except BadCredentials as error:
-            raise Refused(f"Nothing was encrypted again, because of cluster {cluster}.", str(error)) from None
+            raise Refused(
+                "key-missing", f"Nothing was encrypted again, because of cluster {cluster}.", str(error)
+            ) from None
         Cluster.objects.filter(pk=cluster.pk).update(encrypted_kubeconfig=encrypt(text))
     for route in Route.objects.select_for_update():
         try:
             url = decrypt(route.encrypted_url)
         except BadCredentials:
             raise Refused(
-                f"Nothing was encrypted again: the route {route} needs a key that this server lacks."
+                "key-missing",
+                f"Nothing was encrypted again: the route {route} needs a key that this server lacks.",
             ) from None
         Route.objects.filter(pk=route.pk).update(encrypted_url=encrypt(url))
     for token in RefreshToken.objects.select_for_update():

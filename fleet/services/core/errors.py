@@ -1,22 +1,26 @@
 """Why a service said no. Pages, API and command line show the reasons as they are."""
 
+from reconciler.model.reasons import CodedRefusal
 
-class ServiceError(Exception):
+
+class ServiceError(CodedRefusal):
     status = 400
-
-    def __init__(self, *reasons: str) -> None:
-        super().__init__(" ".join(reasons))
-        self.reasons = reasons
 
 
 class Invalid(ServiceError):
-    """The input is wrong."""
+    """The input is wrong. A sentence that is given as a `Reason` keeps its own, finer code."""
+
+    def __init__(self, *sentences: str) -> None:
+        super().__init__("invalid-input", *sentences)
 
 
 class Denied(ServiceError):
-    """The person lacks the role."""
+    """The person lacks the role. A sentence that is given as a `Reason` keeps its own, finer code."""
 
     status = 403
+
+    def __init__(self, *sentences: str) -> None:
+        super().__init__("denied", *sentences)
 
 
 class Refused(ServiceError):

@@ -63,13 +63,15 @@ def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind
         scopes = {kinds.POD.key: pods_in}
     blobs = _blobs(cluster, wanted & Q(kind__in=[_HEADER.kind, only.key]) if only else wanted)
     if _HEADER not in blobs:
-        raise Refused(f"{cluster} has not been read yet. Try again after its first read.")
+        raise Refused("cluster-not-read", f"{cluster} has not been read yet. Try again after its first read.")
     try:
         coverage = packing.unpack(blobs.pop(_HEADER), Header).coverage
         objects = [item for key, blob in blobs.items() for item in packing.unpack_objects(key.kind, blob)]
     except UnknownFormat as error:
         _distrust(cluster)
-        raise Refused(f"The snapshot of {cluster} cannot be used, as {error}. Read it again.") from None
+        raise Refused(
+            "cluster-not-read", f"The snapshot of {cluster} cannot be used, as {error}. Read it again."
+        ) from None
     read = {
         key: scope or scopes.get(key, scope)
         for key, scope in _kinds_read(coverage).items()

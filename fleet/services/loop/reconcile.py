@@ -58,7 +58,9 @@ def request_reconcile(actor: User | None, cluster: Cluster) -> None:
     if actor and not access.can_in_part(actor, Role.OPERATOR, cluster):
         access.require(actor, Role.OPERATOR, cluster)
     if cluster.uploaded:
-        raise Refused(f"{cluster} is an uploaded dump. Upload a newer one to bring it up to date.")
+        raise Refused(
+            "cluster-is-dump", f"{cluster} is an uploaded dump. Upload a newer one to bring it up to date."
+        )
     with transaction.atomic():
         schedule.read_soon(cluster)
         if actor:
@@ -72,7 +74,7 @@ def request_reconcile(actor: User | None, cluster: Cluster) -> None:
 def store_upload(actor: User | None, cluster: Cluster, snapshot: Snapshot) -> None:
     access.require(actor, Role.ADMIN, cluster)
     if not cluster.uploaded:
-        raise Refused(f"{cluster} is a live cluster. Upload the dump under another name.")
+        raise Refused("cluster-is-live", f"{cluster} is a live cluster. Upload the dump under another name.")
     if len(snapshot.objects) == len(snapshot.all(CustomResource)):
         raise Invalid(
             "The upload contains no pod, PVC, workload or the like, so nothing was stored. "

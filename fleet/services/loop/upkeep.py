@@ -150,7 +150,7 @@ def _propose(cluster: Cluster, batch: list[_Wish], chosen_at: datetime) -> None:
                 if wish.approval:
                     # The live read took a while.
                     if other := _in_the_way(cluster, chosen_at).filter(uid=plan.uid).first():
-                        raise Refused(f"Plan {other.pk} has come in between.")
+                        raise Refused("plan-conflict", f"Plan {other.pk} has come in between.")
                     _cool(cluster, wish, AFTER_REFUSAL)
                     _approve(plan, wish.approval)
                 else:

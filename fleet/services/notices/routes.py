@@ -13,6 +13,7 @@ from fleet.services.core.errors import Invalid, Refused
 from fleet.services.notices import delivery
 from fleet.services.notices.audience import destination_of
 from reconciler.model.globs import NamespaceGlobs
+from reconciler.model.reasons import Reason
 from reconciler.model.validation import explain
 from reconciler.sources.errors import BadCredentials
 
@@ -49,11 +50,15 @@ def add(actor: User | None, name: str, url: str, conditions: Conditions) -> Rout
     with credentials.keys_held(), transaction.atomic():
         route = filled(Route(name=name), url, conditions)
         if Route.objects.count() >= MOST_ROUTES:
-            raise Refused(f"There are {MOST_ROUTES:,} routes, which is the most. Remove one first.")
+            raise Refused(
+                "too-many-routes", f"There are {MOST_ROUTES:,} routes, which is the most. Remove one first."
+            )
         Route.objects.bulk_create([route], ignore_conflicts=True)
         saved = Route.objects.filter(name=name, encrypted_url=route.encrypted_url).first()
         if saved is None:
-            raise Invalid(f"There is already a route named {name}. Choose another name.")
+            raise Invalid(
+                Reason("name-taken", f"There is already a route named {name}. Choose another name.")
+            )
         _record(actor, saved, "added", f"Added the route {name}, to {saved.service}")
     return saved
 
@@ -86,7 +91,8 @@ def send_test(actor: User | None, route: Route) -> None:
         url = credentials.decrypt(route.encrypted_url)
     except BadCredentials:
         raise Refused(
-            f"The URL of {route} was encrypted with a key that this server lacks. Add the route again."
+            "key-missing",
+            f"The URL of {route} was encrypted with a key that this server lacks. Add the route again.",
         ) from None
     body = f"This tests the route {route} of {settings.PUBLIC_URL or 'Fleetkeeper'}. Nothing needs doing."
     taken = delivery.post(url, delivery.Message("Fleetkeeper: a test", body, "info"))
@@ -95,7 +101,8 @@ def send_test(actor: User | None, route: Route) -> None:
     )
     if not taken:
         raise Refused(
-            f"{route.service} did not take the test. Check the URL, and that the server can reach it."
+            "delivery-failed",
+            f"{route.service} did not take the test. Check the URL, and that the server can reach it.",
         )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sized
 from dataclasses import dataclass
 
 from fleet.models import Finding, Plan, QuarantinedVolume
-from fleet.services.core.errors import Invalid
+from fleet.services.core.errors import Invalid, ServiceError
+from reconciler.model.reasons import Code
 
 MAX_BATCH = 200
 
@@ -17,7 +18,15 @@ class Outcome:
 
     subject: Subject
     plan: Plan | None = None
-    reasons: tuple[str, ...] = ()
+    refusal: ServiceError | None = None
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return self.refusal.reasons if self.refusal else ()
+
+    @property
+    def codes(self) -> tuple[Code, ...]:
+        return self.refusal.codes if self.refusal else ()
 
 
 def check_size(items: Sized) -> None:

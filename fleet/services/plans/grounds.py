@@ -4,6 +4,7 @@ from fleet.models import Cluster, Finding
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import snapshots
 from reconciler.model.meta import Ref
+from reconciler.model.reasons import MaybeReason, Reason
 from reconciler.planner import causes
 
 
@@ -16,10 +17,11 @@ def why_ended(cluster: Cluster, target: Ref) -> str:
     return causes.finding_ended(snapshot, target)
 
 
-def why_hidden(finding: Finding | None) -> str:
+def why_hidden(finding: Finding | None) -> MaybeReason:
     """Return the refusal for a finding that is dismissed or snoozed, and otherwise an empty string."""
     if finding is None or finding.state not in ("dismissed", "snoozed"):
         return ""
-    return (
-        f'The finding on {finding.ref} is {finding.state}: "{finding.quiet_reason}". Reopen it to act on it.'
+    return Reason(
+        "finding-hidden",
+        f'The finding on {finding.ref} is {finding.state}: "{finding.quiet_reason}". Reopen it to act on it.',
     )

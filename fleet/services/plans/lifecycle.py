@@ -30,7 +30,7 @@ def locked(plan_id: int) -> Plan:
     """The plan as it is now. For use under the gate's lock."""
     plan = Plan.objects.select_for_update(of=["self"]).select_related("cluster").filter(pk=plan_id).first()
     if plan is None:
-        raise Refused(f"Plan {plan_id} has been removed with its cluster.")
+        raise Refused("cluster-removed", f"Plan {plan_id} has been removed with its cluster.")
     return plan
 
 

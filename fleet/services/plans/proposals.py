@@ -107,7 +107,10 @@ def propose_purge(actor: User | None, volume: QuarantinedVolume, *, queued: bool
 def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> Plan:
     access.require(actor, Role.OPERATOR, stopped.cluster, stopped.namespace)
     if not (volumes := tidying.candidates(stopped)):
-        raise Refused(f"Plan {stopped.pk} has not ended with PVs retained, so there is no policy to restore.")
+        raise Refused(
+            "nothing-to-do",
+            f"Plan {stopped.pk} has not ended with PVs retained, so there is no policy to restore.",
+        )
     return propose(actor, stopped.cluster, requests.Tidy(stopped.ref, tuple(volumes)), queued=queued)
 
 
@@ -158,20 +161,20 @@ def _propose_each(
         try:
             request = make_request()
         except ServiceError as error:
-            outcomes[index] = Outcome(subject, reasons=error.reasons)
+            outcomes[index] = Outcome(subject, refusal=error)
         else:
             wanted.setdefault(subject.cluster, {})[index] = request
     for cluster, batch in wanted.items():
         try:
             read = read_live(cluster, list(batch.values()))
         except ServiceError as error:
-            outcomes |= {index: Outcome(asked[index][0], reasons=error.reasons) for index in batch}
+            outcomes |= {index: Outcome(asked[index][0], refusal=error) for index in batch}
             continue
         for index, request in batch.items():
             try:
                 outcomes[index] = Outcome(asked[index][0], store(draft(actor, read, request), queued=queued))
             except ServiceError as error:
-                outcomes[index] = Outcome(asked[index][0], reasons=error.reasons)
+                outcomes[index] = Outcome(asked[index][0], refusal=error)
     return [outcomes[index] for index in range(len(asked))]
 
 
@@ -180,14 +183,16 @@ def fix_request(actor: User | None, finding: Finding, remedy: str, override: str
     cluster_wide = catalog.traits_of(finding.rule, remedy).cluster_wide
     _require_operator(actor, finding.cluster, "" if cluster_wide else finding.namespace)
     if finding.resolved_at:
-        raise Refused(grounds.why_ended(finding.cluster, finding.ref))
+        raise Refused("finding-ended", grounds.why_ended(finding.cluster, finding.ref))
     if reason := grounds.why_hidden(finding):
-        raise Refused(reason)
+        raise Refused.of([reason])
     offered = [offer.name for offer in finding.detail.remedies]
     if override and not (remedy in offered and catalog.traits_of(finding.rule, remedy).quarantines):
         return _overriding(finding, request, override)
     if not offered:
-        raise Refused(f"No remedy is offered for {finding.ref}.", *finding.detail.withheld)
+        raise Refused(
+            "remedy-not-offered", f"No remedy is offered for {finding.ref}.", *finding.detail.withheld
+        )
     if remedy not in offered:
         choices = f"Choose {' or '.join(offered)}."
         raise Invalid(f"That remedy is not offered for {finding.ref}.", choices, *finding.detail.withheld)
@@ -198,6 +203,7 @@ def _overriding(finding: Finding, request: FixFinding, reason: str) -> FixFindin
     allowed = [offer.name for offer in finding.detail.overridable]
     if not allowed:
         raise Refused(
+            "override-too-narrow",
             f"An override passes only a doubt, so it gives no {request.remedy} of {finding.ref}.",
             *finding.detail.withheld,
         )
@@ -222,7 +228,7 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     try:
         detail = make_plan(read.snapshot, cluster.policy, read.at, request)
     except planner.Refusal as refusal:
-        raise Refused(*refusal.reasons) from refusal
+        raise Refused.like(refusal) from refusal
     plan = _row(cluster, detail)
     _require_operator(actor, cluster, plan.namespace)
     whose = read.owners.columns(request.target)
@@ -238,7 +244,7 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
 def store(plan: Plan, *, reuse: bool = True, notify: bool = True, queued: bool = True) -> Plan:
     # Read again under the lock: it may have been dismissed during the live read.
     if reason := grounds.why_hidden(Finding.objects.filter(pk=plan.finding_id or 0).defer("content").first()):
-        raise Refused(reason)
+        raise Refused.of([reason])
     actor = plan.requested_by
     same = Plan.objects.undecided().filter(cluster=plan.cluster, digest=plan.digest)
     if reuse and (earlier := same.filter(requested_by=actor).first()):
@@ -264,9 +270,9 @@ def queue(actor: User, plan: Plan) -> Plan:
     _require_operator(actor, plan.cluster, plan.namespace)
     plan = lifecycle.locked(plan.pk)
     if plan.requested_by != actor:
-        raise Refused(f"Plan {plan.pk} is someone else's. Plan it again as your own.")
+        raise Refused("plan-of-another", f"Plan {plan.pk} is someone else's. Plan it again as your own.")
     if not Plan.objects.undecided().filter(pk=plan.pk).exists():
-        raise Refused(f"Plan {plan.pk} can no longer be approved. Plan it again.")
+        raise Refused("plan-not-proposed", f"Plan {plan.pk} can no longer be approved. Plan it again.")
     lifecycle.queue(plan, notify=True)
     return plan
 

@@ -24,7 +24,9 @@ def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
             return snapshot, workload
     kind = kinds.kind_of(row.api_version, row.kind)
     gaps = snapshot.gaps([kind] if kind else [], row.namespace)
-    raise Refused(f"{gaps[0]}." if gaps else f"{row.ref} was not in the last read of {row.cluster}.")
+    raise Refused(
+        "object-gone", f"{gaps[0]}." if gaps else f"{row.ref} was not in the last read of {row.cluster}."
+    )
 
 
 def preview_workload(row: Workload, replicas: int, strategy: Strategy = "controller") -> Preview:
@@ -34,7 +36,7 @@ def preview_workload(row: Workload, replicas: int, strategy: Strategy = "control
             snapshot, workload, replicas, strategy, snapshot.cluster_time(timezone.now())
         )
     except Refusal as refusal:
-        raise Refused(*refusal.reasons) from None
+        raise Refused.like(refusal) from None
 
 
 def explain_claim(cluster: Cluster, namespace: str, name: str) -> claim_lookup.ClaimVerdict:
@@ -45,4 +47,4 @@ def explain_claim(cluster: Cluster, namespace: str, name: str) -> claim_lookup.C
             snapshot, cluster.policy, snapshot.cluster_time(timezone.now()), namespace, name
         )
     except Refusal as refusal:
-        raise Refused(*refusal.reasons) from None
+        raise Refused.like(refusal) from None

@@ -15,6 +15,7 @@ from django.utils.cache import add_never_cache_headers
 
 from fleet.api.errors import error_body, no_such_route
 from reconciler.model.quantity import format_bytes
+from reconciler.model.reasons import CodedRefusal
 
 
 class SignInRequiredMiddleware(LoginRequiredMiddleware):
@@ -67,5 +68,5 @@ class RequestLimitsMiddleware:
             return None
         reason = f"The request is over the limit of {format_bytes(limit)}."
         if request.path.startswith("/api/"):
-            return JsonResponse(error_body([reason]), status=413)
+            return JsonResponse(error_body(CodedRefusal("too-large", reason)), status=413)
         return render(request, "refused.html", {"reasons": [reason]}, status=413)

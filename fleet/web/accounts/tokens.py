@@ -61,5 +61,6 @@ def _refuse_repeat(request: Request, name: str) -> None:
     user, since = User.objects.select_for_update(no_key=True).get(pk=request.user.pk), shown_at(request)
     if since and user.tokens.filter(name=name, created_at__gt=since, revoked_at=None).exists():
         raise Refused(
-            f"This form has already made the token {name}. If it is lost, revoke it and make another."
+            "already-made",
+            f"This form has already made the token {name}. If it is lost, revoke it and make another.",
         )

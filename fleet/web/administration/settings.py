@@ -15,6 +15,7 @@ from fleet.web.administration.forms import CredentialsForm, LabelsField
 from fleet.web.administration.policy_form import PolicyForm
 from fleet.web.common.forms import checked, warn
 from fleet.web.common.request import Request
+from reconciler.model.reasons import Reason
 
 
 class LabelsForm(forms.Form):
@@ -105,7 +106,7 @@ def _confirmed(request: Request, name: str) -> Cluster:
     cluster = administered(request, name)
     access.require(request.user, Role.ADMIN)
     if request.POST.get("confirm", "").strip() != name:
-        raise Invalid(f"Type the cluster's name, {name}, to confirm.")
+        raise Invalid(Reason("confirmation-needed", f"Type the cluster's name, {name}, to confirm."))
     return cluster
 
 

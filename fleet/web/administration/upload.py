@@ -43,7 +43,7 @@ def upload_dump(request: Request, name: str = "") -> HttpResponse:
     cluster = administered(request, name) if name else None
     access.require(request.user, Role.ADMIN, cluster)
     if cluster and not cluster.uploaded:
-        raise Refused(f"{cluster} is a live cluster. Upload the dump under another name.")
+        raise Refused("cluster-is-live", f"{cluster} is a live cluster. Upload the dump under another name.")
     form = (forms.Form if cluster else UploadForm)(posted(request))
     if form.is_valid():
         with refusals_shown_on(form):

@@ -78,7 +78,7 @@ def matching(snapshot: Snapshot, selector: Selector) -> list[Node]:
 
 def preview(snapshot: Snapshot, policy: Policy, nodes: Collection[Node]) -> Drain:
     if gaps := snapshot.gaps(_NEEDED):
-        raise Refusal(*(f"{gap}." for gap in gaps))
+        raise Refusal("read-incomplete", *(f"{gap}." for gap in gaps))
     pool = _Pool(snapshot, policy, nodes)
     pods = {pod.uid: pod for name in pool.names for pod in snapshot.pods_on(name)}
     evicted = [pod for pod in pods.values() if not eviction.stays_on_node(pod)]

@@ -93,22 +93,29 @@ def preview(
 def _check(snapshot: Snapshot, workload: Workload, replicas: int, strategy: Strategy) -> None:
     if not can_preview(workload):
         raise Refusal(
-            f"A {workload.kind} has no preview. CloneSets, StatefulSets, Deployments and ReplicaSets do."
+            "unsupported-workload",
+            f"A {workload.kind} has no preview. CloneSets, StatefulSets, Deployments and ReplicaSets do.",
         )
     if not 0 <= replicas <= MOST_REPLICAS:
-        raise Refusal(f"Replicas must be from 0 to {MOST_REPLICAS:,}.")
+        raise Refusal("invalid-input", f"Replicas must be from 0 to {MOST_REPLICAS:,}.")
     if strategy not in strategies_of(workload):
         raise Refusal(
-            f"A {workload.kind} has no strategy {strategy}. Use {' or '.join(strategies_of(workload))}."
+            "invalid-input",
+            f"A {workload.kind} has no strategy {strategy}. Use {' or '.join(strategies_of(workload))}.",
         )
     if workload.deleting:
-        raise Refusal(f"{workload.ref} is being deleted, so its controller no longer scales it.")
+        raise Refusal(
+            "being-deleted", f"{workload.ref} is being deleted, so its controller no longer scales it."
+        )
     needed = [kinds.POD, *([kinds.REPLICA_SET] if workload.kind == "Deployment" else [])]
     if gaps := snapshot.gaps(needed, workload.namespace):
-        raise Refusal(*(f"{gap}." for gap in gaps))
+        raise Refusal("read-incomplete", *(f"{gap}." for gap in gaps))
     needs_sets = workload.kind == "Deployment" and workload.status.replicas
     if needs_sets and not replicaset.replica_sets_of(snapshot, workload.uid):
-        raise Refusal(f"No ReplicaSet of {workload.ref} was read, and its pods are found through those.")
+        raise Refusal(
+            "read-incomplete",
+            f"No ReplicaSet of {workload.ref} was read, and its pods are found through those.",
+        )
 
 
 def _outcome(pods: tuple[PodFate, ...], claims: list[ClaimFate], result: Forecast) -> Outcome:

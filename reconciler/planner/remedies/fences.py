@@ -113,7 +113,7 @@ def _reasons_to_stay_fenced(node: Node) -> list[str]:
 def plan_unfence(snapshot: Snapshot, request: Unfence) -> Intent:
     node = snapshot.nodes[request.target.name]
     if reasons := _reasons_to_stay_fenced(node):
-        raise Refusal(*reasons)
+        raise Refusal("node-must-stay-fenced", *reasons)
     return Intent(
         f"Lifts the out-of-service taint from node {node.name}, so that it takes pods again.",
         (UnfenceNode(target=node.ref),),

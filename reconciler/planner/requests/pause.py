@@ -33,9 +33,12 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
     workload = _clone_set(snapshot, request)
     if workload.paused:
         whose = "Fleetkeeper has already paused it" if workload.held else "Someone else has paused it"
-        raise Refusal(f"{whose}, so no update of {workload.ref} starts by itself.")
+        raise Refusal("already-paused", f"{whose}, so no update of {workload.ref} starts by itself.")
     if workload.update_policy == "OnDelete":
-        raise Refusal(f"{workload.ref} updates only pods that someone deletes, so there is nothing to pause.")
+        raise Refusal(
+            "nothing-to-do",
+            f"{workload.ref} updates only pods that someone deletes, so there is nothing to pause.",
+        )
     if rivals := pause_rivals(workload, paused=True):
         return leave_update_to(rivals, snapshot, workload)
 
@@ -87,7 +90,7 @@ def _pause_by_hand(workload: Workload) -> str:
 def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: LiftHold) -> Intent:
     workload = _clone_set(snapshot, request)
     if not workload.held:
-        raise Refusal(f"Fleetkeeper has not paused {workload.ref}.")
+        raise Refusal("not-paused", f"Fleetkeeper has not paused {workload.ref}.")
     if rivals := pause_rivals(workload, paused=False):
         return leave_update_to(rivals, snapshot, workload)
 
@@ -110,7 +113,7 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
 
     doomed = [*impact.deleted, *impact.claims_of(impact.unsure)]
     if marks := marks_against_destroying(snapshot, doomed):
-        raise Refusal(*marks, "Roll the update out with keep-claims first, or remove the mark.")
+        raise Refusal("keep-mark", *marks, "Roll the update out with keep-claims first, or remove the mark.")
     drops = destroying(snapshot, doomed)
     storage = deletions(snapshot, impact.deleted, drops)
     if not drops:
@@ -164,7 +167,9 @@ def leave_update_to(rivals: list[Rival], snapshot: Snapshot, workload: Workload)
 def _clone_set(snapshot: Snapshot, request: Request) -> Workload:
     workload = workload_for(snapshot, request.target.uid)
     if workload.kind != "CloneSet":
-        raise Refusal(f"Only a CloneSet's updates can be paused, and this is a {workload.kind}.")
+        raise Refusal(
+            "unsupported-workload", f"Only a CloneSet's updates can be paused, and this is a {workload.kind}."
+        )
     return workload
 
 

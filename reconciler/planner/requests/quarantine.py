@@ -73,9 +73,11 @@ def in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
     volume = snapshot.volumes[target.name]
     note = volume.retention
     if note is None or not volume.quarantined:
-        raise Refusal(f"PV {volume.name} is not in quarantine: it is {volume.status.phase}.")
+        raise Refusal(
+            "not-in-quarantine", f"PV {volume.name} is not in quarantine: it is {volume.status.phase}."
+        )
     if volume.deleting:
-        raise Refusal(f"PV {volume.name} is being deleted.")
+        raise Refusal("being-deleted", f"PV {volume.name} is being deleted.")
     return volume, note
 
 
@@ -84,7 +86,7 @@ def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
     claim = note.former_claim
     kept = marks.keep_marks(volume) or marks.inherited_keep_marks(volume, note)
     if reasons := [*kept, *_still_wanted(snapshot, volume, claim)]:
-        raise Refusal(*reasons)
+        raise Refusal("volume-wanted", *reasons)
     size = format_bytes(volume.size)
     subject = f"the {size} PV of the former PVC {claim.namespace}/{claim.name}"
     destroyed = Effect(Change.DATA_DESTROYED, volume.ref, volume.size)

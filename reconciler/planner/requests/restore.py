@@ -39,21 +39,25 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
     former, use = note.former_claim, use or ClaimUse(snapshot)
     claim = Ref(former.kind, former.namespace, request.claim_name or former.name, "")
     if len(claim.name) > 253 or not _CLAIM_NAME.fullmatch(claim.name):
-        raise Refusal("A PVC's name is up to 253 lower-case letters, digits, hyphens and dots.")
+        raise Refusal(
+            "invalid-input", "A PVC's name is up to 253 lower-case letters, digits, hyphens and dots."
+        )
     _require_namespace(snapshot, claim.namespace)
     rename = f"Restore it under another name, such as {former.name}-restored."
     if clashes := list(_name_clashes(snapshot, use, claim)):
-        raise Refusal(*clashes, rename)
+        raise Refusal("name-taken", *clashes, rename)
 
     present = snapshot.claims.get((claim.namespace, claim.name))
     if present and (its := snapshot.volume_of(present)) and hold_same_data(snapshot, its, volume):
-        raise Refusal(f"{present.ref} has this data already: its PV names the same disk or directory.")
+        raise Refusal(
+            "nothing-to-do", f"{present.ref} has this data already: its PV names the same disk or directory."
+        )
     # One that has no PV yet, or asks for this one, only needs the PV to be offered to it.
     acceptable = (volume.name, "") if request.replace else (volume.name,)
     waiting = present if present and not present.deleting and present.spec.volume_name in acceptable else None
     if present and not (waiting or request.replace):
         swap = "Or restore it with replace, which puts that PVC's PV in quarantine."
-        raise Refusal(f"A PVC named {claim.name} exists in {claim.namespace}.", rename, swap)
+        raise Refusal("name-taken", f"A PVC named {claim.name} exists in {claim.namespace}.", rename, swap)
     step = RestoreClaim(
         target=volume.ref,
         namespace=claim.namespace,
@@ -77,7 +81,7 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
     if present is None:
         return intent
     if obstacles := list(_against_binding(use, volume, present, waiting=waiting is not None)):
-        raise Refusal(*obstacles, rename)
+        raise Refusal("cannot-bind", *obstacles, rename)
     if waiting:
         return intent
     swapping = _swapping(snapshot, policy, volume, present, intent)
@@ -88,11 +92,13 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore, use: Clai
 def _require_namespace(snapshot: Snapshot, name: str) -> None:
     again = f"with `kubectl create namespace {name}`, and restore. The PV stays in quarantine meanwhile."
     if name in snapshot.deleting_namespaces:
-        raise Refusal(f"Namespace {name} is being deleted. Once it has gone, make it again {again}")
+        raise Refusal(
+            "namespace-gone", f"Namespace {name} is being deleted. Once it has gone, make it again {again}"
+        )
     if snapshot.gaps([kinds.NAMESPACE]) or snapshot.objects_in(name):
         return
     if all(each.name != name for each in snapshot.all(Namespace)):
-        raise Refusal(f"Namespace {name} is gone. Make it again {again}")
+        raise Refusal("namespace-gone", f"Namespace {name} is gone. Make it again {again}")
 
 
 def _against_binding(use: ClaimUse, volume: Volume, present: Claim, *, waiting: bool) -> Iterator[str]:
@@ -109,7 +115,7 @@ def _against_binding(use: ClaimUse, volume: Volume, present: Claim, *, waiting: 
 
 def _swapping(snapshot: Snapshot, policy: Policy, volume: Volume, present: Claim, restore: Intent) -> Intent:
     if obstacles := list(_against_swapping(snapshot, policy, volume, present)):
-        raise Refusal(*obstacles)
+        raise Refusal("cannot-swap", *obstacles)
     pods, other = holders_of(snapshot, present), snapshot.volume_of(present)
     storage = deletions(snapshot, [present, *claims_going_with(snapshot, pods)])
     vacate = VacateClaim(

@@ -33,7 +33,10 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
     replicas, former = request.replicas, workload.replicas or 0
     chosen = scale_down.forecast(snapshot, workload, replicas, request.strategy, now, any_time=True)
     if replicas > former:
-        raise Refusal(f"{workload.ref} has {count(former, 'replica')}, and only scale-downs are planned.")
+        raise Refusal(
+            "invalid-input",
+            f"{workload.ref} has {count(former, 'replica')}, and only scale-downs are planned.",
+        )
     patch = SetReplicas(
         target=workload.ref, former=former, replicas=replicas, generation=workload.metadata.generation
     )
@@ -47,20 +50,21 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
         # Named pods meet a different budget from chosen ones, so this is what the patch itself will do.
         result = outlook.forecast(snapshot, workload, replicas, now, named=[m.name for m in victims])
     if result.stall:
-        raise Refusal(result.stall, _better_choice(snapshot, workload, request, now))
+        raise Refusal("scale-down-stalls", result.stall, _better_choice(snapshot, workload, request, now))
     if replicas == former and not victims:
-        raise Refusal(f"{workload.ref} is already set to {count(former, 'replica')}.")
+        raise Refusal("nothing-to-do", f"{workload.ref} is already set to {count(former, 'replica')}.")
 
     impact = impact_of(snapshot, result)
     if request.destroy_data and (unsure := impact.claims_of(impact.unsure)):
         raise Refusal(
+            "victims-uncertain",
             f"A tie or a waiting rollout decides which of these PVCs go: {listed(c.name for c in unsure)}. "
             "Only data that the approval names can be destroyed.",
             "Scale down with quarantine instead, then purge the PVs that are left there.",
         )
     destroyed = impact.deleted_promptly if request.destroy_data else []
     if marks := marks_against_destroying(snapshot, destroyed):
-        raise Refusal(*marks, "Scale down with quarantine instead, or remove the mark.")
+        raise Refusal("keep-mark", *marks, "Scale down with quarantine instead, or remove the mark.")
     drops = destroying(snapshot, destroyed)
     storage = deletions(snapshot, impact.deleted, drops)
     size = f"from {former:,} to" if former > replicas else "the rest of the way to"
@@ -87,13 +91,13 @@ def workload_for(snapshot: Snapshot, uid: str) -> Workload:
     """The workload of a request, provided that everything a prediction needs is read and current."""
     workload = snapshot.workloads.get(uid)
     if workload is None:
-        raise Refusal("That is not a workload of this cluster.")
+        raise Refusal("unsupported-workload", "That is not a workload of this cluster.")
     if gaps := snapshot.gaps(kinds_behind(workload), workload.namespace):
-        raise Refusal(*(f"{gap}." for gap in gaps))
+        raise Refusal("read-incomplete", *(f"{gap}." for gap in gaps))
     if workload.deleting:
-        raise Refusal(f"{workload.ref} is being deleted.")
+        raise Refusal("being-deleted", f"{workload.ref} is being deleted.")
     if scale_down.can_preview(workload) and not workload.caught_up:
-        raise Refusal(not_caught_up(workload), "Try again once it has.")
+        raise Refusal("controller-behind", not_caught_up(workload), "Try again once it has.")
     return workload
 
 

@@ -28,6 +28,6 @@ def plan_tidy(snapshot: Snapshot, policy: Policy, now: datetime, volumes: Iterab
             steps.append(ReturnPolicy(target=ref, claim=claim.ref, retained_by=note.plan))
             effects.append(Effect(Change.VOLUME_UNPROTECTED, ref, volume.size))
     if not steps:
-        raise Refusal(*notes or ["None of these PVs is still retained under a live PVC."])
+        raise Refusal("nothing-to-do", *notes or ["None of these PVs is still retained under a live PVC."])
     summary = f"Gives {count(len(steps), 'PV')} back the reclaim policy that Fleetkeeper had set to Retain."
     return Intent(summary, steps, effects, notes)

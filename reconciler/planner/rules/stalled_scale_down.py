@@ -102,7 +102,10 @@ def _remedies(
 def _keep_healthy(snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload) -> Intent:
     replicas = workload.replicas or 0
     if not scale_down.forecast(snapshot, workload, replicas, "controller", now).stall:
-        raise Refusal("The controller has already chosen its pods, so naming them would change nothing.")
+        raise Refusal(
+            "nothing-to-do",
+            "The controller has already chosen its pods, so naming them would change nothing.",
+        )
     return plan_scale(snapshot, policy, now, Scale(workload.ref, replicas, "keep-healthy"))
 
 

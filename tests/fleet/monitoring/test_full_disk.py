@@ -38,6 +38,6 @@ def test_the_api_gives_its_json_error_and_a_page_its_html(admin, cluster, with_t
     with fill_disk():
         reply = api.post("/api/v1/clusters/prod/reconcile/")
         page = browser.post("/clusters/prod/reconcile/")
-    assert (reply.status_code, set(reply.json())) == (500, {"detail", "reasons"})
+    assert (reply.status_code, set(reply.json())) == (500, {"detail", "reasons", "codes"})
     assert ("disk is full" in reply.json()["detail"]) == (connection.vendor == "sqlite")
     assert page.status_code == 500 and b"<h1>" in page.content

@@ -13,6 +13,7 @@ from fleet.services.admin.accounts import people
 from fleet.services.admin.accounts.tokens import digest_of
 from fleet.services.core import audit
 from fleet.services.core.errors import Denied, Invalid
+from reconciler.model.reasons import Reason
 
 PROVIDER = "sso"
 
@@ -37,7 +38,7 @@ def admit(claims: dict[str, Any]) -> User:
         target=f"User/{user}" if user else "",
     )
     if deactivated:
-        raise Denied("Your account is deactivated. Ask an administrator.")
+        raise Denied(Reason("user-deactivated", "Your account is deactivated. Ask an administrator."))
     raise Denied("None of your groups has a role in Fleetkeeper. Ask an administrator to map one.")
 
 

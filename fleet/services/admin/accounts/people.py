@@ -11,6 +11,7 @@ from fleet.services.admin.accounts import tokens
 from fleet.services.approvals import mandates
 from fleet.services.core import access, audit, names
 from fleet.services.core.errors import Invalid, Refused
+from reconciler.model.reasons import Reason
 
 # ASCII alone, so that no name in the audit log can pass for another.
 _USERNAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9@.+_-]{0,149}")
@@ -23,7 +24,7 @@ def find(name: str) -> User | None:
 def named(name: str) -> User:
     if user := find(name):
         return user
-    raise Invalid(f"There is no user named {name[:150]!r}.")
+    raise Invalid(Reason("not-found", f"There is no user named {name[:150]!r}."))
 
 
 def fleet_admin_grants() -> QuerySet[Grant]:
@@ -40,7 +41,7 @@ def check_name_is_free(name: str) -> None:
     if name.lower() in (audit.SYSTEM, audit.ANONYMOUS):
         raise Invalid(f"The audit log keeps the name {name} for its own use. Choose another.")
     if find(name):
-        raise Invalid(f"There is already a user named {name}.")
+        raise Invalid(Reason("name-taken", f"There is already a user named {name}."))
 
 
 @transaction.atomic
@@ -53,7 +54,7 @@ def add(
     try:
         user = User.objects.create_user(name)
     except IntegrityError:
-        raise Invalid(f"There is already a user named {name}.") from None
+        raise Invalid(Reason("name-taken", f"There is already a user named {name}.")) from None
     audit.record(actor, "user.added", f"Added {user}", target=f"User/{user}")
     grant(actor, user, role, cluster, namespace)
     return user
@@ -101,7 +102,10 @@ def outcome_of(actor: User | None, given: Grant, *, revoked: bool = False) -> st
 def revoke(actor: User | None, given: Grant) -> None:
     access.require(actor, Role.ADMIN, given.cluster, given.namespace)
     if given.from_oidc:
-        raise Refused(f"This role comes from a group. Take {given.user} out of it at the identity provider.")
+        raise Refused(
+            "role-from-group",
+            f"This role comes from a group. Take {given.user} out of it at the identity provider.",
+        )
     had_admin = _lock_admins()
     if Grant.objects.filter(pk=given.pk).delete()[0]:
         _after_loss(had_admin)
@@ -161,7 +165,10 @@ def _lock_admins() -> bool:
 
 def _after_loss(had_admin: bool) -> None:
     if had_admin and not fleet_admin_grants().exists():
-        raise Refused("That would leave the fleet with no administrator. Make someone else one first.")
+        raise Refused(
+            "last-administrator",
+            "That would leave the fleet with no administrator. Make someone else one first.",
+        )
     mandates.void_lapsed()
 
 

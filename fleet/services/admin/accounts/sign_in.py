@@ -29,6 +29,9 @@ TRIES_FOR_ADDRESS = 50
 class Throttled(ServiceError):
     status = 429
 
+    def __init__(self, sentence: str) -> None:
+        super().__init__("throttled", sentence)
+
 
 def uses_oidc(user: User) -> bool:
     return bool(SocialAccount.objects.filter(user=user).exists())
@@ -39,11 +42,12 @@ def new_link(actor: User | None, user: User, shown_at: datetime | None = None) -
     """A URL that signs the person in once, and lets them choose a password. It voids their earlier one."""
     access.require(actor, Role.ADMIN)
     if not user.is_active:
-        raise Refused(f"{user} is deactivated. Reactivate them first.")
+        raise Refused("user-deactivated", f"{user} is deactivated. Reactivate them first.")
     _refuse_oidc(user)
     User.objects.select_for_update(no_key=True).get(pk=user.pk)
     if shown_at and SignInLink.objects.filter(user=user, expires_at__gt=shown_at + LINK_LIFE).exists():
         raise Refused(
+            "page-outdated",
             f"A link for {user} was made after that page was opened, and it still works.",
             "To void it and make another, open People again.",
         )
@@ -136,4 +140,7 @@ def _count_try(limits: dict[str, int]) -> None:
 
 def _refuse_oidc(user: User) -> None:
     if uses_oidc(user):
-        raise Refused(f"{user} signs in through {settings.OIDC_NAME}, which a password or link would bypass.")
+        raise Refused(
+            "single-sign-on-only",
+            f"{user} signs in through {settings.OIDC_NAME}, which a password or link would bypass.",
+        )

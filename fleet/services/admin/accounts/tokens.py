@@ -43,7 +43,7 @@ def create(
     if actor is not None and actor.pk != user.pk:
         raise Denied("A token acts under its owner's name, so only they can make one.")
     if not user.is_active:
-        raise Refused(f"{user} is deactivated. Reactivate them first.")
+        raise Refused("user-deactivated", f"{user} is deactivated. Reactivate them first.")
     if not 1 <= days <= MAX_DAYS:
         raise Invalid(f"A token lasts between 1 and {MAX_DAYS} days.")
     if not (name.strip() and name.isprintable() and len(name) <= 100):

@@ -19,7 +19,7 @@ def write(file: Path) -> None:
     if not file.parent.is_dir():
         raise Invalid(f"There is no directory {file.parent}.")
     if AuditEntry._meta.db_table not in connection.introspection.table_names():
-        raise Refused("The database is empty. Check FLEETKEEPER_HOME or DATABASE_URL.")
+        raise Refused("backup-failed", "The database is empty. Check FLEETKEEPER_HOME or DATABASE_URL.")
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=".fleetkeeper-backup-") as directory:
         draft = Path(directory).absolute() / "draft"
         draft.touch(mode=0o600)
@@ -37,7 +37,10 @@ def _pg_dump(file: Path) -> None:
     from psycopg.conninfo import make_conninfo
 
     if not shutil.which("pg_dump"):
-        raise Refused("pg_dump is not on PATH. Install the PostgreSQL client, no older than the server.")
+        raise Refused(
+            "backup-failed",
+            "pg_dump is not on PATH. Install the PostgreSQL client, no older than the server.",
+        )
     connection.ensure_connection()
     info = connection.connection.info
     # The parameters leave the password out, which keeps it from the process list.
@@ -49,4 +52,4 @@ def _pg_dump(file: Path) -> None:
         text=True,
     )
     if result.returncode:
-        raise Refused(f"pg_dump failed: {' '.join(result.stderr.split())}")
+        raise Refused("backup-failed", f"pg_dump failed: {' '.join(result.stderr.split())}")
