@@ -4,9 +4,11 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV_INSTALLED := .venv/.dev-installed
-PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+QUICK := $(BIN)/pytest -n 2 --dist worksteal
+# These tests spend half their time waiting for controllers, so there are more workers than cores.
+PYTEST := $(BIN)/pytest -n 4 --dist loadfile
 
-.PHONY: run demo test test-full test-real test-oidc lint bench tools browser
+.PHONY: run demo test-quick test test-more test-full test-real test-oidc lint bench tools browser
 
 run: $(INSTALLED)
 	@exec $(BIN)/fleetkeeper up $(if $(PORT),--port $(PORT))
@@ -14,11 +16,18 @@ run: $(INSTALLED)
 demo: tools
 	@exec $(BIN)/python -m tests.lab.demo $(if $(PORT),--port $(PORT))
 
-test: lint tools browser
-	$(PYTEST) -m "not slow"
-	$(PYTEST) -p tests.on_postgres -m "postgres and not slow"
+test-quick: tools
+	$(QUICK) -m "not server and not slow"
 
-test-full: test
+test: lint test-quick browser
+	$(QUICK) -p tests.on_postgres -m "postgres and not server and not slow"
+	$(PYTEST) -m "main_job and not slow"
+
+test-more: tools browser
+	$(PYTEST) -m "server and not main_job and not slow"
+	$(QUICK) -p tests.on_postgres -m "postgres and server and not slow"
+
+test-full: test test-more
 	$(PYTEST) -m slow
 
 test-real: tools

@@ -12,6 +12,8 @@ from tests.lab.proxy import FaultProxy
 from tests.lab.real_controllers import start_real_lab
 from tests.lab.servers import Postgres, Valkey
 
+pytest_plugins = ["tests.tiers"]
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -32,7 +34,7 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def lab(pytestconfig):
+def lab(pytestconfig, own_servers):
     real = pytestconfig.getoption("--real")
     with start_real_lab(real.resolve()) if real else start_lab() as running:
         yield running
@@ -51,19 +53,19 @@ def proxy(lab):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def postgres(own_servers):
     with Postgres() as running:
         yield running
 
 
 @pytest.fixture
-def valkey():
+def valkey(own_servers):
     with Valkey() as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(own_servers):
     # Playwright leaves an event loop on this thread while it runs, which Django mistakes for async code.
     with pytest.MonkeyPatch.context() as patch, start_browser() as running:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")

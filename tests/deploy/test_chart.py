@@ -66,7 +66,7 @@ def test_the_chart_has_the_version_of_the_package():
     ("values", "flags", "file"),
     [((), (), "read-only"), (("--set=rbac.writes=true",), ("--writes",), "writes")],
 )
-def test_the_role_is_the_one_that_the_command_prints(values, flags, file):
+def test_the_role_is_the_one_that_the_command_prints(own_servers, values, flags, file):
     with Product() as product:
         printed = yaml.safe_load(product.cli("rbac", *flags).stdout)
     [role] = of_kind(render(*values), "ClusterRole")
@@ -182,7 +182,7 @@ def test_the_charts_containers_run_a_plan_as_its_service_account(
 
 
 @pytest.mark.parametrize("as_file", [True, False])
-def test_the_fleets_file_reaches_a_job_that_applies_it(tmp_path, as_file):
+def test_the_fleets_file_reaches_a_job_that_applies_it(own_servers, tmp_path, as_file):
     config = {"defaults": {"policy": {"quarantine_seconds": 2592000, "excluded_namespaces": ["*-tmp"]}}}
     given = tmp_path / "given.yaml"
     given.write_text(yaml.safe_dump(config if as_file else {"config": config}))

@@ -52,7 +52,7 @@ class Deployment(Product):
 
 
 @pytest.fixture(scope="module")
-def product():
+def product(own_servers):
     with Deployment() as running:
         running.start_all()
         yield running

@@ -36,7 +36,7 @@ class TlsValkey(Valkey):
 
 
 @pytest.fixture(scope="module")
-def valkey():
+def valkey(own_servers):
     with TlsValkey() as server:
         yield server
 

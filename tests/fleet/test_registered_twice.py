@@ -62,7 +62,7 @@ def test_the_api_warns_in_its_reply(with_token, admin):
     assert "already registered as first" in register("second")
 
 
-def test_the_command_warns():
+def test_the_command_warns(own_servers):
     with Product() as product:
         (path := product.folder / "kubeconfig").write_text(kubeconfig())
         first, second = (product.cli("cluster", "add", name, "--kubeconfig", path) for name in "ab")

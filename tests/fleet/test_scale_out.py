@@ -17,7 +17,7 @@ HOUR = 3600
 
 
 @pytest.fixture(scope="module")
-def fleet():
+def fleet(own_servers):
     with Postgres() as postgres, Valkey() as valkey:
         database = postgres.create_database()
         with Product({"DATABASE_URL": database, "BROKER_URL": valkey.url()}) as product:

@@ -24,13 +24,13 @@ def python(product, *arguments):
     return subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True, check=False)
 
 
-def test_production_passes_the_deployment_checks():
+def test_production_passes_the_deployment_checks(own_servers):
     with Product({"FLEETKEEPER_URL": "https://fleetkeeper.example.com", "SECRET_KEY": new_key()}) as product:
         done = python(product, "-m", "django", "check", "--deploy", "--fail-level=INFO")
     assert done.returncode == 0, done.stderr
 
 
-def test_a_fresh_home_is_private_and_keeps_its_key():
+def test_a_fresh_home_is_private_and_keeps_its_key(own_servers):
     with Product() as product:
         code = "from fleet import settings; print(settings.SECRET_KEY, settings.DEBUG)"
         first, second = (python(product, "-c", code).stdout for _ in range(2))
@@ -53,7 +53,7 @@ def test_a_fresh_home_is_private_and_keeps_its_key():
         ({"OIDC_ISSUER": "http://id.example.com"}, "OIDC_ISSUER"),
     ],
 )
-def test_a_bad_variable_is_named_in_one_line_without_its_secret(env, named):
+def test_a_bad_variable_is_named_in_one_line_without_its_secret(own_servers, env, named):
     with Product(env) as product:
         done = product.cli("migrate", check=False)
     assert done.returncode == 2

@@ -33,7 +33,7 @@ VICTIMS = ("worker", "worker", "postgres", "beat", "beat", "valkey", "valkey")
 
 
 @pytest.fixture
-def fleet():
+def fleet(own_servers):
     with Postgres() as postgres, Valkey() as valkey:
         database = postgres.create_database()
         with Product({"DATABASE_URL": database, "BROKER_URL": valkey.url()}) as product:

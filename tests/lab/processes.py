@@ -9,6 +9,13 @@ from pathlib import Path
 
 from tests.lab.waiting import eventually
 
+# Off during a test that is meant to need no server. See tests/tiers.py.
+servers_allowed = True
+
+
+def require_servers_allowed():
+    assert servers_allowed, "A test that starts a server or the product must use the fixture own_servers."
+
 
 def free_port():
     with socket.socket() as probe:
@@ -20,6 +27,7 @@ class Child:
     """A program in a process group of its own, with its output appended to `log`."""
 
     def __init__(self, command, log, **popen_options):
+        require_servers_allowed()
         self.name = Path(command[0]).name
         self.log = log
         with log.open("ab") as output:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import requests
 
-from tests.lab.processes import Child, free_port
+from tests.lab.processes import Child, free_port, require_servers_allowed
 from tests.lab.waiting import eventually
 
 SHORT_WAITS = {"interval_seconds": 2, "min_age_seconds": 0, "stuck_after_seconds": 0, "confirm_seconds": 0}
@@ -74,6 +74,7 @@ class Product:
     """Nothing runs until `up` or `start`. On exit, everything that was started is killed."""
 
     def __init__(self, env=None, program=None, port=None):
+        require_servers_allowed()
         self._stack = contextlib.ExitStack()
         self.folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="fleetkeeper-")))
         self.home = self.folder / "home"

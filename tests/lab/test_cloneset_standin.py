@@ -95,7 +95,7 @@ def test_named_pods_go_and_leave_the_list(lab, namespace):
 
 
 @pytest.mark.slow
-def test_v1beta1_does_not_reuse_claims_unless_asked():
+def test_v1beta1_does_not_reuse_claims_unless_asked(own_servers):
     with start_lab(cloneset_version="v1beta1") as lab:
         cloneset = lab.wait_ready(lab.create(manifests.cloneset("default", "web", version="v1beta1")))
         lab.delete(lab.pods_of(cloneset)[0])

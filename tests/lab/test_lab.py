@@ -27,7 +27,7 @@ def test_no_kubeconfig_is_within_reach():
     assert not (Path.home() / ".kube" / "config").exists()
 
 
-def test_a_child_dies_with_a_killed_parent(tmp_path):
+def test_a_child_dies_with_a_killed_parent(own_servers, tmp_path):
     port = free_port()
     script = (
         "import pathlib, sys; from tests.lab.processes import Child\n"

@@ -27,7 +27,7 @@ def real(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def lab(real):
+def lab(own_servers, real):
     """A lab of their own, because other tests count on a cluster that has no GitOps tool."""
     with start_real_lab(real, volcano=False) as running:
         yield running

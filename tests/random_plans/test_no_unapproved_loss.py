@@ -47,7 +47,7 @@ def assert_much_was_at_stake(verdicts):
 
 
 @pytest.mark.timeout(900)
-def test_a_few_seeds():
+def test_a_few_seeds(own_servers):
     verdicts = run_trials(REPLAYED or range(20))
 
     assert_nothing_lost(verdicts)
@@ -57,7 +57,7 @@ def test_a_few_seeds():
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seeds", [8, pytest.param(50, marks=pytest.mark.slow)])
-def test_protection_holds_against_outside_changes_and_killed_workers(seeds):
+def test_protection_holds_against_outside_changes_and_killed_workers(own_servers, seeds):
     verdicts = run_trials(REPLAYED or range(seeds), trial_type=ProtectedTrial)
 
     print(Counter(plan for verdict in verdicts for plan in verdict.plans))
@@ -69,7 +69,7 @@ def test_protection_holds_against_outside_changes_and_killed_workers(seeds):
 
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
-def test_three_hundred_seeds():
+def test_three_hundred_seeds(own_servers):
     verdicts = [
         each for first in range(0, 300, AT_ONCE) for each in run_trials(range(first, first + AT_ONCE))
     ]

@@ -26,8 +26,8 @@ def fill(product):
     return in_django(
         product,
         "from fleet import schema; schema.prepare(upgrade=True)\n"
-        "from fleet.services import audit_chain\n"
-        "from fleet.services.registry import clusters\n"
+        "from fleet.services.core import audit_chain\n"
+        "from fleet.services.admin import clusters\n"
         f"clusters.register_inline(None, 'prod', {kubeconfig()!r})\n"
         "print(audit_chain.head())",
     )
@@ -38,14 +38,15 @@ def assert_restored(product, head):
     assert (head in verified.stdout, verified.stderr) == (True, "")
     stored = in_django(
         product,
-        "from fleet.services.registry import clusters, credentials\n"
+        "from fleet.services.admin import clusters\n"
+        "from fleet.services.core import credentials\n"
         "clusters.register_upload(None, 'added-afterwards')\n"
         "print(credentials.decrypt(clusters.named('prod').encrypted_kubeconfig))",
     )
     assert TOKEN in stored
 
 
-def test_sqlite_is_copied_whole_while_a_write_is_open():
+def test_sqlite_is_copied_whole_while_a_write_is_open(own_servers):
     with Product() as old, Product() as new:
         head, file = fill(old), old.folder / "backup.sqlite3"
         writer = sqlite3.connect(old.home / "fleetkeeper.sqlite3")
@@ -78,7 +79,7 @@ def test_postgres_is_dumped_and_restored_with_its_triggers(postgres):
         database.execute("DELETE FROM fleet_auditentry")
 
 
-def test_a_wrong_home_is_not_backed_up_as_if_all_were_well():
+def test_a_wrong_home_is_not_backed_up_as_if_all_were_well(own_servers):
     with Product() as product:
         assert "database is empty" in product.cli("backup", "file", check=False).stderr
         assert not (product.folder / "file").exists()

@@ -124,7 +124,7 @@ def test_a_database_of_another_release_is_left_alone(run, statement, advice):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
-def test_commands_that_start_together_on_a_fresh_home_all_work(database, request):
+def test_commands_that_start_together_on_a_fresh_home_all_work(own_servers, database, request):
     url = request.getfixturevalue("postgres").create_database() if database == "postgres" else ""
     with Product({"DATABASE_URL": url}) as product, ThreadPoolExecutor() as pool:
         assert len(set(pool.map(product.add_user, ["a", "b", "c"]))) == 3

@@ -57,7 +57,7 @@ def test_from_a_fresh_home_to_a_cluster_that_was_read_and_back_to_nothing(lab):
         assert len(up.output().splitlines()) == 6, up.output()
 
 
-def test_a_port_that_is_taken_is_named_before_anything_is_set_up():
+def test_a_port_that_is_taken_is_named_before_anything_is_set_up(own_servers):
     with Product() as product, socket.create_server(("127.0.0.1", product.port)):
         done = product.cli("up", "--port", product.port, check=False)
         assert (done.returncode, (product.home / "fleetkeeper.sqlite3").exists()) == (1, False)
@@ -65,7 +65,7 @@ def test_a_port_that_is_taken_is_named_before_anything_is_set_up():
 
 
 @pytest.mark.slow
-def test_a_child_that_dies_comes_back_and_one_that_keeps_dying_stops_everything():
+def test_a_child_that_dies_comes_back_and_one_that_keeps_dying_stops_everything(own_servers):
     with Product() as product:
         up, killed = start(product), []
         for _ in range(3):
@@ -78,7 +78,7 @@ def test_a_child_that_dies_comes_back_and_one_that_keeps_dying_stops_everything(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_nothing_outlives_the_supervisor_and_the_port_is_free_at_once(how):
+def test_nothing_outlives_the_supervisor_and_the_port_is_free_at_once(own_servers, how):
     with Product() as product:
         up = start(product)
         assert len(processes(up)) >= 5

@@ -15,7 +15,7 @@ SCRATCH = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": m.cl
 
 
 @pytest.fixture
-def lab():
+def lab(own_servers):
     with start_lab(controllers=(*CONTROLLERS, "resourcequota")) as running:
         running.resources["ResourceQuota"] = ("v1", "resourcequotas", True)
         yield running

@@ -247,7 +247,7 @@ def test_identity_is_the_uid_of_kube_system(lab):
     assert cluster_identity(from_file(lab.kubeconfig)) == expected
 
 
-def test_a_cluster_with_no_crds_is_complete_and_new_ones_are_then_found():
+def test_a_cluster_with_no_crds_is_complete_and_new_ones_are_then_found(own_servers):
     policy = Policy(custom_kinds=("caches.example.com",))
     with start_lab(crds=False, controllers=(), stand_ins=False, nodes=1) as bare:
         assert read(bare.kubeconfig, policy=policy).coverage == COMPLETE

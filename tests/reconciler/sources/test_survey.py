@@ -39,7 +39,7 @@ def thing(kind, namespace, name, owner=None, **spec):
 
 
 @pytest.fixture(scope="module")
-def still():
+def still(own_servers):
     """In `shop`, a Backup names one of two unused PVCs. In `busy` all is in use, under a chain of owners."""
     with start_lab(controllers=(), stand_ins=False, nodes=0) as lab:
         lab.define(*(definition(version, kind, plural) for kind, (version, plural) in TYPES.items()))

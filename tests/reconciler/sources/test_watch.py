@@ -22,7 +22,7 @@ BUILDERS += [lambda _, name: m.node(name), lambda _, name: m.volume(name)]
 
 
 @pytest.fixture(scope="module")
-def still():
+def still(own_servers):
     with start_lab(controllers=(), stand_ins=False, nodes=0) as lab:
         for name in ("one", "two"):
             lab.add_namespace(name)

@@ -227,7 +227,7 @@ defaults:
     assert approvals("prod") == [("*", "unconfirmed")]
 
 
-def test_the_commands():
+def test_the_commands(own_servers):
     with Product(URLS) as product:
         product.add_user("ada")
         (product.folder / "fleet.yaml").write_text(EXAMPLE)
