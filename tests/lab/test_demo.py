@@ -40,7 +40,7 @@ OFFERS = {
 
 
 @pytest.fixture(scope="module")
-def demo():
+def demo(own_servers):
     with start_demo() as running:
         yield running
 

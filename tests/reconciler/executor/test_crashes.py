@@ -46,7 +46,6 @@ def test_killed_before_and_after_every_save_it_finishes_once(lab, namespace, pro
     assert_finished_once(lab, proxy, scene, delivered_again, since)
 
 
-@pytest.mark.slow
 @every_scene
 def test_with_every_reply_lost_it_finishes_once(lab, namespace, proxy, connection, stage):
     scene = stage(lab, namespace, connection)
@@ -59,7 +58,6 @@ def test_with_every_reply_lost_it_finishes_once(lab, namespace, proxy, connectio
     assert_finished_once(lab, proxy, scene, progress, since)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("writes", [1, 2])
 @every_scene
 def test_cancelled_midway_it_loses_no_volume_and_says_what_it_left(lab, namespace, connection, stage, writes):
