@@ -8,13 +8,13 @@ from reconciler.controllers.apply.tools import HELM_MANAGERS, HELM_RELEASE, entr
 from reconciler.controllers.garbage import claims_going_with
 from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
+from reconciler.model.keys import Key
 from reconciler.model.manifest import (
     ARGO_HOOK,
     ARGO_OPTIONS,
     FLUX_FORCE,
     HELM_HOOK,
     Json,
-    Key,
     Manifest,
     dict_at,
     listed_in,

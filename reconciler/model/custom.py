@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from reconciler.model import kinds
+from reconciler.model import deployers, kinds
 from reconciler.model.claim_mentions import ClaimKey, at, claim_key, claims_in, items, words_in
+from reconciler.model.keys import Key
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Meta, Object, Ref, group_of
 from reconciler.model.podgroup import DEFAULT_QUEUE
@@ -65,7 +66,14 @@ BUILT_IN = tuple(
 _LAST_PHASES = frozenset({"succeeded", "complete", "completed", "failed", "error", "terminated"})
 _LAST_CONDITIONS = ("Succeeded", "Complete", "Completed", "Failed")
 _SIZE_NOTE = re.compile("replica|scale", re.IGNORECASE)
-_KEPT_ANNOTATIONS = ("meta.helm.sh/", "fleetkeeper.io/")
+# The marks by which tools track an object, or are told to keep it.
+_KEPT_ANNOTATIONS = (
+    "meta.helm.sh/",
+    "helm.sh/",
+    "fleetkeeper.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    *(f"argocd.argoproj.io/{name}" for name in ("tracking-id", "sync-options", "hook")),
+)
 
 
 class CustomResource(Object, frozen=True):
@@ -88,6 +96,11 @@ class CustomResource(Object, frozen=True):
     declares: tuple[ClaimKey, ...] = ()
     # For a Volcano Job that is Pending, and so should have a PodGroup: its queue.
     waits_in_queue: str = ""
+    # For a deployer: the objects that its status lists, the Helm release that it installs, and whether it
+    # deploys to a cluster that may not be this one.
+    inventory: tuple[Key, ...] = ()
+    release: Key | None = None
+    remote: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -95,7 +108,7 @@ class CustomResource(Object, frozen=True):
 
     @property
     def is_argo_application(self) -> bool:
-        return (group_of(self.api_version), self.kind) == ("argoproj.io", "Application")
+        return (group_of(self.api_version), self.kind) == deployers.APPLICATION
 
 
 def with_words_resolved(resource: CustomResource, claims: dict[int, ClaimKey]) -> CustomResource:
@@ -150,6 +163,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
             waits_in_queue = queue if queue and isinstance(queue, str) else DEFAULT_QUEUE
         case "kubeflow.org", "Workspace":
             claims |= set(claim_key(at(spec, "podTemplate", "volumes", "home"), metadata.namespace))
+    key = Key(group_of(api_version), kind, metadata.namespace, metadata.name)
     replicas = at(spec, "replicas")
     target_kind, target_name = (at(spec, "scaleTargetRef", field) for field in ("kind", "name"))
     # Most annotations go too: some operators keep a copy of the spec in one.
@@ -170,6 +184,9 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
         words=tuple(sorted(map(hash, words_in(manifest, metadata.namespace)))) if says_more else (),
         lists_resources=bool(synced),
         declares=tuple(sorted(_declared_claims(synced))),
+        inventory=tuple(sorted(deployers.inventory_of(key.type, status))),
+        release=deployers.release_of(key, spec) if key.type == deployers.HELM_RELEASE else None,
+        remote=key.type in deployers.DEPLOYERS and bool(deployers.remote_destination(spec)),
     )
 
 

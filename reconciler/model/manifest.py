@@ -11,6 +11,7 @@ import msgspec
 from reconciler.model import kinds
 from reconciler.model.autoscaler import KEDA_PAUSED_REPLICAS, Autoscaler
 from reconciler.model.claim_mentions import at
+from reconciler.model.keys import Key
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, group_of
 from reconciler.model.workload import Workload
@@ -19,30 +20,6 @@ Json = dict[str, Any]
 
 # The kinds whose manifests are merged with the live object.
 COMPARED = (*kinds.SCALABLE, kinds.DAEMON_SET, kinds.CLAIM)
-
-
-class Key(NamedTuple):
-    group: str
-    kind: str
-    namespace: str
-    name: str
-
-    @classmethod
-    def of(cls, item: Object) -> "Key":
-        ref = item.ref
-        return cls(ref.group, ref.kind, ref.namespace, ref.name)
-
-    @property
-    def known_kind(self) -> Kind | None:
-        return kinds.kind_of(f"{self.group}/", self.kind)
-
-    @property
-    def is_custom(self) -> bool:
-        """Of a kind that some operator may turn into pods and PVCs, in a way that is not modelled."""
-        return "." in self.group and not self.group.endswith(".k8s.io") and self.known_kind is None
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class Attributes(Wire, frozen=True):
     lun: str | int = ""
     cluster_id: str = field(default="", name="clusterID")
     pool: str = ""
+    fs_name: str = ""
     image_name: str = ""
     root_path: str = ""
     subvolume_path: str = ""

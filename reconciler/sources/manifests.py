@@ -10,7 +10,8 @@ import msgspec
 from reconciler.model import kinds
 from reconciler.model.claim_mentions import at
 from reconciler.model.decode import MALFORMED, Undecodable, decode_item
-from reconciler.model.manifest import COMPARED, ChangeSet, Json, Key, Manifest
+from reconciler.model.keys import Key
+from reconciler.model.manifest import COMPARED, ChangeSet, Json, Manifest
 from reconciler.model.meta import Object, group_of
 from reconciler.model.quantity import format_bytes
 from reconciler.model.workload import Workload

@@ -8,7 +8,8 @@ from fleet.models import Cluster, Role, User, Workload
 from fleet.services.core import access, connections
 from fleet.services.core.errors import Denied, Invalid
 from fleet.services.inventory import snapshots
-from reconciler.model.manifest import ChangeSet, Key, Originals
+from reconciler.model.keys import Key
+from reconciler.model.manifest import ChangeSet, Originals
 from reconciler.model.meta import Object, group_of
 from reconciler.model.namespace import Namespace
 from reconciler.model.node import Node

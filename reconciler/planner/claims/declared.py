@@ -6,6 +6,8 @@ from functools import cached_property
 from reconciler.controllers.ordinals import ordinal_of
 from reconciler.model.claim_mentions import ClaimKey
 from reconciler.model.custom import CustomResource
+from reconciler.model.deployers import RELEASE_NAME, argo_mark, helm_mark
+from reconciler.model.keys import Key
 from reconciler.model.meta import Object
 from reconciler.model.phrases import titled
 from reconciler.model.snapshot import Snapshot, grouped
@@ -16,10 +18,6 @@ from reconciler.planner.claims.managers import tracked_by
 from reconciler.planner.claims.runs import has_finished
 
 _ARGO = "Argo CD"
-_ARGO_ID = "argocd.argoproj.io/tracking-id"
-_ARGO_LABEL = "argocd.argoproj.io/instance"
-_RELEASE = "meta.helm.sh/release-name"
-_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 # Those that apply objects from somewhere other than Git, by the domain of their marks.
 _DISTRIBUTORS = {
     "fluxcd.controlplane.io": "the Flux Operator",
@@ -48,10 +46,7 @@ class Declarations:
         yield from self._by_release(claim, own)
 
     def _by_argo(self, claim: Claim, own: dict[str, str]) -> Iterator[str]:
-        name, _, tracked = own.get(_ARGO_ID, "").partition(":")
-        # Argo CD itself ignores an id that was copied from another object.
-        if not tracked.endswith(f"/PersistentVolumeClaim:{claim.namespace}/{claim.name}"):
-            name = own.get(_ARGO_LABEL, "")
+        name = argo_mark(Key.of(claim), own)
         instance = own.get(marks.INSTANCE_LABEL, "")
         if application := self._applications.get(name or instance):
             if not application.lists_resources:
@@ -68,11 +63,10 @@ class Declarations:
             )
 
     def _by_release(self, claim: Claim, own: dict[str, str]) -> Iterator[str]:
-        if release := own.get(_RELEASE):
-            home = claim.metadata.annotations.get(_RELEASE_NAMESPACE, claim.namespace)
-            parts = self._releases.get((home, release)) or self._instances.get((claim.namespace, release))
-            if parts:
-                yield f"Helm installed it with the release {release}, which still has {titled(parts[0])}."
+        if RELEASE_NAME in own and (release := helm_mark(claim.namespace, claim.metadata.annotations)):
+            if parts := self._releases.get(release) or self._instances.get((claim.namespace, release.name)):
+                part = titled(parts[0])
+                yield f"Helm installed it with the release {release.name}, which still has {part}."
             return
         instance = own.get(marks.INSTANCE_LABEL, "")
         # An Application that lists its resources has the last word.
@@ -109,16 +103,10 @@ class Declarations:
         return sorted(lasting, key=lambda item: item.controller is not None)
 
     @cached_property
-    def _releases(self) -> dict[tuple[str, str], list[Object]]:
-        def release_of(item: Object) -> list[tuple[str, str]]:
-            notes = item.metadata.annotations
-            return (
-                [(notes.get(_RELEASE_NAMESPACE, item.namespace), notes[_RELEASE])]
-                if _RELEASE in notes
-                else []
-            )
-
-        return grouped(self._installed, release_of)
+    def _releases(self) -> dict[Key, list[Object]]:
+        return grouped(
+            self._installed, lambda item: filter(None, [helm_mark(item.namespace, item.metadata.annotations)])
+        )
 
     @cached_property
     def _instances(self) -> dict[tuple[str, str], list[Object]]:
@@ -138,12 +126,12 @@ class Declarations:
 def may_be_declared_elsewhere(claim: Claim) -> bool:
     """Whether `Declarations` may go by workloads of other namespaces for it."""
     keys = {*claim.metadata.labels, *claim.metadata.annotations}
-    return _RELEASE in keys or (marks.INSTANCE_LABEL in keys and not _is_explained(claim))
+    return RELEASE_NAME in keys or (marks.INSTANCE_LABEL in keys and not _is_explained(claim))
 
 
 def _is_explained(claim: Claim) -> bool:
     """A set copies its selector onto its PVCs, and Helm annotates what it installs."""
-    return ordinal_of(claim.name) is not None or _RELEASE in claim.metadata.annotations
+    return ordinal_of(claim.name) is not None or RELEASE_NAME in claim.metadata.annotations
 
 
 def _appliers(own: dict[str, str]) -> dict[str, str]:

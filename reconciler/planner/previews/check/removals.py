@@ -8,7 +8,8 @@ from reconciler.controllers import pruning
 from reconciler.controllers.pruning import Collector
 from reconciler.controllers.statefulset import template_claims
 from reconciler.model import kinds
-from reconciler.model.manifest import Key, Manifest
+from reconciler.model.keys import Key
+from reconciler.model.manifest import Manifest
 from reconciler.model.phrases import count, listed
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from reconciler.controllers import pruning
 from reconciler.model import kinds
 from reconciler.model.decode import Undecodable
-from reconciler.model.manifest import HELM_HOOK, ChangeSet, Key, Manifest, Originals, may_be_recreated
+from reconciler.model.keys import Key
+from reconciler.model.manifest import HELM_HOOK, ChangeSet, Manifest, Originals, may_be_recreated
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count
 from reconciler.model.quantity import format_bytes

@@ -9,8 +9,9 @@ import msgspec
 
 from reconciler.controllers.pruning import Collector, Owners
 from reconciler.model.custom import CustomResource
+from reconciler.model.keys import Key
 from reconciler.model.kinds import Kind
-from reconciler.model.manifest import ChangeSet, Json, Key, Manifest, Originals
+from reconciler.model.manifest import ChangeSet, Json, Manifest, Originals
 from reconciler.model.meta import Object
 from reconciler.model.namespace import Namespace
 from reconciler.model.phrases import listed

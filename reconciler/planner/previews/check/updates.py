@@ -15,7 +15,8 @@ from reconciler.controllers.update import Spec, Update
 from reconciler.model import kinds
 from reconciler.model.claim_mentions import at
 from reconciler.model.decode import decode_item
-from reconciler.model.manifest import Json, Key, Manifest, dict_at
+from reconciler.model.keys import Key
+from reconciler.model.manifest import Json, Manifest, dict_at
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count, listed
 from reconciler.model.workload import Workload
