@@ -78,6 +78,8 @@ class Managers(Wire, frozen=True):
     paused: tuple[str, ...] = ()
     # False when the manifest came without managedFields, as kubectl prints it by default.
     known: bool = False
+    # For a CloneSet, the API version of its manifest. A read gives the newest version, whichever that is.
+    manifest_version: str = ""
 
 
 class WorkloadStatus(Wire, frozen=True):

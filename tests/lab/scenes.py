@@ -1,7 +1,7 @@
 """Situations that take several steps to stage, shared by the tests and the demo."""
 
 from tests.lab import manifests
-from tests.lab.objects import is_deleted, is_ready, labels_of, name_of
+from tests.lab.objects import condition_of, is_deleted, is_ready, labels_of, name_of
 from tests.lab.standins.cloneset_spec import REVISION
 from tests.lab.waiting import eventually
 
@@ -38,7 +38,9 @@ def blocked_cloneset(lab, namespace, name="web", replicas=2, *, node=None, **fie
     lab.wait_ready(lab.patch(cloneset, {"spec": {"replicas": replicas}}))
     lab.patch(lab.kill_node(node), {"spec": {"unschedulable": None}})
     lab.delete(pod)
-    return lab.wait(cloneset, lambda now: now["status"].get("conditions")), lab.refresh(pod)
+    # Kruise keeps the conditions of earlier failures, such as a write that met a conflict.
+    blocked = lab.wait(cloneset, lambda now: "exists" in condition_of(now, "FailedScale").get("message", ""))
+    return blocked, lab.refresh(pod)
 
 
 def half_unschedulable_cloneset(lab, namespace, name="web", *, partition=10, running=(5, 5), **fields):

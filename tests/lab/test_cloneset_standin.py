@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab import manifests, scenes
 from tests.lab.control_plane import start_lab
-from tests.lab.objects import claims_of, is_ready, name_of, uid_of
+from tests.lab.objects import claims_of, condition_of, is_ready, name_of, uid_of
 from tests.lab.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -21,7 +21,7 @@ def wait_updated(lab, cloneset, count):
 
 def test_a_blocked_replacement_comes_once_the_claim_is_detached_and_the_set_is_touched(lab, namespace):
     cloneset, pod = scenes.blocked_cloneset(lab, namespace)
-    assert f'pods "{name_of(pod)}" already exists' in cloneset["status"]["conditions"][0]["message"]
+    assert f'pods "{name_of(pod)}" already exists' in condition_of(cloneset, "FailedScale")["message"]
     claim = lab.get("PersistentVolumeClaim", namespace, claims_of(pod)[0])
 
     lab.patch(claim, {"metadata": {"ownerReferences": None}})

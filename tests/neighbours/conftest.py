@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from reconciler.sources.kubeconfig import from_file
+from reconciler.sources.permissions import role_rules
 from tests.lab.neighbours.argo import start_argo
 from tests.lab.neighbours.flux import start_flux
 from tests.lab.neighbours.repository import Repository
 from tests.lab.real_controllers import start_real_lab
+from tests.reconciler.executor.harness import EAGER
 
 
 def pytest_ignore_collect(config):
@@ -31,6 +34,13 @@ def lab(own_servers, real):
     """A lab of their own, because other tests count on a cluster that has no GitOps tool."""
     with start_real_lab(real, volcano=False) as running:
         yield running
+
+
+@pytest.fixture
+def connection(lab):
+    """Its user has exactly the ClusterRole that `fleetkeeper rbac --writes` prints."""
+    with from_file(lab.user(role_rules(EAGER, writes=True)).kubeconfig, None) as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -66,6 +66,9 @@ class CloneSetWire(WorkloadWire, frozen=True):
             api_version,
             "CloneSet",
             self.spec,
+            managers=msgspec.structs.replace(
+                self.metadata.managers, manifest_version=self.metadata.manifest_version
+            ),
             claim_specs=claim_specs(self.spec.volume_claim_templates),
             update_policy="OnDelete" if on_delete else _POLICIES.get(policy, "ReCreate"),
             paused=given.paused,
@@ -82,15 +85,15 @@ class CloneSetWire(WorkloadWire, frozen=True):
         )
 
 
-def pause_path(clone_set: Ref) -> tuple[str, ...]:
+def pause_path(api_version: str) -> tuple[str, ...]:
     """Where `paused` is in the spec of this version."""
-    nested = () if clone_set.api_version.endswith("/v1alpha1") else ("rollingUpdate",)
+    nested = () if api_version.endswith("/v1alpha1") else ("rollingUpdate",)
     return ("updateStrategy", *nested, "paused")
 
 
 def pause_fields(clone_set: Ref, *, paused: bool) -> dict[str, Any]:
     """For a merge patch of the spec."""
-    *parents, name = pause_path(clone_set)
+    *parents, name = pause_path(clone_set.api_version)
     fields: dict[str, Any] = {name: paused}
     for parent in reversed(parents):
         fields = {parent: fields}

@@ -20,6 +20,7 @@ class _Fields(msgspec.Struct, frozen=True, gc=False):
     update_strategy: "_Fields | None" = msgspec.field(default=None, name="f:updateStrategy")
     rolling_update: "_Fields | None" = msgspec.field(default=None, name="f:rollingUpdate")
     replicas: Present | None = msgspec.field(default=None, name="f:replicas")
+    selector: Present | None = msgspec.field(default=None, name="f:selector")
     paused: Present | None = msgspec.field(default=None, name="f:paused")
     reclaim_policy: Present | None = msgspec.field(default=None, name="f:persistentVolumeReclaimPolicy")
 
@@ -31,6 +32,9 @@ class _Fields(msgspec.Struct, frozen=True, gc=False):
 
 class _ManagedFields(Wire, frozen=True):
     manager: str = ""
+    api_version: str = ""
+    time: str = ""
+    subresource: str = ""
     fields_v1: _Fields = _Fields()
 
 
@@ -45,6 +49,16 @@ class ManagedMeta(Meta, frozen=True):
     def policy_managers(self) -> tuple[str, ...]:
         specs = ((entry.manager, entry.fields_v1.spec) for entry in self.managed_fields or ())
         return tuple(sorted({name for name, spec in specs if spec and spec.reclaim_policy is not None}))
+
+    @property
+    def manifest_version(self) -> str:
+        """Return the API version in which the object's manifest was last applied, or "" if none is recorded.
+
+        A selector cannot change, so its managers are those that have sent the whole manifest.
+        """
+        entries = [entry for entry in self.managed_fields or () if not entry.subresource]
+        senders = {e.manager for e in entries if e.fields_v1.spec and e.fields_v1.spec.selector is not None}
+        return max(((e.time, e.api_version) for e in entries if e.manager in senders), default=("", ""))[1]
 
     @property
     def managers(self) -> Managers:

@@ -83,7 +83,11 @@ def replica_rivals(snapshot: Snapshot, workload: Workload, replicas: int) -> lis
 
 
 def pause_change(workload: Workload, paused: bool) -> str:
-    field = f"`spec.{'.'.join(pause_path(workload.ref))}: {str(paused).lower()}`"
+    """Return the change to commit. The other API version's line would be dropped, and pause nothing."""
+    version = workload.managers.manifest_version or workload.api_version
+    field = f"`spec.{'.'.join(pause_path(version))}: {str(paused).lower()}`"
+    if not workload.managers.manifest_version and not version.endswith("/v1alpha1"):
+        field += " (without `rollingUpdate` in a v1alpha1 manifest)"
     if paused:
         return f'Commit {field} in Git, with the annotation `{HOLD_ANNOTATION}: "true"`.'
     return f"Commit {field} in Git, and remove the annotation `{HOLD_ANNOTATION}`."

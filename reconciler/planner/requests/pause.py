@@ -82,8 +82,8 @@ def _pause_by_hand(workload: Workload) -> str:
         return ""
     return (
         "A pause costs a surging set its surplus pods, which change as it rolls. Propose the pause again, or "
-        f"set `spec.{'.'.join(pause_path(workload.ref))}: true` yourself, which retains none of their "
-        "PVs. Then propose keep-claims."
+        f"set `spec.{'.'.join(pause_path(workload.api_version))}: true` yourself, which retains none of "
+        "their PVs. Then propose keep-claims."
     )
 
 

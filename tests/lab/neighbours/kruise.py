@@ -96,7 +96,7 @@ class Kruise:
         )
         eventually(lambda: self._is_refused(namespace) == held, interval=0.02)
 
-    def settle(self):
+    def settle(self, quiet_seconds=QUIET_SECONDS):
         """It shows no sign of being idle but that nothing changes."""
 
         def versions():
@@ -105,10 +105,10 @@ class Kruise:
 
         def quiet():
             before = versions()
-            time.sleep(QUIET_SECONDS)
+            time.sleep(quiet_seconds)
             return self._has_seen_every_spec() and versions() == before
 
-        eventually(quiet, interval=0)
+        eventually(quiet, timeout=180 * quiet_seconds, interval=0)
 
     def _has_seen_every_spec(self):
         held = set(map(name_of, self.lab.list("Namespace", labelSelector=HELD_OFF)))

@@ -58,6 +58,30 @@ def test_the_line_to_commit_follows_the_api_version():
         plan(managed(web(new=1, version="v1beta1"), "kustomize-controller", fields), HoldUpdates)
 
 
+@pytest.mark.parametrize(
+    ("applied_in", "line"),
+    [
+        (["v1alpha1"], "`spec.updateStrategy.paused: true` in Git"),
+        (["v1alpha1", "v1beta1"], "`spec.updateStrategy.rollingUpdate.paused: true` in Git"),
+        ([], "rollingUpdate.paused: true` (without `rollingUpdate` in a v1alpha1 manifest) in Git"),
+    ],
+)
+def test_the_line_to_commit_is_for_the_manifest_in_git_whichever_version_was_read(applied_in, line):
+    manifests = managed(web(new=1, version="v1beta1"), "argocd-controller", PAUSE)
+    manifests[0]["metadata"]["managedFields"] += [
+        {
+            "manager": "argocd-controller",
+            "apiVersion": f"apps.kruise.io/{version}",
+            "time": f"2026-01-0{day}T00:00:00Z",
+            "fieldsV1": {"f:spec": {"f:selector": {}}} if day == 1 else {"f:metadata": {}},
+        }
+        for day, version in enumerate(applied_in, 1)
+    ]
+    with pytest.raises(Refusal) as refusal:
+        plan(manifests, HoldUpdates)
+    assert line in str(refusal.value)
+
+
 def test_lifting_with_nothing_to_recreate_destroys_nothing():
     for manifests in (web(new=2, **HELD), web(2, type="InPlaceOnly", **HELD), web(2, templates=(), **HELD)):
         made = plan(manifests, LiftHold)
