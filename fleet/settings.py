@@ -43,6 +43,9 @@ if any(len(key) < 32 for key in CREDENTIAL_KEYS):
         "Each of FLEETKEEPER_CREDENTIAL_KEYS needs 32 characters or more. `fleetkeeper key new` makes one."
     )
 
+# In place of the ID in the database, which this installation's notes on PVs bear.
+INSTALLATION = _text("FLEETKEEPER_INSTALLATION")
+
 # `fleetkeeper up` leaves its address in HOME, so that commands run beside it print links that work.
 _last_url = (HOME / "url").read_text() if (HOME / "url").exists() else "http://127.0.0.1:8000"
 PUBLIC_URL = _text("FLEETKEEPER_URL", _last_url).rstrip("/")

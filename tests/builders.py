@@ -138,8 +138,9 @@ def left_by_a_run(name="scratch", **rest):
     return [*stored(name, owner=run, **rest), run]
 
 
-def retained(of, *, released=True, former_policy="Delete", since=DAY, **rest):
-    """The volume of a claim, as a plan leaves it: in quarantine, or still bound with `released=False`."""
+def retained(of, *, released=True, former_policy="Delete", since=DAY, note=None, **rest):
+    """The volume of a claim, as a plan leaves it: in quarantine, or still bound with `released=False`.
+    `note` has further fields of its note."""
     saved = {key: of["metadata"][key] for key in ("name", "namespace", "labels", "annotations")}
     note = {
         "version": 1,
@@ -148,6 +149,7 @@ def retained(of, *, released=True, former_policy="Delete", since=DAY, **rest):
         "formerPolicy": former_policy,
         "claimUid": of["metadata"]["uid"],
         "claim": {"metadata": saved, "spec": of["spec"]},
+        **(note or {}),
     }
     annotations = {"fleetkeeper.io/quarantine": json.dumps(note), **rest.pop("annotations", {})}
     return volume(

@@ -1,5 +1,5 @@
 from fleet.models.audit import AuditEntry, AuditHead, AuditMention
-from fleet.models.cluster import Cluster
+from fleet.models.cluster import Cluster, Installation
 from fleet.models.finding import Finding
 from fleet.models.fleet_file import FleetFile
 from fleet.models.gate import Breaker, Freeze, NodeCensus
@@ -35,6 +35,7 @@ __all__ = [
     "Grant",
     "Health",
     "Heartbeat",
+    "Installation",
     "KnownOwner",
     "LeftQuarantine",
     "Leftover",

@@ -1,14 +1,29 @@
 """A registered cluster: how to reach it, what it allows, and how its last read went."""
 
-from typing import Self
+import secrets
+from typing import Any, Self
 
 import msgspec
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
 from fleet.models.people import Role, User
 from fleet.models.read_state import ReadState
 from reconciler.model.policy import Policy
+
+
+class Installation(models.Model):
+    """One row, with the ID that tells this installation's notes on PVs from those of another."""
+
+    name = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def current(cls) -> str:
+        return cls.objects.get_or_create(pk=1, defaults={"name": secrets.token_hex(6)})[0].name
 
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
@@ -37,6 +52,8 @@ class Cluster(ReadState):
     server = models.TextField(blank=True)
     # The UID of kube-system, pinned at the first contact.
     identity = models.CharField(max_length=64, blank=True)
+    # The same on every row. It is repeated here so that `policy` takes no query.
+    installation = models.CharField(max_length=64, default="", editable=False)
 
     allow_writes = models.BooleanField(default=False)
     # Only what differs from the defaults.
@@ -55,9 +72,14 @@ class Cluster(ReadState):
     def __str__(self) -> str:
         return self.name
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.installation = self.installation or Installation.current()
+        super().save(*args, **kwargs)
+
     @property
     def policy(self) -> Policy:
-        return msgspec.convert(self.policy_overrides, Policy)
+        policy = msgspec.convert(self.policy_overrides, Policy)
+        return policy.of_installation(settings.INSTALLATION or self.installation)
 
     @property
     def uploaded(self) -> bool:

@@ -1,6 +1,7 @@
 """Safety rule 4: the one write that needs no plan. It sets Retain, and keeps a PV's note true to its PVC.
 
-It never lifts a Retain. It keeps a plan's id, time and former policy, on which that plan relies.
+It never lifts a Retain, and leaves another installation's note alone. It keeps a plan's id, time and former
+policy, on which that plan relies.
 """
 
 from collections.abc import Container, Iterator
@@ -8,6 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from reconciler.executor.client import Client, Live
 from reconciler.executor.manifests import saved_annotations, saved_claim
@@ -15,12 +17,20 @@ from reconciler.executor.signals import Changed
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import BY_PROTECTION, RETENTION_ANNOTATION, Claim, Retention, Volume
-from reconciler.planner.claims.protection import is_noted, protector
+from reconciler.planner.claims.authorship import may_rewrite
+from reconciler.planner.claims.marks import KEEP_KEYS
+from reconciler.planner.claims.protection import protector
 
-_MOST_TRIES = 3
+MOST_TRIES = 3
+# Kubernetes' limit on the keys and values of one object's annotations together.
+_MOST_ANNOTATION_BYTES = 256 * 1024
+# Left free for what the binder, a provisioner or a person adds to the PV later.
+_SPARE_BYTES = 8 * 1024
 
 
 class Due(NamedTuple):
+    """A PV whose note is missing or out of date."""
+
     claim: Claim
     volume: Volume
     # Why it is protected, as a clause. Nothing where only the note is behind.
@@ -28,22 +38,25 @@ class Due(NamedTuple):
 
     @property
     def exposed(self) -> bool:
-        return not is_noted(self.claim, self.volume)
+        return not self.volume.retained_for(self.claim.uid)
 
 
 def writes_due(snapshot: Snapshot, policy: Policy, in_plans: Container[str] = ()) -> Iterator[Due]:
-    """`in_plans` are the UIDs that running plans act on."""
+    """Yield the bound PVs that need a write. `in_plans` are the UIDs that running plans act on."""
     for volume in snapshot.all(Volume):
         claim = snapshot.claim_of(volume)
         due = _due(snapshot, policy, claim, volume) if claim else None
         # A restore goes by the note of the former PVC until it ends, and then writes the new one itself.
-        if due and not (volume.uid in in_plans and due.exposed and _own_note(volume)):
+        if due and not (volume.uid in in_plans and due.exposed and volume.retention):
             yield due
 
 
 def keep_note(client: Client, snapshot: Snapshot, policy: Policy, due: Due, now: datetime) -> Due | None:
-    """What it wrote for, by a live read. The snapshot speaks only for the PVC's owners."""
-    for _ in range(_MOST_TRIES):
+    """Write the note if a live read still calls for it, and return what it was written for.
+
+    The snapshot speaks only for the PVC's owners.
+    """
+    for _ in range(MOST_TRIES):
         # The PV first: if a purge or a restore comes between the two reads, the pin fails.
         volume = client.get(due.volume.ref, Volume)
         claim = client.get(due.claim.ref, Claim)
@@ -52,50 +65,88 @@ def keep_note(client: Client, snapshot: Snapshot, policy: Policy, due: Due, now:
         if (still := _due(snapshot, policy, claim.object, volume.object)) is None:
             return None
         try:
-            renew_note(client, volume, claim, now)
+            renew_note(client, volume, claim, now, installation=policy.installation if still.reason else "")
         except Changed:
             continue
         return still
     return None
 
 
-def renew_note(client: Client, volume: Live[Volume], claim: Live[Claim], now: datetime) -> None:
-    current = {"claim_uid": claim.object.uid, "claim": saved_claim(claim.manifest)}
-    first = Retention(1, BY_PROTECTION, now, volume.object.policy, "", {})
-    write_note(client, volume, msgspec.structs.replace(_own_note(volume.object) or first, **current))
+def renew_note(
+    client: Client, volume: Live[Volume], claim: Live[Claim], now: datetime, *, installation: str = ""
+) -> None:
+    """Save a live PVC in its PV's note. The note keeps its writer's name unless `installation` is given."""
+    note = volume.object.retention or Retention(1, BY_PROTECTION, now, volume.object.policy, "", {})
+    current = replace(
+        note,
+        claim_uid=claim.object.uid,
+        claim=saved_claim(claim.manifest),
+        installation=installation or note.installation,
+        # These were about an earlier PVC's deletion.
+        last_state="",
+        interest=(),
+        omitted=0,
+    )
+    write_note(client, volume, current)
 
 
 def write_note(client: Client, volume: Live[Volume], note: Retention) -> None:
-    """One patch, so that no PV is ever left with the note but not Retain, or the reverse."""
+    """Write the note and Retain in one patch, so that no PV is ever left with one but not the other."""
+    present = volume.object.retention
+    note = replace(note, volume_uid=volume.object.uid, copied=present is not None and present.copied)
+    annotations = volume.manifest["metadata"].get("annotations", {}) | {RETENTION_ANNOTATION: ""}
+    taken = sum(len(f"{key}{value}".encode()) for key, value in annotations.items())
+    text = msgspec.json.encode(_fitted(note, _MOST_ANNOTATION_BYTES - _SPARE_BYTES - taken)).decode()
     client.patch(
         volume,
         {
-            "metadata": {"annotations": {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}},
+            "metadata": {"annotations": {RETENTION_ANNOTATION: text}},
             "spec": {"persistentVolumeReclaimPolicy": "Retain"},
         },
     )
 
 
+def _fitted(note: Retention, room: int) -> Retention:
+    """Return the note without as many of the PVC's largest annotations, and then labels, as it takes to fit.
+
+    A keep mark is never left out.
+    """
+    excess = len(msgspec.json.encode(note)) - room
+    if excess <= 0:
+        return note
+    metadata, omitted, last_state = dict(note.claim["metadata"]), note.omitted, note.last_state
+    for field in ("annotations", "labels"):
+        kept = metadata[field] = dict(metadata.get(field, {}))
+        sizes = {key: len(msgspec.json.encode({key: kept[key]})) - 1 for key in kept.keys() - KEEP_KEYS}
+        for key in sorted(sizes, key=lambda key: (-sizes[key], key)):
+            if excess <= 0:
+                break
+            del kept[key]
+            excess, omitted = excess - sizes[key], omitted + 1
+            # Labels decide which scopes cover the PV.
+            last_state = "missed" if field == "labels" else last_state
+    return replace(note, claim=note.claim | {"metadata": metadata}, omitted=omitted, last_state=last_state)
+
+
 def _due(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Due | None:
-    note = _own_note(volume)
-    if (note and _is_current(note, claim)) or claim.spec.volume_name != volume.name:
+    note = volume.retention
+    current = note is not None and _is_current(note, claim)
+    signed = note is not None and note.volume_uid and note.installation == policy.installation
+    if (current and signed) or claim.spec.volume_name != volume.name or not may_rewrite(policy, volume):
         return None
     reason = protector(snapshot, policy, claim, volume)
-    return Due(claim, volume, reason) if reason or (note and not policy.excludes(claim.namespace)) else None
-
-
-def _own_note(volume: Volume) -> Retention | None:
-    """Once someone has set another policy, the note that they left behind counts for nothing."""
-    return volume.retention if volume.policy == "Retain" else None
+    behind = note is not None and not current and not policy.excludes(claim.namespace)
+    return Due(claim, volume, reason) if reason or behind else None
 
 
 def _is_current(note: Retention, claim: Claim) -> bool:
-    saved = note.claim_metadata
     match note.claim:
         case {"spec": {"resources": {"requests": requests}}} if requests == claim.spec.resources.requests:
-            return (note.claim_uid, saved.labels, saved.annotations) == (
-                claim.uid,
-                claim.metadata.labels,
-                saved_annotations(claim.metadata.annotations),
+            saved, live = note.claim_metadata, claim.metadata
+            pairs = (saved.labels, live.labels), (saved.annotations, saved_annotations(live.annotations))
+            return (
+                note.claim_uid == claim.uid
+                and all(kept.items() <= whole.items() for kept, whole in pairs)
+                and sum(len(whole) - len(kept) for kept, whole in pairs) == note.omitted
             )
     return False

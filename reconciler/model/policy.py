@@ -1,7 +1,8 @@
 """A cluster's waits, caps and approval rules."""
 
+from copy import copy
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Self
 
 import msgspec
 from msgspec import Meta
@@ -11,6 +12,9 @@ from reconciler.model.meta import Selector
 
 NAME_PATTERN = r"\A[a-z0-9]([a-z0-9.-]*[a-z0-9])?\Z"
 LABEL_KEY_PATTERN = r"\A([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?\Z"
+
+# In place of an installation's ID, for the commands that work with no server.
+COMMAND_LINE = "command-line"
 
 Seconds = Annotated[int, Meta(ge=0, le=366 * 86400)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
@@ -50,7 +54,7 @@ class Scope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
         )
 
 
-class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     interval_seconds: Annotated[int, Meta(ge=1, le=86400)] = 60
     min_age_seconds: Seconds = 3600
     stuck_after_seconds: Seconds = 300
@@ -80,6 +84,17 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         for window in self.maintenance_windows:
             windows.parse(window)
+
+    @cached_property
+    def installation(self) -> str:
+        """The ID of the installation whose policy this is. It is no field, as it is not a setting."""
+        return COMMAND_LINE
+
+    def of_installation(self, installation: str) -> Self:
+        """Return the same policy as that of a server. Its notes on PVs bear this ID."""
+        owned = copy(self)
+        owned.__dict__["installation"] = installation
+        return owned
 
     def excludes(self, namespace: str) -> bool:
         return globs.matches(namespace, self.excluded_namespaces)

@@ -65,6 +65,7 @@ Code = Literal[
     "disk-shared",
     "not-in-quarantine",
     "volume-wanted",
+    "volume-is-copy",
     "cannot-bind",
     "cannot-swap",
     "namespace-gone",

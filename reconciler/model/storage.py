@@ -1,5 +1,6 @@
 """Claims, volumes and attachments, and the note that Fleetkeeper leaves on a volume that it retains."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -11,6 +12,8 @@ from reconciler.model.volume_sources import VolumeSources
 RETENTION_ANNOTATION = "fleetkeeper.io/quarantine"
 # In a note, in place of a plan's id.
 BY_PROTECTION = "protection"
+# In a note, in place of its time, from a writer that has no clock. It reads as the PV's creation.
+NO_CLOCK = datetime(1970, 1, 1, tzinfo=UTC)
 # On a PV that a restore has reserved or bound: the plan's id.
 RESTORED_ANNOTATION = "fleetkeeper.io/restored-by"
 # On a claim that `detach-claims` took from a CloneSet: the set's name.
@@ -21,6 +24,10 @@ ORPHAN_FINALIZER = "orphan"
 _RECLAIM_FINALIZERS = frozenset(
     {"external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"}
 )
+_VELERO_RESTORE_LABEL = "velero.io/restore-name"
+_CLOCKS_MAY_DIFFER_BY = timedelta(minutes=5)
+# A saved PVC is four levels deep. Whatever stores or prints a far deeper one would run out of stack.
+_DEEPEST_SAVED_CLAIM = 10
 
 
 class Resources(Wire, frozen=True):
@@ -66,8 +73,20 @@ class Awaited(Wire, frozen=True):
     generation: int
 
 
+class Interest(Wire, frozen=True):
+    """A sign that someone may want a quarantined PV's data. It stays on the note after the sign has gone."""
+
+    code: str
+    at: Timestamp
+    # A whole sentence.
+    text: str
+
+
 class Retention(Wire, frozen=True):
-    """Enough to find and restore a volume with no database. It is stored in clusters: only add to it."""
+    """The note on a PV that Fleetkeeper has set to Retain: enough to find and restore it with no database.
+
+    It is stored in users' clusters, so fields may be added with a default, and none may change.
+    """
 
     version: int
     plan: str
@@ -77,6 +96,16 @@ class Retention(Wire, frozen=True):
     # The claim's manifest, without its owners or anything that the server wrote.
     claim: dict[str, Any]
     awaits: Awaited | None = None
+    # The PV that it was written on, and who wrote it. Notes of earlier releases name neither.
+    volume_uid: str = ""
+    installation: str = ""
+    # A backup tool has copied the PV with this note, so the disk may be another cluster's.
+    copied: bool = False
+    # Whether `claim` is the PVC as it was deleted: "seen", "missed", or empty while that is not known.
+    last_state: str = ""
+    interest: tuple[Interest, ...] = ()
+    # How many of the PVC's annotations and labels were left out, to keep the note within its limit.
+    omitted: int = 0
 
     @property
     def claim_metadata(self) -> Meta:
@@ -86,6 +115,13 @@ class Retention(Wire, frozen=True):
     def former_claim(self) -> Ref:
         saved = self.claim_metadata
         return Ref("PersistentVolumeClaim", saved.namespace, saved.name, self.claim_uid)
+
+
+def _nests_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_nests_deeper(each, levels - 1) for each in inner)
 
 
 def retainer_named(plan: str) -> str:
@@ -176,22 +212,51 @@ class Volume(Object, frozen=True):
 
     @property
     def retention(self) -> Retention | None:
+        """Return Fleetkeeper's note if the PV is on Fleetkeeper's Retain, and otherwise None.
+
+        Anyone who can edit the PV can edit the note, so one that makes no sense is ignored. So is one that
+        was left behind by someone who set another policy.
+        """
         text = self.metadata.annotations.get(RETENTION_ANNOTATION)
-        if not text:
+        if not text or self.policy != "Retain":
             return None
         try:
             note = msgspec.json.decode(text, type=Retention)
-            # Anyone who can edit the volume can edit the note.
             saved = note.claim_metadata
-            return note if saved.name and saved.namespace and plausible(note.retained_at) else None
-        except (msgspec.DecodeError, KeyError):
+        except (msgspec.DecodeError, KeyError, RecursionError):
             return None
+        times = (note.retained_at, *(each.at for each in note.interest))
+        if not (saved.name and saved.namespace and all(map(plausible, times))):
+            return None
+        if _nests_deeper(note.claim, _DEEPEST_SAVED_CLAIM):
+            return None
+        if note.retained_at == NO_CLOCK and (made := plausible(self.metadata.creation_timestamp)):
+            note = msgspec.structs.replace(note, retained_at=made)
+        if note.copied or self._came_with(note):
+            # The policy that the note remembers is the original's. Here it would wipe the original's disk.
+            return msgspec.structs.replace(note, copied=True, former_policy="Retain")
+        return note
+
+    def _came_with(self, note: Retention) -> bool:
+        """Return whether the note was written on another PV, of which this one is a copy."""
+        if note.volume_uid:
+            return note.volume_uid != self.uid
+        made = plausible(self.metadata.creation_timestamp)
+        if _VELERO_RESTORE_LABEL in self.metadata.labels:
+            return made is None or note.retained_at <= made
+        older = made is not None and note.retained_at < made - _CLOCKS_MAY_DIFFER_BY
+        return older and not self.bound_to(note.claim_uid)
+
+    def retained_for(self, claim_uid: str) -> bool:
+        """Return whether the PV would go into quarantine if that PVC were deleted, or has done so."""
+        note = self.retention
+        return note is not None and note.claim_uid == claim_uid
 
     @property
     def former_policy(self) -> str:
         """The policy that its owner chose, looking through a Retain that Fleetkeeper set."""
         note = self.retention
-        return note.former_policy if note and self.policy == "Retain" else self.policy
+        return note.former_policy if note else self.policy
 
     @property
     def quarantined(self) -> bool:

@@ -17,6 +17,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Awaited, Claim, Volume
 from reconciler.model.workload import Workload
+from reconciler.planner.claims.authorship import foreign_note
 from reconciler.planner.claims.disks import sharing, unretainable
 from reconciler.planner.claims.marks import INSTANCE_LABEL, tracking_tools
 from reconciler.planner.claims.protection import protector
@@ -188,7 +189,9 @@ class Reasons:
         self._causes: dict[str, tuple[dict[str, str], dict[str, str]]] = {}
 
     def to_retain(self, claim: Claim, volume: Volume) -> str:
-        """A clause, or nothing."""
+        """Return why the PV must stay on Retain, as a clause, or an empty string."""
+        if foreign := foreign_note(self._policy, volume):
+            return foreign
         if protection := protector(self._snapshot, self._policy, claim, volume):
             return protection
         if reason := _unread(self._snapshot, claim.namespace) or sharing(self._snapshot, volume):

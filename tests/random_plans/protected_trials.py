@@ -23,7 +23,7 @@ NEEDED = (kinds.CLAIM, kinds.VOLUME, kinds.CLONE_SET, kinds.POD)
 class ProtectedTrial(Trial):
     def __init__(self, site, connect):
         super().__init__(site, connect)
-        self.policy = replace(EAGER, protect=(Scope((site.namespace,)),))
+        self.policy = replace(EAGER, protect=(Scope((site.namespace,)),)).of_installation("trials")
         self._acted = False
 
     def journal_for(self, plan):
@@ -52,7 +52,7 @@ class ProtectedTrial(Trial):
     def tidy(self):
         """With the scope still there, it must lift nothing. It is removed only once all has settled."""
         if self._acted and self.site.chance(0.6):
-            self.policy = EAGER
+            self.policy = EAGER.of_installation("trials")
             self.site.story.append("SCOPE removed")
         yield from super().tidy()
 

@@ -24,6 +24,7 @@ from reconciler.model.storage import (
     retainer_named,
 )
 from reconciler.model.workload import Workload
+from reconciler.planner.claims.authorship import foreign_note
 from reconciler.planner.claims.disks import shared_disk
 from reconciler.planner.claims.marks import keep_marks
 from reconciler.planner.request import Purge
@@ -56,12 +57,7 @@ def point_at(client: Client, live: Live[Volume], claim: Ref) -> None:
 
 
 def retained_for(volume: Volume, claim: Ref) -> bool:
-    return volume.policy == "Retain" and _noted_for(volume, claim)
-
-
-def _noted_for(volume: Volume, claim: Ref) -> bool:
-    note = volume.retention
-    return note is not None and note.claim_uid == claim.uid
+    return volume.retained_for(claim.uid)
 
 
 def _reason_to_stay(
@@ -107,8 +103,12 @@ class RetainVolume(Handler[steps.RetainVolume]):
     def observe(self) -> str | None:
         volume = self.require(self.step.target, Volume).object
         # An earlier plan's note is written anew: the claim may have changed since, or gained a keep mark.
-        ours = volume.retention is not None and volume.retention.plan == self.context.plan_id
-        return "The PV is retained." if ours and retained_for(volume, self.step.claim) else None
+        note = volume.retention
+        if note is None or note.claim_uid != self.step.claim.uid:
+            return None
+        if reason := foreign_note(self.context.policy, volume):
+            return f"The PV is on Retain already, as {reason}."
+        return "The PV is retained." if note.plan == self.context.plan_id else None
 
     def act(self) -> None:
         # A claim that has just begun to go is all the more reason to retain its volume.
@@ -119,7 +119,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
             raise Blocked(f"{self.step.target} is no longer bound to {self.step.claim}.")
         if volume.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed to {volume.former_policy}.")
-        if volume.retention and volume.policy == "Retain":
+        if volume.retention:
             self.memo.earlier_plan = volume.retention.plan
         note = Retention(
             version=1,
@@ -129,6 +129,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
             claim_uid=self.step.claim.uid,
             claim=saved_claim(claim.manifest),
             awaits=self.step.awaits or (volume.retention.awaits if volume.retention else None),
+            installation=self.context.policy.installation,
         )
         write_note(self.client, live, note)
 
@@ -169,6 +170,8 @@ class AdoptVolume(Handler[steps.AdoptVolume]):
             former_policy=volume.former_policy,
             claim_uid=claim.uid,
             claim=saved_claim({"metadata": metadata, "spec": fitting_spec(live.manifest)}),
+            installation=self.context.policy.installation,
+            last_state="missed",
         )
         write_note(self.client, live, note)
 
@@ -207,7 +210,7 @@ class DropVolume(Handler[steps.DropVolume]):
         live = self.require(self.step.target, Volume)
         reserved = live.object.reserved_for
         as_planned = reserved in ("", self.step.reserved_for)
-        if not (as_planned and live.object.quarantined and _noted_for(live.object, self.step.claim)):
+        if not (as_planned and live.object.quarantined and retained_for(live.object, self.step.claim)):
             raise Blocked(f"{self.step.target} is no longer in quarantine for {self.step.claim}.")
         if live.object.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed.")

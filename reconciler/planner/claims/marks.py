@@ -22,7 +22,7 @@ _KEEP_VALUES = {
     ("resourcetemplate.karmada.io/deletion-protected", "always"): "Karmada's deletion-protected: Always",
     ("clickhouse.altinity.com/reclaimPolicy", "retain"): "the ClickHouse operator's reclaimPolicy: Retain",
 }
-_KEEP_KEYS = frozenset({KEEP, _ARGO_OPTIONS, *(key for key, _ in _KEEP_VALUES)})
+KEEP_KEYS = frozenset({KEEP, _ARGO_OPTIONS, *(key for key, _ in _KEEP_VALUES)})
 _ARGO_KEEP_OPTIONS = frozenset({"prune=false", "delete=false", "prune=confirm", "delete=confirm"})
 TRACKING = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
@@ -78,7 +78,7 @@ _PARKING_LABELS = {
 
 def keep_marks(item: Object) -> list[str]:
     labels, annotations = item.metadata.labels, item.metadata.annotations
-    if _KEEP_KEYS.isdisjoint(labels) and _KEEP_KEYS.isdisjoint(annotations):
+    if KEEP_KEYS.isdisjoint(labels) and KEEP_KEYS.isdisjoint(annotations):
         return []
     marks = []
     if any(source.get(KEEP, "false").lower() != "false" for source in (labels, annotations)):

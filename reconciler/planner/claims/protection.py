@@ -6,6 +6,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import HOLD_ANNOTATION
+from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.managers import git_owns_policy
 
@@ -26,7 +27,10 @@ class Cover(StrEnum):
 
 
 def is_ephemeral(snapshot: Snapshot, claim: Claim) -> bool:
-    """Not every PVC that a pod owns is: a set may hand one to its pod, to go with it."""
+    """Return whether the PVC was made for a pod's ephemeral volume, and so is meant to go with that pod.
+
+    Not every PVC that a pod owns is ephemeral: a CloneSet may hand a lasting one to a pod that is leaving.
+    """
     owner = claim.controller
     if owner is None or owner.kind != "Pod" or not claim.name.startswith(f"{owner.name}-"):
         return False
@@ -61,15 +65,10 @@ def _kept_set(snapshot: Snapshot, claim: Claim) -> str:
     return workload.name if workload and kept else ""
 
 
-def is_noted(claim: Claim, volume: Volume) -> bool:
-    """Whether it would go into quarantine."""
-    note = volume.retention if volume.policy == "Retain" else None
-    return note is not None and note.claim_uid == claim.uid
-
-
 def cover_of(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Cover:
-    if protector(snapshot, policy, claim, volume):
-        return Cover.PROTECTED if is_noted(claim, volume) else Cover.PENDING
+    # Whoever wrote a note that is not ours may lift it at any time.
+    if protector(snapshot, policy, claim, volume) and may_rewrite(policy, volume):
+        return Cover.PROTECTED if volume.retained_for(claim.uid) else Cover.PENDING
     reason = left_out(snapshot, claim, volume)
     if volume.policy == "Retain" and reason in (None, Cover.GIT_OWNED):
         return Cover.RETAINED

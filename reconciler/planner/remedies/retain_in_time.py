@@ -15,10 +15,6 @@ NAME = "retain-volumes"
 TRAITS = {NAME: Traits("Retain PVs", urgent=True, passes_breaker=True)}
 
 
-def is_ephemeral(snapshot: Snapshot, claim: Claim) -> bool:
-    return any(claim.name not in pod.spec.named_claims for pod in snapshot.pods_using(claim))
-
-
 def exposed(snapshot: Snapshot, claims: Iterable[Claim]) -> list[Claim]:
     """Those whose data goes when they do."""
     return [claim for claim in claims if (volume := snapshot.volume_of(claim)) and volume.policy != "Retain"]

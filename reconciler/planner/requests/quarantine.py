@@ -84,6 +84,10 @@ def in_quarantine(snapshot: Snapshot, target: Ref) -> tuple[Volume, Retention]:
 def plan_purge(snapshot: Snapshot, policy: Policy, request: Purge) -> Intent:
     volume, note = in_quarantine(snapshot, request.target)
     claim = note.former_claim
+    if note.copied:
+        raise Refusal(
+            "volume-is-copy", f"PV {volume.name} is a copy. Its disk may be in use in another cluster."
+        )
     kept = marks.keep_marks(volume) or marks.inherited_keep_marks(volume, note)
     if reasons := [*kept, *_still_wanted(snapshot, volume, claim)]:
         raise Refusal("volume-wanted", *reasons)

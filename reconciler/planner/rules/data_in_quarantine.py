@@ -16,12 +16,12 @@ from reconciler.model.workload import Workload
 from reconciler.planner import retention
 from reconciler.planner.claims.disks import hold_same_data
 from reconciler.planner.claims.local_volumes import Placements
+from reconciler.planner.claims.protection import is_ephemeral
 from reconciler.planner.claims.stranded_pods import Stranding
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.evidence import pod_link, storage_links, workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Intent, Refusal
-from reconciler.planner.remedies.retain_in_time import is_ephemeral
 from reconciler.planner.request import FixFinding, Restore
 from reconciler.planner.requests.quarantine import Quarantined, quarantined_volumes
 from reconciler.planner.requests.restore import plan_restore

@@ -10,6 +10,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import retention
+from reconciler.planner.claims.protection import is_ephemeral
 from reconciler.planner.evidence import storage_links
 from reconciler.planner.finding import Finding, Impact, Link
 from reconciler.planner.holders import Holders
@@ -59,7 +60,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 def exposed_in(snapshot: Snapshot, namespace: str) -> list[Claim]:
     """An ephemeral PVC was never meant to outlive its pod."""
-    lasting = (c for c in snapshot.claims_in(namespace) if not retain_in_time.is_ephemeral(snapshot, c))
+    lasting = (c for c in snapshot.claims_in(namespace) if not is_ephemeral(snapshot, c))
     return retain_in_time.exposed(snapshot, lasting)
 
 

@@ -8,7 +8,6 @@ from reconciler.model.phrases import count, listed
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import HOLD_ANNOTATION, Workload
-from reconciler.planner.claims.protection import is_noted
 from reconciler.planner.evidence import workload_links
 from reconciler.planner.finding import Finding
 from reconciler.planner.rule import Category, Rule
@@ -24,7 +23,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         bound = [
             (c, volume) for c in snapshot.claims_owned_by(workload.uid) if (volume := snapshot.volume_of(c))
         ]
-        kept = sum(is_noted(claim, volume) for claim, volume in bound)
+        kept = sum(volume.retained_for(claim.uid) for claim, volume in bound)
         managers = listed(workload.managers.paused)
         yield Finding(
             rule=NAME,

@@ -25,7 +25,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     reasons = Reasons(snapshot, policy, now)
     for volume in snapshot.all(Volume):
         note = volume.retention
-        claim = snapshot.claim_of(volume) if note and volume.policy == "Retain" else None
+        claim = snapshot.claim_of(volume) if note else None
         if not (note and claim) or reasons.to_retain(claim, volume) or reasons.awaits_change(volume):
             continue
         yield Finding(

@@ -13,6 +13,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import retention
 from reconciler.planner.claims import marks
+from reconciler.planner.claims.protection import is_ephemeral
 from reconciler.planner.claims.wanted import PROTECTION_FINALIZER, volume_obstacles
 from reconciler.planner.effects import (
     deletions,
@@ -38,7 +39,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         if deleted is None:
             continue
         holders = sorted(holders_of(snapshot, claim), key=lambda pod: (pod.finished, pod.deleting))
-        if holders and holders[0].active and not retain_in_time.is_ephemeral(snapshot, claim):
+        if holders and holders[0].active and not is_ephemeral(snapshot, claim):
             yield _in_use(snapshot, claim, holders)
         elif holders and (now - deleted).total_seconds() >= policy.stuck_after_seconds:
             yield _held_up(snapshot, claim, holders)

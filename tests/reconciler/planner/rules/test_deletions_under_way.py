@@ -42,7 +42,7 @@ def test_once_retained_it_says_what_is_left_to_do_and_the_retain_stays():
     ids=["going with its pod", "ephemeral"],
 )
 def test_an_everyday_deletion_raises_no_alarm(pod):
-    assert offers("stuck-claim", b.node(), pod, b.stored("app-tmp", deleted=0)) == {}
+    assert offers("stuck-claim", b.node(), pod, b.stored("app-tmp", deleted=0, owner=pod)) == {}
 
 
 def test_a_pv_deleted_under_its_pvc_is_retained_and_its_disk_is_named():
