@@ -9,8 +9,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
+def home_path() -> Path:
+    return Path(os.environ.get("FLEETKEEPER_HOME") or "~/.local/share/fleetkeeper").expanduser().absolute()
+
+
+def embedded_database() -> Path:
+    return home_path() / "fleetkeeper.sqlite3"
+
+
 def private_home() -> Path:
-    home = Path(os.environ.get("FLEETKEEPER_HOME") or "~/.local/share/fleetkeeper").expanduser().absolute()
+    home = home_path()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     return home
 

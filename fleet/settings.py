@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from fleet import broker_settings, oidc_settings
 from fleet.api import settings as api
-from fleet.home import private_home, stored_keys
+from fleet.home import embedded_database, private_home, stored_keys
 
 env = environ.Env()
 
@@ -116,7 +116,7 @@ CONTENT_SECURITY_POLICY = {
 
 _database: dict[str, Any] = {
     "ENGINE": "django.db.backends.sqlite3",
-    "NAME": str(HOME / "fleetkeeper.sqlite3"),
+    "NAME": str(embedded_database()),
 }
 if _text("DATABASE_URL"):
     try:

@@ -46,6 +46,17 @@ class Input(serializers.Serializer[Any]):
         return super().to_internal_value(data)
 
 
+class Proposing(Input):
+    preview = serializers.BooleanField(
+        default=False, help_text="Tell no approver of the plan until `plans/ID/queue/` is called."
+    )
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the input with `queued`, which the services take, in place of `preview`."""
+        queued = not given.pop("preview")
+        return given | {"queued": queued}
+
+
 class ObjectRow(serializers.ModelSerializer[Any]):
     cluster = serializers.CharField(source="cluster.name")
     object = Struct(Ref, source="ref")

@@ -15,9 +15,9 @@ from fleet.api.checks import CheckInput, CheckReply, ManifestsParser, reply_for
 from fleet.api.schema import schema_of
 from fleet.filters import ClusterFilter
 from fleet.models import Breaker, Cluster, Health, Role
-from fleet.services.admin import clusters
+from fleet.services.admin import clusters, credential_check
 from fleet.services.approvals import breaker
-from fleet.services.core import access, repeats
+from fleet.services.core import access, connections, repeats
 from fleet.services.loop import reconcile
 from fleet.services.reports import checks, previews
 from reconciler.model.policy import Policy
@@ -71,7 +71,7 @@ class RegisteredSerializer(ClusterSerializer):
         return repeats.warning(cluster)
 
 
-class ClusterChange(Input):
+class ClusterSettings(Input):
     allow_writes = serializers.BooleanField(required=False)
     policy = serializers.DictField(
         required=False, help_text="Fields of Policy, merged into the present one. Null restores a default."
@@ -81,12 +81,30 @@ class ClusterChange(Input):
     )
 
 
-class Registration(ClusterChange):
-    name = serializers.CharField(max_length=100)
-    kubeconfig = serializers.CharField(
-        trim_whitespace=False, help_text="Its text. Tokens and certificates must be inline."
-    )
+_KUBECONFIG = "Its text. Tokens and certificates must be inline."
+
+
+class _WithContext(ClusterSettings):
     context = serializers.CharField(required=False, allow_blank=True, allow_null=True, max_length=1000)  # type: ignore[assignment]
+
+
+class Registration(_WithContext):
+    name = serializers.CharField(max_length=100)
+    kubeconfig = serializers.CharField(trim_whitespace=False, help_text=_KUBECONFIG)
+
+
+class ClusterChange(_WithContext):
+    kubeconfig = serializers.CharField(
+        required=False, trim_whitespace=False, help_text=f"{_KUBECONFIG} Takes an admin of the fleet."
+    )
+    untested = serializers.BooleanField(
+        required=False, help_text="Store the credentials without trying them."
+    )
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        if "kubeconfig" not in given and (stray := given.keys() & {"context", "untested"}):
+            raise serializers.ValidationError(f"`{min(stray)}` goes with `kubeconfig`.")
+        return given
 
 
 class ClaimQuery(serializers.Serializer[Any]):
@@ -112,8 +130,16 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
 
     @extend_schema(request=ClusterChange)
     def partial_update(self, request: Request, name: str) -> Response:
-        """Allow writes, or change the policy or labels. Takes an admin of the cluster."""
-        return self.one(clusters.update(self.actor, self.get_object(), **self.body(ClusterChange)))
+        """Allow writes, or change the policy, labels or credentials. Takes an admin of the cluster."""
+        cluster, body, new = self.get_object(), self.body(ClusterChange), None
+        if "kubeconfig" in body:
+            # Before the test, which calls whatever address the kubeconfig names.
+            access.require(self.actor, Role.ADMIN)
+            new = connections.inline_credentials(body.pop("kubeconfig"), body.pop("context", None))
+            if not body.pop("untested", False):
+                credential_check.check_replacement(cluster, new)
+        clusters.reconfigure(self.actor, cluster, new, **body)
+        return self.one(cluster)
 
     def destroy(self, request: Request, name: str) -> Response:
         """Forget a cluster, with its findings and plans. Takes an admin of the fleet."""

@@ -17,7 +17,7 @@ from reconciler.executor.progress import Comparison, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.planner.plan import Effect
 from reconciler.planner.request import Strategy
-from reconciler.planner.wording import irreversible
+from reconciler.planner.wording import describe_effects, irreversible
 
 STRATEGIES = get_args(Strategy)
 MAX_REPLICAS = 2**31 - 1
@@ -55,6 +55,7 @@ class PlanRowSerializer(ObjectRow):
 class PlanSerializer(PlanRowSerializer):
     steps = serializers.SerializerMethodField()
     effects = Struct(list[Effect], source="detail.effects")
+    described_effects = serializers.SerializerMethodField(help_text="A sentence for each of the `effects`.")
     unsure_effects = Struct(
         list[Effect],
         source="detail.unsure_effects",
@@ -77,7 +78,7 @@ class PlanSerializer(PlanRowSerializer):
         fields = read_only_fields = (
             *PlanRowSerializer.Meta.fields,
             *("steps", "effects", "unsure_effects", "notes", "irreversible", "obstacles", "left"),
-            *("comparisons", "can_tidy", "override", "warnings", "codes"),
+            *("comparisons", "can_tidy", "override", "warnings", "codes", "described_effects"),
         )
 
     @extend_schema_field(schema_of(list[Step]))
@@ -101,6 +102,9 @@ class PlanSerializer(PlanRowSerializer):
                 )
             )
         return msgspec.to_builtins(steps)
+
+    def get_described_effects(self, plan: Plan) -> list[str]:
+        return describe_effects(plan.detail, plan.detail.effects)
 
     def get_irreversible(self, plan: Plan) -> list[str]:
         return irreversible(plan.detail)

@@ -9,7 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from fleet.api.base import Id, Input, Routes
+from fleet.api.base import Id, Input, Proposing, Routes
 from fleet.api.plan_shapes import MAX_REPLICAS, STRATEGIES, PlanRowSerializer, PlanSerializer
 from fleet.filters import PlanFilter
 from fleet.models import Finding, Plan, Workload
@@ -25,7 +25,7 @@ class Fix(Input):
     remedy = serializers.CharField(max_length=40)
 
 
-class SingleFix(Fix):
+class SingleFix(Fix, Proposing):
     override = serializers.CharField(
         max_length=1000,
         required=False,
@@ -33,7 +33,7 @@ class SingleFix(Fix):
     )
 
 
-class Scaling(Input):
+class Scaling(Proposing):
     workload = Id()
     replicas = serializers.IntegerField(min_value=0, max_value=MAX_REPLICAS)
     strategy = serializers.ChoiceField(STRATEGIES, default="controller")
@@ -62,7 +62,7 @@ class Rejection(Input):
     reason = serializers.CharField(max_length=1000, required=False, allow_blank=True)
 
 
-class Fixes(Input):
+class Fixes(Proposing):
     fixes = serializers.ListField(child=Fix(), max_length=MAX_BATCH)
 
 
@@ -116,7 +116,12 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
             body = self.body(SingleFix)
             finding = self.find(Finding.objects, "finding", pk=body["finding"])
             plan = proposals.propose_fix(
-                self.actor, finding, body["remedy"], body.get("override", ""), reuse=False
+                self.actor,
+                finding,
+                body["remedy"],
+                body.get("override", ""),
+                reuse=False,
+                queued=body["queued"],
             )
         return self.one(plan, 201)
 
@@ -126,6 +131,12 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
         """Approve the plan that has this digest. A worker then checks it again and applies it."""
         plan, body = self.get_object(), self.body(Approval)
         return self.one(decisions.approve(self.actor, plan, body["digest"], body.get("confirm") or ""))
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def queue(self, request: Request, pk: str) -> Response:
+        """Put a preview of your own before the approvers."""
+        return self.one(proposals.queue(self.actor, self.get_object()))
 
     @extend_schema(request=DatedApproval)
     @action(detail=True, methods=["post"])
@@ -167,10 +178,11 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @action(detail=False, methods=["post"], url_path="bulk")
     def propose_many(self, request: Request) -> Response:
         """Propose several fixes, with one live read for each cluster. Each is made or refused by itself."""
-        fixes = self.body(Fixes)["fixes"]
+        body = self.body(Fixes)
+        fixes = body["fixes"]
         found = self._all(Finding, [fix["finding"] for fix in fixes])
         outcomes = proposals.propose_many(
-            self.actor, [(found[fix["finding"]], fix["remedy"]) for fix in fixes]
+            self.actor, [(found[fix["finding"]], fix["remedy"]) for fix in fixes], queued=body["queued"]
         )
         return Response(BulkResultsSerializer({"results": outcomes}).data)
 

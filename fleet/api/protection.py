@@ -83,6 +83,13 @@ class ProtectionRoutes(Routes[Cluster]):
         scope = scopes.checked(self.body(ScopeBody)["scope"])
         return Response(msgspec.to_builtins(protection.matches(cluster, scope)))
 
+    @extend_schema(request=ScopeBody, responses={200: schema_of(Scope)})
+    def save_scope(self, request: Request, name: str) -> Response:
+        """Add a scope, in place of any with the same conditions. Takes an admin of the cluster."""
+        cluster, scope = self.get_object(), scopes.checked(self.body(ScopeBody)["scope"])
+        scopes.save(self.actor, cluster, scope)
+        return Response(msgspec.to_builtins(scope))
+
 
 class StandingPurgeSerializer(serializers.ModelSerializer[StandingPurge]):
     cluster = serializers.CharField(source="cluster.name")

@@ -8,7 +8,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from fleet.api.base import Input, ObjectRow, Routes, Struct
+from fleet.api.base import ObjectRow, Proposing, Routes, Struct
 from fleet.api.findings import OwnerTotalsSerializer
 from fleet.api.plan_shapes import PlanSerializer, created
 from fleet.api.plans import BulkResultsSerializer
@@ -37,13 +37,13 @@ class QuarantinedVolumeSerializer(ObjectRow):
         )
 
 
-class _Replacing(Input):
+class _Replacing(Proposing):
     replace = serializers.BooleanField(
         required=False, help_text="Swap out the PVC that now has the name, and put its PV in quarantine."
     )
 
 
-class Purges(Input):
+class Purges(Proposing):
     volumes = serializers.ListField(
         child=serializers.IntegerField(min_value=0, max_value=2**63 - 1),
         allow_empty=False,
@@ -102,7 +102,8 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @action(detail=False, methods=["post"], url_path="bulk-purge")
     def purge_many(self, request: Request) -> Response:
         """Propose several purges in the same way."""
-        outcomes = proposals.propose_purges(self.actor, self._all(self.body(Purges)["volumes"]))
+        body = self.body(Purges)
+        outcomes = proposals.propose_purges(self.actor, self._all(body.pop("volumes")), **body)
         return Response(BulkResultsSerializer({"results": outcomes}).data)
 
     def _all(self, ids: list[int]) -> list[QuarantinedVolume]:

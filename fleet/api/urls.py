@@ -6,6 +6,7 @@ from fleet.api.audit import AuditRoutes
 from fleet.api.clusters import ClusterRoutes
 from fleet.api.findings import FindingRoutes
 from fleet.api.freeze import FreezeRoutes
+from fleet.api.me import CallerRoutes
 from fleet.api.notices import NoticeRoutes
 from fleet.api.plans import PlanRoutes
 from fleet.api.protection import LossRoutes, ProtectionRoutes, StandingPurgeRoutes
@@ -29,12 +30,15 @@ router.register("audit", AuditRoutes, "audit")
 freeze = FreezeRoutes.as_view({"get": "retrieve", "post": "create", "delete": "destroy"})
 protection = ProtectionRoutes.as_view({"get": "retrieve"})
 matches = ProtectionRoutes.as_view({"post": "matches"})
+scopes = ProtectionRoutes.as_view({"post": "save_scope"})
 
 app_name = "api"
 urlpatterns = [
     path("v1/", include(router.urls)),
     path("v1/clusters/<str:name>/protection/", protection, name="protection"),
     path("v1/clusters/<str:name>/protection/matches/", matches, name="protection-matches"),
+    path("v1/clusters/<str:name>/protection/scopes/", scopes, name="protection-scopes"),
+    path("v1/me/", CallerRoutes.as_view({"get": "retrieve"}), name="me"),
     path("v1/freeze/", freeze, name="freeze"),
     path("v1/savings/", SavingsRoutes.as_view({"get": "retrieve"}), name="savings"),
     path("v1/schema/", docs.OpenApi.as_view(), name="schema"),

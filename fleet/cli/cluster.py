@@ -26,10 +26,17 @@ def add(
         bool, typer.Option("--all-contexts", help="One cluster for each context.")
     ] = False,
     in_cluster: Annotated[bool, typer.Option("--in-cluster", help="Use this pod's service account.")] = False,
-    allow_writes: Annotated[bool, typer.Option("--allow-writes", help="Let approved plans run.")] = False,
+    allow_writes: Annotated[
+        bool | None,
+        typer.Option(
+            "--allow-writes/--read-only",
+            help="Whether approved plans may run.",
+            show_default="read-only, or with --replace as it was",
+        ),
+    ] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="If the name is taken, give that cluster these credentials.")
+        bool, typer.Option("--replace", help="If the name is taken, replace only its credentials.")
     ] = False,
 ) -> None:
     """Register a cluster, read-only unless you allow writes.
@@ -42,16 +49,14 @@ def add(
         fail("--all-contexts goes with neither --context nor --replace.")
     if not name and not all_contexts:
         fail("Give the cluster a name, as in `fleetkeeper cluster add prod`, or use --all-contexts.")
-    with django_loaded():
-        from django.db import transaction
-
+    with django_loaded(may_create=True):
         from fleet.models import Cluster
         from fleet.services.admin import clusters
         from fleet.services.core import connections, names
 
         labels = names.parse_labels(label) if label else None
         if all_contexts:
-            _add_all(name, kubeconfig, allow_writes, labels)
+            _add_all(name, kubeconfig, bool(allow_writes), labels)
             return
         new = (
             connections.service_account_credentials()
@@ -60,13 +65,11 @@ def add(
         )
         names.check_cluster_name(name)
         if replace and (cluster := Cluster.objects.filter(name=name).first()):
-            with transaction.atomic():
-                clusters.replace_credentials(None, cluster, new)
-                clusters.update(None, cluster, allow_writes=allow_writes, labels=labels)
+            clusters.reconfigure(None, cluster, new, allow_writes=allow_writes, labels=labels)
             typer.echo(f"Updated {_described(cluster)}.")
         else:
             _warn_of_repeat(new, ask=sys.stdin.isatty())
-            cluster = clusters.register(None, name, new, allow_writes=allow_writes, labels=labels)
+            cluster = clusters.register(None, name, new, allow_writes=bool(allow_writes), labels=labels)
             typer.echo(f"Registered {_described(cluster)}.")
 
 

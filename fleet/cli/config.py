@@ -29,7 +29,7 @@ def apply(
     ] = False,
 ) -> None:
     """Make every cluster's settings as the file says, or on any fault change nothing."""
-    with django_loaded():
+    with django_loaded(may_create=not dry_run):
         from fleet.services.admin.config import applying, source
         from fleet.services.core.errors import ServiceError
 

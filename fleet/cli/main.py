@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from fleet.cli import check, preview, rbac, scan, server_commands
+from fleet.cli.remote import findings, login, plans, quarantine, reports
 from fleet.cli.terminal import fail
 
 
@@ -73,5 +74,11 @@ def _without_collections() -> Iterator[None]:
 
 
 for command in (scan.scan, preview.preview, check.check, rbac.rbac):
-    app.command(rich_help_panel="With no server or database")(_without_collections()(command))
+    app.command(rich_help_panel="With a kubeconfig alone")(_without_collections()(command))
+for calling in (
+    *(login.login, login.logout, reports.clusters),
+    *(findings.findings, findings.fix, quarantine.purge),
+    *(plans.plans, plans.approve, plans.reject, plans.cancel, reports.savings),
+):
+    app.command(rich_help_panel="With a server to call (see login)")(calling)
 server_commands.mount(app)

@@ -128,7 +128,7 @@ def _prepare() -> None:
     logging.captureWarnings(True)
     if supervised():
         end_with_supervisor()
-    with django_loaded("ignore" if supervised() else "require"):
+    with django_loaded("ignore" if supervised() else "require", may_create=True):
         from django.db import connections
 
         connections.close_all()

@@ -4,12 +4,14 @@ import typer
 
 from fleet.cli import audit, cluster, config, database, key, processes, token, up, user
 
+_FAMILY = "On the server itself"
+
 
 def mount(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Run")(up.up)
+    app.command(rich_help_panel=_FAMILY)(up.up)
     for process in (processes.web, processes.worker, processes.beat):
-        app.command(rich_help_panel="Run")(process)
+        app.command(rich_help_panel=_FAMILY)(process)
     for group in (cluster, config, user, token, audit, key):
-        app.add_typer(group.app, rich_help_panel="Administer", no_args_is_help=True)
+        app.add_typer(group.app, rich_help_panel=_FAMILY, no_args_is_help=True)
     for command in (database.migrate, database.backup):
-        app.command(rich_help_panel="Administer")(command)
+        app.command(rich_help_panel=_FAMILY)(command)

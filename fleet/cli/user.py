@@ -26,7 +26,7 @@ NamespaceOption = Annotated[str, typer.Option(help="For this namespace of --clus
 @app.command()
 def add(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: NamespaceOption = "") -> None:
     """Add a person, and print their one-time sign-in link."""
-    with django_loaded():
+    with django_loaded(may_create=True):
         from fleet.models import Role
         from fleet.services.admin import clusters
         from fleet.services.admin.accounts import people, sign_in

@@ -109,7 +109,12 @@ def update(
 
 
 def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> Cluster:
-    """For fleet admins, since a kubeconfig makes the server call an address. The identity stays pinned."""
+    """Give a cluster new credentials, and keep its writes, scopes and approvals.
+
+    That is safe because the identity stays pinned. If none is pinned yet, nothing shows that another address
+    leads to the same cluster, so writes go off. It takes an admin of the fleet, since a kubeconfig makes the
+    server call an address.
+    """
     access.require(actor, Role.ADMIN)
     with credentials.sealed(new), transaction.atomic():
         current = _locked(cluster)
@@ -119,11 +124,24 @@ def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> C
             )
         fields = {field: getattr(new, field) for field in _CREDENTIAL_FIELDS}
         Cluster.objects.filter(pk=cluster.pk).update(**fields)
+        if not current.identity and new.server != current.server:
+            update(actor, cluster, allow_writes=False)
         schedule.read_soon(current)
         data = {"from": _whereabouts(current), "to": _whereabouts(new)}
         _record(actor, current, "credentials-replaced", f"Gave cluster {cluster} new credentials", data)
     cluster.refresh_from_db()
     return cluster
+
+
+def reconfigure(actor: User | None, cluster: Cluster, new: Cluster | None, **settings: Any) -> None:
+    """Replace the credentials, if `new` has any, and `update` the settings: both or neither."""
+    if new is None:
+        update(actor, cluster, **settings)
+        return
+    # The key must be held until the outer transaction commits.
+    with credentials.sealed(new), transaction.atomic():
+        replace_credentials(actor, cluster, new)
+        update(actor, cluster, **settings)
 
 
 @transaction.atomic

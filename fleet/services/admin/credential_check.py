@@ -43,6 +43,12 @@ def check(cluster: Cluster) -> Checked:
     )
 
 
+def check_replacement(cluster: Cluster, new: Cluster) -> Checked:
+    """Try new credentials for a registered cluster. Raises Refused if they fail or lead to another one."""
+    new.identity, new.policy_overrides = cluster.identity, cluster.policy_overrides
+    return check(new)
+
+
 def _identity(connection: Connection) -> str:
     try:
         return live.cluster_identity(connection)

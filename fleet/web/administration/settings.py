@@ -76,8 +76,7 @@ def replace_credentials(request: Request, name: str) -> HttpResponse:
     access.require(request.user, Role.ADMIN)
     fields = checked(CredentialsForm(request.POST))
     new = connections.inline_credentials(fields["kubeconfig"], fields["context"])
-    new.identity, new.policy_overrides = cluster.identity, cluster.policy_overrides
-    result = None if fields["untested"] else credential_check.check(new)
+    result = None if fields["untested"] else credential_check.check_replacement(cluster, new)
     clusters.replace_credentials(request.user, cluster, new)
     warn_of_missing(request, cluster, result)
     return _done(request, name, f"{name} has its new credentials. Revoke the old ones in the cluster.")

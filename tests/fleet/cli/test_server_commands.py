@@ -90,6 +90,39 @@ def test_cluster_add_is_read_only_unless_told_and_replaces_only_when_told(run, c
     )
 
 
+def test_replacing_credentials_keeps_writes_and_scopes_unless_told(run, config):
+    add = ("cluster", "add", "eu", "--kubeconfig", config)
+    run(*add, "--allow-writes")
+    run("cluster", "protect", "eu", "shop", "--yes")
+    run(*add, "--replace")
+    assert Cluster.objects.get().allow_writes
+    assert [str(scope) for scope in Cluster.objects.get().policy.protect] == ["shop"]
+    run(*add, "--replace", "--read-only")
+    assert not Cluster.objects.get().allow_writes
+
+
+@pytest.mark.parametrize(("identity", "keeps_writes"), [("pinned", True), ("", False)])
+def test_another_address_keeps_writes_only_under_a_pinned_identity(run, config, identity, keeps_writes):
+    Cluster.objects.create(name="eu", server="https://old.invalid", identity=identity, allow_writes=True)
+    run("cluster", "add", "eu", "--kubeconfig", config, "--replace")
+    assert Cluster.objects.get().allow_writes is keeps_writes
+
+
+@pytest.mark.parametrize(
+    ("words", "env"),
+    [
+        (("cluster", "protect", "prod", "shop", "--yes"), {}),
+        (("audit", "verify"), {}),
+        (("user", "add", "kim", "--role", "admin"), {"FLEETKEEPER_SERVER": "https://fleet.invalid"}),
+    ],
+)
+def test_a_command_for_the_server_leaves_nothing_on_a_laptop(own_servers, words, env):
+    with Product(env) as laptop:
+        refused = laptop.cli(*words, check=False)
+        assert (refused.returncode, list(laptop.folder.iterdir())) == (2, [])
+    assert "runs on the server" in refused.stderr
+
+
 def test_all_contexts_goes_past_a_broken_one_and_adds_none_twice(run, config):
     config.write_text(
         config.read_text().replace("contexts:\n", "contexts:\n- {name: old, context: {cluster: x}}\n")

@@ -266,6 +266,7 @@ def _api(w):
         post("api:plan-reject-many", data={"plans": [w.plan]}, **in_shop(APPROVER), hidden=400, denied=200),
         get("api:plan-detail", w.plan, **in_shop()),
         post("api:plan-approve", w.plan, data={"digest": w.digest}, **in_shop(APPROVER)),
+        post("api:plan-queue", w.plan, **in_shop(OPERATOR), ok=409),
         post("api:plan-schedule", w.plan, data=_dated(w), **in_shop(APPROVER)),
         post("api:plan-object", w.plan, **in_shop(), ok=409),
         get("api:savings"),
@@ -298,6 +299,10 @@ def _api(w):
         get("api:audit-csv"),
         get("api:audit-jsonl"),
         get("api:audit-detail", w.entry, **in_shop()),
+        post(
+            "api:protection-scopes", w.prod, data={"scope": {"namespaces": ["new"]}}, **on_prod(ADMIN, PROD)
+        ),
+        get("api:me"),
         get("api:freeze"),
         post("api:freeze", **FLEET_ADMIN),
         Call("DELETE", "api:freeze", **FLEET_ADMIN, ok=204),

@@ -1,0 +1,33 @@
+"""me/"""
+
+from typing import Any
+
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from fleet.api.base import Routes
+from fleet.models import ApiToken, Role
+from fleet.services.core import access
+
+
+class CallerSerializer(serializers.Serializer[Any]):
+    username = serializers.CharField(source="user.username")
+    roles = serializers.SerializerMethodField(help_text='Such as "approver of prod/shop".')
+    fleet_admin = serializers.SerializerMethodField(help_text="Whether they may register clusters.")
+    token_read_only = serializers.BooleanField(source="read_only")
+    token_expires_at = serializers.DateTimeField(source="expires_at")
+
+    def get_roles(self, token: ApiToken) -> list[str]:
+        return sorted(map(str, token.user.grants.all()))
+
+    def get_fleet_admin(self, token: ApiToken) -> bool:
+        return access.can(token.user, Role.ADMIN)
+
+
+class CallerRoutes(Routes[Any]):
+    serializer_class = CallerSerializer
+
+    def retrieve(self, request: Request) -> Response:
+        """Whose token this is, their roles, and when the token ends."""
+        return Response(CallerSerializer(request.auth).data)

@@ -1,0 +1,56 @@
+"""Objects as people name them to kubectl: `pvc/scratch`, `sts/db`, or `pvc/shop/scratch` with a namespace."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fleet.cli.terminal import fail
+
+_SHORT_NAMES = {
+    "pvc": "persistentvolumeclaim",
+    "pv": "persistentvolume",
+    "po": "pod",
+    "no": "node",
+    "ns": "namespace",
+    "pg": "podgroup",
+    "clone": "cloneset",
+    "deploy": "deployment",
+    "rs": "replicaset",
+    "sts": "statefulset",
+    "asts": "statefulset",
+}
+
+
+class Named(NamedTuple):
+    # In lower case and as typed, so it may be a plural.
+    kind: str
+    # Empty where none was given.
+    namespace: str
+    name: str
+
+    def is_kind(self, kind: str) -> bool:
+        typed = self.kind.partition(".")[0]
+        return any(_SHORT_NAMES.get(word, word) == kind.lower() for word in (typed, typed.removesuffix("s")))
+
+    def matches(self, ref: Mapping[str, Any]) -> bool:
+        """Return whether this names an `object` of the API. A list's filter checks the namespace."""
+        return self.is_kind(ref["kind"]) and ref["name"] == self.name
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}" + (f" in namespace {self.namespace}" if self.namespace else "")
+
+
+def parse(text: str, namespace: str = "") -> Named:
+    """Return the object that an argument and `--namespace` name together, or exit with advice."""
+    parts = text.strip().split("/")
+    if len(parts) not in (2, 3) or not all(parts):
+        fail(f'"{text}" does not name an object. Write KIND/NAME, as in `pvc/scratch -n shop`.')
+    if len(parts) == 3 and namespace not in ("", parts[1]):
+        fail(f'"{text}" is in namespace {parts[1]}, but --namespace says {namespace}.')
+    return Named(parts[0].lower(), parts[1] if len(parts) == 3 else namespace, parts[-1])
+
+
+def spelled(ref: Mapping[str, Any]) -> str:
+    """Return an `object` of the API as the KIND/NAME that `parse` takes."""
+    kind = ref["kind"].lower()
+    short = {_SHORT_NAMES[word]: word for word in ("pvc", "pv")}
+    return f"{short.get(kind, kind)}/{ref['name']}"

@@ -1,0 +1,189 @@
+"""Takes a server's plans from being shown to their end: print, ask, approve, follow, and exit."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from time import monotonic, sleep
+
+import typer
+
+from fleet.cli.plan_report import PlanText, agreed, print_plan, print_section
+from fleet.cli.remote.api import ApiError, Row, Server
+from fleet.cli.remote.options import Format
+from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, printable, progress, say
+from reconciler.model.phrases import count
+
+NOT_SUCCEEDED = 1
+LEFT_FOR_APPROVER = 4
+INTERRUPTED = 130
+
+POLL_SECONDS = 0.5
+# How long a plan is followed through a server that does not answer, as during a restart.
+SILENCE_SECONDS = 120
+# Obstacles that say who must approve, and nothing against the plan.
+_FOR_ANOTHER_PERSON = {"denied", "second-person"}
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What the options have answered ahead of time."""
+
+    yes: bool = False
+    dry_run: bool = False
+    propose: bool = False
+    confirm: Sequence[str] = ()
+
+
+@contextlib.contextmanager
+def reporting(plans: list[Row], output: Format) -> Iterator[None]:
+    """For `-o json`, send the prose to standard error, and print the plans once the block has ended."""
+    if output is Format.TABLE:
+        yield
+        return
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        print_json(plans[0] if len(plans) == 1 else {"results": plans})
+
+
+def proposed_in(server: Server, reply: Row) -> list[Row]:
+    """Return the whole plans of a bulk reply. If any item was refused, exit, so that none is done by half."""
+    if reasons := dict.fromkeys(reason for result in reply["results"] for reason in result["reasons"]):
+        fail(f"Nothing was changed. {' '.join(reasons)}")
+    return [
+        server.get(f"plans/{pk}/") for pk in dict.fromkeys(each["plan"]["id"] for each in reply["results"])
+    ]
+
+
+def carry_out(server: Server, plans: list[Row], answers: Answers, output: Format) -> None:
+    """Take the caller's own previews as far as their roles, the gate and their answers allow."""
+    with reporting(plans, output):
+        for plan in plans:
+            show(plan)
+        if answers.dry_run:
+            say("This is a preview. Nothing was changed.")
+            return
+        codes = {code for plan in plans for code in plan["codes"]}
+        if not answers.propose and not (codes and codes <= _FOR_ANOTHER_PERSON):
+            approve_and_follow(server, plans, answers)
+            return
+        agreed(f"Send {_counted(plans)} to the approvers?", yes=answers.yes or answers.propose)
+        for plan in plans:
+            plan.update(server.post(f"plans/{plan['id']}/queue/"))
+            say(f"Plan {plan['id']} waits for an approver, who can run `fleetkeeper approve {plan['id']}`.")
+        raise typer.Exit(0 if answers.propose else LEFT_FOR_APPROVER)
+
+
+def show(plan: Row) -> None:
+    asker = plan["requested_by"] or "Fleetkeeper"
+    say((f"Plan {plan['id']} in cluster {plan['cluster']}, proposed by {asker}", "dim"))
+    steps = [step["description"] for step in plan["steps"]]
+    overridden = [f"It goes past a doubt, for this reason: {plan['override']}"] if plan["override"] else []
+    warnings = [*plan["warnings"], *overridden, *filter(None, [plan["outdated"]])]
+    print_plan(
+        PlanText(
+            plan["summary"], steps, plan["described_effects"], plan["notes"], warnings, plan["irreversible"]
+        )
+    )
+    print_section("You cannot approve it now", plan["obstacles"], "yellow")
+    say()
+
+
+def approve_and_follow(server: Server, plans: list[Row], answers: Answers) -> None:
+    """Approve plans that have been shown, by the digests that were shown, and exit as they end."""
+    for plan in plans:
+        if plan["state"] != "proposed":
+            fail(f"Plan {plan['id']} cannot be approved, because its state is {plan['state']}.")
+        if plan["obstacles"]:
+            fail(f"Nothing was changed. {' '.join(plan['obstacles'])}")
+    typed = [_typed_name(plan, answers) for plan in plans]
+    if any(not plan["confirmation"] or plan["confirmation"] in answers.confirm for plan in plans):
+        agreed(f"Approve {_counted(plans)}?", yes=answers.yes)
+    started = [plan for plan, name in zip(plans, typed, strict=True) if _approve(server, plan, name)]
+    follow(server, started)
+    if len(started) < len(plans):
+        raise typer.Exit(NOT_SUCCEEDED if started else BAD_INPUT)
+
+
+def follow(server: Server, plans: list[Row]) -> None:
+    """Report progress until all the plans have ended, and exit 1 unless all succeeded."""
+    try:
+        for plan in plans:
+            _follow(server, plan)
+    except KeyboardInterrupt:
+        ids = " ".join(str(plan["id"]) for plan in plans if not plan["finished_at"])
+        note(f"No longer following. The server goes on, unless you run `fleetkeeper cancel {ids}`.")
+        raise typer.Exit(INTERRUPTED) from None
+    if any(plan["state"] != "succeeded" for plan in plans):
+        raise typer.Exit(NOT_SUCCEEDED)
+
+
+def show_state(plan: Row) -> None:
+    style = "green" if plan["state"] == "succeeded" else "red" if plan["finished_at"] else ""
+    say((f"Plan {plan['id']}: {plan['state']}.", style), f" {plan['message']}".rstrip())
+    print_section("It left", plan["left"])
+
+
+def _typed_name(plan: Row, answers: Answers) -> str:
+    """Return the name that the person typed for a plan that needs one. --yes never stands in for it."""
+    name: str = plan["confirmation"]
+    if not name or name in answers.confirm:
+        return name
+    why = "destroys data" if plan["destroys_data"] else "is safe only if the machine is off"
+    if answers.yes or answers.confirm or not sys.stdin.isatty():
+        fail(f"Plan {plan['id']} {why}, so it needs `--confirm {name}` beside --yes. Nothing was changed.")
+    question = printable(f"Plan {plan['id']} {why}. To approve it, type {name}")
+    if typer.prompt(question, default="", show_default=False, err=True).strip() != name:
+        fail("That is not the name. Nothing was changed.")
+    return name
+
+
+def _approve(server: Server, plan: Row, typed: str) -> bool:
+    """Return whether the plan is approved. After a lost reply, the plan's state says so."""
+    try:
+        plan.update(server.post(f"plans/{plan['id']}/approve/", {"digest": plan["digest"], "confirm": typed}))
+    except ApiError as error:
+        if error.outcome_unknown:
+            _refresh(server, plan)
+        if not plan["approved_at"]:
+            unsure = " Look again with `fleetkeeper plans`." if error.outcome_unknown else ""
+            note(f"Error: Plan {plan['id']} is not approved. {error}{unsure}")
+            return False
+    return True
+
+
+def _follow(server: Server, plan: Row) -> None:
+    reported: set[int] = set()
+    with progress() as status:
+        while True:
+            for number, step in enumerate(plan["steps"], 1):
+                if step["state"] == "done" and number not in reported:
+                    reported.add(number)
+                    say((f"[{number}/{len(plan['steps'])}] done: ", "dim"), step["description"])
+            if plan["finished_at"]:
+                break
+            running = (
+                each["note"] or each["description"] for each in plan["steps"] if each["state"] == "running"
+            )
+            status(next(running, plan["message"] or f"Plan {plan['id']} is {plan['state']}"))
+            sleep(POLL_SECONDS)
+            _refresh(server, plan)
+    show_state(plan)
+
+
+def _refresh(server: Server, plan: Row) -> None:
+    deadline = monotonic() + SILENCE_SECONDS
+    while True:
+        try:
+            return plan.update(server.get(f"plans/{plan['id']}/"))
+        except ApiError as error:
+            if not error.outcome_unknown or monotonic() > deadline:
+                advice = f"Plan {plan['id']} may still run: see `fleetkeeper plans {plan['id']} --follow`."
+                raise ApiError(f"{error} {advice}", error.status) from None
+        sleep(POLL_SECONDS)
+
+
+def _counted(plans: Sequence[Row]) -> str:
+    return "this plan" if len(plans) == 1 else f"these {count(len(plans), 'plan')}"
