@@ -8,7 +8,7 @@ QUICK := $(BIN)/pytest -n 2 --dist worksteal
 # These tests spend half their time waiting for controllers, so there are more workers than cores.
 PYTEST := $(BIN)/pytest -n 4 --dist loadfile
 
-.PHONY: run demo test-quick test test-more test-full test-real test-oidc lint bench tools browser
+.PHONY: run demo test-quick test test-more test-full test-real test-node test-oidc lint bench tools browser
 
 run: $(INSTALLED)
 	@exec $(BIN)/fleetkeeper up $(if $(PORT),--port $(PORT))
@@ -33,6 +33,9 @@ test-full: test test-more
 test-real: tools
 	$(if $(REAL),,$(error Name the folder that holds Kruise and Volcano, as CONTRIBUTING.md says: make test-real REAL=DIR))
 	$(PYTEST) --real="$(REAL)" -m "real and not slow"
+
+test-node: tools
+	$(BIN)/pytest tests/nodes $(if $(REAL),--real="$(REAL)")
 
 test-oidc: $(DEV_INSTALLED)
 	$(BIN)/pytest tests/fleet/web/accounts/against_glewlwyd.py

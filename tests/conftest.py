@@ -14,6 +14,9 @@ from tests.lab.servers import Postgres, Valkey
 
 pytest_plugins = ["tests.tiers"]
 
+# These tests need root and a process to themselves, so they run only when their path is given.
+collect_ignore = ["nodes"]
+
 
 def pytest_addoption(parser):
     parser.addoption(

@@ -38,6 +38,13 @@ CONTROLLERS = (
     "pvc-protection",
     "pv-protection",
 )
+ON_LOOPBACK = (
+    "--bind-address=127.0.0.1",
+    "--advertise-address=127.0.0.1",
+    "--endpoint-reconciler-type=none",
+    # Both wait for controllers that the lab does not run.
+    "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+)
 
 
 @contextlib.contextmanager
@@ -48,26 +55,13 @@ def start_lab(
 
     With no `controllers` there is no scheduler either.
     """
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleetkeeper-lab-")))
-
-        def run(program, *flags):
-            return stack.enter_context(Child([tool(program), *flags], folder / f"{program}.log"))
-
-        certificate, key = write_certificate(folder)
-        etcd = f"http://127.0.0.1:{free_port()}"
-        run("etcd", *_etcd_flags(folder, etcd))
-        lab = Lab(folder, free_port(), certificate, secrets.token_hex(16))
-        stack.callback(lab.close)
-        lab.etcd = etcd
+    with start_api_server(Lab, free_port(), *ON_LOOPBACK) as lab, contextlib.ExitStack() as stack:
         lab.resources["CloneSet"] = (f"apps.kruise.io/{cloneset_version}", "clonesets", True)
-        run("kube-apiserver", *_api_server_flags(lab, etcd, key)).wait_until(lambda: _is_serving(lab))
-
         # Before the controllers start: the garbage collector looks for new kinds only every 30 s.
         lab.define(*(definitions(cloneset_version) if crds else ()), *more_crds)
         if controllers:
             stack.enter_context(controller_manager(lab, controllers))
-            run("kube-scheduler", *_scheduler_flags(lab))
+            stack.enter_context(scheduler(lab))
         lab.create(manifests.storage_class("network"))
         lab.create(manifests.storage_class("local", binding="WaitForFirstConsumer"))
         for number in range(1, nodes + 1):
@@ -77,9 +71,33 @@ def start_lab(
         yield lab
 
 
-def controller_manager(lab, controllers):
-    command = [tool("kube-controller-manager"), *_controller_flags(lab, controllers)]
+@contextlib.contextmanager
+def start_api_server(lab_type, port, *flags, addresses=()):
+    """Start etcd and kube-apiserver, whose certificate also names `addresses`, and yield a `lab_type`."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleetkeeper-lab-")))
+
+        def run(program, *flags):
+            return stack.enter_context(Child([tool(program), *flags], folder / f"{program}.log"))
+
+        certificate, key = write_certificate(folder, *addresses)
+        etcd = f"http://127.0.0.1:{free_port()}"
+        run("etcd", *_etcd_flags(folder, etcd))
+        lab = lab_type(folder, port, certificate, secrets.token_hex(16))
+        stack.callback(lab.close)
+        lab.etcd = etcd
+        run("kube-apiserver", *_api_server_flags(lab, etcd, key), *flags).wait_until(lambda: _is_serving(lab))
+        yield lab
+
+
+def controller_manager(lab, controllers, *flags, under=()):
+    """Start kube-controller-manager, as an argument of the command `under` if there is one."""
+    command = [*under, tool("kube-controller-manager"), *_controller_flags(lab, controllers), *flags]
     return Child(command, lab.folder / "kube-controller-manager.log")
+
+
+def scheduler(lab):
+    return Child([tool("kube-scheduler"), *_scheduler_flags(lab)], lab.folder / "kube-scheduler.log")
 
 
 def _is_serving(lab):
@@ -105,10 +123,7 @@ def _api_server_flags(lab, etcd, key):
     (lab.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
     return [
         f"--etcd-servers={etcd}",
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
         f"--secure-port={lab.port}",
-        "--endpoint-reconciler-type=none",
         "--service-cluster-ip-range=10.96.0.0/16",
         f"--tls-cert-file={lab.authority}",
         f"--tls-private-key-file={key}",
@@ -117,8 +132,6 @@ def _api_server_flags(lab, etcd, key):
         "--service-account-issuer=https://lab.invalid",
         f"--service-account-key-file={key}",
         f"--service-account-signing-key-file={key}",
-        # Both wait for controllers that the lab does not run.
-        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         # As OpenShift has it, so that the printed role is tried against the stricter server.
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         "--enable-priority-and-fairness=false",

@@ -10,8 +10,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 
-def write_certificate(folder):
-    """Write a self-signed tls.crt for 127.0.0.1 and its tls.key, and return both paths."""
+def write_certificate(folder, *addresses):
+    """Write a self-signed tls.crt for 127.0.0.1 and `addresses`, and its tls.key. Return both paths."""
+    hosts = [x509.IPAddress(ipaddress.ip_address(each)) for each in ("127.0.0.1", *addresses)]
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string("CN=lab")
     now = datetime.now(UTC)
@@ -19,9 +20,7 @@ def write_certificate(folder):
         x509.CertificateBuilder(
             name, name, key.public_key(), x509.random_serial_number(), now - timedelta(1), now + timedelta(30)
         )
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
+        .add_extension(x509.SubjectAlternativeName(hosts), False)
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM

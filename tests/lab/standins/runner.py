@@ -14,10 +14,12 @@ KINDS = ["Namespace", "Node", "StorageClass", "PersistentVolume", "PersistentVol
 
 
 class StandIns:
-    def __init__(self, api, *, clonesets):
+    def __init__(self, api, *, clonesets, kubelet=True, provisioner=ProvisionerStandIn):
         self._mirror = Mirror(api, [*KINDS, "CloneSet"] if clonesets else KINDS)
-        self.provisioner = ProvisionerStandIn(api, self._mirror)
-        self._all = [self.provisioner, KubeletStandIn(api, self._mirror)]
+        self.provisioner = provisioner(api, self._mirror)
+        self._all = [self.provisioner]
+        if kubelet:
+            self._all.append(KubeletStandIn(api, self._mirror))
         if clonesets:
             self._all.append(CloneSetStandIn(api, self._mirror))
         self._passing = threading.Lock()
