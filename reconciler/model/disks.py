@@ -28,6 +28,12 @@ _DISK_SOURCES = {
     "vsphere_volume": "csi.vsphere.vmware.com",
     **{name: name for name in ("flocker", "photon_persistent_disk", "quobyte", "scale_io", "storageos")},
 }
+_AZURE_FILE, _AZURE_BLOB, _JUICEFS = "file.csi.azure.com", "blob.csi.azure.com", "csi.juicefs.com"
+_SUBDIRECTORY_DRIVERS = ("nfs.csi.k8s.io", "smb.csi.k8s.io")
+# EFS is not here: two access points can have one root directory, and their handles do not show that.
+_UNDERSTOOD_DRIVERS = frozenset(
+    {*_DISK_SOURCES.values(), *_SUBDIRECTORY_DRIVERS, "ebs.csi.eks.amazonaws.com", _AZURE_BLOB, _JUICEFS}
+)
 
 
 class Place(NamedTuple):
@@ -36,6 +42,17 @@ class Place(NamedTuple):
     path: tuple[str, ...]
     # A key and a value, such as the node. Equal paths are apart only if the keys agree and the values do not.
     scope: Scope = ANYWHERE
+
+
+def is_understood(spec: VolumeSpec) -> bool:
+    """Return whether `places_of` gives all that reclaiming the PV deletes.
+
+    Any other driver is judged by its handle alone, though two handles may lead to one directory.
+    """
+    if spec.csi:
+        driver = spec.csi.driver
+        return driver in _UNDERSTOOD_DRIVERS or driver.endswith(("rbd.csi.ceph.com", "cephfs.csi.ceph.com"))
+    return spec.flex_volume is None
 
 
 def places_of(spec: VolumeSpec) -> Iterator[Place]:
@@ -73,7 +90,7 @@ def _csi_places(csi: CsiSource) -> Iterator[Place]:
         yield _disk(driver, handle)
     # Rook puts its namespace before the name of each Ceph driver.
     ceph = ("ceph cluster", given.cluster_id) if given.cluster_id else ANYWHERE
-    if driver in ("nfs.csi.k8s.io", "smb.csi.k8s.io"):
+    if driver in _SUBDIRECTORY_DRIVERS:
         yield from map(Place, _subdirectories(csi))
     elif driver.endswith("rbd.csi.ceph.com"):
         yield Place(("rbd", given.pool, given.image_name or handle), ceph)
@@ -81,8 +98,17 @@ def _csi_places(csi: CsiSource) -> Iterator[Place]:
         # A subvolume is /volumes/GROUP/NAME, and is mounted one level further down.
         if path := _parts(given.subvolume_path)[:3] or _parts(given.root_path):
             yield Place(("cephfs", *path), ceph)
-    elif driver == "file.csi.azure.com" and given.share_name:
-        yield Place((driver, given.share_name.lower()), _disk(driver, handle).scope)
+    elif driver in (_AZURE_FILE, _AZURE_BLOB):
+        name = given.share_name if driver == _AZURE_FILE else given.container_name
+        # A StorageClass's pattern is copied to each PV as it was written. The handle has the real name.
+        if name and "${" not in name:
+            account = given.storage_account.lower()
+            scope = ("account", account) if account else _disk(driver, handle).scope
+            yield Place((driver, name.lower()), scope)
+    elif driver == _JUICEFS:
+        # The handle is the PV's name. Which file system it is on is in a Secret, so any may be the same.
+        if directory := _parts(given.sub_path):
+            yield Place(("juicefs", *directory))
     elif given != _NO_ATTRIBUTES:
         # Some drivers give all their volumes the parent's address, so among its own the handle decides.
         yield from _attribute_places(given, (driver, handle))
@@ -95,12 +121,14 @@ def _disk(driver: str, name: str) -> Place:
         case "pd.csi.storage.gke.io", [*where, disk], _:
             known = where and "UNSPECIFIED" not in where
             return Place((driver, disk), ("location", "/".join(where)) if known else ANYWHERE)
-        case "file.csi.azure.com", _, [_, account, share, *_]:
+        case "file.csi.azure.com" | "blob.csi.azure.com", _, [_, account, share, *_]:
             return Place((driver, share.lower()), ("account", account.lower()) if account else ANYWHERE)
         case "disk.csi.azure.com" | "file.csi.azure.com", _, _:
             return Place((driver, name.lower()))
         case "efs.csi.aws.com", _, _:
-            system, directory, access_point, *_ = *name.split(":"), "", ""
+            # From version 3 of the driver, the type of the file system comes first.
+            address = name.removeprefix("efs:").removeprefix("s3files:")
+            system, directory, access_point, *_ = *address.split(":"), "", ""
             return Place((driver, system, *_parts(access_point), *_parts(directory)))
     return Place((driver, name))
 

@@ -17,7 +17,10 @@ class Attributes(Wire, frozen=True):
     # The NFS and SMB drivers take either spelling.
     subdir: str = ""
     sub_dir: str = ""
+    sub_path: str = ""
     share_name: str = ""
+    container_name: str = ""
+    storage_account: str = ""
     volume_id: str = ""
     iqn: str = ""
     lun: str | int = ""

@@ -1,6 +1,6 @@
 """What lies behind a PV, where that changes what retaining or destroying it does."""
 
-from reconciler.model.disks import places_of
+from reconciler.model.disks import is_understood, places_of
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
@@ -18,6 +18,11 @@ def disk_id(volume: Volume) -> str:
             return f"/{'/'.join(path)} on {where or 'its node'}"
         return f"{'/'.join(path)} ({kind})"
     return "the one that its spec names"
+
+
+def disk_is_understood(volume: Volume) -> bool:
+    """Return whether the PV's spec shows what its driver deletes. If not, another PV may share it unseen."""
+    return is_understood(volume.spec)
 
 
 def is_provisioned(volume: Volume) -> bool:

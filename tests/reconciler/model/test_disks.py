@@ -5,10 +5,12 @@ import pytest
 
 from reconciler.executor.manifests import redacted
 from reconciler.model.decode import decode_object
+from reconciler.planner.claims.disks import disk_is_understood
 from tests import builders as b
 
 AZURE = "/subscriptions/s/resourceGroups/RG/providers/Microsoft.Compute/disks/"
 GKE = "pd.csi.storage.gke.io"
+EFS, BLOB, PATTERN = "efs.csi.aws.com", "blob.csi.azure.com", "${pvc.metadata.name}"
 IQN = "iqn.2001-04.com.example:disk"
 
 
@@ -89,6 +91,23 @@ SAME = {
         csi("efs.csi.aws.com", "fs::ap"),
         csi("efs.csi.aws.com", "fs:/:ap"),
         csi("efs.csi.aws.com", "fs::b"),
+    ),
+    "efs v3": (csi(EFS, "efs:fs::ap"), csi(EFS, "fs::ap"), csi(EFS, "efs:fs::b")),
+    "s3 files": (csi(EFS, "s3files:fs::ap"), csi(EFS, "s3files:fs:/:ap"), csi(EFS, "s3files:fs::b")),
+    "azure blob": (csi(BLOB, "rg#a#c#one#ns#"), csi(BLOB, "#A#c#two#ns#"), csi(BLOB, "rg#b#c#two#ns#")),
+    "azure blob static": (
+        csi(BLOB, "rg#a#c#one#ns#"),
+        csi(BLOB, "any", containerName="c"),
+        csi(BLOB, "any", containerName="c", storageAccount="b"),
+    ),
+    "azure blob by pattern": tuple(
+        csi(BLOB, f"rg#a#{handle}", containerName=PATTERN) for handle in ("c#one", "c#two", "d#two")
+    ),
+    "azure file by pattern": tuple(
+        csi("file.csi.azure.com", f"rg#a#{handle}", shareName=PATTERN) for handle in ("s##1", "s##2", "t##2")
+    ),
+    "juicefs": tuple(
+        csi("csi.juicefs.com", name, subPath=path) for name, path in (("1", "db"), ("2", "db/"), ("2", "web"))
     ),
     "gce": (
         csi(GKE, "projects/p/zones/a/disks/d"),
@@ -181,3 +200,18 @@ def test_no_secret_of_a_driver_is_held_or_logged():
     for kept in (decode_object(manifest), redacted(manifest)):
         text = msgspec.json.encode(kept)
         assert (b"hunter2" in text, b"//nas/share" in text) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "understood"),
+    [
+        (nfs("/export"), True),
+        (rbd("img"), True),
+        (csi(BLOB, "rg#a#c"), True),
+        (csi(EFS, "efs:fs::ap"), False),
+        (csi("nas.example.com", "one"), False),
+        ({"flexVolume": {"driver": "a/disk"}}, False),
+    ],
+)
+def test_a_disk_is_understood_only_if_its_spec_shows_what_the_driver_deletes(source, understood):
+    assert disk_is_understood(decode_object(volume("pv", source))) is understood

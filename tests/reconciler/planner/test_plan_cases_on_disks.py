@@ -54,3 +54,17 @@ def test_the_subset_whose_old_pods_cost_least_goes_first_and_a_pod_in_none_goes_
         objects[name]["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"] = cost
     objects["web-i3"]["metadata"]["annotations"]["apps.kruise.io/matched-workloadspread"] = "{"
     assert batches(objects) == [["web-i3"], ["web-i1"], ["web-i0", "web-i2"]]
+
+
+def test_a_purge_that_would_delete_the_container_of_a_live_volume_is_refused():
+    objects = case("azure-blob-same-container")
+    with pytest.raises(Refusal) as refusal:
+        plan_for(Purge(b.ref(objects["pv-old"])), *objects.values())
+    assert "disk-shared" in refusal.value.codes
+
+
+def test_the_access_points_of_one_efs_file_system_are_separate_disks():
+    found = offers("data-in-quarantine", *case("efs-v3-reinstalled").values())
+    assert len(found) == 1 and all(found.values())
+    objects = case("efs-v3-two-in-quarantine")
+    assert plan_for(Purge(b.ref(objects["pv-old"])), *objects.values()).destroys_data
