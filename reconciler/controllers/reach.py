@@ -1,7 +1,24 @@
-"""Everything that may be deleted once something has been removed, unblocked or changed.
+"""Works out everything that may be deleted once something has been removed, unblocked or changed.
 
-It walks down ownership, as the garbage collector does, and up it, to each controller that may go on. It
-errs towards more: one owner that may go is enough, and an owner that was not read may be anything.
+A plan's own deletions are only the start. The garbage collector deletes what a removed object owns, and a
+controller that the object was holding up goes on with its work. `Reach` follows both: down the owner
+references to what is owned, and up them to each controller that may go on.
+
+For example, CloneSet web is halfway through an update that recreates its pods, and waits for pod web-a,
+which is stuck. A plan deletes that one pod and no PVC:
+
+    reach = Reach(snapshot, "shop")
+    reach.remove([web_a], "the plan deletes it")
+    reach.follow_all()
+
+    Step                                       Added to `reach.causes`
+    web-a is removed                           web-a
+    its owner, CloneSet web, is unblocked      nothing: the set itself stays
+    the set still has pods to update           those pods and their PVCs, as the set may yet delete them
+
+So the plan retains the PVs of those PVCs before it deletes the pod. A settled set would have added nothing.
+
+The walk errs towards more: one owner that may go is enough, and an owner that was not read may be anything.
 """
 
 from collections import deque
@@ -20,33 +37,39 @@ from reconciler.model.workload import Workload
 
 
 class Reach:
-    """Within one namespace, since no namespaced object can own one in another."""
+    """Collects what may be deleted in one namespace, since no namespaced object can own one in another.
+
+    Say what happens with `remove`, `unblock` and `change`, call `follow_all`, and read `causes`. With
+    `upwards=False`, no controller is taken to go on unless it is given to `change`.
+    """
 
     def __init__(self, snapshot: Snapshot, namespace: str, *, upwards: bool = True) -> None:
         self._snapshot, self._namespace, self._upwards = snapshot, namespace, upwards
         # By UID, why each object may go, as a clause.
         self.causes: dict[str, str] = {}
-        # Whether it came to anything but PVCs.
+        # Whether the walk came to anything but PVCs.
         self.involves_controllers = False
         # Whether it matters that the namespace may be being deleted.
         self.involves_namespace = False
-        # By UID, what may go on, and the PVCs whose pods may.
-        self._stirred: set[str] = set()
+        # The UIDs of the objects that may go on with their work, and of the PVCs whose pods may start.
+        self._unblocked: set[str] = set()
         self._freed_claims: set[str] = set()
         self._made_room = self._frees_quota = False
-        # Whether it came to something that may own what was not read.
-        self._open_ended = False
+        # Whether the walk came to an object that may own what was not read.
+        self._may_own_unread = False
         # A queue, since a chain of owners may be of any length.
-        self._waiting: deque[Callable[[], None]] = deque()
+        self._to_visit: deque[Callable[[], None]] = deque()
 
     def remove(self, items: Iterable[Object], cause: str) -> None:
-        self._waiting.extend(partial(self._remove, item, cause) for item in items)
+        """Note that these objects may be deleted, for the reason that `cause` gives as a clause."""
+        self._to_visit.extend(partial(self._remove, item, cause) for item in items)
 
     def unblock(self, items: Iterable[Object]) -> None:
-        self._waiting.extend(partial(self._stir, item.uid, titled(item)) for item in items)
+        """Note that whatever held up these objects may end, so that they and their owners go on."""
+        self._to_visit.extend(partial(self._mark_unblocked, item.uid, titled(item)) for item in items)
 
     def change(self, workload: Workload) -> None:
-        """The controller of this workload, as given, goes on."""
+        """Note that the controller of this workload acts on the spec that is given here."""
         self.involves_controllers = True
         verb = (
             "may then end, and take pods or PVCs with it"
@@ -56,26 +79,27 @@ class Reach:
         self.remove(exposed(self._snapshot, workload), f"{titled(workload)} {verb}")
 
     def follow(self) -> None:
-        while self._waiting:
-            self._waiting.popleft()()
+        """Follow all that was noted, through the objects that the snapshot has."""
+        while self._to_visit:
+            self._to_visit.popleft()()
 
     def follow_all(self) -> None:
-        """Also to whatever depends on the objects reached in ways that no read shows."""
+        """Follow all that was noted, and also what no read shows: unread owners, and freed quota."""
         self.follow()
         self.involves_namespace = self.involves_controllers
         if self.involves_namespace and self._namespace in self._snapshot.deleting_namespaces:
             self.remove_namespace()
-        self._follow_unknown()
+        self._follow_unread_owners()
         # Last, since no quota helps in a namespace that is being deleted. ResourceQuotas are not read, so
         # any pod or PVC that is missing may be one that a quota refused.
         if self._frees_quota and self._upwards:
             items = self._snapshot.objects_in(self._namespace)
             self.unblock(each for each in items if _may_await_quota(self._snapshot, each))
-            self._follow_unknown()
+            self._follow_unread_owners()
 
-    def _follow_unknown(self) -> None:
+    def _follow_unread_owners(self) -> None:
         self.follow()
-        if self._open_ended:
+        if self._may_own_unread:
             self.remove_unknown()
         self.follow()
 
@@ -88,7 +112,7 @@ class Reach:
     def remove_unknown(self) -> None:
         """An owner that was not read may itself belong to anything that goes, unless it is above that."""
         for item, owner in self._snapshot.absent_owners(self._namespace):
-            if owner.uid not in self._stirred and not is_gone(self._snapshot, self._namespace, owner):
+            if owner.uid not in self._unblocked and not is_gone(self._snapshot, self._namespace, owner):
                 self.remove([item], f"the owner {owner.kind} {owner.name} was not read")
 
     def _remove(self, item: Object, cause: str) -> None:
@@ -103,8 +127,8 @@ class Reach:
             sets = self._snapshot.sets_by_prefix(item.namespace, item.name) if item.deleting else []
             self.unblock(each for each in sets if each.kind == "StatefulSet" and wants(each, item.name))
             return
-        self.involves_controllers = self._open_ended = True
-        self._stir_owners(item)
+        self.involves_controllers = self._may_own_unread = True
+        self._unblock_owners(item)
         if isinstance(item, Pod):
             self._after_pod(item, cause)
 
@@ -131,10 +155,10 @@ class Reach:
             self._freed_claims.add(claim.uid)
             self.unblock(pod for pod in self._snapshot.pods_using(claim) if pod.active and not pod.ready)
 
-    def _stir(self, uid: str, title: str) -> None:
-        if uid in self._stirred or not self._upwards:
+    def _mark_unblocked(self, uid: str, title: str) -> None:
+        if uid in self._unblocked or not self._upwards:
             return
-        self._stirred.add(uid)
+        self._unblocked.add(uid)
         self.involves_controllers = True
         item = self._snapshot.by_uid.get(uid)
         if item and item.deleting:
@@ -142,23 +166,25 @@ class Reach:
         elif isinstance(item, Workload):
             self.change(item)
         elif not isinstance(item, Pod):
-            self._stir_unmodelled(uid, title)
+            self._unblock_unknown_kind(uid, title)
         if item:
-            self._stir_owners(item)
+            self._unblock_owners(item)
 
-    def _stir_unmodelled(self, uid: str, title: str) -> None:
+    def _unblock_unknown_kind(self, uid: str, title: str) -> None:
         """Nothing is known of its controller, which may end a run and clear up. The sets that it keeps
         running, and the resources between it and the pod, answer for themselves."""
-        self._open_ended = True
+        self._may_own_unread = True
         for each in self._owned_by(uid):
             if isinstance(each, Workload) and each.replicas is not None:
                 self.unblock([each])
-            elif isinstance(each, Pod | Workload | Claim) or each.uid not in self._stirred:
+            elif isinstance(each, Pod | Workload | Claim) or each.uid not in self._unblocked:
                 self.remove([each], f"{title} may go on, and delete what it owns")
 
-    def _stir_owners(self, item: Object) -> None:
+    def _unblock_owners(self, item: Object) -> None:
         owners = item.metadata.owner_references
-        self._waiting.extend(partial(self._stir, owner.uid, f"{owner.kind} {owner.name}") for owner in owners)
+        self._to_visit.extend(
+            partial(self._mark_unblocked, owner.uid, f"{owner.kind} {owner.name}") for owner in owners
+        )
 
     def _owned_by(self, uid: str) -> list[Object]:
         owned = (*self._snapshot.dependents(uid), *self._snapshot.claims_owned_by(uid))
@@ -166,7 +192,7 @@ class Reach:
 
 
 def claims_at_risk(snapshot: Snapshot, workload: Workload) -> list[Claim]:
-    """From this workload's own controller, were the workload as given."""
+    """Return the PVCs that the workload's own controller may delete, if its spec is as given."""
     reach = Reach(snapshot, workload.namespace, upwards=False)
     reach.change(workload)
     reach.follow()
@@ -174,7 +200,7 @@ def claims_at_risk(snapshot: Snapshot, workload: Workload) -> list[Claim]:
 
 
 def under_way(snapshot: Snapshot, namespace: str) -> Reach:
-    """What may be deleted as things stand, with no further change."""
+    """Return what may be deleted as things stand, with no further change."""
     reach = Reach(snapshot, namespace, upwards=False)
     if namespace in snapshot.deleting_namespaces:
         reach.remove_namespace()
