@@ -126,6 +126,9 @@ class Lab(Api):
         """
         if not stand_ins or "cloneset" in stand_ins:
             self._hold_off_kruise(manifest, held=True)
+        if self.kruise and manifest["kind"] == "CloneSet":
+            # Even an annotation can raise the generation, if it is written in the older API version.
+            return self.refresh(manifest)
         return self._seen(self.patch(manifest, {"metadata": {"annotations": hands_off(*stand_ins)}}))
 
     def hand_back(self, manifest):

@@ -23,6 +23,7 @@ SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 SELF_HEAL = {"automated": {"prune": True, "selfHeal": True}}
 # Argo CD's name for the cluster that it runs in. It reaches that cluster by the lab's kubeconfig.
 OWN_CLUSTER = "https://kubernetes.default.svc"
+VERIFIER = "git-verify-wrapper.sh"
 REFRESH = "argocd.argoproj.io/refresh"
 
 
@@ -38,6 +39,8 @@ def start_argo(lab, folder, *, settings=None, application_sets=False):
     with Programs(lab, folder) as programs:
         cache = f"--redis=127.0.0.1:{programs.enter_context(Valkey()).port}"
         port = free_port()
+        # The repository server runs this script for every commit, signed or not.
+        (programs.home / VERIFIER).symlink_to(folder / "argo-cd/hack" / VERIFIER)
 
         def run(part, *flags):
             return programs.run(
@@ -53,8 +56,9 @@ def start_argo(lab, folder, *, settings=None, application_sets=False):
                 ARGOCD_SSH_DATA_PATH=programs.home,
             )
 
+        plain = ("--disable-tls", "--client-ca-path=")
         addresses = ("--address=127.0.0.1", f"--port={port}", "--metrics-address=127.0.0.1")
-        server = run("repo-server", cache, *addresses, f"--metrics-port={free_port()}", "--disable-tls")
+        server = run("repo-server", cache, *addresses, f"--metrics-port={free_port()}", *plain)
         server.wait_until(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
         common = (f"--namespace={ARGO_NAMESPACE}", "--repo-server-plaintext")
         run(

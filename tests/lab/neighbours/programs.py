@@ -51,13 +51,14 @@ class Programs(contextlib.ExitStack):
     def __init__(self, lab, folder):
         super().__init__()
         self._lab, self._folder = lab, folder
+        # It is their HOME, their TMPDIR, and first on their PATH.
         # Its name is short, because the path of a Unix socket may have only 107 bytes.
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="fk-")))
 
     def run(self, program, *flags, log=None, **env):
         """Start a supplied program. It gets none of this process's proxies or cloud credentials."""
         usual = {
-            "PATH": f"{tool('helm').parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": os.pathsep.join([str(self.home), str(tool("helm").parent), os.environ["PATH"]]),
             "HOME": self.home,
             "TMPDIR": self.home,
             "KUBECONFIG": self._lab.kubeconfig,

@@ -114,7 +114,7 @@ def test_a_scale_down_is_not_halted_where_that_would_recreate_unretained_pods(la
     progress = apply(connection, plan, journal=journal)
 
     spec = lab.refresh(cloneset)["spec"]
-    assert (progress.state, spec["replicas"], len(spec["scaleStrategy"]["podsToDelete"])) == (
+    assert (progress.state, spec["replicas"], len(spec["scaleStrategy"].get("podsToDelete", []))) == (
         "cancelled",
         2,
         4,
@@ -134,7 +134,7 @@ def test_a_halt_goes_up_to_the_live_count_also_above_the_former_size(lab, namesp
     apply(connection, plan, journal=journal)
 
     spec = lab.refresh(cloneset)["spec"]
-    assert (spec["replicas"], spec["scaleStrategy"]["podsToDelete"]) == (3, [])
+    assert (spec["replicas"], spec["scaleStrategy"].get("podsToDelete", [])) == (3, [])
 
 
 def test_a_halt_leaves_the_names_that_someone_else_listed(lab, namespace, connection):
