@@ -23,9 +23,14 @@ from tests.lab.servers import Postgres
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 
-KINDS = ("PersistentVolume", "PersistentVolumeClaim", "ControllerRevision", "Pod", "StatefulSet")
+KINDS = ("PersistentVolumeClaim", "ControllerRevision", "Pod", "StatefulSet")
 ORPHANS = ("quarantined", "retained", "deleted", "proposed", "rejected", "snoozed", "dismissed")
+# The PVCs of the second namespace, each with the tier that decides which scope protects it, if any.
+TIERS = dict.fromkeys(("protected", "released", "restored", "purged", "removed"), "gold")
+TIERS |= {"expired": "scratch", "spare": "scratch", "lost": "none", "tidied": "none"}
 LISTS = ("clusters/", "workloads/", "findings/?status=all", "plans/", "quarantine/", "standing-approvals/")
+LISTS += ("losses/", "standing-purges/")
+REPORTS = ("savings/?since=2020-01-01&until=2999-01-01", "clusters/lab/protection/")
 SET_PASSWORD = f"""
 from fleet.models import User
 user = User.objects.get(username="ada")
@@ -46,12 +51,14 @@ def record(folder, program, database_url):
         api = product.client("ada")
         add_cluster(api, "lab", proxy.kubeconfig, storage_prices={"network": 0.1})
         tokens = {"ada": api.token} | _add_people(product, namespace)
+        former_ids = _end_volumes(api, lab, f"{namespace}-kept")
         _work(api, lab, proxy, namespace, background)
 
         folder.mkdir(parents=True, exist_ok=True)
         said = {
             "namespace": namespace,
             "tokens": tokens,
+            "quarantine_ids": former_ids,
             "kubeconfig": proxy.kubeconfig.read_text(),
             "commands": {name: product.cli(*name.split()).stdout for name in ("user list", "audit verify")},
             "replies": _replies(api),
@@ -66,6 +73,12 @@ def _stage(lab, namespace):
     lab.add_namespace(namespace)
     for name in ORPHANS:
         lab.bound_claim(namespace, name, labels={"app": name})
+    # Only a PVC whose data is shown to be finished with may be deleted outright.
+    run = lab.finish_pod(lab.wait_ready(lab.create(manifests.pod(namespace, "run"))))["metadata"]
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "run", "uid": run["uid"], "controller": True}
+    lab.patch(
+        lab.get("PersistentVolumeClaim", namespace, "deleted"), {"metadata": {"ownerReferences": [owner]}}
+    )
     policy = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete", "whenDeleted": "Retain"}}
     lab.wait_ready(lab.create(manifests.statefulset(namespace, "db", 2, **policy)))
 
@@ -82,14 +95,43 @@ def _add_people(product, namespace):
     return tokens
 
 
+def _end_volumes(api, lab, namespace):
+    """Protects PVs, and has them end in each way that there is. Returns their ids in quarantine, by PVC."""
+    lab.add_namespace(namespace, labels={"team": "storage"})
+    claims = {name: lab.bound_claim(namespace, name, labels={"tier": tier}) for name, tier in TIERS.items()}
+    # A PVC that a pod names is no leftover.
+    user = lab.wait_ready(lab.create(manifests.pod(namespace, "user", claims=["lost"])))
+    gold = {"namespaces": [namespace], "selector": "tier=gold"}
+    scratch = {"namespaces": [namespace], "selector": "tier=scratch", "quarantine_seconds": 0}
+    api.patch("clusters/lab/", {"policy": {"protect": [gold, scratch]}})
+    eventually(lambda: api.get("clusters/lab/protection/")["covers"]["protected"]["volumes"] == 7)
+    api.wait_for_finding("orphan-claim", "tidied")
+    going = ("released", "restored", "purged", "removed", "expired")
+    for each in (*(claims[name] for name in (*going, "lost", "tidied")), user):
+        lab.delete(each)
+    eventually(lambda: len(api.rows("quarantine/")) == len(going))
+    ids = {row["claim_name"]: row["id"] for row in api.rows("quarantine/")}
+
+    api.post("standing-purges/", {"cluster": "lab", "scope": scratch, "confirm": "lab"})
+    for name, action in (("restored", "restore"), ("purged", "purge")):
+        plan = api.post(f"quarantine/{ids[name]}/{action}/")
+        assert api.wait_for_end(api.approve(plan, confirm=plan["confirmation"]))["state"] == "succeeded"
+    lab.delete(lab.volume_of(claims["removed"]))
+    eventually(lambda: [row["claim_name"] for row in api.rows("quarantine/")] == ["released"])
+    eventually(lambda: {"lost", "removed"} <= {row["claim_name"] for row in api.rows("losses/")})
+    eventually(lambda: len(api.rows("plans/", state="succeeded")) == 3)
+    return ids
+
+
 def _work(api, lab, proxy, namespace, background):
     found = {name: api.wait_for_finding("orphan-claim", name, "quarantine")["id"] for name in ORPHANS}
+    api.wait_for_finding("orphan-claim", "deleted", "delete")
 
     def propose(name, remedy="quarantine"):
         return api.post("plans/", {"finding": found[name], "remedy": remedy})
 
     assert api.wait_for_end(api.approve(propose("quarantined")))["state"] == "succeeded"
-    eventually(lambda: api.rows("quarantine/"))
+    eventually(lambda: api.rows("quarantine/", namespace=namespace))
     propose("proposed")
     api.post(f"plans/{propose('rejected')['id']}/reject/", {"reason": "Still wanted"})
     until = (datetime.now(UTC) + timedelta(days=30)).isoformat()
@@ -110,7 +152,7 @@ def _work(api, lab, proxy, namespace, background):
     for child in background:
         child.stop()
     killed.set()
-    eventually(lambda: sum(phase_of(volume) == "Released" for volume in lab.list("PersistentVolume")) == 3)
+    eventually(lambda: sum(phase_of(volume) == "Released" for volume in lab.list("PersistentVolume")) == 4)
 
 
 def _replies(api):
@@ -118,12 +160,14 @@ def _replies(api):
     paths = [f"plans/{plan['id']}/" for plan in replies.pop("plans/")]
     paths += [f"quarantine/{row['id']}/" for row in replies["quarantine/"]]
     paths += [f"workloads/{row['id']}/preview/?replicas=0" for row in replies["workloads/"]]
-    return replies | {path: api.get(path) for path in paths}
+    return replies | {path: api.get(path) for path in (*paths, *REPORTS)}
 
 
 def _objects(lab, namespace):
-    namespaces = [lab.get("Namespace", "", name) for name in ("kube-system", namespace)]
-    for each in (*namespaces, *(each for kind in KINDS for each in lab.list(kind, namespace))):
+    ours = (namespace, f"{namespace}-kept")
+    namespaces = [lab.get("Namespace", "", name) for name in ("kube-system", *ours)]
+    inside = (each for kind in KINDS for name in ours for each in lab.list(kind, name))
+    for each in (*namespaces, *lab.list("PersistentVolume"), *inside):
         del each["metadata"]["resourceVersion"]
         yield each
 
