@@ -12,7 +12,18 @@ from django.core.validators import RegexValidator
 from django.db.models import F, Q, QuerySet
 
 from fleet import search_index
-from fleet.models import AuditEntry, Cluster, Finding, Health, Loss, Plan, QuarantinedVolume, Role, Workload
+from fleet.models import (
+    AuditEntry,
+    Cluster,
+    Finding,
+    Health,
+    Loss,
+    Plan,
+    QuarantinedVolume,
+    Role,
+    VolumeEnd,
+    Workload,
+)
 from fleet.models.finding import URGENCY
 from fleet.models.scoped import in_namespaces
 from fleet.services.core import access, audit_history
@@ -103,6 +114,17 @@ class Namespace(Text):
         return rows.filter(in_namespaces(text)) if text else rows
 
 
+class ClusterName(Text):
+    """Losses and savings keep their cluster's name, as they outlive the cluster."""
+
+    def __init__(self) -> None:
+        super().__init__(label="Cluster")
+
+    def filter(self, rows: Rows, name: str | None) -> Rows:
+        column = "cluster_name" if issubclass(rows.model, VolumeEnd) else "cluster__name"
+        return rows.filter(**{column: name}) if name else rows
+
+
 class ClusterLabels(Text):
     """A selector as kubectl takes it, with equality only: `env=prod,region!=eu,gpu`."""
 
@@ -170,7 +192,7 @@ class ClusterFilter(filters.FilterSet):  # type: ignore[misc]
 
 
 class _ObjectFilter(filters.FilterSet):  # type: ignore[misc]
-    cluster = Text("cluster__name", label="Cluster")
+    cluster = ClusterName()
     label = ClusterLabels()
     namespace = Namespace()
 
@@ -285,7 +307,7 @@ class LossFilter(OwnedFilter):
     sort = Sort(
         ("-noticed_at", "-pk"),
         claim="claim_name",
-        cluster="cluster__name",
+        cluster="cluster_name",
         bytes="bytes",
         noticed="noticed_at",
     )

@@ -18,12 +18,13 @@ from fleet.services.admin import scopes
 from fleet.services.approvals import mandates, purging
 from fleet.services.core import access
 from fleet.services.reports import owner_totals, protection
+from fleet.services.reports.amounts import Amount
 from reconciler.model.policy import Scope
 from reconciler.planner.claims.protection import Cover
 
 
 class LossSerializer(serializers.ModelSerializer[Loss]):
-    cluster = serializers.CharField(source="cluster.name")
+    cluster = serializers.CharField(source="cluster_name", help_text="It may have been removed since.")
 
     class Meta:
         model = Loss
@@ -36,7 +37,7 @@ class LossSerializer(serializers.ModelSerializer[Loss]):
 class LossRoutes(mixins.RetrieveModelMixin, Routes[Loss]):
     """PVs that were seen to be destroyed outside a plan."""
 
-    queryset = Loss.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
+    queryset = Loss.objects.all()
     serializer_class = LossSerializer
     filterset_class = LossFilter
 
@@ -49,9 +50,9 @@ class LossRoutes(mixins.RetrieveModelMixin, Routes[Loss]):
 
 
 class Protection(msgspec.Struct):
-    covers: dict[Cover, protection.Amount]
-    quarantined: protection.Amount
-    quarantined_on_nodes: dict[str, protection.Amount]
+    covers: dict[Cover, Amount]
+    quarantined: Amount
+    quarantined_on_nodes: dict[str, Amount]
     # Why no PV is being put on Retain now, if so.
     obstacle: str
 

@@ -8,14 +8,14 @@ from fleet.models.notification import Alert, Notification, Route, Urgency
 from fleet.models.ownership import KnownOwner
 from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan, StepRecord
-from fleet.models.protection import Loss, SeenVolume, StandingPurge
-from fleet.models.quarantine import LeftQuarantine, QuarantinedVolume
+from fleet.models.protection import StandingPurge
 from fleet.models.read_state import Health
-from fleet.models.saving import Leftover, Saving
 from fleet.models.snapshot import ClaimUse, Shard
 from fleet.models.standing import Cooldown, StandingApproval
 from fleet.models.token import ApiToken, PasswordThrottle, RefreshToken, SignInLink
 from fleet.models.trend import DailyTotal
+from fleet.models.volume import QuarantinedVolume, TrackedVolume
+from fleet.models.volume_end import Loss, Saving, VolumeEnd
 from fleet.models.workload import Workload
 
 __all__ = [
@@ -37,8 +37,6 @@ __all__ = [
     "Heartbeat",
     "Installation",
     "KnownOwner",
-    "LeftQuarantine",
-    "Leftover",
     "Loss",
     "NodeCensus",
     "Notification",
@@ -50,13 +48,14 @@ __all__ = [
     "Role",
     "Route",
     "Saving",
-    "SeenVolume",
     "Shard",
     "SignInLink",
     "StandingApproval",
     "StandingPurge",
     "StepRecord",
+    "TrackedVolume",
     "Urgency",
     "User",
+    "VolumeEnd",
     "Workload",
 ]

@@ -70,7 +70,7 @@ class Finding(ClusterObject, Owned):
     reopened_at = models.DateTimeField(null=True, blank=True)
     resolved_at = models.DateTimeField(null=True, blank=True)
     # Set if it ended because its data was destroyed.
-    loss = models.ForeignKey("Loss", models.SET_NULL, null=True, blank=True, related_name="findings")
+    loss = models.ForeignKey("VolumeEnd", models.SET_NULL, null=True, blank=True, related_name="findings")
     # The time and the number of the read that began the present run of reads that all showed it.
     seen_since = models.DateTimeField()
     seen_since_read = models.BigIntegerField(default=0)

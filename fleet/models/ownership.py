@@ -1,10 +1,13 @@
-"""Whose an object is, kept for when its workload, its PVC or its namespace no longer says."""
+"""Whose an object is, kept for when its workload or its namespace no longer says."""
 
 from django.db import models
 
 
 class KnownOwner(models.Model):
-    """A PV shares the row of its PVC. The columns are those of `reconciler.model.owners.Ownership`."""
+    """The owner of an object other than a PV or a bound PVC, which share a `TrackedVolume`.
+
+    The columns are those of `reconciler.model.owners.Ownership`.
+    """
 
     cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
     uid = models.CharField(max_length=64)

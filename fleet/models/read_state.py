@@ -34,6 +34,10 @@ class ReadState(Leased):
     # The number of good reads so far, and how long the last one took.
     reads = models.BigIntegerField(default=0)
     read_seconds = models.FloatField(default=0)
+    # Which copy of the database the PVs were last tracked in, to tell when a backup has been restored.
+    tracked_in = models.CharField(max_length=20, blank=True, default="")
+    # For an uploaded dump, the identity of the cluster that it was taken from, if that is known.
+    dump_of = models.CharField(max_length=64, blank=True, default="")
 
     next_read_at = models.DateTimeField(default=timezone.now)
     # Someone wants a full read now. A read that is already running does not count.

@@ -50,6 +50,21 @@ class ScopedQuerySet(models.QuerySet[M]):
         return self.filter(allowed)
 
 
+class NarrowedManager(models.Manager[M]):
+    """Gives only the rows that meet a condition, for a model that is one view of a shared table."""
+
+    def __init__(self, condition: Q | None = None) -> None:
+        super().__init__()
+        # Django makes the managers of relations with no arguments.
+        self._condition = condition or Q()
+
+    def get_queryset(self) -> ScopedQuerySet[M]:
+        return ScopedQuerySet[M](self.model, using=self._db).filter(self._condition)
+
+    def visible_to(self, user: User, role: Role = Role.VIEWER) -> ScopedQuerySet[M]:
+        return self.get_queryset().visible_to(user, role)
+
+
 class Owned(models.Model):
     """Whose an object is, by the policy's `owner_labels`, and the workload that it is or was part of."""
 

@@ -18,7 +18,7 @@ from fleet.models import (
     Plan,
     QuarantinedVolume,
     Role,
-    SeenVolume,
+    TrackedVolume,
     User,
 )
 from fleet.services.core import access, health
@@ -86,7 +86,7 @@ class FleetCollector(Collector):
 
     def _protection(self) -> Iterator[GaugeMetricFamily]:
         read = [pk for pk, cluster in self._clusters.items() if cluster.last_read_at]
-        losses = Loss.objects.visible_to(self._user).values_list("cluster")
+        losses = Loss.objects.visible_to(self._user).exclude(cluster=None).values_list("cluster")
         for name, meaning, total in (
             ("lost_volumes", "PVs seen to be destroyed outside a plan. It never falls.", Count("pk")),
             ("lost_bytes", "The storage of those PVs.", Sum("bytes")),
@@ -94,7 +94,7 @@ class FleetCollector(Collector):
             yield self._by_cluster(
                 name, meaning, (dict.fromkeys(read, 0) | dict(losses.annotate(n=total))).items()
             )
-        bound = SeenVolume.objects.visible_to(self._user).exclude(cover="").values_list("cluster", "cover")
+        bound = TrackedVolume.objects.visible_to(self._user).exclude(cover="").values_list("cluster", "cover")
         sizes = {(pk, cover.value): 0 for pk in read for cover in Cover}
         sizes |= {row[:2]: row[2] for row in bound.annotate(Sum("bytes"))}
         yield self._by_cluster(

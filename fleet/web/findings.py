@@ -17,7 +17,7 @@ from fleet.services.approvals import confirming, snoozes
 from fleet.services.core import access
 from fleet.services.plans import proposals
 from fleet.services.reports import finding_totals, owner_totals
-from fleet.services.reports.savings import price_of
+from fleet.services.reports.amounts import monthly_cost, price_of
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -95,7 +95,7 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
         "recoverable": bool(finding.node) and same_node.filter(kind="Node", fixable=True).exists(),
         "wait": confirming.remaining(finding) if finding.fixable or finding.detail.overridable else "",
         "override_form": OverrideForm(),
-        "monthly_cost": leftover and price and finding.bytes / finding_totals.GIB * price,
+        "monthly_cost": leftover and monthly_cost(finding.bytes, price),
         "can_operate": access.can(request.user, Role.OPERATOR, finding.cluster, finding.namespace),
         "form": SnoozeForm(initial={"until": (timezone.now() + SNOOZE).date()}),
     }

@@ -13,10 +13,10 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import LossFilter
-from fleet.models import Cluster, Loss, Role, SeenVolume, StandingPurge
+from fleet.models import Cluster, Loss, Role, StandingPurge, TrackedVolume
 from fleet.services.admin import scopes, spelling
 from fleet.services.approvals import mandates, purging
-from fleet.services.core import access
+from fleet.services.core import access, repeats
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.reports import owner_totals, protection
 from fleet.web.administration.policy_form import WordsField
@@ -28,7 +28,7 @@ from fleet.web.parts import covers
 from reconciler.model.policy import Scope
 from reconciler.planner.claims.protection import Cover
 
-COLUMNS = {"cluster": "cluster.name"} | {
+COLUMNS = {"cluster": "cluster_name"} | {
     name: name
     for name in (
         *("namespace", "claim_name", "volume", "bytes", "storage_class", "owner", "workload", "cause"),
@@ -63,7 +63,7 @@ def show_protection(request: Request, name: str) -> HttpResponse:
     cluster = get_object_or_404(Cluster.objects.visible_to(request.user), name=name)
     sees_all = access.can(request.user, Role.VIEWER, cluster)
     form = ScopeForm(request.GET if sees_all and "namespaces" in request.GET else None)
-    exposed = SeenVolume.objects.visible_to(request.user).filter(cluster=cluster, cover=Cover.UNPROTECTED)
+    exposed = TrackedVolume.objects.visible_to(request.user).filter(cluster=cluster, cover=Cover.UNPROTECTED)
     context: dict[str, Any] = {
         "cluster": cluster,
         "protection": covers.summary(request.user, cluster),
@@ -127,7 +127,7 @@ def remove_purge(request: Request, pk: int) -> HttpResponse:
 
 @require_safe
 def list_losses(request: Request) -> HttpResponseBase:
-    filterset = LossFilter(request.GET, Loss.objects.visible_to(request.user).select_related("cluster"))
+    filterset = LossFilter(request.GET, Loss.objects.visible_to(request.user))
     if request.GET.get("export") == "csv":
         return exports.as_csv("losses", filterset, COLUMNS)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
@@ -142,9 +142,9 @@ def list_losses(request: Request) -> HttpResponseBase:
 def _by_workload(request: Request, losses: QuerySet[Loss]) -> list[dict[str, Any]]:
     """Each with what is still unprotected in its namespace."""
     sums = {"volumes": Count("*"), "size": Sum("bytes")}
-    grouped = losses.values("cluster", "cluster__name", "namespace", "workload")
+    grouped = repeats.volumes_once(losses).values("cluster", "cluster_name", "namespace", "workload")
     groups: list[Any] = list(grouped.annotate(**sums, last=Max("noticed_at")).order_by("-last")[:MOST_GROUPS])
-    exposed = SeenVolume.objects.visible_to(request.user).filter(
+    exposed = TrackedVolume.objects.visible_to(request.user).filter(
         cover=Cover.UNPROTECTED,
         cluster__in={each["cluster"] for each in groups},
         namespace__in={each["namespace"] for each in groups},

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import QuarantineFilter
-from fleet.models import LeftQuarantine, Plan, QuarantinedVolume, Role
+from fleet.models import Plan, QuarantinedVolume, Role, TrackedVolume
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
 from fleet.services.plans import proposals
@@ -98,7 +98,7 @@ def act_on_volumes(request: Request) -> HttpResponse:
 
 
 def _show_left(request: Request, pk: int) -> HttpResponse:
-    left = get_object_or_404(LeftQuarantine.objects.visible_to(request.user), pk=pk)
+    left = _formerly_there(request, pk)
     same = {"cluster": left.cluster, "uid": left.uid}
     if back := _visible(request).filter(**same).first():
         return redirect("quarantine", back.pk)
@@ -109,8 +109,13 @@ def _show_left(request: Request, pk: int) -> HttpResponse:
 def _still_there(request: Request, pk: int) -> QuarantinedVolume:
     if volume := _visible(request).filter(pk=pk).first():
         return volume
-    left = get_object_or_404(LeftQuarantine.objects.visible_to(request.user), pk=pk)
+    left = _formerly_there(request, pk)
     raise Refused("page-outdated", f"The PV of {left.claim_name} has left quarantine since. Reload the page.")
+
+
+def _formerly_there(request: Request, pk: int) -> TrackedVolume:
+    left = TrackedVolume.including_gone.visible_to(request.user).exclude(left_quarantine_at=None)
+    return get_object_or_404(left, pk=pk)
 
 
 def _visible(request: Request) -> QuerySet[QuarantinedVolume]:

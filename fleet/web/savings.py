@@ -17,9 +17,18 @@ from fleet.web.common.request import Request
 
 SHOWN = 25
 SHARES = {"owner": "Owner", "cluster": "Cluster", "storage_class": "Storage class"}
-VOLUME_COLUMNS = exports.object_columns(
-    *("namespace", "owner", "storage_class", "bytes", "freed_at"), volume="name", plan="plan_number"
-)
+VOLUME_COLUMNS = {
+    **exports.object_columns(
+        "namespace",
+        "owner",
+        "storage_class",
+        "bytes",
+        cluster="cluster_name",
+        volume="volume",
+        plan="plan_number",
+    ),
+    "freed_at": "noticed_at",
+}
 
 
 @require_safe
@@ -33,8 +42,8 @@ def show_savings(request: Request) -> HttpResponseBase:
             return exports.download(
                 f"savings-{report.since}-to-{report.until}.csv", "text/csv", _lines(report)
             )
-        freed = reports.in_period(request.user, report).select_related("cluster").order_by("freed_at", "pk")
-        freed = repeats.once(filterset.filter_queryset(freed), "uid")
+        freed = reports.in_period(request.user, report).order_by("noticed_at", "pk")
+        freed = repeats.volumes_once(filterset.filter_queryset(freed))
         return exports.as_csv("freed-volumes", SavingsFilter(request.GET, freed), VOLUME_COLUMNS)
     context = coverage.list_context(request.user, request.GET.get("cluster", "")) | {"form": form}
     if form.is_valid():

@@ -21,6 +21,7 @@ from reconciler.sources.credentials import Credential, CredentialSource
 from reconciler.sources.errors import ClusterError, Rejected, TimedOut, Unreachable
 from reconciler.sources.transport import Endpoint, explain_failure, official, open_client
 
+FIELD_MANAGER = "fleetkeeper"
 MAX_REPLY_BYTES = 256 * 1024**2
 _CHUNK_BYTES = 1024**2
 
@@ -135,7 +136,7 @@ class Connection:
             elif path.endswith("/eviction"):
                 body = body | {"deleteOptions": (body.get("deleteOptions") or {}) | {"dryRun": ["All"]}}
         if method != "DELETE":
-            query["fieldManager"] = "fleetkeeper"
+            query["fieldManager"] = FIELD_MANAGER
         with self._exchange(method, path, query, self.patience.write, body) as reply:
             return reply.status, self._body(reply)
 

@@ -27,7 +27,7 @@ import json, sys
 from django.db.models import F
 from django.utils import timezone
 from fleet.models import ApiToken, Cluster, Finding, Plan, User
-from fleet.services.registry import credentials
+from fleet.services.core import credentials
 
 cluster = Cluster.objects.get()
 late = timezone.now() - cluster.last_read_at
@@ -40,15 +40,27 @@ signs_in = User.objects.get(username="ada").check_password(sys.argv[1])
 print(json.dumps([credentials.decrypt(cluster.encrypted_kubeconfig), signs_in]))
 """
 MOVED = {"expires_at", "last_read_at", "last_seen", "snoozed_until", "seconds_seen"}
+# For each id that a PV had in quarantine, whether its page says that the PV has left.
+PAGES = """
+import json, sys
+from django.test import Client
+from fleet.models import User
+client = Client(headers={"host": sys.argv[2].partition("//")[2]})
+client.force_login(User.objects.get(username="ada"))
+pages = {name: client.get(f"/quarantine/{pk}/") for name, pk in json.loads(sys.argv[1]).items()}
+assert all(page.status_code == 200 and name in page.text for name, page in pages.items()), pages
+print(json.dumps({name: "has left quarantine" in page.text for name, page in pages.items()}))
+"""
 RECONNECT = """
 import sys
-from fleet.services.registry import clusters, connections
+from fleet.services.admin import clusters
+from fleet.services.core import connections
 clusters.replace_credentials(None, clusters.named("lab"), connections.inline_credentials(sys.argv[1]))
 """
 
 
 @pytest.fixture(scope="module")
-def own_lab():
+def own_lab(own_servers):
     """Not the shared one, as it takes on each recording's identity."""
     with start_lab() as lab:
         yield lab
@@ -85,11 +97,17 @@ def test_everything_is_there_and_the_plans_in_mid_flight_go_on(folder, own_lab, 
         history = api.rows("audit/", object=f"{said['namespace']}/data-db-1", sort="at")
         assert [row["action"] for row in history[:2]] == ["plan.proposed", "plan.approved"]
 
+        if ids := said.get("quarantine_ids"):
+            pages = json.loads(in_django(product, PAGES, json.dumps(ids), product.url))
+            assert pages == {name: name != "released" for name in ids}
+
         load_cluster(lab, (folder / "cluster.jsonl").read_text())
         in_django(product, RECONNECT, lab.kubeconfig.read_text())
         product.start("beat")
         product.start("worker")
         go_on(api, lab, said["namespace"])
+        if "losses/" in said["replies"]:
+            protection_goes_on(api, lab, said)
         product.cli("audit", "verify")
         assert "Traceback" not in product.output()
 
@@ -125,6 +143,19 @@ def go_on(api, lab, namespace):
     )
     assert lab.volume_of(claim)["metadata"]["name"] == row["volume"]
     assert lab.volume_of(claim)["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+
+
+def protection_goes_on(api, lab, said):
+    """The upgrade itself ends no PV, and one that was protected before it is still kept, with its owner."""
+    namespace = f"{said['namespace']}-kept"
+    lab.delete(lab.get("PersistentVolumeClaim", namespace, "protected"))
+    [row] = eventually(lambda: api.rows("quarantine/", namespace=namespace, q="protected"))
+    assert (row["owner"], row["cause"]) == (
+        "storage",
+        "The PVC was deleted, and no change that explains it was seen.",
+    )
+    assert api.get(f"quarantine/{said['quarantine_ids']['released']}/")["claim_name"] == "released"
+    assert [loss["id"] for loss in api.rows("losses/")] == [loss["id"] for loss in said["replies"]["losses/"]]
 
 
 def differences(then, now, at):

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from django.db import IntegrityError, transaction
 
-from fleet.models import Cluster, Plan, Role, SeenVolume, User
+from fleet.models import Cluster, Plan, Role, User
 from fleet.services.admin import scope_changes
 from fleet.services.admin.config import following
 from fleet.services.core import access, audit, connections, credentials, names
 from fleet.services.core.errors import Invalid, Refused
-from fleet.services.inventory import schedule
+from fleet.services.inventory import ledger, schedule, tracker
 from fleet.services.notices import outbox
 from reconciler.model.policy import Policy
 from reconciler.model.reasons import Reason
@@ -151,8 +151,7 @@ def forget_identity(actor: User | None, cluster: Cluster) -> None:
     current = _locked(cluster)
     _refuse_while_applying(current)
     Cluster.objects.filter(pk=cluster.pk).update(identity="", allow_writes=False)
-    # That another cluster lacks these PVs is no loss.
-    SeenVolume.objects.filter(cluster=cluster).delete()
+    tracker.forget(cluster)
     schedule.read_soon(current)
     summary = f"Forgot the identity of cluster {cluster} and made it read-only"
     _record(actor, current, "identity-forgotten", summary, {"identity": current.identity})
@@ -161,12 +160,16 @@ def forget_identity(actor: User | None, cluster: Cluster) -> None:
 
 @transaction.atomic
 def remove(actor: User | None, cluster: Cluster) -> None:
-    """Forgets the cluster with its findings, plans and grants. Nothing in the cluster itself changes."""
+    """Forget the cluster with its findings, plans and grants. Its losses and savings stay.
+
+    Nothing in the cluster itself changes.
+    """
     access.require(actor, Role.ADMIN)
     current = _locked(cluster)
     _refuse_while_applying(current)
     data = {**_whereabouts(current), "grants": [f"{grant.user}: {grant}" for grant in current.grants.all()]}
     outbox.end_all(current, "No longer watched, as the cluster was removed")
+    ledger.keep_prices(current)
     Cluster.objects.filter(pk=current.pk).delete()
     _record(actor, current, "removed", f"Removed cluster {cluster}", data)
 

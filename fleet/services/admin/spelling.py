@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from django.db.models import QuerySet
 
-from fleet.models import Cluster, Role, SeenVolume, Shard, User
+from fleet.models import Cluster, Role, Shard, TrackedVolume, User
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import snapshots
@@ -28,7 +28,9 @@ def doubts(
         known = _namespaces(read) | (_empty_namespaces(cluster) if cluster else set())
         found += _unknown(wanted, known, f"The last read of {where} shows no namespace")
     if wanted := [name for name in storage_classes if name]:
-        used = SeenVolume.objects.filter(cluster__in=read).values_list("storage_class", flat=True).distinct()
+        used = (
+            TrackedVolume.objects.filter(cluster__in=read).values_list("storage_class", flat=True).distinct()
+        )
         found += _unknown(wanted, set(used), f"No PV in {where} has the storage class")
     return found
 

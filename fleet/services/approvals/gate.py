@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from django.utils import timezone
 
-from fleet.models import Cluster, Plan, Role, SeenVolume, User
+from fleet.models import Cluster, Plan, Role, TrackedVolume, User
 from fleet.models.mandate import Mandate
 from fleet.services.approvals import breaker, caps, confirming, freezing, mandates
 from fleet.services.core import access, connections, repeats, rows
@@ -185,12 +185,13 @@ def _protected_elsewhere(plan: Plan) -> MaybeReason:
         return ""
     for other in repeats.others(plan.cluster).filter(allow_writes=True):
         scoped = [namespace for scope in other.policy.protect for namespace in scope.namespaces]
-        protected = SeenVolume.objects.filter(cluster=other, cover=Cover.PROTECTED)
+        protected = TrackedVolume.objects.filter(cluster=other, cover=Cover.PROTECTED)
         for seen in (each for batch in rows.batches(lifted) for each in protected.filter(uid__in=batch)):
             if globs.matches(seen.namespace, scoped):
                 return Reason(
                     "protected-elsewhere",
-                    f"{plan.cluster} is also registered as {other}, where a scope protects PVC {seen}.",
+                    f"{plan.cluster} is also registered as {other}, "
+                    f"where a scope protects PVC {seen.namespace}/{seen.claim_name}.",
                 )
     return ""
 

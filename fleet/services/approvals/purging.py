@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 from django.utils import timezone
 
-from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, SeenVolume, StandingPurge, User
+from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, StandingPurge, TrackedVolume, User
 from fleet.services.approvals import mandates
 from fleet.services.core import access, repeats
 from fleet.services.core.errors import Invalid, Refused
@@ -155,7 +155,7 @@ def _allowing(
 
 
 def _first_seen(cluster: Cluster, **only: str) -> dict[str, datetime | None]:
-    released = SeenVolume.objects.filter(cluster=cluster, cover="", **only).values_list("uid", "sighting")
+    released = TrackedVolume.objects.filter(cluster=cluster, cover="", **only).values_list("uid", "sighting")
     return {uid: msgspec.json.decode(text, type=Sighting).released_at for uid, text in released}
 
 

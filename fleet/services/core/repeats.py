@@ -1,11 +1,15 @@
-"""A cluster that is registered more than once, which is allowed but seldom meant."""
+"""A cluster that is registered more than once, or whose dump is uploaded beside it."""
 
 from collections import defaultdict
 from typing import Any, TypeVar
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.functions import Coalesce, NullIf
 
-from fleet.models import Cluster
+from fleet.models import Cluster, TrackedVolume, VolumeEnd
+from fleet.services.core.rows import text
+from reconciler.model.namespace import Namespace
+from reconciler.model.snapshot import Snapshot
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
@@ -29,19 +33,53 @@ def warning(cluster: Cluster, identity: str = "") -> str:
     )
 
 
-def once(rows: Rows, *key: str) -> Rows:
-    """For totals: without the rows that repeat, by `key`, one of another registration of the same cluster.
+def link_dumps(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Note which dumps are of the same cluster as this one, which may itself be a dump.
 
-    Row by row, as each registration may see or show what the other does not.
+    Most dumps lack kube-system, whose UID is a cluster's identity, so a PV that both hold is proof enough.
     """
-    repeated = Cluster.objects.exclude(identity="").order_by().values("identity").annotate(n=Count("*"))
-    twins = Cluster.objects.filter(identity__in=repeated.filter(n__gt=1).values("identity"))
+    dumps = Cluster.objects.filter(source=Cluster.Source.UPLOAD)
+    if not dumps.exists():
+        return
+    # The key of a manifest that has no UID holds a space, and proves nothing.
+    own = TrackedVolume.objects.filter(cluster=cluster).exclude(uid__contains=" ")
+    holders = TrackedVolume.objects.filter(uid__in=own.values("uid")).values("cluster")
+    sharing = list(Cluster.objects.filter(pk__in=holders).only("identity", "dump_of"))
+    systems = (text(each.uid, 64) for each in snapshot.all(Namespace) if each.name == "kube-system")
+    known = (
+        cluster.identity,
+        *systems,
+        *(each.identity for each in sharing),
+        *(each.dump_of for each in sharing if each != cluster),
+    )
+    shared = next(filter(None, known), "") or min(own.values_list("uid", flat=True), default="")
+    dumps.filter(pk__in=[cluster.pk, *(each.pk for each in sharing)]).update(dump_of=shared)
+
+
+def once(rows: Rows, *key: str) -> Rows:
+    """Return the rows without those that repeat, by `key`, a row of another registration or dump.
+
+    It goes row by row, as each registration may see or show what the other does not.
+    """
+    known = Cluster.objects.annotate(same=Coalesce(NullIf("identity", Value("")), "dump_of")).exclude(same="")
+    repeated = known.order_by().values("same").annotate(n=Count("*")).filter(n__gt=1)
+    twins = known.filter(same__in=repeated.values("same"))
     earlier: dict[str, list[int]] = defaultdict(list)
     counted = rows
-    # One that cannot be read gives way, as its rows are old.
-    for pk, identity in twins.order_by("failures", "-allow_writes", "pk").values_list("pk", "identity"):
+    # A dump gives way, and so does a cluster that cannot be read, as their rows are old.
+    for pk, identity in twins.order_by("dump_of", "failures", "-allow_writes", "pk").values_list(
+        "pk", "same"
+    ):
         if preferred := earlier[identity]:
             same = rows.filter(cluster__in=list(preferred), **{name: OuterRef(name) for name in key})
             counted = counted.exclude(Q(cluster=pk) & Exists(same))
         earlier[identity].append(pk)
     return counted
+
+
+def volumes_once(rows: Rows) -> Rows:
+    """Return the rows with each PV once, also where a registration that recorded its end was removed."""
+    if not issubclass(rows.model, VolumeEnd):
+        return once(rows, "uid")
+    earlier = rows.filter(uid=OuterRef("uid"), claim_uid=OuterRef("claim_uid"), pk__lt=OuterRef("pk"))
+    return rows.exclude(Q(may_repeat=True) & Exists(earlier))

@@ -1,12 +1,12 @@
 """Writes many rows at once, from values that a cluster or a file chose and that may fit no column."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
-from django.db import connection, models
+from django.db import models
 
 from fleet.services.core.audit import storable
 from reconciler.model.meta import Ref
@@ -63,23 +63,6 @@ def upsert(model: type[M], new: Sequence[M], unique: Sequence[str], columns: Seq
     model._default_manager.bulk_create(
         new, BATCH, update_conflicts=True, unique_fields=unique, update_fields=columns
     )
-
-
-def upsert_by_uid(
-    model: type[M], cluster_id: int, columns: Sequence[str], by_uid: Mapping[str, Iterable[str | int]]
-) -> None:
-    """For a row of plain columns for each PV of a cluster, where instances cost more than the write does."""
-    quote = connection.ops.quote_name
-    names = [quote(name) for name in columns]
-    insert = f"INSERT INTO {quote(model._meta.db_table)} (cluster_id, uid, {', '.join(names)}) VALUES"
-    otherwise = (
-        f"ON CONFLICT (cluster_id, uid) DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in names)}"
-    )
-    blanks = f"(%s, %s{', %s' * len(names)})"
-    for batch in batches(list(by_uid)):
-        values = [value for uid in batch for value in (cluster_id, uid, *by_uid[uid])]
-        with connection.cursor() as cursor:
-            cursor.execute(f"{insert} {', '.join([blanks] * len(batch))} {otherwise}", values)
 
 
 def update(model: type[M], ids: Sequence[int], **values: Any) -> None:

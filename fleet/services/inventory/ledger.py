@@ -1,49 +1,113 @@
-"""Records each PV that is freed, once: by the plan that destroyed it, or as cleaned up by hand."""
+"""Records how each PV ended, once: lost, freed by a plan, cleaned up by hand, or unexplained."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable
 from datetime import datetime
 
+from django.db.models import Q
 from django.utils import timezone
 
-from fleet.models import Cluster, Leftover, Plan, Saving
-from fleet.services.core import rows
-from fleet.services.inventory.owners import Directory
-from reconciler.model import kinds
+from fleet.models import AuditEntry, Cluster, Plan, VolumeEnd
+from fleet.services.core import repeats, rows
+from fleet.services.inventory import losses
+from fleet.services.inventory.tracker import Event, Kind
 from reconciler.model.meta import Ref
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim, Volume
+from reconciler.model.storage import Volume
 from reconciler.planner import plan as planner
-from reconciler.planner.catalog import rules_in
 from reconciler.planner.plan import Change
-from reconciler.planner.rule import Category
-from reconciler.planner.scan import Report
 from reconciler.steps import DeleteVolume
 
-_COLUMNS = ("namespace", "owner", "name", "storage_class", "bytes")
+How = VolumeEnd.How
+ON_RETAIN = "The PV was on Retain when last seen, so its disk may still exist."
+
+
+def record(cluster: Cluster, events: Iterable[Event], now: datetime) -> list[AuditEntry]:
+    """Record the PVs that one read showed to have ended, before that read's findings are stored.
+
+    Returns the audit entries, which the caller records last.
+    """
+    policy = cluster.policy
+    ended = {event.volume.uid: (event, how) for event in events if (how := _how(event, policy))}
+    if not ended:
+        return []
+    recorded = VolumeEnd.objects.filter(Q(cluster=cluster) | Q(cluster=None))
+    known: set[tuple[int | None, str, str]] = {
+        key
+        for batch in rows.batches(list(ended))
+        for key in recorded.filter(uid__in=batch).values_list("cluster", "uid", "claim_uid")
+    }
+    registered_twice = repeats.others(cluster).exists()
+    new = []
+    for uid, (event, how) in ended.items():
+        # What a plan freed is recorded with no PVC.
+        if known.isdisjoint((cluster.pk, uid, claim) for claim in ("", event.volume.claim_uid)):
+            new.append(end := _end_of(cluster, event, how, now))
+            end.may_repeat = registered_twice or (None, uid, end.claim_uid) in known
+    VolumeEnd.objects.bulk_create(new, rows.BATCH)
+    lost = {end: ended[end.uid][0].volume.last.findings for end in new if end.how == How.LOST}
+    unexplained = [losses.unexplained_entry(end) for end in new if end.how == How.UNEXPLAINED]
+    return losses.announce(cluster, lost) + unexplained
+
+
+def _how(event: Event, policy: Policy) -> How | None:
+    """Return how to record the event, or None if it is not an end that counts."""
+    volume = event.volume
+    match event.kind:
+        case Kind.GONE_BY_HAND if volume.would_be_a_loss(policy):
+            return How.LOST
+        case Kind.GONE_BY_HAND if volume.leftover:
+            return How.CLEANED_UP
+        case Kind.GONE_UNEXPLAINED if volume.leftover or volume.would_be_a_loss(policy):
+            return How.UNEXPLAINED
+        case Kind.DESTROYED_BY_PLAN if event.by_unknown_plan and not volume.node_gone:
+            return How.FREED
+    return None
+
+
+def _end_of(cluster: Cluster, event: Event, how: How, now: datetime) -> VolumeEnd:
+    state = event.volume
+    copied = ("uid", "namespace", "claim_name", "claim_uid", "bytes", "storage_class", "owner", "workload")
+    return VolumeEnd(
+        how=how,
+        cluster=cluster,
+        cluster_name=cluster.name,
+        volume=state.name,
+        cause=f"{state.cause} {ON_RETAIN}"
+        if how == How.LOST and state.last.policy == "Retain"
+        else state.cause,
+        last_seen_at=cluster.last_read_at or now,
+        noticed_at=now,
+        **{name: getattr(state, name) for name in copied},
+    )
 
 
 def classes_destroyed(detail: planner.Plan, snapshot: Snapshot) -> dict[str, str]:
-    """For `Plan.destroyed_classes`, from the read that the plan was made on."""
+    """Return the storage class of each PV that the plan destroys, by UID, for `Plan.destroyed_classes`."""
     removed = (step.target for step in detail.steps if isinstance(step, DeleteVolume))
     volumes = (snapshot.by_uid.get(ref.uid) for ref in (*detail.objects(Change.DATA_DESTROYED), *removed))
     return {v.uid: rows.text(v.spec.storage_class_name, 253) for v in volumes if isinstance(v, Volume)}
 
 
 def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
-    """Sets its `freed_bytes` from the same PVs that it records, so the two always agree."""
+    """Record what the plan freed, and set its `freed_bytes` from the same PVs, so that the two agree."""
     sizes = {e.object: e.bytes for e in plan.detail.effects if e.change is Change.DATA_DESTROYED}
     # The PV of a node that is gone is only a record: removing it frees no disk, and saves no money.
     records = {step.target for step in plan.detail.steps if isinstance(step, DeleteVolume)}
+    now = timezone.now()
     savings = [
-        Saving(
+        VolumeEnd(
+            how=How.FREED,
             cluster=plan.cluster,
+            cluster_name=plan.cluster.name,
             namespace=plan.namespace,
             owner=plan.owner,
-            name=volume.name,
+            volume=volume.name,
             uid=volume.uid,
             storage_class=plan.destroyed_classes.get(volume.uid, plan.storage_class),
             bytes=rows.number(size),
-            freed_at=timezone.now(),
+            last_seen_at=now,
+            noticed_at=now,
             plan_number=plan.pk,
         )
         for volume, size in sizes.items()
@@ -51,62 +115,16 @@ def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
     ]
     counted: set[str] = set()
     for batch in rows.batches([saving.uid for saving in savings]):
-        known = Saving.objects.filter(cluster=plan.cluster, uid__in=batch)
+        known = VolumeEnd.objects.filter(cluster=plan.cluster, uid__in=batch).exclude(how=How.LOST)
         # A read may have seen it go first. And one that is slow to go may have had an earlier plan.
         known.filter(plan_number=None).delete()
         counted.update(known.values_list("uid", flat=True))
     savings = [saving for saving in savings if saving.uid not in counted]
-    Saving.objects.bulk_create(savings, rows.BATCH, ignore_conflicts=True)
+    VolumeEnd.objects.bulk_create(savings, rows.BATCH, ignore_conflicts=True)
     plan.freed_bytes = sum(saving.bytes for saving in savings)
 
 
-def observe(cluster: Cluster, snapshot: Snapshot, report: Report, owners: Directory, now: datetime) -> None:
-    """Follows each leftover PV until it is in use again or gone. A dump proves no absence."""
-    if cluster.uploaded or snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
-        return
-    followed = Leftover.objects.filter(cluster=cluster)
-    stored = {row[0]: row[1:] for row in followed.values_list("uid", "pk", *_COLUMNS)}
-    changed = []
-    left_over = {each.uid: each for each in _left_over(snapshot, report) if not owners.node_gone(each.uid)}
-    for volume in left_over.values():
-        names = (volume.claim_namespace, owners.of(volume).owner, volume.name, volume.spec.storage_class_name)
-        values = (*names, rows.number(volume.size))
-        if stored.pop(volume.uid, ())[1:] != values:
-            changed.append(
-                Leftover(cluster=cluster, uid=volume.uid, **dict(zip(_COLUMNS, values, strict=True)))
-            )
-    rows.upsert(Leftover, changed, ["cluster", "uid"], _COLUMNS)
-
-    gone = {uid: row for uid, row in stored.items() if uid not in snapshot.by_uid}
-    by_plans = _destroyed_by_plans(cluster) if gone else set()
-    by_hand = [
-        Saving(cluster=cluster, uid=uid, freed_at=now, **dict(zip(_COLUMNS, row[1:], strict=True)))
-        for uid, row in gone.items()
-        if uid not in by_plans
-    ]
-    Saving.objects.bulk_create(by_hand, rows.BATCH, ignore_conflicts=True)
-    in_use = [row for uid, row in stored.items() if not report.undecided and _in_use(snapshot, uid)]
-    only_records = [row for uid, row in stored.items() if owners.node_gone(uid)]
-    rows.delete(Leftover, [row[0] for row in (*gone.values(), *in_use, *only_records)])
-
-
-def _left_over(snapshot: Snapshot, report: Report) -> Iterator[Volume]:
-    rules = rules_in(Category.LEFTOVER)
-    for finding in report.findings:
-        item = snapshot.by_uid.get(finding.object.uid) if finding.rule in rules else None
-        volume = snapshot.volume_of(item) if isinstance(item, Claim) else item
-        if isinstance(volume, Volume):
-            yield volume
-    yield from (volume for volume in snapshot.all(Volume) if volume.quarantined)
-
-
-def _in_use(snapshot: Snapshot, uid: str) -> bool:
-    volume = snapshot.by_uid.get(uid)
-    claim = snapshot.claim_of(volume) if isinstance(volume, Volume) else None
-    return claim is not None and not claim.deleting
-
-
-def _destroyed_by_plans(cluster: Cluster) -> set[str]:
-    """Whether or not they have ended yet, and under any registration of this cluster."""
-    plans = Plan.objects.filter(identity=cluster.identity, wrote=True).exclude(destroyed_classes={})
-    return {uid for classes in plans.values_list("destroyed_classes", flat=True) for uid in classes}
+def keep_prices(cluster: Cluster) -> None:
+    """Copy the prices of a cluster that is about to be removed into its history, which stays."""
+    for storage_class, price in cluster.policy.storage_prices.items():
+        VolumeEnd.objects.filter(cluster=cluster, storage_class=storage_class).update(last_price=price)

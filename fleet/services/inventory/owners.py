@@ -1,9 +1,9 @@
 """Works out each object's owner at a read, and remembers it for when the labels that gave it have gone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from fleet.models import Cluster, KnownOwner
+from fleet.models import Cluster, KnownOwner, TrackedVolume
 from fleet.services.core import rows
 from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref
@@ -20,18 +20,26 @@ _LENGTHS = (100, 100, 100, 317)
 class Directory:
     """The owners of one snapshot's objects. Their text fits the columns."""
 
-    def __init__(self, cluster: Cluster, snapshot: Snapshot) -> None:
+    def __init__(
+        self, cluster: Cluster, snapshot: Snapshot, of_volumes: Mapping[str, Ownership] | None = None
+    ) -> None:
+        """`of_volumes` has each tracked PV's owner, by its PVC's UID or else its own, if that is loaded."""
+        if of_volumes is None:
+            tracked = TrackedVolume.objects.filter(cluster=cluster)
+            columns = tracked.values_list("claim_uid", "uid", *Ownership._fields)
+            of_volumes = {claim_uid or uid: Ownership(*whose) for claim_uid, uid, *whose in columns}
         self._snapshot = snapshot
         self._owners = Owners(snapshot, cluster.policy.owner_labels)
         self._placements = Placements(snapshot, cluster.policy)
         stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
-        self.known = {row[0]: Ownership(*row[1:]) for row in stored}
+        self.remembered = {row[0]: Ownership(*row[1:]) for row in stored}
+        self._known = {**of_volumes, **self.remembered}
         # By UID. A read asks about each PV several times.
         self._found: dict[str, Ownership] = {}
 
     def of(self, item: Object) -> Ownership:
-        """Also for a PVC or PV that the last read had and this one lacks."""
-        return self._found.get(item.metadata.uid) or self.updated(item, self.known.get(_key(item), NOBODY))
+        """Return its owner by its labels, and by what is remembered of the labels that have gone."""
+        return self._found.get(item.metadata.uid) or self.updated(item, self._known.get(_key(item), NOBODY))
 
     def updated(self, item: Object, known: Ownership) -> Ownership:
         found = self._owners.of(item, known)
@@ -70,21 +78,21 @@ class Directory:
         return {item.ref: item for item in self._snapshot.objects if not item.uid}
 
 
-def record(cluster: Cluster, snapshot: Snapshot, reported: Iterable[Ref]) -> Directory:
-    """Remembers every PVC and PV, and the other objects that have a finding, while they exist."""
-    directory = Directory(cluster, snapshot)
-    others = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))
-    items = {_key(item): item for item in (*others, *snapshot.all(Claim), *snapshot.all(Volume))}
-    changed = {}
-    for key, item in items.items():
-        known = directory.known.get(key, NOBODY)
-        if (found := directory.updated(item, known)) != known:
-            changed[key] = found
-    rows.upsert_by_uid(KnownOwner, cluster.pk, Ownership._fields, changed)
+def remember(cluster: Cluster, snapshot: Snapshot, directory: Directory, reported: Iterable[Ref]) -> None:
+    """Store the owners of unbound PVCs and of objects that have a finding. The PV tracker has the rest."""
+    found = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))
+    others = (item for item in found if not isinstance(item, Claim | Volume))
+    unbound = (claim for claim in snapshot.all(Claim) if snapshot.volume_of(claim) is None)
+    current = {_key(item): directory.of(item) for item in (*others, *unbound)}
+    changed = [
+        KnownOwner(cluster=cluster, uid=key, **ownership._asdict())
+        for key, ownership in current.items()
+        if ownership != directory.remembered.get(key, NOBODY)
+    ]
+    rows.upsert(KnownOwner, changed, ["cluster", "uid"], Ownership._fields)
     if not snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
-        for batch in rows.batches(list(directory.known.keys() - items.keys())):
+        for batch in rows.batches(list(directory.remembered.keys() - current.keys())):
             KnownOwner.objects.filter(cluster=cluster, uid__in=batch).delete()
-    return directory
 
 
 def _key(item: Object) -> str:

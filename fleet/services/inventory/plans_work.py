@@ -15,18 +15,23 @@ _LAG = timedelta(minutes=10)
 
 
 class PlansWork:
-    """Under any registration of the cluster. It asks the database only once something has gone."""
+    """What the plans of any registration of the cluster did. It asks only once something has gone."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._let_go: dict[int, set[str]] = {}
-        self._since: dict[datetime | None, list[int]] = {}
+        self._by_plan: dict[int, set[str]] = {}
+        self._since: dict[datetime | None, set[str]] = {}
 
     def destroyed(self, volume_uid: str, released_at: datetime | None) -> bool:
-        """By a write of its own. A plan that stopped short of that explains no later loss."""
+        """Return whether a plan destroyed this PV. A plan that stopped short of that explains nothing."""
         if released_at not in self._since:
-            self._since[released_at] = list(self._plans(released_at).values_list("pk", flat=True))
-        return any(volume_uid in self._let_go_by(pk) for pk in self._since[released_at])
+            ids = self._plans(released_at).values_list("pk", flat=True)
+            self._since[released_at] = {uid for pk in ids for uid in self._destroyed_by(pk)}
+        return volume_uid in self._since[released_at]
+
+    def may_yet_destroy(self, volume_uid: str) -> bool:
+        """Return whether a plan that is running was approved to destroy this PV."""
+        return volume_uid in self._under_way
 
     def deleter_of(self, claim_uid: str) -> int | None:
         return self._deleters.get(claim_uid)
@@ -43,15 +48,25 @@ class PlansWork:
         plans = self._plans(None).filter(Q(finished_at=None) | Q(state=Plan.State.SUCCEEDED))
         return {ref.uid: plan.pk for plan in plans for ref in plan.detail.objects(Change.CLAIM_DELETED)}
 
-    def _let_go_by(self, pk: int) -> set[str]:
-        if pk not in self._let_go:
-            self._let_go[pk] = {
-                step.target.uid
-                for plan in Plan.objects.filter(pk=pk)
-                for step, record in zip(plan.detail.steps, plan.progress.steps, strict=False)
-                if isinstance(step, DropVolume | DeleteVolume) and record.wrote
-            }
-        return self._let_go[pk]
+    @cached_property
+    def _under_way(self) -> set[str]:
+        running = self._plans(None).filter(finished_at=None)
+        return {uid for classes in running.values_list("destroyed_classes", flat=True) for uid in classes}
+
+    def _destroyed_by(self, pk: int) -> set[str]:
+        if pk not in self._by_plan:
+            found = self._by_plan[pk] = set()
+            for plan in Plan.objects.filter(pk=pk):
+                wrote = {
+                    step.target.uid: record.wrote
+                    for step, record in zip(plan.detail.steps, plan.progress.steps, strict=False)
+                    if isinstance(step, DropVolume | DeleteVolume)
+                }
+                found.update(uid for uid, written in wrote.items() if written)
+                if plan.state == Plan.State.SUCCEEDED:
+                    # A PV that cannot be retained goes with its PVC, and has no step of its own.
+                    found.update(plan.destroyed_classes.keys() - wrote.keys())
+        return self._by_plan[pk]
 
     def _plans(self, since: datetime | None) -> PlanQuerySet:
         cluster = self._cluster

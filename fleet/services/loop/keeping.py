@@ -11,7 +11,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from fleet.models import Cluster, ObjectLock, SeenVolume
+from fleet.models import Cluster, ObjectLock, TrackedVolume
 from fleet.services.approvals import freezing
 from fleet.services.core import audit, connections, rows
 from fleet.services.core.errors import Refused
@@ -94,7 +94,9 @@ def _take_turn(cluster: Cluster, connection: Connection, snapshot: Snapshot, due
         else:
             moved |= written is not None
             if written and written.reason:
-                SeenVolume.objects.filter(cluster=cluster, uid=each.volume.uid).update(cover=Cover.PROTECTED)
+                TrackedVolume.objects.filter(cluster=cluster, uid=each.volume.uid).update(
+                    cover=Cover.PROTECTED
+                )
         time.sleep(max(started + 1 / VOLUMES_PER_SECOND - time.monotonic(), 0))
     return error
 

@@ -7,20 +7,19 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Role, User
-from fleet.services.core import access, audit, connections, rows
+from fleet.services.core import access, audit, connections, repeats, rows
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.core.leases import LeaseLost
 from fleet.services.inventory import (
     claim_uses,
     findings,
     ledger,
-    losses,
-    mirrors,
     owners,
     pauses,
     schedule,
     snapshots,
-    volumes,
+    tracker,
+    workloads,
 )
 from fleet.services.loop import keeping, reading, upkeep
 from fleet.services.reports import trends
@@ -114,14 +113,18 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
 def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[AuditEntry]:
     now = timezone.now()
     snapshots.write(found.shards)
-    directory = owners.record(cluster, found.snapshot, (each.object for each in found.report.findings))
-    followed = volumes.follow(cluster, found.snapshot, directory, now, found.deleted_volumes)
-    entries = losses.record(cluster, followed.lost, now)
-    entries += pauses.report_lifted(cluster, found.snapshot, directory)
-    mirrors.record(cluster, found.snapshot, directory, followed.released)
-    ledger.observe(cluster, found.snapshot, found.report, directory, now)
+    snapshot, report = found.snapshot, found.report
+    tracked = tracker.track(cluster, snapshot, report, now, found.deleted_volumes)
+    entries = ledger.record(cluster, tracked.events, now)
+    owners.remember(cluster, snapshot, tracked.owners, (each.object for each in report.findings))
+    entries += pauses.report_lifted(cluster, snapshot, tracked.owners)
+    workloads.record(cluster, snapshot)
     claim_uses.remember(cluster, found.ended_uses, now)
-    entries += findings.record(cluster, found.report, now, found.ended_uses, directory, followed.undecided)
+    entries += findings.record(
+        cluster, report, now, found.ended_uses, tracked.owners, tracked.undecided_findings
+    )
+    if cluster.uploaded or not cluster.reads:
+        repeats.link_dumps(cluster, snapshot)
     trends.record(cluster, now)
     if cluster.error:
         entries.insert(0, _entry(None, cluster, "read-again", f"Cluster {cluster} can be read again"))

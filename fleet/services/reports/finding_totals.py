@@ -8,39 +8,33 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet, Sum
 
 from fleet.models import Cluster, Finding
+from fleet.services.reports.amounts import Amount, price_of
 from fleet.services.reports.owner_totals import OwnerTotal
-from fleet.services.reports.savings import price_of
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
-GIB = 1024**3
 
+class Storage(Amount):
+    """The leftover storage of some findings."""
 
-@dataclass
-class Storage:
-    findings: int = 0
-    bytes: int = 0
     # Fleetkeeper offers a remedy for these.
     fixable_bytes: int = 0
-    unpriced_bytes: int = 0
     node_gone_bytes: int = 0
-    monthly_cost: float = 0.0
 
     @property
-    def priced(self) -> bool:
-        return self.unpriced_bytes < self.bytes
+    def findings(self) -> int:
+        """Only one finding about a PV has its bytes, so there are as many as there are PVs."""
+        return self.volumes
 
     @property
     def withheld_bytes(self) -> int:
         return self.bytes - self.fixable_bytes
 
-    def add(self, group: dict[str, Any], price: float | None) -> None:
-        self.findings += group["sized"]
-        self.bytes += group["size"]
-        self.fixable_bytes += group["size"] if group["fixable"] else 0
-        self.unpriced_bytes += group["size"] if price is None else 0
-        self.node_gone_bytes += group["size"] if group["node_gone"] else 0
-        self.monthly_cost += group["size"] / GIB * (price or 0)
+    def add_group(self, group: dict[str, Any], price: float | None) -> None:
+        size = int(group["size"])
+        self.add(size, price, group["sized"])
+        self.fixable_bytes += size if group["fixable"] else 0
+        self.node_gone_bytes += size if group["node_gone"] else 0
 
 
 @dataclass
@@ -86,7 +80,7 @@ def add_up(
         if group["rule"] in leftover and group["size"]:
             price = price_of(prices.get(group["cluster_id"], {}), group["storage_class"], group["node_gone"])
             for storage in (totals.storage, owned.storage, classes[group["storage_class"]]):
-                storage.add(dict(group), price)
+                storage.add_group(dict(group), price)
     for each in quarantined:
         owners[each.owner].quarantined_bytes = each.bytes
     for each in lost:

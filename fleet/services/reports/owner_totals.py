@@ -24,15 +24,15 @@ def of_findings(findings: QuerySet[Finding]) -> list[OwnerTotal]:
 
 
 def of_quarantine(volumes: QuerySet[QuarantinedVolume]) -> list[OwnerTotal]:
-    return _by_owner(repeats.once(volumes, "uid"), size=Sum("bytes"))
+    return _by_owner(repeats.volumes_once(volumes), size=Sum("bytes"))
 
 
 def of_losses(losses: QuerySet[Loss]) -> list[OwnerTotal]:
-    return _by_owner(repeats.once(losses, "uid"), size=Sum("bytes"))
+    return _by_owner(repeats.volumes_once(losses), size=Sum("bytes"))
 
 
 def in_quarantine(volumes: QuerySet[QuarantinedVolume]) -> dict[str, int]:
-    totals = volumes.aggregate(
+    totals = repeats.volumes_once(volumes).aggregate(
         count=Count("*"), size=Sum("bytes", default=0), stranded=Count("pk", filter=Q(node_gone=True))
     )
     return {name: int(amount) for name, amount in totals.items()}

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
-from django.db.models import Count, Sum
 
-from fleet.models import Cluster, QuarantinedVolume, Role, SeenVolume, User
+from fleet.models import Cluster, QuarantinedVolume, Role, TrackedVolume, User
 from fleet.services.approvals import freezing
 from fleet.services.core import access
 from fleet.services.inventory import snapshots
-from fleet.services.reports.savings import price_of
+from fleet.services.reports.amounts import Amount, price_of, priced_groups, total
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
@@ -20,27 +19,6 @@ from reconciler.planner.claims.protection import Cover, cover_of, left_out
 
 _MONTH_SECONDS = 30 * 86400
 MOST_NAMED = 20
-
-
-class Amount(msgspec.Struct):
-    volumes: int = 0
-    bytes: int = 0
-    # At the policy's prices, which `unpriced_bytes` lack.
-    monthly_cost: float = 0
-    unpriced_bytes: int = 0
-
-    def add(
-        self, policy: Policy, storage_class: str, size: int, volumes: int = 1, *, node_gone: bool = False
-    ) -> None:
-        price = price_of(policy.storage_prices, storage_class, node_gone)
-        self.volumes += volumes
-        self.bytes += size
-        self.monthly_cost += size / 1024**3 * (price or 0)
-        self.unpriced_bytes += size if price is None else 0
-
-    @property
-    def priced(self) -> bool:
-        return self.unpriced_bytes < self.bytes
 
 
 class Totals(msgspec.Struct):
@@ -66,15 +44,13 @@ class Matches(msgspec.Struct):
 
 
 def of_cluster(user: User, cluster: Cluster) -> Totals:
-    policy, totals = cluster.policy, Totals({cover: Amount() for cover in Cover}, Amount())
-    sums = {"size": Sum("bytes"), "volumes": Count("*")}
-    bound = SeenVolume.objects.visible_to(user).filter(cluster=cluster).exclude(cover="")
-    for cover, *group in bound.values_list("cover", "storage_class").annotate(**sums):
-        totals.covers[Cover(cover)].add(policy, *group)
-    kept = QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster)
-    for node_gone, *group in kept.values_list("node_gone", "storage_class").annotate(**sums):
-        totals.quarantined.add(policy, *group, node_gone=node_gone)
-    return totals
+    covers = {cover: Amount() for cover in Cover}
+    bound = TrackedVolume.objects.visible_to(user).filter(cluster=cluster).exclude(cover="")
+    for (cover,), size, price, volumes in priced_groups(bound, [cluster], "cover"):
+        covers[Cover(cover)].add(size, price, volumes)
+    return Totals(
+        covers, total(QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster), [cluster])
+    )
 
 
 def kept_on_nodes(user: User, cluster: Cluster) -> dict[str, Amount]:
@@ -96,13 +72,14 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
         if claim is None or not alone.scopes_of(claim.namespace, kind, claim.metadata.labels):
             continue
         if reason := left_out(snapshot, claim, volume):
-            omitted[reason].add(policy, kind, size)
+            omitted[reason].add(size, price_of(policy.storage_prices, kind))
             continue
         gone = placements.went_with_its_node(volume)
-        protected.add(policy, kind, size, node_gone=gone)
+        price = price_of(policy.storage_prices, kind, gone)
+        protected.add(size, price)
         sizes[f"{claim.namespace}/{claim.name}"] = size
         if cover_of(snapshot, policy, claim, volume) is Cover.UNPROTECTED:
-            newly.add(policy, kind, size, node_gone=gone)
+            newly.add(size, price)
         if not gone and (placement := placements.of(volume)):
             local.append((placement.node_name, kind, size))
     seconds = policy.quarantine_in(scope)
@@ -120,7 +97,7 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
 def _fullest(policy: Policy, volumes: Iterable[tuple[str, str, int]]) -> dict[str, Amount]:
     nodes = defaultdict[str, Amount](Amount)
     for node, storage_class, size in volumes:
-        nodes[node].add(policy, storage_class, size)
+        nodes[node].add(size, price_of(policy.storage_prices, storage_class))
     return dict(sorted(nodes.items(), key=lambda each: (-each[1].bytes, each[0]))[:MOST_NAMED])
 
 
@@ -142,5 +119,5 @@ def due_by_scope(cluster: Cluster, now: datetime) -> list[Amount]:
         scopes = volume.scopes(policy) if volume.due_under(policy) <= now else []
         for scope, amount in zip(policy.protect, due, strict=True):
             if scope in scopes:
-                amount.add(policy, volume.storage_class, volume.bytes)
+                amount.add(volume.bytes, price_of(policy.storage_prices, volume.storage_class))
     return due

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, Sum
 
-from fleet.models import Cluster, Plan, QuarantinedVolume, User
+from fleet.models import Cluster, Plan, QuarantinedVolume, Saving, User
 from fleet.services.core import repeats
-from fleet.services.reports.savings import Amount, price_of, savings_seen_by
+from fleet.services.reports.amounts import Amount, total
 
 _SUMMED = ("unblocked_replicas", "cpu_millis", "memory_bytes", "gpus")
 
@@ -29,18 +28,11 @@ def totals(user: User, clusters: list[Cluster], since: datetime, owner: str = ""
     whose = {"owner": owner} if owner else {}
     done = Plan.objects.visible_to(user).filter(state=Plan.State.SUCCEEDED, finished_at__gte=since, **whose)
     sums = done.aggregate(Count("pk"), **{f"total_{field}": Sum(field, default=0) for field in _SUMMED})
-    freed = savings_seen_by(user).filter(freed_at__gte=since, **whose).exclude(plan_number=None)
+    freed = Saving.objects.visible_to(user).filter(how=Saving.How.FREED, noticed_at__gte=since, **whose)
+    quarantined = QuarantinedVolume.objects.visible_to(user).filter(**whose)
     return Reclaimed(
-        freed=_amount(freed, clusters),
-        in_quarantine=_amount(QuarantinedVolume.objects.visible_to(user).filter(**whose), clusters),
+        freed=total(repeats.volumes_once(freed), clusters),
+        in_quarantine=total(repeats.volumes_once(quarantined), clusters),
         plans=sums["pk__count"],
         **{field: int(sums[f"total_{field}"]) for field in _SUMMED},
     )
-
-
-def _amount(volumes: QuerySet[Any], clusters: list[Cluster]) -> Amount:
-    amount, prices = Amount(), {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
-    groups = repeats.once(volumes, "uid").values_list("cluster_id", "storage_class", "node_gone")
-    for cluster_id, storage_class, node_gone, size in groups.annotate(Sum("bytes")).order_by():
-        amount.add(int(size), price_of(prices.get(cluster_id, {}), storage_class, node_gone))
-    return amount

@@ -4,6 +4,7 @@ from typing import Any
 
 from fleet.models import Cluster, User
 from fleet.services.reports import protection
+from fleet.services.reports.amounts import Amount
 from reconciler.planner.claims.protection import Cover
 
 # Each cover's title, its tone, and what a deletion of the PVC does.
@@ -18,7 +19,7 @@ WORDS = {
 }
 
 
-def rows_of(amounts: dict[Cover, protection.Amount]) -> list[dict[str, Any]]:
+def rows_of(amounts: dict[Cover, Amount]) -> list[dict[str, Any]]:
     return [
         {"title": title, "tone": tone, "fate": fate, "amount": amounts[cover]}
         for cover, (title, tone, fate) in WORDS.items()

@@ -29,6 +29,9 @@ def fill(product):
         "from fleet.services.core import audit_chain\n"
         "from fleet.services.admin import clusters\n"
         f"clusters.register_inline(None, 'prod', {kubeconfig()!r})\n"
+        "from fleet.models import Cluster\n"
+        "from fleet.services.core import database_copies\n"
+        "Cluster.objects.update(tracked_in=database_copies.current())\n"
         "print(audit_chain.head())",
     )
 
@@ -39,7 +42,8 @@ def assert_restored(product, head):
     stored = in_django(
         product,
         "from fleet.services.admin import clusters\n"
-        "from fleet.services.core import credentials\n"
+        "from fleet.services.core import credentials, database_copies\n"
+        "assert clusters.named('prod').tracked_in not in ('', database_copies.current())\n"
         "clusters.register_upload(None, 'added-afterwards')\n"
         "print(credentials.decrypt(clusters.named('prod').encrypted_kubeconfig))",
     )

@@ -79,6 +79,10 @@ def test_a_pv_s_page_outlasts_its_quarantine(stage, operator, neighbour, signed_
     assert "has left quarantine" in text_of(post(client, f"{path}purge/"), 409)
     assert signed_in(neighbour).get(path).status_code == 404
     stage.holds(quarantined())
+    assert "has left quarantine" not in text_of(client.get(path))
+    stage.holds()
+    assert "The PV of old has left quarantine" in text_of(client.get(path))
+    stage.holds(quarantined())
     assert client.get(path)["Location"] == f"/quarantine/{QuarantinedVolume.objects.get().pk}/"
 
 

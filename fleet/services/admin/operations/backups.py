@@ -9,6 +9,7 @@ from pathlib import Path
 from django.db import connection
 
 from fleet.models import AuditEntry
+from fleet.services.core import database_copies
 from fleet.services.core.errors import Invalid, Refused
 
 
@@ -26,6 +27,7 @@ def write(file: Path) -> None:
         if connection.vendor == "sqlite":
             with connection.cursor() as cursor:
                 cursor.execute("VACUUM INTO %s", [str(draft)])
+            database_copies.mark_sqlite_copy(draft)
         else:
             _pg_dump(draft)
         with draft.open("rb") as written:

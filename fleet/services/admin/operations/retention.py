@@ -8,7 +8,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from fleet.models import ClaimUse, DailyTotal, Finding, LeftQuarantine, Plan, QuarantinedVolume
+from fleet.models import ClaimUse, DailyTotal, Finding, Plan, QuarantinedVolume, TrackedVolume
 from fleet.services.core import rows
 
 # The charts and the sums of what was reclaimed look this far back.
@@ -26,7 +26,7 @@ def prune() -> None:
     _delete(Finding.objects.filter(resolved_at__lt=cutoff))
     _delete(DailyTotal.objects.filter(day__lt=cutoff.date()))
     _delete(ClaimUse.objects.filter(ended_at__lt=cutoff))
-    _delete(LeftQuarantine.objects.filter(left_at__lt=cutoff))
+    _delete(TrackedVolume.including_gone.filter(gone_at__lt=cutoff))
     _delete(Session.objects.filter(expire_date__lt=now))
 
 

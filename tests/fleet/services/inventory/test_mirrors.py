@@ -41,7 +41,7 @@ def test_a_quarantined_volume_belongs_to_the_namespace_of_its_claim(cluster):
     assert (row.former_policy, row.bytes) == ("Delete", 10 * b.GIB)
     with tables_written() as tables:
         read(cluster, quarantined())
-    assert "quarantinedvolume" not in tables
+    assert "trackedvolume" not in tables
     read(cluster)
     assert not QuarantinedVolume.objects.exists()
 

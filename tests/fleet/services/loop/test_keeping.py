@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from fleet.models import AuditEntry, Cluster, Finding, Loss, QuarantinedVolume, SeenVolume
+from fleet.models import AuditEntry, Cluster, Finding, Loss, QuarantinedVolume, TrackedVolume
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing
 from fleet.services.loop import applying, keeping, reconcile
@@ -74,7 +74,7 @@ def test_one_audited_write_for_each_pv_and_then_none(lab, live, proxy, namespace
     volume = pv(lab, claim)
     assert (volume.policy, volume.former_policy) == ("Retain", "Delete")
     assert volume.retention.claim_metadata.labels == {"app": "db"}
-    assert SeenVolume.objects.get(uid=volume.uid).cover == "protected"
+    assert TrackedVolume.objects.get(uid=volume.uid).cover == "protected"
     entries = AuditEntry.objects.filter(action__startswith="protection.").order_by("id")
     assert [each.action for each in entries] == [
         "protection.approved",
@@ -184,7 +184,7 @@ def test_a_pv_that_is_refused_is_reported_once_and_stops_no_other(lab, live, pro
     turn(live)
     turn(live)
     assert [pv(lab, each).policy for each in (refused, other)] == ["Delete", "Retain"]
-    assert SeenVolume.objects.get(claim_name="refused", namespace=namespace).cover == "pending"
+    assert TrackedVolume.objects.get(claim_name="refused", namespace=namespace).cover == "pending"
     assert live.protection_error and AuditEntry.objects.filter(action="protection.failed").count() == 1
 
 

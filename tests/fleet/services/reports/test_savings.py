@@ -1,11 +1,11 @@
 import csv
 from importlib import import_module
+from unittest import mock
 
 import pytest
-from django.apps import apps
 from django.db.models import Sum
 
-from fleet.models import Plan, QuarantinedVolume, Saving
+from fleet.models import Loss, Plan, QuarantinedVolume, Saving
 from fleet.services.admin.operations import retention
 from fleet.services.approvals import decisions
 from fleet.services.plans import proposals
@@ -106,15 +106,16 @@ def test_the_totals_equal_the_plans_behind_them(clock, stage, admin, report, sig
 
 
 def test_by_hand_is_a_leftover_pv_that_was_seen_to_go(stage):
-    claim, volume = b.stored("slow")
-    stage.holds(claim, volume, b.stored("wanted"), b.stored("busy"), b.pod(claims=["busy"]))
+    claim, volume, run = b.left_by_a_run("slow")
+    stage.holds(claim, volume, run, b.stored("wanted"), b.stored("busy"), b.pod(claims=["busy"]))
     stage.holds(b.volume(claim, phase="Released"), b.stored("wanted"), b.pod(claims=["wanted"]))
     stage.unread = [kinds.VOLUME]
     stage.holds()
     assert not Saving.objects.exists()
     stage.unread = ()
     stage.holds()
-    assert list(Saving.objects.values_list("name", "plan_number")) == [("pv-slow", None)]
+    assert list(Saving.objects.values_list("volume", "plan_number")) == [("pv-slow", None)]
+    assert not Loss.objects.filter(volume="pv-slow").exists()
 
 
 def test_a_pv_that_goes_while_its_plan_runs_is_not_counted_as_by_hand(stage, admin):
@@ -136,13 +137,16 @@ def test_a_bad_period_is_refused(db, signed_in, with_token, viewer, query):
     assert with_token(viewer).get(f"/api/v1/savings/?{query}").status_code == 400
 
 
-def test_plans_from_before_the_report_are_in_it(stage, admin, report):
+def test_the_migration_that_began_the_report_gives_a_row_for_each_earlier_plan(stage, admin):
     stage.executor = write_every_step
     stage.holds(staging.deletable(2))
-    stage.run(stage.approved(admin, "scratch-0", "delete"))
+    plan = stage.run(stage.approved(admin, "scratch-0", "delete"))
     stage.propose(admin, "scratch-1", "delete")
-    Saving.objects.all().delete()
+    # A stand-in, as that table has since been merged into another.
+    table = mock.Mock(side_effect=dict)
+    apps = mock.Mock(get_model=lambda _app, name: {"Plan": Plan, "Saving": table}[name])
 
     import_module("fleet.migrations.0007_dates_and_the_fleet_file").record_earlier_savings(apps, None)
 
-    assert [(group["storage_class"], gibs(group)[0]) for group in report()["groups"]] == [("fast", 10)]
+    [row] = table.objects.bulk_create.call_args.args[0]
+    assert (row["plan_number"], row["storage_class"], row["bytes"]) == (plan.pk, "fast", 10 * b.GIB)

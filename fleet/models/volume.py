@@ -1,0 +1,90 @@
+"""Each PV as the last read showed it. Only the PV tracker, in `services/inventory`, makes these rows."""
+
+from datetime import datetime, timedelta
+from typing import Any, ClassVar, Self
+
+from django.db import models
+from django.db.models import Q
+
+from fleet.models.scoped import ClusterObject, NarrowedManager, Owned, ScopedQuerySet
+from reconciler.model.policy import Policy, Scope
+
+
+class TrackedVolume(ClusterObject, Owned):
+    """A PV. Its `namespace` and the `claim_` columns are those of the PVC that it has, or last had.
+
+    The row of a PV that was ever in quarantine outlives it for a while, so that links still lead somewhere.
+    """
+
+    class Leftover(models.TextChoices):
+        REPORTED = "reported", "A finding reported it as left over"
+        FINISHED = "finished", "A finding showed that its data is finished with"
+
+    claim_name = models.CharField(max_length=253)
+    claim_uid = models.CharField(max_length=64, blank=True, default="")
+    bytes = models.BigIntegerField(default=0)
+    storage_class = models.CharField(max_length=253, blank=True)
+    # A `reconciler.planner.claims.protection.Cover`, or nothing while it has no PVC.
+    cover = models.CharField(max_length=20, blank=True, default="")
+    # A `reconciler.planner.claims.departures.Sighting`, as JSON.
+    sighting = models.TextField(default="{}")
+    # What is known of why its PVC went, in sentences.
+    cause = models.TextField(blank=True, default="")
+    leftover = models.CharField(max_length=10, choices=Leftover, blank=True, default="")
+    # Where its owner came from, as in `reconciler.model.owners.Ownership`. Each outlives its labels.
+    by_object = models.CharField(max_length=100, blank=True, default="")
+    by_workload = models.CharField(max_length=100, blank=True, default="")
+    by_namespace = models.CharField(max_length=100, blank=True, default="")
+
+    # These are set only in quarantine. They mirror the PV's own note, which is the record.
+    quarantined_at = models.DateTimeField(null=True, blank=True)
+    saved_claim = models.JSONField(null=True, blank=True)
+    former_policy = models.CharField(max_length=20)
+    # For a node-local PV, the node whose disk it takes up.
+    node = models.CharField(max_length=253, blank=True, default="")
+    node_gone = models.BooleanField(default=False)
+    # What to look for in the storage system, and whether a provisioner would delete that.
+    disk = models.TextField(blank=True, default="")
+    provisioned = models.BooleanField(default=False)
+
+    # The first read that showed it out of quarantine, and the first that showed it gone.
+    left_quarantine_at = models.DateTimeField(null=True, blank=True)
+    gone_at = models.DateTimeField(null=True, blank=True)
+
+    objects: ClassVar[NarrowedManager[Self]] = NarrowedManager(Q(gone_at=None))
+    including_gone = ScopedQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["uid", "cluster"], condition=Q(gone_at=None), name="one_row_per_existing_volume"
+            )
+        ]
+        indexes = [models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age")]
+
+
+class QuarantinedVolume(TrackedVolume):
+    """A PV that Fleetkeeper kept when its PVC went."""
+
+    quarantined_at: datetime
+    saved_claim: dict[str, Any]
+
+    objects: ClassVar[NarrowedManager[Self]] = NarrowedManager(Q(quarantined_at__isnull=False))
+
+    class Meta:
+        proxy = True
+
+    def scopes(self, policy: Policy) -> list[Scope]:
+        labels = self.saved_claim.get("metadata", {}).get("labels") or {}
+        return policy.scopes_of(self.namespace, self.storage_class, labels)
+
+    def due_under(self, policy: Policy) -> datetime:
+        return self.quarantined_at + timedelta(seconds=policy.quarantine_in(*self.scopes(policy)))
+
+    @property
+    def purge_destroys(self) -> bool:
+        return self.node_gone or self.provisioned or self.former_policy != "Retain"
+
+    @property
+    def purge_after(self) -> datetime:
+        return self.due_under(self.cluster.policy)

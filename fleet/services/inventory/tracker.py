@@ -1,0 +1,189 @@
+"""The PV tracker compares each PV with its last state, stores those that changed, and says what happened.
+
+A protected PV whose PVC is deleted, restored and deleted again, and which is then purged, gives:
+
+| The read shows                  | Events            | Its row                         |
+|---------------------------------|-------------------|---------------------------------|
+| The PV, bound to PVC data-db-0  | NEW, BOUND        | is made                         |
+| The same again                  | none              | is not written                  |
+| The PV, Released, with its note | RELEASED          | is listed in quarantine         |
+| The PV, bound to a new PVC      | RESTORED          | leaves quarantine               |
+| The PV, Released again          | RELEASED          | is listed again, under its id   |
+| No such PV                      | DESTROYED_BY_PLAN | is kept a while, for old links  |
+
+The data on a PV ends in at most one event. It ends in none where a read cannot prove that it went: in a
+dump, which may be partial, and in a cluster whose identity was forgotten, which may be another cluster.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from msgspec.structs import replace
+
+from fleet.models import Cluster
+from fleet.services.core import database_copies, rows
+from fleet.services.inventory import volume_state
+from fleet.services.inventory.owners import Directory
+from fleet.services.inventory.plans_work import PlansWork
+from fleet.services.inventory.volume_observer import Observer
+from fleet.services.inventory.volume_state import VolumeState
+from reconciler.model import kinds
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.scan import Report
+from reconciler.sources.connection import FIELD_MANAGER
+
+# For `Cluster.tracked_in`: the tracked PVs may be those of another cluster.
+IN_ANOTHER_CLUSTER = "another-cluster"
+
+
+class Kind(StrEnum):
+    NEW = "new"
+    BOUND = "bound"
+    # It has lost its PVC. If it is in quarantine, its state has `quarantined_at`.
+    RELEASED = "released"
+    # It has another PVC than the one that it had, and still has its data.
+    RESTORED = "restored"
+    DESTROYED_BY_PLAN = "destroyed-by-plan"
+    # Outside any plan, by a person or a controller.
+    GONE_BY_HAND = "gone-by-hand"
+    # The database was restored from a backup, and has forgotten any plan that ran since.
+    GONE_UNEXPLAINED = "gone-unexplained"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: Kind
+    # Its state after the read. For a PV that has ended, the last that is known of it.
+    volume: VolumeState
+    before: VolumeState | None
+    # For DESTROYED_BY_PLAN: no stored plan did it, so no plan will be credited with it.
+    by_unknown_plan: bool = False
+
+
+@dataclass
+class Tracked:
+    owners: Directory
+    events: list[Event] = field(default_factory=list)
+    # Findings whose PV is with its provisioner now. Whether they ended well is not known yet.
+    undecided_findings: set[int] = field(default_factory=set)
+
+
+def track(
+    cluster: Cluster, snapshot: Snapshot, report: Report, now: datetime, deleted: list[Volume]
+) -> Tracked:
+    """Bring the cluster's PVs up to date with a read, and return what happened to them.
+
+    `cluster` and its findings must be as they were before the read. `deleted` has the PVs that a watch
+    saw go, as they were at that moment.
+    """
+    stored = volume_state.load(cluster)
+    owners = Directory(cluster, snapshot, {s.claim_uid or s.uid: s.ownership for s in stored.values()})
+    comparison = _Comparison(cluster, snapshot, report, owners, now)
+    for uid, volume in {rows.uid_of(volume.ref): volume for volume in snapshot.all(Volume)}.items():
+        comparison.of_present(volume, stored.pop(uid, None))
+    if not snapshot.gaps([kinds.VOLUME]):
+        last_states = {rows.uid_of(volume.ref): volume for volume in deleted}
+        for uid, old in stored.items():
+            comparison.of_absent(old, last_states.get(uid))
+    return comparison.store()
+
+
+def forget(cluster: Cluster) -> None:
+    """Have the next read take no missing PV for one that has ended, as another cluster may answer it."""
+    Cluster.objects.filter(pk=cluster.pk).update(tracked_in=IN_ANOTHER_CLUSTER)
+
+
+class _Comparison:
+    def __init__(
+        self, cluster: Cluster, snapshot: Snapshot, report: Report, owners: Directory, now: datetime
+    ) -> None:
+        self._cluster, self._policy, self._now = cluster, cluster.policy, now
+        self._plans, self._database = PlansWork(cluster), database_copies.current()
+        self._observer = Observer(cluster, snapshot, report, owners, self._plans, now)
+        self._read_in_full = not snapshot.gaps([kinds.CLAIM, kinds.VOLUME])
+        self._proves_ends = not cluster.uploaded and cluster.tracked_in != IN_ANOTHER_CLUSTER
+        self._from_backup = cluster.tracked_in not in ("", self._database)
+        self._result = Tracked(owners)
+        self._changed: list[VolumeState] = []
+        # What happened to PVs that are still there, with their states before. New rows have no id yet.
+        self._happened: list[tuple[Kind, str, VolumeState | None]] = []
+
+    def of_present(self, volume: Volume, old: VolumeState | None) -> None:
+        earlier = self._after_recycling(volume, old) if old and volume.policy == "Recycle" else old
+        state = self._observer.state_of(volume, earlier)
+        if not state.bound and self._is_being_reclaimed(state):
+            self._result.undecided_findings.update(state.last.findings)
+        if state == old:
+            return
+        self._changed.append(state)
+        if old is None:
+            self._happened.append((Kind.NEW, state.uid, None))
+        if kind := _change_of_claim(earlier, state):
+            self._happened.append((kind, state.uid, old))
+
+    def of_absent(self, old: VolumeState, last_state: Volume | None) -> None:
+        state = old.with_sighting(old.last.of(last_state)) if last_state else old
+        # How it ended is left to a later read if this one is partial, or a plan has yet to say what it did.
+        settled = self._read_in_full and (not self._proves_ends or self._end(state, old, last_state))
+        state = replace(state.out_of_quarantine(self._now), gone_at=self._now if settled else None)
+        if state != old:
+            self._changed.append(state)
+
+    def store(self) -> Tracked:
+        saved = volume_state.save(self._cluster, self._changed)
+        self._result.events += [Event(kind, saved[uid], before) for kind, uid, before in self._happened]
+        if self._read_in_full and self._cluster.tracked_in != self._database:
+            # Unless its identity has been forgotten during this read.
+            unchanged = Cluster.objects.filter(pk=self._cluster.pk, tracked_in=self._cluster.tracked_in)
+            unchanged.update(tracked_in=self._database)
+        return self._result
+
+    def _end(self, state: VolumeState, old: VolumeState, last_state: Volume | None) -> bool:
+        """Give the event of a PV that is gone, and return True. Return False if it is too early to tell."""
+        if self._plans.destroyed(state.uid, state.last.released_at):
+            event = Event(Kind.DESTROYED_BY_PLAN, state, old)
+        elif last_state and _shows_a_purge(old, last_state):
+            event = Event(Kind.DESTROYED_BY_PLAN, state, old, by_unknown_plan=True)
+        elif self._from_backup:
+            event = Event(Kind.GONE_UNEXPLAINED, state, old)
+        elif self._plans.may_yet_destroy(state.uid):
+            self._result.undecided_findings.update(state.last.findings)
+            return False
+        else:
+            had_claim = state.bound or state.released
+            event = Event(Kind.GONE_BY_HAND, self._observer.with_cause(state) if had_claim else state, old)
+        self._result.events.append(event)
+        return True
+
+    def _after_recycling(self, volume: Volume, old: VolumeState) -> VolumeState:
+        """Return the state to go on from. A Recycle PV that has been wiped begins anew, under its id."""
+        if volume.bound_to(old.claim_uid) or not self._read_in_full or not (old.bound or old.released):
+            return old
+        # A plan retains first, so after one this is a restore.
+        if self._proves_ends and old.last.policy == "Recycle" and not self._plans.deleter_of(old.claim_uid):
+            self._end(old, old, None)
+        return replace(old, cover="", sighting="{}", cause="", leftover="")
+
+    def _is_being_reclaimed(self, state: VolumeState) -> bool:
+        last = state.last
+        recent = self._now - timedelta(seconds=self._policy.stuck_after_seconds or 60)
+        if not last.findings or last.policy == "Retain" or not last.released_at or last.released_at <= recent:
+            return False
+        return state.would_be_a_loss(self._policy) and not self._plans.destroyed(state.uid, last.released_at)
+
+
+def _change_of_claim(old: VolumeState | None, new: VolumeState) -> Kind | None:
+    same_claim = old is not None and old.claim_uid == new.claim_uid
+    if new.released:
+        return None if old and same_claim and old.released else Kind.RELEASED
+    if not new.bound or (old and same_claim and old.bound):
+        return None
+    return Kind.RESTORED if old and not same_claim and (old.bound or old.released) else Kind.BOUND
+
+
+def _shows_a_purge(old: VolumeState, last_state: Volume) -> bool:
+    """Return whether a Fleetkeeper took this quarantined PV off Retain, as only a plan does."""
+    lifted = last_state.policy != "Retain" and FIELD_MANAGER in last_state.policy_managers
+    return lifted and old.released and old.last.noted and last_state.bound_to(old.claim_uid)

@@ -1,0 +1,176 @@
+"""Works out a PV's new state from one read and from its last state. It stores nothing."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from fleet.models import Cluster, Finding, TrackedVolume
+from fleet.services.core import rows
+from fleet.services.inventory.owners import Directory
+from fleet.services.inventory.plans_work import PlansWork
+from fleet.services.inventory.volume_state import VolumeState
+from reconciler.model import kinds
+from reconciler.model.owners import Ownership
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import BY_PROTECTION, Claim, Volume
+from reconciler.planner.catalog import rules_in
+from reconciler.planner.claims.departures import Sighting, Witness
+from reconciler.planner.claims.protection import cover_of, is_ephemeral
+from reconciler.planner.requests.quarantine import Quarantined, quarantined_volumes
+from reconciler.planner.rule import Category
+from reconciler.planner.scan import Report
+
+Leftover = TrackedVolume.Leftover
+
+
+class Observer:
+    def __init__(
+        self,
+        cluster: Cluster,
+        snapshot: Snapshot,
+        report: Report,
+        owners: Directory,
+        plans: PlansWork,
+        now: datetime,
+    ) -> None:
+        self._cluster, self._snapshot, self._report = cluster, snapshot, report
+        self._owners, self._plans, self._now = owners, plans, now
+        self._policy, self._witness = cluster.policy, Witness(snapshot)
+        self._claims_read = not snapshot.gaps([kinds.CLAIM])
+        self._quarantined = {each.volume.name: each for each in quarantined_volumes(snapshot, self._policy)}
+
+    def state_of(self, volume: Volume, old: VolumeState | None) -> VolumeState:
+        """Return the PV's state now. It equals `old` if nothing that is stored has changed."""
+        claim, held = self._snapshot.claim_of(volume), self._quarantined.get(volume.name)
+        if claim:
+            state = self._bound(volume, claim, old)
+        elif held:
+            return self._in_quarantine(volume, held, old)
+        elif old and not self._claims_read:
+            # Its PVC may well be there.
+            state = old
+        elif old and (old.bound or old.released):
+            state = self._released(volume, old)
+        else:
+            state = self._unclaimed(volume, old)
+        return replace(state.out_of_quarantine(self._now), leftover=self._leftover(volume, claim, state))
+
+    def with_cause(self, state: VolumeState) -> VolumeState:
+        """Add why its PVC went, at the first read that shows it going. Later reads show less of that."""
+        if state.cause or state.last.ephemeral:
+            return state
+        plan = self._plans.deleter_of(state.claim_uid)
+        cause = f"Plan {plan} removed its PVC." if plan else self._witness.cause(state.namespace, state.last)
+        about = {pk for uid in (state.uid, state.claim_uid) for pk in self._findings_about.get(uid, ())}
+        last = replace(state.last, findings=tuple(sorted(about)))
+        return replace(state, cause=rows.text(cause, 2000)).with_sighting(last)
+
+    def _bound(self, volume: Volume, claim: Claim, old: VolumeState | None) -> VolumeState:
+        state = self._described(volume, old, self._owners.of(volume))
+        state = _of_claim(state, claim.namespace, claim.name, claim.uid)
+        if old is None or old.claim_uid != state.claim_uid or not (old.bound or old.released):
+            fresh = Sighting(ephemeral=is_ephemeral(self._snapshot, claim))
+            state = replace(state, cause="", leftover="").with_sighting(fresh)
+        if claim.deleting:
+            state = self.with_cause(state)
+            cause, sighting = state.cause, state.last.of(volume)
+        else:
+            cause, sighting = "", self._witness.sighting(claim, volume, state.last)
+        cover = cover_of(self._snapshot, self._policy, claim, volume)
+        return replace(state, cause=cause, cover=cover.value).with_sighting(sighting)
+
+    def _released(self, volume: Volume, old: VolumeState) -> VolumeState:
+        state = self.with_cause(self._described(volume, old, self._owners.updated(volume, old.ownership)))
+        last = state.last
+        sighting = replace(last.of(volume), released_at=last.released_at or self._now)
+        return replace(state, cover="").with_sighting(sighting)
+
+    def _unclaimed(self, volume: Volume, old: VolumeState | None) -> VolumeState:
+        """For a PV that no read has shown with a PVC."""
+        state, named = self._described(volume, old, self._owners.of(volume)), volume.spec.claim_ref
+        return _of_claim(state, *((named.namespace, named.name, named.uid) if named else ("", "", "")))
+
+    def _in_quarantine(self, volume: Volume, held: Quarantined, old: VolumeState | None) -> VolumeState:
+        if old is None or old.claim_uid != rows.text(held.claim.uid, 64) or not (old.bound or old.released):
+            # Its own time of quarantine stands, unless protection wrote the note, perhaps long before.
+            note = volume.retention
+            since = min(note.retained_at, self._now) if note and note.plan != BY_PROTECTION else self._now
+            old = self._described(volume, old, self._owners.of(volume))
+            old = replace(old, cause="Its PVC went before Fleetkeeper had read it.")
+            old = old.with_sighting(Sighting(released_at=since))
+        state = _of_claim(self._released(volume, old), held.claim.namespace, held.claim.name, held.claim.uid)
+        # Rows go by our clock. In whole minutes, since a second of jitter would rewrite them at every read.
+        skew = timedelta(minutes=round(self._snapshot.coverage.clock_skew / timedelta(minutes=1)))
+        since = held.since - skew
+        # Before Kubernetes 1.29 a PV does not say when it was Released, and its note may be years older.
+        if not volume.status.last_phase_transition_time:
+            since = max(since, state.last.released_at or since)
+        return replace(
+            state,
+            # Deleting a PV that was kept on purpose is no cleaning up.
+            leftover="",
+            quarantined_at=min(since, rows.LATEST_TIME),
+            saved_claim=rows.plain(msgspec.json.encode(held.saved_claim)),
+            former_policy=rows.text(held.former_policy, 20),
+            node=rows.text(held.node, 253),
+            node_gone=held.node_gone,
+            disk=rows.text(held.disk, 1000),
+            provisioned=held.provisioned,
+        )
+
+    def _described(self, volume: Volume, old: VolumeState | None, whose: Ownership) -> VolumeState:
+        size, storage_class = rows.number(volume.size), rows.text(volume.spec.storage_class_name, 253)
+        return replace(
+            old or VolumeState(rows.uid_of(volume.ref), rows.text(volume.name, 253), size, storage_class),
+            bytes=size,
+            storage_class=storage_class,
+            owner=whose.owner,
+            **whose._asdict(),
+        )
+
+    def _leftover(self, volume: Volume, claim: Claim | None, state: VolumeState) -> str:
+        """Return how surely the PV is left over. Once reported, it stays so until it is in use again."""
+        reported = self._reported.get(volume.name, "")
+        if claim and not claim.deleting and (reported or not self._report.undecided):
+            found = reported
+        else:
+            # What is reported of a PV after its PVC began to go does not show that the PVC was unwanted.
+            found = state.leftover or (reported and Leftover.REPORTED.value)
+        # Removing the PV of a node that is gone frees no disk.
+        return "" if found and self._owners.node_gone(volume.uid) else found
+
+    @cached_property
+    def _reported(self) -> dict[str, str]:
+        """By the name of each PV that this read reports as left over, itself or through its PVC."""
+        found: dict[str, str] = {}
+        rules = rules_in(Category.LEFTOVER)
+        for finding in self._report.findings:
+            item = self._snapshot.by_uid.get(finding.object.uid) if finding.rule in rules else None
+            volume = self._snapshot.volume_of(item) if isinstance(item, Claim) else item
+            if isinstance(volume, Volume):
+                if item is not volume and any(remedy.destroys_data for remedy in finding.remedies):
+                    found[volume.name] = Leftover.FINISHED.value
+                found.setdefault(volume.name, Leftover.REPORTED.value)
+        return found
+
+    @cached_property
+    def _findings_about(self) -> dict[str, list[int]]:
+        """The ids of the unresolved findings, by the UID of each object in their chains."""
+        index = defaultdict(list)
+        unresolved = Finding.objects.unresolved().filter(cluster=self._cluster)
+        for pk, uid, chain in unresolved.values_list("pk", "uid", "content__chain"):
+            for each in {uid, *(link["object"]["uid"] for link in chain or ())}:
+                index[each].append(pk)
+        return index
+
+
+def _of_claim(state: VolumeState, namespace: str, name: str, uid: str) -> VolumeState:
+    return replace(
+        state,
+        namespace=rows.text(namespace, 63),
+        claim_name=rows.text(name, 253),
+        claim_uid=rows.text(uid, 64),
+    )

@@ -1,0 +1,67 @@
+"""An amount of storage with its cost. Every total of bytes and money is made here."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+from django.db.models import Count, F, FloatField, QuerySet, Sum, Value
+
+from fleet.models import Cluster, VolumeEnd
+
+_GIB = 1024**3
+
+
+def price_of(prices: Mapping[str, float], storage_class: str, node_gone: bool = False) -> float | None:
+    """Return the price of a GiB for a month, or None. Nobody pays for a disk that left with its node."""
+    return 0.0 if node_gone else prices.get(storage_class)
+
+
+def monthly_cost(size: int, price: float | None) -> float:
+    return size / _GIB * (price or 0)
+
+
+class Amount(msgspec.Struct):
+    volumes: int = 0
+    bytes: int = 0
+    # It leaves out `unpriced_bytes`, whose storage class has no price.
+    monthly_cost: float = 0.0
+    unpriced_bytes: int = 0
+
+    @property
+    def priced(self) -> bool:
+        return self.unpriced_bytes < self.bytes
+
+    def add(self, size: int, price: float | None, volumes: int = 1) -> None:
+        self.volumes += volumes
+        self.bytes += size
+        self.monthly_cost += monthly_cost(size, price)
+        self.unpriced_bytes += size if price is None else 0
+
+
+def priced_groups(
+    rows: QuerySet[Any], clusters: Iterable[Cluster], *by: str
+) -> Iterator[tuple[list[Any], int, float | None, int]]:
+    """Sum rows of PVs in the database. Yield each group's values of `by`, then the arguments of `Amount.add`.
+
+    The prices are the clusters' present ones, or the last ones of a cluster that has been removed.
+    """
+    prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
+    if issubclass(rows.model, VolumeEnd):
+        # The removal of a PV whose node is gone is never recorded as a saving.
+        rows = rows.annotate(node_gone=Value(False))
+    else:
+        rows = rows.annotate(last_price=Value(None, FloatField()))
+        rows = rows.annotate(cluster_name=F("cluster__name")) if "cluster_name" in by else rows
+    columns = dict.fromkeys(("cluster_id", "storage_class", "node_gone", "last_price", *by))
+    for group in rows.values(*columns).annotate(size=Sum("bytes"), volumes=Count("*")).order_by():
+        price = group["last_price"]
+        if group["cluster_id"] is not None:
+            price = price_of(prices.get(group["cluster_id"], {}), group["storage_class"], group["node_gone"])
+        yield [group[name] for name in by], int(group["size"]), price, group["volumes"]
+
+
+def total(rows: QuerySet[Any], clusters: Iterable[Cluster]) -> Amount:
+    amount = Amount()
+    for _, size, price, volumes in priced_groups(rows, clusters):
+        amount.add(size, price, volumes)
+    return amount
