@@ -1,4 +1,4 @@
-"""A PodGroup with no unfinished member, whose owner is idle, or that uses quota for no known owner."""
+"""A PodGroup with no unfinished member, whose owner is idle, or that uses quota for no clear purpose."""
 
 import shlex
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from reconciler.model.workload import Workload
 from reconciler.planner import retention
 from reconciler.planner.claims import marks
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
+from reconciler.planner.holders import finalizer_holder
 from reconciler.planner.plan import Change, Effect, Intent
 from reconciler.planner.queues import held_by, is_admitted, members_of, ownership
 from reconciler.planner.request import FixFinding
@@ -34,9 +35,10 @@ DELETE = Remedy(
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+    yield from _terminating(snapshot)
     groups = [group for group in snapshot.all(PodGroup) if not group.deleting]
     idle = [(group, owners) for group in groups if (owners := _idle_owners(snapshot, group))]
-    unowned = [group for group in groups if is_admitted(group) and _has_no_known_owner(snapshot, group)]
+    unowned = [group for group in groups if is_admitted(group) and _has_silent_owners(snapshot, group)]
     if not (idle or unowned):
         return
     joined = members_of(snapshot, [*unowned, *(group for group, _ in idle)])
@@ -74,22 +76,55 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         )
 
 
-def _has_no_known_owner(snapshot: Snapshot, group: PodGroup) -> bool:
-    """An owner of a kind that failed to be read is likely there, and busy."""
+def _terminating(snapshot: Snapshot) -> Iterator[Finding]:
+    """Report each empty group that was deleted and has not gone, so that its finding stays open."""
+    if not (groups := [group for group in snapshot.all(PodGroup) if group.deleting]):
+        return
+    joined = members_of(snapshot, groups)
+    for group in (each for each in groups if each.key not in joined):
+        held, impact = [finalizer_holder(name) for name in group.metadata.finalizers], held_by(group)
+        yield Finding(
+            rule=NAME,
+            object=group.ref,
+            summary=f"PodGroup {group.name} was deleted, but has not gone yet.{_holding(impact)}",
+            evidence=(
+                f"It was deleted at {when(group.metadata.deletion_timestamp)}.",
+                *(each.evidence for each in held),
+            ),
+            withheld=("It is being deleted already.", *(each.advice for each in held)),
+            impact=impact,
+            chain=(Link(group.ref, "Terminating", at_fault=True),),
+        )
+
+
+def _has_silent_owners(snapshot: Snapshot, group: PodGroup) -> bool:
+    """Return whether no owner says if the group is needed: each is absent, or a resource with no known state.
+
+    An owner of a kind that failed to be read is likely there, and busy.
+    """
     for owner in group.metadata.owner_references:
+        present = snapshot.by_uid.get(owner.uid)
+        if isinstance(present, CustomResource) and _is_silent(present):
+            continue
         kind = kinds.kind_of(owner.api_version, owner.kind) or kinds.CUSTOM
-        if owner.uid in snapshot.by_uid or snapshot.gaps([kind], group.namespace):
+        if present or snapshot.gaps([kind], group.namespace):
             return False
     return True
 
 
+def _is_silent(owner: CustomResource) -> bool:
+    # Volcano looks after the group of its own Job for as long as that Job can go on.
+    return not _idleness(owner) and owner.replicas is None and owner.ref.group != "batch.volcano.sh"
+
+
 def _unowned(snapshot: Snapshot, group: PodGroup) -> Finding:
     impact = held_by(group)
-    advice = (
-        "Nothing shows that its owner is done with it. If its kind is not read, add that to custom_kinds."
-        if group.metadata.owner_references
-        else "Its pods may be yet to come, and nothing would make it again."
-    )
+    owners = group.metadata.owner_references
+    advice = "Nothing shows that its owner is done with it."
+    if not owners:
+        advice = "Pods may still join this PodGroup. If it is deleted, nothing recreates it."
+    elif any(owner.uid not in snapshot.by_uid for owner in owners):
+        advice += " If its kind is not read, add that to custom_kinds."
     command = shlex.join(["kubectl", "delete", kinds.VOLCANO_GROUP.key, group.name, "-n", group.namespace])
     return Finding(
         rule=NAME,

@@ -123,3 +123,17 @@ def test_a_group_that_uses_quota_for_no_known_owner_is_explained(owner, clause):
     assert (clause in finding.summary, finding.remedies, finding.impact.cpu_millis) == (True, (), 4000)
     assert offers(RULE, b.pod_group(owner, name=NAME), b.pod(annotations=JOINS, node=None)) == {}
     assert offers(RULE, b.pod_group(owner, name=NAME, phase="Pending")) == {}
+
+
+@pytest.mark.parametrize(("phase", "expected"), [("Inqueue", {"g": []}), ("Pending", {})])
+def test_an_empty_group_of_an_unknown_operator_is_explained_if_it_holds_quota(phase, expected):
+    owner = b.manifest("example.com/v1", "Stream", "rollup", status={"state": "Stopped"})
+    assert offers(RULE, owner, b.pod_group(owner, name="g", phase=phase)) == expected
+
+
+@pytest.mark.parametrize("owners", [[OLD], []])
+def test_a_deleted_group_is_reported_until_its_finalizer_lets_it_go(owners):
+    group = b.pod_group(OLD, deleted=1, finalizers=["example.com/hold"])
+    finding = findings(RULE, owners, group)[NAME]
+    assert (finding.remedies, finding.impact.cpu_millis) == ((), 4000)
+    assert "example.com/hold" in " ".join(finding.withheld)
