@@ -10,8 +10,9 @@ from rest_framework.response import Response
 
 from fleet.api.base import Input, ObjectRow, Routes, Struct
 from fleet.filters import FindingFilter
-from fleet.models import Finding
+from fleet.models import Finding, Role
 from fleet.services.approvals import confirming, snoozes
+from fleet.services.core import access
 from fleet.services.reports import owner_totals
 from reconciler.planner.finding import Impact, Link, Remedy
 
@@ -27,6 +28,9 @@ class FindingSerializer(ObjectRow):
         source="detail.overridable",
         help_text="What can be proposed anyway, with an `override`.",
     )
+    elsewhere = serializers.SerializerMethodField(
+        help_text="What it says of other namespaces, with the names. Empty unless you see the whole cluster."
+    )
     impact = Struct(Impact, source="detail.impact")
     chain = Struct(list[Link], source="detail.chain")
     last_seen = serializers.DateTimeField()
@@ -39,6 +43,7 @@ class FindingSerializer(ObjectRow):
             *(
                 "withheld",
                 "overridable",
+                "elsewhere",
                 "impact",
                 "chain",
                 "status",
@@ -57,6 +62,11 @@ class FindingSerializer(ObjectRow):
                 "workload",
             ),
         )
+
+    def get_elsewhere(self, finding: Finding) -> list[str]:
+        sentences = finding.detail.elsewhere
+        sees_all = sentences and access.can(self.context["request"].user, Role.VIEWER, finding.cluster)
+        return list(sentences) if sees_all else []
 
     def get_waits_for(self, finding: Finding) -> str:
         open_to_fixes = (finding.fixable or finding.detail.overridable) and not finding.resolved_at

@@ -119,7 +119,7 @@ def _row(context: str, finding: Finding) -> tuple[Cell, ...]:
 def _print_in_full(finding: Finding, context: str) -> None:
     say(f"{context}  " if context else "", (finding.rule, "cyan"), "  ", (_name(finding), "bold"))
     say(finding.summary, indent=2)
-    for line in finding.evidence:
+    for line in (*finding.evidence, *finding.elsewhere):
         say(line, indent=4)
     for remedy in finding.remedies:
         label = f"{remedy.name}{' (unverified)' if remedy.unverified else ''}: "

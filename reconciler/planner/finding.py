@@ -59,3 +59,5 @@ class Finding(msgspec.Struct, frozen=True):
     revision: str = ""
     # No standing approval covers it.
     in_person: bool = False
+    # Its sentences about other namespaces, with the names. Only a viewer of the whole cluster is shown them.
+    elsewhere: tuple[str, ...] = ()

@@ -1,11 +1,12 @@
 """What keeps a deleted object from going, and the next thing to do about each. Nothing strips a finalizer."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
+from reconciler.model.discretion import about
 from reconciler.model.meta import Object
 from reconciler.model.namespace import Namespace
 from reconciler.model.phrases import count, listed, quoted, titled
@@ -101,8 +102,9 @@ class Holders:
         # No copy holds a PVC but through a finalizer of its controller's.
         if set(claim.metadata.finalizers) - {"kubernetes.io/pvc-protection"}:
             for copy in self._copies.get((claim.namespace, claim.name), []):
-                name = titled(copy)
-                yield Holder(name, f"{name} is a copy of it that is not ready.", f"Mend or delete {name}.")
+                say = partial(about, copy, claim.namespace, name=titled(copy))
+                name = titled(copy) if copy.namespace == claim.namespace else "a copy in another namespace"
+                yield Holder(name, say("{} is a copy of it that is not ready."), say("Mend or delete {}."))
 
     def _node(self, name: str) -> str:
         if self._snapshot.gaps([kinds.NODE]):

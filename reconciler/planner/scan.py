@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reconciler.model import kinds
+from reconciler.model.discretion import in_full
 from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, Unread
@@ -65,6 +66,9 @@ def _apply(rule: Rule, snapshot: Snapshot, policy: Policy, now: datetime) -> Ite
         blind, unread = gaps(namespace)
         if blind or excluded(namespace):
             continue
+        if elsewhere := in_full((*finding.evidence, *finding.withheld)):
+            evidence, withheld = tuple(map(str, finding.evidence)), tuple(map(str, finding.withheld))
+            finding = replace(finding, evidence=evidence, withheld=withheld, elsewhere=elsewhere)
         if not finding.namespace:
             finding = replace(finding, namespace=namespace)
         if unread:

@@ -7,6 +7,7 @@ from reconciler.controllers.ordinals import ordinal_of
 from reconciler.model.claim_mentions import ClaimKey
 from reconciler.model.custom import CustomResource
 from reconciler.model.deployers import RELEASE_NAME, argo_mark, helm_mark
+from reconciler.model.discretion import about
 from reconciler.model.keys import Key
 from reconciler.model.meta import Object
 from reconciler.model.phrases import titled
@@ -65,8 +66,8 @@ class Declarations:
     def _by_release(self, claim: Claim, own: dict[str, str]) -> Iterator[str]:
         if RELEASE_NAME in own and (release := helm_mark(claim.namespace, claim.metadata.annotations)):
             if parts := self._releases.get(release) or self._instances.get((claim.namespace, release.name)):
-                part = titled(parts[0])
-                yield f"Helm installed it with the release {release.name}, which still has {part}."
+                sentence = f"Helm installed it with the release {release.name}, which still has {{}}."
+                yield about(parts[0], claim.namespace, sentence, name=titled(parts[0]))
             return
         instance = own.get(marks.INSTANCE_LABEL, "")
         # An Application that lists its resources has the last word.

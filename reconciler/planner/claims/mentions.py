@@ -7,6 +7,7 @@ from functools import cached_property
 
 from reconciler.model.claim_mentions import ClaimKey
 from reconciler.model.custom import CustomResource
+from reconciler.model.discretion import about
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim
 from reconciler.planner.claims.runs import is_finished_run, owners_above
@@ -28,7 +29,9 @@ class Mentions:
         filled = _FILLS.fullmatch(claim.name)
         target = self._snapshot.by_uid.get(filled[1]) if filled else None
         if isinstance(target, Claim) and target.status.phase == "Pending":
-            yield Hold(f"A populator is filling it, to hand its PV to {target.ref}.", firm=True)
+            yield Hold(
+                about(target, claim.namespace, "A populator is filling it, to hand its PV to {}."), firm=True
+            )
         found = (
             *self._naming.get((claim.namespace, claim.name), ()),
             *self._naming.get(("", claim.name), ()),
@@ -56,10 +59,12 @@ class Mentions:
         copies = defaultdict(list)
         for resource in self._snapshot.all(CustomResource):
             for key in resource.copying:
-                copies[key].append(Hold(f"{resource.ref} is still being made from it.", firm=True))
+                copies[key].append(
+                    Hold(about(resource, key[0], "{} is still being made from it."), firm=True)
+                )
         for claim in self._snapshot.all(Claim):
             for key in _clone_sources(claim):
-                copies[key].append(Hold(f"{claim.ref} is still being cloned from it.", firm=True))
+                copies[key].append(Hold(about(claim, key[0], "{} is still being cloned from it."), firm=True))
         return copies
 
 
@@ -70,12 +75,15 @@ def may_fill_another(claim: Claim) -> bool:
 
 def _hold(resource: CustomResource, claim: Claim) -> Hold:
     ended = ", which has finished," if resource.finished else ""
+    firm = False
     if (claim.namespace, claim.name) in resource.claims:
         # As a pod template does, in a field that is meant for a PVC.
-        return Hold(f"{resource.ref}{ended} names it.", firm=not resource.finished)
-    if resource.name == claim.name:
-        return Hold(f"{resource.ref}{ended} has the same name, and may keep its data there.")
-    return Hold(f"{resource.ref}{ended} has its name in a field, and may keep its data there.")
+        says, firm = "names it", not resource.finished
+    elif resource.name == claim.name:
+        says = "has the same name, and may keep its data there"
+    else:
+        says = "has its name in a field, and may keep its data there"
+    return Hold(about(resource, claim.namespace, f"{{}}{ended} {says}."), firm)
 
 
 def _clone_sources(claim: Claim) -> set[ClaimKey]:

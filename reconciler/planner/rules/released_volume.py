@@ -1,15 +1,18 @@
 """A Released PV that is not in quarantine, where it could be restored to a PVC or purged."""
 
+import json
+import shlex
 from collections.abc import Iterator
 from datetime import datetime
 
 from reconciler.model import kinds
+from reconciler.model.discretion import about
 from reconciler.model.meta import Ref
 from reconciler.model.phrases import when
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import ClaimRef, Volume
+from reconciler.model.storage import Claim, ClaimRef, Volume
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.disks import disk_id, unretainable
 from reconciler.planner.claims.local_volumes import Placements
@@ -33,6 +36,7 @@ QUARANTINE = Remedy(
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     placements = Placements(snapshot, policy)
     sees_lost = not snapshot.gaps(lost_volume.RULE.blind_without)
+    asking = {claim.spec.volume_name: claim for claim in snapshot.all(Claim) if not claim.deleting}
     for volume in snapshot.all(Volume):
         if volume.status.phase != "Released" or volume.quarantined or volume.deleting:
             continue
@@ -44,7 +48,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         claim = volume.spec.claim_ref or ClaimRef()
         # `lost-volume` reports it too, with a remedy, and so has its bytes.
         lost = sees_lost and placements.has_no_node(volume)
-        withheld = tuple(_obstacles(volume, claim))
+        withheld = (*_asked_for(volume, asking.get(volume.name)), *_obstacles(volume, claim))
         yield Finding(
             rule=NAME,
             object=volume.ref,
@@ -59,6 +63,18 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             chain=(volume_link(volume, at_fault=True),),
             namespace=claim.namespace,
         )
+
+
+def _asked_for(volume: Volume, claim: Claim | None) -> Iterator[str]:
+    """A PV that a PVC names is wanted, as after a restore from a backup. Quarantine would lead to a purge."""
+    if claim is None:
+        return
+    yield about(claim, volume.claim_namespace, "{} asks for this PV, which still has its former PVC's UID.")
+    if volume.policy == "Retain" and claim.namespace == volume.claim_namespace:
+        held = {"name": claim.name, "uid": None, "resourceVersion": None}
+        patch = json.dumps({"spec": {"claimRef": held}})
+        command = shlex.join(["kubectl", "patch", "pv", volume.name, "--type=merge", "-p", patch])
+        yield f"To let PVC {claim.name} bind to this data: `{command}`."
 
 
 def _obstacles(volume: Volume, claim: ClaimRef) -> Iterator[str]:
@@ -94,7 +110,7 @@ RULE = Rule(
     title="Released PV",
     icon="volume",
     category=Category.LEFTOVER,
-    reads=(kinds.VOLUME,),
+    reads=(kinds.VOLUME, kinds.CLAIM),
     find=find,
     plan=plan,
     waits_for_age=True,
