@@ -117,8 +117,8 @@ def tracking_marks(item: Object) -> list[str]:
     return [f"{tool} {advice}" for tool in tracking_tools(item)]
 
 
-def operator_marks(claim: Claim) -> list[str]:
-    labels = claim.metadata.labels
+def operator_marks(item: Object) -> list[str]:
+    labels = item.metadata.labels
     managers = {value for key, value in labels.items() if key.endswith("/managed-by") and value}
     return [
         f"Its labels say that {manager} manages it, and that may want it again."

@@ -14,7 +14,9 @@ from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
 from reconciler.model.workload import Workload
+from reconciler.planner.claims import marks
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
+from reconciler.planner.claims.successors import successor_of
 from reconciler.planner.claims.use import USER_KINDS, ClaimUse, Hold
 from reconciler.planner.claims.wanted import ClaimProtection
 from reconciler.planner.effects import deletions, fate_of, removals
@@ -47,7 +49,22 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     protection = ClaimProtection(snapshot, use)
     for claim in snapshot.all(Claim):
         if not claim.deleting and not use.in_use(claim):
-            yield _finding(snapshot, use, claim, protection.holds(claim))
+            holds, managed = protection.holds(claim), marks.operator_marks(claim)
+            # An operator's label only suggests that the PVC is wanted. A successor is evidence against that.
+            guessed = holds and all(hold.reason in managed for hold in holds)
+            if guessed and (successor := successor_of(snapshot, use, claim, now)):
+                yield _superseded(_finding(snapshot, use, claim, []), successor)
+            else:
+                yield _finding(snapshot, use, claim, holds)
+
+
+def _superseded(finding: Finding, successor: Workload) -> Finding:
+    evidence = (
+        f"{titled(successor)} seems to have taken its place: the same operator made it at "
+        f"{when(successor.metadata.creation_timestamp)}, its PVC differs only by a higher number, and all "
+        "its pods are Ready. Check that the data was carried over."
+    )
+    return replace(finding, evidence=(*finding.evidence, evidence), in_person=True)
 
 
 def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold]) -> Finding:

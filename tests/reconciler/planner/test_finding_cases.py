@@ -26,7 +26,7 @@ ALLOWED = {
 
 
 def cases():
-    for file in ("findings.jsonl", "incidents.jsonl"):
+    for file in ("findings.jsonl", "incidents.jsonl", "more-incidents.jsonl"):
         for case in map(json.loads, (FOLDER / file).read_text().splitlines()):
             yield pytest.param(case, id=case["name"])
 
