@@ -33,7 +33,7 @@ def show_overview(request: Request) -> HttpResponse:
         return render(request, "overview/welcome.html", context)
 
     now = timezone.now()
-    findings = Finding.objects.visible_to(user)
+    findings = repeats.without_old_dumps(Finding.objects.visible_to(user), user)
     plans = Plan.objects.visible_to(user)
     since = now - timedelta(days=charts.DAYS)
     losses = Loss.objects.visible_to(user).filter(noticed_at__gte=since)
@@ -47,7 +47,9 @@ def show_overview(request: Request) -> HttpResponse:
     findings = repeats.once(findings.open(), "rule", "uid")
     rows = findings.select_related("cluster").defer("content")
     plan_rows = plans.light().select_related("cluster", "requested_by").order_by("-pk")
-    quarantined = owner_totals.of_quarantine(QuarantinedVolume.objects.visible_to(user))
+    quarantined = owner_totals.of_quarantine(
+        repeats.without_old_dumps(QuarantinedVolume.objects.visible_to(user), user)
+    )
     summed = finding_totals.add_up(findings, clusters, quarantined, owner_totals.of_losses(losses))
     queues = finding_totals.queues(findings, clusters)
     incidents = _incidents(rows)

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce, NullIf
 
-from fleet.models import Cluster, TrackedVolume, VolumeEnd
+from fleet.models import Cluster, Role, TrackedVolume, User, VolumeEnd
+from fleet.services.core import access
 from fleet.services.core.rows import text
 from reconciler.model.namespace import Namespace
 from reconciler.model.snapshot import Snapshot
@@ -54,6 +55,21 @@ def link_dumps(cluster: Cluster, snapshot: Snapshot) -> None:
     )
     shared = next(filter(None, known), "") or min(own.values_list("uid", flat=True), default="")
     dumps.filter(pk__in=[cluster.pk, *(each.pk for each in sharing)]).update(dump_of=shared)
+
+
+def without_old_dumps(rows: Rows, user: User) -> Rows:
+    """Return the rows without those of dumps whose live cluster has been read, and this user sees whole.
+
+    For the fleet's totals: a PVC that a dump shows as left over may be in quarantine by now, or purged.
+    """
+    dumps = Cluster.objects.exclude(dump_of="")
+    live = (
+        Cluster.objects.filter(identity__in=dumps.values("dump_of"))
+        .exclude(last_read_at=None)
+        .only("identity")
+    )
+    seen = [cluster.identity for cluster in live if access.can(user, Role.VIEWER, cluster)]
+    return rows.exclude(cluster__in=dumps.filter(dump_of__in=seen)) if seen else rows
 
 
 def once(rows: Rows, *key: str) -> Rows:

@@ -1,4 +1,4 @@
-"""Remembers what last used a claim. It is written when the pod goes, so a claim in use costs nothing."""
+"""Remembers which pod last used a PVC. It is written when the pod goes, so a PVC in use costs nothing."""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
@@ -12,7 +12,7 @@ from reconciler.model.snapshot import Snapshot
 
 
 def ended(snapshot: Snapshot, departed: Iterable[Pod]) -> dict[str, str]:
-    """By claim UID, the last pod to leave each claim that no pod names now."""
+    """Return the last pod to leave each PVC that no pod names now, by the PVC's UID."""
     return {
         rows.uid_of(claim.ref): rows.text(_describe(pod), 1000)
         for pod in departed

@@ -40,7 +40,7 @@ def key_of(found: planned.Finding) -> Key:
 
 
 def offered(cluster: Cluster) -> dict[Key, list[str]]:
-    """The remedies that the stored findings offer now."""
+    """Return the names of the remedies that each stored finding offers now."""
     fixable = Finding.objects.unresolved().filter(cluster=cluster, fixable=True)
     return {
         (rule, uid): names.split() for rule, uid, names in fixable.values_list("rule", "uid", "remedy_names")
@@ -55,10 +55,10 @@ def record(
     owners: Directory,
     unsettled: Collection[int],
 ) -> list[AuditEntry]:
-    """`cluster` is as it was before this read, and `used` the claims that a pod has left since. The
-    findings in `unsettled` may yet turn out to have ended in a loss.
+    """Store a read's findings, and return the audit entries, which the caller records last.
 
-    Gives the audit entries, which the caller records last.
+    `cluster` is as it was before this read. `used` has the UIDs of the PVCs that a pod has left since. The
+    findings in `unsettled` stay open, as they may yet turn out to have ended in a loss.
     """
     unresolved = Finding.objects.unresolved().filter(cluster=cluster)
     stored = {row[:2]: _Stored(*row[2:]) for row in unresolved.values_list("rule", "uid", *_Stored._fields)}
@@ -114,7 +114,7 @@ def record(
 
 
 def withhold_all(cluster: Cluster) -> None:
-    """After a failed read nothing is known, so nothing is resolved and nothing is offered."""
+    """Take every remedy off offer, and resolve no finding, since after a failed read nothing is known."""
     running = Finding.objects.unresolved().filter(cluster=cluster, seen_until=None)
     _withhold(cluster, list(running.values_list("pk", flat=True)))
 
@@ -130,7 +130,7 @@ def _withhold(cluster: Cluster, ids: list[int]) -> None:
 
 
 def _unhide_worse(cluster: Cluster, fresh: list[Finding]) -> list[Finding]:
-    """Whoever hid a finding did not hide a replica that it has blocked since, or data that it now dooms."""
+    """Reopen and return the hidden findings that now block more replicas or put more data at risk."""
     pressing = {(row.rule, row.uid): row for row in fresh if row.blocked_replicas or row.doomed_bytes}
     if not pressing:
         return []

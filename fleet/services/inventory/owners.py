@@ -42,6 +42,7 @@ class Directory:
         return self._found.get(item.metadata.uid) or self.updated(item, self._known.get(_key(item), NOBODY))
 
     def updated(self, item: Object, known: Ownership) -> Ownership:
+        """Return its owner now. `known`, from an earlier read, stands in for labels that have gone."""
         found = self._owners.of(item, known)
         found = known if found == known else Ownership(*map(rows.text, found, _LENGTHS))
         if uid := item.metadata.uid:
@@ -49,13 +50,13 @@ class Directory:
         return found
 
     def columns(self, ref: Ref) -> dict[str, str]:
-        """For a row that is `Owned`."""
+        """Return the object's owner and workload, as the columns of an `Owned` row."""
         item = self._snapshot.by_uid.get(ref.uid) if ref.uid else self._without_uid.get(ref)
         found = self.of(item) if item else NOBODY
         return {"owner": found.owner, "workload": found.workload}
 
     def names(self, found: Finding, workload: str) -> dict[str, str]:
-        """For a finding's row: the names that people know its object by."""
+        """Return the names that people know the finding's object by, as columns of its row."""
         volume = (
             self._snapshot.volumes.get(found.object.name) if found.object.kind == kinds.VOLUME.name else None
         )
@@ -67,14 +68,14 @@ class Directory:
         }
 
     def node_gone(self, uid: str) -> bool:
-        """Whether this is a PV, or the PVC of one, whose disk has left the cluster with its node."""
+        """Return whether this is a PV, or the PVC of one, whose disk has left the cluster with its node."""
         item = self._snapshot.by_uid.get(uid)
         volume = self._snapshot.volume_of(item) if isinstance(item, Claim) else item
         return isinstance(volume, Volume) and self._placements.went_with_its_node(volume)
 
     @cached_property
     def _without_uid(self) -> dict[Ref, Object]:
-        """Manifests that were written by hand."""
+        """The objects that have no UID, which come from manifests that were written by hand."""
         return {item.ref: item for item in self._snapshot.objects if not item.uid}
 
 

@@ -16,7 +16,7 @@ from reconciler.model.workload import HOLD_ANNOTATION
 
 
 def report_lifted(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> list[AuditEntry]:
-    """Before the read's workloads are stored. Gives the audit entries, which the caller records last."""
+    """Announce each lifted pause, before the read's workloads are stored, and return its audit entry."""
     entries, plans = [], PlansWork(cluster)
     for row in () if cluster.uploaded else Workload.objects.filter(cluster=cluster, held=True):
         now = snapshot.workloads.get(row.uid)

@@ -34,9 +34,11 @@ class PlansWork:
         return volume_uid in self._under_way
 
     def deleter_of(self, claim_uid: str) -> int | None:
+        """Return the number of the plan that deleted this PVC, or that is deleting it."""
         return self._deleters.get(claim_uid)
 
     def unpaused(self, workload_uid: str) -> bool:
+        """Return whether a recent plan lifted this workload's pause."""
         return any(
             isinstance(step, SetHold) and not step.held and record.wrote
             for plan in self._plans(None).filter(uid=workload_uid)

@@ -52,7 +52,10 @@ class Changes:
 
 
 def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind | None = None) -> Snapshot:
-    """For display only. `namespace` narrows every kind but nodes, and `pods_in` narrows pods alone."""
+    """Return the stored snapshot, which is for display only.
+
+    `namespace` narrows every kind but nodes, and `pods_in` narrows pods alone.
+    """
     wanted, scopes = Q(), {}
     if namespace:
         whole = Q(namespace="", kind__in=[_HEADER.kind, kinds.NODE.key])
@@ -68,7 +71,7 @@ def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind
         coverage = packing.unpack(blobs.pop(_HEADER), Header).coverage
         objects = [item for key, blob in blobs.items() for item in packing.unpack_objects(key.kind, blob)]
     except UnknownFormat as error:
-        _distrust(cluster)
+        _rewrite_at_next_read(cluster)
         raise Refused(
             "cluster-not-read", f"The snapshot of {cluster} cannot be used, as {error}. Read it again."
         ) from None
@@ -89,7 +92,7 @@ def _kinds_read(coverage: Coverage) -> dict[str, str]:
 
 
 def resume(cluster: Cluster, now: datetime) -> Resumed | None:
-    """What a watch can go on from, or None when it is time to list."""
+    """Return what a watch can go on from, or None if a full list is needed."""
     blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)
     if blob is None:
         return None
@@ -106,7 +109,7 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
         }
     except UnknownFormat as error:
         logger.warning("Listing again: %s", error, extra={"cluster": cluster.name})
-        _distrust(cluster)
+        _rewrite_at_next_read(cluster)
         return None
     objects: dict[str, list[Object]] = defaultdict(list)
     for key, items in shards.items():
@@ -115,7 +118,7 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
 
 
 def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Resumed | None) -> Changes:
-    """The rows to write. It writes none, so the packing can be done before the transaction."""
+    """Return the shards to write and to remove. It writes none, so it can run before the transaction."""
     columns = Shard.objects.filter(cluster=cluster).values_list(*ShardKey._fields, "pk", "digest")
     stored = {ShardKey(*row[:3]): row[3:] for row in columns}
     header = Header(
@@ -149,7 +152,7 @@ def write(changes: Changes) -> None:
 
 
 def departed_pods(cluster: Cluster, mirror: Mirror) -> Iterator[Pod]:
-    """The pods that have gone since the stored read."""
+    """Yield the pods that have gone since the stored read."""
     yield from (each for each in mirror.departed if isinstance(each, Pod))
     if kinds.POD.key in mirror.watched or mirror.snapshot.gaps([kinds.POD]):
         return
@@ -162,8 +165,8 @@ def departed_pods(cluster: Cluster, mirror: Mirror) -> Iterator[Pod]:
         yield from (pod for pod in pods if pod.uid not in mirror.snapshot.by_uid)
 
 
-def _distrust(cluster: Cluster) -> None:
-    """Otherwise its digest would pass for current, and a damaged blob would never be written again."""
+def _rewrite_at_next_read(cluster: Cluster) -> None:
+    """Clear the stored digests. Otherwise a damaged shard would pass for current, and never be replaced."""
     Shard.objects.filter(cluster=cluster).update(digest="")
 
 

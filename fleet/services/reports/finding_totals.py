@@ -60,6 +60,7 @@ def add_up(
     quarantined: Iterable[OwnerTotal] = (),
     lost: Iterable[OwnerTotal] = (),
 ) -> Totals:
+    """Return the totals of these findings, with each owner's quarantined and lost bytes beside them."""
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
     groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "node_gone", "owner").annotate(
         count=Count("*"),
@@ -99,7 +100,7 @@ def _worst_first(item: tuple[str, Share]) -> tuple[int, int, int, str]:
 
 
 def hidden(by_status: Mapping[str, QuerySet[Finding]]) -> list[dict[str, Any]]:
-    """What people have put out of sight, for each status that has any."""
+    """Return the count of snoozed findings and that of dismissed ones, where there are any."""
     sums = (
         {"status": status, **rows.aggregate(count=Count("*"), blocked=Sum("blocked_replicas"))}
         for status, rows in by_status.items()
@@ -108,7 +109,7 @@ def hidden(by_status: Mapping[str, QuerySet[Finding]]) -> list[dict[str, Any]]:
 
 
 def queues(findings: QuerySet[Finding], clusters: list[Cluster]) -> list[dict[str, Any]]:
-    """A queue belongs to one cluster, so two of the same name are not added together."""
+    """Return the quota that findings hold in each Volcano queue. Queues of two clusters stay apart."""
     groups = (
         findings.filter(rule__in=rules_in(Category.QUOTA))
         .values("cluster_id", "queue")
@@ -119,7 +120,7 @@ def queues(findings: QuerySet[Finding], clusters: list[Cluster]) -> list[dict[st
 
 
 def incidents(findings: QuerySet[Finding], clusters: list[Cluster], most: int) -> list[dict[str, Any]]:
-    """One dead node is one incident, however many pods and volumes it strands."""
+    """Return the nodes that several findings are about, the worst first. Each is one incident."""
     groups = (
         findings.filter(node__gt="")
         .values("cluster_id", "node")

@@ -18,7 +18,7 @@ class OwnerTotal(NamedTuple):
 
 
 def of_findings(findings: QuerySet[Finding]) -> list[OwnerTotal]:
-    """The bytes are those left over, and not those in use or at risk."""
+    """Return each owner's total. Its bytes are those left over, and not those in use or at risk."""
     leftover = Sum("bytes", filter=Q(rule__in=rules_in(Category.LEFTOVER)), default=0)
     return _by_owner(repeats.once(findings, "rule", "uid"), size=leftover, blocked=Sum("blocked_replicas"))
 

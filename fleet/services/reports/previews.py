@@ -17,7 +17,7 @@ from reconciler.planner.request import Strategy
 
 
 def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
-    """Its namespace and itself, for a page that shows more than one preview."""
+    """Return the stored snapshot of the workload's namespace, and the workload in it."""
     snapshot = snapshots.load(row.cluster, row.namespace)
     for workload in snapshot.all(planned.Workload):
         if rows.uid_of(workload.ref) == row.uid:

@@ -54,15 +54,15 @@ def of_cluster(user: User, cluster: Cluster) -> Totals:
 
 
 def kept_on_nodes(user: User, cluster: Cluster) -> dict[str, Amount]:
-    """What quarantine takes up of each node's own disks."""
+    """Return how much of each node's own disks quarantine takes up, the fullest first."""
     kept = QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster).exclude(node="")
-    return _fullest(
+    return _by_node_fullest_first(
         cluster.policy, kept.filter(node_gone=False).values_list("node", "storage_class", "bytes")
     )
 
 
 def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) -> Matches:
-    """Raises Refused if the cluster has not been read."""
+    """Return what the scope would protect, as of the last read. Raises Refused if there has been none."""
     snapshot, policy = snapshot or snapshots.load(cluster), cluster.policy
     alone, placements = msgspec.structs.replace(policy, protect=(scope,)), Placements(snapshot, policy)
     protected, newly, omitted = Amount(), Amount(), defaultdict[Cover, Amount](Amount)
@@ -88,13 +88,13 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
         newly,
         seconds,
         protected.monthly_cost * seconds / _MONTH_SECONDS,
-        _fullest(policy, local),
+        _by_node_fullest_first(policy, local),
         dict(omitted),
         dict(sorted(sizes.items(), key=lambda each: -each[1])[:MOST_NAMED]),
     )
 
 
-def _fullest(policy: Policy, volumes: Iterable[tuple[str, str, int]]) -> dict[str, Amount]:
+def _by_node_fullest_first(policy: Policy, volumes: Iterable[tuple[str, str, int]]) -> dict[str, Amount]:
     nodes = defaultdict[str, Amount](Amount)
     for node, storage_class, size in volumes:
         nodes[node].add(size, price_of(policy.storage_prices, storage_class))
@@ -102,7 +102,7 @@ def _fullest(policy: Policy, volumes: Iterable[tuple[str, str, int]]) -> dict[st
 
 
 def obstacle(user: User, cluster: Cluster) -> str:
-    """Why no more PVs are being protected. The cluster's own words may name any namespace's PVC."""
+    """Return why no more PVs are being protected. An error's text may name any namespace's PVC."""
     error = cluster.protection_error
     if error and not access.can(user, Role.VIEWER, cluster):
         error = "A PV could not be written. Anyone with a role on the whole cluster can see why."
@@ -110,7 +110,7 @@ def obstacle(user: User, cluster: Cluster) -> str:
 
 
 def due_by_scope(cluster: Cluster, now: datetime) -> list[Amount]:
-    """For each of the policy's scopes, the most that a standing purge of it would destroy at once."""
+    """Return, for each of the policy's scopes, the most that a standing purge would destroy at once."""
     policy = cluster.policy
     due = [Amount() for _ in policy.protect]
     for volume in (

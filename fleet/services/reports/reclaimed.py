@@ -25,11 +25,12 @@ class Reclaimed:
 
 
 def totals(user: User, clusters: list[Cluster], since: datetime, owner: str = "") -> Reclaimed:
+    """Return what this user may see of the plans that succeeded since then, and of today's quarantine."""
     whose = {"owner": owner} if owner else {}
     done = Plan.objects.visible_to(user).filter(state=Plan.State.SUCCEEDED, finished_at__gte=since, **whose)
     sums = done.aggregate(Count("pk"), **{f"total_{field}": Sum(field, default=0) for field in _SUMMED})
     freed = Saving.objects.visible_to(user).filter(how=Saving.How.FREED, noticed_at__gte=since, **whose)
-    quarantined = QuarantinedVolume.objects.visible_to(user).filter(**whose)
+    quarantined = repeats.without_old_dumps(QuarantinedVolume.objects.visible_to(user).filter(**whose), user)
     return Reclaimed(
         freed=total(repeats.volumes_once(freed), clusters),
         in_quarantine=total(repeats.volumes_once(quarantined), clusters),

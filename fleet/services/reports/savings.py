@@ -47,7 +47,7 @@ class Report:
     until: date
     total: Amounts = field(default_factory=Amounts)
     groups: dict[Group, Amounts] = field(default_factory=lambda: defaultdict(Amounts))
-    # By each of Group's fields.
+    # The same sums by owner alone, by cluster alone and by storage class alone.
     shares: dict[str, dict[str, Amounts]] = field(
         default_factory=lambda: {name: defaultdict(Amounts) for name in Group._fields}
     )
@@ -68,7 +68,9 @@ def make(user: User, filterset: SavingsFilter) -> Report:
     report = Report(since, until)
     clusters = list(Cluster.objects.visible_to(user).only("policy_overrides"))
     for measure, rows in _sources(user, report):
-        counted = repeats.volumes_once(filterset.filter_queryset(rows))
+        of_fleet = not (chosen["cluster"] or chosen["label"])
+        narrowed = filterset.filter_queryset(repeats.without_old_dumps(rows, user) if of_fleet else rows)
+        counted = repeats.volumes_once(narrowed)
         sums = priced_groups(counted, clusters, "owner", "cluster_name", "storage_class")
         for names, size, price, volumes in sums:
             if size:

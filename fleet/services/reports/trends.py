@@ -28,16 +28,16 @@ class Day(NamedTuple):
 
 
 def daily(user: User, days: int = 30, cluster: Cluster | None = None) -> list[Day]:
-    """Oldest first. A day with no record is left out, since it is not known to have been clean."""
+    """Return each day's totals, oldest first. A day with no record is left out, not shown as clean."""
     totals = DailyTotal.objects.visible_to(user).filter(day__gt=timezone.now().date() - timedelta(days=days))
-    if cluster:
-        totals = totals.filter(cluster=cluster)
+    totals = totals.filter(cluster=cluster) if cluster else repeats.without_old_dumps(totals, user)
     totals = repeats.once(totals, "day", "namespace")
     sums = totals.values_list("day").annotate(*(Sum(name) for name in _MEASURES)).order_by("day")
     return [Day(day, *map(int, amounts)) for day, *amounts in sums]
 
 
 def record(cluster: Cluster, now: datetime) -> None:
+    """Store today's totals of the cluster's open findings, for each namespace in which they changed."""
     today = DailyTotal.objects.filter(cluster=cluster, day=now.date())
     stored = {row[0]: row[1:] for row in today.values_list("namespace", *_MEASURES)}
     # The row of no namespace is always there, to say that the day was recorded.

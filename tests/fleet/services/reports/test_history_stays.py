@@ -74,6 +74,15 @@ def test_a_dump_beside_its_cluster_adds_nothing(stage, admin, with_token, signed
     assert signed_in(admin).get("/quarantine/").context["total"]["count"] == 1
 
 
+def test_an_old_dump_does_not_count_a_pv_that_is_in_quarantine_by_now(stage, admin, with_token, signed_in):
+    claim, volume = b.stored()
+    upload("dump", claim, volume)
+    stage.holds(b.retained(claim))
+    api = with_token(admin)
+    assert (gibs(api), gibs(api, "cluster=dump")) == ({"in_quarantine": 10}, {"to_reclaim": 10})
+    assert signed_in(admin).get("/").context["totals"].storage.bytes == 0
+
+
 def test_a_dump_is_known_by_kube_system_and_that_of_another_cluster_still_counts(stage, admin, with_token):
     stage.holds(b.stored("live"))
     upload("same", KUBE_SYSTEM, b.pod())
