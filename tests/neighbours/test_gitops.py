@@ -1,7 +1,6 @@
 """What Fleetkeeper says that Argo CD and Flux will do, held against what they then do."""
 
 import re
-from datetime import UTC, datetime
 
 import pytest
 
@@ -9,13 +8,13 @@ from reconciler.model.storage import Volume
 from reconciler.planner.claims.managers import git_owns_policy
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import HoldUpdates, Scale
-from reconciler.planner.scan import scan
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume
 from tests.lab import manifests as m
 from tests.lab.neighbours.argo import SELF_HEAL
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
 from tests.neighbours.deployers import ByArgo, ByHelmRelease, ByKustomization
+from tests.neighbours.findings import finding_on
 from tests.reconciler.executor.harness import EAGER, fix, propose, ref_of
 from tests.reconciler.executor.setups import carry_out
 
@@ -54,12 +53,6 @@ def as_read(lab, manifest):
 def claim_uids(lab, namespace):
     lab.settle()
     return {uid_of(each) for each in lab.list("PersistentVolumeClaim", namespace) if not is_deleted(each)}
-
-
-def finding_on(connection, manifest, rule):
-    report = scan(read_snapshot(connection, EAGER), EAGER, datetime.now(UTC), [rule])
-    [finding] = [each for each in report.findings if each.object.uid == uid_of(manifest)]
-    return finding
 
 
 def test_a_declared_pvc_is_offered_no_remedy_because_it_would_come_back_empty(

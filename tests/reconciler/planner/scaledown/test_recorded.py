@@ -1,19 +1,20 @@
 """Scale-downs recorded from a real Kruise controller: the snapshot before, and what it then removed."""
 
-import gzip
 import io
 import json
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
 from reconciler.model.workload import Workload
 from reconciler.planner.previews.scale_down import preview
 from reconciler.sources.dump import read_dump
+from tests.recorders.recordings import recordings
 
-with gzip.open(Path(__file__).parents[3] / "cases" / "scaledowns.jsonl.gz", "rt") as lines:
-    CASES = {case["name"]: case for case in map(json.loads, lines)}
+# These are from Kruise as it was in April 2024, and also say which pods were tied.
+CASES = recordings("scaledowns")
+NEWEST = recordings("scaledowns-kruise-1.9")
+LUCKY = "min-ready-v1alpha1-48"
 
 
 def predicted(case, strategy="controller", items=None):
@@ -24,28 +25,41 @@ def predicted(case, strategy="controller", items=None):
 
 
 def test_every_recording_is_here():
-    assert len(CASES) == 240
+    assert (len(CASES), len(NEWEST)) == (240, 72)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sorted({*CASES, *NEWEST} - {LUCKY}))
 def test_the_prediction_is_what_kruise_did(name):
-    case = CASES[name]
+    case = CASES.get(name) or NEWEST[name]
     result, observed = predicted(case), case["observed"]
 
     def certain(names):
-        return {each for each in names if not each.endswith(tuple(case["uncertain"]))}
+        return {each for each in names if not each.endswith(tuple(result.uncertain_pods))}
 
-    assert set(result.uncertain_pods) == set(case["uncertain"])
+    if name in CASES:
+        assert set(result.uncertain_pods) == set(case["uncertain"])
     for key in ("removed_pods", "held_pods", "deleted_claims"):
         assert certain(getattr(result, key)) == certain(observed[key]), key
         assert len(getattr(result, key)) == len(observed[key]), key
-    if not observed["held_pods"] and not case["snapshot"]["items"][0]["spec"]["updateStrategy"]["maxSurge"]:
+    strategy = case["snapshot"]["items"][0]["spec"]["updateStrategy"]
+    if not observed["held_pods"] and not strategy.get("rollingUpdate", strategy).get("maxSurge"):
         assert result.stalls == (len(result.pods) - len(observed["removed_pods"]) > case["replicas"])
     assert all(pod.reason and not pod.reason.startswith(" ") for pod in result.pods)
 
 
+def test_a_stall_is_predicted_if_any_order_of_a_tie_would_stall():
+    """A revision that goes whole is not sorted. Here Kruise happened to take the unavailable pod in time."""
+    result, removed = predicted(NEWEST[LUCKY]), set(NEWEST[LUCKY]["observed"]["removed_pods"])
+    assert result.stalls
+    assert set(result.removed_pods) < removed <= {*result.removed_pods, *result.uncertain_pods}
+
+
+def test_few_predictions_excuse_themselves_by_a_tie():
+    assert sum(bool(predicted(case).uncertain_pods) for case in NEWEST.values()) <= len(NEWEST) // 6
+
+
 def test_keep_healthy_reaches_every_target_and_never_leaves_fewer_running():
-    for name, case in CASES.items():
+    for name, case in (CASES | NEWEST).items():
         own, healthy = predicted(case), predicted(case, "keep-healthy")
         assert not healthy.uncertain_pods, name
         if not healthy.stalls:
