@@ -91,11 +91,12 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
         return "Delete" if self.overrides_retain else self.former_policy
 
     def describe(self) -> str:
-        whose = "the" if self.overrides_retain else "its"
-        return (
-            f"Leave {self.target} to {whose} {self.policy} policy, "
-            f"unless a pod wants its former PVC {self.claim.name}."
+        what = (
+            f"End the quarantine of {self.target}, which stays on Retain."
+            if self.policy == "Retain"
+            else f"Destroy the data of {self.target}, by setting its reclaim policy to {self.policy}."
         )
+        return f"{what} This is skipped if a pod is waiting for PVC {self.claim.name}."
 
     def commands(self) -> list[str]:
         released = claim_ref_fields(self.claim) if self.reserved_for else {}

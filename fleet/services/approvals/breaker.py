@@ -23,7 +23,7 @@ NODES = "nodes"
 
 
 def _tripped(cluster: Cluster) -> QuerySet[Breaker]:
-    """A second registration is no way round the first's breaker."""
+    """Return the cluster's tripped breakers, with those of its other registrations that allow writes."""
     same = Q(cluster=cluster) | Q(cluster__identity=cluster.identity, cluster__allow_writes=True)
     return Breaker.objects.filter(same, tripped_at__isnull=False).order_by("pk")
 
@@ -33,7 +33,11 @@ def holding(cluster: Cluster) -> Breaker | None:
 
 
 def _holds(breaker: Breaker, plan: Plan) -> bool:
-    """A node's recovery waits only where its own grounds are in doubt: many nodes, or its rule's findings."""
+    """Return whether the breaker blocks the plan.
+
+    A node's recovery is blocked only where its own grounds are in doubt: by many nodes, or by its rule's
+    findings.
+    """
     spared = plan.traits.recovers_node and breaker.causes and {NODES, plan.rule}.isdisjoint(breaker.causes)
     return not spared
 
@@ -91,7 +95,10 @@ def reset(actor: User | None, cluster: Cluster, shown_at: datetime | None = None
 
 
 def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> tuple[str, list[str]]:
-    """The reason, and the rules to blame: the one that found most, and any that found too many by itself."""
+    """Return why too many PVCs seem gone, or an empty string, and the rules to blame.
+
+    Those are the rule that found most, and any that found too many by itself.
+    """
     tripping = [rule.name for rule in RULES.values() if rule.trips_breaker]
     found = Counter(recent.filter(rule__in=tripping).exclude(namespace="").values_list("rule", flat=True))
     gone, limit = found.total(), cluster.policy.breaker_claims
@@ -118,7 +125,7 @@ def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding],
 
 
 def _take_census(cluster: Cluster, ready: set[str]) -> dict[str, float]:
-    """The nodes that stopped being Ready within the window and have not come back, with the time."""
+    """Return the nodes that stopped being Ready within the window and are not back, each with the time."""
     now = timezone.now()
     census = NodeCensus.objects.get_or_create(cluster=cluster)[0]
     oldest = (now - WINDOW).timestamp()

@@ -15,7 +15,10 @@ _ANY = Q()
 
 
 def used(identity: str, among: Q = _ANY) -> tuple[int, int]:
-    """Objects and bytes. A plan counts from its approval, and if it wrote, until an hour after its end."""
+    """Return how many objects and bytes the cluster's plans have taken.
+
+    A plan counts from its approval and, if it wrote, until an hour after its end.
+    """
     recent = Q(state__in=Plan.ACTIVE) | Q(wrote=True, finished_at__gt=timezone.now() - WINDOW)
     sums = Plan.objects.filter(recent, among, identity=identity).aggregate(
         objects=Sum("object_count", default=0), size=Sum("bytes", default=0)
@@ -30,7 +33,7 @@ def used_beside(plan: Plan) -> tuple[int, int]:
 
 
 def exceeded(plan: Plan, objects: int, size: int) -> list[Reason]:
-    """With that much taken already."""
+    """Return a reason for each cap that the plan would exceed, on top of these objects and bytes."""
     policy = plan.cluster.policy
     reasons = []
     if plan.object_count and objects + plan.object_count > policy.max_objects_per_hour:

@@ -1,4 +1,4 @@
-"""Quieting a finding that a person has looked at. It is still tracked, and still resolves by itself."""
+"""Hiding a finding that a person has looked at. It is still tracked, and still resolves by itself."""
 
 from datetime import datetime, timedelta
 
@@ -17,19 +17,19 @@ def snooze(actor: User | None, finding: Finding, until: datetime, reason: str) -
     access.require(actor, Role.OPERATOR, finding.cluster, finding.namespace)
     if not timezone.now() < until <= timezone.now() + LONGEST_SNOOZE:
         raise Invalid("Snooze until a time within the next year. To hide a finding for good, dismiss it.")
-    _set_quiet(actor, finding, "snoozed", until, _checked(reason))
+    _set_hidden(actor, finding, "snoozed", until, _checked(reason))
 
 
 def dismiss(actor: User | None, finding: Finding, reason: str) -> None:
     access.require(actor, Role.OPERATOR, finding.cluster, finding.namespace)
-    _set_quiet(actor, finding, "dismissed", None, _checked(reason))
+    _set_hidden(actor, finding, "dismissed", None, _checked(reason))
 
 
 def reopen(actor: User | None, finding: Finding) -> None:
-    """Ends a snooze or a dismissal."""
+    """End a finding's snooze or dismissal."""
     access.require(actor, Role.OPERATOR, finding.cluster, finding.namespace)
     if finding.state != "open":
-        _set_quiet(actor, finding, "unhidden", None, "")
+        _set_hidden(actor, finding, "unhidden", None, "")
 
 
 def _checked(reason: str) -> str:
@@ -40,7 +40,9 @@ def _checked(reason: str) -> str:
 
 
 @lifecycle.gate_lock()
-def _set_quiet(actor: User | None, finding: Finding, event: str, until: datetime | None, reason: str) -> None:
+def _set_hidden(
+    actor: User | None, finding: Finding, event: str, until: datetime | None, reason: str
+) -> None:
     row = Finding.objects.unresolved().filter(pk=finding.pk)
     if not row.update(snoozed_until=until, dismissed=event == "dismissed", quiet_reason=reason):
         raise Refused("finding-ended", "This finding is already resolved.")

@@ -56,7 +56,7 @@ def prepare(
     list_after: datetime,
     resumed: snapshots.Resumed | None = None,
 ) -> Reading:
-    """All the work that needs no transaction."""
+    """Scan a read and work out what to store of it. This is all the work that needs no transaction."""
     return Reading(
         snapshot=mirror.snapshot,
         report=_without_plans_work(
@@ -98,7 +98,10 @@ def _by_list(cluster: Cluster, connection: Connection) -> Reading:
 
 
 def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None, dict[str, str]]:
-    """No reading where only a full list will do. The uses still count: a list misses a short-lived pod."""
+    """Return the reading by watch, or None if a full list is needed, and the uses of PVCs that ended.
+
+    Those uses count in either case, as a list misses a short-lived pod.
+    """
     now = timezone.now()
     resumed = snapshots.resume(cluster, now)
     if resumed is None:
@@ -127,7 +130,7 @@ def _new_remedies(cluster: Cluster, reading: Reading) -> list[FixFinding]:
 
 
 def _confirmed(connection: Connection, cluster: Cluster, reading: Reading) -> bool:
-    """Whether ordered live reads of what their rules need offer all its new remedies too."""
+    """Return whether ordered live reads offer every remedy that is new in this reading by watch."""
     policy, by_scope = cluster.policy, defaultdict(set)
     for request in _new_remedies(cluster, reading):
         scope = pod_scope(request, reading.snapshot.volumes)

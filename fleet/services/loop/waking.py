@@ -32,8 +32,11 @@ def wake_due() -> None:
 
 
 def ahead_of(plan_id: int) -> Iterator[int]:
-    """The plans that a worker takes up before this one. A broker keeps its order, so an urgent plan's own
-    message may be far back. Each is looked up once the one before has had its turn."""
+    """Yield the plans that a worker takes up before this one.
+
+    A broker keeps its order, so an urgent plan's own message may be far back. Each plan is looked up once the
+    one before has had its turn.
+    """
     urgent = Q(pk__in=())
     for rule, action in catalog.urgent_actions():
         urgent |= Q(rule=rule, action=action)

@@ -14,7 +14,7 @@ Subject = Finding | Plan | QuarantinedVolume
 
 @dataclass(frozen=True)
 class Outcome:
-    """Either the plan, or the reasons why the subject was refused."""
+    """The result for one subject of a batch: its plan, or its refusal."""
 
     subject: Subject
     plan: Plan | None = None

@@ -21,13 +21,13 @@ from reconciler.planner.request import FixFinding
 
 @contextmanager
 def gate_lock() -> Iterator[Freeze]:
-    """A transaction in line with every other approval, start, end and freeze."""
+    """Open a transaction that takes its turn with every other approval, start, end and freeze."""
     with transaction.atomic():
         yield Freeze.objects.select_for_update().get_or_create(pk=1)[0]
 
 
 def locked(plan_id: int) -> Plan:
-    """The plan as it is now. For use under the gate's lock."""
+    """Lock the plan's row and return the plan as it is now. Call it under the gate's lock."""
     plan = Plan.objects.select_for_update(of=["self"]).select_related("cluster").filter(pk=plan_id).first()
     if plan is None:
         raise Refused("cluster-removed", f"Plan {plan_id} has been removed with its cluster.")
@@ -48,7 +48,10 @@ def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any
 
 
 def _former_claim(plan: Plan) -> dict[str, Ref]:
-    """Puts a plan on a PV in the history of its PVC, which no step of a restore under a new name names."""
+    """Return the former PVC of a plan on a PV, so that the plan's audit entry shows in that PVC's history.
+
+    No step names that PVC in a restore under a new name.
+    """
     if plan.finding:
         return plan.finding.former_claim
     kept = QuarantinedVolume.objects.filter(cluster=plan.cluster, uid=plan.uid).first()
@@ -56,7 +59,7 @@ def _former_claim(plan: Plan) -> dict[str, Ref]:
 
 
 def queue(plan: Plan, *, notify: bool) -> None:
-    """A plan is proposed from here on. Until now its requester was only looking at it."""
+    """Put the plan in the approvers' queue, and audit its proposal. Until now it was only a preview."""
     if plan.queued:
         return
     plan.queued, actor = True, plan.requested_by

@@ -18,21 +18,21 @@ from reconciler.steps import DropVolume
 
 
 def credit(plan: Plan, progress: Progress) -> None:
-    """Records what it freed and sets its totals. The caller saves the plan, in the same transaction."""
+    """Record what the plan freed and set its totals. The caller saves it, in the same transaction."""
     unseen, effects = {effect.object for effect in progress.unseen}, plan.detail.effects
     ledger.plan_succeeded(plan, unseen | _spared(plan, progress))
     plan.quarantined_bytes = sizes.bytes_of(effects, Change.VOLUME_QUARANTINED, but=unseen)
 
 
 def awaited(plan: Plan) -> bool:
-    """Whether a later read may still add to what it is credited with."""
+    """Return whether a later read may still add to the plan's totals."""
     if plan.state != Plan.State.SUCCEEDED or plan.finished_at is None:
         return False
     return timezone.now() - plan.finished_at < WATCHED_FOR and bool(plan.progress.unseen or still_down(plan))
 
 
 def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Records the effects that a read shows to have come since their plans ended."""
+    """Record the effects that a read shows to have come since their plans ended."""
     recent = Plan.objects.filter(
         cluster=cluster,
         identity=cluster.identity,
@@ -62,7 +62,7 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def _spared(plan: Plan, progress: Progress) -> set[Ref]:
-    """Of the PVs that it was allowed to destroy, those that it did not."""
+    """Return the PVs that the plan was allowed to destroy and did not."""
     records = zip(plan.detail.steps, progress.steps, strict=False)
     idle = (step for step, record in records if record.state == "done" and not record.wrote)
     return {step.target for step in idle if isinstance(step, DropVolume)}

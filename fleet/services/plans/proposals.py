@@ -42,8 +42,11 @@ class LiveRead:
 def propose(
     actor: User | None, cluster: Cluster, request: Request, *, reuse: bool = True, queued: bool = True
 ) -> Plan:
-    """With `reuse`, asking twice for the same plan gives the one that already waits. One that is not
-    `queued` is only for its requester to look at, until `queue` or an approval."""
+    """Make a plan from a live read, store it and return it.
+
+    With `reuse`, asking twice for the same plan gives the one that already waits. A plan that is not `queued`
+    is only for its requester to look at, until `queue` or an approval.
+    """
     access.require(actor, Role.OPERATOR, cluster, _namespace_of(cluster, request))
     return store(draft(actor, read_live(cluster, [request]), request), reuse=reuse, queued=queued)
 
@@ -153,7 +156,7 @@ def _propose_for_volumes(
 def _propose_each(
     actor: User | None, asked: Sequence[tuple[Subject, Callable[[], Request]]], queued: bool
 ) -> list[Outcome]:
-    """One live read for each cluster, however many of its objects are chosen."""
+    """Propose a plan for each subject, with one live read of each cluster."""
     check_size(asked)
     outcomes: dict[int, Outcome] = {}
     wanted: dict[Cluster, dict[int, Request]] = {}
@@ -223,7 +226,7 @@ def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
 
 
 def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
-    """An unsaved plan."""
+    """Return the plan for the request, not yet saved."""
     cluster = read.cluster
     try:
         detail = make_plan(read.snapshot, cluster.policy, read.at, request)
@@ -260,13 +263,13 @@ def store(plan: Plan, *, reuse: bool = True, notify: bool = True, queued: bool =
 
 
 def annotate(plan: Plan, message: str) -> None:
-    """For whoever decides on it. An approval clears this."""
+    """Set a message on an undecided plan, for whoever decides on it. An approval clears it."""
     Plan.objects.undecided().filter(pk=plan.pk).update(message=audit.storable(message))
 
 
 @lifecycle.gate_lock()
 def queue(actor: User, plan: Plan) -> Plan:
-    """Puts a plan that this person has looked at before the approvers."""
+    """Put a plan that this person has previewed before the approvers."""
     _require_operator(actor, plan.cluster, plan.namespace)
     plan = lifecycle.locked(plan.pk)
     if plan.requested_by != actor:
@@ -278,7 +281,10 @@ def queue(actor: User, plan: Plan) -> Plan:
 
 
 def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:
-    """Fleetkeeper's own proposal of it becomes this person's, as nobody could approve it otherwise."""
+    """Make Fleetkeeper's own proposal of the same plan this person's, and return it if there is one.
+
+    Where a second person is required, nobody could approve it otherwise.
+    """
     own = same.filter(requested_by=None).select_for_update().first()
     if own:
         own.requested_by, own.queued = actor, False
@@ -321,7 +327,7 @@ def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
 
 
 def _namespace_of(cluster: Cluster, request: Request) -> str:
-    """Whose concern the target is. A volume belongs to the namespace of its claim."""
+    """Return the namespace whose roles apply to the target. For a PV, that is its PVC's namespace."""
     if request.target.kind != "PersistentVolume":
         return _home_of(request.target)
     for model in (QuarantinedVolume, Finding, Plan):
@@ -336,7 +342,7 @@ def _home_of(ref: Ref) -> str:
 
 
 def _reach(detail: planner.Plan, namespace: str) -> str:
-    """The one namespace that the plan stays inside, or none."""
+    """Return the one namespace that the plan stays inside, or an empty string if it reaches further."""
     claims = (step.claim for step in detail.steps if isinstance(step, RetainVolume | ReturnPolicy))
     reached = {_home_of(ref) for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"}
     return namespace if reached <= {namespace} else ""

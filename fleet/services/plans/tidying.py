@@ -10,7 +10,7 @@ from reconciler.planner.plan import Change
 
 
 def candidates(plan: Plan) -> list[Ref]:
-    """By the plan's own record. A Tidy goes by a live read of them."""
+    """Return the PVs that an ended plan left on Retain, by its own record and not by a live read."""
     return unreturned(plan.detail, plan.progress) if plan.finished and plan.wrote else []
 
 

@@ -22,7 +22,7 @@ WATCHED_FOR = timedelta(days=1)
 
 
 class Awaited(msgspec.Struct):
-    """Of one controller, or of a pod that has none."""
+    """The replicas that a plan should unblock for one controller, or for a pod that has none."""
 
     blocked: int
     running_before: int
@@ -33,7 +33,7 @@ class Awaited(msgspec.Struct):
 
 
 def expected(detail: planner.Plan, snapshot: Snapshot, now: datetime) -> dict[str, Any]:
-    """For `Plan.awaited_replicas`, from the read that the plan was made on."""
+    """Return the value of `Plan.awaited_replicas`, from the read that the plan was made on."""
     # An update replaces pods that nothing was blocking.
     if not isinstance(detail.request, FixFinding) or detail.revisions:
         return {}
@@ -98,7 +98,7 @@ def _running(snapshot: Snapshot, uid: str) -> list[Pod]:
 
 
 def _runs(snapshot: Snapshot, pod: Pod) -> bool:
-    """A pod on a dead node may still say that it is ready."""
+    """Return whether the pod is Ready on a Ready node. A pod on a dead node may still say that it is."""
     node = snapshot.nodes.get(pod.spec.node_name)
     return pod.active and pod.ready and node is not None and node.ready
 
