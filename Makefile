@@ -8,7 +8,7 @@ QUICK := $(BIN)/pytest -n 2 --dist worksteal
 # These tests spend half their time waiting for controllers, so there are more workers than cores.
 PYTEST := $(BIN)/pytest -n 4 --dist loadfile
 
-.PHONY: run demo test-quick test test-more test-full test-real test-node test-oidc lint bench tools browser
+.PHONY: run demo test-quick test test-more test-full test-real test-node test-firewall test-oidc lint bench tools browser
 
 run: $(INSTALLED)
 	@exec $(BIN)/fleetkeeper up $(if $(PORT),--port $(PORT))
@@ -36,6 +36,9 @@ test-real: tools
 
 test-node: tools
 	$(BIN)/pytest tests/nodes $(if $(REAL),--real="$(REAL)")
+
+test-firewall: tools
+	$(BIN)/pytest tests/e2e/through_firewall.py
 
 test-oidc: $(DEV_INSTALLED)
 	$(BIN)/pytest tests/fleet/web/accounts/against_glewlwyd.py

@@ -38,12 +38,18 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     problems = Struct(list[str], help_text="Why its findings may be incomplete.")
     unread = Struct(list[Unread])
     breaker = serializers.SerializerMethodField(help_text="Null unless it has tripped.")
+    reading = serializers.SerializerMethodField(help_text="Whether a worker is reading it now.")
+    credentials_warning = serializers.CharField(
+        help_text="Set if they have ended, or end within a week and do not renew themselves."
+    )
 
     class Meta:
         model = Cluster
         fields = read_only_fields = (
             *("name", "labels", "source", "server", "identity", "allow_writes", "policy"),
             *("health", "problems", "error", "unread", "last_read_at", "last_attempt_at", "breaker"),
+            *("read_requested", "reading", "credentials_end_at", "credentials_renew"),
+            *("credentials_account", "credentials_problem", "credentials_warning"),
         )
 
     def to_representation(self, cluster: Cluster) -> dict[str, Any]:
@@ -52,7 +58,11 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
             return shown
         # The policy names other namespaces, and the breaker's reason counts their claims.
         tripped = shown["breaker"] and shown["breaker"] | {"reason": ""}
-        return shown | {"server": "", "identity": "", "policy": None, "breaker": tripped}
+        hidden = dict.fromkeys(("server", "identity", "credentials_account", "credentials_problem"), "")
+        return shown | hidden | {"policy": None, "breaker": tripped}
+
+    def get_reading(self, cluster: Cluster) -> bool:
+        return bool(cluster.lease_token)
 
     @extend_schema_field(BreakerSerializer(allow_null=True))
     def get_breaker(self, cluster: Cluster) -> Any:
@@ -97,13 +107,18 @@ class ClusterChange(_WithContext):
     kubeconfig = serializers.CharField(
         required=False, trim_whitespace=False, help_text=f"{_KUBECONFIG} Takes an admin of the fleet."
     )
+    token = serializers.CharField(
+        required=False, max_length=20_000, help_text="Replaces only the token of the stored kubeconfig."
+    )
     untested = serializers.BooleanField(
         required=False, help_text="Store the credentials without trying them."
     )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
-        if "kubeconfig" not in given and (stray := given.keys() & {"context", "untested"}):
-            raise serializers.ValidationError(f"`{min(stray)}` goes with `kubeconfig`.")
+        if "kubeconfig" in given and "token" in given:
+            raise serializers.ValidationError("Give either `kubeconfig` or `token`.")
+        if "kubeconfig" not in given and "context" in given:
+            raise serializers.ValidationError("`context` goes with `kubeconfig`.")
         return given
 
 
@@ -132,11 +147,15 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
     def partial_update(self, request: Request, name: str) -> Response:
         """Allow writes, or change the policy, labels or credentials. Takes an admin of the cluster."""
         cluster, body, new = self.get_object(), self.body(ClusterChange), None
-        if "kubeconfig" in body:
+        untested = body.pop("untested", False)
+        if "kubeconfig" in body or "token" in body:
             # Before the test, which calls whatever address the kubeconfig names.
             access.require(self.actor, Role.ADMIN)
-            new = connections.inline_credentials(body.pop("kubeconfig"), body.pop("context", None))
-            if not body.pop("untested", False):
+            if "token" in body:
+                new = connections.with_token(cluster, body.pop("token"))
+            else:
+                new = connections.inline_credentials(body.pop("kubeconfig"), body.pop("context", None))
+            if not untested:
                 credential_check.check_replacement(cluster, new)
         clusters.reconfigure(self.actor, cluster, new, **body)
         return self.one(cluster)
@@ -152,7 +171,7 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
         """Ask for a read now. It is done when `last_attempt_at` has moved."""
         cluster = self.get_object()
         reconcile.request_reconcile(self.actor, cluster)
-        return self.one(cluster, 202)
+        return self.one(self.get_object(), 202)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="reset-breaker")

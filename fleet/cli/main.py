@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from fleet.cli import check, preview, rbac, scan, server_commands
-from fleet.cli.remote import findings, login, plans, quarantine, reports
+from fleet.cli.remote import connect, findings, login, plans, quarantine, reports
 from fleet.cli.terminal import fail
 
 
@@ -76,7 +76,7 @@ def _without_collections() -> Iterator[None]:
 for command in (scan.scan, preview.preview, check.check, rbac.rbac):
     app.command(rich_help_panel="With a kubeconfig alone")(_without_collections()(command))
 for calling in (
-    *(login.login, login.logout, reports.clusters),
+    *(login.login, login.logout, connect.connect, connect.disconnect, reports.clusters),
     *(findings.findings, findings.fix, quarantine.purge),
     *(plans.plans, plans.approve, plans.reject, plans.cancel, reports.savings),
 ):

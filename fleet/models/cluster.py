@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from fleet.models.credential_state import CredentialState
 from fleet.models.people import Role, User
 from fleet.models.read_state import ReadState
 from reconciler.model.policy import Policy
@@ -34,7 +35,7 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         return self if None in ids else self.filter(pk__in=ids)
 
 
-class Cluster(ReadState):
+class Cluster(ReadState, CredentialState):
     class Source(models.TextChoices):
         INLINE = "inline", "Stored kubeconfig"
         FILE = "file", "Kubeconfig on the server"

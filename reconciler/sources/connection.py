@@ -17,7 +17,7 @@ from urllib3 import exceptions
 
 from reconciler.model.decode import MALFORMED
 from reconciler.model.meta import plausible
-from reconciler.sources.credentials import Credential, CredentialSource
+from reconciler.sources.credentials import Credential, CredentialSource, Fixed
 from reconciler.sources.errors import ClusterError, Rejected, TimedOut, Unreachable
 from reconciler.sources.transport import Endpoint, explain_failure, official, open_client
 
@@ -97,6 +97,11 @@ class Connection:
     @property
     def server(self) -> str:
         return self.endpoint.server
+
+    @property
+    def fixed_credential(self) -> Credential | None:
+        """Return the credential, unless a plugin or a token file gives a new one from time to time."""
+        return self._credentials.credential if isinstance(self._credentials, Fixed) else None
 
     def get(self, path: str, **query: Query) -> bytes:
         """Tries again after a passing failure, but not after a time-out, which has cost enough."""

@@ -34,6 +34,16 @@ class Credential:
 CredentialSource = Callable[[bool], Credential]
 
 
+@dataclass(frozen=True)
+class Fixed:
+    """The source of a credential that the kubeconfig itself contains or names, and that nothing renews."""
+
+    credential: Credential
+
+    def __call__(self, _refused: bool) -> Credential:
+        return self.credential
+
+
 def read_text(path: Path, what: str) -> str:
     try:
         return path.read_text(encoding="utf-8-sig", errors="replace")

@@ -12,19 +12,23 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
 from urllib3.util import parse_url
 
 from reconciler.sources.connection import Connection
-from reconciler.sources.credentials import Credential, CredentialSource, read_text, token_file
+from reconciler.sources.credentials import Credential, CredentialSource, Fixed, read_text, token_file
 from reconciler.sources.errors import BadCredentials
 from reconciler.sources.exec_plugin import plugin_source
-from reconciler.sources.kubeconfig_format import Cluster, Entry, Kubeconfig, User, parse
+from reconciler.sources.kubeconfig_format import Cluster, Entry, Kubeconfig, User, parse, written
 from reconciler.sources.transport import Endpoint, official, tls_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_INLINE_BYTES = 1024**2
 
-_ON_THE_SERVER = "or put the file on the server and run `fleetkeeper cluster add NAME --kubeconfig FILE`"
+_ON_THE_SERVER = (
+    "run `fleetkeeper connect NAME` where the kubeconfig works, "
+    "or put the file on the server and run `fleetkeeper cluster add NAME --kubeconfig FILE`"
+)
 
 # Each kubeconfig with the directory that its relative paths start from.
 _Files = list[tuple[Kubeconfig, Path]]
@@ -63,6 +67,13 @@ def from_inline(text: str, context: str | None = None) -> Connection:
     if key_pair := _key_pair(choice):
         tls_context(connection.endpoint, key_pair)
     return connection
+
+
+def with_token(text: str, context: str, token: str) -> str:
+    """Return one context of an inline kubeconfig as a kubeconfig of its own, with another token."""
+    choice = _choose([(parse(text.encode(errors="replace"), "The kubeconfig"), Path())], context)
+    user = msgspec.structs.replace(choice.user, token=token, client_certificate_data="", client_key_data="")
+    return written(choice.context, choice.cluster, user)
 
 
 def in_cluster() -> Connection:
@@ -244,8 +255,7 @@ def _credentials(choice: _Choice, endpoint: Endpoint, interactive: bool) -> Cred
             raise BadCredentials("This `auth-provider` has no `id-token`. Use its `exec` plugin instead.")
     if user.username and not token and not key_pair:
         raise BadCredentials("Kubernetes no longer takes a username and password. Use a token.")
-    credential = Credential(token, key_pair)
-    return lambda _refused: credential
+    return Fixed(Credential(token, key_pair))
 
 
 def _cluster_for_plugin(cluster: Cluster, endpoint: Endpoint) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from reconciler.sources.exec_plugin import Plugin
 from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
 
-class _Section(msgspec.Struct, frozen=True, rename="kebab"):
+class _Section(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
     def __repr__(self) -> str:
         # Tracebacks and error trackers print local variables.
         return f"<{type(self).__name__}>"
@@ -73,6 +73,17 @@ class Kubeconfig(_Section, frozen=True):
     clusters: tuple[Entry, ...] = ()
     users: tuple[Entry, ...] = ()
     contexts: tuple[Entry, ...] = ()
+
+
+def written(context: str, cluster: Cluster, user: User) -> str:
+    """Return the text of a kubeconfig that has this one context."""
+    config = Kubeconfig(
+        current_context=context,
+        clusters=(Entry(context, cluster=cluster),),
+        users=(Entry(context, user=user),),
+        contexts=(Entry(context, context=Context(context, context)),),
+    )
+    return msgspec.json.encode(config).decode()
 
 
 def parse(text: bytes, name: str) -> Kubeconfig:

@@ -125,12 +125,14 @@ def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
 
 def open_client(endpoint: Endpoint, key_pair: str) -> Any:
     """A `RESTClientObject` with a configuration of its own, never the process-wide default."""
+    proxy = endpoint.proxy or ("" if endpoint.on_loopback else proxy_for(endpoint.server))
     configuration = official("client.configuration").Configuration(
         host=endpoint.server,
         verify_ssl=endpoint.verify,
         tls_server_name=endpoint.server_name or None,
-        # With None for either, the client would read the environment by Python's rules.
-        proxy=endpoint.proxy or ("" if endpoint.on_loopback else proxy_for(endpoint.server)),
+        # With None for either, the client would read the environment by Python's rules. As in kubectl, a
+        # SOCKS proxy resolves the server's name, which may be known only on its side.
+        proxy=proxy.replace("socks5://", "socks5h://", 1),
         no_proxy="",
         # A watch of every kind at once.
         connection_pool_maxsize=64,
@@ -142,9 +144,9 @@ def open_client(endpoint: Endpoint, key_pair: str) -> Any:
         if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):
             configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
         rest = transport.RESTClientObject(configuration)
-    except (ImportError, ValueError):
+    except ValueError:
         raise BadCredentials(
-            "The proxy cannot be used. Give an http:// or https:// proxy, or install PySocks for socks5://."
+            "The proxy cannot be used. Give an http://, https:// or socks5:// proxy."
         ) from None
     rest.pool_manager.connection_pool_kw["ssl_context"] = tls_context(endpoint, key_pair)
     pool = rest.pool_manager.connection_from_url(endpoint.server)

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.lab import manifests
+from tests.lab.control_plane import start_lab
+from tests.lab.laptop import Laptop
 from tests.lab.objects import name_of
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
@@ -16,7 +18,6 @@ from tests.reconciler.executor import setups, states
 pytestmark = pytest.mark.slow
 
 DOCS = Path(__file__).parents[2] / "docs"
-GIB = 2**30
 
 
 def blocks(page, language="sh"):
@@ -32,6 +33,8 @@ def run(product, api, lab, namespace, tmp_path):
         "PATH": ":".join(map(str, folders)),
         "KUBECONFIG": str(lab.kubeconfig),
         "TOKEN": api.token,
+        "FLEETKEEPER_SERVER": product.url,
+        "FLEETKEEPER_TOKEN": api.token,
     }
 
     def run(block, status=0):
@@ -44,6 +47,33 @@ def run(product, api, lab, namespace, tmp_path):
         return done.stdout
 
     return run
+
+
+def test_connect_a_fleet(product, lab, namespace, tmp_path):
+    def as_here(text):
+        return re.sub(r"\bshop\b", namespace, text).replace("https://fleetkeeper.example.com", product.url)
+
+    log_in, first, rest, undo = map(as_here, blocks("guide-fleet.md"))
+    [shown] = map(as_here, blocks("guide-fleet.md", "text"))
+    api, volume = product.admin, lab.volume_of(lab.bound_claim(namespace, "uploads", size="10Gi"))
+    with start_lab() as staging:
+        (tmp_path / "staging").write_text(staging.kubeconfig.read_text().replace('"lab"', '"staging"'))
+        laptop = Laptop(product, f"{lab.kubeconfig}:{tmp_path / 'staging'}", tmp_path)
+        laptop.run(log_in, stdin=api.token)
+
+        assert shown in laptop.run(first)
+        assert lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+
+        listed = laptop.run(rest)
+        assert re.search(r"prod +ok +allowed +renewing +env=production", listed)
+        assert re.search(r"staging +ok +off +renewing", listed)
+
+        laptop.run(undo)
+        assert "fleetkeeper" not in staging.kubectl(
+            "get", "clusterroles,clusterrolebindings", "--output=name"
+        )
+    laptop.run("fleetkeeper disconnect prod --yes")
+    assert api.rows("clusters/") == []
 
 
 def test_protect_and_restore(run, api, lab, namespace):
@@ -103,7 +133,7 @@ def test_recover_from_a_dead_node(run, api, lab, namespace):
 
 
 def test_clean_up_storage(run, api, lab, namespace):
-    scan, keep, propose, approve, propose_purge, approve_purge, savings = blocks("guide-clean-up.md")
+    scan, keep, fix, preview_purge, purge, savings = blocks("guide-clean-up.md")
     volume = lab.volume_of(lab.bound_claim(namespace, "scratch", size="5Gi"))
     archive = lab.bound_claim(namespace, "archive")
 
@@ -112,13 +142,13 @@ def test_clean_up_storage(run, api, lab, namespace):
     run(keep)
     assert lab.refresh(archive)["metadata"]["annotations"]["fleetkeeper.io/keep"] == "true"
     api.wait_for_finding("orphan-claim", "scratch", "quarantine")
-    assert "scratch" in run(propose)
-    assert "succeeded" in run(approve)
+    assert "succeeded" in run(fix)
     assert states.in_quarantine(lab, volume)
 
     eventually(lambda: api.rows("quarantine/", namespace=namespace), interval=0.5)
-    assert "scratch" in run(propose_purge)
-    run("approve archive", status=1)
-    assert "succeeded" in run(approve_purge)
+    assert "lost for good" in run(preview_purge)
+    run(purge.replace("--confirm scratch", "--confirm archive"), status=2)
+    assert states.in_quarantine(lab, volume)
+    assert "succeeded" in run(purge)
     assert name_of(volume) in lab.destroyed_volumes
-    eventually(lambda: json.loads(run(savings))["freed"]["bytes"] == 5 * GIB, interval=0.5)
+    eventually(lambda: re.search(r"Freed by plans +5 GiB", run(savings)), interval=0.5)

@@ -57,7 +57,7 @@ class User:
         lab.create(rbac | {"kind": "ClusterRoleBinding", "subjects": subjects, "roleRef": role})
         self.set_rules(rules)
         issued = lab.request(
-            "POST", f"{lab.path_of(account)}/token", {"spec": {"expirationSeconds": 7 * 86400}}
+            "POST", f"{lab.path_of(account)}/token", {"spec": {"expirationSeconds": 30 * 86400}}
         )
         self.token = issued["status"]["token"]
         self.api = Api(lab.port, lab.authority, self.token)

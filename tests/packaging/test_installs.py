@@ -19,9 +19,11 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.lab import manifests
-from tests.lab.product import start_product
+from tests.lab.laptop import Laptop
+from tests.lab.product import SHORT_WAITS, start_product
 from tests.lab.tools import CHECKOUT
 from tests.lab.waiting import eventually
+from tests.reconciler.executor import states
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -95,8 +97,8 @@ def program(request, source, tmp_path):
     return prefix / "bin" / "fleetkeeper"
 
 
-def test_an_install_serves_the_dashboard_reads_a_cluster_and_scans(program, lab, namespace, page, tmp_path):
-    lab.bound_claim(namespace, "scratch")
+def test_an_install_serves_the_dashboard_scans_connects_and_fixes(program, lab, namespace, page, tmp_path):
+    volume = lab.volume_of(lab.bound_claim(namespace, "scratch"))
     lab.wait_ready(lab.create(manifests.pod(namespace, "web")))
     with start_product({"KUBECONFIG": str(lab.user().kubeconfig)}, program) as product:
         failed = []
@@ -120,4 +122,16 @@ def test_an_install_serves_the_dashboard_reads_a_cluster_and_scans(program, lab,
             each["object"]["name"] for each in report["findings"] if each["object"]["namespace"] == namespace
         ]
         assert found == ["scratch"]
+
+        (tmp_path / "laptop").mkdir()
+        laptop = Laptop(product, lab.kubeconfig, tmp_path / "laptop").log_in(product.admin)
+        assert laptop.run("command -v fleetkeeper").strip() == str(program)
+        laptop.run(f"fleetkeeper connect prod --protect {namespace} --yes")
+        assert lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+        assert product.admin.patch("clusters/prod/", {"policy": SHORT_WAITS})["credentials_renew"]
+        product.admin.wait_for_finding("orphan-claim", "scratch", "quarantine", cluster="prod")
+        laptop.run(f"fleetkeeper fix pvc/scratch -n {namespace} --cluster prod --yes")
+        assert states.in_quarantine(lab, volume)
+        laptop.run("fleetkeeper disconnect prod --yes")
+
         assert product.children[0].stop(signal.SIGINT) == 0

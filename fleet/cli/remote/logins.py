@@ -50,6 +50,11 @@ def save(logins: Logins) -> None:
         fail(f"Cannot write {path}: {error.strerror}.")
 
 
+def configured() -> bool:
+    """Return whether this machine is set up to call a server."""
+    return bool(os.environ.get("FLEETKEEPER_SERVER") or load().current)
+
+
 def chosen() -> tuple[str, str]:
     """Return the address and the token to use, or exit with advice."""
     server, token = (os.environ.get(f"FLEETKEEPER_{name}", "").strip() for name in ("SERVER", "TOKEN"))

@@ -30,7 +30,7 @@ def clusters(labels: options.Labels = "", output: options.Output = options.Forma
     if output is options.Format.JSON:
         print_json(as_list(rows))
     elif rows:
-        table(("Name", "Health", "Writes", "Labels", "Problems"), map(_cells, rows))
+        table(("Name", "Health", "Writes", "Credentials", "Labels", "Problems"), map(_cells, rows))
     else:
         say("No clusters. Add one with `fleetkeeper connect NAME`.")
 
@@ -72,4 +72,7 @@ def _cost(amount: "Row") -> str:
 def _cells(row: "Row") -> list[str]:
     labels = ",".join(f"{key}={value}" for key, value in row["labels"].items())
     writes = "allowed" if row["allow_writes"] else "off"
-    return [row["name"], row["health"], writes, labels, next(iter(row["problems"]), "")]
+    ends = f"end {row['credentials_end_at'][:10]}" if row["credentials_end_at"] else ""
+    credentials = "renewing" if row["credentials_renew"] and not row["credentials_problem"] else ends
+    problem = row["credentials_warning"] or next(iter(row["problems"]), row["credentials_problem"])
+    return [row["name"], row["health"], writes, credentials, labels, problem]

@@ -18,8 +18,6 @@ from reconciler.model.policy import Policy
 from reconciler.model.reasons import Reason
 from reconciler.model.validation import explain
 
-_CREDENTIAL_FIELDS = ("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server")
-
 
 def named(name: str) -> Cluster:
     names.check_cluster_name(name)
@@ -122,7 +120,7 @@ def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> C
             raise Refused(
                 "cluster-is-dump", f"{cluster} is an uploaded dump. Add the live cluster under another name."
             )
-        fields = {field: getattr(new, field) for field in _CREDENTIAL_FIELDS}
+        fields = {field: getattr(new, field) for field in connections.CREDENTIAL_FIELDS}
         Cluster.objects.filter(pk=cluster.pk).update(**fields)
         if not current.identity and new.server != current.server:
             update(actor, cluster, allow_writes=False)

@@ -4,16 +4,26 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from fleet.models import Cluster
+from fleet.models.credential_state import CredentialState
 from fleet.services.core import audit, credentials
 from fleet.services.core.errors import Invalid, Refused
 from reconciler.sources import kubeconfig as kubeconfigs
 from reconciler.sources import live
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import BadCredentials, ClusterError, Rejected
+from reconciler.sources.lifetimes import Lifetime, lifetime_of
+
+# All that new credentials replace.
+CREDENTIAL_FIELDS = (
+    *("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server"),
+    *(field.name for field in CredentialState._meta.fields),
+)
 
 
 class WrongCluster(ClusterError):
@@ -26,6 +36,17 @@ def inline_credentials(kubeconfig: str, context: str | None = None) -> Cluster:
         cluster = _unsaved(connection, Cluster.Source.INLINE)
     cluster.unsaved_kubeconfig = kubeconfig
     return cluster
+
+
+def with_token(cluster: Cluster, token: str) -> Cluster:
+    """Return the stored kubeconfig with another token, as an unsaved cluster. Its address and proxy stay."""
+    if cluster.source != Cluster.Source.INLINE:
+        raise Invalid(f"{cluster} has no stored kubeconfig to put a token in. Send a whole `kubeconfig`.")
+    with _as_invalid():
+        text = kubeconfigs.with_token(
+            credentials.decrypt(cluster.encrypted_kubeconfig), cluster.context, token
+        )
+    return inline_credentials(text)
 
 
 def file_credentials(path: str | Path | None = None, context: str | None = None) -> Cluster:
@@ -105,10 +126,22 @@ def reaching(cluster: Cluster) -> Iterator[Connection]:
         raise Refused("cluster-unreachable", f"{cluster} could not be read just now: {error}") from error
 
 
+def lifetime(connection: Connection) -> Lifetime:
+    """Return what a fixed credential says of itself. It runs no plugin and sends no request."""
+    return lifetime_of(connection.fixed_credential) if connection.fixed_credential else Lifetime()
+
+
+def described(life: Lifetime) -> dict[str, Any]:
+    """Return the fields of a cluster that follow from its credential alone."""
+    account = str(life.account or "")
+    return {"credentials_end_at": life.ends, "credentials_account": account, "credentials_problem": ""}
+
+
 def _unsaved(connection: Connection, source: str, **fields: str) -> Cluster:
     if not connection.context.isprintable():
         raise Invalid("The context's name has characters that cannot be printed. Rename it.")
-    return Cluster(source=source, server=connection.server, context=connection.context, **fields)
+    known = described(lifetime(connection)) | {"credentials_check_at": timezone.now()}
+    return Cluster(source=source, server=connection.server, context=connection.context, **fields, **known)
 
 
 @contextmanager

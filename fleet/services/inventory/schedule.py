@@ -99,5 +99,7 @@ def _live() -> QuerySet[Cluster]:
 
 
 def _due(now: datetime) -> Q:
+    # A token is renewed at the start of a read, and cannot wait for a long interval to pass.
+    renewal = Q(credentials_renew=True, credentials_end_at__gt=now, credentials_check_at__lte=now)
     # A lease that ran out is a read that a crash cut short.
-    return Q(next_read_at__lte=now) | Q(read_requested=True) | Q(lease_until__lt=now)
+    return Q(next_read_at__lte=now) | Q(read_requested=True) | Q(lease_until__lt=now) | renewal

@@ -21,7 +21,7 @@ from fleet.services.inventory import (
     tracker,
     workloads,
 )
-from fleet.services.loop import keeping, reading, upkeep
+from fleet.services.loop import keeping, reading, renewing, upkeep
 from fleet.services.reports import trends
 from reconciler.model.custom import CustomResource
 from reconciler.model.packing import mirror_of
@@ -38,6 +38,10 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
     with schedule.lease(cluster_id, only_if_due=only_if_due) as cluster:
         if cluster is None:
             return False
+        try:
+            renewing.before_read(cluster)
+        except Exception:
+            logger.exception("Its credentials could not be checked", extra={"cluster": cluster.name})
         try:
             snapshot = _read_and_store(cluster)
         except LeaseLost:

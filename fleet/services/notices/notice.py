@@ -16,6 +16,7 @@ class Topic(TextChoices):
     """The sections of a message, in order."""
 
     BREAKER = "breaker", "Breakers that tripped"
+    CREDENTIALS = "credentials", "Credentials that end"
     LOSS = "loss", "Data that was destroyed"
     PAUSE_LIFTED = "pause-lifted", "Sets that someone unpaused"
     PLAN_FAILED = "plan-failed", "Plans that failed"
@@ -26,9 +27,9 @@ class Topic(TextChoices):
 
     @property
     def list_page(self) -> str:
-        return {Topic.FINDING: "finding-list", Topic.LOSS: "loss-list", Topic.BREAKER: "cluster-list"}.get(
-            self, "plan-list"
-        )
+        if self in (Topic.BREAKER, Topic.CREDENTIALS):
+            return "cluster-list"
+        return {Topic.FINDING: "finding-list", Topic.LOSS: "loss-list"}.get(self, "plan-list")
 
 
 @dataclass(frozen=True)

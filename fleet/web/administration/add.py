@@ -1,6 +1,7 @@
 """Adding a live cluster from a pasted kubeconfig."""
 
 from django import forms
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -29,7 +30,8 @@ class AddForm(CredentialsForm):
 def add_cluster(request: Request) -> HttpResponse:
     access.require(request.user, Role.ADMIN)
     if request.method != "POST":
-        return render(request, "administration/add.html", {"form": AddForm()})
+        context = {"form": AddForm(), "login_command": f"fleetkeeper login {settings.PUBLIC_URL}"}
+        return render(request, "administration/add.html", context)
     if "test" in request.POST:
         fields = checked(CredentialsForm(request.POST))
         return show_check(request, connections.inline_credentials(fields["kubeconfig"], fields["context"]))

@@ -72,3 +72,8 @@ def test_no_proxy(route, host, no_proxy, direct):
 
 def test_the_kubeconfigs_own_proxy_goes_before_the_environment(route):
     assert route("https://api.corp", proxy_url=PROXY, HTTPS_PROXY="127.0.0.1:1", NO_PROXY="*") == (PROXY,)
+
+
+def test_a_socks_proxy_resolves_the_name_as_it_does_for_kubectl():
+    client = open_client(Endpoint("https://api.site.invalid", proxy="socks5://127.0.0.1:1"), "")
+    assert client.pool_manager.connection_pool_kw["_socks_options"]["rdns"]

@@ -1,0 +1,276 @@
+"""`fleetkeeper connect` and `disconnect`."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from fleet.cli import source
+from fleet.cli.options import Context, Kubeconfig
+from fleet.cli.plan_report import PlanText, agreed, print_plan
+from fleet.cli.remote import logins, options
+from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, say
+from reconciler.model.phrases import count
+from reconciler.model.policy import Scope
+from reconciler.sources.errors import ClusterError
+
+if TYPE_CHECKING:
+    from fleet.cli.remote.api import Server
+    from fleet.cli.remote.connecting import Choices, Setup
+
+NOT_CONFIRMED = 1
+_ROUTE = "If the server reaches the cluster by another way than you do"
+_UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
+
+
+def connect(
+    name: Annotated[str, typer.Argument(help="What to call it. With --all-contexts, a prefix.")] = "",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    all_contexts: Annotated[
+        bool, typer.Option("--all-contexts", help="One cluster for each context.", rich_help_panel="Source")
+    ] = False,
+    allow_writes: Annotated[
+        bool | None,
+        typer.Option(
+            "--allow-writes/--read-only",
+            help="Whether approved plans may run.",
+            show_default="read-only, or as it was",
+        ),
+    ] = None,
+    protect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMESPACE", help="Keep its PVs on Retain. Allows writes. A glob, or repeated."),
+    ] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
+    token_lifetime: Annotated[
+        str, typer.Option(metavar="TIME", help="Such as 12h. The server renews it.", show_default="7d")
+    ] = "",
+    api_server: Annotated[
+        str, typer.Option(metavar="URL", help="The API server's address.", rich_help_panel=_ROUTE)
+    ] = "",
+    certificate_authority: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its certificate's signer.", rich_help_panel=_ROUTE)
+    ] = None,
+    proxy_url: Annotated[
+        str, typer.Option(metavar="URL", help="An HTTP or SOCKS proxy.", rich_help_panel=_ROUTE)
+    ] = "",
+    yes: options.Yes = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the manifests and stop.")] = False,
+    output: options.Output = options.Format.TABLE,
+) -> None:
+    """Give the server an account in a cluster, register the cluster, and wait for its first read.
+
+    Your own credentials stay on this machine. Run it again to bring the role up to date.
+    """
+    from fleet.cli.remote.api import Server, as_list
+    from fleet.cli.remote.connecting import Choices
+    from fleet.services.core import names
+    from fleet.services.core.errors import ServiceError
+    from reconciler.sources.credentials import read_text
+
+    if all_contexts and (context or api_server or certificate_authority or dry_run):
+        fail(
+            "--all-contexts goes with none of --context, --api-server, --certificate-authority and --dry-run."
+        )
+    if not name and not all_contexts:
+        fail("Give the cluster a name, as in `fleetkeeper connect prod`, or use --all-contexts.")
+    if protect and allow_writes is False:
+        fail("--protect sets Retain on PVs, so it does not go with --read-only.")
+    try:
+        if name:
+            names.check_cluster_name(name)
+        if protect:
+            msgspec.convert({"namespaces": protect}, Scope)
+        choices = Choices(
+            allow_writes=True if protect else allow_writes,
+            protect=list(dict.fromkeys(protect or ())),
+            labels=names.parse_labels(label) if label else {},
+            token_life=_lifetime(token_lifetime) if token_lifetime else None,
+            api_server=api_server,
+            authority=read_text(certificate_authority, "authority") if certificate_authority else "",
+            proxy_url=proxy_url,
+        )
+    except msgspec.ValidationError:
+        fail("--protect takes the name of a namespace, or a glob in quotes such as 'shop-*'.")
+    except (ServiceError, ClusterError) as error:
+        fail(str(error))
+    wanted: dict[str | None, str] = {context: name}
+    if all_contexts:
+        short = names.cluster_names_for(source.every_context(kubeconfig))
+        wanted = {each: "-".join(filter(None, (name, short[each]))) for each in short}
+
+    with contextlib.ExitStack() as stack:
+        # Manifests for Git need no server, but one that is there knows the cluster's account and policy.
+        server = stack.enter_context(Server.find()) if logins.configured() or not dry_run else None
+        if server and not dry_run:
+            _require_fleet_admin(server)
+        run = _Run(server, stack, several=all_contexts)
+        setups = run.survey(kubeconfig, wanted, choices)
+        if server is None or dry_run:
+            _print_manifests(setups, output)
+        else:
+            with contextlib.redirect_stdout(sys.stderr if output is options.Format.JSON else sys.stdout):
+                applied = run.carry_out(server, setups, yes)
+            if output is options.Format.JSON and applied:
+                rows = [server.cluster(setup.name) for setup in applied]
+                print_json(as_list(rows) if all_contexts else rows[0])
+    raise typer.Exit(run.exit_code)
+
+
+def disconnect(
+    name: Annotated[str, typer.Argument(help="The name that it was connected as.")],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    yes: options.Yes = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Undo `connect`: remove the cluster from the server, and delete the account and roles that it made."""
+    from fleet.cli.remote import connecting
+    from fleet.cli.remote.api import Server
+    from reconciler.executor import access
+    from reconciler.sources import live
+
+    try:
+        with Server.find() as server, source.connect(kubeconfig, context) as connection:
+            path = server.cluster_path(name)
+            _require_fleet_admin(server)
+            registered = next((row for row in server.rows("clusters/") if row["name"] == name), None)
+            if registered is None:
+                # An interrupted run, or a removal on the page, leaves the objects behind.
+                account = access.account_for(connection, name, connecting.registration_of(server, name))
+            elif not (found := connecting.account_of(registered)):
+                fail(f"`connect` did not give {name} its credentials. Remove it in its settings instead.")
+            else:
+                account = found
+                connecting.check_same_cluster(registered, connection, live.cluster_identity(connection))
+            removals = access.removals(connection, account)
+            steps = [f"Remove {name} from {server.address}."] if registered else []
+            steps += [f"Delete {each.title}." for each in removals if each.verb == "delete"]
+            if not steps:
+                fail(f"The server has no cluster {name}, and context {connection.context} has nothing of it.")
+            notes = [
+                f"{each.title} stays, as `connect` did not make it."
+                for each in removals
+                if each.verb == "keep"
+            ]
+            notes.append(
+                f"Namespace {access.NAMESPACE} stays, as deleting it would delete anything else in it."
+            )
+            effects = ["No PV or PVC changes. PVs on Retain stay so, but later ones are not protected."]
+            lost = [
+                f"The server forgets the findings, plans, scopes and roles of {name}. Its audit log stays."
+            ]
+            summary = f"Disconnect {name} in context {connection.context} ({connection.server})."
+            print_plan(PlanText(summary, steps, effects, notes, (), lost if registered else ()))
+            if dry_run:
+                return
+            agreed("Disconnect it?", yes=yes)
+            if registered:
+                # First, as the server refuses while a plan runs, and that plan still needs its rights.
+                server.delete(path)
+            access.revoke(connection, removals)
+    except ClusterError as error:
+        fail(str(error))
+    say(f"Disconnected {name}.")
+
+
+class _Run:
+    """Takes clusters through the stages together. One that fails is reported, and stops no other."""
+
+    def __init__(self, server: "Server | None", stack: contextlib.ExitStack, *, several: bool) -> None:
+        self.exit_code = 0
+        self._server, self._stack, self._several = server, stack, several
+
+    def survey(
+        self, kubeconfig: Path | None, wanted: dict[str | None, str], choices: "Choices"
+    ) -> list["Setup"]:
+        from fleet.cli.remote.connecting import Setup
+        from fleet.services.core import names
+        from reconciler.sources import live
+
+        known = {row["name"]: row for row in self._server.rows("clusters/")} if self._server else {}
+        setups: list[Setup] = []
+        for context, name in wanted.items():
+            with self._reporting(f"Context {context}" if self._several else ""):
+                connection = self._stack.enter_context(source.connect(kubeconfig, context))
+                identity = live.cluster_identity(connection)
+                others = [each for each, row in known.items() if row["identity"] == identity]
+                if twin := next((setup for setup in setups if setup.identity == identity), None):
+                    note(f"Left out context {context}, which leads to the same cluster as {twin.name}.")
+                    continue
+                if others and name not in others:
+                    if self._several:
+                        name = others[0]
+                    else:
+                        note(f"Warning: The server already has this cluster as {', '.join(others)}.")
+                names.check_cluster_name(name)
+                setups.append(Setup(self._server, name, connection, identity, known.get(name), choices))
+        return setups
+
+    def carry_out(self, server: "Server", setups: list["Setup"], yes: bool) -> list["Setup"]:
+        """Show, ask, apply and wait. Return the clusters that are now registered."""
+        plans, applied = {}, []
+        for setup in setups:
+            with self._reporting(setup.name):
+                plans[setup] = setup.plan()
+                print_plan(plans[setup])
+        if changing := sum(bool(plan.steps) for plan in plans.values()):
+            agreed(f"Connect {count(changing, 'cluster')} to {server.address}?", yes=yes)
+        for setup in plans:
+            with self._reporting(
+                setup.name, "Run this again to go on, or `fleetkeeper disconnect` to undo it."
+            ):
+                setup.apply(server)
+                applied.append(setup)
+        for setup in applied:
+            with self._reporting(setup.name):
+                if not setup.confirm(server):
+                    self.exit_code = self.exit_code or NOT_CONFIRMED
+        return applied
+
+    @contextlib.contextmanager
+    def _reporting(self, subject: str, advice: str = "") -> Iterator[None]:
+        from fleet.cli.remote.api import ApiError
+        from fleet.services.core.errors import ServiceError
+
+        try:
+            yield
+        except (ClusterError, ApiError, ServiceError) as error:
+            note(f"Error: {f'{subject}: ' if subject else ''}{error} {advice}".rstrip())
+            self.exit_code = BAD_INPUT
+
+
+def _require_fleet_admin(server: "Server") -> None:
+    """Exit before anything is made in a cluster that the server would then refuse to register."""
+    me = server.get("me/")
+    if not me["fleet_admin"]:
+        fail(f"This takes an admin of the fleet, which {me['username']} is not. Log in as one.")
+    if me["token_read_only"]:
+        fail("This token is read-only. Log in with one that may write.")
+
+
+def _lifetime(text: str) -> timedelta:
+    match = re.fullmatch(r"([0-9]{1,6})([mhd])", text.strip().lower())
+    life = int(match[1]) * _UNITS[match[2]] if match else timedelta()
+    if not timedelta(minutes=10) <= life <= timedelta(days=366):
+        fail("--token-lifetime takes a time from 10m to 366d, such as 30m, 12h or 7d.")
+    return life
+
+
+def _print_manifests(setups: list["Setup"], output: options.Format) -> None:
+    import yaml
+
+    manifests = [manifest for setup in setups for manifest in setup.manifests]
+    if manifests and output is options.Format.JSON:
+        print_json({"apiVersion": "v1", "kind": "List", "items": manifests})
+    elif manifests:
+        typer.echo(
+            yaml.safe_dump_all(manifests, sort_keys=False, default_flow_style=None, width=100), nl=False
+        )

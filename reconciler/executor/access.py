@@ -1,0 +1,235 @@
+"""The objects that give a server access to a cluster, which `fleetkeeper connect` makes and removes.
+
+Each one that is made here carries MADE_FOR, naming the registration that it serves. Only such an object is
+ever changed or deleted. One without the mark, as when Git applied the manifests, is used if it is right and
+otherwise refused.
+
+No progress is saved. Each write follows from a fresh read of its object and is pinned to that read, so after
+a lost reply or an interrupted run the next read says what is left to do.
+"""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from reconciler.executor.manifests import Manifest
+from reconciler.model.decode import MALFORMED
+from reconciler.model.policy import Policy
+from reconciler.sources.connection import Connection
+from reconciler.sources.errors import ClusterError, NotKubernetes, Rejected
+from reconciler.sources.lifetimes import Account
+from reconciler.sources.permissions import cluster_role
+
+NAMESPACE = "fleetkeeper-access"
+MADE_FOR = "fleetkeeper.io/connected-as"
+MOST_ATTEMPTS = 4
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+class NotOurs(ClusterError):
+    """An object of a wanted name differs, and is not ours to change."""
+
+
+class Change(NamedTuple):
+    verb: Literal["create", "update", "delete", "keep"]
+    wanted: Manifest
+    live: Manifest | None
+
+    @property
+    def title(self) -> str:
+        metadata = self.wanted["metadata"]
+        return (
+            f"{self.wanted['kind']} {'/'.join(filter(None, (metadata.get('namespace'), metadata['name'])))}"
+        )
+
+
+def manifests(account: Account, policy: Policy, *, writes: bool) -> list[Manifest]:
+    """Return the objects in the order in which they can be made."""
+    here = {"name": account.name, "namespace": account.namespace}
+
+    def binding(role: str, metadata: Manifest) -> Manifest:
+        return {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": f"{role}Binding",
+            "metadata": metadata,
+            "roleRef": {"apiGroup": _RBAC, "kind": role, "name": account.name},
+            "subjects": [{"kind": "ServiceAccount", **here}],
+        }
+
+    # In a ClusterRole this right would cover an account of the same name in any namespace.
+    renewal = {"apiGroups": [""], "resources": ["serviceaccounts/token"], "resourceNames": [account.name]}
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": account.namespace}},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {**here}},
+        cluster_role(policy, writes, account.name),
+        binding("ClusterRole", {"name": account.name}),
+        {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": "Role",
+            "metadata": {**here},
+            "rules": [renewal | {"verbs": ["create"]}],
+        },
+        binding("Role", {**here}),
+    ]
+
+
+def account_for(connection: Connection, cluster_name: str, registration: str) -> Account:
+    """Return the account of a registration: `fleetkeeper-NAME`, with a suffix if another server has that.
+
+    Two servers never share an account that was made here, or one could take away the other's rights.
+    """
+    plain = Account(NAMESPACE, "-".join(["fleetkeeper", *_words(cluster_name)]))
+    suffixed = Account(NAMESPACE, f"{plain.name}-{hashlib.sha256(registration.encode()).hexdigest()[:8]}")
+
+    def marks(account: Account) -> set[str]:
+        return {_mark(_read(connection, each)) for each in _own_objects(account)} - {""}
+
+    if not registration:
+        return plain
+    return suffixed if marks(plain) - {registration} or registration in marks(suffixed) else plain
+
+
+def changes(connection: Connection, wanted: Iterable[Manifest]) -> list[Change]:
+    """Return what `grant` would do now. Raises NotOurs if an object stands in its way."""
+    return [_to_grant(each, _read(connection, each)) for each in wanted]
+
+
+def grant(connection: Connection, wanted: Iterable[Manifest], registration: str) -> None:
+    """Make the objects that are missing, and bring the rules of the roles up to date."""
+    for each in wanted:
+        marked = each | {"metadata": each["metadata"] | {"annotations": {MADE_FOR: registration}}}
+        _settle(connection, marked, _to_grant)
+
+
+def removals(connection: Connection, account: Account) -> list[Change]:
+    """Return a deletion for each of the account's objects that was made here, and a `keep` for the others.
+
+    The namespace is never among them. Deleting it would take along whatever anyone else has put there, and
+    no precondition can rule that out.
+    """
+    found = [(each, _read(connection, each)) for each in reversed(_own_objects(account))]
+    return [Change("delete" if _mark(live) else "keep", each, live) for each, live in found if live]
+
+
+def revoke(connection: Connection, planned: Iterable[Change]) -> None:
+    """Delete the very objects that `removals` chose, unless they have lost their mark since."""
+    for change in planned:
+        if change.verb == "delete" and change.live:
+            _settle(connection, change.wanted, _to_revoke(change.live["metadata"]["uid"]))
+
+
+def kinds_listed(connection: Connection, account: Account, groups: Collection[str]) -> list[str]:
+    """Return the kinds of these API groups that the account's ClusterRole lets it list now."""
+    granted = rights(_read(connection, cluster_role(Policy(), False, account.name)))
+    return sorted(f"{kind}.{group}" for verb, group, kind, _ in granted if verb == "list" and group in groups)
+
+
+def rights(role: Manifest | None) -> set[tuple[str, ...]]:
+    """Return a role's rules as (verb, group, resource, name), which is the same however they are grouped."""
+    return {
+        right
+        for rule in (role or {}).get("rules") or ()
+        for right in product(
+            rule["verbs"],
+            rule.get("apiGroups") or [""],
+            rule.get("resources") or rule.get("nonResourceURLs") or (),
+            rule.get("resourceNames") or [""],
+        )
+    }
+
+
+def _to_grant(wanted: Manifest, live: Manifest | None) -> Change:
+    if live is None:
+        return Change("create", wanted, None)
+    keep = Change("keep", wanted, live)
+    if live["metadata"].get("deletionTimestamp"):
+        raise NotOurs(f"{keep.title} is being deleted. Try again once it has gone.")
+    if "roleRef" in wanted and (
+        live["roleRef"] != wanted["roleRef"] or wanted["subjects"][0] not in (live.get("subjects") or ())
+    ):
+        raise NotOurs(
+            f"{keep.title} exists, and binds another role or account. Delete it, or use another name."
+        )
+    if rights(live) == rights(wanted):
+        return keep
+    if not _mark(live):
+        raise NotOurs(
+            f"{keep.title} has other rules than are needed, and `connect` did not make it. "
+            "Apply what this command prints with --dry-run, in the place where that role is kept."
+        )
+    return Change("update", wanted, live)
+
+
+def _to_revoke(uid: str) -> Callable[[Manifest, Manifest | None], Change]:
+    def decide(wanted: Manifest, live: Manifest | None) -> Change:
+        ours = live is not None and live["metadata"]["uid"] == uid and _mark(live)
+        return Change("delete" if ours else "keep", wanted, live)
+
+    return decide
+
+
+def _settle(
+    connection: Connection, wanted: Manifest, decide: Callable[[Manifest, Manifest | None], Change]
+) -> None:
+    """Read, decide and write. After a conflict or a lost reply, start again from the read."""
+    for attempts_left in reversed(range(MOST_ATTEMPTS)):
+        change = decide(wanted, _read(connection, wanted))
+        if change.verb == "keep":
+            return
+        try:
+            _write(connection, change)
+            return
+        except ClusterError as error:
+            overtaken = error.status == 409 or (change.live and error.status in (404, 422))
+            if not attempts_left or not (error.passing or overtaken):
+                raise ClusterError(f"Could not {change.verb} {change.title}: {error}") from None
+
+
+def _write(connection: Connection, change: Change) -> None:
+    path = _path(change.wanted)
+    if change.live is None:
+        method, path, body = "POST", path.rpartition("/")[0], change.wanted
+    else:
+        pin = {field: change.live["metadata"][field] for field in ("uid", "resourceVersion")}
+        if change.verb == "update":
+            method, body = "PATCH", {"metadata": pin, "rules": change.wanted["rules"]}
+        else:
+            method, body = "DELETE", {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": pin}
+    status, reply = connection.send(method, path, body, dry_run=False)
+    if status >= 300:
+        raise connection.rejection(status, reply)
+
+
+def _read(connection: Connection, wanted: Manifest) -> Manifest | None:
+    try:
+        return msgspec.json.decode(connection.get(_path(wanted)), type=dict[str, Any])
+    except Rejected as error:
+        # A 404 from a proxy says nothing of the object.
+        if error.status == 404 and error.object_name == wanted["metadata"]["name"]:
+            return None
+        raise
+    except MALFORMED:
+        raise NotKubernetes(connection.server) from None
+
+
+def _own_objects(account: Account) -> list[Manifest]:
+    return [each for each in manifests(account, Policy(), writes=False) if each["kind"] != "Namespace"]
+
+
+def _mark(live: Manifest | None) -> str:
+    return str(((live or {}).get("metadata", {}).get("annotations") or {}).get(MADE_FOR, ""))
+
+
+def _path(manifest: Manifest) -> str:
+    metadata, version = manifest["metadata"], manifest["apiVersion"]
+    within = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+    root = "api" if version == "v1" else "apis"
+    return f"/{root}/{version}{within}/{manifest['kind'].lower()}s/{metadata['name']}"
+
+
+def _words(name: str) -> list[str]:
+    return "".join(letter if letter.isalnum() else " " for letter in name.lower()).split()

@@ -1,0 +1,273 @@
+"""`connect` and `disconnect` on the real control plane. The server's reads run whenever a command waits."""
+
+import json
+import sys
+import uuid
+
+import pytest
+import yaml
+
+from fleet.cli.remote import protection, reads
+from fleet.models import AuditEntry, Cluster
+from fleet.services.admin import clusters
+from fleet.services.core import connections, credentials
+from fleet.services.loop import reconcile
+from reconciler.executor import access
+from reconciler.sources.lifetimes import Account
+from tests.lab import proxy as faults
+from tests.lab.waiting import eventually
+
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
+
+
+@pytest.fixture(autouse=True)
+def reader(terminal, monkeypatch):
+    def read(_seconds):
+        for pk in Cluster.objects.values_list("pk", flat=True):
+            reconcile.reconcile(pk, only_if_due=True)
+
+    monkeypatch.setattr(reads, "sleep", read)
+    monkeypatch.setattr(protection, "sleep", read)
+
+
+@pytest.fixture
+def name():
+    """The lab is shared, so each test's objects have a name of their own."""
+    return f"c{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def connect(terminal, proxy, lab, name):
+    """The person's kubeconfig leads through the fault proxy."""
+
+    def run(*words, command="connect", **options):
+        return terminal(command, name, "--kubeconfig", proxy.kubeconfig, *words, **options)
+
+    return run
+
+
+def objects(lab, name):
+    """The account, roles and bindings that exist for a name, by kind."""
+    inside = f"namespaces/{access.NAMESPACE}"
+    paths = {
+        "ServiceAccount": f"/api/v1/{inside}/serviceaccounts",
+        "ClusterRole": f"{RBAC}/clusterroles",
+        "ClusterRoleBinding": f"{RBAC}/clusterrolebindings",
+        "Role": f"{RBAC}/{inside}/roles",
+        "RoleBinding": f"{RBAC}/{inside}/rolebindings",
+    }
+    selector = f"metadata.name=fleetkeeper-{name}"
+    listed = {kind: lab.request("GET", path, fieldSelector=selector)["items"] for kind, path in paths.items()}
+    return {kind: items[0] for kind, items in listed.items() if items}
+
+
+def may(lab, name, verb, resource, /, **attributes):
+    user = f"system:serviceaccount:{access.NAMESPACE}:fleetkeeper-{name}"
+    review = {
+        "spec": {"user": user, "resourceAttributes": {"verb": verb, "resource": resource, **attributes}}
+    }
+    return lab.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
+        "allowed"
+    ]
+
+
+def stored_kubeconfig():
+    return credentials.decrypt(Cluster.objects.get().encrypted_kubeconfig)
+
+
+def test_it_asks_first_and_then_gives_the_server_a_read_only_account(connect, proxy, lab, name):
+    assert f"Create ClusterRole fleetkeeper-{name}" in connect(typed="n\n", code=2).stdout
+    assert (proxy.user.writes(), Cluster.objects.count()) == ([], 0)
+
+    cluster = json.loads(connect("--label", "env=prod", "-o", "json", "--yes").stdout)
+
+    assert (cluster["health"], cluster["allow_writes"], cluster["labels"]) == ("ok", False, {"env": "prod"})
+    assert (cluster["credentials_renew"], cluster["credentials_warning"]) == (True, "")
+    assert proxy.user.token not in stored_kubeconfig()
+    assert not may(lab, name, "delete", "persistentvolumeclaims") and not may(lab, name, "get", "secrets")
+    own = {"subresource": "token", "namespace": access.NAMESPACE, "name": f"fleetkeeper-{name}"}
+    for change, allowed in (({}, True), ({"name": "default"}, False), ({"namespace": "default"}, False)):
+        assert may(lab, name, "create", "serviceaccounts", **own | change) is allowed
+
+
+def test_running_it_again_brings_the_role_up_to_date_and_changes_nothing_else(
+    connect, proxy, lab, name, namespace
+):
+    connect("--protect", namespace, "--yes")
+    clusters.update(None, Cluster.objects.get(), policy={"custom_kinds": ["widgets.example.com"]})
+    settings = Cluster.objects.values("allow_writes", "policy_overrides", "encrypted_kubeconfig").get()
+    made = len(proxy.user.writes())
+
+    assert "list widgets" in connect("--yes").stdout
+    assert "is up to date" in connect("--protect", namespace).stdout
+
+    assert [(call.verb, call.resource) for call in proxy.user.writes()[made:]] == [("patch", "clusterroles")]
+    assert Cluster.objects.values(*settings).get() == settings
+    assert may(lab, name, "patch", "persistentvolumes")
+
+    assert "no longer protected" in connect("--read-only", "--yes").stdout
+    eventually(lambda: not may(lab, name, "patch", "persistentvolumes"))
+    assert not Cluster.objects.get().allow_writes
+
+
+def test_it_takes_over_from_pasted_credentials_and_keeps_writes_and_scopes(connect, lab, name, namespace):
+    policy = {"protect": [{"namespaces": [namespace]}]}
+    old = clusters.register_inline(
+        None, name, lab.user().kubeconfig.read_text(), allow_writes=True, policy=policy
+    )
+    reconcile.reconcile(old.pk)
+    assert "did not give" in connect("--yes", command="disconnect", code=2).stderr
+
+    connect("--yes")
+
+    now = Cluster.objects.get(pk=old.pk)
+    assert (now.allow_writes, now.policy, now.credentials_renew) == (True, old.policy, True)
+    assert may(lab, name, "patch", "persistentvolumes")
+
+
+def test_running_it_again_mends_a_token_that_no_longer_works_and_keeps_the_route(connect, lab):
+    connect("--api-server", lab.server, "--yes")
+    cluster = Cluster.objects.get()
+    clusters.replace_credentials(None, cluster, connections.with_token(cluster, "ended"))
+    Cluster.objects.update(credentials_account=f"{access.NAMESPACE}/fleetkeeper-{cluster}")
+
+    connect("--yes")
+
+    assert Cluster.objects.values_list("error", "server").get() == ("", lab.server)
+
+
+def test_a_cluster_that_the_server_cannot_reach_exits_1_until_it_is_given_a_way(connect, proxy, lab):
+    with faults.FaultProxy(lab) as wall:
+        wall.on("GET", "", faults.fail(401), times=faults.ALWAYS)
+        said = connect("--api-server", wall.url, "--allow-writes", "--yes", code=1).stderr
+    assert "--api-server or --proxy-url" in said
+
+    connect("--api-server", lab.server, "--yes")
+    assert Cluster.objects.values_list("error", "allow_writes").get() == ("", True)
+
+
+def test_nothing_is_made_for_another_cluster_s_name_or_by_someone_who_is_no_admin(
+    terminal, connect, proxy, name, approver
+):
+    Cluster.objects.create(name=name, source="inline", identity="another", server=proxy.url)
+    assert "is not the one that context" in connect("--yes", code=2).stderr
+    terminal.act_as(approver)
+    assert "admin of the fleet" in connect("--yes", code=2).stderr
+    assert proxy.user.writes() == []
+
+
+def test_lost_replies_and_an_interruption_leave_nothing_made_twice_or_stranded(connect, proxy, lab, name):
+    lost = [
+        proxy.on("POST", f"/{kind}\\?", faults.lose_reply()) for kind in ("serviceaccounts", "clusterroles")
+    ]
+    proxy.on("POST", "/roles\\?", faults.fail(403))
+    assert "Run this again to go on" in connect("--yes", code=2).stderr
+    assert (len(objects(lab, name)), Cluster.objects.count()) == (3, 0)
+
+    lost.append(proxy.on("DELETE", "/clusterroles/", faults.lose_reply()))
+    connect("--yes", command="disconnect")
+    assert (objects(lab, name), [rule.hits for rule in lost]) == ({}, [1, 1, 1])
+    assert not [call for call in proxy.user.writes() if call.status >= 300]
+
+    proxy.on("POST", "/token", faults.lose_reply())
+    connect("--yes", code=2)
+    connect("--yes")
+    assert Cluster.objects.get().health == "ok"
+
+
+def test_disconnect_deletes_only_what_connect_made(connect, proxy, lab, name, namespace):
+    volume = lab.volume_of(lab.bound_claim(namespace, "uploads"))
+    assert "Protected 1 PV" in connect("--protect", namespace, "--yes").stdout
+    connect("--dry-run", command="disconnect")
+    role = f"{RBAC}/clusterroles/fleetkeeper-{name}"
+
+    def replace_role():
+        lab.request("DELETE", role)
+        lab.request("POST", f"{RBAC}/clusterroles", {"metadata": {"name": f"fleetkeeper-{name}"}})
+
+    race = proxy.on("DELETE", "/clusterroles/", faults.before(replace_role))
+    connect("--yes", command="disconnect")
+
+    assert (race.hits, list(objects(lab, name)), Cluster.objects.count()) == (1, ["ClusterRole"], 0)
+    assert "deletionTimestamp" not in lab.get("Namespace", "", access.NAMESPACE)["metadata"]
+    assert lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    assert "`connect` did not make it" in connect("--yes", code=2).stderr
+    assert not objects(lab, name)["ClusterRole"]["rules"]
+
+
+def test_manifests_that_git_applied_are_used_and_never_changed(connect, proxy, lab, name, monkeypatch):
+    with monkeypatch.context() as logged_out:
+        logged_out.delenv("FLEETKEEPER_SERVER")
+        logged_out.delenv("FLEETKEEPER_TOKEN")
+        printed = connect("--dry-run").stdout
+    assert len(list(yaml.safe_load_all(printed))) == 6
+    lab.kubectl("apply", "-f", "-", input=printed)
+
+    connect("--yes")
+    assert "--dry-run" in connect("--allow-writes", "--yes", code=2).stderr
+    connect("--yes", command="disconnect")
+
+    assert [call.resource for call in proxy.user.writes()] == ["serviceaccounts/token"]
+    assert len(objects(lab, name)) == 5
+
+
+def test_two_servers_never_share_an_account(connect, lab, name):
+    account = Account(access.NAMESPACE, f"fleetkeeper-{name}")
+    with connections.connect(connections.file_credentials(lab.kubeconfig)) as admin:
+        wanted = access.manifests(account, Cluster().policy, writes=True)
+        access.grant(admin, wanted, f"https://other.invalid/clusters/{name}/")
+    theirs = objects(lab, name)
+
+    connect("--yes")
+    assert Cluster.objects.get().credentials_account.startswith(f"{account}-")
+    connect("--yes", command="disconnect")
+
+    assert objects(lab, name) == theirs
+
+
+def test_all_contexts_runs_plugins_goes_past_a_broken_one_and_adds_no_cluster_twice(
+    terminal, lab, name, tmp_path
+):
+    config = json.loads((person := lab.user()).kubeconfig.read_text())
+    version = "client.authentication.k8s.io/v1"
+    answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": person.token}})
+    plugin = {"apiVersion": version, "command": sys.executable, "args": ["-c", f"print({answer!r})"]}
+    config["users"] = [{"name": "lab", "user": {"exec": plugin | {"interactiveMode": "Never"}}}]
+    config["contexts"] = [
+        {"name": context, "context": {"cluster": cluster, "user": "lab"}}
+        for context, cluster in (
+            ("broken", "missing"),
+            ("arn:aws:eks:cluster/eu", "lab"),
+            ("eu-again", "lab"),
+        )
+    ]
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+
+    for prefix in (name, "other"):
+        said = terminal(
+            "connect", prefix, "--all-contexts", "--kubeconfig", tmp_path / "kubeconfig", "-y", code=2
+        )
+        assert "Context broken:" in said.stderr and "Left out context eu-again" in said.stderr
+
+    assert [(each.name, each.health) for each in Cluster.objects.all()] == [(f"{name}-eu", "ok")]
+    assert (
+        person.token not in stored_kubeconfig()
+        and "exec" not in json.loads(stored_kubeconfig())["users"][0]["user"]
+    )
+    assert AuditEntry.objects.filter(action="cluster.registered", actor="ada").count() == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("--protect", "Shop!"), "name of a namespace"),
+        (("--protect", "shop", "--read-only"), "does not go with"),
+        (("--token-lifetime", "5m"), "from 10m"),
+        (("--label", "env"), "="),
+        (("--proxy-url", "ftp://proxy.invalid"), "proxy-url"),
+        (("--api-server", "http://api.invalid"), "https://"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_made(connect, proxy, words, cause):
+    assert cause in connect(*words, "--yes", code=2).stderr
+    assert proxy.user.writes() == []
