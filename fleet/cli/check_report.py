@@ -15,7 +15,8 @@ def print_check(check: Check) -> None:
     for change in reversed(check.changes):
         _print_change(change)
         say()
-    say((check.summary, _STYLES[check.verdict]))
+    empty = check.verdict == "safe" and any(each.starts_empty for each in check.changes)
+    say((check.summary, _STYLES["unknown" if empty else check.verdict]))
     if check.verdict != "safe":
         say((f'To accept the loss for one object, annotate it with {ACCEPT_ANNOTATION}: "true".', "dim"))
     say(
@@ -39,6 +40,8 @@ def _print_change(change: ObjectChange) -> None:
         remark = " (accepted)" * (change.accepted and loss.costs_data) + ", if it goes" * loss.uncertain
         row = f"PVC {loss.claim:<{width}}  {format_bytes(loss.bytes):>9}  "
         say(row, (loss.data, DATA_STYLES.get(loss.data, "")), remark, indent=2)
+    if change.at_stake:
+        say(("At stake: ", "bold"), listed((loss.claim for loss in change.at_stake), _MOST_PODS), indent=2)
     for doubt in change.doubts:
         say(("Cannot tell: ", "bold yellow"), doubt, indent=2)
     for warning in change.warnings:

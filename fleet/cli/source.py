@@ -96,8 +96,12 @@ def _dumps_under(directory: Path) -> list[Path]:
         raise error
 
     found = []
-    for folder, folders, names in os.walk(directory, onerror=stop):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    seen = {directory.resolve()}
+    for folder, folders, names in os.walk(directory, onerror=stop, followlinks=True):
+        # A link may lead back to a folder above it.
+        inner = {Path(folder, name).resolve(): name for name in sorted(folders) if not name.startswith(".")}
+        folders[:] = [name for target, name in inner.items() if target not in seen]
+        seen.update(inner)
         found += [Path(folder, name) for name in names if may_be_dump(name)]
     if not found:
         raise BadFile(f"{directory} contains no .json or .yaml file.")

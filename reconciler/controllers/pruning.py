@@ -1,14 +1,12 @@
-"""An object that leaves Git: whether its tool deletes it, and what the garbage collector takes after it."""
+"""Whether the tool that deploys an object deletes it: as it leaves Git, or in order to make it again."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from reconciler.controllers.apply.tools import HELM_MANAGERS, HELM_RELEASE, entries_of
-from reconciler.controllers.garbage import claims_going_with
-from reconciler.model import kinds
-from reconciler.model.custom import CustomResource
-from reconciler.model.keys import Key
+from reconciler.controllers.apply.tools import HELM_MANAGERS, entries_of, last_applied
+from reconciler.model import deployers, kinds
+from reconciler.model.claim_mentions import at, items
+from reconciler.model.keys import DEFINITION, Key, Type
 from reconciler.model.manifest import (
     ARGO_HOOK,
     ARGO_OPTIONS,
@@ -19,19 +17,19 @@ from reconciler.model.manifest import (
     dict_at,
     listed_in,
 )
-from reconciler.model.meta import Object, Owner, group_of
-from reconciler.model.pod import Pod
-from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim
-from reconciler.model.workload import Workload
 
 HELM, ARGO, FLUX = "Helm", "Argo CD", "Flux"
-_FLUX = "kustomize.toolkit.fluxcd.io"
-# The annotation that stops each tool from deleting an object.
+TOOLS: dict[Type, str] = {
+    deployers.APPLICATION: ARGO,
+    deployers.KUSTOMIZATION: FLUX,
+    deployers.HELM_RELEASE: HELM,
+    deployers.RELEASE: HELM,
+}
+_FLUX = deployers.KUSTOMIZATION[0]
+# The annotation that stops each tool from deleting an object, whichever way it leaves.
 KEEP_MARKS = {
     HELM: ("helm.sh/resource-policy", "keep"),
-    # Helm's mark and `Delete=false` count only when the Application is deleted. `Prune=confirm` only waits.
-    ARGO: (ARGO_OPTIONS, "Prune=false"),
+    ARGO: (ARGO_OPTIONS, "Prune=false,Delete=false"),
     FLUX: (f"{_FLUX}/prune", "disabled"),
 }
 _FLUX_KEEPS = (KEEP_MARKS[FLUX], (f"{_FLUX}/reconcile", "disabled"), (f"{_FLUX}/ssa", "ignore"))
@@ -41,115 +39,101 @@ def _marks(item: Json) -> tuple[Json, Json]:
     return dict_at(item, "metadata", "labels"), dict_at(item, "metadata", "annotations")
 
 
-def tools_of(live: Json) -> list[str]:
-    """Those that show on it as its deployer."""
+def tools_of(live: Json, deployed_by: Iterable[Key] = ()) -> list[str]:
+    """Return the tools that deploy the object, by its marks, its field managers and its known deployers."""
     labels, annotations = _marks(live)
     keys, managers = labels.keys() | annotations.keys(), [entry.manager for entry in entries_of(live)]
     signs = {
-        HELM: HELM_RELEASE in keys or any(name in HELM_MANAGERS for name in managers),
-        ARGO: not keys.isdisjoint(("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance"))
+        HELM: deployers.RELEASE_NAME in keys or any(name in HELM_MANAGERS for name in managers),
+        ARGO: not keys.isdisjoint((deployers.ARGO_ID, deployers.ARGO_LABEL))
         or any(name.startswith("argocd") for name in managers),
         FLUX: f"{_FLUX}/name" in keys or "kustomize-controller" in managers,
     }
-    return [tool for tool, shows in signs.items() if shows]
+    known = {TOOLS.get(key.type) for key in deployed_by}
+    return [tool for tool, shows in signs.items() if shows or tool in known]
+
+
+def _has_helms_mark(annotations: Json) -> bool:
+    return annotations.get(KEEP_MARKS[HELM][0]) == KEEP_MARKS[HELM][1]
 
 
 def heeded_by(live: Json) -> list[str]:
-    """The tools that would leave it. Each goes by the live object, and by its own mark alone."""
+    """Return the tools that would not prune it. Each goes by the live object, and by its own mark alone."""
     annotations = dict_at(live, "metadata", "annotations")
     hooked = HELM_HOOK in annotations
     leaves = {
-        HELM: hooked or annotations.get(KEEP_MARKS[HELM][0]) == KEEP_MARKS[HELM][1],
-        ARGO: hooked
-        or ARGO_HOOK in annotations
-        or KEEP_MARKS[ARGO][1] in listed_in(annotations, ARGO_OPTIONS),
+        HELM: hooked or _has_helms_mark(annotations),
+        # `Prune=confirm` only waits.
+        ARGO: hooked or ARGO_HOOK in annotations or "Prune=false" in listed_in(annotations, ARGO_OPTIONS),
         FLUX: any(str(each.get(key)).lower() == word for key, word in _FLUX_KEEPS for each in _marks(live)),
     }
     return [tool for tool, does in leaves.items() if does]
 
 
-def is_kept(live: Json) -> bool:
+def survives_pruning(live: Json, tools: list[str]) -> bool:
     heeding = heeded_by(live)
-    return bool(heeding) and set(tools_of(live)) <= set(heeding)
+    if not tools and last_applied(live) is not None:
+        # Either kubectl applied it, which heeds no mark, or an Argo CD that tracks by label.
+        return ARGO in heeding and deployers.INSTANCE_LABEL in _marks(live)[0]
+    return bool(heeding) and set(tools) <= set(heeding)
 
 
-def why_recreated(manifest: Manifest, live: Json, *, changed: bool, refused: bool) -> str:
-    """Why its tool deletes it and makes it again. Empty if it does not."""
-    labels, annotations = _marks(manifest.body)
-    events, argo = listed_in(annotations, HELM_HOOK), ARGO in tools_of(live)
+def survives_its_deployer(key: Key, live: Json, deployer: Key) -> bool:
+    """Return whether the object stays when its deployer is deleted along with what it deploys."""
+    if deployer.type != deployers.APPLICATION:
+        return TOOLS[deployer.type] in heeded_by(live)
+    # Argo CD goes by other marks here than when it prunes.
+    annotations = dict_at(live, "metadata", "annotations")
+    marked = _has_helms_mark(annotations) or "Delete=false" in listed_in(annotations, ARGO_OPTIONS)
+    return marked or key.type == DEFINITION
+
+
+def sync_options(application: Json) -> set[str]:
+    return {str(option) for option in items(at(application, "spec", "syncPolicy", "syncOptions"))}
+
+
+class Force(NamedTuple):
+    """How hard a tool applies an object."""
+
+    # It sends the whole manifest in place of a patch, which drops the fields that others have set.
+    replaces: bool = False
+    # The tool that deletes the object and makes it again if the change is refused, or none.
+    on_refusal: str = ""
+
+    @property
+    def always(self) -> bool:
+        """Whether it deletes the object at every full sync, changed or not."""
+        return self.replaces and self.on_refusal == ARGO
+
+
+def force_on(manifest: Json, live: Json, deployed_by: Iterable[tuple[Key, Json]]) -> Force:
+    """Gather the options from the manifest, the live object and each version of each of its deployers."""
+    marks = [*_marks(manifest), *_marks(live)]
+    options = {option for each in marks for option in listed_in(each, ARGO_OPTIONS)}
+    flux, helm = any(str(each.get(FLUX_FORCE)).lower() == "enabled" for each in marks), False
+    for key, body in deployed_by:
+        options |= sync_options(body)
+        flux |= key.type == deployers.KUSTOMIZATION and at(body, "spec", "force") is True
+        helm |= at(body, "spec", "upgrade", "force") is True
+    return Force(helm or "Replace=true" in options, ARGO if "Force=true" in options else FLUX * flux)
+
+
+def why_recreated(manifest: Manifest, live: Json, tools: list[str], force: Force, *, refused: bool) -> str:
+    """Return why its tool deletes the object though the manifests still have it, or "" if it does not."""
+    annotations = manifest.annotations
+    events = listed_in(annotations, HELM_HOOK)
     # Argo CD cannot tell an install from an upgrade, and runs the hooks of both.
-    at_each = {"pre-upgrade", "post-upgrade", *(("pre-install", "post-install") if argo else ())}
+    at_each = {"pre-upgrade", "post-upgrade", *(("pre-install", "post-install") if ARGO in tools else ())}
     if events & at_each:
-        policies = listed_in(annotations, "helm.sh/hook-delete-policy")
-        if not policies or "before-hook-creation" in policies:
-            return "It is a Helm hook, which is deleted and made again at each upgrade."
+        return "It is a Helm hook, which is deleted before or after it runs at each upgrade."
     if listed_in(annotations, ARGO_HOOK) & {"PreSync", "Sync", "PostSync"}:
         return "It is an Argo CD hook, which is deleted and made again at each sync."
-    options = listed_in(annotations, ARGO_OPTIONS)
-    if "Force=true" in options and (refused or (changed and "Replace=true" in options)):
-        return "Under Force=true, Argo CD deletes it and makes it again."
-    if refused and any(str(each.get(FLUX_FORCE)).lower() == "enabled" for each in (labels, annotations)):
-        return "As it is marked for force, Flux deletes it and makes it again."
+    if events and tools != [FLUX] and not survives_pruning(live, tools):
+        return "It becomes a hook, so it leaves the release and is deleted."
+    # Argo CD updates these two in place, as deleting them would take so much with them.
+    spared = manifest.key.type == DEFINITION or manifest.key.known_kind == kinds.NAMESPACE
+    if force.always and not spared:
+        return "Under Force=true and Replace=true, Argo CD deletes it and makes it again at every full sync."
+    if refused and force.on_refusal:
+        return f"The API server refuses the change, so under force {force.on_refusal} deletes it first."
     return ""
-
-
-@dataclass
-class Collected:
-    pods: list[Pod] = field(default_factory=list)
-    claims: list[Claim] = field(default_factory=list)
-    workloads: list[Workload] = field(default_factory=list)
-
-
-class Owners:
-    """The owner references of some namespaces, which also name owners of kinds that are not read."""
-
-    def __init__(self, snapshot: Snapshot, namespaces: Iterable[str]) -> None:
-        self.snapshot = snapshot
-        self.uids: dict[Key, set[str]] = defaultdict(set)
-        self.dependents: dict[str, list[Object]] = defaultdict(list)
-        self.in_namespace: dict[str, list[Object]] = {namespace: [] for namespace in namespaces}
-        for model in (Workload, CustomResource, Pod, Claim):
-            for item in snapshot.all(model):
-                if item.namespace in self.in_namespace:
-                    self.in_namespace[item.namespace].append(item)
-                    for owner in item.metadata.owner_references:
-                        key = Key(group_of(owner.api_version), owner.kind, item.namespace, owner.name)
-                        self.uids[key].add(owner.uid)
-                        self.dependents[owner.uid].append(item)
-
-
-class Collector:
-    """Deletes one object after another. An object with several owners goes with the last of them."""
-
-    def __init__(self, owners: Owners) -> None:
-        self._owners, self._snapshot = owners, owners.snapshot
-        self._gone: set[str] = set()
-
-    def delete(self, key: Key, live: Object | None) -> Collected:
-        if key.known_kind == kinds.NAMESPACE:
-            roots = self._owners.in_namespace.get(key.name, [])
-        else:
-            roots = [live] if live else []
-        taken = list(self._take(roots))
-        waiting = [item.uid for item in taken] if live else list(self._owners.uids.get(key, ()))
-        self._gone.update(waiting)
-        while waiting:
-            dependents = self._owners.dependents.get(waiting.pop(), [])
-            orphans = (d for d in dependents if all(map(self._has_gone, d.metadata.owner_references)))
-            for item in self._take(orphans):
-                taken.append(item)
-                waiting.append(item.uid)
-        pods = [item for item in taken if isinstance(item, Pod)]
-        taken += self._take(claims_going_with(self._snapshot, pods))
-        claims = [item for item in taken if isinstance(item, Claim)]
-        return Collected(pods, claims, [item for item in taken if isinstance(item, Workload)])
-
-    def _take(self, items: Iterable[Object]) -> Iterator[Object]:
-        for item in items:
-            if item.uid not in self._gone:
-                self._gone.add(item.uid)
-                yield item
-
-    def _has_gone(self, owner: Owner) -> bool:
-        read = kinds.kind_of(owner.api_version, owner.kind) in (kinds.POD, *kinds.WORKLOADS)
-        return owner.uid in self._gone or (read and owner.uid not in self._snapshot.by_uid)

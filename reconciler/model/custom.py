@@ -8,7 +8,7 @@ import msgspec
 
 from reconciler.model import deployers, kinds
 from reconciler.model.claim_mentions import ClaimKey, at, claim_key, claims_in, items, words_in
-from reconciler.model.keys import Key
+from reconciler.model.keys import DEFINITION, Key
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Meta, Object, Ref, group_of
 from reconciler.model.podgroup import DEFAULT_QUEUE
@@ -140,7 +140,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
     metadata = msgspec.convert(manifest.get("metadata"), Meta)
     api_version, kind = str(manifest.get("apiVersion", "")), str(manifest.get("kind", ""))
     spec, status = manifest.get("spec"), manifest.get("status")
-    claims = claims_in(spec, metadata.namespace)
+    claims = set() if kind == DEFINITION[1] else claims_in(spec, metadata.namespace)
     copying: set[ClaimKey] = set()
     snapshot_of = waits_in_queue = ""
     # Where a kind's meaning is known, the rest of what it says is left out.

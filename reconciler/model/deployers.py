@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reconciler.model.claim_mentions import at, items
-from reconciler.model.keys import Key, Type
+from reconciler.model.keys import CSI_DRIVER, DEFINITION, Key, Type
+from reconciler.model.kinds import Kind
 
 APPLICATION: Type = ("argoproj.io", "Application")
 APPLICATION_SET: Type = ("argoproj.io", "ApplicationSet")
@@ -17,6 +18,10 @@ HELM_RELEASE: Type = ("helm.toolkit.fluxcd.io", "HelmRelease")
 DEPLOYERS = (APPLICATION, APPLICATION_SET, KUSTOMIZATION, HELM_RELEASE)
 # Helm's own release is no object: its record is in a Secret, which is never read.
 RELEASE: Type = ("", "Helm release")
+# A check lists these besides the kinds of a scan.
+DEPLOYER_KINDS = tuple(Kind(group, kind, f"{kind.lower()}s", ()) for group, kind in DEPLOYERS)
+DEFINITION_KIND = Kind(*DEFINITION, "customresourcedefinitions", (), namespaced=False)
+DRIVER_KIND = Kind(*CSI_DRIVER, "csidrivers", (), namespaced=False)
 
 ARGO_ID = "argocd.argoproj.io/tracking-id"
 ARGO_LABEL = "argocd.argoproj.io/instance"
@@ -56,7 +61,8 @@ def inventory_of(tool: Type, status: object) -> Iterator[Key]:
     """Yield the objects that a deployer's status lists, also those that await pruning."""
     if tool == APPLICATION:
         yield from map(argo_resource, items(at(status, "resources")))
-    elif tool in (KUSTOMIZATION, HELM_RELEASE):
+    else:
+        # Other tools of the Flux family keep theirs in the same form.
         for entry in items(at(status, "inventory", "entries")):
             # An id is `namespace_name_group_kind`.
             if len(parts := text_at(entry, "id").split("_")) >= 4:

@@ -1,25 +1,43 @@
-"""The part of a live cluster that a change concerns: its namespaces, and the PVs."""
+"""The part of a live cluster that a change concerns.
 
-from collections.abc import Iterator
+A change to workloads and PVCs needs their namespaces, the PVs and the deployers that their marks name. A
+change to a deployer, an operator's resource, a CRD or a namespace may reach a PVC anywhere, so then the
+whole cluster is read.
+"""
+
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from reconciler.model import kinds
+from reconciler.controllers.bystanders import is_bystander
+from reconciler.controllers.gitops import inputs_of
+from reconciler.model import deployers, kinds
 from reconciler.model.decode import ListMeta, decode_page
+from reconciler.model.keys import CSI_DRIVER, DEFINITION, Key
 from reconciler.model.kinds import Kind
-from reconciler.model.manifest import COMPARED, ChangeSet, Originals
-from reconciler.model.meta import Object
+from reconciler.model.manifest import COMPARED, FLUX_SOURCES, ChangeSet, Originals, may_be_recreated
+from reconciler.model.meta import Object, group_of
 from reconciler.model.pod import REVISION_LABEL, Pod
-from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
+from reconciler.model.snapshot import ALL_NAMESPACES, SOME_NAMESPACES, Confines, Coverage, Snapshot, Unread
+from reconciler.model.storage import Volume
 from reconciler.model.workload import Workload
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.discovery import Discovery
 from reconciler.sources.errors import ClusterError, Unreachable, ends_the_read
 from reconciler.sources.listing import list_with
+from reconciler.sources.survey import custom_kinds_served
 
 LISTS_AT_ONCE = 3
+# With more deployers of a kind than this to look up, the kind is listed.
+MOST_BY_NAME = 5
+
+_APPLICATIONS, _, _KUSTOMIZATIONS, _RELEASES = deployers.DEPLOYER_KINDS
+
+# A kind, a namespace or "" for all, and a name or "" for all.
+_List = tuple[Kind, str, str]
 
 
 class _Page(msgspec.Struct):
@@ -32,55 +50,131 @@ def read_concerned(connection: Connection, change: ChangeSet) -> tuple[Snapshot,
     Raises ClusterError if the cluster cannot be reached, trusted or signed in to.
     """
     reader = _Reader(connection, change)
-    pool = ThreadPoolExecutor(LISTS_AT_ONCE)
     try:
-        # The PVs come in pages that must be asked for in turn, so they start first.
-        parts = [
-            pool.submit(reader.cluster_wide),
-            *(pool.submit(reader.within, each) for each in change.reads),
-        ]
-        objects = [item for part in parts for item in part.result()]
+        reader.read()
     finally:
-        pool.shutdown(cancel_futures=True)
-    # Nodes matter only to how a CloneSet with spread constraints ranks its pods.
-    sets = (item for item in objects if isinstance(item, Workload) and item.kind == "CloneSet")
-    if any(each.template.topology_spread_constraints for each in sets):
-        objects += reader.listed(kinds.NODE)
-    return Snapshot(objects, reader.coverage()), reader.originals
+        reader.pool.shutdown(cancel_futures=True)
+    return Snapshot(reader.objects.values(), reader.coverage()), reader.originals
+
+
+def _reaches_far(change: ChangeSet) -> bool:
+    for each in change.touched:
+        key = each.key
+        going = key not in change.manifests or may_be_recreated(each) or each in change.moved
+        if key.type in (DEFINITION, CSI_DRIVER) or key.known_kind == kinds.NAMESPACE:
+            old = change.former(key)
+            if going or (old and old.body.get("spec") != each.body.get("spec")):
+                return True
+        elif key.is_custom and not is_bystander(key):
+            return True
+    return False
 
 
 class _Reader:
     def __init__(self, connection: Connection, change: ChangeSet) -> None:
         self._connection, self._change = connection, change
         self._discovery = Discovery(connection)
+        self.pool = ThreadPoolExecutor(LISTS_AT_ONCE)
         self.originals = Originals()
+        self.objects: dict[str, Object] = {}
         self._asked: set[Kind] = set()
         self._failed: dict[Kind, str] = {}
-        named = [*change.removed, *change.manifests.values()]
-        self._whole = {each.key.known_kind for each in named} & {kinds.CLAIM, kinds.NAMESPACE}
-        self._whole |= {*COMPARED, kinds.REVISION} - {kinds.CLAIM}
+        self._silent: list[str] = []
+        self._everywhere = False
+        self._named = {*change.manifests, *(change.base or ())}
+        self._whole = {key.type for key in self._named} | {*deployers.DEPLOYERS}
+        self._whole |= {
+            (kind.group, kind.name) for kind in (*COMPARED, kinds.REVISION) if kind != kinds.CLAIM
+        }
+        self._whole.discard(("", kinds.POD.name))
         self._versions = {(m.key.known_kind, m.key.namespace): m.api_version for m in change.compared}
 
-    def cluster_wide(self) -> list[Object]:
-        manifests = self._change.manifests
-        wanted = self._change.reads or any(key.known_kind == kinds.VOLUME for key in manifests)
-        return self.listed(kinds.VOLUME) if wanted else []
+    def read(self) -> None:
+        change = self._change
+        if _reaches_far(change) or self._feeds_a_deployer():
+            self._read_everywhere()
+        if not self._everywhere:
+            # The PVs come in pages that must be asked for in turn, so they start first.
+            with_volumes = change.reads or any(key.known_kind == kinds.VOLUME for key in change.manifests)
+            near = [
+                (k, place, "") for place, needed in change.reads.items() for k in kinds.KNOWN if k in needed
+            ]
+            places = (key.name for key in self._named if key.known_kind == kinds.NAMESPACE)
+            named = [(kinds.NAMESPACE, "", name) for name in places if name in change.reads]
+            self._list([*[(kinds.VOLUME, "", "")] * bool(with_volumes), *near, *named])
+            self._list(self._deployers_by_mark())
+        objects = list(self.objects.values())
+        self._list((kinds.REVISION, place, "") for place in set(_mid_update(objects)) & change.reads.keys())
+        # Nodes matter to how a CloneSet with spread constraints ranks its pods, and as the place of a disk.
+        sets = (item for item in objects if isinstance(item, Workload) and item.kind == "CloneSet")
+        pinned = self._everywhere and any(isinstance(v, Volume) and v.spec.node_affinity for v in objects)
+        if pinned or any(each.template.topology_spread_constraints for each in sets):
+            self._list([(kinds.NODE, "", "")])
 
-    def within(self, namespace: str) -> list[Object]:
-        needed = self._change.reads[namespace]
-        found = [item for kind in kinds.KNOWN if kind in needed for item in self.listed(kind, namespace)]
-        if any(_mid_update(found)):
-            found += self.listed(kinds.REVISION, namespace)
-        key = ("", kinds.NAMESPACE.name, "", namespace)
-        if kinds.DAEMON_SET in needed and (key in self._change.manifests or key in (self._change.base or ())):
-            found += self.listed(kinds.NAMESPACE, fieldSelector=f"metadata.name={namespace}")
-        return found
+    def _feeds_a_deployer(self) -> bool:
+        """Return whether Flux renders from a source, a ConfigMap or a Secret that the change edits."""
+        edited = (each.key for each in self._change.edited)
+        inputs = {key for key in edited if key.group == FLUX_SOURCES or key.kind in ("ConfigMap", "Secret")}
+        if not inputs:
+            return False
+        # A source may serve any namespace, and a ConfigMap or a Secret only its own.
+        places = {"" if key.group else key.namespace for key in inputs}
+        places = {""} if "" in places or len(places) > MOST_BY_NAME else places
+        self._list((kind, place, "") for kind in (_KUSTOMIZATIONS, _RELEASES) for place in sorted(places))
+        bodies = [(Key.of(item), self.originals.of(item) or {}) for item in self.objects.values()]
+        bodies += [(key, each.body) for key, each in self._change.manifests.items()]
+        return any(
+            not inputs.isdisjoint(inputs_of(*each)) for each in bodies if each[0].type in deployers.DEPLOYERS
+        )
 
-    def listed(self, kind: Kind, namespace: str = "", **query: Query) -> list[Object]:
+    def _read_everywhere(self) -> None:
+        self._list([(kinds.CLAIM, "", "")])
+        if self._failed.pop(kinds.CLAIM, None):
+            # The credentials are for some namespaces. The check then says what it could not see.
+            return
+        self._everywhere = True
+        served, self._silent = custom_kinds_served(self._discovery, self._discovery.groups)
+        types = ((each.kind, Key(each.kind.group, each.kind.name, "", "")) for each in served)
+        custom = [kind for kind, key in types if key.is_custom and not is_bystander(key)]
+        others = (kinds.VOLUME, *kinds.WORKLOADS, *custom, deployers.DRIVER_KIND, kinds.POD, kinds.NAMESPACE)
+        self._list((kind, "", "") for kind in others)
+        # The others came in the version that the server prefers.
+        self._list(
+            (kind, place, "") for kind, place in self._versions if kind and kind.group == "apps.kruise.io"
+        )
+        # A list of all CRDs holds their schemas, and runs to tens of megabytes.
+        owners = (owner for item in self.objects.values() for owner in item.metadata.owner_references)
+        in_use = {(group_of(owner.api_version), owner.kind) for owner in owners}
+        in_use |= {Key.of(item).type for item in self.objects.values() if not isinstance(item, Pod)}
+        names = {each.kind.key for each in served if (each.kind.group, each.kind.name) in in_use}
+        names |= {each.key.name for each in self._change.touched if each.key.type == DEFINITION}
+        self._list((deployers.DEFINITION_KIND, "", name) for name in sorted(names))
+
+    def _deployers_by_mark(self) -> Iterator[_List]:
+        """Their options say how the objects of the change are applied and pruned."""
+        names: dict[Kind, set[str]] = {kind: set() for kind in (_APPLICATIONS, _KUSTOMIZATIONS, _RELEASES)}
+        for item in self.objects.values():
+            if not isinstance(item, Pod | Volume) and (key := Key.of(item)) in self._named:
+                marks = item.metadata.labels | item.metadata.annotations
+                tracked = deployers.argo_mark(key, marks) or marks.get(deployers.INSTANCE_LABEL, "")
+                names[_APPLICATIONS].add(tracked.rpartition("_")[2])
+                for kind in (_KUSTOMIZATIONS, _RELEASES):
+                    names[kind].add(marks.get(f"{kind.group}/name", ""))
+        for kind, found in names.items():
+            wanted = sorted(found - {""})
+            yield from ((kind, "", name) for name in (wanted if len(wanted) <= MOST_BY_NAME else [""]))
+
+    def _list(self, lists: Iterable[_List]) -> None:
+        jobs = [partial(self._listed, *each) for each in lists]
+        for found in self.pool.map(lambda job: job(), jobs):
+            self.objects |= {item.metadata.uid: item for item in found}
+
+    def _listed(self, kind: Kind, namespace: str, name: str) -> list[Object]:
         self._asked.add(kind)
         # In the manifest's own version, so that the server converts the live object as it will to apply it.
         version = self._versions.get((kind, namespace), "").rpartition("/")[2]
-        decode = self._keeping if kind in self._whole else decode_page
+        decode = self._keeping if (kind.group, kind.name) in self._whole else decode_page
+        query: dict[str, Query] = {"fieldSelector": f"metadata.name={name}"} if name else {}
         try:
             served = self._discovery.find(replace(kind, versions=(version,)) if version else kind)
             if served is None:
@@ -99,16 +193,26 @@ class _Reader:
         return objects, meta
 
     def coverage(self) -> Coverage:
-        read = {kind.key: ALL_NAMESPACES for kind in self._asked if kind not in self._failed}
-        unread = tuple(Unread(kind.key, reason) for kind, reason in self._failed.items())
-        return Coverage(read, unread, clock_skew=self._connection.clock_skew)
+        def scope(kind: Kind) -> str:
+            return SOME_NAMESPACES if kind.namespaced and not self._everywhere else ALL_NAMESPACES
+
+        failed = {kind.key: reason for kind, reason in self._failed.items()}
+        custom = {kind.key for kind in self._failed if kind not in kinds.KNOWN}
+        return Coverage(
+            read={kind.key: scope(kind) for kind in self._asked if kind.key not in failed},
+            unread=tuple(Unread(*each) for each in sorted(failed.items())),
+            unlisted=(*sorted(custom), *(f"*.{group}" for group in self._silent)),
+            clock_skew=self._connection.clock_skew,
+            confines=Confines(frozenset(self._change.reads), frozenset()),
+        )
 
 
-def _mid_update(objects: list[Object]) -> Iterator[bool]:
-    """Otherwise each set's own template is that of its pods, and no ControllerRevision is needed."""
+def _mid_update(objects: list[Object]) -> Iterator[str]:
+    """Yield the namespaces that need their ControllerRevisions: some set's pods lack its own template."""
     sets = {each.uid: each for each in objects if isinstance(each, Workload) and each.status.update_revision}
-    yield from (not each.caught_up for each in sets.values())
+    yield from (each.namespace for each in sets.values() if not each.caught_up)
     for pod in objects:
         if isinstance(pod, Pod) and (owner := pod.controller) and owner.uid in sets:
             revision = pod.metadata.labels.get(REVISION_LABEL, "-")
-            yield not sets[owner.uid].status.update_revision.endswith(revision)
+            if not sets[owner.uid].status.update_revision.endswith(revision):
+                yield pod.namespace

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from reconciler.model import kinds
 from reconciler.model.decode import MALFORMED, Undecodable, decode_item, kind_to_keep
+from reconciler.model.deployers import DEFINITION_KIND
+from reconciler.model.keys import DEFINITION
 from reconciler.model.kinds import Kind
 from reconciler.model.manifest import COMPARED, Originals
-from reconciler.model.meta import Object, Wire
+from reconciler.model.meta import Object, Wire, group_of
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Skipped, Snapshot, Unread
 from reconciler.sources.bundles import Member, Place, is_archive, kind_named, members_of, place_of
@@ -219,7 +221,7 @@ class _Dump:
             and not kinds.kind_of(api_version, name)
         ):
             raise NoObjects(f"contains a {name} with no name, which is no object of a cluster. {_HOW}")
-        elif kind := kind_to_keep(api_version, name):
+        elif kind := self._kind_to_keep(api_version, name):
             self._met += 1
             self._add_object(kind, api_version, data)
         else:
@@ -227,6 +229,11 @@ class _Dump:
             # Such as `kind: pod`, or `v1` on a Deployment. It may name a claim, so it is not passed over.
             for kind in _BY_LOOSE_NAME.get(name.lower(), ()):
                 self._problem(kind, f"an object has the unknown type {api_version} {name}")
+
+    def _kind_to_keep(self, api_version: str, name: str) -> Kind | None:
+        """Only a check asks who deploys a CRD."""
+        wanted = self._originals and (group_of(api_version), name) == DEFINITION
+        return DEFINITION_KIND if wanted else kind_to_keep(api_version, name)
 
     def _add_items(self, items: msgspec.Raw, api_version: str, name: str, depth: int) -> None:
         if depth >= MAX_LIST_NESTING:
@@ -255,7 +262,7 @@ class _Dump:
             self._problem(kind, f"{item.ref} is in {api_version}, which cannot be read")
             return
         self._present.add(_covered_as(kind))
-        if self._originals and kind in (*COMPARED, kinds.REVISION, kinds.NAMESPACE):
+        if self._originals and (kind in (*COMPARED, kinds.REVISION, kinds.NAMESPACE) or not kind.versions):
             self._originals.keep(item, data)
         key = (kind.group, kind.name, item.namespace, item.name)
         earlier = self._objects.setdefault(key, item)

@@ -1,5 +1,6 @@
 """What `helm template` or `kustomize build` prints, or a folder of manifests. No error quotes a value."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,11 +8,22 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from reconciler.controllers.application_sets import generated_by
 from reconciler.model import kinds
 from reconciler.model.claim_mentions import at
 from reconciler.model.decode import MALFORMED, Undecodable, decode_item
-from reconciler.model.keys import Key
-from reconciler.model.manifest import COMPARED, ChangeSet, Json, Manifest
+from reconciler.model.deployers import APPLICATION, APPLICATION_SET, text_at
+from reconciler.model.keys import DEFINITION, Key
+from reconciler.model.manifest import (
+    COMPARED,
+    ORIGIN_ANNOTATION,
+    RUNS,
+    ChangeSet,
+    Json,
+    Manifest,
+    Origin,
+    dict_at,
+)
 from reconciler.model.meta import Object, group_of
 from reconciler.model.quantity import format_bytes
 from reconciler.model.workload import Workload
@@ -30,8 +42,26 @@ _TYPE = re.compile(r"([a-z0-9.-]{1,253}/)?[a-z0-9]{1,63} [A-Za-z][A-Za-z0-9]{0,6
 _OBJECT_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
 _LOOSE_NAMES = {name for kind in (*_DECODED, kinds.NAMESPACE) for name in (kind.name.lower(), kind.plural)}
 _GROUPS_OF_THOSE = {"extensions", "core", *(kind.group for kind in _DECODED)}
-# Helm prints these before a chart that it pulled from an OCI registry.
-_PULL_NOTICE = {"Pulled", "Digest"}
+# Helm prints these before each chart that it pulls from an OCI registry.
+_PULL_NOTICE = re.compile(rb"^(Pulled|Digest): \S+\r?$", re.MULTILINE)
+# What else gets in among a renderer's manifests, with what to do about it.
+_STRAY_LINES = (
+    (
+        rb"(WARNING|Warning|warning): |level=[A-Za-z]+ |\w+\.go:\d+: |[WIE]\d{4} \d\d:",
+        "a warning of Helm or kubectl",
+        "Give only the standard output: leave out `2>&1`.",
+    ),
+    (
+        rb"(NOTES|HOOKS|MANIFEST|LAST DEPLOYED):|Release \"",
+        "the notes of `helm install` or `helm upgrade`",
+        "Give what `helm template --is-upgrade` prints.",
+    ),
+    (
+        rb"Hang tight while|Getting updates for|Saving \d+ charts|Downloading \S+ from repo",
+        "the messages of `helm dependency`",
+        "Fetch the dependencies in a command of their own.",
+    ),
+)
 # Besides the kinds that Fleetkeeper reads, and those whose names begin with Cluster.
 _CLUSTER_WIDE = frozenset(
     {
@@ -60,13 +90,16 @@ def read_change(
     def placed(found: list[Manifest]) -> dict[Key, Manifest]:
         by_key: dict[Key, Manifest] = {}
         for each in found:
-            if not each.key.namespace and _may_have_namespace(each.key):
+            if not each.key.namespace and may_have_namespace(each.key):
                 # A kind that is not known may be cluster-wide, so it casts no doubt on the others.
                 beside = next(iter(named)) if len(named) == 1 and not each.key.known_kind else ""
                 key = each.key._replace(namespace=namespace or beside or fallback)
                 each = replace(each, key=key, namespace_guessed=not (namespace or beside))
             if by_key.setdefault(each.key, each).body != each.body and each.model:
                 raise BadFile(f"{each.key} appears twice, and differs. Give the manifests of one cluster.")
+        for each in [each for each in by_key.values() if each.key.type == APPLICATION_SET]:
+            for application in _generated(each):
+                by_key.setdefault(application.key, application)
         return by_key
 
     change = ChangeSet(placed(new), None if base is None else placed(old))
@@ -75,7 +108,15 @@ def read_change(
     return change
 
 
-def _may_have_namespace(key: Key) -> bool:
+def _generated(application_set: Manifest) -> Iterator[Manifest]:
+    key = application_set.key
+    for body in generated_by(application_set.body) or ():
+        if name := text_at(body, "metadata", "name"):
+            own = Key(*APPLICATION, key.namespace, name)
+            yield Manifest(own, body["apiVersion"], body, origin=Origin(parent=key))
+
+
+def may_have_namespace(key: Key) -> bool:
     if kind := key.known_kind:
         return kind.namespaced
     return key.kind not in _CLUSTER_WIDE and not re.match("Cluster[A-Z]", key.kind)
@@ -91,8 +132,8 @@ def _read(files: Files, max_bytes: int, subject: str) -> list[Manifest]:
             size += len(text)
             if size > max_bytes:
                 raise OverLimit
-            for number, document in enumerate(_documents(text), 1):
-                if document and not (isinstance(document, dict) and document.keys() <= _PULL_NOTICE):
+            for number, document in enumerate(documents_in(text), 1):
+                if document:
                     blank = False
                     found += _objects(document, f"document {number}", 0)
         except OverLimit:
@@ -107,7 +148,8 @@ def _read(files: Files, max_bytes: int, subject: str) -> list[Manifest]:
     return found
 
 
-def _documents(text: bytes) -> list[Any]:
+def documents_in(text: bytes) -> list[Any]:
+    """Return the documents of some JSON or YAML. Raises BadFile, with what follows a file's name."""
     if re.match(rb"\s*[{\[]", text):
         try:
             return msgspec.json.Decoder().decode_lines(text)
@@ -116,8 +158,12 @@ def _documents(text: bytes) -> list[Any]:
     # Only now, so that a JSON file does not wait for PyYAML to load.
     from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
+    for pattern, what, remedy in _STRAY_LINES:
+        if found := re.search(rb"^(?:" + pattern + rb")", text, re.MULTILINE):
+            line = text.count(b"\n", 0, found.start()) + 1
+            raise BadFile(f"has {what} at line {line}. {remedy}")
     try:
-        return list(yaml_documents(text, as_kubectl=True))
+        return list(yaml_documents(_PULL_NOTICE.sub(b"", text), as_kubectl=True))
     except BadYaml as error:
         raise BadFile(f"is neither JSON nor valid YAML: {error}. {_RENDER}") from None
 
@@ -151,8 +197,10 @@ def _manifest(body: Json, where: str) -> Manifest | None:
         raise BadFile(f"has a misspelt `kind` or `apiVersion` in {where}.")
     if group == "kustomize.config.k8s.io":
         raise BadFile("is a kustomization. Give what `kustomize build` prints for it.")
+    if kind == "Template" and "objects" in body:
+        raise BadFile(f"has an OpenShift Template in {where}. Give what `oc process` prints for it.")
     name, namespace = at(body, "metadata", "name"), at(body, "metadata", "namespace") or ""
-    if not name and at(body, "metadata", "generateName"):
+    if not name and (name := at(body, "metadata", "generateName")) and known not in RUNS:
         return None
     strict = known in (*_DECODED, kinds.NAMESPACE)
     if not (isinstance(name, str) and name) or (strict and not _OBJECT_NAME.fullmatch(name)):
@@ -162,16 +210,34 @@ def _manifest(body: Json, where: str) -> Manifest | None:
     if not isinstance(namespace, str) or (namespace and not kinds.NAMESPACE_NAME.fullmatch(namespace)):
         raise BadFile(f"has a {kind} with an invalid namespace in {where}.")
     key = Key(group, kind, namespace, name)
-    if not _may_have_namespace(key):
+    if not may_have_namespace(key):
         key = key._replace(namespace="")
-    if known is None or known not in _DECODED:
-        return Manifest(key, api_version, body if key.is_custom else {"metadata": body["metadata"]})
-    return Manifest(key, api_version, body, _decoded(known, api_version, body, where))
+    origin = _take_origin(body, where)
+    held = key.is_custom or known in (*_DECODED, *RUNS)
+    if held and _deeper_than(body, MAX_DEPTH):
+        raise BadFile(f"is nested more than {MAX_DEPTH} levels deep in {where}.")
+    if held:
+        model = _decoded(known, api_version, body, where) if known and known in _DECODED else None
+        return Manifest(key, api_version, body, model, origin=origin)
+    outline = {"metadata": body["metadata"]}
+    if key.type == DEFINITION:
+        outline["spec"] = {"scope": at(body, "spec", "scope")}
+    content = {name: value for name, value in body.items() if name != "metadata"}
+    digest = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
+    return Manifest(key, api_version, outline, digest=digest, origin=origin)
+
+
+def _take_origin(body: Json, where: str) -> Origin:
+    annotations = dict_at(body, "metadata", "annotations")
+    if ORIGIN_ANNOTATION not in annotations:
+        return Origin()
+    try:
+        return msgspec.json.decode(str(annotations.pop(ORIGIN_ANNOTATION)), type=Origin)
+    except MALFORMED:
+        raise BadFile(f"has an annotation {ORIGIN_ANNOTATION} that cannot be read in {where}.") from None
 
 
 def _decoded(kind: kinds.Kind, api_version: str, body: Json, where: str) -> Object:
-    if _deeper_than(body, MAX_DEPTH):
-        raise BadFile(f"is nested more than {MAX_DEPTH} levels deep in {where}.")
     if not isinstance(body.get("spec"), dict):
         raise BadFile(f"has a {kind.name} with no `spec` in {where}.")
     try:

@@ -1,6 +1,7 @@
 """Checks manifests against a live read, within a viewer's namespaces. Nothing of them is stored."""
 
 import io
+from functools import partial
 
 from django.utils import timezone
 
@@ -10,12 +11,9 @@ from fleet.services.core.errors import Denied, Invalid
 from fleet.services.inventory import snapshots
 from reconciler.model.keys import Key
 from reconciler.model.manifest import ChangeSet, Originals
-from reconciler.model.meta import Object, group_of
-from reconciler.model.namespace import Namespace
-from reconciler.model.node import Node
-from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Volume
+from reconciler.model.meta import group_of
 from reconciler.planner.previews.check import report
+from reconciler.planner.previews.check.partial import check_in_part
 from reconciler.planner.previews.check.shapes import Check
 from reconciler.sources.concerned import read_concerned
 from reconciler.sources.errors import BadFile
@@ -65,16 +63,10 @@ def _check(actor: User, cluster: Cluster, change: ChangeSet) -> Check:
     else:
         with connections.reaching(cluster) as connection:
             snapshot, originals = read_concerned(connection, change)
+    now = snapshot.cluster_time(timezone.now())
     if not access.can(actor, Role.VIEWER, cluster):
-        places = {_namespace_of(item) for item in snapshot.objects}
-        seen = {name for name in places if name and access.can(actor, Role.VIEWER, cluster, name)}
-        # Nodes only rank pods, and a check names none.
-        visible = (item for item in snapshot.objects if isinstance(item, Node) or _namespace_of(item) in seen)
-        snapshot = Snapshot(visible, snapshot.coverage)
-    return report.check(snapshot, originals, change, snapshot.cluster_time(timezone.now()))
-
-
-def _namespace_of(item: Object) -> str:
-    if isinstance(item, Volume):
-        return item.claim_namespace
-    return item.name if isinstance(item, Namespace) else item.namespace
+        return check_in_part(
+            snapshot, originals, change, now, partial(access.can, actor, Role.VIEWER, cluster)
+        )
+    # Only an admin holds the cluster's credentials, and so may know what its manifests contain.
+    return report.check(snapshot, originals, change, now, veiled=not access.can(actor, Role.ADMIN, cluster))

@@ -19,8 +19,10 @@ class Outcome:
 
 
 class Applied:
-    def __init__(self, kind: Kind, live: Json, manifest: Manifest | None, base: Manifest | None) -> None:
-        """With no manifest, the object stays as it is."""
+    def __init__(
+        self, kind: Kind, live: Json, manifest: Manifest | None, base: Manifest | None, *, replaces: bool
+    ) -> None:
+        """With no manifest, the object stays as it is. A tool that `replaces` sends it whole."""
         self._kind = kind
         self.speller = Speller(kind, str(live["apiVersion"]), live)
         self.before, stored_strays = self.speller.spell(live)
@@ -34,7 +36,7 @@ class Applied:
         self.replica_managers = applying.owners_of("spec", "replicas")
         strays = self.speller.spell(manifest.body)[1] - stored_strays
         self.unknown_fields = sorted(printable(name) for _, name in strays)
-        readings: list[Reading] = applying.readings()
+        readings: list[Reading] = applying.readings(replaces=replaces)
         for reading in readings:
             self._add(self.speller.spell(reading.result, strays)[0], reading.doubt)
         # A field that was applied before and is not in the live object is one that the server drops.

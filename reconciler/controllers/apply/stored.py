@@ -109,8 +109,6 @@ class Speller:
             for container in _dicts(pod.get(part)):
                 always = part == "containers" and not self._built_in
                 container.setdefault("imagePullPolicy", _pull_policy(container.get("image"), always))
-                for port in _dicts(container.get("ports")) if pod.get("hostNetwork") else ():
-                    port.setdefault("hostPort", port.get("containerPort"))
 
 
 def _dicts(value: Any) -> list[Json]:

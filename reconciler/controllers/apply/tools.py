@@ -1,6 +1,6 @@
 """What a manifest comes to under the tool that applies it, which the live object's records tell."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,10 +20,10 @@ from reconciler.controllers.apply.stored import printable
 from reconciler.model import kinds
 from reconciler.model.claim_mentions import at
 from reconciler.model.decode import MALFORMED
-from reconciler.model.manifest import ARGO_OPTIONS, Json, Manifest, dict_at, listed_in
+from reconciler.model.deployers import RELEASE_NAME
+from reconciler.model.manifest import Json, Manifest, dict_at
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-HELM_RELEASE = "meta.helm.sh/release-name"
 HELM_MANAGERS = ("helm", "helm-controller")
 _APPLIERS = ("argocd", "kustomize-controller")
 # `kubectl apply --server-side` takes over the fields of these.
@@ -51,7 +51,7 @@ class Entry:
     time: str
     fields: Fields
 
-    def owns(self, *path: str) -> bool:
+    def owns(self, *path: Hashable) -> bool:
         return under(self.fields, *path) is not None
 
 
@@ -85,15 +85,14 @@ class Applying:
         self._entries = entries_of(live)
         self.last_applied = last_applied(live)
 
-    def owners_of(self, *path: str) -> list[str]:
+    def owners_of(self, *path: Hashable) -> list[str]:
         """Other than the tools that deploy it."""
         deploying = {*(entry.manager for entry in self._deployers()), *_CLIENT_SIDE}
         return [e.manager for e in self._entries if e.owns(*path) and e.manager not in deploying]
 
-    def readings(self) -> list[Reading]:
+    def readings(self, *, replaces: bool = False) -> list[Reading]:
         """The likeliest first. A tool that applied it before the latest one gives a doubt."""
-        options = listed_in(self._manifest.annotations, ARGO_OPTIONS)
-        if "Replace=true" in options and self._manifest.key.known_kind != kinds.CLAIM:
+        if replaces:
             return [self._reading(Record(WHOLE))]
         deployers = self._deployers()
         if not deployers:
@@ -131,7 +130,7 @@ class Applying:
     def _without_managers(self) -> Iterator[Reading]:
         if self.last_applied is not None:
             yield self._reading(Record(fields_of(self.last_applied)))
-            if HELM_RELEASE not in dict_at(self._live, "metadata", "annotations"):
+            if RELEASE_NAME not in dict_at(self._live, "metadata", "annotations"):
                 return
         if self._base:
             yield self._reading(Record(fields_of(self._base.body)))
@@ -181,7 +180,10 @@ class Applying:
             )
 
     def _reading(self, record: Record, doubt: str = "") -> Reading:
-        return Reading(merge(self._live, self._manifest.body, record, built_in=self._built_in), doubt)
+        # Every tool adds an annotation of its own, so none drops the whole map, with what others put there.
+        metadata = dict_at(self._manifest.body, "metadata") | {"annotations": self._manifest.annotations}
+        sent = self._manifest.body | {"metadata": metadata}
+        return Reading(merge(self._live, sent, record, built_in=self._built_in), doubt)
 
     @staticmethod
     def _fields_of(entries: list[Entry]) -> Fields:

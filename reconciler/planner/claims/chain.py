@@ -25,6 +25,7 @@ from typing import Literal, NamedTuple
 from reconciler.model import kinds
 from reconciler.model.claim_mentions import ClaimKey
 from reconciler.model.custom import CustomResource
+from reconciler.model.deployers import RELEASE
 from reconciler.model.keys import DEFINITION, Key
 from reconciler.model.meta import Object, Owner, group_of
 from reconciler.model.namespace import Namespace
@@ -118,9 +119,13 @@ class Chains:
         if not (owners and isinstance(item, Pod)):
             deployers = self.deployed.by(key, item)
             yield from ((each, "deploys") for each in deployers)
-            if isinstance(item, Claim | Workload | Namespace | Pod):
-                suspects = self._suspects.of_object(key, item, explained=made or bool(owners or deployers))
+            if item and (key.is_custom or isinstance(item, Claim | Workload | Namespace | Pod)):
+                # People give the resources of one application the same name, so that alone links none.
+                explained = made or key.is_custom or bool(owners or deployers)
+                suspects = self._suspects.of_object(key, item, explained=explained)
                 yield from ((each, "labels") for each in suspects if each not in owners)
+        if key.type == RELEASE:
+            yield from ((each, "labels") for each in self._suspects.of_release(key))
         if key.namespace:
             yield Key.of_namespace(key.namespace), "contains"
         if kinds.is_custom_group(key.group):

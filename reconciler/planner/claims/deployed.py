@@ -19,7 +19,7 @@ class Deployed:
         self._deployers = {
             key: item
             for key, item in objects.items()
-            if key.type in deployers.DEPLOYERS and isinstance(item, CustomResource)
+            if isinstance(item, CustomResource) and (key.type in deployers.DEPLOYERS or item.inventory)
         }
         self.listed_by: dict[Key, list[Key]] = defaultdict(list)
         for key, deployer in self._deployers.items():
@@ -29,8 +29,11 @@ class Deployed:
 
     def by(self, key: Key, item: Object | None) -> list[Key]:
         """Return what deploys the object. A deployer that a mark names need not have been read."""
-        marked = self._marked(key, item) if item else ()
-        return list(dict.fromkeys((*self.listed_by.get(key, ()), *marked)))
+        marked = list(self._marked(key, item)) if item else []
+        # A tool leaves alone what another deployer of its own has since put its mark on.
+        taken = {each.type for each in marked}
+        listed = (each for each in self.listed_by.get(key, ()) if each.type not in taken)
+        return list(dict.fromkeys((*listed, *marked)))
 
     def members_of(self, deployer: Key) -> list[Key]:
         """Return the objects that it deploys: those that it lists, and those read that bear its mark."""

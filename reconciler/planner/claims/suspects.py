@@ -24,6 +24,7 @@ _ACCESSORY = re.compile(
 )
 # One of several in a storage system, so it holds a disk only if the PV names it.
 _PART = re.compile(r"(Pool|Filesystem|Volume|Replica|Engine)$")
+_INSTALLER = re.compile("Helm|Release|Chart|App|Bundle|Addon")
 
 
 def _domain(name: str) -> list[str]:
@@ -65,8 +66,13 @@ class Suspects:
             for each in self._by_name[name]:
                 near = each.namespace in ("", key.namespace)
                 signed = _domain(each.group) in map(_domain, (*meta.labels, *meta.annotations))
-                if (near and not explained) or (signed and (near or not key.namespace)):
+                placed = near or not key.namespace or each.namespace in meta.labels.values()
+                if each != key and ((near and not explained) or (signed and placed)):
                     yield each
+
+    def of_release(self, release: Key) -> Iterator[Key]:
+        """Yield those that may have installed a Helm release, as k3s's HelmChart of the same name does."""
+        return (each for each in self._by_name.get(release.name, ()) if _INSTALLER.search(each.kind))
 
     def of_volume(self, volume: Volume) -> Iterator[Key]:
         """Yield the driver of the PV, and the resources of the storage system behind that driver."""

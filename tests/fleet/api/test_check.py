@@ -40,7 +40,39 @@ def test_the_pv_of_another_namespace_does_not_show(ci, shop):
     theirs = b.claim("ledger", namespace="billing")
     shop.holds(b.retained(theirs))
     freed = b.volume(name="pv-ledger")
-    assert "billing" not in json.dumps(ci("POST", "clusters/prod/check/", {"manifests": json.dumps(freed)}))
+    reply = ci("POST", "clusters/prod/check/", {"manifests": json.dumps(freed)})
+    assert (reply["verdict"], "billing" in json.dumps(reply)) == ("unknown", False)
+
+
+def test_what_a_hidden_namespace_loses_is_a_doubt_that_names_nothing(ci, shop, admin, as_user):
+    release = b.manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "db", targetNamespace="billing")
+    marks = {"meta.helm.sh/release-name": "billing-db"}
+    shop.holds(release, b.stored("ledger", namespace="billing", annotations=marks))
+    body = {"manifests": "{kind: List, items: []}", "base": json.dumps(release)}
+    assert as_user(admin)("POST", "clusters/prod/check/", body)["verdict"] == "destroys"
+    reply = ci("POST", "clusters/prod/check/", body)
+    assert (reply["verdict"], "ledger" in json.dumps(reply), "GiB" in json.dumps(reply)) == (
+        "unknown",
+        False,
+        False,
+    )
+
+
+def test_only_an_admin_can_confirm_an_environment_value(ci, shop, viewer, admin, as_user):
+    def web(password):
+        manifest = b.clone_set(replicas=1)
+        container = {"name": "app", "env": [{"name": "PASSWORD", "value": password}]}
+        manifest["spec"]["template"]["spec"]["containers"] = [container]
+        return manifest
+
+    def guess(caller, password):
+        text = json.dumps(web(password))
+        return caller("POST", "clusters/prod/check/", {"manifests": text, "base": text})
+
+    shop.holds(web("hush"), b.member(web("hush"), "a"))
+    for caller in (ci, as_user(viewer)):
+        assert guess(caller, "hush") == guess(caller, "wrong")
+    assert [guess(as_user(admin), each)["verdict"] for each in ("hush", "wrong")] == ["safe", "destroys"]
 
 
 def test_bad_text_is_a_400_that_quotes_none_of_it(ci):

@@ -45,6 +45,17 @@ def test_a_folder_against_a_dump(tmp_path, output):
     assert "hush" not in result.output
 
 
+def test_a_linked_folder_is_read_and_a_loop_of_links_ends(tmp_path):
+    case = Recorded()
+    case.container["image"] = "app:2"
+    for name in ("given", "shared"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "shared" / "web.json").write_text(json.dumps(case.manifest))
+    (tmp_path / "given" / "web").symlink_to("../shared")
+    (tmp_path / "shared" / "back").symlink_to("../given")
+    assert run("check", tmp_path / "given", "--file", "-", stdin=dump(case.items)).exit_code == 1
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [("- --file -", "only one of"), ("nowhere.yaml --file -", "Cannot read"), ("- --file x", "no object")],

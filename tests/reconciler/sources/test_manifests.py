@@ -16,6 +16,7 @@ def read(text, encoding="utf-8", **options):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_what_helm_prints_around_the_workloads_does_no_harm(encoding):
     text = (
+        "Pulled: registry.invalid/db:1\nDigest: sha256:1\n"
         "Pulled: registry.invalid/web:1\nDigest: sha256:0\n---\n# Source: web/empty.yaml\n---\n{}\n---\n"
         "apiVersion: v1\nkind: Secret\nmetadata: {name: web}\nstringData: {a: hush}\n---\n"
         "apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: hook-}\n---\n"
@@ -53,6 +54,16 @@ def test_scalars_and_repeated_keys_are_read_as_kubectl_reads_them():
         (WEB.replace("web}", "web, namespace: hush/..}"), "invalid namespace"),
         (WEB.replace("web}", "hush/x}"), "no valid `metadata.name`"),
         ("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", "kustomize build"),
+        (
+            "WARNING: Kubernetes configuration file is group-readable. Location: hush\n---\n" + WEB,
+            "a warning of Helm or kubectl at line 1",
+        ),
+        ("walk.go:74: found symbolic link in path: hush\n---\n" + WEB, "a warning of Helm"),
+        (WEB + "NOTES:\n1. Get the URL: hush: now\n", "notes of `helm install` or `helm upgrade` at line 5"),
+        (
+            "apiVersion: template.openshift.io/v1\nkind: Template\nmetadata: {name: a}\nobjects: []\n",
+            "oc process",
+        ),
         (WEB + "#" * 2000, "over the limit"),
     ],
 )

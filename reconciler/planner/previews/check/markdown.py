@@ -40,9 +40,10 @@ def _code(name: str) -> str:
 
 
 def as_markdown(check: Check) -> str:
-    notable = [each for each in check.changes if each.claims or each.doubts or each.warnings]
-    quiet = [each for each in check.changes if not (each.claims or each.doubts or each.warnings)]
-    blocks = [f"### {_SIGNS[check.verdict]} {_text(check.summary)}"]
+    notable = [each for each in check.changes if each.is_notable]
+    quiet = [each for each in check.changes if not each.is_notable]
+    empty = check.verdict == "safe" and any(each.starts_empty for each in check.changes)
+    blocks = [f"### {_WARNING if empty else _SIGNS[check.verdict]} {_text(check.summary)}"]
     if notable:
         blocks.append(_table(notable))
     closing = [
@@ -52,9 +53,8 @@ def as_markdown(check: Check) -> str:
     if check.verdict != "safe":
         accept = f"Add this to the object:\n\n```yaml\n{ACCEPT_LINES}```"
         closing.append(f"<details><summary>Is the loss intended?</summary>\n\n{accept}\n\n</details>")
-    closing.append(
-        f"<sub>Fleetkeeper. Unchanged workloads and PVCs: {check.unchanged:,}. {' '.join(check.notes)}</sub>"
-    )
+    notes = _text(" ".join(check.notes))
+    closing.append(f"<sub>Fleetkeeper. Unchanged workloads and PVCs: {check.unchanged:,}. {notes}</sub>")
     room = MOST_CHARACTERS - sum(map(len, (*blocks, *closing)))
     for place, change in enumerate(notable):
         section = "\n\n".join(_section(change))
@@ -69,7 +69,7 @@ def as_markdown(check: Check) -> str:
 def _sign(change: ObjectChange) -> str:
     return (
         _WARNING
-        if change.verdict == "safe" and (change.warnings or change.costly)
+        if change.verdict == "safe" and (change.warnings or change.costly or change.starts_empty)
         else _SIGNS[change.verdict]
     )
 
@@ -111,6 +111,8 @@ def _section(change: ObjectChange) -> Iterator[str]:
     ]
     if len(change.claims) > MOST_LINES:
         lines.append(f"- and {len(change.claims) - MOST_LINES:,} more")
+    if change.at_stake:
+        lines.append(f"- At stake: {listed((_code(loss.claim) for loss in change.at_stake), MOST_LINES)}")
     if len(change.paths) > 3:
         lines.append(f"- Paths: {listed(map(_code, change.paths), MOST_LINES)}")
     if lines:

@@ -1,133 +1,163 @@
-"""The objects that a change deletes, and the custom resources whose operators might delete PVCs."""
+"""The objects that a change deletes: those that leave the manifests, and those that a tool makes again."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from reconciler.controllers import pruning
-from reconciler.controllers.pruning import Collector
-from reconciler.controllers.statefulset import template_claims
+from reconciler.controllers import gitops, operators, pruning
 from reconciler.model import kinds
-from reconciler.model.keys import Key
+from reconciler.model.deployers import APPLICATION, APPLICATION_SET, DEPLOYERS, HELM_RELEASE
+from reconciler.model.keys import DEFINITION, Key
 from reconciler.model.manifest import Manifest
-from reconciler.model.phrases import count, listed
+from reconciler.model.phrases import listed
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
-from reconciler.planner.previews.check import safer
+from reconciler.planner.claims.suspects import may_control
+from reconciler.planner.previews.check import blind_spots, safer
+from reconciler.planner.previews.check.cascade import Cascade, Collected
 from reconciler.planner.previews.check.scene import Scene, blank
 from reconciler.planner.previews.check.shapes import Action, ObjectChange
+from reconciler.planner.previews.check.stakes import Stake
 from reconciler.planner.previews.losses import loss_of
 
-_NEEDED = (kinds.CLAIM, kinds.POD, *kinds.WORKLOADS)
 _OWNERS = (kinds.CLAIM, kinds.POD, kinds.NAMESPACE, *kinds.WORKLOADS)
+_MOST_NESTED_DEPLOYERS = 10
+_SETTING = "depends on the version and the settings of Argo CD, which no object shows"
 
 
-def removals(scene: Scene) -> Iterator[ObjectChange]:
-    """Namespaces come last, so that a workload answers for its own PVCs."""
-    for old in sorted(scene.change.removed, key=lambda each: each.key.known_kind == kinds.NAMESPACE):
-        key, live = old.key, scene.live(old.key)
-        whole = scene.whole(live) if live and not key.is_custom else old.body
-        if pruning.is_kept(whole):
-            if live:
-                tools = listed(pruning.tools_of(whole) or pruning.heeded_by(whole))
-                yield replace(
-                    blank(key, "kept", old), summary=f"It has left the manifests, but {tools} leaves it."
-                )
-        elif key.kind == "CustomResourceDefinition":
-            doubt = (
-                "Deleting it deletes every object of its kind, in any namespace, with the PVCs that they own."
-            )
-            yield replace(blank(key, "deleted", old), doubts=(doubt,))
-        elif key.namespace or key.known_kind == kinds.NAMESPACE:
-            change = deletion(scene, old, "deleted")
-            if (live and key.known_kind in _OWNERS) or change.claims or change.doubts or change.removed_pods:
+def removals(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
+    """A deployer comes before what it deploys, since it decides what becomes of that. Namespaces and CRDs
+    come last, so that a workload answers for its own PVCs."""
+    removed = {each.key for each in scene.change.removed}
+
+    def depth(key: Key, left: int = _MOST_NESTED_DEPLOYERS) -> int:
+        above = [each for each in scene.deployers_of(key) if each in removed]
+        return 1 + depth(above[0], left - 1) if above and left else 0
+
+    def order(old: Manifest) -> tuple[bool, int]:
+        return old.key.known_kind == kinds.NAMESPACE or old.key.type == DEFINITION, depth(old.key)
+
+    for old in sorted(scene.change.removed, key=order):
+        if old.key not in cascade.gone:
+            change = _removal(scene, cascade, old, removed)
+            known = old.key.known_kind in _OWNERS or old.key.type in DEPLOYERS
+            if change.claims or change.doubts or change.removed_pods or (known and scene.live(old.key)):
                 yield change
+    yield from _handovers(scene, cascade)
 
 
-def deletion(scene: Scene, manifest: Manifest, action: Action) -> ObjectChange:
-    key, live = manifest.key, scene.live(manifest.key)
-    whole = scene.whole(live) if live else manifest.body
-    collected = scene.collector.delete(key, live)
-    doubts = scene.unread(_NEEDED, key.namespace or key.name)
-    doubts += scene.missing_from_file(collected.workloads, collected.pods)
-    unseen = kinds.CLAIM.key in scene.snapshot.coverage.assumed_empty
-    if unseen and key.known_kind in (kinds.CLAIM, kinds.NAMESPACE):
-        doubts.append("The dump contains no PVC at all, so it may have been saved without them.")
-    if live is None and key.known_kind in (kinds.CLAIM, *kinds.WORKLOADS):
-        doubts += scene.why_absence_is_unsure(manifest)
-    elif key.is_custom:
-        doubts += _beyond_reach(scene, manifest, {claim.uid for claim in collected.claims})
-    warnings = []
-    if heeding := pruning.heeded_by(whole):
-        warnings.append(
-            f"Only {listed(heeding)} heeds its keep mark, and {listed(pruning.tools_of(whole))} deploys it."
-        )
-    elif live and pruning.heeded_by(manifest.body):
-        warnings.append(
-            "Its keep mark is not on the live object, where the tools look. Deploy the mark first."
-        )
-    if isinstance(live, Claim) and (users := [pod.name for pod in scene.snapshot.pods_using(live)]):
-        warnings.append(f"It stays Terminating for as long as {listed(users)} uses it.")
-    change = replace(
-        blank(key, action, manifest),
-        removed_pods=tuple(sorted(pod.name for pod in collected.pods)),
-        claims=tuple(loss_of(scene.snapshot, c) for c in sorted(collected.claims, key=lambda c: c.name)),
-        warnings=tuple(warnings) if action == "deleted" else (),
-        doubts=tuple(dict.fromkeys(doubts)),
-    )
-    if not change.costly or change.accepted:
-        return change
-    way = safer.for_removal(whole, live if isinstance(live, Workload) else None)
-    return replace(change, safer=way if action == "deleted" else safer.RETAIN_FIRST)
-
-
-def _beyond_reach(scene: Scene, manifest: Manifest, settled: set[str]) -> list[str]:
-    """An operator may own PVCs through objects of its own, which are not read."""
-    key, snapshot = manifest.key, scene.snapshot
-    named = scene.change.manifests.keys() | (scene.change.base or {}).keys()
-    between = [
-        owner
-        for owner in scene.owners.uids
-        if (owner.namespace, _domain(owner.group)) == (key.namespace, _domain(key.group))
-        and owner.is_custom
-        and owner not in named
-    ]
-    claims = [c for owner in between for c in _exposed(scene, owner) if c.uid not in settled]
-    if costly := [claim.name for claim in claims if loss_of(snapshot, claim).costs_data]:
-        return [f"Other objects of its operator own {listed(costly)}, and it may own those objects."]
-    return scene.why_absence_is_unsure(manifest) if key not in scene.owners.uids else []
-
-
-def _domain(group: str) -> list[str]:
-    return group.split(".")[-2:]
-
-
-def _exposed(scene: Scene, key: Key) -> list[Claim]:
-    """The PVCs that would go with it, or with a scale-down of what it owns."""
-    collected = Collector(scene.owners).delete(key, None)
-    scaled = [
-        claim
-        for workload in collected.workloads
-        if workload.deletes_claims_when_scaled
-        for pod in scene.snapshot.pods_of(workload.uid)
-        for claim in template_claims(scene.snapshot, workload, pod)
-    ]
-    return list({claim.uid: claim for claim in (*collected.claims, *scaled)}.values())
-
-
-def opaque_changes(scene: Scene) -> Iterator[ObjectChange]:
-    for manifest in scene.change.opaque:
-        key = manifest.key
-        exposed = _exposed(scene, key)
-        doubts = scene.unread(_NEEDED, key.namespace)
-        if costly := sum(loss_of(scene.snapshot, claim).costs_data for claim in exposed):
-            hint = " If it has not changed, --base shows that." if scene.change.base is None else ""
-            doubts.append(
-                f"It owns {count(costly, 'PVC')} with data, and its operator is not modelled.{hint}"
+def _removal(scene: Scene, cascade: Cascade, old: Manifest, removed: set[Key]) -> ObjectChange:
+    key, live, above = old.key, scene.live(old.key), scene.deployers_of(old.key)
+    # One that stays in the cluster goes on with the same spec, and so with the same objects.
+    unchanged = [each for each in above if each in removed and each.type in (APPLICATION_SET, HELM_RELEASE)]
+    fates = {
+        gitops.on_pruning(each, body)
+        for each in above
+        if each not in cascade.gone and each not in unchanged
+        for body in scene.versions(each) or [{}]
+    }
+    kept = blank(key, "kept", old)
+    if above and fates <= {"keeps"}:
+        return replace(kept, summary=f"It has left the manifests, but {above[0]} leaves it.")
+    whole, tools = scene.whole(live) if live else old.body, scene.tools_of(key)
+    generated = any(each.type == APPLICATION_SET for each in above)
+    if not generated and pruning.survives_pruning(whole, tools):
+        if live is None:
+            why = (
+                "Its keep mark counts only on the live object, which was not read. Add its kind to the read."
             )
-        elif scene.change.former(key):
-            doubts += _beyond_reach(scene, manifest, set())
-        elif key not in scene.owners.uids:
-            doubts += scene.why_absence_is_unsure(manifest)
-        if doubts:
-            yield replace(blank(key, "changed", manifest), doubts=tuple(doubts))
+            return scene.stakes.doubted(kept, scene.stakes.below(key), why)
+        heeding = listed(tools or pruning.heeded_by(whole))
+        return replace(kept, summary=f"It has left the manifests, but {heeding} leaves it.")
+    if "unsure" in fates and "deletes" not in fates:
+        why = f"{above[0]} asks that it be left. Whether that holds {_SETTING}."
+        return scene.stakes.doubted(blank(key, "deleted", old), scene.stakes.below(key), why)
+    change = deletion(scene, old, "deleted", cascade.delete([key]))
+    change = replace(change, warnings=(*_warnings(scene, old), *change.warnings))
+    if change.costly and not change.accepted:
+        way = safer.for_removal(key, [] if generated else tools, live if isinstance(live, Workload) else None)
+        return replace(change, safer=way)
+    return change
+
+
+def _warnings(scene: Scene, old: Manifest) -> Iterator[str]:
+    key, live = old.key, scene.live(old.key)
+    if heeding := pruning.heeded_by(scene.whole(live) if live else {}):
+        deploying = listed(scene.tools_of(key)) or "kubectl"
+        yield f"Only {listed(heeding)} heeds its keep mark, and {deploying} deploys it."
+    elif live and pruning.heeded_by(old.body):
+        yield "Its keep mark is not on the live object, where the tools look. Deploy the mark first."
+    for each in scene.deployers_of(key):
+        if each.type == APPLICATION:
+            yield from manual_pruning(scene, each)
+    if isinstance(live, Claim) and (users := [pod.name for pod in scene.snapshot.pods_using(live)]):
+        yield f"It stays Terminating for as long as {listed(users)} uses it."
+
+
+def manual_pruning(scene: Scene, application: Key) -> Iterator[str]:
+    versions = scene.versions(application)
+    if versions and not any(gitops.syncs_by_itself(each, "prune") for each in versions):
+        yield f"{application} does not prune by itself, so this happens at its next sync with pruning."
+
+
+def deletion(scene: Scene, manifest: Manifest, action: Action, collected: Collected) -> ObjectChange:
+    """Return what it costs that these objects go because of the manifest, and what more it may cost."""
+    claims = sorted(collected.claims, key=Key.of)
+    spared = [str(key) for key in collected.spared if scene.stakes.below(key) and key.type != DEFINITION]
+    change = replace(
+        blank(manifest.key, action, manifest),
+        removed_pods=tuple(sorted(pod.name for pod in collected.pods)),
+        claims=tuple(loss_of(scene.snapshot, claim) for claim in claims),
+        warnings=(f"These stay, by their keep marks: {listed(spared)}.",) if spared else (),
+        doubts=tuple(dict.fromkeys(blind_spots.of_deletion(scene, manifest, collected))),
+    )
+    for key in collected.objects:
+        if key.is_custom or key.known_kind is None or key.known_kind == kinds.NODE:
+            change = _beyond_owners(scene, change, key, collected)
+    if change.costly and not change.accepted:
+        return replace(change, safer=safer.RETAIN_FIRST)
+    return change
+
+
+def _beyond_owners(scene: Scene, change: ObjectChange, key: Key, collected: Collected) -> ObjectChange:
+    """Add what a deleted object may cost besides that which the garbage collector takes."""
+    if key.known_kind is None and not key.group.count("."):
+        return change
+    stakes, links = scene.stakes, scene.stakes.links_from(key)
+    subject = "It" if str(key) == change.title else f"{key} goes with it, and"
+    resting = (Stake(claim, despite_retain=True) for claim, link in links if link.bond == "stores")
+    change = stakes.doubted(change, resting, f"{subject} is part of the storage that these PVCs rest on.")
+    if key.type in DEPLOYERS:
+        fate = gitops.on_deletion(key, scene.current(key))
+        if fate == "unsure":
+            why = f"{key} has the option Delete=false. Whether that holds {_SETTING}. Put it on each object."
+            change = stakes.doubted(change, stakes.below(key), why)
+        return change if fate == "keeps" else blind_spots.of_deployer(scene, change, key)
+    if may_control(key) and not operators.takes_only_what_it_owns(key, scene.current(key)):
+        left = (
+            each
+            for each in stakes.below(key)
+            if each.despite_retain or Key.of(each.claim) not in collected.objects
+        )
+        why = (
+            f"{subject} has an operator that may delete PVCs which it does not own, in a way that is not "
+            "modelled."
+        )
+        change = stakes.doubted(change, left, why)
+    return blind_spots.of_owner(scene, change, key) if may_control(key) else change
+
+
+def _handovers(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
+    for old in scene.change.moved:
+        key, former, live = old.key, old.origin.parent, scene.live(old.key)
+        if former is None or key in cascade.gone or former in cascade.gone:
+            continue
+        prunes = any(gitops.on_pruning(former, body) != "keeps" for body in scene.versions(former) or [{}])
+        if prunes and not (live and pruning.survives_pruning(scene.whole(live), scene.tools_of(key))):
+            why = (
+                f"It leaves {former}, which deletes it unless its new deployer has taken it over by then. "
+                "Give it the tool's keep mark in a commit of its own first."
+            )
+            change = blank(key, "changed", scene.change.manifests[key])
+            if (change := scene.stakes.doubted(change, scene.stakes.below(key), why)).doubts:
+                yield change

@@ -1,4 +1,4 @@
-"""Judges every object of a change, and adds up the verdict."""
+"""Judges every object of a change. An object is safe if a model proves it, or no data is below it."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -8,78 +8,104 @@ from msgspec.structs import replace
 from reconciler.controllers import pruning
 from reconciler.model import kinds
 from reconciler.model.decode import Undecodable
-from reconciler.model.keys import Key
-from reconciler.model.manifest import HELM_HOOK, ChangeSet, Manifest, Originals, may_be_recreated
+from reconciler.model.disks import places_of
+from reconciler.model.keys import DEFINITION, Key
+from reconciler.model.manifest import COMPARED, HELM_HOOK, ChangeSet, Json, Manifest, Originals
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count
-from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.previews.check import removals, safer
-from reconciler.planner.previews.check.scene import Scene, blank, holds_data
-from reconciler.planner.previews.check.shapes import Check, ObjectChange, Verdict
+from reconciler.planner.previews.check.cascade import Cascade
+from reconciler.planner.previews.check.edits import edits
+from reconciler.planner.previews.check.scene import Scene, blank, holds_data, placed_as_live
+from reconciler.planner.previews.check.shapes import Check, ObjectChange
+from reconciler.planner.previews.check.stakes import Stake
 from reconciler.planner.previews.check.updates import Comparison
-from reconciler.planner.previews.losses import DeletedClaim, destroyed_bytes
+from reconciler.planner.previews.check.veil import Veil
+from reconciler.planner.previews.check.verdict import added_up
+from reconciler.planner.previews.losses import DeletedClaim
 
-# Worst first.
-EXIT_CODES: dict[Verdict, int] = {"destroys": 1, "unknown": 2, "safe": 0}
+_NO_BASE = "With no base, objects that are removed were not looked for."
 
 
-def check(snapshot: Snapshot, originals: Originals, change: ChangeSet, now: datetime) -> Check:
+def check(
+    snapshot: Snapshot, originals: Originals, change: ChangeSet, now: datetime, *, veiled: bool = False
+) -> Check:
+    """`veiled` is for a caller who may not learn the values of live objects."""
     freed = _volumes_set_to_delete(snapshot, change)
     if freed:
         objects = (
             freed.get(item.name, item) if isinstance(item, Volume) else item for item in snapshot.objects
         )
         snapshot = Snapshot(objects, snapshot.coverage)
-    scene = Scene(snapshot, originals, change, now)
-    applied = [_applied(scene, manifest) for manifest in change.compared]
+    scene = Scene(snapshot, originals, placed_as_live(change, snapshot), now, veiled)
+    cascade = Cascade(scene)
+    applied = [_applied(scene, cascade, manifest) for manifest in scene.change.compared]
     found = [
-        *applied,
+        *filter(None, applied),
         *_autoscaled(scene),
-        *_namespace_hooks(scene),
-        *removals.removals(scene),
-        *removals.opaque_changes(scene),
+        *_recreated_resources(scene, cascade),
+        *removals.removals(scene, cascade),
+        *edits(scene, cascade),
         *(_freed(volume, change) for volume in freed.values()),
-        *_unread_volumes(scene),
+        *_doubtful_volumes(scene),
     ]
-    order = list(EXIT_CODES)
-    changes = sorted(
-        (replace(each, summary=each.summary or _describe(each)) for each in found if each),
-        key=lambda each: (order.index(each.verdict), not each.claims, not each.warnings, each.title),
-    )
-    verdict = changes[0].verdict if changes else "safe"
-    losses = [loss for each in changes if each.kind != kinds.VOLUME.name for loss in each.claims]
-    costly = list(
-        {loss.claim: loss for each in changes if not each.accepted for loss in each.costly}.values()
-    )
-    return Check(
-        verdict=verdict,
-        exit_code=EXIT_CODES[verdict],
-        summary=_summary(verdict, changes, costly),
-        deleted_claims=tuple(sorted({loss.claim for loss in losses if loss.deleted})),
-        uncertain_claims=tuple(sorted({loss.claim for loss in losses if loss.uncertain})),
-        destroyed_bytes=destroyed_bytes(costly),
-        changes=tuple(changes),
-        unchanged=applied.count(None),
-        notes=()
-        if change.base is not None
-        else ("With no base, objects that are removed were not looked for.",),
-    )
+    notes = () if change.base is not None else (_NO_BASE,)
+    return added_up(_with_renamed_sets(scene, found), applied.count(None), notes)
 
 
-def _applied(scene: Scene, manifest: Manifest) -> ObjectChange | None:
+def _applied(scene: Scene, cascade: Cascade, manifest: Manifest) -> ObjectChange | None:
     key, live = manifest.key, scene.live(manifest.key)
     if live is None:
         if doubts := scene.why_absence_is_unsure(manifest) or _expected_by_base(scene, manifest):
             return replace(blank(key, "changed", manifest), doubts=tuple(doubts))
         return None if HELM_HOOK in manifest.annotations else blank(key, "created", manifest)
     change, refused = _compare(scene, live, manifest)
-    if why := pruning.why_recreated(manifest, scene.whole(live), changed=bool(change.paths), refused=refused):
-        replaced = removals.deletion(scene, manifest, "replaced")
-        return replace(replaced, paths=change.paths, warnings=(why,))
+    if replaced := _recreated(scene, cascade, manifest, refused=refused):
+        return replace(replaced, paths=change.paths)
     return change if change.paths or change.doubts else None
+
+
+def _recreated(scene: Scene, cascade: Cascade, manifest: Manifest, *, refused: bool) -> ObjectChange | None:
+    key, live = manifest.key, scene.live(manifest.key)
+    whole = scene.whole(live) if live else manifest.body
+    why = pruning.why_recreated(
+        manifest, whole, scene.tools_of(key), scene.force_on(manifest), refused=refused
+    )
+    if not why:
+        return None
+    change = removals.deletion(scene, manifest, "replaced", cascade.delete([key]))
+    change = replace(change, warnings=(why,))
+    if not change.costly and any(loss.data != "none" for loss in change.claims):
+        return replace(change, starts_empty=True, safer=change.safer or safer.KEEP_NAMES)
+    return change
+
+
+def _recreated_resources(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
+    """Hooks and force delete an object of any kind."""
+    for key, manifest in sorted(scene.change.manifests.items()):
+        may_hold = key.is_custom or key.type == DEFINITION or key.known_kind == kinds.NAMESPACE
+        if may_hold and key.known_kind not in COMPARED:
+            change = _recreated(scene, cascade, manifest, refused=False)
+            if change and (change.claims or change.doubts):
+                yield change
+
+
+def _with_renamed_sets(scene: Scene, changes: list[ObjectChange]) -> Iterator[ObjectChange]:
+    """A set's PVCs are named after it, so under a new name it starts with empty ones."""
+
+    def is_set(manifest: Manifest) -> bool:
+        return isinstance(manifest.model, Workload) and bool(manifest.model.claim_specs)
+
+    left = {
+        (m.key.kind, m.key.namespace) for m in scene.change.removed if is_set(m) and scene.stakes.below(m.key)
+    }
+    new = {str(each.key) for each in scene.change.compared if is_set(each)}
+    for each in changes:
+        renamed = each.action == "created" and (each.kind, each.namespace) in left and each.title in new
+        yield replace(each, starts_empty=True, safer=safer.KEEP_NAMES) if renamed else each
 
 
 def _expected_by_base(scene: Scene, manifest: Manifest) -> list[str]:
@@ -99,10 +125,33 @@ def _compare(scene: Scene, live: Object, manifest: Manifest | None) -> tuple[Obj
             unknown, doubts=("Its live manifest was not read, so there is nothing to compare.",)
         ), False
     try:
+        if scene.veiled and manifest and isinstance(live, Workload):
+            return _compare_veiled(scene, live, original, manifest)
         comparison = Comparison(scene, live, original, manifest)
         return comparison.result(), comparison.refused
     except (Undecodable, RecursionError):
         return replace(unknown, doubts=("Merged with the live object, it is not a valid manifest.",)), False
+
+
+def _compare_veiled(
+    scene: Scene, live: Workload, original: Json, manifest: Manifest
+) -> tuple[ObjectChange, bool]:
+    base = scene.change.former(manifest.key)
+    veil = Veil(original, manifest, base, trusting=True)
+    comparison = Comparison(scene, live, original, manifest, veil)
+    change = comparison.result()
+    if veil.unproven:
+        other = Comparison(scene, live, original, manifest, Veil(original, manifest, base, trusting=False))
+        names = (loss.claim.partition("/") for loss in other.result().costly)
+        stakes = [Stake(scene.snapshot.claims[namespace, name]) for namespace, _, name in names]
+        why = (
+            "Only an administrator's check compares environment values, commands and arguments with "
+            "the live "
+            f"ones. If any of {count(len(veil.unproven), 'such value')} differs, the pods are recreated. "
+        )
+        remedy = "Another field manager has written them." if base else "Give the base."
+        change = scene.stakes.doubted(change, stakes, why + remedy)
+    return change, comparison.refused
 
 
 def _autoscaled(scene: Scene) -> Iterator[ObjectChange]:
@@ -119,14 +168,6 @@ def _autoscaled(scene: Scene) -> Iterator[ObjectChange]:
             yield change
 
 
-def _namespace_hooks(scene: Scene) -> Iterator[ObjectChange]:
-    for key, manifest in scene.change.manifests.items():
-        if key.known_kind == kinds.NAMESPACE and may_be_recreated(manifest):
-            whole = scene.whole(live) if (live := scene.live(key)) else {}
-            if why := pruning.why_recreated(manifest, whole, changed=False, refused=False):
-                yield replace(removals.deletion(scene, manifest, "replaced"), warnings=(why,))
-
-
 def _volumes_set_to_delete(snapshot: Snapshot, change: ChangeSet) -> dict[str, Volume]:
     """As they will be, where a PV's own manifest takes it off Retain."""
     found = {}
@@ -138,11 +179,25 @@ def _volumes_set_to_delete(snapshot: Snapshot, change: ChangeSet) -> dict[str, V
     return found
 
 
-def _unread_volumes(scene: Scene) -> Iterator[ObjectChange]:
-    doubts = tuple(scene.unread([kinds.VOLUME], ""))
+def _doubtful_volumes(scene: Scene) -> Iterator[ObjectChange]:
+    unread = tuple(scene.unread([kinds.VOLUME], ""))
     for key, manifest in scene.change.manifests.items():
-        if doubts and isinstance(manifest.model, Volume) and manifest.model.policy != "Retain":
-            yield replace(blank(key, "changed", manifest), doubts=doubts)
+        wanted, live = manifest.model, scene.snapshot.volumes.get(key.name)
+        if not isinstance(wanted, Volume) or wanted.policy == "Retain":
+            continue
+        change = replace(blank(key, "changed", manifest), doubts=unread)
+        if (
+            live
+            and (claim := scene.snapshot.claim_of(live))
+            and set(places_of(live.spec)) != set(places_of(wanted.spec))
+        ):
+            why = (
+                "The API server will refuse this, as a PV's source cannot change. People answer that by "
+                "deleting."
+            )
+            change = scene.stakes.doubted(change, [Stake(claim)], why)
+        if change.doubts:
+            yield change
 
 
 def _freed(volume: Volume, change: ChangeSet) -> ObjectChange:
@@ -156,41 +211,3 @@ def _freed(volume: Volume, change: ChangeSet) -> ObjectChange:
     loss = DeletedClaim(former, volume.size, volume.spec.storage_class_name, volume.name, "destroyed")
     summary = f"It is Released, so leaving Retain destroys the data of the former PVC {former} at once."
     return replace(result, summary=summary, claims=(loss,), safer=safer.KEEP_RETAIN)
-
-
-def _describe(change: ObjectChange) -> str:
-    pods = {
-        "removes {}": change.removed_pods,
-        "recreates {}": change.recreated_pods,
-        "updates {} in place": change.updated_pods,
-    }
-    parts = [form.format(count(len(names), "pod")) for form, names in pods.items() if names]
-    if deleted := [loss for loss in change.claims if loss.deleted]:
-        parts.append(f"deletes {count(len(deleted), 'PVC')} ({format_bytes(sum(e.bytes for e in deleted))})")
-    elif change.claims:
-        parts.append(f"may delete {count(len(change.claims), 'PVC')}")
-    opening = {
-        "created": "It is new. ",
-        "deleted": "It is deleted. ",
-        "replaced": "It is deleted and made again. ",
-    }
-    if parts:
-        told = " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
-        return f"{opening.get(change.action, '')}This {told}."
-    quiet = "Its effect is not known." if change.doubts else "No pod or PVC goes."
-    return opening.get(change.action, quiet).strip()
-
-
-def _summary(verdict: Verdict, changes: list[ObjectChange], costly: list[DeletedClaim]) -> str:
-    unsure = sum(bool(each.doubts) and not each.accepted for each in changes)
-    if verdict == "destroys":
-        sure = [loss for loss in costly if loss.deleted and loss.data == "destroyed"]
-        verb, losses = ("destroys", sure) if sure else ("may destroy", costly)
-        size = format_bytes(sum(loss.bytes for loss in losses))
-        more = ", and maybe more" if unsure or any(loss.data == "unknown" for loss in costly if sure) else ""
-        return f"This change {verb} {size} of data in {count(len(losses), 'PVC')}{more}."
-    if verdict == "unknown":
-        return f"Cannot tell whether this change destroys data, in {count(unsure, 'object')}."
-    if any(each.costly or each.doubts for each in changes):
-        return "This change destroys no data beyond what its manifests accept."
-    return "This change destroys no data." if changes else "No workload or PVC changes."

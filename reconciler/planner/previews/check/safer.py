@@ -1,9 +1,13 @@
 """The safer way to make a change that destroys data, as lines to commit."""
 
+from collections.abc import Iterable
+
 from reconciler.controllers import pruning
 from reconciler.controllers.cloneset.method import method_between
 from reconciler.controllers.forecast import Forecast
 from reconciler.controllers.update import Update
+from reconciler.model.deployers import APPLICATION, APPLICATION_SET, HELM_RELEASE, KUSTOMIZATION
+from reconciler.model.keys import Key, Type
 from reconciler.model.manifest import Json, dict_at
 from reconciler.model.revision import revision_for
 from reconciler.model.wire.cloneset import pause_fields
@@ -29,11 +33,24 @@ def _annotated(name: str, value: str) -> Json:
 
 
 ACCEPT_LINES = _yaml(_annotated(ACCEPT_ANNOTATION, '"true"'))
-_RETAIN = "set its PVs to Retain first, or protect them in the cluster's policy"
+_MOST_NAMESPACES = 8
+_RETAIN = "protect its PVs first, with `fleetkeeper protect`"
+# The fields under which a deployer is deleted alone.
+_LEAVE_OBJECTS: dict[Type, Json] = {
+    APPLICATION: {"metadata": {"finalizers": []}},
+    APPLICATION_SET: {"spec": {"syncPolicy": {"preserveResourcesOnDeletion": True}}},
+    KUSTOMIZATION: {"spec": {"prune": False, "deletionPolicy": "Orphan"}},
+    HELM_RELEASE: {"spec": {"suspend": True}},
+}
 _SCRATCH = Safer(
     "These PVCs live only as long as their pods. If their data is scratch, say so.", ACCEPT_LINES
 )
 RETAIN_FIRST = Safer(f"Leave this out or, to go ahead, {_RETAIN}.")
+NO_RETAIN = Safer("Retain would not keep this data. Back it up and accept the risk, or leave this out.")
+KEEP_NAMES = Safer(
+    "Keep the PVCs, under their names and in their namespace. Otherwise copy the data to the new ones, "
+    "or bind those to the old PVs, before the pods take traffic."
+)
 KEEP_RETAIN = Safer("Leave it on Retain.", _yaml({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
 
 
@@ -96,12 +113,29 @@ def _could_go_in_place(update: Update) -> bool:
     return settled and in_place and old.template != new.template
 
 
-def for_removal(live: Json, workload: Workload | None) -> Safer:
+def protect(claims: Iterable[str]) -> Safer:
+    """Return the one step that makes any doubt about these PVCs, each as NAMESPACE/NAME, harmless."""
+    namespaces = sorted({name.partition("/")[0] for name in claims})
+    command = f"fleetkeeper protect {' '.join(namespaces[:_MOST_NAMESPACES])}"
+    more = " and the other namespaces" * (len(namespaces) > _MOST_NAMESPACES)
+    return Safer(
+        f"Protect the PVs first, with `{command}`{more}. Their data then outlives any PVC, and this passes."
+    )
+
+
+def for_removal(key: Key, tools: list[str], workload: Workload | None) -> Safer:
+    """`tools` are those that deploy the object. A mark that another tool heeds would keep nothing."""
     first = "Put it back with these lines and deploy that, before you remove it."
     if workload and workload.kind == "StatefulSet" and workload.claim_specs:
         policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}
         return Safer(f"{first} Its PVCs then outlive it.", _yaml({"spec": policy}))
-    tools = pruning.tools_of(live) or [pruning.HELM]
+    if fields := _LEAVE_OBJECTS.get(key.type):
+        more = " If an ApplicationSet makes it, set `preserveResourcesOnDeletion` there." * (
+            key.type == APPLICATION
+        )
+        return Safer(f"{first} What it deploys then stays in the cluster.{more}", _yaml(fields))
+    if not tools:
+        return RETAIN_FIRST
     marks = dict(pruning.KEEP_MARKS[tool] for tool in tools)
     text = f"{first} {' and '.join(tools)} then leave{'s' * (len(tools) == 1)} it in the cluster."
     return Safer(text, _yaml({"metadata": {"annotations": marks}}))

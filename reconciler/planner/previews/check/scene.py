@@ -1,25 +1,29 @@
 """What every part of a check looks things up in."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
 import msgspec
 
-from reconciler.controllers.pruning import Collector, Owners
-from reconciler.model.custom import CustomResource
-from reconciler.model.keys import Key
+from reconciler.controllers import gitops, pruning
+from reconciler.model.custom import CustomResource, reduce_custom
+from reconciler.model.deployers import APPLICATION, APPLICATION_SET, DEPLOYERS
+from reconciler.model.keys import DEFINITION, Key
 from reconciler.model.kinds import Kind
-from reconciler.model.manifest import ChangeSet, Json, Manifest, Originals
-from reconciler.model.meta import Object
-from reconciler.model.namespace import Namespace
+from reconciler.model.manifest import ChangeSet, Json, Manifest, Originals, dict_at
+from reconciler.model.meta import Object, group_of
 from reconciler.model.phrases import listed
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
+from reconciler.planner.claims.chain import Chains, Link
+from reconciler.planner.claims.suspects import may_control
 from reconciler.planner.previews.check.shapes import ACCEPT_ANNOTATION, Action, ObjectChange
+from reconciler.planner.previews.check.stakes import Stakes
 
 
 @dataclass(frozen=True)
@@ -28,28 +32,108 @@ class Scene:
     originals: Originals
     change: ChangeSet
     now: datetime
+    # The caller may not learn the values of live objects.
+    veiled: bool = False
 
     @cached_property
-    def _live(self) -> dict[Key, Object]:
-        models = (Workload, Claim, Namespace, CustomResource)
-        return {Key.of(item): item for model in models for item in self.snapshot.all(model)}
+    def chains(self) -> Chains:
+        return Chains(self.snapshot, self._presumed)
+
+    @cached_property
+    def stakes(self) -> Stakes:
+        return Stakes(self.snapshot, self.chains)
+
+    @cached_property
+    def _presumed(self) -> list[CustomResource]:
+        """The custom resources and CRDs of the manifests. They may be unread, or in another cluster."""
+        declared = self.change.manifests | (self.change.base or {})
+        return [_presumed(each) for key, each in declared.items() if key.is_custom or key.type == DEFINITION]
 
     def live(self, key: Key) -> Object | None:
-        pod = self.snapshot.pods.get((key.namespace, key.name)) if key[:2] == ("", "Pod") else None
-        return pod or self._live.get(key)
+        item = self.chains.find(key)
+        return item if item and item.uid in self.snapshot.by_uid else None
 
     def whole(self, item: Object) -> Json:
-        """Its manifest or, where that was not kept, its metadata."""
+        """Return its manifest or, where that was not kept, its metadata."""
         return self.originals.of(item) or {"metadata": msgspec.to_builtins(item.metadata)}
 
-    @cached_property
-    def owners(self) -> Owners:
-        return Owners(self.snapshot, self.change.reads)
+    def current(self, key: Key) -> Json:
+        """Return an object as it is now: the live one, with the base for whatever of it was not read."""
+        live, old = self.live(key), self.change.former(key) or self.change.manifests.get(key)
+        return (old.body if old else {}) | (self.whole(live) if live else {})
+
+    def versions(self, key: Key) -> list[Json]:
+        """Return an object as it is and as it will be. A deployer may act on the change under either."""
+        new = self.change.manifests.get(key)
+        return [body for body in (self.current(key), new.body if new else {}) if "spec" in body]
+
+    def is_given(self, key: Key) -> bool:
+        """Return whether the change shows what becomes of the object."""
+        return key in self.change.manifests or self.change.former(key) is not None
+
+    def is_followed(self, key: Key) -> bool:
+        """Return whether the check of a deployer's destination covers it.
+
+        That check has only the base, so it does not if someone has given the live object a finalizer.
+        """
+        given = self.change.former(key) or self.change.manifests.get(key)
+        if given is None or not given.origin.followed:
+            return False
+        return gitops.on_deletion(key, self.current(key)) in ("keeps", gitops.on_deletion(key, given.body))
+
+    def deployers_of(self, key: Key) -> list[Key]:
+        old = self.change.former(key)
+        found = [
+            each for each, bond in self.chains.above(key) if bond == "deploys" or each.type == APPLICATION_SET
+        ]
+        found = found or ([old.origin.parent] if old and old.origin.parent else [])
+        return [each for each in found if each.type in DEPLOYERS and each != key]
+
+    def tools_of(self, key: Key) -> list[str]:
+        live = self.live(key)
+        return pruning.tools_of(self.whole(live) if live else {}, self.deployers_of(key))
+
+    def force_on(self, manifest: Manifest) -> pruning.Force:
+        key, live = manifest.key, self.live(manifest.key)
+        above = [(each, body) for each in self.deployers_of(key) for body in self.versions(each)]
+        return pruning.force_on(manifest.body, self.whole(live) if live else {}, above)
 
     @cached_property
-    def collector(self) -> Collector:
-        """One for all the deletions, which add up."""
-        return Collector(self.owners)
+    def fed_by(self) -> dict[Key, list[Key]]:
+        """The Flux objects that render from each source, ConfigMap and Secret."""
+        found = defaultdict(list)
+        for key in sorted(key for key in self.chains.objects if key.type in DEPLOYERS):
+            for each in {each for body in self.versions(key) for each in gitops.inputs_of(key, body)}:
+                found[each].append(key)
+        return found
+
+    @cached_property
+    def named_owners(self) -> dict[Key, set[str]]:
+        """The UIDs by which objects name the owners that were not read."""
+        found, read = defaultdict(set), self.snapshot.by_uid
+        for item in self.snapshot.objects:
+            for owner in item.metadata.owner_references:
+                if owner.uid not in read:
+                    found[self.chains.owner_key(item, owner)].add(owner.uid)
+        return dict(found)
+
+    @cached_property
+    def unread_keys(self) -> list[Key]:
+        """The custom resources that were not read, though an owner, an inventory or Git names them."""
+        known = {*self.named_owners, *self.chains.deployed.listed_by, *self.chains.objects}
+        return sorted(key for key in known if key.is_custom and self.live(key) is None)
+
+    @cached_property
+    def open_ends(self) -> list[tuple[Claim, Link]]:
+        """The links to owners of which nothing is known, so that anything may stand above them."""
+        chains = self.chains
+        return [
+            (claim, link)
+            for claim, links in self.stakes.chains
+            for link in links
+            if link.bond == "owns" and link.power == "deletes" and may_control(link.key)
+            if chains.find(link.key) is None and link.key not in chains.deployed.listed_by
+        ]
 
     def unread(self, needed: Iterable[Kind], namespace: str) -> list[str]:
         return [f"{gap}." for gap in self.snapshot.gaps(needed, namespace)]
@@ -80,7 +164,7 @@ class Scene:
         coverage = self.snapshot.coverage
         if coverage.from_file and kind:
             used = key.kind == "PersistentVolumeClaim" and self.snapshot.pods_naming(key.namespace, key.name)
-            if key in self.owners.uids or any(pod.status.phase != "Pending" for pod in used or ()):
+            if key in self.named_owners or any(pod.status.phase != "Pending" for pod in used or ()):
                 return ["The dump lacks it, though other objects in the dump belong to it or use it."]
             if kind.key in coverage.assumed_empty and coverage.unread:
                 return [f"The dump contains no {kind.name} and is not whole: {coverage.unread[0]}."]
@@ -100,7 +184,7 @@ class Scene:
     @cached_property
     def _namespaces_by_name(self) -> dict[Key, list[str]]:
         found: dict[Key, list[str]] = {}
-        for key in self._live:
+        for key in filter(self.live, self.chains.objects):
             found.setdefault(key._replace(namespace=""), []).append(key.namespace)
         return found
 
@@ -108,6 +192,43 @@ class Scene:
     def _guess_holds(self) -> bool:
         named = (*self.change.compared, *self.change.removed)
         return any(each.namespace_guessed and self.live(each.key) for each in named)
+
+
+def _presumed(manifest: Manifest) -> CustomResource:
+    """Return it with no mark and no owner: only those of a live object say who deploys it."""
+    key = manifest.key
+    head = {"apiVersion": manifest.api_version, "kind": key.kind}
+    metadata = {"name": key.name, "namespace": key.namespace, "uid": f"presumed {key.group} {key}"}
+    resource = reduce_custom(head | {"metadata": metadata, "spec": manifest.body.get("spec")})
+    return msgspec.structs.replace(resource, words=())
+
+
+def placed_as_live(change: ChangeSet, snapshot: Snapshot) -> ChangeSet:
+    """Return the change with its custom resources where the cluster has them.
+
+    A manifest does not say whether its kind is cluster-wide, and `-n` names the namespace of the workloads,
+    which is seldom that of Argo CD.
+    """
+    if not any(key.is_custom for key in (*change.manifests, *(change.base or ()))):
+        return change
+    read = {Key.of(item) for item in snapshot.all(CustomResource)}
+    owners = (o for item in snapshot.objects if not item.namespace for o in item.metadata.owner_references)
+    cluster_wide = {key.type for key in read if not key.namespace}
+    cluster_wide |= {(group_of(owner.api_version), owner.kind) for owner in owners}
+    homes = {(key.type, key.name): key for key in sorted(read) if key.type in (APPLICATION, APPLICATION_SET)}
+
+    def placed(each: Manifest) -> Manifest:
+        key = each.key
+        if key.type in cluster_wide:
+            key = key._replace(namespace="")
+        elif key not in read and not dict_at(each.body, "metadata").get("namespace"):
+            key = homes.get((key.type, key.name), key)
+        return each if key == each.key else replace(each, key=key, namespace_guessed=False)
+
+    def all_placed(manifests: dict[Key, Manifest]) -> dict[Key, Manifest]:
+        return {each.key: each for each in map(placed, manifests.values())}
+
+    return ChangeSet(all_placed(change.manifests), None if change.base is None else all_placed(change.base))
 
 
 def holds_data(workload: Workload) -> bool:

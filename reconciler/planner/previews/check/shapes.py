@@ -38,10 +38,21 @@ class ObjectChange(msgspec.Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     # Why it cannot be told whether more data goes.
     doubts: tuple[str, ...] = ()
+    # The PVCs whose data those doubts are about.
+    at_stake: tuple[DeletedClaim, ...] = ()
+    # The data is kept, but the pods that used it get new, empty PVCs.
+    starts_empty: bool = False
+    # Set where one check covers several.
+    cluster: str = ""
 
     @property
     def title(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+        name = f"{self.namespace}/{self.name}" if self.namespace else self.name
+        return f"{self.kind} {name}" + (f" in {self.cluster}" if self.cluster else "")
+
+    @property
+    def is_notable(self) -> bool:
+        return bool(self.claims or self.doubts or self.warnings or self.starts_empty)
 
     @property
     def pods_by_fate(self) -> dict[str, list[str]]:

@@ -11,6 +11,7 @@ from reconciler.controllers.apply.refusals import pod_policy
 from reconciler.controllers.apply.versions import converted
 from reconciler.controllers.forecast import LEAVING, Forecast, Member
 from reconciler.controllers.garbage import doomed_with
+from reconciler.controllers.limits import cloneset_limits
 from reconciler.controllers.update import Spec, Update
 from reconciler.model import kinds
 from reconciler.model.claim_mentions import at
@@ -23,6 +24,8 @@ from reconciler.model.workload import Workload
 from reconciler.planner.previews.check import safer
 from reconciler.planner.previews.check.scene import Scene, blank
 from reconciler.planner.previews.check.shapes import ObjectChange
+from reconciler.planner.previews.check.stakes import Stake
+from reconciler.planner.previews.check.veil import Veil
 from reconciler.planner.previews.losses import DeletedClaim, loss_of
 
 _GOING = (*LEAVING, "recreated")
@@ -31,8 +34,13 @@ _GOING = (*LEAVING, "recreated")
 class Comparison:
     """With no manifest, only an autoscaler's manifest bears on the workload."""
 
-    def __init__(self, scene: Scene, live: Object, original: Json, manifest: Manifest | None) -> None:
-        self._scene, self._live, self._manifest = scene, live, manifest
+    def __init__(
+        self, scene: Scene, live: Object, original: Json, manifest: Manifest | None, veil: Veil | None = None
+    ) -> None:
+        self._scene, self._live, self._manifest, self._veil = scene, live, manifest, veil
+        if veil:
+            template = veil.over(dict_at(original, "spec", "template"))
+            original = original | {"spec": dict_at(original, "spec") | {"template": template}}
         self._key = Key.of(live)
         kind = self._key.known_kind
         assert kind is not None
@@ -41,7 +49,8 @@ class Comparison:
         if isinstance(live, Workload):
             original = converted(original, live, self._api_version)
         original = original | {"apiVersion": self._api_version}
-        self._applied = Applied(kind, original, manifest, scene.change.former(self._key))
+        replaces = manifest is not None and scene.force_on(manifest).replaces
+        self._applied = Applied(kind, original, manifest, scene.change.former(self._key), replaces=replaces)
 
     @property
     def refused(self) -> bool:
@@ -62,7 +71,11 @@ class Comparison:
                 )
             elif outcome.doubt and other.doubts:
                 doubts += other.doubts
-        return replace(worst, doubts=tuple(dict.fromkeys(doubts)))
+        change = replace(worst, doubts=tuple(dict.fromkeys(doubts)))
+        if not self.refused:
+            return change
+        why = "People and tools answer a refused change by deleting the object, and often its PVCs too."
+        return self._scene.stakes.doubted(change, self._scene.stakes.below(self._key), why)
 
     def _judge(self, outcome: Outcome) -> ObjectChange:
         warnings = list(outcome.refusals)
@@ -112,6 +125,8 @@ class Comparison:
         template = dict_at(whole.get("data", whole), "spec", "template")
         if isinstance(item, Workload):
             dict_at(template, "metadata", "labels").pop("pod-template-hash", None)
+        if template and self._veil:
+            template = self._veil.over(template)
         return self._applied.speller.template(template) if template else None
 
     def _followed(self, change: ObjectChange, update: Update, capped: bool) -> ObjectChange:
@@ -136,11 +151,50 @@ class Comparison:
             warnings=(*change.warnings, *self._warnings(update, forecast, dropped, capped)),
             doubts=tuple(scene.missing_from_file([old], going)),
         )
-        if not change.costly or change.accepted:
-            return change
-        return replace(
-            change, safer=safer.for_update(update, forecast, replicas_dropped=dropped, capped=capped)
+        change = self._under_feature_gates(change, update, forecast)
+        # A CloneSet's new pods get new PVCs. An ephemeral PVC is meant to start empty.
+        kept = any(loss.deleted and loss.data in ("retained", "protected") for loss in change.claims)
+        renewed = kept and new.kind == "CloneSet" and bool(new.claim_specs and change.recreated_pods)
+        if (change.costly or renewed) and not change.accepted:
+            way = safer.for_update(update, forecast, replicas_dropped=dropped, capped=capped)
+            way = safer.KEEP_NAMES if way == safer.RETAIN_FIRST and not change.costly else way
+            return replace(change, safer=way, starts_empty=renewed and not change.costly)
+        if self._swaps_claims(old, new):
+            return replace(change, safer=change.safer or safer.KEEP_NAMES, starts_empty=True)
+        return change
+
+    def _swaps_claims(self, old: Workload, new: Workload) -> bool:
+        """Return whether the pods give up a PVC with data for one that is yet to be made."""
+        claims = self._scene.snapshot.claims
+        before, after = (
+            {(old.namespace, name) for name in each.template.named_claims} for each in (old, new)
         )
+        left = any(key in claims and claims[key].spec.volume_name for key in before - after)
+        return left and any(key not in claims for key in after - before)
+
+    def _under_feature_gates(self, change: ObjectChange, update: Update, forecast: Forecast) -> ObjectChange:
+        """Add the doubts that rest on Kruise's feature gates, which no object of the namespace shows."""
+        scene, old, new = self._scene, update.old.workload, update.new.workload
+        updated = [member for member in forecast.having("kept") if member.updated]
+        behind = len(forecast.having("kept")) - len(updated)
+        rolls_back = (
+            new.kind == "CloneSet"
+            and new.partition != old.partition
+            and update.old.template == update.new.template
+            and 0 < behind < cloneset_limits(new, new.replicas or 0).partition
+        )
+        gates = {
+            "The PVC templates differ too. Under its feature gate RecreatePodWhenChangeVCTInCloneSetGate, "
+            "Kruise deletes the pods and their PVCs. Change the PVC templates in a commit of their own, "
+            "after this update.": [member for member in forecast.members if member.gated],
+            "The partition asks for more old pods than there are. Under its feature gate "
+            "CloneSetPartitionRollback, Kruise rolls pods back, which may delete their PVCs.": updated
+            * rolls_back,
+        }
+        for why, members in gates.items():
+            claims = (claim for member in members for claim in doomed_with(scene.snapshot, forecast, member))
+            change = scene.stakes.doubted(change, map(Stake, claims), why)
+        return change
 
     def _losses(self, forecast: Forecast) -> Iterator[DeletedClaim]:
         snapshot = self._scene.snapshot
@@ -165,11 +219,6 @@ class Comparison:
             yield forecast.stall
         if held := _names(forecast.having("held")):
             yield f"A preDelete hook delays the deletion of {listed(held)}, until the hook is cleared."
-        if any(member.gated for member in forecast.members):
-            yield (
-                "The PVC templates differ too. If Kruise runs with the "
-                "RecreatePodWhenChangeVCTInCloneSetGate feature gate, it deletes the pods and their PVCs."
-            )
         if new.kind == "CloneSet" and (waiting := sum(not m.updated for m in forecast.having("kept"))):
             yield f"The update does not yet reach {count(waiting, 'pod')}. Check what lets it go on too."
 

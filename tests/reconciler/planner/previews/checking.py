@@ -13,9 +13,13 @@ from reconciler.sources.dump import read_dump
 from reconciler.sources.manifests import read_change
 from tests import builders as b
 
-with gzip.open(Path(__file__).parents[3] / "cases" / "changes.jsonl.gz", "rt") as lines:
-    CASES = {case["name"]: case for case in map(json.loads, lines)}
 
+def cases_in(name):
+    with gzip.open(Path(__file__).parents[3] / "cases" / name, "rt") as lines:
+        return {case["name"]: case for case in map(json.loads, lines)}
+
+
+CASES = cases_in("changes.jsonl.gz")
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -25,10 +29,24 @@ def files(content):
     return [("the file", io.BytesIO(content.encode()))]
 
 
-def checked(manifests, cluster, base=None, *, now=b.NOW, namespace=""):
+def checked(manifests, cluster, base=None, *, now=b.NOW, namespace="", veiled=False):
     originals = Originals()
     change = read_change(files(manifests), None if base is None else files(base), namespace=namespace)
-    return check(read_dump(files(cluster), originals=originals), originals, change, now)
+    return check(read_dump(files(cluster), originals=originals), originals, change, now, veiled=veiled)
+
+
+def replayed(case):
+    namespace = (case.get("options") or ["-n", ""])[1]
+    now = datetime.fromisoformat(case["at"])
+    return checked(
+        case["manifest"] or [], case["snapshot"]["items"], case["base"], now=now, namespace=namespace
+    )
+
+
+def overlaid(manifest, lines):
+    if not (isinstance(manifest, dict) and isinstance(lines, dict)):
+        return lines
+    return manifest | {key: overlaid(manifest.get(key), value) for key, value in lines.items()}
 
 
 class Recorded:
@@ -63,8 +81,8 @@ class Recorded:
         fields = {"f:spec": {"f:replicas": {}}}
         entries.append({"manager": "hpa", "operation": "Update", "subresource": "scale", "fieldsV1": fields})
 
-    def check(self, *more, base=None):
-        return checked([self.manifest, *more], self.items, base, now=self.now)
+    def check(self, *more, base=None, veiled=False):
+        return checked([self.manifest, *more], self.items, base, now=self.now, veiled=veiled)
 
     def check_removal(self, *more):
         return checked([], self.items, [self.base, *more], now=self.now)

@@ -69,8 +69,8 @@ def test_a_custom_resource_that_owns_data_is_a_doubt_unless_the_base_shows_it_un
     db = b.manifest("postgresql.cnpg.io/v1", "Cluster", "db", instances=3)
     monitor = b.manifest("monitoring.coreos.com/v1", "ServiceMonitor", "db")
     cluster = [BYSTANDERS, b.stored(owner=db)]
-    smaller = db | {"spec": {"instances": 1}}
-    assert [checked(db, cluster, base).exit_code for base in (None, db, smaller)] == [2, 0, 2]
+    smaller, larger = (db | {"spec": {"instances": size}} for size in (1, 5))
+    assert [checked(db, cluster, base).exit_code for base in (None, db, smaller, larger)] == [2, 0, 0, 2]
     assert checked(monitor, cluster).changes == checked(db, cluster, [db, monitor]).changes == ()
     assert checked([], cluster, db).deleted_claims == ("shop/scratch",)
 
@@ -79,14 +79,24 @@ def test_what_cannot_be_followed_is_a_doubt():
     top, middle = (b.manifest("apps.kubeblocks.io/v1", kind, "db") for kind in ("Cluster", "Component"))
     cluster = [BYSTANDERS, b.stored(owner=middle)]
     assert checked([], cluster, top).exit_code == 2
-    definition = b.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "a.b.io", namespace="")
-    assert (checked([], cluster, definition).exit_code, checked(definition, cluster).exit_code) == (2, 0)
+    # Once the object between them is read, and belongs to nothing, there is no doubt.
+    assert checked([], [cluster, middle], top).exit_code == 0
+
+
+def test_a_crd_takes_the_objects_of_its_kind_and_no_others():
+    cluster = [BYSTANDERS, b.stored(owner=b.manifest("db.acme.io/v1", "Proxy", "db"))]
+    its_own, other = (
+        b.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, namespace="")
+        for name in ("proxies.db.acme.io", "caches.db.acme.io")
+    )
+    assert [checked([], cluster, each).exit_code for each in (its_own, other)] == [1, 0]
+    assert checked(its_own, cluster).exit_code == 0
 
 
 @pytest.mark.parametrize(
     ("annotations", "storage_class", "exit_code"),
     [
-        ({}, "slow", 0),
+        ({}, "slow", 2),
         ({"kustomize.toolkit.fluxcd.io/force": "enabled"}, "slow", 1),
         ({"kustomize.toolkit.fluxcd.io/force": "enabled"}, "fast", 0),
         ({ARGO_OPTIONS: "Force=true,Replace=true"}, "slow", 1),

@@ -9,7 +9,7 @@ import yaml
 
 from reconciler.planner.previews.check.markdown import as_markdown
 from tests import builders as b
-from tests.reconciler.planner.previews.checking import CASES, LAST_APPLIED, Recorded, checked
+from tests.reconciler.planner.previews.checking import CASES, LAST_APPLIED, Recorded, checked, overlaid
 
 IMAGE = "spec.template.spec.containers[app].image"
 
@@ -38,12 +38,6 @@ def test_no_pod_of_a_tie_is_shown_as_removed():
     smaller = b.clone_set(replicas=1)
     [change] = checked([smaller], b.flatten([web, pods]), now=b.NOW).changes
     assert (len(change.removed_pods), change.pods_by_fate) == (1, {"In a tie": ["web-a", "web-b"]})
-
-
-def overlaid(manifest, lines):
-    if not (isinstance(manifest, dict) and isinstance(lines, dict)):
-        return lines
-    return manifest | {key: overlaid(manifest.get(key), value) for key, value in lines.items()}
 
 
 @pytest.mark.parametrize(
