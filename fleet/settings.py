@@ -56,6 +56,9 @@ if _url.scheme not in ("http", "https") or not _url.hostname or _url.path:
     )
 ON_LOOPBACK = _url.hostname in ("localhost", "127.0.0.1", "::1")
 ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1", "[::1]", *_words("FLEETKEEPER_ALLOWED_HOSTS")]
+# Browsers are sent from a loopback address to this name, so that our cookies reach no other local server.
+BROWSER_HOST = _text("FLEETKEEPER_BROWSER_HOST") if ON_LOOPBACK and _url.scheme == "http" else ""
+ALLOWED_HOSTS += [BROWSER_HOST] if BROWSER_HOST else []
 CSRF_FAILURE_VIEW = "fleet.web.common.csrf.refuse"
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if _text("FLEETKEEPER_URL") else []
 
@@ -171,6 +174,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "fleet.web.accounts.browser_host.move_browsers",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",

@@ -31,6 +31,7 @@ def up(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any fre
         write_private(home / "url", f"http://{HOST}:{listener.getsockname()[1]}")
         # On a terminal, say only what needs attention.
         os.environ.setdefault("FLEETKEEPER_LOG_LEVEL", "WARNING")
+        os.environ.setdefault("FLEETKEEPER_BROWSER_HOST", "fleetkeeper.localhost")
         # Noted, not acted on at once, so that a stop never lands in the middle of a migration.
         stops: list[int] = []
         for number in _STOP_SIGNALS:

@@ -71,6 +71,9 @@ def _nonce(state: str) -> str:
 def _through(view: Any, request: HttpRequest, provider_id: str) -> HttpResponse:
     if not settings.OIDC_ISSUER or provider_id != oidc_accounts.PROVIDER:
         raise Http404
+    if settings.BROWSER_HOST:
+        # allauth makes the callback's address from the host, and the provider knows only FLEETKEEPER_URL.
+        request.META["HTTP_HOST"] = urlsplit(settings.PUBLIC_URL).netloc
     try:
         response: HttpResponse = view(request, provider_id)
     except (RequestException, OAuth2Error, KeyError) as error:
