@@ -1,19 +1,14 @@
-"""`fleetkeeper check`: the data that some manifests would destroy, with no database."""
+"""`fleetkeeper check`: the data that a change would destroy."""
 
-from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from fleet.cli import options, source
-from fleet.cli.terminal import fail, print_json, progress
-from reconciler.sources.errors import BadFile, ClusterError
-
-if TYPE_CHECKING:
-    from reconciler.model.manifest import ChangeSet, Originals
-    from reconciler.model.snapshot import Snapshot
+from fleet.cli.remote.options import Cluster
+from fleet.cli.terminal import fail, print_json
 
 
 class Format(StrEnum):
@@ -24,15 +19,28 @@ class Format(StrEnum):
 
 def check(
     manifests: Annotated[
-        list[Path],
-        typer.Argument(metavar="MANIFESTS...", help="Files, directories, or - for standard input."),
-    ],
+        list[Path] | None,
+        typer.Argument(
+            metavar="MANIFESTS...",
+            help="Files, directories, or - for standard input. With --since, charts and overlays too.",
+        ),
+    ] = None,
     base: Annotated[
         list[Path] | None,
         typer.Option(
             metavar="OLD", help="The manifests before the change: what only they have is deleted. Repeatable."
         ),
     ] = None,
+    since: Annotated[
+        str,
+        typer.Option(
+            metavar="REVISION", help="Render this Git repository, now and as it left that revision."
+        ),
+    ] = "",
+    pull_charts: Annotated[
+        bool,
+        typer.Option("--pull-charts", help="With --since, let Helm fetch charts from their repositories."),
+    ] = False,
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name no namespace.")
     ] = "",
@@ -40,66 +48,49 @@ def check(
     at: options.At = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    cluster: Cluster = "",
+    comment: Annotated[
+        bool,
+        typer.Option(
+            "--comment", help="In GitHub Actions or GitLab CI, keep one comment on the pull request."
+        ),
+    ] = False,
     output: Annotated[
         Format, typer.Option("--output", "-o", help="markdown is a pull-request comment.")
     ] = Format.TABLE,
 ) -> None:
-    """Show which data applying some manifests would destroy. Exits 1 if any, and 2 if it cannot tell."""
+    """Show which data a change would destroy. Exits 1 if any, and 2 if it cannot tell."""
+    from fleet.cli.check_places import Places
     from fleet.cli.check_report import print_check
-    from reconciler.planner.previews.check import report
     from reconciler.planner.previews.check.markdown import as_markdown
+    from reconciler.sources.repository.targets import Place
 
+    if cluster and (files or kubeconfig or context):
+        fail("Give either --cluster, for a cluster of the server, or --file, --kubeconfig or --context.")
     now = source.moment(at, files, live_options=bool(kubeconfig or context))
     source.check_namespace(namespace)
-    if sum(Path("-") in paths for paths in (manifests, base or [], files or [])) > 1:
+    if sum(Path("-") in (paths or []) for paths in (manifests, base, files)) > 1:
         fail("Standard input can stand for only one of the manifests, --base and --file.")
+    places = Places(Place(cluster, context or ""), files, kubeconfig, namespace, now)
+    if since and base:
+        fail("--since renders the base from Git. Leave out --base.")
+    if since:
+        from fleet.cli.check_repository import check_repository
 
-    def read_change(fallback: str) -> "ChangeSet":
-        return _read_change(manifests, base, namespace, fallback)
-
-    change, snapshot, originals = _read(read_change, files, kubeconfig, context)
-    source.leave_to_exit(snapshot)
-    result = report.check(snapshot, originals, change, snapshot.cluster_time(now))
+        result = check_repository(since, manifests or [], places, pull_charts=pull_charts)
+    elif manifests and not pull_charts:
+        old = source.opened(base, lambda _: None) if base else None
+        result = places.check_files(source.opened(manifests, lambda _: None), old, places.default)
+    else:
+        fail("--pull-charts goes with --since." if manifests else "Give the manifests to check, or --since.")
     if output is Format.JSON:
         print_json(result)
     elif output is Format.MARKDOWN:
         typer.echo(as_markdown(result).encode(), nl=False)
     else:
         print_check(result)
+    if comment:
+        from fleet.cli.check_comment import post_comment
+
+        post_comment(as_markdown(result))
     raise typer.Exit(result.exit_code)
-
-
-def _read_change(
-    manifests: list[Path], base: list[Path] | None, namespace: str, fallback: str
-) -> "ChangeSet":
-    from reconciler.sources.manifests import read_change
-
-    try:
-        with progress() as show:
-            old = source.opened(base, show) if base else None
-            return read_change(source.opened(manifests, show), old, namespace=namespace, fallback=fallback)
-    except BadFile as error:
-        fail(str(error))
-    except OSError as error:
-        fail(f"Cannot read {error.filename or 'the file'}: {error.strerror}.")
-
-
-def _read(
-    read_change: Callable[[str], "ChangeSet"],
-    files: list[Path] | None,
-    kubeconfig: Path | None,
-    context: str | None,
-) -> tuple["ChangeSet", "Snapshot", "Originals"]:
-    from reconciler.model.manifest import Originals
-
-    if files:
-        originals = Originals()
-        return read_change("default"), source.read_files(files, originals), originals
-    from reconciler.sources.concerned import read_concerned
-
-    try:
-        with source.connect(kubeconfig, context) as connection:
-            change = read_change(connection.namespace or "default")
-            return change, *read_concerned(connection, change)
-    except ClusterError as error:
-        fail(str(error))

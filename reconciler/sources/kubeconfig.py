@@ -98,6 +98,11 @@ def context_names(path: str | Path | None = None) -> list[str]:
     return _context_names(_load(path))
 
 
+def servers_by_context(path: str | Path | None = None) -> dict[str, str]:
+    files = _load(path)
+    return {name: _choose(files, name).cluster.server for name in _context_names(files)}
+
+
 def current_context(path: str | Path | None = None) -> str:
     return _choose(_load(path), None).context
 

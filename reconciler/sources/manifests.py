@@ -135,7 +135,7 @@ def _read(files: Files, max_bytes: int, subject: str) -> list[Manifest]:
             for number, document in enumerate(documents_in(text), 1):
                 if document:
                     blank = False
-                    found += _objects(document, f"document {number}", 0)
+                    found += manifests_in(document, f"document {number}")
         except OverLimit:
             raise BadFile(f"{name} {too_large}") from None
         except BadFile as error:
@@ -168,7 +168,10 @@ def documents_in(text: bytes) -> list[Any]:
         raise BadFile(f"is neither JSON nor valid YAML: {error}. {_RENDER}") from None
 
 
-def _objects(document: Any, where: str, depth: int, list_type: Json | None = None) -> Iterator[Manifest]:
+def manifests_in(
+    document: Any, where: str, depth: int = 0, list_type: Json | None = None
+) -> Iterator[Manifest]:
+    """Yield the object or the list's objects in one document. Raises BadFile."""
     if depth > 5:
         raise BadFile(f"has lists nested too deeply in {where}.")
     if isinstance(document, list):
@@ -182,7 +185,7 @@ def _objects(document: Any, where: str, depth: int, list_type: Json | None = Non
             raise BadFile(f"has `items` that are not a list in {where}.")
         typed = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
         for item in filter(None, items):
-            yield from _objects(item, where, depth + 1, typed if typed["kind"] else None)
+            yield from manifests_in(item, where, depth + 1, typed if typed["kind"] else None)
     elif manifest := _manifest((list_type or {}) | document, where):
         yield manifest
 
@@ -225,6 +228,23 @@ def _manifest(body: Json, where: str) -> Manifest | None:
     content = {name: value for name, value in body.items() if name != "metadata"}
     digest = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
     return Manifest(key, api_version, outline, digest=digest, origin=origin)
+
+
+def with_origin(body: Json, origin: Origin) -> Json:
+    text = msgspec.json.encode(origin).decode()
+    annotations = dict_at(body, "metadata", "annotations") | {ORIGIN_ANNOTATION: text}
+    return body | {"metadata": dict_at(body, "metadata") | {"annotations": annotations}}
+
+
+def as_list(manifests: Iterable[Manifest]) -> str:
+    """Return JSON that gives the same check. A Secret or a ConfigMap is reduced to a digest there."""
+    items = [
+        {"apiVersion": each.api_version, "kind": each.key.kind}
+        | with_origin(each.body, each.origin)
+        | ({"digest": each.digest} if each.digest else {})
+        for each in manifests
+    ]
+    return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}).decode()
 
 
 def _take_origin(body: Json, where: str) -> Origin:

@@ -1,0 +1,258 @@
+"""Renders a repository twice, from its targets down through every deployer, and keeps what differs.
+
+A *unit* is what one target or one deployer renders. The tools apply a unit as a whole, so all its objects go
+into the check if any of them changes, and none does otherwise. Each object is annotated with its `Origin`.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from reconciler.controllers.application_sets import generated_by
+from reconciler.controllers.gitops import inputs_of, target_namespace
+from reconciler.model import deployers
+from reconciler.model.keys import Key
+from reconciler.model.manifest import COMPARED, Json, Origin, dict_at
+from reconciler.model.phrases import listed
+from reconciler.sources.bundles import may_be_dump
+from reconciler.sources.errors import BadFile
+from reconciler.sources.manifests import manifests_in, may_have_namespace, with_origin
+from reconciler.sources.repository.origins import Side, after_build, branches_of, recipes_for
+from reconciler.sources.repository.programs import Failed
+from reconciler.sources.repository.recipes import CHART, Chart, Kustomize, Recipe
+from reconciler.sources.repository.targets import TARGETS_FILE, Place, Target
+
+MOST_UNITS = 5000
+
+Objects = dict[Key, Json]
+# Given the place of a deployer and the name or address of its destination, returns where that is.
+Locate = Callable[[Place, str], Place | None]
+
+
+class Rendered(NamedTuple):
+    """What one cluster's check is given."""
+
+    base: list[Json]
+    manifests: list[Json]
+
+
+@dataclass
+class _Unit:
+    # The deployer, and where that lives.
+    parent: Key | None
+    home: Place
+    # Before the change and after it: where its objects go, and the objects.
+    places: tuple[Place, Place]
+    objects: tuple[Objects, Objects]
+    changed: bool
+
+
+@dataclass
+class Walk:
+    sides: tuple[Side, Side]
+    locate: Locate
+    # What each recipe gave, by its stamp. It may outlive the walk.
+    cache: dict[bytes, list[Json] | Failed] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._units: list[_Unit] = []
+        self._objects: dict[Place, tuple[Objects, Objects]] = defaultdict(lambda: ({}, {}))
+        self._waiting: set[tuple[Place, Key]] = set()
+        self._visited: set[tuple[Place, Key]] = set()
+        self._unrendered: dict[tuple[Place, Key], str] = {}
+        # Unchanged deployers that could not be rendered, and so may hide deployers of changed files.
+        self._opaque: dict[tuple[Place, Key], str] = {}
+        self._followed: dict[tuple[Place, Key], set[Place]] = defaultdict(set)
+        self._read = {TARGETS_FILE}
+
+    def run(
+        self, targets: tuple[Iterable[Target], Iterable[Target]], changed_files: set[str]
+    ) -> dict[Place, Rendered]:
+        """Raises Failed if a target cannot be rendered. For a deployer's source, that is a doubt instead."""
+        old, new = (
+            {(t.cluster, t.context, t.path, t.namespace, t.release): t for t in side} for side in targets
+        )
+        for name in old | new:
+            place = Place(*name[:2])
+            objects = self._of_target(0, old.get(name)), self._of_target(1, new.get(name))
+            self._add(_Unit(None, place, (place, place), objects, objects[0] != objects[1]))
+        while self._waiting:
+            if len(self._units) > MOST_UNITS:
+                raise Failed(f"The repository has more than {MOST_UNITS:,} deployers. Check it in parts.")
+            place, key = min(self._waiting, key=self._turn)
+            self._waiting.remove((place, key))
+            self._visited.add((place, key))
+            self._visit(place, key)
+        missed = sorted(
+            name for name in changed_files - self._read if may_be_dump(name) or name.endswith(".tpl")
+        )
+        if missed:
+            self._unrendered = self._opaque | self._unrendered
+            self.notes.append(f"No target or deployer leads to these changed files: {listed(missed)}.")
+        return self._assembled()
+
+    def _turn(self, waiting: tuple[Place, Key]) -> tuple[bool, bool, Place, Key]:
+        """A Flux object waits for the sources and ConfigMaps that another may still render."""
+        place, key = waiting
+        after = self._objects[place][1]
+        lacking = any(
+            each not in after and each.name != "flux-system" for each in inputs_of(key, after.get(key, {}))
+        )
+        return key.type == deployers.HELM_RELEASE, lacking, place, key
+
+    def _of_target(self, side: int, target: Target | None) -> Objects:
+        root, pull = self.sides[side].root, self.sides[side].pull_charts
+        path = root / target.path if target else root
+        if target is None or not path.exists():
+            if target and not any((each.root / target.path).exists() for each in self.sides):
+                raise Failed(f"The repository has no {target.path}.")
+            return {}
+        recipe: Recipe = Kustomize(root, path, {}, pull)
+        if (path / CHART).exists():
+            values = tuple(root / each for each in target.values)
+            release = target.release or (self.sides[1].root / target.path).resolve().name
+            recipe = Chart(root, path, release, target.namespace, values, ("--is-upgrade",), pull)
+        self._read.update(recipe.files)
+        try:
+            return _keyed(self._render(recipe), target.namespace)
+        except Failed as error:
+            raise Failed(f"{target.path} cannot be rendered{' in the base' * (not side)}: {error}") from None
+
+    def _render(self, recipe: Recipe) -> list[Json]:
+        if recipe.stamp not in self.cache:
+            try:
+                self.cache[recipe.stamp] = recipe.render()
+            except Failed as error:
+                self.cache[recipe.stamp] = error
+            except OSError as error:
+                self.cache[recipe.stamp] = Failed(f"A file of it cannot be read: {error.strerror}.")
+        if isinstance(found := self.cache[recipe.stamp], Failed):
+            raise found
+        return found
+
+    def _add(self, unit: _Unit) -> None:
+        self._units.append(unit)
+        for side, (place, objects) in enumerate(zip(unit.places, unit.objects, strict=True)):
+            self._objects[place][side].update(objects)
+            self._waiting |= {
+                (place, key) for key in objects if key.type in deployers.DEPLOYERS
+            } - self._visited
+
+    def _visit(self, place: Place, key: Key) -> None:
+        around = self._objects[place]
+        bodies = [each.get(key) for each in around]
+        recipes = [
+            recipes_for(side, key, body, objects) if body and key.type != deployers.APPLICATION_SET else []
+            for side, body, objects in zip(self.sides, bodies, around, strict=True)
+        ]
+        self._read.update(name for side in recipes for recipe in side for name in recipe.files)
+        stamps = [[recipe.stamp for recipe in side] for side in recipes]
+        inputs = [
+            {each: objects.get(each) for each in inputs_of(key, body or {})}
+            for body, objects in zip(bodies, around, strict=True)
+        ]
+        edited = stamps[0] != stamps[1] or bodies[0] != bodies[1] or inputs[0] != inputs[1]
+        if not (
+            edited or key.type == deployers.APPLICATION_SET or any(r.may_hold_deployers for r in recipes[1])
+        ):
+            return
+        try:
+            places = (
+                self._destination(place, key, bodies[0] or bodies[1]),
+                self._destination(place, key, bodies[1] or bodies[0]),
+            )
+            old, new = (
+                self._children(side, key, bodies[side], recipes[side], around[side]) for side in (0, 1)
+            )
+            if all(bodies):
+                self._refuse_unseen_change(key, bodies, around, stamps[0] == stamps[1])
+        except Failed as error:
+            if all(bodies) and stamps[0] != stamps[1]:
+                self._unrendered[place, key] = str(error)
+            elif bodies[1] and not edited:
+                self._opaque[place, key] = f"{error} It may lead to files that have changed."
+            return
+        # A variable that Git does not have would look like a change to the live object.
+        for each in [each for each in new if each.known_kind in COMPARED and old.get(each) == new[each]]:
+            if "postBuild" in dict_at(bodies[1], "spec") and b"${" in msgspec.json.encode(new[each]):
+                del old[each], new[each]
+        self._add(_Unit(key, place, places, (old, new), edited or old != new))
+
+    def _refuse_unseen_change(
+        self, key: Key, bodies: list[Json | None], around: tuple[Objects, Objects], alike: bool
+    ) -> None:
+        """Raise Failed if the two renderings cannot show what the change does to the deployer's objects."""
+        old, new = (
+            branches_of(key, body or {}, objects) for body, objects in zip(bodies, around, strict=True)
+        )
+        if alike and old != new:
+            raise Failed("It follows another branch.")
+        secrets = (each for each in inputs_of(key, bodies[1] or {}) if each.kind == "Secret")
+        if any(around[0].get(each) != around[1].get(each) for each in secrets):
+            raise Failed("It takes values from a Secret that changes.")
+
+    def _destination(self, place: Place, key: Key, deployer: Json | None) -> Place:
+        if not (named := deployers.remote_destination(dict_at(deployer, "spec"))):
+            return place
+        if (found := self.locate(place, named)) is None:
+            raise Failed(
+                f"Its destination is no known cluster. Name it under `destinations` in {TARGETS_FILE}."
+            )
+        self._followed[place, key].add(found)
+        return found
+
+    def _children(
+        self, side: int, key: Key, deployer: Json | None, recipes: list[Recipe], around: Objects
+    ) -> Objects:
+        if deployer is None:
+            return {}
+        if key.type == deployers.APPLICATION_SET:
+            if (applications := generated_by(deployer, self.sides[side].folders)) is None:
+                raise Failed("Its generators or its template need more than this repository.")
+            return _keyed(applications, key.namespace)
+        rendered = [each for recipe in recipes for each in self._render(recipe)]
+        return _keyed(after_build(key, deployer, rendered, around), target_namespace(key, deployer))
+
+    def _assembled(self) -> dict[Place, Rendered]:
+        chosen: dict[Place, tuple[Objects, Objects]] = defaultdict(lambda: ({}, {}))
+        parents: dict[tuple[Place, int, Key], Key | None] = {}
+        wanted = set(self._unrendered)
+        for unit in self._units:
+            for side, (place, objects) in enumerate(zip(unit.places, unit.objects, strict=True)):
+                parents |= {(place, side, key): unit.parent for key in objects}
+                wanted |= {(place, key) for key in objects if unit.changed}
+            if unit.changed and unit.parent:
+                # Its options say how the objects are applied, and it may be in a cluster of its own.
+                wanted.add((unit.home, unit.parent))
+        for place, key in sorted(wanted):
+            followed = self._followed.get((place, key), set())
+            for side, objects in enumerate(self._objects[place]):
+                if key in objects:
+                    unrendered = self._unrendered.get((place, key), "") * side
+                    origin = Origin(parents[place, side, key], unrendered, bool(followed))
+                    chosen[place][side][key] = with_origin(objects[key], origin)
+                    for there in followed - {place}:
+                        chosen[there][side].setdefault(
+                            key, with_origin(objects[key], Origin(None, unrendered, True))
+                        )
+        return {place: Rendered(*([*each.values()] for each in sides)) for place, sides in chosen.items()}
+
+
+def _keyed(rendered: list[Json], namespace: str) -> Objects:
+    """Return the objects by key, each with its namespace. Raises Failed if a check would refuse one."""
+    found = {}
+    for place, body in enumerate(rendered, 1):
+        try:
+            keys = [each.key for each in manifests_in(body, f"document {place}")]
+        except BadFile as error:
+            raise Failed(f"What it renders {error}") from None
+        for key in keys:
+            if namespace and not key.namespace and may_have_namespace(key):
+                key = key._replace(namespace=namespace)
+                body = body | {"metadata": dict_at(body, "metadata") | {"namespace": namespace}}
+            found[key] = body
+    return found
