@@ -13,13 +13,14 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
+from kubernetes.client.rest import ApiException
 from urllib3 import exceptions
 
 from reconciler.model.decode import MALFORMED
 from reconciler.model.meta import plausible
 from reconciler.sources.credentials import Credential, CredentialSource, Fixed
 from reconciler.sources.errors import ClusterError, Rejected, TimedOut, Unreachable
-from reconciler.sources.transport import Endpoint, explain_failure, official, open_client
+from reconciler.sources.transport import Endpoint, explain_failure, open_client
 
 FIELD_MANAGER = "fleetkeeper"
 MAX_REPLY_BYTES = 256 * 1024**2
@@ -199,7 +200,7 @@ class Connection:
         sent, limits = datetime.now(UTC), (self.patience.connect, timeout)
         try:
             answer = self._client.request(method, url, headers, body, _request_timeout=limits)
-        except official("client.rest").ApiException as error:
+        except ApiException as error:
             # It wraps a TLS failure, whose kind says what to mend.
             raise error.__context__ or error from None
         reply: urllib3.BaseHTTPResponse = answer.response

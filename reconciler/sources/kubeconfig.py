@@ -13,6 +13,8 @@ from typing import Any
 from urllib.parse import quote
 
 import msgspec
+from kubernetes.client import Configuration
+from kubernetes.config.incluster_config import ConfigException, InClusterConfigLoader
 from urllib3.util import parse_url
 
 from reconciler.sources.connection import Connection
@@ -20,7 +22,7 @@ from reconciler.sources.credentials import Credential, CredentialSource, Fixed, 
 from reconciler.sources.errors import BadCredentials
 from reconciler.sources.exec_plugin import plugin_source
 from reconciler.sources.kubeconfig_format import Cluster, Entry, Kubeconfig, User, parse, written
-from reconciler.sources.transport import Endpoint, official, tls_context
+from reconciler.sources.transport import Endpoint, tls_context
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 MAX_INLINE_BYTES = 1024**2
@@ -78,10 +80,10 @@ def with_token(text: str, context: str, token: str) -> str:
 
 def in_cluster() -> Connection:
     token, authority = SERVICE_ACCOUNT / "token", SERVICE_ACCOUNT / "ca.crt"
-    loaders, found = official("config.incluster_config"), official("client.configuration").Configuration()
+    found = Configuration()
     try:
-        loaders.InClusterConfigLoader(token, authority).load_and_set(found)
-    except (loaders.ConfigException, OSError) as error:
+        InClusterConfigLoader(token, authority).load_and_set(found)
+    except (ConfigException, OSError) as error:
         raise BadCredentials(f"This is not a pod with a service account: {error} Use a kubeconfig.") from None
     endpoint = Endpoint(found.host, read_text(authority, "service account's authority"))
     # The loader would not read the token again when the server refuses it.

@@ -1,20 +1,19 @@
 """The official client's REST transport, with the limits that it lacks: no reply may hang or drip."""
 
 import http.client
-import importlib.util
 import io
 import ipaddress
 import socket
 import ssl
-import sys
 import tempfile
-import threading
 import time
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
 from urllib3 import exceptions
 
 from reconciler.sources.errors import BadCertificate, BadCredentials, ClusterError, TimedOut, Unreachable
@@ -22,18 +21,6 @@ from reconciler.sources.proxies import proxy_for
 
 # A reply that stays slower than this runs out of patience, however steadily it drips.
 SLOWEST_BYTES_PER_SECOND = 16 * 1024
-
-_importing = threading.Lock()
-
-
-def official(module: str) -> Any:
-    """A module of the `kubernetes` package. They import each other, so two threads must not begin at once."""
-    with _importing:
-        # The package's own `__init__` only imports all its parts, and with them OAuth, websockets and
-        # pydantic. That takes longer than the rest of a small scan, so it is not run.
-        if "kubernetes" not in sys.modules and (package := importlib.util.find_spec("kubernetes")):
-            sys.modules["kubernetes"] = importlib.util.module_from_spec(package)
-        return importlib.import_module(f"kubernetes.{module}")
 
 
 @dataclass(frozen=True)
@@ -126,7 +113,7 @@ def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
 def open_client(endpoint: Endpoint, key_pair: str) -> Any:
     """A `RESTClientObject` with a configuration of its own, never the process-wide default."""
     proxy = endpoint.proxy or ("" if endpoint.on_loopback else proxy_for(endpoint.server))
-    configuration = official("client.configuration").Configuration(
+    configuration = Configuration(
         host=endpoint.server,
         verify_ssl=endpoint.verify,
         tls_server_name=endpoint.server_name or None,
@@ -139,11 +126,10 @@ def open_client(endpoint: Endpoint, key_pair: str) -> Any:
         # It would repeat a DELETE, and follow a redirect with the credentials.
         retries=False,
     )
-    transport = official("client.rest")
     try:
         if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):
             configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
-        rest = transport.RESTClientObject(configuration)
+        rest = RESTClientObject(configuration)
     except ValueError:
         raise BadCredentials(
             "The proxy cannot be used. Give an http://, https:// or socks5:// proxy."

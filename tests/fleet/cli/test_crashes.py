@@ -11,7 +11,6 @@ from tests.fleet.cli.running import FLEETKEEPER, FROM_STDIN, dump, run
 AT_ONCE = """
 import sys, threading
 from concurrent.futures import ThreadPoolExecutor
-from reconciler.sources.transport import Endpoint, open_client
 
 assert "kubernetes" not in sys.modules
 sys.setswitchinterval(1e-6)
@@ -19,6 +18,7 @@ start = threading.Barrier(16)
 
 def connect(_):
     start.wait()
+    from reconciler.sources.transport import Endpoint, open_client
     return open_client(Endpoint("http://127.0.0.1:1"), "")
 
 print(len(list(ThreadPoolExecutor(16).map(connect, range(16)))))

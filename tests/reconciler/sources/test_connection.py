@@ -233,13 +233,13 @@ def test_a_write_is_never_repeated(lab, namespace, proxy):
     assert len(proxy.requests) == 2
 
 
-def test_a_request_loads_no_more_of_the_client_than_its_transport(server):
+def test_a_request_leaves_the_kubernetes_package_whole_for_other_importers(server):
     program = (
         "import sys\n"
         "from reconciler.sources.kubeconfig import from_inline\n"
         "from_inline(sys.stdin.read()).get('/apis')\n"
-        "print(*sys.modules)\n"
+        "import kubernetes\n"
+        "print(kubernetes.config.load_kube_config.__name__, kubernetes.watch.Watch.__name__)\n"
     )
     loaded = subprocess.check_output([sys.executable, "-c", program], input=server.kubeconfig(), text=True)
-    assert "kubernetes.client.rest" in loaded.split()
-    assert {"kubernetes.config", "pydantic", "requests", "websocket"}.isdisjoint(loaded.split())
+    assert loaded.split() == ["load_kube_config", "Watch"]
