@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from reconciler.model.discretion import about
 from reconciler.model.disks import places_of
 from reconciler.model.meta import Ref, plausible
 from reconciler.model.policy import Policy
@@ -157,7 +158,7 @@ def _gives_way_to_twin(snapshot: Snapshot, volume: Volume) -> bool:
 def _still_wanted(snapshot: Snapshot, volume: Volume, former: Ref) -> Iterator[str]:
     for claim in snapshot.all(Claim):
         if volume.awaited_by(claim):
-            yield f"{claim.ref} is waiting to bind to it."
+            yield about(claim, former.namespace, "{} is waiting to bind to it.")
     names = {volume.reserved_for: "the PVC that it is reserved for,", former.name: "its former PVC"}
     for name, what in names.items():
         pods = snapshot.pods_naming(former.namespace, name)
