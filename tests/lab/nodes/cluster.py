@@ -4,7 +4,7 @@ import copy
 
 from tests.lab.cluster import Lab
 from tests.lab.nodes import storage
-from tests.lab.objects import is_ready, name_of, namespace_of
+from tests.lab.objects import claims_of, is_ready, name_of, namespace_of
 from tests.lab.waiting import eventually
 
 
@@ -50,6 +50,11 @@ class NodeLab(Lab):
         """Return the directory behind a PV. `write` makes the file `content` in it."""
         return storage.disk_of(self, volume)
 
+    def volume_in(self, pod):
+        """Return the PV of a pod's only PVC."""
+        [name] = claims_of(pod)
+        return self.volume_of(self.get("PersistentVolumeClaim", namespace_of(pod), name))
+
     def load_image(self, archive):
         for node in self.nodes.values():
             node.load_image(archive)
@@ -87,7 +92,8 @@ class NodeLab(Lab):
 def mounted(manifest):
     """Return a pod or a workload whose first container mounts each PVC at /data/<volume>, if it mounts none.
 
-    A kubelet sets up only the volumes that a container mounts, and tests.lab.manifests mounts none.
+    A kubelet sets up only the volumes that a container mounts, and tests.lab.manifests mounts none. The
+    containers also get a pull policy: Kruise's default is Always, and the lab has no registry.
     """
     manifest = copy.deepcopy(manifest)
     spec = manifest.get("spec", {})
@@ -99,6 +105,8 @@ def mounted(manifest):
     if names and "containers" in pod:
         mounts = [{"name": name, "mountPath": f"/data/{name}"} for name in names]
         pod["containers"][0].setdefault("volumeMounts", mounts)
+    for container in pod.get("containers", []):
+        container.setdefault("imagePullPolicy", "IfNotPresent")
     return manifest
 
 
