@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from fleet.cli import check, preview, rbac, scan, server_commands
+from fleet.cli.direct import commands as direct
 from fleet.cli.remote import connect, findings, login, plans, quarantine, reports
 from fleet.cli.terminal import fail
 
@@ -75,6 +76,8 @@ def _without_collections() -> Iterator[None]:
 
 for command in (scan.scan, preview.preview, check.check, rbac.rbac):
     app.command(rich_help_panel="With a kubeconfig alone")(_without_collections()(command))
+for lasting in (direct.protect, direct.quarantine, direct.restore):
+    app.command(rich_help_panel="With a kubeconfig alone")(lasting)
 for calling in (
     *(login.login, login.logout, connect.connect, connect.disconnect, reports.clusters),
     *(findings.findings, findings.fix, quarantine.purge),

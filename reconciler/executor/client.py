@@ -1,26 +1,37 @@
 """Live reads and guarded writes. Every write is dry-run, journalled, and pinned to the version read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 
 from reconciler.executor.manifests import Manifest, redacted
 from reconciler.executor.progress import Call, Entry, StepProgress
 from reconciler.executor.signals import Blocked, Changed
-from reconciler.model.decode import Undecodable, decode_object
+from reconciler.model.decode import ListMeta, Undecodable, decode_object, decode_page
 from reconciler.model.kinds import Kind, kind_of
 from reconciler.model.meta import Object, Ref
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.errors import ClusterError, Rejected
+from reconciler.sources.listing import list_with
 from reconciler.sources.live import list_objects
 
 T = TypeVar("T", bound=Object, covariant=True)
 M = TypeVar("M", bound=Object)
+A = TypeVar("A")
+R = TypeVar("R")
 
 # No step needs this many accepted writes in a row to one object, unless something undoes them.
 MOST_REPEATS = 3
+REQUESTS_AT_ONCE = 16
+# The writes that one save of the journal announces, and one more answers.
+WAVE = 250
+# For more, the namespace's objects of that kind are listed. A list of PVs has the whole cluster's.
+MOST_READ_BY_NAME = 4
+MOST_VOLUMES_READ_BY_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -35,13 +46,73 @@ class Live(Generic[T]):
         return {"uid": self.object.uid, "resourceVersion": self.object.metadata.resource_version}
 
 
+def _kind(ref: Ref) -> Kind:
+    return kind_of(ref.api_version, ref.kind) or Kind(ref.group, ref.kind, f"{ref.kind.lower()}s")
+
+
 def _collection(ref: Ref) -> str:
-    kind = kind_of(ref.api_version, ref.kind) or Kind(ref.group, ref.kind, f"{ref.kind.lower()}s")
-    return kind.path(ref.api_version, ref.namespace)
+    return _kind(ref).path(ref.api_version, ref.namespace)
 
 
 def _path(ref: Ref) -> str:
     return f"{_collection(ref)}/{ref.name}"
+
+
+class Write(NamedTuple):
+    """A request that changes one object, if that is still as it was read."""
+
+    method: str
+    path: str
+    body: Manifest
+    target: Ref
+    before: Manifest | None
+
+    @classmethod
+    def patch(cls, live: Live[Object], changes: Manifest) -> Self:
+        body = changes | {"metadata": changes.get("metadata", {}) | live.pin}
+        return cls("PATCH", _path(live.object.ref), body, live.object.ref, live.manifest)
+
+    @classmethod
+    def delete(cls, live: Live[Object], **options: Any) -> Self:
+        body = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": live.pin, **options}
+        return cls("DELETE", _path(live.object.ref), body, live.object.ref, live.manifest)
+
+    @classmethod
+    def evict(cls, live: Live[Object]) -> Self:
+        ref = live.object.ref
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": ref.name, "namespace": ref.namespace},
+            "deleteOptions": {"preconditions": live.pin},
+        }
+        return cls("POST", f"{_path(ref)}/eviction", body, ref, live.manifest)
+
+    @classmethod
+    def create(cls, manifest: Manifest) -> Self:
+        metadata = manifest["metadata"]
+        ref = Ref(
+            manifest["kind"], metadata.get("namespace", ""), metadata["name"], "", manifest["apiVersion"]
+        )
+        return cls("POST", _collection(ref), manifest, ref, None)
+
+
+class _Answer(NamedTuple):
+    write: Write
+    entry: Entry
+    error: ClusterError | None
+
+    @property
+    def lost_a_race(self) -> bool:
+        """Whether the object had changed, or was made or removed, since it was read."""
+        status, fields = (self.error.status, self.error.fields) if self.error else (200, ())
+        # A patch that names the UID of a replaced object is refused as an attempt to change it.
+        replaced = status == 422 and "metadata.uid" in fields
+        return status == 409 or replaced or (status == 404 and self.write.before is not None)
+
+
+class _Manifests(msgspec.Struct):
+    items: list[Manifest] | None = None
 
 
 class Client:
@@ -51,7 +122,8 @@ class Client:
         self.connection = connection
         self._record = record
         self._save = save
-        self._accepted_paths: list[str] = []
+        # For each call of `write_all`, the paths and names that were written to.
+        self._accepted: list[set[tuple[str, str]]] = []
 
     def named(self, ref: Ref, model: type[M]) -> Live[M] | None:
         """Whatever bears the name now."""
@@ -74,78 +146,123 @@ class Client:
         live = self.named(ref, model)
         return live if live and live.object.uid == ref.uid else None
 
+    def each_named(self, refs: Iterable[Ref], model: type[M]) -> dict[str, Live[M]]:
+        """Return, by name, whatever bears each of these names now. They are of one kind and namespace."""
+        by_name = {ref.name: ref for ref in refs}
+        first = next(iter(by_name.values()), None)
+        found: Iterable[Live[M] | None]
+        if first and len(by_name) > (MOST_READ_BY_NAME if first.namespace else MOST_VOLUMES_READ_BY_NAME):
+            found = self.every(_kind(first), model, first.namespace)
+        else:
+            found = _at_once(partial(self.named, model=model), tuple(by_name.values()))
+        return {live.object.name: live for live in found if live and live.object.name in by_name}
+
+    def every(self, kind: Kind, model: type[M], namespace: str) -> Sequence[Live[M]]:
+        """List a built-in kind, with the whole manifests that writes need."""
+        manifests: dict[str, Manifest] = {}
+
+        def decode(kind: Kind, api_version: str, body: bytes) -> tuple[list[Object], ListMeta]:
+            objects, meta = decode_page(kind, api_version, body)
+            whole = msgspec.json.decode(body, type=_Manifests).items or []
+            header = {"apiVersion": api_version, "kind": kind.name}
+            manifests.update((item.uid, header | each) for item, each in zip(objects, whole, strict=True))
+            return objects, meta
+
+        listed = list_with(decode, self.connection, kind, _version(kind), namespace, {}).objects
+        return [Live(item, manifests[item.uid]) for item in listed if isinstance(item, model)]
+
     def list(self, kind: Kind, model: type[M], namespace: str, **query: Query) -> list[M]:
-        version = f"{kind.group}/v1".lstrip("/")
-        listed = list_objects(self.connection, kind, version, namespace, **query)
+        listed = list_objects(self.connection, kind, _version(kind), namespace, **query)
         return [item for item in listed if isinstance(item, model)]
 
     def patch(self, live: Live[Object], changes: Manifest) -> None:
-        body = changes | {"metadata": changes.get("metadata", {}) | live.pin}
-        self._write("PATCH", _path(live.object.ref), body, live.object.ref, live.manifest)
+        self.write_all([Write.patch(live, changes)])
 
     def delete(self, live: Live[Object], **options: Any) -> None:
-        body = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": live.pin, **options}
-        self._write("DELETE", _path(live.object.ref), body, live.object.ref, live.manifest)
+        self.write_all([Write.delete(live, **options)])
 
-    def evict(self, live: Live[Object], *, only_try: bool = False) -> None:
-        ref = live.object.ref
-        body = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": ref.name, "namespace": ref.namespace},
-            "deleteOptions": {"preconditions": live.pin},
-        }
-        send = self._dry_run if only_try else self._write
-        send("POST", f"{_path(ref)}/eviction", body, ref, live.manifest)
+    def evict(self, live: Live[Object]) -> None:
+        self.write_all([Write.evict(live)])
 
-    def create(self, manifest: Manifest, *, only_try: bool = False) -> None:
-        metadata = manifest["metadata"]
-        ref = Ref(manifest["kind"], metadata["namespace"], metadata["name"], "", manifest["apiVersion"])
-        if only_try:
-            self._save(self._dry_run("POST", _collection(ref), manifest, ref, None))
-        else:
-            self._write("POST", _collection(ref), manifest, ref, None)
+    def create(self, manifest: Manifest) -> None:
+        self.write_all([Write.create(manifest)])
 
-    def _write(self, method: str, path: str, body: Manifest, ref: Ref, before: Manifest | None) -> None:
-        if self._accepted_paths[-MOST_REPEATS:] == [path] * MOST_REPEATS:
-            raise Blocked(f"Something, such as a webhook or an operator, keeps undoing the change to {ref}.")
-        tried = self._dry_run(method, path, body, ref, before)
+    def try_all(self, writes: Sequence[Write]) -> None:
+        """Dry-run the writes, and raise if any is refused."""
+        _raise_worst(self._dry_run(writes))
+
+    def write_all(self, writes: Sequence[Write]) -> None:
+        """Send writes that do not depend on one another, several at a time.
+
+        None is sent if any dry run is refused. One whose object has changed is skipped, and raises Changed
+        once the others are done.
+        """
+        recent = self._accepted[-MOST_REPEATS:]
+        for write in writes if len(recent) == MOST_REPEATS else ():
+            if all((write.path, write.target.name) in each for each in recent):
+                raise Blocked(
+                    "Something, such as a webhook or an operator, keeps undoing the change to "
+                    f"{write.target}."
+                )
+        tried = self._dry_run(writes)
+        _raise_worst([each for each in tried if not each.lost_a_race])
+        ready, answers = [each for each in tried if each.error is None], list[_Answer]()
+        for start in range(0, len(ready), WAVE):
+            answers += self._send_wave(ready[start : start + WAVE])
+            if any(each.error and not each.lost_a_race for each in answers):
+                break
+        if accepted := {(each.write.path, each.write.target.name) for each in answers if each.error is None}:
+            self._accepted.append(accepted)
+        _raise_worst([*answers, *tried])
+
+    def _send_wave(self, tried: Sequence[_Answer]) -> Sequence[_Answer]:
         wrote_before, self._record.wrote = self._record.wrote, True
-        self._save(
-            msgspec.structs.replace(tried, action="writing", summary=f"{tried.summary}. Sending it for real")
+        self._save_all(
+            msgspec.structs.replace(entry, action="writing", summary=f"{entry.summary}. Sending it for real")
+            for _, entry, _ in tried
         )
-
-        entry, error = self._send(method, path, body, ref, before, dry_run=False)
-        if error is None:
+        answers = _at_once(self._send, tried)
+        if any(each.error is None for each in answers):
             self._record.accepted = True
-            self._accepted_paths.append(path)
-        elif 400 <= error.status < 500:
-            # Refused outright. After any other failure the write may still have happened.
+        elif all(each.error and 400 <= each.error.status < 500 for each in answers):
+            # Refused outright. After any other failure a write may still have happened.
             self._record.wrote = wrote_before
-        self._save(entry)
-        _raise(error, before)
+        self._save_all(each.entry for each in answers)
+        return answers
 
-    def _dry_run(self, method: str, path: str, body: Manifest, ref: Ref, before: Manifest | None) -> Entry:
-        entry, error = self._send(method, path, body, ref, before, dry_run=True)
-        if error is not None and self._record.refusal != entry.summary:
-            self._record.refusal = entry.summary
-            self._save(entry)
-        _raise(error, before)
-        return entry
+    def _dry_run(self, writes: Sequence[Write]) -> Sequence[_Answer]:
+        tried = _at_once(self._try, writes)
+        refused = _worst(tried)
+        if refused and self._record.refusal != refused.entry.summary:
+            self._record.refusal = refused.entry.summary
+            self._save(refused.entry)
+        return tried
 
-    def _send(
-        self, method: str, path: str, body: Manifest, ref: Ref, before: Manifest | None, *, dry_run: bool
-    ) -> tuple[Entry, ClusterError | None]:
+    def _save_all(self, entries: Iterable[Entry]) -> None:
+        first, *others = entries
+        self._save(msgspec.structs.replace(first, others=tuple(others)))
+
+    def _try(self, write: Write) -> _Answer:
+        call = Call(write.method, write.path, redacted(write.body), True, 0, "", redacted(write.before))
+        return self._request(write, call)
+
+    def _send(self, tried: _Answer) -> _Answer:
+        assert tried.entry.call is not None
+        return self._request(tried.write, msgspec.structs.replace(tried.entry.call, dry_run=False))
+
+    def _request(self, write: Write, call: Call) -> _Answer:
         error: ClusterError | None = None
         try:
-            status, reply = self.connection.send(method, path, body, dry_run=dry_run)
-            if status >= 300:
-                error = self.connection.rejection(status, reply)
+            call.status, reply = self.connection.send(
+                write.method, write.path, write.body, dry_run=call.dry_run
+            )
+            if call.status >= 300:
+                error = self.connection.rejection(call.status, reply)
         except ClusterError as failure:
-            status, error = 0, failure
-        answer = str(error or f"HTTP {status}")
-        call = Call(method, path, redacted(body), dry_run, status, answer, redacted(before))
-        return Entry("call", f"{'Dry run of ' * dry_run}{method} {path}: {answer}", ref, call), error
+            call.status, error = 0, failure
+        call.answer = str(error or f"HTTP {call.status}")
+        summary = f"{'Dry run of ' * call.dry_run}{write.method} {write.path}: {call.answer}"
+        return _Answer(write, Entry("call", summary, write.target, call), error)
 
 
 def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None]) -> None:
@@ -161,11 +278,23 @@ def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None])
         write(unblocking)
 
 
-def _raise(error: ClusterError | None, before: Manifest | None) -> None:
-    if error is None:
-        return
-    # A patch that names the UID of a replaced object is refused as an attempt to change it.
-    replaced = error.status == 422 and "metadata.uid" in error.fields
-    if error.status == 409 or replaced or (error.status == 404 and before is not None):
-        raise Changed(str(error))
-    raise error
+def _version(kind: Kind) -> str:
+    return f"{kind.group}/v1".lstrip("/")
+
+
+def _at_once(request: Callable[[A], R], items: Sequence[A]) -> list[R]:
+    if len(items) < 2:
+        return [request(each) for each in items]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(request, items))
+
+
+def _worst(answers: Iterable[_Answer]) -> _Answer | None:
+    """Return a refusal if there is one, or else a passing failure, or else a lost race."""
+    failures = [(each.lost_a_race, each.error.passing, each) for each in answers if each.error]
+    return min(failures, key=lambda each: each[:2])[2] if failures else None
+
+
+def _raise_worst(answers: Iterable[_Answer]) -> None:
+    if (worst := _worst(answers)) and worst.error:
+        raise Changed(str(worst.error)) if worst.lost_a_race else worst.error

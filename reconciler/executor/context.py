@@ -10,13 +10,14 @@ from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Ref
+from reconciler.model.namespace import Namespace
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.plan import Plan
 from reconciler.planner.retention import READS_TO_LIFT, Reasons
 from reconciler.sources.connection import Connection
-from reconciler.sources.errors import Unreachable
-from reconciler.sources.live import read_snapshot
+from reconciler.sources.errors import ClusterError, Unreachable
+from reconciler.sources.live import list_objects, read_snapshot
 from reconciler.steps import RetainVolume
 
 # A plan may give back a thousand policies in a row, and cannot list the namespace for each.
@@ -45,6 +46,19 @@ class Context:
     progress: Progress
     clock: Callable[[], datetime]
     _reasons: dict[str, tuple[datetime, Reasons]] = field(default_factory=dict)
+    _labels: dict[str, dict[str, str] | None] = field(default_factory=dict)
+
+    def namespace_labels(self, name: str) -> dict[str, str] | None:
+        """Return the namespace's labels, for a PV's note. A Retain does not wait for them."""
+        if name not in self._labels:
+            try:
+                found = list_objects(
+                    self.connection, kinds.NAMESPACE, "v1", fieldSelector=f"metadata.name={name}"
+                )
+            except ClusterError:
+                found = []
+            self._labels[name] = next((e.own_labels for e in found if isinstance(e, Namespace)), None)
+        return self._labels[name]
 
     def cluster_time(self) -> datetime:
         """For what is written to the cluster, or compared with its times. Deadlines go by `clock`."""

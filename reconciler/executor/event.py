@@ -1,32 +1,47 @@
 """The Kubernetes Event that an applied plan leaves, for people who look with kubectl."""
 
+from datetime import datetime
+
 from reconciler.executor.context import Context
 from reconciler.executor.manifests import Manifest
 from reconciler.executor.progress import Ending
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.steps import FinishRestore
 
 
 def event_for(context: Context, ending: Ending) -> Manifest:
-    target = context.plan.request.target
-    said = context.progress.message or context.plan.summary
-    now = context.cluster_time().strftime("%Y-%m-%dT%H:%M:%SZ")
+    plan, said = context.plan, context.progress.message or context.plan.summary
+    restored = next((step.target for step in plan.steps if isinstance(step, FinishRestore)), None)
+    return event(
+        restored or plan.request.target,
+        # One name for one plan, so that a worker that repeats this after a crash leaves no second Event.
+        f"fleetkeeper-plan-{context.plan_id}.{plan.digest[:16]}",
+        f"Plan{ending.capitalize()}",
+        f"Fleetkeeper plan {context.plan_id} {ending}: {said}",
+        context.cluster_time(),
+        warning=ending != "succeeded",
+    )
+
+
+def event(about: Ref, name: str, reason: str, message: str, at: datetime, *, warning: bool) -> Manifest:
+    """Return an Event. That of a namespace is inside it, unless a UID names one that may be going."""
+    namespace = about.name if about.kind == kinds.NAMESPACE.name and not about.uid else about.namespace
+    now = at.strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
         "apiVersion": "v1",
         "kind": "Event",
-        # One name for one plan, so that a worker that repeats this after a crash leaves no second Event.
-        "metadata": {
-            "name": f"fleetkeeper-plan-{context.plan_id}.{context.plan.digest[:16]}",
-            "namespace": target.namespace or "default",
-        },
+        "metadata": {"name": name, "namespace": namespace or "default"},
         "involvedObject": {
-            "apiVersion": target.api_version,
-            "kind": target.kind,
-            "namespace": target.namespace,
-            "name": target.name,
-            "uid": target.uid,
+            "apiVersion": about.api_version,
+            "kind": about.kind,
+            "namespace": namespace,
+            "name": about.name,
+            "uid": about.uid,
         },
-        "type": "Normal" if ending == "succeeded" else "Warning",
-        "reason": f"Plan{ending.capitalize()}",
-        "message": f"Fleetkeeper plan {context.plan_id} {ending}: {said}"[:1024],
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message[:1024],
         "source": {"component": "fleetkeeper"},
         "firstTimestamp": now,
         "lastTimestamp": now,

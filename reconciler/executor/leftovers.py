@@ -29,6 +29,11 @@ def unreturned(plan: Plan, progress: Progress) -> list[Ref]:
         match step:
             case steps.RetainVolume() if wrote:
                 volumes[step.target] = None
+            case steps.BindVolumes() if wrote:
+                volumes |= {each.volume: None for each in step.restorations}
+            case steps.FinishRestore() if record.state == "done":
+                for each in step.restorations:
+                    volumes.pop(each.volume, None)
             case steps.RestoreClaim() | steps.ReturnPolicy() | steps.DropVolume():
                 if record.state == "done" and record.accepted:
                     volumes.pop(step.target, None)
@@ -43,14 +48,14 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
     if progress.ending != "succeeded":
         left = [*describe_rollout(handlers[0]), *(text for h in handlers if (text := h.left_behind()))]
     places: dict[str, list[Ref]] = {_QUARANTINED: [], _RETAINED: [], _UNSEEN: []}
-    for ref in unreturned(context.plan, progress):
-        try:
-            if places[_UNSEEN]:
-                places[_UNSEEN].append(ref)
-            elif (live := handlers[0].client.get(ref, Volume)) and live.object.retention:
-                places[_QUARANTINED if live.object.quarantined else _RETAINED].append(ref)
-        except ClusterError:
-            places[_UNSEEN].append(ref)
+    refs = unreturned(context.plan, progress)
+    try:
+        volumes = handlers[0].client.each_named(refs, Volume)
+    except ClusterError:
+        volumes, places[_UNSEEN] = {}, refs
+    for ref in refs:
+        if (live := volumes.get(ref.name)) and live.object.uid == ref.uid and live.object.retention:
+            places[_QUARANTINED if live.object.quarantined else _RETAINED].append(ref)
     left += [
         f"{place}: {count(len(refs), 'PV')} ({listed_by_claim(context.plan, refs)})."
         for place, refs in places.items()

@@ -5,6 +5,7 @@ from typing import Any
 
 from reconciler.model.meta import MANIFEST_COPIES
 from reconciler.model.volume_sources import Attributes
+from reconciler.model.workload import NUDGE_ANNOTATION
 
 Manifest = dict[str, Any]
 
@@ -37,7 +38,11 @@ def redacted(value: Any) -> Any:
 
 def saved_annotations(annotations: dict[str, str]) -> dict[str, str]:
     safe = redacted({"annotations": annotations})["annotations"]
-    return {key: value for key, value in safe.items() if not key.startswith(_BINDING_PREFIXES)}
+    return {
+        key: value
+        for key, value in safe.items()
+        if not key.startswith((*_BINDING_PREFIXES, NUDGE_ANNOTATION))
+    }
 
 
 def saved_claim(claim: Manifest) -> Manifest:

@@ -12,8 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from reconciler.executor.client import Client, Live
-from reconciler.executor.manifests import saved_annotations, saved_claim
+from reconciler.executor.manifests import Manifest, saved_annotations, saved_claim
 from reconciler.executor.signals import Changed
+from reconciler.model.namespace import Namespace
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import BY_PROTECTION, RETENTION_ANNOTATION, Claim, Retention, Volume
@@ -43,9 +44,10 @@ class Due(NamedTuple):
 
 def writes_due(snapshot: Snapshot, policy: Policy, in_plans: Container[str] = ()) -> Iterator[Due]:
     """Yield the bound PVs that need a write. `in_plans` are the UIDs that running plans act on."""
+    labels = _namespace_labels(snapshot)
     for volume in snapshot.all(Volume):
         claim = snapshot.claim_of(volume)
-        due = _due(snapshot, policy, claim, volume) if claim else None
+        due = _due(snapshot, policy, claim, volume, labels.get(claim.namespace)) if claim else None
         # A restore goes by the note of the former PVC until it ends, and then writes the new one itself.
         if due and not (volume.uid in in_plans and due.exposed and volume.retention):
             yield due
@@ -56,54 +58,57 @@ def keep_note(client: Client, snapshot: Snapshot, policy: Policy, due: Due, now:
 
     The snapshot speaks only for the PVC's owners.
     """
+    labels = _namespace_labels(snapshot).get(due.claim.namespace)
     for _ in range(MOST_TRIES):
         # The PV first: if a purge or a restore comes between the two reads, the pin fails.
         volume = client.get(due.volume.ref, Volume)
         claim = client.get(due.claim.ref, Claim)
         if volume is None or claim is None or not volume.object.bound_to(claim.object.uid):
             return None
-        if (still := _due(snapshot, policy, claim.object, volume.object)) is None:
+        if (still := _due(snapshot, policy, claim.object, volume.object, labels)) is None:
             return None
+        note = volume.object.retention or Retention(1, BY_PROTECTION, now, volume.object.policy, "", {})
+        # A note that is only behind keeps its writer's name.
+        note = replace(note, installation=policy.installation) if still.reason else note
         try:
-            renew_note(client, volume, claim, now, installation=policy.installation if still.reason else "")
+            write_note(client, volume, note_for(note, claim.object.uid, claim.manifest, labels))
         except Changed:
             continue
         return still
     return None
 
 
-def renew_note(
-    client: Client, volume: Live[Volume], claim: Live[Claim], now: datetime, *, installation: str = ""
-) -> None:
-    """Save a live PVC in its PV's note. The note keeps its writer's name unless `installation` is given."""
-    note = volume.object.retention or Retention(1, BY_PROTECTION, now, volume.object.policy, "", {})
-    current = replace(
+def note_for(
+    note: Retention, claim_uid: str, claim: Manifest, namespace_labels: dict[str, str] | None
+) -> Retention:
+    """Return the note with this PVC saved in it, and the labels of its namespace if those are known."""
+    return replace(
         note,
-        claim_uid=claim.object.uid,
-        claim=saved_claim(claim.manifest),
-        installation=installation or note.installation,
+        claim_uid=claim_uid,
+        claim=saved_claim(claim),
+        namespace_labels=note.namespace_labels if namespace_labels is None else namespace_labels,
         # These were about an earlier PVC's deletion.
         last_state="",
         interest=(),
         omitted=0,
     )
-    write_note(client, volume, current)
 
 
 def write_note(client: Client, volume: Live[Volume], note: Retention) -> None:
-    """Write the note and Retain in one patch, so that no PV is ever left with one but not the other."""
+    client.patch(volume, noting(volume, note))
+
+
+def noting(volume: Live[Volume], note: Retention) -> Manifest:
+    """Return one patch for the note and Retain, so that no PV is ever left with one but not the other."""
     present = volume.object.retention
     note = replace(note, volume_uid=volume.object.uid, copied=present is not None and present.copied)
     annotations = volume.manifest["metadata"].get("annotations", {}) | {RETENTION_ANNOTATION: ""}
     taken = sum(len(f"{key}{value}".encode()) for key, value in annotations.items())
     text = msgspec.json.encode(_fitted(note, _MOST_ANNOTATION_BYTES - _SPARE_BYTES - taken)).decode()
-    client.patch(
-        volume,
-        {
-            "metadata": {"annotations": {RETENTION_ANNOTATION: text}},
-            "spec": {"persistentVolumeReclaimPolicy": "Retain"},
-        },
-    )
+    return {
+        "metadata": {"annotations": {RETENTION_ANNOTATION: text}},
+        "spec": {"persistentVolumeReclaimPolicy": "Retain"},
+    }
 
 
 def _fitted(note: Retention, room: int) -> Retention:
@@ -128,9 +133,17 @@ def _fitted(note: Retention, room: int) -> Retention:
     return replace(note, claim=note.claim | {"metadata": metadata}, omitted=omitted, last_state=last_state)
 
 
-def _due(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Due | None:
+def _namespace_labels(snapshot: Snapshot) -> dict[str, dict[str, str]]:
+    return {namespace.name: namespace.own_labels for namespace in snapshot.all(Namespace)}
+
+
+def _due(
+    snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume, labels: dict[str, str] | None
+) -> Due | None:
     note = volume.retention
     current = note is not None and _is_current(note, claim)
+    if note and current and labels is not None:
+        current = labels == (note.namespace_labels or {})
     signed = note is not None and note.volume_uid and note.installation == policy.installation
     if (current and signed) or claim.spec.volume_name != volume.name or not may_rewrite(policy, volume):
         return None

@@ -100,6 +100,12 @@ class Entry(msgspec.Struct):
     summary: str
     target: Ref
     call: Call | None = None
+    # Of writes that went out together. Each is an entry of its own in the audit log, and all are one save.
+    others: "tuple[Entry, ...]" = ()
+
+    @property
+    def all(self) -> "tuple[Entry, ...]":
+        return (self, *self.others)
 
 
 class Stop(msgspec.Struct):

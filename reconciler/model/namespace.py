@@ -24,3 +24,8 @@ class Namespace(Object, frozen=True):
     @property
     def ref(self) -> Ref:
         return self.ref_as("v1", "Namespace")
+
+    @property
+    def own_labels(self) -> dict[str, str]:
+        """Its labels, without the one that the API server gives every namespace."""
+        return {k: v for k, v in self.metadata.labels.items() if k != "kubernetes.io/metadata.name"}

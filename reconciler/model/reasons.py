@@ -68,6 +68,9 @@ Code = Literal[
     "volume-is-copy",
     "cannot-bind",
     "cannot-swap",
+    "would-mix",
+    "node-unusable",
+    "disruption-budget",
     "namespace-gone",
     "protected-elsewhere",
     # The plan

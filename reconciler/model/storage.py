@@ -106,6 +106,8 @@ class Retention(Wire, frozen=True):
     interest: tuple[Interest, ...] = ()
     # How many of the PVC's annotations and labels were left out, to keep the note within its limit.
     omitted: int = 0
+    # With these a restore makes a deleted namespace again. None if they were not read.
+    namespace_labels: dict[str, str] | None = None
 
     @property
     def claim_metadata(self) -> Meta:

@@ -76,6 +76,8 @@ class Managers(Wire, frozen=True):
 
     replicas: tuple[str, ...] = ()
     paused: tuple[str, ...] = ()
+    # Of a CloneSet's PVC reuse.
+    reuse: tuple[str, ...] = ()
     # False when the manifest came without managedFields, as kubectl prints it by default.
     known: bool = False
     # For a CloneSet, the API version of its manifest. A read gives the newest version, whichever that is.

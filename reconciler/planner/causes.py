@@ -9,9 +9,9 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.use import ClaimUse
-from reconciler.planner.plan import Plan
+from reconciler.planner.plan import Change, Plan
 from reconciler.planner.request import Purge, Restore, Tidy
-from reconciler.steps import SetReplicas
+from reconciler.steps import PinClaims, SetReplicas
 
 
 def finding_ended(snapshot: Snapshot | None, target: Ref) -> str:
@@ -27,12 +27,19 @@ def overtaken(snapshot: Snapshot, plan: Plan) -> str:
     target = snapshot.by_uid.get(request.target.uid)
     if target is None:
         return _state_of(snapshot, request.target)
-    if isinstance(request, Restore | Purge) and isinstance(target, Volume) and snapshot.claim_of(target):
+    taken = isinstance(request, Restore | Purge) and isinstance(target, Volume) and snapshot.claim_of(target)
+    if taken and not _is_planned_with(plan, taken):
         return _state_of(snapshot, request.target)
     patches = (step for step in plan.steps if isinstance(step, SetReplicas) and step.target == target.ref)
     if any(step.generation < target.metadata.generation for step in patches):
         return f"The spec of {target.ref} has changed since the plan was made."
     return ""
+
+
+def _is_planned_with(plan: Plan, claim: Claim) -> bool:
+    """Return whether it is a restore that carries another on, and knows that the PV has this PVC."""
+    kept = (each.claim for step in plan.steps if isinstance(step, PinClaims) for each in step.restorations)
+    return claim.ref in {*kept, *plan.objects(Change.CLAIM_DELETED)}
 
 
 def awaited_pods(snapshot: Snapshot, workload: Workload) -> str:

@@ -22,6 +22,8 @@ def pod_scope(request: Request, volumes: Mapping[str, Volume]) -> str:
     if traits_of(*names_of(request)).cluster_wide:
         return ALL_NAMESPACES
     places = {place for ref in _subjects(request) for place in _namespaces_of(ref, volumes)}
+    if isinstance(request, Restore) and request.namespace:
+        places.add(request.namespace)
     return places.pop() if len(places) == 1 else ALL_NAMESPACES
 
 
@@ -45,7 +47,7 @@ def owns_beyond(snapshot: Snapshot) -> bool:
 
 
 def _subjects(request: Request) -> tuple[Ref, ...]:
-    return request.volumes if isinstance(request, Tidy) else (request.target,)
+    return request.volumes if isinstance(request, Tidy | Restore) else (request.target,)
 
 
 def _namespaces_of(ref: Ref, volumes: Mapping[str, Volume]) -> set[str]:

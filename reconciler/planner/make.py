@@ -29,7 +29,7 @@ from reconciler.planner.request import (
 )
 from reconciler.planner.requests.pause import plan_hold, plan_lift_hold
 from reconciler.planner.requests.quarantine import plan_purge
-from reconciler.planner.requests.restore import plan_restore
+from reconciler.planner.requests.restore.plan import plan_restore
 from reconciler.planner.requests.scale import plan_scale
 from reconciler.planner.requests.tidy import plan_tidy
 from reconciler.planner.scan import RULES, scan

@@ -45,11 +45,23 @@ class LiftHold(_Request, frozen=True, tag="lift-hold"):
 
 
 class Restore(_Request, frozen=True, tag="restore"):
+    """Restore the target PV and the others, all of one namespace, with any more that their pods need."""
+
     traits: ClassVar[Traits] = Traits(passes_breaker=True, urgent=True)
-    # Empty takes the name of the saved claim.
+    # Empty takes the name of the saved PVC.
     claim_name: str = ""
-    # Swaps out the PVC that now has the name. Left unset, it is no part of the digest, as in stored plans.
+    # The fields below are no part of the digest while they are unset, as in plans of earlier releases.
+    # Swaps out the PVCs that now have the names, and a CloneSet's new pods.
     replace: bool | msgspec.UnsetType = msgspec.UNSET
+    others: tuple[Ref, ...] | msgspec.UnsetType = msgspec.UNSET
+    # Where the PVCs are made, if not where they were.
+    namespace: str | msgspec.UnsetType = msgspec.UNSET
+    # Lets a pod start on an earlier PV beside a PVC that has none.
+    allow_mixture: bool | msgspec.UnsetType = msgspec.UNSET
+
+    @property
+    def volumes(self) -> tuple[Ref, ...]:
+        return (self.target, *(self.others or ()))
 
 
 class Purge(_Request, frozen=True, tag="purge"):

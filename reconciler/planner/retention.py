@@ -19,12 +19,11 @@ from reconciler.model.storage import Awaited, Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.authorship import foreign_note
 from reconciler.planner.claims.disks import sharing, unretainable
-from reconciler.planner.claims.marks import INSTANCE_LABEL, tracking_tools
 from reconciler.planner.claims.protection import protector
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.request import Request
-from reconciler.steps import Disturbance, RestoreClaim, RetainVolume, ReturnPolicy
+from reconciler.steps import BindVolumes, Disturbance, RetainVolume, ReturnPolicy
 
 # What it takes to tell what may follow from a change to a pod or a workload. An owner of any other kind
 # may go unread, and then counts as anything.
@@ -42,8 +41,8 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
     watched = _belonging_to(snapshot, {step.target for step in intent.steps if step.settles})
     awaits = next((Awaited(each.uid, each.metadata.generation) for each in intent.expects.changes), None)
     accounted = {effect.object for effect in intent.effects}
-    # The PV that such a PVC is about to get is on Retain already, and `after_restore` answers for it.
-    unbound = {step.waiting for step in intent.steps if isinstance(step, RestoreClaim)}
+    # The PV that such a PVC is about to get is on Retain already, and the restore answers for it.
+    unbound = {each.claim for s in intent.steps if isinstance(s, BindVolumes) for each in s.restorations}
 
     before, after, effects = [], [], list(intent.effects)
     lasting: dict[Ref, str] = {}
@@ -95,32 +94,18 @@ def _lasting_sentence(snapshot: Snapshot, lasting: dict[Ref, str]) -> str:
     return f" It sets {count(len(lasting), 'PV')} ({size}) to Retain and leaves them so, as {causes}."
 
 
-def after_restore(snapshot: Snapshot, volume: Volume, step: RestoreClaim) -> str:
-    """Why a PV must stay on Retain once this step has bound it, as a clause, or nothing."""
-    note = volume.retention
-    if note is None or note.former_policy == "Retain":
-        return ""
-    if shared := sharing(snapshot, volume):
-        return shared
-    present = snapshot.claims.get((step.namespace, step.claim_name))
-    if not step.waiting and (pruning := _may_be_pruned(snapshot, Claim(metadata=note.claim_metadata), step)):
-        return pruning
-    # A PVC that is made anew has no owner, but one that waits may go when its pod has run.
-    if present and step.waiting and present.metadata.owner_references:
-        causes = _at_risk(snapshot, [step.disturbs(snapshot)])
-        if cause := causes.get(present.ref) or under_way(snapshot, step.namespace).causes.get(present.uid):
+def risk_on_binding(snapshot: Snapshot, namespace: str, waiting: Claim | None) -> str:
+    """Return what under way may delete a restored PVC once its pods can start, as a clause, or nothing.
+
+    A PVC that is made anew has no such owner, but one that is `waiting` may go when its pod has run.
+    """
+    if waiting and any(
+        owner.kind not in ("CloneSet", "StatefulSet") for owner in waiting.metadata.owner_references
+    ):
+        causes = _at_risk(snapshot, [Disturbance(unblocks=[pod.ref for pod in snapshot.pods_using(waiting)])])
+        if cause := causes.get(waiting.ref) or under_way(snapshot, namespace).causes.get(waiting.uid):
             return cause
-    return _unread(snapshot, step.namespace)
-
-
-def _may_be_pruned(snapshot: Snapshot, saved: Claim, step: RestoreClaim) -> str:
-    if tools := tracking_tools(saved):
-        return f"{tools[0]} tracks the PVC, and may prune it if it no longer declares it"
-    # Argo CD may run in another cluster, unseen. It spares what a built-in StatefulSet's templates name.
-    sets = ClaimUse(snapshot).sets_naming(step.namespace, step.claim_name)
-    if INSTANCE_LABEL in saved.metadata.labels and all(each.group != "apps" for each in sets):
-        return f"the PVC has the label {INSTANCE_LABEL}, by which a GitOps tool may track and prune it"
-    return ""
+    return _unread(snapshot, namespace)
 
 
 def _unread(snapshot: Snapshot, namespace: str) -> str:

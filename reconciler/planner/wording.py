@@ -16,6 +16,7 @@ _EFFECTS = {
     Change.CLAIM_DELETED: "{object} is deleted.",
     Change.CLAIM_DETACHED: "{object} stays, with its data, but no longer belongs to the set.",
     Change.CLAIM_RESTORED: "{object} is made again.",
+    Change.NAMESPACE_MADE: "{object} is made again.",
     Change.VOLUME_QUARANTINED: "{volume} goes into quarantine, with its data.",
     Change.VOLUME_PROTECTED: "{volume} is set to Retain while its PVC is at risk.",
     Change.VOLUME_UNPROTECTED: "{volume} gets its former reclaim policy back.",
@@ -34,6 +35,8 @@ def _claims_by_volume(plan: Plan) -> Iterator[tuple[Ref, Ref]]:
         match step:
             case steps.DeleteClaim(volume=Ref() as volume):
                 yield volume, step.target
+            case steps.BindVolumes():
+                yield from ((each.volume, each.claim) for each in step.restorations)
             case (
                 steps.RetainVolume()
                 | steps.AdoptVolume()
@@ -52,6 +55,13 @@ def _claim_noun(plan: Plan) -> str:
 
 def describe_target(plan: Plan) -> str:
     target = plan.request.target
+    for step in plan.steps:
+        if (
+            isinstance(step, steps.BindVolumes)
+            and len(step.restorations) > 1
+            and target.kind == "PersistentVolume"
+        ):
+            return f"{count(len(step.restorations), 'PVC')} in {step.target.name}"
     claim = dict(_claims_by_volume(plan)).get(target)
     return f"PV of {claim.name}" if claim else target.name
 

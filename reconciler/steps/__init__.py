@@ -2,9 +2,24 @@
 needs and what it disturbs. The executor has one handler for each."""
 
 from reconciler.steps.base import Disturbance
-from reconciler.steps.claims import DeleteClaim, DetachClaims, RestoreClaim, VacateClaim
+from reconciler.steps.claims import DeleteClaim, DetachClaims
 from reconciler.steps.nodes import FenceNode, ReleaseReplica, UnfenceNode
 from reconciler.steps.pods import AwaitReplacement, DeletePod, DeletePodGroup
+from reconciler.steps.restore import (
+    AttachClaims,
+    AwaitInstances,
+    AwaitPods,
+    BarClaims,
+    BindVolumes,
+    FinishRestore,
+    MakeNamespace,
+    Outgoing,
+    PinClaims,
+    Restoration,
+    SwapOutClaims,
+    Takeover,
+)
+from reconciler.steps.retired import RestoreClaim, VacateClaim
 from reconciler.steps.volumes import AdoptVolume, DeleteVolume, DropVolume, RetainVolume, ReturnPolicy
 from reconciler.steps.workloads import (
     AwaitScale,
@@ -17,9 +32,14 @@ from reconciler.steps.workloads import (
 
 __all__ = [
     "AdoptVolume",
+    "AttachClaims",
+    "AwaitInstances",
+    "AwaitPods",
     "AwaitReplacement",
     "AwaitScale",
     "AwaitUpdate",
+    "BarClaims",
+    "BindVolumes",
     "DeleteClaim",
     "DeletePod",
     "DeletePodGroup",
@@ -28,15 +48,22 @@ __all__ = [
     "Disturbance",
     "DropVolume",
     "FenceNode",
+    "FinishRestore",
+    "MakeNamespace",
+    "Outgoing",
+    "PinClaims",
     "PodWithClaims",
     "ReleaseReplica",
     "ReplacePods",
+    "Restoration",
     "RestoreClaim",
     "RetainVolume",
     "ReturnPolicy",
     "SetHold",
     "SetReplicas",
     "Step",
+    "SwapOutClaims",
+    "Takeover",
     "UnfenceNode",
     "VacateClaim",
 ]
@@ -48,6 +75,15 @@ Step = (
     | DropVolume
     | DeleteVolume
     | DeleteClaim
+    | MakeNamespace
+    | BarClaims
+    | PinClaims
+    | AttachClaims
+    | SwapOutClaims
+    | BindVolumes
+    | AwaitInstances
+    | AwaitPods
+    | FinishRestore
     | VacateClaim
     | RestoreClaim
     | DetachClaims

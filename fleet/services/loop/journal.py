@@ -64,15 +64,18 @@ class Journal:
             rows.upsert(StepRecord, new_rows, ["plan", "index"], ["record"])
             # The plan's end is recorded together with its change of state.
             if entry and entry.action != "ended":
-                audit.record(
-                    None,
-                    f"plan.{entry.action}",
-                    entry.summary,
-                    cluster=self.plan.cluster,
-                    namespace=self.plan.namespace,
-                    target=str(entry.target),
-                    plan_id=self.plan.pk,
-                    data={"call": entry.call} if entry.call else None,
+                audit.record_many(
+                    audit.entry(
+                        None,
+                        f"plan.{each.action}",
+                        each.summary,
+                        cluster=self.plan.cluster,
+                        namespace=self.plan.namespace,
+                        target=str(each.target),
+                        plan_id=self.plan.pk,
+                        data={"call": each.call} if each.call else None,
+                    )
+                    for each in entry.all
                 )
         self._outline = (encoded, count)
         self._records |= changed

@@ -28,6 +28,7 @@ CHANGES = {
     Change.VOLUME_PROTECTED: ("PV", "protected", "ok", "shield"),
     Change.CLAIM_DETACHED: ("PVC", "detached and kept", "ok", "claim"),
     Change.CLAIM_RESTORED: ("PVC", "restored", "ok", "undo"),
+    Change.NAMESPACE_MADE: ("namespace", "made again", "ok", "undo"),
     Change.NODE_UNFENCED: ("node", "returned to service", "ok", "node"),
     Change.WORKLOAD_CHANGED: ("workload", "changed", "info", "workload"),
 }

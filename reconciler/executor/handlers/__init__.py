@@ -10,11 +10,11 @@ from reconciler.executor.handlers import (
     podgroups,
     pods,
     replicas,
-    restore,
     rollout,
     scaling,
     volumes,
 )
+from reconciler.executor.handlers.restore import bind, clonesets, finish, swap
 
 HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
     steps.RetainVolume: volumes.RetainVolume,
@@ -23,8 +23,17 @@ HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
     steps.DropVolume: volumes.DropVolume,
     steps.DeleteVolume: volumes.DeleteVolume,
     steps.DeleteClaim: claims.DeleteClaim,
-    steps.VacateClaim: restore.VacateClaim,
-    steps.RestoreClaim: restore.RestoreClaim,
+    steps.MakeNamespace: bind.MakeNamespace,
+    steps.BarClaims: swap.BarClaims,
+    steps.PinClaims: bind.PinClaims,
+    steps.AttachClaims: clonesets.AttachClaims,
+    steps.SwapOutClaims: swap.SwapOutClaims,
+    steps.BindVolumes: bind.BindVolumes,
+    steps.AwaitInstances: clonesets.AwaitInstances,
+    steps.AwaitPods: finish.AwaitPods,
+    steps.FinishRestore: finish.FinishRestore,
+    steps.VacateClaim: finish.Retired,
+    steps.RestoreClaim: finish.Retired,
     steps.DetachClaims: claims.DetachClaims,
     steps.DeletePod: pods.DeletePod,
     steps.AwaitReplacement: pods.AwaitReplacement,

@@ -1,5 +1,8 @@
 """Steps on pods: delete or evict one, and wait for its replacement."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from reconciler import steps
 from reconciler.executor.client import Client, Live
 from reconciler.executor.handler import Handler, Remembers
@@ -16,15 +19,22 @@ from reconciler.model.workload import Workload
 from reconciler.sources.errors import Rejected
 
 
-def evict(client: Client, pod: Live[Pod], *, only_try: bool = False) -> None:
+@contextmanager
+def minding_budgets(whose: object = "the pods") -> Iterator[None]:
+    """Turn a disruption budget's refusal of an eviction into a wait."""
     try:
-        client.evict(pod, only_try=only_try)
+        yield
     except Rejected as error:
         # A PodDisruptionBudget answers 429. Kruise's webhook answers 403 with no details, so only the
         # resource's name in its message tells its budget from a missing right.
         if error.status == 429 or "podunavailablebudget" in str(error).lower():
-            raise Waiting(f"A disruption budget blocks the eviction of {pod.object.ref}.") from None
+            raise Waiting(f"A disruption budget blocks the eviction of {whose}.") from None
         raise
+
+
+def evict(client: Client, pod: Live[Pod]) -> None:
+    with minding_budgets(pod.object.ref):
+        client.evict(pod)
 
 
 class DeletePod(Handler[steps.DeletePod]):

@@ -8,7 +8,7 @@ from reconciler import steps
 from reconciler.executor.client import Client, Live
 from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler, Remembers
-from reconciler.executor.manifests import fitting_spec, saved_claim
+from reconciler.executor.manifests import Manifest, fitting_spec, saved_claim
 from reconciler.executor.notes import write_note
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
@@ -41,15 +41,16 @@ class _Deleting(Memo):
     orphaned: bool = False
 
 
+def ending_retention(volume: Volume, policy: str = "", **metadata: object) -> Manifest:
+    """Return one patch, so that no PV is ever left with the note but not Retain, or the reverse."""
+    return {
+        "metadata": {"annotations": {RETENTION_ANNOTATION: None}, **metadata},
+        "spec": {"persistentVolumeReclaimPolicy": policy or volume.former_policy},
+    }
+
+
 def end_retention(client: Client, live: Live[Volume], policy: str = "", **metadata: object) -> None:
-    """One patch, so that no volume is ever left with the note but not Retain, or the reverse."""
-    client.patch(
-        live,
-        {
-            "metadata": {"annotations": {RETENTION_ANNOTATION: None}, **metadata},
-            "spec": {"persistentVolumeReclaimPolicy": policy or live.object.former_policy},
-        },
-    )
+    client.patch(live, ending_retention(live.object, policy, **metadata))
 
 
 def point_at(client: Client, live: Live[Volume], claim: Ref) -> None:
@@ -128,6 +129,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
             former_policy=volume.former_policy,
             claim_uid=self.step.claim.uid,
             claim=saved_claim(claim.manifest),
+            namespace_labels=self.context.namespace_labels(self.step.claim.namespace),
             awaits=self.step.awaits or (volume.retention.awaits if volume.retention else None),
             installation=self.context.policy.installation,
         )

@@ -98,3 +98,10 @@ def pause_fields(clone_set: Ref, *, paused: bool) -> dict[str, Any]:
     for parent in reversed(parents):
         fields = {parent: fields}
     return fields
+
+
+def reuse_fields(clone_set: Ref, *, reuse: bool) -> dict[str, Any]:
+    """Return the merge patch of the spec that turns PVC reuse on or off in this version."""
+    if clone_set.api_version.endswith("/v1alpha1"):
+        return {"scaleStrategy": {"disablePVCReuse": not reuse}}
+    return {"scaleStrategy": {"enablePVCReuse": reuse or None}}

@@ -19,6 +19,9 @@ class _Fields(msgspec.Struct, frozen=True, gc=False):
     spec: "_Fields | None" = msgspec.field(default=None, name="f:spec")
     update_strategy: "_Fields | None" = msgspec.field(default=None, name="f:updateStrategy")
     rolling_update: "_Fields | None" = msgspec.field(default=None, name="f:rollingUpdate")
+    scale_strategy: "_Fields | None" = msgspec.field(default=None, name="f:scaleStrategy")
+    disable_reuse: Present | None = msgspec.field(default=None, name="f:disablePVCReuse")
+    enable_reuse: Present | None = msgspec.field(default=None, name="f:enablePVCReuse")
     replicas: Present | None = msgspec.field(default=None, name="f:replicas")
     selector: Present | None = msgspec.field(default=None, name="f:selector")
     paused: Present | None = msgspec.field(default=None, name="f:paused")
@@ -28,6 +31,11 @@ class _Fields(msgspec.Struct, frozen=True, gc=False):
     def has_pause(self) -> bool:
         inner = self.update_strategy or self.rolling_update
         return self.paused is not None or (inner is not None and inner.has_pause)
+
+    @property
+    def has_reuse(self) -> bool:
+        scaling = self.scale_strategy
+        return scaling is not None and (scaling.disable_reuse, scaling.enable_reuse) != (None, None)
 
 
 class _ManagedFields(Wire, frozen=True):
@@ -67,6 +75,7 @@ class ManagedMeta(Meta, frozen=True):
         return Managers(
             replicas=tuple(sorted({name for name, spec in specs if spec.replicas is not None})),
             paused=tuple(sorted({name for name, spec in specs if spec.has_pause})),
+            reuse=tuple(sorted({name for name, spec in specs if spec.has_reuse})),
             known=bool(entries),
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reconciler.model.autoscaler import KEDA_PAUSED_REPLICAS, Autoscaler
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
-from reconciler.model.wire.cloneset import pause_path
+from reconciler.model.wire.cloneset import pause_path, reuse_fields
 from reconciler.model.workload import HOLD_ANNOTATION, Workload
 from reconciler.planner.claims.marks import tracking_tools
 
@@ -79,6 +79,20 @@ def replica_rivals(snapshot: Snapshot, workload: Workload, replicas: int) -> lis
     if owner := workload.controller:
         why = f"{owner.kind} {owner.name} controls it and would undo this."
         rivals.append(Rival(why, f"Scale that {owner.kind} instead."))
+    return rivals
+
+
+def reuse_rivals(clone_set: Workload) -> list[Rival]:
+    """Return who would turn PVC reuse off again while a restore needs it on."""
+    ((field, value),) = reuse_fields(clone_set.ref, reuse=True)["scaleStrategy"].items()
+    needs = f"CloneSet {clone_set.name} takes earlier PVCs only with PVC reuse on"
+    change = f"Commit `spec.scaleStrategy.{field}: {str(value).lower()}` in Git for the time of the restore."
+    rivals = [
+        Rival(f"{needs}, and {tool} keeps that off.", change) for tool in _gitops(clone_set.managers.reuse)
+    ]
+    if owner := clone_set.controller:
+        why = f"{needs}, and {owner.kind} {owner.name} would turn that off again."
+        rivals.append(Rival(why, f"Turn it on in that {owner.kind} for the time of the restore."))
     return rivals
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from reconciler.controllers.garbage import claims_going_with
 from reconciler.model import kinds
 from reconciler.model.phrases import listed, titled
+from reconciler.model.restoring import RESTORE_FINALIZER
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner.claims import marks, runs
@@ -116,5 +117,5 @@ def foreign_finalizers(claim: Claim) -> list[str]:
     return [
         f"The finalizer {name} shows that a controller still needs {claim.ref}."
         for name in claim.metadata.finalizers
-        if name != PROTECTION_FINALIZER
+        if name not in (PROTECTION_FINALIZER, RESTORE_FINALIZER)
     ]

@@ -9,6 +9,7 @@ from reconciler.model.phrases import count, listed, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
+from reconciler.model.restoring import is_barred
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner import retention
@@ -36,7 +37,8 @@ SHOWN_PODS = 10
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     for claim in snapshot.all(Claim):
         deleted = claim.metadata.deletion_timestamp
-        if deleted is None:
+        # A restore deleted a barred PVC, with its PV retained. `data-in-quarantine` reports a stall.
+        if deleted is None or is_barred(claim):
             continue
         holders = sorted(holders_of(snapshot, claim), key=lambda pod: (pod.finished, pod.deleting))
         if holders and holders[0].active and not is_ephemeral(snapshot, claim):

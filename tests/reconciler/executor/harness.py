@@ -62,7 +62,7 @@ class MemoryJournal:
             assert {i for i, (old, new) in pairs if _plain(old) != _plain(new)} <= set(steps)
         self._saved = msgspec.json.encode(progress)
         if entry:
-            self.entries.append(entry)
+            self.entries += entry.all
         if self.after_save:
             self.after_save(progress, entry)
 

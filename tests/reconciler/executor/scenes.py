@@ -18,6 +18,7 @@ from tests.lab.objects import (
 from tests.lab.runs import deletable, finished_pod
 from tests.lab.scenes import blocked_cloneset, change_template
 from tests.reconciler.executor.harness import fix, propose, ref_of
+from tests.reconciler.executor.restoring import came_back_empty, restoring, shop
 from tests.reconciler.executor.setups import (
     await_deadline,
     carry_out,
@@ -125,6 +126,12 @@ def purge(lab, namespace, connection):
 def replace(lab, namespace, connection):
     claim, volume, earlier = reinstalled(lab, namespace, connection)
     return Scene(Restore(ref_of(earlier), replace=True), lambda: swapped(lab, claim, volume, earlier))
+
+
+@scene
+def restore_namespace(lab, namespace, connection):
+    application = came_back_empty(lab, namespace, connection, shop(namespace))
+    return Scene(restoring(connection, namespace), application.is_whole)
 
 
 @scene

@@ -2,7 +2,9 @@
 
 import pytest
 
-from reconciler.executor.run import abandon
+from reconciler import steps
+from reconciler.executor.progress import Progress, StepProgress
+from reconciler.planner.plan import Plan
 from reconciler.planner.request import Purge, Restore, Tidy
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
@@ -172,7 +174,7 @@ def test_a_cancel_during_the_last_check_keeps_the_claim(lab, proxy, connection, 
     assert not is_deleted(lab.refresh(stored[0]))
 
 
-def test_a_restore_that_cannot_make_the_claim_goes_back_into_quarantine(lab, proxy, connection, stored):
+def test_a_restore_that_cannot_make_the_claim_leaves_the_pv_in_quarantine(lab, proxy, connection, stored):
     claim, volume = stored
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
     plan = propose(connection, Restore(ref_of(volume), "other"))
@@ -180,7 +182,7 @@ def test_a_restore_that_cannot_make_the_claim_goes_back_into_quarantine(lab, pro
 
     progress = apply(connection, plan)
 
-    assert (progress.state, progress.steps[0].state) == ("failed", "put-back")
+    assert (progress.state, progress.steps[0].state) == ("failed", "failed")
     back = lab.wait(volume, lambda now: phase_of(now) == "Released")
     assert (back["spec"]["claimRef"]["name"], back["spec"]["claimRef"]["uid"]) == ("scratch", uid_of(claim))
     assert in_quarantine(lab, volume)
@@ -199,26 +201,31 @@ def test_a_restore_returns_the_policy_only_once_the_claim_is_bound(lab, proxy, c
     assert as_before(lab, volume)
 
 
-def abandoned_restore(connection, stored, writes):
+def reserved_by_an_earlier_release(lab, connection, stored):
     claim, volume = stored
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
-    plan = propose(connection, Restore(ref_of(volume), "other"))
+    lab.patch(volume, {"spec": {"claimRef": {"name": "other", "uid": None, "resourceVersion": None}}})
+    lab.wait(volume, lambda now: phase_of(now) == "Available")
 
-    def enough(_progress):
-        return sum(e.action == "call" and not e.call.dry_run for e in journal.entries) >= writes
 
-    def crash(progress, _entry):
-        if enough(progress):
-            raise Crash
+def test_a_restore_that_an_earlier_release_left_in_mid_flight_ends_and_says_what_to_do(
+    lab, connection, stored
+):
+    reserved_by_an_earlier_release(lab, connection, stored)
+    volume = ref_of(stored[1])
+    step = steps.RestoreClaim(target=volume, namespace=ref_of(stored[0]).namespace, claim_name="other")
+    journal = MemoryJournal()
+    journal.save(Progress(steps=[StepProgress("running", wrote=True, accepted=True)]))
 
-    journal = MemoryJournal(after_save=crash)
-    return abandon(plan, apply(connection, plan, journal=journal, until=enough), "Out of reach.")
+    progress = apply(connection, Plan(Restore(volume, "other"), "", (step,), ()), journal=journal)
+
+    assert (progress.state, "Restore again" in progress.message) == ("failed", True)
+    assert progress.left[0].startswith("In quarantine: 1 PV")
 
 
 @pytest.mark.parametrize("name", ["other", "scratch"])
 def test_an_abandoned_restore_can_be_done_again_under_either_name(lab, connection, stored, name):
-    abandoned_restore(connection, stored, writes=1)
-    lab.wait(stored[1], lambda now: phase_of(now) == "Available")
+    reserved_by_an_earlier_release(lab, connection, stored)
 
     carry_out(connection, Restore(ref_of(stored[1]), name))
 
@@ -227,8 +234,7 @@ def test_an_abandoned_restore_can_be_done_again_under_either_name(lab, connectio
 
 
 def test_a_purge_after_an_abandoned_restore_lets_the_volume_be_reclaimed(lab, proxy, connection, stored):
-    abandoned_restore(connection, stored, writes=1)
-    lab.wait(stored[1], lambda now: phase_of(now) == "Available")
+    reserved_by_an_earlier_release(lab, connection, stored)
     phases = []
     look = before(lambda: phases.append(phase_of(lab.refresh(stored[1]))))
     proxy.on("PATCH", "/persistentvolumes/", look, times=ALWAYS)
@@ -240,7 +246,13 @@ def test_a_purge_after_an_abandoned_restore_lets_the_volume_be_reclaimed(lab, pr
 
 
 def test_a_restore_abandoned_after_it_made_the_claim_can_be_tidied(lab, connection, stored):
-    abandoned_restore(connection, stored, writes=2)
+    def crash(progress, _entry):
+        if progress.steps and progress.steps[1].accepted:
+            raise Crash
+
+    carry_out(connection, fix(stored[0], "orphan-claim", "quarantine"))
+    plan, journal = propose(connection, Restore(ref_of(stored[1]))), MemoryJournal(after_save=crash)
+    apply(connection, plan, journal=journal, until=lambda saved: saved.steps and saved.steps[1].accepted)
     lab.wait(stored[1], lambda now: phase_of(now) == "Bound")
 
     carry_out(connection, Tidy(ref_of(stored[1]), (ref_of(stored[1]),)))

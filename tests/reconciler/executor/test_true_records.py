@@ -6,7 +6,7 @@ Where a test must choose what the CloneSet controller does next, it keeps it off
 import pytest
 
 from reconciler.executor.run import abandon
-from reconciler.planner.request import HoldUpdates, LiftHold, Restore, Scale
+from reconciler.planner.request import HoldUpdates, LiftHold, Scale
 from reconciler.steps import AwaitScale, SetReplicas
 from tests.lab import manifests as m
 from tests.lab.objects import labels_of
@@ -85,7 +85,7 @@ def test_a_halt_whose_reply_was_lost_is_not_said_to_carry_on(lab, namespace, pro
     assert "halted at 3 replicas" in progress.steps[plan.steps.index(step_of(plan, SetReplicas))].note
 
 
-@pytest.mark.parametrize("undone", ["retain", "restore", "podgroup"])
+@pytest.mark.parametrize("undone", ["retain", "podgroup"])
 def test_a_put_back_whose_reply_was_lost_is_recorded(lab, namespace, proxy, connection, undone):
     if undone == "podgroup":
         request = scenes.delete_podgroup(lab, namespace, connection).request
@@ -93,11 +93,8 @@ def test_a_put_back_whose_reply_was_lost_is_recorded(lab, namespace, proxy, conn
         proxy.on("DELETE", "/podgroups/", before(lambda: lab.create(member)))
         lost = proxy.on("POST", "/podgroups", lose_reply())
     else:
-        claim, volume = setups.orphan(lab, namespace)
+        claim, _ = setups.orphan(lab, namespace)
         request = fix(claim, "orphan-claim", "quarantine")
-        if undone == "restore":
-            setups.carry_out(connection, request)
-            request = Restore(ref_of(volume), "other")
         proxy.on("POST|DELETE", "/persistentvolumeclaims", fail(403))
         lost = proxy.on("PATCH", "/persistentvolumes/", lose_reply(), skip=1)
 

@@ -16,7 +16,7 @@ SHARED = ["same-dir-csi-nfs", "same-dir-local-path", "same-dir-nfs-subdir", "sam
 
 def stays_retained(plan):
     kept = not plan.objects(Change.VOLUME_UNPROTECTED)
-    assert bool(plan.steps[-1].retained_as) == ("stays on Retain" in plan.summary) == kept
+    assert bool(plan.steps[-1].retained) == ("stays on Retain" in plan.summary) == kept
     assert any("persistentVolumeReclaimPolicy" in each for each in plan.steps[-1].commands()) != kept
     return kept
 
@@ -31,8 +31,8 @@ def test_a_restored_pv_that_shares_its_place_stays_on_retain(name):
     old = only([each for each in manifests if each["metadata"]["name"] == "pv-old"], "PersistentVolume")
     restore = Restore(b.ref(old), claim_name="copy")
 
-    assert stays_retained(plan_for(restore, manifests))
-    assert not stays_retained(plan_for(restore, old, SHOP))
+    assert stays_retained(plan_for(restore, manifests, b.node("n1")))
+    assert not stays_retained(plan_for(restore, old, SHOP, b.node("n1")))
 
 
 @pytest.mark.parametrize("name", SHARED)

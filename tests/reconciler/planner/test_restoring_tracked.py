@@ -22,7 +22,9 @@ def test_the_instance_label_alone_keeps_the_pv_on_retain():
 
 def test_unless_argo_cd_takes_the_pvc_for_a_stateful_sets():
     assert not stays_retained(restore(INSTANCE, b.stateful_set()))
-    assert stays_retained(restore(INSTANCE, b.stateful_set(), claim_name="copy"))
+    assert restore(INSTANCE, b.stateful_set(), claim_name="copy").steps[0].restorations[0].drops == (
+        *INSTANCE,
+    )
     assert stays_retained(restore(INSTANCE, b.stateful_set(api_version="apps.kruise.io/v1beta1")))
 
 

@@ -59,7 +59,7 @@ def test_a_namespace_that_is_left_out_has_no_findings_and_only_restores():
     released = b.volume(b.claim("older"), phase="Released")
     assert scan(b.snapshot(STORED, released), WITHOUT_SHOP, b.NOW).findings == ()
     restore = plan_for(Restore(b.ref(volume)), volume, STORED, policy=WITHOUT_SHOP)
-    assert steps(restore) == ["RestoreClaim pv-old"]
+    assert steps(restore) == ["PinClaims shop", "BindVolumes+ shop", "FinishRestore+ shop"]
     with pytest.raises(Refusal, match="leaves out the namespace shop"):
         plan_for(Purge(b.ref(volume)), volume, policy=WITHOUT_SHOP)
 

@@ -25,7 +25,14 @@ def reinstalled(pod=POD, claim=NEW, volume=NEW_VOLUME, old=OLD, workload=DB):
 
 def test_a_reinstalled_set_is_offered_its_earlier_pv_and_the_new_one_is_retained_first():
     plan = fix(NEW, RULE, "replace", reinstalled())
-    assert steps(plan) == ["RetainVolume pv-data-db-0", "VacateClaim! pv-old", "RestoreClaim+ pv-old"]
+    assert steps(plan) == [
+        "RetainVolume pv-data-db-0",
+        "BarClaims shop",
+        "SwapOutClaims! shop",
+        "BindVolumes+ shop",
+        "AwaitPods+ shop",
+        "FinishRestore+ shop",
+    ]
     assert {"volume-quarantined pv-data-db-0", "pod-replaced db-0"} <= set(effects(plan))
     assert not plan.destroys_data
     assert plan.steps == plan_for(Restore(b.ref(OLD), replace=True), reinstalled()).steps
@@ -47,7 +54,7 @@ def test_without_replace_a_restore_deletes_nothing_and_names_the_way():
         ({"claim": b.claim("data-db-0", labels=KEEP)}, "marked to be kept"),
         ({"volume": b.volume(NEW, labels=KEEP)}, "marked to be kept"),
         ({"claim": b.claim("data-db-0", finalizers=["backup.example/hold"])}, "backup.example/hold"),
-        ({"claim": b.claim("data-db-0", owner=b.manifest("x.io/v1", "Db", "db"))}, "belongs to Db"),
+        ({"claim": b.claim("data-db-0", owner=POD)}, "belongs to pod db-0"),
         ({"pod": b.pod("debug", claims=["data-db-0"])}, "would not be made again"),
         ({"pod": b.member(DB, 0, node="node-9")[0]}, "not Ready"),
         (
@@ -93,29 +100,17 @@ def test_a_pod_that_waits_gets_each_of_its_pvcs_back():
     pod = b.pod(claims=["data", "logs"], node=None, owner=owner)
     scene = [b.node(), owner, pod, earlier("pv-a", "data"), earlier("pv-b", "logs")]
     assert findings(RULE, scene)["app"].impact.blocked_replicas == 1
-    assert steps(fix(pod, RULE, "restore", scene)) == ["RestoreClaim pv-a", "RestoreClaim pv-b"]
+    assert {"claim-restored data", "claim-restored logs"} <= set(effects(fix(pod, RULE, "restore", scene)))
 
 
 def test_a_pending_pvc_is_bound_and_not_deleted():
     pending = b.claim("data-db-0", bound=False, volumeName="pv-old")
-    [step] = fix(pending, RULE, "restore", b.node(), pending, OLD).steps
-    assert step.waiting == b.ref(pending)
+    [kept] = fix(pending, RULE, "restore", b.node(), pending, OLD).steps[0].restorations
+    assert (kept.claim, kept.replaces) == (b.ref(pending), "")
 
 
-@pytest.mark.parametrize(("age", "expected"), [(60, {"web": []}), (30 * b.DAY, {})])
+@pytest.mark.parametrize(("age", "expected"), [(60, {"web": ["replace"]}), (30 * b.DAY, {})])
 def test_a_clone_set_that_is_made_again_is_told_from_one_that_was_scaled_in(age, expected):
     web = b.clone_set(age=age)
     gone, _ = b.member_claims(web, "old")
     assert offers(RULE, b.node(), web, b.member(web, "new"), b.retained(gone)) == expected
-
-
-@pytest.mark.parametrize(
-    ("namespace", "reason"),
-    [
-        (b.manifest("v1", "Namespace", "blog", namespace=""), "is gone"),
-        (b.manifest("v1", "Namespace", "shop", namespace="", deleted=5), "is being deleted"),
-    ],
-)
-def test_a_restore_needs_its_namespace(namespace, reason):
-    with pytest.raises(Refusal, match=f"{reason}.*kubectl create namespace shop"):
-        plan_for(Restore(b.ref(OLD)), OLD, namespace)

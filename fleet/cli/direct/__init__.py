@@ -1,0 +1,1 @@
+"""The commands that keep and restore data with a kubeconfig alone: no server and no database."""

@@ -1,0 +1,98 @@
+"""What the commands share: one connection, reads that must be whole, and a plan run in this process."""
+
+import contextlib
+import secrets
+import signal
+import time
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fleet.cli import source
+from fleet.cli.terminal import fail, note, say
+from reconciler.executor.progress import Entry, Progress, Stop
+from reconciler.executor.run import advance
+from reconciler.model import kinds
+from reconciler.model.kinds import Kind
+from reconciler.model.policy import Policy
+from reconciler.model.restoring import COMMAND_LINE_PLAN
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.plan import Plan, Refusal
+from reconciler.sources.connection import Connection
+from reconciler.sources.errors import ClusterError
+from reconciler.sources.live import read_snapshot
+from reconciler.steps import RetainVolume
+
+# A server gives a waiting plan's worker to others. Here a person is watching.
+LONGEST_WAIT_SECONDS = 2
+
+
+@contextlib.contextmanager
+def connected(kubeconfig: Path | None, context: str | None) -> Iterator[Connection]:
+    """Open the cluster. An error of the cluster, or a refusal, that leaves the block is printed and exits."""
+    try:
+        with source.connect(kubeconfig, context) as connection:
+            yield connection
+    except (ClusterError, Refusal) as error:
+        fail(str(error))
+
+
+def read(
+    connection: Connection, policy: Policy, namespace: str, needed: Iterable[Kind], also: Iterable[Kind] = ()
+) -> Snapshot:
+    """Read the PVs and these kinds, and exit if one that is `needed` cannot be listed."""
+    needed = (kinds.VOLUME, *needed)
+    snapshot = read_snapshot(connection, policy, namespace=namespace, only=(*needed, *also), mentions=False)
+    if gaps := snapshot.gaps(needed, namespace):
+        fail(f"{gaps[0]}.")
+    return snapshot
+
+
+def new_id() -> str:
+    """Return a name for one run, which its marks and its Event bear."""
+    return f"{COMMAND_LINE_PLAN}{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+class _Terminal:
+    """A journal that prints each step and stores nothing. The cluster's own marks are the record."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan_id = new_id()
+        self.stop: Stop | None = None
+        self._steps, self._done = plan.steps, 0
+
+    def save(
+        self, progress: Progress, entry: Entry | None = None, steps: Collection[int] | None = None
+    ) -> None:
+        if entry and entry.action == "step-ended":
+            step, record = self._steps[self._done], progress.steps[self._done]
+            self._done += 1
+            # A thousand Retains are one line.
+            if not (isinstance(step, RetainVolume) and isinstance(self._steps[self._done], RetainVolume)):
+                said = "The PVs at risk are retained." if isinstance(step, RetainVolume) else record.note
+                say((f"{self._done}/{len(self._steps)} ", "dim"), said, indent=2)
+        elif entry and entry.action == "put-back":
+            say(entry.summary, indent=2)
+
+    def stop_requested(self) -> Stop | None:
+        return self.stop
+
+    def interrupt(self, *_: object) -> None:
+        self.stop = Stop("It was interrupted.")
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        note("Stopping where that leaves no pod down. To quit at once, press Ctrl-C again.")
+
+
+def carry_out(connection: Connection, policy: Policy, plan: Plan) -> Progress:
+    """Run the plan to its end, and say what it waits for."""
+    journal, state, said = _Terminal(plan), Progress(), ""
+    before = signal.signal(signal.SIGINT, journal.interrupt)
+    try:
+        while advance(connection, plan, policy, state, journal).state == "applying":
+            if state.message not in ("", said):
+                said = state.message
+                say((said, "dim"), indent=4)
+            time.sleep(min(state.wait_seconds, LONGEST_WAIT_SECONDS))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return state

@@ -1,0 +1,174 @@
+"""What the steps of a restore share: one look at all their PVCs and PVs, and writes that go out together."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from reconciler import steps
+from reconciler.executor.client import Live, Write
+from reconciler.executor.handler import Handler
+from reconciler.executor.manifests import Manifest, fitting_spec
+from reconciler.executor.signals import Blocked, Changed
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.restoring import RESTORE_FINALIZER
+from reconciler.model.storage import Claim, Volume
+
+S = TypeVar("S", bound=steps.Step)
+
+AGAIN = "Restore again to carry on."
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A restoration as the cluster has it now: its PV, and whatever PVC has its name."""
+
+    planned: steps.Restoration
+    volume: Live[Volume]
+    claim: Live[Claim] | None
+
+    @property
+    def name(self) -> Ref:
+        return Ref(kinds.CLAIM.name, self.planned.claim.namespace, self.planned.claim.name, "")
+
+    @property
+    def reserved(self) -> bool:
+        volume = self.volume.object
+        return (volume.claim_namespace, volume.reserved_for) == (self.name.namespace, self.name.name)
+
+    @property
+    def is_outgoing(self) -> bool:
+        """Whether the PVC that is swapped out still has the name."""
+        return self.claim is not None and self.claim.object.uid == self.planned.replaces
+
+    @property
+    def given(self) -> bool:
+        """Whether the PV names the PVC by its UID."""
+        return self.claim is not None and self.volume.object.bound_to(self.claim.object.uid)
+
+    @property
+    def bound(self) -> bool:
+        phases = self.claim and (self.claim.object.status.phase, self.volume.object.status.phase)
+        return self.given and phases == ("Bound", "Bound")
+
+    def require_ours(self) -> Live[Claim]:
+        """Return the PVC, which must be one that can bind to no other PV."""
+        if self.claim is None or self.claim.object.deleting:
+            raise Blocked(f"Something has deleted {self.name} again, so its PV stays retained.")
+        if not (self.given or self.volume.object.awaited_by(self.claim.object)):
+            raise Blocked(f"Another PVC has taken the name of {self.name}. {AGAIN}")
+        return self.claim
+
+    def require_retained(self) -> None:
+        volume = self.volume.object
+        if volume.deleting or volume.retention is None:
+            raise Blocked(f"{volume.ref} is no longer retained.")
+        held = volume.spec.claim_ref
+        ours = held is not None and (held.namespace, held.name) == (self.name.namespace, self.name.name)
+        if not (volume.quarantined or ours):
+            raise Blocked(f"{volume.ref} is no longer in quarantine.")
+        if not (volume.quarantined or self.given):
+            if volume.status.phase == "Released":
+                raise Blocked(f"Something has deleted {self.name} again. Its PV is Released, and on Retain.")
+            raise Changed(f"{volume.ref} has been bound to a PVC that is newer than this read.")
+
+    def require_fit(self, claim: Live[Claim]) -> None:
+        """Check what no snapshot has. A PVC that does not fit would be given a new PV, or none."""
+        asked, offered = claim.manifest["spec"], self.volume.manifest["spec"]
+        for key in ("volumeMode", "volumeAttributesClassName"):
+            if asked.get(key) != offered.get(key):
+                raise Blocked(f"{claim.object.ref} and {self.planned.volume} differ in {key}.")
+        if lacking := set(asked["accessModes"]) - set(offered["accessModes"]):
+            raise Blocked(f"{claim.object.ref} asks for {min(lacking)}, which {self.planned.volume} lacks.")
+
+    def manifest(self) -> Manifest:
+        """Return the PVC that the restore makes."""
+        note = self.volume.object.retention
+        assert note is not None
+        saved, drops = note.claim_metadata, self.planned.drops
+        metadata: Manifest = {
+            "name": self.name.name,
+            "namespace": self.name.namespace,
+            "labels": {key: value for key, value in saved.labels.items() if key not in drops},
+            "annotations": {key: value for key, value in saved.annotations.items() if key not in drops},
+        }
+        if owners := self.planned.owners:
+            metadata["ownerReferences"] = [
+                {"apiVersion": o.api_version, "kind": o.kind, "name": o.name, "uid": o.uid}
+                | {"controller": o.controller}
+                for o in owners
+            ]
+        # The spec is from the PV, which may have been resized since the note.
+        spec = fitting_spec(self.volume.manifest) | {"volumeName": self.planned.volume.name}
+        return {"apiVersion": "v1", "kind": kinds.CLAIM.name, "metadata": metadata, "spec": spec}
+
+
+@dataclass(frozen=True)
+class Leaver:
+    """A PVC that is swapped out, as the cluster has it now."""
+
+    planned: steps.Outgoing
+    claim: Live[Claim]
+    volume: Live[Volume] | None
+
+    def require_retained(self) -> None:
+        claim = self.claim.object
+        if self.planned.volume is None:
+            if claim.status.phase == "Bound":
+                raise Blocked(f"{claim.ref} has been bound to a PV that is not retained.")
+        elif (
+            self.volume is None
+            or self.volume.object.deleting
+            or not self.volume.object.retained_for(claim.uid)
+        ):
+            raise Blocked(f"{self.planned.volume} is no longer retained, so the swap goes no further.")
+
+    def barring(self, *, barred: bool) -> Write:
+        others = [each for each in self.claim.object.metadata.finalizers if each != RESTORE_FINALIZER]
+        return Write.patch(self.claim, {"metadata": {"finalizers": others + [RESTORE_FINALIZER] * barred}})
+
+
+class InWaves(Handler[S]):
+    """A step that looks at the cluster, sends all the writes that are due at once, and looks again."""
+
+    def due(self) -> Sequence[Write] | str:
+        """Guard on a live read, and return the next writes, or how the step ended. It may raise Waiting."""
+        raise NotImplementedError
+
+    def observe(self) -> str | None:
+        self._due = self.due()
+        return self._due if isinstance(self._due, str) else None
+
+    def act(self) -> None:
+        # The run has planned again since `observe`, which takes seconds on a large cluster.
+        due = self.due() if self.rechecks and not self.record.accepted else self._due
+        if not isinstance(due, str):
+            self.client.write_all(due)
+
+    def has_begun(self, shown: bool) -> None:
+        """Note a write that the cluster shows, though its reply was lost. The rest must follow it."""
+        self.record.accepted |= self.record.wrote and shown
+
+    def look(
+        self, restorations: Iterable[steps.Restoration] = (), outgoing: Iterable[steps.Outgoing] = ()
+    ) -> tuple[list[Seat], list[Leaver]]:
+        """Read the PVCs and PVs of both. A PVC that is swapped out and has gone is left out."""
+        restorations, outgoing = list(restorations), list(outgoing)
+        # The binder writes the PV first, so a PVC that is read first is never ahead of it.
+        claims = self.client.each_named([e.claim for e in restorations] + [e.claim for e in outgoing], Claim)
+        outgoing = [
+            e for e in outgoing if (live := claims.get(e.claim.name)) and live.object.uid == e.claim.uid
+        ]
+        refs = [each.volume for each in restorations] + [each.volume for each in outgoing if each.volume]
+        volumes = self.client.each_named(refs, Volume)
+
+        def volume(ref: Ref | None) -> Live[Volume] | None:
+            live = volumes.get(ref.name) if ref else None
+            return live if live and ref and live.object.uid == ref.uid else None
+
+        seats = []
+        for each in restorations:
+            if (live_volume := volume(each.volume)) is None:
+                raise Blocked(f"{each.volume} is gone, or has been made again under the same name.")
+            seats.append(Seat(each, live_volume, claims.get(each.claim.name)))
+        return seats, [Leaver(each, claims[each.claim.name], volume(each.volume)) for each in outgoing]

@@ -1,0 +1,137 @@
+"""The steps that make the PVCs again and give them their earlier PVs."""
+
+from collections.abc import Sequence
+
+from reconciler import steps
+from reconciler.executor.client import Write
+from reconciler.executor.handler import Handler
+from reconciler.executor.handlers.restore.base import AGAIN, InWaves, Leaver, Seat
+from reconciler.executor.handlers.restore.clonesets import require_no_strays
+from reconciler.executor.manifests import Manifest
+from reconciler.executor.notes import note_for, noting
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
+from reconciler.model.namespace import Namespace
+from reconciler.model.phrases import count, listed
+from reconciler.model.restoring import RESTORING_ANNOTATION, SWAPPED_OUT_ANNOTATION, is_barred
+from reconciler.model.storage import RESTORED_ANNOTATION, claim_ref_fields
+from reconciler.model.workload import NUDGE_ANNOTATION
+
+# The binder sets it on a PVC just before it sets the phase.
+_BOUND = "pv.kubernetes.io/bind-completed"
+
+
+class MakeNamespace(Handler[steps.MakeNamespace]):
+    def observe(self) -> str | None:
+        # The role may list namespaces, and not get one.
+        selector = f"metadata.name={self.step.target.name}"
+        for found in self.client.list(kinds.NAMESPACE, Namespace, "", fieldSelector=selector):
+            if found.deleting:
+                raise Blocked(f"{self.step.target} is being deleted.")
+            return "The namespace exists."
+        return None
+
+    def act(self) -> None:
+        metadata = {"name": self.step.target.name, "labels": dict(self.step.labels)}
+        self.client.create({"apiVersion": "v1", "kind": kinds.NAMESPACE.name, "metadata": metadata})
+
+    def left_behind(self) -> str | None:
+        return f"{self.step.target} has been made again." if self.record.accepted else None
+
+
+class PinClaims(InWaves[steps.PinClaims]):
+    """It writes to no PV, so each stays in quarantine, and a purge is refused while its PVC waits."""
+
+    def due(self) -> Sequence[Write] | str:
+        seats, writes = self.look(self.step.restorations)[0], []
+        for seat in seats:
+            seat.require_retained()
+            claim = seat.claim
+            if claim is None:
+                writes.append(Write.create(seat.manifest()))
+            elif claim.object.ref == seat.planned.claim and not (claim.object.spec.volume_name or seat.given):
+                seat.require_fit(claim)
+                writes.append(Write.patch(claim, {"spec": {"volumeName": seat.planned.volume.name}}))
+            elif not seat.given:
+                seat.require_fit(seat.require_ours())
+        self.has_begun(len(writes) < len(seats))
+        return writes or f"{count(len(seats), 'PVC')} can bind to no other PV."
+
+    def left_behind(self) -> str | None:
+        records = zip(self.context.plan.steps, self.context.progress.steps, strict=True)
+        bound = any(isinstance(step, steps.BindVolumes) and each.state == "done" for step, each in records)
+        if bound or not self.record.wrote:
+            return None
+        return f"The PVCs that it made may still wait for their PVs, and so do their pods. {AGAIN}"
+
+
+class BindVolumes(InWaves[steps.BindVolumes]):
+    """By now no pod can start on any of the names, and none runs on a PVC that is swapped out."""
+
+    def due(self) -> Sequence[Write] | str:
+        seats, leavers = self.look(self.step.restorations, self.step.outgoing)
+        for seat in seats:
+            seat.require_retained()
+            if not (seat.is_outgoing or (seat.claim is None and seat.reserved)):
+                seat.require_ours()
+        if giving := [write for seat in seats if (write := self._giving(seat))]:
+            if not self.record.accepted:
+                require_no_strays(self, self.step.takeovers)
+            return giving
+        if barred := [each for each in leavers if is_barred(each.claim.object)]:
+            return self._unbarring(seats, barred)
+        if writes := [write for seat in seats if (write := self._hastening(seat))]:
+            return writes
+        if leavers:
+            claim = leavers[0].claim.object
+            left = count(len(leavers), "deleted PVC")
+            raise Waiting(f"{left} to go. {claim.name} waits on: {', '.join(claim.metadata.finalizers)}.")
+        if unbound := [seat.name for seat in seats if not seat.bound]:
+            raise Waiting(f"{count(len(unbound), 'PVC')} not bound yet: {listed(unbound)}.")
+        return f"{count(len(seats), 'PVC')} bound."
+
+    def _giving(self, seat: Seat) -> Write | None:
+        """Return the patch that gives the PV to its PVC, or reserves it for the next PVC of the name."""
+        note, claim = seat.volume.object.retention, seat.claim
+        assert note is not None
+        marked = RESTORING_ANNOTATION in seat.volume.object.metadata.annotations
+        if claim is None or (seat.reserved and marked):
+            return None
+        if seat.is_outgoing:
+            return self._patch(seat, note.claim_uid, seat.manifest(), claim_ref_fields(seat.name))
+        if marked and seat.given and note.claim_uid == claim.object.uid:
+            return None
+        # With its note, so that the PV returns to quarantine if something deletes the new PVC.
+        return self._patch(seat, claim.object.uid, claim.manifest, claim_ref_fields(claim.object.ref))
+
+    def _patch(self, seat: Seat, claim_uid: str, claim: Manifest, spec: Manifest) -> Write:
+        plan_id, note = self.context.plan_id, seat.volume.object.retention
+        assert note is not None
+        marks = {RESTORED_ANNOTATION: plan_id, RESTORING_ANNOTATION: plan_id, SWAPPED_OUT_ANNOTATION: None}
+        labels = self.context.namespace_labels(seat.name.namespace)
+        changes = noting(seat.volume, note_for(note, claim_uid, claim, labels))
+        changes["metadata"]["annotations"] |= marks
+        changes["spec"] |= spec
+        return Write.patch(seat.volume, changes)
+
+    def _unbarring(self, seats: list[Seat], barred: list[Leaver]) -> list[Write]:
+        # Until the binder has seen a reservation, it would have a new PV made for the next PVC of that name.
+        if unseen := [
+            s.planned.volume for s in seats if s.reserved and s.volume.object.status.phase != "Available"
+        ]:
+            raise Waiting(f"{count(len(unseen), 'reserved PV')} not Available yet.")
+        for each in barred:
+            each.require_retained()
+        return [each.barring(barred=False) for each in barred]
+
+    def _hastening(self, seat: Seat) -> Write | None:
+        """Return the write that makes a missing PVC, or that has the binder look at a waiting one now."""
+        if seat.claim is None:
+            return Write.create(seat.manifest())
+        claim, plan_id = seat.claim.object, self.context.plan_id
+        # A change to the PV alone is followed up only at the binder's next round, every 15 seconds.
+        overlooked = seat.given and seat.volume.object.status.phase == "Bound" and not seat.bound
+        pinned_first = not seat.planned.replaces and _BOUND not in claim.metadata.annotations
+        if overlooked and pinned_first and claim.metadata.annotations.get(NUDGE_ANNOTATION) != plan_id:
+            return Write.patch(seat.claim, {"metadata": {"annotations": {NUDGE_ANNOTATION: plan_id}}})
+        return None

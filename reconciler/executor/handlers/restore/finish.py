@@ -1,0 +1,99 @@
+"""The steps that see the pods run, and end the restore."""
+
+from collections.abc import Sequence
+
+from reconciler import steps
+from reconciler.executor.client import Write
+from reconciler.executor.handler import Handler, Remembers
+from reconciler.executor.handlers.restore.base import AGAIN, InWaves, Seat
+from reconciler.executor.handlers.volumes import ending_retention
+from reconciler.executor.progress import Memo
+from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
+from reconciler.model.phrases import count, listed
+from reconciler.model.restoring import RESTORING_ANNOTATION
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.workload import NUDGE_ANNOTATION, Workload
+from reconciler.planner.claims.use import ClaimUse
+from reconciler.planner.requests.restore.applications import Applications
+from reconciler.planner.requests.restore.pods import lacks_ready_pod
+
+
+class AwaitPods(InWaves[steps.AwaitPods]):
+    # A database may replay its log for a long time.
+    deadline_seconds = 1800
+    interruptible = True
+
+    def due(self) -> Sequence[Write] | str:
+        namespace = self.step.target.name
+        snapshot = self.context.read(namespace, (kinds.CLAIM, kinds.POD), also=kinds.WORKLOADS)
+        if gaps := snapshot.coverage.passing:
+            raise Waiting(f"{gaps[0]}.")
+        for name in self.step.claims:
+            if (claim := snapshot.claims.get((namespace, name))) is None or claim.deleting:
+                raise Blocked(f"Something has deleted PVC {name} again, so its PV stays retained.")
+        applications, before = Applications(snapshot, namespace, ()), set(self.step.mounted_before)
+        waiting = [n for n in self.step.claims if lacks_ready_pod(applications, n, expected=n in before)]
+        if not waiting:
+            return "A Ready pod mounts each PVC that has a use."
+        if nudges := self._nudges(snapshot, waiting):
+            return nudges
+        pods = [pod for name in waiting for pod in snapshot.pods_naming(namespace, name) if pod.active]
+        states = listed(dict.fromkeys(f"{pod.name} ({pod.status.phase})" for pod in pods))
+        lack = f"Not Ready: {states}." if pods else f"No pod mounts {listed(waiting)}."
+        raise Waiting(f"{count(len(waiting), 'restored PVC')} without a Ready pod. {lack}")
+
+    def left_behind(self) -> str | None:
+        if self.record.state in ("pending", "done"):
+            return None
+        return f"The PVCs are bound to their earlier PVs, but not every pod was seen Ready on them. {AGAIN}"
+
+    def _nudges(self, snapshot: Snapshot, waiting: list[str]) -> list[Write]:
+        """A StatefulSet backs off while a pod's PVC is Terminating, and no change to a PVC wakes it."""
+        namespace, plan_id, use = self.step.target.name, self.context.plan_id, ClaimUse(snapshot)
+        if not any(isinstance(step, steps.SwapOutClaims) for step in self.context.plan.steps):
+            return []
+        podless = (name for name in waiting if not snapshot.pods_naming(namespace, name))
+        sets = {each.uid: each for name in podless if (each := use.wanting(namespace, name))}
+        due = (
+            each.ref for each in sets.values() if each.metadata.annotations.get(NUDGE_ANNOTATION) != plan_id
+        )
+        nudge = {"metadata": {"annotations": {NUDGE_ANNOTATION: plan_id}}}
+        return [Write.patch(live, nudge) for ref in due if (live := self.client.get(ref, Workload))]
+
+
+class _Finishing(Memo):
+    # Why PVs stay on Retain that the plan expected to give their policy back, as clauses.
+    reasons: list[str] = []
+
+
+class FinishRestore(InWaves[steps.FinishRestore]):
+    memo = Remembers(_Finishing)
+
+    def due(self) -> Sequence[Write] | str:
+        seats, retained = self.look(self.step.restorations)[0], set(self.step.retained)
+        for seat in seats:
+            seat.require_ours()
+        unfinished = [s for s in seats if RESTORING_ANNOTATION in s.volume.object.metadata.annotations]
+        if unfinished:
+            return [self._finishing(seat, stays=seat.planned.volume.name in retained) for seat in unfinished]
+        staying = sum(seat.volume.object.retention is not None for seat in seats)
+        because = f", as {listed(self.memo.reasons)}" if self.memo.reasons else ""
+        return f"{count(len(seats), 'PV')} restored, of which {staying:,} on Fleetkeeper's Retain{because}."
+
+    def _finishing(self, seat: Seat, *, stays: bool) -> Write:
+        claim, volume = seat.require_ours().object, seat.volume.object
+        if not stays and (reason := self.context.reasons_in(claim.namespace).to_retain(claim, volume)):
+            stays = True
+            if reason not in self.memo.reasons:
+                self.memo.reasons.append(reason)
+        changes = {"metadata": {"annotations": {}}} if stays else ending_retention(volume)
+        changes["metadata"]["annotations"][RESTORING_ANNOTATION] = None
+        return Write.patch(seat.volume, changes)
+
+
+class Retired(Handler[steps.VacateClaim | steps.RestoreClaim]):
+    """A restore that an earlier release left in mid-flight. A new one takes up the PV that it reserved."""
+
+    def observe(self) -> str | None:
+        raise Blocked(f"An earlier release made this plan, which restores one PVC at a time. {AGAIN}")

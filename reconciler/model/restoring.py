@@ -1,0 +1,20 @@
+"""The marks that a restore leaves in a cluster. With these alone, a later restore can carry it on."""
+
+from reconciler.model.meta import Object
+
+# On a PVC that is about to be swapped out. Once deleted it stays Terminating, and no pod that names a
+# Terminating PVC can start. The restore takes it off when every earlier PV is ready for its name.
+RESTORE_FINALIZER = "fleetkeeper.io/restore"
+# On an earlier PV, from when a restore gives it to a name until the pods run on it: the plan's id.
+RESTORING_ANNOTATION = "fleetkeeper.io/restoring"
+# On a PV whose PVC a restore deleted to make room: the plan's id.
+SWAPPED_OUT_ANNOTATION = "fleetkeeper.io/swapped-out-by"
+# On a CloneSet for as long as a restore has its PVC reuse turned on: the plan's id.
+REUSE_ANNOTATION = "fleetkeeper.io/reuse-turned-on-by"
+# How the id of a plan begins if `fleetkeeper restore` ran it, with no server.
+COMMAND_LINE_PLAN = "cli-"
+
+
+def is_barred(claim: Object) -> bool:
+    """Return whether the PVC has a restore's finalizer."""
+    return RESTORE_FINALIZER in claim.metadata.finalizers

@@ -1,0 +1,140 @@
+"""Which PVC names of a namespace belong together, whether or not their PVCs and workloads exist."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from reconciler.controllers.ordinals import ordinal_of
+from reconciler.model import kinds
+from reconciler.model.keys import Key
+from reconciler.model.meta import Meta
+from reconciler.model.pod import Pod
+from reconciler.model.restoring import is_barred
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim
+from reconciler.model.workload import Workload
+from reconciler.planner.claims.applications import applications
+from reconciler.planner.claims.chain import Chains, Link
+from reconciler.planner.claims.use import ClaimUse
+from reconciler.planner.requests.restore.earlier import Deletion, Earlier, deletions_of
+
+# A backup or a migration mounts PVCs whose data need not match, and no restore waits for one.
+_RUNS = (kinds.JOB.name, kinds.CRON_JOB.name)
+
+
+class Applications:
+    """One namespace, with the earlier PVs that may be restored into it."""
+
+    def __init__(
+        self, snapshot: Snapshot, namespace: str, earlier: Iterable[Earlier], chains: Chains | None = None
+    ) -> None:
+        self.snapshot, self.namespace, self.earlier = snapshot, namespace, list(earlier)
+        self.use = ClaimUse(snapshot)
+        self.chains = chains or Chains(snapshot)
+
+    @cached_property
+    def deletions(self) -> list[Deletion]:
+        return deletions_of(self.earlier)
+
+    @cached_property
+    def deletion_of(self) -> dict[Earlier, Deletion]:
+        return {each: deletion for deletion in self.deletions for each in deletion.volumes.values()}
+
+    @cached_property
+    def by_name(self) -> dict[str, list[Earlier]]:
+        """The earlier PVs of each PVC name, the latest first."""
+        found: dict[str, list[Earlier]] = {}
+        for each in sorted(self.earlier, key=lambda each: each.since, reverse=True):
+            found.setdefault(each.name, []).append(each)
+        return found
+
+    @cached_property
+    def unfinished(self) -> dict[str, Earlier]:
+        """By PVC name, the PVs of a restore that had begun to give PVs to their names.
+
+        By then every name of that restore had a PVC that is barred, or that asks for its PV.
+        """
+        begun = {each.name: each for each in self.earlier if each.stage == "unfinished"}
+        for name, volumes in self.by_name.items() if begun else ():
+            if name not in begun and (present := self.claim(name)):
+                pinned = [each for each in volumes if each.volume.name == present.spec.volume_name]
+                barred = sorted(volumes, key=lambda each: bool(each.swapped_out_by)) * is_barred(present)
+                if found := [each for each in (*pinned, *barred) if each.stage == "quarantined"]:
+                    begun[name] = found[0]
+        return begun
+
+    def claim(self, name: str) -> Claim | None:
+        return self.snapshot.claims.get((self.namespace, name))
+
+    def sets(self, name: str) -> list[Workload]:
+        """Return the StatefulSets and CloneSets whose templates give this name."""
+        return [each for each in self.use.sets_naming(self.namespace, name) if not each.deleting]
+
+    def users(self, name: str) -> list[Pod | Workload]:
+        """Return the pods and workloads that mount a PVC of this name, or would."""
+        pods = self.snapshot.pods_naming(self.namespace, name)
+        lasting = (p for p in pods if not (p.finished or (p.controller and p.controller.kind in _RUNS)))
+        return [*self.sets(name), *self._templates.get(name, ()), *lasting]
+
+    def chain(self, saved: Meta) -> list[Link]:
+        """Return what would have power over a PVC with this name and these marks."""
+        return self.chains.of(self._as_claim(saved))
+
+    def mounted_with(self, name: str) -> Iterator[tuple[str, ...]]:
+        """Yield, for each pod that mounts this name or would, the names of all its PVCs."""
+        suffix = name.rpartition("-")[2]
+        sets = self.sets(name)
+        for user in self.users(name):
+            if isinstance(user, Pod):
+                yield user.spec.named_claims
+            else:
+                own = sorted(f"{prefix}-{suffix}" for prefix in user.claim_prefixes) if user in sets else []
+                yield (*own, *user.template.named_claims)
+
+    def guessed_with(self, earlier: Earlier) -> list[Earlier]:
+        """Return the PVs of its deletion that look like the same pod's, if no workload is there to say."""
+        deletion, pod = self.deletion_of.get(earlier), _pod_guess(earlier)
+        if deletion is None or not pod or self.users(earlier.name):
+            return []
+        return [each for each in self._by_pod_guess[pod] if self.deletion_of.get(each) is deletion]
+
+    def split(self, volumes: Iterable[Earlier]) -> list[list[Earlier]]:
+        """Group PVs of different names by application. Where no workload is there, the names must tell."""
+        by_name = {each.name: each for each in volumes}
+        groups: dict[Key | str, list[Earlier]] = {}
+        for found in applications(self.chains, (self._as_claim(each.saved) for each in by_name.values())):
+            members = [by_name[claim.name] for claim in found.claims]
+            guess = "" if found.parts else _pod_guess(members[0]).partition("-")[0]
+            groups.setdefault(guess or found.top, []).extend(members)
+        return sorted(groups.values(), key=lambda group: group[0].name)
+
+    def _as_claim(self, saved: Meta) -> Claim:
+        present = self.claim(saved.name)
+        owners = present.metadata.owner_references if present else ()
+        return Claim(replace(saved, namespace=self.namespace, owner_references=owners))
+
+    @cached_property
+    def _templates(self) -> dict[str, list[Workload]]:
+        """By the PVC names in their pod templates. A Deployment stands for its ReplicaSets."""
+        found: dict[str, list[Workload]] = {}
+        for each in self.snapshot.objects_in(self.namespace):
+            if isinstance(each, Workload) and not (each.kind in _RUNS or each.deleting):
+                superseded = each.kind == "ReplicaSet" and each.controller and not each.replicas
+                for name in () if superseded else each.template.named_claims:
+                    found.setdefault(name, []).append(each)
+        return found
+
+    @cached_property
+    def _by_pod_guess(self) -> dict[str, list[Earlier]]:
+        found: dict[str, list[Earlier]] = {}
+        for each in self.earlier:
+            found.setdefault(_pod_guess(each), []).append(each)
+        return found
+
+
+def _pod_guess(earlier: Earlier) -> str:
+    """Return the end of its pod's name, if a set made its PVC: `db-0` for `data-orders-db-0`."""
+    parts = earlier.name.split("-")
+    of_a_set = len(parts) > 2 and (earlier.instance_id or ordinal_of(earlier.name) is not None)
+    return "-".join(parts[-2:]) if of_a_set else ""

@@ -1,0 +1,170 @@
+"""The PVs that a restore can give back, and the deletions that released them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from reconciler.model.meta import Meta, Object, plausible
+from reconciler.model.namespace import Namespace
+from reconciler.model.pod import INSTANCE_ID_LABEL
+from reconciler.model.restoring import RESTORING_ANNOTATION, SWAPPED_OUT_ANNOTATION
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import BY_PROTECTION, RESTORED_ANNOTATION, Claim, Volume
+
+# The PVs of one deletion are released as their pods end, which may take minutes.
+ONE_DELETION = timedelta(minutes=5)
+# A PV is made a moment after its PVC, and times are in whole seconds.
+_MADE_TOGETHER = timedelta(seconds=2)
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """A PV with an application's earlier data.
+
+    It is `unfinished` if a restore has given it to a name and has not ended. It is `parked` if it was
+    restored for a CloneSet that could not take it then, and its PVC has no owner and no pod.
+    """
+
+    volume: Volume
+    # Of the PVC that it had.
+    saved: Meta
+    # When it lost that PVC. A PV that has one again shows only that this was after its own creation.
+    since: datetime
+    stage: Literal["quarantined", "unfinished", "parked"] = "quarantined"
+
+    @property
+    def name(self) -> str:
+        return self.saved.name
+
+    @property
+    def instance_id(self) -> str:
+        """The id of the CloneSet pod that it belonged to, or an empty string."""
+        found = self.saved.labels.get(INSTANCE_ID_LABEL, "")
+        return found if self.name.endswith(f"-{found}") else ""
+
+    @property
+    def swapped_out_by(self) -> str:
+        """The id of the restore that deleted its PVC, or an empty string."""
+        return self.volume.metadata.annotations.get(SWAPPED_OUT_ANNOTATION, "")
+
+    def is_older_than(self, claim: Claim) -> bool:
+        """Return whether the PVC was made since this PV's deletion, and so lacks the data of that time.
+
+        A controller makes a pod's replacement while that pod still ends, which is before its PV is released.
+        """
+        made, own = created(claim), created(self.volume)
+        meanwhile = made > own + _MADE_TOGETHER and made >= self.since - ONE_DELETION
+        return meanwhile or (made > own and made >= self.since)
+
+
+@dataclass
+class Deletion:
+    """The PVs of one namespace that one event released. No two of them had the same PVC name."""
+
+    namespace: str
+    volumes: dict[str, Earlier] = field(default_factory=dict)
+
+    @property
+    def first(self) -> Earlier:
+        return next(iter(self.volumes.values()))
+
+    @property
+    def id(self) -> str:
+        """The name of any of its PVs names it. This is the first one's."""
+        return self.first.volume.name
+
+    @property
+    def at(self) -> datetime:
+        return self.first.since
+
+    @property
+    def swapped_out_by(self) -> str:
+        return self.first.swapped_out_by
+
+    def takes(self, earlier: Earlier) -> bool:
+        """Return whether a PV that was released no sooner than all of these belongs with them."""
+        if earlier.name in self.volumes or earlier.swapped_out_by != self.swapped_out_by:
+            return False
+        if self.swapped_out_by:
+            return True
+        last = next(reversed(self.volumes.values()))
+        return created(earlier.volume) <= self.at and earlier.since - last.since <= ONE_DELETION
+
+
+def created(item: Object) -> datetime:
+    return plausible(item.metadata.creation_timestamp) or _LONG_AGO
+
+
+def was_restored(volume: Volume | None) -> bool:
+    """Return whether a restore gave this PV to its PVC, which means that a person chose it."""
+    return volume is not None and RESTORED_ANNOTATION in volume.metadata.annotations
+
+
+def earlier_of(snapshot: Snapshot, volume: Volume) -> Earlier | None:
+    """Return the PV as one that a restore can give back, or None."""
+    annotations = volume.metadata.annotations
+    if claim := snapshot.claim_of(volume):
+        if claim.deleting:
+            return None
+        if RESTORING_ANNOTATION in annotations and volume.retention:
+            return Earlier(volume, claim.metadata, created(volume), "unfinished")
+        unused = not (claim.metadata.owner_references or snapshot.pods_using(claim))
+        parked = Earlier(volume, claim.metadata, created(volume), "parked")
+        return parked if was_restored(volume) and unused and parked.instance_id else None
+    note = volume.retention if volume.quarantined else None
+    if note is None:
+        return None
+    if volume.reserved_for and RESTORING_ANNOTATION in annotations:
+        return Earlier(volume, note.claim_metadata, created(volume), "unfinished")
+    # A PV may have been retained long before it lost its PVC.
+    since = max(note.retained_at, plausible(volume.status.last_phase_transition_time) or note.retained_at)
+    return Earlier(volume, note.claim_metadata, since.replace(microsecond=0))
+
+
+def earlier_by_namespace(snapshot: Snapshot) -> dict[str, list[Earlier]]:
+    found: dict[str, list[Earlier]] = {}
+    for volume in snapshot.all(Volume):
+        # Most PVs have no mark of ours, and decoding a note is slow.
+        bound = volume.status.phase == "Bound" and not was_restored(volume)
+        if not bound and (earlier := earlier_of(snapshot, volume)):
+            found.setdefault(earlier.saved.namespace, []).append(earlier)
+    return found
+
+
+def deletions_of(volumes: Iterable[Earlier]) -> list[Deletion]:
+    """Group the quarantined PVs of one namespace by the event that released them, the latest first.
+
+    No object records that event. PVs belong together if each was released within five minutes of the one
+    before, and existed when the first was released. So an application that is deleted, comes back empty and
+    is deleted again a minute later gives two deletions.
+    """
+    quarantined = (each for each in volumes if each.stage == "quarantined")
+    deletions: list[Deletion] = []
+    # The one that is still open, for the PVs that each restore swapped out and for all others.
+    open_ones: dict[str, Deletion] = {}
+    for each in sorted(quarantined, key=lambda each: (each.since, created(each.volume), each.volume.name)):
+        current = open_ones.get(each.swapped_out_by)
+        if current is None or not current.takes(each):
+            current = open_ones[each.swapped_out_by] = Deletion(each.saved.namespace)
+            deletions.append(current)
+        current.volumes[each.name] = each
+    return deletions[::-1]
+
+
+def cause_of(snapshot: Snapshot, deletion: Deletion) -> str:
+    """Return what the cluster still shows of why these PVs lost their PVCs, as a sentence."""
+    if deletion.swapped_out_by:
+        return f"Restore {deletion.swapped_out_by} swapped them out."
+    made = created(deletion.first.volume)
+    namespace = next((each for each in snapshot.all(Namespace) if each.name == deletion.namespace), None)
+    if snapshot.all(Namespace) and (namespace is None or namespace.deleting or created(namespace) > made):
+        return f"Namespace {deletion.namespace} was deleted."
+    for workload in snapshot.sets_by_prefix(deletion.namespace, deletion.first.name):
+        if created(workload) > made:
+            return f"{workload.kind} {workload.name} was deleted, and has been made again."
+    note = deletion.first.volume.retention
+    if note and note.plan != BY_PROTECTION:
+        return f"Their PVCs were deleted after plan {note.plan} had retained them."
+    return "Their PVCs were deleted outside Fleetkeeper."

@@ -1,0 +1,20 @@
+"""Whether the pods of a restored application run."""
+
+from reconciler.model.pod import Pod
+from reconciler.planner.requests.restore.applications import Applications
+
+
+def lacks_ready_pod(applications: Applications, name: str, *, expected: bool = False) -> bool:
+    """Return whether a pod is meant to mount the PVC now, or is `expected` to, and no Ready pod does."""
+    pods = applications.snapshot.pods_naming(applications.namespace, name)
+    wanted = expected or is_meant_to_be_mounted(applications, name)
+    return wanted and not any(pod.active and pod.ready for pod in pods)
+
+
+def is_meant_to_be_mounted(applications: Applications, name: str) -> bool:
+    """Return whether a pod that should stay up names the PVC, or a workload is about to make one."""
+    sets = applications.sets(name)
+    return applications.use.wanting(applications.namespace, name) is not None or any(
+        not user.deleting if isinstance(user, Pod) else user not in sets and user.replicas
+        for user in applications.users(name)
+    )

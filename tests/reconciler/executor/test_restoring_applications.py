@@ -1,0 +1,295 @@
+"""A restore puts whole applications back, and no pod starts on a mixture of earlier and new PVs."""
+
+import pytest
+
+from reconciler import steps
+from reconciler.executor import client
+from reconciler.model.decode import decode_object
+from reconciler.model.restoring import REUSE_ANNOTATION, SWAPPED_OUT_ANNOTATION
+from reconciler.planner.plan import Refusal
+from reconciler.planner.request import Restore
+from reconciler.planner.scan import scan
+from reconciler.sources.live import read_snapshot
+from tests.lab import manifests as m
+from tests.lab.objects import annotations_of, is_deleted, labels_of, name_of, phase_of
+from tests.lab.proxy import before, fail
+from tests.lab.starts import Starts
+from tests.lab.waiting import eventually
+from tests.reconciler.executor.harness import EAGER, Clock, Crash, MemoryJournal, apply, propose, ref_of
+from tests.reconciler.executor.restoring import (
+    TWO,
+    Application,
+    came_back_empty,
+    deleted,
+    protect,
+    restoring,
+    shop,
+)
+from tests.reconciler.executor.setups import carry_out
+from tests.reconciler.executor.states import in_quarantine
+
+pytestmark = pytest.mark.real
+
+NO_REUSE = {"scaleStrategy": {"disablePVCReuse": True}}
+
+
+def database(namespace, **fields):
+    return [m.statefulset(namespace, "db", 2, claim_templates=TWO, **fields)]
+
+
+def web(namespace, **fields):
+    return [m.cloneset(namespace, "web", 2, claim_templates=TWO, **fields)]
+
+
+def rules_reported(connection, namespace):
+    snapshot = read_snapshot(connection, EAGER, namespace=namespace, mentions=False)
+    return {
+        each.rule for each in scan(snapshot, EAGER, Clock()(), ["data-in-quarantine", "stuck-claim"]).findings
+    }
+
+
+@pytest.mark.parametrize("fields", [{}, NO_REUSE], ids=["reuse on", "reuse off"])
+def test_one_plan_brings_a_namespace_back_and_nothing_offers_the_empty_pvs(
+    lab, namespace, connection, fields
+):
+    application = came_back_empty(lab, namespace, connection, shop(namespace, **fields))
+    empty, starts = application.volumes().values(), Starts(lab, namespace)
+    reuse = decode_object(lab.get("CloneSet", namespace, "web")).reuses_claims
+    assert rules_reported(connection, namespace) == {"data-in-quarantine"}
+
+    carry_out(connection, restoring(connection, namespace))
+
+    assert application.is_whole()
+    assert len(starts.all()) == 5
+    assert starts.mixtures(set(application.earlier.values())) == []
+    for name in empty:
+        volume = lab.wait(m.volume(name), lambda now: in_quarantine(lab, now))
+        assert SWAPPED_OUT_ANNOTATION in annotations_of(volume)
+    clone_set = lab.get("CloneSet", namespace, "web")
+    assert (decode_object(clone_set).reuses_claims, annotations_of(clone_set).get(REUSE_ANNOTATION)) == (
+        reuse,
+        None,
+    )
+    assert rules_reported(connection, namespace) == set()
+    with pytest.raises(IndexError):
+        restoring(connection, namespace)
+    assert lab.destroyed_volumes == []
+
+
+def until_its_next_write(connection, plan):
+    """Run the plan, and kill it for good after one write. A Retain, which each plan writes anew, is free."""
+    retains = sum(isinstance(step, steps.RetainVolume) for step in plan.steps)
+    killed = []
+
+    def kill(progress, entry):
+        past_retains = all(record.state == "done" for record in progress.steps[:retains])
+        sent = entry and entry.action == "call" and not entry.call.dry_run and entry.call.status < 300
+        # Each plan nudges anew too, and has its own Event.
+        if past_retains and sent and "nudged-by" not in str(entry.call.body) and not progress.ending:
+            killed.append(entry)
+            raise Crash
+
+    return apply(connection, plan, journal=MemoryJournal(after_save=kill), until=lambda _: killed)
+
+
+@pytest.mark.parametrize("stage", [database, web])
+def test_killed_after_each_write_with_every_pod_restarted_it_carries_on_and_never_mixes(
+    lab, namespace, connection, monkeypatch, stage
+):
+    monkeypatch.setattr(client, "WAVE", 1)
+    application = came_back_empty(lab, namespace, connection, stage(namespace))
+    starts, kills = Starts(lab, namespace), 0
+
+    while not application.is_whole():
+        assert kills < 60
+        # The controllers are still answering the restarts, so a plan may be refused, or be stale at once.
+        plan = eventually(lambda: proposal_or_none(connection, namespace))
+        progress = until_its_next_write(connection, plan)
+        if progress.state == "applying":
+            kills += 1
+            assert rules_reported(connection, namespace) <= {"data-in-quarantine"}
+            if not application.is_whole():
+                application.restart_pods()
+                lab.settle()
+        if all_finished(lab, application):
+            eventually(application.is_whole)
+
+    assert kills >= 20
+    assert starts.mixtures(set(application.earlier.values())) == []
+    assert lab.destroyed_volumes == []
+
+
+def proposal_or_none(connection, namespace):
+    try:
+        return propose(connection, restoring(connection, namespace))
+    except Refusal as refusal:
+        print(refusal)
+        return None
+
+
+def all_finished(lab, application):
+    marks = [annotations_of(lab.get("PersistentVolume", "", name)) for name in application.earlier.values()]
+    return all(
+        "fleetkeeper.io/restored-by" in each and "fleetkeeper.io/restoring" not in each for each in marks
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "ending"),
+    [
+        (steps.RetainVolume, "untouched"),
+        (steps.BarClaims, "untouched"),
+        (steps.PinClaims, "restored"),
+        (steps.AttachClaims, "restored"),
+        (steps.SwapOutClaims, "restored"),
+        (steps.BindVolumes, "restored"),
+    ],
+)
+def test_cancelled_in_any_step_it_is_whole_or_not_begun(lab, namespace, connection, step, ending):
+    application = came_back_empty(lab, namespace, connection, shop(namespace, **NO_REUSE))
+    empty, starts = application.volumes(), Starts(lab, namespace)
+    plan = propose(connection, restoring(connection, namespace))
+    index = [type(each) for each in plan.steps].index(step)
+
+    def cancel(progress, _entry):
+        if progress.steps and progress.steps[index].accepted:
+            journal.cancel()
+
+    journal = MemoryJournal(after_save=cancel)
+    progress = apply(connection, plan, journal=journal)
+
+    assert progress.state in ("cancelled", "succeeded"), progress.message
+    expected = empty if ending == "untouched" else application.earlier
+    assert application.volumes() == expected, progress.message
+    eventually(lambda: application.mounted() == set(expected.values()))
+    assert all(
+        each["metadata"]["finalizers"] == ["kubernetes.io/pvc-protection"] for each in application.claims()
+    )
+    assert not decode_object(lab.get("CloneSet", namespace, "web")).reuses_claims
+    assert starts.mixtures(set(application.earlier.values())) == []
+
+
+def test_before_the_workloads_are_applied_again_the_namespace_and_the_pvcs_wait_for_them(
+    lab, namespace, connection
+):
+    name = f"{namespace}-shop"
+    made = lab.add_namespace(name, labels={"team": "shop"})
+    application = Application(lab, name, shop(name))
+    application.apply()
+    protect(connection, name)
+    application.earlier = application.volumes()
+    lab.delete(made)
+    lab.wait_gone(made)
+    try:
+        carry_out(connection, restoring(connection, name))
+
+        assert labels_of(lab.refresh(made))["team"] == "shop"
+        assert application.volumes() == application.earlier
+        starts = Starts(lab, name)
+        application.manifests = [each for each in application.manifests if name_of(each) != "uploads"]
+        application.apply()
+        # A CloneSet takes no PVC that it does not own, so it needs a second restore.
+        assert rules_reported(connection, name) == {"data-in-quarantine"}
+        carry_out(connection, restoring(connection, name))
+
+        assert application.is_whole()
+        assert starts.mixtures(set(application.earlier.values())) == []
+    finally:
+        lab.delete(lab.refresh(made))
+        lab.wait_gone(made)
+
+
+def test_a_set_that_is_applied_while_its_pvcs_are_made_starts_on_no_mixture(
+    lab, namespace, connection, monkeypatch
+):
+    monkeypatch.setattr(client, "WAVE", 1)
+    application = deleted(lab, namespace, connection, database(namespace))
+    starts = Starts(lab, namespace)
+    until_its_next_write(connection, propose(connection, restoring(connection, namespace)))
+    lab.create(application.manifests[0])
+    eventually(
+        lambda: (wal := lab.get("PersistentVolumeClaim", namespace, "wal-db-0")) and phase_of(wal) == "Bound"
+    )
+    eventually(lambda: lab.get("Pod", namespace, "db-0"))
+
+    carry_out(connection, restoring(connection, namespace))
+
+    assert application.is_whole()
+    assert [start.pod for start in starts.all()] == ["db-0", "db-1"]
+    assert starts.mixtures(set(application.earlier.values())) == []
+
+
+def test_a_set_that_is_scaled_to_zero_and_healed_during_the_swap_starts_on_no_mixture(
+    lab, namespace, proxy, connection
+):
+    application = came_back_empty(lab, namespace, connection, database(namespace))
+    starts = Starts(lab, namespace)
+
+    def scale(replicas):
+        return before(lambda: lab.patch(application.manifests[0], {"spec": {"replicas": replicas}}))
+
+    faults = [
+        proxy.on("DELETE", "data-db-1", scale(0)),
+        proxy.on("PATCH", application.earlier["wal-db-0"], scale(2)),
+    ]
+    carry_out(connection, restoring(connection, namespace))
+
+    assert [fault.hits for fault in faults] == [1, 1]
+    assert application.is_whole()
+    assert starts.mixtures(set(application.earlier.values())) == []
+
+
+def test_a_pvc_that_may_not_be_deleted_is_found_before_any_is(lab, namespace, proxy, connection):
+    application = came_back_empty(lab, namespace, connection, database(namespace))
+    proxy.on("DELETE", "wal-db-1", fail(403), dry_runs=True)
+
+    progress = apply(connection, propose(connection, restoring(connection, namespace)))
+
+    assert progress.state == "failed"
+    assert not any(map(is_deleted, application.claims()))
+
+
+def test_a_plan_that_fails_midway_keeps_the_pods_down_and_says_how_to_go_on(
+    lab, namespace, proxy, connection
+):
+    application = came_back_empty(lab, namespace, connection, database(namespace))
+    starts = Starts(lab, namespace)
+    proxy.on("PATCH", application.earlier["wal-db-1"], fail(403))
+
+    progress = apply(connection, propose(connection, restoring(connection, namespace)))
+    lab.settle()
+
+    assert (progress.state, starts.all()) == ("failed", [])
+    assert "Restore again to carry on" in " ".join(progress.left)
+    assert rules_reported(connection, namespace) == {"data-in-quarantine"}
+    carry_out(connection, restoring(connection, namespace))
+    assert application.is_whole()
+
+
+def test_it_does_not_succeed_until_the_pods_are_ready(lab, namespace, connection):
+    application = deleted(lab, namespace, connection, database(namespace))
+    lab.create(database(namespace, image="app.invalid/broken:1")[0])
+    eventually(lambda: (pod := lab.get("Pod", namespace, "db-0")) and phase_of(pod) == "Running")
+    plan, journal = propose(connection, restoring(connection, namespace)), MemoryJournal()
+
+    apply(connection, plan, journal=journal, until=lambda progress: "db-0 (Running)" in progress.message)
+    assert rules_reported(connection, namespace) == {"data-in-quarantine"}
+    progress = apply(connection, plan, journal=journal, hurry=1000)
+
+    assert progress.state == "failed"
+    assert application.volumes() == application.earlier
+
+
+def test_a_pv_is_restored_into_another_namespace_without_its_operators_labels(lab, namespace, connection):
+    labels = {"team": "shop", "elasticsearch.k8s.elastic.co/cluster-name": "logs"}
+    application = deleted(lab, namespace, connection, [])
+    claim = lab.bound_claim(namespace, "data", labels=labels)
+    protect(connection, namespace)
+    application.delete()
+
+    with lab.scratch_namespace() as other:
+        carry_out(connection, Restore(ref_of(lab.volume_of(claim)), namespace=other))
+
+        moved = lab.get("PersistentVolumeClaim", other, "data")
+        assert (phase_of(moved), labels_of(moved)) == ("Bound", {"team": "shop"})
+        assert moved["spec"]["volumeName"] == claim["spec"]["volumeName"]
