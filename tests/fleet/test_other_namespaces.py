@@ -21,6 +21,7 @@ SCENES = {
     "a release": [b.stored(annotations=RELEASE), b.stateful_set("secret", annotations=RELEASE, **ELSEWHERE)],
     "a held deletion": [b.stored(deleted=b.DAY, finalizers=["example.com/clone"]), IMPORT],
     "a released PV": [b.volume(b.claim(), policy="Retain", phase="Released"), ASKING],
+    "a lost PV": [b.volume(b.claim(), policy="Retain", phase="Released", on="gone"), ASKING],
 }
 
 
@@ -44,3 +45,10 @@ def test_only_a_viewer_of_the_whole_cluster_is_given_the_name(
     for finding in found:
         refusal = api("POST", "plans/", {"finding": finding.pk, "remedy": "quarantine"}, status=409)
         assert "secret" not in refusal["detail"]
+
+
+def test_a_refused_purge_does_not_name_the_claim_that_waits_elsewhere(stage, shop_admin, with_token):
+    stage.holds(b.retained(b.claim()), ASKING)
+    api = Caller(with_token(shop_admin))
+    refusal = api("POST", f"quarantine/{api.rows('quarantine/')[0]['id']}/purge/", status=409)
+    assert "another namespace" in refusal["detail"] and "secret" not in refusal["detail"]

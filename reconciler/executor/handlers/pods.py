@@ -97,7 +97,9 @@ class AwaitReplacement(Handler[steps.AwaitReplacement]):
         self.memo.siblings = [p.uid for p in snapshot.pods_of(self.step.target.uid) if p.active]
 
     def observe(self) -> str | None:
-        self.require(self.step.target, Workload)
+        # An operator's resource is known here only through its pods, as its path would take discovery.
+        if kinds.kind_of(self.step.target.api_version, self.step.target.kind):
+            self.require(self.step.target, Workload)
         members = [p for p in self.pods_in(self.step.target.namespace) if p.owned_by(self.step.target.uid)]
         known = set(self.memo.siblings)
         if self.step.ready_without:

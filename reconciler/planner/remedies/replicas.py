@@ -84,7 +84,7 @@ class LocalReplicas:
         replicas = [each for each in replicas if not each.spare or each.workload.uid in replaced]
         return sorted(replicas, key=lambda r: (r.workload.ref, not r.spare, ordinal_of(r.name) or 0, r.name))
 
-    def _as_spare(self, node: Node, claim: Claim) -> Release | None:
+    def _as_spare(self, node: Node, claim: Claim) -> Release[Workload] | None:
         workload = self._snapshot.workload_of(claim)
         if not (workload and workload.reuses_claims and workload.replicas) or workload.deleting:
             return None

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from reconciler.controllers.garbage import holders_of, waiting_for
 from reconciler.model import kinds
+from reconciler.model.discretion import about
 from reconciler.model.phrases import count, listed, titled, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
@@ -21,7 +22,7 @@ from reconciler.planner.effects import (
 )
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
 from reconciler.planner.plan import Change, Effect, Intent
-from reconciler.planner.remedies.release import claims_deleted_by, obstacles, plan_release, release_of
+from reconciler.planner.remedies.release import any_release_of, claims_deleted_by, obstacles, plan_release
 from reconciler.planner.request import FixFinding
 from reconciler.planner.rule import Category, Rule
 from reconciler.planner.traits import Traits
@@ -131,12 +132,13 @@ def _remedy(
         return _delete(volume), list(_reasons_to_stay(read, volume))
     if claim.spec.volume_name != volume.name:
         return None, [f"It is set aside for PVC {claim.name}, which is not bound to it."]
-    release = release_of(read.snapshot, read.placements, read.use, claim)
+    release = any_release_of(read.snapshot, read.placements, read.use, claim)
     if release is None:
-        return None, [f"No StatefulSet or CloneSet would make PVC {claim.name} again."]
+        return None, [f"No set or known operator would make PVC {claim.name} again."]
+    maker = titled(release.operator or release.workload)
     remedy = Remedy(
         "release",
-        f"Delete the PVC and its waiting pod, so that {titled(release.workload)} makes both anew.",
+        f"Delete the PVC and its waiting pod, so that {maker} makes both anew.",
         keeps="The PV, in quarantine, in case the machine comes back.",
         loses=f"The replica starts with empty storage.{fate_of(claims_deleted_by(read.snapshot, release))}",
     )
@@ -155,7 +157,7 @@ def _delete(volume: Volume) -> Remedy:
 
 def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
     if claim := read.named_by.get(volume.name):
-        yield f"{claim.ref} names it."
+        yield about(claim, volume.claim_namespace, "{} names it.")
     elif volume.status.phase == "Bound":
         yield "It is Bound, but this read did not find its PVC."
     elif volume.reserved_for:
@@ -174,7 +176,7 @@ def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     volume = snapshot.volumes[request.target.name]
     claim = snapshot.claim_of(volume)
-    release = claim and release_of(snapshot, Placements(snapshot, policy), ClaimUse(snapshot), claim)
+    release = claim and any_release_of(snapshot, Placements(snapshot, policy), ClaimUse(snapshot), claim)
     if release:
         return plan_release(snapshot, release)
     subject = evidence.volume_named(volume, f"{format_bytes(volume.size)} PV")

@@ -260,3 +260,40 @@ def test_an_unknown_driver_counts_if_it_pins_its_pv_to_one_node(terms, expected)
 
 def test_an_unknown_drivers_pv_is_not_removed_as_its_disk_may_be_elsewhere():
     assert offers(RULE, b.volume(on="node-9", driver="unknown.example.com")) == {"pv-spare": []}
+
+
+KAFKA = b.manifest("example.com/v1", "Kafka", "events")
+MANAGED = {"app.kubernetes.io/managed-by": "kafka-operator"}
+
+
+def operators_replica(top=KAFKA, *, pod_labels=MANAGED, **claim):
+    brokers = b.manifest("example.com/v1", "PodSet", "brokers", owner=top)
+    pod = b.pod("broker-0", claims=["log"], node=None, owner=brokers, labels=pod_labels)
+    return [top, brokers, pod, b.node(), *b.stored("log", on="node-9", **claim)]
+
+
+@pytest.mark.parametrize(
+    ("scene", "offered"),
+    [
+        (operators_replica(owner=KAFKA, pod_labels={}), ["release"]),
+        (operators_replica(labels=MANAGED), ["release"]),
+        (operators_replica(), []),
+        (operators_replica(labels=MANAGED, pod_labels={}), []),
+        (operators_replica(labels=MANAGED | KEEP), []),
+        (operators_replica(labels=MANAGED, owner=DB), []),
+        (operators_replica(b.manifest("example.com/v1", "Kafka", "events", deleted=5), owner=KAFKA), []),
+        (operators_replica(b.manifest("example.com/v1", "TrainingJob", "events"), labels=MANAGED), []),
+    ],
+)
+def test_an_operators_replica_is_released_only_if_that_operator_made_the_claim(scene, offered):
+    assert offers(RULE, scene) == {"pv-log": offered}
+
+
+def test_an_operators_release_retains_the_volumes_that_the_operator_could_delete_too():
+    scene = operators_replica(owner=KAFKA)
+    plan = fix(scene[-1], RULE, "release", scene, b.stored("other", owner=KAFKA))
+    assert steps(plan) == [
+        *("RetainVolume pv-log", "RetainVolume pv-other"),
+        *("DeleteClaim! log", "DeletePod+ broker-0", "AwaitReplacement brokers"),
+    ]
+    assert "makes a missing PVC again" in plan.warnings[-1]
