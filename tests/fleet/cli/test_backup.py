@@ -85,5 +85,5 @@ def test_postgres_is_dumped_and_restored_with_its_triggers(postgres):
 
 def test_a_wrong_home_is_not_backed_up_as_if_all_were_well(own_servers):
     with Product() as product:
-        assert "database is empty" in product.cli("backup", "file", check=False).stderr
+        assert "there is no database" in product.cli("backup", "file", check=False).stderr
         assert not (product.folder / "file").exists()

@@ -82,7 +82,9 @@ def build(stage, other_cluster):
     clusters.update(None, prod, policy={"protect": scopes})
     times = dict.fromkeys(("last_seen_at", "noticed_at"), timezone.now())
     return SimpleNamespace(
-        loss=Loss.objects.create(**in_shop, **times, volume="shopmark-pv", claim_name="shopmark-lost").pk,
+        loss=Loss.objects.create(
+            **in_shop, cluster_name=prod.name, **times, volume="shopmark-pv", claim_name="shopmark-lost"
+        ).pk,
         purge=purging.save(boss, prod, prod.policy.protect[0], PROD_NAME).pk,
         prod=PROD_NAME,
         dump=DUMP_NAME,
