@@ -1,5 +1,7 @@
 """Releasing an operator's replica on the real control plane. The test itself stands in for the operator."""
 
+import pytest
+
 from reconciler.sources.kubeconfig import from_file
 from tests.lab import manifests as m
 from tests.lab.crds import definition
@@ -9,9 +11,19 @@ from tests.reconciler.executor.setups import orphan
 from tests.reconciler.executor.states import in_quarantine
 
 
-def test_an_operators_replica_is_released_from_a_node_that_is_gone(lab, namespace):
-    lab.define(definition("replicas.example.com/v1", "Brokerage", "brokerages"))
+@pytest.fixture
+def brokerages(lab):
+    """Other tests share the lab, so the kind is removed again."""
+    kind = definition("replicas.example.com/v1", "Brokerage", "brokerages")
+    lab.define(kind)
     lab.resources["Brokerage"] = ("replicas.example.com/v1", "brokerages", True)
+    yield
+    defined = lab.refresh(kind)
+    lab.delete(defined)
+    lab.wait_gone(defined)
+
+
+def test_an_operators_replica_is_released_from_a_node_that_is_gone(lab, brokerages, namespace):
     resource = lab.create(m.manifest("replicas.example.com/v1", "Brokerage", namespace, "events", {}))
     node = name_of(lab.add_node())
     claim, volume = orphan(lab, namespace, "log-1", node=node, owner=resource)
