@@ -40,6 +40,9 @@ class PlanRowSerializer(ObjectRow):
         slug_field="username", read_only=True, allow_null=True, help_text="Null for Fleetkeeper itself."
     )
     approved_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
+    standing = serializers.IntegerField(
+        source="standing_approval_id", allow_null=True, help_text="The standing approval of a remedy, if any."
+    )
     confirmation = serializers.CharField(help_text="What an approval must give as `confirm`, if anything.")
 
     class Meta:

@@ -3,6 +3,8 @@
 from typing import Any
 
 import msgspec
+from django.db.models import BigIntegerField
+from django.db.models.functions import Coalesce
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
 from rest_framework.decorators import action
@@ -15,7 +17,7 @@ from fleet.api.schema import schema_of
 from fleet.filters import LossFilter
 from fleet.models import Cluster, Loss, Role, StandingPurge
 from fleet.services.admin import scopes
-from fleet.services.approvals import mandates, purging
+from fleet.services.approvals import authority, purging
 from fleet.services.core import access
 from fleet.services.reports import owner_totals, protection
 from fleet.services.reports.amounts import Amount
@@ -93,6 +95,7 @@ class ProtectionRoutes(Routes[Cluster]):
 
 
 class StandingPurgeSerializer(serializers.ModelSerializer[StandingPurge]):
+    id = serializers.IntegerField(source="number", read_only=True)
     cluster = serializers.CharField(source="cluster.name")
     scope = Struct(Scope)
     approver = serializers.CharField(source="approver.username")
@@ -115,7 +118,12 @@ class NewStandingPurge(ScopeBody):
 class StandingPurgeRoutes(mixins.RetrieveModelMixin, Routes[StandingPurge]):
     """Approvals, given ahead of time, to destroy what a scope has kept for its quarantine time."""
 
-    queryset = StandingPurge.objects.select_related("cluster", "approver", "confirmed_by").order_by("pk")
+    queryset = (
+        StandingPurge.objects.select_related("cluster", "approver", "confirmed_by")
+        .annotate(shown_id=Coalesce("former_id", "id", output_field=BigIntegerField()))
+        .order_by("pk")
+    )
+    lookup_field, lookup_url_kwarg = "shown_id", "pk"
     serializer_class = StandingPurgeSerializer
 
     @extend_schema(request=NewStandingPurge, responses={201: StandingPurgeSerializer})
@@ -129,11 +137,11 @@ class StandingPurgeRoutes(mixins.RetrieveModelMixin, Routes[StandingPurge]):
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Remove it, and stop the purges that it approved and that have not ended."""
-        purging.remove(self.actor, self.get_object())
+        authority.remove(self.actor, self.get_object())
         return Response(status=204)
 
     @extend_schema(request=None, responses=StandingPurgeSerializer)
     @action(detail=True, methods=["post"])
     def confirm(self, request: Request, pk: str) -> Response:
         """Be its second person. With `second_person` on, it approves nothing before that."""
-        return self.one(mandates.confirm(self.actor, self.get_object()))
+        return self.one(authority.confirm(self.actor, self.get_object()))

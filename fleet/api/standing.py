@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from fleet.api.base import Input, Routes, validated
 from fleet.api.findings import FindingSerializer
 from fleet.models import Cluster, StandingApproval
-from fleet.services.approvals import mandates, standing
+from fleet.services.approvals import authority, standing
 from reconciler.planner.catalog import standing_remedies
 
 
@@ -54,14 +54,14 @@ class StandingRoutes(mixins.RetrieveModelMixin, Routes[StandingApproval]):
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Remove it, and stop the plans that it approved and that have not started."""
-        standing.remove(self.actor, self.get_object())
+        authority.remove(self.actor, self.get_object())
         return Response(status=204)
 
     @extend_schema(request=None, responses=StandingApprovalSerializer)
     @action(detail=True, methods=["post"])
     def confirm(self, request: Request, pk: str) -> Response:
         """Be its second person. With `second_person` on, it approves nothing before that."""
-        return self.one(mandates.confirm(self.actor, self.get_object()))
+        return self.one(authority.confirm(self.actor, self.get_object()))
 
     @extend_schema(parameters=[ScopeQuery], responses=FindingSerializer(many=True))
     @action(detail=False)

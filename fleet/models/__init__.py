@@ -8,10 +8,16 @@ from fleet.models.notification import Alert, Notification, Route, Urgency
 from fleet.models.ownership import KnownOwner
 from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan, StepRecord
-from fleet.models.protection import StandingPurge
 from fleet.models.read_state import Health
 from fleet.models.snapshot import ClaimUse, Shard
-from fleet.models.standing import Cooldown, StandingApproval
+from fleet.models.standing import (
+    Cooldown,
+    PurgeNotice,
+    SeenInterest,
+    StandingApproval,
+    StandingAuthority,
+    StandingPurge,
+)
 from fleet.models.token import ApiToken, PasswordThrottle, RefreshToken, SignInLink
 from fleet.models.trend import DailyTotal
 from fleet.models.volume import QuarantinedVolume, TrackedVolume
@@ -43,14 +49,17 @@ __all__ = [
     "ObjectLock",
     "PasswordThrottle",
     "Plan",
+    "PurgeNotice",
     "QuarantinedVolume",
     "RefreshToken",
     "Role",
     "Route",
     "Saving",
+    "SeenInterest",
     "Shard",
     "SignInLink",
     "StandingApproval",
+    "StandingAuthority",
     "StandingPurge",
     "StepRecord",
     "TrackedVolume",

@@ -61,6 +61,8 @@ class Cluster(ReadState, CredentialState):
     policy_overrides = models.JSONField(default=dict, blank=True)
     # Why the last attempt to protect its PVs left some out.
     protection_error = models.TextField(blank=True, default="")
+    # The resourceVersion up to which the deletions of PVCs have been carried into their PVs' notes.
+    claims_cursor = models.TextField(blank=True, default="", editable=False)
 
     # Not a column: a pasted kubeconfig while it is tried, before it is encrypted and saved.
     unsaved_kubeconfig = ""

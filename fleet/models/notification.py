@@ -50,6 +50,10 @@ class Notification(models.Model):
     ends = models.BooleanField(default=False)
     # The dated clean-up that waits until this has been delivered.
     announces = models.ForeignKey("Plan", models.CASCADE, null=True, blank=True, related_name="undelivered")
+    # The standing purges that wait in the same way.
+    purge_notice = models.ForeignKey(
+        "PurgeNotice", models.SET_NULL, null=True, blank=True, related_name="undelivered"
+    )
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

@@ -120,11 +120,10 @@ class Plan(ClusterObject, Owned, Leased):
     requested_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     approved_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     standing = models.ForeignKey(
-        "StandingApproval", models.SET_NULL, null=True, blank=True, related_name="plans"
+        "StandingAuthority", models.SET_NULL, null=True, blank=True, related_name="plans"
     )
-    standing_purge = models.ForeignKey(
-        "StandingPurge", models.SET_NULL, null=True, blank=True, related_name="plans"
-    )
+    # Whether a standing authority approved it. This stays when the authority is removed.
+    unattended = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
     # When the proposal lapses, and after approval, when it must have started.
     expires_at = models.DateTimeField()
@@ -189,6 +188,11 @@ class Plan(ClusterObject, Owned, Leased):
         if self.state != self.State.PROPOSED:
             return self.state
         return "outdated" if self.outdated else self.state if self.queued else "preview"
+
+    @property
+    def standing_approval_id(self) -> int | None:
+        """The API's `standing`, which refers to `standing-approvals/` and so to no standing purge."""
+        return None if self.action == "purge" else self.standing_id
 
     @property
     def override(self) -> str:

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.models import Cluster, Role, StandingApproval, User
 from fleet.services.admin import spelling
-from fleet.services.approvals import freezing, mandates, standing
+from fleet.services.approvals import authority, freezing, standing
 from fleet.services.core import access
 from fleet.services.core.errors import Denied, Invalid
 from fleet.services.plans.batch import MAX_BATCH
@@ -52,7 +52,7 @@ def show_approvals(request: Request) -> HttpResponse:
     ordered = list(given.order_by("cluster__name", "rule", "namespace"))
     context = {
         "rows": [
-            (row, access.can(user, Role.ADMIN, row.cluster, row.namespace), mandates.may_confirm(user, row))
+            (row, access.can(user, Role.ADMIN, row.cluster, row.namespace), authority.may_confirm(user, row))
             for row in ordered
         ],
         "form": form,
@@ -61,7 +61,7 @@ def show_approvals(request: Request) -> HttpResponse:
         "can_freeze": access.can(user, Role.ADMIN),
         "can_give": access.can_anywhere(user, Role.ADMIN),
     }
-    waiting = (row for row in ordered if row.state == "unconfirmed" and mandates.may_confirm(user, row))
+    waiting = (row for row in ordered if row.state == "unconfirmed" and authority.may_confirm(user, row))
     context["awaiting"] = list(waiting)[:MAX_BATCH]
     if form.is_valid():
         try:
@@ -83,11 +83,11 @@ def save_standing(request: Request) -> HttpResponse:
 def confirm_standing(request: Request, pk: int) -> HttpResponse:
     """With the others in `also`, as a file may give the same approval in every cluster."""
     row = get_object_or_404(StandingApproval.objects.visible_to(request.user), pk=pk)
-    confirmed = mandates.confirm(request.user, row)
+    confirmed = authority.confirm(request.user, row)
     if "also" in request.POST:
         others = listing.picked(request.POST, "also", StandingApproval.objects.visible_to(request.user))
         for other in others:
-            mandates.confirm(request.user, other)
+            authority.confirm(request.user, other)
         messages.success(request, f"Confirmed {count(len(others) + 1, 'standing approval')}.")
     else:
         _report(request, "Confirmed", confirmed)
@@ -97,7 +97,7 @@ def confirm_standing(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def remove_standing(request: Request, pk: int) -> HttpResponse:
     row = get_object_or_404(StandingApproval.objects.visible_to(request.user), pk=pk)
-    standing.remove(request.user, row)
+    authority.remove(request.user, row)
     messages.success(request, f"Removed the standing approval of {row}.")
     return redirect("standing-list")
 

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import PlanFilter
 from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
-from fleet.services.approvals import dated, decisions, gate
+from fleet.services.approvals import checks, dated, decisions, gate
 from fleet.services.core import access
 from fleet.services.plans import outcomes, proposals, tidying, unblocking
 from fleet.web.common import coverage, exports, listing
@@ -99,7 +99,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "quarantined": QuarantinedVolume.objects.visible_to(user).filter(**target).first(),
         "stop_tone": {"failed": "danger", "stale": "warn"}.get(plan.state, "info"),
         "date_form": DateForm() if proposed and dated.may_be_dated(plan) else None,
-        "untold": dated.untold(plan) if plan.state == Plan.State.SCHEDULED else [],
+        "notice_blockers": checks.why_notice_holds(plan) if plan.state == Plan.State.SCHEDULED else [],
         "can_approve": can(Role.APPROVER),
         "can_stop": can(decisions.role_to_stop(user, plan)),
         "can_propose": can(Role.OPERATOR),

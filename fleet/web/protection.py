@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.filters import LossFilter
 from fleet.models import Cluster, Loss, Role, StandingPurge, TrackedVolume
 from fleet.services.admin import scopes, spelling
-from fleet.services.approvals import mandates, purging
+from fleet.services.approvals import authority, purging
 from fleet.services.core import access, repeats
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.reports import owner_totals, protection
@@ -115,13 +115,13 @@ def save_purge(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def confirm_purge(request: Request, pk: int) -> HttpResponse:
-    standing = mandates.confirm(request.user, _standing(request, pk))
+    standing = authority.confirm(request.user, _standing(request, pk))
     return _done(request, standing.cluster.name, "Confirmed the standing purge.")
 
 
 @require_POST
 def remove_purge(request: Request, pk: int) -> HttpResponse:
-    purging.remove(request.user, standing := _standing(request, pk))
+    authority.remove(request.user, standing := _standing(request, pk))
     return _done(request, standing.cluster.name, "Each purge needs its own approval again.")
 
 
@@ -157,7 +157,10 @@ def _by_workload(request: Request, losses: QuerySet[Loss]) -> list[dict[str, Any
 
 
 def _scope_rows(request: Request, cluster: Cluster) -> list[dict[str, Any]]:
-    policy, purges = cluster.policy, list(cluster.standing_purges.select_related("approver"))
+    policy, purges = (
+        cluster.policy,
+        list(StandingPurge.objects.filter(cluster=cluster).select_related("approver")),
+    )
     due = protection.due_by_scope(cluster, timezone.now())
     rows = []
     for scope, volumes in zip(policy.protect, due, strict=True):
@@ -169,7 +172,7 @@ def _scope_rows(request: Request, cluster: Cluster) -> list[dict[str, Any]]:
                 "seconds": policy.quarantine_in(scope),
                 "due": volumes,
                 "standing": standing,
-                "may_confirm": standing and mandates.may_confirm(request.user, standing),
+                "may_confirm": standing and authority.may_confirm(request.user, standing),
             }
         )
     return rows

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import QuarantineFilter
 from fleet.models import Plan, QuarantinedVolume, Role, TrackedVolume
+from fleet.services.approvals import recorded_interest
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
 from fleet.services.plans import proposals
@@ -18,6 +19,7 @@ from fleet.web.batches import to_review
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
+from reconciler.planner.claims.interest import first_of_each
 
 COLUMNS = exports.object_columns(
     *("namespace", "claim_name", "bytes", "storage_class", "former_policy", "quarantined_at", "purge_after"),
@@ -61,6 +63,7 @@ def show_volume(request: Request, pk: int) -> HttpResponse:
     unfinished = Plan.objects.visible_to(request.user).unfinished().light()
     context = {
         "volume": volume,
+        "interest": first_of_each(recorded_interest.since_quarantine(volume.cluster, [volume])[volume.uid]),
         "saved_claim": yaml.safe_dump(volume.saved_claim, allow_unicode=True),
         "unfinished": unfinished.filter(cluster=volume.cluster, uid=volume.uid).order_by("-pk")[:5],
         "form": RestoreForm(initial={"claim_name": volume.claim_name}),

@@ -218,6 +218,10 @@ class Snapshot:
         return grouped(labelled, lambda claim: [(claim.namespace, claim.metadata.labels[INSTANCE_ID_LABEL])])
 
     @cached_property
+    def _claims_by_volume_name(self) -> dict[str, list[Claim]]:
+        return grouped(self.all(Claim), lambda claim: (claim.spec.volume_name,))
+
+    @cached_property
     def _claims_by_namespace(self) -> dict[str, list[Claim]]:
         return grouped(self.all(Claim), lambda claim: (claim.namespace,))
 
@@ -289,6 +293,12 @@ class Snapshot:
     def others_on_disk(self, volume: Volume) -> list[Volume]:
         """The PVs whose data goes if this one is reclaimed."""
         return self._disks.lost_with(volume)
+
+    def claims_asking_for(self, volume: Volume) -> list[Claim]:
+        """Return the PVCs that name the PV, or that it is reserved for."""
+        named = self._claims_by_volume_name.get(volume.name, [])
+        reserved = self.claims.get((volume.claim_namespace, volume.reserved_for))
+        return [*named, reserved] if reserved and not reserved.spec.volume_name else named
 
     def claim_of(self, volume: Volume) -> Claim | None:
         held = volume.spec.claim_ref

@@ -77,7 +77,7 @@ def _plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -
         case Restore():
             return plan_restore(snapshot, policy, request)
         case Purge():
-            return plan_purge(snapshot, policy, request)
+            return plan_purge(snapshot, policy, now, request)
         case Tidy():
             return plan_tidy(snapshot, policy, now, request.volumes)
         case Unfence():

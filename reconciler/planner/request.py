@@ -66,6 +66,8 @@ class Restore(_Request, frozen=True, tag="restore"):
 
 class Purge(_Request, frozen=True, tag="purge"):
     traits: ClassVar[Traits] = Traits(proposed_while="in quarantine")
+    # For a standing purge, which needs more proof than a person does. Unset, it is no part of the digest.
+    unattended: bool | msgspec.UnsetType = msgspec.UNSET
 
 
 class Unfence(_Request, frozen=True, tag="unfence"):

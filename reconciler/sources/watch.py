@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
 
+from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
 from reconciler.model.decode import MALFORMED, ListMeta, Undecodable, decode_item, decode_page
 from reconciler.model.kinds import Kind
@@ -18,7 +19,7 @@ from reconciler.model.packing import Cursor, Mirror
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Volume
+from reconciler.model.storage import Claim, Volume
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
 from reconciler.sources.listing import Listing, list_kind, list_near
@@ -32,6 +33,8 @@ MOST_ROUNDS = 10
 # For a proxy that drops the time limit, and so never ends a busy stream.
 LONGEST_WATCH_SECONDS = 15
 MOST_STREAMS = 32
+# A busy API server may stay silent for a while on a deletion that a list has shown.
+MOST_REPLAYS = 3
 
 
 class _Event(msgspec.Struct):
@@ -49,6 +52,7 @@ class _Changes:
         # By UID. None stands for a deletion.
         self.latest: dict[str, Object | None] = {}
         self.departed: list[Pod | Volume] = []
+        self.deleted_claims: list[Claim] = []
 
     def applied_to(self, objects: list[Object]) -> list[Object]:
         if not self.latest:
@@ -81,6 +85,28 @@ def catch_up(
         )
     kept = {key: _as_in(snapshot, items) for key, items in reader.objects.items()}
     return Mirror(snapshot, kept, reader.cursors, reader.watched, reader.departed)
+
+
+def claims_deleted_since(connection: Connection, version: str, expected: Collection[str]) -> list[Claim]:
+    """Return the PVCs that were deleted after that resourceVersion, in order, each as it last was.
+
+    `expected` are the UIDs of those that are known to have gone. It returns none where the server has
+    forgotten the version or allows no watch, and raises ClusterError where another try may succeed.
+    """
+    deleted: list[Claim] = []
+    for _ in range(MOST_REPLAYS):
+        try:
+            changes = _follow(connection, Cursor(kinds.CLAIM, "v1", version))
+        except (_MustList, Undecodable, *MALFORMED):
+            break
+        except ClusterError as error:
+            if error.passing:
+                raise
+            break
+        deleted, version = deleted + changes.deleted_claims, changes.resource_version
+        if {claim.uid for claim in deleted}.issuperset(expected):
+            break
+    return deleted
 
 
 def _as_in(snapshot: Snapshot, objects: list[Object]) -> list[Object]:
@@ -176,6 +202,8 @@ def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bo
             changes.latest[item.uid] = None if event.type == "DELETED" else item
             if event.type == "DELETED" and isinstance(item, Pod | Volume):
                 changes.departed.append(item)
+            elif event.type == "DELETED" and isinstance(item, Claim):
+                changes.deleted_claims.append(item)
             version, heard_at = item.metadata.resource_version, time.monotonic()
         else:
             # A 410 arrives as an ERROR event inside a 200 stream.

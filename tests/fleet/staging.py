@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan
 from fleet.services.admin import clusters
-from fleet.services.approvals import decisions, gate
+from fleet.services.approvals import decisions
 from fleet.services.core import connections
 from fleet.services.loop import applying, keeping, reading, reconcile
 from fleet.services.plans import proposals
@@ -113,7 +113,9 @@ def stage(cluster, monkeypatch):
     monkeypatch.setattr(proposals, "read_for", staged._read_for)
     monkeypatch.setattr(checks, "read_concerned", staged._read_concerned)
     monkeypatch.setattr(applying, "advance", staged._advance)
-    monkeypatch.setattr(gate, "lease_is_renewed", lambda _connection, name: name in staged.renewed_leases)
+    monkeypatch.setattr(
+        decisions, "lease_is_renewed", lambda _connection, name: name in staged.renewed_leases
+    )
     return staged
 
 
@@ -179,3 +181,8 @@ def quarantined(name="old", *, at=None, namespace="shop"):
     return b.volume(
         claim, policy="Retain", phase="Released", annotations={RETENTION_ANNOTATION: json.dumps(note)}
     )
+
+
+def proven(cluster, claim, **rest):
+    """The PV of a deleted PVC, with a note that holds the proofs which a standing purge needs."""
+    return b.retained(claim, note={"installation": cluster.policy.installation, "lastState": "seen"}, **rest)

@@ -157,6 +157,15 @@ def protection_goes_on(api, lab, said):
     assert api.get(f"quarantine/{said['quarantine_ids']['released']}/")["claim_name"] == "released"
     assert [loss["id"] for loss in api.rows("losses/")] == [loss["id"] for loss in said["replies"]["losses/"]]
 
+    # A standing purge and a standing approval had the same id, and each still answers to it.
+    [purge], [approval] = (said["replies"][path] for path in ("standing-purges/", "standing-approvals/"))
+    assert purge["id"] == approval["id"]
+    assert api.get(f"standing-purges/{purge['id']}/")["scope"] == purge["scope"]
+    new = api.post("standing-approvals/", {"cluster": "lab", "rule": "leaked-podgroup"})
+    assert new["id"] > approval["id"]
+    assert api.send("DELETE", f"standing-purges/{purge['id']}/").status_code == 204
+    assert [each["id"] for each in api.rows("standing-approvals/")] == [approval["id"], new["id"]]
+
 
 def differences(then, now, at):
     """What was said then and is not said now. A later release may say more."""

@@ -10,6 +10,7 @@ from django.db import IntegrityError, transaction
 from fleet.models import Cluster, Plan, Role, User
 from fleet.services.admin import scope_changes
 from fleet.services.admin.config import following
+from fleet.services.approvals import freezing
 from fleet.services.core import access, audit, connections, credentials, names
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.inventory import ledger, schedule, tracker
@@ -98,6 +99,8 @@ def update(
     if changes:
         current.save(update_fields=["allow_writes", "labels", "policy_overrides"])
         schedule.read_soon(current)
+        if "allow_writes" in changes and not current.allow_writes:
+            freezing.stop_plans_of(current)
         scope_changes.policy_changed(actor, current, former_policy)
         said = ", ".join(f"{k} to {msgspec.json.encode(c['to']).decode()[:80]}" for k, c in changes.items())
         _record(actor, current, "changed", f"Set {said} on cluster {cluster}", changes)

@@ -13,7 +13,7 @@ from reconciler.planner.catalog import rule_named
 
 
 def remaining(finding: Finding) -> MaybeReason:
-    """What the finding still has to wait for, or nothing."""
+    """Return what the finding still has to wait for, or an empty string."""
     rule = finding.traits
     if not rule.needs_confirming:
         return ""
@@ -38,7 +38,10 @@ def remaining(finding: Finding) -> MaybeReason:
 
 
 def obstacle(plan: Plan) -> MaybeReason:
-    """A plan whose finding has gone or changed may be approved. It gets no run, and so ends stale."""
+    """Return what the plan's finding has to wait for before an approval, or an empty string.
+
+    A plan whose finding has gone or changed may be approved. It gets no run of reads, and so ends stale.
+    """
     finding = plan.finding
     if finding is None or finding.resolved_at or not _on_offer(plan, finding):
         return ""
@@ -54,17 +57,19 @@ def confirmed_run(plan: Plan) -> int | None:
     )
 
 
-def lapse(plan: Plan) -> str:
-    """Why an approved plan must not start, or go on from retaining volumes."""
+def why_broken(plan: Plan) -> MaybeReason:
+    """Return why the run of reads that confirmed an approved plan's finding has ended, or an empty string."""
     if not rule_named(plan.rule).needs_confirming:
         return ""
     finding = plan.finding
     if finding is None or finding.resolved_at:
-        return grounds.why_ended(plan.cluster, plan.ref)
+        return Reason("finding-ended", grounds.why_ended(plan.cluster, plan.ref))
     if not _on_offer(plan, finding):
-        return " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
+        text = " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
+        return Reason("remedy-not-offered", text)
     if not finding.unbroken or finding.seen_since_read != plan.confirmed_run:
-        return f"{plan.rule} has not been seen on {plan.ref} without a break since the plan was proposed."
+        text = f"{plan.rule} has not been seen on {plan.ref} without a break since the plan was proposed."
+        return Reason("finding-unconfirmed", text)
     return ""
 
 

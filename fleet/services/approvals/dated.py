@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Plan, Role, User
 from fleet.services.approvals import decisions, gate
+from fleet.services.approvals.gate import Stage
 from fleet.services.core import access, audit
 from fleet.services.core.errors import Invalid, Refused, ServiceError
 from fleet.services.notices import news, outbox
@@ -18,14 +19,15 @@ from reconciler.model.phrases import when
 FURTHEST = timedelta(days=90)
 # How long after its date it waits for the gate. Every maintenance window opens twice in this time.
 PATIENCE = timedelta(days=14)
-# What a late notice still leaves, unless the approval itself left less.
-TIME_TO_OBJECT = timedelta(days=1)
 LONGEST_REASON = 1000
 
 
 def may_be_dated(plan: Plan) -> bool:
-    """A typed name vouches for how things stand at that moment, so it cannot be given ahead of time. And the
-    teams whose pods a node's plan reaches could neither see it nor object."""
+    """Return whether the plan can be approved for a date: a finding's remedy, with no typed name and no node.
+
+    A typed name vouches for how things stand at that moment. And the teams whose pods a node's plan reaches
+    could neither see it nor object.
+    """
     return plan.finding_id is not None and not plan.confirmation and not plan.traits.cluster_wide
 
 
@@ -40,8 +42,8 @@ def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> P
         )
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
-        if reasons := gate.obstacles_to_a_date(actor, plan):
-            raise Refused.of(reasons)
+        if found := gate.why_not(plan, Stage.DATING, actor):
+            raise Refused.of(found.reasons)
         if other := Plan.objects.scheduled().filter(identity=plan.identity, uid=plan.uid).first():
             raise Refused(
                 "already-scheduled",
@@ -50,8 +52,6 @@ def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> P
         plan.state = Plan.State.SCHEDULED
         plan.approved_by, plan.approved_at = actor, timezone.now()
         plan.due_at, plan.expires_at = due_at, due_at + PATIENCE
-        if reason := _lost_grounds(plan):
-            raise Refused("finding-ended", reason)
         plan.save()
         notice = news.cleanup_dated(plan)
         outbox.send(notice)
@@ -73,24 +73,8 @@ def schedule_many(actor: User | None, plans: Sequence[tuple[Plan, str]], due_at:
     return outcomes
 
 
-def untold(plan: Plan) -> list[str]:
-    """Why it must wait although nobody has objected."""
-    if plan.undelivered.exists():
-        return [
-            "Its notice has not reached every destination yet, and it waits for that. "
-            "If a route was removed or given another URL, cancel it and approve it again."
-        ]
-    if plan.told_at and plan.due_at and plan.approved_at:
-        until = plan.told_at + min(TIME_TO_OBJECT, plan.due_at - plan.approved_at)
-        if max(timezone.now(), plan.due_at) < until:
-            return [
-                f"Its notice arrived at {when(plan.told_at)}, so there is time to object until {when(until)}."
-            ]
-    return []
-
-
 def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
-    """It counts as a rejection, which also keeps standing approvals off the object."""
+    """Stop a dated plan on anyone's word. Like a rejection, that keeps standing approvals off its object."""
     access.require(actor, Role.VIEWER, plan.cluster, plan.namespace)
     reason = audit.storable(" ".join(reason.split()))
     if len(reason) > LONGEST_REASON:
@@ -115,12 +99,12 @@ def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
 
 
 def review(cluster: Cluster) -> None:
-    """After a good read: ends those that have lost their grounds, and puts those due to the gate."""
+    """After a good read, end the dated plans that have lost their grounds, and start those that are due."""
     scheduled = Plan.objects.scheduled().filter(cluster=cluster)
     for seen in (
         scheduled.light().select_related("finding", "cluster", "approved_by").order_by("due_at", "pk")
     ):
-        if not (seen.is_due or _lost_grounds(seen) or gate.disowned(seen)):
+        if not (seen.is_due or gate.why_not(seen, Stage.SCHEDULED)):
             continue
         with lifecycle.gate_lock():
             if scheduled.filter(pk=seen.pk).exists():
@@ -128,26 +112,14 @@ def review(cluster: Cluster) -> None:
 
 
 def _decide(plan: Plan) -> None:
-    if reason := _lost_grounds(plan):
-        lifecycle.finish(None, plan, Plan.State.STALE, f"{reason} Nothing was written.")
-    elif reason := gate.disowned(plan):
-        lifecycle.finish(None, plan, Plan.State.CANCELLED, f"{reason} Nothing was written.")
+    if found := gate.why_not(plan, Stage.SCHEDULED):
+        lifecycle.finish(None, plan, found.ends_as, f"{found.reasons[0]} Nothing was written.")
     elif not plan.is_due:
         return
-    elif reasons := [*untold(plan), *gate.obstacles_on_the_day(plan)]:
-        if plan.message != (message := " ".join(reasons)):
+    elif found := gate.why_not(plan, Stage.DUE):
+        if plan.message != (message := " ".join(found.reasons)):
             plan.message = message
             plan.save(update_fields=["message"])
     else:
         decisions.admit(plan, unattended=True)
         lifecycle.record(None, plan, "due", "Its date has come, nobody objected, and it passed the gate.")
-
-
-def _lost_grounds(plan: Plan) -> str:
-    """A PVC that was used since the proposal is wanted by someone, even if it is idle again by now."""
-    finding = plan.finding
-    if finding is None or finding.resolved_at:
-        return f"{plan.rule} no longer applies to {plan.ref}: it is in use again, or is gone."
-    if any(at and at > plan.created_at for at in (finding.reopened_at, finding.last_used_at)):
-        return f"{plan.ref} has been in use since this plan was proposed."
-    return ""

@@ -5,14 +5,16 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from fleet.models import ObjectLock, Plan, Role, StandingApproval, StandingPurge, User
+from fleet.models import ObjectLock, Plan, Role, StandingAuthority, User
 from fleet.services.approvals import confirming, gate
-from fleet.services.core import access
+from fleet.services.core import access, connections
 from fleet.services.core.errors import Invalid, Refused, ServiceError
 from fleet.services.plans import lifecycle
 from fleet.services.plans.batch import Outcome, check_size
+from reconciler.executor.handlers.nodes import lease_is_renewed
 from reconciler.model import windows
 from reconciler.model.reasons import Reason
+from reconciler.planner.plan import Change
 
 
 def approve(
@@ -21,22 +23,19 @@ def approve(
     digest: str,
     confirm: str = "",
     *,
-    standing: StandingApproval | StandingPurge | None = None,
+    standing: StandingAuthority | None = None,
 ) -> Plan:
     check_approver(actor, plan, digest)
     if plan.state == Plan.State.PROPOSED:
         _check_confirmation(plan, confirm)
-        if reasons := gate.living_nodes(plan):
+        if reasons := _living_nodes(plan):
             raise Refused.of(reasons)
     with lifecycle.gate_lock():
         plan = lifecycle.locked(plan.pk)
         if reasons := gate.obstacles(actor, plan, standing=standing):
             raise Refused.of(reasons)
         plan.approved_by, plan.approved_at = actor, timezone.now()
-        if isinstance(standing, StandingPurge):
-            plan.standing_purge = standing
-        else:
-            plan.standing = standing
+        plan.standing, plan.unattended = standing, standing is not None
         admit(plan, unattended=standing is not None)
         lifecycle.queue(plan, notify=False)
         lifecycle.record(
@@ -46,8 +45,8 @@ def approve(
             f"Approved{' by a standing approval' if standing else ''}: {plan.summary}",
             digest=plan.digest,
             confirmed=plan.confirmation,
-            standing_approval=plan.standing_id,
-            standing_purge=plan.standing_purge_id,
+            standing_approval=standing.number if standing and not standing.purges else None,
+            standing_purge=standing.number if standing and standing.purges else None,
         )
     return plan
 
@@ -90,7 +89,7 @@ def approve_many(actor: User | None, approvals: Sequence[tuple[Plan, str, str]])
 
 
 def role_to_stop(actor: User | None, plan: Plan) -> Role:
-    """The role that rejecting or cancelling takes: anyone may withdraw a plan of their own."""
+    """Return the role that rejecting or cancelling takes: anyone may withdraw a plan of their own."""
     return Role.OPERATOR if actor and plan.requested_by_id == actor.pk else Role.APPROVER
 
 
@@ -129,6 +128,23 @@ def cancel(actor: User | None, plan: Plan) -> Plan:
             raise Refused("plan-ended", f"Plan {plan.pk} has already ended: it is {plan.state}.")
         lifecycle.stop(actor, plan, reason)
     return plan
+
+
+def _living_nodes(plan: Plan) -> list[Reason]:
+    """Return a refusal for each node to be fenced that still runs, as its PVs would then have two writers.
+
+    This asks the cluster, so it is made before the gate's lock is taken.
+    """
+    nodes = plan.detail.objects(Change.NODE_FENCED)
+    if not nodes:
+        return []
+    text = "is still renewing its Lease, so the machine is running. Power it off before fencing it."
+    with connections.reaching(plan.cluster) as connection:
+        return [
+            Reason("node-alive", f"{node} {text}")
+            for node in nodes
+            if lease_is_renewed(connection, node.name)
+        ]
 
 
 def _check_confirmation(plan: Plan, confirm: str) -> None:

@@ -1,13 +1,15 @@
-"""The fleet-wide freeze."""
+"""What halts writes: the fleet-wide freeze, and a cluster's being read-only."""
 
 from datetime import datetime
 
 from django.utils import timezone
 
 from fleet.models import Cluster, Freeze, Plan, Role, User
+from fleet.models.plan import PlanQuerySet
 from fleet.services.core import access, audit
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
+from reconciler.model.reasons import MaybeReason, Reason
 
 MAX_REASON = 1000
 
@@ -28,9 +30,7 @@ def freeze(actor: User | None, reason: str = "") -> Freeze:
         state.by = actor.username if actor else "The server's command line"
         state.reason = reason.strip()
         state.save()
-        # Written on each plan, so that one which sleeps through a short freeze still stops.
-        stopped = Plan.objects.active().filter(stop_reason="")
-        count = stopped.update(stop_reason=str(state), wake_at=state.since)
+        count = _stop(Plan.objects.all(), str(state))
         audit.record(actor, "fleet.frozen", str(state), data={"reason": state.reason, "stopped": count})
     return state
 
@@ -51,8 +51,22 @@ def unfreeze(actor: User | None, shown_at: datetime | None = None) -> None:
             )
 
 
-def why_no_writes(cluster: Cluster) -> str:
+def why_no_writes(cluster: Cluster) -> MaybeReason:
     """Return why nothing may be written to the cluster now, or an empty string."""
-    if not cluster.allow_writes:
-        return f"{cluster} is read-only. An admin can allow writes in its settings."
-    return str(current_freeze() or "")
+    if frozen := current_freeze():
+        return Reason("frozen", str(frozen))
+    return "" if cluster.allow_writes else Reason("read-only", _read_only(cluster))
+
+
+def stop_plans_of(cluster: Cluster) -> None:
+    """Stop the approved plans of a cluster whose writes were turned off, even if they are turned on again."""
+    _stop(Plan.objects.filter(cluster=cluster), _read_only(cluster))
+
+
+def _stop(plans: PlanQuerySet, reason: str) -> int:
+    """The reason is written on each plan, so that one which sleeps through a short halt still stops."""
+    return plans.active().filter(stop_reason="").update(stop_reason=reason, wake_at=timezone.now())
+
+
+def _read_only(cluster: Cluster) -> str:
+    return f"{cluster} is read-only. An admin can allow writes in its settings."

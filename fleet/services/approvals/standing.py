@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, Role, StandingApproval, User
 from fleet.models.scoped import in_namespaces
-from fleet.services.approvals import mandates
+from fleet.services.approvals import authority
 from fleet.services.core import access, names
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.plans import lifecycle
@@ -17,7 +17,7 @@ AFTER_STOPPED_PLAN = timedelta(days=1)
 
 
 def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Finding]:
-    """The open findings that such an approval would act on, each once it has passed the gate."""
+    """Return the open findings that such an approval would act on, each once it has passed the gate."""
     check(rule, namespace)
     offered = rf"(^| ){standing_remedies()[rule]}( |$)"
     findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
@@ -31,7 +31,7 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
 
 
 def _declined(cluster: Cluster, findings: QuerySet[Finding]) -> list[int]:
-    """Those with a plan that a person rejected or objected to, or that stopped lately."""
+    """Return the ids of the findings with a plan that a person declined, or that stopped lately."""
     stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
     plans = Plan.objects.on(cluster).filter(stopped | Plan.DECLINED)
     return [
@@ -49,7 +49,10 @@ def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> Stand
 
 
 def save_from_file(approver: User, cluster: Cluster, rule: str, namespace: str) -> StandingApproval:
-    """If the approver is no admin there, it approves nothing, and the next read voids it."""
+    """Give a standing approval that the fleet's file names an approver for.
+
+    If that person is no admin there, it approves nothing, and the next read voids it.
+    """
     return _give(None, approver, cluster, rule, namespace)
 
 
@@ -59,35 +62,20 @@ def _give(
     matching = matches(cluster, rule, namespace).count()
     if cluster.uploaded:
         raise Refused("cluster-is-dump", f"{cluster} is an uploaded dump, so nothing can be applied to it.")
+    new = StandingApproval(
+        cluster=cluster,
+        namespace=namespace,
+        rule=rule,
+        remedy=standing_remedies()[rule],
+        approver=approver,
+        unsigned=actor is None,
+    )
+    giver = "Gave" if actor else f"The fleet's file gave, in {approver}'s name,"
     with lifecycle.gate_lock():
         same = StandingApproval.objects.filter(cluster=cluster, namespace=namespace, rule=rule)
-        if existing := same.filter(voided_at=None).first():
-            raise Refused(
-                "already-given", f"{existing.approver} has already given a standing approval of {existing}."
-            )
-        same.delete()
-        standing = StandingApproval.objects.create(
-            cluster=cluster,
-            namespace=namespace,
-            rule=rule,
-            remedy=standing_remedies()[rule],
-            approver=approver,
-            unsigned=actor is None,
+        return authority.give(
+            actor, new, same, f"{giver} a standing approval of {new}. It matches {matching} now."
         )
-        giver = "Gave" if actor else f"The fleet's file gave, in {approver}'s name,"
-        summary = f"{giver} a standing approval of {standing}. It matches {matching} now."
-        mandates.record(actor, standing, "saved", summary)
-    return standing
-
-
-def remove(actor: User | None, standing: StandingApproval) -> None:
-    """Plans that it approved and that have not started are stopped with it."""
-    access.require(actor, Role.ADMIN, standing.cluster, standing.namespace)
-    with lifecycle.gate_lock():
-        unstarted = Plan.objects.filter(standing=standing, state=Plan.State.APPROVED)
-        unstarted.update(stop_reason="Its standing approval was removed.")
-        if StandingApproval.objects.filter(pk=standing.pk).delete()[0]:
-            mandates.record(actor, standing, "removed", f"Removed the standing approval of {standing}.")
 
 
 def check(rule: str, namespace: str) -> None:

@@ -91,6 +91,13 @@ def _kinds_read(coverage: Coverage) -> dict[str, str]:
     return {key: coverage.read[kinds.CUSTOM.key]} | coverage.read
 
 
+def claims_version(cluster: Cluster) -> str:
+    """Return the resourceVersion of the stored read's PVCs, or an empty string if it has none."""
+    blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)
+    cursor = packing.unpack(blob, Header).cursors.get(kinds.CLAIM.key) if blob else None
+    return cursor.resource_version if cursor else ""
+
+
 def resume(cluster: Cluster, now: datetime) -> Resumed | None:
     """Return what a watch can go on from, or None if a full list is needed."""
     blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)

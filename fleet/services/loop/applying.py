@@ -7,13 +7,14 @@ from datetime import timedelta
 from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan
-from fleet.services.approvals import breaker, confirming, gate, purging
+from fleet.services.approvals import gate
+from fleet.services.approvals.gate import Stage
 from fleet.services.core import audit, connections
 from fleet.services.core.leases import LeaseLost
 from fleet.services.inventory.schedule import catch_up_soon
 from fleet.services.loop.journal import Journal
 from fleet.services.notices import news
-from fleet.services.plans import grounds, lifecycle, outcomes
+from fleet.services.plans import lifecycle, outcomes
 from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(plan_id: int) -> None:
-    """Safe to call at any time and any number of times: only the holder of the lease does anything."""
+    """Give the plan one turn. Only the holder of its lease does anything, so this is always safe to call."""
     journal = Journal.claim(plan_id)
     if journal is None:
         return
@@ -56,21 +57,13 @@ def _may_go_on(journal: Journal) -> bool:
         plan = journal.plan = lifecycle.locked(plan.pk)
         if plan.expires_at <= timezone.now():
             lifecycle.expire(plan)
-        elif reason := plan.stop_reason or gate.halt(plan) or _barred(plan):
-            lifecycle.finish(None, plan, Plan.State.CANCELLED, f"{reason.rstrip('.')}. Nothing was written.")
-        elif reason := _lapse(plan):
-            lifecycle.finish(None, plan, Plan.State.STALE, f"{reason} Nothing was written.")
+        elif found := gate.why_not(plan, Stage.STARTING):
+            lifecycle.finish(
+                None, plan, found.ends_as, f"{found.reasons[0].rstrip('.')}. Nothing was written."
+            )
         else:
             return plan.state == Plan.State.APPLYING or _start(journal)
     return False
-
-
-def _barred(plan: Plan) -> str:
-    return breaker.obstacle(plan) or grounds.why_hidden(plan.finding) or gate.disowned(plan)
-
-
-def _lapse(plan: Plan) -> str:
-    return confirming.lapse(plan) or purging.lapse(plan)
 
 
 def _start(journal: Journal) -> bool:
@@ -93,12 +86,10 @@ def _take_turn(journal: Journal) -> None:
     if plan.broken_turns > MOST_BROKEN_TURNS and progress.state == "applying" and not progress.ending:
         progress.ending = "failed"
         progress.message = "The worker broke off several times in a row on this plan. Its log has the cause."
-    # The gate still binds such a plan. After any other write, it may itself be why its finding has gone.
-    if not progress.ending and plan.wrote and only_retained(plan.detail, progress):
-        if reason := _outlived(plan, progress) or _barred(plan):
-            progress.ending, progress.message = "cancelled", reason
-        elif reason := _lapse(plan):
-            progress.ending, progress.message = "stale", reason
+    retaining = not progress.ending and plan.wrote and only_retained(plan.detail, progress)
+    if retaining and (found := gate.why_not(plan, Stage.RETAINING)):
+        progress.ending = "stale" if found.ends_as == Plan.State.STALE else "cancelled"
+        progress.message = str(found.reasons[0])
     # Otherwise a worker died between the last step and recording the end.
     if progress.state == "applying":
         try:
@@ -117,14 +108,6 @@ def _take_turn(journal: Journal) -> None:
         journal.hand_back(progress.wait_seconds, broken_turns=0, unreachable_since=None)
     else:
         _end(journal, progress)
-
-
-def _outlived(plan: Plan, progress: Progress) -> str:
-    """Thousands of volumes take a while to retain, so the time counts from the last of them."""
-    lasts = timedelta(seconds=plan.cluster.policy.plan_expiry_seconds)
-    ends = [record.finished_at + lasts for record in progress.steps if record.finished_at]
-    expired = max([plan.expires_at, *ends]) <= timezone.now()
-    return "Its approval has expired, and it had only retained PVs." if expired else ""
 
 
 def _out_of_reach(journal: Journal, error: ClusterError) -> None:

@@ -9,7 +9,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from fleet.models import Plan, StepRecord
-from fleet.services.approvals import gate, purging
+from fleet.services.approvals import gate
 from fleet.services.core import audit, rows
 from fleet.services.core.leases import Lease, Terms
 from reconciler.executor.progress import Entry, Progress, Stop
@@ -32,7 +32,10 @@ class Journal:
 
     @classmethod
     def claim(cls, plan_id: int) -> "Journal | None":
-        """The turn counts as broken until it is handed back, since a killed worker reports nothing."""
+        """Take the plan's lease and return its journal, or None if another worker has it.
+
+        The turn counts as broken until it is handed back, since a killed worker reports nothing.
+        """
         turn = {"wake_at": timezone.now(), "broken_turns": F("broken_turns") + 1}
         lease = Lease.claim(Plan.objects.active(), plan_id, LEASE, **turn)
         return cls(Plan.objects.select_related("cluster").get(pk=plan_id), lease) if lease else None
@@ -82,5 +85,5 @@ class Journal:
 
     def stop_requested(self) -> Stop | None:
         plan = Plan.objects.light().select_related("cluster").get(pk=self.plan.pk)
-        reason = plan.stop_reason or gate.halt(plan) or purging.lapse(plan)
-        return Stop(reason) if reason else None
+        found = gate.why_not(plan, gate.Stage.RUNNING)
+        return Stop(str(found.reasons[0])) if found else None

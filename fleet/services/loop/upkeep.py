@@ -9,18 +9,18 @@ from itertools import chain, islice
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval, StandingPurge
+from fleet.models import Cluster, Cooldown, Plan, QuarantinedVolume, StandingApproval, StandingAuthority
 from fleet.models.scoped import in_namespaces
 from fleet.services.approvals import (
+    authority,
     breaker,
     caps,
+    checks,
     confirming,
     dated,
     decisions,
     freezing,
-    gate,
-    mandates,
-    purging,
+    purge_review,
     standing,
 )
 from fleet.services.core import rows
@@ -30,6 +30,7 @@ from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner import causes
+from reconciler.planner.purge_decision import Verdict
 from reconciler.planner.remedies.fences import returned_nodes
 from reconciler.planner.request import FixFinding, Purge, Request, Unfence
 
@@ -42,16 +43,20 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Wish:
+class AutoProposal:
+    """A plan that Fleetkeeper proposes by itself, and approves if a standing authority covers it."""
+
     # Names the occasion, so that a volume quarantined again, or a node fenced again, is a new one.
     key: str
     request: Request
-    approval: StandingApproval | StandingPurge | None = None
+    approval: StandingAuthority | None = None
+    # For the person who is to decide on it.
+    message: str = ""
 
 
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     breaker.observe(cluster, snapshot)
-    mandates.void_lapsed(cluster)
+    authority.void_lapsed(cluster)
     # Most clusters have no plan at most reads, and each of these takes a query to find that out.
     recent = Q(state__in=Plan.UNFINISHED) | Q(finished_at__gt=timezone.now() - unblocking.WATCHED_FOR)
     if Plan.objects.filter(recent, cluster=cluster).exists():
@@ -68,58 +73,62 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
         Cooldown.objects.filter(cluster=cluster, until__lte=now).delete()
     busy = set(Plan.objects.unfinished().filter(cluster=cluster).values_list("uid", flat=True))
     taken = set(_in_the_way(cluster, now).values_list("uid", flat=True))
-    wishes = (
-        wish
-        for wish in chain(_unfences(snapshot), _purges(cluster, snapshot), _standing_fixes(cluster))
-        if cooldowns.get(wish.key, now) <= now
-        and wish.request.target.uid not in (taken if wish.approval else busy)
+    wanted = (
+        proposal
+        for proposal in chain(_unfences(snapshot), _purges(cluster, snapshot), _standing_fixes(cluster))
+        if cooldowns.get(proposal.key, now) <= now
+        and proposal.request.target.uid not in (taken if proposal.approval else busy)
     )
-    if batch := list(islice(wishes, MOST_PER_READ)):
+    if batch := list(islice(wanted, MOST_PER_READ)):
         _propose(cluster, batch, now)
 
 
 def _in_the_way(cluster: Cluster, since: datetime) -> QuerySet[Plan]:
-    """The plans that keep a standing approval waiting, and those that a person has stopped since then."""
+    """Return the plans that keep a standing approval waiting, and those stopped since that time."""
     # Its own proposal of a purge does not keep a standing purge waiting.
     own = Q(state=Plan.State.PROPOSED, requested_by=None, kind="PersistentVolume")
     stopped = (Plan.DECLINED | Plan.SPARING) & Q(finished_at__gt=since)
     return Plan.objects.on(cluster).filter(Q(state__in=Plan.UNFINISHED) & ~own | stopped)
 
 
-def _unfences(snapshot: Snapshot) -> Iterator[_Wish]:
+def _unfences(snapshot: Snapshot) -> Iterator[AutoProposal]:
     for node in returned_nodes(snapshot):
         fence = node.metadata.annotations.get(FENCED_ANNOTATION, "")
-        yield _Wish(rows.text(f"unfence {node.uid} {fence}", 200), Unfence(node.ref))
+        yield AutoProposal(rows.text(f"unfence {node.uid} {fence}", 200), Unfence(node.ref))
 
 
-def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[_Wish]:
+def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[AutoProposal]:
+    """Yield a purge of each PV whose quarantine is over: under a standing purge, or else for a person."""
     policy, now = cluster.policy, timezone.now()
+    reviewed = purge_review.review(cluster, snapshot) if policy.protect else {}
     shortest = min([policy.quarantine_seconds, *map(policy.quarantine_in, policy.protect)])
     kept = QuarantinedVolume.objects.filter(
         cluster=cluster, quarantined_at__lte=now - timedelta(seconds=shortest)
     )
     due = [v for v in kept.exclude(in_namespaces(*policy.excluded_namespaces)) if v.due_under(policy) <= now]
-    if not due:
-        return
-    approvals = purging.Approvals(cluster, snapshot)
-    unattended = _may_act_unattended(cluster)
+    may_act = bool(due and reviewed) and _may_act_unattended(cluster)
     for volume in due:
         key = f"purge {volume.uid} {volume.quarantined_at.timestamp()}"
-        if (approval := approvals.of(volume)) is None:
-            yield _Wish(key, Purge(volume.ref))
-        elif unattended:
-            yield _Wish(f"standing {key}", Purge(volume.ref), approval)
+        given, verdict = reviewed.get(volume.uid, (None, Verdict()))
+        if verdict.needs_person:
+            why = " ".join(("The standing purge leaves this PV to a person.", *verdict.needs_person))
+            yield AutoProposal(key, Purge(volume.ref), message=why)
+        elif given is None or (verdict.not_yet and not verdict.awaits_last_state):
+            yield AutoProposal(key, Purge(volume.ref))
+        elif may_act and not verdict.not_yet:
+            yield AutoProposal(f"standing {key}", Purge(volume.ref, unattended=True), given)
 
 
 def _may_act_unattended(cluster: Cluster) -> bool:
-    """The gate has the last word. This spares the cluster a live read that could lead to nothing."""
-    if freezing.current_freeze() or breaker.holding(cluster) or gate.outside_windows(cluster):
+    """Return whether the gate could pass anything now. If not, the cluster is spared a live read."""
+    if freezing.current_freeze() or breaker.holding(cluster) or checks.window_closed(cluster):
         return False
     return caps.used(cluster.identity)[0] < cluster.policy.max_objects_per_hour
 
 
-def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
-    approvals = [each for each in cluster.standing_approvals.order_by("-namespace") if each.state == "active"]
+def _standing_fixes(cluster: Cluster) -> Iterator[AutoProposal]:
+    given = StandingApproval.objects.filter(cluster=cluster).select_related("cluster", "approver")
+    approvals = [each for each in given.order_by("-namespace") if each.state == "active"]
     if not approvals or not _may_act_unattended(cluster):
         return
     _, size = caps.used(cluster.identity)
@@ -134,49 +143,53 @@ def _standing_fixes(cluster: Cluster) -> Iterator[_Wish]:
                 request = FixFinding(finding.ref, approval.rule, approval.remedy)
                 # Each deploy is an occasion of its own, also one that goes back to an earlier revision.
                 occasion = f" {finding.reopened_at} {revision}" if revision else ""
-                yield _Wish(rows.text(f"fix {finding.pk}{occasion}", 200), request, approval)
+                yield AutoProposal(rows.text(f"fix {finding.pk}{occasion}", 200), request, approval)
 
 
-def _propose(cluster: Cluster, batch: list[_Wish], chosen_at: datetime) -> None:
+def _propose(cluster: Cluster, batch: list[AutoProposal], chosen_at: datetime) -> None:
     try:
-        read = proposals.read_live(cluster, [wish.request for wish in batch])
+        read = proposals.read_live(cluster, [proposal.request for proposal in batch])
     except ServiceError as error:
         logger.warning("Nothing was proposed for %s: %s", cluster, error)
         return
-    for wish in batch:
+    for proposal in batch:
         try:
-            plan = proposals.draft(None, read, wish.request)
+            plan = proposals.draft(None, read, proposal.request)
             with lifecycle.gate_lock():
-                if wish.approval:
+                if proposal.approval:
                     # The live read took a while.
                     if other := _in_the_way(cluster, chosen_at).filter(uid=plan.uid).first():
                         raise Refused("plan-conflict", f"Plan {other.pk} has come in between.")
-                    _cool(cluster, wish, AFTER_REFUSAL)
-                    _approve(plan, wish.approval)
+                    _set_cooldown(cluster, proposal, AFTER_REFUSAL)
+                    _approve(plan, proposal.approval)
                 else:
-                    _cool(cluster, wish, PROPOSAL_LASTS)
+                    _set_cooldown(cluster, proposal, PROPOSAL_LASTS)
                     plan.expires_at = max(plan.expires_at, timezone.now() + PROPOSAL_LASTS)
+                    plan.message = rows.text(proposal.message, 2000)
                     proposals.store(plan)
         except ServiceError as error:
-            logger.info("No plan for %s in %s: %s", wish.request.target, cluster, error)
-            _cool(cluster, wish, AFTER_REFUSAL)
+            logger.info("No plan for %s in %s: %s", proposal.request.target, cluster, error)
+            _set_cooldown(cluster, proposal, AFTER_REFUSAL)
 
 
-def _approve(plan: Plan, approval: StandingApproval | StandingPurge) -> None:
-    """A refusal rolls the proposal back too. Only a standing purge was typed, so no other destroys data."""
-    typed = plan.confirmation if isinstance(approval, StandingPurge) else ""
+def _approve(plan: Plan, approval: StandingAuthority) -> None:
+    """Store and approve the plan in the authority's name. A refusal rolls the proposal back too.
+
+    Only a standing purge was given with a typed name, so no other authority can destroy data.
+    """
+    typed = plan.confirmation if approval.purges else ""
     proposals.store(plan, reuse=False, notify=False)
     decisions.approve(approval.approver, plan, plan.digest, typed, standing=approval)
 
 
-def _cool(cluster: Cluster, wish: _Wish, time: timedelta) -> None:
+def _set_cooldown(cluster: Cluster, proposal: AutoProposal, time: timedelta) -> None:
     Cooldown.objects.update_or_create(
-        cluster=cluster, key=wish.key, defaults={"until": timezone.now() + time}
+        cluster=cluster, key=proposal.key, defaults={"until": timezone.now() + time}
     )
 
 
 def _mark_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Takes out of the queue the plans that can no longer work. An approval would still end them stale."""
+    """Take the plans that can no longer work out of the queue. If one is approved anyway, it ends stale."""
     undecided = Plan.objects.undecided().filter(cluster=cluster)
     for plan in undecided.select_related("finding").defer("finding__content").iterator(chunk_size=20):
         ended = plan.finding and plan.finding.resolved_at and plan.finding.resolved_at > plan.created_at
@@ -188,7 +201,7 @@ def _mark_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def _withdraw_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Its own proposals wait for days, and should not outstay their cause."""
+    """End Fleetkeeper's own proposals whose cause has gone, as they would otherwise wait for days."""
     own = Plan.objects.filter(cluster=cluster, state=Plan.State.PROPOSED, requested_by=None)
     proposed = [plan for plan in own.light() if plan.traits.proposed_while]
     if not proposed or snapshot.gaps([kinds.NODE, kinds.VOLUME]):

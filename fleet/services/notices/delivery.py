@@ -9,7 +9,7 @@ from django.conf import settings
 from django.urls import reverse
 from django.utils import timezone
 
-from fleet.models import Alert, Notification, Plan, Route, Urgency
+from fleet.models import Alert, Notification, Plan, PurgeNotice, Route, Urgency
 from fleet.services.core import credentials, rows
 from fleet.services.notices.audience import destination_of
 from fleet.services.notices.notice import Topic
@@ -95,6 +95,8 @@ def _catch_up(destination: str, url: str) -> bool:
             return False
         for batch in rows.batches([row.announces_id for row in news if row.announces_id]):
             Plan.objects.filter(pk__in=batch).update(told_at=timezone.now())
+        for batch in rows.batches([row.purge_notice_id for row in news if row.purge_notice_id]):
+            PurgeNotice.objects.filter(pk__in=batch).update(delivered_at=timezone.now())
         rows.delete(Notification, [row.pk for row in news])
     return True
 

@@ -21,15 +21,21 @@ class Topic(TextChoices):
     PAUSE_LIFTED = "pause-lifted", "Sets that someone unpaused"
     PLAN_FAILED = "plan-failed", "Plans that failed"
     CLEANUP_DATED = "cleanup-dated", "Clean-ups to come"
+    PURGE_DUE = "purge-due", "Purges to come"
     CLEANUP_ENDED = "cleanup-ended", "Dated clean-ups that ended"
     PLAN_WAITING = "plan-waiting", "Plans that wait for approval"
     FINDING = "finding", "New findings"
 
     @property
     def list_page(self) -> str:
-        if self in (Topic.BREAKER, Topic.CREDENTIALS):
-            return "cluster-list"
-        return {Topic.FINDING: "finding-list", Topic.LOSS: "loss-list"}.get(self, "plan-list")
+        pages = {
+            Topic.FINDING: "finding-list",
+            Topic.LOSS: "loss-list",
+            Topic.BREAKER: "cluster-list",
+            Topic.CREDENTIALS: "cluster-list",
+            Topic.PURGE_DUE: "quarantine-list",
+        }
+        return pages.get(self, "plan-list")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from fleet.models import Alert, Cluster, Notification
+from fleet.models import Alert, Cluster, Notification, PurgeNotice
 from fleet.services.core import rows
 from fleet.services.notices.audience import Audience
 from fleet.services.notices.notice import Notice, Topic, inert
@@ -36,6 +36,13 @@ def send(*notices: Notice) -> None:
     # A row for each destination, so that one which is down neither repeats nor delays the others.
     lines = [line for (destination, _, _), news in heard.items() for line in _lines(destination, news)]
     Notification.objects.bulk_create(lines, rows.BATCH)
+
+
+def send_recorded(notice: Notice, record: PurgeNotice) -> None:
+    """Leave the notice for the record's destination alone. Its delivery is written on the record."""
+    for line in _lines(record.destination, [notice]):
+        line.purge_notice = record
+        line.save()
 
 
 def end(cluster: Cluster, topic: Topic, keys: Iterable[str], how: str = "Ended") -> None:

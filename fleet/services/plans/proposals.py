@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import msgspec
 from django.utils import timezone
 
-from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, User, Workload
+from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, SeenInterest, User, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services.core import access, audit, connections, rows
 from fleet.services.core.errors import Denied, Invalid, Refused, ServiceError
@@ -118,7 +118,10 @@ def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> P
 
 
 def propose_again(actor: User | None, earlier: Plan, *, queued: bool = True) -> Plan:
-    return propose(actor, earlier.cluster, earlier.detail.request, queued=queued)
+    request = earlier.detail.request
+    # A person may purge what a standing purge may not.
+    request = requests.Purge(request.target) if isinstance(request, requests.Purge) else request
+    return propose(actor, earlier.cluster, request, queued=queued)
 
 
 def propose_many(
@@ -231,6 +234,8 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     try:
         detail = make_plan(read.snapshot, cluster.policy, read.at, request)
     except planner.Refusal as refusal:
+        if isinstance(request, requests.Restore):
+            _remember_attempt(actor, cluster, request)
         raise Refused.like(refusal) from refusal
     plan = _row(cluster, detail)
     _require_operator(actor, cluster, plan.namespace)
@@ -278,6 +283,17 @@ def queue(actor: User, plan: Plan) -> Plan:
         raise Refused("plan-not-proposed", f"Plan {plan.pk} can no longer be approved. Plan it again.")
     lifecycle.queue(plan, notify=True)
     return plan
+
+
+def _remember_attempt(actor: User | None, cluster: Cluster, request: requests.Restore) -> None:
+    """Record a refused restore as interest in its PVs. It leaves no plan for a standing purge to heed."""
+    text, now = f"{actor or 'Someone'} asked to restore the PV.", timezone.now()
+    for batch in rows.batches([ref.uid for ref in request.volumes]):
+        kept = QuarantinedVolume.objects.filter(cluster=cluster, uid__in=batch)
+        SeenInterest.objects.bulk_create(
+            SeenInterest(cluster=cluster, claim_uid=uid, code="restore-proposed", at=now, text=text)
+            for uid in kept.values_list("claim_uid", flat=True)
+        )
 
 
 def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:

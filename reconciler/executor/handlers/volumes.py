@@ -14,6 +14,7 @@ from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import (
     ORPHAN_FINALIZER,
     RETENTION_ANNOTATION,
@@ -24,9 +25,9 @@ from reconciler.model.storage import (
     retainer_named,
 )
 from reconciler.model.workload import Workload
+from reconciler.planner import purge_decision
 from reconciler.planner.claims.authorship import foreign_note
-from reconciler.planner.claims.disks import shared_disk
-from reconciler.planner.claims.marks import keep_marks
+from reconciler.planner.purge_decision import reasons_against_purge
 from reconciler.planner.request import Purge
 
 CATCHING_UP = timedelta(seconds=30)
@@ -96,6 +97,27 @@ def _has_just_settled(context: Context) -> bool:
 def _has_changed(client: Client, workload: Workload) -> bool:
     live = client.get(workload.ref, Workload)
     return live is None or live.object.metadata.generation != workload.metadata.generation
+
+
+def _require_purgeable(
+    context: Context, volume: Volume, step: steps.DropVolume | steps.DeleteVolume
+) -> Snapshot:
+    """Ask the purge decision once more, and return the read that it was asked on.
+
+    The PV was read before that, and the write is pinned to it, so a later change to its note fails the write.
+    """
+    request = context.plan.request
+    unattended = isinstance(request, Purge) and bool(request.unattended)
+    needed = purge_decision.READS if unattended else (kinds.CLAIM, kinds.VOLUME, kinds.POD)
+    snapshot = context.read(volume.claim_namespace, needed, also=(kinds.NODE,))
+    verdict = reasons_against_purge(snapshot, context.policy, context.cluster_time(), volume, step=step)
+    # This one is about the data of another PVC, so the approver must have been shown it.
+    unseen = [
+        w for w in verdict.warnings if w.code == "disk-not-understood" and w not in context.plan.warnings
+    ]
+    if reasons := verdict.against(unattended=unattended) or unseen:
+        raise Blocked(" ".join((*reasons, "The PV stays in quarantine.")))
+    return snapshot
 
 
 class RetainVolume(Handler[steps.RetainVolume]):
@@ -205,31 +227,28 @@ class DropVolume(Handler[steps.DropVolume]):
         lagging = live.object.status.phase in ("Bound", "Available")
         if claim is not None or (live.object.bound_to(self.step.claim.uid) and lagging):
             raise Waiting(f"{self.step.target} is not Released yet.")
+        # The guard's read takes a while, so it comes before the run's last look for a request to stop.
+        self._guard(live)
+        self._live = live
         return None
 
-    def act(self) -> None:
-        # Read first, so that the patch fails if anyone has begun to restore it since the guard.
-        live = self.require(self.step.target, Volume)
+    def _guard(self, live: Live[Volume]) -> None:
         reserved = live.object.reserved_for
         as_planned = reserved in ("", self.step.reserved_for)
         if not (as_planned and live.object.quarantined and retained_for(live.object, self.step.claim)):
             raise Blocked(f"{self.step.target} is no longer in quarantine for {self.step.claim}.")
         if live.object.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed.")
-        if live.object.deleting:
-            raise Blocked(f"{self.step.target} is being deleted.")
-        if marks := keep_marks(live.object):
-            raise Blocked(f"{marks[0]} It stays in quarantine.")
-        claims = self.client.list(kinds.CLAIM, Claim, self.step.claim.namespace)
-        if waiting := [claim for claim in claims if live.object.awaited_by(claim)]:
-            raise Blocked(f"{waiting[0].ref} is waiting to bind to the PV, so it stays in quarantine.")
-        for name in sorted({self.step.claim.name, self.step.reserved_for} - {""}):
-            if user := self._wanted_by(msgspec.structs.replace(self.step.claim, name=name)):
-                raise Blocked(f"{user} now uses the PVC's name, so the PV stays in quarantine.")
-        others = self.context.read("", (kinds.VOLUME,), also=(kinds.NODE,))
-        if shared := shared_disk(others, live.object, self.step.policy):
-            raise Blocked(f"{shared[0]} The PV stays in quarantine.")
-        if reserved:
+        snapshot = _require_purgeable(self.context, live.object, self.step)
+        # After a purge's long wait, a new PVC may rightly bear the name. Here the old one has only just gone.
+        if not isinstance(self.context.plan.request, Purge):
+            place = self.step.claim.namespace, self.step.claim.name
+            if successor := snapshot.claims.get(place):
+                raise Blocked(f"{successor.ref} now uses the PVC's name, so the PV stays in quarantine.")
+
+    def act(self) -> None:
+        live = self._live
+        if live.object.reserved_for:
             # A reclaim policy acts only on a volume that is Released.
             point_at(self.client, live, self.step.claim)
         elif self.step.policy == "Delete":
@@ -238,14 +257,6 @@ class DropVolume(Handler[steps.DropVolume]):
             end_retention(self.client, live, "Delete", finalizers=list(finalizers))
         else:
             end_retention(self.client, live, self.step.policy)
-
-    def _wanted_by(self, claim: Ref) -> Ref | None:
-        successor = self.client.named(claim, Claim)
-        pods = self.pods_naming(claim)
-        if isinstance(self.context.plan.request, Purge):
-            # By now a new claim may rightly bear the name. Only a pod that has none waits for this one.
-            return None if successor else next((pod.ref for pod in pods if pod.active), None)
-        return pods[0].ref if pods else successor.object.ref if successor else None
 
 
 class DeleteVolume(Handler[steps.DeleteVolume]):
@@ -279,6 +290,8 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
         if phase == "Bound" or not ended or volume.reserved_for != self.step.reserved_for:
             raise Blocked(f"A PVC has taken {self.step.target}.")
         self.require_unmarked(volume)
+        if isinstance(self.context.plan.request, Purge):
+            _require_purgeable(self.context, volume, self.step)
         # One that someone has deleted goes as soon as it is on Retain, so that deletion must orphan too.
         if volume.held_by_provisioner and (self.memo.orphaned or not volume.deleting):
             self.client.patch(live, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})

@@ -55,10 +55,11 @@ class ClaimUse:
         sets = self.sets_naming(namespace, claim_name)
         return next((w for w in sets if w.kind == "StatefulSet" and wants(w, claim_name)), None)
 
-    def awaits(self, namespace: str, claim_name: str) -> bool:
-        """Whether a workload would mount a PVC of this name, now or when it next makes a pod."""
-        naming = self._by_template.get((namespace, claim_name), [])
-        return any(not each.finished for each in naming) or self.wanting(namespace, claim_name) is not None
+    def awaiting(self, namespace: str, claim_name: str) -> list[Workload]:
+        """Return the workloads that would mount a PVC of this name, now or when they next make a pod."""
+        naming = [each for each in self._by_template.get((namespace, claim_name), []) if not each.finished]
+        wanting = self.wanting(namespace, claim_name)
+        return [*naming, wanting] if wanting else naming
 
     def finished_run(self, claim: Claim) -> Object | None:
         """The run whose scratch space it was: only finished runs own it, and all that names it has ended."""

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from fleet.models import Cluster, Grant, RefreshToken, Role, SignInLink, User
 from fleet.models.scoped import ScopedQuerySet
 from fleet.services.admin.accounts import tokens
-from fleet.services.approvals import mandates
+from fleet.services.approvals import authority
 from fleet.services.core import access, audit, names
 from fleet.services.core.errors import Invalid, Refused
 from reconciler.model.reasons import Reason
@@ -125,7 +125,7 @@ def follow_groups(user: User, wanted: list[Grant]) -> None:
         given.save()
     if lost:
         Grant.objects.filter(pk__in=[given.pk for given in lost]).delete()
-        mandates.void_lapsed()
+        authority.void_lapsed()
     for given in lost:
         _record(None, "grant.removed", f"{user} is no longer {given}, by their groups", given)
     for given in gained:
@@ -169,7 +169,7 @@ def _after_loss(had_admin: bool) -> None:
             "last-administrator",
             "That would leave the fleet with no administrator. Make someone else one first.",
         )
-    mandates.void_lapsed()
+    authority.void_lapsed()
 
 
 def _record(actor: User | None, action: str, summary: str, given: Grant) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
-from fleet.models import Cluster, FleetFile, Role, Route, User
+from fleet.models import Cluster, FleetFile, Role, Route, StandingPurge, User
 from fleet.services.admin import clusters
 from fleet.services.admin.config import checking, following
 from fleet.services.admin.config.exporting import variable_of
@@ -91,10 +91,10 @@ def _change_policy(source: Source, config: Config, cluster: Cluster, wanted: Wan
             "for it, or have an admin turn it off in the cluster's settings first.",
         )
     if changed := {name: value for name, value in after.items() if value != before[name]}:
-        purges = list(cluster.standing_purges.order_by("pk"))
+        purges = list(StandingPurge.objects.filter(cluster=cluster).order_by("pk"))
         with source.at(*_place_of(config, cluster, next(iter(changed)))):
             clusters.update(None, cluster, policy=changed)
-        left = set(cluster.standing_purges.all())
+        left = set(StandingPurge.objects.filter(cluster=cluster))
         yield from (f"- cluster {cluster}: standing purge of {each}" for each in purges if each not in left)
     for name, value in changed.items():
         yield f"~ cluster {cluster}: {name}: {_shown(before[name])} -> {_shown(value)}"

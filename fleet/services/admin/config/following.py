@@ -5,7 +5,7 @@ from typing import Any
 
 from fleet.models import Cluster, StandingApproval, User
 from fleet.services.admin.config.shape import Approval, Wanted, last_applied, plain
-from fleet.services.approvals import standing
+from fleet.services.approvals import authority, standing
 from fleet.services.plans import lifecycle
 from reconciler.model.policy import Policy
 
@@ -44,7 +44,7 @@ def change_approvals(cluster: Cluster, ended: Iterable[Approval], given: Iterabl
     present = approvals_of(cluster)
     for approval in ended:
         if approval in present:
-            standing.remove(None, present.pop(approval))
+            authority.remove(None, present.pop(approval))
     taken = {(each.rule, each.namespace) for each in present}
     for rule, namespace, approver in () if cluster.uploaded else given:
         if (rule, namespace) not in taken:

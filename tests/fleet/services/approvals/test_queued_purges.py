@@ -2,11 +2,14 @@
 
 import pytest
 
-from fleet.models import Cluster, Finding, Plan
+from fleet.models import Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import clusters, scopes
 from fleet.services.approvals import purging
+from fleet.services.core.errors import Refused
+from fleet.services.plans import proposals
 from tests import builders as b
 from tests.fleet.staged_reads import Clock
+from tests.fleet.staging import proven
 
 SHOP = {"namespaces": ["shop"]}
 LONGER = {"namespaces": ["*"], "quarantine_seconds": 30 * b.DAY}
@@ -21,7 +24,7 @@ def clock(monkeypatch):
 def plan(clock, stage, admin):
     stage.set_policy(protect=[SHOP])
     purging.save(admin, stage.cluster, scopes.checked(SHOP), "prod")
-    stage.holds(b.retained(b.claim(), since=8 * b.DAY))
+    stage.holds(proven(stage.cluster, b.claim(), since=8 * b.DAY))
     return Plan.objects.get(state="approved")
 
 
@@ -34,7 +37,7 @@ def longer_scope_beside_it(stage):
 
 
 def later_date_on_the_pv(stage):
-    stage.holds(b.retained(b.claim(), since=0))
+    stage.holds(proven(stage.cluster, b.claim(), since=0))
 
 
 def longer_under_another_registration(stage):
@@ -83,8 +86,16 @@ def test_it_is_purged_once_the_longer_time_is_over(clock, stage, plan):
     assert stage.run(Plan.objects.get(state="approved")).state == "succeeded"
 
 
-def test_a_workload_that_comes_back_on_an_empty_pvc_stops_it(stage, plan):
-    again = b.claim(uid="made-again", volumeName="pv-empty")
-    stage.holds(b.retained(b.claim(), since=8 * b.DAY), again, b.volume(again), b.pod(claims=["scratch"]))
-    assert Finding.objects.filter(rule="data-in-quarantine").exists()
+def test_a_restore_that_is_proposed_after_the_approval_stops_it(stage, plan, operator):
+    stage.manifests.append(b.manifest("v1", "Namespace", "shop", namespace=""))
+    proposals.propose_restore(operator, QuarantinedVolume.objects.get())
     assert (stage.run(plan).state, stage.executed) == ("stale", [])
+
+
+def test_and_so_does_one_that_was_asked_for_and_refused(stage, plan, operator, signed_in):
+    with pytest.raises(Refused):
+        proposals.propose_restore(operator, QuarantinedVolume.objects.get(), "Not a name")
+    plan = stage.run(plan)
+    assert (plan.state, stage.executed) == ("stale", [])
+    page = signed_in(operator).get(f"/quarantine/{QuarantinedVolume.objects.get().pk}/").text
+    assert "otto asked to restore" in plan.message and "otto asked to restore" in page

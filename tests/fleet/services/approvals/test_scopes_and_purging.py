@@ -3,17 +3,18 @@ import re
 
 import pytest
 
-from fleet.models import AuditEntry, Plan, StandingPurge
+from fleet.models import AuditEntry, Cluster, Plan, StandingPurge
 from fleet.services.admin import scopes
-from fleet.services.approvals import decisions, freezing, mandates, purging
+from fleet.services.approvals import authority, decisions, freezing, purging
 from fleet.services.core.errors import Invalid
 from tests import builders as b
+from tests.fleet.staging import proven
 
 ALL = {"namespaces": ["*"], "quarantine_seconds": 60}
 
 
 def old(name="old", **rest):
-    return b.retained(b.claim(name, **rest), since=30 * b.DAY)
+    return proven(Cluster.objects.get(), b.claim(name, **rest), since=30 * b.DAY)
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ def test_without_a_typed_approval_a_purge_is_only_proposed(stage, admin):
 
 def test_it_purges_only_what_is_due_and_that_nothing_waits_for(stage, standing, admin):
     stage.set_policy(protect=[ALL, {"namespaces": ["billing"], "quarantine_seconds": 60}])
-    recent = b.retained(b.claim("recent"), since=-36500 * b.DAY)
+    recent = proven(stage.cluster, b.claim("recent"), since=-36500 * b.DAY)
     stage.holds(
         [
             old(),
@@ -101,7 +102,7 @@ def test_it_passes_the_whole_gate(stage, standing, admin, cluster_admin, obstacl
     stage.holds(old())
     assert approved() == []
     if obstacle == "second person":
-        mandates.confirm(cluster_admin, standing)
+        authority.confirm(cluster_admin, standing)
         stage.read()
         assert approved() == ["pv-old"]
 
@@ -131,7 +132,9 @@ def test_no_change_of_the_policy_lets_it_destroy_more(stage, admin, before, chan
 
 def test_a_standing_purge_never_overrides_a_pvs_own_retain(stage, standing):
     provisioned = {"pv.kubernetes.io/provisioned-by": "ebs.csi.aws.com"}
-    kept = b.retained(b.claim("kept"), since=30 * b.DAY, former_policy="Retain", annotations=provisioned)
+    kept = proven(
+        stage.cluster, b.claim("kept"), since=30 * b.DAY, former_policy="Retain", annotations=provisioned
+    )
     stage.holds(old(), kept)
     assert approved() == ["pv-old"]
     assert Plan.objects.get(state="proposed").confirmation == "kept"

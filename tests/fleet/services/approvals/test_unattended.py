@@ -34,8 +34,8 @@ def twin(stage):
     return made
 
 
-def old(name="old"):
-    return b.retained(b.claim(name), since=3650 * b.DAY)
+def old(name="old", **rest):
+    return staging.proven(Cluster.objects.first(), b.claim(name, **rest), since=3650 * b.DAY)
 
 
 def purge_unasked(admin, cluster, scope=ALL):
@@ -97,9 +97,7 @@ def test_a_pod_template_that_names_the_missing_pvc_waits_for_it(stage, admin):
 
 def test_a_second_registration_purges_nothing_that_the_first_keeps(stage, twin, admin):
     stage.set_policy(protect=[{"namespaces": ["billing"]}])
-    stage.holds(
-        old(), old("rejected"), b.retained(b.claim("ledger", namespace="billing"), since=3650 * b.DAY)
-    )
+    stage.holds(old(), old("rejected"), old("ledger", namespace="billing"))
     decisions.reject(admin, Plan.objects.get(name="pv-rejected"))
     purge_unasked(admin, twin)
     reconcile.reconcile(twin.pk)

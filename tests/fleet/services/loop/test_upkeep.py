@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from fleet.models import AuditEntry, Cooldown, Grant, Plan, Role, StandingApproval
 from fleet.services.admin import clusters
-from fleet.services.approvals import breaker, decisions, freezing, snoozes, standing
+from fleet.services.approvals import authority, breaker, decisions, freezing, snoozes, standing
 from fleet.services.core.errors import Denied, Invalid, Refused
 from reconciler.model.node import FENCED_ANNOTATION
 from tests import builders as b
@@ -187,5 +187,5 @@ def test_it_is_void_for_good_once_its_admin_loses_the_role(stage, admin):
 def test_removing_it_stops_its_unstarted_plans(stage, admin):
     approval = standing.save(admin, stage.cluster, "orphan-claim")
     stage.holds(b.stored())
-    standing.remove(admin, approval)
+    authority.remove(admin, approval)
     assert (stage.run(Plan.objects.get()).state, StandingApproval.objects.count()) == ("cancelled", 0)

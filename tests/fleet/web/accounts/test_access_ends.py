@@ -10,7 +10,7 @@ from django.test import Client
 from fleet import beat, tasks
 from fleet.models import AuditEntry, Plan, RefreshToken, Role, StandingApproval, User
 from fleet.services.admin.accounts import oidc_rechecks, people, tokens
-from fleet.services.approvals import mandates, standing
+from fleet.services.approvals import authority, standing
 from fleet.services.core import credentials
 from tests import builders as b
 from tests.fleet import staging
@@ -70,10 +70,10 @@ def test_signing_in_again_brings_it_back(provider, stage, admin, signed_in):
 def test_a_lapsed_second_admin_is_no_second_person(provider, stage, admin, cluster_admin):
     provider.refresh_tokens = None
     stage.set_policy(second_person=True)
-    given = mandates.confirm(come_in()[1], standing.save(admin, stage.cluster, "orphan-claim"))
+    given = authority.confirm(come_in()[1], standing.save(admin, stage.cluster, "orphan-claim"))
     after_hours(24)
-    assert mandates.obstacle(given) and StandingApproval.objects.get().state == "unconfirmed"
-    assert mandates.confirm(cluster_admin, given).state == "active"
+    assert authority.obstacle(given) and StandingApproval.objects.get().state == "unconfirmed"
+    assert authority.confirm(cluster_admin, given).state == "active"
 
 
 def test_while_the_provider_confirms_them_it_lasts_and_follows_their_groups(provider, cluster):

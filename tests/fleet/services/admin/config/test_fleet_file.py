@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleet.models import AuditEntry, Cluster, FleetFile, Plan, Role, Route, StandingApproval
+from fleet.models import AuditEntry, Cluster, FleetFile, Plan, Role, Route, StandingApproval, StandingPurge
 from fleet.services.admin import clusters, scopes
 from fleet.services.admin.config import applying, exporting
-from fleet.services.approvals import mandates, purging, standing
+from fleet.services.approvals import authority, purging, standing
 from fleet.services.core import credentials
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.notices import routes
@@ -213,13 +213,13 @@ defaults:
 
     # Whoever wrote the file names a colleague in it, and then confirms it.
     author = make_user("mallory", Role.ADMIN)
-    mandates.confirm(author, StandingApproval.objects.get())
+    authority.confirm(author, StandingApproval.objects.get())
     with pytest.raises(Refused, match="ada"):
-        mandates.confirm(make_user("third", Role.ADMIN), StandingApproval.objects.get())
+        authority.confirm(make_user("third", Role.ADMIN), StandingApproval.objects.get())
     stage.holds(b.stored())
-    assert not Plan.objects.exists() and mandates.obstacle(StandingApproval.objects.get())
+    assert not Plan.objects.exists() and authority.obstacle(StandingApproval.objects.get())
 
-    mandates.confirm(admin, StandingApproval.objects.get())
+    authority.confirm(admin, StandingApproval.objects.get())
     assert apply(text) == []
     stage.read()
     assert Plan.objects.get().state == "approved"
@@ -245,4 +245,4 @@ def test_the_difference_tells_of_a_standing_purge_that_would_end(admin):
     purging.save(admin, cluster, scope, "ci")
     sooner = "defaults: {policy: {quarantine_seconds: 60, protect: [{namespaces: [ci-*]}]}}"
     assert "- cluster ci: standing purge of the PVs of ci-*" in apply(sooner, dry_run=True)
-    assert cluster.standing_purges.exists()
+    assert StandingPurge.objects.filter(cluster=cluster).exists()

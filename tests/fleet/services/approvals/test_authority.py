@@ -2,7 +2,7 @@ import pytest
 
 from fleet.models import AuditEntry, Grant, Plan, Role, StandingApproval
 from fleet.services.admin.accounts import people
-from fleet.services.approvals import decisions, mandates, standing
+from fleet.services.approvals import authority, decisions, standing
 from fleet.services.core.errors import Denied, Refused
 from tests import builders as b
 from tests.fleet import staging
@@ -24,7 +24,7 @@ def given(stage, admin):
 def test_it_acts_once_a_second_admin_has_confirmed_it(stage, given, cluster_admin):
     stage.holds(b.stored())
     assert (states(), stage.live_reads) == ([], 0)
-    mandates.confirm(cluster_admin, given)
+    authority.confirm(cluster_admin, given)
     stage.read()
     assert stage.run(Plan.objects.get()).state == "succeeded"
     entry = AuditEntry.objects.get(action="standing.confirmed")
@@ -33,10 +33,10 @@ def test_it_acts_once_a_second_admin_has_confirmed_it(stage, given, cluster_admi
 
 def test_only_another_admin_of_all_that_it_covers_confirms_it(given, admin, approver, shop_admin, outsider):
     with pytest.raises(Refused, match="another admin must confirm"):
-        mandates.confirm(admin, given)
+        authority.confirm(admin, given)
     for person in (approver, shop_admin, outsider):
         with pytest.raises(Denied):
-            mandates.confirm(person, given)
+            authority.confirm(person, given)
     assert StandingApproval.objects.get().state == "unconfirmed"
 
 
@@ -59,7 +59,7 @@ def test_turning_the_policy_on_holds_an_earlier_one_and_its_plans(stage, admin):
 
 
 def test_a_confirmation_ends_for_good_with_its_admins_role(stage, given, cluster_admin):
-    mandates.confirm(cluster_admin, given)
+    authority.confirm(cluster_admin, given)
     stage.holds(b.stored())
     people.grant(None, cluster_admin, Role.APPROVER, stage.cluster)
     people.grant(None, cluster_admin, Role.ADMIN, stage.cluster)
@@ -69,16 +69,16 @@ def test_a_confirmation_ends_for_good_with_its_admins_role(stage, given, cluster
 
 
 def test_a_lost_role_counts_before_any_sweep_has_seen_it(given, cluster_admin):
-    assert mandates.obstacle(mandates.confirm(cluster_admin, given)) == ""
+    assert authority.obstacle(authority.confirm(cluster_admin, given)) == ""
     Grant.objects.filter(user=cluster_admin).delete()
-    assert "no other admin has confirmed" in mandates.obstacle(given)
+    assert "no other admin has confirmed" in authority.obstacle(given)
 
 
 def test_a_confirmation_does_not_pass_to_one_given_in_its_place(stage, given, admin, cluster_admin):
-    standing.remove(admin, mandates.confirm(cluster_admin, given))
+    authority.remove(admin, authority.confirm(cluster_admin, given))
     assert standing.save(admin, stage.cluster, "orphan-claim").state == "unconfirmed"
     with pytest.raises(Refused, match="has been removed"):
-        mandates.confirm(cluster_admin, given)
+        authority.confirm(cluster_admin, given)
 
 
 def test_on_the_page(stage, signed_in, admin, cluster_admin):

@@ -1,0 +1,127 @@
+"""Puts the PVs that a standing purge covers before the purge decision, with what only the database knows.
+
+This module decides nothing about a PV. `reconciler.planner.purge_decision` does, and has a worked example.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+from django.utils import timezone
+
+from fleet.models import Cluster, Plan, QuarantinedVolume, StandingPurge
+from fleet.services.approvals import recorded_interest
+from fleet.services.core import repeats
+from fleet.services.notices.purges import PurgeNotices
+from reconciler.model.reasons import Reason
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.claims.departures import Sighting
+from reconciler.planner.claims.interest import Signs
+from reconciler.planner.purge_decision import Records, Verdict, as_reason, reasons_against_purge
+from reconciler.planner.request import Purge
+
+
+class Reviewed(NamedTuple):
+    authority: StandingPurge
+    verdict: Verdict
+
+
+class _Registration:
+    """The scopes and active standing purges of one registration of a cluster."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.policy = cluster.policy
+        given = StandingPurge.objects.filter(cluster=cluster).select_related("cluster", "approver")
+        self.active = [(each.scope, each) for each in given if each.state == "active"]
+
+    def authorities(self, volume: QuarantinedVolume) -> list[StandingPurge | None]:
+        """Return, for each scope that covers the PV, that scope's standing purge or None."""
+        scopes = volume.scopes(self.policy)
+        return [next((each for own, each in self.active if own == scope), None) for scope in scopes]
+
+
+def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
+    """Return, by UID, the verdict on each PV in quarantine that a standing purge covers.
+
+    The owners of those that need no person are sent the notice of their purge, if they lack it.
+    """
+    own = _Registration(cluster)
+    if not own.active:
+        return {}
+    registrations = [own, *map(_Registration, repeats.others(cluster))]
+    rows = list(QuarantinedVolume.objects.filter(cluster=cluster))
+    covered = list(_covered(snapshot, registrations, rows))
+    interest = recorded_interest.by_volume(cluster, [volume for _, volume, _ in covered])
+    notices, signs = PurgeNotices(cluster, rows), Signs(snapshot)
+    now, reviewed = snapshot.cluster_time(timezone.now()), {}
+    for row, volume, given in covered:
+        untold, told_at = notices.state_of(row)
+        records = Records(
+            interest=interest.get(row.uid, ()),
+            kept_until=snapshot.cluster_time(_kept_until(registrations, row)),
+            untold=untold,
+            told_at=told_at and snapshot.cluster_time(told_at),
+        )
+        verdict = reasons_against_purge(snapshot, own.policy, now, volume, records, signs=signs)
+        reviewed[row.uid] = Reviewed(given, verdict)
+    notices.send(
+        {row: _kept_until(registrations, row) for row, _, _ in covered if _will_go(reviewed[row.uid])}
+    )
+    return reviewed
+
+
+def obstacles(plan: Plan) -> list[Reason]:
+    """Return what the database now holds against a purge that a standing purge approved.
+
+    What the cluster holds against it is found by the executor, which asks the purge decision at the write.
+    """
+    if not plan.unattended or plan.action != "purge":
+        return []
+    if plan.detail.request != Purge(plan.ref, unattended=True):
+        return [Reason("plan-outdated", "An earlier release approved this purge, with less proof.")]
+    row = QuarantinedVolume.objects.filter(cluster=plan.cluster, uid=plan.uid).first()
+    if row is None:
+        return []
+    reasons = list(map(as_reason, recorded_interest.since_quarantine(plan.cluster, [row]).get(row.uid, ())))
+    registrations = list(map(_Registration, (plan.cluster, *repeats.others(plan.cluster))))
+    if _authority(registrations, row) is None:
+        text = f"A scope now keeps {plan.ref} in quarantine for a person to purge."
+        reasons.append(Reason("standing-void", text))
+    elif timezone.now() < _kept_until(registrations, row):
+        reasons.append(Reason("quarantine-not-over", f"The quarantine of {plan.ref} has been made longer."))
+    return reasons
+
+
+def _covered(
+    snapshot: Snapshot, registrations: Sequence[_Registration], rows: Iterable[QuarantinedVolume]
+) -> Iterator[tuple[QuarantinedVolume, Volume, StandingPurge]]:
+    for row in rows:
+        volume = snapshot.by_uid.get(row.uid)
+        if isinstance(volume, Volume) and (given := _authority(registrations, row)):
+            yield row, volume, given
+
+
+def _authority(registrations: Sequence[_Registration], row: QuarantinedVolume) -> StandingPurge | None:
+    """Return the first registration's standing purge of the PV, or None if any scope over it has none."""
+    given = [each.authorities(row) for each in registrations]
+    return given[0][0] if given[0] and all(map(all, given)) else None
+
+
+def _kept_until(registrations: Sequence[_Registration], row: QuarantinedVolume) -> datetime:
+    """Return the end of the longest quarantine that a scope of any registration gives the PV."""
+    ends = [row.due_under(each.policy) for each in registrations if row.scopes(each.policy)]
+    # Its PVC may have gone while Fleetkeeper was down, when nobody could see it here or restore it.
+    return max(ends) + (_first_seen(row) - row.quarantined_at)
+
+
+def _first_seen(row: QuarantinedVolume) -> datetime:
+    released_at = msgspec.json.decode(row.sighting, type=Sighting).released_at
+    return max(row.quarantined_at, released_at or timezone.now())
+
+
+def _will_go(reviewed: Reviewed) -> bool:
+    """Its PVC's last state may yet bring a keep mark or another date, so no notice is sent before that."""
+    verdict = reviewed.verdict
+    return not verdict.needs_person and not verdict.awaits_last_state

@@ -1,0 +1,70 @@
+"""Tells each owner's routes which PVs a standing purge will destroy, and remembers who has been told."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from urllib.parse import urlencode
+
+from django.db import transaction
+from django.urls import reverse
+
+from fleet.models import Cluster, PurgeNotice, QuarantinedVolume, Urgency
+from fleet.services.core import rows
+from fleet.services.notices import outbox
+from fleet.services.notices.audience import Audience
+from fleet.services.notices.notice import Notice, Topic
+from reconciler.model.phrases import count, listed, when
+from reconciler.model.quantity import format_bytes
+
+
+class PurgeNotices:
+    """The notices of one cluster, against the routes as they are now. A route that is added gets its own."""
+
+    def __init__(self, cluster: Cluster, in_quarantine: Iterable[QuarantinedVolume]) -> None:
+        self._cluster, self._audience = cluster, Audience()
+        self._sent: dict[tuple[str, str], datetime | None] = {}
+        current, ended = {row.claim_uid for row in in_quarantine}, []
+        stored = PurgeNotice.objects.filter(cluster=cluster)
+        # The outbox gives up on a line after a day. Such a notice is forgotten here, and so is sent again.
+        stored.filter(delivered_at=None, undelivered=None).delete()
+        for notice in stored:
+            self._sent |= {(uid, notice.destination): notice.delivered_at for uid in notice.claim_uids}
+            ended += [notice.pk] * current.isdisjoint(notice.claim_uids)
+        for batch in rows.batches(ended):
+            stored.filter(pk__in=batch).delete()
+
+    def state_of(self, row: QuarantinedVolume) -> tuple[bool, datetime | None]:
+        """Return whether a destination still lacks the PV's notice, and when it was last delivered."""
+        times = [self._sent.get((row.claim_uid, each)) for each in self._destinations(row)]
+        return None in times, max(filter(None, times), default=None)
+
+    def send(self, dates: Mapping[QuarantinedVolume, datetime]) -> None:
+        """Announce these purges wherever that is still due, in one line for each namespace and owner."""
+        groups = defaultdict(list)
+        for row in dates:
+            for destination in self._destinations(row):
+                if (row.claim_uid, destination) not in self._sent:
+                    groups[destination, row.namespace, row.owner].append(row)
+        for (destination, _, _), group in groups.items():
+            size = format_bytes(sum(row.bytes for row in group))
+            text = (
+                f"From {when(min(dates[row] for row in group))}, a standing purge destroys "
+                f"{count(len(group), 'PV')} ({size}), unless someone proposes a restore or marks them "
+                f"fleetkeeper.io/keep. The former PVCs are {listed(sorted(row.claim_name for row in group))}."
+            )
+            with transaction.atomic():
+                uids = [row.claim_uid for row in group]
+                record = PurgeNotice.objects.create(
+                    cluster=self._cluster, destination=destination, claim_uids=uids
+                )
+                outbox.send_recorded(self._notice(group[0], text), record)
+
+    def _destinations(self, row: QuarantinedVolume) -> set[str]:
+        return self._audience.of(self._notice(row, "")) if self._audience else set()
+
+    def _notice(self, row: QuarantinedVolume, text: str) -> Notice:
+        query = urlencode({"cluster": self._cluster.name, "namespace": row.namespace})
+        path = f"{reverse('quarantine-list')}?{query}" if text else ""
+        return Notice(
+            Topic.PURGE_DUE, self._cluster, text, path, row.namespace, row.owner, "", Urgency.WARNING
+        )

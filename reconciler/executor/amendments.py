@@ -1,0 +1,110 @@
+"""Safety rule 4, after a PVC has gone: adds its last state, and signs of interest, to its PV's note.
+
+Both are facts that a later read could not recover, and that decide whether the PV may be purged unattended.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reconciler.executor.client import Client
+from reconciler.executor.manifests import saved_annotations
+from reconciler.executor.notes import MOST_TRIES, write_note
+from reconciler.executor.signals import Changed
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Claim, Interest, Retention, Volume
+from reconciler.planner.claims.authorship import may_rewrite
+from reconciler.planner.claims.interest import Signs, first_of_each, name_reused
+
+
+class Amendment(NamedTuple):
+    volume: Ref
+    # The PVC that the note saved, and that has gone.
+    claim: Ref
+    # That PVC as its deletion showed it, or else `missed` if the deletion is known to have gone unseen.
+    last_state: Claim | None = None
+    missed: bool = False
+    interest: Sequence[Interest] = ()
+
+
+def without_claims(snapshot: Snapshot, policy: Policy) -> list[tuple[Volume, Retention]]:
+    """Return the PVs whose PVC has gone, and whose notes this installation amends, with those notes."""
+    if snapshot.gaps([kinds.CLAIM]):
+        return []
+    return [
+        (volume, note)
+        for volume in snapshot.all(Volume)
+        if snapshot.claim_of(volume) is None
+        and (note := volume.retention)
+        and _is_open_to_us(policy, volume, note)
+        and not policy.excludes(volume.claim_namespace)
+    ]
+
+
+def amendments_due(
+    snapshot: Snapshot,
+    volumes: Iterable[tuple[Volume, Retention]],
+    deleted: Iterable[Claim],
+    recorded: Mapping[str, Sequence[Interest]],
+    now: datetime,
+) -> Iterator[Amendment]:
+    """Yield what the notes of the PVs from `without_claims` lack.
+
+    `deleted` are all the PVCs that went since the notes were last amended, so a deletion that is not among
+    them was missed. `recorded` has the interest that only the database knows, by the PV's UID.
+    """
+    by_name, signs = grouped(deleted, lambda claim: [(claim.namespace, claim.name)]), Signs(snapshot)
+    for volume, note in volumes:
+        former = note.former_claim
+        namesakes = by_name.get((former.namespace, former.name), [])
+        last = next((claim for claim in namesakes if claim.uid == former.uid), None)
+        # They are in the order of their deletion.
+        later = namesakes[namesakes.index(last) + 1 :] if last else namesakes
+        interest = [name_reused(former.name, now)] * bool(later)
+        # A PV that is still Bound may have a PVC that was made after the PVCs were read.
+        if volume.quarantined:
+            interest += [*recorded.get(volume.uid, ()), *signs.of_interest(volume, note, now)]
+        amendment = Amendment(volume.ref, former, last, last is None and volume.quarantined, interest)
+        if _amended(note, amendment) != note:
+            yield amendment
+
+
+def amend_note(client: Client, policy: Policy, amendment: Amendment) -> bool:
+    """Write the amendment, and return whether that was still needed. Repeating it changes nothing."""
+    for tries_left in reversed(range(MOST_TRIES)):
+        volume = client.get(amendment.volume, Volume)
+        note = volume.object.retention if volume else None
+        if not (volume and note and note.claim_uid == amendment.claim.uid):
+            break
+        if not _is_open_to_us(policy, volume.object, note) or (new := _amended(note, amendment)) == note:
+            break
+        try:
+            write_note(client, volume, new)
+        except Changed:
+            if not tries_left:
+                raise
+        else:
+            return True
+    return False
+
+
+def _is_open_to_us(policy: Policy, volume: Volume, note: Retention) -> bool:
+    """An earlier release's note is left as it is: no amendment could let it be purged unattended."""
+    unbound = volume.quarantined or volume.bound_to(note.claim_uid)
+    return unbound and bool(note.installation) and may_rewrite(policy, volume)
+
+
+def _amended(note: Retention, amendment: Amendment) -> Retention:
+    note = replace(note, interest=first_of_each(note.interest, amendment.interest))
+    if note.last_state:
+        return note
+    if (last := amendment.last_state) is None:
+        return replace(note, last_state="missed") if amendment.missed else note
+    marks = {"labels": last.metadata.labels, "annotations": saved_annotations(last.metadata.annotations)}
+    claim = note.claim | {"metadata": note.claim["metadata"] | marks}
+    return replace(note, claim=claim, last_state="seen", omitted=0)

@@ -1,0 +1,96 @@
+"""Signs in a cluster that someone may want the data of a PV in quarantine.
+
+Each sign is written on the PV's note when it is first seen, and counts from then on. A workload that came
+back on an empty PVC still wants its data after someone has deleted that PVC to restore by hand.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from reconciler.model.meta import plausible
+from reconciler.model.phrases import titled
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Interest, Retention, Volume
+from reconciler.model.workload import Workload
+from reconciler.planner.claims.use import ClaimUse
+
+# A set that is deleted and applied again may be back before its former PVCs have finished going.
+_PVCS_GO_WITHIN = timedelta(minutes=10)
+
+
+def quarantined_since(volume: Volume, note: Retention) -> datetime:
+    """Return when the PV lost its PVC. It may have been retained long before that."""
+    return max(note.retained_at, plausible(volume.status.last_phase_transition_time) or note.retained_at)
+
+
+def name_reused(claim_name: str, now: datetime) -> Interest:
+    return Interest("name-reused", now, f"Another PVC named {claim_name} was made.")
+
+
+def first_of_each(*groups: Iterable[Interest]) -> tuple[Interest, ...]:
+    """Return the first sign of each code. One is enough to keep a PV, and the note must stay small."""
+    first: dict[str, Interest] = {}
+    for group in groups:
+        for each in group:
+            first.setdefault(each.code, each)
+    return tuple(first.values())
+
+
+class Signs:
+    """Finds the signs that one snapshot shows. Its indexes serve every PV that it is asked about."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._use = snapshot, ClaimUse(snapshot)
+
+    def of_interest(self, volume: Volume, note: Retention, now: datetime) -> Iterator[Interest]:
+        former = note.former_claim
+        place = former.namespace, former.name
+        # The former PVC itself shows if it went between the read of the PVCs and that of the PVs.
+        present = self._snapshot.claims.get(place)
+        if (present and present.uid != former.uid) or self._has_successor(volume, note):
+            yield name_reused(former.name, now)
+        if volume.reserved_for:
+            yield Interest("restore-proposed", now, "A restore of the PV was begun.")
+        if present and present.uid == former.uid:
+            return
+        for text in self._workloads_wanting(volume, note):
+            yield Interest("workload-wants-data", now, text)
+
+    def _workloads_wanting(self, volume: Volume, note: Retention) -> Iterator[str]:
+        namespace, name = note.former_claim.namespace, note.former_claim.name
+        # A Deployment is named before its ReplicaSets.
+        for workload in sorted(self._use.awaiting(namespace, name), key=lambda each: bool(each.controller)):
+            yield f"{titled(workload)} would mount a PVC named {name}."
+        for workload in self._use.sets_naming(namespace, name):
+            if workload.deleting:
+                continue
+            if _was_made_again(workload, volume, note):
+                yield f"{titled(workload)}, which had PVC {name}, was made again."
+            # A set that was scaled down is done with its higher ordinals. One at zero has only been stopped.
+            elif workload.kind == "StatefulSet" and not workload.replicas:
+                yield f"{titled(workload)}, which had PVC {name}, was at zero replicas."
+        for pod in self._snapshot.pods_naming(namespace, name):
+            if pod.active:
+                yield f"Pod {pod.name} named PVC {name}."
+
+    def _has_successor(self, volume: Volume, note: Retention) -> bool:
+        """Return whether a later PVC of that name has come and gone, and left a PV of its own."""
+        made = volume.metadata.creation_timestamp
+        others = self._by_claim_name.get((note.former_claim.namespace, note.former_claim.name), ())
+        times = (other.metadata.creation_timestamp for other in others)
+        return made is not None and any(time and time > made for time in times)
+
+    @cached_property
+    def _by_claim_name(self) -> dict[tuple[str, str], list[Volume]]:
+        released = (each for each in self._snapshot.all(Volume) if each.status.phase == "Released")
+        return grouped(
+            released, lambda v: [(held.namespace, held.name)] if (held := v.spec.claim_ref) else []
+        )
+
+
+def _was_made_again(workload: Workload, volume: Volume, note: Retention) -> bool:
+    made, volume_made = workload.metadata.creation_timestamp, volume.metadata.creation_timestamp
+    if made is None or volume_made is None:
+        return True
+    return made > max(volume_made, quarantined_since(volume, note) - _PVCS_GO_WITHIN)

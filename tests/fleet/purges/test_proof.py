@@ -1,0 +1,89 @@
+"""A PV that lacks a proof waits for a person, and says why. On the real control plane."""
+
+import json
+
+from fleet.models import Plan, SeenInterest
+from fleet.services.admin import clusters
+from fleet.services.approvals import authority, freezing, standing
+from fleet.services.core import connections
+from fleet.services.plans import proposals
+from reconciler.model.storage import RETENTION_ANNOTATION
+from reconciler.sources.connection import Connection
+from tests.lab import manifests as m
+from tests.lab.proxy import ALWAYS, FaultProxy, gone
+
+
+def deleted(world, name="data"):
+    claim = world.lab.bound_claim(world.namespace, name)
+    world.read()
+    world.delete(claim)
+    return claim
+
+
+def waits_for_a_person(world, claim):
+    """Return the message of the purge that Fleetkeeper proposes in place of approving one."""
+    for _ in range(2):
+        world.read(by_list=True)
+        world.work()
+    assert claim["spec"]["volumeName"] not in world.destroyed()
+    return Plan.objects.get(action="purge", state="proposed", name=claim["spec"]["volumeName"]).message
+
+
+def test_an_orphan_that_a_standing_approval_quarantined_is_purged_only_by_a_person(world):
+    given = standing.save(world.admin, world.cluster, "orphan-claim", world.namespace)
+    claim = world.lab.bound_claim(world.namespace, "suspect")
+    world.read()
+    world.work()
+    world.released(claim)
+    authority.remove(world.admin, given)
+    assert "no person has seen it" in waits_for_a_person(world, claim)
+    assert [each.code for each in world.note(claim).interest] == ["quarantined-unattended"]
+
+    world.carry_out(proposals.propose_purge(world.admin, world.row(claim)))
+    world.work()
+    assert claim["spec"]["volumeName"] in world.destroyed()
+
+
+def test_a_deletion_that_cannot_be_replayed_leaves_the_pv_to_a_person(world):
+    claim = deleted(world)
+    with FaultProxy(world.lab, world.lab.user()) as proxy:
+        proxy.on("GET", "watch=", gone(), times=ALWAYS)
+        through_it = connections.inline_credentials(proxy.kubeconfig.read_text())
+        clusters.replace_credentials(None, world.cluster, through_it)
+        assert "did not see PVC data as it was deleted" in waits_for_a_person(world, claim)
+    assert world.note(claim).last_state == "missed"
+
+
+def test_interest_seen_in_a_freeze_counts_later_and_outlives_the_database(world):
+    claim = deleted(world)
+    freezing.freeze(None)
+    workload = world.lab.create(m.deployment(world.namespace, "app", 0, claims=["data"]))
+    world.read(by_list=True)
+    assert world.note(claim).interest == ()
+    world.lab.delete(workload)
+    world.lab.wait_gone(workload)
+    freezing.unfreeze(None)
+    world.read(by_list=True)
+    SeenInterest.objects.all().delete()
+    assert "Deployment app would mount a PVC named data" in waits_for_a_person(world, claim)
+
+
+def test_interest_that_is_noted_between_the_last_check_and_the_write_stops_it(world, monkeypatch):
+    claim, send = deleted(world), Connection.send
+    world.read(by_list=True)
+    world.read(by_list=True)
+    plan = Plan.objects.get(unattended=True)
+
+    def noted_first(self, *arguments, dry_run):
+        if not dry_run:
+            volume = world.lab.volume_of(claim)
+            note = json.loads(volume["metadata"]["annotations"][RETENTION_ANNOTATION])
+            note["interest"] = [{"code": "name-reused", "at": note["retainedAt"], "text": "It came back."}]
+            world.lab.patch(volume, {"metadata": {"annotations": {RETENTION_ANNOTATION: json.dumps(note)}}})
+        return send(self, *arguments, dry_run=dry_run)
+
+    monkeypatch.setattr(Connection, "send", noted_first)
+    world.work()
+    plan.refresh_from_db()
+    assert (plan.state, plan.message) == ("stale", "It came back. The PV stays in quarantine.")
+    assert not world.destroyed()
