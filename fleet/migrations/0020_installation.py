@@ -1,9 +1,10 @@
 import secrets
+from typing import Any
 
 from django.db import migrations, models
 
 
-def name_the_installation(apps, schema_editor):
+def name_the_installation(apps: Any, schema_editor: Any) -> None:
     name = secrets.token_hex(6)
     if apps.get_model("fleet", "Cluster").objects.update(installation=name):
         apps.get_model("fleet", "Installation").objects.create(pk=1, name=name)
