@@ -85,6 +85,7 @@ Code = Literal[
     "last-state-missed",
     "last-state-pending",
     "quarantine-not-over",
+    "owner-has-no-route",
     "notice-undelivered",
     "time-to-object",
     # The plan

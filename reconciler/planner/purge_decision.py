@@ -56,6 +56,8 @@ class Records(NamedTuple):
     # Whether one of its owner's routes still lacks the notice of the purge, and when the last one got it.
     untold: bool = False
     told_at: datetime | None = None
+    # The fleet has routes, and none of them would hear of this purge.
+    unrouted: bool = False
 
 
 NO_RECORDS = Records()
@@ -106,7 +108,7 @@ def reasons_against_purge(
     return Verdict(
         refusals=tuple(_refusals(snapshot, volume, note, step or purge_step(snapshot, policy, volume, note))),
         warnings=(*_doubts_about_disk(snapshot, policy, volume, note), *map(as_reason, interest)),
-        unproven=tuple(_missing_proofs(snapshot, policy, volume, note)),
+        unproven=tuple(_missing_proofs(snapshot, policy, volume, note, records)),
         not_yet=tuple(_waits(policy, now, volume, note, records)),
     )
 
@@ -210,10 +212,14 @@ def as_reason(interest: Interest) -> Reason:
     return Reason(cast(Code, interest.code) if interest.code in CODES else "volume-wanted", interest.text)
 
 
-def _missing_proofs(snapshot: Snapshot, policy: Policy, volume: Volume, note: Retention) -> Iterator[Reason]:
+def _missing_proofs(
+    snapshot: Snapshot, policy: Policy, volume: Volume, note: Retention, records: Records
+) -> Iterator[Reason]:
     former = note.former_claim
     for gap in snapshot.gaps(READS, former.namespace):
         yield Reason("read-incomplete", f"{gap}.")
+    if records.unrouted:
+        yield Reason("owner-has-no-route", "No route hears warnings for the PV's owner, so nobody was told.")
     if note.former_policy == "Retain":
         yield Reason("own-policy-retain", "The PV's own reclaim policy is Retain.")
     if may_rewrite(policy, volume) and note.installation != policy.installation:

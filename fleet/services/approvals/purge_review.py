@@ -18,7 +18,7 @@ from reconciler.model.reasons import Reason
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.departures import Sighting
-from reconciler.planner.claims.interest import Signs
+from reconciler.planner.claims.interest import Signs, first_of_each
 from reconciler.planner.purge_decision import Records, Verdict, as_reason, reasons_against_purge
 from reconciler.planner.request import Purge
 
@@ -62,6 +62,7 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
             interest=interest.get(row.uid, ()),
             kept_until=snapshot.cluster_time(_kept_until(registrations, row)),
             untold=untold,
+            unrouted=notices.is_unrouted(row),
             told_at=told_at and snapshot.cluster_time(told_at),
         )
         verdict = reasons_against_purge(snapshot, own.policy, now, volume, records, signs=signs)
@@ -73,18 +74,24 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
 
 
 def obstacles(plan: Plan) -> list[Reason]:
-    """Return what the database now holds against a purge that a standing purge approved.
+    """Return what the database now holds against an approved purge.
 
     What the cluster holds against it is found by the executor, which asks the purge decision at the write.
     """
-    if not plan.unattended or plan.action != "purge":
+    if plan.action != "purge":
         return []
-    if plan.detail.request != Purge(plan.ref, unattended=True):
+    if plan.unattended and plan.detail.request != Purge(plan.ref, unattended=True):
         return [Reason("plan-outdated", "An earlier release approved this purge, with less proof.")]
     row = QuarantinedVolume.objects.filter(cluster=plan.cluster, uid=plan.uid).first()
     if row is None:
-        return []
-    reasons = list(map(as_reason, recorded_interest.since_quarantine(plan.cluster, [row]).get(row.uid, ())))
+        unknown = plan.unattended and not plan.wrote
+        return [Reason("not-in-quarantine", f"{plan.ref} is no longer in quarantine.")] if unknown else []
+    interest = first_of_each(recorded_interest.since_quarantine(plan.cluster, [row])[row.uid])
+    if not plan.unattended:
+        # A person may purge despite any interest, but not on a plan that was made before it was shown.
+        newer = (each for each in interest if each.at > plan.created_at and each.code != "objected")
+        return [as_reason(each) for each in newer if each.text not in plan.detail.warnings]
+    reasons = list(map(as_reason, interest))
     registrations = list(map(_Registration, (plan.cluster, *repeats.others(plan.cluster))))
     if _authority(registrations, row) is None:
         text = f"A scope now keeps {plan.ref} in quarantine for a person to purge."

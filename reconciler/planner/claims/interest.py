@@ -5,18 +5,18 @@ back on an empty PVC still wants its data after someone has deleted that PVC to 
 """
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 
 from reconciler.model.meta import plausible
 from reconciler.model.phrases import titled
+from reconciler.model.restoring import RESTORING_ANNOTATION, SWAPPED_OUT_ANNOTATION
 from reconciler.model.snapshot import Snapshot, grouped
-from reconciler.model.storage import Interest, Retention, Volume
+from reconciler.model.storage import RESTORED_ANNOTATION, Interest, Retention, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.use import ClaimUse
 
-# A set that is deleted and applied again may be back before its former PVCs have finished going.
-_PVCS_GO_WITHIN = timedelta(minutes=10)
+_RESTORE_MARKS = (RESTORING_ANNOTATION, RESTORED_ANNOTATION, SWAPPED_OUT_ANNOTATION)
 
 
 def quarantined_since(volume: Volume, note: Retention) -> datetime:
@@ -50,8 +50,12 @@ class Signs:
         present = self._snapshot.claims.get(place)
         if (present and present.uid != former.uid) or self._has_successor(volume, note):
             yield name_reused(former.name, now)
+        if not volume.metadata.annotations.keys().isdisjoint(_RESTORE_MARKS):
+            yield Interest("restore-proposed", now, "A restore has bound the PV before, or swapped it out.")
         if volume.reserved_for:
             yield Interest("restore-proposed", now, "A restore of the PV was begun.")
+        if any(claim.uid != former.uid for claim in self._snapshot.claims_asking_for(volume)):
+            yield Interest("restore-proposed", now, "A PVC asked to be bound to the PV.")
         if present and present.uid == former.uid:
             return
         for text in self._workloads_wanting(volume, note):
@@ -65,7 +69,7 @@ class Signs:
         for workload in self._use.sets_naming(namespace, name):
             if workload.deleting:
                 continue
-            if _was_made_again(workload, volume, note):
+            if _was_made_again(workload, volume):
                 yield f"{titled(workload)}, which had PVC {name}, was made again."
             # A set that was scaled down is done with its higher ordinals. One at zero has only been stopped.
             elif workload.kind == "StatefulSet" and not workload.replicas:
@@ -89,8 +93,7 @@ class Signs:
         )
 
 
-def _was_made_again(workload: Workload, volume: Volume, note: Retention) -> bool:
+def _was_made_again(workload: Workload, volume: Volume) -> bool:
+    """Return whether the set is younger than the PV, and so is not the one that it was made for."""
     made, volume_made = workload.metadata.creation_timestamp, volume.metadata.creation_timestamp
-    if made is None or volume_made is None:
-        return True
-    return made > max(volume_made, quarantined_since(volume, note) - _PVCS_GO_WITHIN)
+    return made is None or volume_made is None or made > volume_made

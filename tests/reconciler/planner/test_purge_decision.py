@@ -83,6 +83,16 @@ def test_a_sign_of_interest_leaves_it_to_a_person(others, expected):
     assert codes(old(), others) == {"warnings": expected}
 
 
+def test_a_cloneset_that_was_made_again_counts_however_long_its_old_pods_took_to_end():
+    volume = old(b.claim("data-web-abcde"))
+    assert codes(volume, b.clone_set(age=9 * b.DAY)) == {"warnings": ["workload-wants-data"]}
+
+
+@pytest.mark.parametrize("mark", ["restoring", "restored-by", "swapped-out-by"])
+def test_a_pv_that_a_restore_has_touched_is_left_to_a_person(mark):
+    assert codes(old(annotations={f"fleetkeeper.io/{mark}": "7"})) == {"warnings": ["restore-proposed"]}
+
+
 def test_a_local_pvs_node_being_down_hides_no_interest():
     volume = old(on="node-1", csi=None)
     assert codes(volume, b.node(ready=False), AGAIN) == {"warnings": ["name-reused"]}

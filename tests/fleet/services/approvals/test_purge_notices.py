@@ -42,10 +42,11 @@ def test_one_line_tells_of_many_and_a_late_one_leaves_a_day_to_object(clock, sta
     delivery.deliver()
     assert chat.heard("/shop").count("a standing purge destroys 2 PVs (20 GiB)") == 1
     stage.read()
-    assert approved() == ["pv-unrouted"]
+    assert approved() == []
     clock.skip(b.DAY + 1)
     stage.read()
-    assert approved() == ["pv-a", "pv-b", "pv-unrouted"]
+    assert approved() == ["pv-a", "pv-b"]
+    assert "nobody was told" in Plan.objects.get(name="pv-unrouted").message
 
 
 def test_it_waits_for_a_route_that_is_down_and_tells_it_when_it_is_back(clock, stage, chat):

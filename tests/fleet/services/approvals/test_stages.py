@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from fleet.models import Grant, Plan, Role
+from fleet.models import Grant, Plan, QuarantinedVolume, Role
 from fleet.services.admin import clusters, scopes
 from fleet.services.approvals import authority, dated, decisions, gate, purging, standing
 from fleet.services.core.errors import Refused
@@ -92,3 +92,14 @@ def test_a_person_who_plans_a_standing_purge_again_needs_none_of_its_proofs(stag
     _, plan = queued
     stage.holds(b.retained(b.claim("old"), since=0))
     assert proposals.propose_again(admin, stage.run(plan)).destroys_data
+
+
+def test_a_persons_purge_ends_stale_on_interest_that_its_plan_did_not_show(stage, admin):
+    stage.holds(b.manifest("v1", "Namespace", "shop", namespace=""), b.retained(b.claim(), since=8 * b.DAY))
+    earlier, volume = Plan.objects.get(), QuarantinedVolume.objects.get()
+    proposals.propose_restore(admin, volume)
+    decisions.approve(admin, earlier, earlier.digest, earlier.confirmation)
+    assert codes(earlier, gate.Stage.STARTING) == ("stale", ["restore-proposed"])
+    later = proposals.propose_again(admin, stage.run(earlier))
+    decisions.approve(admin, later, later.digest, later.confirmation)
+    assert stage.run(later).state == "succeeded"
