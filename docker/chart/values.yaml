@@ -6,8 +6,19 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# One pod that keeps its database and keys on a PVC, and needs no Secret, PostgreSQL or Valkey.
+# `helm uninstall` leaves the PVC in place.
+trial:
+  enabled: false
+  # Defaults to the cluster's default class. SQLite needs a disk, not a network file system such as NFS.
+  storageClass: ""
+  size: 5Gi
+  # For each of the pod's four containers.
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+
 # A Secret that you make, with DATABASE_URL, BROKER_URL, SECRET_KEY and FLEETKEEPER_CREDENTIAL_KEYS.
-# Its other keys, such as OIDC_CLIENT_SECRET, become environment variables too.
+# Its other keys, such as OIDC_CLIENT_SECRET, become environment variables too. A trial may do without it.
 existingSecret: fleetkeeper
 
 # The address that people open. The default suits `kubectl port-forward`.

@@ -17,6 +17,7 @@ from tests.lab.tools import CHECKOUT, tool
 CHART = CHECKOUT / "docker" / "chart"
 IMAGE = "--set=image.repository=registry.invalid/fleetkeeper"
 PUBLIC = ("--set=url=https://fleetkeeper.example.com", "--set=ingress.enabled=true")
+TRIAL = "--set=trial.enabled=true"
 
 
 def helm(*arguments):
@@ -51,7 +52,7 @@ def install(lab, namespace):
     helm("uninstall", "fleetkeeper", *target)
 
 
-@pytest.mark.parametrize("flags", [(), (*PUBLIC, "--set=rbac.writes=true")])
+@pytest.mark.parametrize("flags", [(), (*PUBLIC, "--set=rbac.writes=true"), (TRIAL,)])
 def test_helm_lint_passes(flags):
     done = helm("lint", "--strict", CHART, IMAGE, *flags)
     assert done.returncode == 0, done.stdout
@@ -88,6 +89,17 @@ def test_mistaken_values_are_refused(flag, complaint):
     done = helm("template", "fleetkeeper", CHART, IMAGE, flag)
     assert done.returncode != 0
     assert complaint in done.stderr
+
+
+@pytest.mark.parametrize(("flags", "on_pvc"), [((), False), ((TRIAL,), True)])
+def test_no_pod_can_start_with_its_database_in_an_empty_dir(flags, on_pvc):
+    objects = render(*flags, "--set=config.version=1")
+    for pod in (each["spec"]["template"]["spec"] for each in of_kind(objects, "Deployment", "Job")):
+        [home] = [each for each in pod["volumes"] if each["name"] == "home"]
+        assert ("persistentVolumeClaim" in home) == on_pvc
+        for container in pod["initContainers"] + pod["containers"]:
+            assert ("DATABASE_URL" in [each["name"] for each in container["env"]]) != on_pvc
+    assert len(of_kind(objects, "PersistentVolumeClaim")) == on_pvc
 
 
 def test_the_api_server_admits_every_pod_and_the_default_account_only_reads(lab, namespace, install):

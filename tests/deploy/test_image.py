@@ -1,4 +1,4 @@
-"""What can be checked of the Dockerfile without building it."""
+"""What can be checked of the Dockerfile without building it. tests/nodes/ builds and runs it."""
 
 import json
 import shutil
@@ -19,7 +19,7 @@ def instructions(keyword):
 
 def test_the_files_that_it_copies_are_enough_to_build_the_package(tmp_path):
     admitted = (DOCKER / "Dockerfile.dockerignore").read_text().splitlines()
-    for *sources, target in (each.split() for each in instructions("COPY") if "--from" not in each):
+    for *sources, target in (each.split() for each in instructions("COPY")):
         for source in sources:
             assert f"!{source}" in admitted
             copy = shutil.copytree if (CHECKOUT / source).is_dir() else shutil.copy
@@ -42,4 +42,5 @@ def test_its_own_command_is_the_one_that_the_compose_tests_run():
 def test_its_pg_dump_is_no_older_than_the_compose_files_server():
     server = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]["postgres"]["image"]
     [argument] = instructions("ARG")
-    assert int(argument.removeprefix("POSTGRES_VERSION=")) >= int(server.removeprefix("postgres:"))
+    version, _ = argument.removeprefix("BASE=postgres:").split("-")
+    assert int(version) >= int(server.removeprefix("postgres:"))

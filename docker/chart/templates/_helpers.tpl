@@ -1,3 +1,5 @@
+{{/* The templates write `(.Values.trial).enabled`: with --reuse-values, an earlier release has no such key. */}}
+
 {{- define "fleetkeeper.name" -}}
 {{- ternary .Release.Name (printf "%s-fleetkeeper" .Release.Name) (contains "fleetkeeper" .Release.Name) | trunc 54 | trimSuffix "-" -}}
 {{- end }}
@@ -21,13 +23,15 @@ image: "{{ required "Set image.repository to where you pushed the image built fr
 imagePullPolicy: {{ $values.image.pullPolicy }}
 args: {{ toJson .args }}
 envFrom:
-  - secretRef: {name: {{ $values.existingSecret | quote }}}
+  - secretRef: {name: {{ $values.existingSecret | quote }}{{ if ($values.trial).enabled }}, optional: true{{ end }}}
 env:
+  {{- if not ($values.trial).enabled }}
   {{- /* Named one by one so that a pod without them never starts: it would keep its data in an emptyDir. */}}
   {{- range list "DATABASE_URL" "BROKER_URL" "SECRET_KEY" "FLEETKEEPER_CREDENTIAL_KEYS" }}
   - name: {{ . }}
     valueFrom:
       secretKeyRef: {name: {{ $values.existingSecret | quote }}, key: {{ . }}}
+  {{- end }}
   {{- end }}
   {{- range $name, $value := merge (dict "FLEETKEEPER_URL" $values.url) $values.env }}
   - name: {{ $name | quote }}
@@ -62,9 +66,25 @@ spec:
   imagePullSecrets: {{ toJson $values.image.pullSecrets }}
   nodeSelector: {{ toJson $values.nodeSelector }}
   tolerations: {{ toJson $values.tolerations }}
+  {{- if and ($values.trial).enabled (ne .name "web") }}
+  {{- /* A hook's Job opens the same volume, which only one node can mount. */}}
+  affinity:
+    podAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              {{- include "fleetkeeper.selector" .root | nindent 14 }}
+              app.kubernetes.io/component: web
+  {{- else }}
   affinity: {{ toJson $values.affinity }}
+  {{- end }}
   volumes:
+    {{- if ($values.trial).enabled }}
+    - {name: home, persistentVolumeClaim: {claimName: {{ include "fleetkeeper.name" .root }}-data}}
+    {{- else }}
     - {name: home, emptyDir: {}}
+    {{- end }}
     - {name: tmp, emptyDir: {}}
     {{- range concat $values.extraVolumes (.volumes | default list) }}
     - {{ toJson . }}

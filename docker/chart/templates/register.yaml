@@ -9,7 +9,8 @@ metadata:
   labels:
     {{- include "fleetkeeper.labels" . | nindent 4 }}
   annotations:
-    # Not on upgrades, which would undo what an admin has chosen since.
+    # Not on upgrades, which would bring back a cluster that an admin has removed. Argo CD runs it at every
+    # sync, and then --replace leaves the cluster's writes, scopes and approvals as they are.
     helm.sh/hook: post-install
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
