@@ -18,6 +18,7 @@ MODULES = (
     "large_fleet",
     "quarantine",
     "batch",
+    "restore",
     "rollout",
     "protect",
     "scan",

@@ -287,6 +287,8 @@ class QuarantineFilter(OwnedFilter):
     q = Search("name", "claim_name", "namespace")
     storage_class = Text(label="Storage class")
     node_gone = YesNo("Its node is gone", Q(node_gone=True))
+    deletion = Text(label="Deletion")
+    swapped_out = YesNo("Swapped out by a restore", ~Q(swapped_out_by=""))
     sort = Sort(
         ("-quarantined_at", "-pk"),
         claim="claim_name",

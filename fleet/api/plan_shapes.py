@@ -65,7 +65,9 @@ class PlanSerializer(PlanRowSerializer):
         help_text="What a tie or a waiting rollout may add, at worst. The caps count these too.",
     )
     notes = Struct(list[str], source="detail.notes")
-    warnings = Struct(list[str], source="detail.warnings", help_text="What may not come back. Read it first.")
+    warnings = Struct(
+        list[str], source="detail.warnings", help_text="What may go wrong or not come back. Read it first."
+    )
     override = serializers.CharField(help_text="The proposer's reason for going past a doubt, or empty.")
     irreversible = serializers.SerializerMethodField(help_text="What cannot be undone.")
     obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")

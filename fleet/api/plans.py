@@ -16,7 +16,7 @@ from fleet.models import Finding, Plan, Workload
 from fleet.services.approvals import dated, decisions
 from fleet.services.core.errors import Invalid
 from fleet.services.plans import proposals
-from fleet.services.plans.batch import MAX_BATCH
+from fleet.services.plans.batch import MAX_BATCH, MAX_RESTORED
 from reconciler.model.reasons import Reason
 
 
@@ -71,7 +71,7 @@ class NamedApproval(Approval):
 
 
 class Approvals(Input):
-    approvals = serializers.ListField(child=NamedApproval(), max_length=MAX_BATCH)
+    approvals = serializers.ListField(child=NamedApproval(), max_length=MAX_RESTORED)
 
 
 class Rejections(Rejection):
@@ -189,13 +189,13 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @extend_schema(request=Approvals, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-approve")
     def approve_many(self, request: Request) -> Response:
-        """Approve several plans. Each passes the gate or is refused by itself."""
+        """Approve several plans. Each passes the gate or is refused by itself, once if it is named twice."""
         given = self.body(Approvals)["approvals"]
         found = self._all(Plan, [item["plan"] for item in given])
         approvals = [(found[item["plan"]], item["digest"], item.get("confirm") or "") for item in given]
-        return Response(
-            BulkResultsSerializer({"results": decisions.approve_many(self.actor, approvals)}).data
-        )
+        distinct = list(dict.fromkeys(approvals))
+        outcomes = dict(zip(distinct, decisions.approve_many(self.actor, distinct), strict=True))
+        return Response(BulkResultsSerializer({"results": [outcomes[each] for each in approvals]}).data)
 
     @extend_schema(request=Rejections, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-reject")

@@ -15,8 +15,8 @@ from fleet.api.plans import BulkResultsSerializer
 from fleet.filters import QuarantineFilter
 from fleet.models import QuarantinedVolume
 from fleet.services.core.errors import Invalid
-from fleet.services.plans import proposals
-from fleet.services.plans.batch import MAX_BATCH
+from fleet.services.plans import proposals, restores
+from fleet.services.plans.batch import MAX_BATCH, MAX_RESTORED
 from fleet.services.reports import owner_totals
 from reconciler.model.reasons import Reason
 
@@ -24,6 +24,10 @@ from reconciler.model.reasons import Reason
 class QuarantinedVolumeSerializer(ObjectRow):
     volume = serializers.CharField(source="name")
     saved_claim = Struct(dict[str, Any], help_text="The manifest from which a restore makes the PVC again.")
+    deletion = serializers.CharField(help_text="The same for all PVs that one event released. It may change.")
+    swapped_out_by = serializers.CharField(
+        help_text="The plan of the restore that deleted its PVC, or empty."
+    )
     purge_after = serializers.DateTimeField(
         help_text="When a purge is proposed. Only a standing purge applies it unasked."
     )
@@ -33,27 +37,38 @@ class QuarantinedVolumeSerializer(ObjectRow):
         fields = read_only_fields = (
             *("id", "cluster", "object", "volume", "namespace", "claim_name", "bytes", "storage_class"),
             *("former_policy", "quarantined_at", "purge_after", "saved_claim", "cause", "owner", "workload"),
-            *("node", "node_gone", "disk"),
+            *("node", "node_gone", "disk", "deletion", "swapped_out_by"),
         )
 
 
 class _Replacing(Proposing):
     replace = serializers.BooleanField(
-        required=False, help_text="Swap out the PVC that now has the name, and put its PV in quarantine."
+        required=False,
+        help_text="Swap out the PVCs that now have the names, and a CloneSet's new pods. Their PVs are kept.",
+    )
+    namespace = serializers.CharField(
+        max_length=63, required=False, allow_blank=True, help_text="If not the one that the PVCs were in."
+    )
+    allow_mixture = serializers.BooleanField(
+        required=False, help_text="Let a pod also mount a PVC that has no earlier PV."
     )
 
 
-class Purges(Proposing):
-    volumes = serializers.ListField(
+def _ids(most: int) -> serializers.ListField:
+    return serializers.ListField(
         child=serializers.IntegerField(min_value=0, max_value=2**63 - 1),
         allow_empty=False,
-        max_length=MAX_BATCH,
+        max_length=most,
         help_text="Ids from this list.",
     )
 
 
-class Restorations(Purges, _Replacing):
-    pass
+class Purges(Proposing):
+    volumes = _ids(MAX_BATCH)
+
+
+class Restorations(_Replacing):
+    volumes = _ids(MAX_RESTORED)
 
 
 class Restoration(_Replacing):
@@ -79,9 +94,9 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @extend_schema(request=Restoration, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def restore(self, request: Request, pk: str) -> Response:
-        """Propose to make the PVC again, bound to this PV."""
+        """Propose to make the PVC again on this PV, and to restore its pods' other PVCs with it."""
         return created(
-            self, proposals.propose_restore(self.actor, self.get_object(), **self.body(Restoration))
+            self, restores.propose_restore(self.actor, self.get_object(), **self.body(Restoration))
         )
 
     @extend_schema(request=None, responses={201: PlanSerializer})
@@ -93,15 +108,15 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @extend_schema(request=Restorations, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-restore")
     def restore_many(self, request: Request) -> Response:
-        """Propose several restores, with one live read a cluster. Each is made or refused by itself."""
+        """Propose one plan for each namespace's PVs. An application that is refused is left out of it."""
         body = self.body(Restorations)
-        outcomes = proposals.propose_restores(self.actor, self._all(body.pop("volumes")), **body)
+        outcomes = restores.propose_restores(self.actor, self._all(body.pop("volumes")), **body)
         return Response(BulkResultsSerializer({"results": outcomes}).data)
 
     @extend_schema(request=Purges, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-purge")
     def purge_many(self, request: Request) -> Response:
-        """Propose several purges in the same way."""
+        """Propose several purges, with one live read a cluster. Each is made or refused by itself."""
         body = self.body(Purges)
         outcomes = proposals.propose_purges(self.actor, self._all(body.pop("volumes")), **body)
         return Response(BulkResultsSerializer({"results": outcomes}).data)

@@ -168,6 +168,14 @@ class Plan(ClusterObject, Owned, Leased):
         return f"{self.traits.title}: {target}"
 
     @property
+    def namespaces(self) -> tuple[str, ...]:
+        """Where proposing or approving it takes a role. A restore into another namespace has two."""
+        into = (
+            self.content["request"].get("namespace") if (self.rule, self.action) == ("", "restore") else None
+        )
+        return (self.namespace, into) if into else (self.namespace,)
+
+    @property
     def traits(self) -> Traits:
         return catalog.traits_of(self.rule, self.action)
 

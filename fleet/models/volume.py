@@ -46,6 +46,10 @@ class TrackedVolume(ClusterObject, Owned):
     # What to look for in the storage system, and whether a provisioner would delete that.
     disk = models.TextField(blank=True, default="")
     provisioned = models.BooleanField(default=False)
+    # The name of the first PV that the same event released. It is empty while a restore has this one.
+    deletion = models.CharField(max_length=253, blank=True, default="")
+    # The id of the restore that deleted its PVC to make room for an earlier PV.
+    swapped_out_by = models.CharField(max_length=100, blank=True, default="")
 
     # The first read that showed it out of quarantine, and the first that showed it gone.
     left_quarantine_at = models.DateTimeField(null=True, blank=True)

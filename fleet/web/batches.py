@@ -189,4 +189,4 @@ def _title(subject: Subject) -> str:
 
 
 def _review_url(chosen: Sequence[Plan]) -> str:
-    return reverse("plan-review", query={"plan": [plan.pk for plan in chosen]})
+    return reverse("plan-review", query={"plan": list(dict.fromkeys(plan.pk for plan in chosen))})

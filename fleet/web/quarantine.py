@@ -13,8 +13,9 @@ from fleet.models import Plan, QuarantinedVolume, Role, TrackedVolume
 from fleet.services.approvals import recorded_interest
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
-from fleet.services.plans import proposals
-from fleet.services.reports import owner_totals
+from fleet.services.plans import proposals, restores
+from fleet.services.plans.batch import Outcome
+from fleet.services.reports import deletions, owner_totals
 from fleet.web.batches import to_review
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
@@ -23,9 +24,10 @@ from reconciler.planner.claims.interest import first_of_each
 
 COLUMNS = exports.object_columns(
     *("namespace", "claim_name", "bytes", "storage_class", "former_policy", "quarantined_at", "purge_after"),
-    *("owner", "workload", "node", "node_gone", "disk"),
+    *("owner", "workload", "node", "node_gone", "disk", "deletion", "swapped_out_by"),
     volume="name",
 )
+DELETIONS_SHOWN = 5
 
 
 class RestoreForm(forms.Form):
@@ -34,8 +36,16 @@ class RestoreForm(forms.Form):
     )
     replace = forms.BooleanField(
         required=False,
-        label="Replace the PVC that now has this name",
-        help_text="Its pods restart, and its PV goes into quarantine.",
+        label="Replace the PVCs that its pods have now",
+        help_text="The pods restart, and their present PVs go into quarantine.",
+    )
+    namespace = forms.CharField(
+        max_length=63, required=False, help_text="Another one takes your role there too."
+    )
+    allow_mixture = forms.BooleanField(
+        required=False,
+        label="Allow a mixture of earlier and new PVs",
+        help_text="For a pod that also mounts a PVC with no earlier PV, such as a cache.",
     )
 
 
@@ -47,6 +57,7 @@ def list_volumes(request: Request) -> HttpResponseBase:
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     page = context["list"] = listing.page_of(request, filterset)
     if page.rows and page.page == 1:
+        context["deletions"] = deletions.latest(filterset.qs, DELETIONS_SHOWN)
         owners = owner_totals.of_quarantine(filterset.qs)
         context["owners"] = owners if any(each.owner for each in owners) else []
     if page.rows:
@@ -66,7 +77,7 @@ def show_volume(request: Request, pk: int) -> HttpResponse:
         "interest": first_of_each(recorded_interest.since_quarantine(volume.cluster, [volume])[volume.uid]),
         "saved_claim": yaml.safe_dump(volume.saved_claim, allow_unicode=True),
         "unfinished": unfinished.filter(cluster=volume.cluster, uid=volume.uid).order_by("-pk")[:5],
-        "form": RestoreForm(initial={"claim_name": volume.claim_name}),
+        "form": RestoreForm(initial={"claim_name": volume.claim_name, "namespace": volume.namespace}),
         "can_act": not volume.cluster.uploaded
         and access.can(request.user, Role.OPERATOR, volume.cluster, volume.namespace),
     }
@@ -77,8 +88,9 @@ def show_volume(request: Request, pk: int) -> HttpResponse:
 def propose_restore(request: Request, pk: int) -> HttpResponse:
     volume = _still_there(request, pk)
     given = checked(RestoreForm(request.POST))
-    name = "" if given["claim_name"] == volume.claim_name else given["claim_name"]
-    plan = proposals.propose_restore(request.user, volume, name, given["replace"], queued=False)
+    if given["claim_name"] == volume.claim_name:
+        given["claim_name"] = ""
+    plan = restores.propose_restore(request.user, volume, **given, queued=False)
     return redirect("plan", plan.pk)
 
 
@@ -95,9 +107,20 @@ def act_on_volumes(request: Request) -> HttpResponse:
     action = request.POST.get("do")
     if action == "purge":
         return to_review(request, proposals.propose_purges(request.user, chosen, queued=False))
-    return to_review(
-        request, proposals.propose_restores(request.user, chosen, replace=action == "replace", queued=False)
+    passed_over = []
+    if action == "deletion":
+        chosen = deletions.with_the_rest(_visible(request), chosen[0])
+    else:
+        # Ticking every row must not undo a restore. The deletion's own button does that.
+        why = Refused(
+            "needs-own-decision", "A restore swapped it out. To undo that, use its deletion's button."
+        )
+        passed_over = [Outcome(each, refusal=why) for each in chosen if each.swapped_out_by]
+        chosen = [each for each in chosen if not each.swapped_out_by]
+    outcomes = restores.propose_restores(
+        request.user, chosen, replace=action in ("replace", "deletion"), queued=False
     )
+    return to_review(request, [*outcomes, *passed_over])
 
 
 def _show_left(request: Request, pk: int) -> HttpResponse:

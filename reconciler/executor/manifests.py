@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from reconciler.model.meta import MANIFEST_COPIES
+from reconciler.model.storage import RESTORED_ANNOTATION
 from reconciler.model.volume_sources import Attributes
 from reconciler.model.workload import NUDGE_ANNOTATION
 
@@ -11,6 +12,7 @@ Manifest = dict[str, Any]
 
 # Written by the binder, the provisioner and the scheduler. A new claim gets its own.
 _BINDING_PREFIXES = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-prov")
+_OF_A_RESTORE = (RESTORED_ANNOTATION, NUDGE_ANNOTATION)
 # A data source or a selector would only stand in the way of binding to the named volume.
 _CLAIM_FIELDS = ("accessModes", "resources", "storageClassName", "volumeAttributesClassName", "volumeMode")
 _ADDRESS_KEYS = frozenset(Attributes.__struct_encode_fields__)
@@ -38,11 +40,8 @@ def redacted(value: Any) -> Any:
 
 def saved_annotations(annotations: dict[str, str]) -> dict[str, str]:
     safe = redacted({"annotations": annotations})["annotations"]
-    return {
-        key: value
-        for key, value in safe.items()
-        if not key.startswith((*_BINDING_PREFIXES, NUDGE_ANNOTATION))
-    }
+    kept = (key for key in safe if not key.startswith(_BINDING_PREFIXES) and key not in _OF_A_RESTORE)
+    return {key: safe[key] for key in kept}
 
 
 def saved_claim(claim: Manifest) -> Manifest:

@@ -1,8 +1,9 @@
 """Applies a plan: check it, take its steps in order, and stop safely."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import Any
 
 from reconciler.executor.client import Client
@@ -14,11 +15,13 @@ from reconciler.executor.leftovers import abandon, note_leftovers
 from reconciler.executor.outcome import describe_unseen, look_for_effects
 from reconciler.executor.progress import Action, Ending, Entry, Journal, Progress, StepProgress
 from reconciler.executor.replan import check_plan, check_step, read_for
+from reconciler.executor.retaining import FEWEST_TOGETHER, retain_together
 from reconciler.executor.signals import Blocked, Changed, Outdated, Waiting
 from reconciler.model.policy import Policy
 from reconciler.planner.plan import Plan
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
+from reconciler.steps import RetainVolume
 
 __all__ = ["abandon", "advance", "read_for"]
 
@@ -84,6 +87,7 @@ class _Run:
             # Also after a crash or a wait: an approval may not age between its check and its first write.
             if not self._wrote:
                 self._check()
+            self._retain_together()
             for index, record in enumerate(self.progress.steps):
                 if record.state != "done":
                     self._take(index)
@@ -97,6 +101,28 @@ class _Run:
         else:
             self._await_effects()
             self._end("succeeded", describe_unseen(self.context.plan, self.progress.unseen))
+
+    def _retain_together(self) -> None:
+        """A plan's Retain steps come first, and depend on no other."""
+        retains = takewhile(lambda step: isinstance(step, RetainVolume), self.plan.steps)
+        due = [index for index, _ in enumerate(retains) if self.progress.steps[index].state != "done"]
+        if len(due) < FEWEST_TOGETHER:
+            return
+        self._stop_if_asked()
+        by_namespace: dict[str, dict[int, Any]] = {}
+        for index in due:
+            handler = self._handler(index)
+            by_namespace.setdefault(handler.step.claim.namespace, {})[index] = handler
+
+        def save(entry: Entry, changed: Collection[int]) -> None:
+            self.journal.save(self.progress, entry, self.handled | set(changed))
+            self.handled = set()
+
+        for handlers in by_namespace.values():
+            if len(handlers) >= FEWEST_TOGETHER:
+                retain_together(handlers, save, self.context.clock)
+        # A guard may have noted something in a record whose write was then not sent.
+        self.handled = set(due)
 
     def _await_effects(self) -> None:
         progress, now = self.progress, self.context.clock()

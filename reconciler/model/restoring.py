@@ -13,6 +13,8 @@ SWAPPED_OUT_ANNOTATION = "fleetkeeper.io/swapped-out-by"
 REUSE_ANNOTATION = "fleetkeeper.io/reuse-turned-on-by"
 # How the id of a plan begins if `fleetkeeper restore` ran it, with no server.
 COMMAND_LINE_PLAN = "cli-"
+# The id goes on with the time at which the plan began, and ends in a random word.
+COMMAND_LINE_PLAN_TIME = f"{COMMAND_LINE_PLAN}%Y%m%d-%H%M%S"
 
 
 def is_barred(claim: Object) -> bool:

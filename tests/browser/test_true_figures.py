@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from fleet.models import AuditEntry, Cluster, Plan, QuarantinedVolume, Workload
 from fleet.services.approvals import dated, decisions
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from tests import builders as b
 from tests.browser.steps import fact, forget_refusals, refresh, stat
 from tests.fleet import staging
@@ -59,7 +59,7 @@ def test_quarantine_counts_what_is_there_now_and_a_pv_that_returns_once(site, pa
     site("/")
     expect(fact(page, "In quarantine now")).to_contain_text(re.compile("1,?000 GiB"))
 
-    carry_out(stage, admin, proposals.propose_restore, "back")
+    carry_out(stage, admin, restores.propose_restore, "back")
     carry_out(stage, admin, proposals.propose_purge, "purged")
     stage.holds(live["back"], kept["stays"])
     refresh(page)

@@ -14,6 +14,7 @@ from tests.lab.objects import name_of
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import setups, states
+from tests.reconciler.executor.restoring import Application, shop
 
 pytestmark = pytest.mark.slow
 
@@ -76,21 +77,32 @@ def test_connect_a_fleet(product, lab, namespace, tmp_path):
     assert api.rows("clusters/") == []
 
 
-def test_protect_and_restore(run, api, lab, namespace):
-    protect, count, delete, propose, approve = blocks("guide-protect.md")
-    claim = lab.bound_claim(namespace, "uploads")
-    volume = lab.volume_of(claim)
+def test_protect_and_restore(run, api, lab, namespace, tmp_path):
+    protect, lose, look, restore, add_scope, propose, approve = blocks("guide-protect.md")
+    application = Application(lab, namespace, shop(namespace))
+    application.apply()
+    application.earlier = application.volumes()
+    # `run` puts the lab's name for the namespace in the file's name too.
+    (tmp_path / f"{namespace}.yaml").write_text("\n---\n".join(map(json.dumps, application.manifests)))
+
+    def lose_it():
+        run(lose)
+        eventually(lambda: len(application.mounted() - {*application.earlier.values()}) == 9)
 
     run(protect)
-    eventually(lambda: json.loads(run(count))["protected"]["volumes"] == 1, interval=0.5)
-    run(delete)
-    eventually(lambda: api.rows("quarantine/", namespace=namespace), interval=0.5)
-    assert "uploads" in run(propose)
-    assert "succeeded" in run(approve)
+    lose_it()
+    assert "9 PVs (9 GiB)" in run(look)
+    assert "Restored." in run(restore)
+    assert application.is_whole()
 
-    restored = lab.volume_of(lab.refresh(claim))
-    assert name_of(restored) == name_of(volume)
-    assert restored["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    run(add_scope)
+    lose_it()
+    eventually(
+        lambda: len(api.rows("quarantine/", namespace=namespace, swapped_out="false")) == 9, interval=0.5
+    )
+    assert "Restores 9 PVCs" in run(propose)
+    assert "succeeded" in run(approve)
+    assert application.is_whole()
 
 
 def test_check_a_pull_request(run, lab, namespace, tmp_path):

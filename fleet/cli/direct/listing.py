@@ -14,7 +14,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.planner.claims.use import SET_KINDS
 from reconciler.planner.requests.quarantine import quarantined_volumes
-from reconciler.planner.requests.restore.earlier import cause_of, deletions_of, earlier_by_namespace
+from reconciler.planner.requests.restore.earlier import cause_of, deletions_by_volume
 from reconciler.sources.connection import Connection
 
 
@@ -40,11 +40,9 @@ class Row(msgspec.Struct):
 def read_volumes(connection: Connection, namespace: str) -> list[Row]:
     policy = Policy()
     snapshot = session.read(connection, policy, namespace, (), also=(*SET_KINDS, kinds.NODE, kinds.NAMESPACE))
-    groups: dict[str, tuple[str, str, str]] = {}
-    for volumes in earlier_by_namespace(snapshot).values():
-        for deletion in deletions_of(volumes):
-            about = (deletion.id, cause_of(snapshot, deletion), deletion.swapped_out_by)
-            groups |= {each.volume.name: about for each in deletion.volumes.values()}
+    deletions = deletions_by_volume(snapshot)
+    causes = {each.id: cause_of(snapshot, each) for each in {e.id: e for e in deletions.values()}.values()}
+    groups = {name: (each.id, causes[each.id], each.swapped_out_by) for name, each in deletions.items()}
     unfinished = ("", "A restore of them has not finished.", "")
     return [
         Row(

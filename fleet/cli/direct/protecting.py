@@ -136,7 +136,7 @@ def _write(connection: Connection, snapshot: Snapshot, policy: Policy, due: list
 def _leave_events(connection: Connection, protected: Counter[str]) -> None:
     client, name = (
         Client(connection, StepProgress(), lambda _: None),
-        f"fleetkeeper-protect-{session.new_id()}",
+        f"fleetkeeper-protect-{session.new_id(connection)}",
     )
     for namespace, number in protected.items():
         about, now = Ref(kinds.NAMESPACE.name, "", namespace, ""), datetime.now(UTC) + connection.clock_skew

@@ -15,7 +15,7 @@ from reconciler.executor.run import advance
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.policy import Policy
-from reconciler.model.restoring import COMMAND_LINE_PLAN
+from reconciler.model.restoring import COMMAND_LINE_PLAN_TIME
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.sources.connection import Connection
@@ -48,16 +48,16 @@ def read(
     return snapshot
 
 
-def new_id() -> str:
+def new_id(connection: Connection) -> str:
     """Return a name for one run, which its marks and its Event bear."""
-    return f"{COMMAND_LINE_PLAN}{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    return f"{datetime.now(UTC) + connection.clock_skew:{COMMAND_LINE_PLAN_TIME}}-{secrets.token_hex(2)}"
 
 
 class _Terminal:
     """A journal that prints each step and stores nothing. The cluster's own marks are the record."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan_id = new_id()
+    def __init__(self, plan: Plan, plan_id: str) -> None:
+        self.plan_id = plan_id
         self.stop: Stop | None = None
         self._steps, self._done = plan.steps, 0
 
@@ -85,7 +85,7 @@ class _Terminal:
 
 def carry_out(connection: Connection, policy: Policy, plan: Plan) -> Progress:
     """Run the plan to its end, and say what it waits for."""
-    journal, state, said = _Terminal(plan), Progress(), ""
+    journal, state, said = _Terminal(plan, new_id(connection)), Progress(), ""
     before = signal.signal(signal.SIGINT, journal.interrupt)
     try:
         while advance(connection, plan, policy, state, journal).state == "applying":

@@ -56,9 +56,10 @@ def not_proposed(case: Case) -> Iterator[Reason]:
 
 def lacks_role(case: Case) -> Iterator[Reason]:
     plan = case.plan
-    if case.actor and not access.can(case.actor, Role.APPROVER, plan.cluster, plan.namespace):
-        scope = f"{plan.cluster}/{plan.namespace}" if plan.namespace else f"all of {plan.cluster}"
-        yield Reason("denied", f"Approving this plan takes an approver of {scope}.")
+    for namespace in plan.namespaces:
+        if case.actor and not access.can(case.actor, Role.APPROVER, plan.cluster, namespace):
+            scope = f"{plan.cluster}/{namespace}" if namespace else f"all of {plan.cluster}"
+            yield Reason("denied", f"Approving this plan takes an approver of {scope}.")
 
 
 def lacks_authority(case: Case) -> Iterator[Reason]:
@@ -220,7 +221,9 @@ def approver_lost_role(case: Case) -> Iterator[Reason]:
         yield from _if_any(authority.obstacle(plan.standing))
     elif plan.unattended:
         yield Reason("standing-void", "The standing approval under which it was approved has been removed.")
-    elif approver and not access.can(approver, Role.APPROVER, plan.cluster, plan.namespace):
+    elif approver and not all(
+        access.can(approver, Role.APPROVER, plan.cluster, each) for each in plan.namespaces
+    ):
         yield Reason("approver-lost-role", f"{approver} approved it, and has since lost the role to do so.")
 
 

@@ -52,7 +52,8 @@ def approve(
 
 
 def check_approver(actor: User | None, plan: Plan, digest: str) -> None:
-    access.require(actor, Role.APPROVER, plan.cluster, plan.namespace)
+    for namespace in plan.namespaces:
+        access.require(actor, Role.APPROVER, plan.cluster, namespace)
     if digest != plan.digest:
         raise Refused(
             "digest-mismatch",

@@ -20,6 +20,7 @@ from reconciler.planner.catalog import rules_in
 from reconciler.planner.claims.departures import Sighting, Witness
 from reconciler.planner.claims.protection import cover_of, is_ephemeral
 from reconciler.planner.requests.quarantine import Quarantined, quarantined_volumes
+from reconciler.planner.requests.restore.earlier import Deletion, deletions_by_volume
 from reconciler.planner.rule import Category
 from reconciler.planner.scan import Report
 
@@ -108,6 +109,8 @@ class Observer:
         # Before Kubernetes 1.29 a PV does not say when it was Released, and its note may be years older.
         if not volume.status.last_phase_transition_time:
             since = max(since, state.last.released_at or since)
+        deletion = self._deletions.get(volume.name)
+        swapped_out_by = rows.text(deletion.swapped_out_by, 100) if deletion else ""
         return replace(
             state,
             # Deleting a PV that was kept on purpose is no cleaning up.
@@ -119,6 +122,9 @@ class Observer:
             node_gone=held.node_gone,
             disk=rows.text(held.disk, 1000),
             provisioned=held.provisioned,
+            deletion=rows.text(deletion.id, 253) if deletion else "",
+            swapped_out_by=swapped_out_by,
+            cause=f"Restore {swapped_out_by} swapped it out." if swapped_out_by else state.cause,
         )
 
     def _described(self, volume: Volume, old: VolumeState | None, whose: Ownership) -> VolumeState:
@@ -141,6 +147,10 @@ class Observer:
             found = state.leftover or (reported and Leftover.REPORTED.value)
         # Removing the PV of a node that is gone frees no disk.
         return "" if found and self._owners.node_gone(volume.uid) else found
+
+    @cached_property
+    def _deletions(self) -> dict[str, Deletion]:
+        return deletions_by_volume(self._snapshot)
 
     @cached_property
     def _reported(self) -> dict[str, str]:

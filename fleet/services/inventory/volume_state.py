@@ -44,6 +44,8 @@ class VolumeState(msgspec.Struct, frozen=True):
     node_gone: bool = False
     disk: str = ""
     provisioned: bool = False
+    deletion: str = ""
+    swapped_out_by: str = ""
     left_quarantine_at: datetime | None = None
     gone_at: datetime | None = None
 
@@ -89,6 +91,8 @@ _NOT_IN_QUARANTINE: dict[str, Any] = {
     "node_gone": False,
     "disk": "",
     "provisioned": False,
+    "deletion": "",
+    "swapped_out_by": "",
 }
 
 

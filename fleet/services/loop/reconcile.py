@@ -16,6 +16,7 @@ from fleet.services.inventory import (
     ledger,
     owners,
     pauses,
+    restores,
     schedule,
     snapshots,
     tracker,
@@ -117,15 +118,17 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
 def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[AuditEntry]:
     now = timezone.now()
     snapshots.write(found.shards)
-    snapshot, report = found.snapshot, found.report
+    snapshot = found.snapshot
+    report, being_restored = restores.steadied(cluster, snapshot, found.report, now)
     tracked = tracker.track(cluster, snapshot, report, now, found.deleted_volumes)
     entries = ledger.record(cluster, tracked.events, now)
+    entries += restores.made_elsewhere(cluster, snapshot, tracked.events)
     owners.remember(cluster, snapshot, tracked.owners, (each.object for each in report.findings))
     entries += pauses.report_lifted(cluster, snapshot, tracked.owners)
     workloads.record(cluster, snapshot)
     claim_uses.remember(cluster, found.ended_uses, now)
     entries += findings.record(
-        cluster, report, now, found.ended_uses, tracked.owners, tracked.undecided_findings
+        cluster, report, now, found.ended_uses, tracked.owners, tracked.undecided_findings | being_restored
     )
     if cluster.uploaded or not cluster.reads:
         repeats.link_dumps(cluster, snapshot)

@@ -8,6 +8,8 @@ from fleet.services.core.errors import Invalid, ServiceError
 from reconciler.model.reasons import Code
 
 MAX_BATCH = 200
+# The PVs of a namespace share one plan, so far more can be chosen for a restore.
+MAX_RESTORED = 5000
 
 Subject = Finding | Plan | QuarantinedVolume
 

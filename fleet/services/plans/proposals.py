@@ -25,7 +25,7 @@ from reconciler.planner import request as requests
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
 from reconciler.planner.request import FixFinding, Request
-from reconciler.steps import RetainVolume, ReturnPolicy
+from reconciler.steps import BindVolumes, RetainVolume, ReturnPolicy, Step
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ def propose(
     is only for its requester to look at, until `queue` or an approval.
     """
     access.require(actor, Role.OPERATOR, cluster, _namespace_of(cluster, request))
+    if isinstance(request, requests.Restore) and request.namespace:
+        access.require(actor, Role.OPERATOR, cluster, request.namespace)
     return store(draft(actor, read_live(cluster, [request]), request), reuse=reuse, queued=queued)
 
 
@@ -87,22 +89,6 @@ def propose_lift_hold(actor: User | None, workload: Workload, *, queued: bool = 
     return propose(actor, workload.cluster, requests.LiftHold(workload.ref), queued=queued)
 
 
-def propose_restore(
-    actor: User | None,
-    volume: QuarantinedVolume,
-    claim_name: str = "",
-    replace: bool = False,
-    *,
-    queued: bool = True,
-) -> Plan:
-    return propose(
-        actor,
-        volume.cluster,
-        requests.Restore(volume.ref, claim_name, replace or msgspec.UNSET),
-        queued=queued,
-    )
-
-
 def propose_purge(actor: User | None, volume: QuarantinedVolume, *, queued: bool = True) -> Plan:
     return propose(actor, volume.cluster, requests.Purge(volume.ref), queued=queued)
 
@@ -132,26 +118,12 @@ def propose_many(
     )
 
 
-def propose_restores(
-    actor: User | None, volumes: Sequence[QuarantinedVolume], replace: bool = False, *, queued: bool = True
-) -> list[Outcome]:
-    return _propose_for_volumes(
-        actor, volumes, partial(requests.Restore, replace=replace or msgspec.UNSET), queued
-    )
-
-
 def propose_purges(
     actor: User | None, volumes: Sequence[QuarantinedVolume], *, queued: bool = True
 ) -> list[Outcome]:
-    return _propose_for_volumes(actor, volumes, requests.Purge, queued)
-
-
-def _propose_for_volumes(
-    actor: User | None, volumes: Sequence[QuarantinedVolume], ask: Callable[[Ref], Request], queued: bool
-) -> list[Outcome]:
     def request_for(volume: QuarantinedVolume) -> Request:
         _require_operator(actor, volume.cluster, volume.namespace)
-        return ask(volume.ref)
+        return requests.Purge(volume.ref)
 
     return _propose_each(actor, [(volume, partial(request_for, volume)) for volume in volumes], queued)
 
@@ -176,9 +148,15 @@ def _propose_each(
         except ServiceError as error:
             outcomes |= {index: Outcome(asked[index][0], refusal=error) for index in batch}
             continue
+        # The findings of one application all lead to the same restore, and share its plan.
+        restores: dict[Step, Plan] = {}
         for index, request in batch.items():
             try:
-                outcomes[index] = Outcome(asked[index][0], store(draft(actor, read, request), queued=queued))
+                plan = draft(actor, read, request)
+                binding = next((step for step in plan.detail.steps if isinstance(step, BindVolumes)), None)
+                plan = restores[binding] if binding in restores else store(plan, queued=queued)
+                restores |= {binding: plan} if binding else {}
+                outcomes[index] = Outcome(asked[index][0], plan)
             except ServiceError as error:
                 outcomes[index] = Outcome(asked[index][0], refusal=error)
     return [outcomes[index] for index in range(len(asked))]
@@ -235,10 +213,11 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
         detail = make_plan(read.snapshot, cluster.policy, read.at, request)
     except planner.Refusal as refusal:
         if isinstance(request, requests.Restore):
-            _remember_attempt(actor, cluster, request)
+            remember_attempt(actor, cluster, request.volumes)
         raise Refused.like(refusal) from refusal
     plan = _row(cluster, detail)
-    _require_operator(actor, cluster, plan.namespace)
+    for namespace in plan.namespaces:
+        _require_operator(actor, cluster, namespace)
     whose = read.owners.columns(request.target)
     plan.owner, plan.workload = whose["owner"], whose["workload"]
     plan.destroyed_classes = ledger.classes_destroyed(detail, read.snapshot)
@@ -275,7 +254,8 @@ def annotate(plan: Plan, message: str) -> None:
 @lifecycle.gate_lock()
 def queue(actor: User, plan: Plan) -> Plan:
     """Put a plan that this person has previewed before the approvers."""
-    _require_operator(actor, plan.cluster, plan.namespace)
+    for namespace in plan.namespaces:
+        _require_operator(actor, plan.cluster, namespace)
     plan = lifecycle.locked(plan.pk)
     if plan.requested_by != actor:
         raise Refused("plan-of-another", f"Plan {plan.pk} is someone else's. Plan it again as your own.")
@@ -285,10 +265,10 @@ def queue(actor: User, plan: Plan) -> Plan:
     return plan
 
 
-def _remember_attempt(actor: User | None, cluster: Cluster, request: requests.Restore) -> None:
+def remember_attempt(actor: User | None, cluster: Cluster, volumes: Sequence[Ref]) -> None:
     """Record a refused restore as interest in its PVs. It leaves no plan for a standing purge to heed."""
     text, now = f"{actor or 'Someone'} asked to restore the PV.", timezone.now()
-    for batch in rows.batches([ref.uid for ref in request.volumes]):
+    for batch in rows.batches([ref.uid for ref in volumes]):
         kept = QuarantinedVolume.objects.filter(cluster=cluster, uid__in=batch)
         SeenInterest.objects.bulk_create(
             SeenInterest(cluster=cluster, claim_uid=uid, code="restore-proposed", at=now, text=text)
@@ -361,7 +341,9 @@ def _reach(detail: planner.Plan, namespace: str) -> str:
     """Return the one namespace that the plan stays inside, or an empty string if it reaches further."""
     claims = (step.claim for step in detail.steps if isinstance(step, RetainVolume | ReturnPolicy))
     reached = {_home_of(ref) for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"}
-    return namespace if reached <= {namespace} else ""
+    # A restore into another namespace belongs to the one that it takes from. `Plan.namespaces` has both.
+    into = detail.request.namespace if isinstance(detail.request, requests.Restore) else None
+    return namespace if reached <= {namespace, into} else ""
 
 
 def _require_operator(actor: User | None, cluster: Cluster, namespace: str) -> None:

@@ -14,6 +14,7 @@ from reconciler.planner.wording import describe_effects
 
 STEPS_PER_PAGE = 25
 EFFECTS_SHOWN = 100
+COMMANDS_SHOWN = 50
 # The gravest first: the noun, what happens to it, the tone and the icon.
 CHANGES = {
     Change.DATA_DESTROYED: ("PV", "deleted for good", "danger", "trash"),
@@ -90,7 +91,8 @@ def steps(plan: Plan, progress: Progress, page_number: int | None) -> Steps:
         page_number or at_hand // STEPS_PER_PAGE + 1
     )
     rows = [
-        StepRow(i + 1, plan.steps[i].describe(), "\n".join(plan.steps[i].commands()), states[i]) for i in page
+        StepRow(i + 1, plan.steps[i].describe(), _shown_commands(plan.steps[i].commands()), states[i])
+        for i in page
     ]
     return Steps(page, rows, sum(step.state == "done" for step in states))
 
@@ -107,6 +109,12 @@ def comparisons(progress: Progress) -> list[Comparison]:
         )
         for each in progress.comparisons
     ]
+
+
+def _shown_commands(lines: list[str]) -> str:
+    """A step of a restore may have thousands. The download has them all."""
+    more = [f"# And {len(lines) - COMMANDS_SHOWN:,} more."] if len(lines) > COMMANDS_SHOWN else []
+    return "\n".join([*lines[:COMMANDS_SHOWN], *more])
 
 
 def commands(plan: Plan) -> Iterator[str]:

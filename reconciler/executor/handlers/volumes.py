@@ -5,11 +5,11 @@ from datetime import timedelta
 import msgspec
 
 from reconciler import steps
-from reconciler.executor.client import Client, Live
+from reconciler.executor.client import Client, Live, Write
 from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.manifests import Manifest, fitting_spec, saved_claim
-from reconciler.executor.notes import write_note
+from reconciler.executor.notes import noting, write_note
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
@@ -124,7 +124,10 @@ class RetainVolume(Handler[steps.RetainVolume]):
     memo = Remembers(_Retained)
 
     def observe(self) -> str | None:
-        volume = self.require(self.step.target, Volume).object
+        return self.ending(self.require(self.step.target, Volume).object)
+
+    def ending(self, volume: Volume) -> str | None:
+        """Return how the step ended, if the PV shows its effect."""
         # An earlier plan's note is written anew: the claim may have changed since, or gained a keep mark.
         note = volume.retention
         if note is None or note.claim_uid != self.step.claim.uid:
@@ -136,7 +139,9 @@ class RetainVolume(Handler[steps.RetainVolume]):
     def act(self) -> None:
         # A claim that has just begun to go is all the more reason to retain its volume.
         claim = self.require(self.step.claim, Claim)
-        live = self.require(self.step.target, Volume)
+        self.client.write_all([self.write_for(claim, self.require(self.step.target, Volume))])
+
+    def write_for(self, claim: Live[Claim], live: Live[Volume]) -> Write:
         volume = live.object
         if not volume.bound_to(self.step.claim.uid):
             raise Blocked(f"{self.step.target} is no longer bound to {self.step.claim}.")
@@ -155,7 +160,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
             awaits=self.step.awaits or (volume.retention.awaits if volume.retention else None),
             installation=self.context.policy.installation,
         )
-        write_note(self.client, live, note)
+        return Write.patch(live, noting(live, note))
 
     def put_back(self) -> str | None:
         # A write of any other kind, even one whose reply was lost, may yet cost the claim its life.

@@ -201,9 +201,7 @@ def test_quarantine_gives_plans(shop, api):
     assert (volume["volume"], volume["claim_name"], volume["former_policy"]) == ("pv-old", "old", "Delete")
     path = f"quarantine/{volume['id']}/"
     for body, name in [(None, "old"), ({"claim_name": "again"}, "again")]:
-        assert (
-            api("POST", f"{path}restore/", body, status=201)["steps"][0]["parameters"]["claim_name"] == name
-        )
+        assert api("POST", f"{path}restore/", body, status=201)["effects"][0]["object"]["name"] == name
     api("POST", f"{path}restore/", {"claim_name": "../secrets"}, status=409)
     purge = api("POST", f"{path}purge/", status=201)
     assert (purge["destroys_data"], purge["confirmation"]) == (True, "old")

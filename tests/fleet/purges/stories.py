@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from fleet.models import Plan
 from fleet.services.loop import waking
-from fleet.services.plans import proposals
+from fleet.services.plans import restores
 from tests.lab import manifests as m
 from tests.lab.objects import labels_of, name_of
 
@@ -128,7 +128,7 @@ def restore_proposed_and_left_to_expire(world, name, wait):
     yield
     world.delete(claim)
     yield from turns(max(wait, 1))
-    plan = proposals.propose_restore(world.admin, world.row(claim))
+    plan = restores.propose_restore(world.admin, world.row(claim))
     Plan.objects.filter(pk=plan.pk).update(expires_at=timezone.now() - timedelta(seconds=1))
     waking.expire_due()
     return Ending(claim, wanted=True)
@@ -139,7 +139,7 @@ def restored(world, name, wait):
     yield
     world.delete(claim)
     yield from turns(max(wait, 1))
-    world.carry_out(proposals.propose_restore(world.admin, world.row(claim)))
+    world.carry_out(restores.propose_restore(world.admin, world.row(claim)))
     yield from turns(2)
     assert world.bound(name)["spec"]["volumeName"] == claim["spec"]["volumeName"]
     return Ending(claim, wanted=True)
@@ -151,7 +151,7 @@ def _labelled_just_before(world, name, labels, *, restores):
     world.delete(world.lab.patch(claim, {"metadata": {"labels": labels}}))
     if restores:
         yield from turns(5)
-        world.carry_out(proposals.propose_restore(world.admin, world.row(claim)))
+        world.carry_out(restores.propose_restore(world.admin, world.row(claim)))
         yield from turns(2)
         assert labels_of(world.bound(name)) == labels
     return Ending(claim, wanted=True)

@@ -8,7 +8,7 @@ from django.apps import apps
 from fleet.models import AuditEntry, AuditMention, Finding, Plan, QuarantinedVolume, Workload
 from fleet.services.approvals import decisions
 from fleet.services.core import audit, audit_chain
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from reconciler.executor.progress import Entry
 from tests import builders as b
 from tests.fleet.staging import quarantined, succeed
@@ -73,7 +73,7 @@ def test_a_rejection_is_in_the_history_of_the_pvc_and_of_its_pv(stage, operator,
 
 def test_a_restore_under_a_new_name_is_in_the_history_of_both_names(stage, admin, with_token):
     stage.holds(quarantined("old"), b.pod())
-    plan = proposals.propose_restore(admin, QuarantinedVolume.objects.get(), "again")
+    plan = restores.propose_restore(admin, QuarantinedVolume.objects.get(), "again")
     stage.run(decisions.approve(admin, plan, plan.digest))
     for name in ("shop/old", "shop/again"):
         actions = [row["action"] for row in history(with_token(admin), name)]

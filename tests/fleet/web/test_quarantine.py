@@ -54,15 +54,48 @@ def test_it_has_a_total_and_says_whose_node_is_gone(stage, viewer, signed_in):
     assert "Its data is on node-9" in text
 
 
+def restored_by_the_plan():
+    return sorted(ref.name for ref in Plan.objects.get(action="restore").detail.request.volumes)
+
+
 @pytest.mark.parametrize(("do", "names"), [("restore", ["pv-a"]), ("replace", ["pv-a", "pv-b"])])
-def test_several_are_restored_from_one_read_and_each_by_itself(stage, operator, signed_in, do, names):
+def test_several_are_restored_by_one_plan_without_those_that_are_refused(
+    stage, operator, signed_in, do, names
+):
     taken = b.stored("b", uid="a-later-claim", volumeName="pv-later")
     stage.holds(staging.quarantined("a"), staging.quarantined("b"), taken)
     client, ids = signed_in(operator), list(QuarantinedVolume.objects.values_list("pk", flat=True))
     text = text_of(follow(client, post(client, "/quarantine/batch/", volume=ids, do=do)))
-    assert sorted(Plan.objects.values_list("name", flat=True)) == names
+    assert restored_by_the_plan() == names
     assert ("No plan for the PV of shop/b" in text) == (do == "restore")
     assert stage.live_reads == 1
+
+
+@pytest.mark.parametrize(("do", "names"), [("replace", ["pv-a", "pv-b"]), ("deletion", ["pv-empty"])])
+def test_a_swapped_out_pv_is_restored_by_its_own_button_and_never_by_ticking_all(
+    stage, operator, signed_in, do, names
+):
+    empty = b.retained(b.claim("empty"), annotations={"fleetkeeper.io/swapped-out-by": "7"})
+    stage.holds(b.retained(b.claim("a")), b.retained(b.claim("b")), empty)
+    client, ids = (
+        signed_in(operator),
+        QuarantinedVolume.objects.order_by("-name").values_list("pk", flat=True),
+    )
+    text = text_of(client.get("/quarantine/"))
+    assert ("2 PVs of shop, 20 GiB" in text, "Restore 7 swapped it out" in text) == (True, True)
+
+    follow(client, post(client, "/quarantine/batch/", volume=list(ids), do=do))
+
+    assert restored_by_the_plan() == names
+
+
+def test_a_deletions_button_restores_more_pvs_than_can_be_ticked(stage, operator, signed_in):
+    stage.holds([b.retained(b.claim(f"data{number}")) for number in range(210)])
+    client = signed_in(operator)
+    follow(
+        client, post(client, "/quarantine/batch/", volume=QuarantinedVolume.objects.first().pk, do="deletion")
+    )
+    assert len(restored_by_the_plan()) == 210
 
 
 def test_each_purge_of_several_takes_its_own_name(stage, approver, signed_in):

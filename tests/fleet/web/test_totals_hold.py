@@ -11,7 +11,7 @@ import pytest
 
 from fleet.models import QuarantinedVolume
 from fleet.services.approvals import decisions, snoozes
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from fleet.services.reports.finding_totals import Share
 from tests import builders as b
 from tests.fleet import staging
@@ -66,7 +66,7 @@ class World:
         if move in ("quarantine", "delete", "fail"):
             self.carry_out(stage.propose(admin, name, "quarantine" if move == "quarantine" else "delete"))
         elif move in ("restore", "purge"):
-            propose = proposals.propose_restore if move == "restore" else proposals.propose_purge
+            propose = restores.propose_restore if move == "restore" else proposals.propose_purge
             self.carry_out(propose(admin, QuarantinedVolume.objects.get(claim_name=name)))
         elif move == "hide":
             snoozes.dismiss(admin, stage.finding(name), "Ours.")

@@ -1,5 +1,7 @@
 """A restore puts whole applications back, and no pod starts on a mixture of earlier and new PVs."""
 
+from functools import partial
+
 import pytest
 
 from reconciler import steps
@@ -12,10 +14,19 @@ from reconciler.planner.scan import scan
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
 from tests.lab.objects import annotations_of, is_deleted, labels_of, name_of, phase_of
-from tests.lab.proxy import before, fail
+from tests.lab.proxy import ALWAYS, before, fail, lose_reply
 from tests.lab.starts import Starts
 from tests.lab.waiting import eventually
-from tests.reconciler.executor.harness import EAGER, Clock, Crash, MemoryJournal, apply, propose, ref_of
+from tests.reconciler.executor.harness import (
+    EAGER,
+    Clock,
+    Crash,
+    Killer,
+    MemoryJournal,
+    apply,
+    propose,
+    ref_of,
+)
 from tests.reconciler.executor.restoring import (
     TWO,
     Application,
@@ -27,6 +38,7 @@ from tests.reconciler.executor.restoring import (
 )
 from tests.reconciler.executor.setups import carry_out
 from tests.reconciler.executor.states import in_quarantine
+from tests.reconciler.executor.test_crashes import accepted_writes
 
 pytestmark = pytest.mark.real
 
@@ -237,6 +249,35 @@ def test_a_set_that_is_scaled_to_zero_and_healed_during_the_swap_starts_on_no_mi
     assert [fault.hits for fault in faults] == [1, 1]
     assert application.is_whole()
     assert starts.mixtures(set(application.earlier.values())) == []
+
+
+def test_many_pvcs_are_written_together_and_once_though_the_worker_dies_and_replies_are_lost(
+    lab, namespace, proxy, connection, monkeypatch
+):
+    monkeypatch.setattr(client, "MOST_VOLUMES_READ_BY_NAME", 4)
+    application = Application(lab, namespace, [m.claim(namespace, f"data{number}") for number in range(30)])
+    for stage in (
+        application.apply,
+        partial(protect, connection, namespace),
+        application.delete,
+        application.apply,
+    ):
+        stage()
+        eventually(lambda: all(phase_of(claim) == "Bound" for claim in application.claims()))
+    plan, since = propose(connection, restoring(connection, namespace)), len(proxy.user.writes())
+    lost = proxy.on("PATCH|POST|DELETE", "(pvc-|data)[12]", lose_reply(), times=ALWAYS)
+    journal = MemoryJournal(after_save=Killer())
+    proxy.requests.clear()
+
+    progress = apply(connection, plan, journal=journal)
+
+    assert (progress.state, application.volumes()) == ("succeeded", application.earlier), progress.message
+    assert (lost.hits > 0, lab.destroyed_volumes) == (True, [])
+    assert set(accepted_writes(proxy.user, since).values()) == {1}
+    assert all(record.wrote and record.state == "done" for record in progress.steps)
+    assert not [
+        each for each in proxy.requests if each.method == "GET" and "/persistentvolumes/" in each.path
+    ]
 
 
 def test_a_pvc_that_may_not_be_deleted_is_found_before_any_is(lab, namespace, proxy, connection):

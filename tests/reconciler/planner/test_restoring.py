@@ -95,6 +95,13 @@ def test_an_application_that_is_deleted_twice_in_a_minute_gives_two_deletions():
     assert chosen(first, second, deletion="old-wal-web-a") == names(first)
 
 
+def test_a_second_deletion_has_the_pvs_that_were_made_for_it_though_their_names_are_new():
+    later = {"generation": "second", "age": HOUR - 10}
+    second = [earlier("cache", since=HOUR - 60, **later), earlier("uploads", since=HOUR - 61, **later)]
+
+    assert chosen(earlier("uploads"), second) == names(second)
+
+
 def test_a_swapped_out_pv_is_chosen_only_by_name_and_is_no_finding():
     empty = earlier_db(generation="empty", since=10, annotations=SWAPPED_OUT)
 

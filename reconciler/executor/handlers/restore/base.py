@@ -12,7 +12,7 @@ from reconciler.executor.signals import Blocked, Changed
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.restoring import RESTORE_FINALIZER
-from reconciler.model.storage import Claim, Volume
+from reconciler.model.storage import RESTORED_ANNOTATION, Claim, Volume
 
 S = TypeVar("S", bound=steps.Step)
 
@@ -81,7 +81,7 @@ class Seat:
         if lacking := set(asked["accessModes"]) - set(offered["accessModes"]):
             raise Blocked(f"{claim.object.ref} asks for {min(lacking)}, which {self.planned.volume} lacks.")
 
-    def manifest(self) -> Manifest:
+    def manifest(self, plan_id: str) -> Manifest:
         """Return the PVC that the restore makes."""
         note = self.volume.object.retention
         assert note is not None
@@ -92,6 +92,7 @@ class Seat:
             "labels": {key: value for key, value in saved.labels.items() if key not in drops},
             "annotations": {key: value for key, value in saved.annotations.items() if key not in drops},
         }
+        metadata["annotations"][RESTORED_ANNOTATION] = plan_id
         if owners := self.planned.owners:
             metadata["ownerReferences"] = [
                 {"apiVersion": o.api_version, "kind": o.kind, "name": o.name, "uid": o.uid}

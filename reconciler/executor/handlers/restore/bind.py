@@ -48,7 +48,7 @@ class PinClaims(InWaves[steps.PinClaims]):
             seat.require_retained()
             claim = seat.claim
             if claim is None:
-                writes.append(Write.create(seat.manifest()))
+                writes.append(Write.create(seat.manifest(self.context.plan_id)))
             elif claim.object.ref == seat.planned.claim and not (claim.object.spec.volume_name or seat.given):
                 seat.require_fit(claim)
                 writes.append(Write.patch(claim, {"spec": {"volumeName": seat.planned.volume.name}}))
@@ -98,7 +98,9 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         if claim is None or (seat.reserved and marked):
             return None
         if seat.is_outgoing:
-            return self._patch(seat, note.claim_uid, seat.manifest(), claim_ref_fields(seat.name))
+            return self._patch(
+                seat, note.claim_uid, seat.manifest(self.context.plan_id), claim_ref_fields(seat.name)
+            )
         if marked and seat.given and note.claim_uid == claim.object.uid:
             return None
         # With its note, so that the PV returns to quarantine if something deletes the new PVC.
@@ -127,7 +129,7 @@ class BindVolumes(InWaves[steps.BindVolumes]):
     def _hastening(self, seat: Seat) -> Write | None:
         """Return the write that makes a missing PVC, or that has the binder look at a waiting one now."""
         if seat.claim is None:
-            return Write.create(seat.manifest())
+            return Write.create(seat.manifest(self.context.plan_id))
         claim, plan_id = seat.claim.object, self.context.plan_id
         # A change to the PV alone is followed up only at the binder's next round, every 15 seconds.
         overlooked = seat.given and seat.volume.object.status.phase == "Bound" and not seat.bound

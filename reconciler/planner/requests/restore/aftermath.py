@@ -62,8 +62,8 @@ def _reasons_to_retain(
             yield f"the operator of {link.key.kind} {link.key.name} may delete the PVC"
     if earlier.instance_id and labels == earlier.saved.labels:
         yield "a CloneSet deletes a pod's PVCs whenever it removes that pod"
-    foreign = (key for key in labels if "/" in key and not _is_common(key))
-    if marks.operator_marks(restored) or marks.parking_marks(restored) or any(foreign):
+    unknown = (key for key in labels if "/" in key and not _is_common(key))
+    if marks.operator_marks(restored) or marks.parking_marks(restored) or any(unknown):
         yield "the PVC has an operator's labels, and an operator may delete a PVC that it does not expect"
     for each in sets:
         if each.deletes_claims_when_scaled and not wants(each, name):

@@ -83,14 +83,29 @@ class Deletion:
     def swapped_out_by(self) -> str:
         return self.first.swapped_out_by
 
-    def takes(self, earlier: Earlier) -> bool:
-        """Return whether a PV that was released no sooner than all of these belongs with them."""
-        if earlier.name in self.volumes or earlier.swapped_out_by != self.swapped_out_by:
-            return False
-        if self.swapped_out_by:
+    def is_replaced_by(self, earlier: Earlier) -> bool:
+        """Return whether this PV took the place of one of these, and so was released by a later event."""
+        if earlier.name in self.volumes:
             return True
-        last = next(reversed(self.volumes.values()))
-        return created(earlier.volume) <= self.at and earlier.since - last.since <= ONE_DELETION
+        # A CloneSet gives each new PVC another name.
+        template = earlier.name.rpartition("-")[0]
+        made_since = earlier.instance_id and created(earlier.volume) > self.at
+        return bool(made_since) and any(name.rpartition("-")[0] == template for name in self.volumes)
+
+    def give_up_newer(self) -> dict[str, Earlier]:
+        """Remove and return the PVs that were made after the first of these was released."""
+        newer = [
+            name for name, each in self.volumes.items() if created(each.volume) > max(self.at, self.made)
+        ]
+        return {name: self.volumes.pop(name) for name in newer}
+
+    @property
+    def made(self) -> datetime:
+        return created(self.first.volume)
+
+    @property
+    def ended(self) -> datetime:
+        return next(reversed(self.volumes.values())).since
 
 
 def created(item: Object) -> datetime:
@@ -137,8 +152,8 @@ def deletions_of(volumes: Iterable[Earlier]) -> list[Deletion]:
     """Group the quarantined PVs of one namespace by the event that released them, the latest first.
 
     No object records that event. PVs belong together if each was released within five minutes of the one
-    before, and existed when the first was released. So an application that is deleted, comes back empty and
-    is deleted again a minute later gives two deletions.
+    before, until one comes that had taken another's place. So an application that is deleted, comes back
+    empty and is deleted again a minute later gives two deletions.
     """
     quarantined = (each for each in volumes if each.stage == "quarantined")
     deletions: list[Deletion] = []
@@ -146,11 +161,22 @@ def deletions_of(volumes: Iterable[Earlier]) -> list[Deletion]:
     open_ones: dict[str, Deletion] = {}
     for each in sorted(quarantined, key=lambda each: (each.since, created(each.volume), each.volume.name)):
         current = open_ones.get(each.swapped_out_by)
-        if current is None or not current.takes(each):
-            current = open_ones[each.swapped_out_by] = Deletion(each.saved.namespace)
+        long_after = current and not each.swapped_out_by and each.since - current.ended > ONE_DELETION
+        if current is None or long_after or current.is_replaced_by(each):
+            newer = current.give_up_newer() if current and not long_after else {}
+            if each.name in newer:
+                deletions.append(Deletion(each.saved.namespace, newer))
+                newer = {}
+            current = open_ones[each.swapped_out_by] = Deletion(each.saved.namespace, newer)
             deletions.append(current)
         current.volumes[each.name] = each
     return deletions[::-1]
+
+
+def deletions_by_volume(snapshot: Snapshot) -> dict[str, Deletion]:
+    """Return the deletion of each PV in quarantine, by the PV's name."""
+    found = (each for volumes in earlier_by_namespace(snapshot).values() for each in deletions_of(volumes))
+    return {each.volume.name: deletion for deletion in found for each in deletion.volumes.values()}
 
 
 def cause_of(snapshot: Snapshot, deletion: Deletion) -> str:

@@ -6,7 +6,7 @@ from django.utils import timezone
 from fleet.models import AuditEntry, Breaker, Finding, QuarantinedVolume
 from fleet.services.approvals import breaker, gate
 from fleet.services.core.errors import Denied, Refused
-from fleet.services.plans import proposals
+from fleet.services.plans import restores
 from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet import staging
@@ -61,7 +61,7 @@ def test_it_holds_fixes_until_an_admin_of_the_cluster_resets_it(stage, approver,
     stage.holds(staging.orphans(21), staging.quarantined(), staging.in_use(100))
     with pytest.raises(Refused, match="breaker of prod tripped"):
         stage.approved(approver, "scratch-0")
-    restore = proposals.propose_restore(approver, QuarantinedVolume.objects.get())
+    restore = restores.propose_restore(approver, QuarantinedVolume.objects.get())
     assert gate.obstacles(approver, restore) == []
 
     for actor in (approver, shop_admin):

@@ -7,7 +7,7 @@ from fleet.models import AuditEntry, Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing, gate
 from fleet.services.core.errors import Denied, Invalid, Refused
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.at_once import at_once
@@ -174,7 +174,7 @@ def test_the_byte_cap_does_not_hold_up_a_restore(stage, approver):
         stage.approved(approver, "scratch-1")
 
     stage.set_policy(max_bytes_per_hour=0, max_objects_per_hour=0)
-    restore = proposals.propose_restore(approver, QuarantinedVolume.objects.get())
+    restore = restores.propose_restore(approver, QuarantinedVolume.objects.get())
     assert approve(approver, restore).state == "approved"
 
 

@@ -6,7 +6,7 @@ from fleet.models import Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import clusters, scopes
 from fleet.services.approvals import purging
 from fleet.services.core.errors import Refused
-from fleet.services.plans import proposals
+from fleet.services.plans import restores
 from tests import builders as b
 from tests.fleet.staged_reads import Clock
 from tests.fleet.staging import proven
@@ -88,13 +88,13 @@ def test_it_is_purged_once_the_longer_time_is_over(clock, stage, plan):
 
 def test_a_restore_that_is_proposed_after_the_approval_stops_it(stage, plan, operator):
     stage.manifests.append(b.manifest("v1", "Namespace", "shop", namespace=""))
-    proposals.propose_restore(operator, QuarantinedVolume.objects.get())
+    restores.propose_restore(operator, QuarantinedVolume.objects.get())
     assert (stage.run(plan).state, stage.executed) == ("stale", [])
 
 
 def test_and_so_does_one_that_was_asked_for_and_refused(stage, plan, operator, signed_in):
     with pytest.raises(Refused):
-        proposals.propose_restore(operator, QuarantinedVolume.objects.get(), "Not a name")
+        restores.propose_restore(operator, QuarantinedVolume.objects.get(), "Not a name")
     plan = stage.run(plan)
     assert (plan.state, stage.executed) == ("stale", [])
     page = signed_in(operator).get(f"/quarantine/{QuarantinedVolume.objects.get().pk}/").text

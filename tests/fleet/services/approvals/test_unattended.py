@@ -11,7 +11,7 @@ from fleet.services.admin.operations import retention
 from fleet.services.approvals import dated, decisions, purging, standing
 from fleet.services.core.errors import Refused
 from fleet.services.loop import reconcile
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet import staging
@@ -187,7 +187,7 @@ def test_what_a_person_does_during_the_live_read_stops_a_standing_purge(stage, a
         if meanwhile == "rejected":
             decisions.reject(admin, Plan.objects.get())
         else:
-            proposals.propose_restore(admin, QuarantinedVolume.objects.get())
+            restores.propose_restore(admin, QuarantinedVolume.objects.get())
         return stage.snapshot()
 
     monkeypatch.setattr(proposals, "read_for", read_slowly)

@@ -9,7 +9,7 @@ from fleet.models import AuditEntry, Cluster, Finding, Loss, QuarantinedVolume, 
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing
 from fleet.services.loop import applying, keeping, reconcile
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from reconciler.model.decode import decode_object
 from reconciler.model.policy import Policy
 from reconciler.model.storage import RETENTION_ANNOTATION
@@ -118,7 +118,7 @@ def test_a_restore_never_leaves_retain_and_a_purge_is_no_loss(lab, live, proxy, 
         turn(live)
         return QuarantinedVolume.objects.get(namespace=namespace)
 
-    carried_out(proposals.propose_restore(None, deleted()))
+    carried_out(restores.propose_restore(None, deleted()))
     assert not [each for each in patches(proxy) if b'"Delete"' in each.body]
     # With no read between the restore and this deletion.
     volume = lab.volume_of(claim)

@@ -6,7 +6,7 @@ from fleet.services.approvals import decisions
 from fleet.services.core import connections
 from fleet.services.core.errors import Denied, Invalid, Refused
 from fleet.services.loop import reading
-from fleet.services.plans import proposals, tidying
+from fleet.services.plans import proposals, restores, tidying
 from reconciler.model import kinds
 from reconciler.model.packing import mirror_of
 from reconciler.planner.request import Tidy
@@ -107,7 +107,7 @@ def test_a_fence_takes_the_whole_cluster_to_propose_see_or_approve(stage, shop_a
 def test_a_volume_belongs_to_the_namespace_of_its_claim(stage, shop_admin, neighbour):
     stage.holds(staging.quarantined(), b.manifest("v1", "Namespace", "shop", namespace=""))
     volume = QuarantinedVolume.objects.get()
-    plan = proposals.propose_restore(shop_admin, volume, "old-again")
+    plan = restores.propose_restore(shop_admin, volume, "old-again")
     assert (plan.namespace, str(plan.ref)) == ("shop", "PersistentVolume pv-old")
     with pytest.raises(Denied):
         proposals.propose_purge(neighbour, volume)

@@ -9,7 +9,7 @@ from fleet.models import Heartbeat, Plan, QuarantinedVolume
 from fleet.services.approvals import decisions
 from fleet.services.core import health
 from fleet.services.loop import waking
-from fleet.services.plans import proposals
+from fleet.services.plans import restores
 from reconciler.planner import catalog
 from tests.fleet import staging
 from tests.fleet.staged_reads import Clock
@@ -25,7 +25,7 @@ def clean_ups(stage, approver, monkeypatch):
 
 
 def test_a_restore_starts_ahead_of_the_clean_up_whose_message_comes_first(stage, approver, clean_ups):
-    restore = proposals.propose_restore(approver, QuarantinedVolume.objects.get())
+    restore = restores.propose_restore(approver, QuarantinedVolume.objects.get())
     decisions.approve(approver, restore, restore.digest)
     tasks.apply_plan(clean_ups[0])
     assert stage.executed == [restore.pk, clean_ups[0]]
