@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from reconciler.model import kinds
+from reconciler.model import deployers, kinds
 from reconciler.model.decode import MALFORMED
 from reconciler.model.kinds import Kind
 from reconciler.model.permission import Permission
@@ -18,6 +18,7 @@ from reconciler.sources.live import kinds_in_order
 from reconciler.steps import Step
 from reconciler.steps.nodes import LEASE
 
+_FOR_CHECKS = (*deployers.DEPLOYER_KINDS, deployers.DEFINITION_KIND, deployers.DRIVER_KIND)
 _WRITES = (
     *(
         Permission("get", kind, "check an object just before changing it")
@@ -30,10 +31,16 @@ _WRITES = (
 
 def permissions(policy: Policy, writes: bool) -> list[Permission]:
     read = kinds_in_order(policy)
+    keys = {kind.key for kind in read}
     return [
         Permission("get", kinds.NAMESPACE, "recognise the cluster", name="kube-system"),
         *(Permission("list", kind, "read the cluster") for kind in read),
         *(Permission("watch", kind, "read only what has changed") for kind in read),
+        *(
+            Permission("list", kind, "check what a change deploys")
+            for kind in _FOR_CHECKS
+            if kind.key not in keys
+        ),
         *(_WRITES if writes else ()),
     ]
 
