@@ -1,12 +1,14 @@
 """Runs the user's own git, helm and kustomize."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 from reconciler.model.phrases import quoted
 
 TIME_LIMIT = 120
+_LONGEST = 250
 
 
 class Failed(Exception):
@@ -31,7 +33,9 @@ def run(*command: str | Path, folder: Path, **environment: str) -> bytes:
     except subprocess.TimeoutExpired:
         raise Failed(f"{name} took more than {TIME_LIMIT} seconds.") from None
     if done.returncode:
-        lines = done.stderr.decode(errors="replace").replace(f"{folder}/", "").strip().splitlines() or [""]
+        text = done.stderr.decode(errors="replace")
+        lines = re.sub(rf"[./\w-]*?{re.escape(folder.name)}/", "", text[-5000:]).strip().splitlines() or [""]
         said = next((line for line in lines if line.lower().startswith(("error", "fatal"))), lines[-1])
-        raise Failed(f"{name} failed: {quoted(said, 300)}")
+        # kustomize names the cause last, after every folder on the way to it.
+        raise Failed(f"{name} failed: {quoted(said if len(said) < _LONGEST else '…' + said[-_LONGEST:])}")
     return done.stdout

@@ -23,7 +23,8 @@ from reconciler.sources.repository.programs import Failed, run
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 CHART = "Chart.yaml"
 
-_UPWARDS = re.compile(rb"(?<![\w.-])\.\.(?:/[\w.-]+)*")
+_UPWARDS = re.compile(rb"(?<![\w.-])\.\.(?![\w.])(?:/[\w.-]+)*")
+_SOURCE = re.compile(rb"repoURL|sourceRef")
 _PULL = "Its chart is not in this repository. --pull-charts fetches it."
 
 
@@ -62,6 +63,11 @@ class Recipe:
                 if real.name in KUSTOMIZATIONS or may_be_dump(real.name):
                     waiting += [real.parent / each.decode() for each in _UPWARDS.findall(content)]
         return found
+
+    @property
+    def names_sources(self) -> bool:
+        """Whether its files point at a repository, as they must if it renders a deployer."""
+        return any(_SOURCE.search((self.root / name).read_bytes()) for name in self.files)
 
     @cached_property
     def stamp(self) -> bytes:
@@ -199,6 +205,14 @@ class Chart(Recipe):
             # The names come from manifests, and must not pass for options.
             text = run("helm", "template", *flags, "--", self.release, name, folder=self.root)
         return _objects(text, f"the output of `helm template` for {self.release}")
+
+
+def remote_chart(url: str, name: str, version: str) -> tuple[str, ...]:
+    """Return the arguments that name a chart of an HTTP repository or an OCI registry."""
+    versioned = [f"--version={version}"] if version else []
+    if url.startswith(("http://", "https://")):
+        return name, f"--repo={url}", *versioned
+    return f"oci://{url.removeprefix('oci://').rstrip('/')}/{name}".rstrip("/"), *versioned
 
 
 def _objects(text: bytes, name: str) -> list[Json]:

@@ -45,6 +45,8 @@ class Targets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     destinations: dict[str, str] = {}
     # Addresses by which deployers name this repository, besides those of its remotes.
     repositories: tuple[str, ...] = ()
+    # Plugins of Argo CD that only run `kustomize build`, as is usual in order to pass --enable-helm.
+    kustomize_plugins: tuple[str, ...] = ()
 
 
 def read_targets(root: Path) -> Targets | None:

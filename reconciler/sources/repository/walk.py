@@ -7,6 +7,7 @@ into the check if any of them changes, and none does otherwise. Each object is a
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -20,9 +21,10 @@ from reconciler.model.phrases import listed
 from reconciler.sources.bundles import may_be_dump
 from reconciler.sources.errors import BadFile
 from reconciler.sources.manifests import manifests_in, may_have_namespace, with_origin
-from reconciler.sources.repository.origins import Side, after_build, branches_of, recipes_for
+from reconciler.sources.repository import argo_sources, flux_sources
 from reconciler.sources.repository.programs import Failed
 from reconciler.sources.repository.recipes import CHART, Chart, Kustomize, Recipe
+from reconciler.sources.repository.side import Side
 from reconciler.sources.repository.targets import TARGETS_FILE, Place, Target
 
 MOST_UNITS = 5000
@@ -50,21 +52,53 @@ class _Unit:
     changed: bool
 
 
+@dataclass(frozen=True)
+class _Deployer:
+    """A deployer on one side of the change."""
+
+    side: Side
+    key: Key
+    # Empty if this side does not have it.
+    body: Json
+    # The objects rendered so far for its cluster.
+    around: Objects
+
+    @cached_property
+    def recipes(self) -> list[Recipe]:
+        if not self.body or self.key.type == deployers.APPLICATION_SET:
+            return []
+        if self.key.type == deployers.APPLICATION:
+            return list(argo_sources.recipes(self.side, self.key, self.body))
+        return [flux_sources.recipe(self.side, self.key, self.body, self.around)]
+
+    @property
+    def stamps(self) -> list[bytes]:
+        return [recipe.stamp for recipe in self.recipes]
+
+    @property
+    def inputs(self) -> dict[Key, Json | None]:
+        return {each: self.around.get(each) for each in inputs_of(self.key, self.body)}
+
+    @property
+    def revisions(self) -> list[object]:
+        return [*argo_sources.revisions(self.body), *flux_sources.revisions(self.key, self.body, self.around)]
+
+
 @dataclass
 class Walk:
     sides: tuple[Side, Side]
     locate: Locate
-    # What each recipe gave, by its stamp. It may outlive the walk.
-    cache: dict[bytes, list[Json] | Failed] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        # What each recipe gave, by its stamp.
+        self._cache: dict[bytes, list[Json] | Failed] = {}
         self._units: list[_Unit] = []
         self._objects: dict[Place, tuple[Objects, Objects]] = defaultdict(lambda: ({}, {}))
         self._waiting: set[tuple[Place, Key]] = set()
         self._visited: set[tuple[Place, Key]] = set()
         self._unrendered: dict[tuple[Place, Key], str] = {}
-        # Unchanged deployers that could not be rendered, and so may hide deployers of changed files.
+        # Deployers that could not be rendered, and so may hide deployers of changed files.
         self._opaque: dict[tuple[Place, Key], str] = {}
         self._followed: dict[tuple[Place, Key], set[Place]] = defaultdict(set)
         self._read = {TARGETS_FILE}
@@ -100,7 +134,8 @@ class Walk:
         place, key = waiting
         after = self._objects[place][1]
         lacking = any(
-            each not in after and each.name != "flux-system" for each in inputs_of(key, after.get(key, {}))
+            each not in after and each.name != flux_sources.OWN_SOURCE
+            for each in inputs_of(key, after.get(key, {}))
         )
         return key.type == deployers.HELM_RELEASE, lacking, place, key
 
@@ -123,14 +158,14 @@ class Walk:
             raise Failed(f"{target.path} cannot be rendered{' in the base' * (not side)}: {error}") from None
 
     def _render(self, recipe: Recipe) -> list[Json]:
-        if recipe.stamp not in self.cache:
+        if recipe.stamp not in self._cache:
             try:
-                self.cache[recipe.stamp] = recipe.render()
+                self._cache[recipe.stamp] = recipe.render()
             except Failed as error:
-                self.cache[recipe.stamp] = error
+                self._cache[recipe.stamp] = error
             except OSError as error:
-                self.cache[recipe.stamp] = Failed(f"A file of it cannot be read: {error.strerror}.")
-        if isinstance(found := self.cache[recipe.stamp], Failed):
+                self._cache[recipe.stamp] = Failed(f"A file of it cannot be read: {error.strerror}.")
+        if isinstance(found := self._cache[recipe.stamp], Failed):
             raise found
         return found
 
@@ -143,59 +178,55 @@ class Walk:
             } - self._visited
 
     def _visit(self, place: Place, key: Key) -> None:
-        around = self._objects[place]
-        bodies = [each.get(key) for each in around]
-        recipes = [
-            recipes_for(side, key, body, objects) if body and key.type != deployers.APPLICATION_SET else []
-            for side, body, objects in zip(self.sides, bodies, around, strict=True)
-        ]
-        self._read.update(name for side in recipes for recipe in side for name in recipe.files)
-        stamps = [[recipe.stamp for recipe in side] for side in recipes]
-        inputs = [
-            {each: objects.get(each) for each in inputs_of(key, body or {})}
-            for body, objects in zip(bodies, around, strict=True)
-        ]
-        edited = stamps[0] != stamps[1] or bodies[0] != bodies[1] or inputs[0] != inputs[1]
-        if not (
-            edited or key.type == deployers.APPLICATION_SET or any(r.may_hold_deployers for r in recipes[1])
-        ):
+        before, after = (
+            _Deployer(side, key, objects.get(key, {}), objects)
+            for side, objects in zip(self.sides, self._objects[place], strict=True)
+        )
+        self._read.update(name for recipe in (*before.recipes, *after.recipes) for name in recipe.files)
+        new_source = before.stamps != after.stamps
+        edited = new_source or (before.body, before.inputs) != (after.body, after.inputs)
+        is_set = key.type == deployers.APPLICATION_SET
+        if not (edited or is_set or any(recipe.may_hold_deployers for recipe in after.recipes)):
             return
         try:
             places = (
-                self._destination(place, key, bodies[0] or bodies[1]),
-                self._destination(place, key, bodies[1] or bodies[0]),
+                self._destination(place, key, before.body or after.body),
+                self._destination(place, key, after.body or before.body),
             )
-            old, new = (
-                self._children(side, key, bodies[side], recipes[side], around[side]) for side in (0, 1)
-            )
-            if all(bodies):
-                self._refuse_unseen_change(key, bodies, around, stamps[0] == stamps[1])
+            old, new = self._both_renderings(place, before, after)
         except Failed as error:
-            if all(bodies) and stamps[0] != stamps[1]:
+            if before.body and after.body and new_source:
                 self._unrendered[place, key] = str(error)
-            elif bodies[1] and not edited:
+            elif after.body and (is_set or any(recipe.names_sources for recipe in after.recipes)):
                 self._opaque[place, key] = f"{error} It may lead to files that have changed."
             return
-        # A variable that Git does not have would look like a change to the live object.
-        for each in [each for each in new if each.known_kind in COMPARED and old.get(each) == new[each]]:
-            if "postBuild" in dict_at(bodies[1], "spec") and b"${" in msgspec.json.encode(new[each]):
-                del old[each], new[each]
         self._add(_Unit(key, place, places, (old, new), edited or old != new))
 
-    def _refuse_unseen_change(
-        self, key: Key, bodies: list[Json | None], around: tuple[Objects, Objects], alike: bool
-    ) -> None:
-        """Raise Failed if the two renderings cannot show what the change does to the deployer's objects."""
-        old, new = (
-            branches_of(key, body or {}, objects) for body, objects in zip(bodies, around, strict=True)
-        )
-        if alike and old != new:
-            raise Failed("It follows another branch.")
-        secrets = (each for each in inputs_of(key, bodies[1] or {}) if each.kind == "Secret")
-        if any(around[0].get(each) != around[1].get(each) for each in secrets):
-            raise Failed("It takes values from a Secret that changes.")
+    def _both_renderings(self, place: Place, before: _Deployer, after: _Deployer) -> tuple[Objects, Objects]:
+        """Raises Failed if they cannot show what the change does to the deployer's objects."""
+        if before.body and after.body:
+            on_a_branch = any(each.root == after.side.root and each.files for each in after.recipes)
+            if on_a_branch and before.revisions != after.revisions:
+                raise Failed("It follows another branch.")
+            if any(
+                key.kind == "Secret" and before.inputs.get(key) != each for key, each in after.inputs.items()
+            ):
+                raise Failed("It takes values from a Secret that changes.")
+        new = self._children(after)
+        try:
+            old = self._children(before)
+        except Failed as error:
+            if not new or any(each.type in deployers.DEPLOYERS for each in new):
+                raise
+            # The change mends a broken source. Its objects can still be set against the live ones.
+            old, self._unrendered[place, after.key] = {}, f"In the base: {error}"
+        # A variable that Git does not have would look like a change to the live object.
+        for each in [each for each in new if each.known_kind in COMPARED and old.get(each) == new[each]]:
+            if "postBuild" in dict_at(after.body, "spec") and b"${" in msgspec.json.encode(new[each]):
+                del old[each], new[each]
+        return old, new
 
-    def _destination(self, place: Place, key: Key, deployer: Json | None) -> Place:
+    def _destination(self, place: Place, key: Key, deployer: Json) -> Place:
         if not (named := deployers.remote_destination(dict_at(deployer, "spec"))):
             return place
         if (found := self.locate(place, named)) is None:
@@ -205,17 +236,16 @@ class Walk:
         self._followed[place, key].add(found)
         return found
 
-    def _children(
-        self, side: int, key: Key, deployer: Json | None, recipes: list[Recipe], around: Objects
-    ) -> Objects:
-        if deployer is None:
-            return {}
-        if key.type == deployers.APPLICATION_SET:
-            if (applications := generated_by(deployer, self.sides[side].folders)) is None:
+    def _children(self, deployer: _Deployer) -> Objects:
+        key, body = deployer.key, deployer.body
+        if key.type == deployers.APPLICATION_SET and body:
+            if (applications := generated_by(body, deployer.side.folders)) is None:
                 raise Failed("Its generators or its template need more than this repository.")
             return _keyed(applications, key.namespace)
-        rendered = [each for recipe in recipes for each in self._render(recipe)]
-        return _keyed(after_build(key, deployer, rendered, around), target_namespace(key, deployer))
+        rendered = [each for recipe in deployer.recipes for each in self._render(recipe)]
+        if key.type == deployers.KUSTOMIZATION:
+            rendered = list(flux_sources.after_build(key, body, rendered, deployer.around))
+        return _keyed(rendered, target_namespace(key, body))
 
     def _assembled(self) -> dict[Place, Rendered]:
         chosen: dict[Place, tuple[Objects, Objects]] = defaultdict(lambda: ({}, {}))

@@ -60,6 +60,7 @@ def application(source, destination=None, name="shop"):
         "Application",
         name,
         "argocd",
+        syncPolicy={"automated": {"prune": True}},
         destination=(destination or {"name": "in-cluster"}) | {"namespace": "shop"},
         **({"sources": source} if isinstance(source, list) else {"source": {"repoURL": URL} | source}),
     )

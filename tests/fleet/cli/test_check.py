@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.fleet.cli.running import dump, run
+from tests.lab import crds
 from tests.lab import manifests as m
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
@@ -132,6 +133,23 @@ def test_a_kind_that_may_not_be_read_never_passes(lab, namespace):
         user = lab.user([{"apiGroups": ["*"], "resources": resources, "verbs": ["list"]}])
         report = check(user, namespace, json.dumps(web))
         assert (report["exit_code"], "403" in report["changes"][0]["doubts"][0]) == (2, True)
+
+
+def test_the_printed_role_finds_what_an_unreadable_resource_owns_in_any_namespace(
+    lab, namespace, reader, tmp_path
+):
+    lab.define(crds.definition("tenants.example.com/v1", "Tenant", "tenants"))
+    lab.resources["Tenant"] = ("tenants.example.com/v1", "tenants", True)
+    tenant = m.manifest("tenants.example.com/v1", "Tenant", namespace, "retail", {})
+    lab.bound_claim(namespace, "ledger", owner=lab.create(tenant))
+    definition = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    definition["metadata"] = {"name": "tenants.tenants.example.com"}
+    (tmp_path / "old.json").write_text(json.dumps(definition))
+    report = check(reader, "default", dump(), "--base", tmp_path / "old.json")
+    assert report["deleted_claims"] == [f"{namespace}/ledger"]
+    blind = lab.user([{"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["list"]}])
+    assert check(blind, "default", dump(), "--base", tmp_path / "old.json")["verdict"] == "unknown"
+    lab.delete(definition)
 
 
 PROBE = {"httpGet": {"port": 80}}

@@ -93,6 +93,42 @@ def test_an_application_is_followed_to_its_overlay_and_that_to_its_base(reposito
     assert verdicts(repository, changes, "apps", marks=BY_ARGO) == expected
 
 
+def test_mending_a_broken_source_is_judged_by_what_it_now_renders(repository):
+    broken = {
+        "app/kustomization.yaml": {"resources": ["typo.yaml"]},
+        "app/data.yaml": claim(),
+        "app/a.yaml": SETTINGS,
+    }
+    repository.commit(broken | {"apps/shop.yaml": application({"path": "app"})})
+    changes = [{"app/kustomization.yaml": {"resources": [name]}} for name in ("data.yaml", "a.yaml")]
+    assert verdicts(repository, changes, "apps", marks=BY_ARGO) == ["safe", "unknown"]
+    repository.write(changes[1])
+    assert "app/typo.yaml" in check("apps", marks=BY_ARGO)["changes"][0]["doubts"][0]
+
+
+def test_a_plugin_that_only_runs_kustomize_can_be_named(repository):
+    manifest = application({"path": "app", "plugin": {"name": "with-helm"}})
+    repository.commit(
+        {
+            "apps/shop.yaml": manifest,
+            "app/kustomization.yaml": {"resources": ["a.yaml"]},
+            "app/a.yaml": claim(),
+        }
+    )
+    change = {"app/a.yaml": [claim(), SETTINGS]}
+    named = change | {".fleetkeeper.yaml": {"kustomize_plugins": ["with-helm"]}}
+    assert verdicts(repository, [change, named], "apps", marks=BY_ARGO) == ["unknown", "safe"]
+
+
+def test_another_branch_is_a_doubt_also_when_the_files_change(repository):
+    repository.commit({"apps/shop.yaml": application({"path": "app"}), "app/a.yaml": claim()})
+    change = {
+        "apps/shop.yaml": application({"path": "app", "targetRevision": "next"}),
+        "app/b.yaml": SETTINGS,
+    }
+    assert verdicts(repository, [change], "apps", marks=BY_ARGO) == ["unknown"]
+
+
 def test_a_pinned_application_is_rendered_at_its_commit(repository):
     old = repository.commit({"app/data.yaml": claim()})
     new = repository.commit({"app/data.yaml": claim("renamed")})
@@ -192,7 +228,11 @@ def test_a_helm_release_is_rendered_with_values_from_a_config_map(repository):
 
 def test_changed_files_that_nothing_leads_to_are_named_and_doubted_under_a_plugin(repository):
     repository.commit(
-        {"apps/shop.yaml": application({"path": "app", "plugin": {}}), "app/a.cue": "", "x/a.yaml": "a: 1"}
+        {
+            "apps/shop.yaml": application({"path": "app", "plugin": {}}),
+            "app/a.cue": "repoURL",
+            "x/a.yaml": "a: 1",
+        }
     )
     assert verdicts(repository, [{"app/a.cue": "b"}, {"README.md": "b"}], "apps", marks=BY_ARGO) == [
         "unknown",
