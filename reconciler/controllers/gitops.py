@@ -21,7 +21,7 @@ from reconciler.model.manifest import FLUX_SOURCES, Json, dict_at
 
 CASCADE_FINALIZER = "resources-finalizer.argocd.argoproj.io"
 
-# `unsure` rests on a setting or a version of the controller, which no object shows.
+# `unsure` rests on a person, or on a setting or version of the controller, which no object shows.
 Fate = Literal["deletes", "keeps", "unsure"]
 
 # Fields of a spec that change neither what is rendered nor how it is applied.
@@ -58,7 +58,8 @@ def on_pruning(key: Key, deployer: Json) -> Fate:
     if key.type == KUSTOMIZATION:
         return "keeps" if at(deployer, "spec", "prune") is False else "deletes"
     limited = text_at(deployer, "spec", "syncPolicy", "applicationsSync") in ("create-only", "create-update")
-    return "unsure" if limited or "Prune=false" in sync_options(deployer) else "deletes"
+    by_hand = key.type == APPLICATION and "spec" in deployer and not syncs_by_itself(deployer, "prune")
+    return "unsure" if limited or by_hand or "Prune=false" in sync_options(deployer) else "deletes"
 
 
 def syncs_by_itself(application: Json, option: str = "") -> bool:

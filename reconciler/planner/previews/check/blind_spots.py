@@ -5,9 +5,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from reconciler.controllers import gitops
+from reconciler.controllers.application_sets import generated_by
 from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
-from reconciler.model.deployers import DEFINITION_KIND, DEPLOYERS, remote_destination
+from reconciler.model.deployers import (
+    APPLICATION,
+    APPLICATION_SET,
+    DEFINITION_KIND,
+    DEPLOYERS,
+    remote_destination,
+)
 from reconciler.model.keys import CSI_DRIVER, DEFINITION, Key
 from reconciler.model.manifest import Manifest
 from reconciler.model.phrases import listed
@@ -21,7 +28,7 @@ from reconciler.planner.previews.check.stakes import Stake
 
 _NEEDED = (kinds.CLAIM, kinds.POD, *kinds.WORKLOADS)
 _HOLDERS = (kinds.CLAIM, *kinds.WORKLOADS)
-_WIDEN = "Add the custom kinds to the dump, or to the role with `fleetkeeper rbac --crds`."
+_WIDEN = "Add CRDs and custom resources to the dump, or give the role of `fleetkeeper rbac --crds`."
 
 
 def of_read(scene: Scene, manifest: Manifest) -> Iterator[str]:
@@ -91,20 +98,29 @@ def _maybe_below(scene: Scene, deployer: Key) -> Iterator[Stake]:
     """Yield the data that is tied to a deployer, if at all, by a mark on an object that was not read."""
     place = gitops.target_namespace(deployer, scene.current(deployer))
     yield from (Stake(claim) for claim, link in scene.open_ends if link.key.namespace == place)
-    unlisted = scene.snapshot.coverage.unlisted
-    if not unlisted:
+    if deployer.type == APPLICATION_SET:
+        if generated_by(scene.current(deployer)) is None and deployer not in scene.rendered_by:
+            yield from _below_unread_applications(scene)
         return
+    coverage = scene.snapshot.coverage
+    unlisted = coverage.unlisted
+    has_definitions = any(key.type == DEFINITION and scene.live(key) for key in scene.chains.objects)
+    lacks_definitions = not has_definitions if coverage.from_file else DEFINITION_KIND.key in unlisted
     its_vendors = vendors_of(f"{deployer.name}.{place}") & vendors_of(".".join(unlisted))
     for claim, links in scene.stakes.chains:
-        if claim.namespace == place and not _is_accounted_for(links):
+        if unlisted and claim.namespace == place and not _is_accounted_for(links):
             yield Stake(claim)
         for link in links:
             if link.key.type == CSI_DRIVER and its_vendors & vendors_of(link.key.name):
                 yield Stake(claim, despite_retain=True)
-            elif (
-                link.bond == "defines" and DEFINITION_KIND.key in unlisted and link.over.type not in DEPLOYERS
-            ):
+            elif link.bond == "defines" and lacks_definitions and link.over.type not in DEPLOYERS:
                 yield Stake(claim)
+
+
+def _below_unread_applications(scene: Scene) -> Iterator[Stake]:
+    for claim, links in scene.stakes.chains:
+        if any(link.key.type == APPLICATION and scene.chains.find(link.key) is None for link in links):
+            yield Stake(claim)
 
 
 def _is_accounted_for(links: list[Link]) -> bool:

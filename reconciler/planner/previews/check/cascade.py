@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from reconciler.controllers import gitops, pruning
 from reconciler.controllers.garbage import claims_going_with, is_gone
 from reconciler.model import kinds
-from reconciler.model.deployers import DEPLOYERS
+from reconciler.model.deployers import APPLICATION_SET, DEPLOYERS
 from reconciler.model.keys import DEFINITION, Key
 from reconciler.model.meta import Object
 from reconciler.model.pod import Pod
@@ -54,19 +54,6 @@ class Cascade:
         self._take(list(self._members(deployer, collected)), collected)
         return collected
 
-    def prune(self, deployer: Key, keys: Iterable[Key]) -> Collected:
-        """Delete those of the objects that the deployer does not leave, as they drop out of its source."""
-        scene, collected, going = self._scene, Collected(), []
-        prunes = any(gitops.on_pruning(deployer, body) != "keeps" for body in scene.versions(deployer))
-        for key in keys:
-            live = scene.live(key)
-            if prunes and not (live and pruning.TOOLS[deployer.type] in pruning.heeded_by(scene.whole(live))):
-                going.append((key, live))
-            else:
-                collected.spared.append(key)
-        self._take(going, collected)
-        return collected
-
     def _take(self, roots: Iterable[tuple[Key, Object | None]], collected: Collected) -> None:
         waiting = list(roots)
         for key, item in waiting:
@@ -95,11 +82,15 @@ class Cascade:
         elif key.type == DEFINITION:
             known = (*scene.chains.objects, *scene.unread_keys)
             yield from ((each, scene.live(each)) for each in known if key.defines(each))
+        elif key.type == APPLICATION_SET:
+            yield from ((each, scene.live(each)) for each in scene.rendered_by.get(key, ()))
         elif key.type in DEPLOYERS and gitops.on_deletion(key, scene.current(key)) == "deletes":
             yield from self._members(key, collected)
 
     def _members(self, deployer: Key, collected: Collected) -> Iterator[tuple[Key, Object | None]]:
-        for key in self._scene.chains.deployed.members_of(deployer):
+        declared = self._scene.rendered_by.get(deployer, ())
+        unread = (key for key in declared if key.known_kind is None and self._scene.live(key) is None)
+        for key in dict.fromkeys((*self._scene.chains.deployed.members_of(deployer), *unread)):
             live = self._scene.live(key)
             # A keep mark counts only where the tool looks, on the live object.
             if pruning.survives_its_deployer(key, self._scene.whole(live) if live else {}, deployer):

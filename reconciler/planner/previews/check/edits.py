@@ -15,7 +15,7 @@ from reconciler.model.manifest import FLUX_SOURCES, Json, Manifest, deletes_by_c
 from reconciler.model.storage import Claim
 from reconciler.planner.claims.suspects import may_control
 from reconciler.planner.previews.check import blind_spots, removals, safer
-from reconciler.planner.previews.check.cascade import Cascade, Collected
+from reconciler.planner.previews.check.cascade import Cascade
 from reconciler.planner.previews.check.scene import Scene, blank
 from reconciler.planner.previews.check.shapes import ObjectChange
 from reconciler.planner.previews.check.stakes import Stake
@@ -129,7 +129,7 @@ def _deployer(scene: Scene, cascade: Cascade, manifest: Manifest) -> ObjectChang
         why = "It gets another cluster as its destination, where its pods start with empty PVCs."
         change = _with_unseen_content(scene, manifest, change, key, why, trust_given=False)
     elif manifest.origin.unrendered:
-        why = f"Its source changes, and could not be rendered: {manifest.origin.unrendered}"
+        why = f"What it deploys may change, and could not be rendered: {manifest.origin.unrendered}"
         change = _with_unseen_content(scene, manifest, change, key, why)
     elif any(gitops.changes_content(key, *pair, scene.current(key)) for pair in pairs):
         why = f"What it deploys may change, and was not given. {_RENDER}"
@@ -143,26 +143,25 @@ def _departures(
     """Return the cost of the objects that the new spec makes the deployer give up, whatever it renders."""
     key = manifest.key
     left, entered = (gitops.target_namespace(key, each) for each in (old, new))
-    warnings = list(removals.manual_pruning(scene, key)) if key.type == APPLICATION else []
-    collected: Collected
+    warnings = []
     if gitops.reinstalls(key, old, new):
-        collected, action = cascade.uninstall(key), "Flux uninstalls the release, and installs another."
-    elif key.type in (APPLICATION, KUSTOMIZATION) and left != entered:
-        going = [
-            each for each in scene.chains.deployed.members_of(key) if _moves(scene, key, each, left, entered)
-        ]
-        collected, action = cascade.prune(key, going), "It prunes the objects in their old namespace."
-        if key.type == APPLICATION and not all(map(scene.is_given, collected.objects.keys() & going)):
+        collected = cascade.uninstall(key)
+        warnings.append("Flux uninstalls the release, and installs another.")
+    elif dropped := _dropped(scene, key, old, new):
+        fate = scene.pruning_by([key])
+        going = [each for each in dropped if fate != "keeps" and not removals.is_kept(scene, each)]
+        if fate == "unsure":
+            stakes = (stake for each in going for stake in scene.stakes.below(each))
+            return scene.stakes.doubted(blank(key, "changed", manifest), stakes, removals.unsure_pruning(key))
+        collected = cascade.delete(going)
+        collected.spared += sorted({*dropped} - {*going})
+        warnings.append("It prunes the objects that it no longer has under these names and namespaces.")
+        if key.type == APPLICATION and left != entered and not all(map(scene.is_given, going)):
             warnings.append("An object whose own manifest names its namespace stays. Give those beside it.")
-    elif key.type == APPLICATION and gitops.starts_pruning(old, new):
-        going = [
-            each for each in gitops.awaiting_pruning(scene.current(key)) if each not in scene.change.manifests
-        ]
-        collected, action = cascade.prune(key, going), "It now prunes the objects that have left its source."
     else:
         return None
     change = removals.deletion(scene, manifest, "changed", collected)
-    change = replace(change, warnings=(action, *warnings, *change.warnings))
+    change = replace(change, warnings=(*warnings, *change.warnings))
     if key.type == HELM_RELEASE or remote_destination(old.get("spec")):
         change = blind_spots.of_deployer(scene, change, key)
     # A kept PVC is taken over by a release of the same namespace only if its name stays, which is not known.
@@ -170,6 +169,16 @@ def _departures(
     if left_behind and (left != entered or key.type == HELM_RELEASE) and not change.costly:
         return replace(change, starts_empty=True, safer=change.safer or safer.KEEP_NAMES)
     return change
+
+
+def _dropped(scene: Scene, key: Key, old: Json, new: Json) -> list[Key]:
+    """Return the objects that the new spec leaves to be pruned."""
+    left, entered = (gitops.target_namespace(key, each) for each in (old, new))
+    if key.type in (APPLICATION, KUSTOMIZATION) and left != entered:
+        members = scene.chains.deployed.members_of(key)
+        return [each for each in members if _moves(scene, key, each, left, entered)]
+    waiting = gitops.awaiting_pruning(scene.current(key)) if gitops.starts_pruning(old, new) else []
+    return [each for each in waiting if each not in scene.change.manifests]
 
 
 def _moves(scene: Scene, deployer: Key, member: Key, left: str, entered: str) -> bool:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from reconciler.controllers import gitops, operators, pruning
 from reconciler.model import kinds
-from reconciler.model.deployers import APPLICATION, APPLICATION_SET, DEPLOYERS, HELM_RELEASE
+from reconciler.model.deployers import APPLICATION_SET, DEPLOYERS, HELM_RELEASE
 from reconciler.model.keys import DEFINITION, Key
 from reconciler.model.manifest import Manifest
 from reconciler.model.phrases import listed
@@ -22,7 +22,6 @@ from reconciler.planner.previews.losses import loss_of
 
 _OWNERS = (kinds.CLAIM, kinds.POD, kinds.NAMESPACE, *kinds.WORKLOADS)
 _MOST_NESTED_DEPLOYERS = 10
-_SETTING = "depends on the version and the settings of Argo CD, which no object shows"
 
 
 def removals(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
@@ -50,14 +49,9 @@ def _removal(scene: Scene, cascade: Cascade, old: Manifest, removed: set[Key]) -
     key, live, above = old.key, scene.live(old.key), scene.deployers_of(old.key)
     # One that stays in the cluster goes on with the same spec, and so with the same objects.
     unchanged = [each for each in above if each in removed and each.type in (APPLICATION_SET, HELM_RELEASE)]
-    fates = {
-        gitops.on_pruning(each, body)
-        for each in above
-        if each not in cascade.gone and each not in unchanged
-        for body in scene.versions(each) or [{}]
-    }
+    fate = scene.pruning_by(each for each in above if each not in cascade.gone and each not in unchanged)
     kept = blank(key, "kept", old)
-    if above and fates <= {"keeps"}:
+    if above and fate == "keeps":
         return replace(kept, summary=f"It has left the manifests, but {above[0]} leaves it.")
     whole, tools = scene.whole(live) if live else old.body, scene.tools_of(key)
     generated = any(each.type == APPLICATION_SET for each in above)
@@ -69,9 +63,10 @@ def _removal(scene: Scene, cascade: Cascade, old: Manifest, removed: set[Key]) -
             return scene.stakes.doubted(kept, scene.stakes.below(key), why)
         heeding = listed(tools or pruning.heeded_by(whole))
         return replace(kept, summary=f"It has left the manifests, but {heeding} leaves it.")
-    if "unsure" in fates and "deletes" not in fates:
-        why = f"{above[0]} asks that it be left. Whether that holds {_SETTING}."
-        return scene.stakes.doubted(blank(key, "deleted", old), scene.stakes.below(key), why)
+    if fate == "unsure":
+        return scene.stakes.doubted(
+            blank(key, "deleted", old), scene.stakes.below(key), unsure_pruning(above[0])
+        )
     change = deletion(scene, old, "deleted", cascade.delete([key]))
     change = replace(change, warnings=(*_warnings(scene, old), *change.warnings))
     if change.costly and not change.accepted:
@@ -87,17 +82,21 @@ def _warnings(scene: Scene, old: Manifest) -> Iterator[str]:
         yield f"Only {listed(heeding)} heeds its keep mark, and {deploying} deploys it."
     elif live and pruning.heeded_by(old.body):
         yield "Its keep mark is not on the live object, where the tools look. Deploy the mark first."
-    for each in scene.deployers_of(key):
-        if each.type == APPLICATION:
-            yield from manual_pruning(scene, each)
     if isinstance(live, Claim) and (users := [pod.name for pod in scene.snapshot.pods_using(live)]):
         yield f"It stays Terminating for as long as {listed(users)} uses it."
 
 
-def manual_pruning(scene: Scene, application: Key) -> Iterator[str]:
-    versions = scene.versions(application)
-    if versions and not any(gitops.syncs_by_itself(each, "prune") for each in versions):
-        yield f"{application} does not prune by itself, so this happens at its next sync with pruning."
+def is_kept(scene: Scene, key: Key) -> bool:
+    """Return whether the live object has the mark that stops its tool from pruning it."""
+    live = scene.live(key)
+    return live is not None and pruning.survives_pruning(scene.whole(live), scene.tools_of(key))
+
+
+def unsure_pruning(deployer: Key) -> str:
+    return (
+        f"{deployer} is set not to prune by itself. A sync by hand, or an Argo CD that ignores the setting, "
+        "still deletes what has left its source. Give that the tool's keep mark first."
+    )
 
 
 def deletion(scene: Scene, manifest: Manifest, action: Action, collected: Collected) -> ObjectChange:
@@ -130,9 +129,13 @@ def _beyond_owners(scene: Scene, change: ObjectChange, key: Key, collected: Coll
     if key.type in DEPLOYERS:
         fate = gitops.on_deletion(key, scene.current(key))
         if fate == "unsure":
-            why = f"{key} has the option Delete=false. Whether that holds {_SETTING}. Put it on each object."
+            why = (
+                f"{key} has the option Delete=false. Older releases of Argo CD ignore it there. Put it on "
+                "each object."
+            )
             change = stakes.doubted(change, stakes.below(key), why)
-        return change if fate == "keeps" else blind_spots.of_deployer(scene, change, key)
+        inert = fate == "keeps" and key.type != APPLICATION_SET
+        return change if inert else blind_spots.of_deployer(scene, change, key)
     if may_control(key) and not operators.takes_only_what_it_owns(key, scene.current(key)):
         left = (
             each
@@ -149,11 +152,10 @@ def _beyond_owners(scene: Scene, change: ObjectChange, key: Key, collected: Coll
 
 def _handovers(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
     for old in scene.change.moved:
-        key, former, live = old.key, old.origin.parent, scene.live(old.key)
+        key, former = old.key, old.origin.parent
         if former is None or key in cascade.gone or former in cascade.gone:
             continue
-        prunes = any(gitops.on_pruning(former, body) != "keeps" for body in scene.versions(former) or [{}])
-        if prunes and not (live and pruning.survives_pruning(scene.whole(live), scene.tools_of(key))):
+        if scene.pruning_by([former]) != "keeps" and not is_kept(scene, key):
             why = (
                 f"It leaves {former}, which deletes it unless its new deployer has taken it over by then. "
                 "Give it the tool's keep mark in a commit of its own first."

@@ -21,7 +21,6 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.chain import Chains, Link
-from reconciler.planner.claims.suspects import may_control
 from reconciler.planner.previews.check.shapes import ACCEPT_ANNOTATION, Action, ObjectChange
 from reconciler.planner.previews.check.stakes import Stakes
 
@@ -66,6 +65,19 @@ class Scene:
         """Return an object as it is and as it will be. A deployer may act on the change under either."""
         new = self.change.manifests.get(key)
         return [body for body in (self.current(key), new.body if new else {}) if "spec" in body]
+
+    def pruning_by(self, deployers: Iterable[Key]) -> gitops.Fate:
+        """Return the worst that any of them may do to an object which leaves its source."""
+        fates = {gitops.on_pruning(key, body) for key in deployers for body in self.versions(key) or [{}]}
+        return "deletes" if "deletes" in fates else "unsure" if "unsure" in fates else "keeps"
+
+    @cached_property
+    def rendered_by(self) -> dict[Key | None, list[Key]]:
+        """What the base has from each deployer. For an object that was not read, nothing else says so."""
+        found = defaultdict(list)
+        for key, old in sorted((self.change.base or {}).items()):
+            found[old.origin.parent].append(key)
+        return found
 
     def is_given(self, key: Key) -> bool:
         """Return whether the change shows what becomes of the object."""
@@ -131,7 +143,7 @@ class Scene:
             (claim, link)
             for claim, links in self.stakes.chains
             for link in links
-            if link.bond == "owns" and link.power == "deletes" and may_control(link.key)
+            if link.bond == "owns" and link.power == "deletes" and link.key.type not in DEPLOYERS
             if chains.find(link.key) is None and link.key not in chains.deployed.listed_by
         ]
 

@@ -21,6 +21,7 @@ def edited(manifest, **spec):
 
 def application(name="shop", **rest):
     rest = {"finalizers": ["resources-finalizer.argocd.argoproj.io"], "source": {"path": "a"}} | rest
+    rest.setdefault("syncPolicy", {"automated": {"prune": True}})
     return b.manifest("argoproj.io/v1alpha1", "Application", name, namespace="argocd", **rest)
 
 
@@ -97,6 +98,17 @@ def test_a_new_source_is_a_doubt_until_its_objects_are_given_or_protected():
     assert checked(new, [BYSTANDERS, old, claim, b.retained(claim, released=False)], old).verdict == "safe"
 
 
+@pytest.mark.parametrize(("marks", "verdict"), [(None, "unknown"), ({}, "safe"), (IN_RELEASE, "destroys")])
+def test_a_release_takes_its_crds_with_it_so_a_dump_without_crds_is_a_doubt(marks, verdict):
+    database = b.manifest("acme.io/v1", "Database", "db", namespace="billing")
+    definition = b.manifest(
+        "apiextensions.k8s.io/v1", "CustomResourceDefinition", "databases.acme.io", namespace=""
+    )
+    definition["metadata"]["annotations"] = marks and marks | {"meta.helm.sh/release-namespace": "shop"}
+    cluster = [BYSTANDERS, release(), database, b.stored(owner=database, namespace="billing")]
+    assert checked([], [cluster, [definition] * (marks is not None)], release()).verdict == verdict
+
+
 def test_a_chart_that_only_mounts_a_pvc_cannot_delete_it():
     web = b.workload("Deployment", "web", claims=["scratch"], annotations=IN_RELEASE)
     cluster = [BYSTANDERS, release(), web, b.stored()]
@@ -155,6 +167,47 @@ def test_a_generator_that_cannot_be_followed_is_a_doubt():
     )
     cluster = [BYSTANDERS, old, application(owner=old), b.stored(annotations=tracked())]
     assert [checked(each, cluster, old).verdict for each in (old, new, [])] == ["safe", "unknown", "destroys"]
+
+
+@pytest.mark.parametrize(
+    ("generator", "verdict"),
+    [({"list": {"elements": [{"name": "shop"}]}}, "destroys"), ({"clusters": {}}, "unknown")],
+)
+def test_a_removed_set_counts_though_its_applications_were_not_read(generator, verdict):
+    spec = {"generators": [generator], "template": {"metadata": {"name": "{{name}}"}, "spec": {}}}
+    removed = b.manifest("argoproj.io/v1alpha1", "ApplicationSet", "all", namespace="argocd", **spec)
+    assert checked([], [BYSTANDERS, b.stored(annotations=tracked())], removed).verdict == verdict
+
+
+def test_a_release_takes_a_resource_that_only_its_rendering_shows():
+    origin = json.dumps({"parent": ["helm.toolkit.fluxcd.io", "HelmRelease", "shop", "shop"]})
+    database = b.manifest("acme.io/v1", "Database", "db", annotations={"fleetkeeper.io/origin": origin})
+    assert (
+        checked([], [BYSTANDERS, release(), b.stored(owner=database)], [release(), database]).verdict
+        == "destroys"
+    )
+
+
+def test_a_release_may_deploy_an_owner_of_a_kind_that_is_never_read():
+    cluster = [BYSTANDERS, release(), b.stored(owner=b.manifest("v1", "Service", "vcluster"))]
+    assert checked([], cluster, release()).verdict == "unknown"
+
+
+def test_what_an_application_prunes_only_by_hand_is_a_doubt_and_goes_once_it_prunes_by_itself():
+    manual = application(syncPolicy={}, destination={"namespace": "shop"})
+    cluster = [BYSTANDERS, manual, b.stored(annotations=tracked())]
+    assert checked([], cluster, b.claim()).verdict == "unknown"
+    assert checked(edited(manual, destination={"namespace": "other"}), cluster, manual).verdict == "unknown"
+    automated = edited(manual, syncPolicy={"automated": {"prune": True}})
+    assert checked(automated, cluster, manual).verdict == "safe"
+    waiting = {
+        "kind": "PersistentVolumeClaim",
+        "namespace": "shop",
+        "name": "scratch",
+        "requiresPruning": True,
+    }
+    cluster[1] = manual | {"status": {"resources": [waiting]}}
+    assert checked(automated, cluster, manual).verdict == "destroys"
 
 
 def test_removing_a_namespace_takes_the_deployers_in_it_and_what_they_deploy_elsewhere():
@@ -219,6 +272,17 @@ def test_a_refused_change_is_a_doubt_only_where_the_object_has_data():
     new = edited(web, selector={"matchLabels": {"app": "other"}})
     [change] = checked(new, [BYSTANDERS, web, b.stored()], web).changes
     assert (change.verdict, "will refuse" in change.warnings[0]) == ("safe", True)
+
+
+def test_raising_a_partition_above_the_old_pods_rests_on_a_feature_gate():
+    web = b.clone_set(replicas=3, updateStrategy={"partition": 1})
+    pods = [
+        b.member(web, "a", labels={"controller-revision-hash": "web-old"}),
+        b.member(web, "b"),
+        b.member(web, "c"),
+    ]
+    [change] = checked(edited(web, updateStrategy={"partition": 3}), [BYSTANDERS, web, pods], web).changes
+    assert [loss.claim for loss in change.at_stake] == ["shop/data-web-b", "shop/data-web-c"]
 
 
 def test_the_headline_says_when_kept_data_leaves_the_pods_empty():
