@@ -59,7 +59,7 @@ def run(bench):
         lab.delete(each)
 
     scanned, many, one = map(typical, zip(*rounds, strict=True))
-    for work, usage, share in ((f"{len(changed)} changed workloads", many, 1), ("one workload", one, 0.5)):
+    for work, usage, share in ((f"{len(changed)} changed workloads", many, 1), ("one workload", one, 0.25)):
         ratio = usage.seconds / scanned.seconds
         measured = f"{usage.seconds:.2f} s, {ratio:.2f} times `scan` ({scanned.seconds:.2f} s)"
         yield Row(f"`check`, {work}, {pods:,} pods", measured, f"at most {share:g}", ratio <= share)
