@@ -1,11 +1,11 @@
 """Argo CD's application controller, ApplicationSet controller and repository server."""
 
 import contextlib
-import socket
 
 from tests.lab import manifests
 from tests.lab.neighbours.programs import (
     Programs,
+    accepts_connections,
     definitions_in,
     install_definitions,
     loopback_address,
@@ -59,7 +59,7 @@ def start_argo(lab, folder, *, settings=None, application_sets=False):
         plain = ("--disable-tls", "--client-ca-path=")
         addresses = ("--address=127.0.0.1", f"--port={port}", "--metrics-address=127.0.0.1")
         server = run("repo-server", cache, *addresses, f"--metrics-port={free_port()}", *plain)
-        server.wait_until(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+        server.wait_until(lambda: accepts_connections(f"127.0.0.1:{port}"))
         common = (f"--namespace={ARGO_NAMESPACE}", "--repo-server-plaintext")
         run(
             "application-controller",

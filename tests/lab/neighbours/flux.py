@@ -2,10 +2,13 @@
 
 import contextlib
 import secrets
+import tempfile
+from functools import partial
 
 from tests.lab import manifests
 from tests.lab.neighbours.programs import (
     Programs,
+    accepts_connections,
     definitions_in,
     install_definitions,
     loopback_address,
@@ -31,17 +34,27 @@ def start_flux(lab, folder):
     install_definitions(lab, flux_definitions(folder))
     lab.add_namespace(FLUX_NAMESPACE)
     with Programs(lab, folder) as programs:
-
-        def run(name, *flags):
-            # A program's file name becomes its field manager, so each runs under its usual name.
-            listeners = (f"--metrics-addr={loopback_address()}", f"--health-addr={loopback_address()}")
-            programs.run(f"flux/{name}", *listeners, *flags, log=name, RUNTIME_NAMESPACE=FLUX_NAMESPACE)
-
         storage = loopback_address()
-        addresses = (f"--storage-addr={storage}", f"--storage-adv-addr={storage}")
-        run("source-controller", f"--storage-path={programs.home}/artifacts", *addresses)
-        for name in CONTROLLERS[1:]:
-            run(name, "--requeue-dependency=1s")
+        own_flags = {
+            "source-controller": (
+                f"--storage-path={tempfile.mkdtemp(dir=programs.home)}",
+                f"--storage-addr={storage}",
+                f"--storage-adv-addr={storage}",
+            )
+        }
+        for name in CONTROLLERS:
+            health = loopback_address()
+            # A program's file name can become its field manager, so each runs under its usual name.
+            controller = programs.run(
+                f"flux/{name}",
+                f"--metrics-addr={loopback_address()}",
+                f"--health-addr={health}",
+                "--requeue-dependency=1s",
+                *own_flags.get(name, ()),
+                log=name,
+                RUNTIME_NAMESPACE=FLUX_NAMESPACE,
+            )
+            controller.wait_until(partial(accepts_connections, health))
         yield Flux(lab)
 
 

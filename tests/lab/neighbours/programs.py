@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import tempfile
 from pathlib import Path
 
@@ -21,6 +22,13 @@ def supplied(folder, name):
 
 def loopback_address():
     return f"127.0.0.1:{free_port()}"
+
+
+def accepts_connections(address):
+    """Return True if something listens at a loopback address, and otherwise raise OSError."""
+    host, port = address.split(":")
+    with socket.create_connection((host, int(port))):
+        return True
 
 
 def manifests_in(text):
