@@ -201,6 +201,8 @@ def _overriding(finding: Finding, request: FixFinding, reason: str) -> FixFindin
 
 
 def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
+    """Read what these requests need from the cluster. The caller has checked the actor's role."""
+    _remember_restores(cluster, batch)
     with connections.reaching(cluster) as connection:
         snapshot = read_for(connection, cluster.policy, *batch)
     return LiveRead(cluster, snapshot, snapshot.cluster_time(timezone.now()))
@@ -212,8 +214,6 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     try:
         detail = make_plan(read.snapshot, cluster.policy, read.at, request)
     except planner.Refusal as refusal:
-        if isinstance(request, requests.Restore):
-            remember_attempt(actor, cluster, request.volumes)
         raise Refused.like(refusal) from refusal
     plan = _row(cluster, detail)
     for namespace in plan.namespaces:
@@ -265,13 +265,16 @@ def queue(actor: User, plan: Plan) -> Plan:
     return plan
 
 
-def remember_attempt(actor: User | None, cluster: Cluster, volumes: Sequence[Ref]) -> None:
-    """Record a refused restore as interest in its PVs. It leaves no plan for a standing purge to heed."""
-    text, now = f"{actor or 'Someone'} asked to restore the PV.", timezone.now()
-    for batch in rows.batches([ref.uid for ref in volumes]):
-        kept = QuarantinedVolume.objects.filter(cluster=cluster, uid__in=batch)
+def _remember_restores(cluster: Cluster, batch: Sequence[Request]) -> None:
+    """Record each restore as interest in its PVs, which counts even if it is refused or its read fails."""
+    asked = [ref.uid for each in batch if isinstance(each, requests.Restore) for ref in each.volumes]
+    sign = {"cluster": cluster, "code": "restore-proposed"}
+    text, now = "Someone asked to restore the PV.", timezone.now()
+    for uids in rows.batches(asked):
+        known = SeenInterest.objects.filter(**sign).values("claim_uid")
+        kept = QuarantinedVolume.objects.filter(cluster=cluster, uid__in=uids).exclude(claim_uid__in=known)
         SeenInterest.objects.bulk_create(
-            SeenInterest(cluster=cluster, claim_uid=uid, code="restore-proposed", at=now, text=text)
+            SeenInterest(claim_uid=uid, at=now, text=text, **sign)
             for uid in kept.values_list("claim_uid", flat=True)
         )
 

@@ -103,12 +103,8 @@ def _in_cluster(
         assert read is not None
         try:
             kept, refusals = narrow(read.snapshot, cluster.policy, request)
-            proposals.remember_attempt(
-                actor, cluster, [each.ref for each in volumes if each.name in refusals]
-            )
             plan = proposals.store(proposals.draft(actor, read, kept), queued=queued) if kept else None
         except Refusal as refusal:
-            proposals.remember_attempt(actor, cluster, request.volumes)
             outcomes += _refused(volumes, Refused.like(refusal))
         except ServiceError as error:
             outcomes += _refused(volumes, error)

@@ -98,4 +98,4 @@ def test_and_so_does_one_that_was_asked_for_and_refused(stage, plan, operator, s
     plan = stage.run(plan)
     assert (plan.state, stage.executed) == ("stale", [])
     page = signed_in(operator).get(f"/quarantine/{QuarantinedVolume.objects.get().pk}/").text
-    assert "otto asked to restore" in plan.message and "otto asked to restore" in page
+    assert "Someone asked to restore" in plan.message and "Someone asked to restore" in page

@@ -9,7 +9,7 @@ from fleet.models import Grant, Plan, QuarantinedVolume, Role
 from fleet.services.admin import clusters, scopes
 from fleet.services.approvals import authority, dated, decisions, gate, purging, standing
 from fleet.services.core.errors import Refused
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from tests import builders as b
 from tests.fleet import staging
 
@@ -97,7 +97,7 @@ def test_a_person_who_plans_a_standing_purge_again_needs_none_of_its_proofs(stag
 def test_a_persons_purge_ends_stale_on_interest_that_its_plan_did_not_show(stage, admin):
     stage.holds(b.manifest("v1", "Namespace", "shop", namespace=""), b.retained(b.claim(), since=8 * b.DAY))
     earlier, volume = Plan.objects.get(), QuarantinedVolume.objects.get()
-    proposals.propose_restore(admin, volume)
+    restores.propose_restore(admin, volume)
     decisions.approve(admin, earlier, earlier.digest, earlier.confirmation)
     assert codes(earlier, gate.Stage.STARTING) == ("stale", ["restore-proposed"])
     later = proposals.propose_again(admin, stage.run(earlier))
