@@ -49,7 +49,12 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
             *("name", "labels", "source", "server", "identity", "allow_writes", "policy"),
             *("health", "problems", "error", "unread", "last_read_at", "last_attempt_at", "breaker"),
             *("read_requested", "reading", "credentials_end_at", "credentials_renew"),
-            *("credentials_account", "credentials_problem", "credentials_warning"),
+            *(
+                "credentials_account",
+                "credentials_problem",
+                "credentials_warning",
+                "credentials_life_seconds",
+            ),
         )
 
     def to_representation(self, cluster: Cluster) -> dict[str, Any]:
@@ -100,6 +105,11 @@ class _WithContext(ClusterSettings):
 
 class Registration(_WithContext):
     name = serializers.CharField(max_length=100)
+    identity = serializers.RegexField(
+        r"^[\w-]{1,64}$",
+        required=False,
+        help_text="The UID of kube-system. By default the first read pins it.",
+    )
     kubeconfig = serializers.CharField(trim_whitespace=False, help_text=_KUBECONFIG)
 
 
@@ -140,7 +150,10 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
     def create(self, request: Request) -> Response:
         """Register a cluster, read-only unless `allow_writes` is given. Takes an admin of the fleet."""
         access.require(self.actor, Role.ADMIN)
-        cluster = clusters.register_inline(self.actor, **self.body(Registration))
+        body = self.body(Registration)
+        new = connections.inline_credentials(body.pop("kubeconfig"), body.pop("context", None))
+        new.identity = body.pop("identity", "")
+        cluster = clusters.register(self.actor, body.pop("name"), new, **body)
         return Response(RegisteredSerializer(cluster, context=self.get_serializer_context()).data, 201)
 
     @extend_schema(request=ClusterChange)

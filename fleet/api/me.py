@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from django.conf import settings
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from fleet.api.base import Routes
 from fleet.models import ApiToken, Role
+from fleet.models.cluster import Installation
 from fleet.services.core import access
 
 
@@ -17,6 +19,14 @@ class CallerSerializer(serializers.Serializer[Any]):
     fleet_admin = serializers.SerializerMethodField(help_text="Whether they may register clusters.")
     token_read_only = serializers.BooleanField(source="read_only")
     token_expires_at = serializers.DateTimeField(source="expires_at")
+    server_url = serializers.SerializerMethodField(help_text="The address that the server knows itself by.")
+    installation = serializers.SerializerMethodField(help_text="The ID of this server's installation.")
+
+    def get_server_url(self, _token: ApiToken) -> str:
+        return str(settings.PUBLIC_URL)
+
+    def get_installation(self, _token: ApiToken) -> str:
+        return settings.INSTALLATION or Installation.current()
 
     def get_roles(self, token: ApiToken) -> list[str]:
         return sorted(map(str, token.user.grants.all()))
@@ -29,5 +39,5 @@ class CallerRoutes(Routes[Any]):
     serializer_class = CallerSerializer
 
     def retrieve(self, request: Request) -> Response:
-        """Whose token this is, their roles, and when the token ends."""
+        """Whose token this is, their roles, when the token ends, and which server answers."""
         return Response(CallerSerializer(request.auth).data)

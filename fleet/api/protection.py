@@ -75,7 +75,7 @@ class ProtectionRoutes(Routes[Cluster]):
             protection.of_cluster(self.actor, cluster),
             protection.kept_on_nodes(self.actor, cluster),
         )
-        obstacle = protection.obstacle(self.actor, cluster)
+        obstacle = str(protection.obstacle(self.actor, cluster))
         return Response(msgspec.to_builtins(Protection(sums.covers, sums.quarantined, nodes, obstacle)))
 
     @extend_schema(request=ScopeBody, responses={200: schema_of(protection.Matches)})

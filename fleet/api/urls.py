@@ -11,6 +11,7 @@ from fleet.api.notices import NoticeRoutes
 from fleet.api.plans import PlanRoutes
 from fleet.api.protection import LossRoutes, ProtectionRoutes, StandingPurgeRoutes
 from fleet.api.quarantine import QuarantineRoutes
+from fleet.api.restores import RestoreRoutes
 from fleet.api.savings import SavingsRoutes
 from fleet.api.standing import StandingRoutes
 from fleet.api.workloads import WorkloadRoutes
@@ -38,6 +39,7 @@ urlpatterns = [
     path("v1/clusters/<str:name>/protection/", protection, name="protection"),
     path("v1/clusters/<str:name>/protection/matches/", matches, name="protection-matches"),
     path("v1/clusters/<str:name>/protection/scopes/", scopes, name="protection-scopes"),
+    path("v1/clusters/<str:name>/restore/", RestoreRoutes.as_view({"post": "create"}), name="restore"),
     path("v1/me/", CallerRoutes.as_view({"get": "retrieve"}), name="me"),
     path("v1/freeze/", freeze, name="freeze"),
     path("v1/savings/", SavingsRoutes.as_view({"get": "retrieve"}), name="savings"),

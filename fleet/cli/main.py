@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 
 from fleet.cli import check, preview, rbac, scan, server_commands
 from fleet.cli.direct import commands as direct
-from fleet.cli.remote import connect, findings, login, plans, quarantine, reports
+from fleet.cli.remote import connect, disconnect, findings, login, plans, quarantine, reports
 from fleet.cli.terminal import fail
 
 
@@ -79,7 +79,7 @@ for command in (scan.scan, preview.preview, check.check, rbac.rbac):
 for lasting in (direct.protect, direct.quarantine, direct.restore):
     app.command(rich_help_panel="With a kubeconfig alone")(lasting)
 for calling in (
-    *(login.login, login.logout, connect.connect, connect.disconnect, reports.clusters),
+    *(login.login, login.logout, connect.connect, disconnect.disconnect, reports.clusters),
     *(findings.findings, findings.fix, quarantine.purge),
     *(plans.plans, plans.approve, plans.reject, plans.cancel, reports.savings),
 ):

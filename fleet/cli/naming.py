@@ -27,9 +27,14 @@ class Named(NamedTuple):
     namespace: str
     name: str
 
-    def is_kind(self, kind: str) -> bool:
+    @property
+    def long_kind(self) -> str:
+        """Return the kind without its API group, and spelled out if it was a short name."""
         typed = self.kind.partition(".")[0]
-        return any(_SHORT_NAMES.get(word, word) == kind.lower() for word in (typed, typed.removesuffix("s")))
+        return _SHORT_NAMES.get(typed) or _SHORT_NAMES.get(typed.removesuffix("s"), typed)
+
+    def is_kind(self, kind: str) -> bool:
+        return kind.lower() in (self.long_kind, self.long_kind.removesuffix("s"))
 
     def matches(self, ref: Mapping[str, Any]) -> bool:
         """Return whether this names an `object` of the API. A list's filter checks the namespace."""

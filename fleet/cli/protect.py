@@ -1,17 +1,15 @@
 """`fleetkeeper cluster protect` and `unprotect`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from fleet.cli.server import django_loaded
 from fleet.cli.terminal import fail, note, say
 from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
-
-if TYPE_CHECKING:
-    from fleet.services.reports.protection import Matches
 
 Namespaces = Annotated[list[str], typer.Argument(help="Whole names, or globs in quotes such as 'shop-*'.")]
 Classes = Annotated[list[str] | None, typer.Option("--storage-class", help="Only these. May be repeated.")]
@@ -38,7 +36,7 @@ def protect(
         conditions = {"namespaces": namespaces, "storage_classes": storage_class or [], "selector": selector}
         scope = scopes.checked(conditions | {"quarantine_seconds": quarantine_seconds})
         if cluster.last_read_at:
-            _show(protection.matches(cluster, scope))
+            print_matches(msgspec.to_builtins(protection.matches(cluster, scope)))
         else:
             say(f"{name} has not been read yet, so what the scope matches is not known.")
         if not yes and not (
@@ -63,17 +61,22 @@ def unprotect(
         say(f"Removed the scope {scope}. Its PVs stay on Retain.")
 
 
-def _show(found: "Matches") -> None:
+def print_matches(found: dict[str, Any]) -> None:
+    """Print what a scope matches, given as the API's `protection/matches/` gives it."""
     from humanize import precisedelta
 
-    kept, time = found.protected, precisedelta(found.quarantine_seconds)
-    names = f": {listed(list(found.largest)[:3])}{' and more' * (kept.volumes > 3)}" * bool(kept.volumes)
-    say(f"It matches {count(kept.volumes, 'PV')} with {format_bytes(kept.bytes)}{names}.")
-    if kept.priced:
-        say(f"Were all their PVCs deleted, keeping them for {time} would cost {found.quarantine_cost:,.2f}.")
-    if kept.unpriced_bytes:
-        say(f"The policy has no price for {format_bytes(kept.unpriced_bytes)} of it.")
-    if nodes := [f"{format_bytes(each.bytes)} on {node}" for node, each in found.local_nodes.items()]:
+    def size(amount: dict[str, Any]) -> str:
+        return f"{count(amount['volumes'], 'PV')} with {format_bytes(amount['bytes'])}"
+
+    kept, time = found["protected"], precisedelta(found["quarantine_seconds"])
+    largest = f": {listed(list(found['largest'])[:3])}{' and more' * (kept['volumes'] > 3)}"
+    say(f"It matches {size(kept)}{largest if kept['volumes'] else ''}.")
+    if kept["unpriced_bytes"] < kept["bytes"]:
+        cost = found["quarantine_cost"]
+        say(f"Were all their PVCs deleted, keeping them for {time} would cost {cost:,.2f}.")
+    if kept["unpriced_bytes"]:
+        say(f"The policy has no price for {format_bytes(kept['unpriced_bytes'])} of it.")
+    if nodes := [f"{format_bytes(each['bytes'])} on {node}" for node, each in found["local_nodes"].items()]:
         say(f"Local PVs that are kept fill their nodes: {listed(nodes)}.")
-    for reason, amount in found.left_out.items():
-        say(f"Left out as {reason}: {count(amount.volumes, 'PV')} with {format_bytes(amount.bytes)}.")
+    for reason, amount in found["left_out"].items():
+        say(f"Left out as {reason}: {size(amount)}.")

@@ -37,6 +37,11 @@ def print_json(value: Any) -> None:
     typer.echo(msgspec.json.format(printable(msgspec.json.encode(value).decode()).encode()))
 
 
+def prose_aside(as_json: bool) -> contextlib.AbstractContextManager[object]:
+    """Return a block whose output goes to standard error, if standard output is for JSON."""
+    return contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout)
+
+
 def _text(cell: Cell) -> str:
     return printable(cell if isinstance(cell, str) else cell[0])
 

@@ -33,6 +33,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="cluster",
+            name="credentials_life_seconds",
+            field=models.BigIntegerField(blank=True, null=True),
+        ),
+        migrations.AddField(
+            model_name="cluster",
             name="credentials_problem",
             field=models.TextField(blank=True, default=""),
         ),

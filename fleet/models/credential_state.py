@@ -17,6 +17,8 @@ class CredentialState(models.Model):
     credentials_renew = models.BooleanField(null=True, blank=True)
     # NAMESPACE/NAME of the service account, for a token that a TokenRequest could renew.
     credentials_account = models.TextField(blank=True, default="")
+    # The life of the token as it was given, which each renewal asks for, whatever the last one was granted.
+    credentials_life_seconds = models.BigIntegerField(null=True, blank=True)
     # Why the last renewal failed.
     credentials_problem = models.TextField(blank=True, default="")
     # When a worker is next to look at them. Null for a cluster that has none.

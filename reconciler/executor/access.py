@@ -10,6 +10,7 @@ a lost reply or an interrupted run the next read says what is left to do.
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +39,10 @@ class Change(NamedTuple):
     verb: Literal["create", "update", "delete", "keep"]
     wanted: Manifest
     live: Manifest | None
+
+    @property
+    def made_for(self) -> str:
+        return _mark(self.live)
 
     @property
     def title(self) -> str:
@@ -93,33 +98,40 @@ def account_for(connection: Connection, cluster_name: str, registration: str) ->
     return suffixed if marks(plain) - {registration} or registration in marks(suffixed) else plain
 
 
-def changes(connection: Connection, wanted: Iterable[Manifest]) -> list[Change]:
+def changes(connection: Connection, wanted: Iterable[Manifest], registration: str) -> list[Change]:
     """Return what `grant` would do now. Raises NotOurs if an object stands in its way."""
-    return [_to_grant(each, _read(connection, each)) for each in wanted]
+    return [_to_grant(registration, each, _read(connection, each)) for each in wanted]
 
 
 def grant(connection: Connection, wanted: Iterable[Manifest], registration: str) -> None:
     """Make the objects that are missing, and bring the rules of the roles up to date."""
     for each in wanted:
         marked = each | {"metadata": each["metadata"] | {"annotations": {MADE_FOR: registration}}}
-        _settle(connection, marked, _to_grant)
+        _settle(connection, marked, partial(_to_grant, registration))
 
 
-def removals(connection: Connection, account: Account) -> list[Change]:
-    """Return a deletion for each of the account's objects that was made here, and a `keep` for the others.
+def removals(connection: Connection, account: Account, registration: str) -> list[Change]:
+    """Return a deletion for each of the account's objects that was made for this registration.
 
-    The namespace is never among them. Deleting it would take along whatever anyone else has put there, and
+    The others are kept. A server that was restored from another's backup has that one's account, and must not
+    delete it.
+
+    The namespace is never deleted. Deleting it would take along whatever anyone else has put there, and
     no precondition can rule that out.
     """
     found = [(each, _read(connection, each)) for each in reversed(_own_objects(account))]
-    return [Change("delete" if _mark(live) else "keep", each, live) for each, live in found if live]
+    return [
+        Change("delete" if _mark(live) == registration else "keep", each, live)
+        for each, live in found
+        if live
+    ]
 
 
 def revoke(connection: Connection, planned: Iterable[Change]) -> None:
     """Delete the very objects that `removals` chose, unless they have lost their mark since."""
     for change in planned:
         if change.verb == "delete" and change.live:
-            _settle(connection, change.wanted, _to_revoke(change.live["metadata"]["uid"]))
+            _settle(connection, change.wanted, partial(_to_revoke, change.live))
 
 
 def kinds_listed(connection: Connection, account: Account, groups: Collection[str]) -> list[str]:
@@ -142,34 +154,31 @@ def rights(role: Manifest | None) -> set[tuple[str, ...]]:
     }
 
 
-def _to_grant(wanted: Manifest, live: Manifest | None) -> Change:
+def _to_grant(registration: str, wanted: Manifest, live: Manifest | None) -> Change:
     if live is None:
         return Change("create", wanted, None)
     keep = Change("keep", wanted, live)
     if live["metadata"].get("deletionTimestamp"):
         raise NotOurs(f"{keep.title} is being deleted. Try again once it has gone.")
     if "roleRef" in wanted and (
-        live["roleRef"] != wanted["roleRef"] or wanted["subjects"][0] not in (live.get("subjects") or ())
+        live["roleRef"] != wanted["roleRef"] or live.get("subjects") != wanted["subjects"]
     ):
         raise NotOurs(
-            f"{keep.title} exists, and binds another role or account. Delete it, or use another name."
+            f"{keep.title} exists, and binds another role or other subjects. Delete it, or use another name."
         )
     if rights(live) == rights(wanted):
         return keep
-    if not _mark(live):
+    if _mark(live) != registration:
         raise NotOurs(
-            f"{keep.title} has other rules than are needed, and `connect` did not make it. "
+            f"{keep.title} has other rules than are needed, and `connect` did not make it for this server. "
             "Apply what this command prints with --dry-run, in the place where that role is kept."
         )
     return Change("update", wanted, live)
 
 
-def _to_revoke(uid: str) -> Callable[[Manifest, Manifest | None], Change]:
-    def decide(wanted: Manifest, live: Manifest | None) -> Change:
-        ours = live is not None and live["metadata"]["uid"] == uid and _mark(live)
-        return Change("delete" if ours else "keep", wanted, live)
-
-    return decide
+def _to_revoke(chosen: Manifest, wanted: Manifest, live: Manifest | None) -> Change:
+    same = live and live["metadata"]["uid"] == chosen["metadata"]["uid"] and _mark(live) == _mark(chosen)
+    return Change("delete" if same else "keep", wanted, live)
 
 
 def _settle(

@@ -13,7 +13,7 @@ from reconciler.model.permission import Permission
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import NotKubernetes
 from reconciler.sources.lifetimes import Account
-from reconciler.sources.permissions import _allowed as allowed
+from reconciler.sources.permissions import allowed
 
 SERVICE_ACCOUNT = Kind("", "ServiceAccount", "serviceaccounts")
 # The API server refuses anything shorter.

@@ -92,11 +92,11 @@ def missing_permissions(connection: Connection, policy: Policy, writes: bool) ->
 
     needed = [permission for permission in permissions(policy, writes) if served(permission.kind)]
     with ThreadPoolExecutor(4) as pool:
-        verdicts = list(pool.map(lambda permission: _allowed(connection, permission), needed))
-    return [permission for permission, allowed in zip(needed, verdicts, strict=True) if not allowed]
+        verdicts = list(pool.map(lambda permission: allowed(connection, permission), needed))
+    return [permission for permission, granted in zip(needed, verdicts, strict=True) if not granted]
 
 
-def _allowed(connection: Connection, permission: Permission) -> bool:
+def allowed(connection: Connection, permission: Permission) -> bool:
     attributes = {
         "verb": permission.verb,
         "group": permission.kind.group,

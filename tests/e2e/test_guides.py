@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ from tests.lab import manifests
 from tests.lab.control_plane import start_lab
 from tests.lab.laptop import Laptop
 from tests.lab.objects import name_of
-from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import setups, states
 from tests.reconciler.executor.restoring import Application, shop
@@ -28,24 +26,12 @@ def blocks(page, language="sh"):
 @pytest.fixture
 def run(product, api, lab, namespace, tmp_path):
     """Runs a block with the lab's names in place of the guide's, and returns what it printed."""
-    [functions] = [block for block in blocks("api.md") if "approve()" in block]
-    folders = [product.program.parent, tool("kubectl").parent, tool("helm").parent, product.env["PATH"]]
-    environment = product.env | {
-        "PATH": ":".join(map(str, folders)),
-        "KUBECONFIG": str(lab.kubeconfig),
-        "TOKEN": api.token,
-        "FLEETKEEPER_SERVER": product.url,
-        "FLEETKEEPER_TOKEN": api.token,
-    }
+    laptop = Laptop(
+        product, lab.kubeconfig, tmp_path, FLEETKEEPER_SERVER=api.url, FLEETKEEPER_TOKEN=api.token
+    )
 
     def run(block, status=0):
-        script = functions + re.sub(r"\bprod\b", "lab", re.sub(r"\bshop\b", namespace, block))
-        command = ["bash", "-euo", "pipefail", "-c", script]
-        done = subprocess.run(
-            command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout
+        return laptop.run(re.sub(r"\bprod\b", "lab", re.sub(r"\bshop\b", namespace, block)), status)
 
     return run
 
@@ -78,7 +64,7 @@ def test_connect_a_fleet(product, lab, namespace, tmp_path):
 
 
 def test_protect_and_restore(run, api, lab, namespace, tmp_path):
-    protect, lose, look, restore, add_scope, propose, approve = blocks("guide-protect.md")
+    protect, lose, look, restore, add_scope, restore_by_server = blocks("guide-protect.md")
     application = Application(lab, namespace, shop(namespace))
     application.apply()
     application.earlier = application.volumes()
@@ -95,13 +81,13 @@ def test_protect_and_restore(run, api, lab, namespace, tmp_path):
     assert "Restored." in run(restore)
     assert application.is_whole()
 
-    run(add_scope)
+    assert "Protected 9 PVs" in run(add_scope)
     lose_it()
     eventually(
         lambda: len(api.rows("quarantine/", namespace=namespace, swapped_out="false")) == 9, interval=0.5
     )
-    assert "Restores 9 PVCs" in run(propose)
-    assert "succeeded" in run(approve)
+    said = run(restore_by_server)
+    assert "Restores 9 PVCs" in said and "succeeded" in said
     assert application.is_whole()
 
 

@@ -1,31 +1,55 @@
 """The options of `protect`, `quarantine` and `restore`. Each loads the engine only when it runs."""
 
+from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from fleet.cli import naming, options, source
 from fleet.cli.protect import Classes, Namespaces, Selector
-from fleet.cli.remote.options import DryRun, Format, Yes
+from fleet.cli.remote.options import DryRun, Format, Output, Propose, Yes
 from fleet.cli.terminal import fail
+
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster",
+        metavar="NAME",
+        help="Go through the server instead, with its roles, gate and audit log.",
+        rich_help_panel="Source",
+    ),
+]
 
 
 def protect(
     namespaces: Namespaces,
     storage_class: Classes = None,
     selector: Selector = "",
+    quarantine_seconds: Annotated[
+        int | None, typer.Option(min=0, help="With --cluster, in place of the policy's.")
+    ] = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    cluster: Cluster = None,
     yes: Yes = False,
     dry_run: DryRun = False,
+    output: Output = Format.TABLE,
 ) -> None:
     """Set the PVs of these namespaces to Retain, so that deleting a PVC leaves its data in quarantine.
 
-    It acts once, on the PVs that exist now.
+    It acts once, on the PVs that exist now. With --cluster, the server goes on to protect later ones.
     """
     from fleet.cli.direct import protecting, session
 
     scope = protecting.scope_of(namespaces, storage_class or [], selector)
+    server_only = {"--quarantine-seconds": quarantine_seconds is not None, "-o json": output is Format.JSON}
+    if cluster := _server_cluster(cluster, (kubeconfig, context), server_only):
+        from fleet.cli.remote import deciding, keeping
+
+        scope = msgspec.structs.replace(scope, quarantine_seconds=quarantine_seconds)
+        keeping.protect(cluster, scope, deciding.Answers(yes, dry_run), output)
+        return
     with session.connected(kubeconfig, context) as connection:
         protecting.protect(connection, scope, yes=yes, dry_run=dry_run)
 
@@ -37,6 +61,7 @@ def quarantine(
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)] = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    cluster: Cluster = None,
     output: Annotated[Format, typer.Option("--output", "-o")] = Format.TABLE,
 ) -> None:
     """List the PVs that lost their PVCs and were kept, by the deletion that released them."""
@@ -44,6 +69,11 @@ def quarantine(
 
     namespace = "" if all_namespaces else namespace
     source.check_namespace(namespace)
+    if cluster := _server_cluster(cluster, (kubeconfig, context), {}):
+        from fleet.cli.remote import keeping
+
+        keeping.quarantine(cluster, namespace, output)
+        return
     with session.connected(kubeconfig, context) as connection:
         volumes = listing.read_volumes(connection, namespace)
     listing.print_volumes(volumes, as_json=output == Format.JSON)
@@ -74,9 +104,12 @@ def restore(
     ] = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    cluster: Cluster = None,
     policy_file: options.PolicyFile = None,
     yes: Yes = False,
     dry_run: DryRun = False,
+    propose: Propose = False,
+    output: Output = Format.TABLE,
 ) -> None:
     """Put an application, or a whole namespace, back on its PVs from quarantine.
 
@@ -84,6 +117,7 @@ def restore(
     interrupted, run it again.
     """
     from fleet.cli.direct import restoring, session
+    from reconciler.planner.requests.restore.named import Asked
 
     named = naming.parse(target, namespace) if target else None
     if named and named.is_kind("Namespace"):
@@ -93,7 +127,28 @@ def restore(
         fail("Name the namespace that the PVCs were in, with --namespace.")
     source.check_namespace(namespace)
     source.check_namespace(to_namespace)
-    asked = restoring.Asked(namespace, named, deletion, claim_name, to_namespace, allow_mixture)
+    subject = (named.long_kind, named.name) if named else ("", "")
+    asked = Asked(namespace, *subject, deletion, claim_name, to_namespace, allow_mixture)
+    server_only = {"--propose": propose, "-o json": output is Format.JSON}
+    if cluster := _server_cluster(cluster, (kubeconfig, context, policy_file), server_only):
+        from fleet.cli.remote import deciding, keeping
+
+        keeping.restore(cluster, asked, deciding.Answers(yes, dry_run, propose), output)
+        return
     policy = source.load_policy(policy_file)
     with session.connected(kubeconfig, context) as connection:
         restoring.restore(connection, policy, asked, yes=yes, dry_run=dry_run)
+
+
+def _server_cluster(
+    cluster: str | None, local: tuple[Path | str | None, ...], server_only: dict[str, bool]
+) -> str | None:
+    """Return --cluster, and exit if options of the other way were given too."""
+    if cluster == "":
+        # As from a script's unset variable. It must not turn into a change to the current context.
+        fail("--cluster was given no name.")
+    if cluster and any(local):
+        fail("--cluster goes through the server, so it takes no --kubeconfig, --context or --policy.")
+    if not cluster and (stray := [option for option, given in server_only.items() if given]):
+        fail(f"{stray[0]} goes with --cluster.")
+    return cluster

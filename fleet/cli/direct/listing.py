@@ -55,7 +55,8 @@ def read_volumes(connection: Connection, namespace: str) -> list[Row]:
     ]
 
 
-def print_volumes(volumes: Sequence[Row], *, as_json: bool) -> None:
+def print_volumes(volumes: Sequence[Row], *, as_json: bool, place: str = "") -> None:
+    """`place` is the option that the printed `restore` commands need."""
     ordered = sorted(volumes, key=lambda each: (each.namespace, each.deletion, each.claim_name))
     if as_json:
         print_json({"volumes": ordered})
@@ -75,7 +76,7 @@ def print_volumes(volumes: Sequence[Row], *, as_json: bool) -> None:
         )
         way = "To undo that restore" if first.swapped_out_by else "To bring them back"
         which = f" --deletion {first.deletion}" if first.deletion else ""
-        say((f"{way}: fleetkeeper restore -n {first.namespace}{which}", "dim"))
+        say((f"{way}: fleetkeeper restore{place} -n {first.namespace}{which}", "dim"))
         say()
 
 

@@ -1,8 +1,7 @@
-"""`fleetkeeper connect` and `disconnect`."""
+"""`fleetkeeper connect`: its options, and taking one cluster or a fleet through the stages."""
 
 import contextlib
 import re
-import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -13,15 +12,15 @@ import typer
 
 from fleet.cli import source
 from fleet.cli.options import Context, Kubeconfig
-from fleet.cli.plan_report import PlanText, agreed, print_plan
+from fleet.cli.plan_report import agreed, print_plan
 from fleet.cli.remote import logins, options
-from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, say
+from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, prose_aside
 from reconciler.model.phrases import count
 from reconciler.model.policy import Scope
 from reconciler.sources.errors import ClusterError
 
 if TYPE_CHECKING:
-    from fleet.cli.remote.api import Server
+    from fleet.cli.remote.api import Row, Server
     from fleet.cli.remote.connecting import Choices, Setup
 
 NOT_CONFIRMED = 1
@@ -70,7 +69,7 @@ def connect(
     Your own credentials stay on this machine. Run it again to bring the role up to date.
     """
     from fleet.cli.remote.api import Server, as_list
-    from fleet.cli.remote.connecting import Choices
+    from fleet.cli.remote.connecting import Choices, require_fleet_admin
     from fleet.services.core import names
     from fleet.services.core.errors import ServiceError
     from reconciler.sources.credentials import read_text
@@ -109,76 +108,20 @@ def connect(
     with contextlib.ExitStack() as stack:
         # Manifests for Git need no server, but one that is there knows the cluster's account and policy.
         server = stack.enter_context(Server.find()) if logins.configured() or not dry_run else None
-        if server and not dry_run:
-            _require_fleet_admin(server)
+        me = server.get("me/") if server else None
+        if me and not dry_run:
+            require_fleet_admin(me)
         run = _Run(server, stack, several=all_contexts)
-        setups = run.survey(kubeconfig, wanted, choices)
+        setups = run.survey(me, kubeconfig, wanted, choices)
         if server is None or dry_run:
             _print_manifests(setups, output)
         else:
-            with contextlib.redirect_stdout(sys.stderr if output is options.Format.JSON else sys.stdout):
+            with prose_aside(output is options.Format.JSON):
                 applied = run.carry_out(server, setups, yes)
             if output is options.Format.JSON and applied:
                 rows = [server.cluster(setup.name) for setup in applied]
                 print_json(as_list(rows) if all_contexts else rows[0])
     raise typer.Exit(run.exit_code)
-
-
-def disconnect(
-    name: Annotated[str, typer.Argument(help="The name that it was connected as.")],
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    yes: options.Yes = False,
-    dry_run: options.DryRun = False,
-) -> None:
-    """Undo `connect`: remove the cluster from the server, and delete the account and roles that it made."""
-    from fleet.cli.remote import connecting
-    from fleet.cli.remote.api import Server
-    from reconciler.executor import access
-    from reconciler.sources import live
-
-    try:
-        with Server.find() as server, source.connect(kubeconfig, context) as connection:
-            path = server.cluster_path(name)
-            _require_fleet_admin(server)
-            registered = next((row for row in server.rows("clusters/") if row["name"] == name), None)
-            if registered is None:
-                # An interrupted run, or a removal on the page, leaves the objects behind.
-                account = access.account_for(connection, name, connecting.registration_of(server, name))
-            elif not (found := connecting.account_of(registered)):
-                fail(f"`connect` did not give {name} its credentials. Remove it in its settings instead.")
-            else:
-                account = found
-                connecting.check_same_cluster(registered, connection, live.cluster_identity(connection))
-            removals = access.removals(connection, account)
-            steps = [f"Remove {name} from {server.address}."] if registered else []
-            steps += [f"Delete {each.title}." for each in removals if each.verb == "delete"]
-            if not steps:
-                fail(f"The server has no cluster {name}, and context {connection.context} has nothing of it.")
-            notes = [
-                f"{each.title} stays, as `connect` did not make it."
-                for each in removals
-                if each.verb == "keep"
-            ]
-            notes.append(
-                f"Namespace {access.NAMESPACE} stays, as deleting it would delete anything else in it."
-            )
-            effects = ["No PV or PVC changes. PVs on Retain stay so, but later ones are not protected."]
-            lost = [
-                f"The server forgets the findings, plans, scopes and roles of {name}. Its audit log stays."
-            ]
-            summary = f"Disconnect {name} in context {connection.context} ({connection.server})."
-            print_plan(PlanText(summary, steps, effects, notes, (), lost if registered else ()))
-            if dry_run:
-                return
-            agreed("Disconnect it?", yes=yes)
-            if registered:
-                # First, as the server refuses while a plan runs, and that plan still needs its rights.
-                server.delete(path)
-            access.revoke(connection, removals)
-    except ClusterError as error:
-        fail(str(error))
-    say(f"Disconnected {name}.")
 
 
 class _Run:
@@ -189,9 +132,9 @@ class _Run:
         self._server, self._stack, self._several = server, stack, several
 
     def survey(
-        self, kubeconfig: Path | None, wanted: dict[str | None, str], choices: "Choices"
+        self, me: "Row | None", kubeconfig: Path | None, wanted: dict[str | None, str], choices: "Choices"
     ) -> list["Setup"]:
-        from fleet.cli.remote.connecting import Setup
+        from fleet.cli.remote.connecting import Setup, registration_of
         from fleet.services.core import names
         from reconciler.sources import live
 
@@ -211,7 +154,8 @@ class _Run:
                     else:
                         note(f"Warning: The server already has this cluster as {', '.join(others)}.")
                 names.check_cluster_name(name)
-                setups.append(Setup(self._server, name, connection, identity, known.get(name), choices))
+                registration = registration_of(me, name)
+                setups.append(Setup(name, registration, connection, identity, known.get(name), choices))
         return setups
 
     def carry_out(self, server: "Server", setups: list["Setup"], yes: bool) -> list["Setup"]:
@@ -245,15 +189,6 @@ class _Run:
         except (ClusterError, ApiError, ServiceError) as error:
             note(f"Error: {f'{subject}: ' if subject else ''}{error} {advice}".rstrip())
             self.exit_code = BAD_INPUT
-
-
-def _require_fleet_admin(server: "Server") -> None:
-    """Exit before anything is made in a cluster that the server would then refuse to register."""
-    me = server.get("me/")
-    if not me["fleet_admin"]:
-        fail(f"This takes an admin of the fleet, which {me['username']} is not. Log in as one.")
-    if me["token_read_only"]:
-        fail("This token is read-only. Log in with one that may write.")
 
 
 def _lifetime(text: str) -> timedelta:

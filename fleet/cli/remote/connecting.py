@@ -5,18 +5,19 @@ cluster's address, its authority and a token of the new service account.
 """
 
 import base64
+import re
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 import humanize
 
 from fleet.cli.plan_report import PlanText
-from fleet.cli.remote import protection, reads
+from fleet.cli.remote import access_text, protection, reads
 from fleet.cli.remote.api import ApiError, Row, Server
-from fleet.cli.terminal import note, say
+from fleet.cli.terminal import fail, note, say
 from reconciler.executor import access, tokens
 from reconciler.executor.manifests import Manifest
-from reconciler.model.phrases import count, listed
+from reconciler.model.phrases import listed
 from reconciler.model.policy import Policy
 from reconciler.sources import kubeconfig, kubeconfig_format
 from reconciler.sources.connection import Connection
@@ -49,9 +50,21 @@ class Choices:
         return bool(self.api_server or self.authority or self.proxy_url)
 
 
-def registration_of(server: Server | None, name: str) -> str:
-    """Return the address of the cluster's page, which marks the objects that are made for it."""
-    return f"{server.address}/clusters/{name}/" if server else ""
+def require_fleet_admin(me: Row) -> None:
+    """Exit before anything is made in a cluster that the server would then refuse to register."""
+    if not me["fleet_admin"]:
+        fail(f"This takes an admin of the fleet, which {me['username']} is not. Log in as one.")
+    if me["token_read_only"]:
+        fail("This token is read-only. Log in with one that may write.")
+
+
+def registration_of(me: Row | None, name: str) -> str:
+    """Return the mark of the objects that are made for a server's cluster, given the server's `me/`.
+
+    The ID tells apart two servers at one address, such as 127.0.0.1. The server's own address tells it from
+    a copy that was restored from its backup. Neither depends on how this machine reaches the server.
+    """
+    return f"{name} of {me['server_url']} (installation {me['installation']})" if me else ""
 
 
 def account_of(registered: Row | None) -> Account | None:
@@ -62,13 +75,8 @@ def account_of(registered: Row | None) -> Account | None:
 
 def check_same_cluster(registered: Row, connection: Connection, identity: str) -> None:
     """Raise unless the registration is known to be of the cluster that the kubeconfig leads to."""
-    if registered["identity"]:
-        same = registered["identity"] == identity
-    elif account := account_of(registered):
-        # The server has never reached it. Its account shows where `connect` was run before.
-        same = registered["server"] == connection.server or bool(access.removals(connection, account))
-    else:
-        same = registered["server"] == connection.server
+    pinned = registered["identity"]
+    same = pinned == identity if pinned else registered["server"] == connection.server
     if not same:
         raise ClusterError(
             f"The server's cluster {registered['name']} is not the one that context {connection.context} "
@@ -78,47 +86,49 @@ def check_same_cluster(registered: Row, connection: Connection, identity: str) -
 
 
 class Setup:
-    """Reads what is there when it is made. Nothing is written before `apply`."""
+    """Reads what is there when it is made. `apply` is the first to write, and does what `plan` listed."""
 
     def __init__(
         self,
-        server: Server | None,
         name: str,
+        registration: str,
         connection: Connection,
         identity: str,
         registered: Row | None,
         choices: Choices,
     ) -> None:
-        self.name, self.connection, self.registered, self.choices = name, connection, registered, choices
-        self.identity = identity
+        self.name, self.registration, self.connection = name, registration, connection
+        self.identity, self.registered, self.choices = identity, registered, choices
         if registered:
-            check_same_cluster(registered, connection, self.identity)
-        self.registration = registration_of(server, name)
-        self.account = account_of(registered) or access.account_for(connection, name, self.registration)
-        self.writes = choices.allow_writes
-        if self.writes is None:
-            self.writes = bool(registered and registered["allow_writes"])
+            check_same_cluster(registered, connection, identity)
+        self.account = access.account_for(connection, name, registration)
+        allowed_now = bool(registered and registered["allow_writes"])
+        self.writes = allowed_now if choices.allow_writes is None else choices.allow_writes
         self.manifests = self._manifests()
-        self._needs_token = self._has_new_token = False
+        self._scope = {"namespaces": choices.protect}
+        self._needs_token = False
 
     def plan(self) -> PlanText:
         """Return what `apply` would do. Raises ClusterError if the cluster or the server would refuse it."""
-        changes = [each for each in access.changes(self.connection, self.manifests) if each.verb != "keep"]
-        steps = [self._described(change) for change in changes]
-        created = {change.wanted["kind"] for change in changes if change.verb == "create"}
+        changes = access.changes(self.connection, self.manifests, self.registration)
+        steps, notes = [*access_text.steps(changes)], access_text.adopted(changes)
+        warnings, former = [*access_text.warnings(changes)], account_of(self.registered)
         self._needs_token = (
-            "ServiceAccount" in created
-            or account_of(self.registered) != self.account
+            former != self.account
+            or any(each.verb == "create" and each.wanted["kind"] == "ServiceAccount" for each in changes)
+            or bool(self.registered and self.registered["health"] == "failing")
             or bool(self.choices.give_route or self.choices.token_life)
         )
         if self._needs_token:
-            kubeconfig.from_inline(self._kubeconfig(token="")).close()
-        token = f"a token of {self.account}, which it renews by itself"
-        if not self.registered:
-            steps.append(f"Register {self.name} with the server, and give it {token}.")
-        elif self._needs_token or self.registered["health"] == "failing":
-            steps.append(f"Give the server {token}, in place of the credentials that it has for {self.name}.")
-        settings, warnings = self._settings(), []
+            steps.append(self._token_step())
+            if self._unverified and not self._keeps_route:
+                warnings.append(
+                    "Your kubeconfig does not check the cluster's certificate, so the server will not "
+                    "either. Give --certificate-authority to have it checked."
+                )
+        if former and former != self.account:
+            notes.append(f"The server's present account, {former}, was made for another server, and stays.")
+        settings = self._settings()
         if "allow_writes" in settings:
             steps.append("Let approved plans change the cluster." if self.writes else "Make it read-only.")
             if not self.writes and self.registered and self.registered["policy"]["protect"]:
@@ -127,51 +137,67 @@ class Setup:
             steps.append(f"Label it {', '.join(f'{k}={v}' for k, v in self.choices.labels.items())}.")
         if self._lacks_scope:
             steps.append(f"Keep every PV of {' and '.join(self.choices.protect)} on Retain, now and later.")
-        if not self.connection.endpoint.verify and not self.choices.authority and self._needs_token:
-            warnings.append(
-                "Your kubeconfig does not check the cluster's certificate, so the server will not either. "
-                "Give --certificate-authority to have it checked."
-            )
         where = f"context {self.connection.context} ({self.connection.server})"
         summary = f"Connect {where} as {self.name}." if steps else f"{self.name} is up to date in {where}."
-        return PlanText(summary, steps, (), (), warnings)
+        return PlanText(summary, steps, (), notes if steps else (), warnings)
 
     def apply(self, server: Server) -> None:
-        """Make the objects, and then tell the server. Each part is safe to run again."""
-        path = server.cluster_path(self.name)
+        """Give rights before the server may use them, and take them only once it has stopped using them."""
+        path, settings = server.cluster_path(self.name), self._settings()
+        if self.registered:
+            now = server.cluster(self.name)
+            if any(now[field] != self.registered[field] for field in ("identity", "allow_writes", "labels")):
+                raise ApiError("Someone has changed its settings since the plan was shown.")
+            if not self.writes:
+                self._stop_writes(server, now)
         access.grant(self.connection, self.manifests, self.registration)
         if not self.registered:
-            text = self._kubeconfig(self._new_token())
-            server.post("clusters/", {"name": self.name, "kubeconfig": text, **self._settings()})
+            # With the identity, the server refuses any other cluster that answers at this address for it.
+            known = {"name": self.name, "identity": self.identity}
+            server.post("clusters/", known | self._credentials() | settings)
         elif self._needs_token:
-            self._replace_credentials(server)
-        elif settings := self._settings():
+            # The server tries new credentials before it stores them, so a refusal leaves it with the old.
+            server.patch(path, self._credentials() | settings)
+        elif settings:
             server.patch(path, settings)
         if self._lacks_scope:
-            server.post(f"{path}protection/scopes/", {"scope": {"namespaces": self.choices.protect}})
+            server.post(f"{path}protection/scopes/", {"scope": self._scope})
 
     def confirm(self, server: Server) -> bool:
         """Wait for a read, say how it went, and return whether the cluster is as was asked."""
         cluster = reads.fresh(server, self.name)
-        if cluster["health"] == "failing" and not self._has_new_token:
-            self._replace_credentials(server)
         if cluster["health"] != "ok":
             # An API server takes a moment to enforce a new role.
             cluster = reads.fresh(server, self.name)
         if cluster["health"] == "failing":
             note(f"Error: {self.name} is registered, but the server cannot read it. {cluster['error']}")
-            note("If the server reaches it by another way, run this again with --api-server or --proxy-url.")
+            note("Run this again, with --api-server or --proxy-url if the server needs another way there.")
             return False
         mode = "with writes allowed" if cluster["allow_writes"] else "read-only"
-        say((f"{self.name} is connected, {mode}: ", "green"), self.registration)
+        say((f"{self.name} is connected, {mode}: ", "green"), f"{server.address}/clusters/{self.name}/")
         for warning in filter(None, (*cluster["problems"], cluster["credentials_warning"])):
             note(f"Warning: {warning}")
-        scope = {"namespaces": self.choices.protect}
-        return not self.choices.protect or protection.seen_through(server, self.name, scope)
+        return not self.choices.protect or protection.seen_through(server, cluster, self._scope)
+
+    @property
+    def _keeps_route(self) -> bool:
+        """Whether the address, authority and proxy stay as an earlier run gave them to the server."""
+        pinned = bool(self.registered and self.registered["identity"])
+        return pinned and account_of(self.registered) is not None and not self.choices.give_route
+
+    @property
+    def _token_life(self) -> timedelta:
+        stored = self.registered["credentials_life_seconds"] if self.registered else None
+        earlier = timedelta(seconds=stored) if stored and account_of(self.registered) else None
+        return self.choices.token_life or earlier or TOKEN_LIFE
+
+    @property
+    def _unverified(self) -> bool:
+        return not (self.connection.endpoint.verify or self.choices.authority)
 
     @property
     def _lacks_scope(self) -> bool:
-        return bool(self.choices.protect) and not protection.is_saved(self.registered, self.choices.protect)
+        return bool(self.choices.protect) and not protection.is_saved(self.registered, self._scope)
 
     def _settings(self) -> Row:
         """Return the settings that differ from the server's."""
@@ -192,41 +218,31 @@ class Setup:
         policy = Policy(custom_kinds=(*named, *kept, *(each.kind.key for each in served)))
         return access.manifests(self.account, policy, writes=bool(self.writes))
 
-    def _described(self, change: access.Change) -> str:
-        if change.verb == "update":
-            old, new = access.rights(change.live), access.rights(change.wanted)
-            parts = [
-                f"{word} {count(len(rights), 'right')} ({listed(sorted(f'{r[0]} {r[2]}' for r in rights))})"
-                for word, rights in (("add", new - old), ("remove", old - new))
-                if rights
-            ]
-            return f"Update {change.title}: {' and '.join(parts)}."
-        writing = " and to apply approved plans" if self.writes else ""
-        purpose = {
-            "ClusterRole": f", to read the cluster{writing}, with no access to Secrets",
-            "Role": ", to request tokens for that account alone",
-        }
-        return f"Create {change.title}{purpose.get(change.wanted['kind'], '')}."
+    def _token_step(self) -> str:
+        token = f"a token of {self.account} for {humanize.precisedelta(self._token_life)}, which it renews"
+        if self._keeps_route:
+            return f"Give the server {token}. Its way to the cluster stays, unless you give --api-server."
+        with kubeconfig.from_inline(self._kubeconfig(token="")) as checked:
+            way = f"It reaches the cluster at {checked.server}" + ", through the proxy" * bool(
+                self.choices.proxy_url
+            )
+        if self.registered:
+            return f"Give the server {token}, in place of its credentials for {self.name}. {way}."
+        return f"Register {self.name} with the server, and give it {token}. {way}."
 
-    def _replace_credentials(self, server: Server) -> None:
-        """The server tries new credentials before it stores them, so a refusal leaves it with the old."""
-        path, token = server.cluster_path(self.name), self._new_token()
-        # With the credentials, as a new address for a cluster that was never reached turns writes off.
-        settings = self._settings() | {"allow_writes": self.writes}
-        if account_of(self.registered) and not self.choices.give_route:
-            try:
-                # This keeps a route that an earlier run gave, such as a proxy.
-                server.patch(path, {"token": token, **settings})
-                return
-            except ApiError as error:
-                if error.status != 409:
-                    raise
-        server.patch(path, {"kubeconfig": self._kubeconfig(token), **settings})
+    def _stop_writes(self, server: Server, cluster: Row) -> None:
+        """Turn writes off, and wait for the plans that still need their rights to stop safely."""
+        if cluster["allow_writes"]:
+            server.patch(server.cluster_path(self.name), {"allow_writes": False})
+        reads.wait_for_plans(server, self.name)
+
+    def _credentials(self) -> Row:
+        token = self._new_token()
+        return {"token": token} if self._keeps_route else {"kubeconfig": self._kubeconfig(token)}
 
     def _new_token(self) -> str:
-        asked = self.choices.token_life or TOKEN_LIFE
+        asked = self._token_life
         token = tokens.request_token(self.connection, self.account, asked)
-        self._has_new_token = True
         ends, issued, _ = lifetime_of(Credential(token))
         if ends and issued and ends - issued < min(asked, WEEKEND):
             note(
@@ -240,11 +256,17 @@ class Setup:
         endpoint, choices = self.connection.endpoint, self.choices
         cluster = kubeconfig_format.Cluster(
             server=choices.api_server or endpoint.server,
-            certificate_authority_data=base64.b64encode(
-                (choices.authority or endpoint.authority).encode()
-            ).decode(),
-            insecure_skip_tls_verify=not (endpoint.verify or choices.authority),
+            certificate_authority_data=_certificates_in(choices.authority or endpoint.authority),
+            insecure_skip_tls_verify=self._unverified,
             tls_server_name="" if choices.api_server else endpoint.server_name,
             proxy_url=choices.proxy_url,
         )
         return kubeconfig_format.written(self.name, cluster, kubeconfig_format.User(token=token))
+
+
+def _certificates_in(pem: str) -> str:
+    """Return the certificates of a PEM file in base64, without any private key that is beside them."""
+    found = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", pem)
+    if pem and not found:
+        raise ClusterError("The certificate authority's file contains no PEM certificate.")
+    return base64.b64encode("".join(f"{each}\n" for each in found).encode()).decode()

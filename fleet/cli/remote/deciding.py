@@ -11,7 +11,7 @@ import typer
 from fleet.cli.plan_report import PlanText, agreed, print_plan, print_section
 from fleet.cli.remote.api import ApiError, Row, Server
 from fleet.cli.remote.options import Format
-from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, printable, progress, say
+from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, printable, progress, prose_aside, say
 from reconciler.model.phrases import count
 
 NOT_SUCCEEDED = 1
@@ -38,14 +38,12 @@ class Answers:
 @contextlib.contextmanager
 def reporting(plans: list[Row], output: Format) -> Iterator[None]:
     """For `-o json`, send the prose to standard error, and print the plans once the block has ended."""
-    if output is Format.TABLE:
-        yield
-        return
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with prose_aside(output is Format.JSON):
             yield
     finally:
-        print_json(plans[0] if len(plans) == 1 else {"results": plans})
+        if output is Format.JSON:
+            print_json(plans[0] if len(plans) == 1 else {"results": plans})
 
 
 def proposed_in(server: Server, reply: Row) -> list[Row]:
@@ -156,21 +154,24 @@ def _approve(server: Server, plan: Row, typed: str) -> bool:
 
 def _follow(server: Server, plan: Row) -> None:
     reported: set[int] = set()
-    with progress() as status:
-        while True:
-            for number, step in enumerate(plan["steps"], 1):
-                if step["state"] == "done" and number not in reported:
-                    reported.add(number)
-                    say((f"[{number}/{len(plan['steps'])}] done: ", "dim"), step["description"])
-            if plan["finished_at"]:
-                break
-            running = (
-                each["note"] or each["description"] for each in plan["steps"] if each["state"] == "running"
-            )
-            status(next(running, plan["message"] or f"Plan {plan['id']} is {plan['state']}"))
-            sleep(POLL_SECONDS)
-            _refresh(server, plan)
-    show_state(plan)
+    while True:
+        for index in sorted(_steps_done(plan) - reported):
+            reported.add(index)
+            say((f"[{index + 1}/{len(plan['steps'])}] done: ", "dim"), plan["steps"][index]["description"])
+        if plan["finished_at"]:
+            return show_state(plan)
+        # The spinner ends before each line is printed, or the two would share a line.
+        with progress() as status:
+            while not plan["finished_at"] and _steps_done(plan) <= reported:
+                running = (step for step in plan["steps"] if step["state"] == "running")
+                waiting = plan["message"] or f"Plan {plan['id']} is {plan['state']}"
+                status(next((step["note"] or step["description"] for step in running), waiting))
+                sleep(POLL_SECONDS)
+                _refresh(server, plan)
+
+
+def _steps_done(plan: Row) -> set[int]:
+    return {index for index, step in enumerate(plan["steps"]) if step["state"] == "done"}
 
 
 def _refresh(server: Server, plan: Row) -> None:

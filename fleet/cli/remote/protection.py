@@ -1,31 +1,40 @@
-"""Saves a scope of protection on a server, and waits until its PVs are seen to be protected."""
+"""Whether a server has a scope of protection, and whether its PVs are seen to be protected."""
 
 from time import monotonic, sleep
+
+import msgspec
 
 from fleet.cli.remote import reads
 from fleet.cli.remote.api import Row, Server
 from fleet.cli.terminal import note, progress, say
+from reconciler.model import kinds
 from reconciler.model.phrases import count
+from reconciler.model.policy import Scope
 from reconciler.model.quantity import format_bytes
 
 # The longest wait in which no further PV is protected.
 STALL_SECONDS = 120
 
 
-def is_saved(cluster: Row | None, namespaces: list[str]) -> bool:
-    """Return whether the cluster has a scope for just these namespaces, with any quarantine time."""
-    return any(
-        sorted(scope["namespaces"]) == sorted(namespaces)
-        and not (scope.get("storage_classes") or scope.get("selector"))
-        for scope in (cluster["policy"]["protect"] if cluster else ())
+def is_saved(cluster: Row | None, scope: Row) -> bool:
+    """Return whether the cluster has a scope with these conditions, whatever its quarantine time."""
+    saved = (
+        msgspec.convert(cluster["policy"]["protect"], list[Scope]) if cluster and cluster["policy"] else []
     )
+    return str(msgspec.convert(scope, Scope)) in map(str, saved)
 
 
-def seen_through(server: Server, name: str, scope: Row) -> bool:
+def seen_through(server: Server, cluster: Row, scope: Row) -> bool:
     """Report what a saved scope protects, and return whether no PV is left waiting.
 
-    Call it after a good read that began once the scope was saved.
+    `cluster` is as `reads.fresh` gave it after the scope was saved.
     """
+    name, unread = cluster["name"], {gap["kind"] for gap in cluster["unread"]}
+    if cluster["error"] or unread & {kinds.CLAIM.key, kinds.VOLUME.key}:
+        note(
+            f"Error: The scope is saved, but the PVs of {name} were not read. {' '.join(cluster['problems'])}"
+        )
+        return False
     path = f"{server.cluster_path(name)}protection/"
     fewest, deadline = None, 0.0
     with progress() as status:

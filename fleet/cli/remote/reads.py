@@ -1,4 +1,4 @@
-"""Waits for a server to read a cluster."""
+"""Waits for a server to read a cluster, or to end the plans that it applies there."""
 
 from time import monotonic, sleep
 
@@ -27,3 +27,14 @@ def fresh(server: Server, name: str) -> Row:
             status(f"Reading {name}" if begun else f"Waiting for a worker to read {name}")
             sleep(POLL_SECONDS)
             cluster = server.get(path)
+
+
+def wait_for_plans(server: Server, name: str) -> None:
+    """Return once no plan is being applied to a cluster."""
+    deadline = monotonic() + LONGEST_SECONDS
+    with progress() as status:
+        while running := server.rows("plans/", most=1, cluster=name, state="applying"):
+            if monotonic() > deadline:
+                raise ApiError(f"Plan {running[0]['id']} is still running, and needs the account's rights.")
+            status(f"Waiting for plan {running[0]['id']} to stop")
+            sleep(POLL_SECONDS)

@@ -133,8 +133,13 @@ def lifetime(connection: Connection) -> Lifetime:
 
 def described(life: Lifetime) -> dict[str, Any]:
     """Return the fields of a cluster that follow from its credential alone."""
-    account = str(life.account or "")
-    return {"credentials_end_at": life.ends, "credentials_account": account, "credentials_problem": ""}
+    seconds = int((life.ends - life.issued).total_seconds()) if life.ends and life.issued else None
+    return {
+        "credentials_end_at": life.ends,
+        "credentials_life_seconds": seconds,
+        "credentials_account": str(life.account or ""),
+        "credentials_problem": "",
+    }
 
 
 def _unsaved(connection: Connection, source: str, **fields: str) -> Cluster:

@@ -1,7 +1,7 @@
 """Keeps a cluster's token from ending, and announces credentials that will end.
 
 A stored token that may renew itself is replaced by one of the same lifetime once a tenth of that has passed.
-A week's token is thus at most 17 hours old, and the server can be down for six days. The new token is tried
+A week's token is thus at most 18 hours old, and the server can be down for six days. The new token is tried
 before it is stored, and the old one stays valid, so no read or plan sees the change.
 """
 
@@ -55,35 +55,43 @@ def _check(cluster: Cluster, connection: Connection, now: datetime) -> dict[str,
         # A plugin or the kubelet gives out whatever is not fixed.
         return found | {"credentials_renew": connection.fixed_credential is None}
     span = max(ends - issued, tokens.SHORTEST_LIFE)
+    found["credentials_life_seconds"] = cluster.credentials_life_seconds or found["credentials_life_seconds"]
+    # Whatever is found below, it is looked at again several times before the token ends.
+    pause = min(CHECK_EVERY, span * RENEW_AFTER, max((ends - now) / 2, RETRY_AFTER))
+    found["credentials_check_at"] = now + pause
     try:
         connections.check_identity(cluster, connection, required=False)
         if not tokens.may_renew_itself(connection, account):
             return found | {"credentials_renew": False}
-        due = issued + span * RENEW_AFTER - connection.clock_skew
-        if due <= now:
-            found |= {"credentials_end_at": _renew(cluster, connection, account, span)}
-            due = now + span * RENEW_AFTER
+        if issued + span * RENEW_AFTER - connection.clock_skew <= now:
+            asked = timedelta(seconds=found["credentials_life_seconds"])
+            found["credentials_end_at"] = _renew(cluster, connection, account, asked, ends)
     except (ClusterError, Invalid) as error:
         return found | {
             "credentials_renew": cluster.credentials_renew if now < issued + span * GIVEN_UP_AFTER else False,
             "credentials_problem": rows.text(f"The token could not be renewed: {error}", 2000),
-            "credentials_check_at": now + min(span * RENEW_AFTER, 5 * RETRY_AFTER),
+            "credentials_check_at": now + min(pause, 5 * RETRY_AFTER),
         }
-    return found | {"credentials_renew": True, "credentials_check_at": min(due, now + CHECK_EVERY)}
+    return found | {"credentials_renew": True}
 
 
-def _renew(cluster: Cluster, connection: Connection, account: Account, span: timedelta) -> datetime | None:
+def _renew(
+    cluster: Cluster, connection: Connection, account: Account, life: timedelta, old_end: datetime
+) -> datetime:
     """Store a new token, unless someone has replaced the credentials meanwhile, and return when it ends."""
-    new = connections.with_token(cluster, tokens.request_token(connection, account, span))
+    new = connections.with_token(cluster, tokens.request_token(connection, account, life))
+    ends = new.credentials_end_at
+    if ends is None or ends < old_end:
+        # The cluster has come to limit its tokens, so the present one is the better for now.
+        return old_end
     with connections.connect(new) as trial:
         connections.check_identity(cluster, trial, required=False)
-    stored = {"credentials_end_at": new.credentials_end_at}
     with credentials.sealed(new), transaction.atomic():
-        if _unchanged(cluster).update(encrypted_kubeconfig=new.encrypted_kubeconfig, **stored):
+        if _unchanged(cluster).update(encrypted_kubeconfig=new.encrypted_kubeconfig, credentials_end_at=ends):
             cluster.encrypted_kubeconfig = new.encrypted_kubeconfig
-            summary = f"Renewed the token of cluster {cluster} until {when(new.credentials_end_at)}"
+            summary = f"Renewed the token of cluster {cluster} until {when(ends)}"
             audit.record(None, "cluster.token-renewed", summary, cluster=cluster, target=f"Cluster/{cluster}")
-    return new.credentials_end_at
+    return ends
 
 
 def _unchanged(cluster: Cluster) -> QuerySet[Cluster]:

@@ -302,6 +302,7 @@ def _api(w):
         post(
             "api:protection-scopes", w.prod, data={"scope": {"namespaces": ["new"]}}, **on_prod(ADMIN, PROD)
         ),
+        post("api:restore", w.prod, data={"namespace": "shop"}, **on_prod(OPERATOR, SHOP), ok=201),
         get("api:me"),
         get("api:freeze"),
         post("api:freeze", **FLEET_ADMIN),

@@ -1,15 +1,17 @@
-"""The commands run in this process and call the real API over HTTP. `stage` stands in for the cluster."""
+"""The commands run in this process and call the real API over HTTP."""
 
 import io
 import json
+import time
 
 import pytest
 from typer.testing import CliRunner
 
 from fleet.cli.main import app
-from fleet.cli.remote import deciding
-from fleet.models import Plan
+from fleet.cli.remote import deciding, protection, reads
+from fleet.models import Cluster, Plan
 from fleet.services.admin.accounts import tokens
+from fleet.services.loop import applying, reconcile
 
 
 class Terminal:
@@ -50,10 +52,25 @@ def terminal(live_server, admin, monkeypatch, tmp_path):
 
 @pytest.fixture
 def worker(stage, monkeypatch):
-    """Gives each approved plan a turn whenever a command waits."""
+    """Gives each approved plan a turn whenever a command waits. `stage` stands in for the cluster."""
 
     def work(_seconds):
         for plan in Plan.objects.active():
             stage.run(plan)
 
     monkeypatch.setattr(deciding, "sleep", work)
+
+
+@pytest.fixture
+def real_worker(terminal, monkeypatch):
+    """Does the reads and plans that are due whenever a command waits, on the clusters that are registered."""
+
+    def work(_seconds):
+        for pk in Cluster.objects.values_list("pk", flat=True):
+            reconcile.reconcile(pk, only_if_due=True)
+        for plan in Plan.objects.active():
+            applying.run(plan.pk)
+            time.sleep(0.1)
+
+    for module in (deciding, protection, reads):
+        monkeypatch.setattr(module, "sleep", work)

@@ -1,14 +1,16 @@
 """`connect` and `disconnect` on the real control plane. The server's reads run whenever a command waits."""
 
+import base64
 import json
 import sys
 import uuid
 
 import pytest
 import yaml
+from django.utils import timezone
 
-from fleet.cli.remote import protection, reads
-from fleet.models import AuditEntry, Cluster
+from fleet.cli.remote import reads
+from fleet.models import AuditEntry, Cluster, Plan
 from fleet.services.admin import clusters
 from fleet.services.core import connections, credentials
 from fleet.services.loop import reconcile
@@ -17,17 +19,9 @@ from reconciler.sources.lifetimes import Account
 from tests.lab import proxy as faults
 from tests.lab.waiting import eventually
 
+pytestmark = pytest.mark.usefixtures("real_worker")
+
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
-
-
-@pytest.fixture(autouse=True)
-def reader(terminal, monkeypatch):
-    def read(_seconds):
-        for pk in Cluster.objects.values_list("pk", flat=True):
-            reconcile.reconcile(pk, only_if_due=True)
-
-    monkeypatch.setattr(reads, "sleep", read)
-    monkeypatch.setattr(protection, "sleep", read)
 
 
 @pytest.fixture
@@ -98,7 +92,7 @@ def test_running_it_again_brings_the_role_up_to_date_and_changes_nothing_else(
     settings = Cluster.objects.values("allow_writes", "policy_overrides", "encrypted_kubeconfig").get()
     made = len(proxy.user.writes())
 
-    assert "list widgets" in connect("--yes").stdout
+    assert "read 1 kind (widgets)" in connect("--yes").stdout
     assert "is up to date" in connect("--protect", namespace).stdout
 
     assert [(call.verb, call.resource) for call in proxy.user.writes()[made:]] == [("patch", "clusterroles")]
@@ -126,14 +120,20 @@ def test_it_takes_over_from_pasted_credentials_and_keeps_writes_and_scopes(conne
 
 
 def test_running_it_again_mends_a_token_that_no_longer_works_and_keeps_the_route(connect, lab):
-    connect("--api-server", lab.server, "--yes")
+    connect("--api-server", lab.server, "--token-lifetime", "1h", "--yes")
     cluster = Cluster.objects.get()
-    clusters.replace_credentials(None, cluster, connections.with_token(cluster, "ended"))
-    Cluster.objects.update(credentials_account=f"{access.NAMESPACE}/fleetkeeper-{cluster}")
+    unsigned = json.loads(stored_kubeconfig())["users"][0]["user"]["token"].rpartition(".")[0]
+    clusters.replace_credentials(None, cluster, connections.with_token(cluster, f"{unsigned}.AAAA"))
 
-    connect("--yes")
+    # The server has not noticed yet, so the plan has no new token, and none is given unasked.
+    assert "up to date" in connect("--yes", code=1).stdout
+    assert "for 1 hour" in connect("--yes").stdout
 
-    assert Cluster.objects.values_list("error", "server").get() == ("", lab.server)
+    assert Cluster.objects.values_list("error", "server", "credentials_life_seconds").get() == (
+        "",
+        lab.server,
+        3600,
+    )
 
 
 def test_a_cluster_that_the_server_cannot_reach_exits_1_until_it_is_given_a_way(connect, proxy, lab):
@@ -191,7 +191,7 @@ def test_disconnect_deletes_only_what_connect_made(connect, proxy, lab, name, na
     assert (race.hits, list(objects(lab, name)), Cluster.objects.count()) == (1, ["ClusterRole"], 0)
     assert "deletionTimestamp" not in lab.get("Namespace", "", access.NAMESPACE)["metadata"]
     assert lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
-    assert "`connect` did not make it" in connect("--yes", code=2).stderr
+    assert "`connect` did not make it for" in connect("--yes", code=2).stderr
     assert not objects(lab, name)["ClusterRole"]["rules"]
 
 
@@ -211,11 +211,11 @@ def test_manifests_that_git_applied_are_used_and_never_changed(connect, proxy, l
     assert len(objects(lab, name)) == 5
 
 
-def test_two_servers_never_share_an_account(connect, lab, name):
+def test_two_servers_at_one_address_never_share_an_account(connect, lab, name, settings):
     account = Account(access.NAMESPACE, f"fleetkeeper-{name}")
     with connections.connect(connections.file_credentials(lab.kubeconfig)) as admin:
         wanted = access.manifests(account, Cluster().policy, writes=True)
-        access.grant(admin, wanted, f"https://other.invalid/clusters/{name}/")
+        access.grant(admin, wanted, f"{name} of {settings.PUBLIC_URL} (installation another)")
     theirs = objects(lab, name)
 
     connect("--yes")
@@ -223,6 +223,53 @@ def test_two_servers_never_share_an_account(connect, lab, name):
     connect("--yes", command="disconnect")
 
     assert objects(lab, name) == theirs
+
+
+@pytest.mark.parametrize("moves_out_first", [False, True])
+def test_a_copy_of_a_server_changes_nothing_of_the_original_s(connect, lab, name, settings, moves_out_first):
+    connect("--allow-writes", "--yes")
+    made = objects(lab, name)
+    settings.PUBLIC_URL = "https://copy.invalid"
+
+    if moves_out_first:
+        assert "made for another server" in connect("--read-only", "--yes").stdout
+    connect("--yes", command="disconnect", code=0 if moves_out_first else 1)
+
+    assert objects(lab, name) == made
+
+
+def test_rights_are_taken_only_once_no_plan_is_running(connect, lab, name, monkeypatch):
+    assert "delete persistentvolumeclaims, persistentvolumes" in connect("--allow-writes", "--yes").stdout
+    role, work, waited = objects(lab, name)["ClusterRole"], reads.sleep, []
+    Plan.objects.create(
+        cluster=Cluster.objects.get(), state="applying", content={}, expires_at=timezone.now()
+    )
+
+    def end_the_plan(seconds):
+        if Plan.objects.all().delete()[0]:
+            waited.append((Cluster.objects.get().allow_writes, objects(lab, name)["ClusterRole"] == role))
+        work(seconds)
+
+    monkeypatch.setattr(reads, "sleep", end_the_plan)
+    connect("--read-only", "--yes")
+
+    assert waited == [(False, True)] and objects(lab, name)["ClusterRole"] != role
+
+
+def test_nothing_is_done_that_the_plan_did_not_show(connect, proxy, lab, name, tmp_path):
+    both = tmp_path / "both.pem"
+    both.write_text(lab.authority.read_text() + (lab.folder / "tls.key").read_text())
+    connect("--certificate-authority", both, "--allow-writes", "--yes")
+    authority = json.loads(stored_kubeconfig())["clusters"][0]["cluster"]["certificate-authority-data"]
+    assert base64.b64decode(authority) == lab.authority.read_bytes()
+
+    proxy.on("GET", "/rolebindings/", faults.before(lambda: Cluster.objects.update(allow_writes=False)))
+    assert "changed its settings" in connect("--token-lifetime", "1d", "--yes", code=2).stderr
+    assert not Cluster.objects.get().allow_writes
+
+    subjects = [*objects(lab, name)["ClusterRoleBinding"]["subjects"], {"kind": "User", "name": "kim"}]
+    lab.request("PATCH", f"{RBAC}/clusterrolebindings/fleetkeeper-{name}", {"subjects": subjects})
+    assert "other subjects" in connect("--allow-writes", "--yes", code=2).stderr
 
 
 def test_all_contexts_runs_plugins_goes_past_a_broken_one_and_adds_no_cluster_twice(

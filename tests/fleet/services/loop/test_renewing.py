@@ -123,6 +123,27 @@ def test_a_lost_reply_keeps_the_old_token_and_is_announced_only_if_it_lasts(clus
     assert [ends for _, ends in told()] == [False, True]
 
 
+def test_a_limit_that_the_cluster_sets_for_a_while_does_not_shorten_the_token(cluster, wait, monkeypatch):
+    first, request = token(), tokens.request_token
+    with monkeypatch.context() as limited:
+        limited.setattr(
+            tokens, "request_token", lambda connection, account, _: request(connection, account, HOUR)
+        )
+        wait(DAY)
+    assert token() == first
+    assert wait(HOUR).credentials_life_seconds == 7 * 86400 and token() != first
+
+
+def test_a_short_token_that_is_denied_its_right_once_is_looked_at_again_in_time(
+    register, account, wait, monkeypatch
+):
+    register(account, tokens.SHORTEST_LIFE)
+    with monkeypatch.context() as denied:
+        denied.setattr(tokens, "may_renew_itself", lambda *_: False)
+        assert wait(timedelta()).credentials_renew is False
+    assert wait(timedelta(minutes=1)).credentials_renew is True
+
+
 def test_credentials_that_someone_replaces_during_a_renewal_are_kept(cluster, lab, wait, monkeypatch):
     other, request = lab.user(), tokens.request_token
 

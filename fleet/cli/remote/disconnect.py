@@ -1,0 +1,84 @@
+"""`fleetkeeper disconnect`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleet.cli import source
+from fleet.cli.options import Context, Kubeconfig
+from fleet.cli.plan_report import PlanText, agreed, print_plan
+from fleet.cli.remote import options
+from fleet.cli.terminal import fail, say
+from reconciler.sources.errors import ClusterError
+
+if TYPE_CHECKING:
+    from reconciler.executor.access import Change
+
+
+def disconnect(
+    name: Annotated[str, typer.Argument(help="The name that it was connected as.")],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    yes: options.Yes = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Undo `connect`: remove the cluster from the server, and delete the account and roles that it made."""
+    from fleet.cli.remote import connecting
+    from fleet.cli.remote.api import Server
+    from reconciler.executor import access
+    from reconciler.sources import live
+
+    try:
+        with Server.find() as server, source.connect(kubeconfig, context) as connection:
+            path, me = server.cluster_path(name), server.get("me/")
+            connecting.require_fleet_admin(me)
+            registration = connecting.registration_of(me, name)
+            # After an interrupted run, or a removal on the page, only the objects are left.
+            registered = next((row for row in server.rows("clusters/") if row["name"] == name), None)
+            account = connecting.account_of(registered)
+            if registered and not account:
+                fail(f"`connect` did not give {name} its credentials. Remove it in its settings instead.")
+            if registered:
+                connecting.check_same_cluster(registered, connection, live.cluster_identity(connection))
+            account = account or access.account_for(connection, name, registration)
+            removals = access.removals(connection, account, registration)
+            summary = f"Disconnect {name} in context {connection.context} ({connection.server})."
+            plan = _described(summary, name if registered else "", removals)
+            if not plan.steps:
+                fail(f"The server has no cluster {name}, and context {connection.context} has nothing of it.")
+            print_plan(plan)
+            if dry_run:
+                return
+            agreed("Disconnect it?", yes=yes)
+            if registered:
+                # First, as the server refuses while a plan runs, and that plan still needs its rights.
+                server.delete(path)
+            access.revoke(connection, removals)
+    except ClusterError as error:
+        fail(str(error))
+    if any(each.verb == "keep" and each.made_for for each in removals):
+        fail(
+            f"The server no longer has {name}, but the account {account} keeps its rights, as it was made "
+            "for another server. If no server uses it, delete the objects above with kubectl.",
+            code=1,
+        )
+    say(f"Disconnected {name}.")
+
+
+def _described(summary: str, registered_as: str, removals: list["Change"]) -> PlanText:
+    from reconciler.executor.access import NAMESPACE
+
+    steps, notes, lost = [], [], []
+    if registered_as:
+        steps.append(f"Remove {registered_as} from the server.")
+        lost.append("The server forgets its findings, plans, scopes and roles. Its audit log stays.")
+    for each in removals:
+        if each.verb == "delete":
+            steps.append(f"Delete {each.title}.")
+        elif each.made_for:
+            notes.append(f"{each.title} stays, as it was made for {each.made_for}.")
+        else:
+            notes.append(f"{each.title} stays, as `connect` did not make it.")
+    notes.append(f"Namespace {NAMESPACE} stays, as deleting it would delete anything else in it.")
+    effects = ["No PV or PVC changes. PVs on Retain stay so, but the server protects no later ones."]
+    return PlanText(summary, steps, effects, notes, (), lost)

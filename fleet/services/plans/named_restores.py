@@ -1,0 +1,35 @@
+"""Proposes the restore of the workload, PVC or namespace that is named. A live read chooses the PVs."""
+
+from fleet.models import Cluster, Plan, Role, User
+from fleet.services.core import access, connections
+from fleet.services.core.errors import Refused
+from fleet.services.plans import proposals
+from reconciler.planner.plan import Refusal
+from reconciler.planner.requests.restore import named
+from reconciler.planner.requests.restore.plan import narrow
+from reconciler.sources.live import read_snapshot
+
+
+def propose(
+    actor: User | None, cluster: Cluster, asked: named.Asked, *, queued: bool = True
+) -> tuple[Plan, list[str]]:
+    """Return the plan, and a sentence for each application that cannot be restored and is left out of it."""
+    for namespace in filter(None, (asked.namespace, asked.to_namespace)):
+        access.require(actor, Role.OPERATOR, cluster, namespace)
+    with connections.reaching(cluster) as connection:
+        only = (*named.NEEDED, *named.HELPFUL)
+        snapshot = read_snapshot(
+            connection, cluster.policy, namespace=asked.namespace, only=only, mentions=False
+        )
+    if gaps := snapshot.gaps(named.NEEDED, asked.namespace):
+        raise Refused("read-incomplete", f"{gaps[0]}.")
+    try:
+        chosen = named.request_named(snapshot, asked)
+        read = proposals.read_live(cluster, [chosen])
+        request, refused = narrow(read.snapshot, cluster.policy, chosen)
+    except Refusal as refusal:
+        raise Refused.like(refusal) from refusal
+    left_out = named.describe_refused(read.snapshot, refused)
+    if request is None:
+        raise Refused(next(iter(refused.values())).codes[0], *left_out)
+    return proposals.store(proposals.draft(actor, read, request), queued=queued), left_out

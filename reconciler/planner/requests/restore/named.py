@@ -1,0 +1,74 @@
+"""From what a person names on the command line to a request, in the same way with and without a server."""
+
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from reconciler.model import kinds
+from reconciler.model.phrases import count, listed
+from reconciler.model.snapshot import Snapshot
+from reconciler.planner.plan import Refusal
+from reconciler.planner.request import Restore
+from reconciler.planner.requests.restore.choice import Subject, choose, is_restored
+from reconciler.planner.requests.restore.plan import applications_in, request_for
+
+# What `request_named` needs to have been read in the namespace, and what it uses if that was read too.
+NEEDED = (kinds.VOLUME, kinds.CLAIM, kinds.POD)
+HELPFUL = (*kinds.WORKLOADS, kinds.CUSTOM)
+
+
+class Asked(NamedTuple):
+    namespace: str
+    # In any case, and singular or plural. Empty asks for the whole namespace.
+    kind: str = ""
+    name: str = ""
+    deletion: str = ""
+    claim_name: str = ""
+    to_namespace: str = ""
+    allow_mixture: bool = False
+
+
+def request_named(snapshot: Snapshot, asked: Asked) -> Restore:
+    """Return the request for what was asked. If that is restored already, the Refusal is "nothing-to-do"."""
+    applications, subject = applications_in(snapshot, asked.namespace), _subject(snapshot, asked)
+    if volumes := [each.volume.ref for each in choose(applications, subject, asked.deletion)]:
+        elsewhere = asked.to_namespace if asked.to_namespace != asked.namespace else ""
+        options = Restore(
+            volumes[0],
+            asked.claim_name,
+            replace=True,
+            namespace=elsewhere or UNSET,
+            allow_mixture=asked.allow_mixture or UNSET,
+        )
+        return request_for(volumes, options)
+    title = str(subject) if subject.kind else f"namespace {asked.namespace}"
+    kept = sum(len(each.volumes) for each in applications.deletions)
+    others = (
+        [f"`fleetkeeper quarantine -n {asked.namespace}` lists {count(kept, 'other PV')}."] if kept else []
+    )
+    if is_restored(applications, subject):
+        raise Refusal("nothing-to-do", f"Nothing is left to restore for {title}.", *others)
+    raise Refusal(
+        "not-in-quarantine", f"No PV in quarantine is known to be earlier data of {title}.", *others
+    )
+
+
+def describe_refused(snapshot: Snapshot, refused: dict[str, Refusal]) -> list[str]:
+    """Return each refusal of `narrow` once, with the PVCs that it is about."""
+    names: dict[Refusal, list[str]] = {}
+    for name, refusal in refused.items():
+        saved = volume.retention if (volume := snapshot.volumes.get(name)) else None
+        names.setdefault(refusal, []).append(saved.former_claim.name if saved else name)
+    return [
+        f"{listed(claims)}: {refusal}" + " That is --allow-mixture." * (refusal.codes[-1] == "would-mix")
+        for refusal, claims in names.items()
+    ]
+
+
+def _subject(snapshot: Snapshot, asked: Asked) -> Subject:
+    typed = (asked.kind.lower(), asked.kind.lower().removesuffix("s"))
+    known = (
+        *(kind.name for kind in kinds.KNOWN),
+        *(e.ref.kind for e in snapshot.objects_in(asked.namespace)),
+    )
+    return Subject(next((kind for kind in known if kind.lower() in typed), asked.kind), asked.name)
