@@ -38,7 +38,6 @@ class Installation(contextlib.ExitStack):
         self.callback(self.helm, "uninstall", "fleetkeeper", "--ignore-not-found")
         self._forwarding = self.enter_context(contextlib.ExitStack())
         self.admin = None
-        self.exec_arguments = ("-n", self.namespace, "exec", "deploy/fleetkeeper-web", "-c", "web", "--")
 
     def helm(self, *arguments):
         target = (f"--kubeconfig={self._lab.kubeconfig}", f"--namespace={self.namespace}")
@@ -70,7 +69,8 @@ class Installation(contextlib.ExitStack):
 
     def run(self, *command):
         """Run a command in the web server's container, and return its output."""
-        return self._lab.kubectl(*self.exec_arguments, *command)
+        container = (f"--namespace={self.namespace}", "deploy/fleetkeeper-web", "--container=web")
+        return self._lab.kubectl("exec", *container, "--", *command)
 
     def set_up(self):
         """Add the first admin, and allow writes to the cluster, which the chart registers read-only."""

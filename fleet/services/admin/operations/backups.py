@@ -45,8 +45,12 @@ def _pg_dump(file: Path) -> None:
         )
     connection.ensure_connection()
     info = connection.connection.info
-    # The parameters leave the password out, which keeps it from the process list.
-    target = make_conninfo(**info.get_parameters())
+    # The parameters leave the password out, which keeps it from the process list. They also hold defaults of
+    # psycopg's own libpq, such as sslcertmode, which an older pg_dump refuses, so only configured ones pass.
+    configured = connection.get_connection_params()
+    target = make_conninfo(
+        **{key: value for key, value in info.get_parameters().items() if key in configured}
+    )
     result = subprocess.run(
         ["pg_dump", "--format=custom", "--no-owner", "--no-password", f"--file={file}", f"--dbname={target}"],
         env={**os.environ, "PGPASSWORD": info.password},
