@@ -71,8 +71,8 @@ class Signs:
                 continue
             if _was_made_again(workload, volume):
                 yield f"{titled(workload)}, which had PVC {name}, was made again."
-            # A set that was scaled down is done with its higher ordinals. One at zero has only been stopped.
-            elif workload.kind == "StatefulSet" and not workload.replicas:
+            # A set that was scaled down is done with its surplus. One at zero has only been stopped.
+            elif not workload.replicas:
                 yield f"{titled(workload)}, which had PVC {name}, was at zero replicas."
         for pod in self._snapshot.pods_naming(namespace, name):
             if pod.active:

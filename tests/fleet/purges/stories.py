@@ -53,13 +53,23 @@ def statefulset_scaled_down(world, name, wait):
     return Ending(claim, wanted=False)
 
 
+def cloneset_scaled_down(world, name, wait):
+    workload = world.lab.wait_ready(world.lab.create(m.cloneset(world.namespace, name, 2)))
+    victim = name_of(world.lab.pods_of(workload)[0])
+    claim = world.bound(f"data-{victim}")
+    yield
+    world.lab.patch(workload, {"spec": {"replicas": 1, "scaleStrategy": {"podsToDelete": [victim]}}})
+    world.released(claim)
+    return Ending(claim, wanted=False)
+
+
 def cloneset_scaled_to_zero(world, name, wait):
     workload = world.lab.wait_ready(world.lab.create(m.cloneset(world.namespace, name)))
     claim = world.bound(f"data-{name_of(world.lab.pods_of(workload)[0])}")
     yield
     world.scale(workload, 0)
     world.released(claim)
-    return Ending(claim, wanted=False)
+    return Ending(claim, wanted=True)
 
 
 def mark_taken_off_just_before(world, name, wait):
@@ -165,10 +175,11 @@ def longer_scope_just_before(world, name, wait):
     return _labelled_just_before(world, name, {"tier": "gold"}, restores=wait % 2)
 
 
-UNWANTED = (deleted_for_good, statefulset_scaled_down, cloneset_scaled_to_zero, mark_taken_off_just_before)
+UNWANTED = (deleted_for_good, statefulset_scaled_down, cloneset_scaled_down, mark_taken_off_just_before)
 WANTED = (
     deleted_at_zero_replicas,
     made_again_at_zero,
+    cloneset_scaled_to_zero,
     back_on_an_empty_pvc_that_is_deleted,
     back_on_an_empty_pvc_and_its_node_is_down,
     namesake_comes_and_goes_between_reads,

@@ -61,8 +61,10 @@ def test_nothing_is_against_a_pv_with_every_proof(others):
     assert codes(old(), others) == {}
 
 
-def test_nor_against_one_of_a_cloneset_that_was_scaled_to_zero():
-    assert codes(old(b.claim("data-web-abcde")), b.clone_set(replicas=0)) == {}
+def test_a_cloneset_wants_its_former_pvs_only_at_zero_replicas():
+    volume = old(b.claim("data-web-abcde"))
+    assert codes(volume, b.clone_set(replicas=1)) == {}
+    assert codes(volume, b.clone_set(replicas=0)) == {"warnings": ["workload-wants-data"]}
 
 
 @pytest.mark.parametrize(
