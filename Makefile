@@ -31,7 +31,7 @@ test-full: test test-more
 	$(PYTEST) -m slow
 
 test-real: tools
-	$(if $(REAL),,$(error Name the folder that holds Kruise and Volcano, as CONTRIBUTING.md says: make test-real REAL=DIR))
+	$(if $(REAL),,$(error Name the folder that holds Kruise, Volcano and the other programs, as CONTRIBUTING.md says: make test-real REAL=DIR))
 	$(PYTEST) --real="$(REAL)" -m "real and not slow"
 
 test-node: tools
