@@ -15,8 +15,7 @@ def print_check(check: Check) -> None:
     for change in reversed(check.changes):
         _print_change(change)
         say()
-    empty = check.verdict == "safe" and any(each.starts_empty for each in check.changes)
-    say((check.summary, _STYLES["unknown" if empty else check.verdict]))
+    say((check.summary, _STYLES["unknown" if check.leaves_pods_empty else check.verdict]))
     if check.verdict != "safe":
         say((f'To accept the loss for one object, annotate it with {ACCEPT_ANNOTATION}: "true".', "dim"))
     say(

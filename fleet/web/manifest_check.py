@@ -23,7 +23,7 @@ def check_manifest(request: Request, pk: int) -> HttpResponse:
     context: dict[str, Any] = {"row": row, "most": MOST_ROWS}
     try:
         check = checks.check_workload(request.user, row, request.POST.get("manifest", ""))
-        context |= {"check": check, "tone": _TONES[check.verdict]}
+        context |= {"check": check, "tone": "warn" if check.leaves_pods_empty else _TONES[check.verdict]}
     except ServiceError as error:
         # In place of the last result, which would otherwise pass for this text's.
         context["reasons"] = error.reasons

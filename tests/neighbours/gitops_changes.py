@@ -143,7 +143,9 @@ def set_change(before, after, **spec):
 def owned_namespace(**marks):
     def change(s):
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": s.name} | marks}
-        return s.tree(data(), root=[s.deployer(), namespace]), s.tree(data())
+        # The deployer goes too, and leaves its objects. Otherwise it would try for ever to make them again.
+        deployer = s.deployer(finalizers=()) if s.tool == "argo" else s.deployer(prune=False)
+        return s.tree(data(), root=[deployer, namespace]), s.tree(data(), root=[])
 
     return change
 
@@ -196,7 +198,7 @@ ARGO = {
     "pvc-dropped-with-delete-false": edit([data(**options("Delete=false"))], []),
     "new-namespace-that-the-pvc-overrides": named_namespace,
     "force-and-replace": edit(*([data(**FORCE_AND_REPLACE), settings(each)] for each in "ab")),
-    "force-and-replace-taken-off": edit([data(**FORCE_AND_REPLACE)], [data()]),
+    "force-and-replace-taken-off": edit([data(**FORCE_AND_REPLACE), settings("a")], [data(), settings("b")]),
     "pvc-becomes-a-hook": edit(
         [data(), settings("a")], [data(annotations={"argocd.argoproj.io/hook": "Sync"}), settings("b")]
     ),

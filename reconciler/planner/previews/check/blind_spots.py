@@ -13,6 +13,7 @@ from reconciler.model.deployers import (
     APPLICATION_SET,
     DEFINITION_KIND,
     DEPLOYERS,
+    HELM_RELEASE,
     remote_destination,
 )
 from reconciler.model.keys import CSI_DRIVER, DEFINITION, Key
@@ -106,6 +107,8 @@ def _maybe_below(scene: Scene, deployer: Key) -> Iterator[Stake]:
     unlisted = coverage.unlisted
     has_definitions = any(key.type == DEFINITION and scene.live(key) for key in scene.chains.objects)
     lacks_definitions = not has_definitions if coverage.from_file else DEFINITION_KIND.key in unlisted
+    # Argo CD and a Kustomization that have deployed anything list it, CRDs included.
+    lacks_definitions &= deployer.type == HELM_RELEASE
     its_vendors = vendors_of(f"{deployer.name}.{place}") & vendors_of(".".join(unlisted))
     for claim, links in scene.stakes.chains:
         if unlisted and claim.namespace == place and not _is_accounted_for(links):

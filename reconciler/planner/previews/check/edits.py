@@ -155,7 +155,7 @@ def _departures(
             return scene.stakes.doubted(blank(key, "changed", manifest), stakes, removals.unsure_pruning(key))
         collected = cascade.delete(going)
         collected.spared += sorted({*dropped} - {*going})
-        warnings.append("It prunes the objects that it no longer has under these names and namespaces.")
+        warnings.append("It prunes the objects that its new spec leaves behind.")
         if key.type == APPLICATION and left != entered and not all(map(scene.is_given, going)):
             warnings.append("An object whose own manifest names its namespace stays. Give those beside it.")
     else:

@@ -42,8 +42,7 @@ def _code(name: str) -> str:
 def as_markdown(check: Check) -> str:
     notable = [each for each in check.changes if each.is_notable]
     quiet = [each for each in check.changes if not each.is_notable]
-    empty = check.verdict == "safe" and any(each.starts_empty for each in check.changes)
-    blocks = [f"### {_WARNING if empty else _SIGNS[check.verdict]} {_text(check.summary)}"]
+    blocks = [f"### {_WARNING if check.leaves_pods_empty else _SIGNS[check.verdict]} {_text(check.summary)}"]
     if notable:
         blocks.append(_table(notable))
     closing = [

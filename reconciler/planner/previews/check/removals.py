@@ -70,8 +70,8 @@ def _removal(scene: Scene, cascade: Cascade, old: Manifest, removed: set[Key]) -
     change = deletion(scene, old, "deleted", cascade.delete([key]))
     change = replace(change, warnings=(*_warnings(scene, old), *change.warnings))
     if change.costly and not change.accepted:
-        way = safer.for_removal(key, [] if generated else tools, live if isinstance(live, Workload) else None)
-        return replace(change, safer=way)
+        way = safer.for_removal(key, tools, live if isinstance(live, Workload) else None)
+        return replace(change, safer=safer.FOR_GENERATED if generated else way)
     return change
 
 
@@ -137,11 +137,9 @@ def _beyond_owners(scene: Scene, change: ObjectChange, key: Key, collected: Coll
         inert = fate == "keeps" and key.type != APPLICATION_SET
         return change if inert else blind_spots.of_deployer(scene, change, key)
     if may_control(key) and not operators.takes_only_what_it_owns(key, scene.current(key)):
-        left = (
-            each
-            for each in stakes.below(key)
-            if each.despite_retain or Key.of(each.claim) not in collected.objects
-        )
+        told = {claim.uid for claim, link in links if link.bond == "stores"}
+        others = (each for each in stakes.below(key) if each.claim.uid not in told)
+        left = (each for each in others if each.despite_retain or Key.of(each.claim) not in collected.objects)
         why = (
             f"{subject} has an operator that may delete PVCs which it does not own, in a way that is not "
             "modelled."

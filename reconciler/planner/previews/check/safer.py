@@ -38,7 +38,6 @@ _RETAIN = "protect its PVs first, with `fleetkeeper protect`"
 # The fields under which a deployer is deleted alone.
 _LEAVE_OBJECTS: dict[Type, Json] = {
     APPLICATION: {"metadata": {"finalizers": []}},
-    APPLICATION_SET: {"spec": {"syncPolicy": {"preserveResourcesOnDeletion": True}}},
     KUSTOMIZATION: {"spec": {"prune": False, "deletionPolicy": "Orphan"}},
     HELM_RELEASE: {"spec": {"suspend": True}},
 }
@@ -47,6 +46,11 @@ _SCRATCH = Safer(
 )
 RETAIN_FIRST = Safer(f"Leave this out or, to go ahead, {_RETAIN}.")
 NO_RETAIN = Safer("Retain would not keep this data. Back it up and accept the risk, or leave this out.")
+FOR_GENERATED = Safer(
+    "First deploy the ApplicationSet with these lines, and with no finalizer in its template. "
+    "What its Applications deploy then stays in the cluster.",
+    _yaml({"spec": {"syncPolicy": {"preserveResourcesOnDeletion": True}}}),
+)
 KEEP_NAMES = Safer(
     "Keep the PVCs, under their names and in their namespace. Otherwise copy the data to the new ones, "
     "or bind those to the old PVs, before the pods take traffic."
@@ -129,11 +133,10 @@ def for_removal(key: Key, tools: list[str], workload: Workload | None) -> Safer:
     if workload and workload.kind == "StatefulSet" and workload.claim_specs:
         policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}
         return Safer(f"{first} Its PVCs then outlive it.", _yaml({"spec": policy}))
+    if key.type == APPLICATION_SET:
+        return FOR_GENERATED
     if fields := _LEAVE_OBJECTS.get(key.type):
-        more = " If an ApplicationSet makes it, set `preserveResourcesOnDeletion` there." * (
-            key.type == APPLICATION
-        )
-        return Safer(f"{first} What it deploys then stays in the cluster.{more}", _yaml(fields))
+        return Safer(f"{first} What it deploys then stays in the cluster.", _yaml(fields))
     if not tools:
         return RETAIN_FIRST
     marks = dict(pruning.KEEP_MARKS[tool] for tool in tools)

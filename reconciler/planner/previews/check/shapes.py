@@ -92,3 +92,10 @@ class Check(msgspec.Struct, frozen=True):
     unchanged: int
     # What was left out of the check.
     notes: tuple[str, ...]
+
+    @property
+    def leaves_pods_empty(self) -> bool:
+        """Whether it passes, though pods will run on new, empty PVCs."""
+        return self.verdict == "safe" and any(
+            each.starts_empty and not each.accepted for each in self.changes
+        )
