@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reconciler.executor.client import Client
+from reconciler.executor.client import Client, Write
 from reconciler.executor.manifests import saved_annotations
-from reconciler.executor.notes import MOST_TRIES, write_note
-from reconciler.executor.signals import Changed
+from reconciler.executor.notes import noting
+from reconciler.executor.pacing import NoteWrite, Prepare
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
@@ -74,29 +74,28 @@ def amendments_due(
             yield amendment
 
 
-def amend_note(client: Client, policy: Policy, amendment: Amendment) -> bool:
-    """Write the amendment, and return whether that was still needed. Repeating it changes nothing."""
-    for tries_left in reversed(range(MOST_TRIES)):
-        volume = client.get(amendment.volume, Volume)
-        note = volume.object.retention if volume else None
-        if not (volume and note and note.claim_uid == amendment.claim.uid):
-            break
-        if not _is_open_to_us(policy, volume.object, note) or (new := _amended(note, amendment)) == note:
-            break
-        try:
-            write_note(client, volume, new)
-        except Changed:
-            if not tries_left:
-                raise
-        else:
-            return True
-    return False
+def amending(policy: Policy) -> Prepare[Amendment]:
+    """Return what prepares amendments, for `write_notes`. Repeating one changes nothing."""
+
+    def prepare(client: Client, amendments: Sequence[Amendment]) -> Iterator[tuple[Amendment, NoteWrite]]:
+        volumes = client.all_named([each.volume for each in amendments], Volume)
+        for each in amendments:
+            live, claim = volumes.get(("", each.volume.name)), each.claim
+            note = live.object.retention if live and live.object.uid == each.volume.uid else None
+            if not (live and note and note.claim_uid == claim.uid):
+                continue
+            if _is_open_to_us(policy, live.object, note) and (new := _amended(note, each)) != note:
+                former = f"the former PVC {claim.namespace}/{claim.name}"
+                write = Write.patch(live, noting(live, new))
+                yield each, NoteWrite(write, claim, f"Noting the last state of, or interest in, {former}")
+
+    return prepare
 
 
 def _is_open_to_us(policy: Policy, volume: Volume, note: Retention) -> bool:
     """An earlier release's note is left as it is: no amendment could let it be purged unattended."""
     unbound = volume.quarantined or volume.bound_to(note.claim_uid)
-    return unbound and bool(note.installation) and may_rewrite(policy, volume)
+    return unbound and bool(note.installation or note.provisional) and may_rewrite(policy, volume)
 
 
 def _amended(note: Retention, amendment: Amendment) -> Retention:

@@ -157,6 +157,16 @@ class Client:
             found = _at_once(partial(self.named, model=model), tuple(by_name.values()))
         return {live.object.name: live for live in found if live and live.object.name in by_name}
 
+    def all_named(self, refs: Sequence[Ref], model: type[M]) -> dict[tuple[str, str], Live[M]]:
+        """Return, by namespace and name, whatever bears these names now. They are of one built-in kind."""
+        found: Iterable[Live[M] | None]
+        if len(refs) > MOST_VOLUMES_READ_BY_NAME:
+            namespace, *others = {ref.namespace for ref in refs}
+            found = self.every(_kind(refs[0]), model, "" if others else namespace)
+        else:
+            found = _at_once(partial(self.named, model=model), refs)
+        return {(live.object.namespace, live.object.name): live for live in found if live}
+
     def every(self, kind: Kind, model: type[M], namespace: str) -> Sequence[Live[M]]:
         """List a built-in kind, with the whole manifests that writes need."""
         manifests: dict[str, Manifest] = {}
@@ -214,6 +224,19 @@ class Client:
         if accepted := {(each.write.path, each.write.target.name) for each in answers if each.error is None}:
             self._accepted.append(accepted)
         _raise_worst([*answers, *tried])
+
+    def write_each(self, writes: Sequence[Write]) -> dict[Ref, ClusterError | Changed]:
+        """Send, as one wave, each write whose dry run passes. Return why the others failed, by their target.
+
+        A refused dry run is not journalled: it changes nothing, and would come again at every try.
+        """
+        tried = _at_once(self._try, writes)
+        ready = [each for each in tried if each.error is None]
+        return {
+            each.write.target: Changed(str(each.error)) if each.lost_a_race else each.error
+            for each in (*tried, *(self._send_wave(ready) if ready else ()))
+            if each.error
+        }
 
     def _send_wave(self, tried: Sequence[_Answer]) -> Sequence[_Answer]:
         wrote_before, self._record.wrote = self._record.wrote, True

@@ -4,25 +4,26 @@ It never lifts a Retain, and leaves another installation's note alone. It keeps 
 policy, on which that plan relies.
 """
 
-from collections.abc import Container, Iterator
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
 
 import msgspec
 from msgspec.structs import replace
 
-from reconciler.executor.client import Client, Live
+from reconciler.executor.client import Client, Live, Write
 from reconciler.executor.manifests import Manifest, saved_annotations, saved_claim
-from reconciler.executor.signals import Changed
+from reconciler.executor.pacing import NoteWrite, Prepare
+from reconciler.model import kinds
+from reconciler.model.meta import Ref
 from reconciler.model.namespace import Namespace
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import BY_PROTECTION, RETENTION_ANNOTATION, Claim, Retention, Volume
 from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.marks import KEEP_KEYS
-from reconciler.planner.claims.protection import protector
+from reconciler.planner.claims.protection import protector, retained_needlessly
 
-MOST_TRIES = 3
 # Kubernetes' limit on the keys and values of one object's annotations together.
 _MOST_ANNOTATION_BYTES = 256 * 1024
 # Left free for what the binder, a provisioner or a person adds to the PV later.
@@ -42,40 +43,76 @@ class Due(NamedTuple):
         return not self.volume.retained_for(self.claim.uid)
 
 
-def writes_due(snapshot: Snapshot, policy: Policy, in_plans: Container[str] = ()) -> Iterator[Due]:
-    """Yield the bound PVs that need a write. `in_plans` are the UIDs that running plans act on."""
+class Binding(NamedTuple):
+    """The names of a PVC, and of the PV that it asks for."""
+
+    namespace: str
+    claim: str
+    volume: str
+
+    @classmethod
+    def of(cls, claim: Claim) -> Self:
+        return cls(claim.namespace, claim.name, claim.spec.volume_name)
+
+    def __str__(self) -> str:
+        return f"PVC {self.namespace}/{self.claim}"
+
+
+def writes_due(snapshot: Snapshot, policy: Policy) -> Iterator[Due]:
+    """Yield the bound PVs that need a write."""
     labels = _namespace_labels(snapshot)
     for volume in snapshot.all(Volume):
         claim = snapshot.claim_of(volume)
-        due = _due(snapshot, policy, claim, volume, labels.get(claim.namespace)) if claim else None
-        # A restore goes by the note of the former PVC until it ends, and then writes the new one itself.
-        if due and not (volume.uid in in_plans and due.exposed and volume.retention):
+        if claim and (due := _due(snapshot, policy, claim, volume, labels.get(claim.namespace))):
             yield due
 
 
-def keep_note(client: Client, snapshot: Snapshot, policy: Policy, due: Due, now: datetime) -> Due | None:
-    """Write the note if a live read still calls for it, and return what it was written for.
+def read_bound(
+    client: Client, bindings: Sequence[Binding]
+) -> Iterator[tuple[Binding, Live[Claim], Live[Volume]]]:
+    """Read the PVCs and their PVs live, and return those that are bound to each other."""
+    # The PVs first: if a purge or a restore comes between the two reads, the pin of a write fails.
+    volumes = client.all_named([Ref(kinds.VOLUME.name, "", each.volume, "") for each in bindings], Volume)
+    claims = client.all_named([Ref(kinds.CLAIM.name, b.namespace, b.claim, "") for b in bindings], Claim)
+    return (
+        (each, claim, volume)
+        for each in dict.fromkeys(bindings)
+        if (claim := claims.get((each.namespace, each.claim)))
+        and (volume := volumes.get(("", each.volume)))
+        and volume.object.bound_to(claim.object.uid)
+    )
 
-    The snapshot speaks only for the PVC's owners.
+
+def renewing(
+    snapshot: Snapshot, policy: Policy, in_plans: Callable[[], Container[str]] = set
+) -> Prepare[Binding]:
+    """Return what prepares the notes of bound PVs, for `write_notes`.
+
+    The snapshot speaks only for the PVCs' owners and namespaces. `in_plans` gives the UIDs that running plans
+    act on. It is asked after the live read, so that it has every plan whose writes that read shows.
     """
-    labels = _namespace_labels(snapshot).get(due.claim.namespace)
-    for _ in range(MOST_TRIES):
-        # The PV first: if a purge or a restore comes between the two reads, the pin fails.
-        volume = client.get(due.volume.ref, Volume)
-        claim = client.get(due.claim.ref, Claim)
-        if volume is None or claim is None or not volume.object.bound_to(claim.object.uid):
-            return None
-        if (still := _due(snapshot, policy, claim.object, volume.object, labels)) is None:
-            return None
-        note = volume.object.retention or Retention(1, BY_PROTECTION, now, volume.object.policy, "", {})
-        # A note that is only behind keeps its writer's name.
-        note = replace(note, installation=policy.installation) if still.reason else note
-        try:
-            write_note(client, volume, note_for(note, claim.object.uid, claim.manifest, labels))
-        except Changed:
-            continue
-        return still
-    return None
+    labels = _namespace_labels(snapshot)
+
+    def prepare(client: Client, bindings: Sequence[Binding]) -> Iterator[tuple[Binding, NoteWrite]]:
+        bound, busy = read_bound(client, bindings), in_plans()
+        for binding, claim, live in bound:
+            volume, own_labels = live.object, labels.get(binding.namespace)
+            due = _due(snapshot, policy, claim.object, volume, own_labels)
+            # A restore goes by the note of the former PVC until it ends, and then writes the new one itself.
+            if due is None or (volume.uid in busy and due.exposed and volume.retention):
+                continue
+            now = datetime.now(UTC) + client.connection.clock_skew
+            note = volume.retention or Retention(1, BY_PROTECTION, now, volume.policy, "", {})
+            # A note that is only behind keeps its writer's name.
+            note = replace(note, installation=policy.installation) if due.reason else note
+            note = note_for(note, claim.object.uid, claim.manifest, own_labels)
+            purpose = f"Noting a change to {binding}"
+            if due.exposed and due.reason:
+                purpose = f"Retaining the PV of {binding}, as {due.reason}"
+            write = Write.patch(live, noting(live, note))
+            yield binding, NoteWrite(write, claim.object.ref, purpose, protects=bool(due.reason))
+
+    return prepare
 
 
 def note_for(
@@ -87,6 +124,7 @@ def note_for(
         claim_uid=claim_uid,
         claim=saved_claim(claim),
         namespace_labels=note.namespace_labels if namespace_labels is None else namespace_labels,
+        provisional=False,
         # These were about an earlier PVC's deletion.
         last_state="",
         interest=(),
@@ -148,6 +186,8 @@ def _due(
     if (current and signed) or claim.spec.volume_name != volume.name or not may_rewrite(policy, volume):
         return None
     reason = protector(snapshot, policy, claim, volume)
+    if retained_needlessly(snapshot, policy, claim, volume):
+        return None
     behind = note is not None and not current and not policy.excludes(claim.namespace)
     return Due(claim, volume, reason) if reason or behind else None
 

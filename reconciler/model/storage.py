@@ -108,6 +108,8 @@ class Retention(Wire, frozen=True):
     omitted: int = 0
     # With these a restore makes a deleted namespace again. None if they were not read.
     namespace_labels: dict[str, str] | None = None
+    # The admission policy wrote it, knowing only the PVC's name, and no read has completed it.
+    provisional: bool = False
 
     @property
     def claim_metadata(self) -> Meta:

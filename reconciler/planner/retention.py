@@ -19,7 +19,7 @@ from reconciler.model.storage import Awaited, Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.authorship import foreign_note
 from reconciler.planner.claims.disks import sharing, unretainable
-from reconciler.planner.claims.protection import protector
+from reconciler.planner.claims.protection import is_ephemeral, protector, retained_needlessly
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.request import Request
@@ -200,6 +200,16 @@ class Reasons:
             note is not None and (self._now - note.retained_at).total_seconds() < self._policy.confirm_seconds
         )
         return seen.get(claim.uid) or (unseen.get(claim.uid, "") if recent else "")
+
+    def to_lift_unasked(self, claim: Claim, volume: Volume) -> str:
+        """Return why the admission policy's Retain is undone with no plan, as a clause, or nothing."""
+        snapshot = self._snapshot
+        reason = retained_needlessly(snapshot, self._policy, claim, volume)
+        if not reason or claim.deleting or volume.deleting or _unread(snapshot, claim.namespace):
+            return ""
+        # An ephemeral PVC is meant to go, so that something is about to delete it is no reason to keep it.
+        stays = sharing(snapshot, volume) if is_ephemeral(snapshot, claim) else self.to_retain(claim, volume)
+        return "" if stays else reason
 
     def sets_of(self, claim: Claim) -> list[Workload]:
         """As they were when these reasons were read."""

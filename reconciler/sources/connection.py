@@ -58,6 +58,13 @@ class _Status(msgspec.Struct):
     details: _Details | None = None
 
 
+def _retry_after(reply: urllib3.BaseHTTPResponse) -> float:
+    try:
+        return urllib3.Retry().get_retry_after(reply) or 0
+    except exceptions.InvalidHeader:
+        return 0
+
+
 class Connection:
     def __init__(
         self,
@@ -76,6 +83,8 @@ class Connection:
         self.bytes_read = 0
         # How far the API server's clock is ahead of ours, as its replies have shown.
         self.clock_skew = timedelta()
+        # By `time.monotonic`, until when the server has asked for no more writes.
+        self.busy_until = 0.0
         self._credentials = credentials
         self._headers = [("Accept", "application/json"), ("User-Agent", "fleetkeeper"), *headers]
         if endpoint.compress and not endpoint.on_loopback:
@@ -144,6 +153,8 @@ class Connection:
         if method != "DELETE":
             query["fieldManager"] = FIELD_MANAGER
         with self._exchange(method, path, query, self.patience.write, body) as reply:
+            if reply.status == 429:
+                self.busy_until = max(self.busy_until, time.monotonic() + (_retry_after(reply) or 1))
             return reply.status, self._body(reply)
 
     def review_access(self, attributes: dict[str, str]) -> bytes:
@@ -154,11 +165,16 @@ class Connection:
             return self._body(self._accepted(reply))
 
     def stream(self, path: str, **query: Query) -> Iterator[bytes]:
-        """The lines of a watch, which may stay silent for its `timeoutSeconds`."""
+        """The lines of a watch, which may stay silent for its `timeoutSeconds`.
+
+        The first is empty, and comes as soon as the server has accepted the watch.
+        """
         timeout = float(query.get("timeoutSeconds") or 0) + self.patience.reply
         with self._exchange("GET", path, query, timeout) as reply:
+            self._accepted(reply)
+            yield b""
             pending = bytearray()
-            for chunk in self._accepted(reply).stream(_CHUNK_BYTES):
+            for chunk in reply.stream(_CHUNK_BYTES):
                 self.bytes_read += len(chunk)
                 pending += chunk
                 if b"\n" in chunk:
@@ -240,8 +256,7 @@ class Connection:
         if reply.status in (200, 201):
             return reply
         error = self.rejection(reply.status, self._body(reply))
-        with contextlib.suppress(exceptions.InvalidHeader):
-            error.retry_after = urllib3.Retry().get_retry_after(reply) or 0
+        error.retry_after = _retry_after(reply)
         raise error
 
     def rejection(self, status: int, body: bytes) -> Rejected:

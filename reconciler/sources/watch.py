@@ -5,8 +5,9 @@ display: a remedy needs a read from `live`.
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,8 +21,8 @@ from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
-from reconciler.sources.connection import Connection
-from reconciler.sources.errors import ClusterError
+from reconciler.sources.connection import Connection, Query
+from reconciler.sources.errors import BadReply, ClusterError
 from reconciler.sources.listing import Listing, list_kind, list_near
 from reconciler.sources.live import read_snapshot
 
@@ -44,6 +45,17 @@ class _Event(msgspec.Struct):
 
 class _Bookmark(msgspec.Struct):
     metadata: ListMeta
+
+
+class _Failure(msgspec.Struct):
+    code: int = 410
+
+
+class Event(NamedTuple):
+    version: str
+    # None for a bookmark.
+    item: Object | None
+    deleted: bool
 
 
 class _Changes:
@@ -178,7 +190,7 @@ def _follow(connection: Connection, cursor: Cursor) -> _Changes:
         if _watch_once(connection, cursor, changes):
             return changes
         # A busy kind never falls silent, so follow it only as far as the cluster has come by now.
-        goal = goal or _newest_version(connection, cursor)
+        goal = goal or newest_version(connection, cursor.kind, cursor.api_version)
         if _has_reached(changes.resource_version, goal):
             return changes
     raise _MustList
@@ -187,38 +199,51 @@ def _follow(connection: Connection, cursor: Cursor) -> _Changes:
 def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bool:
     """Whether the stream had fallen silent when it closed."""
     started = heard_at = time.monotonic()
-    for line in connection.stream(
-        cursor.kind.path(cursor.api_version),
-        watch=True,
-        resourceVersion=changes.resource_version,
-        allowWatchBookmarks=True,
-        timeoutSeconds=WATCH_SECONDS,
-    ):
-        event = msgspec.json.decode(line, type=_Event)
-        if event.type == "BOOKMARK":
-            version = msgspec.json.decode(event.object, type=_Bookmark).metadata.resource_version
-        elif event.type in ("ADDED", "MODIFIED", "DELETED"):
-            item = decode_item(cursor.kind, cursor.api_version, event.object)
-            changes.latest[item.uid] = None if event.type == "DELETED" else item
-            if event.type == "DELETED" and isinstance(item, Pod | Volume):
-                changes.departed.append(item)
-            elif event.type == "DELETED" and isinstance(item, Claim):
-                changes.deleted_claims.append(item)
-            version, heard_at = item.metadata.resource_version, time.monotonic()
-        else:
-            # A 410 arrives as an ERROR event inside a 200 stream.
-            raise _MustList
-        if not version:
-            raise _MustList
+    stream = events(connection, cursor.kind, cursor.api_version, changes.resource_version, WATCH_SECONDS)
+    for version, item, deleted in filter(None, stream):
         changes.resource_version = version
+        if item:
+            changes.latest[item.uid] = None if deleted else item
+            if deleted and isinstance(item, Pod | Volume):
+                changes.departed.append(item)
+            elif deleted and isinstance(item, Claim):
+                changes.deleted_claims.append(item)
+            heard_at = time.monotonic()
         if time.monotonic() - started > LONGEST_WATCH_SECONDS:
             return False
     return time.monotonic() - heard_at >= QUIET_SECONDS
 
 
-def _newest_version(connection: Connection, cursor: Cursor) -> str:
-    body = connection.get(cursor.kind.path(cursor.api_version), limit=1)
-    return decode_page(cursor.kind, cursor.api_version, body)[1].resource_version
+def events(
+    connection: Connection, kind: Kind, api_version: str, version: str, seconds: int, **query: Query
+) -> Iterator[Event | None]:
+    """Yield None once the server has accepted a watch from that version, and then the watch's events.
+
+    Raises ClusterError, with the status 410 if the server no longer has the changes since that version.
+    """
+    query |= {"resourceVersion": version, "allowWatchBookmarks": True, "timeoutSeconds": seconds}
+    for line in connection.stream(kind.path(api_version), watch=True, **query):
+        if not line:
+            yield None
+            continue
+        event, item = msgspec.json.decode(line, type=_Event), None
+        if event.type == "BOOKMARK":
+            version = msgspec.json.decode(event.object, type=_Bookmark).metadata.resource_version
+        elif event.type in ("ADDED", "MODIFIED", "DELETED"):
+            item = decode_item(kind, api_version, event.object)
+            version = item.metadata.resource_version
+        else:
+            # A 410 arrives as an ERROR event inside a 200 stream.
+            status = msgspec.json.decode(event.object, type=_Failure).code
+            raise connection.rejection(status, bytes(event.object))
+        if not version:
+            raise BadReply("an event of a watch has no resourceVersion")
+        yield Event(version, item, event.type == "DELETED")
+
+
+def newest_version(connection: Connection, kind: Kind, api_version: str) -> str:
+    body = connection.get(kind.path(api_version), limit=1)
+    return decode_page(kind, api_version, body)[1].resource_version
 
 
 def _has_reached(version: str, goal: str) -> bool:

@@ -101,9 +101,10 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
     def commands(self) -> list[str]:
         released = claim_ref_fields(self.claim) if self.reserved_for else {}
         policy = {"persistentVolumeReclaimPolicy": self.policy}
+        unnoted = {"annotations": {RETENTION_ANNOTATION: None}}
         orphaning = f'{{metadata: {{finalizers: (.metadata.finalizers + ["{ORPHAN_FINALIZER}"] | unique)}}}}'
         first = [kubectl.through_jq(self.target, orphaning)] if self.policy == "Delete" else []
-        return [*first, kubectl.patch(self.target, {"spec": released | policy})]
+        return [*first, kubectl.patch(self.target, {"metadata": unnoted, "spec": released | policy})]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         return collecting(snapshot, self.target)

@@ -5,7 +5,8 @@ import contextlib
 from msgspec.structs import replace
 
 from reconciler.executor.client import Client
-from reconciler.executor.notes import keep_note, writes_due
+from reconciler.executor.notes import Binding, renewing, writes_due
+from reconciler.executor.pacing import write_notes
 from reconciler.executor.progress import StepProgress
 from reconciler.model import kinds
 from reconciler.model.policy import Scope
@@ -65,9 +66,8 @@ class ProtectedTrial(Trial):
         while True:
             snapshot = read_snapshot(self.connection, self.policy, namespace=self.site.namespace, only=NEEDED)
             with contextlib.suppress(Crash):
-                for due in writes_due(snapshot, self.policy):
-                    client = Client(self.connection, StepProgress(), self._perhaps_die)
-                    keep_note(client, snapshot, self.policy, due, Clock()())
+                due = [Binding.of(each.claim) for each in writes_due(snapshot, self.policy)]
+                write_notes(self.connection, due, renewing(snapshot, self.policy), self._perhaps_die)
                 return
 
     def _perhaps_die(self, *_):

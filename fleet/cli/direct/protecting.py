@@ -3,7 +3,6 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import msgspec
@@ -12,11 +11,12 @@ import typer
 from fleet.cli.direct import session
 from fleet.cli.plan_report import PlanText, agreed, print_plan
 from fleet.cli.terminal import fail, note, progress, say
-from reconciler.executor.client import REQUESTS_AT_ONCE, Client
+from reconciler.executor.client import Client
 from reconciler.executor.event import event
-from reconciler.executor.notes import Due, keep_note, writes_due
-from reconciler.executor.progress import StepProgress
-from reconciler.executor.signals import Blocked, Changed
+from reconciler.executor.notes import Binding, Due, renewing, writes_due
+from reconciler.executor.pacing import NoteWrite, write_notes
+from reconciler.executor.progress import Entry, StepProgress
+from reconciler.executor.signals import Changed
 from reconciler.model import globs, kinds
 from reconciler.model.meta import Ref
 from reconciler.model.namespace import Namespace
@@ -103,6 +103,8 @@ def _left_out(snapshot: Snapshot, policy: Policy, scope: Scope) -> Iterator[str]
     reasons = {
         None: "they have no PV yet",
         Cover.GIT_OWNED: "a GitOps tool would undo the Retain. Set it in Git",
+        Cover.CONTESTED: "their operator would undo the Retain. Set Retain in its resource",
+        Cover.DOOMED: "their storage system destroys their disks whatever the policy",
         Cover.UNRETAINABLE: "Retain on their PVs would keep nothing",
     }
     names: dict[Cover | None, list[str]] = {}
@@ -116,19 +118,15 @@ def _left_out(snapshot: Snapshot, policy: Policy, scope: Scope) -> Iterator[str]
 
 
 def _write(connection: Connection, snapshot: Snapshot, policy: Policy, due: list[Due]) -> None:
-    def write(each: Due) -> str:
-        client = Client(connection, StepProgress(), lambda _: None)
-        try:
-            keep_note(client, snapshot, policy, each, datetime.now(UTC) + connection.clock_skew)
-        except (ClusterError, Blocked) as error:
-            return str(error)
-        return ""
+    answered = set[Ref]()
+    with progress() as show:
 
-    errors = []
-    with progress() as show, ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        for done, error in enumerate(pool.map(write, due), 1):
-            show(f"{done:,} of {count(len(due), 'PV')}")
-            errors += [error] * bool(error)
+        def report(wave: list[tuple[NoteWrite, Entry]]) -> None:
+            answered.update(entry.target for _, entry in wave if entry.action == "call")
+            show(f"{len(answered):,} of {count(len(due), 'PV')}")
+
+        bindings = [Binding.of(each.claim) for each in due]
+        errors = list(write_notes(connection, bindings, renewing(snapshot, policy), report).errors.values())
     if errors:
         note(f"{count(len(errors), 'PV')} could not be written. {errors[0]}")
 

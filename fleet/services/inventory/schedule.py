@@ -36,6 +36,16 @@ def catch_up_soon(cluster: Cluster) -> None:
     Cluster.objects.filter(pk=cluster.pk).update(next_read_at=timezone.now())
 
 
+def read_after_rest(cluster: Cluster, rest: float) -> None:
+    """Bring the next read forward, but leave `rest` times the length of the last one between the two.
+
+    However busy a cluster is, its reads thus take a bounded share of a worker. A failing one keeps its pace.
+    """
+    now = timezone.now()
+    soonest = max(now, (cluster.last_read_at or now) + timedelta(seconds=rest * cluster.read_seconds))
+    Cluster.objects.filter(pk=cluster.pk, failures=0, next_read_at__gt=soonest).update(next_read_at=soonest)
+
+
 def wake_due(send: Callable[[int], bool]) -> None:
     """Sends one message for each cluster that is due, and no more until that one is taken or lost."""
     now = timezone.now()

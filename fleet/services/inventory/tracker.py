@@ -15,6 +15,7 @@ The data on a PV ends in at most one event. It ends in none where a read cannot 
 dump, which may be partial, and in a cluster whose identity was forgotten, which may be another cluster.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -23,14 +24,14 @@ from msgspec.structs import replace
 
 from fleet.models import Cluster
 from fleet.services.core import database_copies, rows
-from fleet.services.inventory import volume_state
+from fleet.services.inventory import departures, volume_state
 from fleet.services.inventory.owners import Directory
 from fleet.services.inventory.plans_work import PlansWork
 from fleet.services.inventory.volume_observer import Observer
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model import kinds
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Volume
+from reconciler.model.storage import Claim, Volume
 from reconciler.planner.scan import Report
 from reconciler.sources.connection import FIELD_MANAGER
 
@@ -55,7 +56,8 @@ class Kind(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Event:
     kind: Kind
-    # Its state after the read. For a PV that has ended, the last that is known of it.
+    # Its state after the read. For a PV that has ended, the last that is known of it, with no id if it came
+    # and went between two reads.
     volume: VolumeState
     before: VolumeState | None
     # For DESTROYED_BY_PLAN: no stored plan did it, so no plan will be credited with it.
@@ -81,13 +83,40 @@ def track(
     stored = volume_state.load(cluster)
     owners = Directory(cluster, snapshot, {s.claim_uid or s.uid: s.ownership for s in stored.values()})
     comparison = _Comparison(cluster, snapshot, report, owners, now)
-    for uid, volume in {rows.uid_of(volume.ref): volume for volume in snapshot.all(Volume)}.items():
-        comparison.of_present(volume, stored.pop(uid, None))
+    present = {rows.uid_of(volume.ref): volume for volume in snapshot.all(Volume)}
+    gone = {} if snapshot.gaps([kinds.VOLUME]) else _last_states(cluster, deleted, present)
+    brief = _brief_claims(cluster, snapshot, present | gone, stored)
+    for uid, volume in present.items():
+        comparison.of_present(volume, stored.pop(uid, None), brief.get(uid))
     if not snapshot.gaps([kinds.VOLUME]):
-        last_states = {rows.uid_of(volume.ref): volume for volume in deleted}
-        for uid, old in stored.items():
-            comparison.of_absent(old, last_states.get(uid))
+        for uid in dict.fromkeys((*stored, *(uid for uid in gone if uid in brief))):
+            comparison.of_absent(stored.get(uid), gone.get(uid), brief.get(uid))
     return comparison.store()
+
+
+def _last_states(cluster: Cluster, deleted: list[Volume], present: Container[str]) -> dict[str, Volume]:
+    """Return, by UID, the PVs that this read or the lasting watch saw go, and that this read lacks."""
+    seen = (*departures.volumes(cluster), *deleted)
+    return {uid: volume for volume in seen if (uid := rows.uid_of(volume.ref)) not in present}
+
+
+def _brief_claims(
+    cluster: Cluster, snapshot: Snapshot, volumes: dict[str, Volume], stored: dict[str, VolumeState]
+) -> dict[str, Claim]:
+    """Return, by their PVs' UIDs, the deleted PVCs that only the lasting watch saw with those PVs."""
+    unseen = {
+        uid: named.uid
+        for uid, volume in volumes.items()
+        if (named := volume.spec.claim_ref) and named.uid and named.uid not in snapshot.by_uid
+        if (old := stored.get(uid)) is None or not (old.bound or old.released)
+    }
+    claims = departures.claims(cluster, unseen.values())
+    # A PVC that went before it was bound never had any data.
+    return {
+        uid: claim
+        for uid, claim_uid in unseen.items()
+        if (claim := claims.get(claim_uid)) and claim.spec.volume_name == volumes[uid].name
+    }
 
 
 def forget(cluster: Cluster) -> None:
@@ -107,11 +136,14 @@ class _Comparison:
         self._from_backup = cluster.tracked_in not in ("", self._database)
         self._result = Tracked(owners)
         self._changed: list[VolumeState] = []
+        self._accounted_for: list[str] = []
         # What happened to PVs that are still there, with their states before. New rows have no id yet.
         self._happened: list[tuple[Kind, str, VolumeState | None]] = []
 
-    def of_present(self, volume: Volume, old: VolumeState | None) -> None:
+    def of_present(self, volume: Volume, old: VolumeState | None, brief_claim: Claim | None) -> None:
         earlier = self._after_recycling(volume, old) if old and volume.policy == "Recycle" else old
+        if brief_claim:
+            earlier = self._observer.as_it_was(volume, brief_claim, old)
         state = self._observer.state_of(volume, earlier)
         if not state.bound and self._is_being_reclaimed(state):
             self._result.undecided_findings.update(state.last.findings)
@@ -123,15 +155,21 @@ class _Comparison:
         if kind := _change_of_claim(earlier, state):
             self._happened.append((kind, state.uid, old))
 
-    def of_absent(self, old: VolumeState, last_state: Volume | None) -> None:
+    def of_absent(self, row: VolumeState | None, last_state: Volume | None, brief_claim: Claim | None) -> None:
+        old = self._observer.as_it_was(last_state, brief_claim, row) if last_state and brief_claim else row
+        assert old is not None
         state = old.with_sighting(old.last.of(last_state)) if last_state else old
         # How it ended is left to a later read if this one is partial, or a plan has yet to say what it did.
         settled = self._read_in_full and (not self._proves_ends or self._end(state, old, last_state))
         state = replace(state.out_of_quarantine(self._now), gone_at=self._now if settled else None)
-        if state != old:
+        # One that no read showed with a PVC may yet turn out, by the watch, to have had one.
+        if settled and (old.bound or old.released):
+            self._accounted_for.append(state.uid)
+        if row and state != row:
             self._changed.append(state)
 
     def store(self) -> Tracked:
+        departures.accounted_for(self._cluster, self._accounted_for)
         saved = volume_state.save(self._cluster, self._changed)
         self._result.events += [Event(kind, saved[uid], before) for kind, uid, before in self._happened]
         if self._read_in_full and self._cluster.tracked_in != self._database:

@@ -31,6 +31,9 @@ class Sighting(msgspec.Struct, frozen=True, omit_defaults=True):
     released_at: datetime | None = None
     # The stored findings that were about it when its PVC began to go.
     findings: tuple[int, ...] = ()
+    # When a read last found protection's Retain undone, and the field managers of the policy then.
+    undone_at: datetime | None = None
+    undone_by: tuple[str, ...] = ()
 
     @property
     def matters(self) -> bool:

@@ -2,13 +2,14 @@
 
 from enum import StrEnum
 
-from reconciler.model.policy import Policy
+from reconciler.model.policy import COMMAND_LINE, Policy
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim, Volume
+from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Volume
 from reconciler.model.workload import HOLD_ANNOTATION
 from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.managers import git_owns_policy
+from reconciler.planner.claims.undoing import driver_destroys, operator_undoes_retain
 
 
 class Cover(StrEnum):
@@ -20,6 +21,12 @@ class Cover(StrEnum):
     # On Retain, though nothing protects it: by its owner's choice, or left so by a plan or a former scope.
     RETAINED = "retained"
     UNPROTECTED = "unprotected"
+    # To be protected, but its operator is set up to give it the Delete policy.
+    CONTESTED = "contested"
+    # To be protected, but something took it off Retain twice, so it is no longer written to.
+    UNDONE = "undone"
+    # Its storage system destroys the disk, whatever the reclaim policy.
+    DOOMED = "doomed"
     # These three are left out of every scope.
     EPHEMERAL = "ephemeral"
     GIT_OWNED = "git-owned"
@@ -31,10 +38,15 @@ def is_ephemeral(snapshot: Snapshot, claim: Claim) -> bool:
 
     Not every PVC that a pod owns is ephemeral: a CloneSet may hand a lasting one to a pod that is leaving.
     """
-    owner = claim.controller
-    if owner is None or owner.kind != "Pod" or not claim.name.startswith(f"{owner.name}-"):
+    if not looks_ephemeral(claim):
         return False
     return all(claim.name not in pod.spec.named_claims for pod in snapshot.pods_using(claim))
+
+
+def looks_ephemeral(claim: Claim) -> bool:
+    """Return whether the PVC is owned and named as an ephemeral one is. Only its pod can confirm that."""
+    owner = claim.controller
+    return owner is not None and owner.kind == "Pod" and claim.name.startswith(f"{owner.name}-")
 
 
 def left_out(snapshot: Snapshot, claim: Claim, volume: Volume) -> Cover | None:
@@ -56,6 +68,25 @@ def protector(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) 
     return "" if left_out(snapshot, claim, volume) else reason
 
 
+def retained_needlessly(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> str:
+    """Return what the admission policy could not see when it retained this PV, as a clause, or nothing.
+
+    A policy that is installed for more namespaces than the scopes have may be meant so, and is not undone.
+    """
+    # A look at the text spares each read a decoding of every other note.
+    note = volume.retention if "provisional" in volume.metadata.annotations.get(RETENTION_ANNOTATION, "") else None
+    if not (note and note.provisional and note.claim_uid == claim.uid and may_rewrite(policy, volume)):
+        return ""
+    if is_ephemeral(snapshot, claim):
+        return "the PVC is ephemeral"
+    if note.installation == COMMAND_LINE or protector(snapshot, policy, claim, volume):
+        return ""
+    near = [each for each in policy.protect if each.reaches(claim.namespace, volume.spec.storage_class_name)]
+    if near and not any(each.label_selector.matches(claim.metadata.labels) for each in near):
+        return f"the PVC is outside the selector of the scope {near[0]}"
+    return ""
+
+
 def _kept_set(snapshot: Snapshot, claim: Claim) -> str:
     """By the annotation alone: the PVs matter most when someone has lifted the pause."""
     owner = snapshot.by_uid.get(claim.controller.uid) if claim.controller else None
@@ -66,8 +97,12 @@ def _kept_set(snapshot: Snapshot, claim: Claim) -> str:
 
 
 def cover_of(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Cover:
+    if driver_destroys(snapshot, volume):
+        return Cover.DOOMED
     # Whoever wrote a note that is not ours may lift it at any time.
     if protector(snapshot, policy, claim, volume) and may_rewrite(policy, volume):
+        if operator_undoes_retain(snapshot, claim):
+            return Cover.CONTESTED
         return Cover.PROTECTED if volume.retained_for(claim.uid) else Cover.PENDING
     reason = left_out(snapshot, claim, volume)
     if volume.policy == "Retain" and reason in (None, Cover.GIT_OWNED):

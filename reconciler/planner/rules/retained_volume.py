@@ -28,6 +28,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         claim = snapshot.claim_of(volume) if note else None
         if not (note and claim) or reasons.to_retain(claim, volume) or reasons.awaits_change(volume):
             continue
+        if reasons.to_lift_unasked(claim, volume):
+            continue
         yield Finding(
             rule=NAME,
             object=volume.ref,

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from reconciler.executor.client import Client
-from reconciler.executor.notes import keep_note, writes_due
+from reconciler.executor.notes import Binding, renewing, writes_due
+from reconciler.executor.pacing import write_notes
 from reconciler.executor.progress import StepProgress
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.restoring import RESTORE_FINALIZER, RESTORING_ANNOTATION
@@ -33,10 +34,8 @@ def shop(namespace, **clone_set):
 def protect(connection, namespace):
     policy = Policy(protect=(Scope((namespace,)),))
     snapshot = read_snapshot(connection, policy, namespace=namespace, mentions=False)
-    for due in writes_due(snapshot, policy):
-        keep_note(
-            Client(connection, StepProgress(), lambda _: None), snapshot, policy, due, datetime.now(UTC)
-        )
+    due = [Binding.of(each.claim) for each in writes_due(snapshot, policy)]
+    assert not write_notes(connection, due, renewing(snapshot, policy)).errors
 
 
 def restoring(connection, namespace, *subject, **options):

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from fleet.models import ClaimUse, DailyTotal, Finding, Plan, QuarantinedVolume, TrackedVolume
 from fleet.services.core import rows
+from fleet.services.inventory import departures
 
 # The charts and the sums of what was reclaimed look this far back.
 LEAST_DAYS = 31
@@ -27,6 +28,7 @@ def prune() -> None:
     _delete(DailyTotal.objects.filter(day__lt=cutoff.date()))
     _delete(ClaimUse.objects.filter(ended_at__lt=cutoff))
     _delete(TrackedVolume.including_gone.filter(gone_at__lt=cutoff))
+    _delete(departures.outdated())
     _delete(Session.objects.filter(expire_date__lt=now))
 
 

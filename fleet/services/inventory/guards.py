@@ -1,0 +1,39 @@
+"""Remembers what each protected cluster has of Fleetkeeper's admission policies."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+from django.utils import timezone
+
+from fleet.models import Cluster
+from fleet.services.core import connections, rows
+from fleet.services.core.errors import Refused
+from reconciler.model.admission import GUARDS, Found
+from reconciler.sources.admission import find_guards
+
+CHECK_EVERY = timedelta(minutes=5)
+
+
+class Check(msgspec.Struct, frozen=True):
+    """It is stored as `Cluster.guards`."""
+
+    at: datetime | None = None
+    # By the guard's name.
+    found: dict[str, Found] = {}
+
+
+def last_check(cluster: Cluster) -> Check:
+    return msgspec.convert(cluster.guards, Check)
+
+
+def check_if_due(cluster: Cluster) -> None:
+    """Look again after a read that someone asked for, and otherwise every few minutes."""
+    now, last = timezone.now(), last_check(cluster).at
+    if not cluster.policy.protect or (last and last > now - CHECK_EVERY and not cluster.read_requested):
+        return
+    try:
+        with connections.reaching(cluster) as connection:
+            found = find_guards(connection)
+    except Refused as refusal:
+        found = {guard.name: Found(error=str(refusal)) for guard in GUARDS}
+    Cluster.objects.filter(pk=cluster.pk).update(guards=rows.plain(msgspec.json.encode(Check(now, found))))

@@ -1,0 +1,105 @@
+"""What is done about the events of a cluster's watches, before the next read."""
+
+from datetime import datetime
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from fleet.models import Cluster
+from fleet.models.watch import Watch
+from fleet.services.core import rows
+from fleet.services.core.leases import Lease
+from fleet.services.inventory import departures, schedule
+from fleet.services.loop import keeping
+from fleet.services.loop.watching.streams import Batch
+from reconciler.executor.notes import Binding
+from reconciler.model import globs
+from reconciler.model.policy import Policy
+from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Volume
+from reconciler.planner.claims.protection import looks_ephemeral
+from reconciler.sources.following import Change
+
+MOST_GAPS = 10
+# How long a cluster rests after a read, in lengths of that read, before an event may start the next.
+URGENT_REST, ORDINARY_REST = 1, 10
+
+
+def react(lease: Lease, identity: str, batch: Batch) -> None:
+    """Store the batch, and protect its new PVs. Raises LeaseLost if another worker watches the cluster."""
+    with transaction.atomic():
+        lease.hold()
+        cluster = Cluster.objects.get(pk=lease.pk)
+        if cluster.identity != identity:
+            return
+        gone = (each.item for each in batch.changes if each.deleted)
+        departures.store(cluster, [each for each in gone if isinstance(each, Claim | Volume)])
+        _save(lease, identity, batch)
+    try:
+        bindings = _to_look_at(cluster.policy, batch.changes) if cluster.allow_writes else []
+        urgent = bool(bindings) and not keeping.at_once(cluster, bindings, lease)
+    except Exception:
+        schedule.read_after_rest(cluster, URGENT_REST)
+        raise
+    # After the writes, since a read in progress has the cluster's row locked while it stores.
+    if urgent or batch.gaps or any(map(_is_urgent, batch.changes)):
+        schedule.read_after_rest(cluster, URGENT_REST)
+    elif batch.changes or batch.began_anew:
+        schedule.read_after_rest(cluster, ORDINARY_REST)
+
+
+def _save(lease: Lease, identity: str, batch: Batch) -> None:
+    fields: dict[str, object] = {
+        "identity": identity,
+        "positions": msgspec.to_builtins(batch.positions),
+        "working_since": batch.working_since,
+        "error": rows.text(batch.error, 2000),
+    }
+    if batch.changes:
+        fields["changed_at"] = timezone.now()
+    if batch.gaps:
+        known = msgspec.convert(Watch.objects.get(pk=lease.pk).gaps, list[tuple[datetime, datetime]])
+        fields["gaps"] = msgspec.to_builtins(_joined([*known, *batch.gaps])[-MOST_GAPS:])
+    lease.hold(**fields)
+
+
+def _joined(periods: list[tuple[datetime, datetime]]) -> list[tuple[datetime, datetime]]:
+    """Join the periods that overlap, as those of the PVs and of the PVCs mostly do."""
+    joined: list[tuple[datetime, datetime]] = []
+    for start, end in sorted(periods):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _is_urgent(change: Change) -> bool:
+    """Return whether the next read may have something to report, or a note to mend."""
+    item = change.item
+    if isinstance(item, Claim):
+        return (change.deleted or item.deleting) and not looks_ephemeral(item)
+    if isinstance(item, Volume):
+        if RETENTION_ANNOTATION not in item.metadata.annotations:
+            return item.deleting and item.status.phase == "Bound"
+        note = item.retention
+        return note is None or note.provisional or item.deleting or item.status.phase != "Bound"
+    return not change.deleted
+
+
+def _to_look_at(policy: Policy, changes: list[Change]) -> list[Binding]:
+    """Return the bound PVCs that changed in a scope's namespaces.
+
+    A change to a PV alone is left to the read, which notices if something keeps undoing the Retain.
+    """
+    namespaces = [glob for scope in policy.protect for glob in scope.namespaces]
+    latest = {each.item.uid: each for each in changes}.values()
+    return [
+        Binding.of(claim)
+        for claim, deleted in latest
+        if isinstance(claim, Claim)
+        and not deleted
+        and claim.spec.volume_name
+        and globs.matches(claim.namespace, namespaces)
+        and not looks_ephemeral(claim)
+    ]

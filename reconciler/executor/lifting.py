@@ -1,0 +1,38 @@
+"""Safety rule 4: gives its policy back to a PV that the admission policy should not have retained.
+
+That policy is not shown the PVC, so it also retains the PVs of ephemeral PVCs, and those outside a scope's
+selector. Only a bound PV is lifted, so this never destroys data by itself.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from reconciler.executor.client import Client, Write
+from reconciler.executor.handlers.volumes import ending_retention
+from reconciler.executor.notes import Binding, read_bound
+from reconciler.executor.pacing import NoteWrite, Prepare
+from reconciler.model.policy import Policy
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.retention import Reasons
+
+
+def lifts_due(snapshot: Snapshot, policy: Policy, now: datetime) -> list[Binding]:
+    reasons = Reasons(snapshot, policy, now)
+    pairs = ((snapshot.claim_of(volume), volume) for volume in snapshot.all(Volume))
+    return [Binding.of(claim) for claim, volume in pairs if claim and reasons.to_lift_unasked(claim, volume)]
+
+
+def lifting(snapshot: Snapshot, policy: Policy, now: datetime) -> Prepare[Binding]:
+    """The snapshot must be of the whole cluster, as any PV may share a disk with one of these."""
+    reasons = Reasons(snapshot, policy, now)
+
+    def prepare(client: Client, bindings: Sequence[Binding]) -> Iterator[tuple[Binding, NoteWrite]]:
+        for binding, claim, volume in read_bound(client, bindings):
+            seen = claim.object.uid in snapshot.by_uid and volume.object.uid in snapshot.by_uid
+            if seen and (reason := reasons.to_lift_unasked(claim.object, volume.object)):
+                purpose = f"Giving the PV of {binding} its reclaim policy back, as {reason}"
+                write = Write.patch(volume, ending_retention(volume.object))
+                yield binding, NoteWrite(write, claim.object.ref, purpose)
+
+    return prepare
