@@ -22,6 +22,7 @@ from fleet.models.token import ApiToken, PasswordThrottle, RefreshToken, SignInL
 from fleet.models.trend import DailyTotal
 from fleet.models.volume import QuarantinedVolume, TrackedVolume
 from fleet.models.volume_end import Loss, Saving, VolumeEnd
+from fleet.models.watch import Departure, Watch
 from fleet.models.workload import Workload
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "Cluster",
     "Cooldown",
     "DailyTotal",
+    "Departure",
     "Finding",
     "FleetFile",
     "Freeze",
@@ -66,5 +68,6 @@ __all__ = [
     "Urgency",
     "User",
     "VolumeEnd",
+    "Watch",
     "Workload",
 ]

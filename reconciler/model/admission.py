@@ -93,7 +93,9 @@ def manifests(guard: Guard, api_version: str, policy: Policy, installation: str)
 def supported_manifests(found: dict[str, Found], policy: Policy, installation: str) -> list[Manifest]:
     """Return those of every guard that the cluster serves. `found` goes by the guards' names."""
     versions = ((guard, found.get(guard.name, Found()).api_version) for guard in GUARDS)
-    return [m for guard, version in versions if version for m in manifests(guard, version, policy, installation)]
+    return [
+        m for guard, version in versions if version for m in manifests(guard, version, policy, installation)
+    ]
 
 
 def state_of(guard: Guard, found: Found, policy: Policy, installations: Iterable[str]) -> State:

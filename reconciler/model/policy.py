@@ -47,11 +47,12 @@ class Scope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
         return selectors.parse(self.selector)
 
     def matches(self, namespace: str, storage_class: str, labels: dict[str, str]) -> bool:
-        return (
-            globs.matches(namespace, self.namespaces)
-            and (not self.storage_classes or storage_class in self.storage_classes)
-            and self.label_selector.matches(labels)
-        )
+        return self.reaches(namespace, storage_class) and self.label_selector.matches(labels)
+
+    def reaches(self, namespace: str, storage_class: str) -> bool:
+        """Return whether a PVC there would match, if its labels met the selector."""
+        in_class = not self.storage_classes or storage_class in self.storage_classes
+        return in_class and globs.matches(namespace, self.namespaces)
 
 
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):

@@ -71,5 +71,6 @@ def follow(
         except ClusterError as error:
             if error.status != 410 or position is None:
                 raise
-            position, unknown_since = None, position.heard_at
+            unknown_since = position.heard_at
+            position = None
         stop.wait(began + LEAST_PAUSE_SECONDS - time.monotonic())

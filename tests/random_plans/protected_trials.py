@@ -4,10 +4,8 @@ import contextlib
 
 from msgspec.structs import replace
 
-from reconciler.executor.client import Client
 from reconciler.executor.notes import Binding, renewing, writes_due
 from reconciler.executor.pacing import write_notes
-from reconciler.executor.progress import StepProgress
 from reconciler.model import kinds
 from reconciler.model.policy import Scope
 from reconciler.planner.plan import Refusal
@@ -15,7 +13,7 @@ from reconciler.sources.live import read_snapshot
 from tests.lab.objects import name_of
 from tests.random_plans.sites import missing_is_fine
 from tests.random_plans.trials import Trial
-from tests.reconciler.executor.harness import EAGER, Clock, Crash, MemoryJournal, propose, ref_of
+from tests.reconciler.executor.harness import EAGER, Crash, MemoryJournal, propose, ref_of
 
 SETS = ("CloneSet", "StatefulSet")
 NEEDED = (kinds.CLAIM, kinds.VOLUME, kinds.CLONE_SET, kinds.POD)

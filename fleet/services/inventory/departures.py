@@ -12,8 +12,7 @@ import msgspec
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from fleet.models import Cluster
-from fleet.models.watch import Departure
+from fleet.models import Cluster, Departure
 from fleet.services.core import rows
 from reconciler.model import kinds, packing
 from reconciler.model.storage import Claim, Volume

@@ -155,7 +155,9 @@ class _Comparison:
         if kind := _change_of_claim(earlier, state):
             self._happened.append((kind, state.uid, old))
 
-    def of_absent(self, row: VolumeState | None, last_state: Volume | None, brief_claim: Claim | None) -> None:
+    def of_absent(
+        self, row: VolumeState | None, last_state: Volume | None, brief_claim: Claim | None
+    ) -> None:
         old = self._observer.as_it_was(last_state, brief_claim, row) if last_state and brief_claim else row
         assert old is not None
         state = old.with_sighting(old.last.of(last_state)) if last_state else old

@@ -59,6 +59,11 @@ class Observer:
             state = self._unclaimed(volume, old)
         return replace(state.out_of_quarantine(self._now), leftover=self._leftover(volume, claim, state))
 
+    def as_it_was(self, volume: Volume, claim: Claim, old: VolumeState | None) -> VolumeState:
+        """Return the state that a read would have stored while the PV was bound to this deleted PVC."""
+        state, whose = self._bound(volume, claim, old), self._owners.of(claim)
+        return replace(state, owner=whose.owner, **whose._asdict())
+
     def with_cause(self, state: VolumeState) -> VolumeState:
         """Add why its PVC went, at the first read that shows it going. Later reads show less of that."""
         if state.cause or state.last.ephemeral:

@@ -9,7 +9,6 @@ from reconciler.model.workload import HOLD_ANNOTATION
 from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.managers import git_owns_policy
-from reconciler.planner.claims.undoing import driver_destroys, operator_undoes_retain
 
 
 class Cover(StrEnum):
@@ -74,7 +73,11 @@ def retained_needlessly(snapshot: Snapshot, policy: Policy, claim: Claim, volume
     A policy that is installed for more namespaces than the scopes have may be meant so, and is not undone.
     """
     # A look at the text spares each read a decoding of every other note.
-    note = volume.retention if "provisional" in volume.metadata.annotations.get(RETENTION_ANNOTATION, "") else None
+    note = (
+        volume.retention
+        if "provisional" in volume.metadata.annotations.get(RETENTION_ANNOTATION, "")
+        else None
+    )
     if not (note and note.provisional and note.claim_uid == claim.uid and may_rewrite(policy, volume)):
         return ""
     if is_ephemeral(snapshot, claim):
@@ -97,12 +100,8 @@ def _kept_set(snapshot: Snapshot, claim: Claim) -> str:
 
 
 def cover_of(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Cover:
-    if driver_destroys(snapshot, volume):
-        return Cover.DOOMED
     # Whoever wrote a note that is not ours may lift it at any time.
     if protector(snapshot, policy, claim, volume) and may_rewrite(policy, volume):
-        if operator_undoes_retain(snapshot, claim):
-            return Cover.CONTESTED
         return Cover.PROTECTED if volume.retained_for(claim.uid) else Cover.PENDING
     reason = left_out(snapshot, claim, volume)
     if volume.policy == "Retain" and reason in (None, Cover.GIT_OWNED):

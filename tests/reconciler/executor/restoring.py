@@ -1,12 +1,9 @@
 """Stages applications that were deleted and came back empty, and asks for their restore."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
-from reconciler.executor.client import Client
 from reconciler.executor.notes import Binding, renewing, writes_due
 from reconciler.executor.pacing import write_notes
-from reconciler.executor.progress import StepProgress
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.restoring import RESTORE_FINALIZER, RESTORING_ANNOTATION
 from reconciler.planner.request import Restore

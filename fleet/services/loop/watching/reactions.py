@@ -6,8 +6,7 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
-from fleet.models import Cluster
-from fleet.models.watch import Watch
+from fleet.models import Cluster, Watch
 from fleet.services.core import rows
 from fleet.services.core.leases import Lease
 from fleet.services.inventory import departures, schedule

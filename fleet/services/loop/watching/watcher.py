@@ -15,8 +15,7 @@ import msgspec
 from django.db import DatabaseError, InterfaceError, close_old_connections, connection, transaction
 from django.db.models import QuerySet
 
-from fleet.models import Cluster
-from fleet.models.watch import Watch
+from fleet.models import Cluster, Watch
 from fleet.services.core import leases, rows
 from fleet.services.core.leases import Lease, LeaseLost, Terms
 from fleet.services.loop.watching import reactions

@@ -10,6 +10,7 @@ from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing
 from fleet.services.loop import applying, keeping, reconcile
 from fleet.services.plans import proposals, restores
+from reconciler.executor import pacing
 from reconciler.model.decode import decode_object
 from reconciler.model.policy import Policy
 from reconciler.model.storage import RETENTION_ANNOTATION
@@ -130,7 +131,7 @@ def test_a_restore_never_leaves_retain_and_a_purge_is_no_loss(lab, live, proxy, 
 
 @pytest.mark.parametrize("halt", ["freeze", "read-only", "scope removed"])
 def test_it_stops_between_the_dry_run_and_the_write(lab, live, proxy, namespace, monkeypatch, halt):
-    claim, note = lab.bound_claim(namespace, "data"), keeping.keep_note
+    claim, note = lab.bound_claim(namespace, "data"), keeping.write_notes
 
     def halted_first(*arguments):
         if halt == "freeze":
@@ -140,7 +141,7 @@ def test_it_stops_between_the_dry_run_and_the_write(lab, live, proxy, namespace,
             clusters.update(None, Cluster.objects.get(), **change)
         return note(*arguments)
 
-    monkeypatch.setattr(keeping, "keep_note", halted_first)
+    monkeypatch.setattr(keeping, "write_notes", halted_first)
     turn(live)
     turn(live)
     assert [each.dry_run for each in proxy.requests if each.method == "PATCH"] == [True]
@@ -157,19 +158,19 @@ def test_a_policy_that_changed_a_moment_earlier_is_the_one_saved(lab, live, prox
 
 @pytest.mark.parametrize("fault", ["reply lost", "worker killed"])
 def test_a_write_that_was_not_seen_to_land_is_not_made_again(lab, live, proxy, namespace, monkeypatch, fault):
-    claim, save = lab.bound_claim(namespace, "data"), keeping._Journal.save
+    claim, save = lab.bound_claim(namespace, "data"), keeping._Turn.save
 
-    def die_after_writing(journal, entry):
-        if entry.action == "call":
+    def die_after_writing(turn, wave):
+        if wave[0][1].action == "call":
             raise Killed
-        save(journal, entry)
+        save(turn, wave)
 
     if fault == "reply lost":
         proxy.on("PATCH", VOLUMES, lose_reply())
         turn(live)
         assert live.protection_error
     else:
-        monkeypatch.setattr(keeping._Journal, "save", die_after_writing)
+        monkeypatch.setattr(keeping._Turn, "save", die_after_writing)
         with pytest.raises(Killed):
             turn(live)
         Cluster.objects.update(lease_until=None)
@@ -193,6 +194,7 @@ def test_a_backlog_is_worked_off_in_turns_and_a_deleted_pvc_goes_first(lab, live
     lab.wait_ready(lab.create(m.pod(namespace, "user", claims=["going"])))
     lab.delete(claims[0])
     monkeypatch.setattr(keeping, "TURN_SECONDS", 0)
+    monkeypatch.setattr(pacing, "FIRST_WAVE", 1)
     clusters.update(None, live, policy={"interval_seconds": 3600})
 
     turn(live)
