@@ -11,6 +11,7 @@ from reconciler.executor.progress import Progress
 from reconciler.executor.rollout_state import describe_rollout
 from reconciler.model.meta import Ref
 from reconciler.model.phrases import count
+from reconciler.model.restoring import RESTORE_FINALIZER
 from reconciler.model.storage import Volume
 from reconciler.planner.plan import Plan
 from reconciler.planner.wording import listed_by_claim
@@ -81,6 +82,11 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
         progress.left = ["All that it wrote has been rolled back."]
     else:
         progress.left = ["Nothing was written."]
+    if any(isinstance(step, steps.BarClaims) for step in written):
+        progress.left.append(
+            f"PVCs may still have the finalizer {RESTORE_FINALIZER}, which keeps a deleted one from going. "
+            "Restore again to carry on, or take it off the PVCs that are not Terminating."
+        )
     holds = [(step, record) for step, record in records if isinstance(step, steps.SetHold) and record.wrote]
     if holds:
         last, record = holds[-1]

@@ -5,6 +5,10 @@ from reconciler.model.meta import Object
 # On a PVC that is about to be swapped out. Once deleted it stays Terminating, and no pod that names a
 # Terminating PVC can start. The restore takes it off when every earlier PV is ready for its name.
 RESTORE_FINALIZER = "fleetkeeper.io/restore"
+# Set with the finalizer: the name of the PV that is to have this PVC's name. Only that restore may go on.
+GIVES_WAY_ANNOTATION = "fleetkeeper.io/gives-way-to"
+# On a restored PV: when it had lost its PVC, and so of which time its data was.
+RESTORED_FROM_ANNOTATION = "fleetkeeper.io/restored-from"
 # On an earlier PV, from when a restore gives it to a name until the pods run on it: the plan's id.
 RESTORING_ANNOTATION = "fleetkeeper.io/restoring"
 # On a PV whose PVC a restore deleted to make room: the plan's id.

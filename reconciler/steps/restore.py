@@ -34,6 +34,8 @@ class Restoration(msgspec.Struct, frozen=True, omit_defaults=True):
     owners: tuple[Owner, ...] = ()
     # The keys of the saved labels and annotations that the new PVC does not get.
     drops: tuple[str, ...] = ()
+    # The other PVs that an unfinished restore has reserved for the name. They go back into quarantine.
+    unreserves: tuple[Ref, ...] = ()
 
 
 class Outgoing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -190,6 +192,8 @@ class BindVolumes(BaseStep, frozen=True, tag="bind-volumes"):
 
     def describe(self) -> str:
         claims = _claims([each.claim for each in self.restorations])
+        if others := [ref for each in self.restorations for ref in each.unreserves]:
+            return f"End the reservations of {listed(others)}, and bind {claims} to the chosen PVs."
         if self.outgoing:
             return f"Reserve the earlier PVs, take the finalizer off the deleted PVCs, and bind {claims}."
         return f"Bind {claims} to the earlier {'PV' if len(self.restorations) == 1 else 'PVs'}."
@@ -199,7 +203,9 @@ class BindVolumes(BaseStep, frozen=True, tag="bind-volumes"):
         # A StatefulSet makes a name again at once, so the PV tells better that its PVC has gone.
         released = "--for=jsonpath={.status.phase}=Released"
         bound = "--for=jsonpath={.status.phase}=Bound"
+        unreserve = "{spec: {claimRef: {uid: .claimUid}}}"
         return [
+            *(kubectl.from_note(ref, unreserve) for each in self.restorations for ref in each.unreserves),
             *(
                 kubectl.patch(each.volume, {"spec": claim_ref_fields(_name_of(each.claim))})
                 for each in self.restorations

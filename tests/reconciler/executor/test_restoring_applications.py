@@ -10,6 +10,7 @@ from reconciler.model.decode import decode_object
 from reconciler.model.restoring import REUSE_ANNOTATION, SWAPPED_OUT_ANNOTATION
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import Restore
+from reconciler.planner.requests.restore.plan import request_for
 from reconciler.planner.scan import scan
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
@@ -24,6 +25,7 @@ from tests.reconciler.executor.harness import (
     Killer,
     MemoryJournal,
     apply,
+    fix,
     propose,
     ref_of,
 )
@@ -36,7 +38,7 @@ from tests.reconciler.executor.restoring import (
     restoring,
     shop,
 )
-from tests.reconciler.executor.setups import carry_out
+from tests.reconciler.executor.setups import carry_out, orphan
 from tests.reconciler.executor.states import in_quarantine
 from tests.reconciler.executor.test_crashes import accepted_writes
 
@@ -278,6 +280,60 @@ def test_many_pvcs_are_written_together_and_once_though_the_worker_dies_and_repl
     assert not [
         each for each in proxy.requests if each.method == "GET" and "/persistentvolumes/" in each.path
     ]
+
+
+def test_a_restore_of_the_wrong_deletion_that_was_killed_gives_way_to_the_right_one(
+    lab, namespace, connection
+):
+    application = came_back_empty(lab, namespace, connection, database(namespace))
+    real = application.earlier
+    protect(connection, namespace)
+    application.delete()
+    application.apply()
+    wrong, application.earlier, starts = application.earlier, real, Starts(lab, namespace)
+    first = propose(connection, restoring(connection, namespace))
+    binding = [type(step) for step in first.steps].index(steps.BindVolumes)
+    assert {ref.name for ref in first.request.volumes} == set(wrong.values())
+
+    def kill(progress, _entry):
+        if progress.steps and progress.steps[binding].accepted:
+            raise Crash
+
+    journal = MemoryJournal(after_save=kill)
+    apply(
+        connection, first, journal=journal, until=lambda saved: saved.steps and saved.steps[binding].accepted
+    )
+    refs = [ref_of(lab.get("PersistentVolume", "", name)) for name in real.values()]
+    second = propose(connection, request_for(refs, Restore(refs[0], replace=True)))
+    # The first wakes up once the second has barred the PVCs for itself.
+    later = MemoryJournal(
+        after_save=lambda _, e: e and e.action == "step-ended" and "finalizer" in e.summary and wake()
+    )
+
+    def wake():
+        journal.after_save, later.after_save = None, None
+        assert "Another restore" in apply(connection, first, journal=journal).message
+
+    assert apply(connection, second, journal=later).state == "succeeded"
+    assert (journal.progress.state, application.is_whole()) == ("failed", True)
+    assert [start.volumes <= set(real.values()) for start in starts.all()] == [True, True]
+    assert all(in_quarantine(lab, m.volume(name)) for name in wrong.values())
+
+
+def test_a_pvc_that_is_deleted_as_its_pv_gets_its_policy_back_keeps_its_data(
+    lab, namespace, proxy, connection
+):
+    claim, volume = orphan(lab, namespace)
+    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    pod = lab.create(m.pod(namespace, "app", claims=["scratch"]))
+    fault = proxy.on("PATCH", name_of(volume), before(lambda: lab.delete(lab.refresh(claim))), skip=1)
+
+    progress = apply(connection, propose(connection, Restore(ref_of(volume))))
+    lab.delete(pod)
+
+    assert (fault.hits, progress.state) == (1, "failed")
+    lab.wait(volume, lambda now: in_quarantine(lab, now))
+    assert lab.destroyed_volumes == []
 
 
 def test_a_pvc_that_may_not_be_deleted_is_found_before_any_is(lab, namespace, proxy, connection):

@@ -12,6 +12,7 @@ from reconciler.planner.request import Restore
 from reconciler.planner.requests.restore.choice import Subject, choose
 from reconciler.planner.requests.restore.earlier import cause_of
 from reconciler.planner.requests.restore.plan import applications_in, narrow, request_for
+from reconciler.planner.requests.restore.pods import lacks_ready_pod
 from tests import builders as b
 from tests.reconciler.planner.verdicts import offers, plan_for
 
@@ -124,6 +125,105 @@ def test_a_swapped_out_pv_is_chosen_only_by_name_and_is_no_finding():
 def test_a_subject_is_found_whether_or_not_it_has_been_applied_again(applied, subject, expected):
     world = [earlier_db(), earlier("uploads"), running(DB, 0, 1) * applied]
     assert chosen(world, subject=subject) == expected
+
+
+MARKED = {"fleetkeeper.io/restoring": "9", "fleetkeeper.io/restored-by": "9"}
+EMPTY = {"generation": "empty", "since": 600, "age": 1200}
+
+
+def reserved(volume):
+    del volume["spec"]["claimRef"]["uid"]
+    volume["metadata"]["annotations"] |= MARKED | {"fleetkeeper.io/restored-from": b.ago(HOUR)}
+    return volume | {"status": {"phase": "Available"}}
+
+
+def barred_for(generation):
+    """Return the PVCs of the set, as a restore of those PVs leaves them once its pods have stopped."""
+    return [
+        b.stored(
+            name,
+            deleted=1,
+            finalizers=["fleetkeeper.io/restore"],
+            annotations={"fleetkeeper.io/gives-way-to": f"{generation}-{name}"},
+            **NEW,
+        )
+        for name in (f"{template}-db-{ordinal}" for template in TWO for ordinal in (0, 1))
+    ]
+
+
+def restored(name, *, since=HOUR, finished=True):
+    claim = b.claim(name, uid=f"restored-{name}", volumeName=f"old-{name}", age=300)
+    marks = MARKED | {"fleetkeeper.io/restored-from": b.ago(since)}
+    marks = {key: value for key, value in marks.items() if not (finished and key.endswith("/restoring"))}
+    return [claim, b.retained(claim, released=False, annotations=marks)]
+
+
+@pytest.mark.parametrize("deletion", ["", "old-data-db-0"])
+@pytest.mark.parametrize("given", range(5))
+def test_a_restore_of_an_older_deletion_is_carried_on_with_that_deletions_pvs(given, deletion):
+    volumes = [reserved(each) if index < given else each for index, each in enumerate(earlier_db())]
+    world = [DB, barred_for("old"), earlier_db(**EMPTY)]
+
+    assert chosen(volumes, world, deletion=deletion) == names(volumes)
+    assert len(step(restore(volumes[:1], volumes[1:], world), s.BindVolumes).restorations) == 2
+
+
+def test_changing_to_another_deletion_ends_the_first_restores_reservations():
+    empty = [reserved(each) for each in earlier_db(**EMPTY)]
+
+    plan = restore(earlier_db(), DB, barred_for("empty"), empty)
+
+    ended = [ref.name for each in step(plan, s.BindVolumes).restorations for ref in each.unreserves]
+    assert sorted(ended) == names(empty)
+
+
+def test_a_pvc_that_is_lost_again_before_the_restore_has_finished_is_restored_again():
+    world = [DB, restored("data-db-0", finished=False), b.stored("wal-db-0", **NEW)]
+
+    assert chosen(world, earlier("wal-db-0", since=120, annotations=MARKED)) == [
+        "old-data-db-0",
+        "old-wal-db-0",
+    ]
+    with pytest.raises(Refusal, match="together with wal-db-0"):
+        plan_for(Restore(b.ref(world[1][1]), replace=True), b.node(), world)
+
+
+def test_an_unfinished_restore_does_not_hide_another_applications_deletion():
+    unfinished = restored("uploads", since=20 * b.DAY, finished=False)
+    assert chosen(unfinished, earlier_db()) == sorted(["old-uploads", *names(earlier_db())])
+
+
+@pytest.mark.parametrize(
+    "wal",
+    [earlier("wal-db-0", since=20 * b.DAY), restored("wal-db-0", since=20 * b.DAY)],
+    ids=["kept", "restored"],
+)
+def test_a_pv_of_another_time_is_no_sibling(wal):
+    assert set(refusal([earlier("data-db-0")], DB, wal).codes) == {"would-mix"}
+
+
+def test_run_again_it_does_not_go_on_to_an_older_deletion():
+    on_purpose = [earlier("uploads", since=6 * b.DAY), b.stored("uploads", age=6 * b.DAY - 60)]
+
+    assert chosen(restored("data-db-0"), on_purpose) == []
+    assert chosen(restored("data-db-0"), on_purpose, subject=("PersistentVolumeClaim", "uploads")) == [
+        "old-uploads"
+    ]
+
+
+def test_replicas_that_went_minutes_apart_and_a_later_scratch_pvc_are_one_incident():
+    volumes = [
+        earlier(f"{each}-db-{ordinal}", since=HOUR + 400 * ordinal) for each in TWO for ordinal in (0, 1)
+    ]
+    scratch = earlier("scratch", since=HOUR - 600, age=HOUR - 500)
+
+    assert chosen(running(DB, 0, 1), volumes, scratch) == names([*volumes, scratch])
+
+
+def test_a_clone_set_that_lacks_a_pod_is_not_running_on_its_restored_pvcs():
+    web = b.clone_set(templates=TWO)
+    applications = applications_in(b.snapshot(web, b.member(web, "a", deleted=1)), "shop")
+    assert lacks_ready_pod(applications, "data-web-a")
 
 
 def test_an_operators_resource_stands_for_all_its_sets():

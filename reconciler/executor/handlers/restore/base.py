@@ -11,7 +11,7 @@ from reconciler.executor.manifests import Manifest, fitting_spec
 from reconciler.executor.signals import Blocked, Changed
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
-from reconciler.model.restoring import RESTORE_FINALIZER
+from reconciler.model.restoring import GIVES_WAY_ANNOTATION, RESTORE_FINALIZER, is_barred
 from reconciler.model.storage import RESTORED_ANNOTATION, Claim, Volume
 
 S = TypeVar("S", bound=steps.Step)
@@ -58,6 +58,13 @@ class Seat:
         if not (self.given or self.volume.object.awaited_by(self.claim.object)):
             raise Blocked(f"Another PVC has taken the name of {self.name}. {AGAIN}")
         return self.claim
+
+    def require_giving_way(self) -> None:
+        """Check that no other restore has taken the PVC that is swapped out for itself."""
+        assert self.claim is not None
+        meant = self.claim.object.metadata.annotations.get(GIVES_WAY_ANNOTATION)
+        if is_barred(self.claim.object) and meant != self.planned.volume.name:
+            raise Blocked(f"Another restore is giving {self.name} another PV.")
 
     def require_retained(self) -> None:
         volume = self.volume.object
@@ -124,9 +131,12 @@ class Leaver:
         ):
             raise Blocked(f"{self.planned.volume} is no longer retained, so the swap goes no further.")
 
-    def barring(self, *, barred: bool) -> Write:
+    def barring(self, *, barred: bool, gives_way_to: str | None = None) -> Write:
         others = [each for each in self.claim.object.metadata.finalizers if each != RESTORE_FINALIZER]
-        return Write.patch(self.claim, {"metadata": {"finalizers": others + [RESTORE_FINALIZER] * barred}})
+        marks = {"finalizers": others + [RESTORE_FINALIZER] * barred}
+        return Write.patch(
+            self.claim, {"metadata": marks | {"annotations": {GIVES_WAY_ANNOTATION: gives_way_to}}}
+        )
 
 
 class InWaves(Handler[S]):

@@ -13,9 +13,15 @@ from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.namespace import Namespace
 from reconciler.model.phrases import count, listed
-from reconciler.model.restoring import RESTORING_ANNOTATION, SWAPPED_OUT_ANNOTATION, is_barred
-from reconciler.model.storage import RESTORED_ANNOTATION, claim_ref_fields
+from reconciler.model.restoring import (
+    RESTORED_FROM_ANNOTATION,
+    RESTORING_ANNOTATION,
+    SWAPPED_OUT_ANNOTATION,
+    is_barred,
+)
+from reconciler.model.storage import RESTORED_ANNOTATION, Volume, claim_ref_fields
 from reconciler.model.workload import NUDGE_ANNOTATION
+from reconciler.planner.requests.restore.earlier import released_at
 
 # The binder sets it on a PVC just before it sets the phase.
 _BOUND = "pv.kubernetes.io/bind-completed"
@@ -72,8 +78,12 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         seats, leavers = self.look(self.step.restorations, self.step.outgoing)
         for seat in seats:
             seat.require_retained()
-            if not (seat.is_outgoing or (seat.claim is None and seat.reserved)):
+            if seat.is_outgoing:
+                seat.require_giving_way()
+            elif not (seat.claim is None and seat.reserved):
                 seat.require_ours()
+        if unreserving := self._unreserving():
+            return unreserving
         if giving := [write for seat in seats if (write := self._giving(seat))]:
             if not self.record.accepted:
                 require_no_strays(self, self.step.takeovers)
@@ -89,6 +99,34 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         if unbound := [seat.name for seat in seats if not seat.bound]:
             raise Waiting(f"{count(len(unbound), 'PVC')} not bound yet: {listed(unbound)}.")
         return f"{count(len(seats), 'PVC')} bound."
+
+    def _unreserving(self) -> list[Write]:
+        """Return the patches that put the PVs of an abandoned restore back into quarantine."""
+        planned = {ref.name: (ref, each.claim) for each in self.step.restorations for ref in each.unreserves}
+        # Marked as swapped out, since a person has chosen other PVs in their place.
+        marks = {
+            RESTORING_ANNOTATION: None,
+            RESTORED_ANNOTATION: None,
+            SWAPPED_OUT_ANNOTATION: self.context.plan_id,
+        }
+        writes = []
+        for name, live in self.client.each_named((ref for ref, _ in planned.values()), Volume).items():
+            volume, (ref, claim) = live.object, planned[name]
+            if volume.uid == ref.uid and volume.reserved_for == claim.name and (note := volume.retention):
+                changes = {"metadata": {"annotations": marks}, "spec": claim_ref_fields(note.former_claim)}
+                writes.append(Write.patch(live, changes))
+        return writes
+
+    def _require_no_other_reserved(self, seats: list[Seat]) -> None:
+        """The binder gives a PVC the first PV that it finds reserved for the name."""
+        ours = {seat.name.name: seat.planned.volume.name for seat in seats if seat.reserved}
+        for volume in self.client.list(kinds.VOLUME, Volume, "") if ours else ():
+            to = volume.spec.claim_ref
+            if to and to.namespace == self.step.target.name and ours.get(to.name, volume.name) != volume.name:
+                if volume.reserved_for:
+                    raise Blocked(f"{volume.ref} is reserved for {to.name} too. {AGAIN}")
+                if volume.status.phase == "Available":
+                    raise Waiting(f"The binder has not seen the end of the reservation of {volume.ref}.")
 
     def _giving(self, seat: Seat) -> Write | None:
         """Return the patch that gives the PV to its PVC, or reserves it for the next PVC of the name."""
@@ -110,6 +148,8 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         plan_id, note = self.context.plan_id, seat.volume.object.retention
         assert note is not None
         marks = {RESTORED_ANNOTATION: plan_id, RESTORING_ANNOTATION: plan_id, SWAPPED_OUT_ANNOTATION: None}
+        if RESTORING_ANNOTATION not in seat.volume.object.metadata.annotations:
+            marks[RESTORED_FROM_ANNOTATION] = released_at(seat.volume.object, note).isoformat()
         labels = self.context.namespace_labels(seat.name.namespace)
         changes = noting(seat.volume, note_for(note, claim_uid, claim, labels))
         changes["metadata"]["annotations"] |= marks
@@ -122,6 +162,7 @@ class BindVolumes(InWaves[steps.BindVolumes]):
             s.planned.volume for s in seats if s.reserved and s.volume.object.status.phase != "Available"
         ]:
             raise Waiting(f"{count(len(unseen), 'reserved PV')} not Available yet.")
+        self._require_no_other_reserved(seats)
         for each in barred:
             each.require_retained()
         return [each.barring(barred=False) for each in barred]

@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from reconciler import steps
 from reconciler.executor.client import Write
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.restore.base import AGAIN, InWaves, Seat
 from reconciler.executor.handlers.volumes import ending_retention
+from reconciler.executor.notes import note_for, noting
 from reconciler.executor.progress import Memo
-from reconciler.executor.signals import Blocked, Waiting
+from reconciler.executor.signals import Blocked, Changed, Waiting
 from reconciler.model import kinds
 from reconciler.model.phrases import count, listed
 from reconciler.model.restoring import RESTORING_ANNOTATION
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Claim, Retention
 from reconciler.model.workload import NUDGE_ANNOTATION, Workload
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.requests.restore.applications import Applications
 from reconciler.planner.requests.restore.pods import lacks_ready_pod
+
+MOST_LIFTED_ON_ONE_READ = 200
 
 
 class AwaitPods(InWaves[steps.AwaitPods]):
@@ -35,7 +41,10 @@ class AwaitPods(InWaves[steps.AwaitPods]):
         applications, before = Applications(snapshot, namespace, ()), set(self.step.mounted_before)
         waiting = [n for n in self.step.claims if lacks_ready_pod(applications, n, expected=n in before)]
         if not waiting:
-            return "A Ready pod mounts each PVC that has a use."
+            mounts = (snapshot.pods_naming(namespace, name) for name in self.step.claims)
+            idle = sum(not any(pod.active and pod.ready for pod in pods) for pods in mounts)
+            rest = f" No pod is meant to mount the other {idle:,} now." if idle else ""
+            return f"Ready pods mount {count(len(self.step.claims) - idle, 'restored PVC')}.{rest}"
         if nudges := self._nudges(snapshot, waiting):
             return nudges
         pods = [pod for name in waiting for pod in snapshot.pods_naming(namespace, name) if pod.active]
@@ -72,14 +81,47 @@ class FinishRestore(InWaves[steps.FinishRestore]):
 
     def due(self) -> Sequence[Write] | str:
         seats, retained = self.look(self.step.restorations)[0], set(self.step.retained)
-        for seat in seats:
-            seat.require_ours()
+        if exposed := [write for seat in seats if (write := self._retaining_again(seat))]:
+            self._claims = {}
+            return exposed
+        self._claims = {seat.planned.volume: seat.require_ours().object.ref for seat in seats}
         unfinished = [s for s in seats if RESTORING_ANNOTATION in s.volume.object.metadata.annotations]
         if unfinished:
             return [self._finishing(seat, stays=seat.planned.volume.name in retained) for seat in unfinished]
         staying = sum(seat.volume.object.retention is not None for seat in seats)
         because = f", as {listed(self.memo.reasons)}" if self.memo.reasons else ""
         return f"{count(len(seats), 'PV')} restored, of which {staying:,} on Fleetkeeper's Retain{because}."
+
+    def act(self) -> None:
+        """A PVC's deletion changes nothing on its PV, so no pin fails. Each wave reads its PVCs first."""
+        writes = [] if isinstance(self._due, str) else self._due
+        for start in range(0, len(writes), MOST_LIFTED_ON_ONE_READ):
+            wave = writes[start : start + MOST_LIFTED_ON_ONE_READ]
+            refs = [self._claims[each.target] for each in wave if each.target in self._claims]
+            claims = self.client.each_named(refs, Claim)
+            for ref in refs:
+                if (
+                    (live := claims.get(ref.name)) is None
+                    or live.object.deleting
+                    or live.object.uid != ref.uid
+                ):
+                    raise Changed(f"{ref} has been deleted.")
+            self.client.write_all(wave)
+
+    def _retaining_again(self, seat: Seat) -> Write | None:
+        """Return the Retain for a PV whose PVC was deleted just as it got its policy back."""
+        volume, claim = seat.volume.object, seat.claim
+        if (
+            not (self.record.wrote and claim and claim.object.deleting and seat.given)
+            or volume.policy == "Retain"
+        ):
+            return None
+        blank = Retention(1, self.context.plan_id, self.now, volume.policy, "", {})
+        blank = replace(blank, installation=self.context.policy.installation)
+        note = note_for(
+            blank, claim.object.uid, claim.manifest, self.context.namespace_labels(seat.name.namespace)
+        )
+        return Write.patch(seat.volume, noting(seat.volume, note))
 
     def _finishing(self, seat: Seat, *, stays: bool) -> Write:
         claim, volume = seat.require_ours().object, seat.volume.object

@@ -10,7 +10,12 @@ from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.phrases import count, listed
 from reconciler.model.pod import Pod
-from reconciler.model.restoring import RESTORE_FINALIZER, SWAPPED_OUT_ANNOTATION, is_barred
+from reconciler.model.restoring import (
+    GIVES_WAY_ANNOTATION,
+    RESTORE_FINALIZER,
+    SWAPPED_OUT_ANNOTATION,
+    is_barred,
+)
 from reconciler.model.storage import Volume
 
 
@@ -19,12 +24,18 @@ def _deleting(leaver: Leaver) -> Write:
     return Write.delete(leaver.claim, propagationPolicy="Orphan")
 
 
+def _is_barred_for(leaver: Leaver, volume_name: str | None) -> bool:
+    claim = leaver.claim.object
+    return is_barred(claim) and claim.metadata.annotations.get(GIVES_WAY_ANNOTATION) == volume_name
+
+
 class BarClaims(InWaves[steps.BarClaims]):
     def due(self) -> Sequence[Write] | str:
         seats, leavers = self.look(self.step.restorations, self.step.outgoing)
         if len(leavers) < len(self.step.outgoing):
             raise Blocked("A PVC that was to be swapped out is gone, or has been made again.")
-        unbarred = [each for each in leavers if not is_barred(each.claim.object)]
+        meant = {each.replaces: each.volume.name for each in self.step.restorations}
+        unbarred = [each for each in leavers if not _is_barred_for(each, meant.get(each.planned.claim.uid))]
         if not unbarred:
             return f"{count(len(leavers), 'PVC')} cannot go until the restore allows it."
         for seat in seats:
@@ -32,13 +43,15 @@ class BarClaims(InWaves[steps.BarClaims]):
             assert seat.claim is not None
             seat.require_fit(seat.claim)
         for each in unbarred:
-            if each.claim.object.deleting:
+            if each.claim.object.deleting and not is_barred(each.claim.object):
                 raise Blocked(f"{each.planned.claim} is being deleted.")
         # Deleting the first PVC cannot be undone, so nothing may first be refused after that.
         pods = self.client.each_named(self.step.pods, Pod).values()
         with minding_budgets():
             self.client.try_all([*map(_deleting, unbarred), *(Write.evict(pod) for pod in pods)])
-        return [each.barring(barred=True) for each in unbarred]
+        return [
+            each.barring(barred=True, gives_way_to=meant.get(each.planned.claim.uid)) for each in unbarred
+        ]
 
     def put_back(self) -> str | None:
         if not self.record.wrote:

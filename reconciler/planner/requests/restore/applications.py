@@ -10,9 +10,9 @@ from reconciler.model import kinds
 from reconciler.model.keys import Key
 from reconciler.model.meta import Meta
 from reconciler.model.pod import Pod
-from reconciler.model.restoring import is_barred
-from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Claim
+from reconciler.model.restoring import GIVES_WAY_ANNOTATION, RESTORING_ANNOTATION, is_barred
+from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.applications import applications
 from reconciler.planner.claims.chain import Chains, Link
@@ -51,18 +51,27 @@ class Applications:
 
     @cached_property
     def unfinished(self) -> dict[str, Earlier]:
-        """By PVC name, the PVs of a restore that had begun to give PVs to their names.
+        """By PVC name, the PVs of each restore that got as far as to delete a PVC or give out a PV.
 
-        By then every name of that restore had a PVC that is barred, or that asks for its PV.
+        By then each of its PVs has its mark, or is named by a barred PVC or by one that waits for it.
         """
-        begun = {each.name: each for each in self.earlier if each.stage == "unfinished"}
-        for name, volumes in self.by_name.items() if begun else ():
-            if name not in begun and (present := self.claim(name)):
-                pinned = [each for each in volumes if each.volume.name == present.spec.volume_name]
-                barred = sorted(volumes, key=lambda each: bool(each.swapped_out_by)) * is_barred(present)
-                if found := [each for each in (*pinned, *barred) if each.stage == "quarantined"]:
-                    begun[name] = found[0]
-        return begun
+        found = {e.name: e for e in self.earlier if RESTORING_ANNOTATION in e.volume.metadata.annotations}
+        claims = self.snapshot.claims_in(self.namespace)
+        if found or any(claim.deleting and is_barred(claim) for claim in claims):
+            by_volume = {
+                (each.name, each.volume.name): each for each in self.earlier if each.stage != "parked"
+            }
+            for claim in claims:
+                meant = claim.metadata.annotations.get(GIVES_WAY_ANNOTATION) if is_barred(claim) else None
+                if each := by_volume.get((claim.name, meant or claim.spec.volume_name)):
+                    found[claim.name] = each
+        return found
+
+    @cached_property
+    def reserved(self) -> dict[str, list[Volume]]:
+        """By PVC name, the PVs that the binder would give to the next PVC of that name."""
+        volumes = (each for each in self.snapshot.all(Volume) if each.claim_namespace == self.namespace)
+        return grouped(volumes, lambda each: filter(None, [each.reserved_for]))
 
     def claim(self, name: str) -> Claim | None:
         return self.snapshot.claims.get((self.namespace, name))

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from reconciler.model import kinds
 from reconciler.model.phrases import titled
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore.applications import Applications
-from reconciler.planner.requests.restore.earlier import Earlier, created, was_restored
+from reconciler.planner.requests.restore.earlier import Earlier, created, restored_from, was_restored
+
+# The replicas of a set that shuts down in order, or is recreated pod by pod, go in several deletions.
+ONE_INCIDENT = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Choice:
 def choose(applications: Applications, subject: Subject, deletion: str = "") -> list[Earlier]:
     """Return the PVs that a restore of the subject means.
 
-    They are those of a restore that did not finish, or else of the subject's latest deletion, or of the
-    deletion that has the PV named `deletion`. PVs that a restore swapped out are chosen only by that name.
+    They are those of a restore that did not finish, and those of the latest incident. With `deletion`, they
+    are those of the deletion that has the PV of that name. Only so are PVs chosen that a restore swapped out.
     """
     belongs = _belonging(applications, subject)
     if subject.kind == kinds.VOLUME.name:
@@ -48,26 +52,61 @@ def choose(applications: Applications, subject: Subject, deletion: str = "") -> 
             raise Refusal(
                 "not-in-quarantine", f"No PV named {deletion} is in quarantine for {applications.namespace}."
             )
-    if unfinished or deletion:
         return unfinished
-    latest: list[Earlier] = []
-    for each in applications.deletions:
-        if not each.swapped_out_by and (ours := list(filter(belongs, each.volumes.values()))):
-            latest = [earlier for earlier in ours if not _was_passed_over(applications, earlier)]
-            break
+    latest = _of_latest_incident(applications, belongs, unfinished, _restored(applications, subject))
     parked = [each for each in applications.earlier if each.stage == "parked" and belongs(each)]
     if latest or not subject.kind:
         parked = [each for each in parked if is_awaited_by_new_set(applications, each)]
     return [*latest, *parked]
 
 
+def _of_latest_incident(
+    applications: Applications,
+    belongs: Callable[[Earlier], bool],
+    unfinished: list[Earlier],
+    restored: list[Earlier],
+) -> list[Earlier]:
+    """Return the unfinished PVs, and for each other application its latest PVs that were in use together.
+
+    The PVs that have been restored count for which incident is the latest. Otherwise a command that is run
+    twice would go on to an older deletion, and swap out live data for it.
+    """
+    deletions = [
+        (deletion, ours)
+        for deletion in applications.deletions
+        if not deletion.swapped_out_by and (ours := list(filter(belongs, deletion.volumes.values())))
+    ]
+    latest = max([*(each.since for each in restored), *(each.ended for each, _ in deletions)], default=None)
+    chosen, begun = {each.name: each for each in unfinished}, set(unfinished)
+    for deletion, ours in deletions:
+        if latest and latest - deletion.ended > ONE_INCIDENT:
+            break
+        new = {e for e in ours if e.name not in chosen and not _was_passed_over(applications, e)}
+        for group in applications.split([*chosen.values(), *new]):
+            if not any(
+                each in begun or each.name in deletion.volumes or created(each.volume) > deletion.ended
+                for each in group
+                if each not in new
+            ):
+                chosen |= {each.name: each for each in group}
+    return list(chosen.values())
+
+
 def is_restored(applications: Applications, subject: Subject) -> bool:
     """Return whether a restore has given any of the subject's PVCs the PV that it has now."""
+    return bool(_restored(applications, subject))
+
+
+def _restored(applications: Applications, subject: Subject) -> list[Earlier]:
     snapshot = applications.snapshot
     pairs = ((claim, snapshot.volume_of(claim)) for claim in snapshot.claims_in(applications.namespace))
-    restored = [Earlier(pv, claim.metadata, created(pv)) for claim, pv in pairs if pv and was_restored(pv)]
+    restored = [
+        Earlier(volume, claim.metadata, restored_from(volume) or created(claim))
+        for claim, volume in pairs
+        if volume and was_restored(volume)
+    ]
     those = Applications(snapshot, applications.namespace, restored, applications.chains)
-    return any(map(_belonging(those, subject), restored))
+    return list(filter(_belonging(those, subject), restored))
 
 
 def is_awaited_by_new_set(applications: Applications, parked: Earlier) -> bool:
@@ -79,8 +118,12 @@ def is_awaited_by_new_set(applications: Applications, parked: Earlier) -> bool:
 
 
 def _was_passed_over(applications: Applications, earlier: Earlier) -> bool:
-    present = applications.claim(earlier.name)
-    return present is not None and was_restored(applications.snapshot.volume_of(present))
+    """Return whether a person has chosen another PV for its name, or for all of its CloneSet's pods."""
+    snapshot = applications.snapshot
+    if present := applications.claim(earlier.name):
+        return was_restored(snapshot.volume_of(present))
+    owned = [c for each in applications.sets(earlier.name) for c in snapshot.claims_owned_by(each.uid)]
+    return bool(earlier.instance_id and owned) and all(was_restored(snapshot.volume_of(c)) for c in owned)
 
 
 def _belonging(applications: Applications, subject: Subject) -> Callable[[Earlier], bool]:
@@ -142,15 +185,9 @@ def with_siblings(applications: Applications, chosen: Iterable[Earlier]) -> list
 
 
 def _sibling(applications: Applications, earlier: Earlier, name: str) -> Earlier | None:
-    """Return the PV that had this name when `earlier` had its own, if that can be told."""
-    candidates, deletion = applications.by_name.get(name, []), applications.deletion_of.get(earlier)
-    if begun := [each for each in candidates if each.stage != "quarantined"]:
-        return begun[0]
-    if deletion and name in deletion.volumes:
-        return deletion.volumes[name]
-    present = applications.claim(name)
-    if earlier.stage == "unfinished" and present:
-        return applications.unfinished.get(name)
-    # One that was deleted at another time will do if it is the only one, and nothing has the name.
-    others = [each for each in candidates if not each.swapped_out_by]
-    return others[0] if len(others) == 1 and present is None else None
+    """Return the PV that had this name when `earlier` had its own. One of another time is never guessed."""
+    if applications.unfinished.get(earlier.name) is earlier and name in applications.unfinished:
+        return applications.unfinished[name]
+    if deletion := applications.deletion_of.get(earlier):
+        return deletion.volumes.get(name)
+    return next((each for each in applications.by_name.get(name, ()) if each.stage == earlier.stage), None)

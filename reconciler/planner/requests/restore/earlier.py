@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from reconciler.model.meta import Meta, Object, plausible
+import msgspec
+
+from reconciler.model.meta import Meta, Object, Timestamp, plausible
 from reconciler.model.namespace import Namespace
 from reconciler.model.pod import INSTANCE_ID_LABEL
-from reconciler.model.restoring import RESTORING_ANNOTATION, SWAPPED_OUT_ANNOTATION
+from reconciler.model.restoring import RESTORED_FROM_ANNOTATION, RESTORING_ANNOTATION, SWAPPED_OUT_ANNOTATION
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import BY_PROTECTION, RESTORED_ANNOTATION, Claim, Volume
+from reconciler.model.storage import BY_PROTECTION, RESTORED_ANNOTATION, Claim, Retention, Volume
 
 # The PVs of one deletion are released as their pods end, which may take minutes.
 ONE_DELETION = timedelta(minutes=5)
@@ -30,7 +32,7 @@ class Earlier:
     volume: Volume
     # Of the PVC that it had.
     saved: Meta
-    # When it lost that PVC. A PV that has one again shows only that this was after its own creation.
+    # When it lost that PVC.
     since: datetime
     stage: Literal["quarantined", "unfinished", "parked"] = "quarantined"
 
@@ -117,25 +119,38 @@ def was_restored(volume: Volume | None) -> bool:
     return volume is not None and RESTORED_ANNOTATION in volume.metadata.annotations
 
 
+def restored_from(volume: Volume | None) -> datetime | None:
+    """Return when a restored PV had lost its PVC, or None if no restore has noted that."""
+    text = volume.metadata.annotations.get(RESTORED_FROM_ANNOTATION) if volume else None
+    try:
+        return plausible(msgspec.convert(text, Timestamp)) if text else None
+    except msgspec.ValidationError:
+        return None
+
+
+def released_at(volume: Volume, note: Retention) -> datetime:
+    """Return when a PV in quarantine lost its PVC. It may have been retained long before that."""
+    since = max(note.retained_at, plausible(volume.status.last_phase_transition_time) or note.retained_at)
+    return since.replace(microsecond=0)
+
+
 def earlier_of(snapshot: Snapshot, volume: Volume) -> Earlier | None:
     """Return the PV as one that a restore can give back, or None."""
-    annotations = volume.metadata.annotations
+    annotations, since = volume.metadata.annotations, restored_from(volume) or created(volume)
     if claim := snapshot.claim_of(volume):
         if claim.deleting:
             return None
         if RESTORING_ANNOTATION in annotations and volume.retention:
-            return Earlier(volume, claim.metadata, created(volume), "unfinished")
+            return Earlier(volume, claim.metadata, since, "unfinished")
         unused = not (claim.metadata.owner_references or snapshot.pods_using(claim))
-        parked = Earlier(volume, claim.metadata, created(volume), "parked")
+        parked = Earlier(volume, claim.metadata, since, "parked")
         return parked if was_restored(volume) and unused and parked.instance_id else None
     note = volume.retention if volume.quarantined else None
     if note is None:
         return None
     if volume.reserved_for and RESTORING_ANNOTATION in annotations:
-        return Earlier(volume, note.claim_metadata, created(volume), "unfinished")
-    # A PV may have been retained long before it lost its PVC.
-    since = max(note.retained_at, plausible(volume.status.last_phase_transition_time) or note.retained_at)
-    return Earlier(volume, note.claim_metadata, since.replace(microsecond=0))
+        return Earlier(volume, note.claim_metadata, since, "unfinished")
+    return Earlier(volume, note.claim_metadata, released_at(volume, note))
 
 
 def earlier_by_namespace(snapshot: Snapshot) -> dict[str, list[Earlier]]:

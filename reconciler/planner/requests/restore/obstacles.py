@@ -19,7 +19,7 @@ from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.claims.wanted import foreign_finalizers, volume_obstacles
 from reconciler.planner.requests.restore.applications import Applications
 from reconciler.planner.requests.restore.clonesets import instance_of
-from reconciler.planner.requests.restore.earlier import Earlier, was_restored
+from reconciler.planner.requests.restore.earlier import ONE_DELETION, Earlier, restored_from
 
 # Their controllers make an evicted pod again, and it names the same PVCs.
 _REMAKE_PODS = ("StatefulSet", "ReplicaSet", "DaemonSet", "ReplicationController", "CloneSet")
@@ -91,30 +91,32 @@ def against_size(applications: Applications, name: str, volume: Volume) -> Itera
 
 def against_mixture(applications: Applications, chosen: dict[str, Earlier]) -> Iterator[Reason]:
     """Yield each PVC that a pod would mount beside a restored one, with data of another time or with none."""
-    seen: set[tuple[str, ...]] = set()
     for name, earlier in chosen.items():
-        groups = set(applications.mounted_with(name)) - seen
-        seen |= groups
-        for other in sorted({each for group in groups for each in group} - {name}):
+        for other in sorted({each for group in applications.mounted_with(name) for each in group} - {name}):
             if lack := _lack(applications, earlier, other, chosen.get(other)):
                 yield Reason("would-mix", f"A pod mounts {name} together with {other}, {lack}.")
 
 
 def _lack(applications: Applications, earlier: Earlier, name: str, chosen: Earlier | None) -> str:
-    # A restore that has begun was judged then, and its PVs no longer show when they were released.
-    if earlier.stage != "quarantined":
-        return ""
     if chosen:
-        deletion = applications.deletion_of.get(earlier)
-        own = deletion.volumes.get(name, chosen) if deletion else chosen
-        return "" if own is chosen else "whose chosen PV is from another deletion"
+        return "" if _belong_together(applications, earlier, chosen) else "whose PV is from another deletion"
     present = applications.claim(name)
     if present is None:
         # No pod starts without a PVC that it names, unless a set's template makes that.
         return "which would be made empty, as it has no earlier PV" if applications.sets(name) else ""
-    if earlier.is_older_than(present) and not was_restored(applications.snapshot.volume_of(present)):
+    time = restored_from(applications.snapshot.volume_of(present))
+    if earlier.is_older_than(present) and not (time and abs(time - earlier.since) <= ONE_DELETION):
         return "which was made after the deletion and has no earlier PV from it"
     return ""
+
+
+def _belong_together(applications: Applications, one: Earlier, other: Earlier) -> bool:
+    if all(applications.unfinished.get(each.name) is each for each in (one, other)):
+        return True
+    if one.stage == other.stage == "quarantined":
+        return applications.deletion_of.get(one) is applications.deletion_of.get(other)
+    # A PV that has been given out is in no deletion, but its time has been noted.
+    return abs(one.since - other.since) <= ONE_DELETION
 
 
 def against_swapping(snapshot: Snapshot, policy: Policy, claim: Claim) -> Iterator[Reason]:

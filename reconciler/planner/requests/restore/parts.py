@@ -122,7 +122,8 @@ class PartPlanner:
         volume, name = earlier.volume, self._name_for(earlier)
         claim = Ref(kinds.CLAIM.name, self._there.namespace, name, "")
         drops = dropped_keys(self._policy, earlier.saved) if self._moves(earlier) else ()
-        restoration = Restoration(volume.ref, claim, drops=drops)
+        rivals = (e.ref for e in self._there.reserved.get(name, ()) if e.quarantined and e.uid != volume.uid)
+        restoration = Restoration(volume.ref, claim, drops=drops, unreserves=tuple(rivals))
         saved = (earlier.saved.labels, earlier.saved.annotations)
         labels, annotations = ({key: each[key] for key in each.keys() - set(drops)} for each in saved)
         restored = Claim(Meta(name, claim.namespace, labels=labels, annotations=annotations))
@@ -145,6 +146,11 @@ class PartPlanner:
         clashes = list(obstacles.against_name(self._there, item.name))
         clashes += [] if attached else obstacles.against_parking(self._there, item.name)
         yield from [*clashes, rename] if clashes else []
+        for other in self._there.reserved.get(item.name, ()) if item.restoration.replaces else ():
+            if not other.quarantined:
+                yield Reason(
+                    "name-taken", f"PV {other.name} is reserved for {item.name}, and might be bound."
+                )
         if present is None or volume.bound_to(present.uid):
             return
         if (its := self._snapshot.volume_of(present)) and hold_same_data(self._snapshot, its, volume):

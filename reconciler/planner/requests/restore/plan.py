@@ -234,6 +234,8 @@ def _effects(snapshot: Snapshot, whole: Part, making: list[steps.MakeNamespace])
     for item in whole.items:
         volume = item.earlier.volume
         yield Effect(Change.CLAIM_RESTORED, replace(item.restoration.claim, uid=""))
+        for ref in item.restoration.unreserves:
+            yield Effect(Change.VOLUME_QUARANTINED, ref, snapshot.volumes[ref.name].size)
         change = Change.VOLUME_PROTECTED if item.retained_as else Change.VOLUME_UNPROTECTED
         yield Effect(change, volume.ref, volume.size)
         if item.earlier.stage == "parked" and (claim := snapshot.claim_of(volume)):
