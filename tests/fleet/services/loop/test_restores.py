@@ -6,6 +6,7 @@ from fleet.cli.direct.session import new_id
 from fleet.models import AuditEntry, Finding, Notification, Plan, QuarantinedVolume
 from fleet.services.loop import applying
 from fleet.services.notices import routes
+from reconciler import steps
 from reconciler.sources.kubeconfig import from_file
 from tests.fleet.services.loop.test_keeping import live, proxy, turn  # noqa: F401
 from tests.fleet.services.notices.test_routes import receiver  # noqa: F401
@@ -73,21 +74,23 @@ def test_one_approval_restores_all_that_was_selected(application, live, admin, w
 
 
 def test_a_restore_from_a_terminal_pages_nobody_and_is_audited(application, lab, namespace, live):  # noqa: F811
-    incidents, seen = open_findings(), []
+    incidents, seen, read_during = open_findings(), [], set()
 
     def read_meanwhile(progress, entry):
         if entry and entry.action == "call" and not entry.call.dry_run and not progress.steps[-1].wrote:
             turn(live)
             seen.append((open_findings(), pages()))
+            read_during.add(type(plan.steps[sum(each.state == "done" for each in progress.steps)]))
 
     with from_file(lab.kubeconfig, None) as connection:
         journal = MemoryJournal(after_save=read_meanwhile)
         journal.plan_id = new_id(connection)
-        progress = apply(connection, propose(connection, restoring(connection, namespace)), journal=journal)
+        plan = propose(connection, restoring(connection, namespace))
+        progress = apply(connection, plan, journal=journal)
     turn(live)
 
     assert (progress.state, application.is_whole()) == ("succeeded", True), progress.message
-    assert len(seen) > 10
+    assert read_during >= {steps.BarClaims, steps.PinClaims, steps.SwapOutClaims, steps.BindVolumes}
     assert [each for each in seen if each != (incidents, [])] == []
     assert (open_findings(), set(pages())) == (set(), {True})
     audited = AuditEntry.objects.filter(action="restore.elsewhere", namespace=namespace)
