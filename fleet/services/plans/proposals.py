@@ -16,6 +16,7 @@ from fleet.services.inventory import ledger
 from fleet.services.inventory.owners import Directory
 from fleet.services.plans import grounds, lifecycle, sizes, tidying, unblocking
 from fleet.services.plans.batch import Outcome, Subject, check_size
+from fleet.services.plans.objections import Objections
 from reconciler.executor.run import read_for
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
@@ -37,6 +38,10 @@ class LiveRead:
     @cached_property
     def owners(self) -> Directory:
         return Directory(self.cluster, self.snapshot)
+
+    @cached_property
+    def objections(self) -> Objections:
+        return Objections(self.cluster)
 
 
 def propose(
@@ -215,7 +220,8 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
         detail = make_plan(read.snapshot, cluster.policy, read.at, request)
     except planner.Refusal as refusal:
         raise Refused.like(refusal) from refusal
-    plan = _row(cluster, detail)
+    warnings = (*read.objections.to(detail), *detail.warnings)
+    plan = _row(cluster, msgspec.structs.replace(detail, warnings=warnings))
     for namespace in plan.namespaces:
         _require_operator(actor, cluster, namespace)
     whose = read.owners.columns(request.target)
