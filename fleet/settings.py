@@ -235,15 +235,19 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "fleet.logs.json_formatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "json"},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # Libraries stay at WARNING whatever is asked: below it, some of them log request headers and bodies.
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         # Each 404 or refusal is a warning to Django, and nothing that needs attention on a terminal.
         "django.request": {"level": "WARNING" if _level in ("DEBUG", "INFO") else "ERROR"},
-        # Above every level: Apprise quotes a URL that it cannot parse, and the URL holds a credential.
-        "apprise": {"level": 100},
+        # Written nowhere: Apprise quotes a URL that it cannot parse, and the URL holds a credential.
+        # Its warnings are still made, since only they give the status of a failed message.
+        "apprise": {"level": "WARNING", "handlers": ["nowhere"], "propagate": False},
         "fleet": {"level": _level},
         "reconciler": {"level": _level},
     },

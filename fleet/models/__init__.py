@@ -1,10 +1,11 @@
 from fleet.models.audit import AuditEntry, AuditHead, AuditMention
 from fleet.models.cluster import Cluster, Installation
+from fleet.models.deletion_report import DeletionReport
 from fleet.models.finding import Finding
 from fleet.models.fleet_file import FleetFile
 from fleet.models.gate import Breaker, Freeze, NodeCensus
 from fleet.models.heartbeat import Heartbeat
-from fleet.models.notification import Alert, Notification, Route, Urgency
+from fleet.models.notification import Alert, DatedNotice, Notification, Route, Urgency
 from fleet.models.ownership import KnownOwner
 from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan, StepRecord
@@ -20,7 +21,7 @@ from fleet.models.standing import (
 )
 from fleet.models.token import ApiToken, PasswordThrottle, RefreshToken, SignInLink
 from fleet.models.trend import DailyTotal
-from fleet.models.volume import QuarantinedVolume, TrackedVolume
+from fleet.models.volume import QuarantinedVolume, SavedVolume, TrackedVolume
 from fleet.models.volume_end import Loss, Saving, VolumeEnd
 from fleet.models.watch import Departure, Watch
 from fleet.models.workload import Workload
@@ -36,6 +37,8 @@ __all__ = [
     "Cluster",
     "Cooldown",
     "DailyTotal",
+    "DatedNotice",
+    "DeletionReport",
     "Departure",
     "Finding",
     "FleetFile",
@@ -56,6 +59,7 @@ __all__ = [
     "RefreshToken",
     "Role",
     "Route",
+    "SavedVolume",
     "Saving",
     "SeenInterest",
     "Shard",

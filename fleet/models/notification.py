@@ -41,6 +41,8 @@ class Notification(models.Model):
     topic = models.CharField(max_length=20)
     urgency = models.PositiveSmallIntegerField(choices=Urgency, default=Urgency.INFO)
     text = models.TextField()
+    # Lines that follow it, such as commands.
+    details = models.TextField(blank=True, default="")
     # The page that it is about.
     path = models.TextField()
     # How many findings or plans the line stands for.
@@ -58,6 +60,19 @@ class Notification(models.Model):
 
     def __str__(self) -> str:
         return self.text
+
+
+class DatedNotice(models.Model):
+    """The record that one destination was, or is being, told of a clean-up's date."""
+
+    plan = models.ForeignKey("Plan", models.CASCADE, related_name="+", db_index=False)
+    destination = models.CharField(max_length=32)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["plan", "destination"], name="one_dated_notice")]
+
+    def __str__(self) -> str:
+        return f"notice of plan {self.plan_id}"
 
 
 class Alert(models.Model):

@@ -20,6 +20,16 @@ class TrackedVolume(ClusterObject, Owned):
         REPORTED = "reported", "A finding reported it as left over"
         FINISHED = "finished", "A finding showed that its data is finished with"
 
+    class Departure(models.TextChoices):
+        PLAN = "plan", "A plan deleted its PVC"
+        NAMESPACE = "namespace", "Its namespace was deleted"
+        SCALE_DOWN = "scale-down", "Its set was scaled down, and still has replicas"
+        OTHER = "other", "Its PVC went some other way"
+
+    class ObjectDeleted(models.TextChoices):
+        ON_RETAIN = "on-retain", "A watch saw the PV's object go while it was on Retain"
+        UNSEEN = "unseen", "It was on Retain at the last read, and nothing saw it go"
+
     claim_name = models.CharField(max_length=253)
     claim_uid = models.CharField(max_length=64, blank=True, default="")
     bytes = models.BigIntegerField(default=0)
@@ -30,6 +40,13 @@ class TrackedVolume(ClusterObject, Owned):
     sighting = models.TextField(default="{}")
     # What is known of why its PVC went, in sentences.
     cause = models.TextField(blank=True, default="")
+    # The kind of that cause, and the last read that showed the PVC untouched.
+    departure = models.CharField(max_length=10, choices=Departure, blank=True, default="")
+    going_after = models.DateTimeField(null=True, blank=True)
+    # The deletion that people were told of. The tracker leaves this column alone.
+    report = models.ForeignKey("DeletionReport", models.SET_NULL, null=True, blank=True, related_name="+")
+    # What to look for in the storage system.
+    disk = models.TextField(blank=True, default="")
     leftover = models.CharField(max_length=10, choices=Leftover, blank=True, default="")
     # Where its owner came from, as in `reconciler.model.owners.Ownership`. Each outlives its labels.
     by_object = models.CharField(max_length=100, blank=True, default="")
@@ -43,13 +60,14 @@ class TrackedVolume(ClusterObject, Owned):
     # For a node-local PV, the node whose disk it takes up.
     node = models.CharField(max_length=253, blank=True, default="")
     node_gone = models.BooleanField(default=False)
-    # What to look for in the storage system, and whether a provisioner would delete that.
-    disk = models.TextField(blank=True, default="")
+    # Whether a provisioner would delete its disk.
     provisioned = models.BooleanField(default=False)
     # The name of the first PV that the same event released. It is empty while a restore has this one.
     deletion = models.CharField(max_length=253, blank=True, default="")
     # The id of the restore that deleted its PVC to make room for an earlier PV.
     swapped_out_by = models.CharField(max_length=100, blank=True, default="")
+    # Set if only its `SavedVolume` is left. The tracker leaves this column alone.
+    object_deleted = models.CharField(max_length=10, choices=ObjectDeleted, blank=True, default="")
 
     # The first read that showed it out of quarantine, and the first that showed it gone.
     left_quarantine_at = models.DateTimeField(null=True, blank=True)
@@ -92,3 +110,21 @@ class QuarantinedVolume(TrackedVolume):
     @property
     def purge_after(self) -> datetime:
         return self.due_under(self.cluster.policy)
+
+
+class SavedVolume(models.Model):
+    """The manifest of a PV that bears Fleetkeeper's note, from which a restore can make it again."""
+
+    cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
+    uid = models.CharField(max_length=64)
+    resource_version = models.CharField(max_length=64)
+    # A `reconciler.model.storage.Volume` as JSON, which holds no secret. Plans are made from it.
+    outline = models.TextField()
+    # The mount options and a driver's attributes may hold a password.
+    encrypted_manifest = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_saved_volume")]
+
+    def __str__(self) -> str:
+        return self.uid

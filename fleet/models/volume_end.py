@@ -37,6 +37,9 @@ class VolumeEnd(Owned):
     storage_class = models.CharField(max_length=253, blank=True)
     # What is known of why its PVC went, in sentences.
     cause = models.TextField(blank=True)
+    # What to look for in the storage system or its backups, and the PVC's manifest if a note had saved it.
+    disk = models.TextField(blank=True, default="")
+    saved_claim = models.JSONField(null=True, blank=True)
     # No foreign key, as plans are pruned.
     plan_number = models.BigIntegerField(null=True, blank=True)
     # It went between these two times.

@@ -14,7 +14,7 @@ from fleet.models import Breaker, Cluster, Finding, Loss, Plan, QuarantinedVolum
 from fleet.models.finding import URGENCY
 from fleet.services.core import access, repeats
 from fleet.services.core.audit import storable
-from fleet.services.reports import finding_totals, owner_totals, reclaimed
+from fleet.services.reports import deletions, finding_totals, owner_totals, reclaimed
 from fleet.web.common import charts, coverage
 from fleet.web.common.request import Request
 from reconciler.planner.catalog import rules_in
@@ -69,6 +69,7 @@ def show_overview(request: Request) -> HttpResponse:
             "totals": summed,
             "hidden": finding_totals.hidden(hidden),
             "doomed": rows.filter(doomed_bytes__gt=0).order_by(*URGENCY)[:SHOWN],
+            "deletions": deletions.needing_attention(user, owner, SHOWN),
             "incidents": incidents,
             "blocked_elsewhere": summed.blocked_replicas - sum(each["blocked"] for each in incidents),
             "pressing": rows.filter(rule__in=pressing, blocked_replicas=0, doomed_bytes=0).order_by(

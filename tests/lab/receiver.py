@@ -15,6 +15,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.messages.setdefault(self.path, []).append(message)
         self.send_response(503 if down else 200)
         self.end_headers()
+        # Apprise expects this of Opsgenie.
+        self.wfile.write(b'{"requestId": "1"}')
 
     def log_message(self, *_):
         pass

@@ -14,7 +14,7 @@ from fleet.services.approvals import freezing
 from fleet.services.core import access, audit, connections, credentials, names
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.inventory import ledger, schedule, tracker
-from fleet.services.notices import outbox
+from fleet.services.notices import news, outbox
 from reconciler.model.policy import Policy
 from reconciler.model.reasons import Reason
 from reconciler.model.validation import explain
@@ -170,6 +170,8 @@ def remove(actor: User | None, cluster: Cluster) -> None:
     _refuse_while_applying(current)
     data = {**_whereabouts(current), "grants": [f"{grant.user}: {grant}" for grant in current.grants.all()]}
     outbox.end_all(current, "No longer watched, as the cluster was removed")
+    if current.policy.protect and not current.uploaded:
+        news.protection_ended(current, f"{actor or 'Someone'} removed the cluster from Fleetkeeper.")
     ledger.keep_prices(current)
     Cluster.objects.filter(pk=current.pk).delete()
     _record(actor, current, "removed", f"Removed cluster {cluster}", data)

@@ -10,8 +10,7 @@ from fleet.services.approvals import decisions, gate
 from fleet.services.approvals.gate import Stage
 from fleet.services.core import access, audit
 from fleet.services.core.errors import Invalid, Refused, ServiceError
-from fleet.services.notices import news, outbox
-from fleet.services.notices.audience import Audience
+from fleet.services.notices import news
 from fleet.services.plans import lifecycle
 from fleet.services.plans.batch import Outcome, check_size
 from reconciler.model.phrases import when
@@ -53,10 +52,10 @@ def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> P
         plan.approved_by, plan.approved_at = actor, timezone.now()
         plan.due_at, plan.expires_at = due_at, due_at + PATIENCE
         plan.save()
-        notice = news.cleanup_dated(plan)
-        outbox.send(notice)
+        destinations = news.lacking_notice([plan])[plan]
+        news.cleanup_dated(plan, destinations)
         lifecycle.queue(plan, notify=False)
-        told = len(Audience().of(notice))
+        told = len(destinations)
         summary = f"Approved for {when(due_at)}: {plan.summary}"
         lifecycle.record(actor, plan, "scheduled", summary, digest=digest, due_at=due_at, destinations=told)
     return plan
@@ -99,15 +98,18 @@ def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
 
 
 def review(cluster: Cluster) -> None:
-    """After a good read, end the dated plans that have lost their grounds, and start those that are due."""
+    """After a good read, end the dated plans that have lost their grounds, and start those that are due.
+
+    A route that was added since an approval is first sent its notice, which that plan then waits for.
+    """
     scheduled = Plan.objects.scheduled().filter(cluster=cluster)
-    for seen in (
-        scheduled.light().select_related("finding", "cluster", "approved_by").order_by("due_at", "pk")
-    ):
-        if not (seen.is_due or gate.why_not(seen, Stage.SCHEDULED)):
+    plans = scheduled.light().select_related("finding", "cluster", "approved_by").order_by("due_at", "pk")
+    for seen, untold in news.lacking_notice(plans).items() if plans else ():
+        if not (untold or seen.is_due or gate.why_not(seen, Stage.SCHEDULED)):
             continue
         with lifecycle.gate_lock():
             if scheduled.filter(pk=seen.pk).exists():
+                news.cleanup_dated(seen, untold)
                 _decide(lifecycle.locked(seen.pk))
 
 

@@ -11,10 +11,11 @@ from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Finding
 from fleet.services.core import audit, rows
-from fleet.services.inventory import claim_uses
+from fleet.services.inventory import claim_uses, lingering
 from fleet.services.inventory.owners import Directory
 from fleet.services.notices import news
 from reconciler.model.packing import digest_of
+from reconciler.model.snapshot import Snapshot
 from reconciler.planner import finding as planned
 from reconciler.planner.scan import Report
 
@@ -49,6 +50,7 @@ def offered(cluster: Cluster) -> dict[Key, list[str]]:
 
 def record(
     cluster: Cluster,
+    snapshot: Snapshot,
     report: Report,
     now: datetime,
     used: Collection[str],
@@ -68,9 +70,14 @@ def record(
     opened: list[Finding] = []
     changed: list[Finding] = []
     restarted, columns = [], {}
-    for key, found in {key_of(found): found for found in report.findings}.items():
+    reported = {key_of(found): found for found in report.findings}
+    unreported = {old.pk: key[1] for key, old in stored.items() if key not in reported}
+    held = {key_of(found): found for found in lingering.among(cluster, snapshot, report, unreported)}
+    for key, found in (reported | held).items():
         old = stored.pop(key, None)
         encoded = msgspec.json.encode(found)
+        if key in reported and lingering.is_being_deleted(snapshot, found.object.uid):
+            encoded = msgspec.json.encode(msgspec.structs.asdict(found) | {lingering.ABOUT_A_DELETION: True})
         whose: dict[str, Any] = owners.columns(found.object)
         whose |= owners.names(found, whose["workload"]) | {"node_gone": owners.node_gone(found.object.uid)}
         digest = digest_of(encoded + msgspec.json.encode(whose))

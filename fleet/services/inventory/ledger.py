@@ -76,6 +76,8 @@ def _end_of(cluster: Cluster, event: Event, how: How, now: datetime) -> VolumeEn
         cause=f"{state.cause} {ON_RETAIN}"
         if how == How.LOST and state.last.policy == "Retain"
         else state.cause,
+        disk=state.disk,
+        saved_claim=state.saved_claim,
         last_seen_at=cluster.last_read_at or now,
         noticed_at=now,
         **{name: getattr(state, name) for name in copied},

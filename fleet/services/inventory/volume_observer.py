@@ -13,18 +13,20 @@ from fleet.services.inventory.owners import Directory
 from fleet.services.inventory.plans_work import PlansWork
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model import kinds
+from reconciler.model.namespace import Namespace
 from reconciler.model.owners import Ownership
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import BY_PROTECTION, Claim, Volume
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.claims.departures import Sighting, Witness
+from reconciler.planner.claims.disks import disk_id
 from reconciler.planner.claims.protection import cover_of, is_ephemeral
 from reconciler.planner.requests.quarantine import Quarantined, quarantined_volumes
 from reconciler.planner.requests.restore.earlier import Deletion, deletions_by_volume
 from reconciler.planner.rule import Category
 from reconciler.planner.scan import Report
 
-Leftover = TrackedVolume.Leftover
+Departure, Leftover = TrackedVolume.Departure, TrackedVolume.Leftover
 
 
 class Observer:
@@ -72,21 +74,38 @@ class Observer:
         cause = f"Plan {plan} removed its PVC." if plan else self._witness.cause(state.namespace, state.last)
         about = {pk for uid in (state.uid, state.claim_uid) for pk in self._findings_about.get(uid, ())}
         last = replace(state.last, findings=tuple(sorted(about)))
-        return replace(state, cause=rows.text(cause, 2000)).with_sighting(last)
+        return replace(
+            state,
+            cause=rows.text(cause, 2000),
+            departure=(Departure.PLAN if plan else self._departure(state)).value,
+            going_after=self._cluster.last_read_at,
+        ).with_sighting(last)
+
+    def _departure(self, state: VolumeState) -> TrackedVolume.Departure:
+        gone = self._namespaces and state.namespace not in self._namespaces
+        if gone or state.namespace in self._snapshot.deleting_namespaces:
+            return Departure.NAMESPACE
+        last = state.last
+        workload = self._snapshot.workloads.get(last.workload.uid) if last.workload else None
+        # At zero the application has lost all its data, and an update may take any of a CloneSet's PVCs.
+        if workload and not workload.deleting and 0 < (workload.replicas or 0) < last.replicas:
+            updated = last.revision not in ("", workload.status.update_revision)
+            return Departure.OTHER if updated and workload.kind == "CloneSet" else Departure.SCALE_DOWN
+        return Departure.OTHER
 
     def _bound(self, volume: Volume, claim: Claim, old: VolumeState | None) -> VolumeState:
         state = self._described(volume, old, self._owners.of(volume))
         state = _of_claim(state, claim.namespace, claim.name, claim.uid)
         if old is None or old.claim_uid != state.claim_uid or not (old.bound or old.released):
             fresh = Sighting(ephemeral=is_ephemeral(self._snapshot, claim))
-            state = replace(state, cause="", leftover="").with_sighting(fresh)
-        if claim.deleting:
+            state = replace(state.without_cause(), leftover="").with_sighting(fresh)
+        if claim.deleting or claim.namespace in self._snapshot.deleting_namespaces:
             state = self.with_cause(state)
-            cause, sighting = state.cause, state.last.of(volume)
+            sighting = state.last.of(volume)
         else:
-            cause, sighting = "", self._witness.sighting(claim, volume, state.last)
+            state, sighting = state.without_cause(), self._witness.sighting(claim, volume, state.last)
         cover = cover_of(self._snapshot, self._policy, claim, volume)
-        return replace(state, cause=cause, cover=cover.value).with_sighting(sighting)
+        return replace(state, cover=cover.value).with_sighting(sighting)
 
     def _released(self, volume: Volume, old: VolumeState) -> VolumeState:
         state = self.with_cause(self._described(volume, old, self._owners.updated(volume, old.ownership)))
@@ -105,7 +124,7 @@ class Observer:
             note = volume.retention
             since = min(note.retained_at, self._now) if note and note.plan != BY_PROTECTION else self._now
             old = self._described(volume, old, self._owners.of(volume))
-            old = replace(old, cause="Its PVC went before Fleetkeeper had read it.")
+            old = replace(old.without_cause(), cause="Its PVC went before Fleetkeeper had read it.")
             old = old.with_sighting(Sighting(released_at=since))
         state = _of_claim(self._released(volume, old), held.claim.namespace, held.claim.name, held.claim.uid)
         # Rows go by our clock. In whole minutes, since a second of jitter would rewrite them at every read.
@@ -125,7 +144,6 @@ class Observer:
             former_policy=rows.text(held.former_policy, 20),
             node=rows.text(held.node, 253),
             node_gone=held.node_gone,
-            disk=rows.text(held.disk, 1000),
             provisioned=held.provisioned,
             deletion=rows.text(deletion.id, 253) if deletion else "",
             swapped_out_by=swapped_out_by,
@@ -138,6 +156,8 @@ class Observer:
             old or VolumeState(rows.uid_of(volume.ref), rows.text(volume.name, 253), size, storage_class),
             bytes=size,
             storage_class=storage_class,
+            # A PV's source cannot be changed.
+            disk=(old and old.disk) or rows.text(disk_id(volume), 1000),
             owner=whose.owner,
             **whose._asdict(),
         )
@@ -152,6 +172,10 @@ class Observer:
             found = state.leftover or (reported and Leftover.REPORTED.value)
         # Removing the PV of a node that is gone frees no disk.
         return "" if found and self._owners.node_gone(volume.uid) else found
+
+    @cached_property
+    def _namespaces(self) -> set[str]:
+        return {each.name for each in self._snapshot.all(Namespace)}
 
     @cached_property
     def _deletions(self) -> dict[str, Deletion]:

@@ -31,6 +31,8 @@ class VolumeState(msgspec.Struct, frozen=True):
     cover: str = ""
     sighting: str = "{}"
     cause: str = ""
+    departure: str = ""
+    going_after: datetime | None = None
     leftover: str = ""
     owner: str = ""
     by_object: str = ""
@@ -69,6 +71,9 @@ class VolumeState(msgspec.Struct, frozen=True):
     def with_sighting(self, sighting: Sighting) -> "VolumeState":
         return replace(self, sighting=msgspec.json.encode(sighting).decode())
 
+    def without_cause(self) -> "VolumeState":
+        return replace(self, cause="", departure="", going_after=None)
+
     def out_of_quarantine(self, now: datetime) -> "VolumeState":
         if self.quarantined_at is None:
             return self
@@ -89,7 +94,6 @@ _NOT_IN_QUARANTINE: dict[str, Any] = {
     "former_policy": "",
     "node": "",
     "node_gone": False,
-    "disk": "",
     "provisioned": False,
     "deletion": "",
     "swapped_out_by": "",

@@ -12,6 +12,7 @@ from fleet.services.core.errors import Invalid, Refused
 from fleet.services.core.leases import LeaseLost
 from fleet.services.inventory import (
     claim_uses,
+    deletion_reports,
     findings,
     ledger,
     owners,
@@ -122,14 +123,14 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     report, being_restored = restores.steadied(cluster, snapshot, found.report, now)
     tracked = tracker.track(cluster, snapshot, report, now, found.deleted_volumes)
     entries = ledger.record(cluster, tracked.events, now)
+    entries += deletion_reports.record(cluster, snapshot, tracked.events, now)
     entries += restores.made_elsewhere(cluster, snapshot, tracked.events)
     owners.remember(cluster, snapshot, tracked.owners, (each.object for each in report.findings))
     entries += pauses.report_lifted(cluster, snapshot, tracked.owners)
     workloads.record(cluster, snapshot)
     claim_uses.remember(cluster, found.ended_uses, now)
-    entries += findings.record(
-        cluster, report, now, found.ended_uses, tracked.owners, tracked.undecided_findings | being_restored
-    )
+    unsettled = tracked.undecided_findings | being_restored
+    entries += findings.record(cluster, snapshot, report, now, found.ended_uses, tracked.owners, unsettled)
     if cluster.uploaded or not cluster.reads:
         repeats.link_dumps(cluster, snapshot)
     trends.record(cluster, now)
@@ -175,10 +176,10 @@ def _store_failure(cluster: Cluster, cause: str) -> None:
         trends.record(cluster, now)
     _set(cluster, last_attempt_at=now, error=cause, failures=cluster.failures + 1)
     schedule.back_off(cluster, cluster.failures)
+    entries = deletion_reports.settle(cluster, now, at_once=True)
     if first:
-        audit.record_many(
-            [_entry(None, cluster, "read-failed", f"Cluster {cluster} cannot be read: {cause}")]
-        )
+        entries.append(_entry(None, cluster, "read-failed", f"Cluster {cluster} cannot be read: {cause}"))
+    audit.record_many(entries)
 
 
 def _set(cluster: Cluster, **values: object) -> None:

@@ -1,6 +1,7 @@
 """Empties the outbox through Apprise. It is a chore of its own, so a slow destination delays no read."""
 
 import logging
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -40,11 +41,12 @@ def deliver() -> None:
     expendable.filter(destination__in=waiting - destinations.keys()).delete()
     Alert.objects.filter(destination__in=alerted - destinations.keys()).delete()
     for destination, (name, url) in destinations.items():
-        if destination in waiting and not _catch_up(destination, url):
-            logger.warning("Notification %s refused, or has no valid Apprise URL", name)
+        if destination in waiting and (failure := _catch_up(destination, url)):
+            logger.warning("Notification %s %s", name, failure)
 
 
-def post(url: str, message: Message) -> bool:
+def post(url: str, message: Message) -> str:
+    """Send the message. Return an empty string, or how the destination failed, such as "answered 503"."""
     # Importing it loads over a hundred plugins, which only a process that has something to send needs.
     import apprise
 
@@ -58,14 +60,22 @@ def post(url: str, message: Message) -> bool:
         storage_mode=apprise.PersistentStoreMode.FLUSH,
     )
     sender = apprise.Apprise(asset=asset)
-    return sender.add(url) and bool(
-        sender.notify(
-            title=message.title,
-            body=message.body,
-            body_format=apprise.NotifyFormat.TEXT,
-            notify_type=apprise.NotifyType(message.severity),
-        )
-    )
+    if not sender.add(url):
+        return "has no valid Apprise URL"
+    with sender.notify(
+        title=message.title,
+        body=message.body,
+        body_format=apprise.NotifyFormat.TEXT,
+        notify_type=apprise.NotifyType(message.severity),
+        log_level=logging.WARNING,
+    ) as result:
+        if result:
+            return ""
+        # The plugins give the status only in their logs. The rest of those may quote the URL's credential.
+        logged = " ".join(entry.message for entry in result.logs())
+    if status := re.search(r"error=(\d{3})\b", logged):
+        return f"answered {status[1]}"
+    return "could not be reached" if "connection error" in logged.lower() else "did not accept the message"
 
 
 def _destinations() -> dict[str, tuple[str, str]]:
@@ -84,21 +94,21 @@ def _destinations() -> dict[str, tuple[str, str]]:
     return found
 
 
-def _catch_up(destination: str, url: str) -> bool:
-    """Stops at the first refusal, so that no ending overtakes its beginning."""
+def _catch_up(destination: str, url: str) -> str:
+    """Send what waits. Return the first failure at once, so that no ending overtakes its beginning."""
     pending = list(Notification.objects.filter(destination=destination).order_by("pk"))
     turns = [(_of_incident(news), news) for news in _incidents(pending)[:MOST_INCIDENTS_A_TURN]]
     if rest := [row for row in pending if not row.incident]:
         turns.append((_digest(rest), rest))
     for message, news in turns:
-        if not post(url, message):
-            return False
+        if failure := post(url, message):
+            return failure
         for batch in rows.batches([row.announces_id for row in news if row.announces_id]):
             Plan.objects.filter(pk__in=batch).update(told_at=timezone.now())
         for batch in rows.batches([row.purge_notice_id for row in news if row.purge_notice_id]):
             PurgeNotice.objects.filter(pk__in=batch).update(delivered_at=timezone.now())
         rows.delete(Notification, [row.pk for row in news])
-    return True
+    return ""
 
 
 def _incidents(pending: list[Notification]) -> list[list[Notification]]:
@@ -138,4 +148,4 @@ def _lines(news: list[Notification]) -> list[str]:
     lines = [f"- {row.text} {settings.PUBLIC_URL}{row.path}" for row in news[:MOST_LINES_A_TOPIC]]
     if rest := sum(row.count for row in news[MOST_LINES_A_TOPIC:]):
         lines.append(f"- and {rest:,} more: {settings.PUBLIC_URL}{reverse(Topic(news[0].topic).list_page)}")
-    return lines
+    return [*lines, *dict.fromkeys(row.details for row in news[:MOST_LINES_A_TOPIC] if row.details)]

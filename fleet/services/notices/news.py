@@ -6,7 +6,8 @@ from dataclasses import replace
 from django.db.models import Q
 from django.urls import reverse
 
-from fleet.models import Cluster, Finding, Plan, Urgency
+from fleet.models import Cluster, DatedNotice, Finding, Plan, Urgency
+from fleet.services.core import rows
 from fleet.services.notices import outbox
 from fleet.services.notices.audience import Audience
 from fleet.services.notices.notice import Notice, Topic
@@ -56,7 +57,39 @@ def plan_failed(plan: Plan) -> None:
     outbox.send(_about_plan(Topic.PLAN_FAILED, plan, text, Urgency.URGENT))
 
 
-def cleanup_dated(plan: Plan) -> Notice:
+def standing_plan_ended(plan: Plan) -> None:
+    """Tell of a plan that no person saw before it ran."""
+    authority = "standing purge" if plan.action == "purge" else "standing approval"
+    done = plan.state == Plan.State.SUCCEEDED
+    text = f"Under a {authority}{'' if done else f', and {plan.state} partway'}: {plan.summary}"
+    took_data = plan.destroys_data or plan.quarantined_bytes
+    outbox.send(_about_plan(Topic.STANDING, plan, text, Urgency.WARNING if took_data else Urgency.INFO))
+
+
+def protection_ended(cluster: Cluster, cause: str) -> None:
+    text = f"{cause} New PVs there will be destroyed with their PVCs, unless something else protects them."
+    outbox.send(Notice(Topic.PROTECTION, cluster, text, reverse("cluster-list"), urgency=Urgency.WARNING))
+
+
+def cleanup_dated(plan: Plan, destinations: Iterable[str]) -> None:
+    """Send the notice of a dated plan to these destinations, and remember that they were sent it."""
+    for destination in destinations:
+        if DatedNotice.objects.get_or_create(plan=plan, destination=destination)[1]:
+            outbox.send_to(destination, _dated(plan))
+
+
+def lacking_notice(plans: Iterable[Plan]) -> dict[Plan, set[str]]:
+    """Return, for each dated plan, the destinations that now cover it and were never sent its notice."""
+    audience = Audience()
+    wanted = {plan: audience.of(_dated(plan)) for plan in plans}
+    by_id = {plan.pk: destinations for plan, destinations in wanted.items() if destinations}
+    for batch in rows.batches(list(by_id)):
+        for pk, destination in DatedNotice.objects.filter(plan__in=batch).values_list("plan", "destination"):
+            by_id[pk].discard(destination)
+    return wanted
+
+
+def _dated(plan: Plan) -> Notice:
     text = f"On {when(plan.due_at)}, unless someone objects on its page: {plan.summary}"
     return replace(_about_plan(Topic.CLEANUP_DATED, plan, text, Urgency.WARNING), announces=plan.pk)
 

@@ -17,12 +17,18 @@ class Topic(TextChoices):
 
     BREAKER = "breaker", "Breakers that tripped"
     CREDENTIALS = "credentials", "Credentials that end"
+    UNREADABLE = "unreadable", "Clusters that cannot be read"
+    PROTECTION = "protection", "Protection that has stopped"
     LOSS = "loss", "Data that was destroyed"
+    DELETION = "deletion", "Deletions that put data in quarantine"
+    OBJECT_DELETED = "object-deleted", "PVs whose objects were deleted"
     PAUSE_LIFTED = "pause-lifted", "Sets that someone unpaused"
     PLAN_FAILED = "plan-failed", "Plans that failed"
     CLEANUP_DATED = "cleanup-dated", "Clean-ups to come"
     PURGE_DUE = "purge-due", "Purges to come"
     CLEANUP_ENDED = "cleanup-ended", "Dated clean-ups that ended"
+    STANDING = "standing", "Done under standing approvals"
+    SCALE_DOWN = "scale-down", "Scale-downs that put PVs in quarantine"
     PLAN_WAITING = "plan-waiting", "Plans that wait for approval"
     FINDING = "finding", "New findings"
 
@@ -31,10 +37,11 @@ class Topic(TextChoices):
         pages = {
             Topic.FINDING: "finding-list",
             Topic.LOSS: "loss-list",
-            Topic.BREAKER: "cluster-list",
-            Topic.CREDENTIALS: "cluster-list",
-            Topic.PURGE_DUE: "quarantine-list",
         }
+        if self in (Topic.BREAKER, Topic.CREDENTIALS, Topic.UNREADABLE, Topic.PROTECTION):
+            return "cluster-list"
+        if self in (Topic.DELETION, Topic.OBJECT_DELETED, Topic.SCALE_DOWN, Topic.PURGE_DUE):
+            return "quarantine-list"
         return pages.get(self, "plan-list")
 
 
@@ -57,6 +64,8 @@ class Notice:
     incident: str = ""
     # The id of the dated clean-up that waits until this has been delivered.
     announces: int | None = None
+    # Further lines, such as commands. They are sent as they are, so they must hold no unchecked text.
+    details: str = ""
 
     @property
     def place(self) -> str:

@@ -20,7 +20,8 @@ def send(*notices: Notice) -> None:
     """To each destination whose route covers it. One with a `key` is told once, until `end` is called."""
     if not notices or not (audience := Audience()):
         return
-    alerts = Alert.objects.filter(cluster__in={each.cluster for each in notices if each.key})
+    keyed = [each for each in notices if each.key]
+    alerts = Alert.objects.filter(cluster__in={e.cluster for e in keyed}, topic__in={e.topic for e in keyed})
     told = set(alerts.values_list("cluster_id", "topic", "key", "destination"))
     heard: dict[tuple[str, Cluster, Topic], list[Notice]] = defaultdict(list)
     begun = []
@@ -38,9 +39,9 @@ def send(*notices: Notice) -> None:
     Notification.objects.bulk_create(lines, rows.BATCH)
 
 
-def send_recorded(notice: Notice, record: PurgeNotice) -> None:
-    """Leave the notice for the record's destination alone. Its delivery is written on the record."""
-    for line in _lines(record.destination, [notice]):
+def send_to(destination: str, notice: Notice, record: PurgeNotice | None = None) -> None:
+    """Leave the notice for one destination. Its delivery is written on the record, if there is one."""
+    for line in _lines(destination, [notice]):
         line.purge_notice = record
         line.save()
 
@@ -49,9 +50,15 @@ def end(cluster: Cluster, topic: Topic, keys: Iterable[str], how: str = "Ended")
     """Tells those who heard an incident begin, once nothing of it is left."""
     if not (over := set(keys)):
         return
-    alerts = list(Alert.objects.filter(cluster=cluster, topic=topic).order_by("pk"))
-    ended = [alert for alert in alerts if alert.key in over]
-    going_on = {(alert.destination, alert.incident) for alert in alerts if alert.key not in over}
+    alerts = Alert.objects.filter(topic=topic)
+    ended = [alert for alert in alerts.filter(cluster=cluster).order_by("pk") if alert.key in over]
+    rows.delete(Alert, [alert.pk for alert in ended])
+    # An incident may span clusters, as a freeze does.
+    going_on = {
+        each
+        for titles in rows.batches(sorted({alert.incident for alert in ended}))
+        for each in alerts.filter(incident__in=titles).values_list("destination", "incident")
+    }
     endings = [
         Notification(
             **{name: getattr(alert, name) for name in ("destination", "topic", "incident", "path")},
@@ -62,7 +69,6 @@ def end(cluster: Cluster, topic: Topic, keys: Iterable[str], how: str = "Ended")
         if (alert.destination, alert.incident) not in going_on
     ]
     Notification.objects.bulk_create(endings, rows.BATCH)
-    rows.delete(Alert, [alert.pk for alert in ended])
 
 
 def open_keys(cluster: Cluster, topic: Topic) -> set[str]:
@@ -97,6 +103,7 @@ def _lines(destination: str, news: list[Notice]) -> Iterator[Notification]:
                 topic=notice.topic,
                 urgency=notice.urgency,
                 text=notice.line,
+                details=notice.details,
                 path=notice.path,
                 incident=notice.title,
                 announces_id=notice.announces,

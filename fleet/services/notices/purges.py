@@ -61,7 +61,7 @@ class PurgeNotices:
                 record = PurgeNotice.objects.create(
                     cluster=self._cluster, destination=destination, claim_uids=uids
                 )
-                outbox.send_recorded(self._notice(group[0], text), record)
+                outbox.send_to(destination, self._notice(group[0], text), record)
 
     def _destinations(self, row: QuarantinedVolume) -> set[str]:
         return self._audience.of(self._notice(row, "")) if self._audience else set()

@@ -95,14 +95,14 @@ def send_test(actor: User | None, route: Route) -> None:
             f"The URL of {route} was encrypted with a key that this server lacks. Add the route again.",
         ) from None
     body = f"This tests the route {route} of {settings.PUBLIC_URL or 'Fleetkeeper'}. Nothing needs doing."
-    taken = delivery.post(url, delivery.Message("Fleetkeeper: a test", body, "info"))
-    _record(
-        actor, route, "tested", f"Sent a test to the route {route}, which {'took it' if taken else 'failed'}"
-    )
-    if not taken:
+    # Opsgenie takes `info` for a note on an open alert. With none open, Apprise sends nothing and succeeds.
+    failure = delivery.post(url, delivery.Message("Fleetkeeper: a test", body, "warning"))
+    _record(actor, route, "tested", f"Sent a test to the route {route}, which {failure or 'accepted it'}")
+    if failure:
         raise Refused(
             "delivery-failed",
-            f"{route.service} did not take the test. Check the URL, and that the server can reach it.",
+            f"The test failed: the destination of {route} ({route.service}) {failure}. "
+            "Check the URL, and that the server can reach it.",
         )
 
 

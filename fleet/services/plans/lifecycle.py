@@ -87,6 +87,9 @@ def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any
     plan.locks.all().delete()
     if plan.due_at:
         news.cleanup_ended(plan)
+    elif plan.unattended and plan.wrote and state != Plan.State.FAILED:
+        # A failure has a message of its own.
+        news.standing_plan_ended(plan)
     # A preview that lapses was never anyone's decision.
     if plan.queued or actor:
         record(actor, plan, state, message, **data)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from django.db.models import Count, Max, Min, QuerySet, Sum
 
-from fleet.models import QuarantinedVolume
+from fleet.models import DeletionReport, QuarantinedVolume, Role, User
+from fleet.services.core import access
 
 
 class Deletion(NamedTuple):
@@ -19,6 +20,30 @@ class Deletion(NamedTuple):
     swapped_out_by: str
     volumes: int
     bytes: int
+
+
+class Reported(NamedTuple):
+    """A deletion that nobody has dealt with, and what is in quarantine of it now."""
+
+    report: DeletionReport
+    volumes: int
+    bytes: int
+    can_acknowledge: bool
+
+
+def needing_attention(user: User, owner: str, most: int) -> list[Reported]:
+    """Return the latest deletions for the first page: all that the user may see, or only one owner's."""
+    reports = DeletionReport.objects.visible_to(user).filter(routine=False, ended_at=None)
+    kept = QuarantinedVolume.objects.filter(report__in=reports)
+    groups = (kept.filter(owner=owner) if owner else kept).values("report")
+    totals = groups.annotate(count=Count("pk"), size=Sum("bytes")).order_by("-report")
+    shown = list(totals.values_list("report", "count", "size")[:most])
+    found = reports.select_related("cluster").in_bulk([pk for pk, _, _ in shown])
+    return [
+        Reported(report, count, size, access.can(user, Role.OPERATOR, report.cluster, report.namespace))
+        for pk, count, size in shown
+        if (report := found.get(pk))
+    ]
 
 
 def latest(volumes: QuerySet[QuarantinedVolume], most: int) -> list[Deletion]:

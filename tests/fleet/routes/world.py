@@ -5,7 +5,19 @@ from types import SimpleNamespace
 
 from django.utils import timezone
 
-from fleet.models import Breaker, Cluster, Finding, Grant, Loss, Plan, QuarantinedVolume, Role, User, Workload
+from fleet.models import (
+    Breaker,
+    Cluster,
+    DeletionReport,
+    Finding,
+    Grant,
+    Loss,
+    Plan,
+    QuarantinedVolume,
+    Role,
+    User,
+    Workload,
+)
 from fleet.models.audit import AuditEntry
 from fleet.services.admin import clusters
 from fleet.services.admin.accounts import people, tokens
@@ -84,6 +96,9 @@ def build(stage, other_cluster):
     return SimpleNamespace(
         loss=Loss.objects.create(
             **in_shop, cluster_name=prod.name, **times, volume="shopmark-pv", claim_name="shopmark-lost"
+        ).pk,
+        deletion=DeletionReport.objects.create(
+            **in_shop, **dict.fromkeys(("began_after", "first_seen_at", "last_seen_at", "purge_after"), b.NOW)
         ).pk,
         purge=purging.save(boss, prod, prod.policy.protect[0], PROD_NAME).pk,
         prod=PROD_NAME,

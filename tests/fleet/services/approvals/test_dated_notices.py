@@ -72,3 +72,12 @@ def test_removing_the_route_does_not_count_as_telling(plan, after, approver):
     decisions.cancel(approver, plan)
     delivery.deliver()
     assert not Notification.objects.exists()
+
+
+def test_a_route_that_is_added_later_is_told_once_and_gets_a_day_to_object(chat, plan, after):
+    assert after(3 * b.DAY - 60) == "scheduled"
+    routes.add(None, "late", f"{chat.url}/late", routes.Conditions())
+    assert after(60) == "scheduled" and "has not reached" in plan.message
+    assert after(b.DAY - 1) == "scheduled" and "time to object" in plan.message
+    assert after(1) == "approved"
+    assert [chat.heard(path).count("unless someone objects") for path in ("/late", "/shop")] == [1, 1]

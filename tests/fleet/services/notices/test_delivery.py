@@ -71,14 +71,15 @@ def test_a_finding_that_flaps_or_was_dismissed_is_not_news_again(cluster, receiv
 
 
 def test_a_destination_that_is_down_catches_up_without_repeating_to_the_others(
-    cluster, receiver, settings, caplog
+    cluster, receiver, settings, capfd
 ):
     settings.NOTIFY_URLS = ["not a URL s3cret", f"{receiver.url}/s3cret", f"{receiver.url}/chat"]
     receiver.down.add("/s3cret")
     read(cluster, b.stored("scratch"))
     delivery.deliver()
     assert list(receiver.messages) == ["/chat"]
-    assert "destination 2" in caplog.text and "s3cret" not in caplog.text
+    logged = capfd.readouterr().err
+    assert "destination 2 answered 503" in logged and "s3cret" not in logged
     receiver.down.clear()
     delivery.deliver()
     assert {path: len(messages) for path, messages in receiver.messages.items()} == {"/chat": 1, "/s3cret": 1}

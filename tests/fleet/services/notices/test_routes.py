@@ -145,7 +145,7 @@ def test_the_url_is_stored_encrypted_and_survives_a_new_key(receiver, route, set
     assert "s3cret" not in str([*Route.objects.values(), *AuditEntry.objects.values()])
 
     receiver.down.add("/s3cret")
-    with pytest.raises(Refused, match="did not take the test"):
+    with pytest.raises(Refused, match="The test failed"):
         routes.send_test(None, Route.objects.get())
 
 
@@ -161,3 +161,27 @@ def test_bad_input_and_a_lesser_admin_are_refused(receiver, route, cluster_admin
     with pytest.raises(Denied):
         routes.send_test(cluster_admin, chat)
     assert (Route.objects.count(), receiver.messages) == (1, {})
+
+
+def test_a_failed_test_gives_the_status_and_not_the_url(receiver, route):
+    chat = routes.add(None, "chat", f"{receiver.url}/s3cret", routes.Conditions())
+    receiver.down.add("/s3cret")
+    with pytest.raises(Refused, match="answered 503") as caught:
+        routes.send_test(None, chat)
+    assert "s3cret" not in str(caught.value)
+
+    with Receiver() as closed:
+        gone = routes.add(None, "gone", closed.url, routes.Conditions())
+    with pytest.raises(Refused, match="could not be reached"):
+        routes.send_test(None, gone)
+
+
+def test_a_test_reaches_opsgenie(db, receiver, monkeypatch, settings, tmp_path):
+    """The plugin is Apprise's own. Its address is changed to that of the receiver, which stands in."""
+    from apprise.plugins import opsgenie
+
+    settings.HOME = tmp_path
+    for region in opsgenie.OPSGENIE_API_LOOKUP:
+        monkeypatch.setitem(opsgenie.OPSGENIE_API_LOOKUP, region, receiver.url.replace("json", "http"))
+    routes.send_test(None, routes.add(None, "pager", "opsgenie://key", routes.Conditions()))
+    assert [alert["message"] for alert in receiver.messages["/"]] == ["Fleetkeeper: a test"]
