@@ -11,7 +11,7 @@ from fleet.celery import app
 from fleet.services.admin.accounts import oidc_rechecks
 from fleet.services.admin.operations import retention
 from fleet.services.core import health
-from fleet.services.loop import applying, reconcile, waking
+from fleet.services.loop import applying, reconcile, standstill, waking
 from fleet.services.notices import delivery
 
 
@@ -52,6 +52,7 @@ def answer_probe(queue: str, sent_at: str) -> None:
 @app.task
 def notify() -> None:
     try:
+        standstill.announce()
         delivery.deliver()
     finally:
         health.seen("notify")

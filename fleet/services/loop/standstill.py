@@ -1,0 +1,85 @@
+"""Tells people when a cluster cannot be read, or when its protection has stopped, and when that ends.
+
+It goes by each cluster's stored state, and not by whatever changed that. So it needs no word from the code
+that turns writes off or fails, and it also notices reads that nobody makes.
+"""
+
+from collections import defaultdict
+
+from django.db import transaction
+from django.urls import reverse
+
+from fleet.models import Alert, Cluster, Freeze, Urgency
+from fleet.services.approvals import freezing
+from fleet.services.notices import outbox
+from fleet.services.notices.audience import Audience
+from fleet.services.notices.notice import Notice, Topic
+from reconciler.model import kinds
+from reconciler.model.phrases import when
+
+# One failed read may be no more than an API server that restarts.
+FAILURES_BEFORE_NEWS = 2
+_STOPPED = "Protection has stopped, so new PVs may be destroyed with their PVCs."
+_ENDINGS = {Topic.UNREADABLE: "Read again", Topic.PROTECTION: "No longer the case"}
+
+
+def announce() -> None:
+    """Begin an incident for each cluster that has come to a standstill, and end those that are over."""
+    if not Audience():
+        return
+    told = defaultdict(set)
+    for pk, topic, key in Alert.objects.filter(topic__in=_ENDINGS).values_list("cluster", "topic", "key"):
+        told[pk].add((Topic(topic), key))
+    frozen, current, over = freezing.current_freeze(), [], []
+    for cluster in Cluster.objects.exclude(source=Cluster.Source.UPLOAD).defer("encrypted_kubeconfig"):
+        notices = list(filter(None, (_unread(cluster), _unprotected(cluster, frozen))))
+        current += notices
+        ended = told[cluster.pk] - {(each.topic, each.key) for each in notices}
+        # Only a good read shows that a cluster can be read again.
+        readable = cluster.fresh and not cluster.error
+        over += [(cluster, topic, key) for topic, key in ended if readable or topic != Topic.UNREADABLE]
+    with transaction.atomic():
+        # The beginnings go first, so that an incident whose reason has changed does not end in between.
+        outbox.send(*current)
+        for cluster, topic, key in over:
+            outbox.end(cluster, topic, [key], _ENDINGS[topic])
+
+
+def _unread(cluster: Cluster) -> Notice | None:
+    stopped = f"{_STOPPED} " if cluster.policy.protect else ""
+    since = f"since {when(cluster.last_read_at)}" if cluster.last_read_at else "so far"
+    if cluster.failures >= FAILURES_BEFORE_NEWS:
+        key, incident = "failing", f"{cluster}: cannot be read"
+        text = f"Every read has failed {since}. {stopped}{cluster.error}"
+    elif cluster.last_read_at and not cluster.fresh and not cluster.error:
+        # The cause is the same for every cluster, so they share an incident.
+        key, incident = "overdue", "reads are overdue"
+        text = f"No read has been made {since}. {stopped}Check that beat and enough workers are running."
+    else:
+        return None
+    return _notice(Topic.UNREADABLE, cluster, text, key, incident, urgent=bool(stopped))
+
+
+def _unprotected(cluster: Cluster, frozen: Freeze | None) -> Notice | None:
+    if not cluster.policy.protect:
+        return None
+    unread = [gap for gap in cluster.unread if gap["kind"] in (kinds.CLAIM.key, kinds.VOLUME.key)]
+    incident = f"{cluster}: protection has stopped"
+    if not cluster.allow_writes:
+        key, reason = "read-only", "The cluster is read-only. An admin can allow writes in its settings."
+    elif frozen:
+        key, reason, incident = "frozen", str(frozen), "the freeze has stopped protection"
+    elif unread:
+        key, reason = "unread", f"{unread[0]['kind']} could not be read: {unread[0]['reason']}"
+    elif cluster.protection_error:
+        key, reason = "failing", cluster.protection_error
+    else:
+        return None
+    # An admin chose the first two, and nobody need be woken for that.
+    urgent = key in ("unread", "failing")
+    return _notice(Topic.PROTECTION, cluster, f"{_STOPPED} {reason}", key, incident, urgent=urgent)
+
+
+def _notice(topic: Topic, cluster: Cluster, text: str, key: str, incident: str, *, urgent: bool) -> Notice:
+    path, urgency = reverse("cluster", args=[cluster.name]), Urgency.URGENT if urgent else Urgency.WARNING
+    return Notice(topic, cluster, text, path, urgency=urgency, key=key, incident=incident)

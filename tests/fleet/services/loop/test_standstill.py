@@ -1,0 +1,96 @@
+"""Whatever stops reads or protection is announced once, and so is its end."""
+
+import pytest
+
+from fleet import tasks
+from fleet.models import Cluster
+from fleet.services.admin import clusters
+from fleet.services.approvals import freezing
+from reconciler.model import kinds
+from reconciler.sources.errors import Unreachable
+from tests import builders as b
+from tests.fleet.staged_reads import Clock, read
+from tests.lab.receiver import Receiver
+
+SCOPES = {"protect": [{"namespaces": ["shop"]}]}
+
+
+@pytest.fixture
+def news(settings):
+    """Runs the chore, and returns the messages that are new."""
+    with Receiver() as receiver:
+        settings.NOTIFY_URLS = [receiver.url]
+
+        def run():
+            tasks.notify()
+            return receiver.messages.pop("/", [])
+
+        yield run
+
+
+@pytest.fixture
+def protected(cluster):
+    clusters.update(None, cluster, policy=SCOPES)
+    cluster.refresh_from_db()
+    read(cluster)
+    return cluster
+
+
+def change(cluster, **fields):
+    Cluster.objects.filter(pk=cluster.pk).update(**fields)
+
+
+STOPS = {
+    "read-only": (lambda c: change(c, allow_writes=False), lambda c: change(c, allow_writes=True)),
+    "froze": (lambda c: freezing.freeze(None), lambda c: freezing.unfreeze(None)),
+    "webhook": (lambda c: change(c, protection_error="A webhook."), lambda c: change(c, protection_error="")),
+    "could not be read": (lambda c: read(c, unread=[kinds.VOLUME]), read),
+    "Token expired": (lambda c: [read(c, error=Unreachable("Token expired.")) for _ in range(2)], read),
+}
+
+
+@pytest.mark.parametrize("reason", STOPS)
+def test_protection_that_stops_is_told_once_and_so_is_its_return(protected, news, reason):
+    stop, mend = STOPS[reason]
+    assert news() == []
+    stop(protected)
+    [began] = news()
+    assert "Protection has stopped" in began["message"] and reason in began["message"]
+    assert news() == []
+    mend(protected)
+    [ended] = news()
+    assert (ended["title"], ended["type"]) == (began["title"], "success")
+
+
+def test_a_cluster_with_no_scope_is_news_only_when_two_reads_fail(cluster, news):
+    change(cluster, allow_writes=False)
+    read(cluster, error=Unreachable("No route."))
+    assert news() == []
+    read(cluster, error=Unreachable("No route."))
+    [message] = news()
+    assert (message["title"], message["type"]) == ("Fleetkeeper: prod: cannot be read", "warning")
+    assert "Protection" not in message["message"]
+
+
+def test_overdue_reads_are_one_incident_that_ends_with_the_last(cluster, other_cluster, news, monkeypatch):
+    clock = Clock(monkeypatch)
+    for each in (cluster, other_cluster):
+        read(each)
+    clock.skip(b.DAY)
+    [message] = news()
+    assert "prod: No read" in message["message"] and "staging: No read" in message["message"]
+    read(cluster)
+    read(other_cluster, error=Unreachable("No route."))
+    assert news() == []
+    read(other_cluster)
+    assert [each["type"] for each in news()] == ["success"]
+
+
+def test_removing_a_scope_or_its_cluster_is_told_and_a_new_quarantine_time_is_not(protected, news, admin):
+    longer = {"namespaces": ["shop"], "quarantine_seconds": 30 * b.DAY}
+    clusters.update(admin, protected, policy={"protect": [longer]})
+    assert news() == []
+    clusters.update(admin, protected, policy={"protect": [{"namespaces": ["billing"]}]})
+    assert "ada removed the scope" in news()[0]["message"]
+    clusters.remove(admin, protected)
+    assert "ada removed the cluster" in news()[0]["message"]
