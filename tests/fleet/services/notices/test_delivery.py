@@ -1,3 +1,6 @@
+import io
+import logging
+
 import pytest
 
 from fleet.models import Finding, Notification, Plan
@@ -71,14 +74,17 @@ def test_a_finding_that_flaps_or_was_dismissed_is_not_news_again(cluster, receiv
 
 
 def test_a_destination_that_is_down_catches_up_without_repeating_to_the_others(
-    cluster, receiver, settings, capfd
+    cluster, receiver, settings, monkeypatch
 ):
+    # pytest's caplog also hears the loggers that pass nothing on, so it would show more than the log does.
+    log = io.StringIO()
+    monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(log)])
     settings.NOTIFY_URLS = ["not a URL s3cret", f"{receiver.url}/s3cret", f"{receiver.url}/chat"]
     receiver.down.add("/s3cret")
     read(cluster, b.stored("scratch"))
     delivery.deliver()
     assert list(receiver.messages) == ["/chat"]
-    logged = capfd.readouterr().err
+    logged = log.getvalue()
     assert "destination 2 answered 503" in logged and "s3cret" not in logged
     receiver.down.clear()
     delivery.deliver()
