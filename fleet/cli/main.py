@@ -19,9 +19,26 @@ from fleet.cli.terminal import fail
 
 
 class _Commands(TyperGroup):
-    """Python and Typer exit 1 on a crash or a closed pipe, which a script would take for a finding."""
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """List the commands by family, as plain text. Loading Rich would take as long as all the rest."""
+        self.format_usage(ctx, formatter)
+        self.format_help_text(ctx, formatter)
+        self.format_options(ctx, formatter)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        commands: dict[str, Any] = dict(self.commands)
+        for family in dict.fromkeys(each.rich_help_panel for each in commands.values()):
+            with formatter.section(family):
+                formatter.write_dl(
+                    [
+                        (name, each.help.partition("\n\n")[0])
+                        for name, each in commands.items()
+                        if each.rich_help_panel == family
+                    ]
+                )
 
     def invoke(self, ctx: Any) -> Any:
+        """Python and Typer exit 1 on a crash or a closed pipe, which a script would take for a finding."""
         try:
             return super().invoke(ctx)
         except (typer.Exit, typer.Abort, typer.TyperException):

@@ -119,5 +119,14 @@ print(json.dumps(list(sys.modules)), file=sys.stderr)
     )
     places = [done.stdout.index(title) for title in titles]
     assert places == sorted(places)
-    heavy = {"django", "requests", "urllib3", "kubernetes", "yaml", "celery", "reconciler.planner.scan"}
+    heavy = {
+        "django",
+        "requests",
+        "urllib3",
+        "kubernetes",
+        "yaml",
+        "celery",
+        "rich",
+        "reconciler.planner.scan",
+    }
     assert not heavy & set(json.loads(done.stderr))
