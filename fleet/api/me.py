@@ -1,5 +1,6 @@
 """me/"""
 
+from importlib.metadata import version
 from typing import Any
 
 from django.conf import settings
@@ -20,10 +21,14 @@ class CallerSerializer(serializers.Serializer[Any]):
     token_read_only = serializers.BooleanField(source="read_only")
     token_expires_at = serializers.DateTimeField(source="expires_at")
     server_url = serializers.SerializerMethodField(help_text="The address that the server knows itself by.")
+    server_version = serializers.SerializerMethodField()
     installation = serializers.SerializerMethodField(help_text="The ID of this server's installation.")
 
     def get_server_url(self, _token: ApiToken) -> str:
         return str(settings.PUBLIC_URL)
+
+    def get_server_version(self, _token: ApiToken) -> str:
+        return version("fleetkeeper")
 
     def get_installation(self, _token: ApiToken) -> str:
         return settings.INSTALLATION or Installation.current()

@@ -65,6 +65,9 @@ def add(
         )
         names.check_cluster_name(name)
         if replace and (cluster := Cluster.objects.filter(name=name).first()):
+            # The chart runs this at each upgrade, which must not fail for a cluster that was built again.
+            if cluster.identity and not in_cluster:
+                _refuse_another_cluster(cluster, new)
             clusters.reconfigure(None, cluster, new, allow_writes=allow_writes, labels=labels)
             typer.echo(f"Updated {_described(cluster)}.")
         else:
@@ -120,6 +123,19 @@ def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str
             failed = True
     if failed:
         raise typer.Exit(2)
+
+
+def _refuse_another_cluster(cluster: "Cluster", new: "Cluster") -> None:
+    """Raise if the new credentials lead elsewhere. A cluster that is down can still be given new ones."""
+    from fleet.services.admin import credential_check
+    from fleet.services.core.errors import Refused
+
+    try:
+        credential_check.check_replacement(cluster, new)
+    except Refused as refusal:
+        if "cluster-unreachable" not in refusal.codes:
+            raise
+        note(f"Warning: The new credentials could not be tried. {refusal}")
 
 
 def _warn_of_repeat(new: "Cluster", *, ask: bool) -> None:

@@ -26,6 +26,8 @@ from reconciler.sources.permissions import cluster_role
 
 NAMESPACE = "fleetkeeper-access"
 MADE_FOR = "fleetkeeper.io/connected-as"
+# On the service account: the server's own address when it last connected. It decides no ownership.
+SERVER_ADDRESS = "fleetkeeper.io/server-address"
 MOST_ATTEMPTS = 4
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -43,6 +45,10 @@ class Change(NamedTuple):
     @property
     def made_for(self) -> str:
         return _mark(self.live)
+
+    @property
+    def takes_rights(self) -> bool:
+        return self.verb == "update" and bool(rights(self.live) - rights(self.wanted))
 
     @property
     def title(self) -> str:
@@ -82,6 +88,20 @@ def manifests(account: Account, policy: Policy, *, writes: bool) -> list[Manifes
     ]
 
 
+def with_server_address(wanted: Iterable[Manifest], address: str) -> list[Manifest]:
+    """Return the manifests with the server's address noted on the service account."""
+    return [
+        _annotated(each, SERVER_ADDRESS, address) if each["kind"] == "ServiceAccount" else each
+        for each in wanted
+    ]
+
+
+def former_address(changes: Iterable[Change], registration: str, address: str) -> str:
+    """Return the address that this registration's account notes for the server, if it is not `address`."""
+    noted = (_annotation(each.live, SERVER_ADDRESS) for each in changes if each.made_for == registration)
+    return next((each for each in noted if each not in ("", address)), "")
+
+
 def account_for(connection: Connection, cluster_name: str, registration: str) -> Account:
     """Return the account of a registration: `fleetkeeper-NAME`, with a suffix if another server has that.
 
@@ -106,18 +126,14 @@ def changes(connection: Connection, wanted: Iterable[Manifest], registration: st
 def grant(connection: Connection, wanted: Iterable[Manifest], registration: str) -> None:
     """Make the objects that are missing, and bring the rules of the roles up to date."""
     for each in wanted:
-        marked = each | {"metadata": each["metadata"] | {"annotations": {MADE_FOR: registration}}}
-        _settle(connection, marked, partial(_to_grant, registration))
+        _settle(connection, _annotated(each, MADE_FOR, registration), partial(_to_grant, registration))
 
 
 def removals(connection: Connection, account: Account, registration: str) -> list[Change]:
     """Return a deletion for each of the account's objects that was made for this registration.
 
-    The others are kept. A server that was restored from another's backup has that one's account, and must not
-    delete it.
-
-    The namespace is never deleted. Deleting it would take along whatever anyone else has put there, and
-    no precondition can rule that out.
+    The others are kept, and so is the namespace. Deleting that would take along whatever anyone else has put
+    there, and no precondition can rule that out.
     """
     found = [(each, _read(connection, each)) for each in reversed(_own_objects(account))]
     return [
@@ -166,9 +182,11 @@ def _to_grant(registration: str, wanted: Manifest, live: Manifest | None) -> Cha
         raise NotOurs(
             f"{keep.title} exists, and binds another role or other subjects. Delete it, or use another name."
         )
-    if rights(live) == rights(wanted):
+    ours = _mark(live) == registration
+    moved = ours and _annotation(wanted, SERVER_ADDRESS) not in ("", _annotation(live, SERVER_ADDRESS))
+    if rights(live) == rights(wanted) and not moved:
         return keep
-    if _mark(live) != registration:
+    if not ours:
         raise NotOurs(
             f"{keep.title} has other rules than are needed, and `connect` did not make it for this server. "
             "Apply what this command prints with --dry-run, in the place where that role is kept."
@@ -205,7 +223,7 @@ def _write(connection: Connection, change: Change) -> None:
     else:
         pin = {field: change.live["metadata"][field] for field in ("uid", "resourceVersion")}
         if change.verb == "update":
-            method, body = "PATCH", {"metadata": pin, "rules": change.wanted["rules"]}
+            method, body = "PATCH", change.wanted | {"metadata": change.wanted["metadata"] | pin}
         else:
             method, body = "DELETE", {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": pin}
     status, reply = connection.send(method, path, body, dry_run=False)
@@ -230,7 +248,16 @@ def _own_objects(account: Account) -> list[Manifest]:
 
 
 def _mark(live: Manifest | None) -> str:
-    return str(((live or {}).get("metadata", {}).get("annotations") or {}).get(MADE_FOR, ""))
+    return _annotation(live, MADE_FOR)
+
+
+def _annotation(manifest: Manifest | None, key: str) -> str:
+    return str(((manifest or {}).get("metadata", {}).get("annotations") or {}).get(key, ""))
+
+
+def _annotated(manifest: Manifest, key: str, value: str) -> Manifest:
+    metadata = manifest["metadata"]
+    return manifest | {"metadata": metadata | {"annotations": metadata.get("annotations", {}) | {key: value}}}
 
 
 def _path(manifest: Manifest) -> str:

@@ -11,7 +11,9 @@ _READING = ("get", "list", "watch")
 
 def steps(changes: Sequence[Change]) -> Iterator[str]:
     for change in changes:
-        if change.verb != "keep":
+        if change.verb == "update" and change.wanted["kind"] == "ServiceAccount":
+            yield f"Note the server's new address on {change.title}."
+        elif change.verb != "keep":
             old, new = rights(change.live), rights(change.wanted)
             added = f" It may {_described(new - old)}." if new - old else ""
             removed = f" It may no longer {_described(old - new)}." if old - new else ""

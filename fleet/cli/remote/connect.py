@@ -60,6 +60,7 @@ def connect(
     proxy_url: Annotated[
         str, typer.Option(metavar="URL", help="An HTTP or SOCKS proxy.", rich_help_panel=_ROUTE)
     ] = "",
+    moved: options.Moved = False,
     yes: options.Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the manifests and stop.")] = False,
     output: options.Output = options.Format.TABLE,
@@ -95,6 +96,7 @@ def connect(
             api_server=api_server,
             authority=read_text(certificate_authority, "authority") if certificate_authority else "",
             proxy_url=proxy_url,
+            moved=moved,
         )
     except msgspec.ValidationError:
         fail("--protect takes the name of a namespace, or a glob in quotes such as 'shop-*'.")
@@ -111,6 +113,8 @@ def connect(
         me = server.get("me/") if server else None
         if me and not dry_run:
             require_fleet_admin(me)
+        if me:
+            _warn_of_other_version(me["server_version"])
         run = _Run(server, stack, several=all_contexts)
         setups = run.survey(me, kubeconfig, wanted, choices)
         if server is None or dry_run:
@@ -134,7 +138,7 @@ class _Run:
     def survey(
         self, me: "Row | None", kubeconfig: Path | None, wanted: dict[str | None, str], choices: "Choices"
     ) -> list["Setup"]:
-        from fleet.cli.remote.connecting import Setup, registration_of
+        from fleet.cli.remote.connecting import Setup
         from fleet.services.core import names
         from reconciler.sources import live
 
@@ -154,8 +158,9 @@ class _Run:
                     else:
                         note(f"Warning: The server already has this cluster as {', '.join(others)}.")
                 names.check_cluster_name(name)
-                registration = registration_of(me, name)
-                setups.append(Setup(name, registration, connection, identity, known.get(name), choices))
+                if any(setup.name == name for setup in setups):
+                    raise ClusterError(f"Another context is named {name} too. Connect this one by itself.")
+                setups.append(Setup(name, me, connection, identity, known.get(name), choices))
         return setups
 
     def carry_out(self, server: "Server", setups: list["Setup"], yes: bool) -> list["Setup"]:
@@ -189,6 +194,16 @@ class _Run:
         except (ClusterError, ApiError, ServiceError) as error:
             note(f"Error: {f'{subject}: ' if subject else ''}{error} {advice}".rstrip())
             self.exit_code = BAD_INPUT
+
+
+def _warn_of_other_version(of_server: str) -> None:
+    from importlib.metadata import version
+
+    if (own := version("fleetkeeper")) != of_server:
+        note(
+            f"Warning: This command is version {own} and the server is {of_server}, so the role may lack "
+            f"rights that the server needs. Install {of_server}, and run this again."
+        )
 
 
 def _lifetime(text: str) -> timedelta:

@@ -44,6 +44,7 @@ class Choices:
     # PEM.
     authority: str = ""
     proxy_url: str = ""
+    moved: bool = False
 
     @property
     def give_route(self) -> bool:
@@ -61,10 +62,24 @@ def require_fleet_admin(me: Row) -> None:
 def registration_of(me: Row | None, name: str) -> str:
     """Return the mark of the objects that are made for a server's cluster, given the server's `me/`.
 
-    The ID tells apart two servers at one address, such as 127.0.0.1. The server's own address tells it from
-    a copy that was restored from its backup. Neither depends on how this machine reaches the server.
+    It has no address in it: two servers can share one, such as 127.0.0.1, and a server can change its own.
     """
-    return f"{name} of {me['server_url']} (installation {me['installation']})" if me else ""
+    return f"{name} of installation {me['installation']}" if me else ""
+
+
+def check_not_a_copy(me: Row, name: str, changes: list[access.Change], *, moved: bool) -> None:
+    """Raise if the server has a new address, unless the person has said that it moved.
+
+    A copy that was restored from a backup has the original's ID and account. Nothing but the address hints
+    that the original may still be using that account.
+    """
+    former = access.former_address(changes, registration_of(me, name), me["server_url"])
+    if former and not moved:
+        raise ClusterError(
+            f"This account was made for the server at {former}, and this server is at {me['server_url']}. "
+            "If the server has moved, add --moved. If this one is a copy, give it a FLEETKEEPER_INSTALLATION "
+            "of its own, so that it leaves the original's account alone."
+        )
 
 
 def account_of(registered: Row | None) -> Account | None:
@@ -91,32 +106,35 @@ class Setup:
     def __init__(
         self,
         name: str,
-        registration: str,
+        me: Row | None,
         connection: Connection,
         identity: str,
         registered: Row | None,
         choices: Choices,
     ) -> None:
-        self.name, self.registration, self.connection = name, registration, connection
+        self.name, self.registration, self.connection = name, registration_of(me, name), connection
         self.identity, self.registered, self.choices = identity, registered, choices
         if registered:
             check_same_cluster(registered, connection, identity)
-        self.account = access.account_for(connection, name, registration)
+        self.account = access.account_for(connection, name, self.registration)
         allowed_now = bool(registered and registered["allow_writes"])
         self.writes = allowed_now if choices.allow_writes is None else choices.allow_writes
         self.manifests = self._manifests()
         self._scope = {"namespaces": choices.protect}
-        self._needs_token = False
+        self._me = me or {}
+        self._needs_token = self._takes_rights = False
 
     def plan(self) -> PlanText:
         """Return what `apply` would do. Raises ClusterError if the cluster or the server would refuse it."""
-        changes = access.changes(self.connection, self.manifests, self.registration)
+        changes = access.changes(self.connection, self._objects, self.registration)
+        check_not_a_copy(self._me, self.name, changes, moved=self.choices.moved)
         steps, notes = [*access_text.steps(changes)], access_text.adopted(changes)
         warnings, former = [*access_text.warnings(changes)], account_of(self.registered)
         self._needs_token = (
             former != self.account
             or any(each.verb == "create" and each.wanted["kind"] == "ServiceAccount" for each in changes)
             or bool(self.registered and self.registered["health"] == "failing")
+            or bool(self.registered and self.registered["credentials_warning"])
             or bool(self.choices.give_route or self.choices.token_life)
         )
         if self._needs_token:
@@ -129,6 +147,11 @@ class Setup:
         if former and former != self.account:
             notes.append(f"The server's present account, {former}, was made for another server, and stays.")
         settings = self._settings()
+        self._takes_rights = (
+            any(each.takes_rights for each in changes) or settings.get("allow_writes") is False
+        )
+        if self._takes_rights and self.registered:
+            steps.insert(0, "Wait for the approved plans to end, since they need the present rights.")
         if "allow_writes" in settings:
             steps.append("Let approved plans change the cluster." if self.writes else "Make it read-only.")
             if not self.writes and self.registered and self.registered["policy"]["protect"]:
@@ -145,12 +168,16 @@ class Setup:
         """Give rights before the server may use them, and take them only once it has stopped using them."""
         path, settings = server.cluster_path(self.name), self._settings()
         if self.registered:
+            if self._takes_rights:
+                reads.wait_for_plans(server, self.name)
             now = server.cluster(self.name)
             if any(now[field] != self.registered[field] for field in ("identity", "allow_writes", "labels")):
                 raise ApiError("Someone has changed its settings since the plan was shown.")
-            if not self.writes:
-                self._stop_writes(server, now)
-        access.grant(self.connection, self.manifests, self.registration)
+            if settings.get("allow_writes") is False:
+                server.patch(path, {"allow_writes": False})
+                # A plan that was approved just now is stopped by that, and has its writes to take back.
+                reads.wait_for_plans(server, self.name)
+        access.grant(self.connection, self._objects, self.registration)
         if not self.registered:
             # With the identity, the server refuses any other cluster that answers at this address for it.
             known = {"name": self.name, "identity": self.identity}
@@ -178,6 +205,10 @@ class Setup:
         for warning in filter(None, (*cluster["problems"], cluster["credentials_warning"])):
             note(f"Warning: {warning}")
         return not self.choices.protect or protection.seen_through(server, cluster, self._scope)
+
+    @property
+    def _objects(self) -> list[Manifest]:
+        return access.with_server_address(self.manifests, self._me["server_url"])
 
     @property
     def _keeps_route(self) -> bool:
@@ -229,12 +260,6 @@ class Setup:
         if self.registered:
             return f"Give the server {token}, in place of its credentials for {self.name}. {way}."
         return f"Register {self.name} with the server, and give it {token}. {way}."
-
-    def _stop_writes(self, server: Server, cluster: Row) -> None:
-        """Turn writes off, and wait for the plans that still need their rights to stop safely."""
-        if cluster["allow_writes"]:
-            server.patch(server.cluster_path(self.name), {"allow_writes": False})
-        reads.wait_for_plans(server, self.name)
 
     def _credentials(self) -> Row:
         token = self._new_token()

@@ -19,6 +19,7 @@ def disconnect(
     name: Annotated[str, typer.Argument(help="The name that it was connected as.")],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    moved: options.Moved = False,
     yes: options.Yes = False,
     dry_run: options.DryRun = False,
 ) -> None:
@@ -42,6 +43,7 @@ def disconnect(
                 connecting.check_same_cluster(registered, connection, live.cluster_identity(connection))
             account = account or access.account_for(connection, name, registration)
             removals = access.removals(connection, account, registration)
+            connecting.check_not_a_copy(me, name, removals, moved=moved)
             summary = f"Disconnect {name} in context {connection.context} ({connection.server})."
             plan = _described(summary, name if registered else "", removals)
             if not plan.steps:

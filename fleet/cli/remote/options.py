@@ -24,3 +24,6 @@ Confirm = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="The name to type for a plan that destroys data or fences a node."),
 ]
+Moved = Annotated[
+    bool, typer.Option("--moved", help="The server has a new address, and none runs at its old one.")
+]

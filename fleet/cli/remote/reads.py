@@ -30,11 +30,20 @@ def fresh(server: Server, name: str) -> Row:
 
 
 def wait_for_plans(server: Server, name: str) -> None:
-    """Return once no plan is being applied to a cluster."""
+    """Return once a cluster has no plan that is running or about to start."""
+
+    def first_in(state: str) -> list[Row]:
+        return server.rows("plans/", most=1, cluster=name, state=state)
+
     deadline = monotonic() + LONGEST_SECONDS
     with progress() as status:
-        while running := server.rows("plans/", most=1, cluster=name, state="applying"):
+        # In this order, or a plan that starts between the two requests would be in neither answer.
+        while running := first_in("approved") or first_in("applying"):
+            plan = running[0]["id"]
             if monotonic() > deadline:
-                raise ApiError(f"Plan {running[0]['id']} is still running, and needs the account's rights.")
-            status(f"Waiting for plan {running[0]['id']} to stop")
+                raise ApiError(
+                    f"Plan {plan} is still running, and needs the account's rights. "
+                    f"Let it end, or run `fleetkeeper cancel {plan}`."
+                )
+            status(f"Waiting for plan {plan} to end")
             sleep(POLL_SECONDS)

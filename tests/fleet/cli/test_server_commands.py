@@ -9,8 +9,10 @@ from typer.testing import CliRunner
 from fleet import audit_triggers
 from fleet.cli.main import app
 from fleet.models import AuditEntry, Cluster
+from fleet.services.admin import credential_check
 from fleet.services.admin.accounts import people, sign_in, tokens
 from fleet.services.core import audit
+from fleet.services.core.errors import Refused
 from tests.fleet.kubeconfigs import kubeconfig
 from tests.lab.product import Product
 
@@ -102,7 +104,13 @@ def test_replacing_credentials_keeps_writes_and_scopes_unless_told(run, config):
 
 
 @pytest.mark.parametrize(("identity", "keeps_writes"), [("pinned", True), ("", False)])
-def test_another_address_keeps_writes_only_under_a_pinned_identity(run, config, identity, keeps_writes):
+def test_another_address_keeps_writes_only_under_a_pinned_identity(
+    run, config, monkeypatch, identity, keeps_writes
+):
+    def down(*_):
+        raise Refused("cluster-unreachable", "No answer.")
+
+    monkeypatch.setattr(credential_check, "check_replacement", down)
     Cluster.objects.create(name="eu", server="https://old.invalid", identity=identity, allow_writes=True)
     run("cluster", "add", "eu", "--kubeconfig", config, "--replace")
     assert Cluster.objects.get().allow_writes is keeps_writes

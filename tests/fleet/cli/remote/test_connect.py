@@ -211,11 +211,11 @@ def test_manifests_that_git_applied_are_used_and_never_changed(connect, proxy, l
     assert len(objects(lab, name)) == 5
 
 
-def test_two_servers_at_one_address_never_share_an_account(connect, lab, name, settings):
+def test_two_servers_at_one_address_never_share_an_account(connect, lab, name):
     account = Account(access.NAMESPACE, f"fleetkeeper-{name}")
     with connections.connect(connections.file_credentials(lab.kubeconfig)) as admin:
         wanted = access.manifests(account, Cluster().policy, writes=True)
-        access.grant(admin, wanted, f"{name} of {settings.PUBLIC_URL} (installation another)")
+        access.grant(admin, wanted, f"{name} of installation another")
     theirs = objects(lab, name)
 
     connect("--yes")
@@ -230,7 +230,11 @@ def test_a_copy_of_a_server_changes_nothing_of_the_original_s(connect, lab, name
     connect("--allow-writes", "--yes")
     made = objects(lab, name)
     settings.PUBLIC_URL = "https://copy.invalid"
+    for command, words in (("connect", ["--read-only"]), ("disconnect", [])):
+        assert "FLEETKEEPER_INSTALLATION" in connect(*words, "--yes", command=command, code=2).stderr
+    assert Cluster.objects.get().allow_writes
 
+    settings.INSTALLATION = "copy"
     if moves_out_first:
         assert "made for another server" in connect("--read-only", "--yes").stdout
     connect("--yes", command="disconnect", code=0 if moves_out_first else 1)
@@ -238,22 +242,66 @@ def test_a_copy_of_a_server_changes_nothing_of_the_original_s(connect, lab, name
     assert objects(lab, name) == made
 
 
-def test_rights_are_taken_only_once_no_plan_is_running(connect, lab, name, monkeypatch):
+def test_a_server_that_has_moved_keeps_its_account_and_can_delete_it(connect, lab, name, settings):
+    connect("--yes")
+    account = objects(lab, name)["ServiceAccount"]["metadata"]["uid"]
+    settings.PUBLIC_URL = "https://moved.invalid"
+
+    assert "new address" in connect("--moved", "--allow-writes", "--yes").stdout
+    assert "up to date" in connect().stdout
+    assert objects(lab, name)["ServiceAccount"]["metadata"]["uid"] == account
+    assert Cluster.objects.get().credentials_account == f"{access.NAMESPACE}/fleetkeeper-{name}"
+
+    settings.PUBLIC_URL = "https://moved-again.invalid"
+    connect("--moved", "--yes", command="disconnect")
+    assert objects(lab, name) == {}
+
+
+@pytest.mark.parametrize(("words", "state"), [(["--read-only"], "applying"), ([], "approved")])
+def test_rights_are_taken_only_once_the_approved_plans_have_run_their_course(
+    connect, lab, name, monkeypatch, words, state
+):
     assert "delete persistentvolumeclaims, persistentvolumes" in connect("--allow-writes", "--yes").stdout
-    role, work, waited = objects(lab, name)["ClusterRole"], reads.sleep, []
-    Plan.objects.create(
-        cluster=Cluster.objects.get(), state="applying", content={}, expires_at=timezone.now()
-    )
+    # As a later release might have given it.
+    rule = {"apiGroups": [""], "resources": ["limitranges"], "verbs": ["get"]}
+    rules = [*objects(lab, name)["ClusterRole"]["rules"], rule]
+    role = lab.request("PATCH", f"{RBAC}/clusterroles/fleetkeeper-{name}", {"rules": rules})
+    Plan.objects.create(cluster=Cluster.objects.get(), state=state, content={}, expires_at=timezone.now())
+    work, waited = reads.sleep, []
 
     def end_the_plan(seconds):
-        if Plan.objects.all().delete()[0]:
-            waited.append((Cluster.objects.get().allow_writes, objects(lab, name)["ClusterRole"] == role))
+        for plan in Plan.objects.all():
+            unchanged = objects(lab, name)["ClusterRole"]["rules"] == role["rules"]
+            waited.append((plan.stop_reason, plan.cluster.allow_writes, unchanged))
+            plan.delete()
         work(seconds)
 
     monkeypatch.setattr(reads, "sleep", end_the_plan)
-    connect("--read-only", "--yes")
+    assert "Wait for the approved plans" in connect(*words, "--yes").stdout
 
-    assert waited == [(False, True)] and objects(lab, name)["ClusterRole"] != role
+    assert waited == [("", True, True)] and rule not in objects(lab, name)["ClusterRole"]["rules"]
+    assert Cluster.objects.get().allow_writes is not bool(words)
+
+
+def test_it_replaces_a_token_that_the_server_warns_of_and_names_another_version(connect, monkeypatch):
+    connect("--yes")
+    Cluster.objects.update(credentials_end_at=timezone.now())
+    monkeypatch.setattr("fleet.api.me.version", lambda _: "99.0")
+
+    assert "the server is 99.0" in connect("--yes").stderr
+    assert AuditEntry.objects.filter(action="cluster.credentials-replaced").count() == 1
+
+
+def test_replacing_credentials_on_the_server_refuses_another_cluster_s(terminal, lab, name, monkeypatch):
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "tests.settings")
+    monkeypatch.setattr("django.setup", lambda: None)
+    monkeypatch.setattr("os.umask", lambda _: 0)
+    Cluster.objects.create(name=name, source="inline", identity="another", encrypted_kubeconfig="kept")
+
+    said = terminal("cluster", "add", name, "--replace", "--kubeconfig", lab.kubeconfig, code=2).stderr
+
+    assert said.startswith("Error: These credentials lead to a different cluster")
+    assert Cluster.objects.get().encrypted_kubeconfig == "kept"
 
 
 def test_nothing_is_done_that_the_plan_did_not_show(connect, proxy, lab, name, tmp_path):
