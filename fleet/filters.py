@@ -9,11 +9,12 @@ from typing import Any
 import django_filters as filters
 from django import forms
 from django.core.validators import RegexValidator
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, OrderBy, Q, QuerySet
 
 from fleet import search_index
 from fleet.models import (
     AuditEntry,
+    CloneSet,
     Cluster,
     Finding,
     Health,
@@ -21,12 +22,15 @@ from fleet.models import (
     Plan,
     QuarantinedVolume,
     Role,
+    TrackedVolume,
+    UnboundClaim,
     VolumeEnd,
     Workload,
 )
 from fleet.models.finding import URGENCY
 from fleet.models.scoped import in_namespaces
 from fleet.services.core import access, audit_history
+from fleet.services.reports import shares
 from reconciler.model import globs
 from reconciler.planner.catalog import RULES, rules_in
 from reconciler.planner.rule import Category
@@ -159,7 +163,7 @@ def _holds(term: str, labels: dict[str, str]) -> bool:
 class Sort(filters.OrderingFilter):  # type: ignore[misc]
     """Ties fall back on the id, so that no row shows on two pages."""
 
-    def __init__(self, default: tuple[str, ...], **columns: str) -> None:
+    def __init__(self, default: tuple[str | OrderBy, ...], **columns: str) -> None:
         super().__init__(fields={column: name for name, column in columns.items()}, label="Sort")
         self.default = default
 
@@ -264,6 +268,61 @@ class WorkloadFilter(_ObjectFilter):
 
     class Meta:
         model = Workload
+        fields: list[str] = []
+
+
+class CloneSetFilter(_ObjectFilter):
+    q = Search("name", "namespace")
+    name = Text(label="Name")
+    loses_pvcs = YesNo("Next update can delete PVCs", Q(next_update__in=CloneSet.LOSING))
+    next_update = filters.ChoiceFilter(choices=CloneSet.NextUpdate.choices, empty_label="Any")
+    update_strategy = filters.ChoiceFilter(choices=CloneSet.Strategy.choices, empty_label="Any")
+    reuses_claims = YesNo("Reuses PVCs", Q(reuses_claims=True))
+    paused = YesNo("Paused", Q(paused=True))
+    updating = YesNo("Has pods on an old revision", Q(updated_replicas__lt=F("replicas")))
+    short = YesNo("Short of replicas", Q(ready_replicas__lt=F("replicas")))
+    sort = Sort(
+        (F("bytes_at_risk").desc(nulls_first=True), "name", "pk"),
+        name="name",
+        cluster="cluster__name",
+        replicas="replicas",
+        ready="ready_replicas",
+        strategy="update_strategy",
+        at_risk="bytes_at_risk",
+    )
+
+    class Meta:
+        model = CloneSet
+        fields: list[str] = []
+
+
+class ClaimFilter(OwnedFilter):
+    """It takes the PVs that have, or last had, a PVC."""
+
+    q = Search("claim_name", "name", "namespace", "workload")
+    cover = filters.ChoiceFilter(
+        label="Protection",
+        choices=[("protected", "Protected"), ("retained", "On Retain"), ("exposed", "Not protected")],
+        method="by_cover",
+        empty_label="Any",
+    )
+    storage_class = Text(label="Storage class")
+    sort = Sort(("-bytes", "pk"), claim="claim_name", cluster="cluster__name", bytes="bytes")
+
+    class Meta:
+        model = TrackedVolume
+        fields: list[str] = []
+
+    def by_cover(self, rows: Rows, _name: str, part: str) -> Rows:
+        return rows.filter(cover__in=shares.PARTS[part])
+
+
+class UnboundClaimFilter(_ObjectFilter):
+    q = Search("name", "namespace")
+    storage_class = Text(label="Storage class")
+
+    class Meta:
+        model = UnboundClaim
         fields: list[str] = []
 
 

@@ -3,6 +3,7 @@ from rest_framework.routers import SimpleRouter
 
 from fleet.api import docs, errors
 from fleet.api.audit import AuditRoutes
+from fleet.api.clone_sets import CloneSetRoutes
 from fleet.api.clusters import ClusterRoutes
 from fleet.api.findings import FindingRoutes
 from fleet.api.freeze import FreezeRoutes
@@ -19,6 +20,7 @@ from fleet.api.workloads import WorkloadRoutes
 router = SimpleRouter()
 router.register("clusters", ClusterRoutes, "cluster")
 router.register("workloads", WorkloadRoutes, "workload")
+router.register("clonesets", CloneSetRoutes, "cloneset")
 router.register("findings", FindingRoutes, "finding")
 router.register("plans", PlanRoutes, "plan")
 router.register("quarantine", QuarantineRoutes, "quarantine")

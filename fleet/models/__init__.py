@@ -1,4 +1,5 @@
 from fleet.models.audit import AuditEntry, AuditHead, AuditMention
+from fleet.models.clone_set import CloneSet
 from fleet.models.cluster import Cluster, Installation
 from fleet.models.deletion_report import DeletionReport
 from fleet.models.finding import Finding
@@ -21,6 +22,7 @@ from fleet.models.standing import (
 )
 from fleet.models.token import ApiToken, PasswordThrottle, RefreshToken, SignInLink
 from fleet.models.trend import DailyTotal
+from fleet.models.unbound_claim import UnboundClaim
 from fleet.models.volume import QuarantinedVolume, SavedVolume, TrackedVolume
 from fleet.models.volume_end import Loss, Saving, VolumeEnd
 from fleet.models.watch import Departure, Watch
@@ -34,6 +36,7 @@ __all__ = [
     "AuditMention",
     "Breaker",
     "ClaimUse",
+    "CloneSet",
     "Cluster",
     "Cooldown",
     "DailyTotal",
@@ -69,6 +72,7 @@ __all__ = [
     "StandingPurge",
     "StepRecord",
     "TrackedVolume",
+    "UnboundClaim",
     "Urgency",
     "User",
     "VolumeEnd",

@@ -1,8 +1,9 @@
-"""A workload, as lists show it. A preview reads its pods from the stored snapshot."""
+"""A workload, or an operator's resource that has PVCs. Its page reads the rest from the stored snapshot."""
 
 from django.db import models
 
 from fleet.models.scoped import ClusterObject, ScopedQuerySet
+from reconciler.model import kinds
 
 
 class Workload(ClusterObject):
@@ -19,3 +20,8 @@ class Workload(ClusterObject):
             models.Index(fields=["name", "id"], name="workload_by_name"),
             models.Index(fields=["cluster", "namespace", "name"], name="workload_by_place"),
         ]
+
+    @property
+    def is_operators(self) -> bool:
+        """Return whether it is an operator's resource, which Fleetkeeper shows and never scales or pauses."""
+        return kinds.kind_of(self.api_version, self.kind) is None

@@ -23,6 +23,8 @@ FLEET = (
     Entry("finding-list", "Findings", "search"),
     Entry("plan-list", "Plans", "plan"),
     Entry("workload-list", "Workloads", "workload"),
+    Entry("cloneset-list", "CloneSets", "copy"),
+    Entry("claim-list", "PVCs", "claim"),
     Entry("quarantine-list", "Quarantine", "archive"),
     Entry("savings", "Savings", "volume"),
     Entry("loss-list", "Losses", "warning"),

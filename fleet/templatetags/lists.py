@@ -4,12 +4,15 @@ from typing import Any
 
 from django import template
 from django.template.defaulttags import querystring
+from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from fleet.models import Health
 from fleet.templatetags.ui import badge, icon
+from fleet.web.parts import covers
 from reconciler.planner.catalog import rule_named
+from reconciler.planner.claims.protection import Cover
 
 register = template.Library()
 
@@ -21,6 +24,31 @@ HEALTH = {
     Health.PENDING: ("info", "clock"),
     Health.UPLOADED: ("muted", "upload"),
 }
+# What a change does to a workload's PVCs.
+VERDICTS = {
+    "deletes": ("Deletes PVCs", "danger", "trash"),
+    "may-delete": ("May delete PVCs", "warn", "warning"),
+    "waits": ("Waits for approval", "info", "shield"),
+    "keeps": ("Keeps PVCs", "ok", "check"),
+    "no-pvcs": ("No PVCs to lose", "muted", "dash"),
+    "unknown": ("Not known", "warn", "warning"),
+}
+
+
+@register.simple_tag
+def verdict(name: str) -> SafeString:
+    return badge(*VERDICTS[name])
+
+
+@register.simple_tag
+def cover(name: str) -> SafeString:
+    title, tone, fate = covers.WORDS[Cover(name)]
+    return format_html('<span title="{}">{}</span>', fate, badge(title, tone))
+
+
+@register.simple_tag
+def claim_url(cluster: str, namespace: str, name: str) -> str:
+    return reverse("cluster-claim", args=[cluster], query={"namespace": namespace, "claim": name})
 
 
 @register.simple_tag

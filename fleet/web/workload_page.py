@@ -1,29 +1,33 @@
-"""A workload's page: its scale-down preview under each strategy, and the plans that it offers."""
+"""A workload's page: its pods and storage, its scale-down preview, and the plans that it offers."""
 
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from fleet.models import Finding, Role, Workload
+from fleet.models import Role, Workload
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
 from fleet.services.plans import proposals
-from fleet.services.reports import previews
+from fleet.services.plans.batch import MAX_BATCH
+from fleet.services.reports import deletions, previews, workload_storage
 from fleet.templatetags.ui import with_code
 from fleet.web.common import coverage
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
-from fleet.web.parts import preview_changes, preview_parts
+from fleet.web.parts import preview_changes, preview_parts, workload_tree
 from reconciler.model import workload as planned
+from reconciler.model.custom import CustomResource
 from reconciler.model.snapshot import Snapshot
-from reconciler.planner.catalog import RULES
 from reconciler.planner.claims import managers
 from reconciler.planner.plan import Refusal
 from reconciler.planner.previews import scale_down
+
+DELETIONS_SHOWN = 5
 
 
 class SizeForm(forms.Form):
@@ -47,21 +51,38 @@ def _visible(request: Request, pk: int) -> Workload:
 def show_workload(request: Request, pk: int) -> HttpResponse:
     row = _visible(request, pk)
     may_operate = access.can(request.user, Role.OPERATOR, row.cluster, row.namespace)
-    findings = Finding.objects.visible_to(request.user).unresolved().filter(cluster=row.cluster, uid=row.uid)
     context: dict[str, Any] = {
         "row": row,
         "unread": coverage.unread([row.cluster]),
         "can_propose": may_operate and not row.cluster.uploaded,
-        "pending_update": findings.filter(
-            rule__in=[r.name for r in RULES.values() if r.warns_of_update]
-        ).first(),
     }
     try:
         snapshot, workload = previews.load_workload(row)
-        context |= _hold(workload) | _previews(request, snapshot, workload)
+        # The slider asks for the page at each step, and takes only the preview from it.
+        if request.htmx.target != "preview":
+            context |= _storage(request, row, snapshot, workload)
+        if isinstance(workload, planned.Workload):
+            context |= _hold(workload) | _previews(request, snapshot, workload)
     except (Refused, Refusal) as refusal:
         context["reasons"] = refusal.reasons
     return render(request, "workloads/workload.html", context)
+
+
+def _storage(
+    request: Request, row: Workload, snapshot: Snapshot, workload: planned.Workload | CustomResource
+) -> dict[str, Any]:
+    storage = workload_storage.of(request.user, row, snapshot, workload)
+    kept = list(storage.quarantined.order_by("pk").values_list("pk", "deletion"))
+    return {
+        "storage": storage,
+        "tree": workload_tree.arrange(snapshot, storage),
+        "earlier": [
+            (each, [pk for pk, deletion in kept if deletion == each.name][:MAX_BATCH])
+            for each in deletions.latest(storage.quarantined, DELETIONS_SHOWN)
+        ],
+        "can_protect": not row.cluster.uploaded and access.can(request.user, Role.VIEWER, row.cluster),
+        "claims_url": reverse("claim-list", query={"cluster": row.cluster.name, "namespace": row.namespace}),
+    }
 
 
 def _previews(request: Request, snapshot: Snapshot, workload: planned.Workload) -> dict[str, Any]:

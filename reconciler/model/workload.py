@@ -89,6 +89,7 @@ class WorkloadStatus(Wire, frozen=True):
     replicas: int = 0
     ready_replicas: int = 0
     updated_replicas: int = 0
+    current_revision: str = ""
     update_revision: str = ""
 
 

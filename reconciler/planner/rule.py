@@ -53,7 +53,5 @@ class Rule:
     trips_breaker: bool = False
     # It finds a PVC unused, so its page says what used that PVC last.
     finds_unused: bool = False
-    # It warns of a workload's pending update, which that workload's page then shows.
-    warns_of_update: bool = False
     # What it reports is as it should be while a plan acts on the object, which no snapshot shows.
     yields_to_plans: bool = False

@@ -1,5 +1,6 @@
 """Keeps each cluster's last snapshot in the database, and loads all or part of it."""
 
+import contextlib
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,6 +15,8 @@ from fleet.services.core import rows
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import shard_cache
 from reconciler.model import kinds, packing
+from reconciler.model.deployers import DEPLOYER_KINDS, DEPLOYERS
+from reconciler.model.keys import Key
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.model.packing import Cursor, Mirror, ShardKey, UnknownFormat
@@ -81,6 +84,17 @@ def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind
         if not only or key == only.key
     }
     return Snapshot(objects, msgspec.structs.replace(coverage, read=read))
+
+
+def deployers(cluster: Cluster) -> list[Object]:
+    """Return the stored Argo CD and Flux objects of every namespace. A shard that is damaged is left out."""
+    # A dump keeps all of its custom resources under one kind.
+    wanted = Q(kind__in=[kinds.CUSTOM.key, *(kind.key for kind in DEPLOYER_KINDS)])
+    found = []
+    for key, blob in _blobs(cluster, wanted).items():
+        with contextlib.suppress(UnknownFormat):
+            found += packing.unpack_objects(key.kind, blob)
+    return [each for each in found if Key.of(each).type in DEPLOYERS]
 
 
 def _kinds_read(coverage: Coverage) -> dict[str, str]:

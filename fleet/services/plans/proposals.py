@@ -82,16 +82,27 @@ def propose_scale(
     reuse: bool = True,
     queued: bool = True,
 ) -> Plan:
-    request = requests.Scale(workload.ref, replicas, strategy, destroy_data)
+    request = requests.Scale(_target(workload), replicas, strategy, destroy_data)
     return propose(actor, workload.cluster, request, reuse=reuse, queued=queued)
 
 
 def propose_hold(actor: User | None, workload: Workload, *, queued: bool = True) -> Plan:
-    return propose(actor, workload.cluster, requests.HoldUpdates(workload.ref), queued=queued)
+    return propose(actor, workload.cluster, requests.HoldUpdates(_target(workload)), queued=queued)
 
 
 def propose_lift_hold(actor: User | None, workload: Workload, *, queued: bool = True) -> Plan:
-    return propose(actor, workload.cluster, requests.LiftHold(workload.ref), queued=queued)
+    return propose(actor, workload.cluster, requests.LiftHold(_target(workload)), queued=queued)
+
+
+def _target(workload: Workload) -> Ref:
+    if workload.is_operators:
+        raise left_to_its_operator(workload)
+    return workload.ref
+
+
+def left_to_its_operator(resource: Workload) -> Refused:
+    why = f"Only its operator knows how to scale or update {resource.ref}. Check its new manifest instead."
+    return Refused("unsupported-workload", why)
 
 
 def propose_purge(actor: User | None, volume: QuarantinedVolume, *, queued: bool = True) -> Plan:

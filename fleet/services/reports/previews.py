@@ -6,8 +6,10 @@ from fleet.models import Cluster, Workload
 from fleet.services.core import rows
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import snapshots
+from fleet.services.plans import proposals
 from reconciler.model import kinds
 from reconciler.model import workload as planned
+from reconciler.model.custom import CustomResource
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner import claim_lookup
 from reconciler.planner.plan import Refusal
@@ -16,10 +18,14 @@ from reconciler.planner.previews.shapes import Preview
 from reconciler.planner.request import Strategy
 
 
-def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
+def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload | CustomResource]:
     """Return the stored snapshot of the workload's namespace, and the workload in it."""
     snapshot = snapshots.load(row.cluster, row.namespace)
-    for workload in snapshot.all(planned.Workload):
+    candidates: list[planned.Workload | CustomResource] = [
+        *snapshot.all(planned.Workload),
+        *snapshot.all(CustomResource),
+    ]
+    for workload in candidates:
         if rows.uid_of(workload.ref) == row.uid:
             return snapshot, workload
     kind = kinds.kind_of(row.api_version, row.kind)
@@ -31,6 +37,8 @@ def load_workload(row: Workload) -> tuple[Snapshot, planned.Workload]:
 
 def preview_workload(row: Workload, replicas: int, strategy: Strategy = "controller") -> Preview:
     snapshot, workload = load_workload(row)
+    if isinstance(workload, CustomResource):
+        raise proposals.left_to_its_operator(row)
     try:
         return scale_down.preview(
             snapshot, workload, replicas, strategy, snapshot.cluster_time(timezone.now())

@@ -175,5 +175,4 @@ RULE = Rule(
         RESUME.name: Traits(passes_breaker=True),
         RETAIN.name: Traits("Retain PVs", passes_breaker=True),
     },
-    warns_of_update=True,
 )

@@ -54,6 +54,7 @@ def test_generated_calls(shop, api, admin, sealed, examples):
         "plans": plan.pk,
         "findings": plan.finding_id,
         "workloads": Workload.objects.get().pk,
+        "clonesets": Workload.objects.get().pk,
         "quarantine": QuarantinedVolume.objects.get().pk,
         "standing-approvals": standing.save(admin, shop.cluster, "stuck-pod").pk,
         "audit": AuditEntry.objects.first().pk,

@@ -138,6 +138,7 @@ def _pages(w):
     approval = {"plan": w.plan, "approve": w.plan, f"digest-{w.plan}": w.digest}
     return [
         get("overview"),
+        *(get(name, data=q) for name in ("cloneset-list", "claim-list") for q in ({}, {"export": "csv"})),
         *(get(name, data=query) for name in lists for query in ({}, {"export": "csv"})),
         get("audit-list", data={"export": "jsonl"}),
         get("audit-entry", w.entry, **in_shop()),
@@ -250,6 +251,8 @@ def _api(w):
         ),
         post("api:cluster-reconcile", w.prod, **on_prod(OPERATOR, PART_OF_PROD), ok=202),
         post("api:cluster-reset-breaker", w.prod, **on_prod(ADMIN, PROD)),
+        get("api:cloneset-list"),
+        get("api:cloneset-detail", w.workload, **in_shop()),
         get("api:workload-detail", w.workload, **in_shop()),
         get("api:workload-preview", w.workload, data={"replicas": 1}, **in_shop()),
         post("api:workload-hold", w.workload, **in_shop(OPERATOR), ok=201),

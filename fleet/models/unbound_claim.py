@@ -1,0 +1,16 @@
+"""A PVC for which the last read showed no PV. Any other is found through its PV's `TrackedVolume`."""
+
+from django.db import models
+
+from fleet.models.scoped import ClusterObject, ScopedQuerySet
+
+
+class UnboundClaim(ClusterObject):
+    phase = models.CharField(max_length=20)
+    bytes = models.BigIntegerField(default=0)
+    storage_class = models.CharField(max_length=253, blank=True)
+
+    objects = ScopedQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cluster", "uid"], name="one_row_per_unbound_claim")]

@@ -1,0 +1,39 @@
+"""Keeps a table equal to what a read showed of some objects, by writing only the rows that differ."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fleet.models import Cluster
+from fleet.services.core import rows
+from reconciler.model import kinds
+from reconciler.model.meta import group_of
+from reconciler.model.snapshot import Snapshot
+
+Columns = dict[str, Any]
+
+
+def update(model: Any, cluster: Cluster, snapshot: Snapshot, seen: Iterable[Columns]) -> dict[str, int]:
+    """Store the rows that are new or changed, and remove those that the read shows to be gone.
+
+    The model is a `ClusterObject` with one row for each UID. Returns the id of each row seen, by that UID.
+    """
+
+    def was_read(row: Columns) -> bool:
+        if kind := kinds.kind_of(row["api_version"], row["kind"]):
+            return not snapshot.gaps([kind])
+        # An operator's resource is found from its PVCs and its pods.
+        group = group_of(row["api_version"])
+        failed = (
+            gap.kind.partition(".")[2] for gap in (*snapshot.coverage.failed, *snapshot.coverage.unread)
+        )
+        return group not in failed and not snapshot.gaps([kinds.CLAIM, kinds.POD])
+
+    key = model._meta.pk.attname
+    stored: dict[str, Columns] = {row["uid"]: row for row in model.objects.filter(cluster=cluster).values()}
+    current = {columns["uid"]: columns for columns in seen}
+    changed = [each for uid, each in current.items() if not each.items() <= stored.get(uid, {}).items()]
+    new = [model(cluster=cluster, **columns) for columns in changed]
+    if new:
+        rows.upsert(model, new, ["cluster", "uid"], [name for name in changed[0] if name not in ("uid", key)])
+    rows.delete(model, [row[key] for uid, row in stored.items() if uid not in current and was_read(row)])
+    return {uid: row[key] for uid, row in stored.items() if uid in current} | {row.uid: row.pk for row in new}

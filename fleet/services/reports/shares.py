@@ -1,0 +1,34 @@
+"""The share of some data that is protected."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from reconciler.planner.claims.protection import Cover
+
+# The data outlives its PVC.
+KEPT = (Cover.PROTECTED, Cover.RETAINED)
+# Each cover is in one part, but for that of ephemeral PVCs, whose data is meant to go.
+PARTS: dict[str, tuple[Cover, ...]] = {
+    "protected": (Cover.PROTECTED,),
+    "retained": (Cover.RETAINED,),
+    "exposed": tuple(cover for cover in Cover if cover not in (*KEPT, Cover.EPHEMERAL)),
+}
+
+
+class Share(msgspec.Struct):
+    """The bytes of bound PVs, by what becomes of them if their PVCs are deleted."""
+
+    protected: int = 0
+    retained: int = 0
+    exposed: int = 0
+
+    @classmethod
+    def of(cls, sizes: Iterable[tuple[str, int]]) -> "Share":
+        """Add up sizes, each given with its cover."""
+        given = list(sizes)
+        return cls(**{part: sum(int(n) for cover, n in given if cover in PARTS[part]) for part in PARTS})
+
+    @property
+    def bytes(self) -> int:
+        return self.protected + self.retained + self.exposed
