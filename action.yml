@@ -29,6 +29,6 @@ runs:
         CLUSTER: ${{ inputs.cluster }}
         PATHS: ${{ inputs.paths }}
       run: |
-        mapfile -t paths < <(grep . <<< "$PATHS")
+        mapfile -t targets < <(grep . <<< "$PATHS")
         fleetkeeper check --since "$BASE" --cluster "$CLUSTER" --pull-charts --comment -o markdown \
-          -- "${paths[@]}" | tee -a "$GITHUB_STEP_SUMMARY"
+          -- "${targets[@]}" | tee -a "$GITHUB_STEP_SUMMARY"

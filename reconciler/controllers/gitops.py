@@ -17,7 +17,7 @@ from reconciler.model.deployers import (
     text_at,
 )
 from reconciler.model.keys import Key
-from reconciler.model.manifest import FLUX_SOURCES, Json, dict_at
+from reconciler.model.manifest import FLUX_SOURCES, Json, Manifest, dict_at
 
 CASCADE_FINALIZER = "resources-finalizer.argocd.argoproj.io"
 
@@ -31,9 +31,12 @@ _INERT = {
     KUSTOMIZATION: r"interval|retryInterval|timeout|wait|healthCheck(s|Exprs)|dependsOn|deletionPolicy|prune"
     r"|serviceAccountName|decryption|suspend|force",
     HELM_RELEASE: r"interval|timeout|dependsOn|maxHistory|chart\.spec\.interval|uninstall|rollback|install"
-    r"|upgrade|test|persistentClient|serviceAccountName|healthCheckExprs|waitStrategy|suspend",
+    r"|upgrade|test|persistentClient|serviceAccountName|healthCheckExprs|waitStrategy|suspend"
+    # `reinstalls` answers for these.
+    r"|releaseName|targetNamespace|storageNamespace",
 }
 _INERT_IN_SOURCE = r"interval|timeout|\w*[sS]ecretRef|provider|verify|serviceAccountName|insecure"
+_FREED = ("unsure", "deletes")
 _APPLYING_OPTIONS = ("Replace=", "Force=", "ServerSideApply=", "RespectIgnoreDifferences=")
 
 
@@ -101,6 +104,14 @@ def reinstalls(key: Key, old: Json, new: Json) -> bool:
     return key.type == HELM_RELEASE and (identity(old) != identity(new) or other_chart)
 
 
+def uninstalls_on_failure(release: Json) -> bool:
+    """Return whether Flux answers a failed upgrade of a HelmRelease by uninstalling it."""
+    remediation = dict_at(release, "spec", "upgrade", "remediation")
+    remediates = remediation.get("retries") or remediation.get("remediateLastFailure") is True
+    only_retries = text_at(release, "spec", "upgrade", "strategy", "name") == "RetryOnFailure"
+    return remediation.get("strategy") == "uninstall" and bool(remediates) and not only_retries
+
+
 def changes_content(key: Key, old: Json, new: Json, live: Json) -> bool:
     """Return whether the deployer, or the source, may now apply something that the cluster lacks."""
     inert = re.compile(rf"({_INERT.get(key.type, _INERT_IN_SOURCE)})\b")
@@ -108,6 +119,8 @@ def changes_content(key: Key, old: Json, new: Json, live: Json) -> bool:
     paths = list(changed_paths(before, after))
     resumes = before.get("suspend") is True and after.get("suspend") is not True
     options = sync_options(old) ^ sync_options(new)
+    # It then deletes the Applications that it no longer generates.
+    resumes |= key.type == APPLICATION_SET and (on_pruning(key, old), on_pruning(key, new)) == _FREED
     if resumes or not all(map(inert.match, paths)) or any(o.startswith(_APPLYING_OPTIONS) for o in options):
         return True
     # These act on whatever the deployer has failed, or not yet been told, to apply.
@@ -121,6 +134,16 @@ def _is_behind(live: Json) -> bool:
     failing = any(at(each, "type") == "Ready" and at(each, "status") == "False" for each in conditions)
     pending = (each for each in items(at(live, "status", "resources")) if not at(each, "requiresPruning"))
     return failing or any(at(each, "status") == "OutOfSync" for each in pending)
+
+
+def provided_by(manifest: Manifest) -> Key | None:
+    """Return the source, ConfigMap or Secret that a manifest is or makes, which Flux may render from."""
+    key = manifest.key
+    if key.group == FLUX_SOURCES or key.type in (("", "ConfigMap"), ("", "Secret")):
+        return key
+    if key.kind in ("SealedSecret", "ExternalSecret"):
+        return Key("", "Secret", key.namespace, text_at(manifest.body, "spec", "target", "name") or key.name)
+    return None
 
 
 def inputs_of(key: Key, deployer: Json) -> Iterator[Key]:

@@ -49,6 +49,11 @@ _GROUPS = re.compile(r"nodeSets|replsets|pools")
 # Labels and annotations that are for people, whatever their domain.
 _NOTE = re.compile(r"runbook|description|docs?\b|owner|team|contact|note|comment|link|url", re.IGNORECASE)
 _ORDER = re.compile(r"delete|wipe|reset|purge|reinit|pvc|reclaim", re.IGNORECASE)
+# These stop or restart pods, and leave their PVCs.
+_HARMLESS_ORDERS = (
+    *("cnpg.io/hibernation", "cnpg.io/fencedInstances", "cnpg.io/reloadedAt"),
+    *("strimzi.io/manual-rolling-update", "strimzi.io/pause-reconciliation"),
+)
 _TOOLS = ("argocd.argoproj.io", "helm.sh", "toolkit.fluxcd.io", "fleetkeeper.io")
 
 
@@ -71,7 +76,7 @@ def orders(key: Key, resource: Json) -> Json:
     def is_order(name: str) -> bool:
         domain, _, word = name.rpartition("/")
         its_own = f".{domain}".endswith(f".{key.group}") or f".{key.group}".endswith(f".{domain}")
-        return bool(
+        return name not in _HARMLESS_ORDERS and bool(
             (its_own and not _NOTE.search(word)) or (_ORDER.search(word) and not domain.endswith(_TOOLS))
         )
 
@@ -110,6 +115,9 @@ def _shrinks(field: str, before: Any, after: Any) -> bool:
             _shrinks(name, value, None)
             for name, value in (before.items() if isinstance(before, dict) else ())
         )
+    if field == "enabled":
+        # As with sharding, whose members go when it is turned off.
+        return after is False or (before is True and after is None)
     grows = isinstance(before, int) and isinstance(after, int) and after > before
     return bool(_COUNT.fullmatch(field)) and not grows
 

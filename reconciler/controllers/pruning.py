@@ -32,6 +32,8 @@ KEEP_MARKS = {
     ARGO: (ARGO_OPTIONS, "Prune=false,Delete=false"),
     FLUX: (f"{_FLUX}/prune", "disabled"),
 }
+_UPGRADE, _INSTALL = ("pre-upgrade", "post-upgrade"), ("pre-install", "post-install")
+_SYNC = ("PreSync", "Sync", "PostSync")
 _FLUX_KEEPS = (KEEP_MARKS[FLUX], (f"{_FLUX}/reconcile", "disabled"), (f"{_FLUX}/ssa", "ignore"))
 
 
@@ -78,8 +80,24 @@ def survives_pruning(live: Json, tools: list[str]) -> bool:
     return bool(heeding) and set(tools) <= set(heeding)
 
 
-def survives_its_deployer(key: Key, live: Json, deployer: Key) -> bool:
-    """Return whether the object stays when its deployer is deleted along with what it deploys."""
+def _has_helms_mark_in_release(live: Json, declared: Manifest | None) -> bool:
+    """An upgrade looks for Helm's mark on the live object, but an uninstall in the release's own manifest.
+
+    That is in a Secret. The base stands for it, or else the field managers tell who wrote the mark.
+    """
+    if declared:
+        return _has_helms_mark(declared.annotations)
+    writers = [e.manager for e in entries_of(live) if e.owns("metadata", "annotations", KEEP_MARKS[HELM][0])]
+    return not writers or any(name in HELM_MANAGERS for name in writers)
+
+
+def survives_its_deployer(key: Key, live: Json, declared: Manifest | None, deployer: Key) -> bool:
+    """Return whether the object stays when its deployer is deleted along with what it deploys.
+
+    `declared` is the object as the base has it.
+    """
+    if deployer.type == deployers.HELM_RELEASE and not _has_helms_mark_in_release(live, declared):
+        return HELM_HOOK in dict_at(live, "metadata", "annotations")
     if deployer.type != deployers.APPLICATION:
         return TOOLS[deployer.type] in heeded_by(live)
     # Argo CD goes by other marks here than when it prunes.
@@ -112,10 +130,24 @@ def force_on(manifest: Json, live: Json, deployed_by: Iterable[tuple[Key, Json]]
     options = {option for each in marks for option in listed_in(each, ARGO_OPTIONS)}
     flux, helm = any(str(each.get(FLUX_FORCE)).lower() == "enabled" for each in marks), False
     for key, body in deployed_by:
-        options |= sync_options(body)
+        # Argo CD reads Force from the object alone.
+        options |= sync_options(body) - {"Force=true"}
         flux |= key.type == deployers.KUSTOMIZATION and at(body, "spec", "force") is True
         helm |= at(body, "spec", "upgrade", "force") is True
     return Force(helm or "Replace=true" in options, ARGO if "Force=true" in options else FLUX * flux)
+
+
+def runs_each_time(hook: Manifest) -> bool:
+    """Return whether it may run at every upgrade or sync. Under Argo CD, the hooks of an install do."""
+    return bool(_events(hook) & {*_UPGRADE, *_INSTALL, *_SYNC})
+
+
+def runs_at_removal(hook: Manifest) -> bool:
+    return bool(_events(hook) & {"pre-delete", "post-delete", "PreDelete", "PostDelete"})
+
+
+def _events(hook: Manifest) -> set[str]:
+    return listed_in(hook.annotations, HELM_HOOK) | listed_in(hook.annotations, ARGO_HOOK)
 
 
 def why_recreated(manifest: Manifest, live: Json, tools: list[str], force: Force, *, refused: bool) -> str:
@@ -123,10 +155,10 @@ def why_recreated(manifest: Manifest, live: Json, tools: list[str], force: Force
     annotations = manifest.annotations
     events = listed_in(annotations, HELM_HOOK)
     # Argo CD cannot tell an install from an upgrade, and runs the hooks of both.
-    at_each = {"pre-upgrade", "post-upgrade", *(("pre-install", "post-install") if ARGO in tools else ())}
+    at_each = {*_UPGRADE, *(_INSTALL if ARGO in tools else ())}
     if events & at_each:
         return "It is a Helm hook, which is deleted before or after it runs at each upgrade."
-    if listed_in(annotations, ARGO_HOOK) & {"PreSync", "Sync", "PostSync"}:
+    if listed_in(annotations, ARGO_HOOK) & {*_SYNC}:
         return "It is an Argo CD hook, which is deleted and made again at each sync."
     if events and tools != [FLUX] and not survives_pruning(live, tools):
         return "It becomes a hook, so it leaves the release and is deleted."

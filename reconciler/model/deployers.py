@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reconciler.model.claim_mentions import at, items
-from reconciler.model.keys import CSI_DRIVER, DEFINITION, Key, Type
+from reconciler.model.keys import CSI_DRIVER, DEFINITION, STORAGE_CLASS, Key, Type
 from reconciler.model.kinds import Kind
 
 APPLICATION: Type = ("argoproj.io", "Application")
@@ -22,6 +22,7 @@ RELEASE: Type = ("", "Helm release")
 DEPLOYER_KINDS = tuple(Kind(group, kind, f"{kind.lower()}s", ()) for group, kind in DEPLOYERS)
 DEFINITION_KIND = Kind(*DEFINITION, "customresourcedefinitions", (), namespaced=False)
 DRIVER_KIND = Kind(*CSI_DRIVER, "csidrivers", (), namespaced=False)
+CLASS_KIND = Kind(*STORAGE_CLASS, "storageclasses", (), namespaced=False)
 
 ARGO_ID = "argocd.argoproj.io/tracking-id"
 ARGO_LABEL = "argocd.argoproj.io/instance"

@@ -11,6 +11,7 @@ Type = tuple[str, str]
 
 DEFINITION: Type = ("apiextensions.k8s.io", "CustomResourceDefinition")
 CSI_DRIVER: Type = ("storage.k8s.io", "CSIDriver")
+STORAGE_CLASS: Type = ("storage.k8s.io", "StorageClass")
 
 
 class Key(NamedTuple):

@@ -12,6 +12,7 @@ import msgspec
 from reconciler.model import kinds
 from reconciler.model.autoscaler import KEDA_PAUSED_REPLICAS, Autoscaler
 from reconciler.model.claim_mentions import at, items
+from reconciler.model.commands import may_destroy
 from reconciler.model.keys import DEFINITION, Key
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, group_of
@@ -23,8 +24,8 @@ Json = dict[str, Any]
 COMPARED = (*kinds.SCALABLE, kinds.DAEMON_SET, kinds.CLAIM)
 RUNS = (kinds.JOB, kinds.CRON_JOB, kinds.POD)
 _MAY_TAKE_CLAIMS = (*COMPARED, kinds.NAMESPACE)
-_DELETES = re.compile(r"\bdelete\s[^;&|\n]{0,200}?(?<![-\w])(pvcs?|pv|persistentvolume\w*|ns|namespaces?)\b")
-
+# Those of Kyverno and of kube-janitor.
+_EXPIRY = re.compile(r"[\w.-]*(cleanup|janitor)[\w.-]*/(ttl|expires)")
 
 ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 HELM_HOOK = "helm.sh/hook"
@@ -104,9 +105,40 @@ class ChangeSet:
         return [old for old, new in pairs if new and old.origin.parent not in (None, new.origin.parent)]
 
     @cached_property
+    def expiring(self) -> list[Manifest]:
+        """The objects that get a mark by which a janitor deletes them, or another value for it."""
+
+        def is_new(each: Manifest) -> bool:
+            marks, old = expiry_of(each.body), self.former(each.key)
+            return bool(marks) and (old is None or marks != expiry_of(old.body))
+
+        return [each for each in self.manifests.values() if _may_take_claims(each.key) and is_new(each)]
+
+    @cached_property
+    def destructive_runs(self) -> list[Manifest]:
+        """The Jobs and pods whose commands delete something. A hook may run unchanged, or as it goes."""
+        hooks = filter(is_hook, (*self.manifests.values(), *self.removed))
+        runs = {each.key: each for each in (*self.edited, *hooks) if each.key.known_kind in RUNS}
+        return [each for each in runs.values() if may_destroy(each.body)]
+
+    @cached_property
+    def reshaped_runs(self) -> list[Manifest]:
+        """The Jobs and pods that differ from the base in a part that cannot change."""
+        runs = (each for each in self.edited if each.key.known_kind in (kinds.JOB, kinds.POD))
+        pairs = ((self.former(each.key), each) for each in runs if not is_hook(each))
+        return [new for old, new in pairs if old and _fixed_part(old) != _fixed_part(new)]
+
+    @cached_property
+    def going(self) -> dict[Key, Manifest]:
+        """The objects that may be deleted, if only to be made again."""
+        recreated = filter(may_be_recreated, self.manifests.values())
+        every = (*self.removed, *self.moved, *self.expiring, *self.reshaped_runs, *recreated)
+        return {each.key: each for each in every}
+
+    @cached_property
     def touched(self) -> list[Manifest]:
         """The objects that may be deleted, or changed in a way that no comparison of workloads covers."""
-        return [*self.removed, *self.edited, *self.moved, *filter(may_be_recreated, self.manifests.values())]
+        return [*self.going.values(), *self.edited]
 
     @cached_property
     def ceilings(self) -> dict[Key, Ceiling]:
@@ -130,12 +162,12 @@ class ChangeSet:
         needed: dict[str, set[Kind]] = defaultdict(lambda: {kinds.CLAIM, kinds.POD})
         for key in (*(each.key for each in self.compared), *self.ceilings):
             needed[key.namespace].update(_with_replica_sets(key.known_kind))
-        moved = {each.key for each in self.moved}
-        for each in self.touched:
-            key = each.key
-            going = key not in self.manifests or may_be_recreated(each) or key in moved
+        for key, ceiling in self.ceilings.items():
+            needed[key.namespace].update(filter(None, [ceiling.autoscaler.key.known_kind]))
+        custom = (each.key for each in self.edited if each.key.is_custom)
+        for key in (*self.going, *custom, *(each.key for each in self.destructive_runs)):
             namespace = key.name if key.known_kind == kinds.NAMESPACE else key.namespace
-            if namespace and (going or key.is_custom or deletes_by_command(each)):
+            if namespace:
                 needed[namespace].update(kinds.WORKLOADS)
         return dict(needed)
 
@@ -153,23 +185,32 @@ def listed_in(annotations: Json, name: str) -> set[str]:
 
 def may_be_recreated(manifest: Manifest) -> bool:
     """Return whether it bears a mark under which its tool deletes it, and could take a PVC with it."""
-    key = manifest.key
     marks = manifest.annotations.keys() | dict_at(manifest.body, "metadata", "labels").keys()
     forced = "Force=true" in listed_in(manifest.annotations, ARGO_OPTIONS)
     marked = forced or not marks.isdisjoint((HELM_HOOK, ARGO_HOOK, FLUX_FORCE))
-    return marked and (key.is_custom or key.type == DEFINITION or key.known_kind in _MAY_TAKE_CLAIMS)
+    return marked and _may_take_claims(manifest.key)
 
 
-def deletes_by_command(manifest: Manifest) -> str:
-    """Return the commands of a Job or a pod if they have kubectl delete PVCs, PVs or namespaces, else ""."""
-    if manifest.key.known_kind not in RUNS:
-        return ""
-    spec = dict_at(manifest.body, "spec", "jobTemplate", "spec") or dict_at(manifest.body, "spec")
-    pod = dict_at(spec, "template", "spec") or spec
-    containers = (*items(pod.get("initContainers")), *items(pod.get("containers")))
-    words = (word for each in containers for part in ("command", "args") for word in items(at(each, part)))
-    text = " ".join(map(str, words))
-    return text if _DELETES.search(text) else ""
+def _may_take_claims(key: Key) -> bool:
+    return key.is_custom or key.type == DEFINITION or key.known_kind in _MAY_TAKE_CLAIMS
+
+
+def is_hook(manifest: Manifest) -> bool:
+    return HELM_HOOK in manifest.annotations or ARGO_HOOK in manifest.annotations
+
+
+def expiry_of(body: Json) -> Json:
+    """Return the labels and annotations by which a janitor would delete the object."""
+    marks = dict_at(body, "metadata", "labels") | dict_at(body, "metadata", "annotations")
+    return {name: value for name, value in marks.items() if _EXPIRY.fullmatch(name) and value != "forever"}
+
+
+def _fixed_part(run: Manifest) -> Json:
+    """Return what cannot change of a Job or a pod."""
+    spec = dict_at(run.body, "spec")
+    if run.key.known_kind == kinds.JOB:
+        return dict_at(spec, "template")
+    return spec | {"containers": [dict_at(each) | {"image": ""} for each in items(spec.get("containers"))]}
 
 
 class Originals:

@@ -65,6 +65,10 @@ class Claim(Object, frozen=True):
     def size(self) -> int:
         return whole(self.status.capacity.get("storage") or self.spec.resources.requests.get("storage", 0))
 
+    @property
+    def requested(self) -> int:
+        return whole(self.spec.resources.requests.get("storage", 0))
+
 
 class Awaited(Wire, frozen=True):
     """A workload, as it was before a change that another manager is to make."""

@@ -13,16 +13,16 @@ import msgspec
 from msgspec.structs import replace
 
 from reconciler.controllers.bystanders import is_bystander
-from reconciler.controllers.gitops import inputs_of
+from reconciler.controllers.gitops import inputs_of, provided_by
 from reconciler.model import deployers, kinds
 from reconciler.model.decode import ListMeta, decode_page
-from reconciler.model.keys import CSI_DRIVER, DEFINITION, Key
+from reconciler.model.keys import CSI_DRIVER, DEFINITION, STORAGE_CLASS, Key
 from reconciler.model.kinds import Kind
-from reconciler.model.manifest import COMPARED, FLUX_SOURCES, ChangeSet, Originals, may_be_recreated
+from reconciler.model.manifest import COMPARED, ChangeSet, Originals
 from reconciler.model.meta import Object, group_of
 from reconciler.model.pod import REVISION_LABEL, Pod
 from reconciler.model.snapshot import ALL_NAMESPACES, SOME_NAMESPACES, Confines, Coverage, Snapshot, Unread
-from reconciler.model.storage import Volume
+from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.discovery import Discovery
@@ -60,10 +60,9 @@ def read_concerned(connection: Connection, change: ChangeSet) -> tuple[Snapshot,
 def _reaches_far(change: ChangeSet) -> bool:
     for each in change.touched:
         key = each.key
-        going = key not in change.manifests or may_be_recreated(each) or each in change.moved
         if key.type in (DEFINITION, CSI_DRIVER) or key.known_kind == kinds.NAMESPACE:
             old = change.former(key)
-            if going or (old and old.body.get("spec") != each.body.get("spec")):
+            if key in change.going or (old and old.body.get("spec") != each.body.get("spec")):
                 return True
         elif key.is_custom and not is_bystander(key):
             return True
@@ -82,7 +81,7 @@ class _Reader:
         self._silent: list[str] = []
         self._everywhere = False
         self._named = {*change.manifests, *(change.base or ())}
-        self._whole = {key.type for key in self._named} | {*deployers.DEPLOYERS}
+        self._whole = {key.type for key in self._named} | {*deployers.DEPLOYERS, STORAGE_CLASS}
         self._whole |= {
             (kind.group, kind.name) for kind in (*COMPARED, kinds.REVISION) if kind != kinds.CLAIM
         }
@@ -103,6 +102,10 @@ class _Reader:
             named = [(kinds.NAMESPACE, "", name) for name in places if name in change.reads]
             self._list([*[(kinds.VOLUME, "", "")] * bool(with_volumes), *near, *named])
             self._list(self._deployers_by_mark())
+        if any(self._grows(item) for item in self.objects.values() if isinstance(item, Claim)):
+            self._list([(deployers.CLASS_KIND, "", "")])
+            # It hides no data. The check says of each such PVC that its class was not read.
+            self._failed.pop(deployers.CLASS_KIND, None)
         objects = list(self.objects.values())
         self._list((kinds.REVISION, place, "") for place in set(_mid_update(objects)) & change.reads.keys())
         # Nodes matter to how a CloneSet with spread constraints ranks its pods, and as the place of a disk.
@@ -111,10 +114,13 @@ class _Reader:
         if pinned or any(each.template.topology_spread_constraints for each in sets):
             self._list([(kinds.NODE, "", "")])
 
+    def _grows(self, claim: Claim) -> bool:
+        given = self._change.manifests.get(Key.of(claim))
+        return bool(given and isinstance(given.model, Claim) and given.model.requested > claim.requested)
+
     def _feeds_a_deployer(self) -> bool:
-        """Return whether Flux renders from a source, a ConfigMap or a Secret that the change edits."""
-        edited = (each.key for each in self._change.edited)
-        inputs = {key for key in edited if key.group == FLUX_SOURCES or key.kind in ("ConfigMap", "Secret")}
+        """Return whether Flux renders from a source, a ConfigMap or a Secret that the change touches."""
+        inputs = set(filter(None, map(provided_by, (*self._change.edited, *self._change.removed))))
         if not inputs:
             return False
         # A source may serve any namespace, and a ConfigMap or a Secret only its own.

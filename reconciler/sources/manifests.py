@@ -10,10 +10,10 @@ import msgspec
 
 from reconciler.controllers.application_sets import generated_by
 from reconciler.model import kinds
-from reconciler.model.claim_mentions import at
+from reconciler.model.claim_mentions import at, items
 from reconciler.model.decode import MALFORMED, Undecodable, decode_item
 from reconciler.model.deployers import APPLICATION, APPLICATION_SET, text_at
-from reconciler.model.keys import DEFINITION, Key
+from reconciler.model.keys import DEFINITION, STORAGE_CLASS, Key
 from reconciler.model.manifest import (
     COMPARED,
     ORIGIN_ANNOTATION,
@@ -180,11 +180,11 @@ def manifests_in(
         raise BadFile(f"has something that is not a Kubernetes object in {where}. {_RENDER}")
     kind = document.get("kind")
     if isinstance(kind, str) and kind.endswith("List") and "items" in document:
-        items = document["items"] or []
-        if not isinstance(items, list):
+        entries = document["items"] or []
+        if not isinstance(entries, list):
             raise BadFile(f"has `items` that are not a list in {where}.")
         typed = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
-        for item in filter(None, items):
+        for item in filter(None, entries):
             yield from manifests_in(item, where, depth + 1, typed if typed["kind"] else None)
     elif manifest := _manifest((list_type or {}) | document, where):
         yield manifest
@@ -224,7 +224,11 @@ def _manifest(body: Json, where: str) -> Manifest | None:
         return Manifest(key, api_version, body, model, origin=origin)
     outline = {"metadata": body["metadata"]}
     if key.type == DEFINITION:
-        outline["spec"] = {"scope": at(body, "spec", "scope")}
+        versions = items(at(body, "spec", "versions"))
+        named = [{field: at(each, field) for field in ("name", "storage")} for each in versions]
+        outline["spec"] = {"scope": at(body, "spec", "scope"), "versions": named}
+    elif key.type == STORAGE_CLASS:
+        outline["allowVolumeExpansion"] = body.get("allowVolumeExpansion")
     content = {name: value for name, value in body.items() if name != "metadata"}
     digest = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()
     return Manifest(key, api_version, outline, digest=digest, origin=origin)
@@ -238,13 +242,13 @@ def with_origin(body: Json, origin: Origin) -> Json:
 
 def as_list(manifests: Iterable[Manifest]) -> str:
     """Return JSON that gives the same check. A Secret or a ConfigMap is reduced to a digest there."""
-    items = [
+    entries = [
         {"apiVersion": each.api_version, "kind": each.key.kind}
         | with_origin(each.body, each.origin)
         | ({"digest": each.digest} if each.digest else {})
         for each in manifests
     ]
-    return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}).decode()
+    return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": entries}).decode()
 
 
 def _take_origin(body: Json, where: str) -> Origin:

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from reconciler.model import kinds
 from reconciler.model.claim_mentions import at
 from reconciler.model.kinds import Kind
-from reconciler.model.manifest import Json
+from reconciler.model.manifest import Json, dict_at
 from reconciler.model.quantity import amount
 
 _STATEFUL = ("selector", "serviceName", "podManagementPolicy")
 _IMMUTABLE = {
     kinds.STATEFUL_SET: (*_STATEFUL, "volumeClaimTemplates"),
     kinds.ADVANCED_STATEFUL_SET: _STATEFUL,
-    kinds.CLAIM: ("accessModes", "storageClassName", "volumeMode", "volumeName", "selector", "dataSource"),
+    kinds.CLAIM: (
+        *("accessModes", "storageClassName", "volumeMode", "volumeName", "selector"),
+        *("dataSource", "dataSourceRef"),
+    ),
 }
 _BEYOND_IMAGES = re.compile(r"spec\.template\.spec(?!\.containers\[[^\]]*\]\.image$)")
 
@@ -33,6 +36,9 @@ def refusals(kind: Kind, old: Json, new: Json, paths: list[str]) -> Iterator[str
         unset = kind == kinds.CLAIM and name in ("storageClassName", "volumeName") and name not in old
         if old.get(name) != new.get(name) and not unset:
             yield f"The API server will refuse this: `spec.{name}` of a {kind.name} cannot change."
+    wanted, labels = dict_at(new, "selector", "matchLabels"), dict_at(new, "template", "metadata", "labels")
+    if "template" in new and any(labels.get(name) != value for name, value in wanted.items()):
+        yield "The API server will refuse this: the labels of the pod template must match the selector."
     if kind == kinds.CLAIM:
         before, after = (amount(str(at(each, "resources", "requests", "storage"))) for each in (old, new))
         if after < before:

@@ -36,6 +36,10 @@ def may_control(key: Key) -> bool:
     return key.is_custom and not (key.type in DEPLOYERS or is_bystander(key) or only_runs_pods(key))
 
 
+def is_accessory(key: Key) -> bool:
+    return bool(_ACCESSORY.search(key.kind))
+
+
 class Suspects:
     def __init__(self, keys: Iterable[Key]) -> None:
         self._by_name: dict[str, list[Key]] = defaultdict(list)
@@ -44,7 +48,7 @@ class Suspects:
             plural, _, group = key.name.partition(".")
             if key.type == DEFINITION and not _ACCESSORY.search(plural):
                 vendors = vendors_of(group)
-            elif may_control(key) and not _ACCESSORY.search(key.kind):
+            elif may_control(key) and not is_accessory(key):
                 self._by_name[key.name].append(key)
                 vendors = vendors_of(key.group, key.kind)
             else:
@@ -81,7 +85,9 @@ class Suspects:
             return
         yield Key(*CSI_DRIVER, "", csi.driver)
         given = csi.volume_attributes
-        places = {given.pool, given.fs_name, given.cluster_id, given.share, given.volume, csi.volume_handle}
+        places = {given.pool, given.fs_name, given.cluster_id, given.share, given.volume}
+        # A cloud's handle is a path that ends in the name of the disk.
+        places.add(csi.volume_handle.rpartition("/")[2])
         for name in sorted(places & self._by_name.keys()):
             yield from self._by_name[name]
         for vendor in sorted(vendors_of(csi.driver) & self._by_vendor.keys()):

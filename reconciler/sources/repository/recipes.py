@@ -25,6 +25,7 @@ CHART = "Chart.yaml"
 
 _UPWARDS = re.compile(rb"(?<![\w.-])\.\.(?![\w.])(?:/[\w.-]+)*")
 _SOURCE = re.compile(rb"repoURL|sourceRef")
+_CHART_NAME = re.compile(rb"""^name:\s*["']?([\w.-]+)""", re.MULTILINE)
 _PULL = "Its chart is not in this repository. --pull-charts fetches it."
 
 
@@ -183,6 +184,15 @@ class Chart(Recipe):
     @property
     def may_hold_deployers(self) -> bool:
         return isinstance(self.chart, Path)
+
+    @property
+    def name(self) -> str:
+        """The name that the chart gives itself, or "" if there is no chart."""
+        if not isinstance(self.chart, Path):
+            return self.chart[0].rpartition("/")[2].partition("@")[0]
+        file = self.chart / CHART
+        found = _CHART_NAME.search(self._inside(file).read_bytes()) if file.is_file() else None
+        return found[1].decode() if found else ""
 
     def render(self) -> list[Json]:
         if not (isinstance(self.chart, Path) or self.pull_charts):

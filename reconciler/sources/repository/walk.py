@@ -76,6 +76,11 @@ class _Deployer:
         return [recipe.stamp for recipe in self.recipes]
 
     @property
+    def chart_names(self) -> set[str]:
+        charts = (each for each in self.recipes if isinstance(each, Chart))
+        return {each.name for each in charts} - {""}
+
+    @property
     def inputs(self) -> dict[Key, Json | None]:
         return {each: self.around.get(each) for each in inputs_of(self.key, self.body)}
 
@@ -208,6 +213,8 @@ class Walk:
             on_a_branch = any(each.root == after.side.root and each.files for each in after.recipes)
             if on_a_branch and before.revisions != after.revisions:
                 raise Failed("It follows another branch.")
+            if after.key.type == deployers.HELM_RELEASE and len(before.chart_names | after.chart_names) > 1:
+                raise Failed("Its chart gets another name, so Flux uninstalls the release.")
             if any(
                 key.kind == "Secret" and before.inputs.get(key) != each for key, each in after.inputs.items()
             ):

@@ -41,6 +41,7 @@ class Cascade:
     def __init__(self, scene: Scene) -> None:
         self._scene, self._snapshot = scene, scene.snapshot
         self.gone: set[Key] = set()
+        self.uninstalled: set[Key] = set()
         self._gone_uids: set[str] = set()
 
     def delete(self, keys: Iterable[Key]) -> Collected:
@@ -51,6 +52,7 @@ class Cascade:
     def uninstall(self, deployer: Key) -> Collected:
         """Delete what the deployer deploys, and leave the deployer itself."""
         collected = Collected()
+        self.uninstalled.add(deployer)
         self._take(list(self._members(deployer, collected)), collected)
         return collected
 
@@ -93,7 +95,8 @@ class Cascade:
         for key in dict.fromkeys((*self._scene.chains.deployed.members_of(deployer), *unread)):
             live = self._scene.live(key)
             # A keep mark counts only where the tool looks, on the live object.
-            if pruning.survives_its_deployer(key, self._scene.whole(live) if live else {}, deployer):
+            whole = self._scene.whole(live) if live else {}
+            if pruning.survives_its_deployer(key, whole, self._scene.change.former(key), deployer):
                 collected.spared.append(key)
             else:
                 yield key, live

@@ -1,19 +1,18 @@
-"""A changed object other than a workload or a PVC: a deployer or its source, a custom resource, a Job."""
+"""A changed object other than a workload or a PVC: a deployer, its source, or a custom resource."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from reconciler.controllers import gitops, operators
 from reconciler.controllers.apply.stored import changed_paths
 from reconciler.controllers.apply.tools import Applying
-from reconciler.model import kinds
+from reconciler.model.claim_mentions import claims_in
 from reconciler.model.deployers import APPLICATION, DEPLOYERS, HELM_RELEASE, KUSTOMIZATION, remote_destination
-from reconciler.model.keys import CSI_DRIVER, DEFINITION, Key
-from reconciler.model.manifest import FLUX_SOURCES, Json, Manifest, deletes_by_command, dict_at
+from reconciler.model.keys import CSI_DRIVER, Key
+from reconciler.model.manifest import FLUX_SOURCES, Json, Manifest, dict_at
 from reconciler.model.storage import Claim
-from reconciler.planner.claims.suspects import may_control
+from reconciler.planner.claims.suspects import is_accessory, may_control
 from reconciler.planner.previews.check import blind_spots, removals, safer
 from reconciler.planner.previews.check.cascade import Cascade
 from reconciler.planner.previews.check.scene import Scene, blank
@@ -33,24 +32,17 @@ def edits(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
             continue
         if key.type in DEPLOYERS:
             change = _deployer(scene, cascade, manifest)
-        elif key.group == FLUX_SOURCES or key.type in (("", "ConfigMap"), ("", "Secret")):
-            change = _input(scene, manifest)
+        elif provided := gitops.provided_by(manifest):
+            change = _input(scene, cascade, manifest, provided) if _differs(scene, manifest) else change
         elif may_control(key):
             change = _resource(scene, manifest)
-        elif commands := deletes_by_command(manifest):
-            change = _command(scene, manifest, commands)
-        elif (
-            key.type == DEFINITION
-            and (old := scene.change.former(key))
-            and old.body["spec"] != manifest.body["spec"]
-        ):
-            why = (
-                "The API server will refuse this, as a CRD's scope cannot change. Deleting it is the "
-                "only way."
-            )
-            change = scene.stakes.doubted(change, scene.stakes.below(key), why)
         if change.claims or change.doubts or change.starts_empty:
             yield change
+    for old in scene.change.removed:
+        # Flux goes on without values that are optional. With no source it only stops.
+        provided = gitops.provided_by(old)
+        if provided and not provided.group and (change := _input(scene, cascade, old, provided)).doubts:
+            yield replace(change, action="deleted")
 
 
 def _pairs(scene: Scene, manifest: Manifest) -> list[Pair]:
@@ -75,7 +67,9 @@ def _no_base_hint(scene: Scene) -> str:
 def _resource(scene: Scene, manifest: Manifest) -> ObjectChange:
     key, change = manifest.key, blank(manifest.key, "changed", manifest)
     pairs = [(operators.orders(key, old), operators.orders(key, new)) for old, new in _pairs(scene, manifest)]
-    if _is_new(scene, key) or (pairs and scene.change.former(key) and pairs[0][0] == pairs[0][1]):
+    if _is_new(scene, key):
+        return _taking_over(scene, change, manifest)
+    if pairs and scene.change.former(key) and pairs[0][0] == pairs[0][1]:
         return change
     differing = [(old, new) for old, new in pairs if old != new]
     if pairs and not differing:
@@ -89,14 +83,34 @@ def _resource(scene: Scene, manifest: Manifest) -> ObjectChange:
         f"modelled.{_no_base_hint(scene)}"
     )
     change = scene.stakes.doubted(change, resting, why)
+    change = _taking_over(scene, change, manifest)
     below = {claim.uid: claim for claim, link in links if link.power == "deletes"}.values()
     if differing and not _may_cost(scene, key, differing, list(below)):
+        if tool := scene.force_on(manifest).on_refusal:
+            why = f"If its operator's webhook refuses this change, then under force {tool} deletes it first."
+            return scene.stakes.doubted(change, map(Stake, Cascade(scene).delete([key]).claims), why)
         return change
     undone = any(operators.undoes_retain(key, each) for each in scene.versions(key))
     why = "Its operator may delete PVCs after this change, in a way that is not modelled."
     why += " It may also set their PVs back to Delete." * undone + _no_base_hint(scene)
     change = scene.stakes.doubted(change, (Stake(claim, undone) for claim in below), why)
     return blind_spots.of_owner(scene, change, key)
+
+
+def _taking_over(scene: Scene, change: ObjectChange, manifest: Manifest) -> ObjectChange:
+    """Add the doubt that a custom resource comes to name a PVC that has data, or to match its labels."""
+    key, old = manifest.key, scene.current(manifest.key)
+    if is_accessory(key):
+        return change
+    named = claims_in(manifest.body.get("spec"), key.namespace)
+    if _is_new(scene, key):
+        links = scene.stakes.links_from(key)
+        named |= {(claim.namespace, claim.name) for claim, link in links if link.over == Key.of(claim)}
+    else:
+        named -= claims_in(old.get("spec"), key.namespace)
+    claims = (scene.snapshot.claims[each] for each in sorted(named) if each in scene.snapshot.claims)
+    why = "Its operator may take over a PVC that has data, in a way that is not modelled."
+    return scene.stakes.doubted(change, map(Stake, claims), why)
 
 
 def _may_cost(scene: Scene, key: Key, pairs: list[Pair], claims: list[Claim]) -> bool:
@@ -108,6 +122,8 @@ def _may_cost(scene: Scene, key: Key, pairs: list[Pair], claims: list[Claim]) ->
         return True
     sets = (each for claim in claims for each in snapshot.sets_by_prefix(claim.namespace, claim.name))
     fragile = any(each.deletes_claims_when_scaled for each in sets)
+    # An operator gives up a shard by deleting its StatefulSet.
+    fragile |= any(owner.kind == "StatefulSet" for each in claims for owner in each.metadata.owner_references)
     return any(operators.may_delete_claims(key, old, new, lost_when_shrunk=fragile) for old, new in pairs)
 
 
@@ -135,6 +151,26 @@ def _deployer(scene: Scene, cascade: Cascade, manifest: Manifest) -> ObjectChang
         why = f"What it deploys may change, and was not given. {_RENDER}"
         change = _with_unseen_content(scene, manifest, change, key, why)
     return change
+
+
+def failed_upgrades(scene: Scene, cascade: Cascade, changed: Iterable[Key]) -> Iterator[ObjectChange]:
+    """Yield the doubts about releases that Flux uninstalls if this upgrade fails.
+
+    `changed` are the workloads and PVCs that differ from the live ones.
+    """
+    others = (each.key for each in (*scene.change.removed, *scene.change.edited))
+    keys = {above for key in (*changed, *others) for above in scene.deployers_of(key)}
+    for each in scene.change.edited:
+        if each.key.type == HELM_RELEASE:
+            pairs = _pairs(scene, each)[:1]
+            keys |= {each.key for pair in pairs if gitops.changes_content(each.key, *pair, {})}
+    for key in sorted(keys - cascade.gone - cascade.uninstalled):
+        if key.type == HELM_RELEASE and any(map(gitops.uninstalls_on_failure, scene.versions(key)[-1:])):
+            change = blank(key, "changed", scene.change.manifests.get(key))
+            stakes = map(Stake, Cascade(scene).uninstall(key).claims)
+            why = "If this upgrade fails, Flux uninstalls the release."
+            if (change := scene.stakes.doubted(change, stakes, why)).doubts:
+                yield replace(change, safer=safer.ROLL_BACK)
 
 
 def _departures(
@@ -191,16 +227,22 @@ def _moves(scene: Scene, deployer: Key, member: Key, left: str, entered: str) ->
     return member.namespace == left and not (given and dict_at(given.body, "metadata").get("namespace"))
 
 
-def _input(scene: Scene, manifest: Manifest) -> ObjectChange:
-    key, change = manifest.key, blank(manifest.key, "changed", manifest)
-    old = scene.change.former(key)
+def _differs(scene: Scene, manifest: Manifest) -> bool:
+    """Return whether a source, a ConfigMap or a Secret may now give other content."""
+    key, old = manifest.key, scene.change.former(manifest.key)
     if key.group == FLUX_SOURCES:
         pairs = _pairs(scene, manifest)[: 1 if old else None]
-        if pairs and not any(gitops.changes_content(key, *pair, {}) for pair in pairs):
-            return change
-    elif old and old.digest == manifest.digest:
-        return change
-    for deployer in scene.fed_by.get(key, ()):
+        return not pairs or any(gitops.changes_content(key, *pair, {}) for pair in pairs)
+    return old is None or (old.digest, old.body.get("spec")) != (manifest.digest, manifest.body.get("spec"))
+
+
+def _input(scene: Scene, cascade: Cascade, manifest: Manifest, provided: Key) -> ObjectChange:
+    key, change = manifest.key, blank(manifest.key, "changed", manifest)
+    for deployer in scene.fed_by.get(provided, ()):
+        # One that goes, or that gives this input up, answers for that itself.
+        inputs = gitops.inputs_of(deployer, scene.versions(deployer)[-1])
+        if deployer in cascade.gone or provided not in inputs:
+            continue
         why = f"{deployer} renders from it, so what that deploys may change.{_no_base_hint(scene)} {_RENDER}"
         change = _with_unseen_content(scene, manifest, change, deployer, why)
     if scene.snapshot.coverage.unlisted:
@@ -238,16 +280,3 @@ def _with_unseen_content(
     gaps = blind_spots.of_read(scene, scene.change.manifests.get(deployer) or Manifest(deployer, "", {}))
     change = replace(change, doubts=tuple(dict.fromkeys((*change.doubts, *gaps))))
     return blind_spots.of_deployer(scene, change, deployer)
-
-
-def _command(scene: Scene, manifest: Manifest, commands: str) -> ObjectChange:
-    words = set(re.findall(r"[a-z0-9][a-z0-9.-]*", commands))
-    near = [
-        claim for claim in scene.snapshot.all(Claim) if claim.namespace in (manifest.key.namespace, *words)
-    ]
-    change = replace(
-        blank(manifest.key, "changed", manifest),
-        doubts=tuple(scene.unread([kinds.CLAIM], manifest.key.namespace)),
-    )
-    stakes = map(Stake, [claim for claim in near if claim.name in words] or near)
-    return scene.stakes.doubted(change, stakes, "Its command deletes PVCs, PVs or a namespace.")

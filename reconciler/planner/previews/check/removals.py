@@ -61,6 +61,15 @@ def _removal(scene: Scene, cascade: Cascade, old: Manifest, removed: set[Key]) -
                 "Its keep mark counts only on the live object, which was not read. Add its kind to the read."
             )
             return scene.stakes.doubted(kept, scene.stakes.below(key), why)
+        # All of a release goes, so this may be no upgrade.
+        all_goes = not scene.change.manifests and len(removed) > 1
+        if all_goes and tools == [pruning.HELM] and pruning.HELM not in pruning.heeded_by(old.body):
+            why = (
+                "Only the live object has Helm's keep mark. `helm uninstall` goes by the release's own "
+                "manifest, so put the mark in the chart and upgrade first."
+            )
+            if (doubted := scene.stakes.doubted(kept, scene.stakes.below(key), why)).doubts:
+                return doubted
         heeding = listed(tools or pruning.heeded_by(whole))
         return replace(kept, summary=f"It has left the manifests, but {heeding} leaves it.")
     if fate == "unsure":

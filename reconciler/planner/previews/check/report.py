@@ -7,21 +7,20 @@ from msgspec.structs import replace
 
 from reconciler.controllers import pruning
 from reconciler.model import kinds
+from reconciler.model.autoscaler import Autoscaler
 from reconciler.model.decode import Undecodable
-from reconciler.model.disks import places_of
 from reconciler.model.keys import DEFINITION, Key
-from reconciler.model.manifest import COMPARED, HELM_HOOK, ChangeSet, Json, Manifest, Originals
+from reconciler.model.manifest import COMPARED, HELM_HOOK, Ceiling, ChangeSet, Json, Manifest, Originals
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Volume
+from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
-from reconciler.planner.previews.check import removals, safer
+from reconciler.planner.previews.check import programs, refused, removals, safer
 from reconciler.planner.previews.check.cascade import Cascade
-from reconciler.planner.previews.check.edits import edits
+from reconciler.planner.previews.check.edits import edits, failed_upgrades
 from reconciler.planner.previews.check.scene import Scene, blank, holds_data, placed_as_live
 from reconciler.planner.previews.check.shapes import Check, ObjectChange
-from reconciler.planner.previews.check.stakes import Stake
 from reconciler.planner.previews.check.updates import Comparison
 from reconciler.planner.previews.check.veil import Veil
 from reconciler.planner.previews.check.verdict import added_up
@@ -43,14 +42,18 @@ def check(
     scene = Scene(snapshot, originals, placed_as_live(change, snapshot), now, veiled)
     cascade = Cascade(scene)
     applied = [_applied(scene, cascade, manifest) for manifest in scene.change.compared]
+    differing = [each.key for each, found in zip(scene.change.compared, applied, strict=True) if found]
     found = [
         *filter(None, applied),
         *_autoscaled(scene),
+        *_lower_minimums(scene),
         *_recreated_resources(scene, cascade),
         *removals.removals(scene, cascade),
         *edits(scene, cascade),
         *(_freed(volume, change) for volume in freed.values()),
-        *_doubtful_volumes(scene),
+        *failed_upgrades(scene, cascade, differing),
+        *programs.doubts(scene, cascade),
+        *refused.doubts(scene),
     ]
     notes = () if change.base is not None else (_NO_BASE,)
     return added_up(_with_renamed_sets(scene, found), applied.count(None), notes)
@@ -62,9 +65,11 @@ def _applied(scene: Scene, cascade: Cascade, manifest: Manifest) -> ObjectChange
         if doubts := scene.why_absence_is_unsure(manifest) or _expected_by_base(scene, manifest):
             return replace(blank(key, "changed", manifest), doubts=tuple(doubts))
         return None if HELM_HOOK in manifest.annotations else blank(key, "created", manifest)
-    change, refused = _compare(scene, live, manifest)
-    if replaced := _recreated(scene, cascade, manifest, refused=refused):
+    change, is_refused = _compare(scene, live, manifest)
+    if replaced := _recreated(scene, cascade, manifest, refused=is_refused):
         return replace(replaced, paths=change.paths)
+    if isinstance(live, Claim) and isinstance(manifest.model, Claim):
+        change = refused.of_growth(scene, change, live, manifest.model)
     return change if change.paths or change.doubts else None
 
 
@@ -142,8 +147,7 @@ def _compare_veiled(
     change = comparison.result()
     if veil.unproven:
         other = Comparison(scene, live, original, manifest, Veil(original, manifest, base, trusting=False))
-        names = (loss.claim.partition("/") for loss in other.result().costly)
-        stakes = [Stake(scene.snapshot.claims[namespace, name]) for namespace, _, name in names]
+        stakes = scene.stakes.of(other.result().costly)
         why = (
             "Only an administrator's check compares environment values, commands and arguments with "
             "the live "
@@ -168,6 +172,26 @@ def _autoscaled(scene: Scene) -> Iterator[ObjectChange]:
             yield change
 
 
+def _lower_minimums(scene: Scene) -> Iterator[ObjectChange]:
+    """A new autoscaler, or a lower minimum, lets a workload shrink whenever its load is low."""
+    scalers = {Key.of(each): each for each in scene.snapshot.all(Autoscaler)}
+    for key, (_, manifest) in sorted(scene.change.ceilings.items()):
+        former, new, live = scene.change.former(manifest.key), manifest.model, scene.live(key)
+        old = former.model if former else scalers.get(manifest.key)
+        if not (isinstance(new, Autoscaler) and isinstance(live, Workload)) or new.paused:
+            continue
+        scaled_before = isinstance(old, Autoscaler) and not old.paused and old.target.names(live)
+        if isinstance(old, Autoscaler) and scaled_before and old.min_replicas <= new.min_replicas:
+            continue
+        original = scene.originals.of(live)
+        least = Ceiling(new.min_replicas, manifest)
+        lost = Comparison(scene, live, original, None, ceiling=least).result().costly if original else []
+        why = f"It lets {key} shrink to {count(new.min_replicas, 'replica')}, which deletes PVCs."
+        change = scene.stakes.doubted(blank(manifest.key, "changed", manifest), scene.stakes.of(lost), why)
+        if change.doubts and not blank(key, "changed", scene.change.manifests.get(key)).accepted:
+            yield change
+
+
 def _volumes_set_to_delete(snapshot: Snapshot, change: ChangeSet) -> dict[str, Volume]:
     """As they will be, where a PV's own manifest takes it off Retain."""
     found = {}
@@ -177,27 +201,6 @@ def _volumes_set_to_delete(snapshot: Snapshot, change: ChangeSet) -> dict[str, V
             spec = replace(live.spec, persistent_volume_reclaim_policy=wanted.policy)
             found[live.name] = replace(live, spec=spec)
     return found
-
-
-def _doubtful_volumes(scene: Scene) -> Iterator[ObjectChange]:
-    unread = tuple(scene.unread([kinds.VOLUME], ""))
-    for key, manifest in scene.change.manifests.items():
-        wanted, live = manifest.model, scene.snapshot.volumes.get(key.name)
-        if not isinstance(wanted, Volume) or wanted.policy == "Retain":
-            continue
-        change = replace(blank(key, "changed", manifest), doubts=unread)
-        if (
-            live
-            and (claim := scene.snapshot.claim_of(live))
-            and set(places_of(live.spec)) != set(places_of(wanted.spec))
-        ):
-            why = (
-                "The API server will refuse this, as a PV's source cannot change. People answer that by "
-                "deleting."
-            )
-            change = scene.stakes.doubted(change, [Stake(claim)], why)
-        if change.doubts:
-            yield change
 
 
 def _freed(volume: Volume, change: ChangeSet) -> ObjectChange:

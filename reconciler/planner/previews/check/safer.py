@@ -55,6 +55,10 @@ KEEP_NAMES = Safer(
     "Keep the PVCs, under their names and in their namespace. Otherwise copy the data to the new ones, "
     "or bind those to the old PVs, before the pods take traffic."
 )
+ROLL_BACK = Safer(
+    "Have Flux roll a failed upgrade back.",
+    _yaml({"spec": {"upgrade": {"remediation": {"strategy": "rollback"}}}}),
+)
 KEEP_RETAIN = Safer("Leave it on Retain.", _yaml({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
 
 

@@ -13,7 +13,7 @@ from reconciler.model.storage import Claim
 from reconciler.planner.claims.chain import Chains, Link
 from reconciler.planner.previews.check import safer
 from reconciler.planner.previews.check.shapes import ObjectChange
-from reconciler.planner.previews.losses import loss_of
+from reconciler.planner.previews.losses import DeletedClaim, loss_of
 
 
 class Stake(NamedTuple):
@@ -31,6 +31,10 @@ class Stakes:
         """Each PVC that holds data, with the links that could cost that data."""
         bound = (claim for claim in self._snapshot.all(Claim) if claim.spec.volume_name)
         return [(claim, [link for link in self._chains.of(claim) if link.power != "uses"]) for claim in bound]
+
+    def of(self, losses: Iterable[DeletedClaim]) -> list[Stake]:
+        names = (loss.claim.partition("/") for loss in losses)
+        return [Stake(self._snapshot.claims[namespace, name]) for namespace, _, name in names]
 
     def links_from(self, key: Key) -> list[tuple[Claim, Link]]:
         return self._by_key.get(key, [])

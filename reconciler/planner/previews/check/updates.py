@@ -17,7 +17,7 @@ from reconciler.model import kinds
 from reconciler.model.claim_mentions import at
 from reconciler.model.decode import decode_item
 from reconciler.model.keys import Key
-from reconciler.model.manifest import Json, Manifest, dict_at
+from reconciler.model.manifest import Ceiling, Json, Manifest, dict_at
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count, listed
 from reconciler.model.workload import Workload
@@ -35,13 +35,22 @@ class Comparison:
     """With no manifest, only an autoscaler's manifest bears on the workload."""
 
     def __init__(
-        self, scene: Scene, live: Object, original: Json, manifest: Manifest | None, veil: Veil | None = None
+        self,
+        scene: Scene,
+        live: Object,
+        original: Json,
+        manifest: Manifest | None,
+        veil: Veil | None = None,
+        *,
+        ceiling: Ceiling | None = None,
     ) -> None:
+        """A `ceiling` stands in for the one that the manifests set."""
         self._scene, self._live, self._manifest, self._veil = scene, live, manifest, veil
         if veil:
             template = veil.over(dict_at(original, "spec", "template"))
             original = original | {"spec": dict_at(original, "spec") | {"template": template}}
         self._key = Key.of(live)
+        self._ceiling = ceiling or scene.change.ceilings.get(self._key)
         kind = self._key.known_kind
         assert kind is not None
         self._kind = kind
@@ -91,7 +100,7 @@ class Comparison:
             path.endswith(".whenDeleted") for path in outcome.paths
         ):
             warnings.append("From now on, deleting the set deletes its PVCs.")
-        ceiling = self._scene.change.ceilings.get(self._key)
+        ceiling = self._ceiling
         capped = ceiling is not None and ceiling.replicas < (new.workload.replicas or 0)
         if ceiling and capped:
             new = Spec(replace(new.workload, replicas=ceiling.replicas), new.template, new.pod_policy)

@@ -258,10 +258,11 @@ def test_a_known_operator_costs_pvcs_only_by_shrinking_or_through_storage(change
     assert checked(edited(old, **change), [BYSTANDERS, old, b.stored(owner=old)], old).verdict == verdict
 
 
-def test_an_annotation_that_the_operator_acts_on_is_no_mere_note():
+@pytest.mark.parametrize(("name", "verdict"), [("unheardOf", "unknown"), ("hibernation", "safe")])
+def test_an_annotation_that_the_operator_acts_on_is_no_mere_note(name, verdict):
     old = b.manifest("postgresql.cnpg.io/v1", "Cluster", "db", **CNPG)
-    new = overlaid(old, {"metadata": {"annotations": {"cnpg.io/hibernation": "on"}}})
-    assert checked(new, [BYSTANDERS, old, b.stored(owner=old)], old).verdict == "unknown"
+    new = overlaid(old, {"metadata": {"annotations": {f"cnpg.io/{name}": "on"}}})
+    assert checked(new, [BYSTANDERS, old, b.stored(owner=old)], old).verdict == verdict
 
 
 def test_a_refused_change_is_a_doubt_only_where_the_object_has_data():
