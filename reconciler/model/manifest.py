@@ -105,12 +105,12 @@ class ChangeSet:
         return [old for old, new in pairs if new and old.origin.parent not in (None, new.origin.parent)]
 
     @cached_property
-    def expiring(self) -> list[Manifest]:
-        """The objects that get a mark by which a janitor deletes them, or another value for it."""
+    def newly_marked(self) -> list[Manifest]:
+        """The objects that have `deletion_marks` which the base lacks."""
 
         def is_new(each: Manifest) -> bool:
-            marks, old = expiry_of(each.body), self.former(each.key)
-            return bool(marks) and (old is None or marks != expiry_of(old.body))
+            old = self.former(each.key)
+            return bool(deletion_marks(each.body) - deletion_marks(old.body if old else {}))
 
         return [each for each in self.manifests.values() if _may_take_claims(each.key) and is_new(each)]
 
@@ -132,7 +132,7 @@ class ChangeSet:
     def going(self) -> dict[Key, Manifest]:
         """The objects that may be deleted, if only to be made again."""
         recreated = filter(may_be_recreated, self.manifests.values())
-        every = (*self.removed, *self.moved, *self.expiring, *self.reshaped_runs, *recreated)
+        every = (*self.removed, *self.moved, *self.newly_marked, *self.reshaped_runs, *recreated)
         return {each.key: each for each in every}
 
     @cached_property
@@ -199,10 +199,13 @@ def is_hook(manifest: Manifest) -> bool:
     return HELM_HOOK in manifest.annotations or ARGO_HOOK in manifest.annotations
 
 
-def expiry_of(body: Json) -> Json:
-    """Return the labels and annotations by which a janitor would delete the object."""
+def deletion_marks(body: Json) -> set[str]:
+    """Return what makes something else delete the object: a janitor's marks, and owners that may be gone."""
     marks = dict_at(body, "metadata", "labels") | dict_at(body, "metadata", "annotations")
-    return {name: value for name, value in marks.items() if _EXPIRY.fullmatch(name) and value != "forever"}
+    timers = {
+        f"{name}={value}" for name, value in marks.items() if _EXPIRY.fullmatch(name) and value != "forever"
+    }
+    return timers | {str(at(owner, "uid")) for owner in items(at(body, "metadata", "ownerReferences"))}
 
 
 def _fixed_part(run: Manifest) -> Json:

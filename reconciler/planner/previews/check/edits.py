@@ -239,9 +239,10 @@ def _differs(scene: Scene, manifest: Manifest) -> bool:
 def _input(scene: Scene, cascade: Cascade, manifest: Manifest, provided: Key) -> ObjectChange:
     key, change = manifest.key, blank(manifest.key, "changed", manifest)
     for deployer in scene.fed_by.get(provided, ()):
-        # One that goes, or that gives this input up, answers for that itself.
+        # One that goes, gives this input up or could not be rendered answers for that itself.
+        given = scene.change.manifests.get(deployer)
         inputs = gitops.inputs_of(deployer, scene.versions(deployer)[-1])
-        if deployer in cascade.gone or provided not in inputs:
+        if deployer in cascade.gone or provided not in inputs or (given and given.origin.unrendered):
             continue
         why = f"{deployer} renders from it, so what that deploys may change.{_no_base_hint(scene)} {_RENDER}"
         change = _with_unseen_content(scene, manifest, change, deployer, why)

@@ -1,4 +1,4 @@
-"""Programs that a change sets to work on data: a Job's command, and a janitor that reads a mark or a policy.
+"""Programs that a change sets to work on data: a Job's command, a janitor, and the garbage collector.
 
 No program is analysed. These are the plain signs of one that deletes, and each is a doubt.
 """
@@ -13,7 +13,7 @@ from reconciler.model import kinds
 from reconciler.model.commands import commands_of, emptied_claims
 from reconciler.model.deployers import DEPLOYERS, RELEASE
 from reconciler.model.keys import Key
-from reconciler.model.manifest import Manifest, expiry_of
+from reconciler.model.manifest import Manifest, deletion_marks
 from reconciler.model.storage import Claim
 from reconciler.planner.previews.check import blind_spots
 from reconciler.planner.previews.check.cascade import Cascade
@@ -32,7 +32,7 @@ def doubts(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
     """Call it after the removals and edits, as it asks the cascade which releases are uninstalled."""
     found = [
         *(_command(scene, run) for run in scene.change.destructive_runs if _will_run(scene, cascade, run)),
-        *(_expiry(scene, each) for each in scene.change.expiring),
+        *(_marked(scene, each) for each in scene.change.newly_marked),
         *(_janitor(scene, each) for each in scene.change.edited if _is_janitor(each)),
     ]
     return (each for each in found if each.doubts)
@@ -77,13 +77,15 @@ def _command(scene: Scene, run: Manifest) -> ObjectChange:
     return scene.stakes.doubted(change, stakes, "Its command deletes something that takes PVCs with it.")
 
 
-def _expiry(scene: Scene, manifest: Manifest) -> ObjectChange:
+def _marked(scene: Scene, manifest: Manifest) -> ObjectChange:
     key, change = manifest.key, blank(manifest.key, "changed", manifest)
-    live, marks = scene.live(key), expiry_of(manifest.body)
-    if live and marks == expiry_of(scene.whole(live)):
+    live = scene.live(key)
+    # An owner that was read exists, so the garbage collector leaves the object alone.
+    marks = deletion_marks(manifest.body) - deletion_marks(scene.whole(live) if live else {})
+    if not marks - scene.snapshot.by_uid.keys():
         return change
     change = replace(change, doubts=tuple(blind_spots.of_read(scene, manifest)))
-    why = "It gets a `ttl` or `expires` mark, by which a janitor such as Kyverno deletes it."
+    why = "It gets a janitor's `ttl` or `expires` mark, or an owner that was not found. Either deletes it."
     return scene.stakes.doubted(change, map(Stake, Cascade(scene).delete([key]).claims), why)
 
 

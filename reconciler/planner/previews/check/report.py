@@ -1,21 +1,24 @@
 """Judges every object of a change. An object is safe if a model proves it, or no data is below it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from reconciler.controllers import pruning
+from reconciler.controllers.gitops import target_namespace
 from reconciler.model import kinds
 from reconciler.model.autoscaler import Autoscaler
 from reconciler.model.decode import Undecodable
-from reconciler.model.keys import DEFINITION, Key
+from reconciler.model.deployers import DEPLOYERS
+from reconciler.model.keys import DEFINITION, Key, Type
 from reconciler.model.manifest import COMPARED, HELM_HOOK, Ceiling, ChangeSet, Json, Manifest, Originals
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count
-from reconciler.model.snapshot import Snapshot
+from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
+from reconciler.planner.claims.suspects import may_control
 from reconciler.planner.previews.check import programs, refused, removals, safer
 from reconciler.planner.previews.check.cascade import Cascade
 from reconciler.planner.previews.check.edits import edits, failed_upgrades
@@ -56,7 +59,7 @@ def check(
         *refused.doubts(scene),
     ]
     notes = () if change.base is not None else (_NO_BASE,)
-    return added_up(_with_renamed_sets(scene, found), applied.count(None), notes)
+    return added_up(_one_for_each_object((*found, *_renamed(scene, found))), applied.count(None), notes)
 
 
 def _applied(scene: Scene, cascade: Cascade, manifest: Manifest) -> ObjectChange | None:
@@ -98,19 +101,47 @@ def _recreated_resources(scene: Scene, cascade: Cascade) -> Iterator[ObjectChang
                 yield change
 
 
-def _with_renamed_sets(scene: Scene, changes: list[ObjectChange]) -> Iterator[ObjectChange]:
-    """A set's PVCs are named after it, so under a new name it starts with empty ones."""
+def _renamed(scene: Scene, changes: list[ObjectChange]) -> Iterator[ObjectChange]:
+    """Yield the new objects that take the place of a removed one, and will not find its data.
 
-    def is_set(manifest: Manifest) -> bool:
-        return isinstance(manifest.model, Workload) and bool(manifest.model.claim_specs)
+    A set and an operator's resource name their PVCs after themselves. A deployer's PVCs keep their names,
+    so they are empty only if the removed deployer has deleted them.
+    """
+    emptied = {each.title for each in changes if any(loss.data != "none" for loss in each.claims)}
 
-    left = {
-        (m.key.kind, m.key.namespace) for m in scene.change.removed if is_set(m) and scene.stakes.below(m.key)
-    }
-    new = {str(each.key) for each in scene.change.compared if is_set(each)}
-    for each in changes:
-        renamed = each.action == "created" and (each.kind, each.namespace) in left and each.title in new
-        yield replace(each, starts_empty=True, safer=safer.KEEP_NAMES) if renamed else each
+    def place(each: Manifest) -> tuple[Type, str]:
+        return each.key.type, target_namespace(each.key, each.body) or each.key.namespace
+
+    def leaves_data(old: Manifest) -> bool:
+        if old.key.type in DEPLOYERS:
+            return str(old.key) in emptied
+        is_set = isinstance(old.model, Workload) and bool(old.model.claim_specs)
+        links = scene.stakes.links_from(old.key) if is_set or may_control(old.key) else []
+        return any(link.bond in ("makes", "owns") for _, link in links)
+
+    left = {place(old) for old in scene.change.removed if leaves_data(old)}
+    for key, new in sorted(scene.change.manifests.items()) if left else ():
+        holds = not isinstance(new.model, Workload) or new.model.claim_specs
+        if place(new) in left and holds and not (scene.change.former(key) or scene.live(key)):
+            yield replace(blank(key, "created", new), starts_empty=True, safer=safer.KEEP_NAMES)
+
+
+def _one_for_each_object(changes: Iterable[ObjectChange]) -> Iterator[ObjectChange]:
+    """Several models may have something to say of one object."""
+    for found in grouped(changes, lambda each: [each.title]).values():
+        main, *others = sorted(found, key=lambda each: (not each.claims, not each.paths))
+        for other in others:
+            main = replace(
+                main,
+                claims=tuple(dict.fromkeys((*main.claims, *other.claims))),
+                doubts=tuple(dict.fromkeys((*main.doubts, *other.doubts))),
+                warnings=tuple(dict.fromkeys((*main.warnings, *other.warnings))),
+                at_stake=tuple(dict.fromkeys((*main.at_stake, *other.at_stake))),
+                starts_empty=main.starts_empty or other.starts_empty,
+                accepted=main.accepted and other.accepted,
+                safer=main.safer or other.safer,
+            )
+        yield main
 
 
 def _expected_by_base(scene: Scene, manifest: Manifest) -> list[str]:

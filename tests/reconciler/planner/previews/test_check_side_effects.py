@@ -223,3 +223,30 @@ def test_a_crd_cannot_drop_the_version_that_it_stores(versions, expected):
         for names in (["v1"], versions)
     )
     assert verdict(new, [DATABASE, b.stored(owner=DATABASE)], old) == expected
+
+
+def test_an_exported_owner_reference_has_the_garbage_collector_delete_a_pvc():
+    owned = b.claim(owner=DATABASE)
+    assert verdict(owned, b.stored(), b.claim()) == "unknown"
+    assert verdict(owned, [DATABASE, b.stored()], b.claim()) == "safe"
+
+
+@pytest.mark.parametrize(
+    ("old", "marks"),
+    [
+        (application(), {"annotations": tracked()}),
+        (release(), {"annotations": IN_RELEASE}),
+        (DATABASE, {"owner": DATABASE}),
+    ],
+)
+def test_under_a_new_name_the_pods_start_empty_though_the_data_is_kept(old, marks):
+    new = overlaid(old, {"metadata": {"name": "renamed"}})
+    cluster = [BYSTANDERS, old, b.stored(policy="Retain", **marks)]
+    assert checked(new, cluster, old).leaves_pods_empty
+    assert not checked([], cluster, old).leaves_pods_empty
+
+
+def test_an_object_is_reported_once_with_all_its_doubts():
+    marked = b.claim(size="20Gi", labels={"cleanup.kyverno.io/ttl": "2h"})
+    [change] = checked(marked, [BYSTANDERS, b.stored(), storage_class(False)], b.claim()).changes
+    assert (len(change.doubts), len(change.at_stake)) == (2, 1)
