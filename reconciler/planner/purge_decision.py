@@ -45,6 +45,7 @@ from reconciler.steps import DeleteVolume, DropVolume
 READS = (kinds.CLAIM, kinds.VOLUME, *USER_KINDS)
 # What a notice that arrives late still leaves its readers, unless the whole quarantine is shorter.
 TIME_TO_OBJECT = timedelta(days=1)
+HAS_COPY = Reason("disk-shared", "Another cluster has a PV on the same disk. A purge wipes its data too.")
 
 
 class Records(NamedTuple):
@@ -58,6 +59,8 @@ class Records(NamedTuple):
     told_at: datetime | None = None
     # The fleet has routes, and none of them would hear of this purge.
     unrouted: bool = False
+    # Another cluster has a PV of the same name on the same disk, as a restored backup of this one would be.
+    has_copy: bool = False
 
 
 NO_RECORDS = Records()
@@ -220,6 +223,8 @@ def _missing_proofs(
         yield Reason("read-incomplete", f"{gap}.")
     if records.unrouted:
         yield Reason("owner-has-no-route", "No route hears warnings for the PV's owner, so nobody was told.")
+    if records.has_copy:
+        yield HAS_COPY
     if note.former_policy == "Retain":
         yield Reason("own-policy-retain", "The PV's own reclaim policy is Retain.")
     if may_rewrite(policy, volume) and note.installation != policy.installation:

@@ -10,16 +10,17 @@ from typing import NamedTuple
 import msgspec
 from django.utils import timezone
 
-from fleet.models import Cluster, Plan, QuarantinedVolume, StandingPurge
+from fleet.models import Cluster, Plan, QuarantinedVolume, StandingPurge, TrackedVolume
 from fleet.services.approvals import recorded_interest
 from fleet.services.core import repeats
+from fleet.services.core.rows import batches
 from fleet.services.notices.purges import PurgeNotices
 from reconciler.model.reasons import Reason
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.departures import Sighting
 from reconciler.planner.claims.interest import Signs, first_of_each
-from reconciler.planner.purge_decision import Records, Verdict, as_reason, reasons_against_purge
+from reconciler.planner.purge_decision import HAS_COPY, Records, Verdict, as_reason, reasons_against_purge
 from reconciler.planner.request import Purge
 
 
@@ -56,20 +57,22 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
     interest = recorded_interest.by_volume(cluster, [volume for _, volume, _ in covered])
     notices, signs = PurgeNotices(cluster, rows), Signs(snapshot)
     now, reviewed = snapshot.cluster_time(timezone.now()), {}
+    kept_until = {row: _kept_until(registrations, row) for row, _, _ in covered}
+    # This searches the whole fleet's PVs, so it is left until a purge is due.
+    copied = _with_copies(cluster, [row for row, end in kept_until.items() if end <= timezone.now()])
     for row, volume, given in covered:
         untold, told_at = notices.state_of(row)
         records = Records(
             interest=interest.get(row.uid, ()),
-            kept_until=snapshot.cluster_time(_kept_until(registrations, row)),
+            kept_until=snapshot.cluster_time(kept_until[row]),
             untold=untold,
             unrouted=notices.is_unrouted(row),
+            has_copy=row.uid in copied,
             told_at=told_at and snapshot.cluster_time(told_at),
         )
         verdict = reasons_against_purge(snapshot, own.policy, now, volume, records, signs=signs)
         reviewed[row.uid] = Reviewed(given, verdict)
-    notices.send(
-        {row: _kept_until(registrations, row) for row, _, _ in covered if _will_go(reviewed[row.uid])}
-    )
+    notices.send({row: end for row, end in kept_until.items() if _will_go(reviewed[row.uid])})
     return reviewed
 
 
@@ -92,6 +95,8 @@ def obstacles(plan: Plan) -> list[Reason]:
         newer = (each for each in interest if each.at > plan.created_at and each.code != "objected")
         return [as_reason(each) for each in newer if each.text not in plan.detail.warnings]
     reasons = list(map(as_reason, interest))
+    if _with_copies(plan.cluster, [row]):
+        reasons.append(HAS_COPY)
     registrations = list(map(_Registration, (plan.cluster, *repeats.others(plan.cluster))))
     if _authority(registrations, row) is None:
         text = f"A scope now keeps {plan.ref} in quarantine for a person to purge."
@@ -99,6 +104,21 @@ def obstacles(plan: Plan) -> list[Reason]:
     elif timezone.now() < _kept_until(registrations, row):
         reasons.append(Reason("quarantine-not-over", f"The quarantine of {plan.ref} has been made longer."))
     return reasons
+
+
+def _with_copies(cluster: Cluster, rows: Sequence[QuarantinedVolume]) -> set[str]:
+    """Return the UIDs of those PVs whose name and disk another PV has, in any cluster that is read."""
+    found = set()
+    for batch in batches(rows):
+        by_place = {(row.name, row.disk): row.uid for row in batch}
+        namesakes = TrackedVolume.objects.filter(name__in=[row.name for row in batch]).exclude(
+            cluster=cluster
+        )
+        for uid, name, disk in namesakes.values_list("uid", "name", "disk"):
+            # Another registration of this cluster shows the PV itself.
+            if (own := by_place.get((name, disk), uid)) != uid:
+                found.add(own)
+    return found
 
 
 def _covered(
