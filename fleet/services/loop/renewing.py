@@ -50,7 +50,7 @@ def before_read(cluster: Cluster) -> None:
 def _check(cluster: Cluster, connection: Connection, now: datetime) -> dict[str, Any]:
     """Renew the token if it is time, and return the fields to store."""
     ends, issued, account = life = connections.lifetime(connection)
-    found = connections.described(life) | {"credentials_check_at": now + CHECK_EVERY}
+    found: dict[str, Any] = connections.described(life) | {"credentials_check_at": now + CHECK_EVERY}
     if not (account and ends and issued and cluster.source == Cluster.Source.INLINE):
         # A plugin or the kubelet gives out whatever is not fixed.
         return found | {"credentials_renew": connection.fixed_credential is None}

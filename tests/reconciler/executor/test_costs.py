@@ -122,9 +122,10 @@ def test_a_pvc_of_another_namespace_that_asks_for_the_pv_stops_its_purge(
 ):
     request = scenes.purge(lab, namespace, connection).request
     plan = propose(connection, request)
-    lab.create(m.claim(elsewhere, "taker", volumeName=request.target.name))
+    taker = lab.create(m.claim(elsewhere, "taker", volumeName=request.target.name))
     progress = apply(connection, plan)
-    assert (progress.state, "taker is waiting to bind" in progress.message) == ("stale", True)
+    assert progress.state == "stale"
+    assert f"in another namespace (UID {taker['metadata']['uid'][:8]}) is waiting to bind" in progress.message
 
 
 def test_a_batch_shares_one_read_of_its_own_namespaces(lab, namespace, elsewhere, proxy, connection):

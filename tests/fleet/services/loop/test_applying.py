@@ -117,7 +117,7 @@ def test_a_worker_that_lost_its_lease_can_record_nothing(plan):
 
 
 def test_progress_is_not_stored_without_its_audit_entry(plan, monkeypatch):
-    monkeypatch.setattr(audit, "record", killed)
+    monkeypatch.setattr(audit, "record_many", killed)
     with pytest.raises(Killed):
         Journal.claim(plan.pk).save(Progress(message="writing"), Entry("writing", "About to", plan.ref))
     assert Plan.objects.get().progress == Progress()
