@@ -82,7 +82,7 @@ def worker(
     probe_host: ProbeHost = "127.0.0.1",
     probe_port: ProbePort = None,
 ) -> None:
-    """Read clusters and apply approved plans."""
+    """Read and watch clusters, and apply approved plans."""
     queues = sorted(set(queue or Queue))
     _celery(
         probe_host,
@@ -94,6 +94,7 @@ def worker(
         "--without-gossip",
         "--without-mingle",
         "--without-heartbeat",
+        watching=Queue.READS in queues,
     )
 
 
@@ -110,12 +111,15 @@ def preload(module: str) -> None:
     gc.set_threshold(10_000)
 
 
-def _celery(probe_host: str, probe_port: int | None, *arguments: str) -> None:
+def _celery(probe_host: str, probe_port: int | None, *arguments: str, watching: bool = False) -> None:
     _prepare()
     preload("fleet.tasks")
     from fleet.celery import app
     from fleet.monitoring import probes
+    from fleet.watching import Watching
 
+    if watching:
+        app.steps["worker"].add(Watching)
     if probe_port:
         app.steps["consumer"].add(probes.Consuming)
         probes.serve(listen(probe_host, probe_port))

@@ -61,13 +61,13 @@ class Cluster(ReadState, CredentialState):
     policy_overrides = models.JSONField(default=dict, blank=True)
     # Why the last attempt to protect its PVs left some out.
     protection_error = models.TextField(blank=True, default="")
-    # The resourceVersion up to which the deletions of PVCs have been carried into their PVs' notes.
-    claims_cursor = models.TextField(blank=True, default="", editable=False)
     # What it has of Fleetkeeper's admission policies: a `fleet.services.inventory.guards.Check`.
     guards = models.JSONField(default=dict, blank=True, editable=False)
 
     # Not a column: a pasted kubeconfig while it is tried, before it is encrypted and saved.
     unsaved_kubeconfig = ""
+    # Not a column: in this turn of the loop, the history of PVCs has not been brought up to the read.
+    history_lags = False
 
     objects = ClusterQuerySet.as_manager()
 

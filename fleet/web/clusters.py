@@ -13,6 +13,7 @@ from fleet.models import Breaker, Cluster, Finding, Role
 from fleet.services.approvals import breaker
 from fleet.services.core import access, repeats
 from fleet.services.core.errors import Invalid, Refused
+from fleet.services.inventory import watches
 from fleet.services.loop import reconcile
 from fleet.services.reports import finding_totals, previews
 from fleet.web.common import charts, coverage, exports, listing
@@ -55,6 +56,7 @@ def show_cluster(request: Request, name: str) -> HttpResponse:
         "breaker": Breaker.objects.filter(cluster=cluster, tripped_at__isnull=False).first(),
         "totals": finding_totals.add_up(findings, [cluster]),
         "protection": covers.summary(request.user, cluster),
+        "watch": watches.standing(cluster),
         "charts": charts.trend_charts(request.user, cluster),
         "same_as": repeats.others(cluster).filter(pk__in=Cluster.objects.visible_to(request.user)),
         "form": ClaimForm(),

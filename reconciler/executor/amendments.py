@@ -14,12 +14,13 @@ from reconciler.executor.manifests import saved_annotations
 from reconciler.executor.notes import noting
 from reconciler.executor.pacing import NoteWrite, Prepare
 from reconciler.model import kinds
+from reconciler.model.history import Gap
 from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim, Interest, Retention, Volume
 from reconciler.planner.claims.authorship import may_rewrite
-from reconciler.planner.claims.interest import Signs, first_of_each, name_reused
+from reconciler.planner.claims.interest import Signs, first_of_each, name_reused, unseen_during
 
 
 class Amendment(NamedTuple):
@@ -49,23 +50,28 @@ def without_claims(snapshot: Snapshot, policy: Policy) -> list[tuple[Volume, Ret
 def amendments_due(
     snapshot: Snapshot,
     volumes: Iterable[tuple[Volume, Retention]],
-    deleted: Iterable[Claim],
+    history: Sequence[Claim | Gap],
     recorded: Mapping[str, Sequence[Interest]],
     now: datetime,
 ) -> Iterator[Amendment]:
     """Yield what the notes of the PVs from `without_claims` lack.
 
-    `deleted` are all the PVCs that went since the notes were last amended, so a deletion that is not among
-    them was missed. `recorded` has the interest that only the database knows, by the PV's UID.
+    `history` has the deletions of all PVCs of those names, and its gaps, in order. A deletion that is not in
+    it was missed. `recorded` has the interest that only the database knows, by the PV's UID.
     """
-    by_name, signs = grouped(deleted, lambda claim: [(claim.namespace, claim.name)]), Signs(snapshot)
+    deleted = [(index, each) for index, each in enumerate(history) if isinstance(each, Claim)]
+    gaps = [(index, each) for index, each in enumerate(history) if isinstance(each, Gap)]
+    by_name, signs = grouped(deleted, lambda each: [(each[1].namespace, each[1].name)]), Signs(snapshot)
     for volume, note in volumes:
         former = note.former_claim
         namesakes = by_name.get((former.namespace, former.name), [])
-        last = next((claim for claim in namesakes if claim.uid == former.uid), None)
-        # They are in the order of their deletion.
-        later = namesakes[namesakes.index(last) + 1 :] if last else namesakes
-        interest = [name_reused(former.name, now)] * bool(later)
+        went, last = next((each for each in namesakes if each[1].uid == former.uid), (-1, None))
+        interest = []
+        # Until the history has this PVC's deletion, all that it has came earlier.
+        if last or note.last_state:
+            interest += [name_reused(former.name, now) for index, _ in namesakes if index > went]
+        if last or note.last_state == "seen":
+            interest += [unseen_during(gap, former.name, now) for index, gap in gaps if index > went]
         # A PV that is still Bound may have a PVC that was made after the PVCs were read.
         if volume.quarantined:
             interest += [*recorded.get(volume.uid, ()), *signs.of_interest(volume, note, now)]

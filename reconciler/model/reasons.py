@@ -82,6 +82,7 @@ Code = Literal[
     "another-installation",
     "disk-not-understood",
     "own-policy-retain",
+    "history-has-gap",
     "last-state-missed",
     "last-state-pending",
     "quarantine-not-over",

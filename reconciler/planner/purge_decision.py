@@ -2,7 +2,8 @@
 
 The planner asks when it makes a purge, the server asks before a standing purge approves one, and the executor
 asks once more just before the write. With no person looking, a PV goes only on proof: its note is ours, its
-PVC's last state was seen, its owner was told, its time is over, and nobody has shown interest in it.
+PVC's last state was seen, its owner was told, its time is over, and nobody has shown interest in it. That
+last proof is missing if the history of PVCs has a gap during the quarantine.
 
 An example, under a standing purge of namespace shop after 7 days. StatefulSet db has PVCs data-db-0 to -2:
 
@@ -36,7 +37,7 @@ from reconciler.model.storage import Claim, Interest, Retention, Volume
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.disks import disk_is_understood, is_discovered, is_provisioned, shared_disk
-from reconciler.planner.claims.interest import Signs, first_of_each, quarantined_since
+from reconciler.planner.claims.interest import HISTORY_HAS_GAP, Signs, first_of_each, quarantined_since
 from reconciler.planner.claims.local_volumes import Placements, is_known_local
 from reconciler.planner.claims.use import USER_KINDS
 from reconciler.steps import DeleteVolume, DropVolume
@@ -107,11 +108,13 @@ def reasons_against_purge(
         text = f"PV {volume.name} is not in quarantine: it is {volume.status.phase}."
         return Verdict((Reason("not-in-quarantine", text),))
     seen = (signs or Signs(snapshot)).of_interest(volume, note, now)
-    interest = first_of_each(note.interest, records.interest, seen)
+    noted = [as_reason(each) for each in first_of_each(note.interest, records.interest, seen)]
+    interest = [each for each in noted if each.code != HISTORY_HAS_GAP]
+    gaps = [each for each in noted if each.code == HISTORY_HAS_GAP]
     return Verdict(
         refusals=tuple(_refusals(snapshot, volume, note, step or purge_step(snapshot, policy, volume, note))),
-        warnings=(*_doubts_about_disk(snapshot, policy, volume, note), *map(as_reason, interest)),
-        unproven=tuple(_missing_proofs(snapshot, policy, volume, note, records)),
+        warnings=(*_doubts_about_disk(snapshot, policy, volume, note), *interest),
+        unproven=(*_missing_proofs(snapshot, policy, volume, note, records), *gaps),
         not_yet=tuple(_waits(policy, now, volume, note, records)),
     )
 

@@ -7,28 +7,20 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-import msgspec
-
 from reconciler.model.decode import MALFORMED, Undecodable
+from reconciler.model.history import Position
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.errors import BadReply, ClusterError
-from reconciler.sources.watch import events, newest_version
+from reconciler.sources.watch import events, has_reached, newest_version
 
 # Under the minute after which many proxies and NATs drop an idle connection, some without a word. The next
 # watch goes over the same connection, and the server sends a bookmark just before each one ends.
-WATCH_SECONDS = (40, 55)
+WATCH_SECONDS = (45, 57)
+BRIEF_WATCH_SECONDS = (8, 12)
 # Between the starts of two watches, in case something ends each of them at once.
 LEAST_PAUSE_SECONDS = 0.5
-
-
-class Position(msgspec.Struct, frozen=True):
-    """How far a kind has been followed. It is stored."""
-
-    version: str
-    # When the server last showed that the watch was current.
-    heard_at: datetime
 
 
 class Change(NamedTuple):
@@ -46,31 +38,45 @@ class Progress(NamedTuple):
 
 
 def follow(
-    connection: Connection, kind: Kind, position: Position | None, stop: threading.Event, **query: Query
+    connection: Connection,
+    kind: Kind,
+    position: Position | None,
+    stop: threading.Event,
+    *,
+    brief_until: float = 0,
+    **query: Query,
 ) -> Iterator[Progress]:
     """Yield every change after that position, or from now on, and the position whenever a watch opens.
 
     Raises ClusterError when a watch fails. Call it again with the last position, and nothing is missed.
+    Until the `time.monotonic` of `brief_until`, the watches are too short to count as idle.
     """
-    unknown_since = None
-    while not stop.is_set():
-        began = time.monotonic()
-        try:
-            if position is None:
+    try:
+        newest = newest_version(connection, kind, "v1")
+        if position is None or not _can_resume(position.version, newest):
+            since, position = position and position.heard_at, Position(newest, datetime.now(UTC))
+            yield Progress(position, unknown_since=since)
+        while not stop.is_set():
+            began = time.monotonic()
+            seconds = random.randint(*(BRIEF_WATCH_SECONDS if began < brief_until else WATCH_SECONDS))
+            try:
+                for event in events(connection, kind, "v1", position.version, seconds, **query):
+                    if event is None:
+                        yield Progress(position, opened=True)
+                    else:
+                        position = Position(event.version, datetime.now(UTC))
+                        yield Progress(position, Change(event.item, event.deleted) if event.item else None)
+            except ClusterError as error:
+                if error.status != 410:
+                    raise
+                since = position.heard_at
                 position = Position(newest_version(connection, kind, "v1"), datetime.now(UTC))
-                yield Progress(position, unknown_since=unknown_since)
-            seconds = random.randint(*WATCH_SECONDS)
-            for event in events(connection, kind, "v1", position.version, seconds, **query):
-                if event is None:
-                    yield Progress(position, opened=True)
-                else:
-                    position = Position(event.version, datetime.now(UTC))
-                    yield Progress(position, Change(event.item, event.deleted) if event.item else None)
-        except (Undecodable, *MALFORMED) as error:
-            raise BadReply(f"a watch of {kind.key} could not be decoded: {error}") from None
-        except ClusterError as error:
-            if error.status != 410 or position is None:
-                raise
-            unknown_since = position.heard_at
-            position = None
-        stop.wait(began + LEAST_PAUSE_SECONDS - time.monotonic())
+                yield Progress(position, unknown_since=since)
+            stop.wait(began + LEAST_PAUSE_SECONDS - time.monotonic())
+    except (Undecodable, *MALFORMED) as error:
+        raise BadReply(f"a watch of {kind.key} could not be decoded: {error}") from None
+
+
+def _can_resume(version: str, newest: str) -> bool:
+    """After etcd is restored from a backup, a watch from a version of before would stay silent."""
+    return bool(version) and (version == newest or not has_reached(version, newest))

@@ -99,10 +99,12 @@ def catch_up(
     return Mirror(snapshot, kept, reader.cursors, reader.watched, reader.departed)
 
 
-def claims_deleted_since(connection: Connection, version: str, expected: Collection[str]) -> list[Claim]:
+def claims_deleted_since(
+    connection: Connection, version: str, expected: Collection[str]
+) -> list[Claim] | None:
     """Return the PVCs that were deleted after that resourceVersion, in order, each as it last was.
 
-    `expected` are the UIDs of those that are known to have gone. It returns none where the server has
+    `expected` are the UIDs of those that are known to have gone. It returns None where the server has
     forgotten the version or allows no watch, and raises ClusterError where another try may succeed.
     """
     deleted: list[Claim] = []
@@ -110,11 +112,11 @@ def claims_deleted_since(connection: Connection, version: str, expected: Collect
         try:
             changes = _follow(connection, Cursor(kinds.CLAIM, "v1", version))
         except (_MustList, Undecodable, *MALFORMED):
-            break
+            return None
         except ClusterError as error:
             if error.passing:
                 raise
-            break
+            return None
         deleted, version = deleted + changes.deleted_claims, changes.resource_version
         if {claim.uid for claim in deleted}.issuperset(expected):
             break
@@ -191,7 +193,7 @@ def _follow(connection: Connection, cursor: Cursor) -> _Changes:
             return changes
         # A busy kind never falls silent, so follow it only as far as the cluster has come by now.
         goal = goal or newest_version(connection, cursor.kind, cursor.api_version)
-        if _has_reached(changes.resource_version, goal):
+        if has_reached(changes.resource_version, goal):
             return changes
     raise _MustList
 
@@ -246,6 +248,6 @@ def newest_version(connection: Connection, kind: Kind, api_version: str) -> str:
     return decode_page(kind, api_version, body)[1].resource_version
 
 
-def _has_reached(version: str, goal: str) -> bool:
+def has_reached(version: str, goal: str) -> bool:
     """Versions are numbers wherever etcd or its like stores them. Others cannot be compared."""
     return version.isdecimal() and goal.isdecimal() and (len(version), version) >= (len(goal), goal)

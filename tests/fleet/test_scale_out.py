@@ -37,6 +37,11 @@ def proxy(lab, fleet, namespace):
     """A cluster named as the test's namespace, which is read only when asked."""
     with FaultProxy(lab) as running:
         add_cluster(fleet.admin, namespace, running.kubeconfig, interval_seconds=HOUR)
+        # Its watch would bring reads forward, so once that works it is given to a worker that is not there.
+        taken = """UPDATE fleet_watch SET lease_token = 'nobody', lease_until = now() + interval '1 day'
+            FROM fleet_cluster c WHERE c.id = cluster_id AND c.name = %s AND working_since IS NOT NULL
+            RETURNING 1"""
+        eventually(lambda: query(fleet, taken, namespace))
         wait_until_idle(fleet)
         yield running
         wait_until_idle(fleet)

@@ -86,7 +86,15 @@ def start_api_server(lab_type, port, *flags, addresses=()):
         lab = lab_type(folder, port, certificate, secrets.token_hex(16))
         stack.callback(lab.close)
         lab.etcd = etcd
-        run("kube-apiserver", *_api_server_flags(lab, etcd, key), *flags).wait_until(lambda: _is_serving(lab))
+        flags = (*_api_server_flags(lab, etcd, key), *flags)
+
+        def serve():
+            lab.api_server = run("kube-apiserver", *flags)
+            lab.api_server.wait_until(lambda: _is_serving(lab))
+
+        # After `lab.api_server.stop()`, this starts another on the same port and the same etcd.
+        lab.start_api_server = serve
+        serve()
         yield lab
 
 

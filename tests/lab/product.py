@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -123,6 +124,14 @@ class Product:
     def wait_until_serving(self, child):
         child.wait_until(lambda: self.fetch("/healthz").ok)
         return child
+
+    def wait_until_watched(self, name):
+        """Wait until the cluster's watch works, and no read is running or due within ten minutes."""
+        settled = """SELECT 1 FROM fleet_cluster c JOIN fleet_watch w ON w.cluster_id = c.id
+            WHERE name = ? AND working_since IS NOT NULL AND NOT read_requested AND c.lease_token = ''
+            AND next_read_at > datetime('now', '+10 minutes')"""
+        with contextlib.closing(sqlite3.connect(self.home / "fleetkeeper.sqlite3", timeout=60)) as database:
+            eventually(lambda: database.execute(settled, [name]).fetchall(), 300, interval=0.25)
 
     def stop(self, how=signal.SIGKILL):
         for child in self.children:

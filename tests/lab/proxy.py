@@ -48,6 +48,23 @@ def cut_body():
     return cut
 
 
+def cut_when_idle(seconds, *, silently=False):
+    """Relay a watch until it has been quiet for that long. Then close it, or only stop relaying."""
+
+    def cut(exchange):
+        reply = exchange.forward()
+        exchange.upstream.sock.settimeout(seconds)
+        try:
+            exchange.pass_on(reply)
+            exchange.upstream.sock.settimeout(None)
+        except TimeoutError:
+            if silently:
+                exchange.server.closing.wait()
+            exchange.close_connection = True
+
+    return cut
+
+
 def hang():
     """Never answer. The request never reaches the server."""
 
@@ -203,7 +220,9 @@ class Exchange(BaseHTTPRequestHandler):
         return self.upstream.getresponse()
 
     def relay(self):
-        reply = self.forward()
+        self.pass_on(self.forward())
+
+    def pass_on(self, reply):
         if not reply.chunked:
             self.reply(reply.status, reply.getheaders(), reply.read())
             return

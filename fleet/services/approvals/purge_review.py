@@ -19,7 +19,7 @@ from reconciler.model.reasons import Reason
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.departures import Sighting
-from reconciler.planner.claims.interest import Signs, first_of_each
+from reconciler.planner.claims.interest import HISTORY_HAS_GAP, Signs, first_of_each
 from reconciler.planner.purge_decision import HAS_COPY, Records, Verdict, as_reason, reasons_against_purge
 from reconciler.planner.request import Purge
 
@@ -92,7 +92,8 @@ def obstacles(plan: Plan) -> list[Reason]:
     interest = first_of_each(recorded_interest.since_quarantine(plan.cluster, [row])[row.uid])
     if not plan.unattended:
         # A person may purge despite any interest, but not on a plan that was made before it was shown.
-        newer = (each for each in interest if each.at > plan.created_at and each.code != "objected")
+        shown = (each for each in interest if each.code not in ("objected", HISTORY_HAS_GAP))
+        newer = (each for each in shown if each.at > plan.created_at)
         return [as_reason(each) for each in newer if each.text not in plan.detail.warnings]
     reasons = list(map(as_reason, interest))
     if _with_copies(plan.cluster, [row]):

@@ -1,24 +1,31 @@
-"""Hands the deletions that a watch saw to the next read, which accounts for each PV exactly once.
+"""Stores the deletions of PVs and PVCs that a watch saw, in order, for the reads to use.
 
-A read may notice that a PV has gone before or after the watch stores its deletion. Either way one row is
-left for the PV, marked as accounted for, and the watch never overwrites a row.
+The tracker accounts for each PV exactly once. A read may notice that a PV has gone before or after the watch
+stores its deletion. Either way one row is left, marked as accounted for, and the watch never overwrites it.
+
+The PVCs' rows are a history, which tells a standing purge whether a name was used again. One more row marks
+the place of the latest gap in that history.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from typing import Any
 
 import msgspec
-from django.db.models import F, QuerySet
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
-from fleet.models import Cluster, Departure
+from fleet.models import Cluster, Departure, QuarantinedVolume
 from fleet.services.core import rows
 from reconciler.model import kinds, packing
+from reconciler.model.history import Gap
 from reconciler.model.storage import Claim, Volume
 
 # Counted back from the cluster's last read, so that nothing is dropped while the cluster cannot be read.
 KEPT_FOR = timedelta(hours=1)
+# The kind and the UID of the gap's row.
+_GAP = "gap"
 
 
 def store(cluster: Cluster, deleted: Iterable[Claim | Volume]) -> None:
@@ -28,12 +35,20 @@ def store(cluster: Cluster, deleted: Iterable[Claim | Volume]) -> None:
             cluster=cluster,
             kind=(kinds.CLAIM if isinstance(each, Claim) else kinds.VOLUME).key,
             uid=rows.uid_of(each.ref),
-            data=packing.pack(msgspec.json.encode(each)),
+            name=rows.text(each.name, 253),
+            data=_packed(each),
             seen_at=now,
         )
         for each in deleted
     ]
     Departure.objects.bulk_create(new, rows.BATCH, ignore_conflicts=True)
+
+
+@transaction.atomic
+def store_gap(cluster: Cluster, gap: Gap) -> None:
+    """Record that PVCs may have gone unseen after all those that are stored."""
+    Departure.objects.filter(cluster=cluster, uid=_GAP).delete()
+    Departure.objects.create(cluster=cluster, kind=_GAP, uid=_GAP, data=_packed(gap), seen_at=timezone.now())
 
 
 def volumes(cluster: Cluster) -> list[Volume]:
@@ -48,17 +63,19 @@ def claims(cluster: Cluster, uids: Iterable[str]) -> dict[str, Claim]:
     return {each.uid: each for batch in batches for each in _unpacked(stored.filter(uid__in=batch), Claim)}
 
 
-def claims_from(cluster: Cluster, uids: Iterable[str]) -> list[Claim]:
-    """Return those of these PVCs whose deletion was seen, and the later ones of their names, in order."""
-    wanted = claims(cluster, uids)
-    stored = Departure.objects.filter(cluster=cluster, kind=kinds.CLAIM.key)
-    found, begun = [], set()
-    for claim in _unpacked(stored, Claim) if wanted else ():
-        place = claim.namespace, claim.name
-        if place in begun or claim.uid in wanted:
-            begun.add(place)
-            found.append(claim)
-    return found
+def history(cluster: Cluster, names: Collection[str]) -> list[Claim | Gap]:
+    """Return the deleted PVCs that had these names, in any namespace, and the latest gap, in order."""
+    stored = Departure.objects.filter(cluster=cluster, kind__in=(kinds.CLAIM.key, _GAP))
+    # The gap has no name.
+    batches = rows.batches(["", *{rows.text(name, 253) for name in names}]) if names else ()
+    found = (
+        row for each in batches for row in stored.filter(name__in=each).values_list("pk", "kind", "data")
+    )
+    return [
+        packing.unpack(bytes(data), Gap if kind == _GAP else Claim)
+        for _, kind, data in sorted(found, key=lambda row: row[0])
+        if data
+    ]
 
 
 def accounted_for(cluster: Cluster, volume_uids: Iterable[str]) -> None:
@@ -68,7 +85,14 @@ def accounted_for(cluster: Cluster, volume_uids: Iterable[str]) -> None:
 
 
 def outdated() -> QuerySet[Departure]:
-    return Departure.objects.filter(seen_at__lt=F("cluster__last_read_at") - KEPT_FOR)
+    """Return the rows that no read needs any more. A PV in quarantine needs the history of its PVC's name."""
+    needed = QuarantinedVolume.objects.filter(cluster=OuterRef("cluster"), claim_name=OuterRef("name"))
+    old = Departure.objects.filter(seen_at__lt=F("cluster__last_read_at") - KEPT_FOR)
+    return old.exclude(kind=_GAP).exclude(Exists(needed))
+
+
+def _packed(item: Claim | Volume | Gap) -> bytes:
+    return packing.pack(msgspec.json.encode(item))
 
 
 def _unpacked(stored: QuerySet[Departure], model: type) -> list[Any]:

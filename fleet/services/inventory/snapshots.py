@@ -105,11 +105,11 @@ def _kinds_read(coverage: Coverage) -> dict[str, str]:
     return {key: coverage.read[kinds.CUSTOM.key]} | coverage.read
 
 
-def claims_version(cluster: Cluster) -> str:
-    """Return the resourceVersion of the stored read's PVCs, or an empty string if it has none."""
+def versions(cluster: Cluster) -> dict[str, str]:
+    """Return, by kind, the resourceVersion at which the stored read has it."""
     blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)
-    cursor = packing.unpack(blob, Header).cursors.get(kinds.CLAIM.key) if blob else None
-    return cursor.resource_version if cursor else ""
+    cursors = packing.unpack(blob, Header).cursors if blob else {}
+    return {key: cursor.resource_version for key, cursor in cursors.items()}
 
 
 def resume(cluster: Cluster, now: datetime) -> Resumed | None:

@@ -1,7 +1,7 @@
 """Puts protected PVs on Retain and keeps their notes up to date: after each read, and at a watch's events.
 
 It runs under the read's or the watch's lease, so it takes no worker from plans, and it holds no lock that a
-plan waits for. It keeps no progress but one resourceVersion: the next read shows what is left.
+plan waits for. It keeps no progress: the next read shows what is left.
 """
 
 import random
@@ -17,19 +17,22 @@ from fleet.services.approvals import freezing, recorded_interest
 from fleet.services.core import audit, connections, rows
 from fleet.services.core.errors import Refused
 from fleet.services.core.leases import Lease
-from fleet.services.inventory import departures, guards, schedule, snapshots
+from fleet.services.inventory import departures, guards, schedule, snapshots, watches
 from reconciler.executor.amendments import Amendment, amending, amendments_due, without_claims
 from reconciler.executor.lifting import lifting, lifts_due
 from reconciler.executor.notes import Binding, Due, renewing, writes_due
 from reconciler.executor.pacing import NoteWrite, Outcome, Prepare, write_notes
 from reconciler.executor.progress import Entry
 from reconciler.model import kinds
-from reconciler.model.snapshot import Coverage, Snapshot
+from reconciler.model.history import Gap, Position
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims.protection import Cover
 from reconciler.sources.watch import claims_deleted_since
 
 T = TypeVar("T")
+# The PVs whose PVCs have gone, with their notes.
+_Unclaimed = list[tuple[Volume, Retention]]
 
 # Then the cluster is read again, so that findings stay current.
 TURN_SECONDS = 45
@@ -45,6 +48,7 @@ class _Halted(Exception):
 
 
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
+    cluster.history_lags = True
     try:
         _keep(cluster, snapshot)
     except Refused as refusal:
@@ -60,9 +64,6 @@ def at_once(cluster: Cluster, bindings: Sequence[Binding], lease: Lease) -> bool
         return True
     try:
         namespaces = snapshots.load(cluster, only=kinds.NAMESPACE)
-    except Refused:
-        namespaces = Snapshot((), Coverage({}))
-    try:
         outcome = _Turn(cluster, lease, WATCH_TURN_SECONDS).renew(namespaces, bindings)
     except (Refused, _Halted):
         return False
@@ -72,8 +73,11 @@ def at_once(cluster: Cluster, bindings: Sequence[Binding], lease: Lease) -> bool
 def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     policy, now = cluster.policy, snapshot.cluster_time(timezone.now())
     unclaimed = without_claims(snapshot, policy)
+    # Before the history, which then reaches at least this far.
+    watched_to = watches.after_read(cluster)[kinds.CLAIM.key]
+    history = _history(cluster, unclaimed)
     # First of all, so that the signs of interest in this read are stored even if nothing can be written.
-    amendments = _amendments(cluster, snapshot, unclaimed, [])
+    amendments = _amendments(cluster, snapshot, unclaimed, history)
     if not cluster.allow_writes:
         return
     due, lifts = _in_order(list(writes_due(snapshot, policy))), lifts_due(snapshot, policy, now)
@@ -86,11 +90,10 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
         pending = TrackedVolume.objects.filter(cluster=cluster, uid__in=batch, cover=Cover.PENDING)
         pending.update(cover=Cover.PROTECTED)
     lifted = turn.write(lifts, lifting(snapshot, policy, now))
-    if deleted := _deleted_claims(cluster, unclaimed):
-        amendments = _amendments(cluster, snapshot, unclaimed, deleted)
+    if (whole := _up_to_now(cluster, unclaimed, history, watched_to)) != history:
+        amendments = _amendments(cluster, snapshot, unclaimed, whole)
+    cluster.history_lags = False
     amended = turn.write(amendments, amending(policy))
-    if not (amended.cut_short or amended.errors) and (policy.protect or due or unclaimed):
-        _move_cursor(cluster)
     outcomes = (renewed, lifted, amended)
     if any(each.cut_short and each.written for each in outcomes):
         schedule.read_next(cluster)
@@ -111,35 +114,42 @@ def _in_order(due: list[Due]) -> list[Due]:
     return sorted(due, key=urgency)
 
 
-def _deleted_claims(cluster: Cluster, unclaimed: list[tuple[Volume, Retention]]) -> list[Claim]:
-    """Return the PVCs that were deleted since the notes were last amended, if that may tell us anything."""
-    awaited = {note.claim_uid for _, note in unclaimed if not note.last_state}
-    # A PVC of a former name may have come and gone between two reads. Only a standing purge needs to know.
+def _history(cluster: Cluster, unclaimed: _Unclaimed) -> list[Claim | Gap]:
+    return departures.history(cluster, {note.former_claim.name for _, note in unclaimed})
+
+
+def _up_to_now(
+    cluster: Cluster, unclaimed: _Unclaimed, history: list[Claim | Gap], watched_to: Position
+) -> list[Claim | Gap]:
+    """Return the history with what the watch has yet to store, if that may tell us anything.
+
+    The watch runs beside the reads, and may be behind or dead. So its silence is never taken for proof.
+    """
+    seen = {each.uid for each in history if isinstance(each, Claim)}
+    awaited = {note.claim_uid for _, note in unclaimed if not note.last_state} - seen
+    # A PVC of a former name may have come and gone. Only a standing purge needs to know that now.
     unwanted = any(not note.interest for _, note in unclaimed)
-    replayed: list[Claim] = []
-    if cluster.claims_cursor and (awaited or (unwanted and StandingPurge.objects.filter(cluster=cluster))):
+    if not awaited and not (unwanted and StandingPurge.objects.filter(cluster=cluster).exists()):
+        return history
+    deleted = None
+    if watched_to.version:
         with connections.reaching(cluster) as connection:
-            replayed = claims_deleted_since(connection, cluster.claims_cursor, awaited)
-    # The watch has those that the API server has forgotten by now, as after a freeze.
-    return [*departures.claims_from(cluster, awaited - {each.uid for each in replayed}), *replayed]
+            deleted = claims_deleted_since(connection, watched_to.version, awaited)
+    if deleted is None:
+        return [*_history(cluster, unclaimed), Gap(watched_to.heard_at, timezone.now())]
+    departures.store(cluster, deleted)
+    return _history(cluster, unclaimed)
 
 
 def _amendments(
-    cluster: Cluster, snapshot: Snapshot, unclaimed: list[tuple[Volume, Retention]], deleted: list[Claim]
+    cluster: Cluster, snapshot: Snapshot, unclaimed: _Unclaimed, history: list[Claim | Gap]
 ) -> list[Amendment]:
     """Return what these PVs' notes lack. The interest in it is stored, as the writes may not happen."""
     recorded = recorded_interest.by_volume(cluster, [volume for volume, _ in unclaimed])
-    found = list(
-        amendments_due(snapshot, unclaimed, deleted, recorded, snapshot.cluster_time(timezone.now()))
-    )
+    now = snapshot.cluster_time(timezone.now())
+    found = list(amendments_due(snapshot, unclaimed, history, recorded, now))
     recorded_interest.remember(cluster, found)
     return found
-
-
-def _move_cursor(cluster: Cluster) -> None:
-    """Record that the notes hold every deletion of a PVC up to the read that was just stored."""
-    if (version := snapshots.claims_version(cluster)) and version != cluster.claims_cursor:
-        Cluster.objects.filter(pk=cluster.pk).update(claims_cursor=version)
 
 
 class _Turn:

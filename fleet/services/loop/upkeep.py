@@ -106,7 +106,7 @@ def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[AutoProposal]:
         cluster=cluster, quarantined_at__lte=now - timedelta(seconds=shortest)
     )
     due = [v for v in kept.exclude(in_namespaces(*policy.excluded_namespaces)) if v.due_under(policy) <= now]
-    may_act = bool(due and reviewed) and _may_act_unattended(cluster)
+    may_act = bool(due and reviewed) and not cluster.history_lags and _may_act_unattended(cluster)
     for volume in due:
         key = f"purge {volume.uid} {volume.quarantined_at.timestamp()}"
         given, verdict = reviewed.get(volume.uid, (None, Verdict()))

@@ -8,14 +8,17 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cached_property
 
+from reconciler.model.history import Gap
 from reconciler.model.meta import plausible
-from reconciler.model.phrases import titled
+from reconciler.model.phrases import titled, when
 from reconciler.model.restoring import RESTORING_ANNOTATION, SWAPPED_OUT_ANNOTATION
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import RESTORED_ANNOTATION, Interest, Retention, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.use import ClaimUse
 
+# It is kept as a sign is, though it only says that one may have been missed.
+HISTORY_HAS_GAP = "history-has-gap"
 _RESTORE_MARKS = (RESTORING_ANNOTATION, RESTORED_ANNOTATION, SWAPPED_OUT_ANNOTATION)
 
 
@@ -26,6 +29,15 @@ def quarantined_since(volume: Volume, note: Retention) -> datetime:
 
 def name_reused(claim_name: str, now: datetime) -> Interest:
     return Interest("name-reused", now, f"Another PVC named {claim_name} was made.")
+
+
+def unseen_during(gap: Gap, claim_name: str, now: datetime) -> Interest:
+    period = f"from {when(gap.start)} to" if gap.start else "before"
+    text = (
+        f"Fleetkeeper does not know what happened to PVCs {period} {when(gap.end)}, "
+        f"so another PVC named {claim_name} may have come and gone."
+    )
+    return Interest(HISTORY_HAS_GAP, now, text)
 
 
 def first_of_each(*groups: Iterable[Interest]) -> tuple[Interest, ...]:

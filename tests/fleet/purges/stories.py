@@ -155,11 +155,11 @@ def restored(world, name, wait):
     return Ending(claim, wanted=True)
 
 
-def _labelled_just_before(world, name, labels, *, restores):
+def _labelled_just_before(world, name, labels, *, then_restored):
     claim = world.lab.bound_claim(world.namespace, name)
     yield
     world.delete(world.lab.patch(claim, {"metadata": {"labels": labels}}))
-    if restores:
+    if then_restored:
         yield from turns(5)
         world.carry_out(restores.propose_restore(world.admin, world.row(claim)))
         yield from turns(2)
@@ -168,11 +168,11 @@ def _labelled_just_before(world, name, labels, *, restores):
 
 
 def keep_mark_just_before(world, name, wait):
-    return _labelled_just_before(world, name, {"fleetkeeper.io/keep": "true"}, restores=wait % 2)
+    return _labelled_just_before(world, name, {"fleetkeeper.io/keep": "true"}, then_restored=wait % 2)
 
 
 def longer_scope_just_before(world, name, wait):
-    return _labelled_just_before(world, name, {"tier": "gold"}, restores=wait % 2)
+    return _labelled_just_before(world, name, {"tier": "gold"}, then_restored=wait % 2)
 
 
 UNWANTED = (deleted_for_good, statefulset_scaled_down, cloneset_scaled_down, mark_taken_off_just_before)

@@ -2,15 +2,20 @@
 
 import json
 
+from django.utils import timezone
+
 from fleet.models import Plan, SeenInterest
 from fleet.services.admin import clusters
 from fleet.services.approvals import authority, freezing, standing
 from fleet.services.core import connections
+from fleet.services.inventory import departures
+from fleet.services.loop import reconcile
 from fleet.services.plans import proposals
+from reconciler.model.history import Gap
 from reconciler.model.storage import RETENTION_ANNOTATION
 from reconciler.sources.connection import Connection
 from tests.lab import manifests as m
-from tests.lab.proxy import ALWAYS, FaultProxy, gone
+from tests.lab.proxy import ALWAYS, FaultProxy, fail, gone
 
 
 def deleted(world, name="data"):
@@ -87,3 +92,41 @@ def test_interest_that_is_noted_between_the_last_check_and_the_write_stops_it(wo
     plan.refresh_from_db()
     assert (plan.state, plan.message) == ("stale", "It came back. The PV stays in quarantine.")
     assert not world.destroyed()
+
+
+def test_a_quarantine_that_overlaps_a_gap_in_the_history_needs_a_person(world):
+    claim = deleted(world)
+    world.read(by_list=True)
+    assert world.note(claim).last_state == "seen"
+    with FaultProxy(world.lab, world.lab.user()) as proxy:
+        proxy.on("GET", "watch=", gone(), times=ALWAYS)
+        through_it = connections.inline_credentials(proxy.kubeconfig.read_text())
+        clusters.replace_credentials(None, world.cluster, through_it)
+        world.read(by_list=True)
+        proxy.clear()
+        SeenInterest.objects.all().delete()
+        assert "another PVC named data may have come and gone" in waits_for_a_person(world, claim)
+
+
+def test_a_gap_that_the_watch_found_counts_against_earlier_quarantines_alone(world):
+    earlier = deleted(world, "earlier")
+    world.read(by_list=True)
+    departures.store_gap(world.cluster, Gap(timezone.now(), timezone.now()))
+    later = deleted(world, "later")
+    assert "may have come and gone" in waits_for_a_person(world, earlier)
+    assert later["spec"]["volumeName"] in world.destroyed()
+
+
+def test_nothing_is_approved_while_the_history_cannot_be_brought_up_to_the_read(world):
+    claim = deleted(world)
+    world.read(by_list=True)
+    with FaultProxy(world.lab, world.lab.user()) as proxy:
+        proxy.on("GET", "watch=", fail(503), times=ALWAYS)
+        through_it = connections.inline_credentials(proxy.kubeconfig.read_text())
+        clusters.replace_credentials(None, world.cluster, through_it)
+        assert reconcile.reconcile(world.cluster.pk)
+        assert not Plan.objects.filter(unattended=True)
+        proxy.clear()
+        world.read(by_list=True)
+        world.work()
+    assert claim["spec"]["volumeName"] in world.destroyed()

@@ -1,39 +1,39 @@
 """What is done about the events of a cluster's watches, before the next read."""
 
-from datetime import datetime
-
 import msgspec
 from django.db import transaction
-from django.utils import timezone
 
-from fleet.models import Cluster, Watch
+from fleet.models import Cluster, TrackedVolume, Watch
 from fleet.services.core import rows
-from fleet.services.core.leases import Lease
-from fleet.services.inventory import departures, schedule
+from fleet.services.core.leases import Lease, LeaseLost
+from fleet.services.inventory import departures, schedule, watches
 from fleet.services.loop import keeping
 from fleet.services.loop.watching.streams import Batch
 from reconciler.executor.notes import Binding
-from reconciler.model import globs
+from reconciler.model import globs, kinds
+from reconciler.model.history import Gap
+from reconciler.model.namespace import Namespace
 from reconciler.model.policy import Policy
 from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Volume
 from reconciler.planner.claims.protection import looks_ephemeral
 from reconciler.sources.following import Change
 
-MOST_GAPS = 10
 # How long a cluster rests after a read, in lengths of that read, before an event may start the next.
 URGENT_REST, ORDINARY_REST = 1, 10
 
 
 def react(lease: Lease, identity: str, batch: Batch) -> None:
-    """Store the batch, and protect its new PVs. Raises LeaseLost if another worker watches the cluster."""
+    """Store the batch, and protect its new PVs. Raises LeaseLost if the cluster is no longer ours."""
     with transaction.atomic():
         lease.hold()
         cluster = Cluster.objects.get(pk=lease.pk)
         if cluster.identity != identity:
-            return
+            raise LeaseLost
         gone = (each.item for each in batch.changes if each.deleted)
         departures.store(cluster, [each for each in gone if isinstance(each, Claim | Volume)])
-        _save(lease, identity, batch)
+        if kinds.CLAIM in batch.gaps:
+            departures.store_gap(cluster, Gap(*batch.gaps[kinds.CLAIM]))
+        _save(lease, batch)
     try:
         bindings = _to_look_at(cluster.policy, batch.changes) if cluster.allow_writes else []
         urgent = bool(bindings) and not keeping.at_once(cluster, bindings, lease)
@@ -41,36 +41,22 @@ def react(lease: Lease, identity: str, batch: Batch) -> None:
         schedule.read_after_rest(cluster, URGENT_REST)
         raise
     # After the writes, since a read in progress has the cluster's row locked while it stores.
-    if urgent or batch.gaps or any(map(_is_urgent, batch.changes)):
+    urgent = urgent or any(map(_is_urgent, batch.changes)) or _ends_a_namespace(cluster, batch.changes)
+    if urgent or batch.gaps:
         schedule.read_after_rest(cluster, URGENT_REST)
-    elif batch.changes or batch.began_anew:
+    elif any(isinstance(each.item, Claim | Volume) for each in batch.changes):
         schedule.read_after_rest(cluster, ORDINARY_REST)
 
 
-def _save(lease: Lease, identity: str, batch: Batch) -> None:
+def _save(lease: Lease, batch: Batch) -> None:
     fields: dict[str, object] = {
-        "identity": identity,
         "positions": msgspec.to_builtins(batch.positions),
         "working_since": batch.working_since,
         "error": rows.text(batch.error, 2000),
     }
-    if batch.changes:
-        fields["changed_at"] = timezone.now()
     if batch.gaps:
-        known = msgspec.convert(Watch.objects.get(pk=lease.pk).gaps, list[tuple[datetime, datetime]])
-        fields["gaps"] = msgspec.to_builtins(_joined([*known, *batch.gaps])[-MOST_GAPS:])
+        fields["gaps"] = watches.with_gaps(Watch.objects.get(pk=lease.pk), list(batch.gaps.values()))
     lease.hold(**fields)
-
-
-def _joined(periods: list[tuple[datetime, datetime]]) -> list[tuple[datetime, datetime]]:
-    """Join the periods that overlap, as those of the PVs and of the PVCs mostly do."""
-    joined: list[tuple[datetime, datetime]] = []
-    for start, end in sorted(periods):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return joined
 
 
 def _is_urgent(change: Change) -> bool:
@@ -83,7 +69,14 @@ def _is_urgent(change: Change) -> bool:
             return item.deleting and item.status.phase == "Bound"
         note = item.retention
         return note is None or note.provisional or item.deleting or item.status.phase != "Bound"
-    return not change.deleted
+    return False
+
+
+def _ends_a_namespace(cluster: Cluster, changes: list[Change]) -> bool:
+    """Return whether a namespace that has a bound PV is terminating."""
+    names = [item.name for item, deleted in changes if isinstance(item, Namespace) and not deleted]
+    bound = TrackedVolume.objects.filter(cluster=cluster).exclude(cover="")
+    return any(bound.filter(namespace__in=batch).exists() for batch in rows.batches(names))
 
 
 def _to_look_at(policy: Policy, changes: list[Change]) -> list[Binding]:

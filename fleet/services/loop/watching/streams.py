@@ -13,11 +13,12 @@ from django.utils import timezone
 from fleet.models import Cluster
 from fleet.services.core import connections
 from reconciler.model import kinds
+from reconciler.model.history import Position
 from reconciler.model.kinds import Kind
 from reconciler.sources import live
 from reconciler.sources.connection import Connection
-from reconciler.sources.errors import ClusterError
-from reconciler.sources.following import Change, Position, Progress, follow
+from reconciler.sources.errors import ClusterError, TimedOut
+from reconciler.sources.following import Change, Progress, follow
 
 # With the field selector of each.
 KINDS = {kinds.VOLUME: None, kinds.CLAIM: None, kinds.NAMESPACE: "status.phase=Terminating"}
@@ -25,10 +26,13 @@ KINDS = {kinds.VOLUME: None, kinds.CLAIM: None, kinds.NAMESPACE: "status.phase=T
 MOST_WAITING = 10_000
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 10
-# Asking again more often would only fill the cluster's audit log.
-PAUSE_AFTER_REFUSAL_SECONDS = 120
+# After a refusal, or an outage of many minutes. Asking more often would only fill logs and cost CPU.
+PATIENT_PAUSE_SECONDS = 120
+FAILURES_OF_A_LONG_OUTAGE = 60
 # A watch that had worked for this long when it broke off was cut by something on the way.
 HEALTHY_SECONDS = 2
+# For this long after a watch has died without a word, the watches are too brief for that to happen.
+BRIEF_FOR_SECONDS = 3600
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +42,8 @@ class Batch:
     """What the watches saw since the last reaction, and how they stand."""
 
     changes: list[Change] = field(default_factory=list)
-    gaps: list[tuple[datetime, datetime]] = field(default_factory=list)
-    # A watch has begun from the present, so only a read can tell what came before.
-    began_anew: bool = False
+    # By kind, the start and the end of a period whose events are lost.
+    gaps: dict[Kind, tuple[datetime, datetime]] = field(default_factory=dict)
     positions: dict[str, Position] = field(default_factory=dict)
     working_since: datetime | None = None
     error: str = ""
@@ -83,18 +86,22 @@ class Streams:
             return None if self._reacting or self.stopped.is_set() else dict(self._positions)
 
     def _keep_following(self, kind: Kind) -> None:
-        failures = 0
+        failures, brief_until = 0, 0.0
         while not self.stopped.is_set():
             began, opened = time.monotonic(), False
             try:
-                connection, position = self._connected(), self._positions.get(kind.key)
-                for progress in follow(connection, kind, position, self.stopped, fieldSelector=KINDS[kind]):
+                connection, at = self._connected(), self._positions.get(kind.key)
+                for progress in follow(
+                    connection, kind, at, self.stopped, brief_until=brief_until, fieldSelector=KINDS[kind]
+                ):
                     if self.stopped.is_set():
                         return
                     opened |= progress.opened
                     self._advance(kind, progress)
             except Exception as error:
                 failures = 0 if opened and time.monotonic() - began > HEALTHY_SECONDS else failures + 1
+                if opened and isinstance(error, TimedOut):
+                    brief_until = time.monotonic() + BRIEF_FOR_SECONDS
                 self._fail(kind, error, failures)
 
     def _connected(self) -> Connection:
@@ -107,14 +114,13 @@ class Streams:
 
     def _advance(self, kind: Kind, progress: Progress) -> None:
         with self._lock:
-            is_new = kind.key not in self._positions
             self._positions[kind.key] = progress.position
             if progress.change:
                 self._waiting().changes.append(progress.change)
-            if is_new or progress.unknown_since:
-                self._waiting().began_anew = True
-            if progress.unknown_since and kind != kinds.NAMESPACE:
-                self._waiting().gaps.append((progress.unknown_since, progress.position.heard_at))
+            # No history of namespaces is kept.
+            if (since := progress.unknown_since) and kind != kinds.NAMESPACE:
+                gaps = self._waiting().gaps
+                gaps[kind] = gaps[kind][0] if kind in gaps else since, progress.position.heard_at
             if progress.opened:
                 self._set_error(kind, "")
             while self._batch and len(self._batch.changes) > MOST_WAITING and not self.stopped.is_set():
@@ -131,7 +137,8 @@ class Streams:
             # A kubeconfig on the server may have been mended since it was read.
             self._connection = None
         # Even a refusal is tried again soon at first: an API server that is starting has no roles yet.
-        longest = LONGEST_PAUSE_SECONDS if error.passing else PAUSE_AFTER_REFUSAL_SECONDS
+        passing = error.passing and failures < FAILURES_OF_A_LONG_OUTAGE
+        longest = LONGEST_PAUSE_SECONDS if passing else PATIENT_PAUSE_SECONDS
         pause = min(FIRST_PAUSE_SECONDS * 2 ** min(failures, 10), longest) * random.uniform(0.5, 1)
         self.stopped.wait(max(pause, min(error.retry_after, longest)))
 

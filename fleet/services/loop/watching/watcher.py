@@ -13,14 +13,14 @@ from contextlib import suppress
 
 import msgspec
 from django.db import DatabaseError, InterfaceError, close_old_connections, connection, transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
 from fleet.models import Cluster, Watch
 from fleet.services.core import leases, rows
 from fleet.services.core.leases import Lease, LeaseLost, Terms
+from fleet.services.inventory import watches
 from fleet.services.loop.watching import reactions
 from fleet.services.loop.watching.streams import Streams
-from reconciler.sources.following import Position
 
 LEASE = Terms(seconds=15, renew_seconds=4)
 TICK_SECONDS = 1.0
@@ -88,9 +88,6 @@ class Watcher:
 
     def _take_more(self) -> bool:
         """Take clusters that nobody watches, and return whether there were any."""
-        live = Cluster.objects.exclude(source=Cluster.Source.UPLOAD).order_by()
-        if new := list(live.exclude(pk__in=Watch.objects.values("pk")).values_list("pk", flat=True)):
-            Watch.objects.bulk_create([Watch(pk=pk) for pk in new], rows.BATCH, ignore_conflicts=True)
         room = min(MOST_TAKEN_IN_A_TICK, max(MOST_CLUSTERS - len(self._streams), 0))
         free = Watch.objects.filter(leases.unheld()).exclude(lease_token=self._token)
         wanted = list(free.values_list("pk", flat=True)[:room])
@@ -103,7 +100,9 @@ class Watcher:
 
     def _follow_leases(self) -> None:
         """Watch exactly the clusters whose leases are ours, each with its present credentials."""
-        ours = Cluster.objects.filter(pk__in=self._ours().values("pk")).order_by()
+        # If its identity was forgotten, the next read says whether it is still the same cluster.
+        known = self._ours().filter(identity=F("cluster__identity"))
+        ours = Cluster.objects.filter(pk__in=known.values("pk")).order_by()
         routes = {route[0]: route for route in ours.values_list(*_ROUTE)}
         for pk, streams in list(self._streams.items()):
             unchanged = routes.get(pk) == tuple(getattr(streams.cluster, name) for name in _ROUTE)
@@ -111,9 +110,8 @@ class Watcher:
                 self._save_positions([streams])
                 self._streams.pop(pk).stopped.set()
         for batch in rows.batches([pk for pk in routes if pk not in self._streams]):
-            for watch in self._ours().filter(pk__in=batch).select_related("cluster"):
-                stored = watch.positions if watch.identity == watch.cluster.identity else {}
-                positions = msgspec.convert(stored, dict[str, Position])
+            for watch in known.filter(pk__in=batch).select_related("cluster"):
+                positions = watches.positions_of(watch)
                 streams = self._streams[watch.pk] = Streams(watch.cluster, positions, self._react_soon)
                 try:
                     streams.start()
@@ -129,11 +127,11 @@ class Watcher:
             # Locked first, so that no reaction saves newer positions meanwhile.
             ours = set(self._ours().select_for_update().values_list("pk", flat=True))
             saved = [
-                Watch(pk=each.cluster.pk, identity=each.cluster.identity, positions=msgspec.to_builtins(at))
+                Watch(pk=each.cluster.pk, positions=msgspec.to_builtins(at))
                 for each in watched
                 if each.cluster.pk in ours and (at := each.settled_positions())
             ]
-            rows.upsert(Watch, saved, ["cluster"], ["identity", "positions"])
+            rows.upsert(Watch, saved, ["cluster"], ["positions"])
 
     def _react_soon(self, streams: Streams) -> None:
         try:

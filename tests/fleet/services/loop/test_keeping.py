@@ -1,6 +1,9 @@
 """Protection's writes, on the real API server and with the role that `fleetkeeper rbac --writes` prints."""
 
 import json
+import math
+import time
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -11,6 +14,7 @@ from fleet.services.approvals import decisions, freezing
 from fleet.services.loop import applying, keeping, reconcile
 from fleet.services.plans import proposals, restores
 from reconciler.executor import pacing
+from reconciler.executor.client import Client
 from reconciler.model.decode import decode_object
 from reconciler.model.policy import Policy
 from reconciler.model.storage import RETENTION_ANNOTATION
@@ -187,6 +191,25 @@ def test_a_pv_that_is_refused_is_reported_once_and_stops_no_other(lab, live, pro
     assert [pv(lab, each).policy for each in (refused, other)] == ["Delete", "Retain"]
     assert TrackedVolume.objects.get(claim_name="refused", namespace=namespace).cover == "pending"
     assert live.protection_error and AuditEntry.objects.filter(action="protection.failed").count() == 1
+
+
+def test_it_waits_as_long_as_a_busy_server_asks_and_then_sends_less(lab, live, proxy, namespace, monkeypatch):
+    claims, events = [lab.bound_claim(namespace, name) for name in "abcd"], []
+    write_each = Client.write_each
+
+    def counting(client, writes):
+        events.append(("wave", len(writes)))
+        return write_each(client, writes)
+
+    def sleep(seconds):
+        events.append(("pause", math.ceil(seconds / 9) * 9))
+
+    monkeypatch.setattr(Client, "write_each", counting)
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=time.monotonic, sleep=sleep))
+    proxy.on("PATCH", VOLUMES, fail(429, retry_after=9), times=4, dry_runs=True)
+    turn(live)
+    assert events[:4] == [("pause", 0), ("wave", 4), ("pause", 9), ("wave", 2)]
+    assert ({pv(lab, each).policy for each in claims}, live.protection_error) == ({"Retain"}, "")
 
 
 def test_a_backlog_is_worked_off_in_turns_and_a_deleted_pvc_goes_first(lab, live, namespace, monkeypatch):
