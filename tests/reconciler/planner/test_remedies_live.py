@@ -84,7 +84,7 @@ def test_quarantine_restore_under_another_name_and_purge(lab, namespace, connect
 def test_the_manuals_steps_restore_a_volume_with_kubectl_alone(lab, namespace, connection):
     claim, volume = orphan(lab, namespace)
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
-    manual = (Path(__file__).parents[3] / "docs/rules.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/restore.md").read_text()
     patches = re.findall(r"^kubectl patch pv .* -p '(.*)'$", manual, re.MULTILINE)
     [path] = re.findall(r"-o 'jsonpath=(.*?)'", manual)
     note = json.loads(lab.kubectl("get", "pv", name_of(volume), "-o", f"jsonpath={path}"))
