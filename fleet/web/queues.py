@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
@@ -13,7 +13,7 @@ from fleet.services.inventory import snapshots
 from fleet.web.common import coverage
 from fleet.web.common.request import Request
 from reconciler.planner.plan import Refusal
-from reconciler.planner.queues import queues
+from reconciler.planner.queues import Queue, queues
 
 MOST_ROWS = 200
 
@@ -40,8 +40,8 @@ def show_queue(request: Request, name: str, queue_name: str) -> HttpResponse:
     context = _context(request, name)
     context["queue_name"] = queue_name
     if "queues" in context:
-        if (queue := context["queues"].get(queue_name)) is None:
-            raise Http404
+        # Queue objects are not read, so a queue is known only by the PodGroups and Jobs that name it.
+        queue = context["queues"].get(queue_name, Queue(queue_name))
         parts = {part: getattr(queue, part)[:MOST_ROWS] for part in ("idle", "waiting", "running")}
         uids = [entry.object.uid for entries in parts.values() for entry in entries]
         found = Finding.objects.visible_to(request.user).unresolved().filter(cluster=context["cluster"])

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render, resolve_url
 from django.utils import timezone
 from django.utils.cache import patch_vary_headers
 from django_htmx.http import HttpResponseClientRedirect
 
 from fleet.services.core.errors import ServiceError
+from fleet.web.common import gone
 
 
 class DashboardMiddleware:
@@ -31,6 +32,8 @@ class DashboardMiddleware:
         return HttpResponseClientRedirect(response["Location"])
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, Http404):
+            return gone.answer(request)
         if not isinstance(error, ServiceError):
             return None
         inline = "HX-Request" in request.headers

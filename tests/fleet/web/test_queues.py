@@ -48,7 +48,7 @@ def test_it_shows_who_uses_quota_while_running_nothing_and_who_waits(client, sta
 
 def test_the_list_totals_each_queue(client):
     assert "default 1 4 0 0 0 gpu 3 96 24 2 1" in text_of(client.get("/clusters/prod/queues/"))
-    assert client.get("/clusters/prod/queues/nope/").status_code == 404
+    assert "This queue is empty" in text_of(client.get("/clusters/prod/queues/nope/"))
 
 
 def test_with_pods_unread_no_group_is_called_idle(client, stage):
