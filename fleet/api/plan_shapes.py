@@ -75,7 +75,7 @@ class PlanSerializer(PlanRowSerializer):
     left = Struct(list[str], source="progress.left", help_text="The state that it left.")
     comparisons = Struct(list[Comparison], source="progress.comparisons")
     can_tidy = serializers.SerializerMethodField(
-        help_text="Whether PVs that it retained are still on Retain."
+        help_text="Whether, by the last read, a PV that it left on Retain may get its policy back."
     )
 
     class Meta:

@@ -208,6 +208,11 @@ class Plan(ClusterObject, Owned, Leased):
         return str(self.content["request"].get("override", ""))
 
     @property
+    def read_since_its_end(self) -> bool:
+        last_read = self.cluster.last_read_at
+        return bool(self.finished_at and last_read and last_read > self.finished_at)
+
+    @property
     def finished(self) -> bool:
         return self.state not in self.UNFINISHED
 

@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from fleet.filters import PlanFilter
@@ -12,7 +13,7 @@ from fleet.models import AuditEntry, Plan, QuarantinedVolume, Role, Workload
 from fleet.models.plan import PlanQuerySet
 from fleet.services.approvals import checks, dated, decisions, gate
 from fleet.services.core import access
-from fleet.services.plans import outcomes, proposals, tidying, unblocking
+from fleet.services.plans import outcomes, proposals, repeating, tidying, unblocking
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
@@ -80,6 +81,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
     progress = plan.progress
     target = {"cluster": plan.cluster, "uid": plan.uid}
     proposed = plan.state == Plan.State.PROPOSED
+    stopped = plan.finished and plan.state != Plan.State.SUCCEEDED
     entries = AuditEntry.objects.visible_to(user).filter(plan_id=pk).exclude(action__in=FINE_PRINT)
     context = {
         "plan": plan,
@@ -87,6 +89,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "still_down": unblocking.still_down(plan),
         "unsure": describe_unsure(plan.detail),
         "can_tidy": tidying.can_tidy(plan),
+        "why_not_again": repeating.obstacles(plan) if stopped and can(Role.OPERATOR) else (),
         "effects": plan_parts.effects(plan.detail),
         "irreversible": irreversible(plan.detail),
         "fences": bool(plan.detail.objects(Change.NODE_FENCED)),
@@ -103,7 +106,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "can_approve": can(Role.APPROVER),
         "can_stop": can(decisions.role_to_stop(user, plan)),
         "can_propose": can(Role.OPERATOR),
-        "seconds": 1 if plan.active else 0 if plan.finished and not outcomes.awaited(plan) else 5,
+        "seconds": _seconds_to_refresh(plan),
     }
     return render(request, "plans/plan.html", context)
 
@@ -152,6 +155,16 @@ def propose_again(request: Request, pk: int) -> HttpResponse:
     # Whoever takes over a plan that waits has read it already.
     taken_over = earlier.shown_state == Plan.State.PROPOSED
     return redirect("plan", proposals.propose_again(request.user, earlier, queued=taken_over).pk)
+
+
+def _seconds_to_refresh(plan: Plan) -> int:
+    if plan.active:
+        return 1
+    if plan.finished_at is None or outcomes.awaited(plan):
+        return 5
+    # What can be done next changes as the cluster recovers from a plan that stopped halfway.
+    halfway = plan.wrote and plan.state != Plan.State.SUCCEEDED
+    return 10 if halfway and timezone.now() - plan.finished_at < unblocking.WATCHED_FOR else 0
 
 
 def _plan(request: Request, pk: int) -> Plan:

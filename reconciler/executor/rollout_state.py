@@ -5,7 +5,7 @@ from typing import Any
 from reconciler import steps
 from reconciler.controllers.forecast import member_of
 from reconciler.executor.handler import Handler
-from reconciler.model.phrases import count, listed
+from reconciler.model.phrases import count, listed, when
 from reconciler.model.workload import Workload
 from reconciler.sources.errors import ClusterError
 
@@ -32,10 +32,11 @@ def describe_rollout(handler: Handler[Any]) -> list[str]:
     short = max((workload.replicas or 0) - len(present), 0)
     unmade = [entry.pod.name for step in evictions for entry in step.pods if entry.pod.name not in present]
     down += [f"{name} (not made again yet)" for name in unmade[:short]]
+    at = when(handler.now)
     sentences = [
         f"{target} has {count(updated, 'updated pod')} and {len(members) - updated:,} on an old revision, "
         f"and is {'still paused' if workload.paused else 'not paused'}.",
-        f"Down: {listed(down)}." if down else "Every pod is ready.",
+        f"Down at {at}: {listed(down)}." if down else f"Every pod was ready at {at}.",
     ]
     if workload.paused:
         sentences += [

@@ -42,3 +42,35 @@ def test_a_page_that_outlives_its_object_says_so(site, page, stage):
     expect(page.get_by_role("heading", name="This workload is gone")).to_be_visible()
     assert violations(page) == []
     forget_refusals(page, 404)
+
+
+def test_a_cancelled_rollout_offers_only_what_can_work_and_the_next_step_first(site, page, stage, admin):
+    def stop_halfway(plan, progress, journal):
+        for record in staging.fail(plan, progress, journal).steps:
+            record.wrote = True
+        progress.state, progress.left = "cancelled", ["Down: web-old0."]
+        return progress
+
+    def holds(**set_fields):
+        manifests = web(old=2, **HELD, **set_fields)
+        claims = [each for each in manifests if each["kind"] == "PersistentVolumeClaim"]
+        rest = [each for each in manifests if each["kind"] != "PersistentVolume"]
+        stage.holds(rest, [b.retained(claim, released=False) for claim in claims])
+
+    holds()
+    stage.executor = stop_halfway
+    plan = stage.run(stage.approved(admin, "web", "keep-claims"))
+    buttons = page.locator("#stopped button")
+
+    holds(pods={"old0": {"deleted": 5}})
+    site(f"/plans/{plan.pk}/")
+    expect(page.locator("#stopped")).to_contain_text(re.compile(r"when it stopped, at .* UTC:\s*Down"))
+    expect(page.locator("#not-again")).to_contain_text("Still terminating: web-old0.")
+    expect(buttons).to_have_count(0)
+    assert page.locator("#live").get_attribute("data-seconds") == "10"
+
+    holds()
+    refresh(page)
+    expect(buttons).to_have_text(["Plan it again"])
+    buttons.click()
+    expect(page.locator("#decision")).to_be_visible()

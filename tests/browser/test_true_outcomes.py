@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import approve, forget_refusals
+from tests.browser.steps import approve
 from tests.lab import manifests
 from tests.lab.objects import is_deleted, is_ready, labels_of, name_of
 from tests.lab.scenes import change_template
@@ -41,14 +41,13 @@ def test_a_rollout_cancelled_after_3_of_8_pods_says_where_things_stand(
 
     stopped = page.locator("#stopped")
     expect(stopped).to_contain_text("has 3 updated pods and 4 on an old revision, and is still paused.")
-    expect(stopped).to_contain_text(f"Down: {name_of(fourth)} (terminating).")
+    expect(stopped).to_contain_text(f" UTC: {name_of(fourth)} (terminating).")
     expect(stopped).to_contain_text("To finish, wait until every pod is back")
     expect(stopped).to_contain_text("To revert, put the former pod template back")
-    page.get_by_role("button", name="Plan it again").click()
-    refusal = page.locator("#again .refusal")
+    refusal = page.locator("#not-again")
     expect(refusal).to_contain_text(f"Still terminating: {name_of(fourth)}. Wait for the replacements")
     assert not {"quarantine", "unpause", "lift"} & set(refusal.inner_text().lower().split())
-    forget_refusals(page, 409)
+    expect(stopped.get_by_role("button")).to_have_count(0)
     lab.patch(fourth, {"metadata": {"finalizers": None}})
 
 

@@ -120,10 +120,13 @@ def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> P
 
 
 def propose_again(actor: User | None, earlier: Plan, *, queued: bool = True) -> Plan:
+    return propose(actor, earlier.cluster, request_again(earlier), queued=queued)
+
+
+def request_again(earlier: Plan) -> Request:
+    """Return what a person asks for by planning this again. They may purge what a standing purge may not."""
     request = earlier.detail.request
-    # A person may purge what a standing purge may not.
-    request = requests.Purge(request.target) if isinstance(request, requests.Purge) else request
-    return propose(actor, earlier.cluster, request, queued=queued)
+    return requests.Purge(request.target) if isinstance(request, requests.Purge) else request
 
 
 def propose_many(

@@ -1,5 +1,7 @@
 """Which of the PVs that a plan retained are still on Retain under a live PVC."""
 
+from django.utils import timezone
+
 from fleet.models import Plan
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import snapshots
@@ -7,6 +9,7 @@ from reconciler.executor.leftovers import unreturned
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.planner.plan import Change
+from reconciler.planner.retention import Reasons
 
 
 def candidates(plan: Plan) -> list[Ref]:
@@ -15,16 +18,24 @@ def candidates(plan: Plan) -> list[Ref]:
 
 
 def can_tidy(plan: Plan) -> bool:
+    """Return whether, by the last read, a PV that the plan left on Retain may get its policy back now."""
+    try:
+        retained = _still_retained(plan)
+        if not retained:
+            return False
+        snapshot = snapshots.load(plan.cluster, plan.namespace)
+    except Refused:
+        return True
+    reasons = Reasons(snapshot, plan.cluster.policy, snapshot.cluster_time(timezone.now()))
+    volumes = filter(None, (snapshot.volumes.get(ref.name) for ref in retained))
+    return any((claim := snapshot.claim_of(each)) and not reasons.to_retain(claim, each) for each in volumes)
+
+
+def _still_retained(plan: Plan) -> list[Ref]:
     volumes = candidates(plan)
-    if not (volumes and plan.finished_at):
-        return False
-    if plan.cluster.last_read_at and plan.cluster.last_read_at > plan.finished_at:
-        try:
-            read = snapshots.load(plan.cluster, plan.namespace, only=kinds.VOLUME).volumes
-        except Refused:
-            return True
-        return any(
-            (found := read.get(ref.name)) and found.retention and not found.quarantined for ref in volumes
-        )
-    meant = plan.detail.objects(Change.VOLUME_QUARANTINED) if plan.state == Plan.State.SUCCEEDED else []
-    return not set(volumes) <= set(meant)
+    if volumes and plan.read_since_its_end:
+        read = snapshots.load(plan.cluster, plan.namespace, only=kinds.VOLUME).volumes
+        return [ref for ref in volumes if (pv := read.get(ref.name)) and pv.retention and not pv.quarantined]
+    if volumes and plan.state == Plan.State.SUCCEEDED:
+        return list(set(volumes) - set(plan.detail.objects(Change.VOLUME_QUARANTINED)))
+    return volumes

@@ -1,5 +1,8 @@
+from datetime import timedelta
+
 import msgspec
 import pytest
+from django.utils import timezone
 
 from fleet.models import Plan
 from fleet.services.approvals import freezing
@@ -65,6 +68,7 @@ def test_a_running_plan_refreshes_until_it_is_cancelled(stage, approver, signed_
         follow(client, post(client, f"/plans/{plan.pk}/cancel/"))
     )
     stage.run(plan)
+    Plan.objects.update(finished_at=timezone.now() - timedelta(days=2))
     assert 'data-seconds="0"' in client.get(f"/plans/{plan.pk}/").text
 
 
@@ -77,7 +81,8 @@ def test_a_failed_plan_says_what_it_left_and_offers_the_tidying(stage, approver,
     stage.executor = fail
     plan, client = stage.run(stage.approved(approver)), signed_in(approver)
     text = text_of(client.get(f"/plans/{plan.pk}/"))
-    assert "The step was refused. What it left: pv-scratch stays at Retain. Restore reclaim policies" in text
+    assert "The step was refused. What it left when it stopped, at 20" in text
+    assert "UTC: pv-scratch stays at Retain. Plan it again Restore reclaim policies" in text
     assert "Nothing was written" not in text and "None was sent" not in text
     stage.holds(b.claim(), b.retained(b.claim(), released=False))
     assert "Restore reclaim policies: scratch" in text_of(

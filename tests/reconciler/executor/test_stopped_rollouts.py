@@ -36,7 +36,7 @@ def test_it_counts_the_pods_names_the_one_that_is_down_and_advises_only_waiting(
 
     state, down, finish, revert = progress.left[:4]
     assert state.endswith("has 1 updated pod and 2 on an old revision, and is still paused.")
-    assert down == f"Down: {second.name} (terminating)."
+    assert down.startswith("Down at 20") and down.endswith(f" UTC: {second.name} (terminating).")
     assert finish == "To finish, wait until every pod is back, then plan it again."
     assert revert.startswith("To revert, put the former pod template back")
     with pytest.raises(Refusal) as refused:

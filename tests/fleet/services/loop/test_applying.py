@@ -180,7 +180,7 @@ def test_a_plan_that_breaks_every_worker_still_ends_and_says_what_it_left(stage,
             stage.run(running)
         run_out_leases()
     ended = Plan.objects.get()
-    assert (ended.state, tidying.can_tidy(ended)) == ("failed", True)
+    assert (ended.state, [ref.name for ref in tidying.candidates(ended)]) == ("failed", ["pv-scratch"])
     assert ended.progress.left == ["1 step wrote to the cluster, and nothing could be rolled back."]
 
 
