@@ -1,5 +1,6 @@
 """The plans, one plan, and the decisions on it."""
 
+import msgspec
 from django import forms
 from django.db.models import Q
 from django.http import HttpResponse
@@ -79,6 +80,8 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         return access.can(user, role, plan.cluster, plan.namespace)
 
     progress = plan.progress
+    needed = tuple(effect for effect in plan.detail.effects if effect not in progress.needless)
+    as_applied = msgspec.structs.replace(plan.detail, effects=needed)
     target = {"cluster": plan.cluster, "uid": plan.uid}
     proposed = plan.state == Plan.State.PROPOSED
     stopped = plan.finished and plan.state != Plan.State.SUCCEEDED
@@ -90,8 +93,8 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "unsure": describe_unsure(plan.detail),
         "can_tidy": tidying.can_tidy(plan),
         "why_not_again": repeating.obstacles(plan) if stopped and can(Role.OPERATOR) else (),
-        "effects": plan_parts.effects(plan.detail),
-        "irreversible": irreversible(plan.detail),
+        "effects": plan_parts.effects(as_applied),
+        "irreversible": irreversible(as_applied),
         "fences": bool(plan.detail.objects(Change.NODE_FENCED)),
         "steps": plan_parts.steps(plan.detail, progress, listing.page_number(request.GET, "steps")),
         "comparisons": plan_parts.comparisons(progress),

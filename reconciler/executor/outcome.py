@@ -5,17 +5,20 @@ or the disk that a provisioner wipes, is left to controllers that may take minut
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from reconciler.executor.client import Client
 from reconciler.executor.context import Context
 from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref
 from reconciler.model.phrases import count
+from reconciler.model.pod import Pod
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.plan import Change, Effect, Plan
 from reconciler.planner.wording import listed_by_claim
 from reconciler.sources.errors import ClusterError
+from reconciler.steps import DeletePod, ReleaseReplica
 
 # For more, their kinds are listed, and that takes every PV of the cluster.
 MOST_READ_BY_NAME = 20
@@ -55,6 +58,9 @@ def look_for_effects(context: Context, client: Client) -> list[Effect]:
     """Those that a live read does not show. If it fails, they are as they were at the last look."""
     progress = context.progress
     awaited = progress.unseen or [e for e in context.plan.effects if e.change in _LEFT_TO_CONTROLLERS]
+    with suppress(ClusterError):
+        _note_started_pods(context, client, awaited)
+    awaited = [effect for effect in awaited if effect not in progress.needless]
     if not awaited:
         return []
     namespaces = {effect.object.namespace for effect in awaited} - {""}
@@ -66,6 +72,26 @@ def look_for_effects(context: Context, client: Client) -> list[Effect]:
     except ClusterError:
         return awaited
     return unseen_in(snapshot, awaited)
+
+
+def _note_started_pods(context: Context, client: Client, awaited: list[Effect]) -> None:
+    """Note each waiting pod that got a node before its step came to it. No step deletes one that has."""
+    waiting = {
+        step.target if isinstance(step, DeletePod) else step.pod
+        for step in context.plan.steps
+        if isinstance(step, ReleaseReplica) or (isinstance(step, DeletePod) and step.because == "unscheduled")
+    }
+    progress = context.progress
+    for effect in awaited:
+        if (
+            effect.change is Change.POD_REPLACED
+            and effect.object in waiting
+            and effect not in progress.needless
+        ):
+            live = client.get(effect.object, Pod)
+            if live and live.object.spec.node_name and not live.object.deleting:
+                progress.needless.append(effect)
+                progress.left.append(f"{effect.object} started by itself, so it did not have to be replaced.")
 
 
 def describe_unseen(plan: Plan, unseen: list[Effect]) -> str:

@@ -80,6 +80,8 @@ class Progress(msgspec.Struct):
     # Once its steps are done: the effects that the cluster has not shown, and when it first looked.
     unseen: list[Effect] = []
     looking_since: datetime | None = None
+    # The replacements of waiting pods that started by themselves, and so were left alone.
+    needless: list[Effect] = []
 
 
 class Call(msgspec.Struct):

@@ -74,3 +74,26 @@ def test_a_cancelled_rollout_offers_only_what_can_work_and_the_next_step_first(s
     expect(buttons).to_have_text(["Plan it again"])
     buttons.click()
     expect(page.locator("#decision")).to_be_visible()
+
+
+def test_a_release_whose_pod_started_by_itself_tells_of_no_replacement(site, page, stage, admin):
+    def leave_the_pod(plan, progress, journal):
+        progress.needless = [effect for effect in plan.effects if effect.change is Change.POD_REPLACED]
+        progress.left = ["Pod shop/db-0 started by itself."]
+        return staging.succeed(plan, progress, journal)
+
+    database = b.stateful_set()
+    stage.holds(database, b.member(database, 0, on="gone", node=None))
+    stage.has_seen_findings_for(600)
+    stage.read()
+    plan = stage.approved(admin, "pv-data-db-0", "release")
+    site(f"/plans/{plan.pk}/")
+    expect(page.locator("#effects")).to_contain_text("1 pod replaced")
+
+    stage.executor = leave_the_pod
+    stage.run(plan)
+    refresh(page)
+
+    expect(page.locator("#succeeded")).to_contain_text("db-0 started by itself")
+    expect(page.locator("#effects")).not_to_contain_text("replaced")
+    expect(page.locator("#irreversible")).to_have_count(0)
