@@ -12,18 +12,17 @@ from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
+from reconciler.planner import differences
 from reconciler.planner.coverage import confined_reads, covers, local_kinds, owns_beyond, pod_scope
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
-from reconciler.planner.wording import describe_effects
 from reconciler.sources.confined import read_confined
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume, Step
 
-MOST_DIFFERENCES_NAMED = 5
 # Each takes some fifteen requests, so for more the whole cluster is read once.
 MOST_CONFINED_NAMESPACES = 25
 
@@ -54,7 +53,7 @@ def check_plan(context: Context) -> Snapshot:
     with _unless_misread(snapshot):
         fresh = _plan_again(context, snapshot, Outdated)
         if fresh.digest != context.plan.digest:
-            raise Outdated(_differences(context.plan, fresh))
+            raise Outdated(differences.describe(snapshot, context.plan, fresh))
     return snapshot
 
 
@@ -65,7 +64,7 @@ def check_step(context: Context, step: Step) -> None:
     with _unless_misread(snapshot):
         fresh = _plan_again(context, snapshot, Blocked)
         if step not in fresh.steps or not set(fresh.effects) <= set(context.plan.effects):
-            raise Blocked(_differences(context.plan, fresh))
+            raise Blocked(differences.describe(snapshot, context.plan, fresh))
     for retain in (each for each in fresh.steps if isinstance(each, RetainVolume)):
         if not retained_for(snapshot.volumes[retain.target.name], retain.claim):
             raise Blocked(f"{retain.target} is no longer retained, so the plan goes no further.")
@@ -87,16 +86,3 @@ def _plan_again(context: Context, snapshot: Snapshot, signal: type[Blocked]) -> 
         return make_plan(snapshot, context.policy, context.cluster_time(), context.plan.request)
     except Refusal as refusal:
         raise signal(str(refusal)) from None
-
-
-def _differences(approved: Plan, fresh: Plan) -> str:
-    before, after = set(approved.effects), set(fresh.effects)
-    changes = [
-        *(f"Now also: {text}" for text in describe_effects(fresh, sorted(after - before))),
-        *(f"No longer: {text}" for text in describe_effects(approved, sorted(before - after))),
-    ]
-    known = set(approved.steps)
-    changes = changes or [f"Now different: {s.describe()}" for s in fresh.steps if s not in known]
-    unnamed = len(changes) - MOST_DIFFERENCES_NAMED
-    more = [f"And {unnamed} more."] if unnamed > 0 else []
-    return " ".join(["The cluster has changed since the proposal.", *changes[:MOST_DIFFERENCES_NAMED], *more])
