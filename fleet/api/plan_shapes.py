@@ -17,7 +17,7 @@ from reconciler.executor.progress import Comparison, StepProgress
 from reconciler.model.meta import Ref
 from reconciler.planner.plan import Effect
 from reconciler.planner.request import Strategy
-from reconciler.planner.wording import describe_effects, irreversible
+from reconciler.planner.wording import describe_effects, describe_precautions, irreversible
 
 STRATEGIES = get_args(Strategy)
 MAX_REPLICAS = 2**31 - 1
@@ -33,6 +33,7 @@ class Step(msgspec.Struct):
     note: str
     started_at: datetime | None
     finished_at: datetime | None
+    precaution: bool
 
 
 class PlanRowSerializer(ObjectRow):
@@ -70,6 +71,7 @@ class PlanSerializer(PlanRowSerializer):
     )
     override = serializers.CharField(help_text="The proposer's reason for going past a doubt, or empty.")
     irreversible = serializers.SerializerMethodField(help_text="What cannot be undone.")
+    precautions = serializers.SerializerMethodField(help_text="Why it has the steps marked `precaution`.")
     obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")
     codes = serializers.SerializerMethodField()
     left = Struct(list[str], source="progress.left", help_text="The state that it left.")
@@ -83,7 +85,7 @@ class PlanSerializer(PlanRowSerializer):
         fields = read_only_fields = (
             *PlanRowSerializer.Meta.fields,
             *("steps", "effects", "unsure_effects", "notes", "irreversible", "obstacles", "left"),
-            *("comparisons", "can_tidy", "override", "warnings", "codes", "described_effects"),
+            *("precautions", "comparisons", "can_tidy", "override", "warnings", "codes", "described_effects"),
         )
 
     @extend_schema_field(schema_of(list[Step]))
@@ -104,12 +106,16 @@ class PlanSerializer(PlanRowSerializer):
                     note=record.note,
                     started_at=record.started_at,
                     finished_at=record.finished_at,
+                    precaution=plan.detail.is_precaution(step),
                 )
             )
         return msgspec.to_builtins(steps)
 
     def get_described_effects(self, plan: Plan) -> list[str]:
         return describe_effects(plan.detail, plan.detail.effects)
+
+    def get_precautions(self, plan: Plan) -> list[str]:
+        return describe_precautions(plan.detail)
 
     def get_irreversible(self, plan: Plan) -> list[str]:
         return irreversible(plan.detail)

@@ -22,22 +22,29 @@ class PlanText(NamedTuple):
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     irreversible: Sequence[str] = ()
+    # These stand for the steps that only retain PVs in case, which `steps` leaves out.
+    precautions: Sequence[str] = ()
 
     @classmethod
     def of(cls, plan: "Plan") -> Self:
         from reconciler.planner import wording
 
-        steps, effects = (
-            [step.describe() for step in plan.steps],
+        return cls(
+            plan.summary,
+            [step.describe() for step in plan.steps if not plan.is_precaution(step)],
             wording.describe_effects(plan, plan.effects),
+            plan.notes,
+            plan.warnings,
+            wording.irreversible(plan),
+            wording.describe_precautions(plan),
         )
-        return cls(plan.summary, steps, effects, plan.notes, plan.warnings, wording.irreversible(plan))
 
 
 def print_plan(plan: PlanText) -> None:
     """Print what a plan does. The gravest parts come last, next to the question."""
     say((plan.summary, "bold"))
     print_section("Steps", _shortened([f"{number}. {step}" for number, step in enumerate(plan.steps, 1)]))
+    print_section("Precautions, which run first", _shortened(plan.precautions))
     print_section("Effects", _shortened(plan.effects))
     print_section("Notes", plan.notes)
     print_section("Warnings", plan.warnings, "yellow")

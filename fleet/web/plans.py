@@ -20,7 +20,7 @@ from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 from fleet.web.parts import plan_parts
 from reconciler.planner.plan import Change
-from reconciler.planner.wording import describe_unsure, irreversible
+from reconciler.planner.wording import describe_precautions, describe_unsure, irreversible
 
 ENTRIES_SHOWN = 8
 # The steps on the page tell these already. The audit log has each call in full.
@@ -97,6 +97,7 @@ def show_plan(request: Request, pk: int) -> HttpResponseBase:
         "irreversible": irreversible(as_applied),
         "fences": bool(plan.detail.objects(Change.NODE_FENCED)),
         "steps": plan_parts.steps(plan.detail, progress, listing.page_number(request.GET, "steps")),
+        "precautions": describe_precautions(plan.detail),
         "comparisons": plan_parts.comparisons(progress),
         "obstacles": gate.obstacles(user, plan) if proposed else [],
         "entries": list(entries.defer("data").order_by("-pk")[:ENTRIES_SHOWN])[::-1],

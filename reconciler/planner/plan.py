@@ -72,6 +72,8 @@ class Plan(msgspec.Struct, frozen=True):
     if_overtaken: str = ""
     # Outside the digest: what may not come back, though the plan itself destroys no data.
     warnings: tuple[str, ...] = ()
+    # Outside it too. By UID, the PVs that it retains only for what it may let go on, with that as a clause.
+    precautions: dict[str, str] = {}
 
     @property
     def digest(self) -> str:
@@ -80,6 +82,9 @@ class Plan(msgspec.Struct, frozen=True):
 
     def objects(self, *changes: Change) -> list[Ref]:
         return [effect.object for effect in self.effects if effect.change in changes]
+
+    def is_precaution(self, step: Step) -> bool:
+        return isinstance(step, RetainVolume) and step.target.uid in self.precautions
 
     @property
     def retained_claims(self) -> set[str]:

@@ -46,6 +46,7 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
 
     before, after, effects = [], [], list(intent.effects)
     lasting: dict[Ref, str] = {}
+    precautions: dict[str, str] = {}
     for claim in sorted(causes.keys() - unbound):
         volume = _retainable_volume(snapshot, claim, going=claim in deleted)
         # A note is of use only on a PV that may well end in quarantine.
@@ -60,6 +61,9 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
             effects.append(Effect(Change.VOLUME_PROTECTED, volume.ref, volume.size))
         if claim in deleted:
             continue
+        # In a plan with no other steps, retaining is the work itself.
+        if intent.steps and claim.uid not in watched:
+            precautions[volume.ref.uid] = causes[claim]
         if reason := sharing(snapshot, volume) if claim.uid in watched else causes[claim]:
             lasting[volume.ref] = reason
         else:
@@ -77,6 +81,7 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
         tuple(intent.unsure_effects),
         intent.if_overtaken,
         tuple(intent.warnings),
+        precautions,
     )
 
 

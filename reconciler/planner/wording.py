@@ -1,6 +1,6 @@
 """Effects as sentences, for pages, the API and the audit log."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler import steps
@@ -85,6 +85,18 @@ def listed_by_claim(plan: Plan, objects: Sequence[Ref]) -> str:
         return listed(objects)
     whose = f"that of the {_claim_noun(plan)}" if len(objects) == 1 else "those of the PVCs"
     return f"{whose} {listed(claims[ref] for ref in objects)}"
+
+
+def describe_precautions(plan: Plan) -> list[str]:
+    """Return a sentence for each reason that the plan has to retain PVs whose PVCs it does not delete."""
+    by_cause = defaultdict(list)
+    for step in filter(plan.is_precaution, plan.steps):
+        by_cause[plan.precautions[step.target.uid]].append(step.target)
+    return [
+        f"This plan may let other work in the cluster go on, and {cause}. So it first sets "
+        f"{count(len(volumes), 'PV')} to Retain ({listed_by_claim(plan, volumes)}), which keeps the data."
+        for cause, volumes in by_cause.items()
+    ]
 
 
 def describe_unsure(plan: Plan) -> str:

@@ -97,3 +97,20 @@ def test_a_release_whose_pod_started_by_itself_tells_of_no_replacement(site, pag
     expect(page.locator("#succeeded")).to_contain_text("db-0 started by itself")
     expect(page.locator("#effects")).not_to_contain_text("replaced")
     expect(page.locator("#irreversible")).to_have_count(0)
+
+
+def test_lifting_a_fence_shows_its_own_step_first_and_why_it_retains_pvs(site, page, stage, admin):
+    node = b.node("back", fenced=True, annotations={"fleetkeeper.io/fenced-by": "7"})
+    stage.holds(node, web(old=12, new_pending=1))
+    plan = proposals.propose(admin, stage.cluster, Unfence(b.ref(node)))
+    site(f"/plans/{plan.pk}/")
+
+    expect(page.locator("#effects li").first).to_contain_text("1 node returned to service")
+    expect(page.locator(".step:visible")).to_have_text([re.compile("Lift the out-of-service taint")])
+    precautions = page.locator("#precautions")
+    expect(precautions).to_contain_text(
+        "go on, and CloneSet web may yet delete pods or PVCs. So it first sets"
+    )
+    precautions.get_by_text("Show these steps").click()
+    expect(page.locator(".step:visible")).to_have_count(len(plan.detail.steps))
+    assert violations(page) == []

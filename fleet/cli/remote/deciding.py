@@ -77,12 +77,18 @@ def carry_out(server: Server, plans: list[Row], answers: Answers, output: Format
 def show(plan: Row) -> None:
     asker = plan["requested_by"] or "Fleetkeeper"
     say((f"Plan {plan['id']} in cluster {plan['cluster']}, proposed by {asker}", "dim"))
-    steps = [step["description"] for step in plan["steps"]]
+    steps = [step["description"] for step in plan["steps"] if not step["precaution"]]
     overridden = [f"It goes past a doubt, for this reason: {plan['override']}"] if plan["override"] else []
     warnings = [*plan["warnings"], *overridden, *filter(None, [plan["outdated"]])]
     print_plan(
         PlanText(
-            plan["summary"], steps, plan["described_effects"], plan["notes"], warnings, plan["irreversible"]
+            plan["summary"],
+            steps,
+            plan["described_effects"],
+            plan["notes"],
+            warnings,
+            plan["irreversible"],
+            plan["precautions"],
         )
     )
     print_section("You cannot approve it now", plan["obstacles"], "yellow")

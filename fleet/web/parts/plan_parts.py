@@ -26,12 +26,12 @@ CHANGES = {
     Change.PODGROUP_DELETED: ("PodGroup", "deleted", "warn", "queue"),
     Change.VOLUME_UNPROTECTED: ("PV", "given back the former reclaim policy", "info", "volume"),
     Change.VOLUME_QUARANTINED: ("PV", "kept in quarantine", "ok", "archive"),
-    Change.VOLUME_PROTECTED: ("PV", "protected", "ok", "shield"),
     Change.CLAIM_DETACHED: ("PVC", "detached and kept", "ok", "claim"),
     Change.CLAIM_RESTORED: ("PVC", "restored", "ok", "undo"),
     Change.NAMESPACE_MADE: ("namespace", "made again", "ok", "undo"),
     Change.NODE_UNFENCED: ("node", "returned to service", "ok", "node"),
     Change.WORKLOAD_CHANGED: ("workload", "changed", "info", "workload"),
+    Change.VOLUME_PROTECTED: ("PV", "protected", "ok", "shield"),
 }
 
 
@@ -49,6 +49,7 @@ class StepRow(NamedTuple):
     text: str
     commands: str
     progress: StepProgress
+    precaution: bool
 
 
 @dataclass(frozen=True)
@@ -84,15 +85,14 @@ def effects(plan: Plan) -> list[EffectGroup]:
 
 
 def steps(plan: Plan, progress: Progress, page_number: int | None) -> Steps:
-    """With no page asked for, the one that holds the step at hand."""
+    """Return a page of steps, the plan's own before its precautions. By default, that of the step at hand."""
     states = progress.steps or [StepProgress()] * len(plan.steps)
-    at_hand = next((index for index, step in enumerate(states) if step.state != "done"), 0)
-    page = Paginator(range(len(plan.steps)), STEPS_PER_PAGE).get_page(
-        page_number or at_hand // STEPS_PER_PAGE + 1
-    )
+    order = sorted(range(len(plan.steps)), key=lambda i: plan.is_precaution(plan.steps[i]))
+    at_hand = next((place for place, i in enumerate(order) if states[i].state != "done"), 0)
+    page = Paginator(order, STEPS_PER_PAGE).get_page(page_number or at_hand // STEPS_PER_PAGE + 1)
     rows = [
-        StepRow(i + 1, plan.steps[i].describe(), _shown_commands(plan.steps[i].commands()), states[i])
-        for i in page
+        StepRow(i + 1, step.describe(), _shown_commands(step.commands()), states[i], plan.is_precaution(step))
+        for i, step in ((i, plan.steps[i]) for i in page)
     ]
     return Steps(page, rows, sum(step.state == "done" for step in states))
 
