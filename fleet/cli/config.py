@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from fleet.cli.server import django_loaded
-from fleet.cli.terminal import fail, note, printable
-from reconciler.model.phrases import count
+from fleet.cli.terminal import fail, note
+from reconciler.model.phrases import count, printable
 
 app = typer.Typer(name="config", help="Keep the fleet's policies, standing approvals and routes in one file.")
 

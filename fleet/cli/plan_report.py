@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import typer
 
-from fleet.cli.terminal import fail, printable, say
+from fleet.cli.terminal import fail, say
+from reconciler.model.phrases import printable
 
 if TYPE_CHECKING:
     from reconciler.planner.plan import Plan

@@ -1,7 +1,6 @@
 """Output for a terminal or a pipe. Text from a cluster or a file is never read as markup or escape codes."""
 
 import contextlib
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -9,17 +8,12 @@ from typing import Any, NoReturn
 import msgspec
 import typer
 
-BAD_INPUT = 2
+from reconciler.model.phrases import printable
 
-# Control characters, and those that reorder or break the text around them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+BAD_INPUT = 2
 
 # Text, or text and a Rich style.
 Cell = str | tuple[str, str]
-
-
-def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def note(message: str) -> None:

@@ -22,6 +22,7 @@ from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 from fleet.web.parts import story
+from reconciler.model.quantity import format_bytes
 from reconciler.planner.catalog import traits_of
 from reconciler.planner.rule import Category
 
@@ -30,6 +31,7 @@ COLUMNS = exports.object_columns(
     *("rule", "state", "kind", "namespace", "name", "summary", "fixable", "node", "blocked_replicas"),
     *("bytes", "storage_class", "queue", "cpu_millis", "memory_bytes", "gpus"),
     *("first_seen", "last_seen", "last_used_by", "quiet_reason", "owner", "workload"),
+    *("title", "claim_name", "doomed_bytes", "outcome", "resolved_at"),
 )
 
 
@@ -56,11 +58,22 @@ def visible(request: Request) -> FindingQuerySet:
     return Finding.objects.visible_to(request.user).select_related("cluster")
 
 
+def _columns(request: Request) -> exports.Columns:
+    cost = exports.monthly_costs(request.user)
+    return {
+        **COLUMNS,
+        "size": lambda row: format_bytes(size) if (size := row.doomed_bytes or row.bytes) else "",
+        "monthly_cost": lambda row: (
+            cost(row) if row.bytes and row.traits.category is Category.LEFTOVER else ""
+        ),
+    }
+
+
 @require_safe
 def list_findings(request: Request) -> HttpResponseBase:
     filterset = FindingFilter(request.GET, visible(request).defer("content"))
     if request.GET.get("export") == "csv":
-        return exports.as_csv("findings", filterset, COLUMNS)
+        return exports.as_csv("findings", filterset, _columns(request))
     page = listing.page_of(request, filterset)
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     if page.rows and page.page == 1 and not request.GET.get("node") and not request.GET.get("q"):

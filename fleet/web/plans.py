@@ -30,7 +30,7 @@ TOLD_ABOVE = ("plan.proposed", "plan.approved", "plan.succeeded")
 COLUMNS = exports.object_columns(
     *("state", "action", "kind", "namespace", "name", "summary", "message", "destroys_data", "bytes"),
     *("requested_by", "created_at", "approved_by", "approved_at", "finished_at", "digest"),
-    *("owner", "workload", "freed_bytes", "due_at"),
+    *("owner", "workload", "freed_bytes", "due_at", "title"),
 )
 
 

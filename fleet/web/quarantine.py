@@ -53,7 +53,9 @@ class RestoreForm(forms.Form):
 def list_volumes(request: Request) -> HttpResponseBase:
     filterset = QuarantineFilter(request.GET, _visible(request))
     if request.GET.get("export") == "csv":
-        return exports.as_csv("quarantine", filterset, COLUMNS)
+        return exports.as_csv(
+            "quarantine", filterset, {**COLUMNS, "monthly_cost": exports.monthly_costs(request.user)}
+        )
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     page = context["list"] = listing.page_of(request, filterset)
     if page.rows and page.page == 1:

@@ -28,6 +28,9 @@ VOLUME_COLUMNS = {
         plan="plan_number",
     ),
     "freed_at": "noticed_at",
+    "claim_name": "claim_name",
+    "workload": "workload",
+    "how": "how",
 }
 
 
@@ -44,7 +47,8 @@ def show_savings(request: Request) -> HttpResponseBase:
             )
         freed = reports.in_period(request.user, report).order_by("noticed_at", "pk")
         freed = repeats.volumes_once(filterset.filter_queryset(freed))
-        return exports.as_csv("freed-volumes", SavingsFilter(request.GET, freed), VOLUME_COLUMNS)
+        columns = {**VOLUME_COLUMNS, "monthly_cost": exports.monthly_costs(request.user)}
+        return exports.as_csv("freed-volumes", SavingsFilter(request.GET, freed), columns)
     context = coverage.list_context(request.user, request.GET.get("cluster", "")) | {"form": form}
     if form.is_valid():
         with refusals_shown_on(form):

@@ -1,9 +1,18 @@
 """The phrases that every layer words its sentences with. They give times, not ages, so they stay the same."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from reconciler.model.meta import Object, Ref, plausible
+
+# Control characters, and those that reorder or break the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Return the text with its control characters spelled out, for a terminal or a file."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def count(number: int, noun: str) -> str:

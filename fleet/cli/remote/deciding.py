@@ -11,8 +11,8 @@ import typer
 from fleet.cli.plan_report import PlanText, agreed, print_plan, print_section
 from fleet.cli.remote.api import ApiError, Row, Server
 from fleet.cli.remote.options import Format
-from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, printable, progress, prose_aside, say
-from reconciler.model.phrases import count
+from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, progress, prose_aside, say
+from reconciler.model.phrases import count, printable
 
 NOT_SUCCEEDED = 1
 LEFT_FOR_APPROVER = 4

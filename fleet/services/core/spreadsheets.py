@@ -4,8 +4,11 @@ import csv
 import io
 from collections.abc import Iterable
 
+from reconciler.model.phrases import printable
+
 # A spreadsheet runs a cell that begins with one of these, or with its full-width form.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+_AS_SPACES = str.maketrans("\t\r\n", "   ")
 
 
 def csv_heading(names: Iterable[str]) -> str:
@@ -20,6 +23,8 @@ def csv_line(cells: Iterable[object]) -> str:
 
 
 def _inert(cell: object) -> object:
-    if isinstance(cell, str) and (cell[:1].isspace() or cell.startswith(_FORMULA_STARTS)):
-        return "'" + cell
-    return cell
+    if not isinstance(cell, str):
+        return cell
+    # A page shows tabs and line breaks as spaces too.
+    text = printable(cell.translate(_AS_SPACES))
+    return "'" + text if text[:1].isspace() or text.startswith(_FORMULA_STARTS) else text

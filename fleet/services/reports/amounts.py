@@ -16,6 +16,14 @@ def price_of(prices: Mapping[str, float], storage_class: str, node_gone: bool = 
     return 0.0 if node_gone else prices.get(storage_class)
 
 
+def price_of_row(row: Any, prices: Mapping[int, Mapping[str, float]]) -> float | None:
+    """Return the price for a PV, its end or a finding, given each cluster's prices by its id."""
+    if isinstance(row, VolumeEnd) and row.cluster_id is None:
+        return row.last_price
+    node_gone = not isinstance(row, VolumeEnd) and row.node_gone
+    return price_of(prices.get(row.cluster_id, {}), row.storage_class, node_gone)
+
+
 def monthly_cost(size: int, price: float | None) -> float:
     return size / _GIB * (price or 0)
 

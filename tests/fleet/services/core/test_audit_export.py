@@ -39,7 +39,7 @@ def test_a_formula_stays_text_in_csv(text):
     exported = "".join(audit_export.csv_lines(AuditEntry.objects.all())).encode().decode("utf-8-sig")
     (row,) = csv.DictReader(io.StringIO(exported, newline=""))
     assert row["id"] == "1"
-    assert row["actor"] == row["summary"] == row["target"] == "'" + text
+    assert row["actor"] == row["summary"] == row["target"] == "'" + text.replace("\t", " ").replace("\r", " ")
 
 
 def test_text_is_quoted_so_that_no_separator_starts_a_new_cell():
