@@ -23,7 +23,7 @@ from fleet.web.common.request import Request
 from fleet.web.findings import SNOOZE, DismissForm, visible
 from fleet.web.plans import DateForm, RejectForm
 from fleet.web.plans import visible as visible_plans
-from reconciler.model.phrases import count
+from reconciler.model.phrases import count, when
 from reconciler.planner.catalog import traits_of
 from reconciler.planner.wording import irreversible
 
@@ -88,12 +88,11 @@ def approve_plans(request: Request) -> HttpResponse:
     ticked = listing.picked(request.POST, "approve", rows)
     posted = request.POST
     approvals = [(p, posted.get(f"digest-{p.pk}", ""), posted.get(f"confirm-{p.pk}", "")) for p in ticked]
-    if posted.get("do") == "schedule" or posted.get("due_at"):
-        due_at = checked(DateForm(posted))["due_at"]
-        outcomes = dated.schedule_many(request.user, [each[:2] for each in approvals], due_at)
-    else:
-        outcomes = decisions.approve_many(request.user, approvals)
-    return _report(request, outcomes, "approved")
+    if posted.get("do") != "schedule" and not posted.get("due_at"):
+        return _report(request, decisions.approve_many(request.user, approvals), "approved")
+    due_at = checked(DateForm(posted))["due_at"]
+    outcomes = dated.schedule_many(request.user, [each[:2] for each in approvals], due_at)
+    return _report(request, outcomes, "scheduled", f" for {when(due_at)}. Nothing changes until then")
 
 
 @require_POST
@@ -114,11 +113,11 @@ def reject_plans(request: Request) -> HttpResponse:
     return _report(request, decisions.reject_many(request.user, chosen, reason), "rejected")
 
 
-def _report(request: Request, outcomes: Sequence[Outcome], done: str) -> HttpResponse:
+def _report(request: Request, outcomes: Sequence[Outcome], done: str, detail: str = "") -> HttpResponse:
     passed = sum(not outcome.reasons for outcome in outcomes)
     if not passed:
         raise Refused("all-refused", f"No plan was {done}.", *_refusals(outcomes))
-    messages.success(request, f"{done.capitalize()} {count(passed, 'plan')}.")
+    messages.success(request, f"{done.capitalize()} {count(passed, 'plan')}{detail}.")
     for reason in _refusals(outcomes):
         messages.warning(request, f"Not {done}: {reason}")
     if "plan" not in request.POST:

@@ -59,6 +59,15 @@
     document.getElementById(target.form?.dataset.voids)?.remove();
   });
 
+  // While a date is typed, no button offers to run a plan now. A refresh resets them, so it is done again.
+  function followDate() {
+    const date = document.querySelector("input[name=due_at]")?.value ?? "";
+    for (const each of document.querySelectorAll("[data-if-dated]")) each.hidden = !date;
+    for (const each of document.querySelectorAll("[data-unless-dated]")) each.hidden = Boolean(date);
+    for (const each of document.querySelectorAll("[data-date]")) each.textContent = `${date.replace("T", " ")} UTC`;
+  }
+  for (const name of ["input", "htmx:afterSwap", "pageshow"]) addEventListener(name, followDate);
+
   // Enter would press the form's first button, which is a guess where the field serves another.
   document.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || !event.target.matches("input")) return;

@@ -114,3 +114,26 @@ def test_lifting_a_fence_shows_its_own_step_first_and_why_it_retains_pvs(site, p
     precautions.get_by_text("Show these steps").click()
     expect(page.locator(".step:visible")).to_have_count(len(plan.detail.steps))
     assert violations(page) == []
+
+
+def test_with_a_date_typed_the_button_and_the_answer_say_that_it_is_scheduled(site, page, stage, admin):
+    stage.holds(staging.orphans(2))
+    first, second = (stage.propose(admin, f"scratch-{index}").pk for index in range(2))
+    day = f"{timezone.now() + timedelta(days=3):%Y-%m-%d}"
+
+    site(f"/plans/{first}/")
+    page.get_by_text("Approve for a date instead").click()
+    page.get_by_label("Date and time, in UTC").fill(f"{day}T10:00")
+    expect(page.locator("#approve button")).to_be_hidden()
+
+    site(f"/plans/review/?plan={first}&plan={second}")
+    button = page.locator("#approve button:visible")
+    expect(button).to_have_text(["Approve 2 plans"])
+    page.get_by_label("Run later").fill(f"{day}T10:00")
+    refresh(page)
+    expect(button).to_have_text([f"Schedule 2 plans for {day} 10:00 UTC"])
+    button.click()
+
+    expect(page.locator("main")).to_contain_text(f"Scheduled 2 plans for {day} 10:00 UTC. Nothing changes")
+    expect(page.locator(f"#plan-{first}")).to_contain_text(f"Scheduled for {day} 10:00")
+    assert Plan.objects.scheduled().count() == 2
