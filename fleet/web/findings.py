@@ -83,6 +83,8 @@ def list_findings(request: Request) -> HttpResponseBase:
     if page.rows and page.page == 1 and not request.GET.get("q"):
         owners = owner_totals.of_findings(filterset.qs.unresolved())
         context["owners"] = owners if any(each.owner for each in owners) else []
+    endings = story.endings(page.rows, Plan.objects.visible_to(request.user))
+    context["rows"] = [(finding, endings.get(finding.pk)) for finding in page.rows]
     context |= {"list": page, "can_pick": access.can_anywhere(request.user, Role.OPERATOR)}
     return render(request, "findings/list.html", context)
 
@@ -102,6 +104,7 @@ def show_finding(request: Request, pk: int) -> HttpResponse:
         "remedies": [(remedy, traits_of(finding.rule, remedy.name)) for remedy in finding.detail.remedies],
         "chain": story.chain(finding.detail.chain),
         "timeline": story.timeline(finding, recent),
+        "ending": story.endings([finding], Plan.objects.visible_to(request.user)).get(finding.pk),
         "unfinished": [plan for plan in recent if not plan.finished],
         "same_node": same_node.count() if finding.node else 0,
         "sees_all": access.can(request.user, Role.VIEWER, finding.cluster),

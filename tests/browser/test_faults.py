@@ -137,3 +137,24 @@ def test_with_a_date_typed_the_button_and_the_answer_say_that_it_is_scheduled(si
     expect(page.locator("main")).to_contain_text(f"Scheduled 2 plans for {day} 10:00 UTC. Nothing changes")
     expect(page.locator(f"#plan-{first}")).to_contain_text(f"Scheduled for {day} 10:00")
     assert Plan.objects.scheduled().count() == 2
+
+
+def test_resolved_findings_say_how_each_ended(site, page, stage, admin):
+    stage.holds(
+        staging.orphans(2),
+        web(new=2, pods={"new0": {"node": "dead", "deleted": b.DAY}}),
+        b.node("dead", ready=False),
+    )
+    assert stage.finding("web-new0").blocked_replicas
+    plan = stage.run(stage.approved(admin, "scratch-0"))
+    snoozes.dismiss(admin, dismissed := stage.finding("scratch-1"), "The team wants it")
+    stage.holds(staging.orphans(2), b.pod(claims=["scratch-0", "scratch-1"]), web(new=2), b.node("dead"))
+
+    site("/findings/?status=resolved")
+    expect(page.locator(f"#finding-{plan.finding_id}")).to_contain_text(f"Fixed by plan {plan.pk}")
+    expect(page.locator(f"#finding-{dismissed.pk}")).to_contain_text("Dismissed, and later ended")
+    expect(page.locator("tbody tr", has_text="web-new0").first).to_contain_text("Ended with no plan")
+    expect(page.locator("tbody")).not_to_contain_text(re.compile(r"No remedy|\d blocked"))
+
+    site(f"/findings/{dismissed.pk}/")
+    expect(page.locator(".timeline")).to_contain_text("Dismissed by ada: The team wants it")

@@ -1,10 +1,12 @@
 """How a finding explains itself: the chain of objects around it, and what has happened to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from fleet.models import Finding, Plan
+from django.db.models import QuerySet
+
+from fleet.models import AuditEntry, Finding, Plan
 from reconciler.planner.finding import Link
 
 # Any other kind is a workload, and goes last.
@@ -16,6 +18,8 @@ STAGES = {
     "PodGroup": ("PodGroup", "queue"),
 }
 LINKS_SHOWN = 3
+DECISIONS_SHOWN = 10
+DECISIONS = {"finding.snoozed": "Snoozed", "finding.dismissed": "Dismissed", "finding.unhidden": "Reopened"}
 
 
 class Stage(NamedTuple):
@@ -23,6 +27,11 @@ class Stage(NamedTuple):
     icon: str
     links: list[Link]
     more: int
+
+
+class Ending(NamedTuple):
+    text: str
+    plan_id: int | None = None
 
 
 class Event(NamedTuple):
@@ -52,7 +61,7 @@ def timeline(finding: Finding, plans: Sequence[Plan]) -> list[Event]:
         (None if finding.resolved_at else finding.last_seen, "Last seen"),
         (finding.resolved_at, f"{finding.outcome.capitalize()}: a read no longer showed it"),
     ]
-    events = [Event(at, text) for at, text in moments if at]
+    events = [*(Event(at, text) for at, text in moments if at), *_decisions(finding)]
     for plan in plans:
         made = "proposed" if plan.queued else "previewed"
         events.append(Event(plan.created_at, f"{made} by {plan.requested_by or 'Fleetkeeper'}", plan))
@@ -61,3 +70,31 @@ def timeline(finding: Finding, plans: Sequence[Plan]) -> list[Event]:
         if plan.finished_at:
             events.append(Event(plan.finished_at, f"ended: {plan.state}", plan))
     return sorted(events, key=lambda event: event.at)
+
+
+def _decisions(finding: Finding) -> Iterator[Event]:
+    entries = AuditEntry.objects.filter(action__in=DECISIONS, cluster_id=finding.cluster_id)
+    for entry in entries.filter(target=str(finding.ref), data__finding=finding.pk)[:DECISIONS_SHOWN]:
+        reason = f": {entry.data['reason']}" if entry.data.get("reason") else ""
+        yield Event(entry.at, f"{DECISIONS[entry.action]} by {entry.actor}{reason}")
+
+
+def endings(findings: Sequence[Finding], plans: QuerySet[Plan]) -> dict[int, Ending]:
+    """Return, by id, how each of these findings that is resolved came to end. `plans` may be named."""
+    resolved = [each for each in findings if each.resolved_at]
+    applied = plans.filter(finding__in=resolved, wrote=True).only("finding", "state", "finished_at")
+    latest = {plan.finding_id: plan for plan in applied.order_by("pk")}
+    return {each.pk: _ending(each, latest.get(each.pk)) for each in resolved}
+
+
+def _ending(finding: Finding, plan: Plan | None) -> Ending:
+    if finding.loss_id:
+        return Ending("Its data was destroyed outside a plan")
+    came_back = plan and plan.finished_at and finding.reopened_at and plan.finished_at < finding.reopened_at
+    if plan is None or came_back:
+        return Ending(
+            f"{'Dismissed, and later ended' if finding.dismissed else 'Ended'} with no plan of its own"
+        )
+    if plan.state == Plan.State.SUCCEEDED:
+        return Ending(f"Fixed by plan {plan.pk}", plan.pk)
+    return Ending(f"Ended after plan {plan.pk} had made changes", plan.pk)
