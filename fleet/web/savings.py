@@ -11,7 +11,7 @@ from fleet.models import Saving
 from fleet.services.core import repeats
 from fleet.services.core.spreadsheets import csv_heading, csv_line
 from fleet.services.reports import savings as reports
-from fleet.web.common import coverage, exports
+from fleet.web.common import coverage, exports, misspelt
 from fleet.web.common.forms import checked, refusals_shown_on, status_of
 from fleet.web.common.request import Request
 
@@ -55,6 +55,10 @@ def show_savings(request: Request) -> HttpResponseBase:
             report = reports.make(request.user, filterset)
             shares = [(by, title, report.largest_first(by)) for by, title in SHARES.items()]
             context |= {"report": report, "shares": shares, "shown": SHOWN}
+            if not report.groups:
+                context["doubts"] = misspelt.doubts(
+                    request.user, filterset, reports.of_any_period(request.user)
+                )
     return render(request, "savings.html", context, status=status_of(form))
 
 

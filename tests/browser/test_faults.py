@@ -4,6 +4,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
 
@@ -158,3 +159,25 @@ def test_resolved_findings_say_how_each_ended(site, page, stage, admin):
 
     site(f"/findings/{dismissed.pk}/")
     expect(page.locator(".timeline")).to_contain_text("Dismissed by ada: The team wants it")
+
+
+def test_a_mistyped_name_gets_the_one_that_was_meant(site, page, stage, admin):
+    stage.holds(b.stored(labels={"team": "payments"}))
+    stage.approved(admin)
+    for path, meant in (
+        ("/savings/?owner=paymnts", "Nothing here has the owner paymnts. Did you mean payments?"),
+        ("/savings/?cluster=prd", "Did you mean prod?"),
+        ("/savings/?storage_class=Fast", "Did you mean fast?"),
+        ("/savings/?label=env%3Dprod", "No cluster has the label env=prod."),
+        ("/audit/?action=plan.aproved", "Did you mean plan.approved?"),
+        ("/findings/?namespace=shp", "Did you mean shop?"),
+    ):
+        site(path)
+        expect(page.locator("main")).to_contain_text(meant)
+        expect(page.locator("main")).not_to_contain_text("No PV was freed")
+
+    site(reverse("route-list"))
+    for label, text in (("Name", "team"), ("Apprise URL", "json://chat.invalid/"), ("Owners", "paymnts")):
+        page.get_by_label(label, exact=True).fill(text)
+    page.get_by_role("button", name="Add the route").click()
+    expect(page.locator("main")).to_contain_text("the owner paymnts. Did you mean payments?")

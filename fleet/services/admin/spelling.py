@@ -1,11 +1,11 @@
-"""Warns of a namespace or storage class that no read has shown. It may come later, so none is refused."""
+"""Warns of a namespace, owner or other name that no read has shown. It may come later, so it is allowed."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 
 from django.db.models import QuerySet
 
-from fleet.models import Cluster, Role, Shard, TrackedVolume, User
+from fleet.models import Cluster, Finding, Role, Shard, TrackedVolume, User
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import snapshots
@@ -35,6 +35,34 @@ def doubts(
     return found
 
 
+def of_owners(names: Sequence[str]) -> list[str]:
+    """Return a warning for each of these owners that nothing in the fleet has. For an admin of the fleet."""
+    owned = (
+        each.objects.values_list("owner", flat=True).order_by().distinct()
+        for each in (TrackedVolume, Finding)
+    )
+    known = {owner for owners in owned for owner in owners} if names else set()
+    unknown = (name for name in names[:MOST_CHECKED] if name not in known)
+    return [f"No PV or finding has the owner {name}. {advice(name, known)}" for name in unknown]
+
+
+def of_labels(clusters: QuerySet[Cluster], terms: Sequence[str]) -> list[str]:
+    """Return a warning for each KEY or KEY=VALUE that none of these clusters has."""
+    pairs = {f"{k}={v}" for labels in clusters.values_list("labels", flat=True) for k, v in labels.items()}
+    keys = {pair.partition("=")[0] for pair in pairs}
+    unknown = (term for term in terms[:MOST_CHECKED] if term not in pairs | keys)
+    return [f"No cluster has the label {term}. {advice(term, pairs)}" for term in unknown]
+
+
+def advice(name: str, known: Collection[str]) -> str:
+    """Return the sentence that follows a name which is not among the known ones."""
+    by_lower_case = {each.lower(): each for each in sorted(known) if each}
+    close = get_close_matches(name.lower(), by_lower_case, n=1)
+    # Such as "approved" for "plan.approved".
+    close = close or [each for each in by_lower_case if name.lower() in each]
+    return f"Did you mean {by_lower_case[close[0]]}?" if close else "Check its spelling."
+
+
 def _namespaces(clusters: QuerySet[Cluster]) -> set[str]:
     return set(Shard.objects.filter(cluster__in=clusters).values_list("namespace", flat=True).distinct())
 
@@ -49,5 +77,4 @@ def _empty_namespaces(cluster: Cluster) -> set[str]:
 def _unknown(wanted: list[str], known: Collection[str], lead: str) -> Iterable[str]:
     for name in wanted[:MOST_CHECKED]:
         if name != "*" and not any(globs.matches(each, [name]) for each in known):
-            close = get_close_matches(name.lower(), known, n=1)
-            yield f"{lead} {name}. " + (f"Did you mean {close[0]}?" if close else "Check its spelling.")
+            yield f"{lead} {name}. {advice(name, known)}"

@@ -86,6 +86,11 @@ def in_period(user: User, report: Report) -> QuerySet[Saving]:
     return Saving.objects.visible_to(user).filter(noticed_at__range=period)
 
 
+def of_any_period(user: User) -> list[QuerySet[Any]]:
+    """Return the rows whose names a report can be narrowed by."""
+    return [each.objects.visible_to(user) for each in (Saving, Finding, QuarantinedVolume)]
+
+
 def _sources(user: User, report: Report) -> Iterator[tuple[str, QuerySet[Any]]]:
     yield "freed", in_period(user, report).filter(how=Saving.How.FREED)
     yield "by_hand", in_period(user, report).filter(how=Saving.How.CLEANED_UP)

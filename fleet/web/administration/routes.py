@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from fleet.models import Notification, Role, Route
+from fleet.models import Cluster, Notification, Role, Route
 from fleet.services.admin import spelling
 from fleet.services.core import access
 from fleet.services.notices import routes
@@ -55,6 +55,9 @@ def show_routes(request: Request) -> HttpResponse:
             )
             messages.success(request, f"Added the route {route}. Send it a test to be sure of its URL.")
             warn(request, spelling.doubts(request.user, None, form.cleaned_data["namespaces"]))
+            warn(request, spelling.of_owners(route.owners))
+            labels = [f"{key}={value}" for key, value in route.cluster_labels.items()]
+            warn(request, spelling.of_labels(Cluster.objects.all(), labels))
             return redirect("route-list")
     unsent = dict(Notification.objects.values_list("destination").annotate(Count("pk")))
     context = {

@@ -9,6 +9,7 @@ from django.http import QueryDict
 
 from fleet.services.core.errors import Invalid
 from fleet.services.plans.batch import MAX_BATCH, check_size
+from fleet.web.common import misspelt
 from fleet.web.common.request import Request
 
 PAGE_SIZE = 50
@@ -29,6 +30,8 @@ class Listing:
     uncounted: bool
     filtered: bool
     refresh_seconds: int
+    # Why there may be no rows.
+    doubts: list[str]
 
     @property
     def first(self) -> int:
@@ -54,6 +57,7 @@ def page_of(request: Request, filterset: Any) -> Listing:
     # The ids first, so that sorting and skipping never carry the wide rows.
     ids = list(rows.values_list("pk", flat=True)[start : start + ahead + 1])
     shown = filterset.queryset.order_by().in_bulk(ids[:size])
+    empty = not ids and page == 1 and filterset.is_valid()
     return Listing(
         form=filterset.form,
         rows=[shown[pk] for pk in ids[:size] if pk in shown],
@@ -63,6 +67,7 @@ def page_of(request: Request, filterset: Any) -> Listing:
         uncounted=len(ids) > ahead,
         filtered=any(request.GET.get(name) for name in filterset.filters if name != "sort"),
         refresh_seconds=60 if searching else 10,
+        doubts=misspelt.doubts(request.user, filterset, [filterset.queryset]) if empty else [],
     )
 
 

@@ -2,6 +2,7 @@ import pytest
 
 from fleet.models import Workload
 from fleet.web.common import listing
+from tests import builders as b
 from tests.fleet.web.pages import HTMX, csv_rows, ids_in, text_of
 
 LISTS = ("/clusters/", "/findings/", "/workloads/", "/plans/", "/quarantine/", "/audit/")
@@ -93,3 +94,10 @@ def test_a_banner_says_when_no_scheduler_is_alive(viewer, signed_in):
 def test_a_refresh_after_the_sign_in_has_expired_is_not_sent_to_another_page(db, client):
     response = client.get("/plans/", headers=HTMX)
     assert (response.status_code, "HX-Redirect" in response) == (401, False)
+
+
+def test_a_suggestion_names_nothing_that_the_person_may_not_see(stage, viewer, neighbour, signed_in):
+    stage.holds(b.stored(labels={"team": "payments"}))
+    for path in ("/findings/?owner=paymnts", "/savings/?owner=paymnts"):
+        told = [text_of(signed_in(user).get(path)) for user in (viewer, neighbour)]
+        assert ["Did you mean payments?" in text for text in told] == [True, False]
