@@ -1,12 +1,17 @@
 """`fleetkeeper user`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fleet.cli.server import django_loaded
 from fleet.cli.terminal import fail, note
+
+if TYPE_CHECKING:
+    from fleet.models import User
 
 app = typer.Typer(name="user", help="Add people, give them roles and make sign-in links.")
 
@@ -62,7 +67,8 @@ def grant(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: N
         from fleet.services.admin.accounts import people
 
         scope = clusters.named(cluster) if cluster else None
-        given = people.grant(None, people.named(name), Role[role.name], scope, namespace)
+        with _noting_stops(person := people.named(name)):
+            given = people.grant(None, person, Role[role.name], scope, namespace)
         typer.echo(people.outcome_of(None, given))
 
 
@@ -72,7 +78,8 @@ def deactivate(name: str) -> None:
     with django_loaded():
         from fleet.services.admin.accounts import people
 
-        people.deactivate(None, people.named(name))
+        with _noting_stops(person := people.named(name)):
+            people.deactivate(None, person)
         typer.echo(f"Deactivated {name}.")
 
 
@@ -95,3 +102,14 @@ def list_users() -> None:
         for user in User.objects.order_by("username").prefetch_related("grants__cluster"):
             roles = ", ".join(map(str, user.grants.all())) or "no role"
             typer.echo(f"{user}: {roles}{'' if user.is_active else ' (deactivated)'}")
+
+
+@contextmanager
+def _noting_stops(person: "User") -> Iterator[None]:
+    """Say what a change to the person's roles has stopped. It does not ask, as scripts take access away."""
+    from fleet.services.admin import stoppages
+
+    with stoppages.of_person(person, confirmed=True) as stops:
+        yield
+    for sentence in stops:
+        note(f"Warning: {sentence}")

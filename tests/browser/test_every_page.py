@@ -32,6 +32,7 @@ RULES_OF_COLOUR = ("color-contrast", "link-in-text-block")
 SHOWN_ELSEWHERE = {
     *("400.html", "403.html", "404.html", "500.html", "refused.html", "components/refusal.html"),
     *("accounts/link.html", "overview/welcome.html", "administration/checked.html", "layout/fragment.html"),
+    *("gone.html", "stops.html", "findings/ending.html"),
 }
 
 

@@ -181,3 +181,49 @@ def test_a_mistyped_name_gets_the_one_that_was_meant(site, page, stage, admin):
         page.get_by_label(label, exact=True).fill(text)
     page.get_by_role("button", name="Add the route").click()
     expect(page.locator("main")).to_contain_text("the owner paymnts. Did you mean payments?")
+
+
+@pytest.fixture
+def dated_plan(stage, shop_admin):
+    routes.add(None, "chat", "json://chat.invalid/", routes.Conditions())
+    stage.holds(b.stored())
+    plan = stage.propose(shop_admin)
+    return dated.schedule(shop_admin, plan, plan.digest, timezone.now() + timedelta(days=3))
+
+
+def test_taking_a_role_away_says_first_what_will_stop(site, page, stage, shop_admin, dated_plan):
+    standing.save(shop_admin, stage.cluster, "orphan-claim", "shop")
+    page.on("dialog", lambda dialog: dialog.accept())
+
+    def lower_the_role():
+        for label, text in (("Name", "sam"), ("Namespace", "shop")):
+            page.get_by_label(label, exact=True).fill(text)
+        page.get_by_label("Cluster").select_option("prod")
+        page.get_by_role("button", name="Give the role").click()
+
+    for act in (
+        lower_the_role,
+        *(page.get_by_label(name).click for name in ("Remove sam", "Deactivate sam")),
+    ):
+        site(reverse("people"))
+        act()
+        expect(page.locator("#stops")).to_contain_text(f"Plan {dated_plan.pk} (scratch in prod, dated 20")
+        expect(page.locator("#stops")).to_contain_text("orphan-claim in shop in prod ends for good")
+        assert StandingApproval.objects.get().state == "active"
+    assert violations(page) == []
+
+    page.get_by_role("button", name="Go ahead").click()
+    expect(page.locator("main")).to_contain_text("Deactivated sam.")
+    assert StandingApproval.objects.get().state == "void"
+
+
+def test_removing_a_route_asks_and_says_first_what_will_stop(site, page, dated_plan):
+    site(reverse("route-list"))
+    for answer in ("dismiss", "accept"):
+        page.once("dialog", lambda dialog, answer=answer: getattr(dialog, answer)())
+        page.get_by_role("button", name="Remove chat").click()
+    expect(page.locator("#stops")).to_contain_text(re.compile(f"Plan {dated_plan.pk} .* does not run"))
+    assert Route.objects.exists()
+
+    page.get_by_role("button", name="Go ahead").click()
+    expect(page.locator("main")).to_contain_text("Removed the route chat.")

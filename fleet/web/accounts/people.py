@@ -13,11 +13,11 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import Cluster, Role, User
-from fleet.services.admin import spelling
+from fleet.services.admin import spelling, stoppages
 from fleet.services.admin.accounts import people, sign_in
 from fleet.services.core import access
 from fleet.services.core.errors import Denied
-from fleet.web.common.forms import posted, refusals_shown_on, shown_at, status_of, warn
+from fleet.web.common.forms import ask_first, confirmed, posted, refusals_shown_on, shown_at, status_of, warn
 from fleet.web.common.request import Request
 
 
@@ -53,7 +53,12 @@ def list_people(request: Request) -> HttpResponse:
                 return _with_link(request, added)
             # Asked first, so that a refusal does not tell which names exist.
             access.require(request.user, Role.ADMIN, *scope[1:])
-            given = people.grant(request.user, people.named(name), *scope)
+            person = people.named(name)
+            try:
+                with stoppages.of_person(person, confirmed=confirmed(request)):
+                    given = people.grant(request.user, person, *scope)
+            except stoppages.Unconfirmed as asked:
+                return ask_first(request, f"Lower the role of {person}?", asked.stops, "people")
             messages.success(request, people.outcome_of(request.user, given))
             warn(request, doubts)
             return redirect("people")
@@ -63,7 +68,11 @@ def list_people(request: Request) -> HttpResponse:
 @require_POST
 def revoke_grant(request: Request, pk: int) -> HttpResponse:
     given = get_object_or_404(people.grants_administered_by(request.user), pk=pk)
-    people.revoke(request.user, given)
+    try:
+        with stoppages.of_person(given.user, confirmed=confirmed(request)):
+            people.revoke(request.user, given)
+    except stoppages.Unconfirmed as asked:
+        return ask_first(request, f"Remove {given.user} as {given}?", asked.stops, "people")
     messages.success(request, people.outcome_of(request.user, given, revoked=True))
     return redirect("overview" if given.user == request.user else "people")
 
@@ -76,7 +85,11 @@ def make_link(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def deactivate(request: Request, pk: int) -> HttpResponse:
     person = _person(request, pk)
-    people.deactivate(request.user, person)
+    try:
+        with stoppages.of_person(person, confirmed=confirmed(request)):
+            people.deactivate(request.user, person)
+    except stoppages.Unconfirmed as asked:
+        return ask_first(request, f"Deactivate {person}?", asked.stops, "people")
     messages.success(request, f"Deactivated {person}. Their sessions, password and tokens no longer work.")
     return redirect("people")
 

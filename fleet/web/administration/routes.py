@@ -9,11 +9,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from fleet.models import Cluster, Notification, Role, Route
-from fleet.services.admin import spelling
+from fleet.services.admin import spelling, stoppages
 from fleet.services.core import access
 from fleet.services.notices import routes
 from fleet.web.administration.forms import LabelsField
-from fleet.web.common.forms import posted, refusals_shown_on, status_of, warn
+from fleet.web.common.forms import ask_first, confirmed, posted, refusals_shown_on, status_of, warn
 from fleet.web.common.request import Request
 
 
@@ -77,7 +77,10 @@ def send_test(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def remove_route(request: Request, pk: int) -> HttpResponse:
-    routes.remove(request.user, route := _route(request, pk))
+    route = _route(request, pk)
+    if not confirmed(request) and (stops := stoppages.of_route(route)):
+        return ask_first(request, f"Remove the route {route}?", stops, "route-list")
+    routes.remove(request.user, route)
     messages.success(request, f"Removed the route {route}.")
     return redirect("route-list")
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
 
 from fleet.services.core.errors import Invalid, Refused
 
@@ -30,6 +32,18 @@ def shown_at(request: HttpRequest) -> datetime | None:
 def warn(request: HttpRequest, doubts: Iterable[str]) -> None:
     for doubt in doubts:
         messages.warning(request, doubt)
+
+
+def confirmed(request: HttpRequest) -> bool:
+    """Return whether the person has seen what their change stops, and has said to go ahead."""
+    return request.POST.get("confirmed") == "yes"
+
+
+def ask_first(request: HttpRequest, question: str, stops: list[str], back: str) -> HttpResponse:
+    """Return a page that lists what a change would stop, with a form that sends it again as confirmed."""
+    response = render(request, "stops.html", {"question": question, "stops": stops, "back": reverse(back)})
+    response["HX-Retarget"], response["HX-Reswap"] = "#main .content", "innerHTML show:window:top"
+    return response
 
 
 def status_of(*shown: forms.BaseForm) -> int:

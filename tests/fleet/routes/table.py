@@ -108,7 +108,7 @@ def _administration(w):
         get("route-list", **FLEET_ADMIN),
         post("route-list", data=route | {"urgency": "info"}, **FLEET_ADMIN),
         post("route-test", w.route, **FLEET_ADMIN),
-        post("route-remove", w.route, **FLEET_ADMIN),
+        post("route-remove", w.route, data={"confirmed": "yes"}, **FLEET_ADMIN),
         get("api:route-list", **FLEET_ADMIN),
         post("api:route-list", data=route, **FLEET_ADMIN, ok=201),
         get("api:route-detail", w.route, **FLEET_ADMIN),
