@@ -227,3 +227,23 @@ def test_removing_a_route_asks_and_says_first_what_will_stop(site, page, dated_p
 
     page.get_by_role("button", name="Go ahead").click()
     expect(page.locator("main")).to_contain_text("Removed the route chat.")
+
+
+def test_a_tick_to_destroy_holds_only_for_the_data_that_it_was_given_for(site, page, stage):
+    stage.holds(web(new=4))
+    site(f"/workloads/{Workload.objects.get().pk}/?replicas=3")
+    side = page.locator("#controller")
+    tick = side.get_by_label("Destroy it instead")
+
+    tick.check()
+    refresh(page)
+    expect(tick).to_be_checked()
+    page.locator("#replicas").fill("1")
+    expect(side).to_contain_text("Removes 3 running pods")
+    expect(tick).not_to_be_checked()
+
+    tick.check()
+    stage.holds(web(new=5))
+    refresh(page)
+    expect(side).to_contain_text("Removes 4 running pods")
+    expect(tick).not_to_be_checked()

@@ -1,5 +1,6 @@
 """Previews arranged for a page: strategies side by side, and a picture of the pods by revision and node."""
 
+import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -77,6 +78,14 @@ class Side:
     @property
     def tied(self) -> list[str]:
         return [pod.name for pod in self.preview.pods if pod.uncertain]
+
+    @property
+    def at_stake(self) -> str:
+        """Return a digest of the pods and data that go. A tick to destroy them holds for one digest."""
+        outcome = self.preview.outcome
+        return hashlib.sha256(
+            repr((self.going, self.tied, outcome.pods, outcome.destroyed_bytes)).encode()
+        ).hexdigest()[:12]
 
     @property
     def left_running(self) -> int:
