@@ -53,9 +53,13 @@ class Witness:
         """Of a PV whose PVC is not being deleted."""
         ephemeral = is_ephemeral(self._snapshot, claim)
         sets = self._snapshot.sets_by_prefix(claim.namespace, claim.name)
+        users = [pod for pod in self._snapshot.pods_using(claim) if pod.active]
         if not sets:
-            # The garbage collector may come to the PVC a read later.
-            orphaned = earlier.workload and claim.owned_by(earlier.workload.uid)
+            # The garbage collector or a person may come to the PVC many reads after its set has gone.
+            former = earlier.workload
+            orphaned = former and (
+                claim.owned_by(former.uid) or all(pod.owned_by(former.uid) for pod in users)
+            )
             return (earlier if orphaned else Sighting(ephemeral=ephemeral)).of(volume)
         workload = sets[-1]
         status, replicas = workload.status, workload.replicas or 0
@@ -67,7 +71,8 @@ class Witness:
         return Sighting(
             ephemeral=ephemeral,
             workload=workload.ref,
-            replicas=max(replicas, earlier.replicas if shrinking else 0),
+            # A StatefulSet leaves the PVCs of a scale-down, for someone to delete later.
+            replicas=max(replicas, earlier.replicas if shrinking or not users else 0),
             revision=(rolling and earlier.revision) or status.update_revision,
         ).of(volume)
 

@@ -123,3 +123,25 @@ def test_a_pause_that_is_lifted_with_its_annotation_is_told_once(stage):
     stage.read()
     assert "CloneSet shop/web" in AuditEntry.objects.get(action="protection.pause-lifted").summary
     assert Notification.objects.filter(topic="pause-lifted").count() == 1
+
+
+def database(replicas):
+    made = b.stateful_set(replicas=replicas)
+    return [made, *(b.member(made, ordinal) for ordinal in range(replicas))]
+
+
+@pytest.mark.parametrize(
+    ("then", "user", "cause"),
+    [
+        ([], [], "StatefulSet db was deleted."),
+        (database(1), [], "StatefulSet db was scaled from 2 to 1."),
+        ([], [b.pod(claims=["data-db-1"])], "The PVC was deleted, and no change that explains it was seen."),
+    ],
+)
+def test_a_pvc_that_goes_some_reads_after_its_set_has_that_as_its_cause(stage, then, user, cause):
+    stage.holds(database(2))
+    stage.holds(then, b.member_claims(b.stateful_set(), 1, annotations={"fleetkeeper.io/keep": "true"}), user)
+    stage.read()
+    stage.holds(then)
+
+    assert Loss.objects.get(claim_name="data-db-1").cause == cause
