@@ -19,7 +19,7 @@ from fleet.web.common import listing
 from fleet.web.common.forms import checked, shown_at
 from fleet.web.common.request import Request
 from reconciler.model.phrases import count
-from reconciler.planner.catalog import standing_remedies, traits_of
+from reconciler.planner.catalog import rule_named, standing_remedies, traits_of
 
 MATCHES_SHOWN = 20
 
@@ -122,7 +122,9 @@ def _report(request: Request, done: str, row: StandingApproval) -> None:
             request, f"{done}. {row.cluster} is read-only, so it does nothing until writes are allowed."
         )
     elif row.state == "active":
-        messages.success(request, f"{done}. From its next read, {row.cluster} gets {row} without asking.")
+        where = f"{f'namespace {row.namespace}' if row.namespace else 'every namespace'} of {row.cluster}"
+        found = f"Each “{rule_named(row.rule).title}” finding in {where}"
+        messages.success(request, f"{done}. {found} now gets the remedy “{row.traits.title}” without asking.")
     else:
         messages.warning(request, f"{done}. It approves nothing until another admin confirms it here.")
 

@@ -41,11 +41,13 @@ def titled(item: Object) -> str:
 
 
 def not_judged(young: int, undated: int) -> list[str]:
-    """Of the objects that would be findings if they were known to be old enough."""
+    """Return sentences about the objects that would be findings if they were known to be old enough."""
     sentences = (
-        young and f"Left out as younger than min_age_seconds: {count(young, 'object')}.",
+        young
+        and f"Too new to report yet: {count(young, 'object')}. Something that looks unused may be about to "
+        "be used, so it is reported once it reaches the policy's minimum age, an hour by default.",
         undated
-        and f"Left out for want of a creation time: {count(undated, 'object')}. "
-        "With min_age_seconds at 0, age does not count.",
+        and f"Not reported, as the creation time is missing: {count(undated, 'object')}. "
+        "To report objects of any age, set the policy's min_age_seconds to 0.",
     )
     return [sentence for sentence in sentences if sentence]

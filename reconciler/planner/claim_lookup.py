@@ -67,5 +67,5 @@ def explain_claim(
     return no_orphan(
         "young",
         f"Nothing uses {name}, but its pod may be on the way.",
-        f"It was made at {when(created)}, and min_age_seconds leaves it alone until {when(judged)}.",
+        f"It was made at {when(created)}, so it is too new to be reported until {when(judged)}.",
     )

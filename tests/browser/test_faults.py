@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from fleet.models import Plan, Route, StandingApproval, Workload
+from fleet.models import Cluster, Plan, Route, StandingApproval, Workload
 from fleet.services.approvals import dated, snoozes, standing
 from fleet.services.notices import routes
 from fleet.services.plans import proposals
@@ -18,7 +18,6 @@ from tests import builders as b
 from tests.browser.accessibility import violations
 from tests.browser.steps import forget_refusals, refresh
 from tests.fleet import staging
-from tests.fleet.web.pages import csv_rows
 from tests.reconciler.planner.scaledown.sets import HELD, web
 
 pytestmark = pytest.mark.slow
@@ -247,3 +246,18 @@ def test_a_tick_to_destroy_holds_only_for_the_data_that_it_was_given_for(site, p
     refresh(page)
     expect(side).to_contain_text("Removes 4 running pods")
     expect(tick).not_to_be_checked()
+
+
+def test_a_newcomer_s_first_cluster_is_told_of_in_plain_sentences(site, page, stage):
+    stage.holds()
+    Cluster.objects.update(left_out={"young": 14})
+    site("/clusters/prod/")
+    expect(page.locator("main")).to_contain_text("Too new to report yet: 14 objects.")
+    expect(page.locator("main")).not_to_contain_text("min_age_seconds")
+
+    site("/approvals/?cluster=prod&rule=rollout-risk")
+    expect(page.locator("#trial")).to_contain_text(
+        "later findings get the remedy “Keep PVCs” without asking."
+    )
+    page.get_by_role("button", name="Save the standing approval").click()
+    expect(page.locator("main")).to_contain_text("in every namespace of prod now gets the remedy “Keep PVCs”")

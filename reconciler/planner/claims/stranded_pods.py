@@ -122,7 +122,7 @@ class Stranding:
         elif not ready and not (local and volume.age_seconds(self._now) >= self._policy.min_age_seconds):
             name = placement.node_name
             advice = (
-                "The PV is younger than min_age_seconds, so its node may yet register."
+                "The PV is new, so its node may still be joining the cluster."
                 if local
                 else "Its data may outlive the node. Bring the node back, or move the PV with its "
                 "driver's own tools."

@@ -173,7 +173,7 @@ def test_the_report_counts_what_is_too_young(tmp_path):
     folder = as_folder({"dump.json": [b.node(), b.pod(), *b.stored(age=5)]}, tmp_path)
     words = ("scan", "-f", folder, "--at", b.ago(0))
     assert (run_json(*words)["too_young"], run_json(*words, "-n", "other")["too_young"]) == (1, 0)
-    assert "younger than min_age_seconds: 1 object" in run(*words).stdout
+    assert "Too new to report yet: 1 object" in run(*words).stdout
 
 
 def test_a_dump_with_no_podgroup_does_not_say_that_one_is_missing(tmp_path):

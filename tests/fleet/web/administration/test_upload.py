@@ -62,6 +62,6 @@ def test_the_clusters_page_says_what_a_bundle_left_out(page, tmp_path):
     archive = as_archive({"dump.json": [b.node(), b.pod(), undated], "<b>.json": {"version": 1}}, tmp_path)
     files = SimpleUploadedFile(archive.name, archive.read_bytes())
     text = page.post(PAGE, {"name": "copy", "files": files}, follow=True).text
-    assert "for want of a creation time: 1 object" in text
+    assert "the creation time is missing: 1 object" in text
     assert "&lt;b&gt;.json</code> contains something with no" in text
     assert "no finding that needs a look" not in text
