@@ -27,12 +27,15 @@ from reconciler.planner.claims.protection import Cover
 
 class LossSerializer(serializers.ModelSerializer[Loss]):
     cluster = serializers.CharField(source="cluster_name", help_text="It may have been removed since.")
+    saved_claim = Struct(
+        dict[str, Any] | None, help_text="The PVC's manifest, if the PV's note had saved it."
+    )
 
     class Meta:
         model = Loss
         fields = read_only_fields = (
             *("id", "cluster", "namespace", "claim_name", "volume", "uid", "bytes", "storage_class"),
-            *("owner", "workload", "cause", "last_seen_at", "noticed_at"),
+            *("owner", "workload", "cause", "last_seen_at", "noticed_at", "disk", "saved_claim"),
         )
 
 

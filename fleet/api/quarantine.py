@@ -8,13 +8,14 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from fleet.api.base import ObjectRow, Proposing, Routes, Struct
+from fleet.api.base import Input, ObjectRow, Proposing, Routes, Struct
 from fleet.api.findings import OwnerTotalsSerializer
 from fleet.api.plan_shapes import PlanSerializer, created
 from fleet.api.plans import BulkResultsSerializer
 from fleet.filters import QuarantineFilter
 from fleet.models import QuarantinedVolume
 from fleet.services.core.errors import Invalid
+from fleet.services.inventory import deleted_object_news
 from fleet.services.plans import proposals, restores
 from fleet.services.plans.batch import MAX_BATCH, MAX_RESTORED
 from fleet.services.reports import owner_totals
@@ -31,13 +32,16 @@ class QuarantinedVolumeSerializer(ObjectRow):
     purge_after = serializers.DateTimeField(
         help_text="When a purge is proposed. Only a standing purge applies it unasked."
     )
+    object_deleted_at = serializers.DateTimeField(
+        allow_null=True, help_text="Set if the PV's object was deleted. A restore makes it again."
+    )
 
     class Meta:
         model = QuarantinedVolume
         fields = read_only_fields = (
             *("id", "cluster", "object", "volume", "namespace", "claim_name", "bytes", "storage_class"),
             *("former_policy", "quarantined_at", "purge_after", "saved_claim", "cause", "owner", "workload"),
-            *("node", "node_gone", "disk", "deletion", "swapped_out_by"),
+            *("node", "node_gone", "disk", "deletion", "swapped_out_by", "object_deleted_at"),
         )
 
 
@@ -77,6 +81,10 @@ class Restoration(_Replacing):
     )
 
 
+class Forgetting(Input):
+    confirm = serializers.CharField(max_length=253, help_text="The name of the former PVC.")
+
+
 class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     """PVs that were kept when their PVCs were deleted."""
 
@@ -104,6 +112,13 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     def purge(self, request: Request, pk: str) -> Response:
         """Propose to have the provisioner destroy the PV and its disk, or remove it if its node is gone."""
         return created(self, proposals.propose_purge(self.actor, self.get_object()))
+
+    @extend_schema(request=Forgetting, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def forget(self, request: Request, pk: str) -> Response:
+        """End the quarantine of a PV whose object was deleted. Its disk is not touched."""
+        deleted_object_news.forget(self.actor, self.get_object(), self.body(Forgetting)["confirm"])
+        return Response(status=204)
 
     @extend_schema(request=Restorations, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-restore")

@@ -26,10 +26,6 @@ class TrackedVolume(ClusterObject, Owned):
         SCALE_DOWN = "scale-down", "Its set was scaled down, and still has replicas"
         OTHER = "other", "Its PVC went some other way"
 
-    class ObjectDeleted(models.TextChoices):
-        ON_RETAIN = "on-retain", "A watch saw the PV's object go while it was on Retain"
-        UNSEEN = "unseen", "It was on Retain at the last read, and nothing saw it go"
-
     claim_name = models.CharField(max_length=253)
     claim_uid = models.CharField(max_length=64, blank=True, default="")
     bytes = models.BigIntegerField(default=0)
@@ -66,8 +62,8 @@ class TrackedVolume(ClusterObject, Owned):
     deletion = models.CharField(max_length=253, blank=True, default="")
     # The id of the restore that deleted its PVC to make room for an earlier PV.
     swapped_out_by = models.CharField(max_length=100, blank=True, default="")
-    # Set if only its `SavedVolume` is left. The tracker leaves this column alone.
-    object_deleted = models.CharField(max_length=10, choices=ObjectDeleted, blank=True, default="")
+    # The first read that showed its object deleted. Only its disk and its `SavedVolume` are left.
+    object_deleted_at = models.DateTimeField(null=True, blank=True)
 
     # The first read that showed it out of quarantine, and the first that showed it gone.
     left_quarantine_at = models.DateTimeField(null=True, blank=True)
@@ -118,9 +114,10 @@ class SavedVolume(models.Model):
     cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
     uid = models.CharField(max_length=64)
     resource_version = models.CharField(max_length=64)
-    # A `reconciler.model.storage.Volume` as JSON, which holds no secret. Plans are made from it.
+    # A `reconciler.model.storage.Volume` as JSON, which holds no secret. Once the object is
+    # deleted, it is the outline of `reconciler.model.deleted_volumes`.
     outline = models.TextField()
-    # The mount options and a driver's attributes may hold a password.
+    # The whole spec. The mount options and a driver's attributes may hold a password.
     encrypted_manifest = models.TextField()
 
     class Meta:

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Self
 
+import yaml
 from django.db import models
 from django.db.models import Q
 
@@ -66,6 +67,10 @@ class Loss(VolumeEnd):
 
     class Meta:
         proxy = True
+
+    @property
+    def saved_claim_as_yaml(self) -> str:
+        return yaml.safe_dump(self.saved_claim, allow_unicode=True)
 
 
 class Saving(VolumeEnd):

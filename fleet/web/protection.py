@@ -32,7 +32,7 @@ COLUMNS = {"cluster": "cluster_name"} | {
     name: name
     for name in (
         *("namespace", "claim_name", "volume", "bytes", "storage_class", "owner", "workload", "cause"),
-        *("last_seen_at", "noticed_at"),
+        *("last_seen_at", "noticed_at", "disk"),
     )
 }
 MOST_GROUPS = 8

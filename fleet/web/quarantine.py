@@ -13,6 +13,7 @@ from fleet.models import Plan, QuarantinedVolume, Role, TrackedVolume
 from fleet.services.approvals import recorded_interest
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
+from fleet.services.inventory import deleted_object_news
 from fleet.services.plans import proposals, restores
 from fleet.services.plans.batch import Outcome
 from fleet.services.reports import deletions, owner_totals
@@ -24,7 +25,7 @@ from reconciler.planner.claims.interest import first_of_each
 
 COLUMNS = exports.object_columns(
     *("namespace", "claim_name", "bytes", "storage_class", "former_policy", "quarantined_at", "purge_after"),
-    *("owner", "workload", "node", "node_gone", "disk", "deletion", "swapped_out_by"),
+    *("owner", "workload", "node", "node_gone", "disk", "deletion", "swapped_out_by", "object_deleted_at"),
     volume="name",
 )
 DELETIONS_SHOWN = 5
@@ -47,6 +48,10 @@ class RestoreForm(forms.Form):
         label="Allow a mixture of earlier and new PVs",
         help_text="For a pod that also mounts a PVC with no earlier PV, such as a cache.",
     )
+
+
+class ForgetForm(forms.Form):
+    confirm = forms.CharField(max_length=253, label="Type the former PVC's name")
 
 
 @require_safe
@@ -82,6 +87,8 @@ def show_volume(request: Request, pk: int) -> HttpResponse:
         "form": RestoreForm(initial={"claim_name": volume.claim_name, "namespace": volume.namespace}),
         "can_act": not volume.cluster.uploaded
         and access.can(request.user, Role.OPERATOR, volume.cluster, volume.namespace),
+        "forget_form": ForgetForm(),
+        "can_forget": access.can(request.user, Role.APPROVER, volume.cluster, volume.namespace),
     }
     return render(request, "quarantine/volume.html", context)
 
@@ -99,6 +106,13 @@ def propose_restore(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def propose_purge(request: Request, pk: int) -> HttpResponse:
     return redirect("plan", proposals.propose_purge(request.user, _still_there(request, pk), queued=False).pk)
+
+
+@require_POST
+def forget_volume(request: Request, pk: int) -> HttpResponse:
+    volume = _still_there(request, pk)
+    deleted_object_news.forget(request.user, volume, checked(ForgetForm(request.POST))["confirm"])
+    return redirect("quarantine", pk)
 
 
 @require_POST

@@ -68,6 +68,7 @@ urlpatterns = [
     path("deletions/<int:pk>/acknowledge/", deletions.acknowledge, name="deletion-acknowledge"),
     path("quarantine/", quarantine.list_volumes, name="quarantine-list"),
     path("quarantine/batch/", quarantine.act_on_volumes, name="quarantine-batch"),
+    path("quarantine/<int:pk>/forget/", quarantine.forget_volume, name="quarantine-forget"),
     path("quarantine/<int:pk>/", quarantine.show_volume, name="quarantine"),
     path("quarantine/<int:pk>/restore/", quarantine.propose_restore, name="quarantine-restore"),
     path("quarantine/<int:pk>/purge/", quarantine.propose_purge, name="quarantine-purge"),

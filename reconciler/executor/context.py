@@ -1,6 +1,6 @@
 """What the steps of one call to `advance` share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -8,6 +8,7 @@ from functools import cached_property
 
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model import kinds
+from reconciler.model.deleted_volumes import Saved
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Ref
 from reconciler.model.namespace import Namespace
@@ -45,6 +46,8 @@ class Context:
     policy: Policy
     progress: Progress
     clock: Callable[[], datetime]
+    # The PVs whose objects were deleted, which only a server knows of.
+    saved_volumes: Sequence[Saved] = ()
     _reasons: dict[str, tuple[datetime, Reasons]] = field(default_factory=dict)
     _labels: dict[str, dict[str, str] | None] = field(default_factory=dict)
 

@@ -55,7 +55,7 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
     except ClusterError:
         volumes, places[_UNSEEN] = {}, refs
     for ref in refs:
-        if (live := volumes.get(ref.name)) and live.object.uid == ref.uid and live.object.retention:
+        if (live := volumes.get(ref.name)) and live.object.stands_for(ref) and live.object.retention:
             places[_QUARANTINED if live.object.quarantined else _RETAINED].append(ref)
     left += [
         f"{place}: {count(len(refs), 'PV')} ({listed_by_claim(context.plan, refs)})."

@@ -1,6 +1,6 @@
 """Safety rule 5: read live, run the same planner, and compare with what was approved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 
@@ -8,6 +8,7 @@ from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.signals import Blocked, Outdated
 from reconciler.model import kinds
+from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
@@ -27,9 +28,15 @@ from reconciler.steps import RetainVolume, Step
 MOST_CONFINED_NAMESPACES = 25
 
 
-def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snapshot:
+def read_for(
+    connection: Connection, policy: Policy, *requests: Request, outlines: Sequence[Volume] = ()
+) -> Snapshot:
     """One read for them all, and a confined one if that covers each. Otherwise it is narrowed to their
-    namespace, if they have but one, for the kinds that allow it."""
+    namespace, if they have but one, for the kinds that allow it.
+
+    `outlines` are the deleted PVs that a restore can make again. They help to find the namespace, and the
+    caller adds them to the snapshot.
+    """
     targets, needs = [each.target for each in requests], list(map(confined_reads, requests))
     if requests and all(needs) and len({each.namespace for each in targets}) <= MOST_CONFINED_NAMESPACES:
         snapshot = read_confined(connection, policy, targets, chain(*needs))
@@ -37,7 +44,7 @@ def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snap
             return snapshot
 
     def namespace(read: list[Object]) -> str:
-        volumes = {each.name: each for each in read if isinstance(each, Volume)}
+        volumes = {each.name: each for each in (*outlines, *read) if isinstance(each, Volume)}
         scopes = {pod_scope(request, volumes) for request in requests}
         return scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES
 
@@ -49,7 +56,7 @@ def read_for(connection: Connection, policy: Policy, *requests: Request) -> Snap
 
 def check_plan(context: Context) -> Snapshot:
     """Before the first write, the whole plan must come out the same."""
-    snapshot = read_for(context.connection, context.policy, context.plan.request)
+    snapshot = _read_again(context, undo_remaking=False)
     with _unless_misread(snapshot):
         fresh = _plan_again(context, snapshot, Outdated)
         if fresh.digest != context.plan.digest:
@@ -60,7 +67,7 @@ def check_plan(context: Context) -> Snapshot:
 def check_step(context: Context, step: Step) -> None:
     """Before a step that cannot be undone: it is still called for, costs nothing more, and no Retain has
     been lifted meanwhile."""
-    snapshot = read_for(context.connection, context.policy, context.plan.request)
+    snapshot = _read_again(context, undo_remaking=True)
     with _unless_misread(snapshot):
         fresh = _plan_again(context, snapshot, Blocked)
         if step not in fresh.steps or not set(fresh.effects) <= set(context.plan.effects):
@@ -68,6 +75,12 @@ def check_step(context: Context, step: Step) -> None:
     for retain in (each for each in fresh.steps if isinstance(each, RetainVolume)):
         if not retained_for(snapshot.volumes[retain.target.name], retain.claim):
             raise Blocked(f"{retain.target} is no longer retained, so the plan goes no further.")
+
+
+def _read_again(context: Context, *, undo_remaking: bool) -> Snapshot:
+    outlines = [each.outline for each in context.saved_volumes]
+    snapshot = read_for(context.connection, context.policy, context.plan.request, outlines=outlines)
+    return with_outlines(snapshot, outlines, undo_remaking=undo_remaking)
 
 
 @contextmanager

@@ -288,7 +288,7 @@ class Snapshot:
 
     def volume_of(self, claim: Claim) -> Volume | None:
         volume = self.volumes.get(claim.spec.volume_name)
-        return volume if volume and volume.bound_to(claim.uid) else None
+        return volume if volume and volume.bound_to(claim.uid) and not volume.object_deleted else None
 
     def others_on_disk(self, volume: Volume) -> list[Volume]:
         """The PVs whose data goes if this one is reclaimed."""
@@ -303,7 +303,7 @@ class Snapshot:
     def claim_of(self, volume: Volume) -> Claim | None:
         held = volume.spec.claim_ref
         claim = self.claims.get((held.namespace, held.name)) if held else None
-        return claim if claim and volume.bound_to(claim.uid) else None
+        return claim if claim and volume.bound_to(claim.uid) and not volume.object_deleted else None
 
     def workload_of(self, item: Object) -> Workload | None:
         owner = item.controller

@@ -16,6 +16,8 @@ BY_PROTECTION = "protection"
 NO_CLOCK = datetime(1970, 1, 1, tzinfo=UTC)
 # On a PV that a restore has reserved or bound: the plan's id.
 RESTORED_ANNOTATION = "fleetkeeper.io/restored-by"
+# On a PV that a restore made again after its object was deleted: an `Origin`, as JSON.
+REMADE_ANNOTATION = "fleetkeeper.io/remade-from"
 # On a claim that `detach-claims` took from a CloneSet: the set's name.
 DETACHED_ANNOTATION = "fleetkeeper.io/detached-from"
 # The garbage collector's own. What the object owns then outlives it, unless its deleter asks otherwise.
@@ -176,11 +178,22 @@ class VolumeStatus(Wire, frozen=True):
     message: str = ""
 
 
+class Origin(Wire, frozen=True):
+    """The deleted PV that a PV was made again from. Its times say of when the data is."""
+
+    uid: str
+    claim_uid: str
+    created_at: Timestamp
+    released_at: Timestamp
+
+
 class Volume(Object, frozen=True):
     spec: VolumeSpec = VolumeSpec()
     status: VolumeStatus = VolumeStatus()
     # The field managers of its reclaim policy.
     policy_managers: tuple[str, ...] = ()
+    # It is an outline, as in `deleted_volumes.py`: the cluster has no such object.
+    object_deleted: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -214,6 +227,21 @@ class Volume(Object, frozen=True):
         if claim.spec.volume_name:
             return claim.spec.volume_name == self.name
         return (claim.namespace, claim.name) == (self.claim_namespace, self.reserved_for)
+
+    @property
+    def origin(self) -> Origin | None:
+        text = self.metadata.annotations.get(REMADE_ANNOTATION)
+        try:
+            found = msgspec.json.decode(text, type=Origin) if text else None
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        return found if found and plausible(found.created_at) and plausible(found.released_at) else None
+
+    def stands_for(self, ref: Ref) -> bool:
+        """Return whether this is that PV, or the one that a restore made again from it."""
+        if self.uid == ref.uid:
+            return True
+        return self.name == ref.name and (origin := self.origin) is not None and origin.uid == ref.uid
 
     def bound_to(self, claim_uid: str) -> bool:
         return self.spec.claim_ref is not None and self.spec.claim_ref.uid == claim_uid

@@ -24,6 +24,7 @@ class Change(StrEnum):
     CLAIM_DETACHED = "claim-detached"
     CLAIM_RESTORED = "claim-restored"
     NAMESPACE_MADE = "namespace-made"
+    VOLUME_REMADE = "volume-remade"
     VOLUME_QUARANTINED = "volume-quarantined"
     # Retained while the plan runs, or for as long as someone else's change is awaited.
     VOLUME_PROTECTED = "volume-protected"

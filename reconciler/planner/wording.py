@@ -17,6 +17,7 @@ _EFFECTS = {
     Change.CLAIM_DETACHED: "{object} stays, with its data, but no longer belongs to the set.",
     Change.CLAIM_RESTORED: "{object} is made again.",
     Change.NAMESPACE_MADE: "{object} is made again.",
+    Change.VOLUME_REMADE: "{volume} is made again from its saved manifest.",
     Change.VOLUME_QUARANTINED: "{volume} goes into quarantine, with its data.",
     Change.VOLUME_PROTECTED: "{volume} is set to Retain while its PVC is at risk.",
     Change.VOLUME_UNPROTECTED: "{volume} gets its former reclaim policy back.",

@@ -107,18 +107,31 @@ def claims_deleted_since(
     `expected` are the UIDs of those that are known to have gone. It returns None where the server has
     forgotten the version or allows no watch, and raises ClusterError where another try may succeed.
     """
-    deleted: list[Claim] = []
+    found = _replay(connection, kinds.CLAIM, version, expected)
+    return None if found is None else [each for each in found if isinstance(each, Claim)]
+
+
+def volumes_deleted_since(connection: Connection, version: str, expected: Collection[str]) -> list[Volume]:
+    """Do for PVs what `claims_deleted_since` does for PVCs. A forgotten version gives none."""
+    found = _replay(connection, kinds.VOLUME, version, expected) or []
+    return [each for each in found if isinstance(each, Volume)]
+
+
+def _replay(
+    connection: Connection, kind: Kind, version: str, expected: Collection[str]
+) -> list[Object] | None:
+    deleted: list[Object] = []
     for _ in range(MOST_REPLAYS):
         try:
-            changes = _follow(connection, Cursor(kinds.CLAIM, "v1", version))
+            changes = _follow(connection, Cursor(kind, "v1", version))
         except (_MustList, Undecodable, *MALFORMED):
             return None
         except ClusterError as error:
             if error.passing:
                 raise
             return None
-        deleted, version = deleted + changes.deleted_claims, changes.resource_version
-        if {claim.uid for claim in deleted}.issuperset(expected):
+        deleted, version = [*deleted, *changes.deleted_claims, *changes.departed], changes.resource_version
+        if {each.uid for each in deleted}.issuperset(expected):
             break
     return deleted
 

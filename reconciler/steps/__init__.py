@@ -15,6 +15,7 @@ from reconciler.steps.restore import (
     MakeNamespace,
     Outgoing,
     PinClaims,
+    RemakeVolumes,
     Restoration,
     SwapOutClaims,
     Takeover,
@@ -54,6 +55,7 @@ __all__ = [
     "PinClaims",
     "PodWithClaims",
     "ReleaseReplica",
+    "RemakeVolumes",
     "ReplacePods",
     "Restoration",
     "RestoreClaim",
@@ -76,6 +78,7 @@ Step = (
     | DeleteVolume
     | DeleteClaim
     | MakeNamespace
+    | RemakeVolumes
     | BarClaims
     | PinClaims
     | AttachClaims

@@ -4,6 +4,7 @@ The target of most is the namespace. `planner/requests/restore/__init__.py` expl
 """
 
 import json
+import shlex
 
 import msgspec
 
@@ -66,6 +67,25 @@ class MakeNamespace(BaseStep, frozen=True, tag="make-namespace"):
     def commands(self) -> list[str]:
         labelling = [kubectl.command("label", self.target, *map("=".join, self.labels))]
         return [f"kubectl create namespace {self.target.name}", *(labelling if self.labels else [])]
+
+    def disturbs(self, snapshot: Snapshot) -> Disturbance:
+        return Disturbance()
+
+
+class RemakeVolumes(BaseStep, frozen=True, tag="remake-volumes"):
+    """Make deleted PV objects again. This step and the later ones name each by the UID that it had."""
+
+    volumes: tuple[Ref, ...]
+
+    needs = (Permission("create", kinds.VOLUME, "make a deleted PV again for a restore"),)
+
+    def describe(self) -> str:
+        deleted = count(len(self.volumes), "deleted PV")
+        return f"Make {deleted} ({listed(self.volumes)}) again from what Fleetkeeper saved, on Retain."
+
+    def commands(self) -> list[str]:
+        # The manifests are not shown, as mount options may hold a password.
+        return [shlex.join(["kubectl", "create", f"--filename={each.name}.yaml"]) for each in self.volumes]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         return Disturbance()

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from fleet.services.core import connections
-from fleet.services.inventory import schedule
+from fleet.services.inventory import saved_volumes, schedule
 from fleet.services.loop import keeping, reconcile, upkeep
 from reconciler.model.packing import mirror_of
 from reconciler.sources import watch
@@ -30,6 +30,7 @@ def read(cluster, *manifests, unread=(), error=None, during=lambda: None):
         mock.patch.object(connections, "connect"),
         mock.patch.object(connections, "check_identity"),
         mock.patch.object(keeping, "after_read"),
+        mock.patch.object(saved_volumes, "after_read"),
         mock.patch.object(upkeep, "after_read"),
         mock.patch.object(watch, "list_all", list_all),
     ):

@@ -1,4 +1,4 @@
-"""Encrypts stored kubeconfigs and URLs, under keys kept apart from the database and from SECRET_KEY."""
+"""Encrypts kubeconfigs, URLs and PV manifests, under keys kept apart from the database and SECRET_KEY."""
 
 import base64
 import fcntl
@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import transaction
 
 from fleet.home import file_lock, new_key, stored_keys, write_private
-from fleet.models import Cluster, RefreshToken, Route
+from fleet.models import Cluster, RefreshToken, Route, SavedVolume
 from fleet.services.core import audit
 from fleet.services.core.errors import Refused
 from reconciler.sources.errors import BadCredentials
@@ -95,6 +95,11 @@ def _encrypt_again() -> int:
         # One that cannot be read costs its owner no more than a sign-in.
         with suppress(BadCredentials):
             RefreshToken.objects.filter(pk=token.pk).update(encrypted=encrypt(decrypt(token.encrypted)))
+    for saved in SavedVolume.objects.select_for_update().only("encrypted_manifest").iterator():
+        # One that cannot be read is no more use under the old key.
+        with suppress(BadCredentials):
+            again = encrypt(decrypt(saved.encrypted_manifest))
+            SavedVolume.objects.filter(pk=saved.pk).update(encrypted_manifest=again)
     audit.record(None, "key.rotated", f"Encrypted the stored credentials of {len(clusters)} clusters again")
     return len(clusters)
 

@@ -119,6 +119,8 @@ def _is_news(cluster: Cluster, snapshot: Snapshot, event: Event) -> bool:
         return False
     if volume is None or SWAPPED_OUT_ANNOTATION in volume.metadata.annotations:
         return False
+    if volume.object_deleted and state.claim_uid in snapshot.by_uid:
+        return False
     # One that no read showed with its PVC may have been in quarantine for years.
     since = state.quarantined_at
     fresh = cluster.last_read_at and since and since >= cluster.last_read_at - timedelta(minutes=1)

@@ -3,12 +3,13 @@
 from collections.abc import Container, Iterable
 from datetime import datetime
 
+import msgspec
 from django.db.models import Q
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Plan, VolumeEnd
 from fleet.services.core import repeats, rows
-from fleet.services.inventory import losses
+from fleet.services.inventory import losses, saved_volumes
 from fleet.services.inventory.tracker import Event, Kind
 from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
@@ -44,10 +45,19 @@ def record(cluster: Cluster, events: Iterable[Event], now: datetime) -> list[Aud
         if known.isdisjoint((cluster.pk, uid, claim) for claim in ("", event.volume.claim_uid)):
             new.append(end := _end_of(cluster, event, how, now))
             end.may_repeat = registered_twice or (None, uid, end.claim_uid) in known
+    _add_saved_claims(cluster, new)
     VolumeEnd.objects.bulk_create(new, rows.BATCH)
     lost = {end: ended[end.uid][0].volume.last.findings for end in new if end.how == How.LOST}
     unexplained = [losses.unexplained_entry(end) for end in new if end.how == How.UNEXPLAINED]
     return losses.announce(cluster, lost) + unexplained
+
+
+def _add_saved_claims(cluster: Cluster, ends: list[VolumeEnd]) -> None:
+    """Take the PVC from the saved manifest's note, for a PV that no read showed in quarantine."""
+    lacking = {end.uid: end for end in ends if end.saved_claim is None}
+    for uid, outline in saved_volumes.outlines(cluster, lacking).items():
+        if note := outline.retention:
+            lacking[uid].saved_claim = rows.plain(msgspec.json.encode(note.claim))
 
 
 def _how(event: Event, policy: Policy) -> How | None:

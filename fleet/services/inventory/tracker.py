@@ -11,6 +11,8 @@ A protected PV whose PVC is deleted, restored and deleted again, and which is th
 | The PV, Released again          | RELEASED          | is listed again, under its id   |
 | No such PV                      | DESTROYED_BY_PLAN | is kept a while, for old links  |
 
+A PV whose object is deleted on Retain counts as present for as long as `deleted_objects.py` keeps it.
+
 The data on a PV ends in at most one event. It ends in none where a read cannot prove that it went: in a
 dump, which may be partial, and in a cluster whose identity was forgotten, which may be another cluster.
 """
@@ -24,12 +26,13 @@ from msgspec.structs import replace
 
 from fleet.models import Cluster
 from fleet.services.core import database_copies, rows
-from fleet.services.inventory import departures, volume_state
+from fleet.services.inventory import deleted_objects, departures, volume_state
 from fleet.services.inventory.owners import Directory
 from fleet.services.inventory.plans_work import PlansWork
 from fleet.services.inventory.volume_observer import Observer
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model import kinds
+from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner.scan import Report
@@ -46,6 +49,10 @@ class Kind(StrEnum):
     RELEASED = "released"
     # It has another PVC than the one that it had, and still has its data.
     RESTORED = "restored"
+    # Its object was deleted on Retain, and it is in quarantine by its saved manifest.
+    OBJECT_DELETED = "object-deleted"
+    # The same, but another PV names its disk, so its row ends and its data does not.
+    SUPERSEDED = "superseded"
     DESTROYED_BY_PLAN = "destroyed-by-plan"
     # Outside any plan, by a person or a controller.
     GONE_BY_HAND = "gone-by-hand"
@@ -67,6 +74,8 @@ class Event:
 @dataclass
 class Tracked:
     owners: Directory
+    # The read's, with the outlines of the deleted PVs that are in quarantine.
+    snapshot: Snapshot
     events: list[Event] = field(default_factory=list)
     # Findings whose PV is with its provisioner now. Whether they ended well is not known yet.
     undecided_findings: set[int] = field(default_factory=set)
@@ -81,10 +90,21 @@ def track(
     saw go, as they were at that moment.
     """
     stored = volume_state.load(cluster)
+    existing = {rows.uid_of(volume.ref) for volume in snapshot.all(Volume)}
+    gone = {} if snapshot.gaps([kinds.VOLUME]) else _last_states(cluster, deleted, existing)
+    plans = PlansWork(cluster)
+    verdicts = _judge_missing(cluster, snapshot, stored, existing, gone, plans, now)
+    snapshot = with_outlines(snapshot, verdicts.kept)
     owners = Directory(cluster, snapshot, {s.claim_uid or s.uid: s.ownership for s in stored.values()})
-    comparison = _Comparison(cluster, snapshot, report, owners, now)
+    comparison = _Comparison(cluster, snapshot, report, owners, plans, now)
+    for uid, volume in verdicts.remade.items():
+        stored[volume.uid] = replace(stored.pop(uid), uid=volume.uid)
+    for uid in verdicts.superseded:
+        comparison.of_superseded(stored.pop(uid))
+    for uid, reason in verdicts.lost.items():
+        stored[uid] = replace(stored[uid], cause=f"{stored[uid].cause} {reason}".strip())
     present = {rows.uid_of(volume.ref): volume for volume in snapshot.all(Volume)}
-    gone = {} if snapshot.gaps([kinds.VOLUME]) else _last_states(cluster, deleted, present)
+    gone = {uid: volume for uid, volume in gone.items() if uid not in present}
     brief = _brief_claims(cluster, snapshot, present | gone, stored)
     for uid, volume in present.items():
         comparison.of_present(volume, stored.pop(uid, None), brief.get(uid))
@@ -92,6 +112,26 @@ def track(
         for uid in dict.fromkeys((*stored, *(uid for uid in gone if uid in brief))):
             comparison.of_absent(stored.get(uid), gone.get(uid), brief.get(uid))
     return comparison.store()
+
+
+def _judge_missing(
+    cluster: Cluster,
+    snapshot: Snapshot,
+    stored: dict[str, VolumeState],
+    existing: Container[str],
+    gone: dict[str, Volume],
+    plans: PlansWork,
+    now: datetime,
+) -> deleted_objects.Verdicts:
+    missing = {uid: state for uid, state in stored.items() if uid not in existing}
+    # Neither a database from a backup nor another cluster can tell what became of a disk.
+    if not missing or snapshot.gaps([kinds.VOLUME]) or cluster.tracked_in != database_copies.current():
+        return deleted_objects.Verdicts()
+
+    def by_a_plan(state: VolumeState) -> bool:
+        return plans.destroyed(state.uid, state.last.released_at) or plans.may_yet_destroy(state.uid)
+
+    return deleted_objects.judge(cluster, snapshot, missing, gone, by_a_plan, now)
 
 
 def _last_states(cluster: Cluster, deleted: list[Volume], present: Container[str]) -> dict[str, Volume]:
@@ -126,15 +166,21 @@ def forget(cluster: Cluster) -> None:
 
 class _Comparison:
     def __init__(
-        self, cluster: Cluster, snapshot: Snapshot, report: Report, owners: Directory, now: datetime
+        self,
+        cluster: Cluster,
+        snapshot: Snapshot,
+        report: Report,
+        owners: Directory,
+        plans: PlansWork,
+        now: datetime,
     ) -> None:
         self._cluster, self._policy, self._now = cluster, cluster.policy, now
-        self._plans, self._database = PlansWork(cluster), database_copies.current()
+        self._plans, self._database = plans, database_copies.current()
         self._observer = Observer(cluster, snapshot, report, owners, self._plans, now)
         self._read_in_full = not snapshot.gaps([kinds.CLAIM, kinds.VOLUME])
         self._proves_ends = not cluster.uploaded and cluster.tracked_in != IN_ANOTHER_CLUSTER
         self._from_backup = cluster.tracked_in not in ("", self._database)
-        self._result = Tracked(owners)
+        self._result = Tracked(owners, snapshot)
         self._changed: list[VolumeState] = []
         self._accounted_for: list[str] = []
         # What happened to PVs that are still there, with their states before. New rows have no id yet.
@@ -154,6 +200,14 @@ class _Comparison:
             self._happened.append((Kind.NEW, state.uid, None))
         if kind := _change_of_claim(earlier, state):
             self._happened.append((kind, state.uid, old))
+        if state.object_deleted_at and not (old and old.object_deleted_at):
+            self._happened.append((Kind.OBJECT_DELETED, state.uid, old))
+            self._accounted_for.append(state.uid)
+
+    def of_superseded(self, old: VolumeState) -> None:
+        self._changed.append(replace(old.out_of_quarantine(self._now), gone_at=self._now))
+        self._accounted_for.append(old.uid)
+        self._result.events.append(Event(Kind.SUPERSEDED, old, old))
 
     def of_absent(
         self, row: VolumeState | None, last_state: Volume | None, brief_claim: Claim | None

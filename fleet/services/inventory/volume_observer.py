@@ -135,8 +135,11 @@ class Observer:
             since = max(since, state.last.released_at or since)
         deletion = self._deletions.get(volume.name)
         swapped_out_by = rows.text(deletion.swapped_out_by, 100) if deletion else ""
+        if volume.object_deleted and state.claim_uid in self._snapshot.by_uid:
+            state = replace(state, cause="Its object was deleted by force, while its PVC still had it.")
         return replace(
             state,
+            object_deleted_at=(state.object_deleted_at or self._now) if volume.object_deleted else None,
             # Deleting a PV that was kept on purpose is no cleaning up.
             leftover="",
             quarantined_at=min(since, rows.LATEST_TIME),

@@ -48,6 +48,7 @@ class VolumeState(msgspec.Struct, frozen=True):
     provisioned: bool = False
     deletion: str = ""
     swapped_out_by: str = ""
+    object_deleted_at: datetime | None = None
     left_quarantine_at: datetime | None = None
     gone_at: datetime | None = None
 
@@ -97,12 +98,13 @@ _NOT_IN_QUARANTINE: dict[str, Any] = {
     "provisioned": False,
     "deletion": "",
     "swapped_out_by": "",
+    "object_deleted_at": None,
 }
 
 
-def load(cluster: Cluster) -> dict[str, VolumeState]:
+def load(cluster: Cluster, **only: str) -> dict[str, VolumeState]:
     """Return the stored state of each of the cluster's PVs, by UID."""
-    stored = TrackedVolume.objects.filter(cluster=cluster).values_list(*_FIELDS)
+    stored = TrackedVolume.objects.filter(cluster=cluster, **only).values_list(*_FIELDS)
     return {columns[0]: VolumeState(*columns) for columns in stored}
 
 

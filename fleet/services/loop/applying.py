@@ -11,6 +11,7 @@ from fleet.services.approvals import gate
 from fleet.services.approvals.gate import Stage
 from fleet.services.core import audit, connections
 from fleet.services.core.leases import LeaseLost
+from fleet.services.inventory import saved_volumes
 from fleet.services.inventory.schedule import catch_up_soon
 from fleet.services.loop.journal import Journal
 from fleet.services.notices import news
@@ -18,6 +19,7 @@ from fleet.services.plans import lifecycle, outcomes
 from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
+from reconciler.planner.coverage import is_restore
 from reconciler.sources.errors import ClusterError
 
 RETRY_SECONDS = 3.0
@@ -99,7 +101,10 @@ def _take_turn(journal: Journal) -> None:
                     raise ClusterError(
                         f"{plan.cluster} is no longer the cluster that this plan was made for."
                     )
-                progress = advance(connection, plan.detail, plan.cluster.policy, progress, journal)
+                saved = saved_volumes.for_plan(plan) if is_restore(plan.detail.request) else []
+                progress = advance(
+                    connection, plan.detail, plan.cluster.policy, progress, journal, saved_volumes=saved
+                )
         except ClusterError as error:
             _out_of_reach(journal, error)
             return

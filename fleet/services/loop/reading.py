@@ -9,13 +9,15 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from fleet.models import Cluster, ObjectLock, Plan
-from fleet.services.inventory import claim_uses, findings, shard_cache, snapshots
+from fleet.services.inventory import claim_uses, departures, findings, saved_volumes, shard_cache, snapshots
 from reconciler.model import kinds
+from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.packing import Mirror
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.coverage import pod_scope
 from reconciler.planner.request import FixFinding
+from reconciler.planner.rules import data_in_quarantine
 from reconciler.planner.scan import RULES, Report, scan
 from reconciler.sources import watch
 from reconciler.sources.connection import Connection
@@ -45,8 +47,18 @@ def read(cluster: Cluster, connection: Connection) -> Reading:
     if reading is None:
         reading = _by_list(cluster, connection)
         reading.ended_uses.update(ended_uses)
+    reading.deleted_volumes.extend(_unseen_deletions(cluster, connection, reading))
     shard_cache.keep(cluster.pk, reading.shards.decoded)
     return reading
+
+
+def _unseen_deletions(cluster: Cluster, connection: Connection, reading: Reading) -> list[Volume]:
+    """Replay the deletions of saved PVs that no watch saw. Only its last state shows that a disk was kept."""
+    if not (missing := saved_volumes.missing_from(cluster, reading.snapshot)):
+        return []
+    missing -= {each.uid for each in (*reading.deleted_volumes, *departures.volumes(cluster))}
+    version = snapshots.versions(cluster).get(kinds.VOLUME.key) if missing else None
+    return watch.volumes_deleted_since(connection, version, missing) if version else []
 
 
 def prepare(
@@ -59,14 +71,22 @@ def prepare(
     """Scan a read and work out what to store of it. This is all the work that needs no transaction."""
     return Reading(
         snapshot=mirror.snapshot,
-        report=_without_plans_work(
-            cluster, scan(mirror.snapshot, cluster.policy, mirror.snapshot.cluster_time(now)), now
-        ),
+        report=_without_plans_work(cluster, _scan(cluster, mirror.snapshot, now), now),
         counts={kind: len(objects) for kind, objects in mirror.objects.items()},
         shards=snapshots.compare(cluster, mirror, list_after, resumed),
         ended_uses=claim_uses.ended(mirror.snapshot, snapshots.departed_pods(cluster, mirror)),
         deleted_volumes=[each for each in mirror.departed if isinstance(each, Volume)],
     )
+
+
+def _scan(cluster: Cluster, snapshot: Snapshot, now: datetime) -> Report:
+    """Run every rule. Only the one that offers restores is shown the PVs whose objects were deleted."""
+    policy, now = cluster.policy, snapshot.cluster_time(now)
+    report, wider = scan(snapshot, policy, now), with_outlines(snapshot, saved_volumes.in_quarantine(cluster))
+    if wider is snapshot:
+        return report
+    others = (found for found in report.findings if found.rule != data_in_quarantine.NAME)
+    return replace(report, findings=(*others, *scan(wider, policy, now, [data_in_quarantine.NAME]).findings))
 
 
 def _without_plans_work(cluster: Cluster, report: Report, began: datetime) -> Report:

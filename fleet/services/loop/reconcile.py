@@ -12,12 +12,14 @@ from fleet.services.core.errors import Invalid, Refused
 from fleet.services.core.leases import LeaseLost
 from fleet.services.inventory import (
     claim_uses,
+    deleted_object_news,
     deletion_reports,
     findings,
     ledger,
     owners,
     pauses,
     restores,
+    saved_volumes,
     schedule,
     snapshots,
     tracker,
@@ -49,7 +51,7 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
         except LeaseLost:
             logger.warning("The read was dropped, as its lease was lost", extra={"cluster": cluster.name})
             return False
-        for task in (keeping, upkeep):
+        for task in (keeping, saved_volumes, upkeep):
             try:
                 if snapshot:
                     task.after_read(cluster, snapshot)
@@ -123,7 +125,8 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     report, being_restored = restores.steadied(cluster, snapshot, found.report, now)
     tracked = tracker.track(cluster, snapshot, report, now, found.deleted_volumes)
     entries = ledger.record(cluster, tracked.events, now)
-    entries += deletion_reports.record(cluster, snapshot, tracked.events, now)
+    entries += deleted_object_news.record(cluster, tracked.events)
+    entries += deletion_reports.record(cluster, tracked.snapshot, tracked.events, now)
     entries += restores.made_elsewhere(cluster, snapshot, tracked.events)
     owners.remember(cluster, snapshot, tracked.owners, (each.object for each in report.findings))
     entries += pauses.report_lifted(cluster, snapshot, tracked.owners)

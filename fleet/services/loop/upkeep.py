@@ -103,7 +103,7 @@ def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[AutoProposal]:
     reviewed = purge_review.review(cluster, snapshot) if policy.protect else {}
     shortest = min([policy.quarantine_seconds, *map(policy.quarantine_in, policy.protect)])
     kept = QuarantinedVolume.objects.filter(
-        cluster=cluster, quarantined_at__lte=now - timedelta(seconds=shortest)
+        cluster=cluster, object_deleted_at=None, quarantined_at__lte=now - timedelta(seconds=shortest)
     )
     due = [v for v in kept.exclude(in_namespaces(*policy.excluded_namespaces)) if v.due_under(policy) <= now]
     may_act = bool(due and reviewed) and not cluster.history_lags and _may_act_unattended(cluster)
@@ -207,7 +207,8 @@ def _withdraw_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
     if not proposed or snapshot.gaps([kinds.NODE, kinds.VOLUME]):
         return
     fenced = {node.uid for node in snapshot.nodes.values() if node.out_of_service}
-    quarantined = set(QuarantinedVolume.objects.filter(cluster=cluster).values_list("uid", flat=True))
+    purgeable = QuarantinedVolume.objects.filter(cluster=cluster, object_deleted_at=None)
+    quarantined = set(purgeable.values_list("uid", flat=True))
     for plan in proposed:
         if plan.uid in fenced or plan.uid in quarantined:
             continue

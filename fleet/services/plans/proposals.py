@@ -12,17 +12,20 @@ from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, SeenIn
 from fleet.models.plan import PlanQuerySet
 from fleet.services.core import access, audit, connections, rows
 from fleet.services.core.errors import Denied, Invalid, Refused, ServiceError
-from fleet.services.inventory import ledger
+from fleet.services.inventory import ledger, saved_volumes
 from fleet.services.inventory.owners import Directory
 from fleet.services.plans import grounds, lifecycle, sizes, tidying, unblocking
 from fleet.services.plans.batch import Outcome, Subject, check_size
 from fleet.services.plans.objections import Objections
 from reconciler.executor.run import read_for
+from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
 from reconciler.planner import catalog
 from reconciler.planner import plan as planner
 from reconciler.planner import request as requests
+from reconciler.planner.coverage import is_restore
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
 from reconciler.planner.request import FixFinding, Request
@@ -34,10 +37,16 @@ class LiveRead:
     cluster: Cluster
     snapshot: Snapshot
     at: datetime
+    # Of the PVs whose objects were deleted.
+    outlines: Sequence[Volume] = ()
+
+    @cached_property
+    def for_restores(self) -> Snapshot:
+        return with_outlines(self.snapshot, self.outlines)
 
     @cached_property
     def owners(self) -> Directory:
-        return Directory(self.cluster, self.snapshot)
+        return Directory(self.cluster, self.for_restores)
 
     @cached_property
     def objections(self) -> Objections:
@@ -106,7 +115,7 @@ def left_to_its_operator(resource: Workload) -> Refused:
 
 
 def propose_purge(actor: User | None, volume: QuarantinedVolume, *, queued: bool = True) -> Plan:
-    return propose(actor, volume.cluster, requests.Purge(volume.ref), queued=queued)
+    return propose(actor, volume.cluster, _purge_request(actor, volume), queued=queued)
 
 
 def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> Plan:
@@ -140,11 +149,18 @@ def propose_many(
 def propose_purges(
     actor: User | None, volumes: Sequence[QuarantinedVolume], *, queued: bool = True
 ) -> list[Outcome]:
-    def request_for(volume: QuarantinedVolume) -> Request:
-        _require_operator(actor, volume.cluster, volume.namespace)
-        return requests.Purge(volume.ref)
+    return _propose_each(actor, [(each, partial(_purge_request, actor, each)) for each in volumes], queued)
 
-    return _propose_each(actor, [(volume, partial(request_for, volume)) for volume in volumes], queued)
+
+def _purge_request(actor: User | None, volume: QuarantinedVolume) -> Request:
+    _require_operator(actor, volume.cluster, volume.namespace)
+    if volume.object_deleted_at:
+        raise Refused(
+            "object-gone",
+            f"The object of {volume.ref} was deleted, so no provisioner can free its disk. Delete the disk "
+            f"yourself, and then forget the PV on its page: {volume.disk}.",
+        )
+    return requests.Purge(volume.ref)
 
 
 def _propose_each(
@@ -222,16 +238,18 @@ def _overriding(finding: Finding, request: FixFinding, reason: str) -> FixFindin
 def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
     """Read what these requests need from the cluster. The caller has checked the actor's role."""
     _remember_restores(cluster, batch)
+    outlines = saved_volumes.in_quarantine(cluster) if any(map(is_restore, batch)) else []
     with connections.reaching(cluster) as connection:
-        snapshot = read_for(connection, cluster.policy, *batch)
-    return LiveRead(cluster, snapshot, snapshot.cluster_time(timezone.now()))
+        snapshot = read_for(connection, cluster.policy, *batch, outlines=outlines)
+    return LiveRead(cluster, snapshot, snapshot.cluster_time(timezone.now()), outlines)
 
 
 def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     """Return the plan for the request, not yet saved."""
     cluster = read.cluster
+    snapshot = read.for_restores if is_restore(request) else read.snapshot
     try:
-        detail = make_plan(read.snapshot, cluster.policy, read.at, request)
+        detail = make_plan(snapshot, cluster.policy, read.at, request)
     except planner.Refusal as refusal:
         raise Refused.like(refusal) from refusal
     warnings = (*read.objections.to(detail), *detail.warnings)
@@ -241,7 +259,7 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     whose = read.owners.columns(request.target)
     plan.owner, plan.workload = whose["owner"], whose["workload"]
     plan.destroyed_classes = ledger.classes_destroyed(detail, read.snapshot)
-    plan.awaited_replicas = unblocking.expected(detail, read.snapshot, read.at)
+    plan.awaited_replicas = unblocking.expected(detail, snapshot, read.at)
     plan.requested_by = actor
     plan.expires_at = timezone.now() + timedelta(seconds=cluster.policy.plan_expiry_seconds)
     return plan

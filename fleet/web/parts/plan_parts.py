@@ -28,6 +28,7 @@ CHANGES = {
     Change.VOLUME_QUARANTINED: ("PV", "kept in quarantine", "ok", "archive"),
     Change.CLAIM_DETACHED: ("PVC", "detached and kept", "ok", "claim"),
     Change.CLAIM_RESTORED: ("PVC", "restored", "ok", "undo"),
+    Change.VOLUME_REMADE: ("PV", "made again", "ok", "undo"),
     Change.NAMESPACE_MADE: ("namespace", "made again", "ok", "undo"),
     Change.NODE_UNFENCED: ("node", "returned to service", "ok", "node"),
     Change.WORKLOAD_CHANGED: ("workload", "changed", "info", "workload"),

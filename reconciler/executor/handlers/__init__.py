@@ -14,7 +14,7 @@ from reconciler.executor.handlers import (
     scaling,
     volumes,
 )
-from reconciler.executor.handlers.restore import bind, clonesets, finish, swap
+from reconciler.executor.handlers.restore import bind, clonesets, finish, remake, swap
 
 HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
     steps.RetainVolume: volumes.RetainVolume,
@@ -24,6 +24,7 @@ HANDLERS: dict[type[steps.Step], type[Handler[Any]]] = {
     steps.DeleteVolume: volumes.DeleteVolume,
     steps.DeleteClaim: claims.DeleteClaim,
     steps.MakeNamespace: bind.MakeNamespace,
+    steps.RemakeVolumes: remake.RemakeVolumes,
     steps.BarClaims: swap.BarClaims,
     steps.PinClaims: bind.PinClaims,
     steps.AttachClaims: clonesets.AttachClaims,

@@ -31,7 +31,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             snapshot,
             [claim],
             keeps=f"The disk, {disk_id(volume)}, and its data.",
-            loses="The PV's object still goes with its PVC, so it cannot stay in quarantine.",
+            loses="The PV's object still goes with its PVC. Only a server can then make it again.",
         )
         fate = "its disk stays" if volume.policy == "Retain" else "that destroys its data"
         yield Finding(
@@ -49,7 +49,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             withheld=(
                 *withheld,
                 "To go on using the disk: once the PV is on Retain, save its manifest, stop the pods, delete "
-                "the PVC, and make the PV and the PVC again.",
+                "the PVC, and make the PV and the PVC again. A server can do the last by a restore.",
             ),
             impact=Impact(storage_class=volume.spec.storage_class_name, doomed_bytes=volume.size),
             chain=(
@@ -64,7 +64,10 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     volume = snapshot.volumes[request.target.name]
     intent = retain_in_time.plan(snapshot, filter(None, [snapshot.claim_of(volume)]))
-    gone = f"This PV will not stay in quarantine. Keep the ID of its disk: {disk_id(volume)}."
+    gone = (
+        "This PV's object will go with its PVC. A server that sees it go keeps it in quarantine. "
+        f"Keep the ID of its disk too: {disk_id(volume)}."
+    )
     return intent._replace(notes=(*intent.notes, gone))
 
 

@@ -175,7 +175,7 @@ class InWaves(Handler[S]):
 
         def volume(ref: Ref | None) -> Live[Volume] | None:
             live = volumes.get(ref.name) if ref else None
-            return live if live and ref and live.object.uid == ref.uid else None
+            return live if live and ref and live.object.stands_for(ref) else None
 
         seats = []
         for each in restorations:

@@ -84,7 +84,7 @@ class FinishRestore(InWaves[steps.FinishRestore]):
         if exposed := [write for seat in seats if (write := self._retaining_again(seat))]:
             self._claims = {}
             return exposed
-        self._claims = {seat.planned.volume: seat.require_ours().object.ref for seat in seats}
+        self._claims = {seat.volume.object.ref: seat.require_ours().object.ref for seat in seats}
         unfinished = [s for s in seats if RESTORING_ANNOTATION in s.volume.object.metadata.annotations]
         if unfinished:
             return [self._finishing(seat, stays=seat.planned.volume.name in retained) for seat in unfinished]

@@ -111,6 +111,8 @@ class Deletion:
 
 
 def created(item: Object) -> datetime:
+    if isinstance(item, Volume) and (origin := item.origin):
+        return origin.created_at
     return plausible(item.metadata.creation_timestamp) or _LONG_AGO
 
 
@@ -130,6 +132,8 @@ def restored_from(volume: Volume | None) -> datetime | None:
 
 def released_at(volume: Volume, note: Retention) -> datetime:
     """Return when a PV in quarantine lost its PVC. It may have been retained long before that."""
+    if (origin := volume.origin) and origin.claim_uid == note.claim_uid:
+        return origin.released_at
     since = max(note.retained_at, plausible(volume.status.last_phase_transition_time) or note.retained_at)
     return since.replace(microsecond=0)
 

@@ -184,3 +184,16 @@ def against_budgets(snapshot: Snapshot, pods: Collection[Pod]) -> Iterator[Reaso
                 f"and the disruption budget {budget.name} allows {budget.allowed:,}. "
                 f"Relax that budget, or scale the workload to zero{part}.",
             )
+
+
+def against_remaking(snapshot: Snapshot, outline: Volume) -> Iterator[Reason]:
+    """Yield why a deleted PV must not be made again. Two PVs on one disk would let two pods write to it."""
+    if others := snapshot.others_on_disk(outline):
+        # Whoever reads this may see only the one namespace.
+        other = others[0]
+        name = f"PV {other.name}" if other.claim_namespace == outline.claim_namespace else "A PV elsewhere"
+        deleted = " That PV was deleted too, so forget one of the two first." * other.object_deleted
+        yield Reason(
+            "disk-shared",
+            f"{name} names the disk of the deleted PV {outline.name}, which is not made again.{deleted}",
+        )

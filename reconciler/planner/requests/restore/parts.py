@@ -143,6 +143,8 @@ class PartPlanner:
         rename = Reason("name-taken", f"Restore it under another name, such as {item.earlier.name}-restored.")
         if volume.deleting:
             yield Reason("being-deleted", f"PV {volume.name} is being deleted.")
+        if volume.object_deleted:
+            yield from obstacles.against_remaking(self._snapshot, volume)
         clashes = list(obstacles.against_name(self._there, item.name))
         clashes += [] if attached else obstacles.against_parking(self._there, item.name)
         yield from [*clashes, rename] if clashes else []

@@ -175,6 +175,10 @@ def _steps(applications: Applications, whole: Part) -> Iterator[steps.Step]:
         for claim in sorted(whole.outgoing.values(), key=lambda claim: claim.name)
     )
     pods = tuple(sorted(pod.ref for pod in whole.pods.values()))
+    if deleted := tuple(
+        item.restoration.volume for item in whole.items if item.earlier.volume.object_deleted
+    ):
+        yield steps.RemakeVolumes(target=namespace, volumes=deleted)
     if outgoing:
         swapped = tuple(each for each in restorations if each.replaces)
         yield steps.BarClaims(target=namespace, outgoing=outgoing, restorations=swapped, pods=pods)
@@ -233,6 +237,8 @@ def _effects(snapshot: Snapshot, whole: Part, making: list[steps.MakeNamespace])
     yield from (Effect(Change.NAMESPACE_MADE, step.target) for step in making)
     for item in whole.items:
         volume = item.earlier.volume
+        if volume.object_deleted:
+            yield Effect(Change.VOLUME_REMADE, volume.ref)
         yield Effect(Change.CLAIM_RESTORED, replace(item.restoration.claim, uid=""))
         for ref in item.restoration.unreserves:
             yield Effect(Change.VOLUME_QUARANTINED, ref, snapshot.volumes[ref.name].size)

@@ -7,6 +7,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
 from reconciler.model.workload import Workload
 from reconciler.planner.claims import marks
+from reconciler.planner.claims.disks import disk_id
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.effects import storage_sentence
 from reconciler.planner.plan import Change, Effect
@@ -31,6 +32,8 @@ def summary(applications: Applications, whole: Part, effects: Sequence[Effect]) 
         source = f"the {size} of PVs that a restore swapped out" if swapped_out else f"their earlier {size}"
     restarts = f", and restarts {count(len(whole.pods), 'pod')}" if whole.pods else ""
     made = " It makes the namespace again." * any(each.change is Change.NAMESPACE_MADE for each in effects)
+    if remade := sum(each.change is Change.VOLUME_REMADE for each in effects):
+        made += f" It makes {count(remade, 'deleted PV')} again."
     storage = storage_sentence(effects) if whole.outgoing else ""
     return f"Restores {subject} to {source}{restarts}.{made}{storage}{_policy_sentence(whole)}"
 
@@ -98,6 +101,11 @@ def _notes_on_use(applications: Applications, whole: Part) -> Iterator[str]:
 
 def warnings(applications: Applications, policy: Policy, whole: Part) -> Iterator[str]:
     yield from whole.warnings
+    if disks := [disk_id(item.earlier.volume) for item in whole.items if item.earlier.volume.object_deleted]:
+        yield (
+            "Fleetkeeper cannot see what was done with a disk after its PV was deleted. Check in the storage "
+            f"system that each still exists, and that no other cluster uses it: {listed(disks)}."
+        )
     if swapped := [item for item in whole.items if item.earlier.swapped_out_by]:
         yield (
             f"Restore {swapped[0].earlier.swapped_out_by} swapped out the chosen PVs of "

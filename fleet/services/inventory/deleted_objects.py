@@ -1,0 +1,126 @@
+"""Decides, for the tracker, which of the PVs whose objects are missing stay in quarantine.
+
+| A missing PV with a saved manifest                     | Verdict                                        |
+|--------------------------------------------------------|------------------------------------------------|
+| A watch saw it go on Retain, with its note             | kept, from then on                             |
+| Nothing saw it go, or it went on another policy        | none: a provisioner may have destroyed it      |
+| A restore has made it again                            | remade, and its row passes to the new PV       |
+| Another PV names just its disk, as one made by hand    | superseded, which is no loss                   |
+| Another PV has its name, or names or wiped its disk    | lost                                           |
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from fleet.models import Cluster
+from fleet.services.inventory import saved_volumes
+from fleet.services.inventory.volume_state import VolumeState
+from reconciler.model.deleted_volumes import outline_of
+from reconciler.model.disks import Disks
+from reconciler.model.node import Node
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
+from reconciler.planner.claims.disks import is_discovered
+from reconciler.planner.requests.restore.earlier import created
+
+_DELETED = "Its object was deleted, and it cannot be made again:"
+
+
+@dataclass
+class Verdicts:
+    kept: list[Volume] = field(default_factory=list)
+    # The others go by the missing PV's UID.
+    remade: dict[str, Volume] = field(default_factory=dict)
+    superseded: set[str] = field(default_factory=set)
+    # With a sentence that says why.
+    lost: dict[str, str] = field(default_factory=dict)
+
+
+def judge(
+    cluster: Cluster,
+    snapshot: Snapshot,
+    missing: Mapping[str, VolumeState],
+    last_states: Mapping[str, Volume],
+    by_a_plan: Callable[[VolumeState], bool],
+    now: datetime,
+) -> Verdicts:
+    """Judge the stored PVs that a full list lacks. `last_states` has the PVs that a watch saw go, by UID."""
+    candidates = [uid for uid, state in missing.items() if state.object_deleted_at or uid in last_states]
+    outlines, new, policy = {}, [], cluster.policy
+    for uid, stored in saved_volumes.outlines(cluster, candidates).items():
+        state = missing[uid]
+        if state.object_deleted_at:
+            outlines[uid] = stored
+        elif outline := outline_of(last_states[uid], snapshot.cluster_time(now)):
+            matters = state.with_sighting(state.last.of(outline)).would_be_a_loss(policy)
+            if matters and not by_a_plan(state):
+                outlines[uid] = outline
+                new.append(outline)
+    saved_volumes.store_outlines(cluster, new)
+    return _verdicts(snapshot, outlines, missing, last_states) if outlines else Verdicts()
+
+
+def _verdicts(
+    snapshot: Snapshot,
+    outlines: dict[str, Volume],
+    missing: Mapping[str, VolumeState],
+    last_states: Mapping[str, Volume],
+) -> Verdicts:
+    verdicts, live, nodes = Verdicts(), snapshot.all(Volume), snapshot.all(Node)
+    wiped = _wiped(outlines, missing, last_states, nodes)
+    disks, names = Disks([*live, *outlines.values()], nodes), set[str]()
+    for uid, outline in sorted(outlines.items(), key=lambda each: created(each[1]), reverse=True):
+        namesake = snapshot.volumes.get(outline.name)
+        sharers = [each for each in disks.lost_with(outline) if not each.object_deleted]
+        if namesake and namesake.stands_for(outline.ref):
+            verdicts.remade[uid] = namesake
+        elif uid in wiped:
+            verdicts.lost[uid] = f"{_DELETED} another PV named its disk, and may have been reclaimed."
+        elif any(_takes_over(each, outline, nodes) for each in filter(None, (namesake, *sharers))):
+            verdicts.superseded.add(uid)
+        elif sharers:
+            verdicts.lost[uid] = f"{_DELETED} another PV names its disk, or a part of it."
+        elif namesake or outline.name in names:
+            verdicts.lost[uid] = f"{_DELETED} another PV has its name."
+        else:
+            verdicts.kept.append(outline)
+            names.add(outline.name)
+    return verdicts
+
+
+def _wiped(
+    outlines: dict[str, Volume],
+    missing: Mapping[str, VolumeState],
+    last_states: Mapping[str, Volume],
+    nodes: list[Node],
+) -> set[str]:
+    """Return the UIDs of the outlines whose disks may have gone with another PV."""
+    unseen = {s.disk for uid, s in missing.items() if uid not in last_states and uid not in outlines}
+    found = {uid for uid in outlines if missing[uid].disk in unseen}
+    reclaimed = [each for each in last_states.values() if each.policy != "Retain"]
+    disks = Disks([*map(_under_uid, (*reclaimed, *outlines.values()))], nodes)
+    pairs = [(each.name, gone) for gone in reclaimed for each in disks.lost_with(_under_uid(gone))]
+    by_uid = {each.uid: each for each in reclaimed}
+    for uid, outline in outlines.items():
+        pairs += [(uid, by_uid[e.name]) for e in disks.lost_with(_under_uid(outline)) if e.name in by_uid]
+    # A watch's record outlasts a PV for a while, so it may be of one that had the disk before.
+    return found | {
+        uid
+        for uid, gone in pairs
+        if uid in outlines and (gone.uid in missing or created(gone) >= created(outlines[uid]))
+    }
+
+
+def _takes_over(other: Volume, outline: Volume, nodes: list[Node]) -> bool:
+    """Return whether the other PV names just the same data. A discovered disk is offered to any PVC."""
+    one, two = _under_uid(other), _under_uid(outline)
+    disks = Disks([one, two], nodes)
+    return bool(disks.lost_with(one) and disks.lost_with(two)) and not is_discovered(other)
+
+
+def _under_uid(volume: Volume) -> Volume:
+    """`Disks` tells PVs apart by name, and a deleted PV may share its name with a later one."""
+    return replace(volume, metadata=replace(volume.metadata, name=volume.uid))

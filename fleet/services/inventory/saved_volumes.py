@@ -1,0 +1,134 @@
+"""Stores the manifest of each PV that bears Fleetkeeper's note, so that a restore can make it again."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.db.models import QuerySet
+
+from fleet.models import Cluster, ObjectLock, Plan, QuarantinedVolume, SavedVolume, TrackedVolume, VolumeEnd
+from fleet.services.core import connections, credentials, database_copies, rows
+from fleet.services.core.errors import Refused
+from reconciler.executor.client import Client
+from reconciler.executor.progress import StepProgress
+from reconciler.model import kinds
+from reconciler.model.deleted_volumes import Saved
+from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import RETENTION_ANNOTATION, Volume
+from reconciler.planner.claims.protection import Cover
+from reconciler.sources.errors import BadCredentials
+from reconciler.steps import RemakeVolumes
+
+_decode = msgspec.json.Decoder(Volume).decode
+
+
+def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Save the manifests that are new or have changed, and drop those that nothing needs any more."""
+    # The role of a read-only cluster may not get a PV.
+    if not cluster.allow_writes or snapshot.gaps([kinds.VOLUME]):
+        return
+    stored = dict(SavedVolume.objects.filter(cluster=cluster).values_list("uid", "resource_version"))
+    # Protection has noted some of these since the read.
+    covered = TrackedVolume.objects.filter(cluster=cluster, cover=Cover.PROTECTED)
+    protected = set(covered.values_list("uid", flat=True)) if cluster.policy.protect else set()
+    wanted = {
+        rows.uid_of(each.ref): each
+        for each in snapshot.all(Volume)
+        if RETENTION_ANNOTATION in each.metadata.annotations or each.uid in protected
+    }
+    if unwanted := stored.keys() - wanted.keys():
+        _drop(cluster, snapshot, unwanted)
+    if due := [each for uid, each in wanted.items() if stored.get(uid) != each.metadata.resource_version]:
+        _save(cluster, due)
+
+
+def missing_from(cluster: Cluster, snapshot: Snapshot) -> set[str]:
+    """Return the UIDs of the saved PVs that the last read had, and this one lacks."""
+    if snapshot.gaps([kinds.VOLUME]):
+        return set()
+    existing = TrackedVolume.objects.filter(cluster=cluster, object_deleted_at=None).values("uid")
+    saved = SavedVolume.objects.filter(cluster=cluster, uid__in=existing).values_list("uid", flat=True)
+    return {uid for uid in saved if uid not in snapshot.by_uid}
+
+
+def outlines(cluster: Cluster, uids: Collection[str]) -> dict[str, Volume]:
+    """Return, by UID, the stored outlines of those of these PVs that are saved."""
+    saved = SavedVolume.objects.filter(cluster=cluster).values_list("uid", "outline")
+    batches = rows.batches(list(uids))
+    return {uid: _decode(text) for batch in batches for uid, text in saved.filter(uid__in=batch)}
+
+
+def store_outlines(cluster: Cluster, volumes: Iterable[Volume]) -> None:
+    new = [SavedVolume(cluster=cluster, uid=each.uid, outline=_encoded(each)) for each in volumes]
+    rows.upsert(SavedVolume, new, ["cluster", "uid"], ["outline"])
+
+
+def in_quarantine(cluster: Cluster) -> list[Volume]:
+    """Return the outlines of the cluster's deleted PVs that a restore can make again."""
+    return [_decode(text) for text in _of_deleted(cluster).values_list("outline", flat=True)]
+
+
+def for_plan(plan: Plan) -> list[Saved]:
+    """Return the deleted PVs that the plan is to know of: those in quarantine, and those that it has made."""
+    cluster, saved = plan.cluster, list(_of_deleted(plan.cluster))
+    steps = zip(plan.detail.steps, plan.progress.steps, strict=False)
+    made = {ref.uid for s, done in steps if isinstance(s, RemakeVolumes) and done.wrote for ref in s.volumes}
+    ended = VolumeEnd.objects.filter(cluster=cluster).values("uid")
+    for batch in rows.batches(list(made - {each.uid for each in saved})):
+        saved += SavedVolume.objects.filter(cluster=cluster, uid__in=batch).exclude(uid__in=ended)
+    return [Saved(_decode(each.outline), _spec_of(each)) for each in saved]
+
+
+def _of_deleted(cluster: Cluster) -> QuerySet[SavedVolume]:
+    deleted = QuarantinedVolume.objects.filter(cluster=cluster).exclude(object_deleted_at=None)
+    found = SavedVolume.objects.filter(cluster=cluster, uid__in=deleted.values("uid"))
+    # A database from a backup does not know which of them have been restored and purged since.
+    return found if found.exists() and cluster.tracked_in == database_copies.current() else found.none()
+
+
+def _spec_of(saved: SavedVolume) -> dict[str, Any] | None:
+    try:
+        return msgspec.json.decode(credentials.decrypt(saved.encrypted_manifest), type=dict[str, Any])
+    except BadCredentials:
+        return None
+
+
+def _save(cluster: Cluster, volumes: list[Volume]) -> None:
+    try:
+        with connections.reaching(cluster) as connection:
+            client = Client(connection, StepProgress(), lambda _: None)
+            found = client.all_named([each.ref for each in volumes], Volume)
+    except Refused:
+        # The next read finds the same PVs unsaved, or says why the cluster cannot be read.
+        return
+    with credentials.keys_held(), transaction.atomic():
+        new = [
+            SavedVolume(
+                cluster=cluster,
+                uid=rows.uid_of(each.ref),
+                resource_version=rows.text(live.object.metadata.resource_version, 64),
+                outline=_encoded(live.object),
+                encrypted_manifest=credentials.encrypt(_encoded(live.manifest["spec"])),
+            )
+            for each in volumes
+            if (live := found.get(("", each.name))) and live.object.uid == each.uid
+        ]
+        rows.upsert(
+            SavedVolume, new, ["cluster", "uid"], ["resource_version", "outline", "encrypted_manifest"]
+        )
+
+
+def _drop(cluster: Cluster, snapshot: Snapshot, unwanted: set[str]) -> None:
+    """Keep the manifest of a missing PV that still has a row, or that a running plan has made again."""
+    saved = SavedVolume.objects.filter(cluster=cluster)
+    for batch in rows.batches([uid for uid in unwanted if uid in snapshot.by_uid]):
+        saved.filter(uid__in=batch).delete()
+    tracked = TrackedVolume.objects.filter(cluster=cluster).values("uid")
+    locked = ObjectLock.objects.filter(identity=cluster.identity, held=True).values("uid")
+    ended = saved.exclude(uid__in=tracked).exclude(uid__in=locked)
+    rows.delete(SavedVolume, list(ended.values_list("pk", flat=True)))
+
+
+def _encoded(value: object) -> str:
+    return msgspec.json.encode(value).decode()
