@@ -51,13 +51,23 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
         except LeaseLost:
             logger.warning("The read was dropped, as its lease was lost", extra={"cluster": cluster.name})
             return False
-        for task in (keeping, saved_volumes, upkeep):
-            try:
-                if snapshot:
-                    task.after_read(cluster, snapshot)
-            except Exception:
-                logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
+        if snapshot:
+            _follow_up(cluster, snapshot)
     return True
+
+
+def _follow_up(cluster: Cluster, snapshot: Snapshot) -> None:
+    for task in (keeping, saved_volumes, upkeep):
+        try:
+            task.after_read(cluster, snapshot)
+        except Exception as error:
+            logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
+            if task is keeping and not isinstance(error, LeaseLost | OperationalError | InterfaceError):
+                _set(cluster, protection_error=_own_fault(error))
+
+
+def _own_fault(error: Exception) -> str:
+    return f"Fleetkeeper failed with {type(error).__name__}. The worker's log has more."
 
 
 def request_reconcile(actor: User | None, cluster: Cluster) -> None:
@@ -110,7 +120,7 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
         _store_failure(cluster, str(error))
     except Exception as error:
         logger.exception("The read failed unexpectedly", extra={"cluster": cluster.name})
-        _store_failure(cluster, f"Fleetkeeper failed with {type(error).__name__}. The worker's log has more.")
+        _store_failure(cluster, _own_fault(error))
     else:
         facts = {"seconds": round(cluster.read_seconds, 3), "bytes": connection.bytes_read}
         logger.debug("Read", extra={"cluster": cluster.name, **facts})

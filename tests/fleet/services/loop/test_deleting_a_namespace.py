@@ -28,7 +28,8 @@ def test_it_is_one_message_over_several_reads(db, lab, namespace, settings, monk
         None, "live", lab.kubeconfig.read_text(), allow_writes=True, policy=policy
     )
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda number: lab.create(m.claim(namespace, f"data-{number}")), range(claims - 1)))
+        list(pool.map(lambda number: lab.create(m.claim(namespace, f"data-{number}")), range(claims - 3)))
+    lab.wait_ready(lab.create(m.statefulset(namespace, "db", 2)))
     # It outlasts the announcement, so the deletion is sure to span reads.
     slow = lab.bound_claim(namespace, "slow")
     lab.patch(slow, {"metadata": {"finalizers": ["example.com/slow"]}})

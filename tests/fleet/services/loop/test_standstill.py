@@ -6,6 +6,7 @@ from fleet import tasks
 from fleet.models import Cluster
 from fleet.services.admin import clusters
 from fleet.services.approvals import freezing
+from fleet.services.loop import keeping, reconcile
 from reconciler.model import kinds
 from reconciler.sources.errors import Unreachable
 from tests import builders as b
@@ -94,3 +95,30 @@ def test_removing_a_scope_or_its_cluster_is_told_and_a_new_quarantine_time_is_no
     assert "ada removed the scope" in news()[0]["message"]
     clusters.remove(admin, protected)
     assert "ada removed the cluster" in news()[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "told"),
+    [
+        ("shop", {"protect": [{"namespaces": ["*"]}]}, ""),
+        ("shop-*", {"protect": [{"namespaces": ["sh*"]}]}, ""),
+        ("shop-*", {"protect": [{"namespaces": ["shop-?"]}]}, "removed the scope"),
+        ("shop", {"protect": [{"namespaces": ["*"], "storage_classes": ["fast"]}]}, "removed the scope"),
+        ("shop", {"protect": [{"namespaces": ["*"], "selector": "tier=db"}]}, "removed the scope"),
+        ("shop-*", {"excluded_namespaces": ["shop-eu"]}, "excluded shop-eu"),
+        ("shop-*", {"excluded_namespaces": ["*-eu"]}, "excluded"),
+        ("shop-*", {"excluded_namespaces": ["kube-*", "blog"]}, ""),
+    ],
+)
+def test_a_change_of_policy_is_told_only_if_it_protects_less(cluster, news, before, after, told):
+    scopes = {"protect": [{"namespaces": [before]}]}
+    clusters.update(None, cluster, policy=scopes)
+    clusters.update(None, cluster, policy=scopes | after)
+    assert [told in each["message"] for each in news()] == [True] * bool(told)
+
+
+def test_a_fault_in_protection_itself_is_told(protected, news, monkeypatch):
+    monkeypatch.setattr(keeping, "after_read", lambda *_: 1 / 0)
+    reconcile._follow_up(protected, b.snapshot())
+    [message] = news()
+    assert "Protection has stopped" in message["message"] and "ZeroDivisionError" in message["message"]
