@@ -43,6 +43,16 @@ rbac:
   # Rules for the cluster's own custom kinds, which `fleetkeeper rbac --crds` prints.
   extraRules: []
 
+# Admission policies for the cluster that the chart is installed in, as far as it supports them: a new PV is made
+# on Retain, and no retained PV is deleted by accident. docs/admission.md describes them.
+guard:
+  # Names or globs, as in the cluster's scopes. With none, no policy is installed.
+  namespaces: []
+  # All if empty.
+  storageClasses: []
+  # As in the cluster's policy.
+  excludedNamespaces: []
+
 serviceAccount:
   annotations: {}
 

@@ -19,7 +19,7 @@ from fleet.models import Cluster, Loss, Role, StandingPurge
 from fleet.services.admin import scopes
 from fleet.services.approvals import authority, purging
 from fleet.services.core import access
-from fleet.services.reports import owner_totals, protection
+from fleet.services.reports import admission, owner_totals, protection
 from fleet.services.reports.amounts import Amount
 from reconciler.model.policy import Scope
 from reconciler.planner.claims.protection import Cover
@@ -80,6 +80,11 @@ class ProtectionRoutes(Routes[Cluster]):
         )
         obstacle = str(protection.obstacle(self.actor, cluster))
         return Response(msgspec.to_builtins(Protection(sums.covers, sums.quarantined, nodes, obstacle)))
+
+    @extend_schema(responses={200: schema_of(admission.Admission)})
+    def admission_policies(self, request: Request, name: str) -> Response:
+        """Whether the admission policies are installed and match the scopes, and their manifests."""
+        return Response(msgspec.to_builtins(admission.of_cluster(self.actor, self.get_object())))
 
     @extend_schema(request=ScopeBody, responses={200: schema_of(protection.Matches)})
     def matches(self, request: Request, name: str) -> Response:

@@ -32,6 +32,7 @@ router.register("audit", AuditRoutes, "audit")
 
 freeze = FreezeRoutes.as_view({"get": "retrieve", "post": "create", "delete": "destroy"})
 protection = ProtectionRoutes.as_view({"get": "retrieve"})
+admission = ProtectionRoutes.as_view({"get": "admission_policies"})
 matches = ProtectionRoutes.as_view({"post": "matches"})
 scopes = ProtectionRoutes.as_view({"post": "save_scope"})
 
@@ -39,6 +40,7 @@ app_name = "api"
 urlpatterns = [
     path("v1/", include(router.urls)),
     path("v1/clusters/<str:name>/protection/", protection, name="protection"),
+    path("v1/clusters/<str:name>/protection/admission/", admission, name="protection-admission"),
     path("v1/clusters/<str:name>/protection/matches/", matches, name="protection-matches"),
     path("v1/clusters/<str:name>/protection/scopes/", scopes, name="protection-scopes"),
     path("v1/clusters/<str:name>/restore/", RestoreRoutes.as_view({"post": "create"}), name="restore"),

@@ -93,7 +93,7 @@ def _without_collections() -> Iterator[None]:
 
 for command in (scan.scan, preview.preview, check.check, rbac.rbac):
     app.command(rich_help_panel="With a kubeconfig alone")(_without_collections()(command))
-for lasting in (direct.protect, direct.quarantine, direct.restore):
+for lasting in (direct.protect, direct.guard, direct.quarantine, direct.restore):
     app.command(rich_help_panel="With a kubeconfig alone")(lasting)
 for calling in (
     *(login.login, login.logout, connect.connect, disconnect.disconnect, reports.clusters),

@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from fleet.cli import options, source
-from fleet.cli.terminal import fail
+from fleet.cli.terminal import fail, print_manifests
 from reconciler.sources.errors import ClusterError
 
 
@@ -22,16 +22,13 @@ def rbac(
     context: options.Context = None,
 ) -> None:
     """Print the least ClusterRole that Fleetkeeper needs, for `kubectl apply -f -`."""
-    import yaml
-
     from reconciler.sources.permissions import cluster_role
 
     policy = source.load_policy(policy_file)
     if crds or kubeconfig or context:
         added = (*policy.custom_kinds, *_custom_kinds(kubeconfig, context))
         policy = msgspec.structs.replace(policy, custom_kinds=added)
-    role = cluster_role(policy, writes, name)
-    typer.echo(yaml.safe_dump(role, sort_keys=False, default_flow_style=None, width=100), nl=False)
+    print_manifests([cluster_role(policy, writes, name)], as_json=False)
 
 
 def _custom_kinds(kubeconfig: Path | None, context: str | None) -> list[str]:

@@ -31,6 +31,19 @@ def print_json(value: Any) -> None:
     typer.echo(msgspec.json.format(printable(msgspec.json.encode(value).decode()).encode()))
 
 
+def print_manifests(manifests: Sequence[dict[str, Any]], *, as_json: bool) -> None:
+    """Print objects for `kubectl apply -f -`."""
+    import yaml
+
+    if as_json:
+        print_json({"apiVersion": "v1", "kind": "List", "items": manifests})
+        return
+    # A role's short lists read best on one line, and an admission policy's expressions each on their own.
+    styles = ((each, False if "spec" in each else None) for each in manifests)
+    texts = (yaml.safe_dump(m, sort_keys=False, default_flow_style=style, width=100) for m, style in styles)
+    typer.echo("---\n".join(texts), nl=False)
+
+
 def prose_aside(as_json: bool) -> contextlib.AbstractContextManager[object]:
     """Return a block whose output goes to standard error, if standard output is for JSON."""
     return contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout)

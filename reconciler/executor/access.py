@@ -1,4 +1,4 @@
-"""The objects that give a server access to a cluster, which `fleetkeeper connect` makes and removes.
+"""The objects that `fleetkeeper connect` makes and removes: a server's access, and the admission policies.
 
 Each one that is made here carries MADE_FOR, naming the registration that it serves. Only such an object is
 ever changed or deleted. One without the mark, as when Git applied the manifests, is used if it is right and
@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from reconciler.executor.manifests import Manifest
+from reconciler.model.admission import without_empties
 from reconciler.model.decode import MALFORMED
 from reconciler.model.policy import Policy
 from reconciler.sources.connection import Connection
@@ -124,18 +125,20 @@ def changes(connection: Connection, wanted: Iterable[Manifest], registration: st
 
 
 def grant(connection: Connection, wanted: Iterable[Manifest], registration: str) -> None:
-    """Make the objects that are missing, and bring the rules of the roles up to date."""
+    """Make the objects that are missing, and bring the roles and the admission policies up to date."""
     for each in wanted:
         _settle(connection, _annotated(each, MADE_FOR, registration), partial(_to_grant, registration))
 
 
-def removals(connection: Connection, account: Account, registration: str) -> list[Change]:
-    """Return a deletion for each of the account's objects that was made for this registration.
+def removals(
+    connection: Connection, account: Account, registration: str, also: Iterable[Manifest] = ()
+) -> list[Change]:
+    """Return a deletion for each object that was made for this registration: the account's, and `also`.
 
     The others are kept, and so is the namespace. Deleting that would take along whatever anyone else has put
     there, and no precondition can rule that out.
     """
-    found = [(each, _read(connection, each)) for each in reversed(_own_objects(account))]
+    found = [(each, _read(connection, each)) for each in reversed([*_own_objects(account), *also])]
     return [
         Change("delete" if _mark(live) == registration else "keep", each, live)
         for each, live in found
@@ -184,12 +187,13 @@ def _to_grant(registration: str, wanted: Manifest, live: Manifest | None) -> Cha
         )
     ours = _mark(live) == registration
     moved = ours and _annotation(wanted, SERVER_ADDRESS) not in ("", _annotation(live, SERVER_ADDRESS))
-    if rights(live) == rights(wanted) and not moved:
+    same_spec = "spec" not in wanted or without_empties(live.get("spec")) == wanted["spec"]
+    if same_spec and rights(live) == rights(wanted) and not moved:
         return keep
     if not ours:
         raise NotOurs(
             f"{keep.title} has other rules than are needed, and `connect` did not make it for this server. "
-            "Apply what this command prints with --dry-run, in the place where that role is kept."
+            "Apply what this command prints with --dry-run, in the place where that object is kept."
         )
     return Change("update", wanted, live)
 
@@ -222,7 +226,10 @@ def _write(connection: Connection, change: Change) -> None:
         method, path, body = "POST", path.rpartition("/")[0], change.wanted
     else:
         pin = {field: change.live["metadata"][field] for field in ("uid", "resourceVersion")}
-        if change.verb == "update":
+        if change.verb == "update" and "spec" in change.wanted:
+            # A merge would keep the fields that someone has added.
+            method, body = "PUT", change.live | {"spec": change.wanted["spec"]}
+        elif change.verb == "update":
             method, body = "PATCH", change.wanted | {"metadata": change.wanted["metadata"] | pin}
         else:
             method, body = "DELETE", {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": pin}
@@ -264,7 +271,8 @@ def _path(manifest: Manifest) -> str:
     metadata, version = manifest["metadata"], manifest["apiVersion"]
     within = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
     root = "api" if version == "v1" else "apis"
-    return f"/{root}/{version}{within}/{manifest['kind'].lower()}s/{metadata['name']}"
+    plural = f"{manifest['kind'].lower()}s".replace("policys", "policies")
+    return f"/{root}/{version}{within}/{plural}/{metadata['name']}"
 
 
 def _words(name: str) -> list[str]:

@@ -1,9 +1,13 @@
 """The admission policies that protect PVs with no webhook, and while Fleetkeeper is down.
 
-| Policy                       | What it does                                                          |
-|------------------------------|-----------------------------------------------------------------------|
-| `fleetkeeper-retain-new-pvs` | Has a provisioned PV in scope made on Retain, with a provisional note |
-| `fleetkeeper-keep-pvs`       | Refuses to delete a noted PV on Retain, or to change its policy       |
+| Policy                       | What it does                                                            |
+|------------------------------|-------------------------------------------------------------------------|
+| `fleetkeeper-retain-new-pvs` | Puts a provisioned PV on Retain, in the write that gives it to its PVC  |
+| `fleetkeeper-keep-pvs`       | Refuses to delete a noted PV on Retain, or to change its reclaim policy |
+
+The first is not shown the PVC and has no clock, so its note is provisional. A read completes it, or lifts it
+(`executor/lifting.py`). The note names no installation, so the command line, the chart and any server give
+the same manifests for the same scopes.
 
 Both ignore their own failures, and the second never looks at a CREATE, so neither can stop provisioning.
 """
@@ -22,6 +26,9 @@ from reconciler.model.storage import BY_PROTECTION, NO_CLOCK, RETENTION_ANNOTATI
 Manifest = dict[str, Any]
 
 GROUP = "admissionregistration.k8s.io"
+# The ends of the names of service accounts that a refusal would only wedge. TiDB's operator would fail each
+# sync at its first step, and Longhorn deletes a PV when it has already destroyed the disk.
+_NEVER_REFUSED = ("tidb-controller-manager", "longhorn-service-account")
 
 
 class Guard(NamedTuple):
@@ -32,6 +39,11 @@ class Guard(NamedTuple):
     binding_kind: Kind
     purpose: str
     needs: str
+
+    @property
+    def removal(self) -> str:
+        """The command that uninstalls it."""
+        return f"kubectl delete {self.binding_kind.name.lower()},{self.kind.name.lower()} {self.name}"
 
 
 def _kinds(prefix: str, *versions: str) -> tuple[Kind, Kind]:
@@ -44,13 +56,13 @@ def _kinds(prefix: str, *versions: str) -> tuple[Kind, Kind]:
 
 RETAIN = Guard(
     "fleetkeeper-retain-new-pvs",
-    *_kinds("Mutating", "v1", "v1beta1", "v1alpha1"),
+    *_kinds("Mutating", "v1", "v1beta1"),
     "New PVs are made on Retain",
-    "Kubernetes 1.36, or the feature gate MutatingAdmissionPolicy with its API turned on",
+    "Kubernetes 1.36, or 1.34 with the feature gate MutatingAdmissionPolicy and its API turned on",
 )
 KEEP = Guard(
     "fleetkeeper-keep-pvs",
-    *_kinds("Validating", "v1", "v1beta1"),
+    *_kinds("Validating", "v1"),
     "Retained PVs cannot be deleted or taken off Retain by accident",
     "Kubernetes 1.30",
 )
@@ -77,29 +89,27 @@ class Found(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str = ""
 
 
-def manifests(guard: Guard, api_version: str, policy: Policy, installation: str) -> list[Manifest]:
-    """Return the policy and its binding. With no installation, any server may take the notes for its own."""
+def manifests(guard: Guard, api_version: str, policy: Policy) -> list[Manifest]:
+    """Return the admission policy for the scopes of `policy`, and its binding."""
     binding: Manifest = {"policyName": guard.name}
     if guard is KEEP:
         spec, binding = _keeping(), binding | {"validationActions": ["Deny"]}
     else:
-        spec = _retaining(policy, installation)
+        spec = _retaining(policy)
     return [
         {"apiVersion": api_version, "kind": kind.name, "metadata": {"name": guard.name}, "spec": each}
         for kind, each in ((guard.kind, spec), (guard.binding_kind, binding))
     ]
 
 
-def supported_manifests(found: dict[str, Found], policy: Policy, installation: str) -> list[Manifest]:
+def supported_manifests(found: dict[str, Found], policy: Policy) -> list[Manifest]:
     """Return those of every guard that the cluster serves. `found` goes by the guards' names."""
     versions = ((guard, found.get(guard.name, Found()).api_version) for guard in GUARDS)
-    return [
-        m for guard, version in versions if version for m in manifests(guard, version, policy, installation)
-    ]
+    return [each for guard, version in versions if version for each in manifests(guard, version, policy)]
 
 
-def state_of(guard: Guard, found: Found, policy: Policy, installations: Iterable[str]) -> State:
-    """Return whether the cluster has just what `manifests` gives for one of these installations."""
+def state_of(guard: Guard, found: Found, policy: Policy) -> State:
+    """Return whether the cluster has just what `manifests` gives."""
     if found.error:
         return State.UNKNOWN
     if not found.api_version:
@@ -107,8 +117,18 @@ def state_of(guard: Guard, found: Found, policy: Policy, installations: Iterable
     if found.policy_spec is None and found.binding_spec is None:
         return State.MISSING
     live = [without_empties(found.policy_spec), without_empties(found.binding_spec)]
-    wanted = ([each["spec"] for each in manifests(guard, "", policy, name)] for name in installations)
-    return State.INSTALLED if live in wanted else State.DIFFERENT
+    wanted = [each["spec"] for each in manifests(guard, found.api_version, policy)]
+    return State.INSTALLED if live == wanted else State.DIFFERENT
+
+
+def caveat(guard: Guard, found: Found) -> str:
+    """Return a sentence on what the cluster's version means for a guard, or nothing."""
+    if not (found.api_version or found.error):
+        return f"This cluster does not support {guard.name}, which needs {guard.needs}."
+    if found.api_version.endswith("beta1"):
+        # With the API on and the feature gate off, the API server stores the policy and ignores it.
+        return f"In this version, {guard.name} acts only if the feature gate {guard.kind.name} is on."
+    return ""
 
 
 def without_empties(spec: Any) -> Any:
@@ -135,18 +155,24 @@ def _annotated(subject: str, key: str) -> str:
     return f"has({subject}.metadata.annotations) && '{key}' in {subject}.metadata.annotations"
 
 
-def _retaining(policy: Policy, installation: str) -> Manifest:
-    provisioned = _annotated("object", "pv.kubernetes.io/provisioned-by")
+def _has_claim(subject: str) -> str:
+    return f"has({subject}.spec.claimRef) && has({subject}.spec.claimRef.uid)"
+
+
+def _retaining(policy: Policy) -> Manifest:
     note = f"/metadata/annotations/{RETENTION_ANNOTATION.replace('/', '~1')}"
     patches = (
-        f"[JSONPatch{{op: 'add', path: '{note}', value: {_note(installation)}}}, "
+        f"[JSONPatch{{op: 'add', path: '{note}', value: {_note()}}}, "
         "JSONPatch{op: 'add', path: '/spec/persistentVolumeReclaimPolicy', value: 'Retain'}]"
     )
-    return _on_volumes("CREATE") | {
+    was_free = f"!({_has_claim('oldObject')}) && !({_annotated('oldObject', RETENTION_ANNOTATION)})"
+    return _on_volumes("CREATE", "UPDATE") | {
         "reinvocationPolicy": "Never",
         "matchConditions": _conditions(
-            # A PV from Git would get its policy back at the next sync.
-            provisioned=f"has(object.spec.claimRef) && has(object.spec.claimRef.uid) && {provisioned}",
+            # Most PVs are made for their PVC. A static provisioner's are made first, and bound by an update.
+            gets_a_pvc=f"{_has_claim('object')} && (request.operation == 'CREATE' || {was_free})",
+            # Any other may be from Git, and would get its policy back at the next sync.
+            provisioned=_annotated("object", "pv.kubernetes.io/provisioned-by"),
             # One that is made again, or copied by a backup tool, has a note already.
             has_no_note=f"!({_annotated('object', RETENTION_ANNOTATION)})",
             in_scope=_in_scope(policy),
@@ -155,21 +181,24 @@ def _retaining(policy: Policy, installation: str) -> Manifest:
     }
 
 
-def _note(installation: str) -> str:
-    """Return an expression that joins the note from strings. A policy has no clock and no JSON encoder."""
+def _spliced(expression: str) -> str:
+    """Return what puts an expression's value inside a string of CEL in single quotes."""
+    return f"' + {expression} + '"
 
-    def field(path: str) -> str:
-        return f"' + object.spec.{path} + '"
 
+def _note() -> str:
+    """Return an expression that joins the note from strings, as CEL has no JSON encoder."""
+    claim = {name: _spliced(f"object.spec.claimRef.{name}") for name in ("name", "namespace")}
     note = {
         "version": 1,
         "plan": BY_PROTECTION,
         "provisional": True,
-        "installation": installation,
         "retainedAt": NO_CLOCK,
-        "formerPolicy": field("persistentVolumeReclaimPolicy"),
-        "claimUid": field("claimRef.uid"),
-        "claim": {"metadata": {"name": field("claimRef.name"), "namespace": field("claimRef.namespace")}},
+        "formerPolicy": _spliced("object.spec.persistentVolumeReclaimPolicy"),
+        # A PV gets its UID after admission of its CREATE.
+        "volumeUid": _spliced("(request.operation == 'CREATE' ? '' : object.metadata.uid)"),
+        "claimUid": _spliced("object.spec.claimRef.uid"),
+        "claim": {"metadata": claim},
     }
     return f"'{msgspec.json.encode(note).decode()}'"
 
@@ -194,19 +223,25 @@ def _in_namespaces(globs: Iterable[str]) -> str:
 
 
 def _keeping() -> Manifest:
-    """Fleetkeeper's own writes pass as anyone's do: a plan orphans what a PV owns when it deletes the PV,
-    and removes the note in the patch that gives a policy back."""
+    """Return the spec that refuses accidents. It tells them by their shape, and not by who makes them.
+
+    So Fleetkeeper's own writes pass under any account: a plan deletes a PV with the propagation policy
+    Orphan, and removes the note in the patch that gives a reclaim policy back.
+    """
+    name, policy = _spliced("oldObject.metadata.name"), "spec.persistentVolumeReclaimPolicy"
     orphans = "has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Orphan'"
-    name, policy = "' + oldObject.metadata.name + '", "spec.persistentVolumeReclaimPolicy"
+    # A replace from a file drops the note without anyone meaning to.
+    replaces = "has(request.options.fieldManager) && request.options.fieldManager == 'kubectl-replace'"
+    ends_note = f"!({_annotated('object', RETENTION_ANNOTATION)}) && !({replaces})"
+    exempt = f"{list(_NEVER_REFUSED)}.exists(account, request.userInfo.username.endsWith(account))"
     patch = {
         "metadata": {"annotations": {RETENTION_ANNOTATION: None}},
-        "spec": {"persistentVolumeReclaimPolicy": f"' + object.{policy} + '"},
+        "spec": {"persistentVolumeReclaimPolicy": _spliced(f"object.{policy}")},
     }
     return _on_volumes("UPDATE", "DELETE") | {
         "matchConditions": _conditions(
             retained=f"{_annotated('oldObject', RETENTION_ANNOTATION)} && oldObject.{policy} == 'Retain'",
-            # TiDB's operator writes the policy at each sync, and a refusal would fail that sync.
-            not_tidb="!request.userInfo.username.contains('tidb-controller-manager')",
+            may_be_refused=f"!{exempt}",
         ),
         "validations": [
             {
@@ -217,10 +252,10 @@ def _keeping() -> Manifest:
                 "reason": "Forbidden",
             },
             {
-                "expression": f"request.operation != 'UPDATE' || object.{policy} == 'Retain' "
-                f"|| !({_annotated('object', RETENTION_ANNOTATION)})",
+                "expression": f"request.operation != 'UPDATE' || object.{policy} == 'Retain' || {ends_note}",
                 "messageExpression": f"'Fleetkeeper keeps PV {name} on Retain so that its data outlives its "
-                f"PVC. To change that on purpose, remove the note too: kubectl patch pv {name} --type=merge "
+                "PVC, and sets Retain again while a scope covers that PVC. To change the policy on purpose, "
+                f"remove the note too: kubectl patch pv {name} --type=merge "
                 f"-p \\'{msgspec.json.encode(patch).decode()}\\''",
                 "reason": "Forbidden",
             },

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from reconciler.model import deployers, kinds
+from reconciler.model import admission, deployers, kinds
 from reconciler.model.decode import MALFORMED
 from reconciler.model.kinds import Kind
 from reconciler.model.permission import Permission
@@ -40,6 +40,11 @@ def permissions(policy: Policy, writes: bool) -> list[Permission]:
             Permission("list", kind, "check what a change deploys")
             for kind in _FOR_CHECKS
             if kind.key not in keys
+        ),
+        *(
+            Permission("get", kind, "see whether the admission policies are installed", name=guard.name)
+            for guard in admission.GUARDS
+            for kind in (guard.kind, guard.binding_kind)
         ),
         *(_WRITES if writes else ()),
     ]

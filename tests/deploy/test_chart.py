@@ -3,12 +3,17 @@ import subprocess
 import sys
 import tomllib
 
+import msgspec
 import pytest
 import urllib3
 import yaml
 
+from reconciler.model import admission
+from reconciler.model.policy import Policy
+from tests.deploy import chart_policies
 from tests.deploy.running import assert_a_plan_runs, on_loopback, ports_for
 from tests.lab import manifests
+from tests.lab.admission import installed, wait_until_enforced
 from tests.lab.api import Api, ApiError
 from tests.lab.objects import name_of
 from tests.lab.product import SHORT_WAITS, Product
@@ -82,6 +87,8 @@ def test_the_role_is_the_one_that_the_command_prints(own_servers, values, flags,
         ("--set-string=rbac.writes=false", "want boolean"),  # a string, which a template takes as true
         ("--set=rbac.write=true", "'write' not allowed"),
         ("--set=url=https://example.com/fleetkeeper", "does not match pattern"),
+        ("--set=guard.namespaces={it's}", "does not match pattern"),
+        ("--set=guard.namespaces={shop}", "--api-versions"),
         ("--set=ingress.enabled=true", "set url to the https://"),
     ],
 )
@@ -126,6 +133,32 @@ def test_the_api_server_admits_every_pod_and_the_default_account_only_reads(lab,
     ):
         with pytest.raises(ApiError, match="403"):
             forbidden()
+
+
+@pytest.mark.parametrize("mutating", ["", "v1beta1", "v1"])
+def test_the_admission_policies_are_those_that_the_command_prints(mutating):
+    assert chart_policies.FILE.read_text() == chart_policies.text(), chart_policies.__doc__
+    versions = {admission.KEEP: "v1"} | ({admission.RETAIN: mutating} if mutating else {})
+    found = {guard.name: admission.Found(f"{admission.GROUP}/{each}") for guard, each in versions.items()}
+    scope = {"namespaces": ["shop-*", "db?", "a.b", "db?"], "storage_classes": ["gp3", "fast"]}
+    policy = msgspec.convert({"protect": [scope], "excluded_namespaces": ["shop-tmp"]}, Policy)
+
+    rendered = render(
+        "--set=guard.namespaces={shop-*,db?,a.b,db?},guard.storageClasses={gp3,fast}",
+        "--set=guard.excludedNamespaces={shop-tmp}",
+        *(f"--api-versions={found[guard.name].api_version}/{guard.kind.name}" for guard in versions),
+    )
+
+    def by_kind(objects):
+        return {o["kind"]: (o["apiVersion"], name_of(o), o["spec"]) for o in objects if "Admission" in o["kind"]}
+
+    assert by_kind(rendered) == by_kind(admission.supported_manifests(found, policy))
+
+
+def test_helm_installs_the_admission_policies_that_the_cluster_serves(lab, namespace, install):
+    install(f"--set=guard.namespaces={{{namespace}}}")
+    wait_until_enforced(lab, namespace)
+    assert len(installed(lab)) == 4
 
 
 def as_in_a_pod(folder, lab, token):

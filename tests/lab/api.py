@@ -42,6 +42,13 @@ RESOURCES = {
             "ValidatingAdmissionPolicyBinding": "validatingadmissionpolicybindings",
         }.items()
     },
+    **{
+        f"MutatingAdmissionPolicy{part}": ("admissionregistration.k8s.io/v1beta1", plural, False)
+        for part, plural in {
+            "": "mutatingadmissionpolicies",
+            "Binding": "mutatingadmissionpolicybindings",
+        }.items()
+    },
     "CloneSet": ("apps.kruise.io/v1alpha1", "clonesets", True),
     "AdvancedStatefulSet": ("apps.kruise.io/v1beta1", "statefulsets", True),
     "PodGroup": ("scheduling.volcano.sh/v1beta1", "podgroups", True),

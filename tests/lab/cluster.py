@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import subprocess
 
-from tests.lab import manifests
+from tests.lab import admission, manifests
 from tests.lab.api import Api, ApiError
 from tests.lab.credentials import write_kubeconfig
 from tests.lab.objects import (
@@ -171,7 +171,7 @@ class Lab(Api):
 
     @contextlib.contextmanager
     def scratch_namespace(self):
-        """A new namespace. Afterwards it is emptied, and volumes and nodes are as they were before."""
+        """A new namespace. Afterwards it is emptied, and the cluster is as it was before."""
         name = f"test-{secrets.token_hex(4)}"
         known = {
             uid_of(each) for kind in ("PersistentVolume", "VolumeAttachment") for each in self.list(kind)
@@ -181,6 +181,7 @@ class Lab(Api):
         try:
             yield name
         finally:
+            admission.uninstall(self)
             with losing_races():  # a test may have deleted it
                 self.keep_off(namespace)
             self.delete(namespace)

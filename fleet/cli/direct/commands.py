@@ -1,4 +1,4 @@
-"""The options of `protect`, `quarantine` and `restore`. Each loads the engine only when it runs."""
+"""The options of `protect`, `guard`, `quarantine` and `restore`. Each loads the engine only when it runs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -52,6 +52,46 @@ def protect(
         return
     with session.connected(kubeconfig, context) as connection:
         protecting.protect(connection, scope, yes=yes, dry_run=dry_run)
+
+
+def guard(
+    namespaces: Annotated[
+        list[str] | None, typer.Argument(help="Whole names, or globs in quotes such as 'shop-*'.")
+    ] = None,
+    storage_class: Classes = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Print them for the scopes that the server has.", rich_help_panel="Source"
+        ),
+    ] = None,
+    policy_file: options.PolicyFile = None,
+    output: Annotated[Format, typer.Option("--output", "-o", show_default="YAML")] = Format.TABLE,
+) -> None:
+    """Print admission policies for `kubectl apply -f -`, as far as the cluster supports them.
+
+    With them a new PV of these namespaces is made on Retain, and no retained PV is deleted by accident.
+    """
+    from fleet.cli.direct import guarding, protecting, session
+
+    as_json = output is Format.JSON
+    if cluster := _server_cluster(cluster, (kubeconfig, context, policy_file), {}):
+        from fleet.cli.remote import keeping
+
+        if namespaces or storage_class:
+            fail("--cluster takes the scopes from the server. To add one, use `fleetkeeper protect`.")
+        keeping.guard(cluster, as_json=as_json)
+        return
+    policy = source.load_policy(policy_file)
+    if not namespaces and (storage_class or not policy.protect):
+        fail("Name the namespaces to protect, as in `fleetkeeper guard shop`.")
+    if namespaces:
+        scope = protecting.scope_of(namespaces, storage_class or [], "")
+        policy = msgspec.structs.replace(policy, protect=(*policy.protect, scope))
+    with session.connected(kubeconfig, context) as connection:
+        guarding.guard(connection, policy, as_json=as_json)
 
 
 def quarantine(

@@ -14,7 +14,7 @@ from fleet.cli import source
 from fleet.cli.options import Context, Kubeconfig
 from fleet.cli.plan_report import agreed, print_plan
 from fleet.cli.remote import logins, options
-from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, prose_aside
+from fleet.cli.terminal import BAD_INPUT, fail, note, print_json, print_manifests, prose_aside
 from reconciler.model.phrases import count
 from reconciler.model.policy import Scope
 from reconciler.sources.errors import ClusterError
@@ -46,6 +46,14 @@ def connect(
     protect: Annotated[
         list[str] | None,
         typer.Option(metavar="NAMESPACE", help="Keep its PVs on Retain. Allows writes. A glob, or repeated."),
+    ] = None,
+    guard: Annotated[
+        bool | None,
+        typer.Option(
+            "--guard/--no-guard",
+            help="Install admission policies for the scopes, which protect a PV from its first moment.",
+            show_default="with --protect",
+        ),
     ] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
     token_lifetime: Annotated[
@@ -91,6 +99,7 @@ def connect(
         choices = Choices(
             allow_writes=True if protect else allow_writes,
             protect=list(dict.fromkeys(protect or ())),
+            guard=bool(protect) if guard is None else guard,
             labels=names.parse_labels(label) if label else {},
             token_life=_lifetime(token_lifetime) if token_lifetime else None,
             api_server=api_server,
@@ -118,7 +127,8 @@ def connect(
         run = _Run(server, stack, several=all_contexts)
         setups = run.survey(me, kubeconfig, wanted, choices)
         if server is None or dry_run:
-            _print_manifests(setups, output)
+            if manifests := [each for setup in setups for each in setup.manifests_for_git()]:
+                print_manifests(manifests, as_json=output is options.Format.JSON)
         else:
             with prose_aside(output is options.Format.JSON):
                 applied = run.carry_out(server, setups, yes)
@@ -212,15 +222,3 @@ def _lifetime(text: str) -> timedelta:
     if not timedelta(minutes=10) <= life <= timedelta(days=366):
         fail("--token-lifetime takes a time from 10m to 366d, such as 30m, 12h or 7d.")
     return life
-
-
-def _print_manifests(setups: list["Setup"], output: options.Format) -> None:
-    import yaml
-
-    manifests = [manifest for setup in setups for manifest in setup.manifests]
-    if manifests and output is options.Format.JSON:
-        print_json({"apiVersion": "v1", "kind": "List", "items": manifests})
-    elif manifests:
-        typer.echo(
-            yaml.safe_dump_all(manifests, sort_keys=False, default_flow_style=None, width=100), nl=False
-        )

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 import humanize
+import msgspec
 
 from fleet.cli.plan_report import PlanText
-from fleet.cli.remote import access_text, protection, reads
+from fleet.cli.remote import access_text, guarding, protection, reads
 from fleet.cli.remote.api import ApiError, Row, Server
 from fleet.cli.terminal import fail, note, say
 from reconciler.executor import access, tokens
@@ -38,6 +39,7 @@ class Choices:
 
     allow_writes: bool | None = None
     protect: list[str] = field(default_factory=list)
+    guard: bool = False
     labels: dict[str, str] = field(default_factory=dict)
     token_life: timedelta | None = None
     api_server: str = ""
@@ -123,6 +125,11 @@ class Setup:
         self._scope = {"namespaces": choices.protect}
         self._me = me or {}
         self._needs_token = self._takes_rights = False
+        self._guards = guarding.Offer(connection, self.registration) if choices.guard else None
+
+    def manifests_for_git(self) -> list[Manifest]:
+        policies = self._guards.printed(self._protection(self.registered)) if self._guards else []
+        return [*self.manifests, *policies]
 
     def plan(self) -> PlanText:
         """Return what `apply` would do. Raises ClusterError if the cluster or the server would refuse it."""
@@ -160,6 +167,11 @@ class Setup:
             steps.append(f"Label it {', '.join(f'{k}={v}' for k, v in self.choices.labels.items())}.")
         if self._lacks_scope:
             steps.append(f"Keep every PV of {' and '.join(self.choices.protect)} on Retain, now and later.")
+        if self._guards:
+            offer = self._guards.plan(self._protection(self.registered))
+            steps += offer.steps
+            notes += offer.notes
+            warnings += offer.warnings
         where = f"context {self.connection.context} ({self.connection.server})"
         summary = f"Connect {where} as {self.name}." if steps else f"{self.name} is up to date in {where}."
         return PlanText(summary, steps, (), notes if steps else (), warnings)
@@ -189,6 +201,9 @@ class Setup:
             server.patch(path, settings)
         if self._lacks_scope:
             server.post(f"{path}protection/scopes/", {"scope": self._scope})
+        if self._guards:
+            # A new cluster may have got more scopes, or excluded namespaces, from the fleet's defaults.
+            self._guards.apply(self._protection(server.cluster(self.name)))
 
     def confirm(self, server: Server) -> bool:
         """Wait for a read, say how it went, and return whether the cluster is as was asked."""
@@ -229,6 +244,12 @@ class Setup:
     @property
     def _lacks_scope(self) -> bool:
         return bool(self.choices.protect) and not protection.is_saved(self.registered, self._scope)
+
+    def _protection(self, registered: Row | None) -> Policy:
+        """Return the cluster's scopes, with the one that is to be saved, and its excluded namespaces."""
+        saved = registered["policy"] if registered else {"protect": [], "excluded_namespaces": []}
+        scopes = [*saved["protect"], *[self._scope] * bool(self.choices.protect)]
+        return msgspec.convert({"protect": scopes, "excluded_namespaces": saved["excluded_namespaces"]}, Policy)
 
     def _settings(self) -> Row:
         """Return the settings that differ from the server's."""

@@ -23,8 +23,8 @@ def disconnect(
     yes: options.Yes = False,
     dry_run: options.DryRun = False,
 ) -> None:
-    """Undo `connect`: remove the cluster from the server, and delete the account and roles that it made."""
-    from fleet.cli.remote import connecting
+    """Undo `connect`: remove the cluster from the server, and delete the objects that it made."""
+    from fleet.cli.remote import connecting, guarding
     from fleet.cli.remote.api import Server
     from reconciler.executor import access
     from reconciler.sources import live
@@ -42,7 +42,7 @@ def disconnect(
             if registered:
                 connecting.check_same_cluster(registered, connection, live.cluster_identity(connection))
             account = account or access.account_for(connection, name, registration)
-            removals = access.removals(connection, account, registration)
+            removals = access.removals(connection, account, registration, guarding.installed(connection))
             connecting.check_not_a_copy(me, name, removals, moved=moved)
             summary = f"Disconnect {name} in context {connection.context} ({connection.server})."
             plan = _described(summary, name if registered else "", removals)
@@ -58,13 +58,19 @@ def disconnect(
             access.revoke(connection, removals)
     except ClusterError as error:
         fail(str(error))
-    if any(each.verb == "keep" and each.made_for for each in removals):
+    if any(each.verb == "keep" and each.made_for and not _is_guard(each) for each in removals):
         fail(
             f"The server no longer has {name}, but the account {account} keeps its rights, as it was made "
             "for another server. If no server uses it, delete the objects above with kubectl.",
             code=1,
         )
     say(f"Disconnected {name}.")
+
+
+def _is_guard(change: "Change") -> bool:
+    from reconciler.model.admission import GROUP
+
+    return bool(change.wanted["apiVersion"].startswith(GROUP))
 
 
 def _described(summary: str, registered_as: str, removals: list["Change"]) -> PlanText:
@@ -83,4 +89,9 @@ def _described(summary: str, registered_as: str, removals: list["Change"]) -> Pl
             notes.append(f"{each.title} stays, as `connect` did not make it.")
     notes.append(f"Namespace {NAMESPACE} stays, as deleting it would delete anything else in it.")
     effects = ["No PV or PVC changes. PVs on Retain stay so, but the server protects no later ones."]
+    verbs = {each.verb for each in removals if _is_guard(each)}
+    if "delete" in verbs:
+        effects.append("Without the admission policies, nothing refuses the deletion of a PV in quarantine.")
+    if "keep" in verbs:
+        effects.append("The admission policies that stay go on acting, until you delete them with kubectl.")
     return PlanText(summary, steps, effects, notes, (), lost)

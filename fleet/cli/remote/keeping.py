@@ -1,4 +1,4 @@
-"""What `protect`, `quarantine` and `restore` do when they are given --cluster."""
+"""What `protect`, `guard`, `quarantine` and `restore` do when they are given --cluster."""
 
 import msgspec
 import typer
@@ -9,7 +9,7 @@ from fleet.cli.protect import print_matches
 from fleet.cli.remote import deciding, lookup, protection, reads
 from fleet.cli.remote.api import ApiError, Server, as_list
 from fleet.cli.remote.options import Format
-from fleet.cli.terminal import fail, note, print_json, prose_aside, say
+from fleet.cli.terminal import fail, note, print_json, print_manifests, prose_aside, say
 from reconciler.model.policy import Scope
 from reconciler.planner.requests.restore.named import Asked
 
@@ -39,6 +39,22 @@ def protect(name: str, wanted: Scope, answers: deciding.Answers, output: Format)
         if as_json:
             print_json(server.get(path))
     raise typer.Exit(0 if protected else deciding.NOT_SUCCEEDED)
+
+
+def guard(name: str, *, as_json: bool) -> None:
+    """Print the admission policies for a cluster's scopes, as far as the server has seen it support them."""
+    with Server.find() as server:
+        if not server.cluster(name)["policy"]["protect"]:
+            fail(f"{name} has no scope. Add one with `fleetkeeper protect NAMESPACE --cluster {name}`.")
+        path = f"{server.cluster_path(name)}protection/admission/"
+        if not (reply := server.get(path))["checked_at"]:
+            fail(f"The server has not yet seen what {name} supports. Try again after its next read.")
+    for each in reply["policies"]:
+        if each["caveat"]:
+            note(f"Warning: {each['caveat']}")
+    if not reply["manifests"]:
+        fail(f"There is no admission policy that {name} is known to support.")
+    print_manifests(reply["manifests"], as_json=as_json)
 
 
 def quarantine(name: str, namespace: str, output: Format) -> None:

@@ -28,8 +28,10 @@ def last_check(cluster: Cluster) -> Check:
 
 def check_if_due(cluster: Cluster) -> None:
     """Look again after a read that someone asked for, and otherwise every few minutes."""
-    now, last = timezone.now(), last_check(cluster).at
-    if not cluster.policy.protect or (last and last > now - CHECK_EVERY and not cluster.read_requested):
+    now, last = timezone.now(), last_check(cluster)
+    # A policy that outlives the last scope goes on acting, so it is followed until it is gone.
+    wanted = cluster.policy.protect or any(each.policy_spec or each.error for each in last.found.values())
+    if not wanted or (last.at and last.at > now - CHECK_EVERY and not cluster.read_requested):
         return
     try:
         with connections.reaching(cluster) as connection:

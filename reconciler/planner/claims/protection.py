@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from reconciler.model.policy import COMMAND_LINE, Policy
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Volume
 from reconciler.model.workload import HOLD_ANNOTATION
@@ -73,19 +73,18 @@ def retained_needlessly(snapshot: Snapshot, policy: Policy, claim: Claim, volume
     A policy that is installed for more namespaces than the scopes have may be meant so, and is not undone.
     """
     # A look at the text spares each read a decoding of every other note.
-    note = (
-        volume.retention
-        if "provisional" in volume.metadata.annotations.get(RETENTION_ANNOTATION, "")
-        else None
-    )
+    if "provisional" not in volume.metadata.annotations.get(RETENTION_ANNOTATION, ""):
+        return ""
+    note = volume.retention
     if not (note and note.provisional and note.claim_uid == claim.uid and may_rewrite(policy, volume)):
         return ""
     if is_ephemeral(snapshot, claim):
         return "the PVC is ephemeral"
-    if note.installation == COMMAND_LINE or protector(snapshot, policy, claim, volume):
-        return ""
+    if git_owns_policy(volume):
+        return "a GitOps tool manages the PV"
     near = [each for each in policy.protect if each.reaches(claim.namespace, volume.spec.storage_class_name)]
-    if near and not any(each.label_selector.matches(claim.metadata.labels) for each in near):
+    outside = near and not any(each.label_selector.matches(claim.metadata.labels) for each in near)
+    if outside and not protector(snapshot, policy, claim, volume):
         return f"the PVC is outside the selector of the scope {near[0]}"
     return ""
 
