@@ -36,9 +36,12 @@
         expression: '[JSONPatch{op: ''add'', path: ''/metadata/annotations/fleetkeeper.io~1quarantine'',
           value: ''{"version":1,"plan":"protection","provisional":true,"retainedAt":"1970-01-01T00:00:00Z","formerPolicy":"''
           + object.spec.persistentVolumeReclaimPolicy + ''","volumeUid":"'' + (request.operation == ''CREATE''
-          ? '''' : object.metadata.uid) + ''","claimUid":"'' + object.spec.claimRef.uid + ''","claim":{"metadata":{"name":"''
-          + object.spec.claimRef.name + ''","namespace":"'' + object.spec.claimRef.namespace + ''"}}}''},
-          JSONPatch{op: ''add'', path: ''/spec/persistentVolumeReclaimPolicy'', value: ''Retain''}]'
+          ? '''' : object.metadata.uid) + ''","claimUid":"'' + object.spec.claimRef.uid + ''","claim":{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"name":"''
+          + object.spec.claimRef.name + ''","namespace":"'' + object.spec.claimRef.namespace + ''"},"spec":{"accessModes":["''
+          + object.spec.accessModes.join(''","'') + ''"],"volumeMode":"'' + object.spec.volumeMode + ''","storageClassName":"''
+          + (has(object.spec.storageClassName) ? object.spec.storageClassName : '''') + ''","resources":{"requests":{"storage":"''
+          + object.spec.capacity.storage + ''"}}}}}''}, JSONPatch{op: ''add'', path: ''/spec/persistentVolumeReclaimPolicy'',
+          value: ''Retain''}]'
 - apiVersion: ''
   kind: MutatingAdmissionPolicyBinding
   metadata:

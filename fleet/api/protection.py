@@ -1,5 +1,6 @@
 """losses/, protection/ and standing-purges/"""
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -60,6 +61,10 @@ class Protection(msgspec.Struct):
     quarantined_on_nodes: dict[str, Amount]
     # Why no PV is being put on Retain now, if so.
     obstacle: str
+    # The largest of the PVs that are contested, undone or doomed.
+    unkept: list[protection.Unkept]
+    # When the read ended that the counts rest on. A PV that was made since is in none of them.
+    read_at: datetime | None
 
 
 class ScopeBody(Input):
@@ -79,7 +84,9 @@ class ProtectionRoutes(Routes[Cluster]):
             protection.kept_on_nodes(self.actor, cluster),
         )
         obstacle = str(protection.obstacle(self.actor, cluster))
-        return Response(msgspec.to_builtins(Protection(sums.covers, sums.quarantined, nodes, obstacle)))
+        unkept = protection.unkept(self.actor, cluster)
+        found = Protection(sums.covers, sums.quarantined, nodes, obstacle, unkept, cluster.last_read_at)
+        return Response(msgspec.to_builtins(found))
 
     @extend_schema(responses={200: schema_of(admission.Admission)})
     def admission_policies(self, request: Request, name: str) -> Response:

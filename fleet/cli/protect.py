@@ -1,6 +1,7 @@
 """`fleetkeeper cluster protect` and `unprotect`."""
 
 import sys
+from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -8,7 +9,7 @@ import typer
 
 from fleet.cli.server import django_loaded
 from fleet.cli.terminal import fail, note, say
-from reconciler.model.phrases import count, listed
+from reconciler.model.phrases import count, listed, when
 from reconciler.model.quantity import format_bytes
 
 Namespaces = Annotated[list[str], typer.Argument(help="Whole names, or globs in quotes such as 'shop-*'.")]
@@ -71,6 +72,8 @@ def print_matches(found: dict[str, Any]) -> None:
     kept, time = found["protected"], precisedelta(found["quarantine_seconds"])
     largest = f": {listed(list(found['largest'])[:3])}{' and more' * (kept['volumes'] > 3)}"
     say(f"It matches {size(kept)}{largest if kept['volumes'] else ''}.")
+    read_at = when(msgspec.convert(found["read_at"], datetime | None))
+    say(f"That is as of the read at {read_at}. A PV that was made since is not counted.")
     if kept["unpriced_bytes"] < kept["bytes"]:
         cost = found["quarantine_cost"]
         say(f"Were all their PVCs deleted, keeping them for {time} would cost {cost:,.2f}.")

@@ -24,7 +24,7 @@ from fleet.web.administration.settings import administered
 from fleet.web.common import coverage, exports, listing
 from fleet.web.common.forms import refusals_shown_on, warn
 from fleet.web.common.request import Request
-from fleet.web.parts import covers
+from fleet.web.parts import admission, covers
 from reconciler.model.policy import Scope
 from reconciler.planner.claims.protection import Cover
 
@@ -72,6 +72,7 @@ def show_protection(request: Request, name: str) -> HttpResponse:
         .annotate(volumes=Count("*"), size=Sum("bytes"))
         .order_by("-size")[:10],
         "scopes": _scope_rows(request, cluster) if sees_all else [],
+        "admission": admission.summary(request.user, cluster) if sees_all else None,
         "form": form,
         "sees_all": sees_all,
         "can_manage": access.can(request.user, Role.ADMIN, cluster),

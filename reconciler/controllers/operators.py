@@ -63,13 +63,6 @@ def takes_only_what_it_owns(key: Key, resource: Json) -> bool:
     return key.type in _KNOWN and not any(_STORAGE.search(str(each)) for each in finalizers)
 
 
-def undoes_retain(key: Key, resource: Json) -> bool:
-    """Return whether its operator may set a PV's policy to Delete, so that Retain proves nothing."""
-    spec = dict_at(resource, "spec")
-    asked = spec.get("enablePVReclaim") is True or spec.get("pvReclaimPolicy") == "Delete"
-    return key.group == "pingcap.com" and asked
-
-
 def orders(key: Key, resource: Json) -> Json:
     """Return the part of a resource that its operator may act on: all but its status and mere notes."""
 

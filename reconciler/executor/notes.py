@@ -23,6 +23,7 @@ from reconciler.model.storage import BY_PROTECTION, RETENTION_ANNOTATION, Claim,
 from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.marks import KEEP_KEYS
 from reconciler.planner.claims.protection import protector, retained_needlessly
+from reconciler.planner.claims.undoing import operator_undoes_retain
 
 # Kubernetes' limit on the keys and values of one object's annotations together.
 _MOST_ANNOTATION_BYTES = 256 * 1024
@@ -186,7 +187,9 @@ def _due(
     if (current and signed) or claim.spec.volume_name != volume.name or not may_rewrite(policy, volume):
         return None
     reason = protector(snapshot, policy, claim, volume)
-    if retained_needlessly(snapshot, policy, claim, volume):
+    # Such an operator would write its policy back at its next sync.
+    futile = volume.policy != "Retain" and operator_undoes_retain(snapshot, claim)
+    if futile or retained_needlessly(snapshot, policy, claim, volume):
         return None
     behind = note is not None and not current and not policy.excludes(claim.namespace)
     return Due(claim, volume, reason) if reason or behind else None

@@ -188,7 +188,16 @@ def _spliced(expression: str) -> str:
 
 def _note() -> str:
     """Return an expression that joins the note from strings, as CEL has no JSON encoder."""
-    claim = {name: _spliced(f"object.spec.claimRef.{name}") for name in ("name", "namespace")}
+    metadata = {name: _spliced(f"object.spec.claimRef.{name}") for name in ("name", "namespace")}
+    # One that fits the PV, so that the note alone makes the PVC again.
+    spec = {
+        "accessModes": [_spliced("object.spec.accessModes.join(QUOTED_COMMA)")],
+        "volumeMode": _spliced("object.spec.volumeMode"),
+        "storageClassName": _spliced(
+            "(has(object.spec.storageClassName) ? object.spec.storageClassName : '')"
+        ),
+        "resources": {"requests": {"storage": _spliced("object.spec.capacity.storage")}},
+    }
     note = {
         "version": 1,
         "plan": BY_PROTECTION,
@@ -198,9 +207,10 @@ def _note() -> str:
         # A PV gets its UID after admission of its CREATE.
         "volumeUid": _spliced("(request.operation == 'CREATE' ? '' : object.metadata.uid)"),
         "claimUid": _spliced("object.spec.claimRef.uid"),
-        "claim": {"metadata": claim},
+        "claim": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec},
     }
-    return f"'{msgspec.json.encode(note).decode()}'"
+    # JSON would escape the quotes that this puts between the items of a list.
+    return f"'{msgspec.json.encode(note).decode()}'".replace("QUOTED_COMMA", """'","'""")
 
 
 def _in_scope(policy: Policy) -> str:

@@ -101,6 +101,8 @@ class CustomResource(Object, frozen=True):
     inventory: tuple[Key, ...] = ()
     release: Key | None = None
     remote: bool = False
+    # Whether it has its operator set the policy of PVs to Delete.
+    undoes_retain: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -133,6 +135,13 @@ def custom_kinds(policy: Policy) -> tuple[Kind, ...]:
     known = {kind.key for kind in (*kinds.KNOWN, *BUILT_IN)}
     added = (key.partition(".") for key in dict.fromkeys(policy.custom_kinds) if key not in known)
     return (*BUILT_IN, *(Kind(group, "", plural, versions=()) for plural, _, group in added))
+
+
+def undoes_retain(key: Key, resource: dict[str, Any]) -> bool:
+    """Return whether its operator may set a PV's policy to Delete, so that Retain proves nothing."""
+    spec = resource.get("spec")
+    asked = at(spec, "enablePVReclaim") is True or at(spec, "pvReclaimPolicy") == "Delete"
+    return key.group == "pingcap.com" and asked
 
 
 def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
@@ -187,6 +196,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
         inventory=tuple(sorted(deployers.inventory_of(key.type, status))),
         release=deployers.release_of(key, spec) if key.type == deployers.HELM_RELEASE else None,
         remote=key.type in deployers.DEPLOYERS and bool(deployers.remote_destination(spec)),
+        undoes_retain=undoes_retain(key, manifest),
     )
 
 

@@ -114,7 +114,7 @@ class Retention(Wire, frozen=True):
     omitted: int = 0
     # With these a restore makes a deleted namespace again. None if they were not read.
     namespace_labels: dict[str, str] | None = None
-    # The admission policy wrote it, knowing only the PVC's name, and no read has completed it.
+    # The admission policy wrote it, without the PVC's labels and annotations, and no read has completed it.
     provisional: bool = False
 
     @property

@@ -37,6 +37,8 @@ class Restoration(msgspec.Struct, frozen=True, omit_defaults=True):
     drops: tuple[str, ...] = ()
     # The other PVs that an unfinished restore has reserved for the name. They go back into quarantine.
     unreserves: tuple[Ref, ...] = ()
+    # The labels that the new PVC gets although its PV's note lacks them.
+    adds: tuple[tuple[str, str], ...] = ()
 
 
 class Outgoing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -335,6 +337,7 @@ def _make_claim(restoration: Restoration) -> str:
     }
     edits = [f"{path} = {json.dumps(value)}" for path, value in fields.items()]
     edits += [f"del(.metadata[][{json.dumps(key)}]?)" for key in restoration.drops]
+    edits += [f".metadata.labels[{json.dumps(key)}] = {json.dumps(value)}" for key, value in restoration.adds]
     return kubectl.from_note(
         restoration.volume, " | ".join([".claim", *edits]), "kubectl create --filename=-"
     )

@@ -150,7 +150,9 @@ def test_the_admission_policies_are_those_that_the_command_prints(mutating):
     )
 
     def by_kind(objects):
-        return {o["kind"]: (o["apiVersion"], name_of(o), o["spec"]) for o in objects if "Admission" in o["kind"]}
+        return {
+            o["kind"]: (o["apiVersion"], name_of(o), o["spec"]) for o in objects if "Admission" in o["kind"]
+        }
 
     assert by_kind(rendered) == by_kind(admission.supported_manifests(found, policy))
 

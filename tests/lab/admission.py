@@ -47,8 +47,12 @@ def uninstall(lab):
     if found := installed(lab):
         for each in found:
             lab.delete(each)
-        with _retained(lab) as volume:
-            eventually(lambda: not _is_refused(lab, volume))
+        wait_until_not_enforced(lab)
+
+
+def wait_until_not_enforced(lab):
+    with _retained(lab) as volume:
+        eventually(lambda: not _is_refused(lab, volume))
 
 
 @contextlib.contextmanager

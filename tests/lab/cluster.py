@@ -206,6 +206,8 @@ class Lab(Api):
                         with contextlib.suppress(ApiError):
                             self.patch(each, {"metadata": {"finalizers": None}})
             except ApiError as error:
+                if "Fleetkeeper keeps PV" in str(error):  # the API server still heeds a deleted policy
+                    return False
                 if error.status == 404:  # a lab without this kind
                     return True
                 raise

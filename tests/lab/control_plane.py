@@ -38,6 +38,11 @@ CONTROLLERS = (
     "pvc-protection",
     "pv-protection",
 )
+# On by default from Kubernetes 1.36.
+MUTATING_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 ON_LOOPBACK = (
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
@@ -143,9 +148,7 @@ def _api_server_flags(lab, etcd, key):
         # As OpenShift has it, so that the printed role is tried against the stricter server.
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         "--enable-priority-and-fairness=false",
-        # On by default from Kubernetes 1.36.
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        *MUTATING_POLICIES,
         f"--audit-policy-file={lab.folder}/audit.json",
         f"--audit-log-path={lab.folder}/audit.log",
         "--audit-log-maxsize=10000",

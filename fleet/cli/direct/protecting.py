@@ -25,7 +25,7 @@ from reconciler.model.policy import Policy, Scope
 from reconciler.model.quantity import format_bytes
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
-from reconciler.planner.claims.protection import Cover, cover_of
+from reconciler.planner.claims.protection import UNKEPT, Cover, cover_of
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
 
@@ -66,7 +66,8 @@ def protect(connection: Connection, scope: Scope, *, yes: bool, dry_run: bool) -
     # Success is what a new read shows.
     snapshot = _read(connection, policy, scope) if due else snapshot
     volumes = [(c, snapshot.volume_of(c)) for c in snapshot.all(Claim) if _is_in(scope, snapshot, c)]
-    kept = [claim for claim, volume in volumes if volume and volume.retained_for(claim.uid)]
+    retained = ((claim, volume) for claim, volume in volumes if volume and volume.retained_for(claim.uid))
+    kept = [claim for claim, volume in retained if cover_of(snapshot, policy, claim, volume) not in UNKEPT]
     say(f"Protected: {count(len(kept), 'PV')} ({format_bytes(sum(claim.size for claim in kept))}).")
     if due:
         _leave_events(connection, Counter(claim.namespace for claim in kept))
@@ -84,7 +85,9 @@ def protect(connection: Connection, scope: Scope, *, yes: bool, dry_run: bool) -
 def _read(connection: Connection, policy: Policy, scope: Scope) -> Snapshot:
     names = [each for each in scope.namespaces if kinds.NAMESPACE_NAME.fullmatch(each)]
     only = names[0] if len(scope.namespaces) == len(names) == 1 else ""
-    snapshot = session.read(connection, policy, only, (kinds.CLAIM, kinds.POD), also=(kinds.NAMESPACE,))
+    # The nodes, and the operators above the StatefulSets, show where Retain would keep nothing.
+    also = (kinds.NAMESPACE, kinds.NODE, kinds.STATEFUL_SET, kinds.CUSTOM)
+    snapshot = session.read(connection, policy, only, (kinds.CLAIM, kinds.POD), also)
     known = [each.name for each in snapshot.all(Namespace)]
     for pattern in scope.namespaces if known else ():
         if not any(globs.matches(name, (pattern,)) for name in known):

@@ -249,7 +249,9 @@ class Setup:
         """Return the cluster's scopes, with the one that is to be saved, and its excluded namespaces."""
         saved = registered["policy"] if registered else {"protect": [], "excluded_namespaces": []}
         scopes = [*saved["protect"], *[self._scope] * bool(self.choices.protect)]
-        return msgspec.convert({"protect": scopes, "excluded_namespaces": saved["excluded_namespaces"]}, Policy)
+        return msgspec.convert(
+            {"protect": scopes, "excluded_namespaces": saved["excluded_namespaces"]}, Policy
+        )
 
     def _settings(self) -> Row:
         """Return the settings that differ from the server's."""

@@ -62,7 +62,7 @@ class Offer:
         for guard in admission.GUARDS:
             found = self._found[guard.name]
             if found.error:
-                yield f"The admission policy {guard.name} cannot be read, so it is not installed: {found.error}"
+                yield f"The admission policy {guard.name} cannot be read, so it is left out: {found.error}"
             elif caveat := admission.caveat(guard, found):
                 yield caveat
 

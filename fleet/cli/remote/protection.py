@@ -7,10 +7,11 @@ import msgspec
 from fleet.cli.remote import reads
 from fleet.cli.remote.api import Row, Server
 from fleet.cli.terminal import note, progress, say
-from reconciler.model import kinds
+from reconciler.model import globs, kinds
 from reconciler.model.phrases import count
 from reconciler.model.policy import Scope
 from reconciler.model.quantity import format_bytes
+from reconciler.planner.claims.protection import UNKEPT
 
 # The longest wait in which no further PV is protected.
 STALL_SECONDS = 120
@@ -25,7 +26,7 @@ def is_saved(cluster: Row | None, scope: Row) -> bool:
 
 
 def seen_through(server: Server, cluster: Row, scope: Row) -> bool:
-    """Report what a saved scope protects, and return whether no PV is left waiting.
+    """Report what a saved scope protects, and return whether no PV is left waiting, or cannot be kept.
 
     `cluster` is as `reads.fresh` gave it after the scope was saved.
     """
@@ -57,5 +58,8 @@ def seen_through(server: Server, cluster: Row, scope: Row) -> bool:
         say(f"No PV in {where} of {name} can be protected yet.")
     for reason, amount in found["left_out"].items():
         say(f"Left out as {reason}: {count(amount['volumes'], 'PV')} with {format_bytes(amount['bytes'])}.")
-    say("A later PV there is protected by the first read that sees it.")
-    return True
+    for each in state["unkept"]:
+        if globs.matches(each["namespace"], scope["namespaces"]):
+            note(f"Not protected: {each['namespace']}/{each['claim_name']}. {each['reason']} {each['fix']}")
+    say("The server goes on to protect later PVs there.")
+    return found["left_out"].keys().isdisjoint(UNKEPT)

@@ -11,7 +11,7 @@ from fleet.services.inventory import snapshots
 from fleet.services.notices import news
 from fleet.services.reports import protection
 from reconciler.model import globs
-from reconciler.model.phrases import count, listed
+from reconciler.model.phrases import count, listed, when
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.quantity import format_bytes
 
@@ -44,7 +44,8 @@ def policy_changed(actor: User | None, cluster: Cluster, before: Policy) -> None
         said = f"Approved setting Retain on every PV of {scope}, now and later."
         if snapshot:
             found = protection.matches(cluster, scope, snapshot).protected
-            said += f" It matches {count(found.volumes, 'PV')} ({format_bytes(found.bytes)}) now."
+            said += f" It matches {count(found.volumes, 'PV')} ({format_bytes(found.bytes)}),"
+            said += f" as of the read at {when(cluster.last_read_at)}."
         _record(actor, cluster, "approved", said, scope)
 
 

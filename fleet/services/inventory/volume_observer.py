@@ -20,13 +20,14 @@ from reconciler.model.storage import BY_PROTECTION, Claim, Volume
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.claims.departures import Sighting, Witness
 from reconciler.planner.claims.disks import disk_id
-from reconciler.planner.claims.protection import cover_of, is_ephemeral
+from reconciler.planner.claims.protection import Cover, cover_of, is_ephemeral
 from reconciler.planner.requests.quarantine import Quarantined, quarantined_volumes
 from reconciler.planner.requests.restore.earlier import Deletion, deletions_by_volume
 from reconciler.planner.rule import Category
 from reconciler.planner.scan import Report
 
 Departure, Leftover = TrackedVolume.Departure, TrackedVolume.Leftover
+UNDONE_TWICE_IN = timedelta(days=7)
 
 
 class Observer:
@@ -97,6 +98,7 @@ class Observer:
         state = self._described(volume, old, self._owners.of(volume))
         state = _of_claim(state, claim.namespace, claim.name, claim.uid)
         if old is None or old.claim_uid != state.claim_uid or not (old.bound or old.released):
+            old = None
             fresh = Sighting(ephemeral=is_ephemeral(self._snapshot, claim))
             state = replace(state.without_cause(), leftover="").with_sighting(fresh)
         if claim.deleting or claim.namespace in self._snapshot.deleting_namespaces:
@@ -105,7 +107,24 @@ class Observer:
         else:
             state, sighting = state.without_cause(), self._witness.sighting(claim, volume, state.last)
         cover = cover_of(self._snapshot, self._policy, claim, volume)
+        if old:
+            cover, sighting = self._with_undoing(volume, old, cover, sighting)
         return replace(state, cover=cover.value).with_sighting(sighting)
+
+    def _with_undoing(
+        self, volume: Volume, old: VolumeState, cover: Cover, sighting: Sighting
+    ) -> tuple[Cover, Sighting]:
+        """Notice that a protected PV was taken off Retain. Once may be a slip, which protection mends.
+
+        Twice in a week is a program, and the PV is then UNDONE until someone else puts it on Retain.
+        """
+        when, by = old.last.undone_at, old.last.undone_by
+        if cover is Cover.PENDING and volume.policy != "Retain":
+            again = old.cover == Cover.PROTECTED and when is not None and when > self._now - UNDONE_TWICE_IN
+            cover = Cover.UNDONE if again or old.cover == Cover.UNDONE else cover
+            if old.cover == Cover.PROTECTED:
+                when, by = self._now, volume.policy_managers
+        return cover, replace(sighting, undone_at=when, undone_by=by)
 
     def _released(self, volume: Volume, old: VolumeState) -> VolumeState:
         state = self.with_cause(self._described(volume, old, self._owners.updated(volume, old.ownership)))

@@ -9,13 +9,14 @@ from collections import defaultdict
 from django.db import transaction
 from django.urls import reverse
 
-from fleet.models import Alert, Cluster, Freeze, Urgency
+from fleet.models import Alert, Cluster, Freeze, TrackedVolume, Urgency
 from fleet.services.approvals import freezing
 from fleet.services.notices import outbox
 from fleet.services.notices.audience import Audience
 from fleet.services.notices.notice import Notice, Topic
 from reconciler.model import kinds
 from reconciler.model.phrases import when
+from reconciler.planner.claims.protection import Cover
 
 # One failed read may be no more than an API server that restarts.
 FAILURES_BEFORE_NEWS = 2
@@ -31,8 +32,11 @@ def announce() -> None:
     for pk, topic, key in Alert.objects.filter(topic__in=_ENDINGS).values_list("cluster", "topic", "key"):
         told[pk].add((Topic(topic), key))
     frozen, current, over = freezing.current_freeze(), [], []
+    unkept = TrackedVolume.objects.filter(cover__in=(Cover.CONTESTED, Cover.UNDONE))
+    undone = set(unkept.values_list("cluster", flat=True).distinct())
     for cluster in Cluster.objects.exclude(source=Cluster.Source.UPLOAD).defer("encrypted_kubeconfig"):
         notices = list(filter(None, (_unread(cluster), _unprotected(cluster, frozen))))
+        notices += [_undone(cluster)] if cluster.pk in undone else []
         current += notices
         ended = told[cluster.pk] - {(each.topic, each.key) for each in notices}
         # Only a good read shows that a cluster can be read again.
@@ -78,6 +82,11 @@ def _unprotected(cluster: Cluster, frozen: Freeze | None) -> Notice | None:
     # An admin chose the first two, and nobody need be woken for that.
     urgent = key in ("unread", "failing")
     return _notice(Topic.PROTECTION, cluster, f"{_STOPPED} {reason}", key, incident, urgent=urgent)
+
+
+def _undone(cluster: Cluster) -> Notice:
+    text = "Some PVs in a scope are not protected, as something undoes their Retain. The page has the fix."
+    return _notice(Topic.PROTECTION, cluster, text, "undone", f"{cluster}: Retain is undone", urgent=False)
 
 
 def _notice(topic: Topic, cluster: Cluster, text: str, key: str, incident: str, *, urgent: bool) -> Notice:

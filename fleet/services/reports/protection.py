@@ -11,14 +11,31 @@ from fleet.services.approvals import freezing
 from fleet.services.core import access
 from fleet.services.inventory import snapshots
 from fleet.services.reports.amounts import Amount, price_of, priced_groups, total
+from reconciler.model.phrases import listed
 from reconciler.model.policy import Policy, Scope
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
+from reconciler.planner.claims.departures import Sighting
 from reconciler.planner.claims.local_volumes import Placements
-from reconciler.planner.claims.protection import Cover, cover_of, left_out
+from reconciler.planner.claims.protection import UNKEPT, Cover, cover_of, left_out
 
 _MONTH_SECONDS = 30 * 86400
 MOST_NAMED = 20
+# For each cover in UNKEPT, the reason and the fix.
+_UNKEPT_BECAUSE = {
+    Cover.CONTESTED: (
+        "TiDB Operator is set up to give it the Delete policy.",
+        "In its TidbCluster or other resource, set pvReclaimPolicy: Retain and enablePVReclaim: false.",
+    ),
+    Cover.UNDONE: (
+        "It was taken off Retain twice{by}, so Fleetkeeper no longer writes to it.",
+        "Have that program leave the reclaim policy alone. Then set the PV to Retain once.",
+    ),
+    Cover.DOOMED: (
+        "Its TopoLVM node or its Longhorn PV is being deleted, which can destroy the disk on Retain too.",
+        "Copy the data elsewhere now, if the disk can still be read.",
+    ),
+}
 
 
 class Totals(msgspec.Struct):
@@ -41,6 +58,20 @@ class Matches(msgspec.Struct):
     local_nodes: dict[str, Amount]
     left_out: dict[Cover, Amount]
     largest: dict[str, int]
+    # When the read ended that these counts rest on. A PV that was made since is in none of them.
+    read_at: datetime | None
+
+
+class Unkept(msgspec.Struct):
+    """A PV that Retain does not keep, or does not last on."""
+
+    volume: str
+    namespace: str
+    claim_name: str
+    bytes: int
+    cover: Cover
+    reason: str
+    fix: str
 
 
 def of_cluster(user: User, cluster: Cluster) -> Totals:
@@ -51,6 +82,18 @@ def of_cluster(user: User, cluster: Cluster) -> Totals:
     return Totals(
         covers, total(QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster), [cluster])
     )
+
+
+def unkept(user: User, cluster: Cluster) -> list[Unkept]:
+    """Return the largest PVs that count as not protected in spite of Retain, with the reason and the fix."""
+    found = TrackedVolume.objects.visible_to(user).filter(cluster=cluster, cover__in=UNKEPT)
+    named = []
+    for row in found.order_by("-bytes", "name")[:MOST_NAMED]:
+        cover, managers = Cover(row.cover), msgspec.json.decode(row.sighting, type=Sighting).undone_by
+        reason, fix = _UNKEPT_BECAUSE[cover]
+        reason = reason.format(by=f", last by the field manager {listed(managers)}" if managers else "")
+        named.append(Unkept(row.name, row.namespace, row.claim_name, row.bytes, cover, reason, fix))
+    return named
 
 
 def kept_on_nodes(user: User, cluster: Cluster) -> dict[str, Amount]:
@@ -67,11 +110,15 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
     alone, placements = msgspec.structs.replace(policy, protect=(scope,)), Placements(snapshot, policy)
     protected, newly, omitted = Amount(), Amount(), defaultdict[Cover, Amount](Amount)
     local, sizes = [], {}
+    undone = set(
+        TrackedVolume.objects.filter(cluster=cluster, cover=Cover.UNDONE).values_list("uid", flat=True)
+    )
     for volume in snapshot.all(Volume):
         claim, kind, size = snapshot.claim_of(volume), volume.spec.storage_class_name, volume.size
         if claim is None or not alone.scopes_of(claim.namespace, kind, claim.metadata.labels):
             continue
-        if reason := left_out(snapshot, claim, volume):
+        cover = Cover.UNDONE if volume.uid in undone else cover_of(snapshot, alone, claim, volume)
+        if reason := cover if cover in UNKEPT else left_out(snapshot, claim, volume):
             omitted[reason].add(size, price_of(policy.storage_prices, kind))
             continue
         gone = placements.went_with_its_node(volume)
@@ -91,6 +138,7 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
         _by_node_fullest_first(policy, local),
         dict(omitted),
         dict(sorted(sizes.items(), key=lambda each: -each[1])[:MOST_NAMED]),
+        cluster.last_read_at,
     )
 
 

@@ -9,6 +9,7 @@ from reconciler.model.workload import HOLD_ANNOTATION
 from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.managers import git_owns_policy
+from reconciler.planner.claims.undoing import driver_destroys, operator_undoes_retain
 
 
 class Cover(StrEnum):
@@ -30,6 +31,10 @@ class Cover(StrEnum):
     EPHEMERAL = "ephemeral"
     GIT_OWNED = "git-owned"
     UNRETAINABLE = "unretainable"
+
+
+# Retain would not keep these, or does not last on them. They count as not protected.
+UNKEPT = (Cover.CONTESTED, Cover.UNDONE, Cover.DOOMED)
 
 
 def is_ephemeral(snapshot: Snapshot, claim: Claim) -> bool:
@@ -99,10 +104,15 @@ def _kept_set(snapshot: Snapshot, claim: Claim) -> str:
 
 
 def cover_of(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Cover:
+    """Return what one read says of a PV. Only the tracker, which remembers, can tell that one is UNDONE."""
+    if driver_destroys(snapshot, volume) and not is_ephemeral(snapshot, claim):
+        return Cover.DOOMED
     # Whoever wrote a note that is not ours may lift it at any time.
     if protector(snapshot, policy, claim, volume) and may_rewrite(policy, volume):
+        if operator_undoes_retain(snapshot, claim):
+            return Cover.CONTESTED
         return Cover.PROTECTED if volume.retained_for(claim.uid) else Cover.PENDING
     reason = left_out(snapshot, claim, volume)
     if volume.policy == "Retain" and reason in (None, Cover.GIT_OWNED):
-        return Cover.RETAINED
+        return Cover.UNPROTECTED if operator_undoes_retain(snapshot, claim) else Cover.RETAINED
     return reason or Cover.UNPROTECTED

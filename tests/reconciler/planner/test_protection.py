@@ -102,3 +102,41 @@ def test_of_overlapping_scopes_the_longest_quarantine_holds():
     policy = policy_of({"namespaces": ["*"], "quarantine_seconds": 60}, {"namespaces": ["shop"]})
     times = [policy.quarantine_in(*policy.scopes_of(name, "", {})) for name in ("shop", "ci")]
     assert times == [policy.quarantine_seconds, 60]
+
+
+def tidb(**spec):
+    """A TidbCluster, and a PVC of its operator's that is on Retain with its note."""
+    labels = {"app.kubernetes.io/managed-by": "tidb-operator", "app.kubernetes.io/instance": "orders"}
+    claim = b.claim("tikv-orders-tikv-0", labels=labels)
+    resource = b.manifest("pingcap.com/v1alpha1", "TidbCluster", "orders", **spec)
+    return [resource, claim, b.retained(claim, released=False)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "in_scope", "outside"),
+    [
+        ({"pvReclaimPolicy": "Retain"}, "protected", "retained"),
+        ({"pvReclaimPolicy": "Delete"}, "contested", "unprotected"),
+        ({"pvReclaimPolicy": "Retain", "enablePVReclaim": True}, "contested", "unprotected"),
+    ],
+)
+def test_retain_is_no_protection_where_an_operator_is_set_up_to_undo_it(spec, in_scope, outside):
+    assert covers(tidb(**spec), b.stored("other")) == {"tikv-orders-tikv-0": in_scope, "other": "pending"}
+    assert covers(tidb(**spec), policy=Policy()) == {"tikv-orders-tikv-0": outside}
+
+
+@pytest.mark.parametrize(
+    ("driver", "node", "deleted", "cover"),
+    [
+        ("topolvm.io", "node-1", None, "protected"),
+        ("topolvm.io", "leaving", None, "doomed"),
+        ("topolvm.io", "gone", None, "doomed"),
+        ("driver.longhorn.io", "gone", None, "protected"),
+        ("driver.longhorn.io", "node-1", 5, "doomed"),
+        ("ebs.csi.aws.com", "gone", 5, "protected"),
+    ],
+)
+def test_retain_is_no_protection_where_the_driver_destroys_the_disk(driver, node, deleted, cover):
+    claim, pinned = b.claim("data"), b.affinity({f"topology.{driver}/node": node})
+    volume = b.retained(claim, released=False, driver=driver, nodeAffinity=pinned, deleted=deleted)
+    assert covers(claim, volume, b.node("leaving", deleted=5)) == {"data": cover}

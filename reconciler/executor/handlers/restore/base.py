@@ -99,6 +99,7 @@ class Seat:
             "labels": {key: value for key, value in saved.labels.items() if key not in drops},
             "annotations": {key: value for key, value in saved.annotations.items() if key not in drops},
         }
+        metadata["labels"].update(self.planned.adds)
         metadata["annotations"][RESTORED_ANNOTATION] = plan_id
         if owners := self.planned.owners:
             metadata["ownerReferences"] = [

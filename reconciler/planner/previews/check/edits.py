@@ -8,6 +8,7 @@ from reconciler.controllers import gitops, operators
 from reconciler.controllers.apply.stored import changed_paths
 from reconciler.controllers.apply.tools import Applying
 from reconciler.model.claim_mentions import claims_in
+from reconciler.model.custom import undoes_retain
 from reconciler.model.deployers import APPLICATION, DEPLOYERS, HELM_RELEASE, KUSTOMIZATION, remote_destination
 from reconciler.model.keys import CSI_DRIVER, Key
 from reconciler.model.manifest import FLUX_SOURCES, Json, Manifest, dict_at
@@ -90,7 +91,7 @@ def _resource(scene: Scene, manifest: Manifest) -> ObjectChange:
             why = f"If its operator's webhook refuses this change, then under force {tool} deletes it first."
             return scene.stakes.doubted(change, map(Stake, Cascade(scene).delete([key]).claims), why)
         return change
-    undone = any(operators.undoes_retain(key, each) for each in scene.versions(key))
+    undone = any(undoes_retain(key, each) for each in scene.versions(key))
     why = "Its operator may delete PVCs after this change, in a way that is not modelled."
     why += " It may also set their PVs back to Delete." * undone + _no_base_hint(scene)
     change = scene.stakes.doubted(change, (Stake(claim, undone) for claim in below), why)

@@ -152,9 +152,24 @@ def earlier_of(snapshot: Snapshot, volume: Volume) -> Earlier | None:
     note = volume.retention if volume.quarantined else None
     if note is None:
         return None
+    saved = _saved_in(snapshot, note)
     if volume.reserved_for and RESTORING_ANNOTATION in annotations:
-        return Earlier(volume, note.claim_metadata, since, "unfinished")
-    return Earlier(volume, note.claim_metadata, released_at(volume, note))
+        return Earlier(volume, saved, since, "unfinished")
+    return Earlier(volume, saved, released_at(volume, note))
+
+
+def _saved_in(snapshot: Snapshot, note: Retention) -> Meta:
+    """Return the PVC's metadata. If only the admission policy saw it, the note has no labels.
+
+    A CloneSet takes back no PVC without them, so those that it gives are worked out from the PVC's name.
+    """
+    saved = note.claim_metadata
+    if note.provisional and note.last_state != "seen":
+        match snapshot.sets_by_prefix(saved.namespace, saved.name):
+            case [maker] if maker.kind == "CloneSet" and maker.selector:
+                labels = maker.selector.match_labels | {INSTANCE_ID_LABEL: saved.name.rpartition("-")[2]}
+                return msgspec.structs.replace(saved, labels=labels)
+    return saved
 
 
 def earlier_by_namespace(snapshot: Snapshot) -> dict[str, list[Earlier]]:

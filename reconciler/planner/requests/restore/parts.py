@@ -123,9 +123,11 @@ class PartPlanner:
         claim = Ref(kinds.CLAIM.name, self._there.namespace, name, "")
         drops = dropped_keys(self._policy, earlier.saved) if self._moves(earlier) else ()
         rivals = (e.ref for e in self._there.reserved.get(name, ()) if e.quarantined and e.uid != volume.uid)
-        restoration = Restoration(volume.ref, claim, drops=drops, unreserves=tuple(rivals))
         saved = (earlier.saved.labels, earlier.saved.annotations)
         labels, annotations = ({key: each[key] for key in each.keys() - set(drops)} for each in saved)
+        note = volume.retention if volume.quarantined else None
+        adds = tuple(sorted(labels.items() - note.claim_metadata.labels.items())) if note else ()
+        restoration = Restoration(volume.ref, claim, drops=drops, unreserves=tuple(rivals), adds=adds)
         restored = Claim(Meta(name, claim.namespace, labels=labels, annotations=annotations))
         present = self._there.claim(name)
         if present is None or earlier.stage == "parked":

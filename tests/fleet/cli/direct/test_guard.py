@@ -14,7 +14,7 @@ from tests.lab import manifests as m
 from tests.lab.admission import NOTE, note_if_made, provisioned
 from tests.lab.api import ApiError
 from tests.lab.cluster import Lab
-from tests.lab.control_plane import ON_LOOPBACK, start_api_server
+from tests.lab.control_plane import MUTATING_POLICIES, ON_LOOPBACK, start_api_server
 from tests.lab.objects import annotations_of, name_of, phase_of, uid_of
 from tests.lab.processes import free_port
 from tests.lab.tools import CHECKOUT, tool
@@ -59,7 +59,10 @@ def test_only_provisioned_pvs_in_scope_are_made_on_retain(lab, namespace, tmp_pa
     del by_hand["metadata"]["annotations"]
     other_classes = [provisioned(namespace, storage_class=name) for name in ("fast", "")]
     assert not any(map(retained, [by_hand, m.volume("free"), *other_classes]))
-    assert note_if_made(lab, provisioned(namespace, policy="Retain"))["formerPolicy"] == "Retain"
+    modes = ["ReadWriteOnce", "ReadOnlyMany"]
+    note = note_if_made(lab, provisioned(namespace, policy="Retain", accessModes=modes))
+    assert note["formerPolicy"] == "Retain"
+    assert lab.create(note["claim"], dryRun="All")["spec"]["accessModes"] == modes
     assert note_if_made(lab, provisioned(namespace, annotations={NOTE: '{"plan": "7"}'})) == {"plan": "7"}
     assert "which this one replaces" in guard(lab, "billing").stderr
 
@@ -110,8 +113,7 @@ def test_an_operator_that_a_refusal_would_wedge_is_let_through(lab, namespace, g
 
 def test_what_only_the_policy_retained_is_restored_with_a_kubeconfig_alone(lab, namespace, guarded):
     there = ("--kubeconfig", lab.user(role_rules(EAGER, writes=True)).kubeconfig)
-    # A CloneSet's PVCs are left out: their labels are known only to a Fleetkeeper that saw them.
-    application = Application(lab, namespace, [each for each in shop(namespace) if each["kind"] != "CloneSet"])
+    application = Application(lab, namespace, shop(namespace))
     application.apply()
     application.delete()
     application.apply()
@@ -126,7 +128,7 @@ def test_protect_completes_a_note_and_the_documented_uninstall_ends_it(lab, name
     volume = lab.volume_of(lab.bound_claim(namespace, "data", labels={"app": "db"}))
     assert run("protect", namespace, "--yes", "--kubeconfig", lab.kubeconfig).exit_code == 0
     note = json.loads(annotations_of(lab.refresh(volume))[NOTE])
-    assert (note["claim"]["metadata"]["labels"], note["provisional"]) == ({"app": "db"}, False)
+    assert note["claim"]["metadata"]["labels"] == {"app": "db"} and "provisional" not in note
 
     def documented(page, start):
         [block] = re.findall(f"```sh\n({start}.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
@@ -143,7 +145,14 @@ def test_protect_completes_a_note_and_the_documented_uninstall_ends_it(lab, name
     "fault",
     [
         {"matchConditions": [{"name": "broken", "expression": "object.spec.nothing == 1"}]},
-        {"mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'remove', path: '/a/b'}]"}}]},
+        {
+            "mutations": [
+                {
+                    "patchType": "JSONPatch",
+                    "jsonPatch": {"expression": "[JSONPatch{op: 'remove', path: '/a/b'}]"},
+                }
+            ]
+        },
     ],
     ids=["condition", "patch"],
 )
@@ -156,7 +165,9 @@ def test_a_fault_in_a_policy_never_stops_provisioning(lab, namespace, guarded, f
     assert phase_of(lab.volume_of(lab.bound_claim(namespace, "data"))) == "Bound"
 
 
-@pytest.mark.parametrize("words", [(), ("Shop",), ("it's",), ("--storage-class", "fast"), ("shop", "--cluster=a")])
+@pytest.mark.parametrize(
+    "words", [(), ("Shop",), ("it's",), ("--storage-class", "fast"), ("shop", "--cluster=a")]
+)
 def test_bad_input_prints_nothing(words):
     result = run("guard", *words)
     assert (result.exit_code, result.stdout) == (2, "")
@@ -165,8 +176,8 @@ def test_bad_input_prints_nothing(words):
 
 @pytest.mark.slow
 def test_a_cluster_without_mutating_policies_gets_the_other_one_and_a_warning(own_servers):
-    off = "--runtime-config=admissionregistration.k8s.io/v1beta1=false"
-    with start_api_server(Lab, free_port(), *ON_LOOPBACK, off) as plain:
+    off = [flag.replace("=true", "=false") for flag in MUTATING_POLICIES]
+    with start_api_server(Lab, free_port(), *ON_LOOPBACK, *off) as plain:
         result = guard(plain, "shop")
         plain.kubectl("apply", "-f", "-", input=result.stdout)
     kinds = [each["kind"] for each in yaml.safe_load_all(result.stdout)]

@@ -10,12 +10,14 @@ import yaml
 from django.utils import timezone
 
 from fleet.cli.remote import reads
-from fleet.models import AuditEntry, Cluster, Plan
+from fleet.models import AuditEntry, Cluster, Plan, User
 from fleet.services.admin import clusters
 from fleet.services.core import connections, credentials
 from fleet.services.loop import reconcile
+from fleet.services.reports import admission as reports
 from reconciler.executor import access
 from reconciler.sources.lifetimes import Account
+from tests.lab import admission
 from tests.lab import proxy as faults
 from tests.lab.waiting import eventually
 
@@ -177,7 +179,7 @@ def test_lost_replies_and_an_interruption_leave_nothing_made_twice_or_stranded(c
 
 def test_disconnect_deletes_only_what_connect_made(connect, proxy, lab, name, namespace):
     volume = lab.volume_of(lab.bound_claim(namespace, "uploads"))
-    assert "Protected 1 PV" in connect("--protect", namespace, "--yes").stdout
+    assert "Protected 1 PV" in connect("--protect", namespace, "--no-guard", "--yes").stdout
     connect("--dry-run", command="disconnect")
     role = f"{RBAC}/clusterroles/fleetkeeper-{name}"
 
@@ -193,6 +195,51 @@ def test_disconnect_deletes_only_what_connect_made(connect, proxy, lab, name, na
     assert lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
     assert "`connect` did not make it for" in connect("--yes", code=2).stderr
     assert not objects(lab, name)["ClusterRole"]["rules"]
+
+
+def test_protect_offers_the_admission_policies_and_disconnect_removes_them(
+    terminal, connect, lab, name, namespace
+):
+    def policies(*words):
+        printed = yaml.safe_load_all(connect("--dry-run", *words).stdout)
+        return [each for each in printed if "Admission" in each["kind"]]
+
+    def states():
+        reply = reports.of_cluster(User.objects.get(), Cluster.objects.get())
+        return {each.state for each in reply.policies}
+
+    assert [len(policies(*each)) for each in ([], ["--protect=a"], ["--protect=a", "--no-guard"])] == [
+        0,
+        4,
+        0,
+    ]
+    connect("--protect", namespace, "--no-guard", "--yes")
+    assert (admission.installed(lab), states()) == ([], {"missing"})
+    from_server = terminal("guard", "--cluster", name).stdout
+    assert list(yaml.safe_load_all(from_server)) == policies("--guard")
+
+    assert "Install the admission policy" in connect("--protect", namespace, "--yes").stdout
+    admission.wait_until_enforced(lab, namespace)
+    narrowed = {"objectSelector": {"matchLabels": {"no": "pv"}}}
+    lab.patch(admission.installed(lab)[1], {"spec": {"matchResources": narrowed}})
+    assert "Update the admission policy" in connect("--protect", "billing", "--yes").stdout
+    for each in ("billing", namespace):
+        admission.wait_until_enforced(lab, each)
+    assert states() == {"installed"}
+
+    assert "Delete ValidatingAdmissionPolicy" in connect("--yes", command="disconnect").stdout
+    admission.wait_until_not_enforced(lab)
+    assert admission.installed(lab) == []
+
+
+def test_admission_policies_that_someone_else_installed_are_never_changed(terminal, connect, lab, namespace):
+    admission.install(lab, terminal("guard", "billing", "--kubeconfig", lab.kubeconfig).stdout, "billing")
+    theirs = [each["spec"] for each in admission.installed(lab)]
+
+    assert "did not make it" in connect("--protect", namespace, "--yes").stdout
+    assert "go on acting" in connect("--yes", command="disconnect").stdout
+
+    assert [each["spec"] for each in admission.installed(lab)] == theirs
 
 
 def test_manifests_that_git_applied_are_used_and_never_changed(connect, proxy, lab, name, monkeypatch):

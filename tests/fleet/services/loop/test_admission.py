@@ -9,21 +9,24 @@ from fleet.services.admin import clusters
 from fleet.services.plans import proposals, restores
 from reconciler.model.policy import Policy
 from reconciler.sources.permissions import role_rules
-from tests.fleet.services.loop.test_keeping import carried_out, live, proxy, pv, turn  # noqa: F401
+from tests.fleet.services.loop import test_keeping
+from tests.fleet.services.loop.test_keeping import carried_out, pv, turn
 from tests.lab import admission
 from tests.lab import manifests as m
 from tests.lab.objects import phase_of
 from tests.lab.waiting import eventually
 from tests.reconciler.executor.states import as_before, in_quarantine, protected
 
+live, proxy = test_keeping.live, test_keeping.proxy
+
 
 @pytest.fixture
-def report(live, viewer, with_token):  # noqa: F811
+def report(live, viewer, with_token):
     return lambda: with_token(viewer).get("/api/v1/clusters/live/protection/admission/").json()
 
 
 @pytest.fixture
-def guarded(lab, live, namespace, report):  # noqa: F811
+def guarded(lab, live, namespace, report):
     """The cluster, with the policies that the API gives for a scope with a selector."""
     clusters.update(None, live, policy={"protect": [{"namespaces": [namespace], "selector": "tier!=cache"}]})
     turn(live)
@@ -37,7 +40,7 @@ def states(report):
     return [each["state"] for each in report()["policies"]]
 
 
-def test_the_page_says_whether_they_are_installed_and_match(lab, guarded, proxy, report, admin, signed_in):  # noqa: F811
+def test_the_page_says_whether_they_are_installed_and_match(lab, guarded, proxy, report, admin, signed_in):
     def page():
         return signed_in(admin).get("/clusters/live/protection/").content.decode()
 

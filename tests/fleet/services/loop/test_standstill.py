@@ -3,7 +3,7 @@
 import pytest
 
 from fleet import tasks
-from fleet.models import Cluster
+from fleet.models import Cluster, TrackedVolume
 from fleet.services.admin import clusters
 from fleet.services.approvals import freezing
 from fleet.services.loop import keeping, reconcile
@@ -61,6 +61,15 @@ def test_protection_that_stops_is_told_once_and_so_is_its_return(protected, news
     mend(protected)
     [ended] = news()
     assert (ended["title"], ended["type"]) == (began["title"], "success")
+
+
+def test_a_retain_that_is_undone_is_told_once_and_so_is_its_return(protected, news):
+    read(protected, b.stored("data"))
+    TrackedVolume.objects.update(cover="undone")
+    [began] = news()
+    assert "something undoes their Retain" in began["message"] and news() == []
+    TrackedVolume.objects.update(cover="protected")
+    assert [each["type"] for each in news()] == ["success"]
 
 
 def test_a_cluster_with_no_scope_is_news_only_when_two_reads_fail(cluster, news):
