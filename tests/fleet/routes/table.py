@@ -218,6 +218,7 @@ def _protection(w):
         get("api:loss-detail", w.loss, **in_shop()),
         get("api:protection", w.prod, **on_prod(VIEWER, PART_OF_PROD)),
         post("api:protection-matches", w.prod, data={"scope": purging}, **whole),
+        get("api:protection-admission", w.prod, **whole),
         get("api:purge-list"),
         post("api:purge-list", data=new, **manage, ok=201, hidden=400),
         get("api:purge-detail", w.purge, **needs(VIEWER, PROD, about=PROD)),
