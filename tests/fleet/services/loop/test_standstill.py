@@ -64,7 +64,7 @@ def test_protection_that_stops_is_told_once_and_so_is_its_return(protected, news
 
 
 def test_a_retain_that_is_undone_is_told_once_and_so_is_its_return(protected, news):
-    read(protected, b.stored("data"))
+    read(protected, b.stored("data"), b.pod(claims=["data"]))
     TrackedVolume.objects.update(cover="undone")
     [began] = news()
     assert "something undoes their Retain" in began["message"] and news() == []

@@ -8,6 +8,7 @@ from tests.fleet.services.loop import test_keeping
 from tests.fleet.services.loop.test_keeping import patches, turn
 from tests.lab import manifests as m
 from tests.lab.crds import definition
+from tests.lab.waiting import eventually
 from tests.reconciler.executor.states import protected
 
 live, proxy = test_keeping.live, test_keeping.proxy
@@ -56,7 +57,7 @@ def test_a_retain_that_is_undone_twice_is_given_up_until_someone_sets_it(
 def test_nothing_is_written_against_tidbs_operator(request, lab, live, proxy, namespace):
     lab.resources["TidbCluster"] = ("pingcap.com/v1alpha1", "tidbclusters", True)
     lab.define(kind := definition("pingcap.com/v1alpha1", "TidbCluster", "tidbclusters"))
-    request.addfinalizer(lambda: (lab.delete(kind), lab.wait_gone(kind)))
+    request.addfinalizer(lambda: (lab.delete(kind), eventually(lambda: not lab.refresh(kind))))
     proxy.user.set_rules(role_rules(Policy(custom_kinds=("tidbclusters.pingcap.com",)), writes=True))
     spec = {"pvReclaimPolicy": "Delete"}
     resource = lab.create(m.manifest("pingcap.com/v1alpha1", "TidbCluster", namespace, "orders", spec))
