@@ -77,7 +77,7 @@ class Stage:
         now = timezone.now()
         return reading.prepare(cluster, mirror_of(self.snapshot()), now, now)
 
-    def _read_for(self, *_):
+    def _read_for(self, *_, **__):
         self.live_reads += 1
         return self.snapshot()
 
@@ -87,7 +87,7 @@ class Stage:
             originals.keep(decode_object(manifest), json.dumps(manifest).encode())
         return self._read_for(), originals
 
-    def _advance(self, _connection, plan, _policy, progress, journal):
+    def _advance(self, _connection, plan, _policy, progress, journal, saved_volumes):
         self.executed.append(int(journal.plan_id))
         return self.executor(plan, progress, journal)
 

@@ -82,7 +82,7 @@ def test_time_in_which_no_read_showed_the_pv_in_quarantine_does_not_count(clock,
 
 
 def test_a_set_that_was_not_read_may_be_waiting(stage, admin, monkeypatch):
-    monkeypatch.setattr(proposals, "read_for", lambda *_: b.snapshot(stage.manifests))
+    monkeypatch.setattr(proposals, "read_for", lambda *_, **__: b.snapshot(stage.manifests))
     purge_unasked(admin, stage.cluster)
     stage.unread = [kinds.STATEFUL_SET]
     stage.holds(old("data-db-0"))
@@ -182,8 +182,8 @@ def test_what_a_person_does_during_the_live_read_stops_a_standing_purge(stage, a
     stage.holds(b.manifest("v1", "Namespace", "shop", namespace=""), old())
     purge_unasked(admin, stage.cluster)
 
-    def read_slowly(*_):
-        monkeypatch.setattr(proposals, "read_for", lambda *_: stage.snapshot())
+    def read_slowly(*_, **__):
+        monkeypatch.setattr(proposals, "read_for", lambda *_, **__: stage.snapshot())
         if meanwhile == "rejected":
             decisions.reject(admin, Plan.objects.get())
         else:
