@@ -78,7 +78,10 @@ class TrackedVolume(ClusterObject, Owned):
                 fields=["uid", "cluster"], condition=Q(gone_at=None), name="one_row_per_existing_volume"
             )
         ]
-        indexes = [models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age")]
+        indexes = [
+            models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age"),
+            models.Index(fields=["disk"], name="volume_by_disk"),
+        ]
 
 
 class QuarantinedVolume(TrackedVolume):

@@ -40,13 +40,17 @@ from reconciler.planner.claims.disks import disk_is_understood, is_discovered, i
 from reconciler.planner.claims.interest import HISTORY_HAS_GAP, Signs, first_of_each, quarantined_since
 from reconciler.planner.claims.local_volumes import Placements, is_known_local
 from reconciler.planner.claims.use import USER_KINDS
-from reconciler.steps import DeleteVolume, DropVolume
+from reconciler.steps import DeleteVolume, DropVolume, Step
 
 # With any of these unread, a sign of interest could be missed.
 READS = (kinds.CLAIM, kinds.VOLUME, *USER_KINDS)
 # What a notice that arrives late still leaves its readers, unless the whole quarantine is shorter.
 TIME_TO_OBJECT = timedelta(days=1)
-HAS_COPY = Reason("disk-shared", "Another cluster has a PV on the same disk. A purge wipes its data too.")
+HAS_COPY = Reason(
+    "disk-shared",
+    "Another cluster has a PV on the same disk, and would lose its data too. Keep this PV in quarantine "
+    "until no other PV names the disk.",
+)
 
 
 class Records(NamedTuple):
@@ -60,7 +64,7 @@ class Records(NamedTuple):
     told_at: datetime | None = None
     # The fleet has routes, and none of them would hear of this purge.
     unrouted: bool = False
-    # Another cluster has a PV of the same name on the same disk, as a restored backup of this one would be.
+    # Another cluster has a PV on the same disk, as a restored backup of this one would be.
     has_copy: bool = False
 
 
@@ -111,8 +115,10 @@ def reasons_against_purge(
     noted = [as_reason(each) for each in first_of_each(note.interest, records.interest, seen)]
     interest = [each for each in noted if each.code != HISTORY_HAS_GAP]
     gaps = [each for each in noted if each.code == HISTORY_HAS_GAP]
+    step = step or purge_step(snapshot, policy, volume, note)
+    shared = [HAS_COPY] if records.has_copy and wipes_disk(step) else []
     return Verdict(
-        refusals=tuple(_refusals(snapshot, volume, note, step or purge_step(snapshot, policy, volume, note))),
+        refusals=(*_refusals(snapshot, volume, note, step), *shared),
         warnings=(*_doubts_about_disk(snapshot, policy, volume, note), *interest),
         unproven=(*_missing_proofs(snapshot, policy, volume, note, records), *gaps),
         not_yet=tuple(_waits(policy, now, volume, note, records)),
@@ -134,6 +140,10 @@ def purge_step(
     if node_is_gone(snapshot, policy, volume) or (drop.policy != "Retain" and _has_twin(snapshot, volume)):
         return DeleteVolume(target=volume.ref, reserved_for=reserved, claim=claim)
     return drop
+
+
+def wipes_disk(step: Step) -> bool:
+    return isinstance(step, DropVolume) and step.policy != "Retain"
 
 
 def node_is_gone(snapshot: Snapshot, policy: Policy, volume: Volume) -> bool:
@@ -226,8 +236,6 @@ def _missing_proofs(
         yield Reason("read-incomplete", f"{gap}.")
     if records.unrouted:
         yield Reason("owner-has-no-route", "No route hears warnings for the PV's owner, so nobody was told.")
-    if records.has_copy:
-        yield HAS_COPY
     if note.former_policy == "Retain":
         yield Reason("own-policy-retain", "The PV's own reclaim policy is Retain.")
     if may_rewrite(policy, volume) and note.installation != policy.installation:

@@ -9,13 +9,14 @@ from django.utils import timezone
 from fleet.models import Cluster, Plan, Role, StandingAuthority, TrackedVolume, User
 from fleet.services.approvals import authority, breaker, caps, confirming, freezing, purge_review
 from fleet.services.core import access, repeats, rows
+from fleet.services.inventory import shared_disks
 from fleet.services.plans import grounds
 from reconciler.model import globs, windows
 from reconciler.model.phrases import when
 from reconciler.model.reasons import MaybeReason, Reason
 from reconciler.planner.claims.protection import Cover
 from reconciler.planner.plan import Change
-from reconciler.planner.purge_decision import TIME_TO_OBJECT
+from reconciler.planner.purge_decision import HAS_COPY, TIME_TO_OBJECT, wipes_disk
 
 
 @dataclass
@@ -126,6 +127,11 @@ def protected_elsewhere(case: Case) -> Iterator[Reason]:
                 text = f"{cluster} is also registered as {other}, where a scope protects PVC {claim}."
                 yield Reason("protected-elsewhere", text)
                 return
+
+
+def wipes_another_clusters_disk(case: Case) -> list[Reason]:
+    wiped = [step.target.uid for step in case.plan.detail.steps if wipes_disk(step)]
+    return [HAS_COPY] if shared_disks.used_elsewhere(case.plan.cluster, wiped) else []
 
 
 def outside_windows(case: Case) -> list[Reason]:

@@ -41,11 +41,17 @@ _AT_ANY_TIME = (
     checks.halted,
     checks.finding_is_hidden,
     checks.protected_elsewhere,
+    checks.wipes_another_clusters_disk,
 )
 # These will have moved on by a plan's date.
 _OF_THE_MOMENT = (checks.outside_windows, checks.breaker_tripped, checks.not_confirmed, checks.over_caps)
 _WITHDRAWN = (checks.breaker_tripped, checks.finding_is_hidden, checks.approver_lost_role)
-_OVERTAKEN = (checks.outdated, checks.confirmation_broken, checks.purge_no_longer_allowed)
+_OVERTAKEN = (
+    checks.outdated,
+    checks.confirmation_broken,
+    checks.purge_no_longer_allowed,
+    checks.wipes_another_clusters_disk,
+)
 
 # The first group of a stage that finds anything decides.
 _TABLE: dict[Stage, Sequence[tuple[str, Sequence[Check]]]] = {
@@ -74,7 +80,13 @@ _TABLE: dict[Stage, Sequence[tuple[str, Sequence[Check]]]] = {
     Stage.RUNNING: [
         (
             _CANCELLED,
-            [checks.stopped, checks.halted, checks.purge_lost_authority, checks.purge_no_longer_allowed],
+            [
+                checks.stopped,
+                checks.halted,
+                checks.purge_lost_authority,
+                checks.purge_no_longer_allowed,
+                checks.wipes_another_clusters_disk,
+            ],
         )
     ],
 }

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import msgspec
 from django.utils import timezone
 
-from fleet.models import Cluster, Plan, QuarantinedVolume, StandingPurge, TrackedVolume
+from fleet.models import Cluster, Plan, QuarantinedVolume, StandingPurge
 from fleet.services.approvals import recorded_interest
 from fleet.services.core import repeats
-from fleet.services.core.rows import batches
+from fleet.services.inventory import shared_disks
 from fleet.services.notices.purges import PurgeNotices
 from reconciler.model.reasons import Reason
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.departures import Sighting
 from reconciler.planner.claims.interest import HISTORY_HAS_GAP, Signs, first_of_each
-from reconciler.planner.purge_decision import HAS_COPY, Records, Verdict, as_reason, reasons_against_purge
+from reconciler.planner.purge_decision import Records, Verdict, as_reason, reasons_against_purge
 from reconciler.planner.request import Purge
 
 
@@ -58,8 +58,7 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
     notices, signs = PurgeNotices(cluster, rows), Signs(snapshot)
     now, reviewed = snapshot.cluster_time(timezone.now()), {}
     kept_until = {row: _kept_until(registrations, row) for row, _, _ in covered}
-    # This searches the whole fleet's PVs, so it is left until a purge is due.
-    copied = _with_copies(cluster, [row for row, end in kept_until.items() if end <= timezone.now()])
+    copied = shared_disks.used_elsewhere(cluster, [row.uid for row in kept_until])
     for row, volume, given in covered:
         untold, told_at = notices.state_of(row)
         records = Records(
@@ -89,15 +88,16 @@ def obstacles(plan: Plan) -> list[Reason]:
     if row is None:
         unknown = plan.unattended and not plan.wrote
         return [Reason("not-in-quarantine", f"{plan.ref} is no longer in quarantine.")] if unknown else []
-    interest = first_of_each(recorded_interest.since_quarantine(plan.cluster, [row])[row.uid])
+    interest = recorded_interest.since_quarantine(plan.cluster, [row])[row.uid]
     if not plan.unattended:
         # A person may purge despite any interest, but not on a plan that was made before it was shown.
-        shown = (each for each in interest if each.code not in ("objected", HISTORY_HAS_GAP))
-        newer = (each for each in shown if each.at > plan.created_at)
-        return [as_reason(each) for each in newer if each.text not in plan.detail.warnings]
-    reasons = list(map(as_reason, interest))
-    if _with_copies(plan.cluster, [row]):
-        reasons.append(HAS_COPY)
+        shown = plan.detail.warnings
+        signs = (each for each in interest if each.code not in ("objected", HISTORY_HAS_GAP))
+        newer = (each for each in signs if each.at > plan.created_at)
+        # A restore is news even if an earlier one was shown. Other signs are stored a read after they appear.
+        news = (each for each in newer if each.code == "restore-proposed" or each.text not in shown)
+        return list(map(as_reason, first_of_each(news)))
+    reasons = list(map(as_reason, first_of_each(interest)))
     registrations = list(map(_Registration, (plan.cluster, *repeats.others(plan.cluster))))
     if _authority(registrations, row) is None:
         text = f"A scope now keeps {plan.ref} in quarantine for a person to purge."
@@ -105,21 +105,6 @@ def obstacles(plan: Plan) -> list[Reason]:
     elif timezone.now() < _kept_until(registrations, row):
         reasons.append(Reason("quarantine-not-over", f"The quarantine of {plan.ref} has been made longer."))
     return reasons
-
-
-def _with_copies(cluster: Cluster, rows: Sequence[QuarantinedVolume]) -> set[str]:
-    """Return the UIDs of those PVs whose name and disk another PV has, in any cluster that is read."""
-    found = set()
-    for batch in batches(rows):
-        by_place = {(row.name, row.disk): row.uid for row in batch}
-        namesakes = TrackedVolume.objects.filter(name__in=[row.name for row in batch]).exclude(
-            cluster=cluster
-        )
-        for uid, name, disk in namesakes.values_list("uid", "name", "disk"):
-            # Another registration of this cluster shows the PV itself.
-            if (own := by_place.get((name, disk), uid)) != uid:
-                found.add(own)
-    return found
 
 
 def _covered(

@@ -178,8 +178,8 @@ class Observer:
             old or VolumeState(rows.uid_of(volume.ref), rows.text(volume.name, 253), size, storage_class),
             bytes=size,
             storage_class=storage_class,
-            # A PV's source cannot be changed.
-            disk=(old and old.disk) or rows.text(disk_id(volume), 1000),
+            # A PV's source cannot be changed. PostgreSQL indexes no text of over 2,700 bytes.
+            disk=(old and old.disk) or rows.text(disk_id(volume), 600),
             owner=whose.owner,
             **whose._asdict(),
         )

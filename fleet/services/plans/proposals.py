@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property, partial
 
 import msgspec
+from django.db import transaction
 from django.utils import timezone
 
 from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, SeenInterest, User, Workload
@@ -309,12 +310,15 @@ def _remember_restores(cluster: Cluster, batch: Sequence[Request]) -> None:
     sign = {"cluster": cluster, "code": "restore-proposed"}
     text, now = "Someone asked to restore the PV.", timezone.now()
     for uids in rows.batches(asked):
-        known = SeenInterest.objects.filter(**sign).values("claim_uid")
-        kept = QuarantinedVolume.objects.filter(cluster=cluster, uid__in=uids).exclude(claim_uid__in=known)
-        SeenInterest.objects.bulk_create(
-            SeenInterest(claim_uid=uid, at=now, text=text, **sign)
-            for uid in kept.values_list("claim_uid", flat=True)
+        kept = QuarantinedVolume.objects.filter(cluster=cluster, uid__in=uids).values_list(
+            "claim_uid", flat=True
         )
+        # The latest time is kept, so that it also stops a purge that was proposed since the last restore.
+        with transaction.atomic():
+            SeenInterest.objects.filter(claim_uid__in=kept, **sign).delete()
+            SeenInterest.objects.bulk_create(
+                SeenInterest(claim_uid=uid, at=now, text=text, **sign) for uid in kept
+            )
 
 
 def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:

@@ -8,6 +8,8 @@ from reconciler.model.storage import Volume
 PLACEHOLDER_LABEL = "vcluster.loft.sh/fake-pv"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
+_UNKNOWN_DISK = "the one that its spec names"
+
 
 def disk_id(volume: Volume) -> str:
     """What to look for in the storage system."""
@@ -17,7 +19,12 @@ def disk_id(volume: Volume) -> str:
         if kind == "node":
             return f"/{'/'.join(path)} on {where or 'its node'}"
         return f"{'/'.join(path)} ({kind})"
-    return "the one that its spec names"
+    return _UNKNOWN_DISK
+
+
+def names_one_disk(disk: str) -> bool:
+    """Return whether a `disk_id` means the same disk in every cluster, which a path on a node does not."""
+    return disk not in ("", _UNKNOWN_DISK) and not (disk.startswith("/") and " on " in disk)
 
 
 def disk_is_understood(volume: Volume) -> bool:

@@ -1,4 +1,4 @@
-"""A standing purge leaves a PV to a person if a restored backup of it runs in another cluster."""
+"""No purge wipes a disk that another cluster has a PV on, as it does after restoring a backup."""
 
 import copy
 
@@ -6,7 +6,7 @@ import pytest
 
 from fleet.models import Plan
 from fleet.services.admin import scopes
-from fleet.services.approvals import purge_review, purging
+from fleet.services.approvals import gate, purging
 from tests import builders as b
 from tests.fleet.staging import proven
 
@@ -24,6 +24,7 @@ def original(stage, admin):
 
 def read_elsewhere(stage, other_cluster, original, uid="of-the-copy", handle="vol-1"):
     volume = copy.deepcopy(original)
+    volume["metadata"]["name"] = "moved"
     volume["metadata"]["uid"] = uid or original["metadata"]["uid"]
     volume["spec"]["csi"]["volumeHandle"] = handle
     own, stage.cluster = stage.cluster, other_cluster
@@ -32,20 +33,29 @@ def read_elsewhere(stage, other_cluster, original, uid="of-the-copy", handle="vo
 
 
 @pytest.mark.parametrize(
-    ("difference", "state"),
-    [({}, "proposed"), ({"handle": "vol-2"}, "approved"), ({"uid": None}, "approved")],
-    ids=["a copy", "a namesake on another disk", "the PV itself, in a second registration"],
+    ("difference", "purged"),
+    [({}, False), ({"handle": "vol-2"}, True), ({"uid": None}, True)],
+    ids=["a copy", "another disk", "the PV itself, in a second registration"],
 )
-def test_only_a_copy_on_the_same_disk_keeps_it(stage, other_cluster, original, difference, state):
+def test_only_a_copy_on_the_same_disk_keeps_it(stage, other_cluster, original, difference, purged):
     read_elsewhere(stage, other_cluster, original, **difference)
     stage.holds(original)
-    plan = Plan.objects.get(cluster=stage.cluster)
-    assert (plan.state, "Another cluster has a PV" in plan.message) == (state, state == "proposed")
+    assert Plan.objects.filter(state="approved").exists() == purged
 
 
-def test_a_copy_that_appears_after_the_approval_stops_the_purge(stage, other_cluster, original):
+@pytest.mark.parametrize("at", [gate.Stage.STARTING, gate.Stage.RUNNING])
+def test_a_copy_that_appears_after_the_approval_stops_the_purge(stage, other_cluster, original, at):
     stage.holds(original)
     plan = Plan.objects.get(state="approved")
-    assert purge_review.obstacles(plan) == []
+    assert gate.why_not(plan, at) is None
     read_elsewhere(stage, other_cluster, original)
-    assert [reason.code for reason in purge_review.obstacles(plan)] == ["disk-shared"]
+    assert [reason.code for reason in gate.why_not(plan, at).reasons] == ["disk-shared"]
+
+
+def test_a_person_may_not_purge_it_either(stage, other_cluster, original, admin):
+    stage.set_policy(protect=[])
+    stage.holds(original)
+    plan = Plan.objects.get(cluster=stage.cluster, state="proposed")
+    assert gate.obstacles(admin, plan) == []
+    read_elsewhere(stage, other_cluster, original)
+    assert [reason.code for reason in gate.obstacles(admin, plan)] == ["disk-shared"]

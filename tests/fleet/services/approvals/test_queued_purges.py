@@ -1,12 +1,14 @@
 """A standing purge's terms hold until the write, and not only at the approval."""
 
+import contextlib
+
 import pytest
 
 from fleet.models import Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import clusters, scopes
-from fleet.services.approvals import purging
+from fleet.services.approvals import purge_review, purging
 from fleet.services.core.errors import Refused
-from fleet.services.plans import restores
+from fleet.services.plans import proposals, restores
 from tests import builders as b
 from tests.fleet.staged_reads import Clock
 from tests.fleet.staging import proven
@@ -99,3 +101,22 @@ def test_and_so_does_one_that_was_asked_for_and_refused(stage, plan, operator, s
     assert (plan.state, stage.executed) == ("stale", [])
     page = signed_in(operator).get(f"/quarantine/{QuarantinedVolume.objects.get().pk}/").text
     assert "Someone asked to restore" in plan.message and "Someone asked to restore" in page
+
+
+@pytest.mark.parametrize("name", ["", "Not a name"], ids=["proposed", "refused"])
+def test_a_second_restore_stops_a_persons_purge_that_the_first_did_not(clock, stage, admin, name):
+    stage.holds(proven(stage.cluster, b.claim()), b.manifest("v1", "Namespace", "shop", namespace=""))
+    volume = QuarantinedVolume.objects.get()
+
+    def ask():
+        clock.skip(60)
+        with contextlib.suppress(Refused):
+            restores.propose_restore(admin, volume, name)
+        clock.skip(60)
+
+    ask()
+    purge = proposals.propose_purge(admin, volume)
+    assert purge_review.obstacles(purge) == []
+    Plan.objects.filter(action="restore").update(state="expired")
+    ask()
+    assert [reason.code for reason in purge_review.obstacles(purge)] == ["restore-proposed"]
