@@ -15,6 +15,7 @@ from fleet.models import Cluster, Finding, Plan
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions
 from fleet.services.core import connections
+from fleet.services.inventory import saved_volumes
 from fleet.services.loop import applying, keeping, reading, reconcile
 from fleet.services.plans import named_restores, proposals
 from fleet.services.reports import checks
@@ -109,6 +110,7 @@ def stage(cluster, monkeypatch):
     # A reconcile only logs a crash of its upkeep, which would pass for "nothing was proposed".
     monkeypatch.setattr(reconcile.logger, "exception", lambda message, **_: pytest.fail(message))
     monkeypatch.setattr(keeping, "after_read", lambda *_: None)
+    monkeypatch.setattr(saved_volumes, "after_read", lambda *_: None)
     monkeypatch.setattr(reading, "read", staged._read)
     monkeypatch.setattr(proposals, "read_for", staged._read_for)
     monkeypatch.setattr(named_restores, "read_snapshot", lambda *_, **__: staged.snapshot())
