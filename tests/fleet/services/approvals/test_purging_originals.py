@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from fleet.models import Plan
+from fleet.models import Cluster, Plan
 from fleet.services.admin import scopes
 from fleet.services.approvals import gate, purging
 from tests import builders as b
@@ -30,6 +30,7 @@ def read_elsewhere(stage, other_cluster, original, uid="of-the-copy", handle="vo
     own, stage.cluster = stage.cluster, other_cluster
     stage.holds(volume)
     stage.cluster = own
+    Cluster.objects.filter(pk=other_cluster.pk).update(identity="another")
 
 
 @pytest.mark.parametrize(

@@ -104,15 +104,13 @@ def test_and_so_does_one_that_was_asked_for_and_refused(stage, plan, operator, s
 
 
 @pytest.mark.parametrize("name", ["", "Not a name"], ids=["proposed", "refused"])
-def test_a_second_restore_stops_a_persons_purge_that_the_first_did_not(clock, stage, admin, name):
+def test_a_second_restore_stops_a_persons_purge_that_the_first_did_not(stage, admin, name):
     stage.holds(proven(stage.cluster, b.claim()), b.manifest("v1", "Namespace", "shop", namespace=""))
     volume = QuarantinedVolume.objects.get()
 
     def ask():
-        clock.skip(60)
         with contextlib.suppress(Refused):
             restores.propose_restore(admin, volume, name)
-        clock.skip(60)
 
     ask()
     purge = proposals.propose_purge(admin, volume)
