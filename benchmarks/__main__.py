@@ -14,6 +14,7 @@ from benchmarks.measure import Bench
 MODULES = (
     "preview",
     "pages",
+    "first_page",
     "fleet",
     "large_fleet",
     "quarantine",

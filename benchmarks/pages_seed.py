@@ -12,7 +12,21 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 
-from fleet.models import AuditEntry, AuditHead, Cluster, DailyTotal, Finding, Grant, Role, User
+from fleet.models import (
+    AuditEntry,
+    AuditHead,
+    Cluster,
+    DailyTotal,
+    Finding,
+    Grant,
+    Plan,
+    Rescue,
+    Role,
+    TrackedVolume,
+    User,
+    VolumeEnd,
+    Workload,
+)
 from fleet.services.admin.accounts import tokens
 from reconciler.model.policy import Policy
 from reconciler.planner.scan import scan
@@ -25,7 +39,7 @@ ACTIONS = ("finding.opened", "finding.resolved", "plan.proposed", "plan.approved
 LOG_STARTS = datetime(2026, 1, 1, tzinfo=UTC)
 
 
-def seed(findings, entries):
+def seed(findings, entries, days_recorded=30):
     """Gives the bytes that a finding and an audit entry take, with their indexes."""
     call_command("migrate", verbosity=0)
     chance, now = random.Random(0), timezone.now()
@@ -54,13 +68,42 @@ def seed(findings, entries):
             )
             for cluster in range(1, CLUSTERS + 1)
             for team in range(NAMESPACES)
-            for days in range(30)
+            for days in range(days_recorded)
         )
     if connection.vendor == "postgresql":
         # Autovacuum would have done so while the rows gathered.
         connection.cursor().execute("VACUUM ANALYZE")
     connection.close()
     return finding_bytes / findings, entry_bytes / entries
+
+
+def seed_each_kind(rows):
+    """As many findings, audit entries, daily totals, workloads, plans, bound PVs, PVs in quarantine, rescues,
+    losses and savings. All of them are of the last 30 days, so the first page counts every one."""
+    seed(rows, rows, days_recorded=max(rows // (CLUSTERS * NAMESPACES), 1))
+    chance, now = random.Random(1), timezone.now()
+
+    def places(first, more=lambda _moment: {}):
+        for number in range(first * rows + 1, (first + 1) * rows + 1):
+            place = {"cluster_id": number % CLUSTERS + 1, "namespace": f"team-{chance.randrange(NAMESPACES)}"}
+            yield (
+                place | {"id": number, "uid": str(number)} | more(now - timedelta(days=chance.randrange(29)))
+            )
+
+    disk = {"bytes": 10 * 1024**3, "storage_class": "class-0"}
+    covers, saved = ("protected", "unprotected"), builders.claim()
+    with transaction.atomic():
+        _insert(Workload(kind="StatefulSet"), places(0))
+        plan = Plan(state=Plan.State.SUCCEEDED, content=saved, expires_at=now)
+        _insert(plan, places(0, lambda at: {"finished_at": at}))
+        _insert(TrackedVolume(**disk), places(0, lambda _: {"cover": chance.choice(covers)}))
+        _insert(TrackedVolume(**disk, saved_claim=saved), places(1, lambda at: {"quarantined_at": at}))
+        _insert(Rescue(**disk), places(0, lambda at: {"day": at.date().isoformat()}))
+        for first, how in enumerate((VolumeEnd.How.LOST, VolumeEnd.How.FREED)):
+            _insert(
+                VolumeEnd(**disk, how=how, last_seen_at=now), places(first, lambda at: {"noticed_at": at})
+            )
+    connection.close()
 
 
 def clients():

@@ -40,6 +40,29 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "PVs in {{ $labels.cluster }} were destroyed outside a plan."
+      - alert: FleetkeeperDataRescued
+        expr: delta(fleetkeeper_rescued_volumes[1h]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "PVCs in {{ $labels.cluster }} were deleted outside a plan. Their data is in quarantine."
+      - alert: FleetkeeperProtectionNotApplied
+        expr: fleetkeeper_bound_bytes{cover=~"pending|contested|undone|doomed"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize1024 }}B in {{ $labels.cluster }} should be protected, and is {{ $labels.cover }}."
+      - alert: FleetkeeperExposureGrew
+        expr: fleetkeeper_exposed_bytes - fleetkeeper_exposed_bytes offset 1d > 2 ^ 40
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.cluster }} has {{ $value | humanize1024 }}B more unprotected data than a day ago."
+      - alert: FleetkeeperCloneSetUpdateWouldDestroyData
+        expr: fleetkeeper_clonesets_at_risk_bytes > 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "Updating the CloneSets of {{ $labels.cluster }} could destroy {{ $value | humanize1024 }}B."
       - alert: FleetkeeperBackgroundDown
         expr: fleetkeeper_background_up == 0 or absent(fleetkeeper_background_up)
         for: 5m

@@ -24,13 +24,14 @@ from fleet.models import (
     Role,
     TrackedVolume,
     UnboundClaim,
+    User,
     VolumeEnd,
     Workload,
 )
 from fleet.models.finding import URGENCY
 from fleet.models.scoped import in_namespaces
 from fleet.services.core import access, audit_history
-from fleet.services.reports import shares
+from fleet.services.reports import safety, shares, trends
 from reconciler.model import globs
 from reconciler.planner.catalog import RULES, rules_in
 from reconciler.planner.rule import Category
@@ -274,7 +275,7 @@ class WorkloadFilter(_ObjectFilter):
 class CloneSetFilter(_ObjectFilter):
     q = Search("name", "namespace")
     name = Text(label="Name")
-    loses_pvcs = YesNo("Next update can delete PVCs", Q(next_update__in=CloneSet.LOSING))
+    loses_pvcs = YesNo("Can lose PVCs", Q(next_update__in=CloneSet.LOSING))
     next_update = filters.ChoiceFilter(choices=CloneSet.NextUpdate.choices, empty_label="Any")
     update_strategy = filters.ChoiceFilter(choices=CloneSet.Strategy.choices, empty_label="Any")
     reuses_claims = YesNo("Reuses PVCs", Q(reuses_claims=True))
@@ -376,6 +377,28 @@ class LossFilter(OwnedFilter):
     class Meta:
         model = Loss
         fields: list[str] = []
+
+
+class ProtectionFilter(OwnedFilter):
+    """It narrows each kind of row that the report adds up."""
+
+    q = Search("claim_name", "namespace", "workload")
+    storage_class = Text(label="Storage class")
+
+    def rows_for(self, user: User) -> safety.Rows:
+        # A dump that is asked for by name is shown, even where its live cluster has been read.
+        return safety.rows_for(user, self.filter_queryset, of_fleet=not self.form.cleaned_data["cluster"])
+
+    def clusters(self, among: list[Cluster]) -> list[Cluster]:
+        chosen = self.form.cleaned_data
+        labelled = set(ClusterLabels("pk").filter(Cluster.objects.all(), chosen["label"]).values_list("pk"))
+        return [each for each in among if chosen["cluster"] in ("", each.name) and (each.pk,) in labelled]
+
+    def days_for(self, user: User) -> list[trends.Day]:
+        """Return the daily totals. They are kept by cluster and namespace, so any other filter gives none."""
+        used = {name for name, value in self.form.cleaned_data.items() if value not in (None, "")}
+        kept = used <= set(_ObjectFilter.base_filters)
+        return trends.daily(user, safety.DAYS, narrow=self.filter_queryset) if kept else []
 
 
 class SavingsFilter(OwnedFilter):

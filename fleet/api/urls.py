@@ -6,6 +6,7 @@ from fleet.api.audit import AuditRoutes
 from fleet.api.clone_sets import CloneSetRoutes
 from fleet.api.clusters import ClusterRoutes
 from fleet.api.findings import FindingRoutes
+from fleet.api.fleet_protection import FleetProtectionRoutes
 from fleet.api.freeze import FreezeRoutes
 from fleet.api.me import CallerRoutes
 from fleet.api.notices import NoticeRoutes
@@ -44,6 +45,7 @@ urlpatterns = [
     path("v1/clusters/<str:name>/protection/matches/", matches, name="protection-matches"),
     path("v1/clusters/<str:name>/protection/scopes/", scopes, name="protection-scopes"),
     path("v1/clusters/<str:name>/restore/", RestoreRoutes.as_view({"post": "create"}), name="restore"),
+    path("v1/protection/", FleetProtectionRoutes.as_view({"get": "retrieve"}), name="fleet-protection"),
     path("v1/me/", CallerRoutes.as_view({"get": "retrieve"}), name="me"),
     path("v1/freeze/", freeze, name="freeze"),
     path("v1/savings/", SavingsRoutes.as_view({"get": "retrieve"}), name="savings"),

@@ -11,6 +11,7 @@ from fleet.models.ownership import KnownOwner
 from fleet.models.people import Grant, Role, User
 from fleet.models.plan import ObjectLock, Plan, StepRecord
 from fleet.models.read_state import Health
+from fleet.models.rescue import Rescue
 from fleet.models.snapshot import ClaimUse, Shard
 from fleet.models.standing import (
     Cooldown,
@@ -60,6 +61,7 @@ __all__ = [
     "PurgeNotice",
     "QuarantinedVolume",
     "RefreshToken",
+    "Rescue",
     "Role",
     "Route",
     "SavedVolume",

@@ -147,6 +147,14 @@ class Plan(ClusterObject, Owned, Leased):
         indexes = [
             models.Index(fields=["state", "expires_at"], name="plan_by_state"),
             models.Index(fields=["identity", "finished_at"], name="plan_by_finish"),
+            # What the plans of a period gave back is added up from this alone.
+            models.Index(
+                fields=[
+                    *("state", "finished_at", "cluster", "namespace", "owner"),
+                    *("unblocked_replicas", "cpu_millis", "memory_bytes", "gpus"),
+                ],
+                name="plan_totals",
+            ),
             models.Index(fields=["uid"], name="plan_by_object"),
         ]
 

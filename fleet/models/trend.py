@@ -1,4 +1,4 @@
-"""What a namespace's open findings came to at the end of a day (UTC), or so far today."""
+"""What a namespace's open findings and bound PVs came to at the end of a day (UTC), or so far today."""
 
 from django.db import models
 
@@ -12,6 +12,9 @@ class DailyTotal(models.Model):
     findings = models.PositiveIntegerField(default=0)
     bytes = models.BigIntegerField(default=0)
     blocked_replicas = models.BigIntegerField(default=0)
+    # The two sides of the share of data that is protected. Ephemeral PVCs are in neither.
+    bound_bytes = models.BigIntegerField(default=0)
+    protected_bytes = models.BigIntegerField(default=0)
 
     objects = ScopedQuerySet.as_manager()
 
@@ -19,7 +22,12 @@ class DailyTotal(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["cluster", "day", "namespace"], name="one_total_per_day")
         ]
-        indexes = [models.Index(fields=["day", "findings", "bytes", "blocked_replicas"], name="total_by_day")]
+        indexes = [
+            models.Index(
+                fields=["day", "findings", "bytes", "blocked_replicas", "bound_bytes", "protected_bytes"],
+                name="total_by_day",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.day} {self.namespace}"

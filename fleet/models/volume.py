@@ -80,6 +80,30 @@ class TrackedVolume(ClusterObject, Owned):
         ]
         indexes = [
             models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age"),
+            # The first page's totals are answered from these alone, in the order of their groups.
+            models.Index(
+                fields=["cluster", "namespace", "cover", "owner", "bytes", "gone_at"],
+                condition=Q(gone_at=None, cover__gt=""),
+                name="bound_totals",
+            ),
+            models.Index(
+                fields=[
+                    "cluster",
+                    "storage_class",
+                    "node_gone",
+                    "namespace",
+                    "owner",
+                    "bytes",
+                    "quarantined_at",
+                ],
+                condition=Q(quarantined_at__isnull=False),
+                name="quarantine_by_price",
+            ),
+            models.Index(
+                fields=["owner", "cluster", "namespace", "bytes", "quarantined_at"],
+                condition=Q(quarantined_at__isnull=False),
+                name="quarantine_by_owner",
+            ),
             models.Index(fields=["disk"], name="volume_by_disk"),
         ]
 

@@ -54,7 +54,16 @@ class VolumeEnd(Owned):
         constraints = [
             models.UniqueConstraint(fields=["cluster", "uid", "claim_uid"], name="one_end_per_binding")
         ]
-        indexes = [models.Index(fields=["how", "noticed_at", "id"], name="end_by_age")]
+        # The columns after the id let a period be added up without the wide rows.
+        indexes = [
+            models.Index(
+                fields=[
+                    *("how", "noticed_at", "id", "cluster", "namespace", "owner", "storage_class"),
+                    *("bytes", "last_price", "may_repeat", "uid", "claim_uid"),
+                ],
+                name="end_by_age",
+            )
+        ]
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.claim_name}"

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from fleet.models import (
     Breaker,
+    CloneSet,
     Cluster,
     Finding,
     Health,
@@ -17,12 +18,13 @@ from fleet.models import (
     Notification,
     Plan,
     QuarantinedVolume,
+    Rescue,
     Role,
     TrackedVolume,
     User,
 )
 from fleet.services.core import access, health
-from fleet.services.reports import trends
+from fleet.services.reports import shares, trends
 from reconciler.planner.claims.protection import Cover
 from reconciler.planner.scan import RULES
 
@@ -86,14 +88,27 @@ class FleetCollector(Collector):
 
     def _protection(self) -> Iterator[GaugeMetricFamily]:
         read = [pk for pk, cluster in self._clusters.items() if cluster.last_read_at]
-        losses = Loss.objects.visible_to(self._user).exclude(cluster=None).values_list("cluster")
-        for name, meaning, total in (
-            ("lost_volumes", "PVs seen to be destroyed outside a plan. It never falls.", Count("pk")),
-            ("lost_bytes", "The storage of those PVs.", Sum("bytes")),
-        ):
-            yield self._by_cluster(
-                name, meaning, (dict.fromkeys(read, 0) | dict(losses.annotate(n=total))).items()
-            )
+        losses = Loss.objects.visible_to(self._user).exclude(cluster=None)
+        rescues = Rescue.objects.visible_to(self._user)
+        at_risk = CloneSet.objects.visible_to(self._user).filter(next_update__in=CloneSet.LOSING)
+        yield from self._count_and_size(
+            losses,
+            "bytes",
+            lost_volumes="PVs seen to be destroyed outside a plan. It never falls.",
+            lost_bytes="The storage of those PVs.",
+        )
+        yield from self._count_and_size(
+            rescues,
+            "bytes",
+            rescued_volumes="PVs that quarantine kept after a deletion outside a plan. It never falls.",
+            rescued_bytes="The storage of those PVs.",
+        )
+        yield from self._count_and_size(
+            at_risk,
+            "bytes_at_risk",
+            clonesets_at_risk="CloneSets whose next update can delete PVCs.",
+            clonesets_at_risk_bytes="The storage that those updates would destroy.",
+        )
         bound = TrackedVolume.objects.visible_to(self._user).exclude(cover="").values_list("cluster", "cover")
         sizes = {(pk, cover.value): 0 for pk in read for cover in Cover}
         sizes |= {row[:2]: row[2] for row in bound.annotate(Sum("bytes"))}
@@ -103,6 +118,19 @@ class FleetCollector(Collector):
             ((*key, size) for key, size in sizes.items()),
             "cover",
         )
+        yield self._by_cluster(
+            "exposed_bytes",
+            "The storage of bound PVs that can be destroyed with their PVCs, leaving out ephemeral ones.",
+            ((pk, sum(sizes[pk, cover] for cover in shares.PARTS["exposed"])) for pk in read),
+        )
+
+    def _count_and_size(self, rows: Any, column: str, **meanings: str) -> Iterator[GaugeMetricFamily]:
+        """Yield two gauges: the number of each cluster's rows, and the sum of their `column`."""
+        totals = {pk: (0, 0) for pk, cluster in self._clusters.items() if cluster.last_read_at}
+        sums = rows.values_list("cluster").annotate(Count("pk"), size=Sum(column, default=0))
+        totals |= {row[0]: row[1:] for row in sums}
+        for place, (name, meaning) in enumerate(meanings.items()):
+            yield self._by_cluster(name, meaning, ((pk, each[place]) for pk, each in totals.items()))
 
     def _plans(self) -> Iterator[GaugeMetricFamily]:
         tripped = set(Breaker.objects.filter(tripped_at__isnull=False).values_list("cluster", flat=True))

@@ -25,6 +25,7 @@ FLEET = (
     Entry("workload-list", "Workloads", "workload"),
     Entry("cloneset-list", "CloneSets", "copy"),
     Entry("claim-list", "PVCs", "claim"),
+    Entry("fleet-protection", "Protection", "shield"),
     Entry("quarantine-list", "Quarantine", "archive"),
     Entry("savings", "Savings", "volume"),
     Entry("loss-list", "Losses", "warning"),
@@ -34,7 +35,7 @@ FLEET = (
 PEOPLE = Entry("people", "People", "people")
 ROUTES = Entry("route-list", "Notifications", "inbox")
 SETTINGS = (
-    Entry("standing-list", "Approvals", "shield"),
+    Entry("standing-list", "Approvals", "lock"),
     ROUTES,
     PEOPLE,
     Entry("tokens", "API tokens", "key"),

@@ -15,11 +15,11 @@ from fleet.services.core import access, repeats
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.inventory import watches
 from fleet.services.loop import reconcile
-from fleet.services.reports import finding_totals, previews
+from fleet.services.reports import finding_totals, previews, safety, trends
 from fleet.web.common import charts, coverage, exports, listing
 from fleet.web.common.forms import shown_at
 from fleet.web.common.request import Request
-from fleet.web.parts import covers, story
+from fleet.web.parts import covers, glance, story
 
 COLUMNS = {name: name for name in ("name", "health", "last_read_at", "error", "allow_writes", "labels")}
 
@@ -39,9 +39,10 @@ def list_clusters(request: Request) -> HttpResponseBase:
     findings = Finding.objects.visible_to(request.user).open().filter(cluster__in=page.rows)
     sums = findings.values("cluster_id").annotate(count=Count("*"), blocked=Sum("blocked_replicas"))
     by_cluster = {group["cluster_id"]: group for group in sums}
+    data = glance.of_clusters(request.user, page.rows)
     context = {
         "list": page,
-        "rows": [(cluster, by_cluster.get(cluster.pk)) for cluster in page.rows],
+        "rows": [(cluster, by_cluster.get(cluster.pk), data[cluster.pk]) for cluster in page.rows],
         "can_add": access.can(request.user, Role.ADMIN),
     }
     return render(request, "clusters/list.html", context)
@@ -57,7 +58,7 @@ def show_cluster(request: Request, name: str) -> HttpResponse:
         "totals": finding_totals.add_up(findings, [cluster]),
         "protection": covers.summary(request.user, cluster),
         "watch": watches.standing(cluster),
-        "charts": charts.trend_charts(request.user, cluster),
+        "charts": charts.trend_charts(trends.daily(request.user, safety.DAYS, cluster)),
         "same_as": repeats.others(cluster).filter(pk__in=Cluster.objects.visible_to(request.user)),
         "form": ClaimForm(),
         "sees_all": access.can(request.user, Role.VIEWER, cluster),

@@ -14,9 +14,10 @@ from fleet.models import Breaker, Cluster, Finding, Loss, Plan, QuarantinedVolum
 from fleet.models.finding import URGENCY
 from fleet.services.core import access, repeats
 from fleet.services.core.audit import storable
-from fleet.services.reports import deletions, finding_totals, owner_totals, reclaimed
+from fleet.services.reports import deletions, finding_totals, owner_totals, reclaimed, safety, trends
 from fleet.web.common import charts, coverage
 from fleet.web.common.request import Request
+from fleet.web.parts import glance
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -35,7 +36,7 @@ def show_overview(request: Request) -> HttpResponse:
     now = timezone.now()
     findings = repeats.without_old_dumps(Finding.objects.visible_to(user), user)
     plans = Plan.objects.visible_to(user)
-    since = now - timedelta(days=charts.DAYS)
+    since = safety.period_start()
     losses = Loss.objects.visible_to(user).filter(noticed_at__gte=since)
     if owner := storable(request.GET.get("owner", "").strip()):
         findings, plans, losses = (
@@ -54,6 +55,9 @@ def show_overview(request: Request) -> HttpResponse:
     queues = finding_totals.queues(findings, clusters)
     incidents = _incidents(rows)
     pressing = [rule for rule, _ in summed.rules if rule in rules_in(Category.PRESSING)]
+    whose = {"owner": owner} if owner else {}
+    days = [] if owner else trends.daily(user, safety.DAYS)
+    safety_rows = safety.rows_for(user, lambda rows: rows.filter(**whose))
     return render(
         request,
         "overview/page.html",
@@ -87,7 +91,8 @@ def show_overview(request: Request) -> HttpResponse:
             "quota": {
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")
             },
-            "charts": [] if owner else charts.trend_charts(user),
+            "charts": charts.trend_charts(days),
+            **glance.of_fleet(user, safety_rows, clusters, days, SHOWN, urlencode(whose)),
             "reclaimed": reclaimed.totals(user, clusters, since, owner),
         },
     )

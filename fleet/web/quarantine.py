@@ -63,8 +63,13 @@ def list_volumes(request: Request) -> HttpResponseBase:
         )
     context = coverage.list_context(request.user, request.GET.get("cluster", ""))
     page = context["list"] = listing.page_of(request, filterset)
+    # Someone who sorts the list wants that order.
+    flat = [deletions.Group(None, page.rows)]
+    context["groups"] = flat if request.GET.get("sort") else deletions.grouped(_visible(request), page.rows)
     if page.rows and page.page == 1:
-        context["deletions"] = deletions.latest(filterset.qs, DELETIONS_SHOWN)
+        # One large deletion can fill many pages, and must not hide the others.
+        latest = deletions.latest(filterset.qs, DELETIONS_SHOWN) if page.has_next else []
+        context["latest"] = latest if len(latest) > 1 else []
         owners = owner_totals.of_quarantine(filterset.qs)
         context["owners"] = owners if any(each.owner for each in owners) else []
     if page.rows:

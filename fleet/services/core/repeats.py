@@ -57,6 +57,13 @@ def link_dumps(cluster: Cluster, snapshot: Snapshot) -> None:
     dumps.filter(pk__in=[cluster.pk, *(each.pk for each in sharing)]).update(dump_of=shared)
 
 
+def may_occur() -> bool:
+    """Return whether any cluster has a dump or a second registration. Asking first saves several queries."""
+    known = Cluster.objects.exclude(identity="", dump_of="").values_list("identity", "dump_of")
+    identities = [identity or dump_of for identity, dump_of in known]
+    return len(set(identities)) < len(identities)
+
+
 def without_old_dumps(rows: Rows, user: User) -> Rows:
     """Return the rows without those of dumps whose live cluster has been read, and this user sees whole.
 

@@ -18,6 +18,7 @@ from fleet.services.inventory import (
     ledger,
     owners,
     pauses,
+    rescues,
     restores,
     saved_volumes,
     schedule,
@@ -137,6 +138,7 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     entries = ledger.record(cluster, tracked.events, now)
     entries += deleted_object_news.record(cluster, tracked.events)
     entries += deletion_reports.record(cluster, tracked.snapshot, tracked.events, now)
+    rescues.record(cluster, tracked.events, now)
     entries += restores.made_elsewhere(cluster, snapshot, tracked.events)
     owners.remember(cluster, snapshot, tracked.owners, (each.object for each in report.findings))
     entries += pauses.report_lifted(cluster, snapshot, tracked.owners)

@@ -1,5 +1,6 @@
 """The deletions among some PVs in quarantine: the PVs that one event released, taken together."""
 
+from collections import defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
@@ -20,6 +21,12 @@ class Deletion(NamedTuple):
     swapped_out_by: str
     volumes: int
     bytes: int
+
+
+class Group(NamedTuple):
+    # None for PVs that are in no deletion.
+    deletion: Deletion | None
+    volumes: list[QuarantinedVolume]
 
 
 class Reported(NamedTuple):
@@ -46,7 +53,7 @@ def needing_attention(user: User, owner: str, most: int) -> list[Reported]:
     ]
 
 
-def latest(volumes: QuerySet[QuarantinedVolume], most: int) -> list[Deletion]:
+def latest(volumes: QuerySet[QuarantinedVolume], most: int | None) -> list[Deletion]:
     groups = volumes.exclude(deletion="").order_by().values("cluster__name", "namespace", "deletion")
     totals = groups.annotate(
         one=Min("pk"),
@@ -58,6 +65,19 @@ def latest(volumes: QuerySet[QuarantinedVolume], most: int) -> list[Deletion]:
     )
     columns = ("one", "deletion", "cluster__name", "namespace", "at", "why", "swapped", "count", "size")
     return [Deletion(*row) for row in totals.order_by("-at", "-one").values_list(*columns)[:most]]
+
+
+def grouped(volumes: QuerySet[QuarantinedVolume], shown: list[QuarantinedVolume]) -> list[Group]:
+    """Group the PVs that are shown by deletion, in the order in which they come.
+
+    Each deletion's totals are over all of `volumes`, since that is what restoring it takes.
+    """
+    near = volumes.filter(deletion__in={each.deletion for each in shown})
+    whole = {(each.cluster, each.namespace, each.name): each for each in latest(near, None)}
+    groups = defaultdict(list)
+    for volume in shown:
+        groups[whole.get((volume.cluster.name, volume.namespace, volume.deletion))].append(volume)
+    return [Group(*group) for group in groups.items()]
 
 
 def with_the_rest(volumes: QuerySet[QuarantinedVolume], one: QuarantinedVolume) -> list[QuarantinedVolume]:

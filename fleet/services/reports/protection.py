@@ -1,10 +1,10 @@
 """How much data is protected, what a scope would add, and what the kept disks cost."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
+from django.db.models import QuerySet
 
 from fleet.models import Cluster, QuarantinedVolume, Role, TrackedVolume, User
 from fleet.services.approvals import freezing
@@ -12,7 +12,7 @@ from fleet.services.core import access
 from fleet.services.inventory import snapshots
 from fleet.services.reports.amounts import Amount, price_of, priced_groups, total
 from reconciler.model.phrases import listed
-from reconciler.model.policy import Policy, Scope
+from reconciler.model.policy import Scope
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.departures import Sighting
@@ -75,18 +75,26 @@ class Unkept(msgspec.Struct):
 
 
 def of_cluster(user: User, cluster: Cluster) -> Totals:
-    covers = {cover: Amount() for cover in Cover}
     bound = TrackedVolume.objects.visible_to(user).filter(cluster=cluster).exclude(cover="")
-    for (cover,), size, price, volumes in priced_groups(bound, [cluster], "cover"):
+    return totals(bound, QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster), [cluster])
+
+
+def totals(
+    bound: QuerySet[TrackedVolume], kept: QuerySet[QuarantinedVolume], clusters: list[Cluster]
+) -> Totals:
+    covers = {cover: Amount() for cover in Cover}
+    for (cover,), size, price, volumes in priced_groups(bound, clusters, "cover"):
         covers[Cover(cover)].add(size, price, volumes)
-    return Totals(
-        covers, total(QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster), [cluster])
-    )
+    return Totals(covers, total(kept, clusters))
 
 
 def unkept(user: User, cluster: Cluster) -> list[Unkept]:
+    return unkept_among(TrackedVolume.objects.visible_to(user).filter(cluster=cluster))
+
+
+def unkept_among(bound: QuerySet[TrackedVolume]) -> list[Unkept]:
     """Return the largest PVs that count as not protected in spite of Retain, with the reason and the fix."""
-    found = TrackedVolume.objects.visible_to(user).filter(cluster=cluster, cover__in=UNKEPT)
+    found = bound.filter(cover__in=UNKEPT)
     named = []
     for row in found.order_by("-bytes", "name")[:MOST_NAMED]:
         cover, managers = Cover(row.cover), msgspec.json.decode(row.sighting, type=Sighting).undone_by
@@ -97,11 +105,19 @@ def unkept(user: User, cluster: Cluster) -> list[Unkept]:
 
 
 def kept_on_nodes(user: User, cluster: Cluster) -> dict[str, Amount]:
-    """Return how much of each node's own disks quarantine takes up, the fullest first."""
-    kept = QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster).exclude(node="")
-    return _by_node_fullest_first(
-        cluster.policy, kept.filter(node_gone=False).values_list("node", "storage_class", "bytes")
-    )
+    return on_nodes(QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster), [cluster])
+
+
+def on_nodes(kept: QuerySet[QuarantinedVolume], clusters: list[Cluster]) -> dict[str, Amount]:
+    """Return how much of each node's own disks quarantine takes up, the fullest first.
+
+    With several clusters a node is named CLUSTER/NODE, since two may have nodes of one name.
+    """
+    nodes = defaultdict[str, Amount](Amount)
+    local = kept.exclude(node="").filter(node_gone=False)
+    for (cluster, node), size, price, volumes in priced_groups(local, clusters, "cluster_name", "node"):
+        nodes[f"{cluster}/{node}" if len(clusters) > 1 else node].add(size, price, volumes)
+    return _fullest_first(nodes)
 
 
 def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) -> Matches:
@@ -109,7 +125,7 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
     snapshot, policy = snapshot or snapshots.load(cluster), cluster.policy
     alone, placements = msgspec.structs.replace(policy, protect=(scope,)), Placements(snapshot, policy)
     protected, newly, omitted = Amount(), Amount(), defaultdict[Cover, Amount](Amount)
-    local, sizes = [], {}
+    local, sizes = defaultdict[str, Amount](Amount), {}
     undone = set(
         TrackedVolume.objects.filter(cluster=cluster, cover=Cover.UNDONE).values_list("uid", flat=True)
     )
@@ -128,24 +144,21 @@ def matches(cluster: Cluster, scope: Scope, snapshot: Snapshot | None = None) ->
         if cover_of(snapshot, policy, claim, volume) is Cover.UNPROTECTED:
             newly.add(size, price)
         if not gone and (placement := placements.of(volume)):
-            local.append((placement.node_name, kind, size))
+            local[placement.node_name].add(size, price)
     seconds = policy.quarantine_in(scope)
     return Matches(
         protected,
         newly,
         seconds,
         protected.monthly_cost * seconds / _MONTH_SECONDS,
-        _by_node_fullest_first(policy, local),
+        _fullest_first(local),
         dict(omitted),
         dict(sorted(sizes.items(), key=lambda each: -each[1])[:MOST_NAMED]),
         cluster.last_read_at,
     )
 
 
-def _by_node_fullest_first(policy: Policy, volumes: Iterable[tuple[str, str, int]]) -> dict[str, Amount]:
-    nodes = defaultdict[str, Amount](Amount)
-    for node, storage_class, size in volumes:
-        nodes[node].add(size, price_of(policy.storage_prices, storage_class))
+def _fullest_first(nodes: dict[str, Amount]) -> dict[str, Amount]:
     return dict(sorted(nodes.items(), key=lambda each: (-each[1].bytes, each[0]))[:MOST_NAMED])
 
 

@@ -1,6 +1,7 @@
 """The share of some data that is protected."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 import msgspec
 
@@ -32,3 +33,18 @@ class Share(msgspec.Struct):
     @property
     def bytes(self) -> int:
         return self.protected + self.retained + self.exposed
+
+    @property
+    def percent(self) -> int:
+        return percent_of(self.protected, self.bytes)
+
+    @property
+    def spans(self) -> list[tuple[str, int, int]]:
+        """Return each part with its start and its width, in thousandths of the whole."""
+        ends = [1000 * end // (self.bytes or 1) for end in accumulate(msgspec.structs.astuple(self))]
+        return [(part, start, end - start) for part, start, end in zip(PARTS, [0, *ends], ends, strict=False)]
+
+
+def percent_of(protected: int, total: int) -> int:
+    """Round down, so that 100 means all of it."""
+    return 100 * protected // total if total else 0

@@ -1,13 +1,15 @@
-"""Daily totals of open findings, for the charts."""
+"""Daily totals of open findings and of protected data, for the charts."""
 
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 from django.utils import timezone
 
-from fleet.models import Cluster, DailyTotal, Finding, User
+from fleet.models import Cluster, DailyTotal, Finding, TrackedVolume, User
 from fleet.services.core import repeats, rows
+from fleet.services.reports import shares
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -17,7 +19,7 @@ TOTALS = {
     "leftover": Sum("bytes", filter=Q(rule__in=rules_in(Category.LEFTOVER)), default=0),
     "blocked": Sum("blocked_replicas"),
 }
-_MEASURES = ("findings", "bytes", "blocked_replicas")
+_MEASURES = ("findings", "bytes", "blocked_replicas", "bound_bytes", "protected_bytes")
 
 
 class Day(NamedTuple):
@@ -25,25 +27,52 @@ class Day(NamedTuple):
     findings: int
     bytes: int
     blocked_replicas: int
+    bound_bytes: int = 0
+    protected_bytes: int = 0
 
 
-def daily(user: User, days: int = 30, cluster: Cluster | None = None) -> list[Day]:
+def daily(
+    user: User,
+    days: int = 30,
+    cluster: Cluster | None = None,
+    narrow: Callable[[Any], Any] = lambda rows: rows,
+) -> list[Day]:
     """Return each day's totals, oldest first. A day with no record is left out, not shown as clean."""
-    totals = DailyTotal.objects.visible_to(user).filter(day__gt=timezone.now().date() - timedelta(days=days))
+    totals = narrow(_recent(user, days))
     totals = totals.filter(cluster=cluster) if cluster else repeats.without_old_dumps(totals, user)
     totals = repeats.once(totals, "day", "namespace")
     sums = totals.values_list("day").annotate(*(Sum(name) for name in _MEASURES)).order_by("day")
     return [Day(day, *map(int, amounts)) for day, *amounts in sums]
 
 
+def earliest_shares(user: User, clusters: list[Cluster], days: int) -> dict[int, tuple[date, int]]:
+    """Return, by cluster id, the first past day on which it had bound PVs, and the percentage protected."""
+    past = _recent(user, days).filter(cluster__in=clusters, day__lt=timezone.now().date(), bound_bytes__gt=0)
+    sums = past.values_list("cluster", "day").annotate(Sum("protected_bytes"), Sum("bound_bytes"))
+    return {
+        pk: (day, shares.percent_of(int(kept), int(size))) for pk, day, kept, size in sums.order_by("-day")
+    }
+
+
+def _recent(user: User, days: int) -> QuerySet[DailyTotal]:
+    return DailyTotal.objects.visible_to(user).filter(day__gt=timezone.now().date() - timedelta(days=days))
+
+
 def record(cluster: Cluster, now: datetime) -> None:
-    """Store today's totals of the cluster's open findings, for each namespace in which they changed."""
+    """Store today's totals of the cluster, for each namespace in which they changed."""
     today = DailyTotal.objects.filter(cluster=cluster, day=now.date())
     stored = {row[0]: row[1:] for row in today.values_list("namespace", *_MEASURES)}
-    # The row of no namespace is always there, to say that the day was recorded.
-    current = dict.fromkeys(("", *stored), (0, 0, 0))
     by_namespace = Finding.objects.open().filter(cluster=cluster).values_list("namespace")
-    current |= {row[0]: row[1:] for row in by_namespace.annotate(**TOTALS)}
+    findings = {row[0]: row[1:] for row in by_namespace.annotate(**TOTALS)}
+    counted = [cover for covers in shares.PARTS.values() for cover in covers]
+    bound = TrackedVolume.objects.filter(cluster=cluster, cover__in=counted).values_list("namespace")
+    protected = Sum("bytes", filter=Q(cover__in=shares.PARTS["protected"]), default=0)
+    sizes = {row[0]: row[1:] for row in bound.annotate(size=Sum("bytes"), protected=protected)}
+    # The row of no namespace is always there, to say that the day was recorded.
+    current = {
+        namespace: (*findings.get(namespace, (0, 0, 0)), *sizes.get(namespace, (0, 0)))
+        for namespace in ("", *stored, *findings, *sizes)
+    }
     changed = [
         DailyTotal(
             cluster=cluster, day=now.date(), namespace=namespace, **dict(zip(_MEASURES, amounts, strict=True))

@@ -20,7 +20,7 @@ from reconciler.planner.previews import consequences
 from reconciler.planner.previews.anatomy import Anatomy, anatomy_of
 from reconciler.planner.previews.consequences import Consequence
 
-MOST_FINDINGS = 20
+MOST_FINDINGS = 5
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ Application argocd/db ─ Helm release db ─ StatefulSet db ─┬─ Pod db-0 
 from typing import NamedTuple
 
 from reconciler.model.custom import CustomResource
+from reconciler.model.deployers import DEPLOYERS
 from reconciler.model.keys import Key
 from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
@@ -19,7 +20,7 @@ from reconciler.planner.claims.suspects import may_control
 
 class Anatomy(NamedTuple):
     subject: Workload | CustomResource
-    # What owns or deploys it, outermost first. These need not have been read.
+    # What owns or deploys it, nearest first. These need not have been read.
     above: list[tuple[Key, Bond]]
     # The workloads that it owns, at any depth.
     workloads: list[Workload]
@@ -51,11 +52,12 @@ def _above(chains: Chains, start: Key) -> list[tuple[Key, Bond]]:
     found: dict[Key, Bond] = {}
     waiting = [start]
     for key in waiting:
-        for above, bond in chains.above(key):
+        # A GitOps tool may install the Helm release, and never the other way round.
+        for above, bond in sorted(chains.above(key), key=lambda link: link[0].type in DEPLOYERS):
             if bond in ("owns", "deploys") and above != start and above not in found:
                 found[above] = bond
                 waiting.append(above)
-    return list(reversed(found.items()))
+    return list(found.items())
 
 
 def resources_with_claims(snapshot: Snapshot) -> list[CustomResource]:

@@ -131,14 +131,16 @@ def _of_deletion(snapshot: Snapshot, anatomy: Anatomy, now: datetime) -> Consequ
     if going:
         stay = f" It leaves {count(len(left), 'other PVC')}." if left else ""
         return _costing(snapshot, "deletes", f"It owns these PVCs, so they are deleted with it.{stay}", going)
-    kept = Consequence("keeps", "It owns none of its PVCs, so they stay.")
+    deployers = [f"{key.kind} {key.name}" for key, bond in anatomy.above if bond == "deploys"]
+    beware = f" Removing {deployers[0]} can still delete the PVCs that it deploys." if deployers else ""
+    kept = Consequence("keeps", f"It owns none of its PVCs, so they stay.{beware}")
     return kept if may_control(key) else _doubted_for_operators(snapshot, anatomy, kept)
 
 
 def _doubted_for_operators(snapshot: Snapshot, anatomy: Anatomy, found: Consequence) -> Consequence:
     """Return `found`, unless it is good news and an operator may delete the PVCs of the pods that go."""
     lost = any(each.deletes_claims_when_scaled for each in anatomy.workloads)
-    for key in (Key.of(anatomy.subject), *(key for key, _ in reversed(anatomy.above))):
+    for key in (Key.of(anatomy.subject), *(key for key, _ in anatomy.above)):
         shrunk = operators.may_delete_claims(key, {"replicas": 1}, {"replicas": 0}, lost_when_shrunk=lost)
         if found.verdict == "keeps" and may_control(key) and shrunk:
             why = f"The operator of {key.kind} {key.name} may delete the PVCs of the pods that go."

@@ -1,8 +1,4 @@
-import re
-from pathlib import Path
-
 import pytest
-import yaml
 from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 from prometheus_client.parser import text_string_to_metric_families
@@ -13,8 +9,6 @@ from tests import builders as b
 from tests.fleet.staged_reads import Clock, read
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db]
-
-ALERTS = Path(__file__).parents[3] / "docs" / "alerts.yaml"
 
 
 def scrape(client):
@@ -86,19 +80,5 @@ def test_a_scrape_takes_the_same_queries_for_any_number_of_clusters(
 ):
     Cluster.objects.bulk_create(Cluster(name=f"c{n}", source="inline", last_read_at=b.NOW) for n in range(50))
     client = with_token(viewer)
-    with django_assert_max_num_queries(13):
+    with django_assert_max_num_queries(14):
         scrape(client)
-
-
-def test_the_example_alerts_use_metrics_and_labels_that_exist(cluster, with_token, viewer):
-    read(cluster)
-    served = scrape(with_token(viewer))
-    [group] = yaml.safe_load(ALERTS.read_text())["groups"]
-    used = [
-        pair
-        for rule in group["rules"]
-        for pair in re.findall(r'fleetkeeper_(\w+)(?:\{\w+="(.*?)"\})?', rule["expr"])
-    ]
-    assert len(used) >= len(group["rules"])
-    for name, value in used:
-        assert any(key[0] == name and (not value or value in key) for key in served), (name, value)

@@ -214,6 +214,8 @@ def _protection(w):
         *(post(name, w.prod, data=posted, **manage) for name in ("scope-save", "scope-remove", "purge-save")),
         *(post(name, w.purge, **given) for name in ("purge-confirm", "purge-remove")),
         post("deletion-acknowledge", w.deletion, **in_shop(OPERATOR)),
+        get("fleet-protection"),
+        get("api:fleet-protection"),
         get("api:loss-list"),
         get("api:loss-detail", w.loss, **in_shop()),
         get("api:protection", w.prod, **on_prod(VIEWER, PART_OF_PROD)),

@@ -39,7 +39,7 @@ def test_the_fleet_can_be_asked_which_sets_would_lose_pvcs(cluster, viewer, with
     assert losing == [row for row in listed if row["loses_pvcs"]]
     assert (len(losing), sum(row["bytes_at_risk"] for row in losing)) == (7, 70 * b.GIB)
     page = text_of(signed_in(viewer).get("/clonesets/"))
-    assert "7 CloneSets could lose 7 PVCs on their next update. That would destroy 70 GiB of data." in page
+    assert "7 CloneSets could lose 7 PVCs on their next update. That could destroy 70 GiB of data." in page
 
 
 def test_both_api_versions_give_the_same_fields(cluster, viewer, with_token, signed_in):

@@ -97,7 +97,7 @@ def test_charts_tell_a_day_without_reads_from_a_clean_day(stage, viewer, signed_
     DailyTotal.objects.create(cluster=stage.cluster, day=today - timedelta(days=2), findings=7)
     text = text_of(signed_in(viewer).get("/"))
     days = [f"{day.day} {day:%b}" for day in (today - timedelta(days=back) for back in (2, 1, 0))]
-    assert f"{days[0]}: 7{days[1]}: not read{days[2]}: 0" in text
+    assert f"{days[0]}: 7 {days[1]}: not read {days[2]}: 0" in text
     assert f"Down 7 since {days[0]}" in text
 
 

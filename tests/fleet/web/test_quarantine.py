@@ -116,3 +116,32 @@ def test_queries_do_not_grow_with_volumes(url, stage, viewer, signed_in):
     few = queries_for(client, "/quarantine/")
     stage.holds([staging.quarantined(name) for name in "abcdef"])
     assert queries_for(client, "/quarantine/") == few
+
+
+def test_pvs_are_grouped_by_deletion_each_with_its_cause_and_restore_all(stage, operator, signed_in):
+    sets = {name: b.stateful_set(replicas=3, namespace=name) for name in ("shop", "billing")}
+    claims = {name: [b.claim(f"data-db-{n}", namespace=name) for n in range(3)] for name in sets}
+    both = [each for made in claims.values() for each in made]
+
+    def volumes(**how):
+        return [b.retained(c, name=f"pv-{c['metadata']['uid']}", since=60, **how) for c in both]
+
+    for each in both:
+        each["spec"]["volumeName"] = f"pv-{each['metadata']['uid']}"
+    stage.holds(sets.values(), both, volumes(released=False))
+    stage.holds(b.stateful_set(replicas=0, namespace="billing"), volumes())
+    client = signed_in(operator)
+
+    page = client.get("/quarantine/")
+    groups = {each.namespace: (each, rows) for each, rows in page.context["groups"]}
+    assert [(each.volumes, each.bytes) for each, _ in groups.values()] == [(3, 30 * b.GIB)] * 2
+    assert [{row.namespace for row in rows} for _, rows in groups.values()] == [{name} for name in groups]
+    assert "StatefulSet db was deleted. Restore all" in text_of(page)
+    assert "StatefulSet db was scaled from 3 to 0. Restore all" in text_of(page)
+    assert "3 PVs of shop, 30 GiB" in (text := text_of(client.get("/quarantine/?q=data-db-1")))
+    assert text.count("1 shown here") == 2
+    assert "Restore all" not in text_of(client.get("/quarantine/?sort=claim"))
+
+    follow(client, post(client, "/quarantine/batch/", volume=groups["shop"][0].volume_id, do="deletion"))
+    plan = Plan.objects.get(requested_by=operator)
+    assert {each.name for each in plan.detail.request.volumes} == {row.name for row in groups["shop"][1]}

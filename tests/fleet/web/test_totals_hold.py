@@ -113,7 +113,7 @@ def test_each_total_equals_the_rows_behind_it(stage, admin, signed_in, seed):
         world.move()
         page = client.get("/")
         shown, reclaimed = page.context, page.context["reclaimed"]
-        blocking, waiting, _, leftover, quota = re.findall(
+        blocking, waiting, _, _, leftover, quota = re.findall(
             r'class="card stat[^"]*" href="([^"]+)"', page.text
         )
 

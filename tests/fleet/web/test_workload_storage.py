@@ -39,7 +39,7 @@ def test_the_page_starts_with_who_deploys_it_and_its_pods_pvcs_and_pvs(stage, vi
 
     text = text_of(signed_in(viewer).get(url_of("db")))
     assert (
-        "10 GiB of 30 GiB is protected Protect shop Deployed by Argo CD Application orders StatefulSet db "
+        "10 GiB of 30 GiB is protected Protect shop StatefulSet db Deployed by Argo CD Application orders "
         "Revision r2 Newest 1 pod Pod db-1 Pending, no node "
         "PVC data-db-1 10 GiB fast PV pv-data-db-1 Not protected yet Policy Delete "
         "Revision r1 1 pod Pod db-0 Ready on node-1 "

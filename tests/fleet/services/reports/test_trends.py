@@ -25,7 +25,11 @@ def test_each_day_has_its_last_totals_as_far_as_the_person_may_see(
     read(cluster, b.stored("busy"), b.pod(claims=["busy"], deleted=3600))
 
     first, second, _, fourth = (b.NOW.date() + timedelta(days=days) for days in range(4))
-    assert trends.daily(viewer) == [(first, 2, 11 * b.GIB, 0), (second, 2, 11 * b.GIB, 0), (fourth, 1, 0, 0)]
-    assert trends.daily(shop_admin)[0] == (first, 1, 10 * b.GIB, 0)
-    assert trends.daily(viewer, days=1) == [(fourth, 1, 0, 0)]
+    assert [day[:4] for day in trends.daily(viewer)] == [
+        (first, 2, 11 * b.GIB, 0),
+        (second, 2, 11 * b.GIB, 0),
+        (fourth, 1, 0, 0),
+    ]
+    assert trends.daily(shop_admin)[0] == (first, 1, 10 * b.GIB, 0, 10 * b.GIB, 0)
+    assert trends.daily(viewer, days=1) == [(fourth, 1, 0, 0, 10 * b.GIB, 0)]
     assert trends.daily(outsider) == []

@@ -1,0 +1,34 @@
+"""Records each PV that quarantine kept from being lost, and whether it was then restored."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef
+
+from fleet.models import Cluster, QuarantinedVolume, Rescue, TrackedVolume
+from fleet.services.core import rows
+from fleet.services.inventory.tracker import Event, Kind
+
+_COPIED = ("uid", "namespace", "claim_name", "claim_uid", "bytes", "storage_class", "owner", "workload")
+
+
+def record(cluster: Cluster, events: Iterable[Event], now: datetime) -> None:
+    """Bring the cluster's rescues up to date, after the tracker has stored a read's PVs."""
+    if cluster.uploaded:
+        return
+    known = Rescue.objects.filter(cluster=cluster)
+    # From the rows and not the events, as a PV may be Released a read after its PVC has gone.
+    new = (
+        QuarantinedVolume.objects.filter(cluster=cluster, swapped_out_by="", object_deleted_at=None)
+        # With no departure, no read saw the PVC go, and a plan may have deleted it.
+        .exclude(departure__in=["", TrackedVolume.Departure.PLAN])
+        .exclude(former_policy="Retain")
+        .exclude(Exists(known.filter(uid=OuterRef("uid"), claim_uid=OuterRef("claim_uid"))))
+    )
+    made = [Rescue(cluster=cluster, day=now.date(), **columns) for columns in new.values(*_COPIED)]
+    Rescue.objects.bulk_create(made, rows.BATCH)
+
+    back = {(e.volume.uid, e.before.claim_uid) for e in events if e.kind is Kind.RESTORED and e.before}
+    for batch in rows.batches([uid for uid, _ in back]):
+        found = known.filter(uid__in=batch).values_list("pk", "uid", "claim_uid")
+        rows.update(Rescue, [pk for pk, uid, claim in found if (uid, claim) in back], restored=True)
