@@ -52,7 +52,7 @@ def calls(stage, other_cluster, monkeypatch):
     monkeypatch.setattr(
         credential_check, "check", lambda _: credential_check.Checked("server", "uid", [], [])
     )
-    monkeypatch.setattr(delivery, "post", lambda url, message: True)
+    monkeypatch.setattr(delivery, "post", lambda url, message: "")
     return table.calls(world.build(stage, other_cluster))
 
 
