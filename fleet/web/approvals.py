@@ -28,7 +28,10 @@ class StandingForm(forms.Form):
     cluster = forms.ModelChoiceField(Cluster.objects.none(), to_field_name="name", empty_label=None)
     rule = forms.ChoiceField(
         label="Remedy",
-        choices=lambda: [(rule, f"{remedy} for {rule}") for rule, remedy in standing_remedies().items()],
+        choices=lambda: [
+            (rule, f"{rule_named(rule).title}: {traits_of(rule, remedy).title}")
+            for rule, remedy in standing_remedies().items()
+        ],
     )
     namespace = forms.CharField(
         max_length=63, required=False, widget=forms.TextInput({"placeholder": "Every namespace"})
