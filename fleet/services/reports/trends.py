@@ -40,6 +40,20 @@ def daily(
     """Return each day's totals, oldest first. A day with no record is left out, not shown as clean."""
     totals = narrow(_recent(user, days))
     totals = totals.filter(cluster=cluster) if cluster else repeats.without_old_dumps(totals, user)
+    days_recorded = _by_day(totals)
+    if not repeats.may_occur():
+        return days_recorded
+    # One registration may have a row for a namespace's PVs, and leave its findings to the other.
+    reported = {each.day: each for each in _by_day(totals.filter(findings__gt=0))}
+    return [
+        reported.get(each.day, each)._replace(
+            bound_bytes=each.bound_bytes, protected_bytes=each.protected_bytes
+        )
+        for each in days_recorded
+    ]
+
+
+def _by_day(totals: QuerySet[DailyTotal]) -> list[Day]:
     totals = repeats.once(totals, "day", "namespace")
     sums = totals.values_list("day").annotate(*(Sum(name) for name in _MEASURES)).order_by("day")
     return [Day(day, *map(int, amounts)) for day, *amounts in sums]

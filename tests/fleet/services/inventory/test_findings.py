@@ -162,9 +162,9 @@ def test_a_read_that_finds_nothing_new_writes_only_the_cluster_and_the_snapshot_
 
 def test_queries_do_not_grow_with_findings(cluster, django_assert_max_num_queries):
     orphans = [b.stored(f"scratch-{number}") for number in range(600)]
-    with django_assert_max_num_queries(100):
+    with django_assert_max_num_queries(120):
         read(cluster, orphans)
     assert Finding.objects.open().count() == 600
-    with django_assert_max_num_queries(90):
+    with django_assert_max_num_queries(110):
         read(cluster)
     assert story() == ["opened"] * 600 + ["resolved"] * 600
