@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from reconciler.controllers.bystanders import is_bystander
 from reconciler.controllers.gitops import inputs_of, provided_by
+from reconciler.controllers.pruning import force_on
 from reconciler.model import deployers, kinds
 from reconciler.model.decode import ListMeta, decode_page
 from reconciler.model.keys import CSI_DRIVER, DEFINITION, STORAGE_CLASS, Key
 from reconciler.model.kinds import Kind
-from reconciler.model.manifest import COMPARED, ChangeSet, Originals
+from reconciler.model.manifest import COMPARED, ChangeSet, Json, Originals
 from reconciler.model.meta import Object, group_of
 from reconciler.model.pod import REVISION_LABEL, Pod
 from reconciler.model.snapshot import ALL_NAMESPACES, SOME_NAMESPACES, Confines, Coverage, Snapshot, Unread
@@ -102,6 +103,9 @@ class _Reader:
             named = [(kinds.NAMESPACE, "", name) for name in places if name in change.reads]
             self._list([*[(kinds.VOLUME, "", "")] * bool(with_volumes), *near, *named])
             self._list(self._deployers_by_mark())
+            if self._is_forced():
+                # Any object may then be deleted, and take with it what it owns.
+                self._list((kind, place, "") for place in change.reads for kind in kinds.WORKLOADS)
         if any(self._grows(item) for item in self.objects.values() if isinstance(item, Claim)):
             self._list([(deployers.CLASS_KIND, "", "")])
             # It hides no data. The check says of each such PVC that its class was not read.
@@ -113,6 +117,16 @@ class _Reader:
         pinned = self._everywhere and any(isinstance(v, Volume) and v.spec.node_affinity for v in objects)
         if pinned or any(each.template.topology_spread_constraints for each in sets):
             self._list([(kinds.NODE, "", "")])
+
+    def _bodies(self) -> list[tuple[Key, Json]]:
+        """Return the manifests of the change, their live objects, and the deployers read so far."""
+        keyed = ((Key.of(item), item) for item in self.objects.values() if not isinstance(item, Pod | Volume))
+        wanted = ((key, item) for key, item in keyed if key in self._named or key.type in deployers.DEPLOYERS)
+        live = [(key, self.originals.of(item) or {}) for key, item in wanted]
+        return [*live, *((key, each.body) for key, each in self._change.manifests.items())]
+
+    def _is_forced(self) -> bool:
+        return any(force_on(body, {}, [(key, body)]).on_refusal for key, body in self._bodies())
 
     def _grows(self, claim: Claim) -> bool:
         given = self._change.manifests.get(Key.of(claim))
@@ -127,11 +141,8 @@ class _Reader:
         places = {"" if key.group else key.namespace for key in inputs}
         places = {""} if "" in places or len(places) > MOST_BY_NAME else places
         self._list((kind, place, "") for kind in (_KUSTOMIZATIONS, _RELEASES) for place in sorted(places))
-        bodies = [(Key.of(item), self.originals.of(item) or {}) for item in self.objects.values()]
-        bodies += [(key, each.body) for key, each in self._change.manifests.items()]
-        return any(
-            not inputs.isdisjoint(inputs_of(*each)) for each in bodies if each[0].type in deployers.DEPLOYERS
-        )
+        fed = (each for each in self._bodies() if each[0].type in deployers.DEPLOYERS)
+        return any(not inputs.isdisjoint(inputs_of(*each)) for each in fed)
 
     def _read_everywhere(self) -> None:
         self._list([(kinds.CLAIM, "", "")])

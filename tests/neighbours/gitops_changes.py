@@ -1,7 +1,7 @@
 """The commits that `record_changes.py` has Argo CD and Flux carry out. None says what should come of it.
 
-A tree maps each folder of a repository to its manifests. A root Application or Kustomization deploys the
-folder `root`, which has the deployer under test. For a HelmRelease, the other folders become charts.
+A tree maps each folder of a repository to its manifests. The recorder itself applies the folder `root`, which
+has the deployer under test. For a HelmRelease, the other folders become charts.
 """
 
 from tests.lab import manifests as m
@@ -13,7 +13,7 @@ from tests.reconciler.planner.previews.checking import overlaid
 FLUX = "kustomize.toolkit.fluxcd.io"
 HELM_KEEP = {"helm.sh/resource-policy": "keep"}
 FLUX_KEEP = {f"{FLUX}/prune": "disabled"}
-AUTOMATED = {"automated": {"prune": True}}
+AUTOMATED = {"automated": {"prune": True, "allowEmpty": True}}
 
 
 class Stage:
@@ -21,7 +21,11 @@ class Stage:
 
     def __init__(self, tool, name, url):
         self.tool, self.name, self.url = tool, name, url
-        self.other = f"{name}-other"
+        self.other, self.labels = f"{name}-other", {"trial": name}
+        # Annotations that are put on the live PVCs before the change.
+        self.marks_by_hand = {}
+        # The name in a folder's Chart.yaml, where it is not `shop`.
+        self.chart_names = {}
 
     def application(self, path="app", name="app", finalizers=(CASCADE,), **spec):
         spec = overlaid(
@@ -34,26 +38,41 @@ class Stage:
             spec,
         )
         name = f"{self.name}-{name}"
-        return m.manifest(
-            "argoproj.io/v1alpha1", "Application", "argocd", name, spec, finalizers=list(finalizers)
-        )
+        marks = {"finalizers": list(finalizers), "labels": self.labels}
+        return m.manifest("argoproj.io/v1alpha1", "Application", "argocd", name, spec, **marks)
 
     def application_set(self, *folders, **spec):
         template = self.application("{{folder}}", "{{folder}}", finalizers=())
         spec |= {
             "generators": [{"list": {"elements": [{"folder": each} for each in folders]}}],
-            "template": {"metadata": {"name": template["metadata"]["name"]}, "spec": template["spec"]},
+            "template": {"metadata": template["metadata"], "spec": template["spec"]},
         }
-        return m.manifest("argoproj.io/v1alpha1", "ApplicationSet", "argocd", f"{self.name}-set", spec)
+        return m.manifest(
+            "argoproj.io/v1alpha1", "ApplicationSet", "argocd", f"{self.name}-set", spec, labels=self.labels
+        )
 
     def source(self):
         spec = {"interval": "1h", "url": self.url, "ref": {"branch": BRANCH}}
-        return m.manifest("source.toolkit.fluxcd.io/v1", "GitRepository", FLUX_NAMESPACE, self.name, spec)
+        return m.manifest(
+            "source.toolkit.fluxcd.io/v1",
+            "GitRepository",
+            FLUX_NAMESPACE,
+            self.name,
+            spec,
+            labels=self.labels,
+        )
 
     def kustomization(self, path="app", name="app", **spec):
         given = {"interval": "1h", "sourceRef": self._source_ref(), "path": path, "prune": True}
-        given |= {"targetNamespace": self.name} if path != "root" else {}
-        return m.manifest(f"{FLUX}/v1", "Kustomization", FLUX_NAMESPACE, f"{self.name}-{name}", given | spec)
+        given |= {"targetNamespace": self.name} if path != "parent" else {}
+        return m.manifest(
+            f"{FLUX}/v1",
+            "Kustomization",
+            FLUX_NAMESPACE,
+            f"{self.name}-{name}",
+            given | spec,
+            labels=self.labels,
+        )
 
     def release(self, path="app", name="app", **spec):
         given = {
@@ -71,7 +90,9 @@ class Stage:
             **{action: {"disableWait": True} for action in ("install", "upgrade", "uninstall")},
         }
         version = "helm.toolkit.fluxcd.io/v2"
-        return m.manifest(version, "HelmRelease", FLUX_NAMESPACE, f"{self.name}-{name}", given | spec)
+        return m.manifest(
+            version, "HelmRelease", FLUX_NAMESPACE, f"{self.name}-{name}", given | spec, labels=self.labels
+        )
 
     def _source_ref(self):
         return {"kind": "GitRepository", "name": self.name}
@@ -140,12 +161,21 @@ def set_change(before, after, **spec):
     return change
 
 
-def owned_namespace(**marks):
+def namespace_dropped(pvc, **marks):
     def change(s):
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": s.name} | marks}
-        # The deployer goes too, and leaves its objects. Otherwise it would try for ever to make them again.
-        deployer = s.deployer(finalizers=()) if s.tool == "argo" else s.deployer(prune=False)
-        return s.tree(data(), root=[deployer, namespace]), s.tree(data(), root=[])
+        return s.tree(namespace, pvc), s.tree()
+
+    return change
+
+
+def nested(*, parent_stays):
+    """The deployer is itself deployed by another."""
+
+    def change(s):
+        build = s.application if s.tool == "argo" else s.kustomization
+        before = s.tree(data(), root=[build("parent", "parent")], parent=[s.deployer()])
+        return before, before | {"parent" if parent_stays else "root": []}
 
     return change
 
@@ -158,6 +188,19 @@ def renamed(s):
     return s.tree(data(), deployer=s.deployer(finalizers=())), s.tree(data(), deployer=s.deployer(name="new"))
 
 
+def marked_by_hand(change, marks=HELM_KEEP):
+    def staged(s):
+        s.marks_by_hand = marks
+        return change(s)
+
+    return staged
+
+
+def new_chart_name(s):
+    s.chart_names = {"next": "store"}
+    return new_path(data())(s)
+
+
 def helm_values(**values):
     template = (
         "{{ if not .Values.off }}\n" + "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\n"
@@ -167,8 +210,6 @@ def helm_values(**values):
 
 DB = m.statefulset("", "db")
 FRAGILE_DB = m.statefulset("", "db", persistentVolumeClaimRetentionPolicy={"whenDeleted": "Delete"})
-WEB, NEW_WEB = m.cloneset("", "web"), m.cloneset("", "web", image="example.invalid/app:2")
-IN_PLACE = {"spec": {"updateStrategy": {"type": "InPlaceIfPossible"}}}
 SHARED = data(accessModes=["ReadWriteMany"])
 FORCE_AND_REPLACE = options("Force=true,Replace=true")
 
@@ -181,10 +222,11 @@ COMMON = {
     "pvc-dropped-with-helms-mark": edit([data(annotations=HELM_KEEP)], []),
     "pvc-renamed": edit([data()], [data("renamed")]),
     "settings-changed": edit([data(), settings("a")], [data(), settings("b")]),
+    "pvc-labelled": edit([data()], [data(labels={"team": "shop"})]),
+    "statefulset-scaled-down": edit([DB], [m.statefulset("", "db", 0)]),
     "new-namespace": new_namespace(data()),
     "new-path-with-the-pvc": new_path(data(), settings("a")),
     "new-path-without-the-pvc": new_path(settings("a")),
-    "cloneset-image": edit([WEB], [NEW_WEB]),
 }
 ARGO = {
     "removed-with-no-finalizer": removal(data(), finalizers=()),
@@ -199,11 +241,21 @@ ARGO = {
     "new-namespace-that-the-pvc-overrides": named_namespace,
     "force-and-replace": edit(*([data(**FORCE_AND_REPLACE), settings(each)] for each in "ab")),
     "force-and-replace-taken-off": edit([data(**FORCE_AND_REPLACE), settings("a")], [data(), settings("b")]),
+    "force-and-replace-on-the-application": edit_under(
+        [FRAGILE_DB, settings("a")],
+        [FRAGILE_DB, settings("b")],
+        syncPolicy={"syncOptions": ["Force=true", "Replace=true"]},
+    ),
+    "force-on-the-pvc-and-replace-on-the-application": edit_under(
+        *([data(**options("Force=true")), settings(each)] for each in "ab"),
+        syncPolicy={"syncOptions": ["Replace=true"]},
+    ),
     "pvc-becomes-a-hook": edit(
         [data(), settings("a")], [data(annotations={"argocd.argoproj.io/hook": "Sync"}), settings("b")]
     ),
-    "cloneset-image-in-place": edit([overlaid(WEB, IN_PLACE)], [overlaid(NEW_WEB, IN_PLACE)]),
-    "namespace-dropped": owned_namespace(),
+    "parent-removed": nested(parent_stays=False),
+    "dropped-by-its-parent": nested(parent_stays=True),
+    "namespace-dropped": namespace_dropped(data(**options("Prune=false"))),
     "set-element-removed": set_change(["app", "blog"], ["blog"]),
     "set-element-without-data-removed": set_change(["app", "blog"], ["app"]),
     "set-removed": set_change(["app"], []),
@@ -224,14 +276,32 @@ KUSTOMIZATION = {
         [data(annotations={f"{FLUX}/force": "enabled"})], [SHARED]
     ),
     "statefulset-made-again-under-force": edit_under([DB], [m.statefulset("", "db", size="2Gi")], force=True),
+    "pvc-dropped-with-fluxs-mark": edit([data(annotations=FLUX_KEEP)], []),
+    "pvc-dropped-with-reconcile-disabled": marked_by_hand(
+        edit([data()], []), {f"{FLUX}/reconcile": "disabled"}
+    ),
+    "new-interval": new_spec(data(), interval="2h"),
     "name-prefix": new_spec(data(), namePrefix="new-"),
-    "namespace-dropped-with-fluxs-mark": owned_namespace(annotations=FLUX_KEEP),
+    "namespace-dropped": namespace_dropped(data(annotations=FLUX_KEEP)),
+    "namespace-dropped-with-fluxs-mark": namespace_dropped(
+        data(annotations=FLUX_KEEP), annotations=FLUX_KEEP
+    ),
+    "parent-removed": nested(parent_stays=False),
 }
 RELEASE = {
     "removed-with-fluxs-mark": removal(data(annotations=FLUX_KEEP)),
     "new-release-name": new_spec(data(), releaseName="store"),
     "new-release-name-with-helms-mark": new_spec(data(annotations=HELM_KEEP), releaseName="store"),
     "new-storage-namespace": new_spec(data(), storageNamespace=FLUX_NAMESPACE),
+    "removed-with-helms-mark-put-on-by-hand": marked_by_hand(removal(data())),
+    "pvc-dropped-with-helms-mark-put-on-by-hand": marked_by_hand(edit([data()], [])),
+    "new-namespace-that-the-chart-spells-out": new_namespace(m.claim("{{ .Release.Namespace }}", "data")),
+    "new-chart-name": new_chart_name,
+    "failed-upgrade-uninstalls": edit_under(
+        [data(), settings("a")],
+        [data(), settings(["not text"])],
+        upgrade={"disableWait": True, "remediation": {"strategy": "uninstall", "retries": 1}},
+    ),
     "new-interval": new_spec(data(), interval="2h"),
     "values-turn-the-pvc-off": helm_values(off=True),
     "other-values": helm_values(other=1),

@@ -1,7 +1,8 @@
 """Record what real Argo CD and Flux delete: `python -m tests.neighbours.record_changes DIR [NAME_PREFIX...]`.
 
 DIR is as for `make test-real`. Each change is first checked against the live cluster, by the command and with
-the printed role, and then committed. The cases in tests/cases/gitops.jsonl.gz are replaced by name.
+the printed role, and then committed. A case that tests/cases/gitops.jsonl.gz has is recorded again only
+if its whole name is given.
 """
 
 import gzip
@@ -12,8 +13,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -24,23 +24,23 @@ from reconciler.sources.permissions import role_rules
 from reconciler.sources.repository.checkout import Checkout
 from reconciler.sources.repository.since import rendered_since
 from tests.lab.api import ApiError
+from tests.lab.control_plane import start_lab
 from tests.lab.manifests import pod
 from tests.lab.neighbours.argo import REFRESH, start_argo
 from tests.lab.neighbours.flux import start_flux
 from tests.lab.neighbours.repository import Repository
 from tests.lab.objects import annotations_of, condition_of, is_deleted, name_of, phase_of, timestamp, uid_of
-from tests.lab.real_controllers import start_real_lab
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 from tests.neighbours.gitops_changes import CHANGES, Stage
 
 RECORDING = Path(__file__).parents[1] / "cases" / "gitops.jsonl.gz"
-AT_ONCE = 6
-QUIET_SECONDS = 2
-MOST_ROUNDS = 25
-DEPLOYERS = ("ApplicationSet", "Application", "Kustomization", "HelmRelease")
-CONTENTS = ("PersistentVolumeClaim", "Pod", "StatefulSet", "CloneSet", "ControllerRevision", "ConfigMap")
-FLUX_KINDS = ("GitRepository", "Kustomization", "HelmChart", "HelmRelease")
+AT_ONCE = 12
+POLL_SECONDS = 3
+PATIENCE = 240
+MOST_ROUNDS = 6
+ARGO_KINDS, FLUX_KINDS = ("ApplicationSet", "Application"), ("Kustomization", "HelmRelease")
+CONTENTS = ("PersistentVolumeClaim", "Pod", "StatefulSet", "ControllerRevision", "ConfigMap")
 REQUESTED = "reconcile.fluxcd.io/requestedAt"
 
 
@@ -59,79 +59,94 @@ class Trial:
         for folder, manifests in tree.items():
             path = self.repository.work_tree / folder
             shutil.rmtree(path, ignore_errors=True)
-            # Argo CD does not prune an Application down to nothing by itself.
-            anchor = {"name": folder} | ({"namespace": self.stage.other} if folder == "root" else {})
-            manifests = [
-                *manifests,
-                *[{"apiVersion": "v1", "kind": "ConfigMap", "metadata": anchor}] * (folder != "bootstrap"),
-            ]
             texts = [each if isinstance(each, str) else yaml.safe_dump(each) for each in manifests]
-            is_chart = self.stage.tool == "release" and folder not in ("root", "bootstrap")
+            is_chart = self.stage.tool == "release" and folder != "root"
             file = path / ("templates/all.yaml" if is_chart else "all.yaml")
             file.parent.mkdir(parents=True)
             file.write_text("---\n".join(texts))
             if is_chart:
-                (path / "Chart.yaml").write_text("apiVersion: v2\nname: shop\nversion: 1.0.0\n")
+                name = self.stage.chart_names.get(folder, "shop")
+                (path / "Chart.yaml").write_text(f"apiVersion: v2\nname: {name}\nversion: 1.0.0\n")
 
-    def commit(self):
+    def deploy(self, old, new):
+        """Commit the working tree, bring the root's objects from `old` to `new`, and wait for the tools."""
         self.git("add", "--all")
         self.git("commit", "--message=Change")
         self.head = self.git("rev-parse", "HEAD").stdout.decode().strip()
+        for each in new:
+            if each not in old and self.lab.refresh(each):
+                self.lab.patch(each, {"spec": each["spec"]})
+            elif each not in old:
+                self.lab.create(each)
+        for each in old:
+            if name_of(each) not in map(name_of, new):
+                self.lab.delete(each)
+        self.settle()
 
     def own(self, *kinds):
         return [
-            each
-            for kind in kinds
-            if kind in self.lab.resources
-            for each in self.lab.list(kind)
-            if self.stage.name in name_of(each)
+            each for kind in kinds for each in self.lab.list(kind, labelSelector=f"trial={self.stage.name}")
         ]
 
+    def deployers(self):
+        return self.own(*(ARGO_KINDS if self.stage.tool == "argo" else FLUX_KINDS))
+
     def contents(self):
-        return [each for kind in CONTENTS for each in self.lab.list(kind, self.stage.name)]
+        namespace = self.lab.get("Namespace", "", self.stage.name)
+        objects = (each for kind in CONTENTS for each in self.lab.list(kind, self.stage.name))
+        return [*filter(None, [namespace]), *objects]
 
     def claims(self):
         return self.lab.list("PersistentVolumeClaim", self.stage.name)
 
     def settle(self):
-        """Ask every deployer to reconcile, until all are done and two more rounds change nothing."""
-        kinds = ("Application",) if self.stage.tool == "argo" else FLUX_KINDS
-        states = []
+        """Ask every deployer to reconcile, until all are done and one more round changes nothing."""
+        earlier = None
         for _ in range(MOST_ROUNDS):
-            for each in self.own(*kinds):
+            for each in self.own("Application") if self.stage.tool == "argo" else self._flux_objects():
                 self._reconcile(each)
-            time.sleep(QUIET_SECONDS)
-            deployers = self.own(*DEPLOYERS)
-            versions = [(uid_of(each), each["metadata"]["resourceVersion"]) for each in self.contents()]
-            states.append(([(uid_of(each), each["spec"]) for each in deployers], versions))
-            if not all(map(self._is_done, deployers)):
-                states.clear()
-            elif states[-3:] == [states[-1]] * 3:
+            state = eventually(self._state_at_rest, PATIENCE, interval=POLL_SECONDS)
+            if state == earlier:
                 return
-        raise AssertionError(f"It does not come to rest: {[each.get('status') for each in deployers]}")
+            earlier = state
+        raise AssertionError("It does not come to rest.")
 
-    def _is_done(self, deployer):
+    def _flux_objects(self):
+        """Yield them in the order in which each needs the last."""
+        yield from self.own("GitRepository", "Kustomization")
+        for release in self.own("HelmRelease"):
+            if chart := release.get("status", {}).get("helmChart"):
+                yield from filter(None, [self.lab.get("HelmChart", *chart.split("/"))])
+            yield release
+
+    def _state_at_rest(self):
+        deployers = self.deployers()
+        assert all(self._is_done(each, deployers) for each in deployers), [d.get("status") for d in deployers]
+        every = [*deployers, *self.contents()]
+        owners = {owner["uid"] for each in every for owner in each["metadata"].get("ownerReferences", ())}
+        assert owners <= set(map(uid_of, every)), "The garbage collector has work left."
+        assert not any(map(is_deleted, every)), "Something is still being deleted."
+        return {uid_of(each): each.get("spec") or each.get("data") for each in every} | {"": "at rest"}
+
+    def _is_done(self, deployer, deployers):
         """Return whether it has acted on the newest commit, with its present spec."""
         status, spec = deployer.get("status", {}), deployer["spec"]
-        if is_deleted(deployer) or deployer["kind"] == "ApplicationSet":
-            return not is_deleted(deployer)
+        if deployer["kind"] == "ApplicationSet":
+            return len(deployers) - 1 == len(spec["generators"][0]["list"]["elements"])
         if deployer["kind"] != "Application":
-            ready = condition_of(deployer, "Ready")
-            return (
-                ready.get("status") == "True"
-                and ready["observedGeneration"] == deployer["metadata"]["generation"]
+            conditions = (condition_of(deployer, each) for each in ("Ready", "Stalled"))
+            generation = deployer["metadata"]["generation"]
+            return any(
+                c.get("status") == "True" and c["observedGeneration"] == generation for c in conditions
             )
         sync, last = status.get("sync", {}), status.get("operationState", {})
-        compared = sync.get("comparedTo", {})
+        compared, result = sync.get("comparedTo", {}), last.get("syncResult", {})
         current = sync.get("revision") == self.head and all(
-            compared.get(p) == spec[p] for p in ("source", "destination")
+            compared.get(part) == spec[part] for part in ("source", "destination")
         )
-        result = last.get("syncResult", {})
         # An object that may not be pruned leaves it OutOfSync for good.
-        tried = last.get("phase") == "Succeeded" and (result["revision"], result["source"]) == (
-            self.head,
-            spec["source"],
-        )
+        tried = last.get("phase") == "Succeeded" and result["revision"] == self.head
+        tried = tried and result["source"] == spec["source"]
         return current and "operation" not in deployer and (sync["status"] == "Synced" or tried)
 
     def _reconcile(self, deployer):
@@ -154,16 +169,11 @@ class Trial:
             )
         except ApiError as error:
             assert error.status == 404, error
-        eventually(is_handled, 180, interval=0.5)
+        eventually(is_handled, PATIENCE, interval=POLL_SECONDS)
 
     def snapshot(self):
         volumes = [self.lab.volume_of(claim) for claim in self.claims()]
-        return [
-            self.lab.get("Node", "", "node-1"),
-            *self.own("Namespace", *DEPLOYERS),
-            *self.contents(),
-            *volumes,
-        ]
+        return [self.lab.get("Node", "", "node-1"), *self.deployers(), *self.contents(), *volumes]
 
 
 def record(lab, reader, bystander, name):
@@ -171,44 +181,37 @@ def record(lab, reader, bystander, name):
     with Repository() as repository, tempfile.TemporaryDirectory() as scratch:
         trial = Trial(lab, repository, tool_name)
         stage, folder = trial.stage, repository.work_tree
-        before, after = change(stage)
-        roots = (
-            [stage.application("root", "root")]
-            if tool_name == "argo"
-            else [stage.source(), stage.kustomization("root", "root")]
-        )
+        sources = [] if tool_name == "argo" else [stage.source()]
+        before, after = (tree | {"root": sources + tree["root"]} for tree in change(stage))
         trial.git("remote", "add", "origin", repository.url)
-        trial.write(before | {"bootstrap": roots})
-        trial.commit()
         for namespace in (stage.name, stage.other):
             lab.add_namespace(namespace)
-        for each in roots:
-            lab.create(each)
-        trial.settle()
+        trial.write(before)
+        trial.deploy([], before["root"])
         claims = eventually(
-            lambda: (now := trial.claims()) and all(phase_of(c) == "Bound" for c in now) and now
+            lambda: (now := trial.claims()) and all(phase_of(c) == "Bound" for c in now) and now,
+            interval=POLL_SECONDS,
         )
+        for claim in claims:
+            lab.patch(claim, {"metadata": {"annotations": stage.marks_by_hand}})
 
         trial.write(after)
-        command = [sys.executable, "-m", "fleet.cli", "check", "--since=HEAD", "bootstrap", "-o", "json"]
+        command = [sys.executable, "-m", "fleet.cli", "check", "--since=HEAD", "root", "-o", "json"]
         checked = subprocess.run(
             [*command, f"--kubeconfig={reader}"], cwd=folder, capture_output=True, check=False
         )
         assert checked.stdout, checked.stderr
-        [rendered] = rendered_since(Checkout(folder, Path(scratch)), "HEAD", [folder / "bootstrap"])[
-            0
-        ].values()
+        [rendered] = rendered_since(Checkout(folder, Path(scratch)), "HEAD", [folder / "root"])[0].values()
         case = {"name": name, "at": timestamp(), "base": rendered.base, "manifest": rendered.manifests}
         case |= {
             "snapshot": {"items": [bystander, *trial.snapshot()]},
             "live_verdict": json.loads(checked.stdout)["verdict"],
         }
 
-        trial.commit()
-        trial.settle()
-        left = {uid_of(claim) for claim in trial.claims() if not is_deleted(claim)}
+        trial.deploy(before["root"], after["root"])
+        left = set(map(uid_of, trial.claims()))
         case["deleted_claims"] = sorted(f"{stage.name}/{name_of(c)}" for c in claims if uid_of(c) not in left)
-        for each in trial.own(*DEPLOYERS, "HelmChart", "GitRepository"):
+        for each in trial.deployers():
             lab.patch(each, {"metadata": {"finalizers": None}})
             lab.delete(each)
         return case
@@ -223,18 +226,21 @@ def main(real, *prefixes):
             case["name"]: case
             for case in map(json.loads, gzip.decompress(RECORDING.read_bytes()).splitlines())
         }
-    names = [name for name in CHANGES if name.startswith(prefixes or "")]
+    lacking = (name for name in CHANGES if name.startswith(prefixes or "") and name not in cases)
+    names = sorted({*lacking, *CHANGES.keys() & prefixes})
     tools = {CHANGES[name][0] for name in names}
     with (
-        start_real_lab(real, volcano=False) as lab,
+        start_lab(crds=False, nodes=1) as lab,
         start_argo(lab, real, application_sets=True) if "argo" in tools else nullcontext(),
-        start_flux(lab, real) if tools - {"argo"} else nullcontext(),
+        start_flux(lab, real, helm="release" in tools) if tools - {"argo"} else nullcontext(),
         ThreadPoolExecutor(AT_ONCE) as pool,
     ):
         reader = lab.user(role_rules(Policy(), writes=False)).kubeconfig
         # A dump with no pod at all counts as partial.
         bystander = lab.create(pod("default", "bystander"))
-        for name, job in [(name, pool.submit(record, lab, reader, bystander, name)) for name in names]:
+        jobs = {pool.submit(record, lab, reader, bystander, name): name for name in names}
+        for job in as_completed(jobs):
+            name = jobs[job]
             if job.exception():
                 print(f"{name}: not recorded: {job.exception()!r}", flush=True)
                 continue

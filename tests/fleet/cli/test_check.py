@@ -11,6 +11,7 @@ import yaml
 from tests.fleet.cli.running import dump, run
 from tests.lab import crds
 from tests.lab import manifests as m
+from tests.lab.api import ApiError
 from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 from tests.reconciler.planner.previews.checking import Recorded
@@ -247,3 +248,11 @@ def test_it_finds_a_change_where_the_api_server_stores_one(lab, namespace, reade
     ]
     assert [edit for edit, (truth, word) in zip(EDITS, verdicts, strict=True) if truth != word] == []
     assert 10 < len(said) < len(EDITS) - 10
+
+
+def test_a_larger_pvc_is_a_doubt_where_the_api_server_refuses_it(lab, namespace, reader):
+    claim, larger = lab.bound_claim(namespace, "ledger"), m.claim(namespace, "ledger", size="2Gi")
+    [change] = check(reader, namespace, json.dumps(larger))["changes"]
+    assert "StorageClass network allows no expansion" in change["doubts"][0]
+    with pytest.raises(ApiError, match="support resize"):
+        lab.patch(claim, {"spec": larger["spec"]})

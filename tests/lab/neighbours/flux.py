@@ -30,7 +30,7 @@ def flux_definitions(folder):
 
 
 @contextlib.contextmanager
-def start_flux(lab, folder):
+def start_flux(lab, folder, *, helm=True):
     install_definitions(lab, flux_definitions(folder))
     lab.add_namespace(FLUX_NAMESPACE)
     with Programs(lab, folder) as programs:
@@ -42,7 +42,7 @@ def start_flux(lab, folder):
                 f"--storage-adv-addr={storage}",
             )
         }
-        for name in CONTROLLERS:
+        for name in CONTROLLERS if helm else CONTROLLERS[:-1]:
             health = loopback_address()
             # A program's file name can become its field manager, so each runs under its usual name.
             controller = programs.run(
