@@ -18,7 +18,12 @@ from reconciler.sources.live import kinds_in_order
 from reconciler.steps import Step
 from reconciler.steps.nodes import LEASE
 
-_FOR_CHECKS = (*deployers.DEPLOYER_KINDS, deployers.DEFINITION_KIND, deployers.DRIVER_KIND)
+_FOR_CHECKS = (
+    *deployers.DEPLOYER_KINDS,
+    deployers.DEFINITION_KIND,
+    deployers.DRIVER_KIND,
+    deployers.CLASS_KIND,
+)
 _WRITES = (
     *(
         Permission("get", kind, "check an object just before changing it")

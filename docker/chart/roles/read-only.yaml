@@ -93,7 +93,7 @@ rules:
   resources: [scheduledsparkapplications, sparkapplications]
   verbs: [list, watch]
 - apiGroups: [storage.k8s.io]
-  resources: [csidrivers]
+  resources: [csidrivers, storageclasses]
   verbs: [list]
 - apiGroups: [storage.k8s.io]
   resources: [volumeattachments]
