@@ -94,7 +94,7 @@ def test_a_remedy_may_pass_the_breaker(declare, stage, admin):
 
 def test_a_remedy_may_stand_approved(declare, stage, signed_in, admin):
     declare('remedies={"dust": Traits(may_stand=True)}')
-    assert "dust for dusty" in text_of(signed_in(admin).get("/approvals/"))
+    assert "Dusty PVC: Dust" in text_of(signed_in(admin).get("/approvals/"))
     standing.save(admin, stage.cluster, "dusty")
     stage.read()
     assert list(Plan.objects.values_list("action", "state")) == [("dust", "approved")]

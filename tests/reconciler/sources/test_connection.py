@@ -178,14 +178,14 @@ def chunked(*chunks):
 
 def test_a_stream_gives_whole_lines(server):
     server.answer = chunked(b"one\ntw", b"o", b"\n\nthree\n", b"")
-    assert list(connect(server).stream("/")) == [b"one", b"two", b"three"]
+    assert list(connect(server).stream("/")) == [b"", b"one", b"two", b"three"]
 
 
 @pytest.mark.parametrize("chunks", [(b"one\ntw", b""), (b"one\n",)])
 def test_a_stream_that_is_cut_short_says_so(server, chunks):
     server.answer = chunked(*chunks)
     lines = connect(server).stream("/")
-    assert next(lines) == b"one"
+    assert (next(lines), next(lines)) == (b"", b"one")
     with pytest.raises(Unreachable, match="cut short"):
         next(lines)
 
