@@ -21,13 +21,17 @@
     reinvocationPolicy: Never
     matchConditions:
     - name: gets-a-pvc
-      expression: has(object.spec.claimRef) && has(object.spec.claimRef.uid) && (request.operation ==
-        'CREATE' || !(has(oldObject.spec.claimRef) && has(oldObject.spec.claimRef.uid)) && !(has(oldObject.metadata.annotations)
-        && 'fleetkeeper.io/quarantine' in oldObject.metadata.annotations))
+      expression: has(object.spec.claimRef) && has(object.spec.claimRef.uid) && !(request.operation ==
+        'UPDATE' && has(oldObject.spec.claimRef) && has(oldObject.spec.claimRef.uid) && oldObject.spec.claimRef.uid
+        == object.spec.claimRef.uid)
     - name: provisioned
       expression: has(object.metadata.annotations) && 'pv.kubernetes.io/provisioned-by' in object.metadata.annotations
-    - name: has-no-note
-      expression: '!(has(object.metadata.annotations) && ''fleetkeeper.io/quarantine'' in object.metadata.annotations)'
+    - name: needs-a-note
+      expression: '!(has(object.metadata.annotations) && ''fleetkeeper.io/quarantine'' in object.metadata.annotations)
+        && !(request.operation == ''UPDATE'' && has(oldObject.metadata.annotations) && ''fleetkeeper.io/quarantine''
+        in oldObject.metadata.annotations) || request.operation == ''UPDATE'' && has(oldObject.spec.claimRef)
+        && has(oldObject.spec.claimRef.uid) && has(object.metadata.annotations) && ''fleetkeeper.io/quarantine''
+        in object.metadata.annotations && object.metadata.annotations[''fleetkeeper.io/quarantine''].contains(''"retainedAt":"1970-01-01T00:00:00Z"'')'
     - name: in-scope
       expression: 'false'
     mutations:
@@ -35,13 +39,16 @@
       jsonPatch:
         expression: '[JSONPatch{op: ''add'', path: ''/metadata/annotations/fleetkeeper.io~1quarantine'',
           value: ''{"version":1,"plan":"protection","provisional":true,"retainedAt":"1970-01-01T00:00:00Z","formerPolicy":"''
-          + object.spec.persistentVolumeReclaimPolicy + ''","volumeUid":"'' + (request.operation == ''CREATE''
-          ? '''' : object.metadata.uid) + ''","claimUid":"'' + object.spec.claimRef.uid + ''","claim":{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"name":"''
-          + object.spec.claimRef.name + ''","namespace":"'' + object.spec.claimRef.namespace + ''"},"spec":{"accessModes":["''
-          + object.spec.accessModes.join(''","'') + ''"],"volumeMode":"'' + object.spec.volumeMode + ''","storageClassName":"''
-          + (has(object.spec.storageClassName) ? object.spec.storageClassName : '''') + ''","resources":{"requests":{"storage":"''
-          + object.spec.capacity.storage + ''"}}}}}''}, JSONPatch{op: ''add'', path: ''/spec/persistentVolumeReclaimPolicy'',
-          value: ''Retain''}]'
+          + (has(object.metadata.annotations) && ''fleetkeeper.io/quarantine'' in object.metadata.annotations
+          && object.metadata.annotations[''fleetkeeper.io/quarantine''].contains(''"formerPolicy":"Delete"'')
+          ? ''Delete'' : object.spec.persistentVolumeReclaimPolicy) + ''","volumeUid":"'' + (request.operation
+          == ''CREATE'' ? '''' : object.metadata.uid) + ''","claimUid":"'' + object.spec.claimRef.uid
+          + ''","claim":{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"name":"'' + object.spec.claimRef.name
+          + ''","namespace":"'' + object.spec.claimRef.namespace + ''"},"spec":{"accessModes":["'' + object.spec.accessModes.join(''","'')
+          + ''"],"volumeMode":"'' + object.spec.volumeMode + ''","storageClassName":"'' + (has(object.spec.storageClassName)
+          ? object.spec.storageClassName : '''') + ''","resources":{"requests":{"storage":"'' + object.spec.capacity.storage
+          + ''"}}}}}''}, JSONPatch{op: ''add'', path: ''/spec/persistentVolumeReclaimPolicy'', value:
+          ''Retain''}]'
 - apiVersion: ''
   kind: MutatingAdmissionPolicyBinding
   metadata:

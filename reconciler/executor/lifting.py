@@ -4,7 +4,7 @@ That policy is not shown the PVC, so it also retains the PVs of ephemeral PVCs, 
 selector. Only a bound PV is lifted, so this never destroys data by itself.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from reconciler.executor.client import Client, Write
@@ -14,13 +14,22 @@ from reconciler.executor.pacing import NoteWrite, Prepare
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
+from reconciler.planner.claims.managers import git_owns_policy
+from reconciler.planner.claims.protection import protector
 from reconciler.planner.retention import Reasons
 
 
-def lifts_due(snapshot: Snapshot, policy: Policy, now: datetime) -> list[Binding]:
+def lifts_due(
+    snapshot: Snapshot, policy: Policy, now: datetime, others: Callable[[], Sequence[Policy]] = tuple
+) -> list[Binding]:
+    """`others` gives the policies of the cluster's other registrations, whose scopes count too."""
     reasons = Reasons(snapshot, policy, now)
     pairs = ((snapshot.claim_of(volume), volume) for volume in snapshot.all(Volume))
-    return [Binding.of(claim) for claim, volume in pairs if claim and reasons.to_lift_unasked(claim, volume)]
+    due = [(claim, volume) for claim, volume in pairs if claim and reasons.to_lift_unasked(claim, volume)]
+    policies = others() if due else ()
+    return [
+        Binding.of(c) for c, volume in due if not any(protector(snapshot, p, c, volume) for p in policies)
+    ]
 
 
 def lifting(snapshot: Snapshot, policy: Policy, now: datetime) -> Prepare[Binding]:
@@ -31,8 +40,11 @@ def lifting(snapshot: Snapshot, policy: Policy, now: datetime) -> Prepare[Bindin
         for binding, claim, volume in read_bound(client, bindings):
             seen = claim.object.uid in snapshot.by_uid and volume.object.uid in snapshot.by_uid
             if seen and (reason := reasons.to_lift_unasked(claim.object, volume.object)):
-                purpose = f"Giving the PV of {binding} its reclaim policy back, as {reason}"
-                write = Write.patch(volume, ending_retention(volume.object))
+                # Git may declare Retain, so its tool is left to set the policy.
+                left = "Retain" if git_owns_policy(volume.object) else ""
+                does = "Removing the note from" if left else "Giving its reclaim policy back to"
+                purpose = f"{does} the PV of {binding}, as {reason}"
+                write = Write.patch(volume, ending_retention(volume.object, left))
                 yield binding, NoteWrite(write, claim.object.ref, purpose)
 
     return prepare

@@ -159,22 +159,32 @@ def _has_claim(subject: str) -> str:
     return f"has({subject}.spec.claimRef) && has({subject}.spec.claimRef.uid)"
 
 
+def _note_has(field: str, value: object) -> str:
+    text = msgspec.json.encode({field: value}).decode().strip("{}")
+    note = f"object.metadata.annotations['{RETENTION_ANNOTATION}']"
+    return f"{_annotated('object', RETENTION_ANNOTATION)} && {note}.contains('{text}')"
+
+
 def _retaining(policy: Policy) -> Manifest:
     note = f"/metadata/annotations/{RETENTION_ANNOTATION.replace('/', '~1')}"
     patches = (
         f"[JSONPatch{{op: 'add', path: '{note}', value: {_note()}}}, "
         "JSONPatch{op: 'add', path: '/spec/persistentVolumeReclaimPolicy', value: 'Retain'}]"
     )
-    was_free = f"!({_has_claim('oldObject')}) && !({_annotated('oldObject', RETENTION_ANNOTATION)})"
+    had_claim = f"request.operation == 'UPDATE' && {_has_claim('oldObject')}"
+    noted_before = f"request.operation == 'UPDATE' && {_annotated('oldObject', RETENTION_ANNOTATION)}"
+    unnoted = f"!({_annotated('object', RETENTION_ANNOTATION)}) && !({noted_before})"
     return _on_volumes("CREATE", "UPDATE") | {
         "reinvocationPolicy": "Never",
         "matchConditions": _conditions(
-            # Most PVs are made for their PVC. A static provisioner's are made first, and bound by an update.
-            gets_a_pvc=f"{_has_claim('object')} && (request.operation == 'CREATE' || {was_free})",
+            # Most PVs are made for their PVC. A static provisioner's are made first and bound by an update,
+            # and a populator moves its own from a PVC that it has filled.
+            gets_a_pvc=f"{_has_claim('object')} && "
+            f"!({had_claim} && oldObject.spec.claimRef.uid == object.spec.claimRef.uid)",
             # Any other may be from Git, and would get its policy back at the next sync.
             provisioned=_annotated("object", "pv.kubernetes.io/provisioned-by"),
-            # One that is made again, or copied by a backup tool, has a note already.
-            has_no_note=f"!({_annotated('object', RETENTION_ANNOTATION)})",
+            # One that is restored, or is a copy, keeps its note. One that moves has this policy's renewed.
+            needs_a_note=f"{unnoted} || {had_claim} && {_note_has('retainedAt', NO_CLOCK)}",
             in_scope=_in_scope(policy),
         ),
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patches}}],
@@ -191,26 +201,27 @@ def _note() -> str:
     metadata = {name: _spliced(f"object.spec.claimRef.{name}") for name in ("name", "namespace")}
     # One that fits the PV, so that the note alone makes the PVC again.
     spec = {
-        "accessModes": [_spliced("object.spec.accessModes.join(QUOTED_COMMA)")],
+        "accessModes": [_spliced("""object.spec.accessModes.join('","')""")],
         "volumeMode": _spliced("object.spec.volumeMode"),
         "storageClassName": _spliced(
             "(has(object.spec.storageClassName) ? object.spec.storageClassName : '')"
         ),
         "resources": {"requests": {"storage": _spliced("object.spec.capacity.storage")}},
     }
+    was_delete = _note_has("formerPolicy", "Delete")
     note = {
         "version": 1,
         "plan": BY_PROTECTION,
         "provisional": True,
         "retainedAt": NO_CLOCK,
-        "formerPolicy": _spliced("object.spec.persistentVolumeReclaimPolicy"),
+        "formerPolicy": _spliced(f"({was_delete} ? 'Delete' : object.spec.persistentVolumeReclaimPolicy)"),
         # A PV gets its UID after admission of its CREATE.
         "volumeUid": _spliced("(request.operation == 'CREATE' ? '' : object.metadata.uid)"),
         "claimUid": _spliced("object.spec.claimRef.uid"),
         "claim": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec},
     }
-    # JSON would escape the quotes that this puts between the items of a list.
-    return f"'{msgspec.json.encode(note).decode()}'".replace("QUOTED_COMMA", """'","'""")
+    # The only quotes that JSON escapes here are in the expressions, which are no part of the note.
+    return f"'{msgspec.json.encode(note).decode()}'".replace('\\"', '"')
 
 
 def _in_scope(policy: Policy) -> str:

@@ -280,6 +280,9 @@ class Volume(Object, frozen=True):
         made = plausible(self.metadata.creation_timestamp)
         if _VELERO_RESTORE_LABEL in self.metadata.labels:
             return made is None or note.retained_at <= made
+        if note.provisional:
+            # It has no time to go by. The admission policy renews it if the PV moves to another PVC.
+            return self.spec.claim_ref is not None and self.spec.claim_ref.uid not in ("", note.claim_uid)
         older = made is not None and note.retained_at < made - _CLOCKS_MAY_DIFFER_BY
         return older and not self.bound_to(note.claim_uid)
 

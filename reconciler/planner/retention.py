@@ -5,7 +5,7 @@ the builder predicts.
 """
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from reconciler.controllers.ordinals import claims_by_template
 from reconciler.controllers.reach import Reach, under_way
@@ -19,6 +19,7 @@ from reconciler.model.storage import Awaited, Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.authorship import foreign_note
 from reconciler.planner.claims.disks import sharing, unretainable
+from reconciler.planner.claims.marks import marks_against_destroying
 from reconciler.planner.claims.protection import is_ephemeral, protector, retained_needlessly
 from reconciler.planner.claims.use import ClaimUse
 from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
@@ -30,6 +31,8 @@ from reconciler.steps import BindVolumes, Disturbance, RetainVolume, ReturnPolic
 READS = (kinds.CLAIM, kinds.VOLUME, *kinds.WORKLOADS, kinds.POD, kinds.NAMESPACE)
 # And to tell that nothing is under way.
 READS_TO_LIFT = (*READS, kinds.NODE)
+# How long after a PV is made the admission policy's Retain may be lifted with no plan.
+LIFTED_WITHIN = timedelta(days=1)
 
 
 def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
@@ -213,8 +216,14 @@ class Reasons:
         if not reason or claim.deleting or volume.deleting or _unread(snapshot, claim.namespace):
             return ""
         # An ephemeral PVC is meant to go, so that something is about to delete it is no reason to keep it.
-        stays = sharing(snapshot, volume) if is_ephemeral(snapshot, claim) else self.to_retain(claim, volume)
-        return "" if stays else reason
+        if is_ephemeral(snapshot, claim):
+            return "" if sharing(snapshot, volume) else reason
+        # Its owner may have come to rely on the Retain, so it is left to `retained-volume` and a person.
+        note = volume.retention
+        settled = note is None or self._now - note.retained_at > LIFTED_WITHIN
+        if settled or marks_against_destroying(snapshot, [claim]) or self.to_retain(claim, volume):
+            return ""
+        return reason
 
     def sets_of(self, claim: Claim) -> list[Workload]:
         """As they were when these reasons were read."""

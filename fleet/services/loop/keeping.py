@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from fleet.models import Cluster, ObjectLock, StandingPurge, TrackedVolume
 from fleet.services.approvals import freezing, recorded_interest
-from fleet.services.core import audit, connections, rows
+from fleet.services.core import audit, connections, repeats, rows
 from fleet.services.core.errors import Refused
 from fleet.services.core.leases import Lease
 from fleet.services.inventory import departures, guards, schedule, snapshots, watches
@@ -80,7 +80,8 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     amendments = _amendments(cluster, snapshot, unclaimed, history)
     if not cluster.allow_writes:
         return
-    due, lifts = _in_order(list(writes_due(snapshot, policy))), lifts_due(snapshot, policy, now)
+    due = _in_order(list(writes_due(snapshot, policy)))
+    lifts = lifts_due(snapshot, policy, now, lambda: [each.policy for each in repeats.others(cluster)])
     if (due or lifts or unclaimed) and freezing.why_no_writes(cluster):
         return
     turn = _Turn(cluster, schedule.lease_on(cluster), TURN_SECONDS)

@@ -16,6 +16,7 @@ from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import (
+    BY_PROTECTION,
     ORPHAN_FINALIZER,
     RETENTION_ANNOTATION,
     Claim,
@@ -132,7 +133,8 @@ class RetainVolume(Handler[steps.RetainVolume]):
         note = volume.retention
         if note is None or note.claim_uid != self.step.claim.uid:
             return None
-        if reason := foreign_note(self.context.policy, volume):
+        # A server may lift the admission policy's Retain unasked, so no plan relies on it.
+        if (note.copied or not note.provisional) and (reason := foreign_note(self.context.policy, volume)):
             return f"The PV is on Retain already, as {reason}."
         return "The PV is retained." if note.plan == self.context.plan_id else None
 
@@ -149,9 +151,11 @@ class RetainVolume(Handler[steps.RetainVolume]):
             raise Blocked(f"The reclaim policy of {self.step.target} has changed to {volume.former_policy}.")
         if volume.retention:
             self.memo.earlier_plan = volume.retention.plan
+        earlier = volume.retention
+        stays_protected = earlier and earlier.provisional and foreign_note(self.context.policy, volume)
         note = Retention(
             version=1,
-            plan=self.context.plan_id,
+            plan=BY_PROTECTION if stays_protected else self.context.plan_id,
             retained_at=self.now,
             former_policy=volume.former_policy,
             claim_uid=self.step.claim.uid,

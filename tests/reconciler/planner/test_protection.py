@@ -1,6 +1,7 @@
 import msgspec
 import pytest
 
+from reconciler.executor.lifting import lifts_due
 from reconciler.model.policy import Policy
 from reconciler.model.storage import Claim
 from reconciler.planner.claims.protection import cover_of
@@ -140,3 +141,22 @@ def test_retain_is_no_protection_where_the_driver_destroys_the_disk(driver, node
     claim, pinned = b.claim("data"), b.affinity({f"topology.{driver}/node": node})
     volume = b.retained(claim, released=False, driver=driver, nodeAffinity=pinned, deleted=deleted)
     assert covers(claim, volume, b.node("leaving", deleted=5)) == {"data": cover}
+
+
+@pytest.mark.parametrize(
+    ("labels", "since", "elsewhere", "lifted"),
+    [
+        ({}, 60, Policy(), True),
+        ({"tier": "db"}, 60, Policy(), False),
+        ({"fleetkeeper.io/keep": "true"}, 60, Policy(), False),
+        ({}, 2 * b.DAY, Policy(), False),
+        ({}, 60, SHOP, False),
+    ],
+)
+def test_the_admission_policys_retain_is_lifted_only_while_nobody_may_rely_on_it(
+    labels, since, elsewhere, lifted
+):
+    policy = policy_of({"namespaces": ["shop"], "selector": "tier=db"}).of_installation("ours")
+    claim = b.claim("data", labels=labels)
+    volume = b.retained(claim, released=False, since=since, note={"plan": "protection", "provisional": True})
+    assert bool(lifts_due(b.snapshot(b.node(), claim, volume), policy, b.NOW, lambda: [elsewhere])) == lifted

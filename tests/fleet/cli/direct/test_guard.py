@@ -7,6 +7,9 @@ import subprocess
 import pytest
 import yaml
 
+from reconciler.model.decode import decode_object
+from reconciler.planner.request import Scale
+from reconciler.sources.kubeconfig import from_file
 from reconciler.sources.permissions import role_rules
 from tests.fleet.cli.running import run
 from tests.lab import admission
@@ -20,6 +23,7 @@ from tests.lab.processes import free_port
 from tests.lab.tools import CHECKOUT, tool
 from tests.lab.users import EVERYTHING, User
 from tests.lab.waiting import eventually
+from tests.reconciler.executor import harness
 from tests.reconciler.executor.harness import EAGER
 from tests.reconciler.executor.restoring import Application, shop
 from tests.reconciler.executor.states import as_before, in_quarantine, protected
@@ -74,6 +78,33 @@ def test_a_static_provisioners_pv_is_retained_by_the_write_that_binds_it(lab, na
     assert protected(lab, volume)
     note = json.loads(annotations_of(lab.refresh(volume))[NOTE])
     assert (note["claimUid"], note["volumeUid"]) == (uid_of(claim), uid_of(volume))
+
+
+def test_a_populators_pv_is_noted_for_the_pvc_that_it_moves_to(lab, namespace, guarded):
+    for place in ("populator", namespace):
+        volume = lab.create(provisioned(place, f"prime-{place}"))
+        moved = lab.patch(
+            volume, {"spec": {"claimRef": {"namespace": namespace, "name": "data", "uid": "2"}}}
+        )
+        note = decode_object(moved).retention
+        assert (note.former_claim.name, note.former_policy, note.copied) == ("data", "Delete", False)
+
+
+def test_a_copy_of_a_pv_that_only_the_policy_noted_is_told_from_the_original(lab, namespace, guarded):
+    original = lab.volume_of(lab.bound_claim(namespace, "data"))
+    lab.create(m.volume("copy", policy="Retain", annotations=annotations_of(original)))
+    copy = decode_object(lab.volume_of(lab.bound_claim(namespace, "other", storage_class="manual")))
+    assert (copy.retention.copied, copy.former_policy) == (True, "Retain")
+
+
+def test_a_plan_of_the_command_line_does_not_rely_on_a_note_that_a_server_may_lift(lab, namespace, guarded):
+    lab.wait_ready(workload := lab.create(m.cloneset(namespace, "web", 2)))
+    volumes = [lab.volume_of(each) for each in lab.list("PersistentVolumeClaim", namespace)]
+    with from_file(lab.kubeconfig) as connection:
+        plan = harness.propose(connection, Scale(harness.ref_of(workload), 1))
+        assert harness.apply(connection, plan).state == "succeeded"
+    notes = [decode_object(lab.refresh(each)).retention for each in volumes]
+    assert [(each.provisional, each.plan) for each in notes] == [(False, "protection")] * 2
 
 
 def test_an_accident_is_refused_with_a_command_that_does_it_on_purpose(lab, namespace, guarded):

@@ -15,7 +15,7 @@ from tests.lab import admission
 from tests.lab import manifests as m
 from tests.lab.objects import phase_of
 from tests.lab.waiting import eventually
-from tests.reconciler.executor.states import as_before, in_quarantine, protected
+from tests.reconciler.executor.states import as_before, in_quarantine, policy_of, protected
 
 live, proxy = test_keeping.live, test_keeping.proxy
 
@@ -72,8 +72,12 @@ def test_a_note_is_completed_or_lifted(lab, guarded, namespace):
     ephemeral = lab.get("PersistentVolumeClaim", namespace, "job-tmp")
     assert all(pv(lab, each).retention.provisional for each in (kept, cache, ephemeral))
 
+    in_git = lab.volume_of(lab.bound_claim(namespace, "in-git"))
+    lab.patch(in_git, {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "shop"}}})
+
     turn(guarded)
 
+    assert policy_of(lab, in_git) == "Retain" and not protected(lab, in_git)
     note = pv(lab, kept).retention
     assert (note.provisional, note.former_policy) == (False, "Delete")
     assert (note.installation, note.claim_metadata.labels) == (guarded.policy.installation, {"tier": "db"})
