@@ -1,4 +1,4 @@
-"""The demo's cluster: at least one incident for each rule, among workloads that are fine."""
+"""The demo's clusters. The first has at least one incident for each rule, among workloads that are fine."""
 
 from datetime import UTC, datetime
 
@@ -15,11 +15,12 @@ POLICY = {
     "min_age_seconds": 0,
     "stuck_after_seconds": 0,
     "confirm_seconds": 5,
-    "protect": [{"namespaces": ["payments"]}],
+    "protect": [{"namespaces": ["payments", "billing"]}],
     "storage_prices": {"network": 0.10, "local": 0.17},
 }
 SHRUNK = {"payments": "ledger", "mail": "outbox"}
 TO_QUARANTINE = "export-2025"
+DELETED = "billing"
 
 
 def stage_all(lab):
@@ -42,8 +43,29 @@ def stage_all(lab):
     data_in_quarantine(lab, "search")
     stalled_scale_down(lab, "search")
     sets_to_shrink(lab)
-    scenes.blocked_cloneset(lab, "shop", "checkout", 3, node="node-4", size="50Gi")
+    scenes.blocked_cloneset(lab, "shop", "checkout", 3, node="node-7", size="50Gi")
     scenes.half_unschedulable_cloneset(lab, "shop", "catalog", size="10Gi")
+
+
+def application(namespace):
+    """A database and a web tier, with four PVCs between them."""
+    release = {"meta.helm.sh/release-name": namespace, "meta.helm.sh/release-namespace": namespace}
+    return [
+        manifests.statefulset(namespace, "db", 3, size="200Gi", annotations=release),
+        manifests.claim(namespace, "uploads", size="50Gi"),
+        manifests.deployment(namespace, "web", 2, claims=["uploads"], annotations=release),
+    ]
+
+
+def stage_applications(lab):
+    """The second cluster is healthy, and has the same application three times."""
+    made = []
+    for namespace in ("shop", "payments", DELETED):
+        lab.add_namespace(namespace)
+        made += map(lab.create, application(namespace))
+    for each in made:
+        if each["kind"] != "PersistentVolumeClaim":
+            lab.wait_ready(each)
 
 
 def healthy_workloads(lab, namespace):

@@ -11,7 +11,8 @@ from playwright.sync_api import expect
 
 from reconciler.planner.scan import RULES
 from tests.lab import incidents
-from tests.lab.demo import start_demo
+from tests.lab.demo import shell_setup, start_demo
+from tests.lab.laptop import Laptop
 from tests.lab.processes import Child
 from tests.lab.tools import CHECKOUT
 from tests.lab.waiting import eventually
@@ -78,6 +79,22 @@ def test_the_demo_has_a_scale_down_that_would_stall(demo):
     [catalog] = [each for each in product.admin.rows("workloads/") if each["name"] == "catalog"]
     preview = product.admin.get(f"workloads/{catalog['id']}/preview/", replicas=10, strategy="controller")
     assert preview["stalls"]
+
+
+def test_the_printed_setup_reaches_both_clusters_and_the_deleted_application(demo, tmp_path):
+    labs, product = demo
+    deleted = product.admin.rows("quarantine/", cluster="staging")
+    assert {each["cause"] for each in deleted} == {"Namespace billing was deleted."}
+    assert product.admin.get("protection/", cluster="staging")["rescued"]["bytes"] == 650 * 2**30
+
+    commands = [
+        "kubectl get node node-7 --output=name",
+        "kubectl config use-context staging",
+        "kubectl apply --dry-run=server -f shop.yaml",
+        "fleetkeeper quarantine -n billing --cluster staging",
+    ]
+    printed = Laptop(product, "none", tmp_path).run("\n".join([*shell_setup(labs, product), *commands]))
+    assert all(name in printed for name in ("node/node-7", "statefulset.apps/db configured", "data-db-2"))
 
 
 @pytest.mark.slow
