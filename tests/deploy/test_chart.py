@@ -157,6 +157,7 @@ def test_the_admission_policies_are_those_that_the_command_prints(mutating):
     assert by_kind(rendered) == by_kind(admission.supported_manifests(found, policy))
 
 
+@pytest.mark.slow
 def test_helm_installs_the_admission_policies_that_the_cluster_serves(lab, namespace, install):
     install(f"--set=guard.namespaces={{{namespace}}}")
     wait_until_enforced(lab, namespace)

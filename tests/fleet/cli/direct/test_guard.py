@@ -97,6 +97,7 @@ def test_a_copy_of_a_pv_that_only_the_policy_noted_is_told_from_the_original(lab
     assert (copy.retention.copied, copy.former_policy) == (True, "Retain")
 
 
+@pytest.mark.slow
 def test_a_plan_of_the_command_line_does_not_rely_on_a_note_that_a_server_may_lift(lab, namespace, guarded):
     lab.wait_ready(workload := lab.create(m.cloneset(namespace, "web", 2)))
     volumes = [lab.volume_of(each) for each in lab.list("PersistentVolumeClaim", namespace)]
@@ -136,12 +137,14 @@ def test_an_accident_is_refused_with_a_command_that_does_it_on_purpose(lab, name
     lab.wait_gone(bound)
 
 
+@pytest.mark.slow
 def test_an_operator_that_a_refusal_would_wedge_is_let_through(lab, namespace, guarded):
     volume = lab.volume_of(lab.bound_claim(namespace, "data"))
     User(lab, f"{namespace}-tidb-controller-manager", EVERYTHING).api.patch(volume, TO_DELETE)
     assert not protected(lab, volume)
 
 
+@pytest.mark.slow
 def test_what_only_the_policy_retained_is_restored_with_a_kubeconfig_alone(lab, namespace, guarded):
     there = ("--kubeconfig", lab.user(role_rules(EAGER, writes=True)).kubeconfig)
     application = Application(lab, namespace, shop(namespace))

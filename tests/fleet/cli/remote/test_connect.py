@@ -232,6 +232,7 @@ def test_protect_offers_the_admission_policies_and_disconnect_removes_them(
     assert admission.installed(lab) == []
 
 
+@pytest.mark.slow
 def test_admission_policies_that_someone_else_installed_are_never_changed(terminal, connect, lab, namespace):
     admission.install(lab, terminal("guard", "billing", "--kubeconfig", lab.kubeconfig).stdout, "billing")
     theirs = [each["spec"] for each in admission.installed(lab)]

@@ -108,6 +108,7 @@ def test_a_restore_a_purge_and_a_return_of_policy_all_pass(lab, guarded, namespa
     assert as_before(lab, other)
 
 
+@pytest.mark.slow
 def test_a_purge_may_remove_the_pv_of_a_node_that_is_gone(lab, guarded, namespace):
     node = lab.add_node()["metadata"]["name"]
     claim = lab.bound_claim(namespace, "data", node=node)
