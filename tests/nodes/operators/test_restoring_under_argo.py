@@ -6,37 +6,42 @@ from tests.lab import manifests as m
 from tests.lab.neighbours.argo import SELF_HEAL, start_argo
 from tests.lab.neighbours.repository import Repository
 from tests.lab.nodes.cluster import mounted
-from tests.lab.objects import uid_of
-from tests.lab.starts import Starts
-from tests.lab.waiting import eventually
-from tests.nodes.restoring import contents, fill, fleetkeeper
-from tests.reconciler.executor.restoring import TWO, Application, shop
+from tests.nodes.restoring import ApplicationWithBytes, by_approval, by_command
+from tests.reconciler.executor.restoring import TWO, shop
 
 pytestmark = pytest.mark.timeout(1200)
+# Its first tries fail while the namespace is still Terminating.
+RETRIES = {"limit": 100, "backoff": {"duration": "2s", "factor": 1}}
+HEALS_A_NAMESPACE = SELF_HEAL | {"syncOptions": ["CreateNamespace=true"], "retry": RETRIES}
 
 
-def test_a_namespace_comes_back_whole_under_self_heal(lab, namespace, real):
+@pytest.fixture(scope="module")
+def argo(lab, real):
+    with start_argo(lab, real) as running:
+        yield running
+
+
+@pytest.fixture
+def repository(argo, namespace):
+    with Repository() as served:
+        yield served
+        argo.forget_all()
+
+
+@pytest.mark.parametrize("restore", [by_command, by_approval])
+def test_a_namespace_comes_back_whole_under_self_heal(lab, namespace, argo, repository, restore):
     manifests = shop(namespace)
     # Git does not say that reuse is off, which is this version's default.
     manifests[1] = m.cloneset(namespace, "web", 2, version="v1beta1", claim_templates=TWO)
-    application = Application(lab, namespace, manifests)
-    itself = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
-    with Repository() as repository, start_argo(lab, real) as argo:
-        revision = repository.commit(itself, *map(mounted, manifests))
-        app = lab.create(argo.application(repository, namespace, syncPolicy=SELF_HEAL))
-        argo.wait_synced(app, revision)
-        written = fill(lab, namespace)
-        fleetkeeper(lab, "protect", namespace, "--yes")
-        application.earlier, doomed = application.volumes(), lab.refresh(itself)
+    application = ApplicationWithBytes(lab, namespace, manifests)
+    revision = repository.commit(*map(mounted, manifests))
+    app = lab.create(argo.application(repository, namespace, syncPolicy=HEALS_A_NAMESPACE))
+    argo.wait_synced(app, revision)
+    application.fill_and_protect()
+    application.delete_namespace()
+    application.see_it_run_empty()
 
-        lab.delete(doomed)
-        eventually(lambda: (now := lab.refresh(itself)) and uid_of(now) != uid_of(doomed), 400)
-        assert set(contents(lab, namespace).values()) == {""}
-        starts = Starts(lab, namespace)
-        fleetkeeper(lab, "restore", "-n", namespace, "--yes")
+    restore(lab, namespace)
 
-        argo.refresh(app)
-        argo.wait_synced(app, revision)
-        assert contents(lab, namespace) == written
-        assert starts.mixtures(set(application.earlier.values())) == []
-        argo.forget_all()
+    argo.wait_synced(app, revision)
+    application.see_it_whole()

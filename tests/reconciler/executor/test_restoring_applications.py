@@ -148,6 +148,22 @@ def all_finished(lab, application):
     )
 
 
+def cancelled_in(step, connection, namespace):
+    """Restore the namespace, and cancel that once the step has written, or has begun if it only waits."""
+    plan = propose(connection, restoring(connection, namespace))
+    index = [type(each) for each in plan.steps].index(step)
+
+    def cancel(progress, _entry):
+        record = progress.steps[index] if progress.steps else None
+        if record and (record.accepted or (step is steps.AwaitPods and record.state != "pending")):
+            journal.cancel()
+
+    journal = MemoryJournal(after_save=cancel)
+    progress = apply(connection, plan, journal=journal)
+    assert journal.stop, progress.message
+    return progress
+
+
 @pytest.mark.parametrize(
     ("step", "ending"),
     [
@@ -157,20 +173,16 @@ def all_finished(lab, application):
         (steps.AttachClaims, "restored"),
         (steps.SwapOutClaims, "restored"),
         (steps.BindVolumes, "restored"),
+        (steps.AwaitInstances, "restored"),
+        (steps.AwaitPods, "restored"),
+        (steps.FinishRestore, "restored"),
     ],
 )
 def test_cancelled_in_any_step_it_is_whole_or_not_begun(lab, namespace, connection, step, ending):
     application = came_back_empty(lab, namespace, connection, shop(namespace, **NO_REUSE))
     empty, starts = application.volumes(), Starts(lab, namespace)
-    plan = propose(connection, restoring(connection, namespace))
-    index = [type(each) for each in plan.steps].index(step)
 
-    def cancel(progress, _entry):
-        if progress.steps and progress.steps[index].accepted:
-            journal.cancel()
-
-    journal = MemoryJournal(after_save=cancel)
-    progress = apply(connection, plan, journal=journal)
+    progress = cancelled_in(step, connection, namespace)
 
     assert progress.state in ("cancelled", "succeeded"), progress.message
     expected = empty if ending == "untouched" else application.earlier

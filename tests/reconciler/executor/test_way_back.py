@@ -61,13 +61,17 @@ def test_a_deployment_gets_its_pvc_back_though_nothing_else_would_make_it(lab, n
     assert (lab.refresh(pod), lab.refresh(claim)["spec"]["volumeName"]) == (None, name_of(earlier))
 
 
-def test_a_pending_pvc_that_names_the_pv_is_bound_to_it(lab, namespace, connection):
+@pytest.mark.parametrize(
+    ("annotations", "phase"), [({}, "Pending"), ({"pv.kubernetes.io/bind-completed": "yes"}, "Lost")]
+)
+def test_a_pvc_from_a_backup_that_names_the_pv_is_bound_to_it(lab, namespace, connection, annotations, phase):
     claim, earlier = setups.orphan(lab, namespace)
     carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
-    pending = lab.create(m.claim(namespace, "scratch", volumeName=name_of(earlier)))
+    pending = lab.create(m.claim(namespace, "scratch", volumeName=name_of(earlier), annotations=annotations))
+    lab.wait(pending, lambda now: now["status"]["phase"] == phase)
     pod = lab.create(m.pod(namespace, "app", claims=["scratch"]))
 
-    carry_out(connection, fix(pod, "data-in-quarantine", "restore"))
+    carry_out(connection, fix(pod if phase == "Pending" else pending, "data-in-quarantine", "restore"))
 
     lab.wait_ready(pod)
     assert uid_of(lab.refresh(pending)) == uid_of(pending)

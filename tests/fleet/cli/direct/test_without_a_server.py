@@ -1,9 +1,9 @@
 """`protect`, `quarantine` and `restore` with a kubeconfig alone, as a user who has only the printed role."""
 
+import json
+import os
 import signal
 import subprocess
-import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +13,7 @@ from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of
 from tests.lab.proxy import FaultProxy, after, fail
 from tests.lab.starts import Starts
+from tests.lab.tools import tool
 from tests.lab.waiting import eventually
 from tests.reconciler.executor.harness import EAGER
 from tests.reconciler.executor.restoring import TWO, Application, shop
@@ -77,6 +78,19 @@ def test_killed_in_the_middle_of_a_swap_it_carries_on_when_run_again(lab, namesp
     assert starts.mixtures(set(application.earlier.values())) == []
 
 
+def test_ctrl_c_in_the_middle_of_a_swap_leaves_no_pod_down(lab, namespace, proxy, there):
+    application = lost(lab, namespace, there, [m.statefulset(namespace, "db", 2, claim_templates=TWO)])
+    words = ["restore", "-n", namespace, "--yes", *there]
+    proxy.on("DELETE", "data-db-0", after(lambda: command.send_signal(signal.SIGINT)))
+    with subprocess.Popen(
+        [FLEETKEEPER, *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as command:
+        assert b"Stopping where that leaves no pod down" in command.communicate()[1]
+
+    assert application.volumes() == application.earlier
+    eventually(lambda: application.mounted() == set(application.earlier.values()))
+
+
 def test_one_pvc_is_restored_beside_its_successor_under_another_name(lab, namespace, there):
     application = lost(lab, namespace, there, [m.claim(namespace, "uploads")])
 
@@ -126,6 +140,7 @@ def test_a_mistake_is_named(there, words, message):
     assert (done.exit_code, message in done.stderr) == (2, True), done.output
 
 
-def test_the_package_installs_the_program_that_kubectl_looks_for():
-    scripts = tomllib.loads((Path(__file__).parents[4] / "pyproject.toml").read_text())["project"]["scripts"]
-    assert scripts["kubectl-fleetkeeper"] == scripts["fleetkeeper"]
+def test_installed_it_answers_as_a_plugin_of_kubectl(namespace, there):
+    command = [tool("kubectl"), "fleetkeeper", "quarantine", "-n", namespace, "-o", "json", *there]
+    printed = subprocess.check_output(command, env=os.environ | {"PATH": str(FLEETKEEPER.parent)})
+    assert json.loads(printed)["volumes"] == []
