@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from reconciler.model.meta import MANIFEST_COPIES
-from reconciler.model.restoring import GIVES_WAY_ANNOTATION
+from reconciler.model.restoring import AWAITS_POD_ANNOTATION, GIVES_WAY_ANNOTATION
 from reconciler.model.storage import RESTORED_ANNOTATION
 from reconciler.model.volume_sources import Attributes
 from reconciler.model.workload import NUDGE_ANNOTATION
@@ -13,7 +13,7 @@ Manifest = dict[str, Any]
 
 # Written by the binder, the provisioner and the scheduler. A new claim gets its own.
 _BINDING_PREFIXES = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-prov")
-_OF_A_RESTORE = (RESTORED_ANNOTATION, GIVES_WAY_ANNOTATION, NUDGE_ANNOTATION)
+_OF_A_RESTORE = (RESTORED_ANNOTATION, GIVES_WAY_ANNOTATION, AWAITS_POD_ANNOTATION, NUDGE_ANNOTATION)
 # A data source or a selector would only stand in the way of binding to the named volume.
 _CLAIM_FIELDS = ("accessModes", "resources", "storageClassName", "volumeAttributesClassName", "volumeMode")
 _ADDRESS_KEYS = frozenset(Attributes.__struct_encode_fields__)

@@ -9,7 +9,13 @@ RESTORE_FINALIZER = "fleetkeeper.io/restore"
 GIVES_WAY_ANNOTATION = "fleetkeeper.io/gives-way-to"
 # On a restored PV: when it had lost its PVC, and so of which time its data was.
 RESTORED_FROM_ANNOTATION = "fleetkeeper.io/restored-from"
-# On an earlier PV, from when a restore gives it to a name until the pods run on it: the plan's id.
+# On a PV that was restored under another name or into another namespace: its PVC before, as NAMESPACE/NAME.
+MOVED_FROM_ANNOTATION = "fleetkeeper.io/moved-from"
+# On a barred PVC that an operator's pod mounts, and then on its earlier PV until the restore has finished.
+# Once that pod has been evicted, nothing else says that the restore must wait for another.
+AWAITS_POD_ANNOTATION = "fleetkeeper.io/awaits-pod"
+# On an earlier PV, from when a restore gives it to a name until it has seen the pods run: the plan's id.
+# It stays if the restore is never finished, and means nothing once the PV has lost that PVC too.
 RESTORING_ANNOTATION = "fleetkeeper.io/restoring"
 # On a PV whose PVC a restore deleted to make room: the plan's id.
 SWAPPED_OUT_ANNOTATION = "fleetkeeper.io/swapped-out-by"

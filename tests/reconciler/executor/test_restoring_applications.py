@@ -7,7 +7,7 @@ import pytest
 from reconciler import steps
 from reconciler.executor import client
 from reconciler.model.decode import decode_object
-from reconciler.model.restoring import REUSE_ANNOTATION, SWAPPED_OUT_ANNOTATION
+from reconciler.model.restoring import MOVED_FROM_ANNOTATION, REUSE_ANNOTATION, SWAPPED_OUT_ANNOTATION
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import Restore
 from reconciler.planner.requests.restore.plan import request_for
@@ -15,7 +15,7 @@ from reconciler.planner.scan import scan
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
 from tests.lab.objects import annotations_of, is_deleted, labels_of, name_of, phase_of
-from tests.lab.proxy import ALWAYS, before, fail, lose_reply
+from tests.lab.proxy import ALWAYS, after, before, fail, lose_reply
 from tests.lab.starts import Starts
 from tests.lab.waiting import eventually
 from tests.reconciler.executor.harness import (
@@ -348,6 +348,25 @@ def test_a_pvc_that_is_deleted_as_its_pv_gets_its_policy_back_keeps_its_data(
     assert lab.destroyed_volumes == []
 
 
+def test_a_pv_whose_pvc_has_gone_by_then_is_retained_again_and_not_called_safe(
+    lab, namespace, proxy, connection
+):
+    claim, volume = orphan(lab, namespace)
+    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
+    # So the race with the provisioner is always won.
+    lab.keep_off(volume, "provisioner")
+
+    def delete():
+        lab.delete(made := lab.refresh(claim))
+        lab.wait_gone(made)
+
+    proxy.on("PATCH", name_of(volume), after(delete), skip=1)
+    progress = apply(connection, propose(connection, Restore(ref_of(volume))))
+
+    assert (progress.state, "may have begun to delete" in progress.message) == ("failed", True)
+    lab.wait(volume, lambda now: in_quarantine(lab, now))
+
+
 def test_a_pvc_that_may_not_be_deleted_is_found_before_any_is(lab, namespace, proxy, connection):
     application = came_back_empty(lab, namespace, connection, database(namespace))
     proxy.on("DELETE", "wal-db-1", fail(403), dry_runs=True)
@@ -402,3 +421,29 @@ def test_a_pv_is_restored_into_another_namespace_without_its_operators_labels(la
         moved = lab.get("PersistentVolumeClaim", other, "data")
         assert (phase_of(moved), labels_of(moved)) == ("Bound", {"team": "shop"})
         assert moved["spec"]["volumeName"] == claim["spec"]["volumeName"]
+        assert annotations_of(lab.volume_of(moved))[MOVED_FROM_ANNOTATION] == f"{namespace}/data"
+
+
+def test_the_wait_for_an_operators_pod_outlasts_a_kill(lab, namespace, connection):
+    application = came_back_empty(lab, namespace, connection, [m.claim(namespace, "pg-1")])
+    owner = {"apiVersion": "db.example.com/v1", "kind": "Cluster", "metadata": {"name": "pg", "uid": "pg"}}
+    lab.wait_ready(lab.create(m.pod(namespace, "pg-1", claims=["pg-1"], owner=owner)))
+
+    for note in ("no pod mounts one", "1 PVC bound"):
+        plan = propose(connection, restoring(connection, namespace))
+
+        def has_passed(progress, _entry=None, note=note):
+            return any(note in record.note and record.state == "done" for record in progress.steps)
+
+        def kill(progress, _entry):
+            if has_passed(progress):
+                raise Crash
+
+        assert (
+            apply(connection, plan, journal=MemoryJournal(after_save=kill), until=has_passed).state
+            == "applying"
+        )
+    progress = apply(connection, propose(connection, restoring(connection, namespace)), hurry=1000)
+
+    assert application.volumes() == application.earlier
+    assert (progress.state, "No pod mounts pg-1" in progress.message) == ("failed", True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from reconciler import steps
@@ -11,7 +12,12 @@ from reconciler.executor.manifests import Manifest, fitting_spec
 from reconciler.executor.signals import Blocked, Changed
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
-from reconciler.model.restoring import GIVES_WAY_ANNOTATION, RESTORE_FINALIZER, is_barred
+from reconciler.model.restoring import (
+    AWAITS_POD_ANNOTATION,
+    GIVES_WAY_ANNOTATION,
+    RESTORE_FINALIZER,
+    is_barred,
+)
 from reconciler.model.storage import RESTORED_ANNOTATION, Claim, Volume
 
 S = TypeVar("S", bound=steps.Step)
@@ -132,12 +138,11 @@ class Leaver:
         ):
             raise Blocked(f"{self.planned.volume} is no longer retained, so the swap goes no further.")
 
-    def barring(self, *, barred: bool, gives_way_to: str | None = None) -> Write:
+    def barring(self, *, barred: bool, gives_way_to: str | None = None, awaits_pod: bool = False) -> Write:
         others = [each for each in self.claim.object.metadata.finalizers if each != RESTORE_FINALIZER]
-        marks = {"finalizers": others + [RESTORE_FINALIZER] * barred}
-        return Write.patch(
-            self.claim, {"metadata": marks | {"annotations": {GIVES_WAY_ANNOTATION: gives_way_to}}}
-        )
+        finalizers = others + [RESTORE_FINALIZER] * barred
+        marks = {GIVES_WAY_ANNOTATION: gives_way_to, AWAITS_POD_ANNOTATION: "true" if awaits_pod else None}
+        return Write.patch(self.claim, {"metadata": {"finalizers": finalizers, "annotations": marks}})
 
 
 class InWaves(Handler[S]):
@@ -156,6 +161,12 @@ class InWaves(Handler[S]):
         due = self.due() if self.rechecks and not self.record.accepted else self._due
         if not isinstance(due, str):
             self.client.write_all(due)
+
+    @cached_property
+    def awaiting_pods(self) -> set[str]:
+        """The names of the PVCs for which the plan waits for a pod of an operator."""
+        waits = (step for step in self.context.plan.steps if isinstance(step, steps.AwaitPods))
+        return {name for step in waits for name in step.mounted_before}
 
     def has_begun(self, shown: bool) -> None:
         """Note a write that the cluster shows, though its reply was lost. The rest must follow it."""

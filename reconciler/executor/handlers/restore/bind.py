@@ -14,6 +14,8 @@ from reconciler.model import kinds
 from reconciler.model.namespace import Namespace
 from reconciler.model.phrases import count, listed
 from reconciler.model.restoring import (
+    AWAITS_POD_ANNOTATION,
+    MOVED_FROM_ANNOTATION,
     RESTORED_FROM_ANNOTATION,
     RESTORING_ANNOTATION,
     SWAPPED_OUT_ANNOTATION,
@@ -148,8 +150,13 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         plan_id, note = self.context.plan_id, seat.volume.object.retention
         assert note is not None
         marks = {RESTORED_ANNOTATION: plan_id, RESTORING_ANNOTATION: plan_id, SWAPPED_OUT_ANNOTATION: None}
-        if RESTORING_ANNOTATION not in seat.volume.object.metadata.annotations:
-            marks[RESTORED_FROM_ANNOTATION] = released_at(seat.volume.object, note).isoformat()
+        volume, former = seat.volume.object, note.former_claim
+        if RESTORING_ANNOTATION not in volume.metadata.annotations or volume.status.phase == "Released":
+            marks[RESTORED_FROM_ANNOTATION] = released_at(volume, note).isoformat()
+            marks[MOVED_FROM_ANNOTATION] = None
+        if (former.namespace, former.name) != (seat.name.namespace, seat.name.name):
+            marks[MOVED_FROM_ANNOTATION] = f"{former.namespace}/{former.name}"
+        marks[AWAITS_POD_ANNOTATION] = "true" if seat.name.name in self.awaiting_pods else None
         labels = self.context.namespace_labels(seat.name.namespace)
         changes = noting(seat.volume, note_for(note, claim_uid, claim, labels))
         changes["metadata"]["annotations"] |= marks

@@ -9,12 +9,13 @@ from reconciler.executor.client import Write
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.restore.base import AGAIN, InWaves, Seat
 from reconciler.executor.handlers.volumes import ending_retention
+from reconciler.executor.manifests import fitting_spec
 from reconciler.executor.notes import note_for, noting
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Changed, Waiting
 from reconciler.model import kinds
 from reconciler.model.phrases import count, listed
-from reconciler.model.restoring import RESTORING_ANNOTATION
+from reconciler.model.restoring import AWAITS_POD_ANNOTATION, RESTORING_ANNOTATION
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention
 from reconciler.model.workload import NUDGE_ANNOTATION, Workload
@@ -74,6 +75,8 @@ class AwaitPods(InWaves[steps.AwaitPods]):
 class _Finishing(Memo):
     # Why PVs stay on Retain that the plan expected to give their policy back, as clauses.
     reasons: list[str] = []
+    # The PVs that had their policy back when their PVCs went.
+    exposed: list[str] = []
 
 
 class FinishRestore(InWaves[steps.FinishRestore]):
@@ -84,6 +87,11 @@ class FinishRestore(InWaves[steps.FinishRestore]):
         if exposed := [write for seat in seats if (write := self._retaining_again(seat))]:
             self._claims = {}
             return exposed
+        if self.memo.exposed:
+            raise Blocked(
+                f"Something deleted the PVC of {listed(self.memo.exposed)} just as the reclaim policy was "
+                "given back. Retain is set again, but the provisioner may have begun to delete the data."
+            )
         self._claims = {seat.volume.object.ref: seat.require_ours().object.ref for seat in seats}
         unfinished = [s for s in seats if RESTORING_ANNOTATION in s.volume.object.metadata.annotations]
         if unfinished:
@@ -110,17 +118,23 @@ class FinishRestore(InWaves[steps.FinishRestore]):
 
     def _retaining_again(self, seat: Seat) -> Write | None:
         """Return the Retain for a PV whose PVC was deleted just as it got its policy back."""
-        volume, claim = seat.volume.object, seat.claim
+        volume, held = seat.volume.object, seat.volume.object.spec.claim_ref
+        claim = seat.claim if seat.given else None
         if (
-            not (self.record.wrote and claim and claim.object.deleting and seat.given)
+            not (self.record.wrote and held)
             or volume.policy == "Retain"
+            or (claim and not claim.object.deleting)
         ):
             return None
+        if claim is None and volume.name not in self.memo.exposed:
+            self.memo.exposed.append(volume.name)
+        names = {"name": held.name, "namespace": held.namespace}
+        manifest = (
+            claim.manifest if claim else {"metadata": names, "spec": fitting_spec(seat.volume.manifest)}
+        )
         blank = Retention(1, self.context.plan_id, self.now, volume.policy, "", {})
         blank = replace(blank, installation=self.context.policy.installation)
-        note = note_for(
-            blank, claim.object.uid, claim.manifest, self.context.namespace_labels(seat.name.namespace)
-        )
+        note = note_for(blank, held.uid, manifest, self.context.namespace_labels(seat.name.namespace))
         return Write.patch(seat.volume, noting(seat.volume, note))
 
     def _finishing(self, seat: Seat, *, stays: bool) -> Write:
@@ -130,7 +144,7 @@ class FinishRestore(InWaves[steps.FinishRestore]):
             if reason not in self.memo.reasons:
                 self.memo.reasons.append(reason)
         changes = {"metadata": {"annotations": {}}} if stays else ending_retention(volume)
-        changes["metadata"]["annotations"][RESTORING_ANNOTATION] = None
+        changes["metadata"]["annotations"] |= {RESTORING_ANNOTATION: None, AWAITS_POD_ANNOTATION: None}
         return Write.patch(seat.volume, changes)
 
 

@@ -13,6 +13,7 @@ from reconciler.model.pod import Pod
 from reconciler.model.restoring import (
     GIVES_WAY_ANNOTATION,
     RESTORE_FINALIZER,
+    RESTORING_ANNOTATION,
     SWAPPED_OUT_ANNOTATION,
     is_barred,
 )
@@ -50,7 +51,12 @@ class BarClaims(InWaves[steps.BarClaims]):
         with minding_budgets():
             self.client.try_all([*map(_deleting, unbarred), *(Write.evict(pod) for pod in pods)])
         return [
-            each.barring(barred=True, gives_way_to=meant.get(each.planned.claim.uid)) for each in unbarred
+            each.barring(
+                barred=True,
+                gives_way_to=meant.get(each.planned.claim.uid),
+                awaits_pod=each.planned.claim.name in self.awaiting_pods,
+            )
+            for each in unbarred
         ]
 
     def put_back(self) -> str | None:
@@ -89,10 +95,11 @@ class SwapOutClaims(InWaves[steps.SwapOutClaims]):
         if alive:
             self._guard_deletion(alive, strangers, evictions)
             return list(map(_deleting, alive))
-        mark = {"metadata": {"annotations": {SWAPPED_OUT_ANNOTATION: self.context.plan_id}}}
+        # The restore that gave out one of these PVs can no longer be carried on.
+        marks = {SWAPPED_OUT_ANNOTATION: self.context.plan_id, RESTORING_ANNOTATION: None}
         volumes = (each.volume for each in leavers if each.volume)
         if unmarked := [v for v in volumes if SWAPPED_OUT_ANNOTATION not in v.object.metadata.annotations]:
-            return [Write.patch(volume, mark) for volume in unmarked]
+            return [Write.patch(volume, {"metadata": {"annotations": marks}}) for volume in unmarked]
         if evictions:
             self._require_others_retained()
             return evictions

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from reconciler.controllers.ordinals import ordinal_of, wants
-from reconciler.model.deployers import DEPLOYERS
 from reconciler.model.meta import Meta
 from reconciler.model.phrases import titled
 from reconciler.model.policy import Policy
 from reconciler.model.storage import BY_PROTECTION, Claim
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.authorship import foreign_note
+from reconciler.planner.claims.deleters import possible_deleters
 from reconciler.planner.claims.disks import sharing
 from reconciler.planner.claims.managers import git_owns_policy
 from reconciler.planner.requests.restore.applications import Applications
@@ -51,32 +51,11 @@ def _reasons_to_retain(
     if volume.former_policy == "Retain":
         return
     yield sharing(snapshot, volume)
-    for tool in marks.tracking_tools(restored):
-        yield f"{tool} tracks the PVC, and may prune it if it no longer declares it"
-    sets = applications.sets(name)
-    # Argo CD may run in another cluster, unseen. It spares what a built-in StatefulSet's templates name.
-    if marks.INSTANCE_LABEL in labels and all(each.group != "apps" for each in sets):
-        yield f"the PVC has the label {marks.INSTANCE_LABEL}, by which a GitOps tool may track and prune it"
-    for link in applications.chain(restored.metadata):
-        if link.key.is_custom and link.power == "deletes" and link.key.type not in DEPLOYERS:
-            yield f"the operator of {link.key.kind} {link.key.name} may delete the PVC"
-    if earlier.instance_id and labels == earlier.saved.labels:
-        yield "a CloneSet deletes a pod's PVCs whenever it removes that pod"
-    unknown = (key for key in labels if "/" in key and not _is_common(key))
-    if marks.operator_marks(restored) or marks.parking_marks(restored) or any(unknown):
-        yield "the PVC has an operator's labels, and an operator may delete a PVC that it does not expect"
-    for each in sets:
-        if each.deletes_claims_when_scaled and not wants(each, name):
-            yield f"{titled(each)} deletes the PVCs of an ordinal that it does not run"
+    yield from possible_deleters(restored, applications.sets(name), applications.chain(restored.metadata))
     present = applications.claim(name)
     yield risk_on_binding(
         snapshot, restored.namespace, present if present and present.uid == restored.uid else None
     )
-
-
-def _is_common(key: str) -> bool:
-    """Return whether the label is one of Kubernetes' own, or of Fleetkeeper's, and so names no operator."""
-    return f".{key.partition('/')[0]}".endswith((".kubernetes.io", ".k8s.io", ".fleetkeeper.io", ".helm.sh"))
 
 
 def notes_on_use(applications: Applications, name: str, *, attached: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Which PVC names of a namespace belong together, whether or not their PVCs and workloads exist."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -10,14 +11,21 @@ from reconciler.model import kinds
 from reconciler.model.keys import Key
 from reconciler.model.meta import Meta
 from reconciler.model.pod import Pod
-from reconciler.model.restoring import GIVES_WAY_ANNOTATION, RESTORING_ANNOTATION, is_barred
+from reconciler.model.restoring import AWAITS_POD_ANNOTATION, GIVES_WAY_ANNOTATION, is_barred
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.applications import applications
 from reconciler.planner.claims.chain import Chains, Link
 from reconciler.planner.claims.use import ClaimUse
-from reconciler.planner.requests.restore.earlier import Deletion, Earlier, deletions_of
+from reconciler.planner.requests.restore.earlier import (
+    ONE_DELETION,
+    Deletion,
+    Earlier,
+    created,
+    deletions_of,
+    was_restored,
+)
 
 # A backup or a migration mounts PVCs whose data need not match, and no restore waits for one.
 _RUNS = (kinds.JOB.name, kinds.CRON_JOB.name)
@@ -53,9 +61,9 @@ class Applications:
     def unfinished(self) -> dict[str, Earlier]:
         """By PVC name, the PVs of each restore that got as far as to delete a PVC or give out a PV.
 
-        By then each of its PVs has its mark, or is named by a barred PVC or by one that waits for it.
+        By then each of its PVs has been given out, or is named by a barred PVC or by one that waits for it.
         """
-        found = {e.name: e for e in self.earlier if RESTORING_ANNOTATION in e.volume.metadata.annotations}
+        found = {each.name: each for each in self.earlier if each.stage == "unfinished"}
         claims = self.snapshot.claims_in(self.namespace)
         if found or any(claim.deleting and is_barred(claim) for claim in claims):
             by_volume = {
@@ -101,10 +109,41 @@ class Applications:
                 own = sorted(f"{prefix}-{suffix}" for prefix in user.claim_prefixes) if user in sets else []
                 yield (*own, *user.template.named_claims)
 
+    def awaits_pod(self, name: str) -> bool:
+        """Return whether an unfinished restore has seen an operator's pod mount this name."""
+        claim, earlier = self.claim(name), self.unfinished.get(name)
+        marked = (claim if claim and is_barred(claim) else None, earlier.volume if earlier else None)
+        return any(each and AWAITS_POD_ANNOTATION in each.metadata.annotations for each in marked)
+
+    def belong_together(self, one: Earlier, other: Earlier) -> bool:
+        """Return whether two PVs were last used at the same time, so that one pod may mount both."""
+        if one.stage == other.stage == "quarantined":
+            return self.deletion_of.get(one) is self.deletion_of.get(other)
+        pairs = ((one, other), (other, one))
+        for held, lost in pairs:
+            lost_again = lost.stage == "quarantined" and was_restored(lost.volume) and not lost.swapped_out_by
+            if lost_again and self.had_its_claim_by(held, lost.since):
+                return True
+        # A PV that has been given out is in no deletion, but its time has been noted.
+        for given, each in pairs:
+            deletion = self.deletion_of.get(each)
+            if created(given.volume) > each.since or (deletion and given.name in deletion.volumes):
+                return False
+        return abs(one.since - other.since) <= ONE_DELETION
+
+    def had_its_claim_by(self, earlier: Earlier, moment: datetime) -> bool:
+        """Return whether a restore has bound the PV to a PVC that is older than this moment."""
+        claim = self.snapshot.claim_of(earlier.volume)
+        return claim is not None and created(claim) < moment
+
+    def pod_guess(self, earlier: Earlier) -> str:
+        """Return what its name says of its pod, if no workload is there to say, or else an empty string."""
+        return "" if self.users(earlier.name) else _pod_guess(earlier)
+
     def guessed_with(self, earlier: Earlier) -> list[Earlier]:
         """Return the PVs of its deletion that look like the same pod's, if no workload is there to say."""
-        deletion, pod = self.deletion_of.get(earlier), _pod_guess(earlier)
-        if deletion is None or not pod or self.users(earlier.name):
+        deletion, pod = self.deletion_of.get(earlier), self.pod_guess(earlier)
+        if deletion is None or not pod:
             return []
         return [each for each in self._by_pod_guess[pod] if self.deletion_of.get(each) is deletion]
 

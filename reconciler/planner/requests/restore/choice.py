@@ -6,10 +6,20 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from reconciler.model import kinds
+from reconciler.model.meta import Meta
 from reconciler.model.phrases import titled
+from reconciler.model.restoring import MOVED_FROM_ANNOTATION
+from reconciler.model.storage import Volume
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore.applications import Applications
-from reconciler.planner.requests.restore.earlier import Earlier, created, restored_from, was_restored
+from reconciler.planner.requests.restore.earlier import (
+    ONE_DELETION,
+    Deletion,
+    Earlier,
+    created,
+    restored_from,
+    was_restored,
+)
 
 # The replicas of a set that shuts down in order, or is recreated pod by pod, go in several deletions.
 ONE_INCIDENT = timedelta(hours=1)
@@ -46,18 +56,27 @@ def choose(applications: Applications, subject: Subject, deletion: str = "") -> 
     if deletion:
         named = next((each for each in applications.earlier if each.volume.name == deletion), None)
         if named and named in applications.deletion_of and named not in unfinished:
-            return list(filter(belongs, applications.deletion_of[named].volumes.values()))
+            rest = applications.deletion_of[named]
+            given = (each for each in unfinished if _was_given_out_of(rest, each))
+            return [*filter(belongs, rest.volumes.values()), *given]
         # The same request carries on a restore that has begun, though its PVs have left that deletion.
         if not (named or was_restored(applications.snapshot.volumes.get(deletion))):
             raise Refusal(
                 "not-in-quarantine", f"No PV named {deletion} is in quarantine for {applications.namespace}."
             )
         return unfinished
-    latest = _of_latest_incident(applications, belongs, unfinished, _restored(applications, subject))
+    latest = _of_latest_incident(applications, belongs, unfinished, restored_for(applications, subject))
     parked = [each for each in applications.earlier if each.stage == "parked" and belongs(each)]
     if latest or not subject.kind:
         parked = [each for each in parked if is_awaited_by_new_set(applications, each)]
     return [*latest, *parked]
+
+
+def _was_given_out_of(deletion: Deletion, earlier: Earlier) -> bool:
+    """Return whether the PV was one of this deletion's until a restore gave it out."""
+    at_that_time = deletion.at - ONE_DELETION <= earlier.since <= deletion.ended + ONE_DELETION
+    rival = deletion.is_replaced_by(earlier) or deletion.made > earlier.since
+    return earlier.stage == "unfinished" and at_that_time and not rival
 
 
 def _of_latest_incident(
@@ -78,26 +97,30 @@ def _of_latest_incident(
     ]
     latest = max([*(each.since for each in restored), *(each.ended for each, _ in deletions)], default=None)
     chosen, begun = {each.name: each for each in unfinished}, set(unfinished)
+    # A name whose PV was restored elsewhere is free, and must not be filled from a deletion before that.
+    taken_at = {each.name: each.since for each in sorted(restored, key=lambda each: each.since)}
+
+    def is_of_another_time(each: Earlier, deletion: Deletion) -> bool:
+        if each in begun and not applications.had_its_claim_by(each, deletion.ended):
+            return True
+        return each.name in deletion.volumes or created(each.volume) > deletion.ended
+
     for deletion, ours in deletions:
         if latest and latest - deletion.ended > ONE_INCIDENT:
             break
         new = {e for e in ours if e.name not in chosen and not _was_passed_over(applications, e)}
+        new -= {each for each in new if taken_at.get(each.name, each.since) > each.since}
+        if any(chosen.get(name, each) is not each for name, each in deletion.volumes.items()):
+            # One of its PVCs gets a later PV, and nothing says which of these a pod will mount beside that.
+            new = {each for each in new if applications.users(each.name) or applications.pod_guess(each)}
         for group in applications.split([*chosen.values(), *new]):
-            if not any(
-                each in begun or each.name in deletion.volumes or created(each.volume) > deletion.ended
-                for each in group
-                if each not in new
-            ):
+            if not any(is_of_another_time(each, deletion) for each in group if each not in new):
                 chosen |= {each.name: each for each in group}
     return list(chosen.values())
 
 
-def is_restored(applications: Applications, subject: Subject) -> bool:
-    """Return whether a restore has given any of the subject's PVCs the PV that it has now."""
-    return bool(_restored(applications, subject))
-
-
-def _restored(applications: Applications, subject: Subject) -> list[Earlier]:
+def restored_for(applications: Applications, subject: Subject) -> list[Earlier]:
+    """Return the subject's PVs that a restore has given out, each with the name that it had before."""
     snapshot = applications.snapshot
     pairs = ((claim, snapshot.volume_of(claim)) for claim in snapshot.claims_in(applications.namespace))
     restored = [
@@ -105,6 +128,10 @@ def _restored(applications: Applications, subject: Subject) -> list[Earlier]:
         for claim, volume in pairs
         if volume and was_restored(volume)
     ]
+    for volume in snapshot.all(Volume):
+        namespace, _, name = volume.metadata.annotations.get(MOVED_FROM_ANNOTATION, "").partition("/")
+        if namespace == applications.namespace and volume.status.phase != "Released":
+            restored.append(Earlier(volume, Meta(name, namespace), restored_from(volume) or created(volume)))
     those = Applications(snapshot, applications.namespace, restored, applications.chains)
     return list(filter(_belonging(those, subject), restored))
 
@@ -188,6 +215,8 @@ def _sibling(applications: Applications, earlier: Earlier, name: str) -> Earlier
     """Return the PV that had this name when `earlier` had its own. One of another time is never guessed."""
     if applications.unfinished.get(earlier.name) is earlier and name in applications.unfinished:
         return applications.unfinished[name]
-    if deletion := applications.deletion_of.get(earlier):
-        return deletion.volumes.get(name)
-    return next((each for each in applications.by_name.get(name, ()) if each.stage == earlier.stage), None)
+    if (deletion := applications.deletion_of.get(earlier)) and name in deletion.volumes:
+        return deletion.volumes[name]
+    # Outside its own deletion, only a PV that a restore has given out can be of the same time.
+    others = (each for each in applications.by_name.get(name, ()) if each.stage != "quarantined")
+    return next((each for each in others if applications.belong_together(earlier, each)), None)

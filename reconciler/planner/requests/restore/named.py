@@ -6,10 +6,11 @@ from msgspec import UNSET
 
 from reconciler.model import kinds
 from reconciler.model.phrases import count, listed
+from reconciler.model.restoring import MOVED_FROM_ANNOTATION, RESTORING_ANNOTATION
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import Restore
-from reconciler.planner.requests.restore.choice import Subject, choose, is_restored
+from reconciler.planner.requests.restore.choice import Subject, choose, restored_for
 from reconciler.planner.requests.restore.plan import applications_in, request_for
 
 # What `request_named` needs to have been read in the namespace, and what it uses if that was read too.
@@ -46,7 +47,15 @@ def request_named(snapshot: Snapshot, asked: Asked) -> Restore:
     others = (
         [f"`fleetkeeper quarantine -n {asked.namespace}` lists {count(kept, 'other PV')}."] if kept else []
     )
-    if is_restored(applications, subject):
+    restored = [each.volume for each in restored_for(applications, subject)]
+    moving = (each for each in restored if MOVED_FROM_ANNOTATION in each.metadata.annotations)
+    if unfinished := [each for each in moving if RESTORING_ANNOTATION in each.metadata.annotations]:
+        raise Refusal(
+            "not-in-quarantine",
+            f"A restore has given the PVs of {title} to other PVCs, and has not finished.",
+            f"Carry it on with `fleetkeeper restore -n {unfinished[0].claim_namespace}`.",
+        )
+    if restored:
         raise Refusal("nothing-to-do", f"Nothing is left to restore for {title}.", *others)
     raise Refusal(
         "not-in-quarantine", f"No PV in quarantine is known to be earlier data of {title}.", *others

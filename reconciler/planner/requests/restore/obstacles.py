@@ -91,7 +91,14 @@ def against_size(applications: Applications, name: str, volume: Volume) -> Itera
 
 def against_mixture(applications: Applications, chosen: dict[str, Earlier]) -> Iterator[Reason]:
     """Yield each PVC that a pod would mount beside a restored one, with data of another time or with none."""
+    first_of_pod: dict[str, Earlier] = {}
     for name, earlier in chosen.items():
+        first = first_of_pod.setdefault(pod, earlier) if (pod := applications.pod_guess(earlier)) else earlier
+        if first is not earlier and not applications.belong_together(first, earlier):
+            yield Reason(
+                "would-mix",
+                f"By their names one pod mounts {first.name} and {name}, whose PV is from another deletion.",
+            )
         for other in sorted({each for group in applications.mounted_with(name) for each in group} - {name}):
             if lack := _lack(applications, earlier, other, chosen.get(other)):
                 yield Reason("would-mix", f"A pod mounts {name} together with {other}, {lack}.")
@@ -99,7 +106,7 @@ def against_mixture(applications: Applications, chosen: dict[str, Earlier]) -> I
 
 def _lack(applications: Applications, earlier: Earlier, name: str, chosen: Earlier | None) -> str:
     if chosen:
-        return "" if _belong_together(applications, earlier, chosen) else "whose PV is from another deletion"
+        return "" if applications.belong_together(earlier, chosen) else "whose PV is from another deletion"
     present = applications.claim(name)
     if present is None:
         # No pod starts without a PVC that it names, unless a set's template makes that.
@@ -108,15 +115,6 @@ def _lack(applications: Applications, earlier: Earlier, name: str, chosen: Earli
     if earlier.is_older_than(present) and not (time and abs(time - earlier.since) <= ONE_DELETION):
         return "which was made after the deletion and has no earlier PV from it"
     return ""
-
-
-def _belong_together(applications: Applications, one: Earlier, other: Earlier) -> bool:
-    if all(applications.unfinished.get(each.name) is each for each in (one, other)):
-        return True
-    if one.stage == other.stage == "quarantined":
-        return applications.deletion_of.get(one) is applications.deletion_of.get(other)
-    # A PV that has been given out is in no deletion, but its time has been noted.
-    return abs(one.since - other.since) <= ONE_DELETION
 
 
 def against_swapping(snapshot: Snapshot, policy: Policy, claim: Claim) -> Iterator[Reason]:

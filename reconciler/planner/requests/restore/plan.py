@@ -108,10 +108,15 @@ def plan_for(source: Applications, policy: Policy, request: Restore, chosen: lis
     )
 
 
-def _source(snapshot: Snapshot, request: Restore) -> Applications:
+def source_namespace(snapshot: Snapshot, request: Restore) -> str:
+    """Return the namespace whose data the request would restore now. Its PVs may have moved since."""
     volumes = filter(None, (snapshot.volumes.get(ref.name) for ref in request.volumes))
     found = next(filter(None, (earlier_of(snapshot, volume) for volume in volumes)), None)
-    return applications_in(snapshot, found.saved.namespace if found else "")
+    return found.saved.namespace if found else ""
+
+
+def _source(snapshot: Snapshot, request: Restore) -> Applications:
+    return applications_in(snapshot, source_namespace(snapshot, request))
 
 
 def _destination(source: Applications, request: Restore) -> Applications:
@@ -224,7 +229,8 @@ def _steps(applications: Applications, whole: Part) -> Iterator[steps.Step]:
     ]
     names = tuple(item.name for item in whole.items)
     by_operator = (pod for pod in whole.pods.values() if pod.controller and not snapshot.workload_of(pod))
-    before = tuple(sorted({name for pod in by_operator for name in pod.spec.named_claims} & set(names)))
+    mounted = {name for pod in by_operator for name in pod.spec.named_claims}
+    before = tuple(name for name in sorted(names) if name in mounted or applications.awaits_pod(name))
     if takeovers or before or any(is_meant_to_be_mounted(applications, name) for name in names):
         rest.append(steps.AwaitPods(target=namespace, claims=names, mounted_before=before))
     retained = tuple(item.restoration.volume.name for item in whole.items if item.retained_as)

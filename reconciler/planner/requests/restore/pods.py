@@ -15,7 +15,7 @@ def is_meant_to_be_mounted(applications: Applications, name: str) -> bool:
     """Return whether a pod that should stay up names the PVC, or a workload is about to make one."""
     sets, claim = applications.sets(name), applications.claim(name)
     clone_sets = (each for each in sets if each.kind == "CloneSet" and claim and claim.owned_by(each.uid))
-    if any(map(applications.use.is_short, clone_sets)):
+    if applications.awaits_pod(name) or any(map(applications.use.is_short, clone_sets)):
         return True
     return applications.use.wanting(applications.namespace, name) is not None or any(
         not user.deleting if isinstance(user, Pod) else user not in sets and user.replicas

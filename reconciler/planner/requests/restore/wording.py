@@ -111,6 +111,12 @@ def warnings(applications: Applications, policy: Policy, whole: Part) -> Iterato
             f"Restore {swapped[0].earlier.swapped_out_by} swapped out the chosen PVs of "
             f"{listed(item.name for item in swapped)}. This plan undoes that restore."
         )
+    unused = (item.earlier for item in whole.items if not applications.users(item.name))
+    if len(sources := {found.id for each in unused if (found := applications.deletion_of.get(each))}) > 1:
+        yield (
+            f"The PVs are from {len(sources):,} deletions, and no workload says which go together. "
+            "Check that no pod will mount PVCs of two of them."
+        )
     if left := sorted(_replicas_on_new_data(applications, whole)):
         yield f"These pods stay on PVCs that were made after the deletion, beside the others: {listed(left)}."
     placements = Placements(applications.snapshot, policy)
