@@ -48,8 +48,8 @@ READS = (kinds.CLAIM, kinds.VOLUME, *USER_KINDS)
 TIME_TO_OBJECT = timedelta(days=1)
 HAS_COPY = Reason(
     "disk-shared",
-    "Another cluster has a PV on the same disk, and would lose its data too. Keep this PV in quarantine "
-    "until no other PV names the disk.",
+    "Another cluster has a PV on the same disk, and would lose its data too. Keep this PV on Retain until "
+    "no other PV names the disk. If that cluster no longer exists, remove it from the fleet.",
 )
 
 

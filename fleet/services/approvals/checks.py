@@ -17,6 +17,7 @@ from reconciler.model.reasons import MaybeReason, Reason
 from reconciler.planner.claims.protection import Cover
 from reconciler.planner.plan import Change
 from reconciler.planner.purge_decision import HAS_COPY, TIME_TO_OBJECT, wipes_disk
+from reconciler.steps import ReturnPolicy
 
 
 @dataclass
@@ -130,7 +131,11 @@ def protected_elsewhere(case: Case) -> Iterator[Reason]:
 
 
 def wipes_another_clusters_disk(case: Case) -> list[Reason]:
-    wiped = [step.target.uid for step in case.plan.detail.steps if wipes_disk(step)]
+    """Refuse to wipe a disk that another cluster uses, or to leave it to be wiped with its PVC."""
+    detail = case.plan.detail
+    wiped = [step.target.uid for step in detail.steps if wipes_disk(step)]
+    if all(isinstance(step, ReturnPolicy) for step in detail.steps):
+        wiped += [ref.uid for ref in detail.objects(Change.VOLUME_UNPROTECTED)]
     return [HAS_COPY] if shared_disks.used_elsewhere(case.plan.cluster, wiped) else []
 
 

@@ -7,6 +7,7 @@ import pytest
 from fleet.models import Cluster, Plan
 from fleet.services.admin import scopes
 from fleet.services.approvals import gate, purging
+from fleet.services.plans import proposals
 from tests import builders as b
 from tests.fleet.staging import proven
 
@@ -59,4 +60,15 @@ def test_a_person_may_not_purge_it_either(stage, other_cluster, original, admin)
     plan = Plan.objects.get(cluster=stage.cluster, state="proposed")
     assert gate.obstacles(admin, plan) == []
     read_elsewhere(stage, other_cluster, original)
+    assert [reason.code for reason in gate.obstacles(admin, plan)] == ["disk-shared"]
+
+
+def test_nor_may_a_bound_one_get_its_delete_policy_back(stage, other_cluster, admin):
+    claim = b.claim("data")
+    volume = b.retained(claim, released=False)
+    volume["spec"]["csi"]["volumeHandle"] = "vol-1"
+    stage.holds(claim, volume, b.pod(claims=["data"]))
+    plan = proposals.propose_fix(admin, stage.finding("pv-data", "retained-volume"), "restore-policy")
+    assert gate.obstacles(admin, plan) == []
+    read_elsewhere(stage, other_cluster, volume)
     assert [reason.code for reason in gate.obstacles(admin, plan)] == ["disk-shared"]
