@@ -7,6 +7,7 @@ import msgspec
 
 from reconciler.model.meta import Meta, Object, Ref, Requirement, Timestamp, Wire, plausible
 from reconciler.model.quantity import Quantity, whole
+from reconciler.model.restoring import RESTORING_ANNOTATION
 from reconciler.model.volume_sources import VolumeSources
 
 RETENTION_ANNOTATION = "fleetkeeper.io/quarantine"
@@ -306,7 +307,15 @@ class Volume(Object, frozen=True):
             return False
         if self.reserved_for:
             return self.claim_namespace == note.claim_metadata.namespace
-        return self.status.phase == "Released" and self.bound_to(note.claim_uid)
+        if self.status.phase != "Released":
+            return False
+        held, saved = self.spec.claim_ref, note.claim_metadata
+        # A restore that was killed may have reserved it for a name, and never learnt that PVC's UID.
+        restoring = RESTORING_ANNOTATION in self.metadata.annotations
+        by_name = (
+            restoring and held is not None and (held.namespace, held.name) == (saved.namespace, saved.name)
+        )
+        return by_name or self.bound_to(note.claim_uid)
 
 
 class AttachmentSource(Wire, frozen=True):

@@ -6,6 +6,7 @@ the builder predicts.
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from reconciler.controllers.ordinals import claims_by_template
 from reconciler.controllers.reach import Reach, under_way
@@ -14,10 +15,13 @@ from reconciler.model.meta import Ref
 from reconciler.model.phrases import count, listed
 from reconciler.model.policy import Policy
 from reconciler.model.quantity import format_bytes
+from reconciler.model.restoring import RESTORING_ANNOTATION
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Awaited, Claim, Volume
+from reconciler.model.storage import RESTORED_ANNOTATION, Awaited, Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.authorship import foreign_note
+from reconciler.planner.claims.chain import Chains
+from reconciler.planner.claims.deleters import possible_deleters
 from reconciler.planner.claims.disks import sharing, unretainable
 from reconciler.planner.claims.marks import marks_against_destroying
 from reconciler.planner.claims.protection import is_ephemeral, protector, retained_needlessly
@@ -183,6 +187,27 @@ class Reasons:
 
     def to_retain(self, claim: Claim, volume: Volume) -> str:
         """Return why the PV must stay on Retain, as a clause, or an empty string."""
+        if RESTORING_ANNOTATION in volume.metadata.annotations:
+            return "its restore has not finished, and must be run again"
+        return self.once_restored(claim, volume)
+
+    def once_restored(self, claim: Claim, volume: Volume) -> str:
+        """Return what `to_retain` will say once no restore is at work on the PV."""
+        reason = self._seen(claim, volume)
+        if (
+            reason
+            or RESTORED_ANNOTATION not in volume.metadata.annotations
+            or volume.former_policy == "Retain"
+        ):
+            return reason
+        sets = self._use.sets_naming(claim.namespace, claim.name)
+        return next(possible_deleters(claim, sets, self._chains.of(claim)), "")
+
+    @cached_property
+    def _chains(self) -> Chains:
+        return Chains(self._snapshot)
+
+    def _seen(self, claim: Claim, volume: Volume) -> str:
         if foreign := foreign_note(self._policy, volume):
             return foreign
         if protection := protector(self._snapshot, self._policy, claim, volume):

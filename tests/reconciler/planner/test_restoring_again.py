@@ -3,8 +3,10 @@
 import pytest
 
 from reconciler import steps as s
+from reconciler.model.policy import Policy
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore.named import Asked, request_named
+from reconciler.planner.requests.restore.plan import narrow
 from tests import builders as b
 from tests.reconciler.planner.test_restoring import (
     DB,
@@ -67,6 +69,19 @@ def test_the_rest_of_a_restore_takes_no_quarantined_pv_for_a_name_that_it_has_fi
     assert [each.volume.name for each in step(plan, s.BindVolumes).restorations] == ["old-wal-db-0"]
 
 
+def test_a_stopped_restore_brings_no_long_lost_pv_into_another_applications_restore():
+    claim, cache = b.claim("data-db-0", age=20 * b.DAY), earlier("cache", since=60)
+    data, wal = (
+        b.retained(claim, released=False, annotations=MARKED),
+        earlier("wal-db-0", since=19 * b.DAY, annotations=MARKED),
+    )
+    snapshot = b.snapshot(b.node(), SHOP, DB, claim, data, wal, b.stored("wal-db-0", age=19 * b.DAY), cache)
+
+    kept, _ = narrow(snapshot, Policy(), request_named(snapshot, Asked("shop")))
+
+    assert {"old-cache", "old-wal-db-0"} & {ref.name for ref in kept.volumes} == {"old-cache"}
+
+
 def test_a_stopped_restore_does_not_outrank_a_later_deletion():
     stale = earlier_db(since=20 * b.DAY, annotations=MARKED)
     real = earlier_db(generation="real", since=120, age=19 * b.DAY)
@@ -118,6 +133,12 @@ def test_a_restore_to_another_place_does_not_go_on_to_an_older_deletion(there, a
         request_named(b.snapshot(SHOP, claim, moved, older), asked)
 
 
+def test_a_pv_that_was_bound_after_its_restore_was_killed_returns_to_quarantine():
+    volume = earlier("data-db-0", annotations=MARKED)
+    volume["spec"]["claimRef"]["uid"] = "made-by-the-set"
+    assert chosen(running(DB, 0, 1), volume) == ["old-data-db-0"]
+
+
 @pytest.mark.parametrize("given", range(5))
 def test_a_deletion_that_is_named_by_another_applications_pv_is_carried_on(given):
     volumes = [reserved(each) if index < given else each for index, each in enumerate(earlier_db())]
@@ -151,3 +172,19 @@ def test_killed_between_the_deletions_of_parked_pvcs_it_takes_both():
     )
 
     assert sorted(ref.name for ref in step(plan, s.AttachClaims).claims) == ["data-web-a", "wal-web-a"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "marks", "offered"),
+    [
+        ({}, DONE, True),
+        ({}, DONE | MARKED, False),
+        ({"elasticsearch.k8s.elastic.co/cluster-name": "logs"}, DONE, False),
+        ({"app.kubernetes.io/instance": "shop"}, DONE, False),
+        ({"app.kubernetes.io/instance": "shop"}, {}, True),
+    ],
+)
+def test_nothing_offers_to_lift_a_retain_that_a_restore_relies_on(labels, marks, offered):
+    claim = b.claim("logs", labels=labels, **NEW)
+    volume = b.retained(claim, released=False, annotations=marks)
+    assert bool(offers("retained-volume", b.node(), SHOP, claim, volume)) == offered

@@ -56,7 +56,13 @@ class AwaitPods(InWaves[steps.AwaitPods]):
     def left_behind(self) -> str | None:
         if self.record.state in ("pending", "done"):
             return None
-        return f"The PVCs are bound to their earlier PVs, but not every pod was seen Ready on them. {AGAIN}"
+        left = f"The PVCs are bound to their earlier PVs, but not every pod was seen Ready on them. {AGAIN}"
+        if self.step.mounted_before:
+            left += (
+                f" If the operator is to make no pod for {listed(self.step.mounted_before)}, first run "
+                f"`kubectl annotate pv NAME {AWAITS_POD_ANNOTATION}-` on each one's PV."
+            )
+        return left
 
     def _nudges(self, snapshot: Snapshot, waiting: list[str]) -> list[Write]:
         """A StatefulSet backs off while a pod's PVC is Terminating, and no change to a PVC wakes it."""
@@ -139,7 +145,7 @@ class FinishRestore(InWaves[steps.FinishRestore]):
 
     def _finishing(self, seat: Seat, *, stays: bool) -> Write:
         claim, volume = seat.require_ours().object, seat.volume.object
-        if not stays and (reason := self.context.reasons_in(claim.namespace).to_retain(claim, volume)):
+        if not stays and (reason := self.context.reasons_in(claim.namespace).once_restored(claim, volume)):
             stays = True
             if reason not in self.memo.reasons:
                 self.memo.reasons.append(reason)
