@@ -1,5 +1,6 @@
 """Judges every object of a change. An object is safe if a model proves it, or no data is below it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
@@ -15,7 +16,7 @@ from reconciler.model.keys import DEFINITION, Key, Type
 from reconciler.model.manifest import COMPARED, HELM_HOOK, Ceiling, ChangeSet, Json, Manifest, Originals
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count
-from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.suspects import may_control
@@ -128,7 +129,10 @@ def _renamed(scene: Scene, changes: list[ObjectChange]) -> Iterator[ObjectChange
 
 def _one_for_each_object(changes: Iterable[ObjectChange]) -> Iterator[ObjectChange]:
     """Several models may have something to say of one object."""
-    for found in grouped(changes, lambda each: [each.title]).values():
+    by_title = defaultdict(list)
+    for change in changes:
+        by_title[change.title].append(change)
+    for found in by_title.values():
         main, *others = sorted(found, key=lambda each: (not each.claims, not each.paths))
         for other in others:
             main = replace(
