@@ -18,6 +18,7 @@ from fleet.services.admin import scopes, spelling
 from fleet.services.approvals import authority, purging
 from fleet.services.core import access, repeats
 from fleet.services.core.errors import Invalid, Refused
+from fleet.services.inventory import watches
 from fleet.services.reports import owner_totals, protection
 from fleet.web.administration.policy_form import WordsField
 from fleet.web.administration.settings import administered
@@ -73,6 +74,7 @@ def show_protection(request: Request, name: str) -> HttpResponse:
         .order_by("-size")[:10],
         "scopes": _scope_rows(request, cluster) if sees_all else [],
         "admission": admission.summary(request.user, cluster) if sees_all else None,
+        "watch": watches.standing(cluster),
         "form": form,
         "sees_all": sees_all,
         "can_manage": access.can(request.user, Role.ADMIN, cluster),

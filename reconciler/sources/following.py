@@ -1,9 +1,8 @@
 """Follows one kind of a cluster without end, by one watch after another."""
 
-import random
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -15,10 +14,6 @@ from reconciler.sources.connection import Connection, Query
 from reconciler.sources.errors import BadReply, ClusterError
 from reconciler.sources.watch import events, has_reached, newest_version
 
-# Under the minute after which many proxies and NATs drop an idle connection, some without a word. The next
-# watch goes over the same connection, and the server sends a bookmark just before each one ends.
-WATCH_SECONDS = (45, 57)
-BRIEF_WATCH_SECONDS = (8, 12)
 # Between the starts of two watches, in case something ends each of them at once.
 LEAST_PAUSE_SECONDS = 0.5
 
@@ -42,14 +37,13 @@ def follow(
     kind: Kind,
     position: Position | None,
     stop: threading.Event,
-    *,
-    brief_until: float = 0,
+    seconds: Callable[[], int],
     **query: Query,
 ) -> Iterator[Progress]:
     """Yield every change after that position, or from now on, and the position whenever a watch opens.
 
     Raises ClusterError when a watch fails. Call it again with the last position, and nothing is missed.
-    Until the `time.monotonic` of `brief_until`, the watches are too short to count as idle.
+    `seconds` gives the length of each watch. The next one goes over the same connection.
     """
     try:
         newest = newest_version(connection, kind, "v1")
@@ -58,9 +52,8 @@ def follow(
             yield Progress(position, unknown_since=since)
         while not stop.is_set():
             began = time.monotonic()
-            seconds = random.randint(*(BRIEF_WATCH_SECONDS if began < brief_until else WATCH_SECONDS))
             try:
-                for event in events(connection, kind, "v1", position.version, seconds, **query):
+                for event in events(connection, kind, "v1", position.version, seconds(), **query):
                     if event is None:
                         yield Progress(position, opened=True)
                     else:

@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
+from kubernetes.utils.keepalive import tcp_keepalive_socket_options
 from urllib3 import exceptions
 
 from reconciler.sources.errors import BadCertificate, BadCredentials, ClusterError, TimedOut, Unreachable
@@ -125,6 +126,8 @@ def open_client(endpoint: Endpoint, key_pair: str) -> Any:
         connection_pool_maxsize=64,
         # It would repeat a DELETE, and follow a redirect with the credentials.
         retries=False,
+        # The probes keep a quiet watch in the tables of NATs and firewalls, and find out if it has died.
+        socket_options=tcp_keepalive_socket_options(idle=20, interval=5, count=4),
     )
     try:
         if configuration.proxy and (login := urllib3.util.parse_url(configuration.proxy).auth):

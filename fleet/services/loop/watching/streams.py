@@ -1,6 +1,7 @@
 """The watches on one cluster. Their threads wait on the network, and leave what they see for a reaction."""
 
 import logging
+import math
 import random
 import threading
 import time
@@ -31,8 +32,13 @@ PATIENT_PAUSE_SECONDS = 120
 FAILURES_OF_A_LONG_OUTAGE = 60
 # A watch that had worked for this long when it broke off was cut by something on the way.
 HEALTHY_SECONDS = 2
-# For this long after a watch has died without a word, the watches are too brief for that to happen.
-BRIEF_FOR_SECONDS = 3600
+# How long a watch lasts. Renewing them is most of what a quiet cluster costs.
+WATCH_SECONDS = (100, 140)
+# After one was cut: under the minute after which many proxies close an idle connection.
+SHORTER_WATCH_SECONDS = (40, 55)
+# After one died without a word, since events then go unseen until its time is up.
+SHORTEST_WATCH_SECONDS = (8, 12)
+SHORTENED_FOR_SECONDS = 3600
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +53,25 @@ class Batch:
     positions: dict[str, Position] = field(default_factory=dict)
     working_since: datetime | None = None
     error: str = ""
+
+
+class _Length:
+    """Chooses how long the watches of one kind last."""
+
+    def __init__(self) -> None:
+        self._cut_at = self._silenced_at = -math.inf
+
+    def seconds(self) -> int:
+        since = time.monotonic() - SHORTENED_FOR_SECONDS
+        if self._silenced_at > since:
+            return random.randint(*SHORTEST_WATCH_SECONDS)
+        return random.randint(*(SHORTER_WATCH_SECONDS if self._cut_at > since else WATCH_SECONDS))
+
+    def broke_off(self, error: Exception) -> None:
+        if isinstance(error, TimedOut):
+            self._silenced_at = time.monotonic()
+        else:
+            self._cut_at = time.monotonic()
 
 
 class Streams:
@@ -86,13 +111,13 @@ class Streams:
             return None if self._reacting or self.stopped.is_set() else dict(self._positions)
 
     def _keep_following(self, kind: Kind) -> None:
-        failures, brief_until = 0, 0.0
+        failures, length = 0, _Length()
         while not self.stopped.is_set():
             began, opened = time.monotonic(), False
             try:
                 connection, at = self._connected(), self._positions.get(kind.key)
                 for progress in follow(
-                    connection, kind, at, self.stopped, brief_until=brief_until, fieldSelector=KINDS[kind]
+                    connection, kind, at, self.stopped, length.seconds, fieldSelector=KINDS[kind]
                 ):
                     if self.stopped.is_set():
                         return
@@ -100,8 +125,8 @@ class Streams:
                     self._advance(kind, progress)
             except Exception as error:
                 failures = 0 if opened and time.monotonic() - began > HEALTHY_SECONDS else failures + 1
-                if opened and isinstance(error, TimedOut):
-                    brief_until = time.monotonic() + BRIEF_FOR_SECONDS
+                if opened:
+                    length.broke_off(error)
                 self._fail(kind, error, failures)
 
     def _connected(self) -> Connection:

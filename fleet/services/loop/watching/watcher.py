@@ -26,8 +26,8 @@ LEASE = Terms(seconds=15, renew_seconds=4)
 TICK_SECONDS = 1.0
 # Of a quiet cluster. Any reaction saves them too.
 SAVE_POSITIONS_SECONDS = 60
-# So that workers which start together share the clusters.
-MOST_TAKEN_IN_A_TICK = 100
+# So that workers which start together share the clusters, and no tick outlasts the lease.
+MOST_TAKEN_IN_A_TICK = 25
 # Each takes three threads and three sockets.
 MOST_CLUSTERS = 1200
 REACTIONS_AT_ONCE = 8

@@ -1,5 +1,7 @@
 """The watch goes on after whatever breaks it, and says so where it has lost events."""
 
+import re
+
 import pytest
 from django.urls import reverse
 from django.utils import timezone
@@ -9,12 +11,17 @@ from fleet.models import Watch
 from fleet.services.loop.watching import streams
 from fleet.templatetags.ui import exact
 from reconciler.model import kinds
-from reconciler.sources import following
 from tests.lab.control_plane import start_lab
 from tests.lab.proxy import ALWAYS, cut_when_idle, fail, gone
 from tests.lab.waiting import eventually
 
 CLAIMS = r"/persistentvolumeclaims\?.*watch="
+LASTING = CLAIMS + r".*timeoutSeconds=(\d+)"
+
+
+def lengths(proxy):
+    """The seconds that each watch on PVCs has asked for."""
+    return [int(found[1]) for each in list(proxy.requests) if (found := re.search(LASTING, each.path))]
 
 
 def page(watched, signed_in, admin):
@@ -70,18 +77,19 @@ def test_a_proxy_that_closes_idle_connections_costs_no_event(lab, watched, proxy
         watched.wait_for_retain(claim := lab.bound_claim(watched.namespace, name))
         lab.delete(claim)
         watched.wait_for_departure(claim)
+    first, *later = lengths(proxy)
+    assert first > 60 > max(later)
     assert watched.standing.gaps == []
 
 
 @pytest.mark.slow
 def test_one_that_drops_them_without_a_word_gets_briefer_watches(lab, watched, proxy, monkeypatch):
-    monkeypatch.setattr(following, "WATCH_SECONDS", (5, 5))
-    monkeypatch.setattr(following, "BRIEF_WATCH_SECONDS", (1, 1))
+    monkeypatch.setattr(streams, "WATCH_SECONDS", (5, 5))
+    monkeypatch.setattr(streams, "SHORTEST_WATCH_SECONDS", (1, 1))
     watched.register(proxy.kubeconfig)
     proxy.on("GET", CLAIMS, cut_when_idle(2, silently=True), times=ALWAYS)
     watched.start()
-    brief = "/persistentvolumeclaims?", "timeoutSeconds=1"
-    eventually(lambda: any(all(word in each.path for word in brief) for each in list(proxy.requests)))
+    eventually(lambda: 1 in lengths(proxy))
     watched.wait_for_retain(lab.bound_claim(watched.namespace, "data"))
     assert watched.standing.gaps == []
 
