@@ -21,7 +21,7 @@ class CloneSet(ClusterObject):
         KEEPS = "keeps", "Keeps PVCs"
         NO_PVCS = "no-pvcs", "No PVCs to lose"
 
-    LOSING = (NextUpdate.DELETES, NextUpdate.MAY_DELETE)
+    LOSING: tuple[str, ...] = (NextUpdate.DELETES, NextUpdate.MAY_DELETE)
 
     workload = models.OneToOneField("Workload", models.CASCADE, primary_key=True, related_name="+")
 

@@ -139,7 +139,8 @@ def _bound_groups(rows: Rows) -> list[_Group]:
 
 
 def _exposures(groups: list[_Group], clusters: Iterable[Cluster]) -> list[Exposure]:
-    by_id, found = {cluster.pk: cluster for cluster in clusters}, {}
+    by_id = {cluster.pk: cluster for cluster in clusters}
+    found: dict[tuple[int, str], Exposure] = {}
     for pk, namespace, cover, volumes, size in groups:
         if cover in PARTS["exposed"] and (cluster := by_id.get(pk)):
             exposure = found.setdefault((pk, namespace), Exposure(cluster.name, namespace))

@@ -32,7 +32,8 @@ class Anatomy(NamedTuple):
 def anatomy_of(snapshot: Snapshot, chains: Chains, subject: Workload | CustomResource) -> Anatomy:
     key = Key.of(subject)
     family, seen = [subject.uid] if subject.uid else [], {subject.uid}
-    workloads, pods = [], []
+    workloads: list[Workload] = []
+    pods: list[Pod] = []
     for uid in family:
         for each in snapshot.dependents(uid):
             if each.uid and each.uid not in seen:
