@@ -62,4 +62,4 @@ def seen_through(server: Server, cluster: Row, scope: Row) -> bool:
         if globs.matches(each["namespace"], scope["namespaces"]):
             note(f"Not protected: {each['namespace']}/{each['claim_name']}. {each['reason']} {each['fix']}")
     say("The server goes on to protect later PVs there.")
-    return found["left_out"].keys().isdisjoint(UNKEPT)
+    return set(UNKEPT).isdisjoint(found["left_out"])
