@@ -446,4 +446,4 @@ def test_the_wait_for_an_operators_pod_outlasts_a_kill(lab, namespace, connectio
     progress = apply(connection, propose(connection, restoring(connection, namespace)), hurry=1000)
 
     assert application.volumes() == application.earlier
-    assert (progress.state, "No pod mounts pg-1" in progress.message) == ("failed", True)
+    assert (progress.state, "No pod mounts pg-1" in progress.message) == ("stale", True)
