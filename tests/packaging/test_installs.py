@@ -104,8 +104,10 @@ def test_an_install_serves_the_dashboard_scans_connects_and_fixes(program, lab, 
         failed = []
         page.on("response", lambda reply: reply.status >= 400 and failed.append(reply.url))
         page.goto(eventually(lambda: re.search(r"http://\S+", product.output()))[0])
+        # `up` moves a browser to a host name of its own, where its session is.
+        site = product.url.replace("127.0.0.1", "fleetkeeper.localhost")
         for path in ("/", "/api/docs/"):
-            assert page.goto(product.url + path).url == product.url + path
+            assert page.goto(site + path).url == site + path
             assert page.evaluate(
                 "[...document.styleSheets].some(sheet => sheet.href && sheet.cssRules.length)"
             )
