@@ -47,7 +47,7 @@ def show_savings(request: Request) -> HttpResponseBase:
             )
         freed = reports.in_period(request.user, report).order_by("noticed_at", "pk")
         freed = repeats.volumes_once(filterset.filter_queryset(freed))
-        columns = {**VOLUME_COLUMNS, "monthly_cost": exports.monthly_costs(request.user)}
+        columns: exports.Columns = {**VOLUME_COLUMNS, "monthly_cost": exports.monthly_costs(request.user)}
         return exports.as_csv("freed-volumes", SavingsFilter(request.GET, freed), columns)
     context = coverage.list_context(request.user, request.GET.get("cluster", "")) | {"form": form}
     if form.is_valid():
