@@ -74,11 +74,13 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Intent
     source = _source(snapshot, request)
     by_uid = {each.volume.uid: each for each in source.earlier}
     chosen = [by_uid[ref.uid] for ref in request.volumes if ref.uid in by_uid]
-    # A plan that stopped near its end has finished with some of them.
+    # A plan that stopped near its end has finished with some of them. None is excused if the rest would
+    # change namespace: the roles go by the first PV's namespace, which the rest may have left since.
+    stays = not request.namespace or request.namespace == source.namespace
     lacking = (ref for ref in request.volumes if ref.uid not in by_uid)
     for ref in lacking:
         volume = snapshot.volumes.get(ref.name)
-        if not (chosen and volume and was_restored(volume) and snapshot.claim_of(volume)):
+        if not (chosen and stays and volume and was_restored(volume) and snapshot.claim_of(volume)):
             raise _not_restorable(snapshot, ref)
     for refusal in one_for_each_name(chosen).refused.values():
         raise Refusal("name-taken", "Two PVs of one PVC name cannot go into one plan.", refusal.reasons[0])
@@ -108,15 +110,10 @@ def plan_for(source: Applications, policy: Policy, request: Restore, chosen: lis
     )
 
 
-def source_namespace(snapshot: Snapshot, request: Restore) -> str:
-    """Return the namespace whose data the request would restore now. Its PVs may have moved since."""
+def _source(snapshot: Snapshot, request: Restore) -> Applications:
     volumes = filter(None, (snapshot.volumes.get(ref.name) for ref in request.volumes))
     found = next(filter(None, (earlier_of(snapshot, volume) for volume in volumes)), None)
-    return found.saved.namespace if found else ""
-
-
-def _source(snapshot: Snapshot, request: Restore) -> Applications:
-    return applications_in(snapshot, source_namespace(snapshot, request))
+    return applications_in(snapshot, found.saved.namespace if found else "")
 
 
 def _destination(source: Applications, request: Restore) -> Applications:

@@ -4,7 +4,7 @@ import pytest
 
 from fleet.models import Finding, Grant, Plan, QuarantinedVolume, Role, SeenInterest
 from fleet.services.approvals import decisions
-from fleet.services.core.errors import Denied
+from fleet.services.core.errors import Denied, Refused
 from fleet.services.plans import proposals, restores
 from tests import builders as b
 from tests.fleet import staging
@@ -55,3 +55,19 @@ def test_the_findings_of_one_application_share_one_plan(stage, operator):
     outcomes = proposals.propose_many(operator, [(each, "replace") for each in findings])
 
     assert [each.plan for each in outcomes] == [Plan.objects.get(action="replace")] * 4
+
+
+def test_planned_again_it_takes_no_pv_that_has_moved_to_a_third_namespace(stage, make_user):
+    namespaces = [*NAMESPACES, b.manifest("v1", "Namespace", "bank", namespace="")]
+    bo = make_user("bo", Role.APPROVER, stage.cluster, "shop")
+    Grant.objects.create(user=bo, role=Role.APPROVER, cluster=stage.cluster, namespace="billing")
+    stage.holds(namespaces, b.retained(b.claim("a")), b.retained(b.claim("z")))
+    earlier = restores.propose_restores(bo, list(QuarantinedVolume.objects.all()), namespace="billing")[
+        0
+    ].plan
+    back, marks = b.claim("a", uid="again"), {"fleetkeeper.io/restored-by": "9"}
+    moved = b.retained(b.claim("z", namespace="bank"), annotations=marks)
+    stage.holds(namespaces, back, b.volume(back, annotations=marks), moved)
+
+    with pytest.raises(Refused, match="not in quarantine"):
+        proposals.propose_again(bo, earlier)
