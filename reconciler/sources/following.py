@@ -12,7 +12,7 @@ from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.errors import BadReply, ClusterError
-from reconciler.sources.watch import events, has_reached, newest_version
+from reconciler.sources.watch import can_resume, events, newest_version
 
 # Between the starts of two watches, in case something ends each of them at once.
 LEAST_PAUSE_SECONDS = 0.5
@@ -47,7 +47,7 @@ def follow(
     """
     try:
         newest = newest_version(connection, kind, "v1")
-        if position is None or not _can_resume(position.version, newest):
+        if position is None or not can_resume(position.version, newest):
             since, position = position and position.heard_at, Position(newest, datetime.now(UTC))
             yield Progress(position, unknown_since=since)
         while not stop.is_set():
@@ -68,8 +68,3 @@ def follow(
             stop.wait(began + LEAST_PAUSE_SECONDS - time.monotonic())
     except (Undecodable, *MALFORMED) as error:
         raise BadReply(f"a watch of {kind.key} could not be decoded: {error}") from None
-
-
-def _can_resume(version: str, newest: str) -> bool:
-    """After etcd is restored from a backup, a watch from a version of before would stay silent."""
-    return bool(version) and (version == newest or not has_reached(version, newest))

@@ -121,18 +121,21 @@ def _replay(
     connection: Connection, kind: Kind, version: str, expected: Collection[str]
 ) -> list[Object] | None:
     deleted: list[Object] = []
-    for _ in range(MOST_REPLAYS):
-        try:
+    try:
+        if not can_resume(version, newest_version(connection, kind, "v1")):
+            return None
+        for _ in range(MOST_REPLAYS):
             changes = _follow(connection, Cursor(kind, "v1", version))
-        except (_MustList, Undecodable, *MALFORMED):
-            return None
-        except ClusterError as error:
-            if error.passing:
-                raise
-            return None
-        deleted, version = [*deleted, *changes.deleted_claims, *changes.departed], changes.resource_version
-        if {each.uid for each in deleted}.issuperset(expected):
-            break
+            deleted += [*changes.deleted_claims, *changes.departed]
+            version = changes.resource_version
+            if {each.uid for each in deleted}.issuperset(expected):
+                break
+    except (_MustList, Undecodable, *MALFORMED):
+        return None
+    except ClusterError as error:
+        if error.passing:
+            raise
+        return None
     return deleted
 
 
@@ -206,7 +209,7 @@ def _follow(connection: Connection, cursor: Cursor) -> _Changes:
             return changes
         # A busy kind never falls silent, so follow it only as far as the cluster has come by now.
         goal = goal or newest_version(connection, cursor.kind, cursor.api_version)
-        if has_reached(changes.resource_version, goal):
+        if _has_reached(changes.resource_version, goal):
             return changes
     raise _MustList
 
@@ -261,6 +264,11 @@ def newest_version(connection: Connection, kind: Kind, api_version: str) -> str:
     return decode_page(kind, api_version, body)[1].resource_version
 
 
-def has_reached(version: str, goal: str) -> bool:
+def can_resume(version: str, newest: str) -> bool:
+    """After etcd is restored from a backup, a watch from a version of before would stay silent."""
+    return bool(version) and (version == newest or not _has_reached(version, newest))
+
+
+def _has_reached(version: str, goal: str) -> bool:
     """Versions are numbers wherever etcd or its like stores them. Others cannot be compared."""
     return version.isdecimal() and goal.isdecimal() and (len(version), version) >= (len(goal), goal)

@@ -24,7 +24,7 @@ from reconciler.executor.notes import Binding, Due, renewing, writes_due
 from reconciler.executor.pacing import NoteWrite, Outcome, Prepare, write_notes
 from reconciler.executor.progress import Entry
 from reconciler.model import kinds
-from reconciler.model.history import Gap, Position
+from reconciler.model.history import Gap
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims.protection import Cover
@@ -73,8 +73,7 @@ def at_once(cluster: Cluster, bindings: Sequence[Binding], lease: Lease) -> bool
 def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     policy, now = cluster.policy, snapshot.cluster_time(timezone.now())
     unclaimed = without_claims(snapshot, policy)
-    # Before the history, which then reaches at least this far.
-    watched_to = watches.after_read(cluster)[kinds.CLAIM.key]
+    watches.after_read(cluster)
     history = _history(cluster, unclaimed)
     # First of all, so that the signs of interest in this read are stored even if nothing can be written.
     amendments = _amendments(cluster, snapshot, unclaimed, history)
@@ -91,9 +90,11 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
         pending = TrackedVolume.objects.filter(cluster=cluster, uid__in=batch, cover=Cover.PENDING)
         pending.update(cover=Cover.PROTECTED)
     lifted = turn.write(lifts, lifting(snapshot, policy, now))
-    if (whole := _up_to_now(cluster, unclaimed, history, watched_to)) != history:
+    if (whole := _up_to_now(cluster, unclaimed, history)) is None:
+        amendments = []
+    elif whole != history:
         amendments = _amendments(cluster, snapshot, unclaimed, whole)
-    cluster.history_lags = False
+    cluster.history_lags = whole is None
     amended = turn.write(amendments, amending(policy))
     outcomes = (renewed, lifted, amended)
     if any(each.cut_short and each.written for each in outcomes):
@@ -120,11 +121,12 @@ def _history(cluster: Cluster, unclaimed: _Unclaimed) -> list[Claim | Gap]:
 
 
 def _up_to_now(
-    cluster: Cluster, unclaimed: _Unclaimed, history: list[Claim | Gap], watched_to: Position
-) -> list[Claim | Gap]:
+    cluster: Cluster, unclaimed: _Unclaimed, history: list[Claim | Gap]
+) -> list[Claim | Gap] | None:
     """Return the history with what the watch has yet to store, if that may tell us anything.
 
     The watch runs beside the reads, and may be behind or dead. So its silence is never taken for proof.
+    If nothing can be replayed while the watch works, this returns None, and a later read tries again.
     """
     seen = {each.uid for each in history if isinstance(each, Claim)}
     awaited = {note.claim_uid for _, note in unclaimed if not note.last_state} - seen
@@ -132,11 +134,12 @@ def _up_to_now(
     unwanted = any(not note.interest for _, note in unclaimed)
     if not awaited and not (unwanted and StandingPurge.objects.filter(cluster=cluster).exists()):
         return history
-    deleted = None
-    if watched_to.version:
-        with connections.reaching(cluster) as connection:
-            deleted = claims_deleted_since(connection, watched_to.version, awaited)
+    watched_to = watches.after_read(cluster)[kinds.CLAIM.key]
+    with connections.reaching(cluster) as connection:
+        deleted = claims_deleted_since(connection, watched_to.version, awaited)
     if deleted is None:
+        if (watch := watches.standing(cluster)) and watch.working_since:
+            return None
         return [*_history(cluster, unclaimed), Gap(watched_to.heard_at, timezone.now())]
     departures.store(cluster, deleted)
     return _history(cluster, unclaimed)
@@ -161,8 +164,8 @@ class _Turn:
 
     def renew(self, snapshot: Snapshot, bindings: Sequence[Binding]) -> Outcome:
         cluster = self._cluster
-        # Something has set these back twice, and would do so for ever.
-        given_up = TrackedVolume.objects.filter(cluster=cluster, cover=Cover.UNDONE)
+        # Something would set these back for ever. The watch's snapshot does not show an operator that does.
+        given_up = TrackedVolume.objects.filter(cluster=cluster, cover__in=(Cover.UNDONE, Cover.CONTESTED))
         skipped = set(given_up.values_list("name", flat=True)) if bindings else set()
         locks = ObjectLock.objects.filter(identity=cluster.identity, held=True)
         prepare = renewing(snapshot, cluster.policy, lambda: set(locks.values_list("uid", flat=True)))

@@ -1,15 +1,16 @@
 """A PV that lacks a proof waits for a person, and says why. On the real control plane."""
 
 import json
+from datetime import timedelta
 
 from django.utils import timezone
 
-from fleet.models import Plan, SeenInterest
+from fleet.models import Plan, SeenInterest, Watch
 from fleet.services.admin import clusters
 from fleet.services.approvals import authority, freezing, standing
 from fleet.services.core import connections
 from fleet.services.inventory import departures
-from fleet.services.loop import reconcile
+from fleet.services.loop import keeping, reconcile
 from fleet.services.plans import proposals
 from reconciler.model.history import Gap
 from reconciler.model.storage import RETENTION_ANNOTATION
@@ -130,3 +131,24 @@ def test_nothing_is_approved_while_the_history_cannot_be_brought_up_to_the_read(
         world.read(by_list=True)
         world.work()
     assert claim["spec"]["volumeName"] in world.destroyed()
+
+
+def test_a_position_from_before_etcd_was_restored_proves_nothing(world):
+    claim = deleted(world)
+    world.read(by_list=True)
+    watch = Watch.objects.get()
+    watch.positions["persistentvolumeclaims"]["version"] = str(10**12)
+    watch.save()
+    assert "may have come and gone" in waits_for_a_person(world, claim)
+
+
+def test_a_failed_replay_beside_a_working_watch_only_delays_the_purge(world, monkeypatch):
+    claim = deleted(world)
+    Watch.objects.update(lease_until=timezone.now() + timedelta(hours=1), working_since=timezone.now())
+    with monkeypatch.context() as patch:
+        patch.setattr(keeping, "claims_deleted_since", lambda *_: None)
+        world.read(by_list=True)
+    assert (world.note(claim).last_state, world.note(claim).interest) == ("", ())
+    for _ in range(2):
+        world.read(by_list=True)
+    assert Plan.objects.filter(unattended=True).count() == 1

@@ -33,12 +33,12 @@ def react(lease: Lease, identity: str, batch: Batch) -> None:
         departures.store(cluster, [each for each in gone if isinstance(each, Claim | Volume)])
         if kinds.CLAIM in batch.gaps:
             departures.store_gap(cluster, Gap(*batch.gaps[kinds.CLAIM]))
-        _save(lease, batch)
     try:
         bindings = _to_look_at(cluster.policy, batch.changes) if cluster.allow_writes else []
         urgent = bool(bindings) and not keeping.at_once(cluster, bindings, lease)
     except Exception:
         schedule.read_after_rest(cluster, URGENT_REST)
+        _save(lease, batch)
         raise
     # After the writes, since a read in progress has the cluster's row locked while it stores.
     urgent = urgent or any(map(_is_urgent, batch.changes)) or _ends_a_namespace(cluster, batch.changes)
@@ -46,6 +46,8 @@ def react(lease: Lease, identity: str, batch: Batch) -> None:
         schedule.read_after_rest(cluster, URGENT_REST)
     elif any(isinstance(each.item, Claim | Volume) for each in batch.changes):
         schedule.read_after_rest(cluster, ORDINARY_REST)
+    # Last, so that if this worker dies first, the next one gets these events again.
+    _save(lease, batch)
 
 
 def _save(lease: Lease, batch: Batch) -> None:

@@ -1,9 +1,12 @@
 """What the watch does about PVs and PVCs that no read shows."""
 
+import threading
+
 import pytest
 
 from fleet.models import AuditEntry, Loss, QuarantinedVolume, TrackedVolume
 from fleet.services.approvals import freezing
+from fleet.services.loop import keeping
 from reconciler.model.decode import decode_object
 from tests.lab.objects import name_of, phase_of
 from tests.lab.proxy import ALWAYS, gone
@@ -42,6 +45,37 @@ def test_a_freeze_stops_its_writes(lab, watched, proxy):
     watched.stop()
     assert decode_object(lab.volume_of(claim)).policy == "Delete"
     assert proxy.user.writes() == []
+
+
+def test_a_pv_whose_operator_undoes_retain_is_left_alone(lab, watched, proxy):
+    watched.register(proxy.kubeconfig)
+    freezing.freeze(None)
+    contested = lab.bound_claim(watched.namespace, "contested")
+    watched.read()
+    TrackedVolume.objects.filter(namespace=watched.namespace).update(cover="contested")
+    freezing.unfreeze(None)
+    watched.start()
+    watched.wait_for_retain(lab.bound_claim(watched.namespace, "later"))
+    watched.stop()
+    assert decode_object(lab.volume_of(contested)).policy == "Delete"
+
+
+def test_a_worker_that_dies_before_its_write_leaves_the_event_to_the_next(lab, watched, proxy, monkeypatch):
+    def die(*_):
+        died.set()
+        # No handler takes this, as none would run in a killed process.
+        raise SystemExit
+
+    died = threading.Event()
+    watched.register(proxy.kubeconfig)
+    claim = lab.bound_claim(watched.namespace, "data")
+    with monkeypatch.context() as patch:
+        patch.setattr(keeping, "at_once", die)
+        watched.start(working=False)
+        assert died.wait(90)
+        watched.stop()
+    watched.start()
+    watched.wait_for_retain(claim)
 
 
 def test_on_a_read_only_cluster_each_pv_that_came_and_went_is_one_loss(lab, watched, proxy):
