@@ -59,17 +59,19 @@ def amendments_due(
     `history` has the deletions of all PVCs of those names, and its gaps, in order. A deletion that is not in
     it was missed. `recorded` has the interest that only the database knows, by the PV's UID.
     """
-    deleted = [(index, each) for index, each in enumerate(history) if isinstance(each, Claim)]
+    place = {each.uid: index for index, each in enumerate(history) if isinstance(each, Claim)}
     gaps = [(index, each) for index, each in enumerate(history) if isinstance(each, Gap)]
-    by_name, signs = grouped(deleted, lambda each: [(each[1].namespace, each[1].name)]), Signs(snapshot)
+    deleted = (each for each in history if isinstance(each, Claim))
+    by_name, signs = grouped(deleted, lambda claim: [(claim.namespace, claim.name)]), Signs(snapshot)
     for volume, note in volumes:
         former = note.former_claim
         namesakes = by_name.get((former.namespace, former.name), [])
-        went, last = next((each for each in namesakes if each[1].uid == former.uid), (-1, None))
+        last = next((claim for claim in namesakes if claim.uid == former.uid), None)
+        went = place[last.uid] if last else -1
         interest = []
         # Until the history has this PVC's deletion, all that it has came earlier.
         if last or note.last_state:
-            interest += [name_reused(former.name, now) for index, _ in namesakes if index > went]
+            interest += [name_reused(former.name, now) for each in namesakes if place[each.uid] > went]
         if last or note.last_state == "seen":
             interest += [unseen_during(gap, former.name, now) for index, gap in gaps if index > went]
         # A PV that is still Bound may have a PVC that was made after the PVCs were read.

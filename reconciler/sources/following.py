@@ -48,7 +48,8 @@ def follow(
     try:
         newest = newest_version(connection, kind, "v1")
         if position is None or not can_resume(position.version, newest):
-            since, position = position and position.heard_at, Position(newest, datetime.now(UTC))
+            since = position.heard_at if position else None
+            position = Position(newest, datetime.now(UTC))
             yield Progress(position, unknown_since=since)
         while not stop.is_set():
             began = time.monotonic()
