@@ -22,6 +22,8 @@ MODULES = (
     "restore",
     "rollout",
     "protect",
+    "watch",
+    "watch_cost",
     "scan",
     "check",
     "reconcile",

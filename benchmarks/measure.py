@@ -85,6 +85,13 @@ def raw_read(lab):
     return time.perf_counter() - started, size
 
 
+def watch_volumes(lab):
+    """An open reply with a line for each change to a PV from now on."""
+    path = lab.path("PersistentVolume")
+    version = lab.request("GET", path, limit=1)["metadata"]["resourceVersion"]
+    return lab.open("GET", path, stream=True, watch="true", resourceVersion=version)
+
+
 # A child starts with its parent's peak memory, so a small process in between takes the figures.
 _LAUNCHER = """
 import json, resource, subprocess, sys, time

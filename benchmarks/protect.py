@@ -1,17 +1,20 @@
-"""Protecting 5,000 PVs with the product's own processes: the pace, a plan meanwhile, and later writes."""
+"""Protecting 5,000 PVs with the product's own processes: against a bare script, and with a plan."""
 
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import manifests
-from benchmarks.measure import Row
+from benchmarks.measure import Row, watch_volumes
 from benchmarks.seed import WRITERS
+from reconciler.model.storage import RETENTION_ANNOTATION
 from tests.lab import manifests as m
 from tests.lab.control_plane import start_lab
 from tests.lab.product import add_cluster, start_product
 from tests.lab.waiting import eventually
 
 FULL_VOLUMES = 5000
+SCRIPT_THREADS = 16
 
 
 def run(bench):
@@ -26,24 +29,27 @@ def run(bench):
         def protected():
             return admin.get("clusters/lab/protection/")["covers"]["protected"]["volumes"]
 
-        alone, started = plan_seconds(admin, "before"), time.monotonic()
-        admin.patch("clusters/lab/", {"policy": {"protect": [{"namespaces": ["team-*"]}]}})
-        eventually(protected, 600, interval=0.5)
-        beside, left = plan_seconds(admin, "during"), count - protected()
-        eventually(lambda: protected() == count, 3600, interval=1)
-        seconds = time.monotonic() - started
+        alone = plan_seconds(admin, "before")
+        with timing_writes(lab, count) as times:
+            started = time.monotonic()
+            admin.patch("clusters/lab/", {"policy": {"protect": [{"namespaces": ["team-*"]}]}})
+            eventually(lambda: times, 600)
+            beside, left = plan_seconds(admin, "during"), count - len(times)
+        seconds = times[-1] - started
+        eventually(lambda: protected() == count, 600, interval=1)
 
         written = len(user.writes())
         for _ in range(3):
             last = admin.get("clusters/lab/")["last_read_at"]
             eventually(lambda last=last: admin.get("clusters/lab/")["last_read_at"] != last, 600, interval=1)
         later = len(user.writes()) - written
-    rate = count / seconds
+        product.stop()
+        bare = script_seconds(lab, user)
     yield Row(
-        f"Protecting {count:,} PVs",
-        f"{seconds:.0f} s, {rate:.1f} a second",
-        "at most 20 a second",
-        rate <= 20,
+        f"Protecting {count:,} PVs, from saving the scope",
+        f"{seconds:.1f} s, {seconds / bare:.1f} times a bare script's {bare:.1f} s",
+        "at most 3 times",
+        seconds <= 3 * bare,
     )
     yield Row(
         "A plan meanwhile, from proposal to end",
@@ -64,6 +70,43 @@ def seed(lab, count):
         lab.create(m.cloneset("plans", name, 0, claim_templates=(), status={"observedGeneration": 1}))
     with ThreadPoolExecutor(WRITERS) as pool:
         list(pool.map(stored, range(count)))
+
+
+@contextlib.contextmanager
+def timing_writes(lab, count):
+    """Yields a list that gains the time of each change to a PV, and waits until there are that many."""
+
+    def observe():
+        for chunk in reply.stream(decode_content=True):
+            times.extend([time.monotonic()] * chunk.count(b"\n"))
+            if len(times) >= count:
+                break
+        reply.close()
+
+    reply, times = watch_volumes(lab), []
+    with ThreadPoolExecutor(1) as pool:
+        observing = pool.submit(observe)
+        yield times
+        observing.result()
+    assert len(times) == count
+
+
+def script_seconds(lab, user):
+    """One patch for each PV, as large as Fleetkeeper's, with no read, dry run or record."""
+
+    def patch(volume):
+        note = volume["metadata"]["annotations"][RETENTION_ANNOTATION]
+        change = {
+            "metadata": {"annotations": {RETENTION_ANNOTATION: f"{note} "}},
+            "spec": {"persistentVolumeReclaimPolicy": "Retain"},
+        }
+        user.api.open("PATCH", lab.path_of(volume), change)
+
+    volumes = lab.list("PersistentVolume")
+    with timing_writes(lab, len(volumes)), ThreadPoolExecutor(SCRIPT_THREADS) as pool:
+        started = time.monotonic()
+        list(pool.map(patch, volumes))
+        return time.monotonic() - started
 
 
 def plan_seconds(admin, name):
