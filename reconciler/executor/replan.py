@@ -34,7 +34,7 @@ def read_for(
     """One read for them all, and a confined one if that covers each. Otherwise it is narrowed to their
     namespace, if they have but one, for the kinds that allow it.
 
-    `outlines` are the deleted PVs that a restore can make again. They help to find the namespace, and the
+    `outlines` are those of the deleted PVs in quarantine. They help to find the namespace, and the
     caller adds them to the snapshot.
     """
     targets, needs = [each.target for each in requests], list(map(confined_reads, requests))

@@ -2,7 +2,7 @@
 
 A server keeps the last state of such a PV, its *outline*. A restore plans on a snapshot with the outlines
 added, so it chooses and groups them as it does any PV in quarantine. Its first step makes the objects again.
-Nothing but a restore and the list of the quarantine sees an outline.
+Every other plan is shown the outlines too, so that none wipes a directory that holds one's data.
 """
 
 from collections.abc import Iterable

@@ -12,7 +12,6 @@ from reconciler.planner.catalog import RULES, names_of, traits_of
 from reconciler.planner.claims.surroundings import stands_alone
 from reconciler.planner.claims.use import SET_KINDS
 from reconciler.planner.request import FixFinding, Purge, Request, Restore, Scale, Tidy, Unfence
-from reconciler.planner.rules import data_in_quarantine
 from reconciler.steps.base import collecting
 
 _NAMESPACED = frozenset(kind for kind in kinds.KNOWN if kind.namespaced)
@@ -26,11 +25,6 @@ def pod_scope(request: Request, volumes: Mapping[str, Volume]) -> str:
     if isinstance(request, Restore) and request.namespace:
         places.add(request.namespace)
     return places.pop() if len(places) == 1 else ALL_NAMESPACES
-
-
-def is_restore(request: Request) -> bool:
-    """Return whether the request restores PVs, and so is planned with the outlines of deleted ones."""
-    return isinstance(request, Restore) or names_of(request)[0] == data_in_quarantine.NAME
 
 
 def local_kinds(request: Request) -> frozenset[Kind]:

@@ -102,7 +102,8 @@ def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
     if isinstance(request, Tidy):
         return
     target = snapshot.by_uid.get(request.target.uid)
-    if target is None or str(target.ref) != str(request.target):
+    only_outline = isinstance(target, Volume) and target.object_deleted and not isinstance(request, Restore)
+    if target is None or only_outline or str(target.ref) != str(request.target):
         raise Refusal("object-gone", f"{request.target} is gone, or has been made again under the same name.")
     namespace = target.claim_namespace if isinstance(target, Volume) else target.namespace
     # Undoing Fleetkeeper's own work stays possible after a namespace is left out.

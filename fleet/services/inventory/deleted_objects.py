@@ -5,28 +5,31 @@
 | A watch saw it go on Retain, with its note             | kept, from then on                             |
 | Nothing saw it go, or it went on another policy        | none: a provisioner may have destroyed it      |
 | A restore has made it again                            | remade, and its row passes to the new PV       |
-| Another PV names just its disk, as one made by hand    | superseded, which is no loss                   |
+| Another PV names just its disk, in any of the clusters | superseded, which is no loss                   |
 | Another PV has its name, or names or wiped its disk    | lost                                           |
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from fleet.models import Cluster
-from fleet.services.inventory import saved_volumes
+from fleet.models import Cluster, VolumeEnd
+from fleet.services.inventory import saved_volumes, shared_disks
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model.deleted_volumes import outline_of
 from reconciler.model.disks import Disks
 from reconciler.model.node import Node
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
-from reconciler.planner.claims.disks import is_discovered
+from reconciler.planner.claims.disks import is_discovered, names_one_disk
+from reconciler.planner.claims.undoing import driver_destroys
 from reconciler.planner.requests.restore.earlier import created
 
 _DELETED = "Its object was deleted, and it cannot be made again:"
+# An end is stamped before the read that found it is committed.
+_LONGEST_READ = timedelta(minutes=10)
 
 
 @dataclass
@@ -60,26 +63,38 @@ def judge(
                 outlines[uid] = outline
                 new.append(outline)
     saved_volumes.store_outlines(cluster, new)
-    return _verdicts(snapshot, outlines, missing, last_states) if outlines else Verdicts()
+    if not outlines:
+        return Verdicts()
+    wiped = _wiped(outlines, missing, last_states, snapshot.all(Node))
+    wiped |= _ended_elsewhere(cluster, [missing[uid] for uid in outlines], now)
+    return _verdicts(snapshot, outlines, wiped, shared_disks.used_elsewhere(cluster, list(outlines)))
 
 
-def _verdicts(
-    snapshot: Snapshot,
-    outlines: dict[str, Volume],
-    missing: Mapping[str, VolumeState],
-    last_states: Mapping[str, Volume],
-) -> Verdicts:
+def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime) -> set[str]:
+    """Return the UIDs of those whose disk has ended in another cluster since this one was last read."""
+    ends = VolumeEnd.objects.filter(noticed_at__gte=(cluster.last_read_at or now) - _LONGEST_READ)
+    ended = set(ends.exclude(cluster=cluster).values_list("disk", "uid"))
+    # Another registration of this cluster records the end of the very same PV.
+    own = {state.uid for state in states}
+    disks = {disk for disk, uid in ended if uid not in own and names_one_disk(disk)}
+    return {state.uid for state in states if state.disk in disks}
+
+
+def _verdicts(snapshot: Snapshot, outlines: dict[str, Volume], wiped: set[str], moved: set[str]) -> Verdicts:
     verdicts, live, nodes = Verdicts(), snapshot.all(Volume), snapshot.all(Node)
-    wiped = _wiped(outlines, missing, last_states, nodes)
     disks, names = Disks([*live, *outlines.values()], nodes), set[str]()
     for uid, outline in sorted(outlines.items(), key=lambda each: created(each[1]), reverse=True):
         namesake = snapshot.volumes.get(outline.name)
         sharers = [each for each in disks.lost_with(outline) if not each.object_deleted]
         if namesake and namesake.stands_for(outline.ref):
             verdicts.remade[uid] = namesake
+        elif driver_destroys(snapshot, outline):
+            verdicts.lost[uid] = f"{_DELETED} its node was deleted, and its driver then destroys the disk."
         elif uid in wiped:
             verdicts.lost[uid] = f"{_DELETED} another PV named its disk, and may have been reclaimed."
-        elif any(_takes_over(each, outline, nodes) for each in filter(None, (namesake, *sharers))):
+        elif uid in moved or any(
+            _takes_over(each, outline, nodes) for each in filter(None, (namesake, *sharers))
+        ):
             verdicts.superseded.add(uid)
         elif sharers:
             verdicts.lost[uid] = f"{_DELETED} another PV names its disk, or a part of it."

@@ -7,7 +7,7 @@ import msgspec
 from django.db.models import Q
 from django.utils import timezone
 
-from fleet.models import AuditEntry, Cluster, Plan, VolumeEnd
+from fleet.models import AuditEntry, Cluster, Plan, TrackedVolume, VolumeEnd
 from fleet.services.core import repeats, rows
 from fleet.services.inventory import losses, saved_volumes
 from fleet.services.inventory.tracker import Event, Kind
@@ -107,6 +107,9 @@ def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
     # The PV of a node that is gone is only a record: removing it frees no disk, and saves no money.
     records = {step.target for step in plan.detail.steps if isinstance(step, DeleteVolume)}
     now = timezone.now()
+    tracked = TrackedVolume.including_gone.filter(cluster=plan.cluster).values_list("uid", "disk")
+    batches = rows.batches([volume.uid for volume in sizes])
+    disks = {uid: disk for batch in batches for uid, disk in tracked.filter(uid__in=batch)}
     savings = [
         VolumeEnd(
             how=How.FREED,
@@ -116,6 +119,7 @@ def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
             owner=plan.owner,
             volume=volume.name,
             uid=volume.uid,
+            disk=disks.get(volume.uid, ""),
             storage_class=plan.destroyed_classes.get(volume.uid, plan.storage_class),
             bytes=rows.number(size),
             last_seen_at=now,

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
-from django.db.models import QuerySet
 
 from fleet.models import Cluster, ObjectLock, Plan, QuarantinedVolume, SavedVolume, TrackedVolume, VolumeEnd
 from fleet.services.core import connections, credentials, database_copies, rows
 from fleet.services.core.errors import Refused
+from fleet.services.inventory import shared_disks
 from reconciler.executor.client import Client
 from reconciler.executor.progress import StepProgress
 from reconciler.model import kinds
@@ -66,12 +66,12 @@ def store_outlines(cluster: Cluster, volumes: Iterable[Volume]) -> None:
 
 def in_quarantine(cluster: Cluster) -> list[Volume]:
     """Return the outlines of the cluster's deleted PVs that a restore can make again."""
-    return [_decode(text) for text in _of_deleted(cluster).values_list("outline", flat=True)]
+    return [_decode(each.outline) for each in _of_deleted(cluster)]
 
 
 def for_plan(plan: Plan) -> list[Saved]:
     """Return the deleted PVs that the plan is to know of: those in quarantine, and those that it has made."""
-    cluster, saved = plan.cluster, list(_of_deleted(plan.cluster))
+    cluster, saved = plan.cluster, _of_deleted(plan.cluster)
     steps = zip(plan.detail.steps, plan.progress.steps, strict=False)
     made = {ref.uid for s, done in steps if isinstance(s, RemakeVolumes) and done.wrote for ref in s.volumes}
     ended = VolumeEnd.objects.filter(cluster=cluster).values("uid")
@@ -80,11 +80,15 @@ def for_plan(plan: Plan) -> list[Saved]:
     return [Saved(_decode(each.outline), _spec_of(each)) for each in saved]
 
 
-def _of_deleted(cluster: Cluster) -> QuerySet[SavedVolume]:
+def _of_deleted(cluster: Cluster) -> list[SavedVolume]:
     deleted = QuarantinedVolume.objects.filter(cluster=cluster).exclude(object_deleted_at=None)
-    found = SavedVolume.objects.filter(cluster=cluster, uid__in=deleted.values("uid"))
+    found = list(SavedVolume.objects.filter(cluster=cluster, uid__in=deleted.values("uid")))
     # A database from a backup does not know which of them have been restored and purged since.
-    return found if found.exists() and cluster.tracked_in == database_copies.current() else found.none()
+    if not found or cluster.tracked_in != database_copies.current():
+        return []
+    # The cluster's next read takes these out of quarantine.
+    moved = shared_disks.used_elsewhere(cluster, [each.uid for each in found])
+    return [each for each in found if each.uid not in moved]
 
 
 def _spec_of(saved: SavedVolume) -> dict[str, Any] | None:

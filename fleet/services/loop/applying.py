@@ -19,7 +19,6 @@ from fleet.services.plans import lifecycle, outcomes
 from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
-from reconciler.planner.coverage import is_restore
 from reconciler.sources.errors import ClusterError
 
 RETRY_SECONDS = 3.0
@@ -101,7 +100,7 @@ def _take_turn(journal: Journal) -> None:
                     raise ClusterError(
                         f"{plan.cluster} is no longer the cluster that this plan was made for."
                     )
-                saved = saved_volumes.for_plan(plan) if is_restore(plan.detail.request) else []
+                saved = saved_volumes.for_plan(plan)
                 progress = advance(
                     connection, plan.detail, plan.cluster.policy, progress, journal, saved_volumes=saved
                 )

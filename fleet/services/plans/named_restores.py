@@ -28,10 +28,10 @@ def propose(
     try:
         chosen = named.request_named(with_outlines(snapshot, saved_volumes.in_quarantine(cluster)), asked)
         read = proposals.read_live(cluster, [chosen])
-        request, refused = narrow(read.for_restores, cluster.policy, chosen)
+        request, refused = narrow(read.snapshot, cluster.policy, chosen)
     except Refusal as refusal:
         raise Refused.like(refusal) from refusal
-    left_out = named.describe_refused(read.for_restores, refused)
+    left_out = named.describe_refused(read.snapshot, refused)
     if request is None:
         raise Refused(next(iter(refused.values())).codes[0], *left_out)
     return proposals.store(proposals.draft(actor, read, request), queued=queued), left_out

@@ -22,11 +22,9 @@ from reconciler.executor.run import read_for
 from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
-from reconciler.model.storage import Volume
 from reconciler.planner import catalog
 from reconciler.planner import plan as planner
 from reconciler.planner import request as requests
-from reconciler.planner.coverage import is_restore
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
 from reconciler.planner.request import FixFinding, Request
@@ -38,16 +36,10 @@ class LiveRead:
     cluster: Cluster
     snapshot: Snapshot
     at: datetime
-    # Of the PVs whose objects were deleted.
-    outlines: Sequence[Volume] = ()
-
-    @cached_property
-    def for_restores(self) -> Snapshot:
-        return with_outlines(self.snapshot, self.outlines)
 
     @cached_property
     def owners(self) -> Directory:
-        return Directory(self.cluster, self.for_restores)
+        return Directory(self.cluster, self.snapshot)
 
     @cached_property
     def objections(self) -> Objections:
@@ -158,8 +150,8 @@ def _purge_request(actor: User | None, volume: QuarantinedVolume) -> Request:
     if volume.object_deleted_at:
         raise Refused(
             "object-gone",
-            f"The object of {volume.ref} was deleted, so no provisioner can free its disk. Delete the disk "
-            f"yourself, and then forget the PV on its page: {volume.disk}.",
+            f"The object of {volume.ref} was deleted, so no provisioner can free its disk. If nothing uses "
+            f"the disk, delete it yourself. Then forget the PV on its page: {volume.disk}.",
         )
     return requests.Purge(volume.ref)
 
@@ -239,18 +231,17 @@ def _overriding(finding: Finding, request: FixFinding, reason: str) -> FixFindin
 def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
     """Read what these requests need from the cluster. The caller has checked the actor's role."""
     _remember_restores(cluster, batch)
-    outlines = saved_volumes.in_quarantine(cluster) if any(map(is_restore, batch)) else []
+    outlines = saved_volumes.in_quarantine(cluster)
     with connections.reaching(cluster) as connection:
         snapshot = read_for(connection, cluster.policy, *batch, outlines=outlines)
-    return LiveRead(cluster, snapshot, snapshot.cluster_time(timezone.now()), outlines)
+    return LiveRead(cluster, with_outlines(snapshot, outlines), snapshot.cluster_time(timezone.now()))
 
 
 def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     """Return the plan for the request, not yet saved."""
     cluster = read.cluster
-    snapshot = read.for_restores if is_restore(request) else read.snapshot
     try:
-        detail = make_plan(snapshot, cluster.policy, read.at, request)
+        detail = make_plan(read.snapshot, cluster.policy, read.at, request)
     except planner.Refusal as refusal:
         raise Refused.like(refusal) from refusal
     warnings = (*read.objections.to(detail), *detail.warnings)
@@ -260,7 +251,7 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     whose = read.owners.columns(request.target)
     plan.owner, plan.workload = whose["owner"], whose["workload"]
     plan.destroyed_classes = ledger.classes_destroyed(detail, read.snapshot)
-    plan.awaited_replicas = unblocking.expected(detail, snapshot, read.at)
+    plan.awaited_replicas = unblocking.expected(detail, read.snapshot, read.at)
     plan.requested_by = actor
     plan.expires_at = timezone.now() + timedelta(seconds=cluster.policy.plan_expiry_seconds)
     return plan

@@ -102,7 +102,7 @@ def _in_cluster(
     for volumes, request in asked:
         assert read is not None
         try:
-            kept, refusals = narrow(read.for_restores, cluster.policy, request)
+            kept, refusals = narrow(read.snapshot, cluster.policy, request)
             plan = proposals.store(proposals.draft(actor, read, kept), queued=queued) if kept else None
         except Refusal as refusal:
             outcomes += _refused(volumes, Refused.like(refusal))

@@ -19,7 +19,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.storage import REMADE_ANNOTATION, Origin
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Refusal
-from reconciler.planner.request import Restore
+from reconciler.planner.request import Purge, Restore
 from reconciler.planner.requests.restore.earlier import deletions_by_volume
 from tests import builders as b
 from tests.fleet.staged_reads import Clock, read
@@ -138,6 +138,46 @@ def test_a_pv_that_shared_its_disk_and_went_unseen_ends_it(cluster, saved):
     seen_to_go(cluster, KEPT)
     read(cluster)
     assert "may have been reclaimed" in Loss.objects.get().cause
+
+
+def test_a_disk_that_has_moved_to_another_cluster_is_not_restored_here(cluster, other_cluster, deleted):
+    read(other_cluster, b.volume(name="moved", **on("vol-1")))
+    assert not saved_volumes.in_quarantine(cluster)
+    read(cluster)
+    assert not (QuarantinedVolume.objects.exists() or Loss.objects.exists())
+
+
+def test_a_disk_that_another_cluster_destroyed_meanwhile_is_a_loss(cluster, other_cluster, deleted):
+    read(other_cluster, b.claim("moved"), b.volume(b.claim("moved"), **on("vol-1")))
+    read(other_cluster)
+    read(cluster)
+    assert "may have been reclaimed" in Loss.objects.get(cluster=cluster).cause
+
+
+def test_no_purge_wipes_a_directory_that_holds_a_deleted_pvs_data(stage, saved, approver):
+    def at(path):
+        return {"csi": None, "nfs": {"server": "files", "path": path}}
+
+    inner, outer = b.retained(CLAIM, **at("/x/shop/db")), b.retained(b.claim("all"), **at("/x/shop"))
+    saved(inner, outer)
+    seen_to_go(stage.cluster, inner)
+    stage.holds(outer)
+    rows = {each.claim_name: each for each in QuarantinedVolume.objects.all()}
+    with pytest.raises(Refused, match="pv-orders names the same disk or directory"):
+        proposals.propose_purge(approver, rows["all"])
+    with pytest.raises(Refused, match="is gone"):
+        proposals.propose(approver, stage.cluster, Purge(rows["orders"].ref))
+
+
+def test_a_topolvm_disk_ends_with_its_node(cluster, saved):
+    pinned = b.affinity({"topology.topolvm.io/node": "node-2"})
+    volume = b.retained(CLAIM, nodeAffinity=pinned, **on("lv-1", "topolvm.io"))
+    saved(volume, b.node("node-2"))
+    seen_to_go(cluster, volume)
+    read(cluster, b.node("node-2"))
+    assert not Loss.objects.exists()
+    read(cluster)
+    assert "its driver then destroys the disk" in Loss.objects.get().cause
 
 
 def test_a_database_from_a_backup_restores_none(cluster, deleted):
