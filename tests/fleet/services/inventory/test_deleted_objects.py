@@ -159,6 +159,7 @@ def test_no_purge_wipes_a_directory_that_holds_a_deleted_pvs_data(stage, saved, 
         return {"csi": None, "nfs": {"server": "files", "path": path}}
 
     inner, outer = b.retained(CLAIM, **at("/x/shop/db")), b.retained(b.claim("all"), **at("/x/shop"))
+    stage.holds(inner, outer)
     saved(inner, outer)
     seen_to_go(stage.cluster, inner)
     stage.holds(outer)

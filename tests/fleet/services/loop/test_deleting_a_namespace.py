@@ -11,7 +11,7 @@ from fleet import tasks
 from fleet.models import AuditEntry, Notification, QuarantinedVolume, TrackedVolume
 from fleet.services.admin import clusters
 from fleet.services.inventory import deletion_reports
-from fleet.services.loop import keeping, reconcile
+from fleet.services.loop import reconcile
 from tests.lab import manifests as m
 from tests.lab.objects import phase_of
 from tests.lab.receiver import Receiver
@@ -21,7 +21,6 @@ from tests.lab.waiting import eventually
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("claims", [12, pytest.param(1000, marks=pytest.mark.slow)])
 def test_it_is_one_message_over_several_reads(db, lab, namespace, settings, monkeypatch, claims):
-    monkeypatch.setattr(keeping, "VOLUMES_PER_SECOND", 1000)
     monkeypatch.setattr(deletion_reports, "QUIET", timedelta(seconds=1))
     policy = {"protect": [{"namespaces": [namespace]}]}
     live = clusters.register_inline(
