@@ -9,7 +9,7 @@ from django.db import transaction
 from fleet.models import Cluster, ObjectLock, Plan, QuarantinedVolume, SavedVolume, TrackedVolume, VolumeEnd
 from fleet.services.core import connections, credentials, database_copies, rows
 from fleet.services.core.errors import Refused
-from fleet.services.inventory import shared_disks
+from fleet.services.inventory import schedule, shared_disks
 from reconciler.executor.client import Client
 from reconciler.executor.progress import StepProgress
 from reconciler.model import kinds
@@ -107,6 +107,7 @@ def _save(cluster: Cluster, volumes: list[Volume]) -> None:
         # The next read finds the same PVs unsaved, or says why the cluster cannot be read.
         return
     with credentials.keys_held(), transaction.atomic():
+        schedule.lease_on(cluster).hold()
         new = [
             SavedVolume(
                 cluster=cluster,

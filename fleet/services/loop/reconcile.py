@@ -61,9 +61,12 @@ def _follow_up(cluster: Cluster, snapshot: Snapshot) -> None:
     for task in (keeping, saved_volumes, upkeep):
         try:
             task.after_read(cluster, snapshot)
+        except LeaseLost:
+            # Another worker has the cluster, or it has been removed.
+            return
         except Exception as error:
             logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
-            if task is keeping and not isinstance(error, LeaseLost | OperationalError | InterfaceError):
+            if task is keeping and not isinstance(error, OperationalError | InterfaceError):
                 _set(cluster, protection_error=_own_fault(error))
 
 

@@ -4,10 +4,20 @@ import json
 
 import pytest
 
-from fleet.models import AuditEntry, DeletionReport, Finding, Loss, Plan, QuarantinedVolume, SavedVolume
+from fleet.models import (
+    AuditEntry,
+    Cluster,
+    DeletionReport,
+    Finding,
+    Loss,
+    Plan,
+    QuarantinedVolume,
+    SavedVolume,
+)
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions
-from fleet.services.loop import applying
+from fleet.services.core import credentials
+from fleet.services.loop import applying, reconcile
 from fleet.services.plans import named_restores, proposals, restores
 from reconciler.model.decode import decode_object
 from reconciler.planner.requests.restore.named import Asked
@@ -132,3 +142,11 @@ def test_a_pv_that_was_torn_from_its_pvc_is_given_back_to_it(lab, namespace, liv
 
     carried_out(restores.propose_restore(None, row_of(namespace)))
     assert phase_of(lab.refresh(claim)) == "Bound" and not DeletionReport.objects.exists()
+
+
+def test_a_cluster_that_is_removed_while_a_manifest_is_fetched_is_no_fault(lab, namespace, live, monkeypatch):  # noqa: F811
+    lab.bound_claim(namespace, "orders")
+    held = credentials.keys_held
+    monkeypatch.setattr(credentials, "keys_held", lambda: clusters.remove(None, live) or held())
+    assert reconcile.reconcile(live.pk)
+    assert not (Cluster.objects.exists() or SavedVolume.objects.exists())
