@@ -67,7 +67,9 @@ def judge(
         return Verdicts()
     wiped = _wiped(outlines, missing, last_states, snapshot.all(Node))
     wiped |= _ended_elsewhere(cluster, [missing[uid] for uid in outlines], now)
-    return _verdicts(snapshot, outlines, wiped, shared_disks.used_elsewhere(cluster, list(outlines)))
+    # A cluster that was shut down keeps its rows. Those bar a restore, but must not end the way back.
+    since = max(missing[uid].object_deleted_at or now for uid in outlines)
+    return _verdicts(snapshot, outlines, wiped, shared_disks.used_elsewhere(cluster, list(outlines), since))
 
 
 def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime) -> set[str]:

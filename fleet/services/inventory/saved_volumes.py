@@ -86,7 +86,7 @@ def _of_deleted(cluster: Cluster) -> list[SavedVolume]:
     # A database from a backup does not know which of them have been restored and purged since.
     if not found or cluster.tracked_in != database_copies.current():
         return []
-    # The cluster's next read takes these out of quarantine.
+    # These leave quarantine once both clusters have been read again.
     moved = shared_disks.used_elsewhere(cluster, [each.uid for each in found])
     return [each for each in found if each.uid not in moved]
 

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from fleet.models import Cluster, Plan, QuarantinedVolume, Role, User
 from fleet.services.core import access
 from fleet.services.core.errors import Invalid, Refused, ServiceError
+from fleet.services.inventory import shared_disks
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import MAX_RESTORED, Outcome
 from reconciler.model.kinds import NAMESPACE_NAME
@@ -70,6 +71,13 @@ class _Options:
         elsewhere = self.namespace if self.namespace != first.namespace else ""
         for namespace in filter(None, (first.namespace, elsewhere)):
             access.require(actor, Role.OPERATOR, first.cluster, namespace)
+        deleted = [each.uid for each in volumes if each.object_deleted_at]
+        if shared_disks.used_elsewhere(first.cluster, deleted):
+            raise Refused(
+                "disk-shared",
+                "At its last read, another of the fleet's clusters had a PV on the disk of a deleted PV, so "
+                "that is not made again. If that cluster no longer exists, remove it from Fleetkeeper.",
+            )
         options = Restore(
             first.ref,
             claim_name,

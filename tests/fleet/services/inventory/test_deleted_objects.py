@@ -1,17 +1,19 @@
 """Which PVs stay in quarantine when their objects are deleted, and how that quarantine ends."""
 
 from copy import deepcopy
+from datetime import timedelta
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
 from fleet.models import AuditEntry, Cluster, Loss, Notification, QuarantinedVolume, SavedVolume
+from fleet.services.admin import clusters
 from fleet.services.core import credentials
 from fleet.services.core.errors import Denied, Refused
 from fleet.services.inventory import deleted_object_news, departures, saved_volumes
 from fleet.services.notices.notice import Topic
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from reconciler.model import kinds
 from reconciler.model.decode import decode_object
 from reconciler.model.deleted_volumes import outline_of, with_outlines
@@ -145,6 +147,16 @@ def test_a_disk_that_has_moved_to_another_cluster_is_not_restored_here(cluster, 
     assert not saved_volumes.in_quarantine(cluster)
     read(cluster)
     assert not (QuarantinedVolume.objects.exists() or Loss.objects.exists())
+
+
+def test_a_cluster_that_is_no_longer_read_bars_the_restore_and_ends_nothing(cluster, other_cluster, deleted):
+    read(other_cluster, b.volume(name="moved", **on("vol-1")))
+    Cluster.objects.filter(pk=other_cluster.pk).update(last_read_at=b.NOW - timedelta(days=1))
+    read(cluster)
+    with pytest.raises(Refused, match="another of the fleet's clusters"):
+        restores.propose_restore(None, QuarantinedVolume.objects.get())
+    clusters.remove(None, other_cluster)
+    assert len(saved_volumes.in_quarantine(cluster)) == 1
 
 
 def test_a_disk_that_another_cluster_destroyed_meanwhile_is_a_loss(cluster, other_cluster, deleted):
