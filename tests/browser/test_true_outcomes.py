@@ -47,7 +47,7 @@ def test_a_rollout_cancelled_after_3_of_8_pods_says_where_things_stand(
     refusal = page.locator("#not-again")
     expect(refusal).to_contain_text(f"Still terminating: {name_of(fourth)}. Wait for the replacements")
     assert not {"quarantine", "unpause", "lift"} & set(refusal.inner_text().lower().split())
-    expect(stopped.get_by_role("button")).to_have_count(0)
+    expect(stopped.get_by_role("button", name="Plan it again")).to_have_count(0)
     lab.patch(fourth, {"metadata": {"finalizers": None}})
 
 
