@@ -23,6 +23,7 @@ from reconciler.planner.claims.authorship import foreign_note
 from reconciler.planner.claims.chain import Chains
 from reconciler.planner.claims.deleters import possible_deleters
 from reconciler.planner.claims.disks import sharing, unretainable
+from reconciler.planner.claims.managers import git_owns_policy
 from reconciler.planner.claims.marks import marks_against_destroying
 from reconciler.planner.claims.protection import is_ephemeral, protector, retained_needlessly
 from reconciler.planner.claims.use import ClaimUse
@@ -243,6 +244,9 @@ class Reasons:
         # An ephemeral PVC is meant to go, so that something is about to delete it is no reason to keep it.
         if is_ephemeral(snapshot, claim):
             return "" if sharing(snapshot, volume) else reason
+        # Such a PV only loses the note, which would otherwise offer to put Delete over Git's Retain.
+        if git_owns_policy(volume):
+            return "" if self.to_retain(claim, volume) else reason
         # Its owner may have come to rely on the Retain, so it is left to `retained-volume` and a person.
         note = volume.retention
         settled = note is None or self._now - note.retained_at > LIFTED_WITHIN

@@ -160,3 +160,11 @@ def test_the_admission_policys_retain_is_lifted_only_while_nobody_may_rely_on_it
     claim = b.claim("data", labels=labels)
     volume = b.retained(claim, released=False, since=since, note={"plan": "protection", "provisional": True})
     assert bool(lifts_due(b.snapshot(b.node(), claim, volume), policy, b.NOW, lambda: [elsewhere])) == lifted
+
+
+def test_a_pv_that_git_has_taken_over_loses_that_note_at_any_age():
+    """Otherwise `retained-volume` would offer to put Delete over the Retain in Git."""
+    claim, note = b.claim("data"), {"plan": "protection", "provisional": True}
+    volume = b.retained(claim, released=False, since=9 * b.DAY, note=note)
+    volume["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"] = "shop"
+    assert len(lifts_due(b.snapshot(b.node(), claim, volume), SHOP.of_installation("ours"), b.NOW)) == 1
