@@ -154,11 +154,13 @@ class Setup:
         if former and former != self.account:
             notes.append(f"The server's present account, {former}, was made for another server, and stays.")
         settings = self._settings()
-        self._takes_rights = (
-            any(each.takes_rights for each in changes) or settings.get("allow_writes") is False
-        )
+        ends_writes = settings.get("allow_writes") is False
+        self._takes_rights = ends_writes or any(each.takes_rights for each in changes)
         if self._takes_rights and self.registered:
-            steps.insert(0, "Wait for the approved plans to end, since they need the present rights.")
+            first = (
+                "Stop the approved plans, and wait for them" if ends_writes else "Wait for the approved plans"
+            )
+            steps.insert(0, f"{first} to end, since they need the present rights.")
         if "allow_writes" in settings:
             steps.append("Let approved plans change the cluster." if self.writes else "Make it read-only.")
             if not self.writes and self.registered and self.registered["policy"]["protect"]:
@@ -180,14 +182,16 @@ class Setup:
         """Give rights before the server may use them, and take them only once it has stopped using them."""
         path, settings = server.cluster_path(self.name), self._settings()
         if self.registered:
-            if self._takes_rights:
+            ends_writes = settings.get("allow_writes") is False
+            # Whoever asks for no writes does not want the queued purges to run first.
+            if self._takes_rights and not ends_writes:
                 reads.wait_for_plans(server, self.name)
             now = server.cluster(self.name)
             if any(now[field] != self.registered[field] for field in ("identity", "allow_writes", "labels")):
                 raise ApiError("Someone has changed its settings since the plan was shown.")
-            if settings.get("allow_writes") is False:
+            if ends_writes:
                 server.patch(path, {"allow_writes": False})
-                # A plan that was approved just now is stopped by that, and has its writes to take back.
+                # That stops each plan, which then has its writes to take back.
                 reads.wait_for_plans(server, self.name)
         access.grant(self.connection, self._objects, self.registration)
         if not self.registered:

@@ -306,7 +306,7 @@ def test_a_server_that_has_moved_keeps_its_account_and_can_delete_it(connect, la
 
 
 @pytest.mark.parametrize(("words", "state"), [(["--read-only"], "applying"), ([], "approved")])
-def test_rights_are_taken_only_once_the_approved_plans_have_run_their_course(
+def test_rights_are_taken_only_once_the_approved_plans_have_ended(
     connect, lab, name, monkeypatch, words, state
 ):
     assert "delete persistentvolumeclaims, persistentvolumes" in connect("--allow-writes", "--yes").stdout
@@ -320,14 +320,15 @@ def test_rights_are_taken_only_once_the_approved_plans_have_run_their_course(
     def end_the_plan(seconds):
         for plan in Plan.objects.all():
             unchanged = objects(lab, name)["ClusterRole"]["rules"] == role["rules"]
-            waited.append((plan.stop_reason, plan.cluster.allow_writes, unchanged))
+            waited.append((bool(plan.stop_reason), plan.cluster.allow_writes, unchanged))
             plan.delete()
         work(seconds)
 
     monkeypatch.setattr(reads, "sleep", end_the_plan)
-    assert "Wait for the approved plans" in connect(*words, "--yes").stdout
+    assert f"{'Stop' if words else 'Wait for'} the approved plans" in connect(*words, "--yes").stdout
 
-    assert waited == [("", True, True)] and rule not in objects(lab, name)["ClusterRole"]["rules"]
+    assert waited == [(bool(words), not words, True)]
+    assert rule not in objects(lab, name)["ClusterRole"]["rules"]
     assert Cluster.objects.get().allow_writes is not bool(words)
 
 
