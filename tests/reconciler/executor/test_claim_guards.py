@@ -4,7 +4,7 @@ import pytest
 
 from reconciler import steps
 from reconciler.executor.progress import Progress, StepProgress
-from reconciler.planner.plan import Plan
+from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Purge, Restore, Tidy
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
@@ -245,7 +245,7 @@ def test_a_purge_after_an_abandoned_restore_lets_the_volume_be_reclaimed(lab, pr
     assert let_go(lab, stored[1])
 
 
-def test_a_restore_abandoned_after_it_made_the_claim_can_be_tidied(lab, connection, stored):
+def test_a_restore_abandoned_after_it_made_the_claim_keeps_retain_until_it_is_run_again(lab, connection, stored):
     def crash(progress, _entry):
         if progress.steps and progress.steps[1].accepted:
             raise Crash
@@ -255,6 +255,8 @@ def test_a_restore_abandoned_after_it_made_the_claim_can_be_tidied(lab, connecti
     apply(connection, plan, journal=journal, until=lambda saved: saved.steps and saved.steps[1].accepted)
     lab.wait(stored[1], lambda now: phase_of(now) == "Bound")
 
-    carry_out(connection, Tidy(ref_of(stored[1]), (ref_of(stored[1]),)))
+    with pytest.raises(Refusal, match="its restore has not finished"):
+        propose(connection, Tidy(ref_of(stored[1]), (ref_of(stored[1]),)))
+    carry_out(connection, Restore(ref_of(stored[1])))
 
     assert as_before(lab, stored[1])

@@ -120,8 +120,8 @@ def warnings(applications: Applications, policy: Policy, whole: Part) -> Iterato
     if left := sorted(_replicas_on_new_data(applications, whole)):
         yield f"These pods stay on PVCs that were made after the deletion, beside the others: {listed(left)}."
     placements = Placements(applications.snapshot, policy)
-    found = filter(None, (placements.of(item.earlier.volume) for item in whole.items))
-    if down := sorted({each.node_name for each in found if not each.reachable}):
+    placed = filter(None, (placements.of(item.earlier.volume) for item in whole.items))
+    if down := sorted({each.node_name for each in placed if not each.reachable}):
         yield f"A pod that mounts a restored PVC stays Pending until its node is back: {listed(down)}."
 
 
