@@ -11,6 +11,7 @@ from tests.lab.control_plane import start_lab
 from tests.lab.proxy import FaultProxy
 from tests.lab.real_controllers import start_real_lab
 from tests.lab.servers import Postgres, Valkey
+from tests.migrated import django_db_keepdb, django_db_modify_db_settings, django_db_setup  # noqa: F401
 
 pytest_plugins = ["tests.tiers"]
 
