@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from fleet.filters import ClusterLabels, ClusterName, Namespace, Text
+from fleet.filter_fields import ClusterLabels, ClusterName, Namespace, Text
 from fleet.models import Cluster, User, VolumeEnd
 from fleet.services.admin import spelling
 from reconciler.model import globs

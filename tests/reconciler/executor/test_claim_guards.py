@@ -245,7 +245,9 @@ def test_a_purge_after_an_abandoned_restore_lets_the_volume_be_reclaimed(lab, pr
     assert let_go(lab, stored[1])
 
 
-def test_a_restore_abandoned_after_it_made_the_claim_keeps_retain_until_it_is_run_again(lab, connection, stored):
+def test_a_restore_abandoned_after_it_made_the_claim_keeps_retain_until_it_is_run_again(
+    lab, connection, stored
+):
     def crash(progress, _entry):
         if progress.steps and progress.steps[1].accepted:
             raise Crash
