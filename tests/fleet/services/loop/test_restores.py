@@ -1,9 +1,12 @@
 """Restores through the API on the real control plane, and one that the server did not run."""
 
+from datetime import timedelta
+
 import pytest
 
 from fleet.cli.direct.session import new_id
 from fleet.models import AuditEntry, Finding, Notification, Plan, QuarantinedVolume
+from fleet.services.inventory import deletion_reports
 from fleet.services.loop import applying
 from fleet.services.notices import routes
 from reconciler import steps
@@ -18,8 +21,10 @@ RULE = "data-in-quarantine"
 
 
 @pytest.fixture
-def application(lab, namespace, live, receiver):  # noqa: F811
+def application(lab, namespace, live, receiver, monkeypatch):  # noqa: F811
     """It has come back empty, and the pager knows."""
+    # Otherwise the deletion itself would be announced some time during the restore.
+    monkeypatch.setattr(deletion_reports, "QUIET", timedelta(0))
     staged = Application(lab, namespace, shop(namespace))
     staged.apply()
     turn(live)
@@ -37,7 +42,11 @@ def open_findings():
 
 
 def pages():
-    return list(Notification.objects.exclude(incident="").values_list("ends", flat=True))
+    """Return whether each message to the pager ends an incident. That of the deletion ends by itself."""
+    sent = Notification.objects.exclude(incident="")
+    return list(
+        sent.exclude(ends=True, incident__contains="put data in quarantine").values_list("ends", flat=True)
+    )
 
 
 def test_one_approval_restores_all_that_was_selected(application, live, admin, with_token):  # noqa: F811
@@ -52,20 +61,22 @@ def test_one_approval_restores_all_that_was_selected(application, live, admin, w
     approvals = [{"plan": each["plan"]["id"], "digest": each["plan"]["digest"]} for each in results]
     assert [each["reasons"] for each in post("plans/bulk-approve/", {"approvals": approvals})] == [[]] * 9
 
-    plan, incidents = Plan.objects.get(), open_findings()
+    plan, incidents, seen = Plan.objects.get(), open_findings(), []
 
     def ended():
         applying.run(plan.pk)
         plan.refresh_from_db()
         if not plan.finished:
             turn(live)
-            assert (open_findings(), pages()) == (incidents, []) or application.is_whole()
+            if not application.is_whole():
+                seen.append((open_findings(), pages()))
         return plan.finished
 
     eventually(ended)
     turn(live)
 
     assert (plan.state, application.is_whole()) == ("succeeded", True), plan.message
+    assert [each for each in seen if each != (incidents, [])] == []
     assert (open_findings(), set(pages())) == (set(), {True})
     assert set(QuarantinedVolume.objects.values_list("swapped_out_by", flat=True)) == {str(plan.pk)}
     assert not AuditEntry.objects.filter(action="restore.elsewhere")
