@@ -40,11 +40,10 @@ def lifting(snapshot: Snapshot, policy: Policy, now: datetime) -> Prepare[Bindin
         for binding, claim, volume in read_bound(client, bindings):
             seen = claim.object.uid in snapshot.by_uid and volume.object.uid in snapshot.by_uid
             if seen and (reason := reasons.to_lift_unasked(claim.object, volume.object)):
-                # Git may declare Retain, so its tool is left to set the policy.
-                left = "Retain" if git_owns_policy(volume.object) else ""
-                does = "Removing the note from" if left else "Giving its reclaim policy back to"
+                in_git = git_owns_policy(volume.object)
+                does = "Removing the note from" if in_git else "Giving its reclaim policy back to"
                 purpose = f"{does} the PV of {binding}, as {reason}"
-                write = Write.patch(volume, ending_retention(volume.object, left))
+                write = Write.patch(volume, ending_retention(volume.object))
                 yield binding, NoteWrite(write, claim.object.ref, purpose)
 
     return prepare

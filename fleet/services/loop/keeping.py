@@ -17,7 +17,7 @@ from fleet.services.approvals import freezing, recorded_interest
 from fleet.services.core import audit, connections, repeats, rows
 from fleet.services.core.errors import Refused
 from fleet.services.core.leases import Lease
-from fleet.services.inventory import departures, guards, schedule, snapshots, watches
+from fleet.services.inventory import departures, guards, schedule, shared_disks, snapshots, watches
 from reconciler.executor.amendments import Amendment, amending, amendments_due, without_claims
 from reconciler.executor.lifting import lifting, lifts_due
 from reconciler.executor.notes import Binding, Due, renewing, writes_due
@@ -81,6 +81,8 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
         return
     due = _in_order(list(writes_due(snapshot, policy)))
     lifts = lifts_due(snapshot, policy, now, lambda: [each.policy for each in repeats.others(cluster)])
+    shared = shared_disks.used_elsewhere(cluster, [snapshot.volumes[each.volume].uid for each in lifts])
+    lifts = [each for each in lifts if snapshot.volumes[each.volume].uid not in shared]
     if (due or lifts or unclaimed) and freezing.why_no_writes(cluster):
         return
     turn = _Turn(cluster, schedule.lease_on(cluster), TURN_SECONDS)

@@ -28,6 +28,7 @@ from reconciler.model.storage import (
 from reconciler.model.workload import Workload
 from reconciler.planner import purge_decision
 from reconciler.planner.claims.authorship import foreign_note
+from reconciler.planner.claims.managers import git_owns_policy
 from reconciler.planner.purge_decision import reasons_against_purge
 from reconciler.planner.request import Purge
 
@@ -45,6 +46,9 @@ class _Deleting(Memo):
 
 def ending_retention(volume: Volume, policy: str = "", **metadata: object) -> Manifest:
     """Return one patch, so that no PV is ever left with the note but not Retain, or the reverse."""
+    # Protection leaves Git's PVs alone, so Git took this one over later, and may declare Retain.
+    if not policy and (note := volume.retention) and note.plan == BY_PROTECTION and git_owns_policy(volume):
+        policy = "Retain"
     return {
         "metadata": {"annotations": {RETENTION_ANNOTATION: None}, **metadata},
         "spec": {"persistentVolumeReclaimPolicy": policy or volume.former_policy},

@@ -1,6 +1,7 @@
 import msgspec
 import pytest
 
+from reconciler.executor.handlers.volumes import ending_retention
 from reconciler.executor.lifting import lifts_due
 from reconciler.model.policy import Policy
 from reconciler.model.storage import Claim
@@ -168,3 +169,11 @@ def test_a_pv_that_git_has_taken_over_loses_that_note_at_any_age():
     volume = b.retained(claim, released=False, since=9 * b.DAY, note=note)
     volume["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"] = "shop"
     assert len(lifts_due(b.snapshot(b.node(), claim, volume), SHOP.of_installation("ours"), b.NOW)) == 1
+
+
+@pytest.mark.parametrize(("noted_by", "policy"), [("protection", "Retain"), ("7", "Delete")])
+def test_no_plan_puts_delete_on_a_protected_pv_that_git_has_taken_over(noted_by, policy):
+    volume = b.retained(b.claim("data"), released=False, note={"plan": noted_by})
+    volume["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"] = "shop"
+    patch = ending_retention(b.snapshot(volume).volumes["pv-data"])
+    assert patch["spec"] == {"persistentVolumeReclaimPolicy": policy}

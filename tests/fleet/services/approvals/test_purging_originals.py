@@ -4,10 +4,10 @@ import copy
 
 import pytest
 
-from fleet.models import Cluster, Plan
+from fleet.models import Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import scopes
 from fleet.services.approvals import gate, purging
-from fleet.services.plans import proposals
+from fleet.services.plans import proposals, restores
 from tests import builders as b
 from tests.fleet.staging import proven
 
@@ -72,3 +72,12 @@ def test_nor_may_a_bound_one_get_its_delete_policy_back(stage, other_cluster, ad
     assert gate.obstacles(admin, plan) == []
     read_elsewhere(stage, other_cluster, volume)
     assert [reason.code for reason in gate.obstacles(admin, plan)] == ["disk-shared"]
+
+
+@pytest.mark.parametrize(("scopes", "codes"), [([], ["disk-shared"]), ([ALL], [])])
+def test_it_is_restored_only_where_it_stays_on_retain(stage, other_cluster, original, admin, scopes, codes):
+    stage.set_policy(protect=scopes)
+    read_elsewhere(stage, other_cluster, original)
+    stage.holds(original, b.manifest("v1", "Namespace", "shop", namespace=""))
+    plan = restores.propose_restore(admin, QuarantinedVolume.objects.get(cluster=stage.cluster))
+    assert [reason.code for reason in gate.obstacles(admin, plan)] == codes
