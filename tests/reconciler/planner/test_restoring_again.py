@@ -20,6 +20,7 @@ from tests.reconciler.planner.test_restoring import (
     chosen,
     earlier,
     earlier_db,
+    earlier_web,
     names,
     refusal,
     reserved,
@@ -188,3 +189,21 @@ def test_nothing_offers_to_lift_a_retain_that_a_restore_relies_on(labels, marks,
     claim = b.claim("logs", labels=labels, **NEW)
     volume = b.retained(claim, released=False, annotations=marks)
     assert bool(offers("retained-volume", b.node(), SHOP, claim, volume)) == offered
+
+
+def test_the_empty_pvs_that_a_clone_sets_restart_left_are_not_taken_for_its_data():
+    web, lost = b.clone_set(templates=TWO, age=600), earlier_web("a", since=900)
+    restarted = earlier_web("x", generation="empty", since=30, age=590)
+
+    assert chosen(running(web, "y", age=20), lost, restarted) == names(lost)
+    assert chosen(running(web, "y", age=20), restarted) == names(restarted)
+
+
+def test_a_barred_pvc_that_has_passed_from_its_clone_set_to_a_pod_is_let_go():
+    web = b.clone_set(templates=TWO, **NEW)
+    marks = {"labels": {"apps.kruise.io/cloneset-instance-id": "x"}, "finalizers": ["fleetkeeper.io/restore"]}
+    barred = b.stored("data-web-x", deleted=1, **marks, **NEW)
+
+    plan = restore(earlier_web("a"), running(web, "y"), barred)
+
+    assert "data-web-x" in [each.claim.name for each in step(plan, s.SwapOutClaims).outgoing]

@@ -9,6 +9,7 @@ from reconciler.model import kinds
 from reconciler.model.meta import Meta
 from reconciler.model.phrases import titled
 from reconciler.model.restoring import MOVED_FROM_ANNOTATION
+from reconciler.model.snapshot import grouped
 from reconciler.model.storage import Volume
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore.applications import Applications
@@ -105,10 +106,11 @@ def _of_latest_incident(
             return True
         return each.name in deletion.volumes or created(each.volume) > deletion.ended
 
-    for deletion, ours in deletions:
-        if latest and latest - deletion.ended > ONE_INCIDENT:
-            break
-        new = {e for e in ours if e.name not in chosen and not _was_passed_over(applications, e)}
+    incident = [(each, ours) for each, ours in deletions if latest and latest - each.ended <= ONE_INCIDENT]
+    given = [each for each in (*unfinished, *restored) if latest and latest - each.since <= ONE_INCIDENT]
+    stopgaps = _stopgaps(applications, [*given, *(each for _, ours in incident for each in ours)])
+    for deletion, ours in incident:
+        new = {e for e in ours if e.name not in chosen and not _was_passed_over(applications, e)} - stopgaps
         new -= {each for each in new if taken_at.get(each.name, each.since) > each.since}
         if any(chosen.get(name, each) is not each for name, each in deletion.volumes.items()):
             # One of its PVCs gets a later PV, and nothing says which of these a pod will mount beside that.
@@ -117,6 +119,24 @@ def _of_latest_incident(
             if not any(is_of_another_time(each, deletion) for each in group if each not in new):
                 chosen |= {each.name: each for each in group}
     return list(chosen.values())
+
+
+def _stopgaps(applications: Applications, of_incident: list[Earlier]) -> set[Earlier]:
+    """Return those of one incident's PVs on which a CloneSet ran after it had come back empty.
+
+    With reuse off, each restart of a pod puts its PVs in quarantine. They are the latest, but not the ones
+    that the set lost when it was deleted.
+    """
+    by_set = grouped(
+        (each for each in of_incident if each.instance_id),
+        lambda each: [one.uid for one in applications.sets(each.name)],
+    )
+    found: set[Earlier] = set()
+    for uid, volumes in by_set.items():
+        made = created(applications.snapshot.by_uid[uid])
+        if any(each.since <= made for each in volumes):
+            found |= {each for each in volumes if created(each.volume) >= made and each.since > made}
+    return found
 
 
 def restored_for(applications: Applications, subject: Subject) -> list[Earlier]:

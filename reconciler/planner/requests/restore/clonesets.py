@@ -54,7 +54,7 @@ def reunite(snapshot: Snapshot, clone_set: Workload, volumes: list[Earlier], *, 
     absent = [each for each in ids if each not in active]
     vacancies = max((clone_set.replicas or 0) - len(active), 0)
 
-    owned = snapshot.claims_owned_by(clone_set.uid)
+    owned = _claims_of(snapshot, clone_set)
     # An unfinished restore has begun to swap these out.
     barred = {instance_of(claim) for claim in owned if is_barred(claim)}
     others = (pod for key, pod in active.items() if key not in barred and key not in set(ids))
@@ -77,6 +77,20 @@ def reunite(snapshot: Snapshot, clone_set: Workload, volumes: list[Earlier], *, 
         [claim for claim in owned if instance_of(claim) in going],
         Takeover(clone_set.ref, tuple(sorted(returning)), tuple(sorted(active.keys() - going - attached))),
     )
+
+
+def _claims_of(snapshot: Snapshot, clone_set: Workload) -> list[Claim]:
+    """Return the set's PVCs, with the barred ones that it has lost.
+
+    With reuse off, the PVCs of a pod that is deleted pass to that pod. Only a restore lets a barred one go.
+    """
+    lost = (
+        claim
+        for claim in snapshot.claims_in(clone_set.namespace)
+        if is_barred(claim) and claim.deleting and not claim.owned_by(clone_set.uid)
+    )
+    ours = (each for each in lost if clone_set in snapshot.sets_by_prefix(each.namespace, each.name))
+    return [*snapshot.claims_owned_by(clone_set.uid), *ours]
 
 
 def _is_on_new_data(snapshot: Snapshot, clone_set: Workload, pod: Pod, earlier: Earlier) -> bool:
