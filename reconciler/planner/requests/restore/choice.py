@@ -9,7 +9,6 @@ from reconciler.model import kinds
 from reconciler.model.meta import Meta
 from reconciler.model.phrases import titled
 from reconciler.model.restoring import MOVED_FROM_ANNOTATION
-from reconciler.model.snapshot import grouped
 from reconciler.model.storage import Volume
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore.applications import Applications
@@ -127,10 +126,10 @@ def _stopgaps(applications: Applications, of_incident: list[Earlier]) -> set[Ear
     With reuse off, each restart of a pod puts its PVs in quarantine. They are the latest, but not the ones
     that the set lost when it was deleted.
     """
-    by_set = grouped(
-        (each for each in of_incident if each.instance_id),
-        lambda each: [one.uid for one in applications.sets(each.name)],
-    )
+    by_set: dict[str, list[Earlier]] = {}
+    for each in of_incident:
+        for maker in applications.sets(each.name) if each.instance_id else ():
+            by_set.setdefault(maker.uid, []).append(each)
     found: set[Earlier] = set()
     for uid, volumes in by_set.items():
         made = created(applications.snapshot.by_uid[uid])
