@@ -164,7 +164,7 @@ def test_a_size_that_someone_else_set_stands_and_the_names_go_if_it_has_room_for
     progress = apply(connection, plan, journal=journal)
 
     spec = lab.refresh(cloneset)["spec"]
-    assert (spec["replicas"], len(spec["scaleStrategy"]["podsToDelete"])) == (replicas, still_named)
+    assert (spec["replicas"], len(spec["scaleStrategy"].get("podsToDelete", []))) == (replicas, still_named)
     assert progress.state == "failed"
     assert "may be set to 1" not in " ".join(progress.left)
     assert ("named in podsToDelete" in progress.left[0]) == bool(still_named)
