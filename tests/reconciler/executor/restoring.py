@@ -96,6 +96,8 @@ class Application:
 def deleted(lab, namespace, connection, manifests):
     application = Application(lab, namespace, manifests)
     application.apply()
+    # No workload's readiness shows that a bare PVC is bound, and only a bound one is protected.
+    eventually(lambda: all(phase_of(each) == "Bound" for each in application.claims()))
     protect(connection, namespace)
     application.delete()
     return application

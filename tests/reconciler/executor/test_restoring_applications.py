@@ -430,9 +430,7 @@ def test_the_wait_for_an_operators_pod_outlasts_a_kill(lab, namespace, connectio
     lab.wait_ready(lab.create(m.pod(namespace, "pg-1", claims=["pg-1"], owner=owner)))
 
     for note in ("no pod mounts one", "1 PVC bound"):
-        # Just after a kill, the controllers may still be at work on the PV.
-        request = eventually(lambda: restoring(connection, namespace), 20, ignoring=(IndexError,))
-        plan = propose(connection, request)
+        plan = propose(connection, restoring(connection, namespace))
 
         def has_passed(progress, _entry=None, note=note):
             return any(note in record.note and record.state == "done" for record in progress.steps)
