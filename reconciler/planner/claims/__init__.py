@@ -1,1 +1,1 @@
-"""Whether a PVC is wanted: its uses, its marks, where it lives and who manages its workload."""
+"""Decides whether a PVC is still wanted, from its users, its labels, its disk and its workload's managers."""

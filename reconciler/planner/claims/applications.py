@@ -1,4 +1,8 @@
-"""Which PVCs form one application: those that share a workload, or an operator's resource above several."""
+"""Groups PVCs into applications: PVCs that share a workload, or whose workloads share an operator's resource.
+
+For example, a Kafka resource owns one StatefulSet for brokers and one for ZooKeeper. The PVCs of both form
+one application, named after the Kafka resource. A backup Job that mounts several PVCs does not join them.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,17 +20,18 @@ _RUNS = (kinds.JOB, kinds.CRON_JOB)
 
 
 class Application(NamedTuple):
-    # What people call it: the topmost workload or operator's resource, or a PVC that has neither.
+    # The object that names the application: the topmost workload or operator's resource, or else the PVC.
     top: Key
     claims: tuple[Claim, ...]
-    # Its pods, workloads and operators' resources, nearest to the PVCs first. Not all need have been read.
+    # Its pods, workloads and operators' resources, nearest to the PVCs first. Some may not have been read.
     parts: tuple[Key, ...]
 
 
 def applications(chains: Chains, claims: Iterable[Claim]) -> list[Application]:
-    """Group the PVCs, each into one application. They may be deleted ones, made from their PVs' notes.
+    """Return the applications that the PVCs form. Each PVC is in exactly one.
 
-    What deploys them does not join PVCs: one Argo CD Application may hold a whole team's databases.
+    A PVC may be a deleted one, rebuilt from the note on its PV. Sharing a GitOps deployer does not join PVCs,
+    because one Argo CD Application may deploy all of a team's databases.
     """
     parts = {Key.of(claim): (claim, _parts(chains, claim)) for claim in claims}
     sharers = defaultdict(list)
@@ -51,7 +56,7 @@ def _application(claims: list[Claim], heights: dict[Key, int]) -> Application:
 
 
 def _parts(chains: Chains, claim: Claim) -> dict[Key, int]:
-    """Return the PVC and what it shares with the rest of its application, each with its height above it."""
+    """Return the PVC and the objects that tie it to an application, each with its distance from the PVC."""
     heights = {Key.of(claim): 0}
     for link in chains.of(claim):
         key = link.key

@@ -1,12 +1,17 @@
-"""Whose note a PV bears, and so who may rewrite it, lift its Retain, or purge it unattended.
+"""Decides what this installation may do with a retained PV, from who wrote the PV's note.
 
-| The note                            | Kept up to date | Taken over by a scope | Lifted, purged unattended |
-|-------------------------------------|-----------------|-----------------------|---------------------------|
-| Ours                                | yes             |                       | yes                       |
-| Of a release that named no writer   | yes             | yes                   | lifted only               |
-| Of the command line's protection    | yes             | yes                   | no                        |
-| Of another server                   | no              | no                    | no                        |
-| Copied with its PV by a backup tool | no              | no                    | no, and never destroyed   |
+The note is the annotation that Fleetkeeper writes when it sets a PV to Retain. Several installations may see
+one cluster, and none may undo another's Retain.
+
+| Who wrote the note                    | Update it | A scope adopts it | Undo Retain | Purge unattended |
+|---------------------------------------|-----------|-------------------|-------------|------------------|
+| This installation                     | yes       |                   | yes         | yes              |
+| A release that did not name itself    | yes       | yes               | yes         | no               |
+| The command line's protection         | yes       | yes               | no          | no               |
+| Another server                        | no        | no                | no          | no               |
+| A backup tool, which copied the PV    | no        | no                | no          | no               |
+
+A PV that a backup tool copied is never destroyed, even with a person's approval.
 """
 
 from reconciler.model.policy import COMMAND_LINE, Policy
@@ -14,13 +19,13 @@ from reconciler.model.storage import BY_PROTECTION, Volume
 
 
 def may_rewrite(policy: Policy, volume: Volume) -> bool:
-    """Return whether this installation may write the PV's note without a plan. It may write a first one."""
+    """Return whether this installation may write the PV's note without a plan. True if it has no note."""
     note = volume.retention
     return note is None or (not note.copied and note.installation in ("", COMMAND_LINE, policy.installation))
 
 
 def foreign_note(policy: Policy, volume: Volume) -> str:
-    """Return why the PV's Retain is not this installation's to lift, as a clause, or an empty string."""
+    """Return a clause that says why this installation may not undo the PV's Retain, or an empty string."""
     note = volume.retention
     if note is None:
         return ""

@@ -1,11 +1,11 @@
-"""Everything that has power over a PVC, found from the data outwards.
+"""Finds a PVC's chain: every object that can use the PVC, delete it or destroy its disk.
 
     PVC ─ pod ─ workload ─ operator's resource ─ Helm release ─ Application or Flux object ─ its parent
       ├─ namespace, and its owner      └─ the CRD of each custom kind on the way
       └─ PV ─ CSI driver, the storage system's resources, the node of a local disk
 
 Each link rests on evidence that the cluster holds. A link may name an object that was not read, such as an
-owner of a kind that the credentials may not list. What stands above that object is then unknown.
+owner of a kind that the credentials may not list. What controls that object is then unknown.
 
 For the PVC `data-db-0` of a chart that Argo CD deploys, the chain has these among its links:
 
@@ -39,8 +39,9 @@ from reconciler.planner.claims.deployed import Deployed
 from reconciler.planner.claims.local_volumes import Placements
 from reconciler.planner.claims.suspects import Suspects, may_control
 
-# `mounts` is a pod or a pod template, and `makes` a set's PVC template. `names` is a custom resource with
-# the PVC in a field. `labels` is one that the object is labelled with or named after.
+# How a link is tied to the object below it. `mounts`: a pod or pod template uses the PVC. `makes`: a set's
+# PVC template gives its name. `names`: a custom resource has the PVC's name in a field. `labels`: the object
+# below is labelled with, or named after, a custom resource.
 Bond = Literal["mounts", "makes", "owns", "names", "labels", "deploys", "contains", "defines", "stores"]
 # The most that a link can do: run pods on the PVC, delete the PVC, or destroy the disk whatever the PV's
 # reclaim policy says.
@@ -50,16 +51,16 @@ Power = Literal["uses", "deletes", "wipes"]
 class Link(NamedTuple):
     key: Key
     bond: Bond
-    # The PVC, or the key of an earlier link.
+    # The object below this one: the PVC, or the key of an earlier link.
     over: Key
     power: Power
 
 
 class Chains:
-    """The chains of one snapshot. Make it once and ask it for many PVCs, as they share most links."""
+    """Finds the chains in one snapshot. Reuse one instance for many PVCs, as they share most links."""
 
     def __init__(self, snapshot: Snapshot, presumed: Iterable[Object] = ()) -> None:
-        """`presumed` are objects that were not read and are thought to exist, such as those in Git."""
+        """Index the snapshot, plus `presumed`: unread objects that are thought to exist, as those in Git."""
         self._snapshot = snapshot
         models = (Claim, Workload, CustomResource, Namespace, Volume, Node)
         read = (item for model in models for item in snapshot.all(model))
@@ -74,7 +75,7 @@ class Chains:
         return self.objects.get(key)
 
     def of(self, claim: Claim) -> list[Link]:
-        """Return the chain, nearest links first. The PVC may be a deleted one, made from a PV's note."""
+        """Return the PVC's chain, nearest links first. The PVC may be a deleted one, rebuilt from a note."""
         start = Key.of(claim)
         links = [_link(key, bond, start, "deletes") for key, bond in dict.fromkeys(self._of_claim(claim))]
         seen = {(start, power) for power in ("uses", "deletes", "wipes")}
@@ -85,7 +86,7 @@ class Chains:
         return links
 
     def above(self, key: Key) -> list[tuple[Key, Bond]]:
-        """Return what has power over any other object directly."""
+        """Return the objects that directly control this one, which is not the PVC, each with its bond."""
         if key not in self._above:
             self._above[key] = list(dict.fromkeys(self._of_object(key, self.find(key))))
         return self._above[key]
@@ -115,12 +116,13 @@ class Chains:
     def _of_object(self, key: Key, item: Object | None, made: bool = False) -> Iterator[tuple[Key, Bond]]:
         owners = [self.owner_key(item, owner) for owner in item.metadata.owner_references] if item else []
         yield from ((each, "owns") for each in owners)
-        # A pod has the labels of its template, and no tool deploys it for those.
+        # An owned pod only inherits its template's labels, so they do not show that a tool deploys it.
         if not (owners and isinstance(item, Pod)):
             deployers = self.deployed.by(key, item)
             yield from ((each, "deploys") for each in deployers)
             if item and (key.is_custom or isinstance(item, Claim | Workload | Namespace | Pod)):
-                # People give the resources of one application the same name, so that alone links none.
+                # People often give all resources of an application one name, so a shared name alone is no
+                # link.
                 explained = made or key.is_custom or bool(owners or deployers)
                 suspects = self._suspects.of_object(key, item, explained=explained)
                 yield from ((each, "labels") for each in suspects if each not in owners)
@@ -174,6 +176,6 @@ def _link(key: Key, bond: Bond, over: Key, power_below: Power) -> Link:
     elif bond == "mounts":
         power = "uses"
     elif power == "uses" and may_control(key):
-        # An operator whose pods mount a PVC may well take it for its own.
+        # An operator whose pods mount a PVC may treat that PVC as its own, and delete it.
         power = "deletes"
     return Link(key, bond, over, power)

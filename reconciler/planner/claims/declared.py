@@ -1,4 +1,7 @@
-"""Who declares a PVC, and so would make it again, empty. It says no more than the cluster shows."""
+"""Finds the GitOps tool or Helm release that declares a PVC, and so would recreate it, empty.
+
+The sentences here are doubts that a person can override, so their text must not change. See `use.KeepReason`.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,7 +22,7 @@ from reconciler.planner.claims.managers import tracked_by
 from reconciler.planner.claims.runs import has_finished
 
 _ARGO = "Argo CD"
-# Those that apply objects from somewhere other than Git, by the domain of their marks.
+# Tools that apply objects from somewhere other than Git, by the domain of their labels and annotations.
 _DISTRIBUTORS = {
     "fluxcd.controlplane.io": "the Flux Operator",
     "karmada.io": "Karmada",
@@ -33,8 +36,11 @@ class Declarations:
         self._snapshot = snapshot
 
     def reasons(self, claim: Claim, inherited: dict[str, str] | None) -> Iterator[str]:
-        """`inherited` is given for a PVC that a set or a run made, and has the annotations that came from
-        there. Its labels all may have, and so say nothing of who declares it."""
+        """Yield a sentence for each tool that declares the PVC, or may do so.
+
+        Pass `inherited` for a PVC that a set or a run created, with the annotations that it got from its
+        creator. Those annotations and all its labels are then ignored, since they may be mere copies.
+        """
         if listing := self._listed_by.get((claim.namespace, claim.name)):
             yield f"Argo CD's Application {listing[0].name} declares it, and {_AGAIN}. Remove it in Git."
             return
@@ -70,7 +76,7 @@ class Declarations:
                 yield about(parts[0], claim.namespace, sentence, name=titled(parts[0]))
             return
         instance = own.get(marks.INSTANCE_LABEL, "")
-        # An Application that lists its resources has the last word.
+        # If an Argo CD Application has this name, `_by_argo` has already judged the label.
         if instance and not _is_explained(claim) and instance not in self._applications:
             for part in self._instances.get((claim.namespace, instance), [])[:1]:
                 yield f"It has the label {marks.INSTANCE_LABEL}={instance}, as {titled(part)} has."
@@ -85,7 +91,7 @@ class Declarations:
 
     @cached_property
     def _applications(self) -> dict[str, CustomResource]:
-        """Argo CD writes either `name` or `namespace_name` in its marks."""
+        """Return Argo CD's Applications by both forms that its marks use: `name` and `namespace_name`."""
         return {
             name: each
             for each in self._argo_applications
@@ -98,7 +104,7 @@ class Declarations:
 
     @cached_property
     def _installed(self) -> list[Object]:
-        """What lasts, with those that nothing else made first."""
+        """Return the workloads and custom resources that are still live, top-level ones first."""
         items: list[Object] = [*self._snapshot.all(Workload), *self._snapshot.all(CustomResource)]
         lasting = (item for item in items if not item.deleting and not has_finished(item))
         return sorted(lasting, key=lambda item: item.controller is not None)
@@ -125,18 +131,21 @@ class Declarations:
 
 
 def may_be_declared_elsewhere(claim: Claim) -> bool:
-    """Whether `Declarations` may go by workloads of other namespaces for it."""
+    """Return whether `Declarations` may need workloads of other namespaces to judge this PVC."""
     keys = {*claim.metadata.labels, *claim.metadata.annotations}
     return RELEASE_NAME in keys or (marks.INSTANCE_LABEL in keys and not _is_explained(claim))
 
 
 def _is_explained(claim: Claim) -> bool:
-    """A set copies its selector onto its PVCs, and Helm annotates what it installs."""
+    """Return whether a StatefulSet or Helm, and not Argo CD, may have set the PVC's instance label.
+
+    A StatefulSet copies its selector onto its PVCs, and Helm annotates what it installs.
+    """
     return ordinal_of(claim.name) is not None or RELEASE_NAME in claim.metadata.annotations
 
 
 def _appliers(own: dict[str, str]) -> dict[str, str]:
-    """Each tool other than Argo CD that left a mark, with the first such mark."""
+    """Return each tool other than Argo CD that marked the PVC, with its first label or annotation key."""
     found: dict[str, str] = {}
     for key in sorted(own):
         tool = marks.TRACKING.get(key) or marks.by_domain(_DISTRIBUTORS, key)

@@ -1,4 +1,4 @@
-"""Who might delete a restored PVC, though no read shows that they are about to."""
+"""Finds what might delete a restored PVC later, even though nothing shows that it is about to."""
 
 from collections.abc import Iterator
 
@@ -13,11 +13,12 @@ from reconciler.planner.claims.chain import Link
 
 
 def possible_deleters(claim: Claim, sets: list[Workload], chain: list[Link]) -> Iterator[str]:
-    """Yield each as a clause. `sets` are those whose templates give the PVC's name."""
+    """Yield a clause for each possible deleter. `sets` are those whose templates give the PVC's name."""
     labels = claim.metadata.labels
     for tool in marks.tracking_tools(claim):
         yield f"{tool} tracks the PVC, and may prune it if it no longer declares it"
-    # Argo CD may run in another cluster, unseen. It spares what a built-in StatefulSet's templates name.
+    # Argo CD may run in another cluster, where it is not seen. It does not prune a PVC that a built-in
+    # StatefulSet's template names.
     if marks.INSTANCE_LABEL in labels and all(each.group != "apps" for each in sets):
         yield f"the PVC has the label {marks.INSTANCE_LABEL}, by which a GitOps tool may track and prune it"
     for link in chain:

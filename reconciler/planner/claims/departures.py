@@ -1,6 +1,8 @@
-"""What to remember of a PV from read to read, to tell afterwards why its PVC went and whether data was lost.
+"""Remembers each PV's state between reads, to tell later why its PVC was deleted and if data was lost.
 
-The API server keeps no record of who deleted what. A cause is what changed around the PVC between two reads.
+The API server keeps no record of who deleted what, so the cause is inferred from what changed around the PVC.
+For example, one read shows PVC data-db-2 with StatefulSet db at 3 replicas. In the next, the PVC is gone and
+db is at 2. The cause is then "StatefulSet db was scaled from 3 to 2."
 """
 
 from datetime import datetime
@@ -17,27 +19,31 @@ from reconciler.planner.claims.protection import is_ephemeral
 
 
 class Sighting(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It is stored: only add to it."""
+    """What the last read showed of a PV and its workload. It is stored, so only add fields to it."""
 
     policy: str = "Delete"
-    # Whether it bore Fleetkeeper's note.
+    # Whether the PV had Fleetkeeper's note.
     noted: bool = False
     ephemeral: bool = False
-    # The set that made its PVC, with the size and the revision at which that was last settled.
+    # The set that created the PVC, with its replicas and revision before any scale-down or update began.
     workload: Ref | None = None
     replicas: int = 0
     revision: str = ""
-    # The first read that showed it without its PVC.
+    # The time of the first read that showed the PV without its PVC.
     released_at: datetime | None = None
-    # The stored findings that were about it when its PVC began to go.
+    # The ids of the findings that were about the PV when the deletion of its PVC began.
     findings: tuple[int, ...] = ()
-    # When a read last found protection's Retain undone, and the field managers of the policy then.
+    # When a read last found that something had undone protection's Retain, and the field managers of the
+    # reclaim policy at that time.
     undone_at: datetime | None = None
     undone_by: tuple[str, ...] = ()
 
     @property
     def matters(self) -> bool:
-        """Whether its going is a loss. A PV on its owner's Retain leaves its disk behind."""
+        """Return whether the PV's deletion counts as a loss of data.
+
+        It does not if the PVC was ephemeral, or if the PV's owner chose Retain, which leaves the disk behind.
+        """
         return not self.ephemeral and (self.policy != "Retain" or self.noted)
 
     def of(self, volume: Volume) -> "Sighting":
@@ -50,12 +56,12 @@ class Witness:
         self._namespaces = {each.name: each for each in snapshot.all(Namespace)}
 
     def sighting(self, claim: Claim, volume: Volume, earlier: Sighting) -> Sighting:
-        """Of a PV whose PVC is not being deleted."""
+        """Return what to remember of a PV whose PVC is not being deleted."""
         ephemeral = is_ephemeral(self._snapshot, claim)
         sets = self._snapshot.sets_by_prefix(claim.namespace, claim.name)
         users = [pod for pod in self._snapshot.pods_using(claim) if pod.active]
         if not sets:
-            # The garbage collector or a person may come to the PVC many reads after its set has gone.
+            # Keep remembering the set: the PVC may be deleted many reads after its set was.
             former = earlier.workload
             orphaned = former and (
                 claim.owned_by(former.uid) or all(pod.owned_by(former.uid) for pod in users)
@@ -77,7 +83,7 @@ class Witness:
         ).of(volume)
 
     def cause(self, namespace: str, last: Sighting) -> str:
-        """Of a PVC that is being deleted, or has gone, since it was last seen so."""
+        """Return why a PVC was deleted, judging by what has changed since `last` was recorded."""
         home = self._namespaces.get(namespace)
         all_read = self._namespaces and not self._snapshot.gaps([kinds.NAMESPACE])
         if home.deleting if home else all_read:

@@ -1,4 +1,4 @@
-"""Which Application, Kustomization, HelmRelease or Helm release deploys each object."""
+"""Finds the Argo CD Application, Kustomization, HelmRelease or Helm release that deploys an object."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -28,15 +28,15 @@ class Deployed:
                 self.listed_by[member].append(key)
 
     def by(self, key: Key, item: Object | None) -> list[Key]:
-        """Return what deploys the object. A deployer that a mark names need not have been read."""
+        """Return the object's deployers. One that is known only from a label or annotation may be unread."""
         marked = list(self._marked(key, item)) if item else []
-        # A tool leaves alone what another deployer of its own has since put its mark on.
+        # A deployer leaves an object alone once another deployer of the same tool has marked it.
         taken = {each.type for each in marked}
         listed = (each for each in self.listed_by.get(key, ()) if each.type not in taken)
         return list(dict.fromkeys((*listed, *marked)))
 
     def members_of(self, deployer: Key) -> list[Key]:
-        """Return the objects that it deploys: those that it lists, and those read that bear its mark."""
+        """Return the objects in the deployer's inventory, and the objects read that have its mark."""
         return self._members.get(deployer, [])
 
     @cached_property
@@ -52,7 +52,7 @@ class Deployed:
         if application := self._application(key, item, marks):
             yield application
         if kustomization := deployers.flux_mark(KUSTOMIZATION, marks):
-            # Flux prunes from its inventory alone, so the mark of one that does not list it is a copy.
+            # Flux prunes only what its inventory lists. If the object is not listed, its labels are a copy.
             read = self._deployers.get(kustomization)
             if not (read and read.inventory) or key in read.inventory:
                 yield kustomization
@@ -68,7 +68,7 @@ class Deployed:
         if name := deployers.argo_mark(key, marks):
             namespace, _, plain = name.rpartition("_")
             return self._applications.get(name, Key(*APPLICATION, namespace, plain))
-        # An Application that lists its resources has the last word on a label that charts set too.
+        # Charts set this label too, so it counts only if the Application's inventory, if any, agrees.
         named = self._applications.get(marks.get(deployers.INSTANCE_LABEL, ""))
         if named is None or item.metadata.owner_references or deployers.ARGO_ID in marks:
             return None
@@ -76,7 +76,7 @@ class Deployed:
         return named if not deployer.inventory or key in deployer.inventory else None
 
     def _own_marks(self, item: Object) -> dict[str, str]:
-        """Return its labels and annotations, without those that it may have inherited from its maker."""
+        """Return the object's labels and annotations, without those that it may have inherited."""
         marks = item.metadata.labels | item.metadata.annotations
         if isinstance(item, Claim) and self._snapshot.sets_by_prefix(item.namespace, item.name):
             # A set copies its selector onto its PVCs.
@@ -89,7 +89,7 @@ class Deployed:
 
     @cached_property
     def _applications(self) -> dict[str, Key]:
-        """Argo CD writes either `name` or `namespace_name` in its marks."""
+        """Return Argo CD's Applications by both forms that its marks use: `name` and `namespace_name`."""
         applications = (key for key in self._deployers if key.type == APPLICATION)
         return {name: key for key in applications for name in (key.name, f"{key.namespace}_{key.name}")}
 

@@ -1,4 +1,4 @@
-"""What lies behind a PV, where that changes what retaining or destroying it does."""
+"""Looks at the disk behind a PV, where that changes what retaining or destroying the PV does."""
 
 from reconciler.model.disks import is_understood, places_of
 from reconciler.model.meta import Ref
@@ -12,7 +12,7 @@ _UNKNOWN_DISK = "the one that its spec names"
 
 
 def disk_id(volume: Volume) -> str:
-    """What to look for in the storage system."""
+    """Return the ID or path by which a person can find the PV's disk in the storage system."""
     if (csi := volume.spec.csi) and csi.volume_handle:
         return f"{csi.volume_handle} ({csi.driver})"
     for (kind, *path), (_, where) in places_of(volume.spec):
@@ -33,36 +33,42 @@ def disk_is_understood(volume: Volume) -> bool:
 
 
 def is_provisioned(volume: Volume) -> bool:
-    """Whether a provisioner takes it for its own, and so deletes its disk under the Delete policy."""
+    """Return whether a provisioner owns the PV, and so deletes its disk under the Delete policy."""
     provisioner = volume.metadata.annotations.get(_PROVISIONED_BY)
     return bool(provisioner) and (volume.spec.csi is None or volume.spec.csi.driver == provisioner)
 
 
 def is_discovered(volume: Volume) -> bool:
-    """The static provisioner makes a PV for each disk that it finds without one, with whatever is on it."""
+    """Return whether the local static provisioner created the PV.
+
+    That provisioner creates a PV for each disk that has none, whatever data is on the disk.
+    """
     return volume.metadata.annotations.get(_PROVISIONED_BY, "").startswith("local-volume-provisioner")
 
 
 def unretainable(volume: Volume | None) -> list[str]:
-    """Why Retain on it would keep nothing."""
+    """Return why setting this PV to Retain would keep no data, or an empty list."""
     if volume is None or volume.metadata.labels.get(PLACEHOLDER_LABEL, "false") == "false":
         return []
     return [
-        f"PV {volume.name} is a vCluster's placeholder, so Retain on it keeps nothing. "
-        "The real PV is in the host cluster: retain it there."
+        f"PV {volume.name} is a vCluster's placeholder, so Retain on it keeps nothing. Set the real PV, in "
+        "the host cluster, to Retain."
     ]
 
 
 def snapshots_of(snapshot: Snapshot, claim: Ref) -> list[Ref]:
-    """The ready VolumeSnapshots of a PVC of this name. Some drivers destroy them with its PV."""
+    """Return the ready VolumeSnapshots of a PVC of this name. Some drivers destroy them with the PV."""
     return [each.ref for each in snapshot.volume_snapshots_of(claim.namespace, claim.name)]
 
 
 def shared_disk(snapshot: Snapshot, volume: Volume, policy: str = "") -> list[str]:
-    """Why it must not be let go. A provisioner deletes a disk or directory, whatever else names it.
-    `policy` is the one that it would be left to, if not its own."""
+    """Return a sentence for each other PV that would lose data if this PV's disk were deleted.
+
+    A provisioner deletes a disk or directory even if another PV points to it. `policy` is the reclaim policy
+    that this PV would be given, if that is not its original one. Under Retain, the list is empty.
+    """
     others = snapshot.others_on_disk(volume) if (policy or volume.former_policy) != "Retain" else []
-    # Whoever reads this may see only the one namespace.
+    # The reader may have access to one namespace only, so PVs of other namespaces are not named.
     names = (
         f"PV {other.name}" if other.claim_namespace == volume.claim_namespace else "A PV elsewhere"
         for other in others
@@ -74,7 +80,10 @@ def shared_disk(snapshot: Snapshot, volume: Volume, policy: str = "") -> list[st
 
 
 def sharing(snapshot: Snapshot, volume: Volume) -> str:
-    """Why its own policy must not come back, as a clause: deleting its PVC would wipe another PV's data."""
+    """Return a clause if the PV must stay on Retain because it shares its disk, or an empty string.
+
+    Under its original policy, deleting its PVC would wipe the other PV's data too.
+    """
     return "another PV names its disk or directory" if shared_disk(snapshot, volume) else ""
 
 

@@ -1,7 +1,8 @@
-"""Signs in a cluster that someone may want the data of a PV in quarantine.
+"""Finds signs in a cluster that someone may want the data of a PV in quarantine.
 
-Each sign is written on the PV's note when it is first seen, and counts from then on. A workload that came
-back on an empty PVC still wants its data after someone has deleted that PVC to restore by hand.
+Each sign is written on the PV's note when it is first seen, and counts from then on, even if it disappears.
+For example, a StatefulSet comes back on an empty PVC of the old name. Someone deletes that PVC in order to
+restore by hand. The sign is gone from the cluster, but the old data is still wanted.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ from reconciler.model.storage import RESTORED_ANNOTATION, Interest, Retention, V
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.use import ClaimUse
 
-# It is kept as a sign is, though it only says that one may have been missed.
+# This code is stored like a sign, although it only means that a sign may have been missed.
 HISTORY_HAS_GAP = "history-has-gap"
 _RESTORE_MARKS = (RESTORING_ANNOTATION, RESTORED_ANNOTATION, SWAPPED_OUT_ANNOTATION)
 
@@ -28,7 +29,7 @@ def quarantined_since(volume: Volume, note: Retention) -> datetime:
 
 
 def name_reused(claim_name: str, now: datetime) -> Interest:
-    return Interest("name-reused", now, f"Another PVC named {claim_name} was made.")
+    return Interest("name-reused", now, f"Another PVC named {claim_name} was created.")
 
 
 def unseen_during(gap: Gap, claim_name: str, now: datetime) -> Interest:
@@ -50,7 +51,7 @@ def first_of_each(*groups: Iterable[Interest]) -> tuple[Interest, ...]:
 
 
 class Signs:
-    """Finds the signs that one snapshot shows. Its indexes serve every PV that it is asked about."""
+    """Finds the signs in one snapshot. Reuse one instance for many PVs, as it builds indexes."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._use = snapshot, ClaimUse(snapshot)
@@ -58,7 +59,7 @@ class Signs:
     def of_interest(self, volume: Volume, note: Retention, now: datetime) -> Iterator[Interest]:
         former = note.former_claim
         place = former.namespace, former.name
-        # The former PVC itself shows if it went between the read of the PVCs and that of the PVs.
+        # The former PVC is still in the snapshot if it was deleted between the listing of PVCs and of PVs.
         present = self._snapshot.claims.get(place)
         if (present and present.uid != former.uid) or self._has_successor(volume, note):
             yield name_reused(former.name, now)
@@ -82,8 +83,8 @@ class Signs:
             if workload.deleting:
                 continue
             if _was_made_again(workload, volume):
-                yield f"{titled(workload)}, which had PVC {name}, was made again."
-            # A set that was scaled down is done with its surplus. One at zero has only been stopped.
+                yield f"{titled(workload)}, which had PVC {name}, was recreated."
+            # A set that was scaled down no longer needs its surplus PVCs. A set at zero is only stopped.
             elif not workload.replicas:
                 yield f"{titled(workload)}, which had PVC {name}, was at zero replicas."
         for pod in self._snapshot.pods_naming(namespace, name):
@@ -106,6 +107,6 @@ class Signs:
 
 
 def _was_made_again(workload: Workload, volume: Volume) -> bool:
-    """Return whether the set is younger than the PV, and so is not the one that it was made for."""
+    """Return whether the set is newer than the PV, and so is not the set that the PV was created for."""
     made, volume_made = workload.metadata.creation_timestamp, volume.metadata.creation_timestamp
     return made is None or volume_made is None or made > volume_made

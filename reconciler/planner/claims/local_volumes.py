@@ -1,4 +1,4 @@
-"""Which volumes live on one machine's disk, and which nodes can still reach them."""
+"""Finds which PVs are stored on one machine's disk, and which nodes can still reach them."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import NodeTerm, Volume
 
-# On a claim: the node that the scheduler chose when its volume was made.
+# On a PVC: the node that the scheduler chose when the PV was provisioned.
 SELECTED_NODE_ANNOTATION = "volume.kubernetes.io/selected-node"
 
 LOCAL_DRIVERS = frozenset(
@@ -24,7 +24,7 @@ LOCAL_DRIVERS = frozenset(
         "directpv-min-io",
     }
 )
-# These outlive a node, whatever their affinity or a policy says.
+# The disks of these drivers outlive a node, whatever the PV's affinity or the policy says.
 NEVER_LOCAL_DRIVERS = frozenset(
     {
         "driver.longhorn.io",
@@ -41,19 +41,24 @@ NEVER_LOCAL_DRIVERS = frozenset(
         "csi.vsphere.vmware.com",
     }
 )
-# The last part of a label that each node has a value of its own for, as in `directpv.min.io/node`.
+# Matches a label key whose value differs on every node, such as `directpv.min.io/node`.
 _NODE_KEY = re.compile(r"(.*[./_-])?(node|host)[_-]?(name|id)?", re.IGNORECASE)
 _OPERATORS = frozenset({"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"})
 
 
 @dataclass(frozen=True)
 class Placement:
+    """A PV's node affinity, and the existing nodes that may have its disk."""
+
     terms: tuple[NodeTerm, ...]
     nodes: tuple[Node, ...]
 
     @property
     def decidable(self) -> bool:
-        """Kubernetes releases differ on what `matchFields` means on a volume."""
+        """Return whether the affinity can be evaluated with certainty.
+
+        One with `matchFields` cannot, because Kubernetes releases differ on what that means on a PV.
+        """
         return all(
             term.match_expressions
             and not term.match_fields
@@ -71,12 +76,12 @@ class Placement:
 
     @property
     def lost(self) -> bool:
-        """Its nodes are gone, or down and declared out of service."""
+        """Return whether all of the PV's nodes are gone, or are down and marked out of service."""
         return self.decidable and all(node.out_of_service and not node.ready for node in self.nodes)
 
     @property
     def node_name(self) -> str:
-        """Its node or, if that is gone, the best name that the affinity has for it."""
+        """Return the name of the PV's node. If the node is gone, take the likeliest name in the affinity."""
         if self.nodes:
             return self.nodes[0].name
         named = [r for t in self.terms for r in (*t.match_fields, *t.match_expressions) if r.operator == "In"]
@@ -85,7 +90,7 @@ class Placement:
 
 
 def is_pinned(volume: Volume) -> bool:
-    """Whether its affinity names one node and no other, whatever its driver."""
+    """Return whether the PV's affinity allows exactly one node, whatever its driver."""
     affinity = volume.spec.node_affinity
     terms = affinity.required.node_selector_terms if affinity and affinity.required else ()
     names = [
@@ -118,23 +123,23 @@ class Placements:
         self._matching: dict[tuple[NodeTerm, ...], Placement] = {}
 
     def of(self, volume: Volume) -> Placement | None:
-        """None unless the volume is node-local and tied to particular nodes."""
+        """Return the PV's placement, or None unless the PV is node-local and has a node affinity."""
         local = volume.spec.node_affinity and is_node_local(volume, self._policy)
         return self.by_affinity(volume) if local else None
 
     def has_no_node(self, volume: Volume) -> bool:
-        """`lost-volume` reports such a PV, whatever its phase."""
+        """Return whether the PV is node-local and matches no node. `lost-volume` reports every such PV."""
         placement = self.of(volume)
         return placement is not None and not placement.nodes
 
     def went_with_its_node(self, volume: Volume) -> bool:
-        """Whether the PV is only a record: its disk has left the cluster, and removing it frees nothing."""
+        """Return whether the PV's disk left the cluster with its node, so removing the PV frees nothing."""
         placement = self.of(volume)
         gone = placement is not None and placement.gone
         return gone and is_known_local(volume, self._policy) and not self._snapshot.gaps([kinds.NODE])
 
     def by_affinity(self, volume: Volume) -> Placement | None:
-        """Where its pods can run, wherever its data is."""
+        """Return the nodes on which pods can use the PV, even if its data is stored elsewhere."""
         affinity = volume.spec.node_affinity
         required = affinity.required if affinity else None
         if required is None or not required.node_selector_terms:
@@ -146,14 +151,14 @@ class Placements:
             placement = self._matching[terms] = Placement(terms, _distinct(nodes))
         if placement.reachable:
             return placement
-        return Placement(terms, _distinct([*placement.nodes, *self._witnesses(volume)]))
+        return Placement(terms, _distinct([*placement.nodes, *self._by_other_records(volume)]))
 
     @cached_property
     def _labelled(self) -> dict[tuple[str, str], list[Node]]:
         return grouped(self._snapshot.all(Node), lambda node: node.metadata.labels.items())
 
     def _by_labels(self, term: NodeTerm) -> list[Node]:
-        """As the scheduler has it: every requirement of a term must hold, and an empty term matches none."""
+        """Return the nodes that meet every requirement of the term. An empty term matches no node."""
         if not term.match_expressions:
             return []
         choices = [
@@ -170,15 +175,18 @@ class Placements:
         ]
 
     def _by_name(self, term: NodeTerm) -> list[Node]:
-        """A node that has just joined, or whose driver is down, lacks the label but has the disk."""
+        """Return the nodes whose name or hostname appears in the term.
+
+        A node that has just joined, or whose CSI driver is down, lacks the driver's label but has the disk.
+        """
         nodes = []
         for requirement in (*term.match_expressions, *term.match_fields):
             for value in requirement.values if requirement.operator == "In" else ():
                 nodes += self._named([value]) + self._labelled.get((HOSTNAME_LABEL, value), [])
         return nodes
 
-    def _witnesses(self, volume: Volume) -> list[Node]:
-        """The nodes that other records place the volume on, in case their labels have changed."""
+    def _by_other_records(self, volume: Volume) -> list[Node]:
+        """Return the nodes that the PV's owner, PVC or running pods point to, in case labels have changed."""
         names = [owner.name for owner in volume.metadata.owner_references if owner.kind == "Node"]
         if claim := self._snapshot.claim_of(volume):
             names.append(claim.metadata.annotations.get(SELECTED_NODE_ANNOTATION, ""))

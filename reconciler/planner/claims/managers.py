@@ -1,4 +1,8 @@
-"""Safety rule 11: who else decides a workload's replicas or its pause, and the change to make there."""
+"""Finds the other tools that control a workload's replicas or pause, and the change to make in each.
+
+Fleetkeeper does not write a field that an autoscaler, a GitOps tool or an operator would change back. This is
+safety rule 11 in docs/architecture.md.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,7 +14,7 @@ from reconciler.model.wire.cloneset import pause_path, reuse_fields
 from reconciler.model.workload import HOLD_ANNOTATION, Workload
 from reconciler.planner.claims.marks import tracking_tools
 
-# By the start of the field manager's name.
+# GitOps tools, by the prefix of their field manager's name.
 _GITOPS = {
     "argocd": "Argo CD",
     "kustomize-controller": "Flux",
@@ -22,6 +26,8 @@ _GITOPS = {
 
 
 class Rival(NamedTuple):
+    """Another tool that controls a field: why it would undo a change, and what to do instead."""
+
     why: str
     instead: str
 
@@ -34,18 +40,21 @@ def _gitops(managers: Iterable[str]) -> list[str]:
 
 
 def git_owns_policy(volume: Volume) -> bool:
-    """Such a tool would undo a Retain. A PV that it tracks counts whoever wrote the policy last."""
+    """Return whether a GitOps tool manages the PV, and so would undo a change to Retain.
+
+    A PV that such a tool tracks counts, no matter who last wrote the reclaim policy.
+    """
     return bool(_gitops(volume.policy_managers) or tracking_tools(volume))
 
 
 def tracked_by(workload: Workload) -> str:
-    """The GitOps tool that applies it, whichever fields that tool owns."""
+    """Return the GitOps tool that applies the workload, whichever fields it owns, or an empty string."""
     tools = tracking_tools(workload) + _gitops(workload.managers.replicas)
     return tools[0] if tools else ""
 
 
 def autoscalers_of(snapshot: Snapshot, workload: Workload) -> list[Autoscaler]:
-    """A ScaledObject stands for the HPA that it owns."""
+    """Return the workload's autoscalers. An HPA that a KEDA ScaledObject owns is left out."""
     scalers = [scaler for scaler in snapshot.all(Autoscaler) if scaler.scales(workload)]
     return [scaler for scaler in scalers if not any(scaler.owned_by(other.uid) for other in scalers)]
 
@@ -55,16 +64,23 @@ def _autoscaler_rival(scaler: Autoscaler, replicas: int) -> Rival:
     owner = scaler.controller
     if not scaler.is_keda and not (owner and owner.kind == "ScaledObject"):
         if not replicas:
-            return Rival(f"{scaler.ref} {sets}, and would stop scaling at zero.", "Remove it first.")
-        instead = f"Set its `spec.maxReplicas: {replicas}` instead, with `minReplicas` no higher."
+            return Rival(
+                f"{scaler.ref} {sets}, and would stop scaling at zero.", "Remove the autoscaler first."
+            )
+        instead = (
+            f"Set `spec.maxReplicas: {replicas}` on the autoscaler instead, with `minReplicas` no higher."
+        )
         return Rival(f"{scaler.ref} {sets}, and would undo this.", instead)
     # KEDA undoes edits to its HPA, so the change is always to the ScaledObject.
     name = scaler.name if scaler.is_keda or not owner else owner.name
     why = f"KEDA's ScaledObject {scaler.namespace}/{name} {sets}, and would undo this"
-    pin = f'Annotate it with `{KEDA_PAUSED_REPLICAS}: "{replicas}"` instead.'
+    pin = f'Annotate the ScaledObject with `{KEDA_PAUSED_REPLICAS}: "{replicas}"` instead.'
     if scaler.paused:
         return Rival(f"{why}, at the latest when its pause ends.", pin)
-    instead = f"Set its `spec.maxReplicaCount: {replicas}` instead, with `minReplicaCount` no higher."
+    instead = (
+        f"Set `spec.maxReplicaCount: {replicas}` on the ScaledObject instead, with `minReplicaCount` no "
+        "higher."
+    )
     return Rival(f"{why}.", instead if replicas else pin)
 
 
@@ -77,7 +93,7 @@ def replica_rivals(snapshot: Snapshot, workload: Workload, replicas: int) -> lis
         for tool in _gitops(workload.managers.replicas)
     ]
     if owner := workload.controller:
-        why = f"{owner.kind} {owner.name} controls it and would undo this."
+        why = f"{owner.kind} {owner.name} controls this workload and would undo the change."
         rivals.append(Rival(why, f"Scale that {owner.kind} instead."))
     return rivals
 
@@ -86,18 +102,24 @@ def reuse_rivals(clone_set: Workload) -> list[Rival]:
     """Return who would turn PVC reuse off again while a restore needs it on."""
     ((field, value),) = reuse_fields(clone_set.ref, reuse=True)["scaleStrategy"].items()
     needs = f"CloneSet {clone_set.name} takes earlier PVCs only with PVC reuse on"
-    change = f"Commit `spec.scaleStrategy.{field}: {str(value).lower()}` in Git for the time of the restore."
+    change = (
+        f"Commit `spec.scaleStrategy.{field}: {str(value).lower()}` in Git until the restore has finished."
+    )
     rivals = [
         Rival(f"{needs}, and {tool} keeps that off.", change) for tool in _gitops(clone_set.managers.reuse)
     ]
     if owner := clone_set.controller:
         why = f"{needs}, and {owner.kind} {owner.name} would turn that off again."
-        rivals.append(Rival(why, f"Turn it on in that {owner.kind} for the time of the restore."))
+        rivals.append(Rival(why, f"Turn PVC reuse on in that {owner.kind} until the restore has finished."))
     return rivals
 
 
 def pause_change(workload: Workload, paused: bool) -> str:
-    """Return the change to commit. The other API version's line would be dropped, and pause nothing."""
+    """Return the change to commit in Git to pause or unpause the workload.
+
+    The field's path depends on the manifest's API version. At the wrong path it is dropped, and has no
+    effect.
+    """
     version = workload.managers.manifest_version or workload.api_version
     field = f"`spec.{'.'.join(pause_path(version))}: {str(paused).lower()}`"
     if not workload.managers.manifest_version and not version.endswith("/v1alpha1"):
@@ -117,9 +139,12 @@ def pause_rivals(workload: Workload, paused: bool) -> list[Rival]:
         for tool in _gitops(workload.managers.paused)
     ]
     if workload.released_in_steps:
-        why = "Kruise Rollouts manages its pause and its partition, and unpauses it when a release starts."
+        why = (
+            "Kruise Rollouts manages this set's pause and partition, and unpauses the set when a release "
+            "starts."
+        )
         rivals.append(Rival(why, "Pause the release in its Rollout instead."))
     if owner := workload.controller:
-        why = f"{owner.kind} {owner.name} controls it and would undo a change to its pause."
+        why = f"{owner.kind} {owner.name} controls this set and would undo a change to its pause."
         rivals.append(Rival(why, f"Make the change in that {owner.kind}."))
     return rivals

@@ -1,4 +1,13 @@
-"""Labels and annotations by which people and other systems say that an object is theirs to keep."""
+"""Reads marks: the labels and annotations by which people and tools say that an object must be kept.
+
+- A keep mark asks outright that the object is not deleted, as `helm.sh/resource-policy: keep` does.
+- A tracking mark shows that a GitOps tool declares the object, and would recreate it.
+- An operator mark is a `managed-by` label that names something other than an installer.
+- A parking mark belongs to a system that leaves PVCs unmounted on purpose, such as JupyterHub.
+
+The sentences for the last two are doubts that a person can override, so their text must not change. See
+`use.KeepReason`.
+"""
 
 import re
 from collections.abc import Iterable
@@ -34,14 +43,14 @@ TRACKING = {
     "fluxcd.io/sync-checksum": "Flux",
     "objectset.rio.cattle.io/id": "Rancher",
     "config.k8s.io/owning-inventory": "kpt or Config Sync",
-    # Not its label, which it adds to selectors, and so to claims that it never applied.
+    # kapp's label is not used: kapp adds that to selectors, so it reaches PVCs that kapp never applied.
     "kapp.k14s.io/identity": "kapp",
 }
 # These act when a person runs them. Any other manager counts as an operator.
 _INSTALLERS = frozenset({"helm", "tiller", "kustomize", "kubectl", "terraform", "pulumi", "skaffold", "tilt"})
 _VERSION = re.compile(r"-v[0-9].*")
 
-# Systems that leave a claim unmounted on purpose, by the domain of their labels and annotations.
+# Systems that leave a PVC unmounted on purpose, by the domain of their labels and annotations.
 _PARKING_DOMAINS = {
     "cnpg.io": "CloudNativePG",
     "k8s.enterprisedb.io": "EDB Postgres",
@@ -99,7 +108,11 @@ def marks_against_destroying(snapshot: Snapshot, claims: Iterable[Claim]) -> lis
 
 
 def inherited_keep_marks(volume: Volume, note: Retention) -> list[str]:
-    """A controller may delete a marked claim. Its mark cannot be edited then, so the volume may lift it."""
+    """Return the keep marks that the PV's deleted PVC had, followed by how to overrule them.
+
+    A controller may delete a marked PVC, and then nobody can remove the mark. So `fleetkeeper.io/keep=false`
+    on the PV overrules it.
+    """
     if (volume.metadata.labels | volume.metadata.annotations).get(KEEP, "").lower() == "false":
         return []
     marks = keep_marks(Claim(metadata=note.claim_metadata))
@@ -113,7 +126,7 @@ def tracking_tools(item: Object) -> list[str]:
 
 
 def tracking_marks(item: Object) -> list[str]:
-    advice = "tracks it, and would make it again for as long as it declares it."
+    advice = "tracks this object, and would recreate it for as long as it is declared there."
     return [f"{tool} {advice}" for tool in tracking_tools(item)]
 
 
@@ -138,7 +151,7 @@ def parking_marks(claim: Claim) -> list[str]:
 
 
 def by_domain(table: dict[str, str], key: str) -> str | None:
-    """By the domain of a label or annotation or, failing that, its nearest parent domain."""
+    """Return the table's entry for the domain of a label or annotation, or for its nearest parent domain."""
     domain = key.partition("/")[0]
     while domain and domain not in table:
         domain = domain.partition(".")[2]

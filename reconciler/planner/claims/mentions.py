@@ -1,4 +1,4 @@
-"""What names a PVC without mounting it: a custom resource, a clone, or a PVC that a populator fills."""
+"""Finds what refers to a PVC without mounting it: a custom resource, a clone or a volume populator."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from reconciler.model.discretion import about
 from reconciler.model.snapshot import Snapshot, grouped
 from reconciler.model.storage import Claim
 from reconciler.planner.claims.runs import is_finished_run, owners_above
-from reconciler.planner.claims.use import Hold
+from reconciler.planner.claims.use import KeepReason
 
 MOST_NAMED = 5
 
@@ -23,29 +23,37 @@ class Mentions:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
-    def holds(self, claim: Claim, *, scratch: bool) -> Iterator[Hold]:
-        """The `scratch` PVC of a finished run is named by that run and its parts, to no purpose now."""
+    def keep_reasons(self, claim: Claim, *, scratch: bool) -> Iterator[KeepReason]:
+        """Yield a reason to keep the PVC for each object that refers to it.
+
+        `scratch` means that the PVC belongs to a finished run. References from finished runs then do not
+        count.
+        """
         yield from self._copies.get((claim.namespace, claim.name), ())
         filled = _FILLS.fullmatch(claim.name)
         target = self._snapshot.by_uid.get(filled[1]) if filled else None
         if isinstance(target, Claim) and target.status.phase == "Pending":
-            yield Hold(
-                about(target, claim.namespace, "A populator is filling it, to hand its PV to {}."), firm=True
+            yield KeepReason(
+                about(target, claim.namespace, "A populator is filling this PVC, to hand its PV to {}."),
+                firm=True,
             )
         found = (
             *self._naming.get((claim.namespace, claim.name), ()),
             *self._naming.get(("", claim.name), ()),
         )
-        holds = [
-            _hold(resource, claim)
+        keep_reasons = [
+            _reason_from(resource, claim)
             for resource in {each.uid: each for each in found}.values()
             if not self._describes(resource, claim)
             and not (scratch and is_finished_run(self._snapshot, resource))
         ]
-        yield from sorted(holds, key=lambda hold: not hold.firm)[:MOST_NAMED]
+        yield from sorted(keep_reasons, key=lambda reason: not reason.firm)[:MOST_NAMED]
 
     def _describes(self, resource: CustomResource, claim: Claim) -> bool:
-        """What a PVC owns goes with it, and what is named after its PV is the storage driver's record."""
+        """Return whether the resource is only a record about the PVC, and not a user of it.
+
+        That is so if the PVC owns it, or if it is named after the PV, as a storage driver's records are.
+        """
         return resource.name == claim.spec.volume_name or any(
             owner.uid == claim.uid for owner in owners_above(self._snapshot, resource)
         )
@@ -55,41 +63,43 @@ class Mentions:
         return grouped(self._snapshot.all(CustomResource), lambda each: {*each.claims, *each.mentions})
 
     @cached_property
-    def _copies(self) -> dict[ClaimKey, list[Hold]]:
+    def _copies(self) -> dict[ClaimKey, list[KeepReason]]:
         copies = defaultdict(list)
         for resource in self._snapshot.all(CustomResource):
             for key in resource.copying:
                 copies[key].append(
-                    Hold(about(resource, key[0], "{} is still being made from it."), firm=True)
+                    KeepReason(about(resource, key[0], "{} is still being created from this PVC."), firm=True)
                 )
         for claim in self._snapshot.all(Claim):
             for key in _clone_sources(claim):
-                copies[key].append(Hold(about(claim, key[0], "{} is still being cloned from it."), firm=True))
+                copies[key].append(
+                    KeepReason(about(claim, key[0], "{} is still being cloned from this PVC."), firm=True)
+                )
         return copies
 
 
 def may_fill_another(claim: Claim) -> bool:
-    """The PVC that it is filled for may be in any namespace."""
+    """Return whether the PVC is named like a populator's temporary PVC, whose target may be anywhere."""
     return bool(_FILLS.fullmatch(claim.name))
 
 
-def _hold(resource: CustomResource, claim: Claim) -> Hold:
+def _reason_from(resource: CustomResource, claim: Claim) -> KeepReason:
     ended = ", which has finished," if resource.finished else ""
     firm = False
     if (claim.namespace, claim.name) in resource.claims:
-        # As a pod template does, in a field that is meant for a PVC.
+        # The name is in a field that is meant for a PVC, so this is a real use.
         says, firm = "names it", not resource.finished
     elif resource.name == claim.name:
         says = "has the same name, and may keep its data there"
     else:
         says = "has its name in a field, and may keep its data there"
-    return Hold(about(resource, claim.namespace, f"{{}}{ended} {says}."), firm)
+    return KeepReason(about(resource, claim.namespace, f"{{}}{ended} {says}."), firm)
 
 
 def _clone_sources(claim: Claim) -> set[ClaimKey]:
     sources = set()
     annotations = claim.metadata.annotations
-    # CDI copies through a pod, into a claim that is already bound.
+    # CDI copies through a pod, into a PVC that is already bound.
     if "k8s.io/CloneRequest" in annotations and "k8s.io/CloneOf" not in annotations:
         namespace, _, name = annotations["k8s.io/CloneRequest"].rpartition("/")
         sources.add((namespace or claim.namespace, name))

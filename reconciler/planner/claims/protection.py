@@ -1,4 +1,4 @@
-"""Which PVs stay on Retain for as long as they have a PVC, so that whoever deletes it the data is kept."""
+"""Decides which PVs are protected: kept on Retain while bound, so that deleting the PVC keeps the data."""
 
 from enum import StrEnum
 
@@ -16,31 +16,31 @@ class Cover(StrEnum):
     """What becomes of a bound PV if its PVC is deleted now. The values are stored."""
 
     PROTECTED = "protected"
-    # To be protected, and not yet on Retain with its note.
+    # The PV should be protected, but does not have Retain and Fleetkeeper's note yet.
     PENDING = "pending"
-    # On Retain, though nothing protects it: by its owner's choice, or left so by a plan or a former scope.
+    # The PV is on Retain without being protected: its owner chose that, or a plan or former scope left it.
     RETAINED = "retained"
     UNPROTECTED = "unprotected"
-    # To be protected, but its operator is set up to give it the Delete policy.
+    # The PV should be protected, but its operator is set up to give it the Delete policy.
     CONTESTED = "contested"
-    # To be protected, but something took it off Retain twice, so it is no longer written to.
+    # The PV should be protected, but something undid its Retain twice, so Fleetkeeper stopped trying.
     UNDONE = "undone"
     # Its storage system destroys the disk, whatever the reclaim policy.
     DOOMED = "doomed"
-    # These three are left out of every scope.
+    # No scope protects a PV in one of these three states.
     EPHEMERAL = "ephemeral"
     GIT_OWNED = "git-owned"
     UNRETAINABLE = "unretainable"
 
 
-# Retain would not keep these, or does not last on them. They count as not protected.
+# In these states Retain would not keep the data, or would not last. They count as not protected.
 UNKEPT = (Cover.CONTESTED, Cover.UNDONE, Cover.DOOMED)
 
 
 def is_ephemeral(snapshot: Snapshot, claim: Claim) -> bool:
-    """Return whether the PVC was made for a pod's ephemeral volume, and so is meant to go with that pod.
+    """Return whether the PVC was created for a pod's ephemeral volume, and so should go with that pod.
 
-    Not every PVC that a pod owns is ephemeral: a CloneSet may hand a lasting one to a pod that is leaving.
+    Not every PVC that a pod owns is ephemeral: a CloneSet may hand an ordinary PVC to a pod that it deletes.
     """
     if not looks_ephemeral(claim):
         return False
@@ -62,7 +62,7 @@ def left_out(snapshot: Snapshot, claim: Claim, volume: Volume) -> Cover | None:
 
 
 def protector(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> str:
-    """What protects it, as a clause, or nothing."""
+    """Return a clause that names what protects the PV, or an empty string if nothing does."""
     if scopes := policy.scopes_of(claim.namespace, volume.spec.storage_class_name, claim.metadata.labels):
         reason = f"the scope {scopes[0]} protects it"
     elif (name := _kept_set(snapshot, claim)) and not policy.excludes(claim.namespace):
@@ -73,11 +73,13 @@ def protector(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) 
 
 
 def retained_needlessly(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> str:
-    """Return what the admission policy could not see when it retained this PV, as a clause, or nothing.
+    """Return a clause that says why the admission policy need not have retained the PV, or "".
 
-    A policy that is installed for more namespaces than the scopes have may be meant so, and is not undone.
+    The admission policy retains a new PV without seeing its PVC, so it also catches PVs that are ephemeral,
+    managed in Git or outside a scope's selector. A PV in a namespace that no scope covers is left alone,
+    because the admission policy may have been installed there on purpose.
     """
-    # A look at the text spares each read a decoding of every other note.
+    # Searching the text first saves decoding every PV's note on every read.
     if "provisional" not in volume.metadata.annotations.get(RETENTION_ANNOTATION, ""):
         return ""
     note = volume.retention
@@ -95,19 +97,22 @@ def retained_needlessly(snapshot: Snapshot, policy: Policy, claim: Claim, volume
 
 
 def _kept_set(snapshot: Snapshot, claim: Claim) -> str:
-    """By the annotation alone: the PVs matter most when someone has lifted the pause."""
+    """Return the name of the PVC's CloneSet if "Keep PVCs on updates" is on, or an empty string.
+
+    Only the annotation counts, not the pause: the PVs need protection most when someone has unpaused the set.
+    """
     owner = snapshot.by_uid.get(claim.controller.uid) if claim.controller else None
-    # With reuse off, the PVC of a pod that is leaving passes to that pod.
+    # With PVC reuse off, a CloneSet makes the pod that it deletes the owner of that pod's PVCs.
     workload = snapshot.workload_of(claim) or (snapshot.workload_of(owner) if owner else None)
     kept = workload and workload.kind == "CloneSet" and HOLD_ANNOTATION in workload.metadata.annotations
     return workload.name if workload and kept else ""
 
 
 def cover_of(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> Cover:
-    """Return what one read says of a PV. Only the tracker, which remembers, can tell that one is UNDONE."""
+    """Return the PV's protection state as one read shows it. UNDONE takes history, so is never returned."""
     if driver_destroys(snapshot, volume) and not is_ephemeral(snapshot, claim):
         return Cover.DOOMED
-    # Whoever wrote a note that is not ours may lift it at any time.
+    # If another installation wrote the note, it may undo the Retain at any time.
     if protector(snapshot, policy, claim, volume) and may_rewrite(policy, volume):
         if operator_undoes_retain(snapshot, claim):
             return Cover.CONTESTED

@@ -1,4 +1,4 @@
-"""Runs: things that do a piece of work once and end, such as a Job, a PipelineRun or a Workflow."""
+"""Recognises runs: objects that do a piece of work once and end, such as a Job or a PipelineRun."""
 
 import re
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from reconciler.model.pod import Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 
-# A status cannot tell a run from a result: a finished Backup, or a DataVolume that Succeeded, lives on in
-# its PVC, and a database may be called Failed. So a run is told by the name of its kind.
+# A run is recognised by the name of its kind, because a finished status is not enough. A finished Backup, or
+# a DataVolume that Succeeded, still needs its PVC, and a database may have the phase Failed.
 _RUN = re.compile(r"(?!.*(Cron|Scheduled|Scaled)).*(Job|JobSet|Run|Workflow)|SparkApplication|Pod")
 _KEEPS_A_COPY = re.compile("backup|bkp|dump|snapshot|archive|export|restore", re.IGNORECASE)
 
@@ -25,7 +25,10 @@ def is_run(kind: str) -> bool:
 
 
 def is_finished_run(snapshot: Snapshot, item: Object | None) -> bool:
-    """A finished pod of a set is none: the set replaces it."""
+    """Return whether the object is a run that has finished.
+
+    A finished pod counts only if all its owners have finished too, since a set would replace it.
+    """
     if item is None or not has_finished(item) or not is_run(item.ref.kind):
         return False
     owners = item.metadata.owner_references if isinstance(item, Pod) else ()
@@ -33,7 +36,10 @@ def is_finished_run(snapshot: Snapshot, item: Object | None) -> bool:
 
 
 def has_ended(snapshot: Snapshot, pod: Pod) -> bool:
-    """It has finished, and so has whatever would make another in its place. One that was not read may."""
+    """Return whether the pod has finished, and no controller will create another in its place.
+
+    Return False if its controller was not read, because that controller may still be active.
+    """
     owner = pod.controller
     return pod.finished and (
         owner is None
@@ -53,7 +59,7 @@ def owners_above(snapshot: Snapshot, item: Object) -> Iterator[Owner]:
 
 
 def doubts_about_scratch(snapshot: Snapshot, claim: Object) -> Iterator[str]:
-    """Why the PVC of a finished run may be more than scratch space."""
+    """Yield the reasons to think that a finished run's PVC contains more than scratch data."""
     owners = list(owners_above(snapshot, claim))
     for owner in owners:
         present = snapshot.by_uid.get(owner.uid)

@@ -1,4 +1,7 @@
-"""Pods that a dead or cordoned node keeps Pending. Without these its incident would end looking clean."""
+"""Explains pods that stay Pending because their storage is missing, or tied to a dead or cordoned node.
+
+Without these findings, a node failure would look resolved while some replicas still cannot start.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -18,9 +21,11 @@ CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 class Cause(NamedTuple):
     clause: str
-    # The node that it blames, if one is known.
+    # The node at fault, if one is known.
     node: str = ""
-    advice: str = "It needs storage that a working node can reach. Its events and its PVC's say what lacks."
+    advice: str = (
+        "The pod needs storage that a working node can reach. Look at the events of the pod and its PVC."
+    )
 
 
 class Stranding:
@@ -31,7 +36,10 @@ class Stranding:
         self._placements = Placements(snapshot, policy)
 
     def cause(self, pod: Pod) -> Cause | None:
-        """For a Pending pod. A claim still bound to a lost local volume is `lost-volume`'s to report."""
+        """Return why storage keeps this pod Pending, or None.
+
+        A PVC that is still bound to a lost local PV gives no cause here, because `lost-volume` reports it.
+        """
         causes = (Cause(*cause) for name in pod.claim_names for cause in self._causes(pod, name))
         return next(causes, None)
 
@@ -45,13 +53,13 @@ class Stranding:
 
     @cached_property
     def _left_behind(self) -> dict[tuple[str, str], tuple[str, str]]:
-        """Released volumes on unreachable disks, by the name of their former claim."""
+        """Return the name and node of each Released PV on an unreachable disk, by its former PVC."""
         found = {}
         for volume in self._snapshot.all(Volume):
             held = volume.spec.claim_ref
             placement = self._placements.of(volume) if volume.status.phase == "Released" else None
             if held and placement and not placement.reachable:
-                # A CloneSet's replacement has a new id, so only the rest of the name tells.
+                # A CloneSet's replacement PVC has a new instance id, so match on the name without the id.
                 note = volume.retention
                 cloned = note is not None and INSTANCE_ID_LABEL in note.claim_metadata.labels
                 name = held.name.rpartition("-")[0] + "-" if cloned else held.name
@@ -70,7 +78,7 @@ class Stranding:
                 (pod.namespace, name.rpartition("-")[0] + "-")
             )
             if left:
-                state = "has no PV yet" if claim else "has not been made again"
+                state = "has no PV yet" if claim else "has not been recreated"
                 yield f"its PVC {name} {state}, after its PV {left[0]} was lost with {left[1]}", left[1]
         if claim is None:
             owner = pod.controller
@@ -93,7 +101,7 @@ class Stranding:
         for attachment in self.attachments(claim):
             if self._is_down(node := attachment.spec.node_name):
                 yield f"the PV of {name} is still attached to {self._described(node)}", node
-        # A bound network disk outlives many nodes, so one that is merely gone says nothing.
+        # A bound network disk outlives many nodes, so it means nothing that its first node is gone.
         if (
             not pod.spec.node_name
             and self._is_down(chosen)
@@ -118,13 +126,13 @@ class Stranding:
                 "the Node once it is off."
             )
             yield Cause(f"{lead} {name}, which is cordoned", name, advice)
-        # Any other PV that is out of reach is `lost-volume`'s.
+        # `lost-volume` reports an unreachable local PV once it is old enough. This reports the rest.
         elif not ready and not (local and volume.age_seconds(self._now) >= self._policy.min_age_seconds):
             name = placement.node_name
             advice = (
                 "The PV is new, so its node may still be joining the cluster."
                 if local
-                else "Its data may outlive the node. Bring the node back, or move the PV with its "
+                else "The PV's data may outlive the node. Bring the node back, or move the PV with its "
                 "driver's own tools."
             )
             yield Cause(f"{lead} {self._described(name) if name else 'a node that is gone'}", name, advice)

@@ -6,7 +6,7 @@ deletes the old set, and leaves the old PVC for a person to remove:
     postgres-13-tower-postgres-13-0    no set names it, and no pod mounts it
     postgres-15-tower-postgres-15-0    mounted by a StatefulSet that the resource tower controls
 
-The old PVC still has the operator's labels. Until the new set has proved itself, it may be the only copy.
+The old PVC still has the operator's labels. It may be the only good copy until the new set has run a while.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Whether a PVC can be judged, and quarantined, from its namespace, its own PV and the custom kinds."""
+"""Decides whether a PVC can be judged and quarantined without reading the whole cluster."""
 
 from reconciler.controllers.reach import Reach
 from reconciler.model.snapshot import Snapshot
@@ -8,7 +8,11 @@ from reconciler.planner.claims.mentions import may_fill_another
 
 
 def stands_alone(snapshot: Snapshot, claim: Claim) -> bool:
-    """Whatever comes to judge a PVC by other namespaces, PVs or nodes must make this false for it."""
+    """Return whether reading the PVC's namespace, its own PV and the custom resources is enough.
+
+    If you add a check that looks at other namespaces, PVs or nodes, return False here for the PVCs it
+    affects.
+    """
     unseen_owner = any(owner.uid not in snapshot.by_uid for owner in claim.metadata.owner_references)
     if unseen_owner or snapshot.pods_using(claim) or may_be_declared_elsewhere(claim):
         return False

@@ -1,7 +1,8 @@
-"""The custom resources that seem to control an object or a disk, though no owner reference says so.
+"""Finds custom resources that seem to control an object or a disk, though no owner reference says so.
 
-Some operators find their PVCs by label, and a storage system's own resources appear in a PV by name at
-most. The evidence is weak, so it is good for a doubt and never for a prediction.
+Some operators find their PVCs by label, and a PV refers to a storage system's resources by name at most. For
+example, a PVC with the label `cnpg.io/cluster: db` probably belongs to the Cluster named db. Such evidence is
+weak, so it may be used to warn, and never to predict what will happen.
 """
 
 import re
@@ -22,7 +23,7 @@ _ACCESSORY = re.compile(
     r"|secrets?|certificates?|clients?|buckets?|objectstores?|settings?)$",
     re.IGNORECASE,
 )
-# One of several in a storage system, so it holds a disk only if the PV names it.
+# A storage system has several resources of these kinds, so one counts only if the PV names it.
 _PART = re.compile(r"(Pool|Filesystem|Volume|Replica|Engine)$")
 _INSTALLER = re.compile("Helm|Release|Chart|App|Bundle|Addon")
 
@@ -57,7 +58,7 @@ class Suspects:
                 self._by_vendor[vendor].append(key)
 
     def of_object(self, key: Key, item: Object, *, explained: bool) -> Iterator[Key]:
-        """Yield those that the object is labelled with, or named after.
+        """Yield the custom resources that the object is labelled with, or named after.
 
         An object is `explained` if something owns or deploys it. Then a resource counts only if the object
         also bears a label or annotation of that resource's domain.
@@ -75,7 +76,7 @@ class Suspects:
                     yield each
 
     def of_release(self, release: Key) -> Iterator[Key]:
-        """Yield those that may have installed a Helm release, as k3s's HelmChart of the same name does."""
+        """Yield the resources that may have installed a Helm release, as k3s's HelmChart does."""
         return (each for each in self._by_name.get(release.name, ()) if _INSTALLER.search(each.kind))
 
     def of_volume(self, volume: Volume) -> Iterator[Key]:

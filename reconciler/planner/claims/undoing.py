@@ -1,4 +1,4 @@
-"""Signs in a read that a PV's Retain will not keep its data."""
+"""Detects operators and storage drivers that destroy a PV's data even though it was set to Retain."""
 
 from reconciler.model import kinds
 from reconciler.model.custom import CustomResource
@@ -11,7 +11,7 @@ _INSTANCE = "app.kubernetes.io/instance"
 
 
 def operator_undoes_retain(snapshot: Snapshot, claim: Claim) -> bool:
-    """Return whether the PVC is TiDB Operator's, for a resource that has it set PVs to Delete."""
+    """Return whether the PVC belongs to a TiDB Operator resource that is set up to put PVs on Delete."""
     labels = claim.metadata.labels
     return labels.get("app.kubernetes.io/managed-by") == "tidb-operator" and any(
         isinstance(each, CustomResource)

@@ -1,4 +1,4 @@
-"""Who has a use for a claim: pods, pod templates, and the sets that make claims of their own."""
+"""Finds what uses a PVC: pods, pod templates, and the StatefulSets and CloneSets that create PVCs."""
 
 from functools import cached_property
 from itertools import chain, islice
@@ -14,21 +14,25 @@ from reconciler.model.workload import Workload
 from reconciler.planner.claims.runs import has_ended, is_finished_run
 
 SET_KINDS = (kinds.CLONE_SET, kinds.ADVANCED_STATEFUL_SET, kinds.STATEFUL_SET)
-# With any of these unread, a claim that is in use could look unused.
+# If any of these kinds was not read, a PVC that is in use could look unused.
 USER_KINDS = (*kinds.WORKLOADS, kinds.POD)
 
 
-class Hold(NamedTuple):
-    """A reason to leave an unused PVC alone."""
+class KeepReason(NamedTuple):
+    """A reason to leave an unused PVC alone.
+
+    A reason that is not firm is called a doubt. A plan that overrides doubts stores their exact text in its
+    request, and compares it when it runs. Rewording a doubt therefore makes approved plans go stale.
+    """
 
     reason: str
-    # A keep mark, a real use, or something that defeats quarantine. Any other is a doubt, and a person who
-    # knows better may override it.
+    # True for a keep mark, a real use, or anything that would make quarantine fail. A person cannot override
+    # a firm reason.
     firm: bool = False
 
 
 class ClaimUse:
-    """Indexes are built on first use, so a snapshot whose claims are all mounted pays for none."""
+    """Answers what uses a PVC. Its indexes are built on demand, so they cost nothing if all are mounted."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
@@ -41,12 +45,15 @@ class ClaimUse:
         )
 
     def sets_naming(self, namespace: str, claim_name: str) -> list[Workload]:
-        """The sets whose claim templates give this name. Two can: `a-b` of set `c`, and `a` of `b-c`."""
+        """Return the sets whose PVC templates give this name.
+
+        There can be two: template `a-b` of set `c` gives the same names as template `a` of set `b-c`.
+        """
         candidates = self._snapshot.sets_by_prefix(namespace, claim_name)
         return [w for w in candidates if w.kind == "CloneSet" or ordinal_of(claim_name) is not None]
 
     def sets_of(self, claim: Claim) -> list[Workload]:
-        """A StatefulSet finds its claims by name, and a CloneSet by their owner reference."""
+        """Return the sets that the PVC belongs to: a StatefulSet by name, and either kind as its owner."""
         named = [w for w in self.sets_naming(claim.namespace, claim.name) if w.kind == "StatefulSet"]
         owners = (self._snapshot.workloads.get(owner.uid) for owner in claim.metadata.owner_references)
         return named + [w for w in owners if w and w.kind in ("CloneSet", "StatefulSet") and w not in named]
@@ -62,7 +69,11 @@ class ClaimUse:
         return [*naming, wanting] if wanting else naming
 
     def finished_run(self, claim: Claim) -> Object | None:
-        """The run whose scratch space it was: only finished runs own it, and all that names it has ended."""
+        """Return the finished run that used this PVC as scratch space, or None.
+
+        All of the PVC's owners must be finished runs, and every pod and workload that names it must have
+        ended.
+        """
         snapshot = self._snapshot
         owners = [snapshot.by_uid.get(owner.uid) for owner in claim.metadata.owner_references]
         over = (
@@ -82,24 +93,28 @@ class ClaimUse:
         return self.wanting(claim.namespace, claim.name) is not None
 
     def uses(self, claim: Claim) -> list[str]:
-        """Every use, each as a sentence."""
+        """Return a sentence for each use of the PVC."""
         if not claim.deleting and not self.in_use(claim):
             return []
         uses = [
             f"Pod {pod.name} ({pod.status.phase}) "
-            + ("names it." if claim.name in pod.spec.named_claims else "has it as an ephemeral volume.")
+            + (
+                "names this PVC."
+                if claim.name in pod.spec.named_claims
+                else "has this PVC as an ephemeral volume."
+            )
             for pod in self._snapshot.pods_using(claim)
         ]
         uses += [
-            f"The pod template of {titled(workload)} names it."
+            f"The pod template of {titled(workload)} names this PVC."
             for workload in self._by_template.get((claim.namespace, claim.name), [])
         ]
         if wanting := self.wanting(claim.namespace, claim.name):
-            uses.append(f"{titled(wanting)} wants ordinal {ordinal_of(claim.name)}, to which it belongs.")
+            uses.append(f"{titled(wanting)} needs this PVC for ordinal {ordinal_of(claim.name)}.")
         return uses
 
     def is_short(self, workload: Workload) -> bool:
-        """Whether it lacks a pod, by its controller's own way of counting."""
+        """Return whether the workload lacks a pod, counting pods as its controller does."""
         if workload.uid not in self._short:
             replicas = workload.replicas or 0
             active = [pod for pod in self._snapshot.pods_of(workload.uid) if pod.active]
@@ -107,7 +122,7 @@ class ClaimUse:
                 active = [pod for pod in active if not pod.preparing_delete]
             counted = len(active)
             if workload.kind == "StatefulSet" and counted:
-                # Bounded by the pods that exist, as a spec may ask for billions.
+                # Look at no more ordinals than there are pods, because a spec may ask for billions.
                 wanted = islice(chain.from_iterable(workload.ordinal_ranges(replicas)), counted)
                 counted = len(
                     {f"{workload.name}-{n}" for n in wanted} & {pod.metadata.name for pod in active}

@@ -1,4 +1,4 @@
-"""Why a PVC that nothing uses must still be left alone."""
+"""Gathers every reason to leave a PVC alone although nothing uses it."""
 
 from collections.abc import Iterator
 
@@ -13,13 +13,16 @@ from reconciler.planner.claims.declared import Declarations
 from reconciler.planner.claims.disks import unretainable
 from reconciler.planner.claims.mentions import Mentions
 from reconciler.planner.claims.spares import Spares
-from reconciler.planner.claims.use import ClaimUse, Hold
+from reconciler.planner.claims.use import ClaimUse, KeepReason
 
 PROTECTION_FINALIZER = "kubernetes.io/pvc-protection"
 
 
-class ClaimProtection:
-    """What the cluster shows comes first. The tables of labels speak only of a PVC with no set or owner."""
+class KeepReasons:
+    """Finds the reasons to keep an unused PVC.
+
+    Real relations count first. Operators' labels are consulted only for a PVC that has no set and no owner.
+    """
 
     def __init__(self, snapshot: Snapshot, use: ClaimUse) -> None:
         self._snapshot = snapshot
@@ -28,7 +31,7 @@ class ClaimProtection:
         self._mentions = Mentions(snapshot)
         self._spares = Spares(snapshot, use)
 
-    def holds(self, claim: Claim) -> list[Hold]:
+    def keep_reasons(self, claim: Claim) -> list[KeepReason]:
         sets, run = self._use.sets_of(claim), self._use.finished_run(claim)
         inherited = run.metadata.annotations if run else None
         if sets:
@@ -47,27 +50,30 @@ class ClaimProtection:
             *(() if explained else (*marks.operator_marks(claim), *marks.parking_marks(claim))),
             *(runs.doubts_about_scratch(self._snapshot, claim) if run else ()),
         )
-        holds = (
-            *(Hold(reason, firm=True) for reason in firm),
-            *map(Hold, doubts),
-            *self._mentions.holds(claim, scratch=run is not None),
-            *(hold for each in sets for hold in self._spares.holds(claim, each)),
+        keep_reasons = (
+            *(KeepReason(reason, firm=True) for reason in firm),
+            *map(KeepReason, doubts),
+            *self._mentions.keep_reasons(claim, scratch=run is not None),
+            *(reason for each in sets for reason in self._spares.keep_reasons(claim, each)),
             *self._failed_lists(),
         )
-        return list(dict.fromkeys(holds))
+        return list(dict.fromkeys(keep_reasons))
 
-    def _failed_lists(self) -> Iterator[Hold]:
-        """A kind that could be listed a minute ago must not free a PVC by failing."""
+    def _failed_lists(self) -> Iterator[KeepReason]:
+        """Yield a doubt if listing a custom kind failed, so that a failure never makes a PVC look unused."""
         if failed := [each.kind for each in self._snapshot.coverage.failed]:
-            yield Hold(f"The cluster failed to list {listed(failed)}, and one of those may name it.")
+            yield KeepReason(f"The cluster failed to list {listed(failed)}, and one of those may name it.")
 
     def _run_obstacles(self, claim: Claim) -> Iterator[str]:
         pods = self._snapshot.pods_using(claim)
         if pods:
-            # Removing a pod lets a deleted namespace's PVCs go.
+            # If the namespace is being deleted, removing a pod lets its PVCs be deleted too.
             yield from (f"{gap}." for gap in self._snapshot.gaps([kinds.NAMESPACE], claim.namespace))
         if finalized := [pod.name for pod in pods if pod.metadata.finalizers]:
-            yield f"Finalizers would keep its finished pods even if they were deleted: {listed(finalized)}."
+            yield (
+                "Finalizers would keep the PVC's finished pods even if they were deleted: "
+                f"{listed(finalized)}."
+            )
         owners = (self._snapshot.by_uid[owner.uid] for owner in claim.metadata.owner_references)
         for item in (*owners, *pods):
             yield from marks.keep_marks(item)
@@ -93,27 +99,30 @@ class ClaimProtection:
     def _binding(self, claim: Claim) -> Iterator[str]:
         name = claim.spec.volume_name
         if not name and (claim.spec.data_source or claim.spec.data_source_ref):
-            yield "It is waiting to be filled from its data source."
+            yield "The PVC is waiting to be filled from its data source."
         keys = (*claim.metadata.labels, *claim.metadata.annotations)
         if claim.status.phase != "Bound" and any(key.startswith("velero.io/") for key in keys):
-            yield "It is part of a Velero restore that has not bound it yet."
+            yield "The PVC is part of a Velero restore that has not bound it yet."
         if not name or claim.status.phase == "Lost" or self._snapshot.volume_of(claim):
             return
-        # A file need not hold the volume. Its remedies give no plan.
+        # A dump file may simply omit the PV. That is safe, because a file never gives a plan.
         if name in self._snapshot.volumes or not self._snapshot.coverage.from_file:
-            yield f"Its PV {name} was not found bound to it, so it cannot be retained."
+            yield f"PV {name} was not found bound to this PVC, so the data cannot be retained."
 
 
 def volume_obstacles(volume: Volume | None) -> list[str]:
-    """Why the claim of this volume must not be deleted."""
+    """Return the reasons, found on the PV, why its PVC must not be deleted."""
     if volume is None:
         return []
-    doomed = [f"Its PV {volume.name} is being deleted, so it cannot be kept in quarantine."]
+    doomed = [f"The PV {volume.name} is being deleted, so it cannot be kept in quarantine."]
     return marks.keep_marks(volume) + unretainable(volume) + (doomed if volume.deleting else [])
 
 
 def foreign_finalizers(claim: Claim) -> list[str]:
-    """Snapshot and clone controllers put one on their source, too."""
+    """Return a sentence for each finalizer that another controller has put on the PVC.
+
+    Snapshot and clone controllers also put one on the PVC that they copy from.
+    """
     return [
         f"The finalizer {name} shows that a controller still needs {claim.ref}."
         for name in claim.metadata.finalizers

@@ -1,1 +1,1 @@
-"""One rule a file. A module here that defines RULE is found by itself."""
+"""The rules that report findings, one in each file. Each file defines RULE, which `catalog.py` loads."""

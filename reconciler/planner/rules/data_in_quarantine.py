@@ -1,6 +1,9 @@
-"""A workload that runs on a new PVC, or waits for one, while its earlier data is in quarantine.
+"""Reports a workload that runs on a new PVC, or waits for one, while its earlier data is in quarantine.
 
-The finding lasts through a restore, until the pods run on the earlier PVs.
+For example, someone deletes StatefulSet db with its PVC data-db-0, and Git recreates the StatefulSet. Pod
+db-0 starts on a new, empty PVC and looks healthy, while the PV that has the real data is in quarantine.
+
+The finding stays open during a restore, until the pods run on the earlier PVs.
 """
 
 from collections.abc import Iterator
@@ -48,8 +51,9 @@ RESTORE = Remedy(
 REPLACE = Remedy(
     "replace",
     "Stop the application's pods, swap all of its earlier PVs back in, and start the pods on them.",
-    keeps="The earlier data, and in quarantine all that was written to the present PVs.",
-    loses="The pods restart, and no longer see what was written since.",
+    keeps="The earlier data, and the current PVs, which go into quarantine with all that was written to "
+    "them.",
+    loses="The pods restart, and no longer see what was written to the current PVs.",
 )
 
 Offer = tuple[tuple[Remedy, ...], tuple[str, ...]]
@@ -57,14 +61,14 @@ Offer = tuple[tuple[Remedy, ...], tuple[str, ...]]
 
 @dataclass
 class _Case:
-    # The latest first.
+    # The PVs that have the earlier data. The one that was quarantined last comes first.
     earlier: list[Earlier]
-    # The pod that waits, or else the PVC that has the name, or the CloneSet that was made again.
+    # What the finding is about: the waiting pod, the new PVC of the same name, or the recreated CloneSet.
     subject: Pod | Claim | Workload
 
 
 class _Namespace:
-    """The cases of one namespace. The findings of one application all offer the same plan."""
+    """Finds the cases in one namespace. All findings of one application offer the same plan."""
 
     def __init__(self, applications: Applications, policy: Policy, placements: Placements) -> None:
         self.applications, self._snapshot, self._placements = applications, applications.snapshot, placements
@@ -77,7 +81,8 @@ class _Namespace:
         cases: dict[str, _Case] = {}
         for each in sorted(self.applications.earlier, key=lambda each: each.since, reverse=True):
             placement = self._placements.of(each.volume)
-            # What a lost node took with it was replaced on purpose, and no pod could mount it.
+            # A PV on a lost node is skipped too: its replica was replaced on purpose, and no pod could mount
+            # it.
             if each.volume.deleting or each.swapped_out_by or (placement and not placement.reachable):
                 continue
             if subject := self._subject(each):
@@ -85,13 +90,15 @@ class _Namespace:
         return cases
 
     def volumes_for(self, case: _Case) -> list[Earlier]:
-        """Return the PVs of the case's whole application, from one deletion or one unfinished restore."""
+        """Return the earlier PVs of the case's whole application, from one deletion or unfinished restore."""
         return self._application_of.get(case.earlier[0]) or case.earlier
 
     def offer(self, case: _Case) -> Offer:
         if len({each.name for each in case.earlier}) < len(case.earlier):
             several = count(len(case.earlier), "PV")
-            return (), (f"{several} have had that name. Choose the one to restore in Quarantine.",)
+            return (), (
+                f"{several} have belonged to a PVC of that name. Choose the one to restore in Quarantine.",
+            )
         volumes = self.volumes_for(case)
         if volumes[0] not in self._offers:
             try:
@@ -118,7 +125,8 @@ class _Namespace:
         if present and earlier.volume.bound_to(present.uid):
             if earlier.stage == "parked":
                 return self._clone_set(earlier) if is_awaited_by_new_set(applications, earlier) else None
-            # Otherwise it is the former PVC, which went between the reads of the PVCs and the PVs.
+            # Unless a restore is unfinished, this is the former PVC, which was deleted after the PVCs were
+            # listed and before the PVs were.
             stalled = earlier.stage == "unfinished" and lacks_ready_pod(applications, name)
             return (self._clone_set(earlier) or present) if stalled else None
         if (present is None or earlier.volume.awaited_by(present)) and (found := self._clone_set(earlier)):
@@ -134,15 +142,17 @@ class _Namespace:
         volume = snapshot.volume_of(present)
         if volume and hold_same_data(snapshot, volume, earlier.volume):
             return None
-        # A person chose that PV, so the others of its name are meant to be in quarantine.
+        # If a person chose to restore the current PV, the other PVs of that PVC name are meant to stay in
+        # quarantine.
         return (
             None if was_restored(volume) or present.deleting or is_ephemeral(snapshot, present) else present
         )
 
     def _clone_set(self, earlier: Earlier) -> Workload | None:
-        """Return its CloneSet, if that was made again and is not all on restored PVs.
+        """Return the PV's CloneSet, if that was recreated and does not yet run wholly on restored PVs.
 
-        Its new PVCs have other ids, so only its age tells it from a set that was scaled in.
+        A recreated CloneSet gives its PVCs new instance ids, so no PVC name is reused. Only the set's
+        creation time tells it apart from a set that was merely scaled down.
         """
         note, snapshot = earlier.volume.retention, self._snapshot
         existed = min(earlier.since, note.retained_at.replace(microsecond=0)) if note else earlier.since
@@ -175,18 +185,19 @@ def _finding(snapshot: Snapshot, stranding: Stranding, case: _Case, offer: Offer
     if isinstance(subject, Pod):
         names = listed(sorted({each.name for each in case.earlier}))
         summary, chain = f"Pod {subject.name} waits for PVC {names}, whose {data}.", [pod_link(subject)]
-        # `stuck-pod` counts those that it reports.
+        # A pod that `stuck-pod` reports is counted as blocked there, and must not be counted twice.
         blocked = subject.controller is not None and stranding.cause(subject) is None
     elif isinstance(subject, Claim):
-        summary = f"PVC {subject.name} was made again, while its {data}."
+        summary = f"PVC {subject.name} was recreated, while its {data}."
         chain = [*map(pod_link, snapshot.pods_using(subject)[:SHOWN]), *storage_links(snapshot, subject)]
     else:
-        summary, chain = f"{titled(subject)} was made again, while its {data}.", workload_links(subject)
+        summary, chain = f"{titled(subject)} was recreated, while its {data}.", workload_links(subject)
     if is_barred(subject) or any(each.stage == "unfinished" for each in case.earlier):
         summary = f"A restore of {titled(subject)} has begun, and no pod runs on its earlier data yet."
     elif all(each.stage == "parked" for each in case.earlier):
         summary = (
-            f"{titled(subject)} was made again, and has not taken its {format_bytes(size)} of restored PVCs."
+            f"{titled(subject)} was recreated, and does not use its {format_bytes(size)} of restored PVCs "
+            "yet."
         )
     quarantined = [each for each in case.earlier if each.stage == "quarantined"]
     return Finding(
@@ -194,7 +205,7 @@ def _finding(snapshot: Snapshot, stranding: Stranding, case: _Case, offer: Offer
         object=subject.ref,
         summary=summary,
         evidence=(
-            f"It was made at {when(subject.metadata.creation_timestamp)}.",
+            f"{titled(subject)} was created at {when(subject.metadata.creation_timestamp)}.",
             *(
                 f"PV {each.volume.name} of the former PVC {each.name} has been in quarantine "
                 f"since {when(each.since)}."

@@ -1,4 +1,7 @@
-"""A node that is down and holds back replicas or storage: the head of its incident."""
+"""Reports a node that is down and blocks replicas or storage. Findings that it causes are grouped under it.
+
+To fence a node is to give it Kubernetes' out-of-service taint, so that its pods and disks are released.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -25,13 +28,13 @@ from reconciler.planner.traits import Traits
 NAME = "dead-node"
 FENCE_ONLY = Remedy(
     "fence-only",
-    "Fence it, and leave the replicas that have local PVs to wait for the machine.",
-    keeps="Those replicas' PVCs and data, in place. They stay Pending until the node is back.",
+    "Fence the node (mark it out of service), and let replicas with local PVs wait for the machine.",
+    keeps="The PVCs and data of those replicas. Their pods stay Pending until the node is back.",
     loses=fences.FENCE_LOSES,
 )
 REPLACE = Remedy(
     "replace-replicas",
-    "Start the replicas whose PVs are on its disks on other nodes.",
+    "Move the replicas that have PVs on this node's disks to other nodes.",
     keeps="Their PVs, in quarantine, in case the machine comes back.",
     loses="Those replicas start with empty storage.",
 )
@@ -45,14 +48,17 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     for node in down:
         evicted = fences.evicted_by_fence(snapshot, node)
         replicas = local.on(node, evicted)
-        # Once it is out of service, Kubernetes removes the pods by itself.
+        # Once the node is out of service, Kubernetes removes these pods by itself.
         pinned = [p for p in evicted if _needs_a_fence(p) and not policy.excludes(p.namespace)]
         if replicas or (pinned and not node.out_of_service):
             yield _finding(snapshot, policy, now, node, pinned, replicas)
 
 
 def _needs_a_fence(pod: Pod) -> bool:
-    """Any other is replaced once its toleration has run out."""
+    """Return whether the pod is unfinished and has a PVC or a StatefulSet's fixed name.
+
+    Kubernetes replaces any other pod by itself, once the pod's toleration of the dead node has run out.
+    """
     return not pod.finished and (_has_fixed_name(pod) or bool(pod.claim_names))
 
 
@@ -74,25 +80,33 @@ def _finding(
         remedies, withheld = [], [*withheld, *placeholders]
     local = {replica.pod.uid for replica in replicas if replica.pod}
     others = [f"{pod.namespace}/{pod.name}" for pod in pinned if pod.uid not in local]
-    # `stuck-pod` takes over counting one that is overdue, and `lost-volume` counts one that is Pending.
+    # Each blocked replica is counted once: `stuck-pod` counts a pod that is overdue to terminate, and
+    # `lost-volume` counts one that is Pending.
     irreplaceable = (pod for pod in pinned if pod.uid in local or _has_fixed_name(pod))
     blocked = sum(not is_overdue(pod, policy, now) for pod in irreplaceable)
     running = sum(not replica.spare for replica in replicas)
     held = [
         *([f"{count(running, 'replica')} with local PVs"] if running else []),
-        *([f"{count(len(others), 'pod')} with a PVC or a fixed name"] if others else []),
+        *([f"{count(len(others), 'pod')} with a PVC or a StatefulSet's fixed name"] if others else []),
     ]
     return Finding(
         rule=NAME,
         object=node.ref,
-        summary=f"Node {node.name} is {node_state(node)}. It blocks {' and '.join(held)}.",
+        summary=f"Node {node.name} is {node_state(node)}, which blocks {' and '.join(held)}.",
         evidence=(
             *(
-                f"{each} has {format_bytes(sum(claim.size for claim in each.claims))} on its disks: "
+                f"{each} has {format_bytes(sum(claim.size for claim in each.claims))} on this node's disks: "
                 f"{listed(claim.name for claim in each.claims)}."
                 for each in replicas
             ),
-            *([f"These may not start elsewhere until it is fenced: {listed(others, 20)}."] if others else []),
+            *(
+                [
+                    "These pods may be unable to start elsewhere until the node is fenced: "
+                    f"{listed(others, 20)}."
+                ]
+                if others
+                else []
+            ),
         ),
         remedies=tuple(remedies),
         withheld=tuple(withheld),

@@ -1,4 +1,4 @@
-"""A terminating namespace whose PVCs still have data that will be destroyed with them."""
+"""Reports a Terminating namespace whose PVCs still have data that will be destroyed with them."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -33,8 +33,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         remedies, withheld = retain_in_time.offer(
             snapshot,
             claims,
-            keeps="The data, in quarantine. To restore it, make the namespace again.",
-            loses="The namespace still goes, with its pods and PVCs.",
+            keeps="The data, in quarantine. To restore it, recreate the namespace.",
+            loses="The namespace is still deleted, with its pods and PVCs.",
         )
         yield Finding(
             rule=NAME,
@@ -42,9 +42,9 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             summary=f"Namespace {namespace.name} is being deleted, which will destroy the "
             f"{format_bytes(size)} of data on {count(len(claims), 'PVC')}.",
             evidence=(
-                f"It was deleted at {when(namespace.metadata.deletion_timestamp)}.",
+                f"The namespace was deleted at {when(namespace.metadata.deletion_timestamp)}.",
                 f"The PVs of these PVCs are not on Retain: {listed(claim.name for claim in claims)}.",
-                "They go as soon as its pods have, or whatever else the deletion waits on.",
+                "These PVCs are removed as soon as their pods are gone and nothing else blocks the deletion.",
                 *(each.evidence for each in holders),
             ),
             remedies=remedies,
@@ -59,7 +59,10 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 
 def exposed_in(snapshot: Snapshot, namespace: str) -> list[Claim]:
-    """An ephemeral PVC was never meant to outlive its pod."""
+    """Return the namespace's PVCs whose data would be destroyed with them.
+
+    Ephemeral PVCs are left out, because they were never meant to outlive their pods.
+    """
     lasting = (c for c in snapshot.claims_in(namespace) if not is_ephemeral(snapshot, c))
     return retain_in_time.exposed(snapshot, lasting)
 

@@ -1,4 +1,4 @@
-"""A PV that was deleted under a bound PVC. It lasts only as long as that PVC."""
+"""Reports a PV that was deleted while bound. Kubernetes keeps such a PV only as long as its PVC exists."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -31,25 +31,27 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             snapshot,
             [claim],
             keeps=f"The disk, {disk_id(volume)}, and its data.",
-            loses="The PV's object still goes with its PVC. Only a server can then make it again.",
+            loses="The PV object is still removed when its PVC is. Only a Fleetkeeper server can then "
+            "recreate the PV.",
         )
         fate = "its disk stays" if volume.policy == "Retain" else "that destroys its data"
         yield Finding(
             rule=NAME,
             object=volume.ref,
             summary=f"The PV of {claim.name} ({format_bytes(volume.size)}) was deleted while bound. "
-            f"It goes when its PVC does, and {fate}.",
+            f"The PV will be removed when its PVC is, and {fate}.",
             evidence=(
-                f"It was deleted at {when(volume.metadata.deletion_timestamp)}, which cannot be taken back.",
-                f"Its reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
+                f"The PV was deleted at {when(volume.metadata.deletion_timestamp)}, which cannot be undone.",
+                f"The PV's reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
                 *(finalizer_holder(name).evidence for name in volume.metadata.finalizers),
                 "A CSI driver may refuse to attach a deleted PV, so a pod that moves may not start.",
             ),
             remedies=remedies,
             withheld=(
                 *withheld,
-                "To go on using the disk: once the PV is on Retain, save its manifest, stop the pods, delete "
-                "the PVC, and make the PV and the PVC again. A server can do the last by a restore.",
+                "To go on using the disk: once the PV is on Retain, save its manifest, stop the pods, "
+                "delete the PVC, and recreate the PV and the PVC. On a Fleetkeeper server, a restore does "
+                "that last step.",
             ),
             impact=Impact(storage_class=volume.spec.storage_class_name, doomed_bytes=volume.size),
             chain=(
@@ -65,8 +67,8 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     volume = snapshot.volumes[request.target.name]
     intent = retain_in_time.plan(snapshot, filter(None, [snapshot.claim_of(volume)]))
     gone = (
-        "This PV's object will go with its PVC. A server that sees it go keeps it in quarantine. "
-        f"Keep the ID of its disk too: {disk_id(volume)}."
+        "This PV object will be removed when its PVC is. A Fleetkeeper server that sees the removal keeps "
+        f"the PV in quarantine. Write down the ID of the disk too: {disk_id(volume)}."
     )
     return intent._replace(notes=(*intent.notes, gone))
 

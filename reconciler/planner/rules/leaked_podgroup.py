@@ -1,4 +1,8 @@
-"""A PodGroup with no unfinished member, whose owner is idle, or that uses quota for no clear purpose."""
+"""Reports a PodGroup that has no unfinished pod, and may still use its queue's quota.
+
+Deletion is offered only if every owner of the group has finished or is at zero replicas. A group whose owners
+show nothing either way is reported without a remedy.
+"""
 
 import shlex
 from collections.abc import Iterator
@@ -29,7 +33,8 @@ NAME = "leaked-podgroup"
 DELETE = Remedy(
     "delete",
     "Delete the PodGroup.",
-    keeps="Its owner and every pod. If a pod joins meanwhile, the deletion is rolled back.",
+    keeps="The PodGroup's owner and every pod. If a pod joins the group meanwhile, the deletion is rolled "
+    "back.",
     loses="The group, and its place in the queue.",
 )
 
@@ -42,7 +47,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
     if not (idle or unowned):
         return
     joined = members_of(snapshot, [*unowned, *(group for group, _ in idle)])
-    yield from (_unowned(snapshot, group) for group in unowned if group.key not in joined)
+    yield from (_unclear_owner_finding(snapshot, group) for group in unowned if group.key not in joined)
     named_by = grouped(
         (workload for workload in snapshot.all(Workload) if not workload.finished),
         lambda workload: {(workload.namespace, name) for name in workload.pod_groups},
@@ -52,7 +57,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             continue
         withheld = marks.keep_marks(group) + marks.tracking_marks(group)
         withheld += [
-            f"The pod template of {titled(workload)} names it, and nothing would make it again."
+            f"The pod template of {titled(workload)} names this PodGroup, and nothing would recreate the "
+            "group."
             for workload in named_by.get((group.namespace, group.name), [])
         ]
         impact = held_by(group)
@@ -60,11 +66,11 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         yield Finding(
             rule=NAME,
             object=group.ref,
-            summary=f"PodGroup {group.name} is left over: {states[0]}.{_holding(impact)}",
+            summary=f"PodGroup {group.name} is left over: {states[0]}.{_quota_sentence(impact)}",
             evidence=(
-                *(f"Its owner {state}." for state in states),
-                "No unfinished pod names it, or is about to be given it.",
-                f"Its phase is {group.status.phase or 'not set'}.",
+                *(f"The PodGroup's owner {state}." for state in states),
+                "No unfinished pod belongs to this PodGroup, or is about to join it.",
+                f"The PodGroup's phase is {group.status.phase or 'not set'}.",
             ),
             remedies=() if withheld else (DELETE,),
             withheld=tuple(withheld),
@@ -77,7 +83,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 
 def _terminating(snapshot: Snapshot) -> Iterator[Finding]:
-    """Report each empty group that was deleted and has not gone, so that its finding stays open."""
+    """Report each empty PodGroup that was deleted and still exists, so that its finding stays open."""
     if not (groups := [group for group in snapshot.all(PodGroup) if group.deleting]):
         return
     joined = members_of(snapshot, groups)
@@ -86,21 +92,22 @@ def _terminating(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding(
             rule=NAME,
             object=group.ref,
-            summary=f"PodGroup {group.name} was deleted, but has not gone yet.{_holding(impact)}",
+            summary=f"PodGroup {group.name} was deleted, but still exists.{_quota_sentence(impact)}",
             evidence=(
-                f"It was deleted at {when(group.metadata.deletion_timestamp)}.",
+                f"The PodGroup was deleted at {when(group.metadata.deletion_timestamp)}.",
                 *(each.evidence for each in held),
             ),
-            withheld=("It is being deleted already.", *(each.advice for each in held)),
+            withheld=("The PodGroup is already being deleted.", *(each.advice for each in held)),
             impact=impact,
             chain=(Link(group.ref, "Terminating", at_fault=True),),
         )
 
 
 def _has_silent_owners(snapshot: Snapshot, group: PodGroup) -> bool:
-    """Return whether no owner says if the group is needed: each is absent, or a resource with no known state.
+    """Return whether none of the group's owners shows if the group is still needed.
 
-    An owner of a kind that failed to be read is likely there, and busy.
+    That is so if each owner is absent, or is a custom resource whose state is unknown. Return False if an
+    owner's kind could not be listed, because that owner probably exists and is busy.
     """
     for owner in group.metadata.owner_references:
         present = snapshot.by_uid.get(owner.uid)
@@ -113,35 +120,46 @@ def _has_silent_owners(snapshot: Snapshot, group: PodGroup) -> bool:
 
 
 def _is_silent(owner: CustomResource) -> bool:
-    # Volcano looks after the group of its own Job for as long as that Job can go on.
+    # Volcano manages the PodGroup of a Volcano Job for as long as that Job can still run.
     return not _idleness(owner) and owner.replicas is None and owner.ref.group != "batch.volcano.sh"
 
 
-def _unowned(snapshot: Snapshot, group: PodGroup) -> Finding:
+def _unclear_owner_finding(snapshot: Snapshot, group: PodGroup) -> Finding:
     impact = held_by(group)
     owners = group.metadata.owner_references
-    advice = "Nothing shows that its owner is done with it."
+    advice = "Nothing shows that the owner has finished with this PodGroup."
     if not owners:
         advice = "Pods may still join this PodGroup. If it is deleted, nothing recreates it."
     elif any(owner.uid not in snapshot.by_uid for owner in owners):
-        advice += " If its kind is not read, add that to custom_kinds."
+        advice += (
+            " If Fleetkeeper does not read the owner's kind, add that kind to the policy's custom_kinds."
+        )
     command = shlex.join(["kubectl", "delete", kinds.VOLCANO_GROUP.key, group.name, "-n", group.namespace])
     return Finding(
         rule=NAME,
         object=group.ref,
-        summary=f"PodGroup {group.name} runs nothing, and {ownership(snapshot, group)}.{_holding(impact)}",
+        summary=f"PodGroup {group.name} runs nothing, and "
+        f"{ownership(snapshot, group)}.{_quota_sentence(impact)}",
         evidence=(
-            f"It was made at {when(group.metadata.creation_timestamp)}, and is {group.status.phase}.",
-            "No unfinished pod names it, or is about to be given it.",
+            f"The PodGroup was created at {when(group.metadata.creation_timestamp)}, and is "
+            f"{group.status.phase}.",
+            "No unfinished pod belongs to this PodGroup, or is about to join it.",
         ),
-        withheld=(*marks.keep_marks(group), advice, f"If you know that it is finished with: `{command}`."),
+        withheld=(
+            *marks.keep_marks(group),
+            advice,
+            f"If you know that the PodGroup is no longer needed, run `{command}`.",
+        ),
         impact=impact,
         chain=(Link(group.ref, f"{group.status.phase}, with no pod", at_fault=True),),
     )
 
 
 def _idle_owners(snapshot: Snapshot, group: PodGroup) -> list[Object]:
-    """Its owners, provided that each was read and is idle. An absent one is the garbage collector's."""
+    """Return the group's owners if every one was read and is idle, and otherwise an empty list.
+
+    A missing owner does not count as idle: what it owned is for the garbage collector to delete.
+    """
     uids = (owner.uid for owner in group.metadata.owner_references)
     owners = [snapshot.workloads.get(uid) or snapshot.by_uid.get(uid) for uid in uids]
     idle = [owner for owner in owners if owner and _idleness(owner)]
@@ -156,21 +174,21 @@ def _idleness(owner: Object) -> str:
     return ""
 
 
-def _holding(impact: Impact) -> str:
+def _quota_sentence(impact: Impact) -> str:
     held = [
         *([f"{impact.cpu_millis / 1000:g} CPU"] if impact.cpu_millis else []),
         *([f"{format_bytes(impact.memory_bytes)} of memory"] if impact.memory_bytes else []),
         *([count(impact.gpus, "GPU")] if impact.gpus else []),
     ]
     verb = f"uses quota in queue {impact.queue}:" if impact.queue else "asks for"
-    return f" It {verb} {', '.join(held)}." if held else ""
+    return f" The group {verb} {', '.join(held)}." if held else ""
 
 
 def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
     target = request.target
     group = snapshot.pod_groups[target.group, target.namespace, target.name]
     return Intent(
-        f"Deletes the empty PodGroup {group.namespace}/{group.name}.{_holding(held_by(group))}",
+        f"Deletes the empty PodGroup {group.namespace}/{group.name}.{_quota_sentence(held_by(group))}",
         (DeletePodGroup(target=group.ref, recheck=True),),
         (Effect(Change.PODGROUP_DELETED, group.ref),),
     )

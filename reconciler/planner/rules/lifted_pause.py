@@ -1,4 +1,4 @@
-"""A CloneSet that was paused to keep its volumes on updates, and that someone else has unpaused."""
+"""Reports a CloneSet that was paused to keep its PVCs on updates, and that someone else has unpaused."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -30,14 +30,15 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             object=workload.ref,
             summary=f"Someone unpaused CloneSet {workload.name}, whose pause kept its PVCs on updates.",
             evidence=(
-                f"It has the annotation {HOLD_ANNOTATION}, and is not paused.",
-                *([f"The field manager of its pause is {managers}."] if managers else []),
-                f"An update that recreates its pods deletes their PVCs. Of its {count(len(bound), 'PV')}, "
+                f"The CloneSet has the annotation {HOLD_ANNOTATION}, and is not paused.",
+                *([f"The field manager of the paused field is {managers}."] if managers else []),
+                f"An update that recreates pods deletes their PVCs. Of the set's {count(len(bound), 'PV')}, "
                 f"{kept:,} would go into quarantine.",
             ),
             withheld=(
-                "Whatever unpaused it may do so again. Put the pause in the set's manifest, then turn "
-                '"Keep PVCs on updates" on again on its page. To go without, remove the annotation.',
+                "Whatever unpaused the set may do so again. Put the pause in the set's manifest, then turn "
+                '"Keep PVCs on updates" on again on the page of the set. If you no longer want the '
+                "pause, remove the annotation.",
             ),
             chain=tuple(workload_links(workload)),
         )

@@ -1,4 +1,4 @@
-"""A node-local volume that no node matches, or whose only nodes are down while a pod waits for it."""
+"""Reports a node-local PV that no node matches, or whose nodes are all down while a pod waits for it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class _Read:
     now: datetime
     placements: Placements
     use: ClaimUse
-    # Claims, by the volume that they name, bound or not.
+    # Each PVC, bound or not, by the name of the PV in its spec.
     named_by: dict[str, Claim]
 
 
@@ -59,7 +59,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placement) -> Finding:
     waiting = waiting_for(read.snapshot, claim) if claim else []
     sets = read.use.sets_of(claim) if claim else []
-    # A pod that waits for several volumes counts once, against the first.
+    # A pod that waits for several PVs is counted once, in the finding of the first.
     blocked = sum(_first_unreachable(read, pod) is volume for pod in waiting)
     name = placement.node_name
     node = placement.nodes[0] if placement.nodes else None
@@ -67,18 +67,18 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
     size = 0 if claim and _counted_with_claim(read, claim) else volume.size
     where = f"is on {name}, which is {evidence.node_state(node)}" if name else "matches no node"
     subject = evidence.volume_titled(volume, "local PV")
-    pods = f" {count(len(waiting), 'pod')} cannot start without it." if waiting else ""
+    pods = f" {count(len(waiting), 'pod')} cannot start without this PV." if waiting else ""
     return Finding(
         rule=NAME,
         object=volume.ref,
         summary=f"{subject} ({format_bytes(volume.size)}) {where}.{pods}",
         evidence=(
-            f"It is {volume.status.phase}, with reclaim policy {volume.policy}, "
-            f"and was made at {when(volume.metadata.creation_timestamp)}.",
-            f"It needs a node with {_affinity(placement)}.",
+            f"The PV is {volume.status.phase}, with reclaim policy {volume.policy}, and was created at "
+            f"{when(volume.metadata.creation_timestamp)}.",
+            f"The PV needs a node with {_affinity(placement)}.",
             *(f"Node {each.name} is {evidence.node_state(each)}." for each in placement.nodes[:5]),
             *([] if placement.nodes else ["No node matches that by label or by name."]),
-            *(f"Pod {pod.name} waits for it and has no node." for pod in waiting[:5]),
+            *(f"Pod {pod.name} is unscheduled, and waits for this PV." for pod in waiting[:5]),
         ),
         remedies=(remedy,) if remedy and not withheld else (),
         withheld=tuple(dict.fromkeys(withheld)),
@@ -96,7 +96,7 @@ def _finding(read: _Read, volume: Volume, claim: Claim | None, placement: Placem
 
 
 def _counted_with_claim(read: _Read, claim: Claim) -> bool:
-    """Whether its bytes are those of a `stuck-claim` or an `orphan-claim`."""
+    """Return whether a `stuck-claim` or `orphan-claim` finding already counts this PVC's bytes."""
     return bool(holders_of(read.snapshot, claim)) if claim.deleting else not read.use.in_use(claim)
 
 
@@ -122,23 +122,26 @@ def _remedy(
     read: _Read, volume: Volume, claim: Claim | None, placement: Placement
 ) -> tuple[Remedy | None, list[str]]:
     if not placement.decidable:
-        return None, ["Its affinity uses matchFields or an unknown form, so no node can be ruled out."]
+        return None, [
+            "The PV's node affinity uses matchFields or an unknown form, so Fleetkeeper cannot tell which "
+            "nodes match."
+        ]
     if not placement.lost:
         return None, [
-            "Its node is down, not gone, and may come back. If the machine is off, fence it from the node's "
-            "page, which also replaces its replicas."
+            "The PV's node is down but still exists, and may come back. If the machine is off, fence the "
+            "node (mark it out of service) from its page. That also replaces the replicas on the node."
         ]
     if claim is None:
         return _delete(volume), list(_reasons_to_stay(read, volume))
     if claim.spec.volume_name != volume.name:
-        return None, [f"It is set aside for PVC {claim.name}, which is not bound to it."]
+        return None, [f"The PV is reserved for PVC {claim.name}, which is not bound to it."]
     release = any_release_of(read.snapshot, read.placements, read.use, claim)
     if release is None:
-        return None, [f"No set or known operator would make PVC {claim.name} again."]
+        return None, [f"No StatefulSet, CloneSet or known operator would recreate PVC {claim.name}."]
     maker = titled(release.operator or release.workload)
     remedy = Remedy(
         "release",
-        f"Delete the PVC and its waiting pod, so that {maker} makes both anew.",
+        f"Delete the PVC and its waiting pod, so that {maker} recreates both.",
         keeps="The PV, in quarantine, in case the machine comes back.",
         loses=f"The replica starts with empty storage.{fate_of(claims_deleted_by(read.snapshot, release))}",
     )
@@ -157,19 +160,20 @@ def _delete(volume: Volume) -> Remedy:
 
 def _reasons_to_stay(read: _Read, volume: Volume) -> Iterator[str]:
     if claim := read.named_by.get(volume.name):
-        yield about(claim, volume.claim_namespace, "{} names it.")
+        yield about(claim, volume.claim_namespace, "{} names this PV.")
     elif volume.status.phase == "Bound":
-        yield "It is Bound, but this read did not find its PVC."
+        yield "The PV is Bound, but Fleetkeeper did not find its PVC."
     elif volume.reserved_for:
-        yield f"It is reserved for the PVC {volume.claim_namespace}/{volume.reserved_for}."
+        yield f"The PV is reserved for the PVC {volume.claim_namespace}/{volume.reserved_for}."
     if volume.spec.csi and not is_known_local(volume, read.policy):
         yield (
-            f"The driver {volume.spec.csi.driver} may keep its disk somewhere else, where removing the PV "
-            "would leave it behind. If its disks are on the node, add it to local_drivers."
+            f"The driver {volume.spec.csi.driver} may store the data off the node, and removing the PV "
+            "would then leave the disk behind. If this driver's disks are on the node, add the driver to "
+            "the policy's local_drivers."
         )
-    # Otherwise Retain is still to be tried on it.
+    # A deleted PV that its provisioner's finalizer blocks may still be freed by setting Retain.
     if volume.deleting and (volume.policy == "Retain" or not volume.held_by_provisioner):
-        yield f"It is already being deleted, and waits on {listed(volume.metadata.finalizers)}."
+        yield f"The PV is already being deleted, and waits on {listed(volume.metadata.finalizers)}."
     yield from marks.keep_marks(volume) + marks.tracking_marks(volume)
 
 
@@ -197,10 +201,10 @@ RULE = Rule(
     waits_for_age=True,
     plan=plan,
     needs_confirming=True,
-    # During a scale-up a volume can exist before its node has registered.
+    # While a cluster adds nodes, a PV can exist before its node has registered.
     least_seconds=60,
     least_reads=2,
-    # A claim or a running pod can show that a relabelled node still has the disk.
+    # A PVC or a running pod can show that a relabelled node still has the disk.
     blind_without=(kinds.CLAIM, kinds.POD, kinds.NODE),
     trips_breaker=True,
     remedies={"release": Traits(recovers_node=True, urgent=True)},

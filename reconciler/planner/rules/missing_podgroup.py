@@ -1,4 +1,4 @@
-"""An unscheduled pod that names a PodGroup which does not exist, or a Pending Volcano Job that has none."""
+"""Reports an unscheduled pod whose PodGroup does not exist, or a Pending Volcano Job that has none."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -17,7 +17,7 @@ from reconciler.planner.queues import jobs_without_group
 from reconciler.planner.rule import Category, Rule
 
 NAME = "missing-podgroup"
-# Groups are read before pods, so the group of a pod made during the read is not in the snapshot.
+# PodGroups are listed before pods, so the snapshot may lack the group of a pod that is very new.
 SETTLE_SECONDS = 60
 _KINDS = {kind.group: kind for kind in kinds.POD_GROUPS}
 
@@ -38,12 +38,13 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 object=pod.ref,
                 summary=f"Pod {pod.name} cannot be scheduled: its PodGroup {name} {state}.",
                 evidence=(
-                    f"It was made at {when(pod.metadata.creation_timestamp)}, and has no node.",
+                    f"The pod was created at {when(pod.metadata.creation_timestamp)}, and has no node.",
                     f"There is no {name} among the {kind.key} of {namespace}.",
                 ),
                 withheld=(
-                    "Only its author knows the group's size and queue. Make the group again or, if Volcano "
-                    "made it, delete the pod so that its replacement is given a new one.",
+                    "Fleetkeeper does not know the missing group's size or queue. Recreate the PodGroup "
+                    "yourself. If Volcano created the group, delete the pod instead, so that its "
+                    "replacement gets a new group.",
                 ),
                 impact=Impact(blocked_replicas=1),
                 chain=(
@@ -54,7 +55,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             )
             break
     for job in jobs_without_group(snapshot):
-        # One that has pods is reported through them.
+        # A Job that has pods is reported through those pods, above.
         has_pods = any(pod.active for pod in snapshot.pods_of(job.uid))
         if job.age_seconds(now) >= policy.stuck_after_seconds and not has_pods:
             yield _job_finding(job)
@@ -66,12 +67,13 @@ def _job_finding(job: CustomResource) -> Finding:
         object=job.ref,
         summary=f"Volcano Job {job.name} cannot start: it has no PodGroup.",
         evidence=(
-            f"It was made at {when(job.metadata.creation_timestamp)}, is Pending, and has no pod.",
-            f"No PodGroup in {job.namespace} belongs to it, so it is not in queue {job.waits_in_queue}.",
+            f"The Job was created at {when(job.metadata.creation_timestamp)}, is Pending, and has no pod.",
+            f"No PodGroup in {job.namespace} belongs to the Job, so the Job is not in queue "
+            f"{job.waits_in_queue}.",
         ),
         withheld=(
-            "Volcano's controller makes the group. Look at the Job's events and at that controller's log. If "
-            "it runs and reports nothing, delete the Job and make it again.",
+            "Volcano's controller should create the PodGroup. Look at the Job's events and at that "
+            "controller's log. If the controller runs and reports nothing, delete and recreate the Job.",
         ),
         impact=Impact(blocked_replicas=1, queue=job.waits_in_queue),
         chain=(Link(job.ref, "Pending, with no PodGroup", at_fault=True),),

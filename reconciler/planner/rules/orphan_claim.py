@@ -1,4 +1,4 @@
-"""A claim older than `min_age_seconds` that nothing has a use for."""
+"""Reports a PVC that is older than `min_age_seconds` and that no pod or workload uses."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -17,8 +17,8 @@ from reconciler.model.workload import Workload
 from reconciler.planner.claims import marks
 from reconciler.planner.claims.disks import shared_disk, snapshots_of
 from reconciler.planner.claims.successors import successor_of
-from reconciler.planner.claims.use import USER_KINDS, ClaimUse, Hold
-from reconciler.planner.claims.wanted import ClaimProtection
+from reconciler.planner.claims.use import USER_KINDS, ClaimUse, KeepReason
+from reconciler.planner.claims.wanted import KeepReasons
 from reconciler.planner.effects import deletions, fate_of, removals
 from reconciler.planner.evidence import volume_link, workload_links
 from reconciler.planner.finding import Finding, Impact, Link, Remedy
@@ -29,54 +29,56 @@ from reconciler.planner.traits import Traits
 from reconciler.steps import DeleteClaim, DeletePod, DropVolume
 
 NAME = "orphan-claim"
-NO_PODS = "No pod names it, finished or not, and it is no pod's ephemeral volume."
+NO_PODS = "No pod, finished or not, names this PVC or has it as an ephemeral volume."
 NO_WORKLOADS = (
-    "No workload's pod template names it, at any replica count.",
-    "It belongs to no ordinal that a StatefulSet wants.",
+    "No workload's pod template names this PVC, at any replica count.",
+    "No StatefulSet needs this PVC at its current replica count.",
 )
 UNPROTECTED = (
-    "No keep mark, GitOps tool, Helm release, custom resource that was read, clone or snapshot needs it."
+    "The PVC is not marked to be kept, and no GitOps tool, Helm release, clone, snapshot or custom resource "
+    "that was read needs it."
 )
 NO_PROOF = (
-    "delete is not offered: nothing shows that its data is finished with, and some uses cannot be seen. "
-    "Quarantine it, and purge it once nobody has missed it."
+    "Deleting the data is not offered: nothing shows that the data is no longer needed, and some uses of a "
+    "PVC cannot be seen. Quarantine the PVC, and purge its PV later if nobody has missed the data."
 )
 MOST_KINDS_NAMED = 50
 
 
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     use = ClaimUse(snapshot)
-    protection = ClaimProtection(snapshot, use)
+    protection = KeepReasons(snapshot, use)
     for claim in snapshot.all(Claim):
         if not claim.deleting and not use.in_use(claim):
-            holds, managed = protection.holds(claim), marks.operator_marks(claim)
+            reasons, managed = protection.keep_reasons(claim), marks.operator_marks(claim)
             # An operator's label only suggests that the PVC is wanted. A successor is evidence against that.
-            guessed = holds and all(hold.reason in managed for hold in holds)
+            guessed = reasons and all(each.reason in managed for each in reasons)
             if guessed and (successor := successor_of(snapshot, use, claim, now)):
                 yield _superseded(_finding(snapshot, use, claim, []), successor)
             else:
-                yield _finding(snapshot, use, claim, holds)
+                yield _finding(snapshot, use, claim, reasons)
 
 
 def _superseded(finding: Finding, successor: Workload) -> Finding:
     evidence = (
-        f"{titled(successor)} seems to have taken its place: the same operator made it at "
+        f"{titled(successor)} seems to have replaced this PVC's workload: the same operator created it at "
         f"{when(successor.metadata.creation_timestamp)}, its PVC differs only by a higher number, and all "
         "its pods are Ready. Check that the data was carried over."
     )
     return replace(finding, evidence=(*finding.evidence, evidence), in_person=True)
 
 
-def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold]) -> Finding:
+def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, reasons: list[KeepReason]) -> Finding:
     volume, sets, run = snapshot.volume_of(claim), use.sets_of(claim), use.finished_run(claim)
     remedies = _remedies(snapshot, claim, volume)
-    withheld = [hold.reason for hold in holds]
+    withheld = [each.reason for each in reasons]
     overridable: tuple[Remedy, ...] = ()
-    if holds:
-        overridable = remedies[:1] if _has_data(claim) and not any(hold.firm for hold in holds) else ()
+    if reasons:
+        overridable = remedies[:1] if _has_data(claim) and not any(each.firm for each in reasons) else ()
         remedies = ()
     elif _has_data(claim):
-        # Only what the cluster shows to be over may be deleted.
+        # Destroying data is offered only if the cluster shows why the PVC is left over: its run has finished,
+        # or its set no longer needs it.
         proven = run or any(_made_by(each, claim) for each in sets)
         withheld = [*([] if proven else [NO_PROOF]), *(shared_disk(snapshot, volume) if volume else [])]
         remedies = remedies[:1] if withheld else remedies
@@ -86,18 +88,18 @@ def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold])
     return Finding(
         rule=NAME,
         object=claim.ref,
-        summary=f"{'No pod mounts' if holds else 'Nothing uses'} the "
+        summary=f"{'No pod mounts' if reasons else 'Nothing uses'} the "
         f"{format_bytes(claim.size)} PVC {claim.name}{role}.",
         evidence=(
             *_facts(claim, volume),
-            *(_ended(snapshot, claim, run) if run else (NO_PODS, *NO_WORKLOADS)),
-            *([] if holds or snapshot.gaps([kinds.CUSTOM], claim.namespace) else [UNPROTECTED]),
-            *_unseen(snapshot),
+            *(_finished_run_evidence(snapshot, claim, run) if run else (NO_PODS, *NO_WORKLOADS)),
+            *([] if reasons or snapshot.gaps([kinds.CUSTOM], claim.namespace) else [UNPROTECTED]),
+            *_unlisted_kinds_evidence(snapshot),
         ),
         remedies=remedies,
         withheld=tuple(withheld),
         overridable=overridable,
-        # No quarantine brings back the logs of the pods that go first.
+        # The finished pods are deleted first, and quarantine cannot bring back their logs.
         in_person=bool(snapshot.pods_using(claim)),
         impact=Impact(claim.size if _has_data(claim) else 0, claim.spec.storage_class_name or ""),
         chain=(
@@ -110,22 +112,26 @@ def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, holds: list[Hold])
 
 
 def _made_by(workload: Workload, claim: Claim) -> bool:
-    """A name alone shows nothing: `data-db-20240101` may be a copy that someone made."""
+    """Return whether the workload owns the PVC, or the PVC has the labels of the workload's selector.
+
+    The name alone proves nothing: `data-db-20240101` may be a copy that someone made.
+    """
     copied = workload.selector.match_labels if workload.selector else {}
     return claim.owned_by(workload.uid) or copied.items() <= claim.metadata.labels.items()
 
 
-def _ended(snapshot: Snapshot, claim: Claim, run: Object) -> Iterator[str]:
-    yield f"Its owner, {titled(run)}, has finished."
+def _finished_run_evidence(snapshot: Snapshot, claim: Claim, run: Object) -> Iterator[str]:
+    yield f"The PVC's owner, {titled(run)}, has finished."
     pods = [pod.name for pod in snapshot.pods_using(claim)]
-    yield f"Every pod that names it has finished: {listed(pods)}." if pods else NO_PODS
+    yield f"Every pod that names this PVC has finished: {listed(pods)}." if pods else NO_PODS
 
 
-def _unseen(snapshot: Snapshot) -> Iterator[str]:
+def _unlisted_kinds_evidence(snapshot: Snapshot) -> Iterator[str]:
     if unlisted := snapshot.coverage.unlisted:
         yield (
-            f"These kinds could not be looked at, and may name it: {listed(unlisted, MOST_KINDS_NAMED)}. "
-            "For a role that may list them, run: fleetkeeper rbac --crds"
+            "These kinds could not be listed, and may refer to this PVC: "
+            f"{listed(unlisted, MOST_KINDS_NAMED)}. For a role that may list them, run: fleetkeeper rbac "
+            "--crds"
         )
     yield from (f"{failure}." for failure in snapshot.coverage.failed[:5])
 
@@ -135,15 +141,15 @@ def _has_data(claim: Claim) -> bool:
 
 
 def _facts(claim: Claim, volume: Volume | None) -> Iterator[str]:
-    yield f"It was made at {when(claim.metadata.creation_timestamp)}, and is {claim.status.phase}."
+    yield f"The PVC was created at {when(claim.metadata.creation_timestamp)}, and is {claim.status.phase}."
     if volume:
-        yield f"Its PV {volume.name} ({format_bytes(volume.size)}) has reclaim policy {volume.policy}."
+        yield f"The PV {volume.name} ({format_bytes(volume.size)}) has reclaim policy {volume.policy}."
     if former := claim.metadata.annotations.get(DETACHED_ANNOTATION):
-        yield f"It was detached from CloneSet {former}, and its pod has gone."
+        yield f"The PVC was detached from CloneSet {former}, and its pod is gone."
 
 
 def _remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
-    """The safest first."""
+    """Return the remedies for the PVC, the safest first."""
     remedies = _claim_remedies(snapshot, claim, volume)
     pods = snapshot.pods_using(claim)
     if not pods:
@@ -155,7 +161,9 @@ def _remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[
 
 def _claim_remedies(snapshot: Snapshot, claim: Claim, volume: Volume | None) -> tuple[Remedy, ...]:
     if not _has_data(claim):
-        return (Remedy("delete", "Delete the PVC.", "It has no PV, so no data is at stake.", "The PVC."),)
+        return (
+            Remedy("delete", "Delete the PVC.", "The PVC has no PV, so no data is at stake.", "The PVC."),
+        )
     data = f"{format_bytes(claim.size)} of data"
     quarantine = Remedy(
         "quarantine",
@@ -177,14 +185,16 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     claim = snapshot.claims[request.target.namespace, request.target.name]
     pods = snapshot.pods_using(claim)
     going = claims_going_with(snapshot, pods)
-    # A PVC that goes with its pod is no finding by then, so the check before the first pod is the last.
+    # A PVC that is deleted together with its pod is no longer a finding when its own step comes. The finding
+    # is then checked for the last time before the first pod is deleted.
     intent = _plan_claim(snapshot, claim, request, recheck=claim not in going)
     if not pods:
         return intent
     others = [each for each in going if each.uid != claim.uid]
     first = [DeletePod(target=pod.ref, because="finished", recheck=pod is pods[0]) for pod in pods]
     return intent._replace(
-        summary=f"{intent.summary} First it deletes {count(len(pods), 'finished pod')}.{fate_of(others)}",
+        summary=f"{intent.summary} First, the plan deletes "
+        f"{count(len(pods), 'finished pod')}.{fate_of(others)}",
         steps=(*first, *intent.steps),
         effects=(*intent.effects, *removals(snapshot, pods), *deletions(snapshot, others)),
     )
@@ -206,7 +216,10 @@ def _plan_claim(snapshot: Snapshot, claim: Claim, request: FixFinding, *, rechec
     else:
         summary, change = f"{deletes} and destroys its {size} of data.", Change.DATA_DESTROYED
     effects = (Effect(Change.CLAIM_DELETED, claim.ref), Effect(change, volume.ref, volume.size))
-    note = "The PV is retained until the PVC has gone and no pod is seen to have started using it."
+    note = (
+        "The PV stays on Retain until the PVC is gone and Fleetkeeper has checked that no pod started using "
+        "the PVC."
+    )
     return Intent(summary, (*steps, drop), effects, (note,))
 
 

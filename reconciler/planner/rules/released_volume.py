@@ -1,4 +1,4 @@
-"""A Released PV that is not in quarantine, where it could be restored to a PVC or purged."""
+"""Reports a Released PV that is not in quarantine. In quarantine, it could be restored or purged."""
 
 import json
 import shlex
@@ -27,9 +27,9 @@ from reconciler.steps import AdoptVolume
 NAME = "released-volume"
 QUARANTINE = Remedy(
     "quarantine",
-    "Put it in quarantine, where it can be restored to a PVC or purged.",
+    "Put the PV in quarantine, where it can be restored to a PVC or purged.",
     keeps="The PV and its data, until a purge is approved.",
-    loses="Nothing. Its PVC's labels and annotations went with that PVC, so a restored one has none.",
+    loses="Nothing. The former PVC's labels and annotations are already gone, so a restored PVC has none.",
 )
 
 
@@ -42,11 +42,11 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             continue
         released = volume.status.last_phase_transition_time
         recent = released is not None and (now - released).total_seconds() < policy.stuck_after_seconds
-        # Every volume is Released for a moment on its way to being reclaimed.
+        # Every PV is Released for a moment before it is reclaimed.
         if recent and volume.policy != "Retain":
             continue
         claim = volume.spec.claim_ref or ClaimRef()
-        # `lost-volume` reports it too, with a remedy, and so has its bytes.
+        # `lost-volume` also reports a PV whose node is gone, and counts its bytes.
         lost = sees_lost and placements.has_no_node(volume)
         withheld = (*_asked_for(volume, asking.get(volume.name)), *_obstacles(volume, claim))
         yield Finding(
@@ -54,8 +54,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             object=volume.ref,
             summary=f"{volume_titled(volume)} is Released, and still takes up {format_bytes(volume.size)}.",
             evidence=(
-                f"It has been Released since {when(released)}.",
-                f"Its reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
+                f"The PV has been Released since {when(released)}.",
+                f"The PV's reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
             ),
             remedies=() if withheld else (QUARANTINE,),
             withheld=withheld,
@@ -66,7 +66,10 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 
 def _asked_for(volume: Volume, claim: Claim | None) -> Iterator[str]:
-    """A PV that a PVC names is wanted, as after a restore from a backup. Quarantine would lead to a purge."""
+    """Yield why the PV must not be quarantined if a PVC asks for it by name, and how to bind the two.
+
+    Such a PV is wanted, as after a restore from a backup, and quarantine would lead to a purge.
+    """
     if claim is None:
         return
     yield about(claim, volume.claim_namespace, "{} asks for this PV, which still has its former PVC's UID.")
@@ -79,10 +82,10 @@ def _asked_for(volume: Volume, claim: Claim | None) -> Iterator[str]:
 
 def _obstacles(volume: Volume, claim: ClaimRef) -> Iterator[str]:
     if volume.policy != "Retain":
-        # Retain would not call back a provisioner that has begun on it.
-        yield "Its provisioner should have reclaimed it. Look at the PV's events for the cause."
+        # Setting Retain would not stop a provisioner that has already begun to delete the disk.
+        yield "The provisioner should have reclaimed this PV. Look at the PV's events for the cause."
     if not (claim.namespace and claim.name and claim.uid):
-        yield "Its claimRef does not say in full which PVC it had."
+        yield "The PV's claimRef lacks the namespace, name or UID of its former PVC."
     yield from marks.keep_marks(volume)
     if note := volume.retention:
         yield from marks.inherited_keep_marks(volume, note)
@@ -95,7 +98,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     held = volume.spec.claim_ref or ClaimRef()
     return Intent(
         f"Puts the {format_bytes(volume.size)} PV of the former PVC {held.namespace}/{held.name} "
-        "in quarantine. Only a note on the PV is written.",
+        "in quarantine. The only change is an annotation on the PV.",
         [
             AdoptVolume(
                 target=volume.ref, claim=Ref("PersistentVolumeClaim", held.namespace, held.name, held.uid)

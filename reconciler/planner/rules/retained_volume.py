@@ -1,4 +1,4 @@
-"""A PV that is still on Fleetkeeper's Retain under a live PVC, for no reason that holds."""
+"""Reports a bound PV that Fleetkeeper set to Retain, and that no longer has a reason to stay so."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -33,16 +33,17 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
         yield Finding(
             rule=NAME,
             object=volume.ref,
-            summary=f"The PV of {claim.name} ({format_bytes(volume.size)}) is still on Fleetkeeper's Retain.",
+            summary=f"The PV of {claim.name} ({format_bytes(volume.size)}) still has the Retain policy that "
+            "Fleetkeeper set.",
             evidence=(
-                f"It was retained by {retainer_named(note.plan)} at {when(note.retained_at)}.",
-                f"Its own reclaim policy is {note.former_policy}.",
-                "Nothing that was read is about to delete its PVC.",
+                f"The PV was set to Retain by {retainer_named(note.plan)} at {when(note.retained_at)}.",
+                f"The PV's original reclaim policy is {note.former_policy}.",
+                "Fleetkeeper sees nothing that is about to delete the PVC.",
             ),
             remedies=(
                 Remedy(
                     RESTORE_POLICY,
-                    f"Give the PV back its {note.former_policy} policy, and remove Fleetkeeper's note.",
+                    f"Give the PV back its {note.former_policy} policy, and remove Fleetkeeper's annotation.",
                     keeps="The PVC, the PV and its data.",
                     loses="If the PVC is deleted later, the PV no longer goes into quarantine.",
                 ),

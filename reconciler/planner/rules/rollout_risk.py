@@ -1,4 +1,4 @@
-"""A CloneSet whose pending update will delete claims, or waits behind a pause of Fleetkeeper's or Git's."""
+"""Reports a CloneSet whose pending update will delete PVCs, or is paused by Fleetkeeper or in Git."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -40,7 +40,7 @@ RESUME = Remedy(
 )
 RETAIN = Remedy(
     "retain-volumes",
-    "Retain the PVs at risk, and leave the set to its manager.",
+    "Set the PVs at risk to Retain, and leave the CloneSet to the tool that manages it.",
     keeps="The data, in quarantine, of each PVC that the update deletes.",
     loses="The update still deletes the PVCs, and the pods start empty.",
 )
@@ -78,7 +78,10 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 def _summary(pending: PendingUpdate, size: int) -> str:
     workload = pending.workload
     if not pending.claims:
-        return f"An update of {count(pending.due, 'pod')} of CloneSet {workload.name} waits behind its pause."
+        return (
+            f"An update of {count(pending.due, 'pod')} of CloneSet {workload.name} is waiting, because the "
+            "set is paused."
+        )
     when = "Once unpaused, the" if workload.paused else "The"
     return (
         f"{when} update of CloneSet {workload.name} will recreate {count(len(pending.recreated), 'pod')} "
@@ -91,7 +94,7 @@ def _evidence(pending: PendingUpdate) -> Iterator[str]:
     yield f"The update to revision {workload.status.update_revision} has {count(pending.due, 'pod')} to go."
     yield from pending.reasons
     if workload.held:
-        yield "It waits behind Fleetkeeper's pause."
+        yield "Fleetkeeper has paused the set, so the update waits."
     elif paused_in_git(workload):
         yield "The set is paused in Git."
     elif workload.paused:
@@ -104,11 +107,11 @@ def _evidence(pending: PendingUpdate) -> Iterator[str]:
         yield condemned_sentence(condemned)
 
 
-def _rivals(pending: PendingUpdate) -> list[Rival]:
-    """Those who manage the pause, if the remedy would have to change it."""
+def _pause_managers(pending: PendingUpdate) -> list[Rival]:
+    """Return the other tools that manage the set's pause, if a remedy would have to change that pause."""
     workload = pending.workload
     if pending.claims:
-        # Kruise Rollouts lifts even a pause that is in place.
+        # Kruise Rollouts unpauses even a set that is already paused.
         return (
             [] if workload.paused and not workload.paused_by_rollouts else pause_rivals(workload, paused=True)
         )
@@ -126,9 +129,9 @@ def _remedies(
     volumes = list(filter(None, map(snapshot.volume_of, pending.claims)))
     if placeholders := [reason for volume in volumes for reason in unretainable(volume)]:
         return [], placeholders[:1]
-    rivals = _rivals(pending)
+    rivals = _pause_managers(pending)
     if not pending.claims:
-        return _harmless(snapshot, policy, now, workload, rivals)
+        return _remedies_when_no_pvc_is_lost(snapshot, policy, now, workload, rivals)
     if rivals:
         exposed = any(volume.policy != "Retain" for volume in volumes)
         return [RETAIN] if exposed else [], [str(rival) for rival in rivals]
@@ -138,15 +141,21 @@ def _remedies(
     return [] if obstacles else [KEEP_CLAIMS], obstacles
 
 
-def _harmless(
+def _remedies_when_no_pvc_is_lost(
     snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload, rivals: list[Rival]
 ) -> tuple[list[Remedy], list[str]]:
-    """An update that costs no PVC can be let through, or rolled out with the pause left as it is."""
+    """Return the remedies for an update that deletes no PVC, and why any is withheld.
+
+    Such an update can be let through by unpausing, or rolled out by evictions while the set stays paused.
+    """
     resume = [RESUME] if workload.held and not rivals else []
     if workload.paused_by_rollouts:
         return resume, [str(rival) for rival in rivals]
     if obstacles := list(KeepClaims(snapshot, policy, now, workload).obstacles()):
-        return resume, [*map(str, rivals), *(f"No keep-claims: {obstacle}" for obstacle in obstacles)]
+        return resume, [
+            *map(str, rivals),
+            *(f"Evicting the pods to keep their PVCs is not offered. {obstacle}" for obstacle in obstacles),
+        ]
     return [*resume, KEEP_CLAIMS], []
 
 
@@ -158,7 +167,7 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
     assert pending is not None
     if request.remedy == RESUME.name:
         return plan_resume(snapshot, pending)
-    return leave_update_to(_rivals(pending), snapshot, workload)
+    return leave_update_to(_pause_managers(pending), snapshot, workload)
 
 
 RULE = Rule(

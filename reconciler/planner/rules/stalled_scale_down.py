@@ -1,4 +1,4 @@
-"""A workload that stays above its replicas."""
+"""Reports a workload that keeps more pods than its spec asks for."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -28,7 +28,8 @@ SHOWN_PODS = 10
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     for workload in snapshot.all(Workload):
         replicas = workload.replicas
-        # By its own count too: pods are read later, and may be those of a scale-up since.
+        # The workload's own status must show a surplus too. Pods are listed after workloads, so extra pods
+        # may come from a scale-up in between.
         if replicas is None or workload.status.replicas <= replicas or _is_part_of_deployment(workload):
             continue
         try:
@@ -63,7 +64,10 @@ def _is_part_of_deployment(workload: Workload) -> bool:
 def _lasting_cause(
     workload: Workload, forecast: Forecast, members: list[Member], policy: Policy, now: datetime
 ) -> str:
-    """These pass by themselves in a healthy cluster, so they count once no pod has changed for a while."""
+    """Return why the surplus pods remain, or an empty string if a pod changed recently.
+
+    In a healthy cluster these causes pass by themselves, so they count only after `stuck_after_seconds`.
+    """
     if any(member.pod.seconds_unchanged(now) < policy.stuck_after_seconds for member in forecast.members):
         return ""
     if not workload.caught_up:
@@ -72,12 +76,12 @@ def _lasting_cause(
         return f"A preDelete hook delays the deletion of {listed(held)}."
     if surplus := [member for member in members if member.fate in LEAVING]:
         return (
-            f"Its controller should have removed {count(len(surplus), 'pod')}, and has not. Its events show "
-            "whether a webhook refuses that."
+            f"The controller should have removed {count(len(surplus), 'pod')}, and has not. The workload's "
+            "events show whether a webhook refuses the deletion."
         )
     if forecast.surge:
         state = "is paused" if workload.paused else "has not moved"
-        return f"Its rollout {state}, and maxSurge keeps {count(forecast.surge, 'extra pod')} until it ends."
+        return f"The rollout {state}, and maxSurge keeps {count(forecast.surge, 'extra pod')} until it ends."
     return ""
 
 
@@ -85,7 +89,9 @@ def _remedies(
     snapshot: Snapshot, policy: Policy, now: datetime, workload: Workload
 ) -> tuple[tuple[Remedy, ...], tuple[str, ...]]:
     if KEEP_HEALTHY not in scale_down.strategies_of(workload):
-        return (), (f"A {workload.kind}'s pods cannot be named for removal. Mend the cause.",)
+        return (), (
+            f"A {workload.kind} has no way to name the pods to remove. Fix the cause of the stall instead.",
+        )
     try:
         intent = _keep_healthy(snapshot, policy, now, workload)
     except Refusal as refusal:
@@ -93,7 +99,7 @@ def _remedies(
     remedy = Remedy(
         KEEP_HEALTHY,
         "Name the surplus pods in podsToDelete, the broken ones first. The replicas stay as they are set.",
-        keeps="As many running pods as the replicas allow, and in quarantine the data of the others.",
+        keeps="As many running pods as the replicas allow, and the data of the removed pods, in quarantine.",
         loses=intent.summary,
     )
     return (remedy,), ()

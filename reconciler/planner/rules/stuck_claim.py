@@ -1,4 +1,7 @@
-"""A deleted PVC that pods still hold. If one of them runs, its next restart costs it the data."""
+"""Reports a deleted PVC that stays Terminating because pods still use it.
+
+If one of those pods is running, its next restart lets the deletion finish, which may destroy the data.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -37,7 +40,8 @@ SHOWN_PODS = 10
 def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
     for claim in snapshot.all(Claim):
         deleted = claim.metadata.deletion_timestamp
-        # A restore deleted a barred PVC, with its PV retained. `data-in-quarantine` reports a stall.
+        # A PVC with the restore's finalizer was deleted by a restore, which retained its PV first. If that
+        # restore stalls, `data-in-quarantine` reports it.
         if deleted is None or is_barred(claim):
             continue
         holders = sorted(holders_of(snapshot, claim), key=lambda pod: (pod.finished, pod.deleting))
@@ -51,13 +55,13 @@ def _in_use(snapshot: Snapshot, claim: Claim, holders: list[Pod]) -> Finding:
     volume, size = snapshot.volume_of(claim), format_bytes(claim.size)
     remedies, withheld = _retain(snapshot, claim)
     if volume is None:
-        fate = "removes it"
+        fate = "removes the PVC"
     elif volume.policy != "Retain":
         fate = f"destroys its {size} of data"
     else:
-        fate = f"removes it. Its {size} PV is on Retain, and keeps the data"
-        then = "restore it from quarantine" if volume.retention else "quarantine the PV and restore it"
-        withheld = (f"Nothing more can be done until the PVC has gone. Then {then}.",)
+        fate = f"removes the PVC. The {size} PV is on Retain, and keeps the data"
+        then = "restore the PV from quarantine" if volume.retention else "quarantine the PV and restore it"
+        withheld = (f"Nothing more can be done until the PVC is gone. Then {then}.",)
     users = listed(pod.name for pod in holders if pod.active)
     return Finding(
         rule=NAME,
@@ -65,12 +69,12 @@ def _in_use(snapshot: Snapshot, claim: Claim, holders: list[Pod]) -> Finding:
         summary=f"PVC {claim.name} was deleted while in use. The next restart of {users} {fate}.",
         evidence=(
             *_evidence(claim, holders),
-            "Only these pods keep the PVC. Do not restart them before its PV is on Retain."
+            "Only these pods keep the PVC from being removed. Do not restart them before its PV is on Retain."
             if remedies
-            else "Only these pods keep the PVC.",
+            else "Only these pods keep the PVC from being removed.",
         ),
         remedies=remedies,
-        withheld=withheld if volume else ("No PV is bound to it, so there is none to retain.",),
+        withheld=withheld if volume else ("No PV is bound to the PVC, so there is none to retain.",),
         impact=Impact(storage_class=claim.spec.storage_class_name or "", doomed_bytes=claim.size),
         chain=(
             *map(pod_link, holders[:SHOWN_PODS]),
@@ -89,7 +93,8 @@ def _held_up(snapshot: Snapshot, claim: Claim, holders: list[Pod]) -> Finding:
         summary=f"The deletion of PVC {claim.name} waits on {count(len(holders), 'pod')}.",
         evidence=(
             *_evidence(claim, holders),
-            "A PVC's deletion waits until each pod with a node that uses it is deleted, even a finished one.",
+            "Kubernetes removes a PVC only after every scheduled pod that uses it is deleted, even a "
+            "finished pod.",
         ),
         remedies=_retain(snapshot, claim)[0] if withheld else (_remedy(snapshot, holders),),
         withheld=withheld,
@@ -103,9 +108,9 @@ def _held_up(snapshot: Snapshot, claim: Claim, holders: list[Pod]) -> Finding:
 
 
 def _evidence(claim: Claim, holders: list[Pod]) -> Iterator[str]:
-    yield f"It was deleted at {when(claim.metadata.deletion_timestamp)}."
+    yield f"The PVC was deleted at {when(claim.metadata.deletion_timestamp)}."
     for pod in holders[:SHOWN_PODS]:
-        yield f"Pod {pod.name} on {pod.spec.node_name} names it, and is {pod.status.phase}."
+        yield f"Pod {pod.name} on {pod.spec.node_name} names this PVC, and is {pod.status.phase}."
     for name in claim.metadata.finalizers:
         if name != PROTECTION_FINALIZER:
             yield finalizer_holder(name).evidence
@@ -115,8 +120,9 @@ def _retain(snapshot: Snapshot, claim: Claim) -> tuple[tuple[Remedy, ...], tuple
     return retain_in_time.offer(
         snapshot,
         [claim],
-        keeps="The data. Once the PVC has gone, its PV is in quarantine, and can be restored.",
-        loses="The PVC still goes with its last pod. A StatefulSet starts empty until the restore.",
+        keeps="The data. Once the PVC is gone, its PV is in quarantine, and can be restored.",
+        loses="The PVC is still removed with its last pod. A StatefulSet's new pod runs on an empty PVC "
+        "until you restore the data.",
     )
 
 
@@ -131,7 +137,7 @@ def _on_dead_node(snapshot: Snapshot, pod: Pod) -> bool:
 
 def _obstacles(claim: Claim, holders: list[Pod]) -> Iterator[str]:
     if unfinished := [pod.name for pod in holders if not pod.finished]:
-        yield f"Not every pod that uses it has finished: {listed(unfinished)}."
+        yield f"These pods use the PVC and have not finished: {listed(unfinished)}."
     if finalized := [pod.name for pod in holders if pod.finished and pod.metadata.finalizers]:
         yield f"Finalizers would keep these pods even if they were deleted: {listed(finalized)}."
     yield from marks.keep_marks(claim)
@@ -141,7 +147,7 @@ def _remedy(snapshot: Snapshot, holders: list[Pod]) -> Remedy:
     pods = count(len(holders), "finished pod")
     return Remedy(
         "delete-finished-pods",
-        f"Delete {pods}, so that the PVC's deletion can end.",
+        f"Delete {pods}, so that the PVC's deletion can finish.",
         keeps="The PV and its data, in quarantine.",
         loses=f"The status and logs of {pods}.{fate_of(claims_going_with(snapshot, holders))}",
     )

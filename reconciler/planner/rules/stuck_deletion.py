@@ -1,4 +1,4 @@
-"""A PVC, PV, VolumeAttachment or namespace that stays Terminating, where no other rule says why."""
+"""Reports a PVC, PV, VolumeAttachment or namespace that stays Terminating, if no other rule does."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -52,22 +52,34 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 def _finding(
     holders: Holders, item: Object, namespace: str, impact: Impact, volume: Volume | None = None
 ) -> Finding:
-    """`volume` is that of a PVC."""
+    """Return the finding for a Terminating object. If that object is a PVC, `volume` is its PV."""
     held = holders.of(item)
-    cause = f"It waits on {listed((each.name for each in held), 3)}." if held else "No finalizer is on it."
+    cause = (
+        f"The deletion waits on {listed((each.name for each in held), 3)}."
+        if held
+        else "No finalizer is left."
+    )
     doomed = volume is not None and volume.policy != "Retain"
     return Finding(
         rule=NAME,
         object=item.ref,
         summary=f"{_SHORT_KINDS.get(item.ref.kind, item.ref.kind)} {item.name} is stuck Terminating. {cause}",
         evidence=(
-            f"It was deleted at {when(item.metadata.deletion_timestamp)}.",
+            f"The deletion was requested at {when(item.metadata.deletion_timestamp)}.",
             *(each.evidence for each in held),
         ),
         withheld=(
-            *(["Its data is destroyed when it goes. To keep that, set its PV to Retain first."] * doomed),
+            *(
+                [
+                    "The data is destroyed when this PVC is removed. To keep the data, set the PV to Retain "
+                    "first."
+                ]
+                * doomed
+            ),
             *dict.fromkeys(each.advice for each in held),
-            NEVER_STRIPPED if held else "Delete it again: the API server did not finish.",
+            NEVER_STRIPPED
+            if held
+            else "The API server did not finish the deletion. Delete the object again.",
         ),
         impact=impact,
         chain=(Link(item.ref, "Terminating", at_fault=True), *([volume_link(volume)] if volume else [])),

@@ -1,4 +1,9 @@
-"""A pod that will not go, one whose name a CloneSet needs, or one that a node keeps Pending."""
+"""Reports a pod that is stuck in one of three ways.
+
+- It stays Terminating, or in Kruise's PreparingDelete.
+- It has finished, and its CloneSet needs its name for the replacement.
+- It stays Pending because its storage is missing, or is tied to a node that it cannot run on.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +16,7 @@ from reconciler.controllers.garbage import claims_going_with
 from reconciler.controllers.ordinals import wants
 from reconciler.model import kinds
 from reconciler.model.meta import Timestamp
-from reconciler.model.phrases import listed, titled, when
+from reconciler.model.phrases import count, listed, titled, when
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
@@ -50,13 +55,16 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 
 def is_overdue(pod: Pod, policy: Policy, now: datetime) -> bool:
-    """Whether it has been on its way out for long enough to be reported."""
+    """Return whether the pod has been Terminating or in PreparingDelete long enough to be reported."""
     since = _waiting_since(pod) if pod.deleting or pod.preparing_delete else None
     return since is not None and (now - since).total_seconds() >= policy.stuck_after_seconds
 
 
 def _waiting_since(pod: Pod) -> datetime | None:
-    """A deletionTimestamp is the deadline: the grace period is already in it."""
+    """Return the time from which the pod's removal counts as late.
+
+    A deletionTimestamp is the deadline itself: it already includes the grace period.
+    """
     if pod.deleting:
         return pod.metadata.deletion_timestamp
     with suppress(msgspec.ValidationError):
@@ -68,7 +76,7 @@ def _waiting_since(pod: Pod) -> datetime | None:
 
 
 def _blocks(snapshot: Snapshot, use: ClaimUse, workload: Workload | None, pod: Pod) -> bool:
-    """Whether the workload is a pod short because it needs this pod's name."""
+    """Return whether the workload lacks a pod because the replacement needs this pod's name."""
     if workload is None or workload.deleting or pod.active:
         return False
     if workload.kind == "StatefulSet":
@@ -81,33 +89,51 @@ def _held_by(pod: Pod, workload: Workload | None) -> str:
     if pod.preparing_delete and (not pod.deleting or (hook and hook.holds(pod))):
         marks = [*hook.labels_handler, *hook.finalizers_handler] if hook else []
         return f"a preDelete hook ({listed(marks)})" if marks else "a preDelete hook"
-    # The Job controller takes its own off once the pod has ended, so until then that is not the cause.
+    # The Job controller removes its finalizer once the pod has ended. Until then, that is not the cause.
     finalizers = [name for name in pod.metadata.finalizers if pod.finished or name != JOB_TRACKING_FINALIZER]
     return f"the finalizer {listed(finalizers)}" if finalizers else ""
 
 
 def _diagnose(snapshot: Snapshot, pod: Pod, workload: Workload | None) -> tuple[str, list[Remedy], list[str]]:
-    """The cause, the remedies that would end the pod, and why others are withheld."""
+    """Return why the pod is stuck, the remedies that would remove it, and why others are withheld."""
     name = pod.spec.node_name
     node = snapshot.nodes.get(name)
     if holder := _held_by(pod, workload):
-        advice = "Fleetkeeper never clears a finalizer or a hook. Look at the controller that should."
+        advice = (
+            "Fleetkeeper never clears a finalizer or a hook. Check the controller that is responsible for "
+            "clearing it."
+        )
         return f"it waits on {holder}", [], [advice]
     if not pod.deleting:
         return "it keeps its name until it is deleted", [pod_remedies.removal_remedy(snapshot, pod)], []
     if not name or snapshot.gaps([kinds.NODE]):
-        return "the cause is not known", [], ["Nothing is known of a node that runs it."]
+        return "the cause is not known", [], ["The pod has no node, or the nodes could not be read."]
     if node and node.ready:
-        advice = "The kubelet is alive, so forcing could hide a process that still runs. Look at its log."
+        advice = (
+            "The kubelet is alive, so a force-delete could hide a process that still runs. Look at the "
+            "kubelet's log."
+        )
         return f"the kubelet on {name} is alive but has not ended it", [], [advice]
     cause = f"node {name} is {node_state(node)}"
     if node and not node.out_of_service:
-        return cause, [fence_remedy(node)], ["No force-delete: the machine may still be running the pod."]
+        return (
+            cause,
+            [fence_remedy(node)],
+            ["Force-deleting is not offered, because the machine may still be running the pod."],
+        )
     if pod.metadata.finalizers:
         advice = (
-            "Pod GC marks it Failed, and its Job then releases it. Look at kube-controller-manager's log."
+            "Kubernetes should mark the pod Failed, and its Job should then remove the finalizer. Look at "
+            "kube-controller-manager's log."
         )
-        return cause, [], ["No force-delete: its Job's tracking finalizer would keep it.", advice]
+        return (
+            cause,
+            [],
+            [
+                "Force-deleting is not offered, because the Job's tracking finalizer would keep the pod.",
+                advice,
+            ],
+        )
     return cause, [pod_remedies.removal_remedy(snapshot, pod)], []
 
 
@@ -116,7 +142,8 @@ def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod
     blocked = workload if _blocks(snapshot, use, workload, pod) else None
     cause, remedies, withheld = _diagnose(snapshot, pod, workload)
     if remedies and blocked and blocked.kind == "CloneSet":
-        # After a remedy that keeps the replica's data, and before a fence, which reaches much further.
+        # Detaching is listed after a remedy that keeps the replica's data, and before fencing, which affects
+        # the whole node.
         remedies.insert(0 if remedies[0].name == "fence" else 1, pod_remedies.detach_remedy(blocked))
     going = claims_going_with(snapshot, [pod]) if remedies else []
     if placeholders := [reason for claim in going for reason in unretainable(snapshot.volume_of(claim))]:
@@ -124,15 +151,15 @@ def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod
     name = pod.spec.node_name
     known = bool(name) and not snapshot.gaps([kinds.NODE])
     node_links = [evidence.node_link(name, snapshot.nodes.get(name))] if known else []
-    short = f" It keeps {titled(blocked)} a pod short." if blocked else ""
+    short = f" {_replicas_of(snapshot, blocked)}, because this pod blocks its replacement." if blocked else ""
     return Finding(
         rule=NAME,
         object=pod.ref,
         summary=f"Pod {pod.name} is {evidence.pod_link(pod).state}: {cause}.{short}",
         evidence=(
             *_history(snapshot, pod),
-            *(f"Its node {name} is {link.state}." for link in node_links),
-            *([f"{titled(blocked)} must give its replacement the same name."] if blocked else []),
+            *(f"The pod's node {name} is {link.state}." for link in node_links),
+            *([f"{titled(blocked)} must give the replacement pod the same name."] if blocked else []),
             *(
                 f"The PV of {claim.name} is still attached to {name}."
                 for claim in snapshot.claims_of(pod)
@@ -147,26 +174,37 @@ def _lingering(snapshot: Snapshot, use: ClaimUse, stranding: Stranding, pod: Pod
     )
 
 
+def _replicas_of(snapshot: Snapshot, workload: Workload) -> str:
+    active = sum(pod.active for pod in snapshot.pods_of(workload.uid))
+    if active >= (workload.replicas or 0):
+        return f"{titled(workload)} is a replica short"
+    return f"{titled(workload)} has {active:,} of {count(workload.replicas or 0, 'replica')}"
+
+
 def _history(snapshot: Snapshot, pod: Pod) -> Iterator[str]:
     if pod.deleting:
-        yield f"Its deadline to end was {when(pod.metadata.deletion_timestamp)}."
+        yield f"The pod should have terminated by {when(pod.metadata.deletion_timestamp)}."
     elif pod.preparing_delete:
-        yield f"It has been in PreparingDelete since {when(_waiting_since(pod))}."
+        yield f"The pod has been in PreparingDelete since {when(_waiting_since(pod))}."
     if pod.finished:
-        yield f"Its phase is {pod.status.phase}" + (f" ({pod.status.reason})." if pod.status.reason else ".")
+        yield f"The pod's phase is {pod.status.phase}" + (
+            f" ({pod.status.reason})." if pod.status.reason else "."
+        )
     if pod.namespace in snapshot.deleting_namespaces:
-        yield "Its namespace is being deleted. Once its last pod has gone, so will every PVC in it."
+        yield (
+            "The namespace is being deleted. Once its last pod is gone, every PVC in it will be deleted too."
+        )
 
 
 def _stranded(snapshot: Snapshot, pod: Pod, cause: Cause) -> Finding:
     reason, node, advice = cause
     workload = snapshot.workload_of(pod)
-    short = f" It keeps {titled(workload)} a pod short." if workload else ""
+    short = f" {titled(workload)} is a replica short until this pod starts." if workload else ""
     return Finding(
         rule=NAME,
         object=pod.ref,
         summary=f"Pod {pod.name} is Pending: {reason}.{short}",
-        evidence=(f"It was made at {when(pod.metadata.creation_timestamp)}, and has not started.",),
+        evidence=(f"The pod was created at {when(pod.metadata.creation_timestamp)}, and has not started.",),
         withheld=(advice,),
         impact=Impact(blocked_replicas=1),
         chain=(
@@ -191,7 +229,7 @@ RULE = Rule(
     title="Stuck pod",
     icon="pod",
     category=Category.PRESSING,
-    # VolumeAttachments only add evidence, so no remedy waits on them.
+    # VolumeAttachments only add evidence, so remedies are offered even if they could not be listed.
     reads=(*retention.READS, kinds.NODE),
     find=find,
     plan=pod_remedies.plan,

@@ -1,4 +1,4 @@
-"""A PV that no PVC has and that nothing will reclaim: Failed, or provisioned for a PVC and Available."""
+"""Reports an unbound PV that nothing will reclaim: it is Failed, or was provisioned and is Available."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -37,9 +37,10 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             object=volume.ref,
             summary=f"{volume_titled(volume)} ({format_bytes(volume.size)}) {state}.",
             evidence=(
-                f"It has been {volume.status.phase} since {when(volume.status.last_phase_transition_time)}.",
+                f"The PV has been {volume.status.phase} since "
+                f"{when(volume.status.last_phase_transition_time)}.",
                 evidence,
-                f"Its reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
+                f"The PV's reclaim policy is {volume.policy}, and its disk is {disk_id(volume)}.",
             ),
             withheld=(*marks.keep_marks(volume), advice),
             impact=Impact(volume.size, volume.spec.storage_class_name),
@@ -49,11 +50,14 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
 
 
 def _left_over(volume: Volume, policy: Policy, now: datetime) -> bool:
-    """A provisioner makes a PV for one PVC, so it is Available only if its claimRef was cleared."""
+    """Return whether an Available PV was dynamically provisioned, and has been Available for a while.
+
+    A provisioner creates a PV for one PVC, so that PV is Available only if someone cleared its claimRef.
+    """
     provisioner = volume.metadata.annotations.get(PROVISIONED_BY, "")
     since = volume.status.last_phase_transition_time
     lasting = since is None or (now - since).total_seconds() >= policy.min_age_seconds
-    # A discovered one is made ahead of any PVC: Available is how it should be.
+    # The local static provisioner creates PVs before any PVC asks, so Available is normal for those.
     return bool(provisioner) and not is_discovered(volume) and lasting
 
 
@@ -61,23 +65,24 @@ def _failed(volume: Volume) -> tuple[str, str, str]:
     message = volume.status.message
     return (
         "is Failed: it could not be reclaimed",
-        f"Its status says {quoted(message)}." if message else "Its status gives no cause.",
-        "Mend the cause, which its events give too. Or free its disk in the storage system, and then delete "
-        "the PV. Deleting only the PV may leave the disk behind.",
+        f"The PV's status says {quoted(message)}." if message else "The PV's status gives no cause.",
+        "Fix the cause, which the PV's events show too. Or free the disk in the storage system, and then "
+        "delete the PV. Deleting only the PV may leave the disk behind.",
     )
 
 
 def _available(volume: Volume) -> tuple[str, str, str]:
     taker = (
-        f"It is reserved for a PVC {volume.claim_namespace}/{volume.reserved_for}, which has not bound to it."
+        f"The PV is reserved for a PVC {volume.claim_namespace}/{volume.reserved_for}, which has not bound "
+        "to it."
         if volume.reserved_for
-        else "Any new PVC that fits may bind to it, and get whatever data is on it."
+        else "Any new PVC that fits may bind to this PV, and get whatever data is on it."
     )
     return (
         "was provisioned for a PVC, and stays Available",
-        f"{volume.metadata.annotations[PROVISIONED_BY]} provisioned it. {taker}",
-        "It may be kept for reuse: if so, dismiss this. If not, bind a PVC to it, set the policy Delete, and "
-        "delete that PVC, so that its provisioner frees the disk.",
+        f"{volume.metadata.annotations[PROVISIONED_BY]} provisioned this PV. {taker}",
+        "If the PV is kept for reuse, dismiss this finding. If not, bind a PVC to the PV, set the reclaim "
+        "policy to Delete, and delete that PVC, so that the provisioner frees the disk.",
     )
 
 

@@ -37,7 +37,9 @@ def test_only_an_admin_of_the_cluster_resets_its_breaker(cluster, cluster_admin,
 def test_any_claim_can_be_looked_up(stage, shop_admin, signed_in):
     stage.holds(b.stored("used"), b.pod("app", claims=["used"]), b.stored("spare"))
     client, url = signed_in(shop_admin), "/clusters/prod/claim/"
-    assert "Pod app (Running) names it." in text_of(client.get(url, {"namespace": "shop", "claim": "used"}))
+    assert "Pod app (Running) names this PVC." in text_of(
+        client.get(url, {"namespace": "shop", "claim": "used"})
+    )
     assert "Open the finding" in text_of(client.get(url, {"namespace": "shop", "claim": "spare"}))
     assert "This field is required" in text_of(client.get(url, {"namespace": "shop"}))
     assert "needs the viewer role" in text_of(client.get(url, {"namespace": "billing", "claim": "x"}), 403)

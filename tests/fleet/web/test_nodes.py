@@ -29,7 +29,7 @@ def test_a_dead_nodes_page_has_its_incident_its_remedy_and_then_its_plan(stage, 
     stage.holds(b.node("dead", ready=False), db, b.member(db, 0, on="dead", node="dead", deleted=b.DAY))
     client, path = signed_in(operator), "/clusters/prod/nodes/dead/"
     page = client.get(path)
-    assert "It blocks 1 replica with local PVs" in text_of(page)
+    assert "which blocks 1 replica with local PVs" in text_of(page)
     assert "Pod db-0 is Terminating" in text_of(page)
     assert path in client.get(f"/findings/{stage.finding('db-0').pk}/").text
 
@@ -43,4 +43,4 @@ def test_a_node_that_is_gone_keeps_its_page_while_it_has_findings(stage, viewer,
     db = b.stateful_set()
     stage.holds(db, b.member(db, 0, on="old", node=None))
     text = text_of(signed_in(viewer).get("/clusters/prod/nodes/old/"))
-    assert "Node old Gone" in text and "cannot start without it" in text
+    assert "Node old Gone" in text and "cannot start without this PV" in text

@@ -12,12 +12,12 @@ from tests import builders as b
         ([], [], "absent", "There is no PVC scratch"),
         (b.stored(), [kinds.CLAIM], "unknown", "forbidden"),
         (b.stored(), [kinds.POD], "unknown", "pods could not be read"),
-        ([b.stored(), b.pod(claims=["scratch"])], [], "in-use", "Pod app (Running) names it."),
+        ([b.stored(), b.pod(claims=["scratch"])], [], "in-use", "Pod app (Running) names this PVC."),
         ([b.stored(), b.workload("Deployment", "api", claims=["scratch"])], [], "in-use", "Deployment api"),
         (b.stored(deleted=60), [], "deleting", "2026-06-01 11:59 UTC"),
         (b.stored(age=60), [], "young", "until 2026-06-01 12:59 UTC"),
         (b.stored(labels={"cnpg.io/cluster": "pg"}), [], "protected", "CloudNativePG"),
-        (b.stored(), [], "orphan", "No pod names it"),
+        (b.stored(), [], "orphan", "No pod, finished or not, names this PVC"),
     ],
 )
 def test_every_claim_gets_its_reason(scene, unread, state, words):

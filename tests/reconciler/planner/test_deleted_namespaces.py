@@ -28,7 +28,7 @@ def test_removing_its_pod_puts_all_its_volumes_in_quarantine(remedy, nodes, dele
 
 def test_the_finding_says_so():
     doomed = findings("stuck-pod", SCENE, namespace(deleted=b.DAY))["app"]
-    assert "Its namespace is being deleted" in " ".join(doomed.evidence)
+    assert "The namespace is being deleted" in " ".join(doomed.evidence)
     assert "deletes 2 PVCs" in doomed.remedies[0].loses
     assert findings("stuck-pod", SCENE, namespace())["app"].remedies[0].loses == "The pod."
 

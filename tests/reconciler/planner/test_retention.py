@@ -264,7 +264,7 @@ def test_no_plan_relies_on_retain_on_a_placeholder():
 
 def test_kruise_rollouts_is_another_manager_of_the_pause():
     manifests = case("kruise-rollout-before")
-    with pytest.raises(Refusal, match="Kruise Rollouts manages its pause"):
+    with pytest.raises(Refusal, match="Kruise Rollouts manages this set's pause"):
         plan_for(HoldUpdates(b.ref(only(manifests, "CloneSet"))), manifests)
 
 

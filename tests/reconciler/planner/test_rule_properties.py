@@ -142,7 +142,7 @@ def test_times_at_the_ends_of_the_calendar_read_as_unknown(time):
     )
     snapshot = b.snapshot(json.loads(edited), volume)
     verdict = explain_claim(snapshot, POLICY, b.NOW, "shop", "idle")
-    assert "made at an unknown time" in " ".join(verdict.reasons)
+    assert "created at an unknown time" in " ".join(verdict.reasons)
     assert quarantined_volumes(snapshot, POLICY)[0].since == b.NOW - timedelta(days=1)
     summaries = [finding.summary for finding in scan(snapshot, POLICY, b.NOW).findings]
     assert not any(time[:5] in summary for summary in summaries)

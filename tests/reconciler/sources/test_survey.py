@@ -110,7 +110,10 @@ def test_a_finding_names_the_kinds_that_are_forbidden_and_the_printed_role_opens
     user = still.user(role_rules(EAGER, writes=False))
     snapshot = read_snapshot(from_file(user.kubeconfig), EAGER)
     assert (offered(snapshot), snapshot.coverage.unread) == (["dumps", "orphan"], ())
-    assert "may name it: backups.backup.example.com, databases" in found(snapshot)["dumps"].evidence[-1]
+    assert (
+        "may refer to this PVC: backups.backup.example.com, databases"
+        in found(snapshot)["dumps"].evidence[-1]
+    )
 
     printed = run("rbac", "--crds", "--kubeconfig", user.kubeconfig).stdout
     assert "secrets" not in printed and "*" not in printed

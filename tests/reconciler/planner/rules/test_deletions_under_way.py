@@ -29,7 +29,7 @@ def test_once_retained_it_says_what_is_left_to_do_and_the_retain_stays():
     finding = findings("stuck-claim", *scene)["data-db-0"]
 
     assert "destroys" not in finding.summary
-    assert "restore it from quarantine" in withheld(finding)
+    assert "restore the PV from quarantine" in withheld(finding)
     assert offers("retained-volume", *scene) == {}
 
 

@@ -96,7 +96,9 @@ def test_it_counts_what_an_admitted_group_holds_once():
     resources |= dict.fromkeys(("nvidia.com/gpu", "requests.nvidia.com/gpu", "limits.nvidia.com/gpu"), "2")
     finding = findings(RULE, OLD, b.pod_group(OLD, minResources=resources))[NAME]
     assert finding.impact == Impact(queue="default", cpu_millis=1500, memory_bytes=8 * b.GIB, gpus=2)
-    assert finding.summary.endswith("It uses quota in queue default: 1.5 CPU, 8 GiB of memory, 2 GPUs.")
+    assert finding.summary.endswith(
+        "The group uses quota in queue default: 1.5 CPU, 8 GiB of memory, 2 GPUs."
+    )
     assert findings(RULE, OLD, b.pod_group(OLD, phase="Pending"))[NAME].impact == Impact(queue="default")
 
 

@@ -121,10 +121,10 @@ def test_young_quarantined_or_with_nodes_unread_it_is_not_lost():
 @pytest.mark.parametrize(
     ("scene", "reason"),
     [
-        ([CLAIM, VOLUME], "would make PVC data-db-0 again"),
-        ([b.stateful_set(replicas=0), CLAIM, VOLUME], "would make PVC"),
-        ([b.stateful_set(ordinals={"start": 1}), CLAIM, VOLUME], "would make PVC"),
-        ([b.stateful_set(deleted=1), POD, CLAIM, VOLUME], "would make PVC"),
+        ([CLAIM, VOLUME], "would recreate PVC data-db-0"),
+        ([b.stateful_set(replicas=0), CLAIM, VOLUME], "would recreate PVC"),
+        ([b.stateful_set(ordinals={"start": 1}), CLAIM, VOLUME], "would recreate PVC"),
+        ([b.stateful_set(deleted=1), POD, CLAIM, VOLUME], "would recreate PVC"),
         ([b.stateful_set(generation=2), POD, CLAIM, VOLUME], "not seen yet"),
         ([DB, POD, b.claim("data-db-0", annotations=KEEP), VOLUME], "marked to be kept"),
         ([DB, POD, CLAIM, b.volume(CLAIM, on="node-9", annotations=KEEP)], "marked to be kept"),

@@ -246,7 +246,7 @@ def test_with_a_protecting_kind_unread_it_says_so(kind):
 def test_the_finding_gives_size_policy_and_chain():
     finding = findings(RULE, b.stored())["scratch"]
     assert finding.summary == "Nothing uses the 10 GiB PVC scratch."
-    assert "Its PV pv-scratch (10 GiB) has reclaim policy Delete." in finding.evidence
+    assert "The PV pv-scratch (10 GiB) has reclaim policy Delete." in finding.evidence
     assert (finding.impact.bytes, finding.impact.storage_class, finding.namespace) == (
         10 * b.GIB,
         "fast",

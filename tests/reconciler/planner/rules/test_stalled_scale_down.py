@@ -37,7 +37,7 @@ def test_a_stateful_set_names_the_pod_that_it_waits_for():
     db = b.stateful_set(replicas=1, status={"replicas": 2})
     finding = findings(RULE, b.node(), db, b.member(db, 0, ready=False), b.member(db, 1))["db"]
     assert "Not available: db-0" in finding.evidence[0]
-    assert "cannot be named" in withheld(finding)
+    assert "no way to name the pods" in withheld(finding)
 
 
 def replica_set(age=b.DAY, counted=2, **fields):

@@ -52,7 +52,7 @@ DISCOVERY = ("NamespaceDeletionDiscoveryFailure", "True", "metrics.k8s.io/v1beta
             "scratch",
             f"VolumeSnapshot nightly, the finalizer {SNAPSHOTS}",
             "not ready",
-            "set its PV to Retain first. Mend or delete VolumeSnapshot nightly.",
+            "set the PV to Retain first. Mend or delete VolumeSnapshot nightly.",
         ),
         (b.stored(finalizers=["a.io/f"], **OLD), "scratch", "a.io/f", "its controller", "owns a.io/f"),
         (

@@ -41,7 +41,9 @@ def test_the_node_decides_the_remedies(node, cause, bare, blocking):
     found = findings(RULE, scene)
     assert cause in found["app"].summary
     assert found["app"].node == ("node-1" if bare else "")
-    assert found["web-a"].summary.endswith("It keeps CloneSet web a pod short.")
+    assert found["web-a"].summary.endswith(
+        "CloneSet web has 0 of 1 replica, because this pod blocks its replacement."
+    )
     assert (found["app"].impact.blocked_replicas, found["web-a"].impact.blocked_replicas) == (0, 1)
 
 
@@ -188,7 +190,7 @@ IN_QUARANTINE = b.retained(OLD, on="node-9", name="pv-old")
 @pytest.mark.parametrize(
     ("storage", "reason", "node"),
     [
-        ([IN_QUARANTINE], "has not been made again", "node-9"),
+        ([IN_QUARANTINE], "has not been recreated", "node-9"),
         ([IN_QUARANTINE, b.claim("data-db-0", bound=False)], "has no PV yet", "node-9"),
         ([], "does not exist", ""),
         ([b.claim("data-db-0", phase="Lost")], "has lost its PV", ""),

@@ -32,7 +32,7 @@ def test_a_failed_pv_gives_its_cause_and_counts_for_its_former_namespace():
     volume = b.volume(b.claim(), phase="Failed")
     volume["status"]["message"] = "the image is still in use" + "!" * 9999
     finding = findings(RULE, volume)["pv-scratch"]
-    assert finding.evidence[1].startswith('Its status says "the image is still in use')
+    assert finding.evidence[1].startswith("The PV's status says \"the image is still in use")
     assert (len(finding.evidence[1]) < 600, finding.namespace, finding.impact.bytes) == (
         True,
         "shop",

@@ -63,4 +63,6 @@ def test_the_plan_says_that_it_cannot_name_pods_and_its_digest_ignores_the_clock
 
 def test_a_replica_set_is_left_to_its_deployment():
     result = preview(api(a={}, b={})[1:], 1)
-    assert result.warnings[0].text.startswith("Deployment api controls it and would undo this.")
+    assert result.warnings[0].text.startswith(
+        "Deployment api controls this workload and would undo the change."
+    )
