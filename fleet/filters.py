@@ -78,7 +78,10 @@ class OwnedFilter(_ObjectFilter):
 class FindingFilter(OwnedFilter):
     q = Search(*search_index.COLUMNS["fleet_finding"])
     rule = filters.ChoiceFilter(
-        choices=lambda: [(name, name) for name in sorted(RULES)], empty_label="Any rule"
+        choices=lambda: sorted(
+            ((name, rule.title) for name, rule in RULES.items()), key=lambda each: each[1]
+        ),
+        empty_label="Any rule",
     )
     status = filters.ChoiceFilter(
         choices=_choices("open", "snoozed", "dismissed", "resolved", "all"),

@@ -31,6 +31,7 @@ FLEET = (
     Entry("loss-list", "Losses", "warning"),
     Entry("cluster-list", "Clusters", "cluster"),
     Entry("audit-list", "Audit log", "log"),
+    Entry("glossary", "Glossary", "info"),
 )
 PEOPLE = Entry("people", "People", "people")
 ROUTES = Entry("route-list", "Notifications", "inbox")

@@ -1,4 +1,4 @@
-"""The parts that every list shares, and the words for rules and clusters' health."""
+"""Template tags that lists share: sorting, filters, and the labels of rules and of clusters' health."""
 
 from typing import Any
 
@@ -57,6 +57,11 @@ def rule(name: str) -> SafeString:
     return format_html('<span class="rule">{}{}</span>', icon(named.icon), named.title)
 
 
+@register.filter
+def rule_title(name: str) -> str:
+    return rule_named(name).title
+
+
 @register.simple_tag
 def health(value: Health) -> SafeString:
     return badge(value.label, *HEALTH[value])
@@ -64,7 +69,7 @@ def health(value: Health) -> SafeString:
 
 @register.simple_tag(takes_context=True)
 def sort_by(context: template.Context, text: str, column: str, css: str = "") -> SafeString:
-    """A column's heading. `column` is its order at the first click; a second click reverses it."""
+    """Return a column heading that sorts by `column` when clicked, and in reverse when clicked again."""
     present = context["request"].GET.get("sort", "")
     if present.lstrip("-") != column.lstrip("-"):
         url = querystring(context, sort=column, page=None)
@@ -84,7 +89,7 @@ def sort_by(context: template.Context, text: str, column: str, css: str = "") ->
 
 @register.inclusion_tag("components/filters.html", takes_context=True)
 def filter_bar(context: template.Context, *shown: str) -> dict[str, Any]:
-    """Controls for the filters in `shown`. Any other that the URL holds gets one too, so none acts unseen."""
+    """Show controls for the filters in `shown`, and for any others in the URL, so that none is hidden."""
     request, form = context["request"], context["list"].form
     held = [name for name in form.fields if request.GET.get(name) and name not in ("q", "sort", *shown)]
     return {
@@ -97,7 +102,7 @@ def filter_bar(context: template.Context, *shown: str) -> dict[str, Any]:
 
 @register.simple_tag(takes_context=True)
 def without(context: template.Context, name: str, value: object) -> str:
-    """This page's query, less one of a parameter's values."""
+    """Return this page's query string with one value of the parameter `name` removed."""
     query = context["request"].GET.copy()
     query.setlist(name, [each for each in query.getlist(name) if each != str(value)])
     return f"?{query.urlencode()}"

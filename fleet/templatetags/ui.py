@@ -1,4 +1,4 @@
-"""The dashboard's components, and values written for people with the exact one on hover."""
+"""The dashboard's components, and filters that format sizes and times with the exact value on hover."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -13,7 +13,9 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString
+from django.utils.text import slugify
 
+from fleet.web.glossary import MEANINGS
 from reconciler.model.quantity import format_bytes
 
 register = template.Library()
@@ -62,6 +64,18 @@ def badge(text: str, tone: str = "muted", icon_name: str = "") -> SafeString:
 
 
 @register.simple_tag
+def term(word: str, text: str = "") -> SafeString:
+    """Return `text`, or else the word itself, as a link to the word's entry in the glossary."""
+    return format_html(
+        '<a class="term" href="{}#{}" title="{}">{}</a>',
+        reverse("glossary"),
+        slugify(word),
+        MEANINGS[word].replace("`", ""),
+        text or word,
+    )
+
+
+@register.simple_tag
 def state(name: str) -> SafeString:
     tone, icon_name, text = STATES[name]
     return badge(text, tone, icon_name)
@@ -89,9 +103,9 @@ def empty(content: SafeString, title: str, icon_name: str = "inbox") -> SafeStri
 def action(
     context: template.Context, content: SafeString, url: str, id: str = "", css: str = "", result: str = ""
 ) -> SafeString:
-    """A form that posts through htmx. A refusal shows inside it, so what was typed stays.
+    """Return a form that posts through htmx. A refusal is shown inside the form, so typed text is kept.
 
-    `result` is the id of the element that takes its answer, which is emptied when it no longer holds.
+    `result` is the id of the element that shows the reply. It is emptied when the reply is outdated.
     """
     return format_html(
         '<form method="post" action="{0}" hx-post="{0}" hx-swap="none" hx-sync="this:drop" '
@@ -108,7 +122,7 @@ def action(
 
 @register.simple_tag(takes_context=True)
 def shown_at(context: template.Context) -> SafeString:
-    """Tells the view how old the page was that a form came from."""
+    """Return a hidden field that tells the view when the form's page was rendered."""
     began = getattr(context["request"], "began_at", None) or timezone.now()
     return format_html('<input type="hidden" name="shown_at" value="{}">', began.isoformat())
 
@@ -121,7 +135,7 @@ def history_url(cluster: str, namespace: str, name: str) -> str:
 
 @register.simple_block_tag
 def live(content: SafeString, seconds: int = 10) -> SafeString:
-    """The part of a page that refreshes itself from the page's own URL. Zero seconds stops it."""
+    """Wrap the part of a page that reloads itself from the page's URL every `seconds`, or never if 0."""
     return format_html(
         '<div id="live" class="stack" hx-get="" hx-trigger="refresh" hx-select="#live" hx-swap="morph" '
         'hx-sync="this:drop" hx-disinherit="*" data-seconds="{}">{}</div>',
@@ -137,7 +151,7 @@ def field(bound: Any, css: str = "") -> dict[str, Any]:
 
 @register.filter
 def with_code(text: str) -> SafeString:
-    """Messages are shared with the command line, and put a command in backticks."""
+    """Return a message as HTML, with text in backticks as code. The command line shows the same messages."""
     return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
@@ -159,7 +173,7 @@ def money(amount: float) -> str:
 
 @register.filter
 def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
-    """In a template, `labels.items` would give the label named "items"."""
+    """Return a mapping's sorted items. In a template, `labels.items` could give a label named "items"."""
     return sorted(mapping.items())
 
 
@@ -175,7 +189,7 @@ def duration(span: timedelta | float) -> str:
 
 @register.filter
 def setting(seconds: int) -> str:
-    """A span that someone chose, in full: 36 hours is not "a day"."""
+    """Format a configured duration without rounding, so that 36 hours is not shown as "a day"."""
     return humanize.precisedelta(seconds, suppress=["months", "years"])
 
 
@@ -186,7 +200,7 @@ def exact(moment: datetime) -> str:
 
 @register.filter
 def ago(moment: datetime | None) -> str:
-    """`5 minutes ago`, or `in 2 days`."""
+    """Format a time relative to now, such as `5 minutes ago` or `in 2 days`."""
     if moment is None:
         return "never"
     span = timezone.now() - moment
@@ -201,7 +215,7 @@ def age(moment: datetime) -> SafeString:
 
 
 def _nearest(wait: timedelta) -> str:
-    """To the nearest of its largest unit, or a week's wait would be 6 days from its first second."""
+    """Format a wait, rounded to its largest unit. Truncating would show a new 7-day wait as "6 days"."""
     units = (timedelta(days=1), timedelta(hours=1), timedelta(minutes=1))
     unit = next((each for each in units if wait >= each), timedelta(seconds=1))
     return humanize.naturaldelta(round(wait / unit) * unit, months=False)

@@ -1,4 +1,4 @@
-"""What decides approvals for many plans at once: standing approvals and the freeze."""
+"""The Approvals page, with standing approvals and the freeze."""
 
 from typing import Any
 
@@ -84,7 +84,7 @@ def save_standing(request: Request) -> HttpResponse:
 @require_POST
 @transaction.atomic
 def confirm_standing(request: Request, pk: int) -> HttpResponse:
-    """With the others in `also`, as a file may give the same approval in every cluster."""
+    """Confirm a standing approval, and any others in `also`. A fleet's file may give one per cluster."""
     row = get_object_or_404(StandingApproval.objects.visible_to(request.user), pk=pk)
     confirmed = authority.confirm(request.user, row)
     if "also" in request.POST:
@@ -115,21 +115,26 @@ def freeze_fleet(request: Request) -> HttpResponse:
 @require_POST
 def unfreeze_fleet(request: Request) -> HttpResponse:
     freezing.unfreeze(request.user, shown_at(request))
-    messages.success(request, "The freeze is lifted. The plans that it stopped stay stopped.")
+    messages.success(request, "The freeze is lifted. Plans that the freeze stopped do not resume.")
     return redirect("standing-list")
 
 
 def _report(request: Request, done: str, row: StandingApproval) -> None:
     if row.state == "active" and not row.cluster.allow_writes:
         messages.warning(
-            request, f"{done}. {row.cluster} is read-only, so it does nothing until writes are allowed."
+            request,
+            f"{done}. {row.cluster} is read-only, so this approval does nothing until writes are allowed.",
         )
     elif row.state == "active":
         where = f"{f'namespace {row.namespace}' if row.namespace else 'every namespace'} of {row.cluster}"
-        found = f"Each “{rule_named(row.rule).title}” finding in {where}"
-        messages.success(request, f"{done}. {found} now gets the remedy “{row.traits.title}” without asking.")
+        found = f"each “{rule_named(row.rule).title}” finding in {where}"
+        messages.success(
+            request, f"{done}. The remedy “{row.traits.title}” will be applied to {found} without asking."
+        )
     else:
-        messages.warning(request, f"{done}. It approves nothing until another admin confirms it here.")
+        messages.warning(
+            request, f"{done}. This approves nothing until another admin confirms it on this page."
+        )
 
 
 def _try_out(user: User, cluster: Cluster, rule: str, namespace: str) -> dict[str, Any]:

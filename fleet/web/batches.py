@@ -126,7 +126,10 @@ def _report(request: Request, outcomes: Sequence[Outcome], done: str, detail: st
 
 
 def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], list[Outcome]]:
-    """The first remedy that keeps the data and takes no attestation. Others are decided one at a time."""
+    """Return each finding's first remedy that is fit for a batch, and a refusal for each that has none.
+
+    A remedy that destroys data, or needs a person to vouch for something, must be decided on its own.
+    """
     fixes, passed_over = [], []
     for finding in chosen:
         offered = finding.detail.remedies
@@ -138,7 +141,8 @@ def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], 
         if safe:
             fixes.append((finding, safe[0].name))
         elif offered:
-            reason = f"Its remedy, {offered[0].name}, needs a decision of its own. Open the finding."
+            title = traits_of(finding.rule, offered[0].name).title
+            reason = f"The remedy “{title}” cannot be part of a batch. Open the finding to decide on it."
             passed_over.append(Outcome(finding, refusal=Refused("needs-own-decision", reason)))
         else:
             passed_over.append(

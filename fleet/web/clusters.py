@@ -1,4 +1,4 @@
-"""The clusters, one cluster, and why one of its claims is or is not an orphan."""
+"""The list of clusters, a cluster's page, and the page that says whether a PVC is in use."""
 
 from django import forms
 from django.contrib import messages

@@ -1,4 +1,4 @@
-"""A manifest pasted on a workload's page. The reply never repeats it."""
+"""Checks a manifest that was pasted on a workload's page. The reply never contains the manifest."""
 
 from typing import Any
 

@@ -25,7 +25,7 @@ MOST_PLANS = 10
 
 
 def _cluster(request: Request, name: str) -> Cluster:
-    """A node runs the pods of every namespace."""
+    """Return the cluster if the user may view all of it, since a node runs pods of every namespace."""
     cluster = get_object_or_404(Cluster.objects.visible_to(request.user), name=name)
     access.require(request.user, Role.VIEWER, cluster)
     return cluster
@@ -58,7 +58,7 @@ def list_nodes(request: Request, name: str) -> HttpResponse:
 
 
 def _incident(request: Request, cluster: Cluster, node_name: str) -> dict[str, Any]:
-    """The findings on the node itself head it, with their remedies."""
+    """Return a node's findings and plans. `heads` are the findings about the Node object itself."""
     findings = Finding.objects.visible_to(request.user).unresolved().filter(cluster=cluster, node=node_name)
     itself = Q(kind=kinds.NODE.name, name=node_name)
     plans = Plan.objects.visible_to(request.user).filter(itself | Q(finding__node=node_name), cluster=cluster)

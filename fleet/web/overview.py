@@ -99,7 +99,7 @@ def show_overview(request: Request) -> HttpResponse:
 
 
 def _incidents(rows: QuerySet[Finding]) -> list[dict[str, Any]]:
-    """The findings that block replicas, with those of one node together."""
+    """Return the findings that block the most replicas, grouped by node."""
     urgent = rows.filter(blocked_replicas__gt=0).order_by("-blocked_replicas", "-bytes", "-pk")
     groups: dict[tuple[int, str | int], list[Finding]] = {}
     for finding in urgent[:MOST_URGENT]:

@@ -1,4 +1,4 @@
-"""A cluster's scopes of protection, and the record of what was lost without them."""
+"""A cluster's Protection page with its scopes, and the fleet's Losses page."""
 
 from typing import Any
 
@@ -40,17 +40,21 @@ MOST_GROUPS = 8
 
 
 class ScopeForm(forms.Form):
-    namespaces = WordsField(widget=forms.TextInput, help_text="Such as shop, billing-*. For all of them, *.")
-    storage_classes = WordsField(widget=forms.TextInput, required=False, help_text="All if empty.")
+    namespaces = WordsField(
+        widget=forms.TextInput, help_text="Such as shop, billing-*. Type * for all namespaces."
+    )
+    storage_classes = WordsField(
+        widget=forms.TextInput, required=False, help_text="Leave it empty to match all."
+    )
     selector = forms.CharField(
-        label="PVC labels", required=False, help_text="As for kubectl, such as app=db,tier!=cache."
+        label="PVC labels", required=False, help_text="A label selector, such as app=db,tier!=cache."
     )
     days = forms.FloatField(
         label="Days in quarantine",
         required=False,
         min_value=0,
         max_value=366,
-        help_text="The policy's if empty.",
+        help_text="Leave it empty to use the cluster's setting.",
     )
 
     def scope(self) -> Scope:
@@ -92,7 +96,7 @@ def show_protection(request: Request, name: str) -> HttpResponse:
 def save_scope(request: Request, name: str) -> HttpResponse:
     cluster, scope = administered(request, name), _posted_scope(request)
     scopes.save(request.user, cluster, scope)
-    then = "" if cluster.allow_writes else " It protects nothing until writes are allowed."
+    then = "" if cluster.allow_writes else " The scope protects nothing until writes are allowed."
     return _done(request, name, f"Saved the scope {scope}.{then}")
 
 
@@ -112,8 +116,10 @@ def save_purge(request: Request, name: str) -> HttpResponse:
             "page-outdated", "The quarantine time has changed since this page showed it. Reload the page."
         )
     standing = purging.save(request.user, cluster, scope, typed)
-    then = "" if standing.state == "active" else " Another admin must confirm that first."
-    return _done(request, name, f"The scope's PVs are purged after their quarantine time.{then}")
+    then = "" if standing.state == "active" else " Another admin must confirm this first."
+    return _done(
+        request, name, f"The scope's PVs will be purged automatically after their time in quarantine.{then}"
+    )
 
 
 @require_POST
@@ -143,7 +149,7 @@ def list_losses(request: Request) -> HttpResponseBase:
 
 
 def _by_workload(request: Request, losses: QuerySet[Loss]) -> list[dict[str, Any]]:
-    """Each with what is still unprotected in its namespace."""
+    """Return the latest losses by workload, each with the data still unprotected in its namespace."""
     sums = {"volumes": Count("*"), "size": Sum("bytes")}
     grouped = repeats.volumes_once(losses).values("cluster", "cluster_name", "namespace", "workload")
     groups: list[Any] = list(grouped.annotate(**sums, last=Max("noticed_at")).order_by("-last")[:MOST_GROUPS])
@@ -182,7 +188,7 @@ def _scope_rows(request: Request, cluster: Cluster) -> list[dict[str, Any]]:
 
 
 def _encoded(scope: Scope) -> str:
-    """A form carries the whole scope, so that what is saved is what was shown."""
+    """Return a scope as JSON for a hidden field, so that what is saved is exactly what was shown."""
     return msgspec.json.encode(scope).decode()
 
 
@@ -190,7 +196,7 @@ def _posted_scope(request: Request) -> Scope:
     try:
         return scopes.checked(msgspec.json.decode(request.POST.get("scope", "")))
     except (msgspec.DecodeError, RecursionError):
-        raise Invalid("The form has lost its scope. Load the page again.") from None
+        raise Invalid("The form did not include a valid scope. Reload the page.") from None
 
 
 def _standing(request: Request, pk: int) -> StandingPurge:

@@ -41,12 +41,14 @@ class RestoreForm(forms.Form):
         help_text="The pods restart, and their present PVs go into quarantine.",
     )
     namespace = forms.CharField(
-        max_length=63, required=False, help_text="Another one takes your role there too."
+        max_length=63,
+        required=False,
+        help_text="To restore into another namespace, you need the operator role there too.",
     )
     allow_mixture = forms.BooleanField(
         required=False,
         label="Allow a mixture of earlier and new PVs",
-        help_text="For a pod that also mounts a PVC with no earlier PV, such as a cache.",
+        help_text="Tick this if the pod also mounts a PVC that has no PV in quarantine, such as a cache.",
     )
 
 
@@ -134,7 +136,8 @@ def act_on_volumes(request: Request) -> HttpResponse:
     else:
         # Ticking every row must not undo a restore. The deletion's own button does that.
         why = Refused(
-            "needs-own-decision", "A restore swapped it out. To undo that, use its deletion's button."
+            "needs-own-decision",
+            "A restore replaced this PV with earlier data. To get it back, use “Undo that restore”.",
         )
         passed_over = [Outcome(each, refusal=why) for each in chosen if each.swapped_out_by]
         chosen = [each for each in chosen if not each.swapped_out_by]
@@ -157,7 +160,7 @@ def _still_there(request: Request, pk: int) -> QuarantinedVolume:
     if volume := _visible(request).filter(pk=pk).first():
         return volume
     left = _formerly_there(request, pk)
-    raise Refused("page-outdated", f"The PV of {left.claim_name} has left quarantine since. Reload the page.")
+    raise Refused("page-outdated", f"The PV of {left.claim_name} has left quarantine. Reload the page.")
 
 
 def _formerly_there(request: Request, pk: int) -> TrackedVolume:

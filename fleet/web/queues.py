@@ -19,7 +19,7 @@ MOST_ROWS = 200
 
 
 def _context(request: Request, name: str) -> dict[str, Any]:
-    """A queue is shared by every namespace."""
+    """Return a cluster's queues. The user must see the whole cluster, as all namespaces share a queue."""
     cluster = get_object_or_404(Cluster.objects.visible_to(request.user), name=name)
     access.require(request.user, Role.VIEWER, cluster)
     context = {"cluster": cluster, "unread": coverage.unread([cluster]), "most": MOST_ROWS}

@@ -63,7 +63,7 @@ def show_savings(request: Request) -> HttpResponseBase:
 
 
 def _lines(report: reports.Report) -> Iterator[str]:
-    """A row for each owner, cluster and storage class, and none for totals, so that every column sums."""
+    """Yield a CSV row for each owner, cluster and storage class. No row is a total, so columns add up."""
     headings = (f"{measure}_{unit}" for measure in reports.MEASURES for unit in ("bytes", "monthly_cost"))
     yield csv_heading([*reports.Group._fields, *headings])
     for group, amounts in sorted(report.groups.items()):

@@ -81,7 +81,7 @@
   for (const name of ["htmx:sendError", "htmx:timeout"]) {
     document.addEventListener(name, ({ target }) => {
       showBanner("connection-lost");
-      showInForm(target, "No answer came, so this may or may not have been done. Reload the page to see.");
+      showInForm(target, "No answer came from the server, so this may or may not have been done. Reload the page to see.");
     });
   }
 
@@ -91,7 +91,7 @@
       showBanner(null);
     } else if (xhr.status === 401) {
       showBanner("signed-out");
-      showInForm(target, "This was not done, as your sign-in has expired.");
+      showInForm(target, "This was not done, because your sign-in has expired.");
     } else if (slot && xhr.getResponseHeader("Fleetkeeper-Refusal")) {
       slot.innerHTML = xhr.responseText;
       slot.scrollIntoView({ block: "nearest" });

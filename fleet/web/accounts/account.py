@@ -45,7 +45,7 @@ def _password_form(request: Request) -> "SetPasswordForm[User]":
 
 
 def _check_current(request: Request, password: str) -> None:
-    """Throttled like a sign-in, or an open session would allow endless guesses."""
+    """Check the current password with a sign-in's rate limit, so a session cannot be used to guess it."""
     try:
         sign_in.check_password(request.user.username, password, client_address(request))
     except Invalid:

@@ -1,4 +1,4 @@
-"""What is checked before any view, and before the CSRF check reads the body."""
+"""Middleware that requires a sign-in, and limits a request's size before the CSRF check reads its body."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,16 +34,17 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
         return None
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        """No page or reply may outlive a sign-out in a browser's or a proxy's cache."""
+        """Forbid caching, so that no browser or proxy can show a page after its user has signed out."""
         if "Cache-Control" not in response:
             add_never_cache_headers(response)
         return response
 
 
 class RequestLimitsMiddleware:
-    """Django's own limit leaves out files, so anyone could fill the disk through the sign-in page.
+    """Refuses a request whose body is too large.
 
-    A view that takes more says how much, for a given request, with a `body_limit` function.
+    Django's own limit does not count files, so anyone could fill the disk through the sign-in page.
+    A view that accepts more has a `body_limit` function, which returns the limit for a request.
     """
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:

@@ -1,4 +1,7 @@
-"""django-allauth speaks OIDC. Who gets in is decided here: its sign-up and linking are never reached."""
+"""Single sign-on. django-allauth runs the OIDC protocol, and this module decides who is let in.
+
+allauth's own pages for signing up and linking accounts are never reached.
+"""
 
 import logging
 from typing import Any, NoReturn
@@ -50,7 +53,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 @login_not_required
 @require_GET
 def start(request: HttpRequest, provider_id: str) -> HttpResponse:
-    """A link and not a form, whose redirect to the provider the content security policy would stop."""
+    """Redirect to the provider. This is a GET, as the content security policy stops a form's redirect."""
     response = _through(views.login, request, provider_id)
     # allauth sends no nonce, and some providers insist on one.
     if states := parse_qs(urlsplit(response.get("Location", "")).query).get("state"):

@@ -98,7 +98,9 @@ def deactivate(request: Request, pk: int) -> HttpResponse:
 def reactivate(request: Request, pk: int) -> HttpResponse:
     person = _person(request, pk)
     people.reactivate(request.user, person)
-    messages.success(request, f"Reactivated {person}. Unless they use single sign-on, they need a new link.")
+    messages.success(
+        request, f"Reactivated {person}. They need a new sign-in link, unless they use single sign-on."
+    )
     return redirect("people")
 
 

@@ -65,7 +65,9 @@ def with_link(request: HttpRequest) -> HttpResponse:
         return refuse(request, error)
     response = enter(request, user, "link", None)
     request.session[CAME_BY_LINK] = True
-    messages.info(request, "That link worked once. To sign in again later, set a password under Account.")
+    messages.info(
+        request, "That link cannot be used again. To sign in later, set a password on the Account page."
+    )
     return response
 
 
@@ -90,7 +92,10 @@ def refuse(request: HttpRequest, error: ServiceError) -> HttpResponse:
 
 
 def client_address(request: HttpRequest) -> str:
-    """Each trusted proxy appends the address that it saw. Whatever comes before those, the client wrote."""
+    """Return the client's IP address, as the outermost trusted proxy saw it.
+
+    Each trusted proxy appends an address to X-Forwarded-For. Any earlier entry could be forged.
+    """
     hops = [*request.headers.get("X-Forwarded-For", "").split(","), request.META.get("REMOTE_ADDR", "")]
     hops = [hop.strip()[:64] for hop in hops if hop.strip()]
     return hops[-min(settings.TRUSTED_PROXIES + 1, len(hops))] if hops else ""

@@ -19,12 +19,15 @@ from fleet.web.common.request import Request
 
 
 class TokenForm(forms.Form):
-    name = forms.CharField(max_length=100, help_text="What it is for, such as prometheus.")
+    name = forms.CharField(max_length=100, help_text="What the token is for, such as prometheus.")
     days = forms.IntegerField(
         label="Days until it expires", min_value=1, max_value=tokens.MAX_DAYS, initial=tokens.DEFAULT_DAYS
     )
     read_only = forms.BooleanField(
-        label="Read-only", required=False, initial=True, help_text="It can neither propose nor approve."
+        label="Read-only",
+        required=False,
+        initial=True,
+        help_text="A read-only token cannot propose or approve plans.",
     )
 
 

@@ -21,7 +21,7 @@ class AddForm(CredentialsForm):
     labels = LabelsField()
     allow_writes = forms.BooleanField(
         required=False,
-        help_text="Approved plans may change this cluster. Without it, nothing is ever written.",
+        help_text="Lets approved plans and protection change this cluster. Otherwise it is only read.",
     )
     field_order = ["name", "kubeconfig", "context", "labels", "allow_writes", "untested"]
 
@@ -45,7 +45,7 @@ def add_cluster(request: Request) -> HttpResponse:
     clusters.register(
         request.user, fields["name"], cluster, allow_writes=fields["allow_writes"], labels=fields["labels"]
     )
-    messages.success(request, f"Added {cluster}. Its first read starts now.")
+    messages.success(request, f"Added {cluster}. Fleetkeeper is now reading it.")
     warn_of_missing(request, cluster, result)
     return redirect("cluster", cluster.name)
 

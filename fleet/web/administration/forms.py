@@ -14,7 +14,9 @@ class ClusterNameField(forms.CharField):
 
 
 class LabelsField(forms.CharField):
-    def __init__(self, help_text: str = "For filters and routes, such as env=prod, region=eu.") -> None:
+    def __init__(
+        self, help_text: str = "Such as env=prod, region=eu. Used to filter lists and route notifications."
+    ) -> None:
         super().__init__(required=False, help_text=help_text)
 
     def clean(self, value: Any) -> dict[str, str]:
@@ -25,13 +27,18 @@ class LabelsField(forms.CharField):
 
 
 class CredentialsForm(forms.Form):
-    """Only ever rendered empty. htmx posts it, so a refusal keeps what was pasted without sending it back."""
+    """Takes a kubeconfig. The form is always rendered empty, so the server never sends credentials back.
+
+    htmx posts the form, so the pasted text stays in the browser after a refusal.
+    """
 
     kubeconfig = forms.CharField(
         # Without spellcheck off, some browsers send the text to their maker.
         widget=forms.Textarea({"rows": 9, "spellcheck": "false", "autocomplete": "off"}),
         strip=False,
-        help_text="With its token or certificates inline. It is stored encrypted, and never shown again.",
+        help_text="Must contain its token or certificates inline. It is stored encrypted and never shown.",
     )
-    context = forms.CharField(required=False, max_length=1000, help_text="Empty for the current one.")
+    context = forms.CharField(
+        required=False, max_length=1000, help_text="Leave it empty to use the kubeconfig's current context."
+    )
     untested = forms.BooleanField(label="Save even if the cluster does not answer", required=False)

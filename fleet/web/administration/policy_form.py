@@ -1,4 +1,4 @@
-"""A cluster's policy as a form. Policy itself has the last word on what is valid."""
+"""A cluster's policy as a form. The Policy struct makes the final decision on what is valid."""
 
 from typing import Any, get_type_hints
 
@@ -15,34 +15,68 @@ SECTIONS = {
         "interval_seconds": ("Seconds between reads", ""),
         "min_age_seconds": (
             "Minimum age, in seconds",
-            "Younger PVCs, PVs and PodGroups are left alone.",
+            "PVCs, PVs and PodGroups that are newer than this are not reported.",
         ),
-        "stuck_after_seconds": ("Stuck after, in seconds", "Counted from the deletion's deadline."),
-        "confirm_seconds": ("Confirmation, in seconds", "How long a leftover must be seen before approval."),
-        "quarantine_seconds": ("Quarantine, in seconds", "After this, a purge is proposed."),
+        "stuck_after_seconds": (
+            "Stuck after, in seconds",
+            "How long past its deletionTimestamp an object may stay before it is reported as stuck.",
+        ),
+        "confirm_seconds": (
+            "Confirmation, in seconds",
+            "How long an object must be seen to be unused before its clean-up can be approved.",
+        ),
+        "quarantine_seconds": (
+            "Quarantine, in seconds",
+            "How long a PV stays in quarantine before Fleetkeeper proposes to purge it.",
+        ),
     },
     "Approvals": {
         "second_person": ("Require a second person", "Whoever proposes a plan cannot approve it."),
-        "plan_expiry_seconds": ("Plans expire after, in seconds", ""),
-        "max_objects_per_hour": ("Most objects an hour", "Approvals beyond this are refused."),
-        "max_bytes_per_hour": ("Most storage an hour", "In bytes, or as 500Gi."),
-        "breaker_claims": ("Breaker: PVCs", "It trips when more than this seem orphaned in an hour."),
-        "breaker_nodes": ("Breaker: nodes", "Or when more than this seem gone."),
-        "breaker_percent": ("Breaker: percent", "In both cases, only if that is over this share."),
+        "plan_expiry_seconds": ("Plans expire after, in seconds", "How long a plan may wait for approval."),
+        "max_objects_per_hour": (
+            "Most objects an hour",
+            "Approvals are refused if plans would remove more objects than this in an hour.",
+        ),
+        "max_bytes_per_hour": (
+            "Most storage an hour",
+            "The same limit for storage that plans quarantine or destroy. In bytes, or such as 500Gi.",
+        ),
+        "breaker_claims": (
+            "Breaker: PVCs",
+            "The breaker stops clean-ups when more PVCs than this become orphaned within an hour.",
+        ),
+        "breaker_nodes": (
+            "Breaker: nodes",
+            "The breaker also trips when more nodes than this go down or missing within an hour.",
+        ),
+        "breaker_percent": (
+            "Breaker: percent",
+            "The breaker trips only if those PVCs or nodes are also more than this share of all.",
+        ),
         "maintenance_windows": (
             "Maintenance windows",
-            "When standing and dated approvals act. One a line, as Mon-Fri 22:00-06:00 Europe/Berlin.",
+            "Automatic and scheduled plans start only at these times. "
+            "One per line, such as Mon-Fri 22:00-06:00 Europe/Berlin.",
         ),
     },
-    "Scope and cost": {
+    "Namespaces, owners and storage": {
         "excluded_namespaces": (
             "Excluded namespaces",
-            "They get no findings and no plans. One a line, or preview-*.",
+            "These get no findings, plans or protection. One name or glob per line, such as preview-*.",
         ),
-        "owner_labels": ("Owner labels", "The labels or annotations that name a team. One a line."),
-        "local_drivers": ("More node-local CSI drivers", "One a line."),
-        "custom_kinds": ("More kinds that name PVCs", "As plural.group, one a line."),
-        "storage_prices": ("Prices for a GiB a month", "By storage class, as gp3=0.08, one a line."),
+        "owner_labels": (
+            "Owner labels",
+            "The labels or annotations whose value names the team that owns an object. One per line.",
+        ),
+        "local_drivers": (
+            "More node-local CSI drivers",
+            "Drivers whose PVs live on one node, beyond those that are built in. One per line.",
+        ),
+        "custom_kinds": (
+            "More kinds that name PVCs",
+            "Custom resources to read before a PVC is called unused. One plural.group per line.",
+        ),
+        "storage_prices": ("Prices per GiB per month", "One storage class per line, such as gp3=0.08."),
     },
 }
 
@@ -76,7 +110,9 @@ class PricesField(WordsField):
         try:
             return {name.strip(): float(price) for name, _, price in pairs}
         except ValueError:
-            raise forms.ValidationError("Write one a line as gp3=0.08, with a dot for decimals.") from None
+            raise forms.ValidationError(
+                "Write one price per line, such as gp3=0.08, with a dot for decimals."
+            ) from None
 
 
 class BytesField(forms.Field):
@@ -108,7 +144,7 @@ class PolicyForm(forms.Form):
         return {title: [self[name] for name in section] for title, section in SECTIONS.items()}
 
     def changes(self) -> dict[str, Any]:
-        """Only what was edited in the page, so that an old tab does not undo another admin's change."""
+        """Return only the fields that were edited, so that an old tab cannot undo another admin's change."""
         return {name: self.cleaned_data[name] for name in self.changed_data}
 
     def clean(self) -> None:

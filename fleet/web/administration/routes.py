@@ -1,4 +1,4 @@
-"""The routes of notifications."""
+"""The Notifications page, where an admin adds, tests and removes routes."""
 
 from django import forms
 from django.conf import settings
@@ -25,14 +25,18 @@ class RouteForm(forms.Form):
         help_text="Such as slack://TokenA/TokenB/TokenC. It is stored encrypted, and never shown again.",
         widget=forms.PasswordInput({"autocomplete": "off"}),
     )
-    cluster_labels = LabelsField("Such as env=prod. Empty is any.")
-    namespaces = forms.CharField(required=False, help_text="Such as shop, preview-*. Empty is any.")
-    owners = forms.CharField(required=False, help_text="Parted by commas. Empty is any.")
+    cluster_labels = LabelsField("Such as env=prod. Leave it empty to match all clusters.")
+    namespaces = forms.CharField(
+        required=False, help_text="Such as shop, preview-*. Leave it empty to match all."
+    )
+    owners = forms.CharField(
+        required=False, help_text="Comma-separated team names. Leave it empty to match all."
+    )
     urgency = forms.ChoiceField(
         choices=[
             ("info", "Everything"),
-            ("warning", "Warnings and urgent news"),
-            ("urgent", "Urgent news only"),
+            ("warning", "Warnings and urgent notifications"),
+            ("urgent", "Urgent notifications only"),
         ]
     )
 
@@ -53,7 +57,7 @@ def show_routes(request: Request) -> HttpResponse:
             route = routes.add(
                 request.user, fields.pop("name"), fields.pop("url"), routes.conditions_from(fields)
             )
-            messages.success(request, f"Added the route {route}. Send it a test to be sure of its URL.")
+            messages.success(request, f"Added the route {route}. Send a test to check its URL.")
             warn(request, spelling.doubts(request.user, None, form.cleaned_data["namespaces"]))
             warn(request, spelling.of_owners(route.owners))
             labels = [f"{key}={value}" for key, value in route.cluster_labels.items()]
@@ -71,7 +75,7 @@ def show_routes(request: Request) -> HttpResponse:
 @require_POST
 def send_test(request: Request, pk: int) -> HttpResponse:
     routes.send_test(request.user, route := _route(request, pk))
-    messages.success(request, f"{route.service} took the test for {route}.")
+    messages.success(request, f"{route.service} accepted the test message for {route}.")
     return redirect("route-list")
 
 

@@ -60,7 +60,7 @@ def set_policy(request: Request, name: str) -> HttpResponse:
     clusters.update(request.user, cluster, policy=(changes := form.changes()))
     named = changes.get("excluded_namespaces", ()), changes.get("storage_prices", ())
     warn(request, spelling.doubts(request.user, cluster, *named))
-    later = " Upload the dump again to judge it by the new one." if cluster.uploaded else ""
+    later = " Upload the dump again to apply the new policy to it." if cluster.uploaded else ""
     return _done(request, name, f"Saved the policy.{later}")
 
 
@@ -85,7 +85,9 @@ def replace_credentials(request: Request, name: str) -> HttpResponse:
 @require_POST
 def forget_identity(request: Request, name: str) -> HttpResponse:
     clusters.forget_identity(request.user, _confirmed(request, name))
-    return _done(request, name, f"{name} is read-only, and its next read pins whichever cluster answers.")
+    return _done(
+        request, name, f"{name} is read-only, and will take the identity of whichever cluster answers next."
+    )
 
 
 @require_POST

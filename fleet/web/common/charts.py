@@ -1,4 +1,4 @@
-"""Thirty days as bars. The server works out the shapes, since the page allows no script to draw them."""
+"""Bar charts of the last 30 days. The server computes the bars, so the pages need no chart script."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -99,5 +99,5 @@ def chart(
         bars,
         f"Out of {write(top)}" if top else f"Peak {write(peak)}",
         bars[-1].text or "Not read today",
-        f"{trend} since {first.day} {first:%b}" if first < last else "One day so far",
+        f"{trend} since {first.day} {first:%b}" if first < last else "First day of data",
     )

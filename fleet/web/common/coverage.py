@@ -1,4 +1,4 @@
-"""The clusters behind a page. A list that rests on an unread cluster says so, and never looks clean."""
+"""Finds the clusters that a page covers, so that it can warn of those with no recent, complete read."""
 
 from typing import Any
 

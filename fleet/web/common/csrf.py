@@ -9,7 +9,7 @@ def refuse(request: HttpRequest, reason: str = "") -> HttpResponse:
     inline = "HX-Request" in request.headers
     now = f" You are now signed in as {request.user}." if request.user.is_authenticated else ""
     reasons = (
-        f"Nothing was done, as this form is older than your last sign-in or came from another site.{now}",
+        f"Nothing was done, because this form predates your last sign-in or came from another site.{now}",
         "Send it again if you still want it." if inline else "Go back, reload the page and send it again.",
     )
     template = "components/refusal.html" if inline else "refused.html"

@@ -15,7 +15,7 @@ from fleet.services.core.errors import Invalid, Refused
 
 
 def posted(request: HttpRequest) -> Any:
-    """A form's data: None leaves it unbound, where an empty POST does not."""
+    """Return the POST data for a form, or None on other methods, which leaves the form unbound."""
     return request.POST if request.method == "POST" else None
 
 
@@ -24,7 +24,7 @@ class _Shown(forms.Form):
 
 
 def shown_at(request: HttpRequest) -> datetime | None:
-    """When the page was made that the form came from. It must not undo or repeat what came later."""
+    """Return when the form's page was rendered, so a view can refuse to undo or repeat a later change."""
     moment: datetime | None = checked(_Shown(request.POST))["shown_at"]
     return moment
 
@@ -52,7 +52,7 @@ def status_of(*shown: forms.BaseForm) -> int:
 
 @contextmanager
 def refusals_shown_on(form: forms.BaseForm) -> Iterator[None]:
-    """So that what was typed stays. A missing role is not the form's fault, and goes on to the 403 page."""
+    """Show a service's refusal as an error on the form. A missing role still leads to the 403 page."""
     try:
         yield
     except (Invalid, Refused) as error:
@@ -60,7 +60,7 @@ def refusals_shown_on(form: forms.BaseForm) -> Iterator[None]:
 
 
 def checked(form: forms.BaseForm) -> dict[str, Any]:
-    """For a form that htmx posts, which stays in the page and needs only the reasons."""
+    """Return a form's cleaned data, or raise Invalid with its errors, which htmx shows inside the form."""
     if not form.is_valid():
         raise Invalid(*(f"{field.label}: {error}" for field in form for error in field.errors))
     return form.cleaned_data

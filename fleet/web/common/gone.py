@@ -20,7 +20,7 @@ NOUNS = {
 def answer(request: HttpRequest) -> HttpResponse | None:
     """Return what to show in place of a 404, or None for the usual page.
 
-    It is the same for an object that the person may not see, so it tells nothing of those.
+    An object that the person may not see gets the same answer, so the answer does not reveal that it exists.
     """
     match = request.resolver_match
     parts = re.findall(r"([\w-]+)/<", match.route) if match else []
@@ -30,7 +30,7 @@ def answer(request: HttpRequest) -> HttpResponse | None:
         linked = noun and match and "pk" in match.kwargs
         return render(request, "gone.html", {"noun": noun}, status=404) if linked else None
     if request.method != "GET":
-        reason = f"This {noun or 'item'} is gone, or your role no longer covers it. Nothing was done."
+        reason = f"This {noun or 'item'} is gone, or you may no longer see it. Nothing was done."
         response = render(request, "components/refusal.html", {"reasons": [reason]}, status=404)
         response["Fleetkeeper-Refusal"] = "1"
         return response

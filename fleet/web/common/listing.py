@@ -26,11 +26,11 @@ class Listing:
     page: int
     page_size: int
     total: int
-    # There are more than `total`.
+    # Whether counting stopped early, so that there are more than `total` rows.
     uncounted: bool
     filtered: bool
     refresh_seconds: int
-    # Why there may be no rows.
+    # Sentences about filters that seem mistyped, if the list is empty.
     doubts: list[str]
 
     @property
@@ -47,7 +47,7 @@ class Listing:
 
 
 def page_of(request: Request, filterset: Any) -> Listing:
-    """A filter that is not understood gives no rows: all of them would look like its answer."""
+    """Return the requested page of a list. An invalid filter gives no rows, as all rows would mislead."""
     rows = filterset.qs if filterset.is_valid() else filterset.queryset.none()
     page = page_number(request.GET) or 1
     size = MAX_BATCH if request.GET.get("rows") == str(MAX_BATCH) else PAGE_SIZE
@@ -77,7 +77,7 @@ def page_number(query: QueryDict, name: str = "page") -> int | None:
 
 
 def picked(query: QueryDict, name: str, rows: QuerySet[Any]) -> list[Any]:
-    """The ticked rows, of those that the person may see, in the order given."""
+    """Return the ticked rows that the person may see, in the order in which they were posted."""
     texts = query.getlist(name)
     if not texts or not all(text.isdecimal() and len(text) < 19 for text in texts):
         raise Invalid(f"Tick at least one {name} first.")

@@ -1,4 +1,4 @@
-"""What every page does alike: refusals are shown, and htmx never swaps in a page that was not asked for."""
+"""Middleware that shows services' refusals, and turns redirects into replies that htmx handles properly."""
 
 from collections.abc import Callable
 from urllib.parse import urlsplit

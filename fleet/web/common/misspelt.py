@@ -1,4 +1,4 @@
-"""Explains an empty result by the filter whose value no row has, and suggests the nearest that one has."""
+"""Explains an empty list: finds each filter whose value no row has, and suggests the closest real value."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -19,7 +19,7 @@ _WORDS = {
 
 
 def summary(user: User, cluster: Cluster) -> dict[str, Any] | None:
-    """Return None where there is nothing to install, and nothing to remove."""
+    """Return the context of the admission policies' card, or None if none is to be installed or removed."""
     report = admission.of_cluster(user, cluster)
     states = {each.name: each.state for each in report.policies}
     left_behind = not cluster.policy.protect and states[RETAIN.name] is State.DIFFERENT

@@ -9,16 +9,48 @@ from reconciler.planner.claims.protection import UNKEPT, Cover
 
 # Each cover's title, its tone, and what a deletion of the PVC does.
 WORDS = {
-    Cover.PROTECTED: ("Protected", "ok", "Goes into quarantine."),
-    Cover.PENDING: ("Not protected yet", "warn", "In a scope, and waits to be put on Retain."),
-    Cover.UNPROTECTED: ("Not protected", "danger", "Destroyed with its PVC."),
-    Cover.CONTESTED: ("Operator sets Delete", "danger", "Not protected: its operator undoes Retain."),
-    Cover.UNDONE: ("Retain was undone", "danger", "Not protected: something keeps undoing Retain."),
-    Cover.DOOMED: ("Driver may destroy it", "danger", "Not protected: its driver does not heed Retain here."),
-    Cover.RETAINED: ("On Retain", "muted", "In no scope, but its reclaim policy keeps it."),
-    Cover.EPHEMERAL: ("Ephemeral", "muted", "Left out: it is meant to go with its pod."),
-    Cover.GIT_OWNED: ("Owned by Git", "warn", "Left out, and destroyed with its PVC. Commit Retain in Git."),
-    Cover.UNRETAINABLE: ("Placeholder", "warn", "Left out: Retain keeps nothing. Protect the host cluster."),
+    Cover.PROTECTED: ("Protected", "ok", "The PV is kept in quarantine."),
+    Cover.PENDING: (
+        "Not protected yet",
+        "warn",
+        "The PV is selected for protection, but is not on Retain yet.",
+    ),
+    Cover.UNPROTECTED: ("Not protected", "danger", "The PV is destroyed with its PVC."),
+    Cover.CONTESTED: (
+        "Operator sets Delete",
+        "danger",
+        "The PV is not protected, because its operator undoes Retain.",
+    ),
+    Cover.UNDONE: (
+        "Retain was undone",
+        "danger",
+        "The PV is not protected, because something keeps undoing Retain.",
+    ),
+    Cover.DOOMED: (
+        "Driver may destroy it",
+        "danger",
+        "The PV is not protected, because its CSI driver may destroy the disk despite Retain.",
+    ),
+    Cover.RETAINED: (
+        "On Retain",
+        "muted",
+        "The PV is kept by its own reclaim policy, and not by Fleetkeeper.",
+    ),
+    Cover.EPHEMERAL: (
+        "Ephemeral",
+        "muted",
+        "The PV is never protected, because it is meant to go with its pod.",
+    ),
+    Cover.GIT_OWNED: (
+        "Owned by Git",
+        "warn",
+        "The PV is destroyed with its PVC. A GitOps tool manages the PV, so set Retain in Git.",
+    ),
+    Cover.UNRETAINABLE: (
+        "Placeholder",
+        "warn",
+        "Retain has no effect on a vCluster's placeholder PV. Protect the host cluster instead.",
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""A plan cut down to what a person can read. It may have thousands of steps; the rest is a download away."""
+"""Arranges a plan for its page. A plan may have thousands of steps, so the full lists are downloads."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,8 +28,8 @@ CHANGES = {
     Change.VOLUME_QUARANTINED: ("PV", "kept in quarantine", "ok", "archive"),
     Change.CLAIM_DETACHED: ("PVC", "detached and kept", "ok", "claim"),
     Change.CLAIM_RESTORED: ("PVC", "restored", "ok", "undo"),
-    Change.VOLUME_REMADE: ("PV", "made again", "ok", "undo"),
-    Change.NAMESPACE_MADE: ("namespace", "made again", "ok", "undo"),
+    Change.VOLUME_REMADE: ("PV", "recreated", "ok", "undo"),
+    Change.NAMESPACE_MADE: ("namespace", "recreated", "ok", "undo"),
     Change.NODE_UNFENCED: ("node", "returned to service", "ok", "node"),
     Change.WORKLOAD_CHANGED: ("workload", "changed", "info", "workload"),
     Change.VOLUME_PROTECTED: ("PV", "protected", "ok", "shield"),
@@ -66,7 +66,7 @@ class Comparison(NamedTuple):
     observed: int
     missing: list[str]
     unexpected: list[str]
-    # They differ only among pods that were called a toss-up beforehand.
+    # Whether any difference is only among pods that the preview had called a tie.
     matches: bool
 
 
@@ -86,7 +86,7 @@ def effects(plan: Plan) -> list[EffectGroup]:
 
 
 def steps(plan: Plan, progress: Progress, page_number: int | None) -> Steps:
-    """Return a page of steps, the plan's own before its precautions. By default, that of the step at hand."""
+    """Return a page of steps, with precautions last. The default page has the first unfinished step."""
     states = progress.steps or [StepProgress()] * len(plan.steps)
     order = sorted(range(len(plan.steps)), key=lambda i: plan.is_precaution(plan.steps[i]))
     at_hand = next((place for place, i in enumerate(order) if states[i].state != "done"), 0)
@@ -113,13 +113,13 @@ def comparisons(progress: Progress) -> list[Comparison]:
 
 
 def _shown_commands(lines: list[str]) -> str:
-    """A step of a restore may have thousands. The download has them all."""
+    """Return a step's first commands. A restore's step may have thousands, which the download lists."""
     more = [f"# And {len(lines) - COMMANDS_SHOWN:,} more."] if len(lines) > COMMANDS_SHOWN else []
     return "\n".join([*lines[:COMMANDS_SHOWN], *more])
 
 
 def commands(plan: Plan) -> Iterator[str]:
-    yield "# For reading. These lack the checks that Fleetkeeper makes before each step.\n"
+    yield "# For illustration. These commands leave out the checks that Fleetkeeper makes before each step.\n"
     for number, step in enumerate(plan.steps, 1):
         # On one line, so that no part of a name can leave the comment.
         yield f"\n# {number}. {' '.join(step.describe().split())}\n"

@@ -39,7 +39,7 @@ FATES: dict[Fate, Look] = {
     "updated": Look("Updated in place", "info", "up"),
     "kept": Look("Stays", "ok", "check"),
 }
-_TOSS_UP = Look("Tie", "info", "warning")
+_TOSS_UP = Look("May be removed", "info", "warning")
 _STAYS_BROKEN = Look("Stays", "muted", "dash")
 _LOOKS = [*FATES.values(), _TOSS_UP, _STAYS_BROKEN]
 _TONES: dict[Topic, str] = {"stall": "danger", "toss-up": "info", "budget": "info", "scale-up": "info"}
@@ -104,7 +104,7 @@ class Comparison:
 
 
 def compare(previews: list[Preview]) -> Comparison:
-    """The previews must be of one workload and size, so that they hold the same pods in the same order."""
+    """Arrange previews side by side. They must be of one workload and size, so that their pods line up."""
     shared = [notice for notice in previews[0].warnings if all(notice in p.warnings for p in previews)]
     by_pod = list(zip(*(preview.pods for preview in previews), strict=True))
     by_pod.sort(key=lambda fates: not any(map(_is_touched, fates)))
@@ -158,21 +158,30 @@ def _health(pod: PodFate) -> str:
 
 
 def _chip(pod: PodFate) -> Chip:
-    reason = f"The controller may as well choose otherwise. {pod.reason}" if pod.uncertain else pod.reason
+    reason = (
+        f"This pod ties with others, so the controller may choose either way. {pod.reason}"
+        if pod.uncertain
+        else pod.reason
+    )
     return Chip(_look(pod), pod.name.rpartition("-")[2], _health(pod), reason)
 
 
 def _claim_chip(claim: ClaimFate | None) -> Chip:
     if claim and claim.uncertain:
-        return Chip(Look("May be deleted", "warn", "trash"), "", "", "Its pod is part of a tie.")
+        return Chip(
+            Look("May be deleted", "warn", "trash"),
+            "",
+            "",
+            "The controller may or may not remove this PVC's pod.",
+        )
     if claim is None or claim.deleted_by == "kept":
-        return Chip(FATES["kept"], "", "", "It outlives its pod." if claim else "")
+        return Chip(FATES["kept"], "", "", "The PVC is kept after its pod is removed." if claim else "")
     look = Look(_CLAIM_CAUSES[claim.deleted_by], "danger" if claim.data == "destroyed" else "warn", "trash")
     return Chip(look, "", "", f"{_DATA[claim.data].capitalize()}.")
 
 
 def _nodes_to_draw(by_pod: list[tuple[PodFate, ...]]) -> list[str]:
-    """Pods that something happens to come first, so their nodes are the ones drawn."""
+    """Return the nodes to draw. `by_pod` has the affected pods first, so their nodes are preferred."""
     nodes = list(dict.fromkeys(fates[0].node for fates in by_pod if fates[0].node))
     return sorted(nodes[:MOST_NODES])
 

@@ -1,4 +1,4 @@
-"""How a finding explains itself: the chain of objects around it, and what has happened to it."""
+"""Arranges a finding for its page: the related objects, its timeline, and how it ended."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -57,9 +57,15 @@ def timeline(finding: Finding, plans: Sequence[Plan]) -> list[Event]:
         (finding.last_used_at, f"Last in use, by {finding.last_used_by}"),
         (finding.first_seen, "First seen"),
         (finding.reopened_at, "Seen again after it had been resolved"),
-        (finding.seen_since if restarted else None, "Seen again after a gap in the reads"),
+        (
+            finding.seen_since if restarted else None,
+            "Seen again after an interruption in reading the cluster",
+        ),
         (None if finding.resolved_at else finding.last_seen, "Last seen"),
-        (finding.resolved_at, f"{finding.outcome.capitalize()}: a read no longer showed it"),
+        (
+            finding.resolved_at,
+            f"{finding.outcome.capitalize()}: the problem was no longer seen in the cluster",
+        ),
     ]
     events = [*(Event(at, text) for at, text in moments if at), *_decisions(finding)]
     for plan in plans:
@@ -80,7 +86,7 @@ def _decisions(finding: Finding) -> Iterator[Event]:
 
 
 def endings(findings: Sequence[Finding], plans: QuerySet[Plan]) -> dict[int, Ending]:
-    """Return, by id, how each of these findings that is resolved came to end. `plans` may be named."""
+    """Return how each resolved finding ended, by its id. Only a plan in `plans` is mentioned."""
     resolved = [each for each in findings if each.resolved_at]
     applied = plans.filter(finding__in=resolved, wrote=True).only("finding", "state", "finished_at")
     latest = {plan.finding_id: plan for plan in applied.order_by("pk")}
@@ -89,11 +95,11 @@ def endings(findings: Sequence[Finding], plans: QuerySet[Plan]) -> dict[int, End
 
 def _ending(finding: Finding, plan: Plan | None) -> Ending:
     if finding.loss_id:
-        return Ending("Its data was destroyed outside a plan")
+        return Ending("The data was destroyed outside Fleetkeeper")
     came_back = plan and plan.finished_at and finding.reopened_at and plan.finished_at < finding.reopened_at
     if plan is None or came_back:
         return Ending(
-            f"{'Dismissed, and later ended' if finding.dismissed else 'Ended'} with no plan of its own"
+            f"{'Dismissed, and later ended' if finding.dismissed else 'Ended'} with no plan made for it"
         )
     if plan.state == Plan.State.SUCCEEDED:
         return Ending(f"Fixed by plan {plan.pk}", plan.pk)

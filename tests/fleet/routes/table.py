@@ -138,6 +138,7 @@ def _pages(w):
     approval = {"plan": w.plan, "approve": w.plan, f"digest-{w.plan}": w.digest}
     return [
         get("overview"),
+        get("glossary"),
         *(get(name, data=q) for name in ("cloneset-list", "claim-list") for q in ({}, {"export": "csv"})),
         *(get(name, data=query) for name in lists for query in ({}, {"export": "csv"})),
         get("audit-list", data={"export": "jsonl"}),
