@@ -257,7 +257,7 @@ def test_a_newcomer_s_first_cluster_is_told_of_in_plain_sentences(site, page, st
 
     site("/approvals/?cluster=prod&rule=rollout-risk")
     expect(page.locator("#trial")).to_contain_text(
-        "later findings get the remedy “Keep PVCs” without asking."
+        "“Keep PVCs” will be applied to these and to later findings without asking."
     )
     page.get_by_role("button", name="Save the standing approval").click()
-    expect(page.locator("main")).to_contain_text("in every namespace of prod now gets the remedy “Keep PVCs”")
+    expect(page.locator("main")).to_contain_text("finding in every namespace of prod without asking.")

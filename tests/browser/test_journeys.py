@@ -118,6 +118,6 @@ def test_a_scale_down_that_keeps_the_healthy_pods(lab, namespace, page, sign_in)
     approve(page)
 
     assert {name_of(pod) for pod in lab.pods_of(cloneset)} == running
-    expect(page.locator("#comparisons")).to_contain_text("The very same")
+    expect(page.locator("#comparisons")).to_contain_text("As predicted")
     expect(page.locator("#comparisons")).not_to_contain_text("Differs")
     assert_tells_of(audit_story(page), "sasha")

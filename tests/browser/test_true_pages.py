@@ -66,7 +66,7 @@ def test_a_plan_says_how_it_differs_from_the_preview(site, page, stage):
     stage.manifests = web(new=3, pods={"new0": {"ready": False}})
     page.locator("#propose-keep-healthy button").click()
     expect(page.locator("#differs")).to_contain_text(
-        "It takes web-new0, which the preview did not show as going. It no longer takes web-new2."
+        "The plan removes web-new0, which the preview did not remove. The plan no longer removes web-new2."
     )
     expect(page.locator("#state")).to_have_text("Preview")
     assert (violations(page), Plan.objects.waiting().count()) == ([], 0)

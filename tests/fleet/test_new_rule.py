@@ -103,7 +103,7 @@ def test_a_remedy_may_stand_approved(declare, stage, signed_in, admin):
 def test_a_batch_passes_over_what_takes_an_attestation(declare, signed_in, admin):
     finding, client = declare('remedies={"dust": Traits(attestation="nobody sneezes")}'), signed_in(admin)
     assert "Only if nobody sneezes" in text_of(client.get(f"/findings/{finding.pk}/"))
-    assert "needs a decision of its own" in post(client, "/findings/batch/", finding=finding.pk).text
+    assert "cannot be part of a batch" in post(client, "/findings/batch/", finding=finding.pk).text
 
 
 def test_a_finding_still_opens_once_its_rule_has_gone(declare, signed_in, admin, monkeypatch):

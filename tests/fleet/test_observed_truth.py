@@ -118,7 +118,7 @@ def test_a_fence_is_credited_with_a_claim_only_once_that_is_seen_to_go(
     page = signed_in(approver).get(f"/plans/{plan.pk}/").content.decode()
     for text in (plan.message, ended.summary, event["message"], page):
         assert "1 PVC not seen to go" in text
-    assert "seen in the cluster" not in page
+    assert "confirmed in the cluster" not in page
     read(cluster)
     assert Plan.objects.get(pk=plan.pk).quarantined_bytes == 0
 

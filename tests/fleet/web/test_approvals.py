@@ -11,12 +11,12 @@ def test_a_standing_approval_shows_what_it_matches_before_it_is_saved(stage, adm
     client = signed_in(admin)
     assert "Save the standing approval" not in text_of(client.get("/approvals/"))
     text = text_of(client.get("/approvals/", ORPHANS | {"namespace": "shop"}))
-    assert "It matches 1 finding now" in text
+    assert "This approval matches 1 finding now" in text
     assert "shop/scratch" in text
     assert not StandingApproval.objects.exists()
 
     page = follow(client, post(client, "/approvals/standing/", **ORPHANS, namespace="shop"))
-    assert "Quarantine for orphan-claim prod / shop ada" in text_of(page)
+    assert "Quarantine for the finding “Orphan PVC” prod / shop ada" in text_of(page)
     page = follow(client, post(client, f"/approvals/standing/{StandingApproval.objects.get().pk}/remove/"))
     assert "Every plan waits for a person" in text_of(page)
 

@@ -37,11 +37,11 @@ def told(stage):
 
 def test_looking_at_a_plan_queues_nothing_and_tells_nobody(stage, told, operator, approver, signed_in):
     client, other = signed_in(operator), signed_in(approver)
-    assert "Nobody has been asked or told" in text_of(look_at(client, stage))
+    assert "No approver has been notified" in text_of(look_at(client, stage))
     look_at(client, stage)
     plan = Plan.objects.get()
     assert (told(), queue_of(other), ids_in(other.get("/plans/"), "plan")) == (0, [], [])
-    assert "Plans that wait 0" in text_of(other.get("/"))
+    assert "Plans waiting 0" in text_of(other.get("/"))
     assert "someone else's" in text_of(post(other, "/plans/queue/", chosen=plan.pk), 409)
 
     for _ in range(2):

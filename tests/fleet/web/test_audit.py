@@ -32,7 +32,7 @@ def test_both_exports_hold_only_what_the_person_may_see(cluster, shop_admin, sig
 
 def test_a_huge_entry_is_cut_on_the_page_and_whole_in_its_download(cluster, viewer, signed_in):
     entry, client = record(cluster, data={"steps": ["x" * 100] * 5000}), signed_in(viewer)
-    assert "This is only its start." in text_of(client.get(f"/audit/{entry}/"))
+    assert "Only the beginning is shown." in text_of(client.get(f"/audit/{entry}/"))
     assert len(json.loads(client.get(f"/audit/?id={entry}&export=jsonl").getvalue())["data"]["steps"]) == 5000
 
 

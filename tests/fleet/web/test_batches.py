@@ -34,7 +34,7 @@ def test_a_batch_never_chooses_to_destroy_or_fence(stage, approver, signed_in):
     client = signed_in(approver)
     text = text_of(follow(client, post(client, "/findings/batch/", finding=every_finding())))
     assert list(Plan.objects.values_list("name", "action")) == [("scratch", "quarantine")]
-    assert "No plan for Pod shop/on-dead: Its remedy, fence, needs a decision of its own." in text
+    assert "No plan for Pod shop/on-dead: The remedy “" in text and "cannot be part of a batch" in text
     assert "No plan for PersistentVolume lost: Its remedy, delete," in text
     assert "No plan for PersistentVolumeClaim shop/kept: No remedy is offered." in text
 

@@ -84,7 +84,7 @@ def test_data_on_retain_is_not_at_risk_and_unread_pvcs_are_not_zero(cluster, vie
     assert CloneSet.objects.values_list("claims_at_risk", "bytes_at_risk").get() == (2, 10 * b.GIB)
     read(cluster, web, unread=[kinds.CLAIM])
     assert CloneSet.objects.values_list("next_update", "bytes_at_risk").get() == ("deletes", None)
-    assert "The PVCs of 1 could not be read" in text_of(signed_in(viewer).get("/clonesets/"))
+    assert "The PVCs of 1 CloneSet could not be read" in text_of(signed_in(viewer).get("/clonesets/"))
 
 
 def test_a_read_writes_only_the_sets_that_changed(cluster):

@@ -9,7 +9,7 @@ def test_a_failing_cluster_shows_the_cause_and_its_last_good_read(stage, viewer,
     stage.holds()
     Cluster.objects.update(error="The credentials were refused (401).")
     text = text_of(signed_in(viewer).get("/clusters/prod/"))
-    assert "The credentials were refused (401). What shows here is from the last good read" in text
+    assert "The credentials were refused (401). This page shows the last successful read" in text
 
 
 def test_unread_kinds_are_named(cluster, viewer, signed_in):

@@ -19,7 +19,7 @@ def test_the_pods_of_one_dead_node_are_one_incident(stage, viewer, signed_in):
     client = signed_in(viewer)
     assert "Node dead One incident in prod: 2 findings" in text_of(client.get("/findings/"))
     assert len(ids_in(client.get("/findings/?cluster=prod&node=dead"), "finding")) == 2
-    assert "with 1 other finding" in text_of(client.get(f"/findings/{stage.finding('second').pk}/"))
+    assert "also has 1 other finding" in text_of(client.get(f"/findings/{stage.finding('second').pk}/"))
 
 
 def test_a_finding_explains_itself(stage, operator, signed_in):
@@ -89,7 +89,7 @@ def test_a_resolved_finding_offers_nothing(stage, operator, signed_in):
     stage.holds(b.stored())
     stage.holds(b.stored(), b.pod(claims=["scratch"]))
     text = text_of(signed_in(operator).get(f"/findings/{stage.finding().pk}/"))
-    assert "This was resolved" in text
+    assert "This finding was resolved" in text
     assert "Preview the plan" not in text
 
 

@@ -56,7 +56,7 @@ def test_the_three_pages_say_how_safe_the_data_is(fleet, viewer, signed_in):
         assert "Data rescued in 30 days 10 GiB 1 PV" in text
         assert "Data lost in 30 days 10 GiB 1 PV" in text
     assert re.search(
-        r"20% of 50 GiB It was 50% on .*?\. Protect billing \(10 GiB ?\) 10 GiB rescued", clusters
+        r"20% of 50 GiB The share was 50% on .*?\. Protect billing \(10 GiB ?\) 10 GiB rescued", clusters
     )
     assert "0% of 50 GiB Protect shop" in clusters
 

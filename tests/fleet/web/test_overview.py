@@ -42,7 +42,7 @@ def test_one_dead_node_is_one_incident(stage, viewer, signed_in):
     stage.holds(blocked(5))
     text = text_of(signed_in(viewer).get("/"))
     assert text.count("one incident") == 1
-    assert "Node dead in prod: one incident. All of its findings 5 blocked" in text
+    assert "Node dead in prod: one incident. All of its findings 5 replicas blocked" in text
 
 
 @pytest.mark.postgres
@@ -84,11 +84,11 @@ def test_an_unread_cluster_never_looks_clean(stage, viewer, signed_in, trouble):
     assert "Nothing is urgent" in text_of(client.get("/"))
     Cluster.objects.update(**trouble)
     overview = text_of(client.get("/"))
-    assert "Clusters not read lately" in overview
+    assert "Clusters with no recent, complete read" in overview
     assert "Nothing is urgent" not in overview
-    assert "not a clean bill of health" in text_of(client.get("/findings/"))
+    assert "problems that Fleetkeeper could not see" in text_of(client.get("/findings/"))
     assert "unknown" in text_of(client.get("/clusters/"))
-    assert "does not mean that all is well" in text_of(client.get("/clusters/prod/"))
+    assert "may have problems that are not listed" in text_of(client.get("/clusters/prod/"))
 
 
 def test_charts_tell_a_day_without_reads_from_a_clean_day(stage, viewer, signed_in):

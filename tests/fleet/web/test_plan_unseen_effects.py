@@ -16,7 +16,7 @@ def test_the_page_says_what_it_did_only_once_a_read_shows_it(stage, approver, si
 
     def says_so():
         page = signed_in(approver).get(f"/plans/{plan.pk}/").content.decode()
-        return {"What it did" in page, "seen in the cluster" in page}
+        return {"What this plan did" in page, "confirmed in the cluster" in page}
 
     stage.holds(b.stored())
     stage.executor = leave_it_to_the_cluster

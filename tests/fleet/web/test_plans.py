@@ -53,7 +53,7 @@ def test_what_the_gate_would_refuse_shows_beforehand(plan, admin, operator, sign
 def test_a_rejected_plan_can_be_planned_again(plan, approver, signed_in):
     client = signed_in(approver)
     text = text_of(follow(client, post(client, f"/plans/{plan.pk}/reject/", reason="Still needed.")))
-    assert "Rejected by april: Still needed." in text and "None was sent to the cluster" in text
+    assert "Rejected by april: Still needed." in text and "Nothing was written to the cluster" in text
     assert "Ask for approval" in text_of(follow(client, post(client, f"/plans/{plan.pk}/again/")))
 
 
@@ -81,9 +81,9 @@ def test_a_failed_plan_says_what_it_left_and_offers_the_tidying(stage, approver,
     stage.executor = fail
     plan, client = stage.run(stage.approved(approver)), signed_in(approver)
     text = text_of(client.get(f"/plans/{plan.pk}/"))
-    assert "The step was refused. What it left when it stopped, at 20" in text
+    assert "The step was refused. What the plan left when it stopped, at 20" in text
     assert "UTC: pv-scratch stays at Retain. Plan it again Restore reclaim policies" in text
-    assert "Nothing was written" not in text and "None was sent" not in text
+    assert "Nothing was written" not in text
     stage.holds(b.claim(), b.retained(b.claim(), released=False))
     assert "Restore reclaim policies: scratch" in text_of(
         follow(client, post(client, f"/plans/{plan.pk}/tidy/"))
@@ -94,7 +94,8 @@ def test_predicted_stands_against_observed(plan, viewer, signed_in):
     compared = [Comparison("pods", ["a", "b"], ["a", "c"]), Comparison("claims", ["x"], ["y"], ["x", "y"])]
     Plan.objects.update(state="succeeded", saved_progress=msgspec.to_builtins(Progress(comparisons=compared)))
     text = text_of(signed_in(viewer).get(f"/plans/{plan.pk}/"))
-    assert "Pods 2 2 Differs Predicted only: b Observed only: c Claims 1 1 Within the tie" in text
+    assert "Pods 2 2 Differs Predicted, but not observed: b Observed, but not predicted: c" in text
+    assert "Claims 1 1 One of the predicted outcomes" in text
 
 
 def test_a_plan_of_thousands_of_steps_opens_at_the_step_at_hand(plan, viewer, signed_in):

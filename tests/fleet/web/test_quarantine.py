@@ -49,9 +49,11 @@ def test_a_plan_names_the_pv_by_its_pvc(url, stage, approver, signed_in, do, who
 def test_it_has_a_total_and_says_whose_node_is_gone(stage, viewer, signed_in):
     stage.holds(staging.quarantined(), b.retained(b.claim("local"), on="node-9"))
     client = signed_in(viewer)
-    assert "20 GiB on 2 PVs. The node of 1 is gone." in text_of(client.get("/quarantine/"))
+    assert "20 GiB on 2 PVs. 1 of them is on a node that no longer exists." in text_of(
+        client.get("/quarantine/")
+    )
     text = text_of(client.get(f"/quarantine/{QuarantinedVolume.objects.get(node_gone=True).pk}/"))
-    assert "Its data is on node-9" in text
+    assert "The data is on node node-9" in text
 
 
 def restored_by_the_plan():
@@ -82,7 +84,7 @@ def test_a_swapped_out_pv_is_restored_by_its_own_button_and_never_by_ticking_all
         QuarantinedVolume.objects.order_by("-name").values_list("pk", flat=True),
     )
     text = text_of(client.get("/quarantine/"))
-    assert ("2 PVs of shop, 20 GiB" in text, "Restore 7 swapped it out" in text) == (True, True)
+    assert ("2 PVs in namespace shop, 20 GiB" in text, "(plan 7) replaced this PV" in text) == (True, True)
 
     follow(client, post(client, "/quarantine/batch/", volume=list(ids), do=do))
 
@@ -138,7 +140,7 @@ def test_pvs_are_grouped_by_deletion_each_with_its_cause_and_restore_all(stage, 
     assert [{row.namespace for row in rows} for _, rows in groups.values()] == [{name} for name in groups]
     assert "StatefulSet db was deleted. Restore all" in text_of(page)
     assert "StatefulSet db was scaled from 3 to 0. Restore all" in text_of(page)
-    assert "3 PVs of shop, 30 GiB" in (text := text_of(client.get("/quarantine/?q=data-db-1")))
+    assert "3 PVs in namespace shop, 30 GiB" in (text := text_of(client.get("/quarantine/?q=data-db-1")))
     assert text.count("1 shown here") == 2
     assert "Restore all" not in text_of(client.get("/quarantine/?sort=claim"))
 

@@ -48,11 +48,11 @@ def test_a_disk_that_left_with_its_node_has_no_cost_and_its_removal_by_hand_save
     stage.holds(local, paid_for)
     first, savings = text_of(client.get("/")), text_of(client.get("/savings/"))
     assert "Storage to reclaim 22 GiB costs $1.00 a month" in first
-    assert "20 GiB is on nodes that are gone" in first
+    assert "20 GiB is on nodes that no longer exist" in first
     assert "Still to reclaim 22 GiB $1.00 a month In quarantine 14 GiB $2.00 a month" in savings
     assert "at $2.00 a month" in text_of(client.get("/clusters/prod/protection/"))
     matched = text_of(client.get("/clusters/prod/protection/?namespaces=*"))
-    assert "at $1.00 a month" in matched and "fills its node" not in matched
+    assert "at $1.00 a month" in matched and "disk space on its node" not in matched
     assert "a month" not in text_of(client.get(f"/findings/{stage.finding('bare').pk}/"))
 
     stage.holds(paid_for)

@@ -114,7 +114,7 @@ def test_a_set_on_the_wrong_disks_shows_its_finding_and_restores_only_its_own_da
 
     page = client.get(url_of("db"))
     assert [each.rule for each in page.context["storage"].findings] == ["data-in-quarantine"]
-    assert "Its data in quarantine 1 PV of shop, 10 GiB" in text_of(page)
+    assert "This workload's data in quarantine 1 PV in namespace shop, 10 GiB" in text_of(page)
     assert re.findall(r'name="volume" value="(\d+)"', page.text) == [str(own.pk)]
     assert 'name="do" value="replace"' in page.text
     follow(client, post(client, "/quarantine/batch/", volume=own.pk, do="replace"))
@@ -167,7 +167,7 @@ def test_a_large_set_takes_the_same_queries_and_counts_what_it_leaves_out(stage,
     few = [queries_for(client, url) for url in (url_of(MARKUP), "/pvcs/")]
     stage.holds(db, [b.member(db, ordinal) for ordinal in range(size)])
     assert [queries_for(client, url) for url in (url_of(MARKUP), "/pvcs/")] == few
-    assert "5 more are left out" in text_of(client.get(url_of(MARKUP)))
+    assert "5 more are not shown" in text_of(client.get(url_of(MARKUP)))
 
 
 def test_any_pvc_is_found_by_name(stage, viewer, neighbour, signed_in):

@@ -162,7 +162,7 @@ def test_the_pages_and_the_api_give_a_date_and_take_an_objection(
     }
 
     page = signed_in(viewer).get(f"/plans/{one.pk}/").text
-    assert "Object, and stop it" in page and "No route covers this" in page
+    assert "Object, and stop it" in page and "nothing is sent to its owner" in page
     signed_in(viewer).post(f"/plans/{one.pk}/object/")
     with_token(viewer).post(f"/api/v1/plans/{two.pk}/object/", {"reason": "Mine"}, "application/json")
     assert [p.state for p in Plan.objects.order_by("pk")] == ["rejected", "rejected", "scheduled"]

@@ -1,5 +1,6 @@
 """Which PVs stay in quarantine when their objects are deleted, and how that quarantine ends."""
 
+import re
 from copy import deepcopy
 from datetime import timedelta
 
@@ -84,7 +85,7 @@ def test_it_stays_in_quarantine_marked_and_is_told_once(cluster, deleted, viewer
     assert AuditEntry.objects.filter(action="volume.object-deleted").count() == 1
     assert "a restore makes it again" in Notification.objects.get(topic=Topic.OBJECT_DELETED).text
     for path in ("/quarantine/", f"/quarantine/{deleted.pk}/"):
-        assert "Its object was deleted" in text_of(signed_in(viewer).get(path))
+        assert re.search("PV object (was )?deleted", text_of(signed_in(viewer).get(path)))
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,9 @@ def test_a_namespace_that_goes_over_many_reads_is_one_message_entry_and_item(ste
         assert said in message["message"]
     assert [entry.action for entry in entries()] == ["deletion.quarantined"]
     page = signed_in(viewer).get("/").text
-    for said in ("300 GiB", "Namespace shop was deleted.", "A purge is due from"):
+    for said in ("300 GiB", "Namespace shop was deleted."):
         assert said in entries()[0].summary and said in page
+    assert "become due for a purge" in strip_tags(page)
     assert "fleetkeeper restore" in entries()[0].summary and "jq -c" in page
     assert page.count('id="deletion-') == 1 and "30 PVs (300 GiB) in prod/shop" in strip_tags(page)
     assert "Nothing is urgent" not in page and "It was intended" not in page

@@ -61,7 +61,7 @@ def test_signing_in_again_brings_it_back(provider, stage, admin, signed_in):
     standing.save(kim, stage.cluster, "orphan-claim")
     after_hours(72)
     stage.holds(b.stored())
-    assert "Lapsed It approves nothing until kim signs in" in text_of(signed_in(admin).get("/approvals/"))
+    assert "Lapsed This approves nothing until kim signs in" in text_of(signed_in(admin).get("/approvals/"))
     come_in()
     stage.read()
     assert (call().status_code, Plan.objects.get().state) == (200, "approved")

@@ -64,4 +64,4 @@ def test_the_clusters_page_says_what_a_bundle_left_out(page, tmp_path):
     text = page.post(PAGE, {"name": "copy", "files": files}, follow=True).text
     assert "the creation time is missing: 1 object" in text
     assert "&lt;b&gt;.json</code> contains something with no" in text
-    assert "no finding that needs a look" not in text
+    assert "has no open finding" not in text
