@@ -75,7 +75,7 @@ def test_its_category_decides_where_it_counts(declare, signed_in, admin, categor
 def test_by_default_it_trips_no_breaker_and_cannot_stand_approved(declare, stage, admin):
     declare(breaker_claims=0)
     assert Breaker.objects.get().tripped_at is None
-    with pytest.raises(Invalid, match="Only remedies that lose no data"):
+    with pytest.raises(Invalid, match="can only cover a remedy that loses no data"):
         standing.save(admin, stage.cluster, "dusty")
 
 

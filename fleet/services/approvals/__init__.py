@@ -1,1 +1,1 @@
-"""What stands between a proposal and a write."""
+"""Decides whether a proposed plan may run: approvals, the checks that they must pass, and safety limits."""

@@ -1,4 +1,9 @@
-"""The life of a standing authority, whether for a remedy or for purges: given, confirmed, voided, removed."""
+"""Gives, confirms, voids and removes standing authorities.
+
+A standing authority is an admin's approval in advance. It is either a standing approval, which covers a
+remedy that loses no data, or a standing purge, which covers destroying PVs once their quarantine is over. It
+becomes void when the person who gave it stops being an admin.
+"""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -17,7 +22,10 @@ A = TypeVar("A", bound=StandingAuthority)
 
 
 def give(actor: User | None, new: A, same: Iterable[A], summary: str) -> A:
-    """Save a new authority in place of the void ones that cover the same. Call it under the gate's lock."""
+    """Save a new authority, and delete the void ones in `same`, which cover the same objects.
+
+    Raise if one of those is not void. Call this inside `gate_lock`.
+    """
     for other in same:
         if not other.voided_at:
             raise Refused("already-given", f"{other.approver} has already given a {other.noun} of {other}.")
@@ -41,15 +49,20 @@ def end(actor: User | None, given: StandingAuthority, summary: str) -> None:
 
 
 def obstacle(given: StandingAuthority) -> MaybeReason:
-    """Return why the authority approves nothing now. It asks the database, so no sweep need have run."""
+    """Return why the authority cannot approve anything now, or an empty string if it can.
+
+    This checks roles in the database, so it is right even if `void_lapsed` has not run yet.
+    """
     now = _current(given)
     if now is None:
         return Reason("standing-void", f"The {given.noun} has been removed.")
     gave = f"{now.approver} gave the {now.noun}"
     if now.voided_at or not _is_admin(now.approver, now):
-        return Reason("standing-void", f"{gave}, and has since lost the role to do so.")
+        return Reason("standing-void", f"{gave}, and no longer has the admin role that it needs.")
     if now.approver.lapsed:
-        return Reason("approver-lapsed", f"{gave}, and the identity provider has not confirmed them lately.")
+        return Reason(
+            "approver-lapsed", f"{gave}, and the identity provider has not recently confirmed their account."
+        )
     if now.cluster.policy.second_person and not _is_confirmed(now):
         return Reason(
             "second-person",
@@ -58,15 +71,18 @@ def obstacle(given: StandingAuthority) -> MaybeReason:
     if now.cluster.policy.second_person and now.unsigned:
         return Reason(
             "second-person",
-            f"{now.cluster} requires two people, and {now.approver} has not confirmed what a file gave.",
+            f"{now.cluster} requires two people, and {now.approver} has not yet confirmed the {now.noun} "
+            "that the fleet's file gave in their name.",
         )
     return ""
 
 
 def confirm(actor: User, given: A) -> A:
-    """Record the actor as the authority's second admin, or as its first if a file gave it in their name.
+    """Record the actor's confirmation of the authority, and return the updated authority.
 
-    It may be confirmed before `second_person` is turned on, so that it never stops.
+    The actor is normally the second admin. If the fleet's file gave the authority in the actor's name, they
+    confirm it as their own instead. Confirming works before `second_person` is turned on, so that turning it
+    on need not interrupt the authority.
     """
     access.require(actor, Role.ADMIN, given.cluster, given.namespace)
     with lifecycle.gate_lock():
@@ -76,13 +92,20 @@ def confirm(actor: User, given: A) -> A:
         if now.approver_id == actor.pk and now.unsigned:
             now.unsigned = False
             now.save(update_fields=["unsigned"])
-            _record(actor, now, "signed", f"Confirmed as their own the file's {now.noun} of {now}.")
+            _record(
+                actor,
+                now,
+                "signed",
+                f"Confirmed as their own the {now.noun} of {now}, which the fleet's file gave.",
+            )
             return now
         if now.approver_id == actor.pk:
             raise Refused("second-person", f"You gave this {now.noun}, so another admin must confirm it.")
         if _is_confirmed(now):
-            waits = f" It waits for {now.approver}." if now.unsigned else ""
-            raise Refused("already-given", f"{now.confirmed_by} has already confirmed it.{waits}")
+            waits = f" {now.approver} has yet to confirm it." if now.unsigned else ""
+            raise Refused(
+                "already-given", f"{now.confirmed_by} has already confirmed this {now.noun}.{waits}"
+            )
         now.confirmed_by, now.confirmed_at = actor, timezone.now()
         now.save(update_fields=["confirmed_by", "confirmed_at"])
         _record(actor, now, "confirmed", f"Confirmed {now.approver}'s {now.noun} of {now}.")
@@ -95,7 +118,7 @@ def may_confirm(user: User, given: StandingAuthority) -> bool:
 
 
 def void_lapsed(cluster: Cluster | None = None) -> None:
-    """Void each authority whose admin has lost the role, and take back such an admin's confirmations."""
+    """Void each authority whose giver is no longer an admin, and drop confirmations by former admins."""
     scope = {"cluster": cluster} if cluster else {}
     for given in _rows(StandingAuthority).filter(voided_at=None, **scope):
         row = StandingAuthority.objects.filter(pk=given.pk, voided_at=None)
@@ -112,9 +135,13 @@ def void_lapsed(cluster: Cluster | None = None) -> None:
 
 
 def _delete(given: StandingAuthority) -> bool:
-    """The gate would stop its plans anyway. The reason is written so that their pages say so at once."""
+    """Delete the authority, and return whether it still existed.
+
+    Its unstarted plans would be stopped anyway when a worker picks them up. They get a stop reason here so
+    that their pages show it at once.
+    """
     unstarted = Plan.objects.filter(standing=given, state=Plan.State.APPROVED)
-    unstarted.update(stop_reason=f"Its {given.noun} was removed.")
+    unstarted.update(stop_reason=f"The {given.noun} that approved this plan was removed.")
     return bool(StandingAuthority.objects.filter(pk=given.pk).delete()[0])
 
 

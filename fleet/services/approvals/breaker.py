@@ -1,4 +1,10 @@
-"""The breaker. When much seems gone at once, the likelier cause is a fault or a mistake, not leftovers."""
+"""The circuit breaker, which blocks a cluster's clean-ups when many PVCs or nodes seem gone at once.
+
+A few unused PVCs are probably leftovers. Many within an hour more likely mean an outage or a mistake, and
+cleaning up would make that worse. The breaker trips when both a count and a share are exceeded. For example,
+with `breaker_claims` at 10 and `breaker_percent` at 20, 15 newly unused PVCs trip it in a cluster of 50 PVCs,
+but not in a cluster of 500. It stays tripped until an admin resets it.
+"""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -18,12 +24,12 @@ from reconciler.model.storage import Claim
 from reconciler.planner.catalog import RULES
 
 WINDOW = timedelta(hours=1)
-# Among the causes, beside the names of rules.
+# The entry in `Breaker.causes` for too many lost nodes. The other entries are names of rules.
 NODES = "nodes"
 
 
 def _tripped(cluster: Cluster) -> QuerySet[Breaker]:
-    """Return the cluster's tripped breakers, with those of its other registrations that allow writes."""
+    """Return the tripped breakers of this cluster, and of its other registrations that allow writes."""
     same = Q(cluster=cluster) | Q(cluster__identity=cluster.identity, cluster__allow_writes=True)
     return Breaker.objects.filter(same, tripped_at__isnull=False).order_by("pk")
 
@@ -32,30 +38,32 @@ def holding(cluster: Cluster) -> Breaker | None:
     return _tripped(cluster).first()
 
 
-def _holds(breaker: Breaker, plan: Plan) -> bool:
-    """Return whether the breaker blocks the plan.
+def _blocks(breaker: Breaker, plan: Plan) -> bool:
+    """Return whether this tripped breaker blocks the plan.
 
-    A node's recovery is blocked only where its own grounds are in doubt: by many nodes, or by its rule's
-    findings.
+    A plan that recovers from a dead node is blocked only if its own evidence is in doubt: the breaker tripped
+    because of lost nodes, or because of findings of the plan's rule, or has no recorded cause.
     """
     spared = plan.traits.recovers_node and breaker.causes and {NODES, plan.rule}.isdisjoint(breaker.causes)
     return not spared
 
 
 def obstacle(plan: Plan) -> MaybeReason:
+    """Return the reason to refuse the plan if a tripped breaker blocks it, or else an empty string."""
     if plan.traits.passes_breaker:
         return ""
-    tripped = next((each for each in _tripped(plan.cluster) if _holds(each, plan)), None)
+    tripped = next((each for each in _tripped(plan.cluster) if _blocks(each, plan)), None)
     if tripped is None:
         return ""
     return Reason(
         "breaker-tripped",
-        f"The breaker of {tripped.cluster} tripped: too much seems gone at once. An admin can reset it.",
+        f"The breaker of {tripped.cluster} has tripped and blocks clean-ups, because many PVCs or nodes "
+        "seemed unused or lost at once. An admin can reset it on the cluster's page.",
     )
 
 
 def observe(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Trip the breaker if this read calls for it. It stays tripped until an admin resets it."""
+    """Trip the breaker if too many PVCs or nodes have seemed gone within the last hour."""
     now = timezone.now()
     breaker = Breaker.objects.get_or_create(cluster=cluster)[0]
     since = max(now - WINDOW, breaker.reset_at or now - WINDOW)
@@ -66,10 +74,10 @@ def observe(cluster: Cluster, snapshot: Snapshot) -> None:
     causes = sorted({*breaker.causes, *rules, *([NODES] if nodes else [])})
     if causes == breaker.causes or (breaker.tripped_at and not breaker.causes):
         return
-    # One that has tripped can gain a cause, and then holds more.
+    # A breaker that has already tripped can gain a cause, and then blocks more kinds of plan.
     reason = " ".join(filter(None, (claims, nodes)))
     with transaction.atomic():
-        # Not if an admin has reset it since it was read.
+        # Skip the update if an admin has reset the breaker since we loaded it.
         unchanged = Breaker.objects.filter(pk=breaker.pk, reset_at=breaker.reset_at)
         if unchanged.update(tripped_at=breaker.tripped_at or now, reason=reason, causes=causes):
             news.breaker_tripped(cluster, reason)
@@ -95,9 +103,9 @@ def reset(actor: User | None, cluster: Cluster, shown_at: datetime | None = None
 
 
 def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> tuple[str, list[str]]:
-    """Return why too many PVCs seem gone, or an empty string, and the rules to blame.
+    """Return a sentence and the rules responsible if too many PVCs seem gone, or else "" and no rules.
 
-    Those are the rule that found most, and any that found too many by itself.
+    The rules responsible are the one with the most findings, and any that exceeds the limit by itself.
     """
     tripping = [rule.name for rule in RULES.values() if rule.trips_breaker]
     found = Counter(recent.filter(rule__in=tripping).exclude(namespace="").values_list("rule", flat=True))
@@ -111,6 +119,7 @@ def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]
 
 
 def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding], since: datetime) -> str:
+    """Return a sentence if too many nodes have gone missing or not Ready, or else an empty string."""
     if snapshot.gaps([kinds.NODE]):
         return ""
     ready = {name for name, node in snapshot.nodes.items() if node.ready}
@@ -118,14 +127,14 @@ def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding],
     blamed = set(recent.exclude(node="").values_list("node", flat=True).distinct()) - ready
     gone = lost | blamed
     total = len(gone | snapshot.nodes.keys())
-    # An autoscaler may halve a cluster. That is no incident unless it leaves something behind.
+    # An autoscaler may remove half of the nodes. That is an incident only if a finding names a lost node.
     if not blamed or not _too_many(cluster, len(gone), total, cluster.policy.breaker_nodes):
         return ""
     return f"{len(gone)} of {total} nodes went missing or not Ready within an hour."
 
 
 def _take_census(cluster: Cluster, ready: set[str]) -> dict[str, float]:
-    """Return the nodes that stopped being Ready within the window and are not back, each with the time."""
+    """Store which nodes are Ready. Return those lost within the last hour, each with the time of its loss."""
     now = timezone.now()
     census = NodeCensus.objects.get_or_create(cluster=cluster)[0]
     oldest = (now - WINDOW).timestamp()

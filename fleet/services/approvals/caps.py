@@ -1,4 +1,4 @@
-"""How much the plans of one cluster may take away in an hour."""
+"""Hourly caps on how many objects and bytes the plans of one cluster may remove."""
 
 from datetime import timedelta
 
@@ -15,9 +15,9 @@ _ANY = Q()
 
 
 def used(identity: str, among: Q = _ANY) -> tuple[int, int]:
-    """Return how many objects and bytes the cluster's plans have taken.
+    """Return how many objects and bytes the cluster's plans have counted against the caps.
 
-    A plan counts from its approval and, if it wrote, until an hour after its end.
+    A plan counts from its approval until it ends. If it wrote to the cluster, it counts for another hour.
     """
     recent = Q(state__in=Plan.ACTIVE) | Q(wrote=True, finished_at__gt=timezone.now() - WINDOW)
     sums = Plan.objects.filter(recent, among, identity=identity).aggregate(
@@ -27,7 +27,9 @@ def used(identity: str, among: Q = _ANY) -> tuple[int, int]:
 
 
 def used_beside(plan: Plan) -> tuple[int, int]:
-    # A clean-up that has filled the caps must not keep a dead node's replicas down.
+    """Return the objects and bytes already used of the caps that apply to this plan."""
+    # Node recoveries count only other node recoveries, so that a large clean-up cannot keep a dead node's
+    # replicas down.
     recoveries = Q(*(Q(rule=rule, action=action) for rule, action in node_recoveries()), _connector=Q.OR)
     return used(plan.identity, recoveries if plan.traits.recovers_node else _ANY)
 
@@ -46,9 +48,9 @@ def exceeded(plan: Plan, objects: int, size: int) -> list[Reason]:
 
 
 def _reason(plan: Plan, field: str, cap: str, taken: str, wanted: str) -> Reason:
-    unsure = ", counting all that it may cost" if plan.detail.unsure_effects else ""
+    unsure = ", counting everything that it might remove" if plan.detail.unsure_effects else ""
     return Reason(
         "cap-exceeded",
-        f"The cap {field} of {plan.cluster} is {cap}. Plans have taken {taken} in the last hour, and "
-        f"this one takes {wanted}{unsure}. Wait, or have an admin raise the cap.",
+        f"This plan would exceed the cap {field} of {plan.cluster}, which is {cap}. Plans have used {taken} "
+        f"in the last hour, and this one needs {wanted}{unsure}. Wait, or ask an admin to raise the cap.",
     )

@@ -1,7 +1,11 @@
-"""The wait before a finding that rests on something's absence can be acted on.
+"""Makes a finding wait before it can be acted on, if its evidence is that something is absent.
 
-The executor cannot check this: to one live read, a claim that was in use a second ago looks like one
-that has been unused for a year. So such a plan deletes only within the run of reads that confirmed it.
+To a single live read, a PVC that was in use a second ago looks the same as one that has been unused for a
+year. So the executor cannot tell them apart, and the finding must first be seen in an unbroken run of reads.
+
+For example, with `confirm_seconds` at 600, a PVC that is first seen unused at 10:00 can have its fix approved
+from 10:10. The plan remembers that run of reads. If a pod uses the PVC at 10:11, the run is broken and the
+plan ends as stale, even if the PVC is unused again by the time that the plan starts.
 """
 
 from humanize import precisedelta
@@ -13,14 +17,14 @@ from reconciler.planner.catalog import rule_named
 
 
 def remaining(finding: Finding) -> MaybeReason:
-    """Return what the finding still has to wait for, or an empty string."""
+    """Return why the finding is not confirmed yet, or an empty string if it is or need not be."""
     rule = finding.traits
     if not rule.needs_confirming:
         return ""
     if not finding.unbroken:
         return Reason(
             "finding-unconfirmed",
-            f"This finding is not backed by a recent read of {finding.cluster}. Wait for the next one.",
+            f"No recent read of {finding.cluster} has confirmed this finding. Wait for the next read.",
         )
     needed = max(finding.cluster.policy.confirm_seconds, rule.least_seconds)
     if finding.seconds_seen < needed:
@@ -38,9 +42,10 @@ def remaining(finding: Finding) -> MaybeReason:
 
 
 def obstacle(plan: Plan) -> MaybeReason:
-    """Return what the plan's finding has to wait for before an approval, or an empty string.
+    """Return why the plan cannot be approved until its finding is confirmed, or an empty string.
 
-    A plan whose finding has gone or changed may be approved. It gets no run of reads, and so ends stale.
+    A plan whose finding has gone or changed is not refused here. It gets no confirmed run of reads, so it
+    ends as stale when it starts.
     """
     finding = plan.finding
     if finding is None or finding.resolved_at or not _on_offer(plan, finding):
@@ -51,6 +56,7 @@ def obstacle(plan: Plan) -> MaybeReason:
 
 
 def confirmed_run(plan: Plan) -> int | None:
+    """Return the read that began the run of reads which confirmed the plan's finding, or None."""
     finding = plan.finding
     return (
         finding.seen_since_read if finding and _on_offer(plan, finding) and not remaining(finding) else None
@@ -68,7 +74,7 @@ def why_broken(plan: Plan) -> MaybeReason:
         text = " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
         return Reason("remedy-not-offered", text)
     if not finding.unbroken or finding.seen_since_read != plan.confirmed_run:
-        text = f"{plan.rule} has not been seen on {plan.ref} without a break since the plan was proposed."
+        text = f"The finding on {plan.ref} has not been seen without a break since the plan was proposed."
         return Reason("finding-unconfirmed", text)
     return ""
 

@@ -1,4 +1,8 @@
-"""Clean-ups approved for a date. Until then anyone may object, and on the day the whole gate is passed."""
+"""Clean-ups that are approved now and run on a later date.
+
+The PVC's owners are notified, and anyone who can see the plan may object until it runs. On the date, the plan
+must pass every check that an immediate approval would.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -16,21 +20,23 @@ from fleet.services.plans.batch import Outcome, check_size
 from reconciler.model.phrases import when
 
 FURTHEST = timedelta(days=90)
-# How long after its date it waits for the gate. Every maintenance window opens twice in this time.
+# How long after its date a blocked plan keeps waiting. Every maintenance window opens twice in this time.
 PATIENCE = timedelta(days=14)
 LONGEST_REASON = 1000
 
 
 def may_be_dated(plan: Plan) -> bool:
-    """Return whether the plan can be approved for a date: a finding's remedy, with no typed name and no node.
+    """Return whether the plan can be approved for a later date.
 
-    A typed name vouches for how things stand at that moment. And the teams whose pods a node's plan reaches
-    could neither see it nor object.
+    It must be a finding's remedy, need no typed confirmation, and not be cluster-wide, as a node's plan is. A
+    typed confirmation vouches only for that moment. And the teams whose pods a node's plan affects could
+    neither see the plan nor object to it.
     """
     return plan.finding_id is not None and not plan.confirmation and not plan.traits.cluster_wide
 
 
 def schedule(actor: User | None, plan: Plan, digest: str, due_at: datetime) -> Plan:
+    """Approve the plan for a later date, notify the people who may object, and return the plan."""
     decisions.check_approver(actor, plan, digest)
     if not timezone.now() < due_at <= timezone.now() + FURTHEST:
         raise Invalid(f"Choose a time within the next {FURTHEST.days} days.")
@@ -73,7 +79,10 @@ def schedule_many(actor: User | None, plans: Sequence[tuple[Plan, str]], due_at:
 
 
 def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
-    """Stop a dated plan on anyone's word. Like a rejection, that keeps standing approvals off its object."""
+    """Stop a scheduled plan because someone objects. Any viewer may do so.
+
+    As after a rejection, standing approvals then leave the plan's object alone.
+    """
     access.require(actor, Role.VIEWER, plan.cluster, plan.namespace)
     reason = audit.storable(" ".join(reason.split()))
     if len(reason) > LONGEST_REASON:
@@ -83,7 +92,7 @@ def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
         plan = lifecycle.locked(plan.pk)
         if plan.due_at is None:
             raise Refused(
-                "plan-not-dated", f"Plan {plan.pk} is not approved for a date, so it takes no objection."
+                "plan-not-dated", f"Plan {plan.pk} is not scheduled for a date, so you cannot object to it."
             )
         if plan.finished:
             advice = (
@@ -98,22 +107,24 @@ def object_to(actor: User, plan: Plan, reason: str = "") -> Plan:
 
 
 def review(cluster: Cluster) -> None:
-    """After a good read, end the dated plans that have lost their grounds, and start those that are due.
+    """After a successful read, start the scheduled plans that are due and end those that no longer apply.
 
-    A route that was added since an approval is first sent its notice, which that plan then waits for.
+    If a notification route was added after a plan's approval, that route is notified first, and the plan
+    waits for the delivery.
     """
     scheduled = Plan.objects.scheduled().filter(cluster=cluster)
     plans = scheduled.light().select_related("finding", "cluster", "approved_by").order_by("due_at", "pk")
-    for seen, untold in news.lacking_notice(plans).items() if plans else ():
-        if not (untold or seen.is_due or gate.why_not(seen, Stage.SCHEDULED)):
+    for seen, unnotified in news.lacking_notice(plans).items() if plans else ():
+        if not (unnotified or seen.is_due or gate.why_not(seen, Stage.SCHEDULED)):
             continue
         with lifecycle.gate_lock():
             if scheduled.filter(pk=seen.pk).exists():
-                news.cleanup_dated(seen, untold)
+                news.cleanup_dated(seen, unnotified)
                 _decide(lifecycle.locked(seen.pk))
 
 
 def _decide(plan: Plan) -> None:
+    """End a locked, scheduled plan, start it, or store why it is still blocked."""
     if found := gate.why_not(plan, Stage.SCHEDULED):
         lifecycle.finish(None, plan, found.ends_as, f"{found.reasons[0]} Nothing was written.")
     elif not plan.is_due:
@@ -124,4 +135,6 @@ def _decide(plan: Plan) -> None:
             plan.save(update_fields=["message"])
     else:
         decisions.admit(plan, unattended=True)
-        lifecycle.record(None, plan, "due", "Its date has come, nobody objected, and it passed the gate.")
+        lifecycle.record(
+            None, plan, "due", "The plan's date has come, nobody objected, and nothing blocks it."
+        )

@@ -1,4 +1,4 @@
-"""Approving, rejecting and cancelling."""
+"""Approves, rejects and cancels plans."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -25,6 +25,10 @@ def approve(
     *,
     standing: StandingAuthority | None = None,
 ) -> Plan:
+    """Approve the plan and hand it to the workers, or raise with the reasons why it cannot be approved.
+
+    `digest` shows which plan the approver read. `confirm` is the name that they typed, if the plan needs one.
+    """
     check_approver(actor, plan, digest)
     if plan.state == Plan.State.PROPOSED:
         _check_confirmation(plan, confirm)
@@ -62,13 +66,13 @@ def check_approver(actor: User | None, plan: Plan, digest: str) -> None:
 
 
 def admit(plan: Plan, *, unattended: bool) -> None:
-    """Hand a locked plan that has passed the gate to the workers."""
+    """Mark a locked plan that has passed its checks as approved, so that a worker picks it up."""
     now, policy = timezone.now(), plan.cluster.policy
     plan.state, plan.message, plan.wake_at = Plan.State.APPROVED, "", now
     plan.confirmed_run = confirming.confirmed_run(plan)
     plan.expires_at = now + timedelta(seconds=policy.plan_expiry_seconds)
     if unattended and (opening := windows.next_opening(policy.maintenance_windows, now)):
-        # The window may have closed in the instant since the gate.
+        # The maintenance window may have closed in the instant since it was checked.
         plan.expires_at = min(plan.expires_at, opening.end if opening.start <= now else now)
     plan.save()
     touched = {ref.uid: str(ref) for ref in plan.detail.touched if ref.uid}
@@ -78,7 +82,7 @@ def admit(plan: Plan, *, unattended: bool) -> None:
 
 
 def approve_many(actor: User | None, approvals: Sequence[tuple[Plan, str, str]]) -> list[Outcome]:
-    """Each plan passes the gate by itself, with its own digest and confirmation."""
+    """Approve each plan separately, with its own digest and confirmation, and return an outcome for each."""
     check_size(approvals)
     outcomes = []
     for plan, digest, confirm in approvals:
@@ -90,7 +94,7 @@ def approve_many(actor: User | None, approvals: Sequence[tuple[Plan, str, str]])
 
 
 def role_to_stop(actor: User | None, plan: Plan) -> Role:
-    """Return the role that rejecting or cancelling takes: anyone may withdraw a plan of their own."""
+    """Return the role needed to reject or cancel the plan: operator for one's own, and otherwise approver."""
     return Role.OPERATOR if actor and plan.requested_by_id == actor.pk else Role.APPROVER
 
 
@@ -120,7 +124,7 @@ def reject_many(actor: User | None, plans: Sequence[Plan], reason: str = "") -> 
 
 
 def cancel(actor: User | None, plan: Plan) -> Plan:
-    """A plan that has started stops before its next step, and runs its put-backs."""
+    """Cancel the plan. If it has started, it stops before its next step and runs its rollbacks."""
     access.require(actor, role_to_stop(actor, plan), plan.cluster, plan.namespace)
     reason = f"Cancelled{_by(actor)}."
     with lifecycle.gate_lock():
@@ -132,9 +136,10 @@ def cancel(actor: User | None, plan: Plan) -> Plan:
 
 
 def _living_nodes(plan: Plan) -> list[Reason]:
-    """Return a refusal for each node to be fenced that still runs, as its PVs would then have two writers.
+    """Return a refusal for each node that the plan would fence but that is still running.
 
-    This asks the cluster, so it is made before the gate's lock is taken.
+    Fencing a running node could give its PVs two writers. This calls the cluster, so do it before taking
+    `gate_lock`.
     """
     nodes = plan.detail.objects(Change.NODE_FENCED)
     if not nodes:

@@ -1,4 +1,4 @@
-"""What halts writes: the fleet-wide freeze, and a cluster's being read-only."""
+"""The two switches that stop all writes: the fleet-wide freeze, and a cluster's read-only setting."""
 
 from datetime import datetime
 
@@ -19,7 +19,7 @@ def current_freeze() -> Freeze | None:
 
 
 def freeze(actor: User | None, reason: str = "") -> Freeze:
-    """Refuse every approval, and stop each approved plan before its next step."""
+    """Freeze the fleet: refuse every approval, and stop each approved plan before its next step."""
     access.require(actor, Role.ADMIN)
     if len(reason) > MAX_REASON:
         raise Invalid(f"The reason is too long. Keep it to {MAX_REASON} characters.")
@@ -42,7 +42,7 @@ def unfreeze(actor: User | None, shown_at: datetime | None = None) -> None:
             raise Refused(
                 "page-outdated",
                 f"This page shows an earlier freeze. Since then, {state}",
-                "Reload it to lift that one.",
+                "Reload the page to lift the current freeze.",
             )
         if state.since:
             Freeze(pk=state.pk).save()
@@ -64,7 +64,10 @@ def stop_plans_of(cluster: Cluster) -> None:
 
 
 def _stop(plans: PlanQuerySet, reason: str) -> int:
-    """The reason is written on each plan, so that one which sleeps through a short halt still stops."""
+    """Ask the approved and running plans to stop, and return how many were asked.
+
+    The reason is stored on each plan, so that a plan which is asleep throughout a short freeze still stops.
+    """
     return plans.active().filter(stop_reason="").update(stop_reason=reason, wake_at=timezone.now())
 
 

@@ -1,7 +1,11 @@
-"""Why a plan may not go on, at each stage of its life. `why_not` is the only function that says.
+"""Decides whether a plan may go on, at each stage from its approval to its last step.
 
-These are the checks that need history or the rest of the fleet, so they are outside the planner and the
-digest. `checks.py` has each of them, and the table here says at which stage it is made and what follows.
+"The gate" is the set of checks that need history or the rest of the fleet, such as the freeze, the hourly
+caps and the breaker. One snapshot cannot answer them, so they are outside the planner and the plan's digest.
+`checks.py` defines them, `_TABLE` lists those of each stage, and `why_not` is the only way to run them.
+
+The same check can have different results at different stages. For example, a tripped breaker refuses an
+approval but leaves the plan proposed, and cancels an approved plan that is about to start.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,13 +19,15 @@ from reconciler.model.reasons import Reason
 
 
 class Stage(Enum):
-    # A person or a standing authority approves it now, or a person approves it for a date.
+    # A person or a standing authority is approving the plan now (APPROVING), or a person is approving it for
+    # a later date (DATING).
     APPROVING = auto()
     DATING = auto()
-    # It is approved for a date: at each read, and then also once the date has come.
+    # The plan is approved for a date. SCHEDULED is checked at each read, and DUE too once the date has come.
     SCHEDULED = auto()
     DUE = auto()
-    # A worker has it. It has written nothing, or has only set PVs to Retain, or is about to take any step.
+    # A worker has the plan, which has written nothing (STARTING), has only set PVs to Retain (RETAINING), or
+    # is about to take any step (RUNNING).
     STARTING = auto()
     RETAINING = auto()
     RUNNING = auto()
@@ -43,7 +49,7 @@ _AT_ANY_TIME = (
     checks.protected_elsewhere,
     checks.wipes_another_clusters_disk,
 )
-# These will have moved on by a plan's date.
+# These depend on the moment, so a plan that is approved for a date faces them on that date.
 _OF_THE_MOMENT = (checks.outside_windows, checks.breaker_tripped, checks.not_confirmed, checks.over_caps)
 _WITHDRAWN = (checks.breaker_tripped, checks.finding_is_hidden, checks.approver_lost_role)
 _OVERTAKEN = (
@@ -53,7 +59,8 @@ _OVERTAKEN = (
     checks.wipes_another_clusters_disk,
 )
 
-# The first group of a stage that finds anything decides.
+# For each stage, groups of checks with the state that they end the plan in. The first group that gives a
+# reason decides.
 _TABLE: dict[Stage, Sequence[tuple[str, Sequence[Check]]]] = {
     Stage.APPROVING: [(_STAYS, [checks.not_proposed]), (_STAYS, [*_AT_ANY_TIME, *_OF_THE_MOMENT])],
     Stage.DATING: [
@@ -75,7 +82,8 @@ _TABLE: dict[Stage, Sequence[tuple[str, Sequence[Check]]]] = {
         )
     ],
     Stage.STARTING: [(_CANCELLED, [checks.stopped, checks.halted, *_WITHDRAWN]), (_STALE, _OVERTAKEN)],
-    # After any other write, the plan may itself be why its finding has gone.
+    # Only while the plan has just set Retain. After any other write, the plan itself may be why its finding
+    # has gone.
     Stage.RETAINING: [(_CANCELLED, [checks.expired_while_retaining, *_WITHDRAWN]), (_STALE, _OVERTAKEN)],
     Stage.RUNNING: [
         (
@@ -100,9 +108,9 @@ def why_not(
     standing: StandingAuthority | None = None,
     batch: Batch | None = None,
 ) -> Hindrance | None:
-    """Return what keeps the plan from passing this stage, or None. It asks the cluster nothing.
+    """Return what keeps the plan from passing this stage, or None. This makes no call to the cluster.
 
-    `actor` and `standing` are who approves, at the stages at which somebody does.
+    At the stages where the plan is being approved, `actor` and `standing` say who or what approves it.
     """
     actor = plan.approved_by if stage is Stage.DUE else actor
     case = Case(plan, actor, standing, standing is not None or stage is Stage.DUE, batch or Batch())
@@ -119,7 +127,7 @@ def obstacles(actor: User | None, plan: Plan, *, standing: StandingAuthority | N
 
 
 def obstacles_in_turn(actor: User, plans: Iterable[Plan]) -> Iterator[list[Reason]]:
-    """Yield the obstacles to each plan of a batch. Those that pass count against the caps of the next."""
+    """Yield the reasons against approving each plan. Plans that pass count against the caps of later ones."""
     batch = Batch()
     for plan in plans:
         found = why_not(plan, Stage.APPROVING, actor, batch=batch)

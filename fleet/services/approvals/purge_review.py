@@ -1,6 +1,6 @@
-"""Puts the PVs that a standing purge covers before the purge decision, with what only the database knows.
+"""Gathers what the database knows about the PVs that a standing purge covers, and asks if they may be purged.
 
-This module decides nothing about a PV. `reconciler.planner.purge_decision` does, and has a worked example.
+The decision itself is made in `reconciler.planner.purge_decision`, which has a worked example.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,7 +30,7 @@ class Reviewed(NamedTuple):
 
 
 class _Registration:
-    """The scopes and active standing purges of one registration of a cluster."""
+    """The protection scopes and active standing purges of one registration of a cluster."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.policy = cluster.policy
@@ -44,9 +44,10 @@ class _Registration:
 
 
 def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
-    """Return, by UID, the verdict on each PV in quarantine that a standing purge covers.
+    """Return, by UID, the verdict on each quarantined PV that a standing purge covers.
 
-    The owners of those that need no person are sent the notice of their purge, if they lack it.
+    If a PV can be purged without a person's decision, its owners are notified of the purge, unless they
+    already have been.
     """
     own = _Registration(cluster)
     if not own.active:
@@ -71,36 +72,44 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
         )
         verdict = reasons_against_purge(snapshot, own.policy, now, volume, records, signs=signs)
         reviewed[row.uid] = Reviewed(given, verdict)
-    notices.send({row: end for row, end in kept_until.items() if _will_go(reviewed[row.uid])})
+    notices.send({row: end for row, end in kept_until.items() if _will_be_purged(reviewed[row.uid])})
     return reviewed
 
 
 def obstacles(plan: Plan) -> list[Reason]:
-    """Return what the database now holds against an approved purge.
+    """Return the reasons in the database against running an approved purge.
 
-    What the cluster holds against it is found by the executor, which asks the purge decision at the write.
+    Reasons in the cluster are found by the executor, which asks the purge decision just before its write.
     """
     if plan.action != "purge":
         return []
     if plan.unattended and plan.detail.request != Purge(plan.ref, unattended=True):
-        return [Reason("plan-outdated", "An earlier release approved this purge, with less proof.")]
+        return [
+            Reason(
+                "plan-outdated",
+                "An earlier release of Fleetkeeper approved this purge, with fewer safety checks than are "
+                "now required.",
+            )
+        ]
     row = QuarantinedVolume.objects.filter(cluster=plan.cluster, uid=plan.uid).first()
     if row is None:
         unknown = plan.unattended and not plan.wrote
         return [Reason("not-in-quarantine", f"{plan.ref} is no longer in quarantine.")] if unknown else []
     interest = recorded_interest.since_quarantine(plan.cluster, [row])[row.uid]
     if not plan.unattended:
-        # A person may purge despite any interest, but not on a plan that was made before it was shown.
+        # A person may purge a PV despite signs that someone wants its data, but only if the plan showed them
+        # those signs.
         shown = plan.detail.warnings
         signs = (each for each in interest if each.code not in ("objected", HISTORY_HAS_GAP))
         newer = (each for each in signs if each.at > plan.created_at)
-        # A restore is news even if an earlier one was shown. Other signs are stored a read after they appear.
+        # Every new restore request counts, even if the plan showed an earlier one. Other signs are stored one
+        # read after they appear, so the plan may have shown them already.
         news = (each for each in newer if each.code == "restore-proposed" or each.text not in shown)
         return list(map(as_reason, first_of_each(news)))
     reasons = list(map(as_reason, first_of_each(interest)))
     registrations = list(map(_Registration, (plan.cluster, *repeats.others(plan.cluster))))
     if _authority(registrations, row) is None:
-        text = f"A scope now keeps {plan.ref} in quarantine for a person to purge."
+        text = f"The protection settings have changed, so a person must now approve the purge of {plan.ref}."
         reasons.append(Reason("standing-void", text))
     elif timezone.now() < _kept_until(registrations, row):
         reasons.append(Reason("quarantine-not-over", f"The quarantine of {plan.ref} has been made longer."))
@@ -125,7 +134,8 @@ def _authority(registrations: Sequence[_Registration], row: QuarantinedVolume) -
 def _kept_until(registrations: Sequence[_Registration], row: QuarantinedVolume) -> datetime:
     """Return the end of the longest quarantine that a scope of any registration gives the PV."""
     ends = [row.due_under(each.policy) for each in registrations if row.scopes(each.policy)]
-    # Its PVC may have gone while Fleetkeeper was down, when nobody could see it here or restore it.
+    # Count from when Fleetkeeper first saw the PV released. If the PVC went while Fleetkeeper was down,
+    # nobody could see or restore the PV here during that time.
     return max(ends) + (_first_seen(row) - row.quarantined_at)
 
 
@@ -134,7 +144,10 @@ def _first_seen(row: QuarantinedVolume) -> datetime:
     return max(row.quarantined_at, released_at or timezone.now())
 
 
-def _will_go(reviewed: Reviewed) -> bool:
-    """Its PVC's last state may yet bring a keep mark or another date, so no notice is sent before that."""
+def _will_be_purged(reviewed: Reviewed) -> bool:
+    """Return whether the PV is expected to be purged unattended, so that its owners should be notified.
+
+    It is not while the deleted PVC's last state is awaited, which may bring a keep mark or another date.
+    """
     verdict = reviewed.verdict
     return not verdict.needs_person and not verdict.awaits_last_state

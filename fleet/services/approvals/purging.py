@@ -1,4 +1,7 @@
-"""Giving a standing purge, which takes an admin's typed word, and ending it when its scope changes."""
+"""Gives a standing purge, and ends it when its protection scope changes.
+
+A standing purge destroys data unattended, so the admin who gives it must type the cluster's name.
+"""
 
 import msgspec
 
@@ -16,14 +19,17 @@ def save(actor: User, cluster: Cluster, scope: Scope, confirm: str) -> StandingP
     """Give a standing purge of one of the cluster's scopes. `confirm` must be the cluster's name."""
     access.require(actor, Role.ADMIN, cluster)
     if confirm.strip() != cluster.name:
-        text = f"This destroys data with nobody looking. To confirm, type the name {cluster.name}."
+        text = (
+            f"A standing purge destroys data without asking anyone. To confirm, type the name {cluster.name}."
+        )
         raise Invalid(Reason("confirmation-needed", text))
     with lifecycle.gate_lock():
         cluster.refresh_from_db()
         if scope not in cluster.policy.protect:
             raise Refused(
                 "no-such-scope",
-                f"{cluster} has no such scope, or it has just been changed. Look at it again.",
+                f"{cluster} has no such protection scope, or the scope has just been changed. Review the "
+                "cluster's protection settings, and try again.",
             )
         seconds = cluster.policy.quarantine_in(scope)
         new = StandingPurge(
@@ -37,7 +43,7 @@ def save(actor: User, cluster: Cluster, scope: Scope, confirm: str) -> StandingP
 
 
 def end_outdated(actor: User | None, cluster: Cluster, before: Policy) -> None:
-    """End each standing purge that a change of the policy would let destroy more, or sooner."""
+    """End each standing purge that would destroy more PVs, or destroy them sooner, under the new policy."""
     policy = cluster.policy
     removed = [scope for scope in before.protect if scope not in policy.protect]
     unexcluded = [each for each in before.excluded_namespaces if each not in policy.excluded_namespaces]
@@ -52,6 +58,8 @@ def end_outdated(actor: User | None, cluster: Cluster, before: Policy) -> None:
 
 
 def _may_overlap(ours: tuple[str, ...], theirs: list[str]) -> bool:
+    """Return whether some namespace could match a glob of each list. If in doubt, return True."""
+
     def apart(one: str, other: str) -> bool:
         if globs.is_glob(one) and globs.is_glob(other):
             starts = [each.replace("?", "*").partition("*")[0] for each in (one, other)]

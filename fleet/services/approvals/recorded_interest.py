@@ -1,6 +1,8 @@
-"""The interest in quarantined PVs that the database knows: from plans, and from earlier reads.
+"""Collects the signs, known to the database, that someone still wants a quarantined PV's data.
 
-Plans are pruned in time and a database can be lost, so each read copies all of it onto the PVs' notes.
+Such a sign is called interest. Examples are a proposed restore and a rejected purge. Any interest keeps a
+standing purge from destroying the PV. Old plans are pruned and a database can be lost, so each read also
+copies the interest into the PV's `fleetkeeper.io/quarantine` annotation.
 """
 
 from collections import defaultdict
@@ -15,7 +17,7 @@ from reconciler.model.storage import Interest, Volume
 from reconciler.planner.claims.interest import first_of_each
 from reconciler.planner.plan import Change
 
-# The request, and the remedies of `data-in-quarantine`.
+# The actions of plans that restore a PV: the restore request, and the remedies of `data-in-quarantine`.
 _RESTORES = ("restore", "replace")
 
 
@@ -39,7 +41,7 @@ def by_volume(cluster: Cluster, volumes: Sequence[Volume]) -> dict[str, list[Int
 
 
 def remember(cluster: Cluster, amendments: Iterable[Amendment]) -> None:
-    """Store the interest that these PVs' notes still lack, before anything tries to write it there."""
+    """Store the interest that is missing from the PVs' annotations, in case writing it there fails."""
     new = {(each.claim.uid, sign.code): sign for each in amendments for sign in first_of_each(each.interest)}
     if not new:
         return
@@ -72,7 +74,7 @@ def since_quarantine(
         if seen.claim_uid in subjects:
             found[subjects[seen.claim_uid]].append(Interest(seen.code, seen.at, seen.text))
     plans = Plan.objects.on(cluster).order_by("pk")
-    # One that succeeded ended an earlier quarantine.
+    # A restore that succeeded belongs to an earlier quarantine of the PV, so it does not count.
     restores = plans.filter(action__in=_RESTORES).exclude(state=Plan.State.SUCCEEDED)
     for plan in restores.defer("saved_progress"):
         interest = Interest(

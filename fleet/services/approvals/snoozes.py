@@ -1,4 +1,4 @@
-"""Hiding a finding that a person has looked at. It is still tracked, and still resolves by itself."""
+"""Snoozes, dismisses and reopens findings. A hidden finding is still tracked, and can still resolve."""
 
 from datetime import datetime, timedelta
 
@@ -49,7 +49,7 @@ def _set_hidden(
     finding.refresh_from_db()
     if finding.state != "open":
         by = f" by {actor.username}" if actor else ""
-        why = f'Withdrawn, as its finding was {event}{by}: "{reason}".'
+        why = f'This plan was withdrawn, because its finding was {event}{by}: "{reason}".'
         withdrawing.withdraw(actor, Plan.objects.filter(finding=finding), why)
     subject = f"{finding.rule} on {finding.ref}"
     span = f" until {timezone.localtime(until):%Y-%m-%d %H:%M %Z}" if until else ""

@@ -1,4 +1,4 @@
-"""Standing approvals: an admin approves ahead of time the remedies that lose no data."""
+"""Standing approvals, with which an admin approves in advance a remedy that loses no data."""
 
 from datetime import timedelta
 
@@ -17,7 +17,10 @@ AFTER_STOPPED_PLAN = timedelta(days=1)
 
 
 def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Finding]:
-    """Return the open findings that such an approval would act on, each once it has passed the gate."""
+    """Return the open findings that a standing approval of this rule and namespace would act on.
+
+    Each of their plans must still pass the checks in `gate.py`.
+    """
     check(rule, namespace)
     offered = rf"(^| ){standing_remedies()[rule]}( |$)"
     findings = Finding.objects.open().filter(cluster=cluster, rule=rule, remedy_names__regex=offered)
@@ -31,13 +34,13 @@ def matches(cluster: Cluster, rule: str, namespace: str = "") -> QuerySet[Findin
 
 
 def _declined(cluster: Cluster, findings: QuerySet[Finding]) -> list[int]:
-    """Return the ids of the findings with a plan that a person declined, or that stopped lately."""
+    """Return the ids of the findings with a plan that a person declined, or that stopped within a day."""
     stopped = Q(state__in=("failed", "cancelled"), finished_at__gt=timezone.now() - AFTER_STOPPED_PLAN)
     plans = Plan.objects.on(cluster).filter(stopped | Plan.DECLINED)
     return [
         finding.pk
         for finding in findings.filter(uid__in=plans.values("uid"))
-        # Stopping one rollout must not hold back the deploy that mends it.
+        # Stopping the rollout of one revision must not block the next revision, which may be the fix.
         if not (revision := finding.content.get("revision", ""))
         or any(revision in plan.detail.revisions for plan in plans.filter(uid=finding.uid))
     ]
@@ -49,9 +52,9 @@ def save(actor: User, cluster: Cluster, rule: str, namespace: str = "") -> Stand
 
 
 def save_from_file(approver: User, cluster: Cluster, rule: str, namespace: str) -> StandingApproval:
-    """Give a standing approval that the fleet's file names an approver for.
+    """Give a standing approval in the name of the approver that the fleet's file names.
 
-    If that person is no admin there, it approves nothing, and the next read voids it.
+    If that person is not an admin of the namespace, the approval has no effect, and the next read voids it.
     """
     return _give(None, approver, cluster, rule, namespace)
 
@@ -80,5 +83,8 @@ def _give(
 
 def check(rule: str, namespace: str) -> None:
     if rule not in (rules := standing_remedies()):
-        raise Invalid(f"Only remedies that lose no data can stand approved: choose {', '.join(rules)}.")
+        raise Invalid(
+            "A standing approval can only cover a remedy that loses no data. Choose one of these rules: "
+            f"{', '.join(rules)}."
+        )
     names.check_namespace_glob(namespace)

@@ -1,4 +1,7 @@
-"""Remembers which pod last used a PVC. It is written when the pod goes, so a PVC in use costs nothing."""
+"""Remembers which pod last used a PVC.
+
+A row is written only when the pod goes away, so a PVC that stays in use costs no writes.
+"""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
@@ -12,7 +15,7 @@ from reconciler.model.snapshot import Snapshot
 
 
 def ended(snapshot: Snapshot, departed: Iterable[Pod]) -> dict[str, str]:
-    """Return the last pod to leave each PVC that no pod names now, by the PVC's UID."""
+    """Return, by PVC UID, a description of the departed pod that used each PVC which no pod uses now."""
     return {
         rows.uid_of(claim.ref): rows.text(_describe(pod), 1000)
         for pod in departed
@@ -27,6 +30,7 @@ def remember(cluster: Cluster, uses: dict[str, str], now: datetime) -> None:
 
 
 def copy_to_findings(cluster: Cluster, uids: Collection[str]) -> None:
+    """Copy the last use of each of these PVCs onto that PVC's unresolved findings."""
     uses = ClaimUse.objects.filter(cluster=cluster)
     own = uses.filter(uid=OuterRef("uid"))
     for batch in rows.batches(list(uids)):

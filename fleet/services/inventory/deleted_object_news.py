@@ -1,4 +1,4 @@
-"""Tells people of PVs whose objects were deleted, and lets a person give one up."""
+"""Announces retained PVs that were deleted from the cluster, and lets a person give up on restoring one."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,13 +23,13 @@ from reconciler.model.phrases import count, listed
 from reconciler.model.quantity import format_bytes
 
 _OUTCOMES = {
-    Kind.OBJECT_DELETED: "Such a PV stays in quarantine, and a restore makes it again.",
-    Kind.SUPERSEDED: "Another PV names the same disk, so nothing is kept in quarantine.",
+    Kind.OBJECT_DELETED: "Such a PV stays in quarantine, and a restore recreates it.",
+    Kind.SUPERSEDED: "Another PV points to the same disk, so nothing is kept in quarantine.",
 }
 
 
 def record(cluster: Cluster, events: Iterable[Event]) -> list[AuditEntry]:
-    """Send a line for each namespace and owner, and return the audit entries."""
+    """Send a notification for each namespace and owner that had PVs deleted, and return the audit entries."""
     groups = defaultdict(list)
     for event in events:
         if event.kind in _OUTCOMES:
@@ -38,8 +38,8 @@ def record(cluster: Cluster, events: Iterable[Event]) -> list[AuditEntry]:
     for (kind, namespace, owner), volumes in groups.items():
         size, names = format_bytes(sum(e.bytes for e in volumes)), listed((e.claim_name for e in volumes), 3)
         text = (
-            f"Something deleted {count(len(volumes), 'PV')} ({size}) on Retain, which leaves the disk. "
-            f"{_OUTCOMES[kind]} The former PVCs are {names}."
+            f"Something deleted {count(len(volumes), 'PV')} ({size}) with the Retain policy, which leaves "
+            f"the disk in place. {_OUTCOMES[kind]} The former PVCs are {names}."
         )
         path = f"{reverse('quarantine-list')}?{urlencode({'cluster': cluster.name, 'namespace': namespace})}"
         notices.append(
@@ -52,12 +52,13 @@ def record(cluster: Cluster, events: Iterable[Event]) -> list[AuditEntry]:
 
 @transaction.atomic
 def forget(actor: User | None, volume: QuarantinedVolume, confirmation: str) -> None:
-    """End the quarantine of a PV whose object was deleted, and drop its manifest.
+    """End the quarantine of a PV that was deleted from the cluster, so that its saved manifest is dropped.
 
-    Nothing is written to the cluster. As the PV can then not be restored, it takes its PVC's name, typed.
+    Nothing is written to the cluster. The PV cannot be restored afterwards, so the person must confirm by
+    typing its former PVC's name.
     """
     access.require(actor, Role.APPROVER, volume.cluster, volume.namespace)
-    # A read that is being stored holds this row, and might otherwise write the PV's row back.
+    # Lock the cluster's row, or a read that is being stored could write the PV's row back.
     cluster = Cluster.objects.select_for_update(no_key=True).get(pk=volume.cluster_id)
     state = volume_state.load(cluster, uid=volume.uid).get(volume.uid)
     if state is None or not state.object_deleted_at:

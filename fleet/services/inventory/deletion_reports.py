@@ -1,17 +1,18 @@
-"""Makes one message, one audit entry and one item on the first page of each deletion that quarantines data.
+"""Reports each deletion that puts data in quarantine once: one message, audit entry and dashboard item.
 
-The PVs of one deletion are released over several reads, as their pods end. A report gathers them until a
-read adds none, and is then announced with all that it has and all that is seen to be on its way:
+The PVs of one deletion are released over several reads, as their pods terminate. A report collects them until
+no more arrive. It is then announced with the PVs that it has, and those whose PVCs are still being deleted.
+For example, when a namespace with 1,000 protected PVs is deleted:
 
-| The read shows, in a namespace that is being deleted | The report                                    |
-|------------------------------------------------------|-----------------------------------------------|
-| 300 of 1,000 protected PVs Released                  | is made, and is on the first page             |
-| 900 Released                                         | has 900                                       |
-| The same again, as one pod is slow to end            | is announced: 1,000 PVs, 100 still to follow  |
-| All 1,000 Released                                   | has 1,000, and nobody is told again           |
-| None of them in quarantine any more                  | ends, and so does the pager's incident        |
+| The read shows                          | The report                                        |
+|-----------------------------------------|---------------------------------------------------|
+| 300 PVs Released                        | is created, and shows on the first page           |
+| 900 Released                            | has 900                                           |
+| Still 900, as some pods are slow to end | is announced: 1,000 PVs, 100 still to follow      |
+| All 1,000 Released                      | has 1,000, and nobody is notified again           |
+| None of them in quarantine any more     | ends, and so does the pager's incident            |
 
-What a plan or a restore deleted is no report, since a person approved that.
+PVCs that a plan or a restore deleted are not reported, since a person approved that.
 """
 
 from collections import defaultdict
@@ -50,15 +51,15 @@ Departure = TrackedVolume.Departure
 # A report is announced once no PV has joined it for this long, and at the latest after LONGEST_WAIT.
 QUIET = timedelta(seconds=20)
 LONGEST_WAIT = timedelta(minutes=5)
-# An ended report is kept for the PVs that it counted as still to follow.
+# An ended report is kept this long, so that PVs which it announced as still to follow can join it.
 KEPT_AFTER_END = timedelta(days=1)
 MOST_CAUSES = 3
 
 
 def record(cluster: Cluster, snapshot: Snapshot, events: Iterable[Event], now: datetime) -> list[AuditEntry]:
-    """Add the PVs that one read released to their reports, and announce or end the reports that are due.
+    """Add newly released PVs to their reports, and announce or end the reports that are due.
 
-    `cluster` must be as it was before the read. Returns the audit entries, which the caller records last.
+    Return the audit entries, which the caller must record last. `cluster` must be as it was before the read.
     """
     if cluster.uploaded:
         return []
@@ -78,7 +79,8 @@ def record(cluster: Cluster, snapshot: Snapshot, events: Iterable[Event], now: d
 def settle(cluster: Cluster, now: datetime, *, at_once: bool = False) -> list[AuditEntry]:
     """Announce the reports that have stopped growing, and end those with nothing left in quarantine.
 
-    With `at_once`, no report waits for more PVs, since the cluster could not be read.
+    Return the audit entries. `at_once` is for a failed read: reports are then announced without waiting for
+    more PVs.
     """
     kept = Exists(QuarantinedVolume.objects.filter(report=OuterRef("pk")))
     unended = DeletionReport.objects.filter(cluster=cluster, ended_at=None).annotate(kept=kept)
@@ -92,7 +94,7 @@ def settle(cluster: Cluster, now: datetime, *, at_once: bool = False) -> list[Au
         elif report.kept:
             entries.append(_announce(report, now))
         elif report.announced_at or not at_once:
-            _end(report, now, "None of it is in quarantine any more")
+            _end(report, now, "None of these PVs is in quarantine any more")
     return entries
 
 
@@ -104,24 +106,26 @@ def acknowledge(actor: User | None, report: DeletionReport) -> None:
     if (current := unended.select_related("cluster").first()) is None:
         return
     now = timezone.now()
-    # The owner is told and the deletion audited even if someone is quicker than the announcement.
-    untold = not current.announced_at and QuarantinedVolume.objects.filter(report=current).exists()
-    entries = [_announce(current, now)] if untold else []
+    # Notify the owner and audit the deletion even if someone acknowledges it before it was announced.
+    unannounced = not current.announced_at and QuarantinedVolume.objects.filter(report=current).exists()
+    entries = [_announce(current, now)] if unannounced else []
     _end(current, now, f"{actor or 'Someone'} marked it as intended")
     summary = f"Marked a deletion in namespace {current.namespace} as intended. {current.cause}"
     audit.record_many([*entries, _entry(actor, current, "acknowledged", summary, {"report": current.pk})])
 
 
 def _is_news(cluster: Cluster, snapshot: Snapshot, event: Event) -> bool:
+    """Return whether this released PV belongs in a deletion report."""
     state, volume = event.volume, snapshot.volumes.get(event.volume.name)
-    # The PV controller may mark it Released, which completes its quarantine, only after this read.
+    # Go by the note, not by quarantine: Kubernetes may mark the PV Released only after this read.
     if not state.last.noted or state.departure == Departure.PLAN:
         return False
     if volume is None or SWAPPED_OUT_ANNOTATION in volume.metadata.annotations:
         return False
     if volume.object_deleted and state.claim_uid in snapshot.by_uid:
         return False
-    # One that no read showed with its PVC may have been in quarantine for years.
+    # A PV that no read showed with its PVC may have been in quarantine for years, so it counts only if its
+    # quarantine began since the last read.
     since = state.quarantined_at
     fresh = cluster.last_read_at and since and since >= cluster.last_read_at - timedelta(minutes=1)
     return event.before is not None or bool(fresh)
@@ -135,7 +139,7 @@ def _gather(
     joining: dict[DeletionReport, list[VolumeState]] = defaultdict(list)
     for state in volumes:
         made = snapshot.volumes[state.name].metadata.creation_timestamp
-        report = next((each for each in reports if _takes(each, state, made)), None)
+        report = next((each for each in reports if _belongs_to(each, state, made)), None)
         if report is None:
             report = DeletionReport.objects.create(
                 cluster=cluster,
@@ -152,8 +156,8 @@ def _gather(
             _grow(cluster, report, states, now)
 
 
-def _takes(report: DeletionReport, state: VolumeState, made: datetime | None) -> bool:
-    """Return whether the PV belongs to the report. Once announced, it takes only the PVs that it counted."""
+def _belongs_to(report: DeletionReport, state: VolumeState, made: datetime | None) -> bool:
+    """Return whether the PV belongs to the report. An announced report takes only the PVs that it counted."""
     if report.announced_at and report.namespace_deleted and state.departure == Departure.NAMESPACE:
         return made is not None and made < report.announced_at
     if report.routine != (state.departure == Departure.SCALE_DOWN):
@@ -204,12 +208,12 @@ def _announce(report: DeletionReport, now: datetime) -> AuditEntry:
         "audit_filter": report.audit_filter,
         "claims": [Ref(kinds.CLAIM.name, e.namespace, e.claim_name, e.claim_uid) for e in volumes],
     }
-    summary = f"{_text(report, volumes)} The way back: {_way_back(report)}"
+    summary = f"{_text(report, volumes)} To restore: {_restore_command(report)}"
     return _entry(None, report, "scale-down" if report.routine else "quarantined", summary, data)
 
 
 def _notices(report: DeletionReport, volumes: Sequence[TrackedVolume]) -> Iterator[Notice]:
-    """Yield a line for each owner. They share a title, so each destination gets them in one message."""
+    """Yield a notice for each owner. They share a title, so each destination gets them in one message."""
     by_owner = defaultdict(list)
     for volume in volumes:
         by_owner[volume.owner].append(volume)
@@ -219,8 +223,8 @@ def _notices(report: DeletionReport, volumes: Sequence[TrackedVolume]) -> Iterat
             yield Notice(Topic.SCALE_DOWN, *about)
             continue
         details = (
-            f"The way back: {_way_back(report)}\n"
-            f"Only the cluster's audit log knows who did it: {report.audit_filter}"
+            f"To restore: {_restore_command(report)}\n"
+            f"Search the cluster's audit log to see who did it: {report.audit_filter}"
         )
         yield Notice(
             Topic.DELETION,
@@ -235,16 +239,16 @@ def _notices(report: DeletionReport, volumes: Sequence[TrackedVolume]) -> Iterat
 def _text(report: DeletionReport, volumes: Sequence[TrackedVolume]) -> str:
     size, following = format_bytes(sum(e.bytes for e in volumes)), sum(bool(e.cover) for e in volumes)
     more = f", {following:,} of them still to follow" if following else ""
-    # The names go last, as a long line is cut.
+    # The names go last, because a long line gets truncated.
     return (
         f"{count(len(volumes), 'PV')} ({size}) went into quarantine{more}. The PVCs were deleted between "
         f"{when(report.began_after)} and {when(report.last_seen_at)}. A purge is due from "
-        f"{when(report.purge_after)}. {' '.join(report.cause.splitlines())} "
-        f"The PVCs are {listed((each.claim_name for each in volumes), 3)}."
+        f"{when(report.purge_after)}. {' '.join(report.cause.splitlines())} The PVCs are "
+        f"{listed((each.claim_name for each in volumes), 3)}."
     )
 
 
-def _way_back(report: DeletionReport) -> str:
+def _restore_command(report: DeletionReport) -> str:
     return f"fleetkeeper restore --cluster {report.cluster} -n {report.namespace}"
 
 

@@ -1,10 +1,11 @@
-"""Stores the deletions of PVs and PVCs that a watch saw, in order, for the reads to use.
+"""Stores the deletions of PVs and PVCs that a watch saw, in order, for later reads to use.
 
-The tracker accounts for each PV exactly once. A read may notice that a PV has gone before or after the watch
-stores its deletion. Either way one row is left, marked as accounted for, and the watch never overwrites it.
+The tracker must handle each deleted PV exactly once, but a read may notice that the PV has gone either before
+or after the watch stores the deletion. Either way one row remains, marked as accounted for by having no data,
+and the watch never overwrites it.
 
-The PVCs' rows are a history, which tells a standing purge whether a name was used again. One more row marks
-the place of the latest gap in that history.
+The rows of PVCs form a history, which tells a standing purge whether a PVC's name was used again. One extra
+row marks the latest gap in that history: a period in which deletions may have been missed.
 """
 
 from collections.abc import Collection, Iterable
@@ -22,7 +23,7 @@ from reconciler.model import kinds, packing
 from reconciler.model.history import Gap
 from reconciler.model.storage import Claim, Volume
 
-# Counted back from the cluster's last read, so that nothing is dropped while the cluster cannot be read.
+# Counted back from the cluster's last read, so that no row is dropped while the cluster cannot be read.
 KEPT_FOR = timedelta(hours=1)
 # The kind and the UID of the gap's row.
 _GAP = "gap"
@@ -46,7 +47,7 @@ def store(cluster: Cluster, deleted: Iterable[Claim | Volume]) -> None:
 
 @transaction.atomic
 def store_gap(cluster: Cluster, gap: Gap) -> None:
-    """Record that PVCs may have gone unseen after all those that are stored."""
+    """Record that deletions of PVCs may have been missed after all those that are stored."""
     Departure.objects.filter(cluster=cluster, uid=_GAP).delete()
     Departure.objects.create(cluster=cluster, kind=_GAP, uid=_GAP, data=_packed(gap), seen_at=timezone.now())
 
@@ -66,7 +67,7 @@ def claims(cluster: Cluster, uids: Iterable[str]) -> dict[str, Claim]:
 def history(cluster: Cluster, names: Collection[str]) -> list[Claim | Gap]:
     """Return the deleted PVCs that had these names, in any namespace, and the latest gap, in order."""
     stored = Departure.objects.filter(cluster=cluster, kind__in=(kinds.CLAIM.key, _GAP))
-    # The gap has no name.
+    # The empty name selects the gap's row.
     batches = rows.batches(["", *{rows.text(name, 253) for name in names}]) if names else ()
     found = (
         row for each in batches for row in stored.filter(name__in=each).values_list("pk", "kind", "data")
@@ -79,13 +80,14 @@ def history(cluster: Cluster, names: Collection[str]) -> list[Claim | Gap]:
 
 
 def accounted_for(cluster: Cluster, volume_uids: Iterable[str]) -> None:
+    """Mark the deletions of these PVs as handled, so that no later read handles them again."""
     now = timezone.now()
     marks = [Departure(cluster=cluster, kind=kinds.VOLUME.key, uid=uid, seen_at=now) for uid in volume_uids]
     rows.upsert(Departure, marks, ["cluster", "uid"], ["data", "seen_at"])
 
 
 def outdated() -> QuerySet[Departure]:
-    """Return the rows that no read needs any more. A PV in quarantine needs the history of its PVC's name."""
+    """Return the rows that no read needs any more. Those with the name of a quarantined PV's PVC are kept."""
     needed = QuarantinedVolume.objects.filter(cluster=OuterRef("cluster"), claim_name=OuterRef("name"))
     old = Departure.objects.filter(seen_at__lt=F("cluster__last_read_at") - KEPT_FOR)
     return old.exclude(kind=_GAP).exclude(Exists(needed))

@@ -1,4 +1,4 @@
-"""Turns what a read found into findings over time: opened, changed, withheld, resolved and reopened."""
+"""Stores each read's findings, and tracks them over time as they open, change, resolve and reopen."""
 
 from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
@@ -19,8 +19,8 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.planner import finding as planned
 from reconciler.planner.scan import Report
 
-UNDECIDED = "The last read could not confirm this finding. Its remedies return with the next read that does."
-# A finding that comes back sooner than this is flapping, and is not news again.
+UNDECIDED = "The last read could not confirm this finding, so no remedy is offered until a later read does."
+# A finding that comes back sooner than this is flapping, and is not announced again.
 FLAP_TIME = timedelta(hours=1)
 # The most that one cluster's findings may add to a sum, so that a fleet's total fits in 64 bits.
 LARGEST_TOTAL = 2**55
@@ -57,10 +57,11 @@ def record(
     owners: Directory,
     unsettled: Collection[int],
 ) -> list[AuditEntry]:
-    """Store a read's findings, and return the audit entries, which the caller records last.
+    """Store a read's findings, and return the audit entries, which the caller must record last.
 
-    `cluster` is as it was before this read. `used` has the UIDs of the PVCs that a pod has left since. The
-    findings in `unsettled` stay open, as they may yet turn out to have ended in a loss.
+    `cluster` must be as it was before this read. `used` has the UIDs of the PVCs that a pod has stopped using
+    since the last read. The findings in `unsettled` stay open, as they may still turn out to have ended in a
+    loss.
     """
     unresolved = Finding.objects.unresolved().filter(cluster=cluster)
     stored = {row[:2]: _Stored(*row[2:]) for row in unresolved.values_list("rule", "uid", *_Stored._fields)}
@@ -84,7 +85,8 @@ def record(
         if old is None or old.content_digest != digest:
             columns = _columns(found, encoded, largest) | whose | {"content_digest": digest}
             (changed if old else opened).append(Finding(cluster=cluster, first_seen=now, **run, **columns))
-        # The wait before an approval counts only the time in which the remedy was on offer.
+        # Restart the finding's confirmation time after a gap in the reads or a use of the PVC, or for a new
+        # remedy. Only the time in which a remedy was on offer counts.
         if old and (
             not continued
             or old.seen_until
@@ -121,7 +123,7 @@ def record(
 
 
 def withhold_all(cluster: Cluster) -> None:
-    """Take every remedy off offer, and resolve no finding, since after a failed read nothing is known."""
+    """Withdraw every remedy but leave the findings open, because a failed read proves nothing either way."""
     running = Finding.objects.unresolved().filter(cluster=cluster, seen_until=None)
     _withhold(cluster, list(running.values_list("pk", flat=True)))
 
@@ -172,6 +174,7 @@ def _resolved_before(cluster: Cluster, opened: list[Finding]) -> dict[Key, Findi
 
 
 def _is_news(earlier: Finding | None, now: datetime) -> bool:
+    """Return whether to announce a finding that has opened, given its earlier, resolved row if any."""
     if earlier is None or earlier.resolved_at is None:
         return True
     quiet = earlier.dismissed or (earlier.snoozed_until is not None and earlier.snoozed_until > now)
@@ -179,6 +182,8 @@ def _is_news(earlier: Finding | None, now: datetime) -> bool:
 
 
 def _largest_amount(findings: Collection[planned.Finding]) -> int:
+    """Return the cap on each finding's amounts that keeps the cluster's total within LARGEST_TOTAL."""
+
     def amounts(impact: planned.Impact) -> Iterable[int]:
         return impact.bytes, impact.cpu_millis, impact.memory_bytes, impact.gpus
 
@@ -212,7 +217,7 @@ def _entry(cluster: Cluster, row: Finding, event: str) -> AuditEntry:
     lead = {
         "opened": "Found",
         "reopened": "Found again",
-        "unhidden": "Brought back, as it got worse",
+        "unhidden": "Reopened, because it got worse",
         "resolved": "No longer found",
     }[event]
     lead = "Data destroyed" if row.loss_id else lead

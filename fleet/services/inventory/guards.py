@@ -1,4 +1,4 @@
-"""Remembers what each protected cluster has of Fleetkeeper's admission policies."""
+"""Checks which of Fleetkeeper's admission policies each protected cluster has, and stores the result."""
 
 from datetime import datetime, timedelta
 
@@ -15,10 +15,10 @@ CHECK_EVERY = timedelta(minutes=5)
 
 
 class Check(msgspec.Struct, frozen=True):
-    """It is stored as `Cluster.guards`."""
+    """The result of the last check, which is stored as `Cluster.guards`."""
 
     at: datetime | None = None
-    # By the guard's name.
+    # What was found of each admission policy, by the policy's name.
     found: dict[str, Found] = {}
 
 
@@ -27,9 +27,9 @@ def last_check(cluster: Cluster) -> Check:
 
 
 def check_if_due(cluster: Cluster) -> None:
-    """Look again after a read that someone asked for, and otherwise every few minutes."""
+    """Check the admission policies again after a read that someone asked for, or else every five minutes."""
     now, last = timezone.now(), last_check(cluster)
-    # A policy that outlives the last scope goes on acting, so it is followed until it is gone.
+    # An admission policy keeps acting after the last scope is removed, so keep checking until it is gone.
     wanted = cluster.policy.protect or any(each.policy_spec or each.error for each in last.found.values())
     if not wanted or (last.at and last.at > now - CHECK_EVERY and not cluster.read_requested):
         return

@@ -1,4 +1,4 @@
-"""Records how each PV ended, once: lost, freed by a plan, cleaned up by hand, or unexplained."""
+"""Records once how each PV ended: lost, freed by a plan, cleaned up by hand, or unexplained."""
 
 from collections.abc import Container, Iterable
 from datetime import datetime
@@ -24,9 +24,9 @@ ON_RETAIN = "The PV was on Retain when last seen, so its disk may still exist."
 
 
 def record(cluster: Cluster, events: Iterable[Event], now: datetime) -> list[AuditEntry]:
-    """Record the PVs that one read showed to have ended, before that read's findings are stored.
+    """Record the PVs that one read shows to have ended. Call this before storing that read's findings.
 
-    Returns the audit entries, which the caller records last.
+    Return the audit entries, which the caller must record last.
     """
     policy = cluster.policy
     ended = {event.volume.uid: (event, how) for event in events if (how := _how(event, policy))}
@@ -41,7 +41,7 @@ def record(cluster: Cluster, events: Iterable[Event], now: datetime) -> list[Aud
     registered_twice = repeats.others(cluster).exists()
     new = []
     for uid, (event, how) in ended.items():
-        # What a plan freed is recorded with no PVC.
+        # `plan_succeeded` records a freed PV with an empty PVC UID, so look for that too.
         if known.isdisjoint((cluster.pk, uid, claim) for claim in ("", event.volume.claim_uid)):
             new.append(end := _end_of(cluster, event, how, now))
             end.may_repeat = registered_twice or (None, uid, end.claim_uid) in known
@@ -53,7 +53,7 @@ def record(cluster: Cluster, events: Iterable[Event], now: datetime) -> list[Aud
 
 
 def _add_saved_claims(cluster: Cluster, ends: list[VolumeEnd]) -> None:
-    """Take the PVC from the saved manifest's note, for a PV that no read showed in quarantine."""
+    """Fill in the PVC's manifest from the saved PV's note, for the PVs that no read showed in quarantine."""
     lacking = {end.uid: end for end in ends if end.saved_claim is None}
     for uid, outline in saved_volumes.outlines(cluster, lacking).items():
         if note := outline.retention:
@@ -61,7 +61,7 @@ def _add_saved_claims(cluster: Cluster, ends: list[VolumeEnd]) -> None:
 
 
 def _how(event: Event, policy: Policy) -> How | None:
-    """Return how to record the event, or None if it is not an end that counts."""
+    """Return which kind of end to record for the event, or None if it is not to be recorded."""
     volume = event.volume
     match event.kind:
         case Kind.GONE_BY_HAND if volume.would_be_a_loss(policy):
@@ -104,7 +104,7 @@ def classes_destroyed(detail: planner.Plan, snapshot: Snapshot) -> dict[str, str
 def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
     """Record what the plan freed, and set its `freed_bytes` from the same PVs, so that the two agree."""
     sizes = {e.object: e.bytes for e in plan.detail.effects if e.change is Change.DATA_DESTROYED}
-    # The PV of a node that is gone is only a record: removing it frees no disk, and saves no money.
+    # A PV whose node is gone has no disk left, so removing it frees no storage and saves no money.
     records = {step.target for step in plan.detail.steps if isinstance(step, DeleteVolume)}
     now = timezone.now()
     tracked = TrackedVolume.including_gone.filter(cluster=plan.cluster).values_list("uid", "disk")
@@ -132,7 +132,8 @@ def plan_succeeded(plan: Plan, spared: Container[Ref]) -> None:
     counted: set[str] = set()
     for batch in rows.batches([saving.uid for saving in savings]):
         known = VolumeEnd.objects.filter(cluster=plan.cluster, uid__in=batch).exclude(how=How.LOST)
-        # A read may have seen it go first. And one that is slow to go may have had an earlier plan.
+        # Replace the row of a read that saw the PV go first. But keep the row of an earlier plan, which a PV
+        # that is slow to go may have.
         known.filter(plan_number=None).delete()
         counted.update(known.values_list("uid", flat=True))
     savings = [saving for saving in savings if saving.uid not in counted]

@@ -1,8 +1,9 @@
 """Keeps a finding open while its object is being deleted, whatever its rule.
 
-Rules pass over an object that is Terminating, as no remedy applies to it. But a finalizer may hold it for
-weeks, and until it has gone nothing is resolved. A finding that was about the deletion itself is different:
-when its rule stops reporting it, as after the PVs at risk were retained, it has really ended.
+Rules skip an object that is Terminating, because no remedy applies to it. But a finalizer may keep the object
+for weeks, and the problem is not resolved until it has gone. A finding about the deletion itself is
+different. When its rule stops reporting it, for example because the PVs at risk were retained, it has really
+ended.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,7 +17,8 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.planner import finding as planned
 from reconciler.planner.scan import Report
 
-# A key in the stored content of a finding that its rule reported of an object that was being deleted.
+# This key is set in a finding's stored content if the object was already being deleted when the rule reported
+# it.
 ABOUT_A_DELETION = "about_a_deletion"
 
 
@@ -27,9 +29,9 @@ def is_being_deleted(snapshot: Snapshot, uid: str) -> bool:
 def among(
     cluster: Cluster, snapshot: Snapshot, report: Report, unreported: Mapping[int, str]
 ) -> Iterator[planned.Finding]:
-    """Yield those of the stored findings that must stay open, as they now are.
+    """Yield the unreported findings that must stay open, with their remedies removed.
 
-    `unreported` has the object's UID by the id of each open finding that the read did not report.
+    `unreported` maps the id of each open finding that the read did not report to its object's UID.
     """
     ids = [pk for pk, uid in unreported.items() if is_being_deleted(snapshot, uid)]
     if not ids:
@@ -47,7 +49,7 @@ def among(
             found,
             remedies=(),
             overridable=(),
-            withheld=(f"{said} This finding stays open until it has gone.",),
-            # Only one finding has the bytes of a PV, so that they can be summed.
+            withheld=(f"{said} This finding stays open until the object has gone.",),
+            # Only one finding may carry a PV's bytes, or totals would count them twice.
             impact=replace(found.impact, bytes=0) if row.uid in counted else found.impact,
         )

@@ -1,4 +1,4 @@
-"""Tells people of PVs that were destroyed outside a plan: in findings, notices and the audit log."""
+"""Reports the PVs that were destroyed outside a plan, in findings, notifications and the audit log."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +24,7 @@ def announce(cluster: Cluster, losses: Mapping[VolumeEnd, Iterable[int]]) -> lis
         return []
     by_uid = {loss.uid: loss for loss in losses}
     by_finding = {pk: loss for loss, findings in losses.items() for pk in findings}
-    # One that was resolved before this read ended some other way.
+    # A finding that was resolved before this read ended for some other reason.
     unresolved = Finding.objects.unresolved().filter(cluster=cluster).values_list("pk", "uid")
     ended = [
         Finding(pk=pk, loss=loss) for pk, uid in unresolved if (loss := by_finding.get(pk, by_uid.get(uid)))

@@ -1,4 +1,4 @@
-"""Keeps a table equal to what a read showed of some objects, by writing only the rows that differ."""
+"""Keeps a table in step with the objects that a read shows, writing only the rows that differ."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,13 +15,13 @@ Columns = dict[str, Any]
 def update(model: Any, cluster: Cluster, snapshot: Snapshot, seen: Iterable[Columns]) -> dict[str, int]:
     """Store the rows that are new or changed, and remove those that the read shows to be gone.
 
-    The model is a `ClusterObject` with one row for each UID. Returns the id of each row seen, by that UID.
+    The model is a `ClusterObject` with one row for each UID. Return the id of each row in `seen`, by UID.
     """
 
     def was_read(row: Columns) -> bool:
         if kind := kinds.kind_of(row["api_version"], row["kind"]):
             return not snapshot.gaps([kind])
-        # An operator's resource is found from its PVCs and its pods.
+        # An operator's resource is found through its PVCs and pods, so those must have been read too.
         group = group_of(row["api_version"])
         failed = (
             gap.kind.partition(".")[2] for gap in (*snapshot.coverage.failed, *snapshot.coverage.unread)

@@ -1,4 +1,8 @@
-"""Works out each object's owner at a read, and remembers it for when the labels that gave it have gone."""
+"""Works out who owns each object, and remembers that for when the labels that said so have gone.
+
+For example, a PVC's owner may come from its StatefulSet's labels. After the StatefulSet is deleted, the
+finding on the leftover PVC still goes to that owner.
+"""
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -18,12 +22,16 @@ _LENGTHS = (100, 100, 100, 317)
 
 
 class Directory:
-    """The owners of one snapshot's objects. Their text fits the columns."""
+    """Looks up the owners of one snapshot's objects, truncated to fit the database's columns."""
 
     def __init__(
         self, cluster: Cluster, snapshot: Snapshot, of_volumes: Mapping[str, Ownership] | None = None
     ) -> None:
-        """`of_volumes` has each tracked PV's owner, by its PVC's UID or else its own, if that is loaded."""
+        """Load the owners that are remembered from earlier reads.
+
+        A caller that has already loaded the tracked PVs passes their owners as `of_volumes`, keyed by the
+        PVC's UID, or by the PV's own if it has no PVC.
+        """
         if of_volumes is None:
             tracked = TrackedVolume.objects.filter(cluster=cluster)
             columns = tracked.values_list("claim_uid", "uid", *Ownership._fields)
@@ -34,15 +42,15 @@ class Directory:
         stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
         self.remembered = {row[0]: Ownership(*row[1:]) for row in stored}
         self._known = {**of_volumes, **self.remembered}
-        # By UID. A read asks about each PV several times.
+        # A cache by UID, because a read asks about each PV several times.
         self._found: dict[str, Ownership] = {}
 
     def of(self, item: Object) -> Ownership:
-        """Return its owner by its labels, and by what is remembered of the labels that have gone."""
+        """Return the object's owner, from its labels or from what is remembered of labels that have gone."""
         return self._found.get(item.metadata.uid) or self.updated(item, self._known.get(_key(item), NOBODY))
 
     def updated(self, item: Object, known: Ownership) -> Ownership:
-        """Return its owner now. `known`, from an earlier read, stands in for labels that have gone."""
+        """Return the object's owner now. `known` stands in for labels that have since gone."""
         found = self._owners.of(item, known)
         found = known if found == known else Ownership(*map(rows.text, found, _LENGTHS))
         if uid := item.metadata.uid:
@@ -68,7 +76,7 @@ class Directory:
         }
 
     def node_gone(self, uid: str) -> bool:
-        """Return whether this is a PV, or the PVC of one, whose disk has left the cluster with its node."""
+        """Return whether this UID is of a PV, or a PV's PVC, whose local disk went away with its node."""
         item = self._snapshot.by_uid.get(uid)
         volume = self._snapshot.volume_of(item) if isinstance(item, Claim) else item
         return isinstance(volume, Volume) and self._placements.went_with_its_node(volume)

@@ -1,6 +1,7 @@
-"""Tells of a set whose pause was lifted together with its annotation, as by `kubectl replace`.
+"""Reports a paused workload that someone unpaused while also removing Fleetkeeper's pause annotation.
 
-While the annotation stays, `lifted-pause` reports it. Without it, only the read before shows what was there.
+`kubectl replace` does that. If the annotation stays, the rule `lifted-pause` reports the workload. Without
+the annotation, only the previous read shows that Fleetkeeper had paused it.
 """
 
 from django.urls import reverse
@@ -16,7 +17,7 @@ from reconciler.model.workload import HOLD_ANNOTATION
 
 
 def report_lifted(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> list[AuditEntry]:
-    """Announce each lifted pause, before the read's workloads are stored, and return its audit entry."""
+    """Announce each such workload, and return the audit entries. Call this before storing the workloads."""
     entries, plans = [], PlansWork(cluster)
     for row in () if cluster.uploaded else Workload.objects.filter(cluster=cluster, held=True):
         now = snapshot.workloads.get(row.uid)
@@ -28,8 +29,8 @@ def report_lifted(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> li
         ):
             continue
         text = (
-            f'Someone unpaused {row.ref}, and "Keep PVCs on updates" is off. '
-            "Its PVs stay on Retain, but only a scope protects new ones."
+            f'Someone unpaused {row.ref}, so "Keep PVCs on updates" is now off. The workload\'s existing '
+            "PVs stay on Retain, but new PVs are protected only if a protection scope covers them."
         )
         path, whose = reverse("workload", args=[row.pk]), owners.of(now)
         outbox.send(

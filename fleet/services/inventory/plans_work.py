@@ -1,4 +1,4 @@
-"""Tells what plans did to a PVC or a PV from what happened outside them."""
+"""Tells whether a change to a PVC, a PV or a workload was made by a plan, or outside any plan."""
 
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -15,7 +15,7 @@ _LAG = timedelta(minutes=10)
 
 
 class PlansWork:
-    """What the plans of any registration of the cluster did. It asks only once something has gone."""
+    """Looks up what plans did to a cluster, under any of its registrations. It queries only on first use."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -23,7 +23,7 @@ class PlansWork:
         self._since: dict[datetime | None, set[str]] = {}
 
     def destroyed(self, volume_uid: str, released_at: datetime | None) -> bool:
-        """Return whether a plan destroyed this PV. A plan that stopped short of that explains nothing."""
+        """Return whether a plan destroyed this PV. A plan that stopped before doing so does not count."""
         if released_at not in self._since:
             ids = self._plans(released_at).values_list("pk", flat=True)
             self._since[released_at] = {uid for pk in ids for uid in self._destroyed_by(pk)}

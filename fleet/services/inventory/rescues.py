@@ -1,4 +1,4 @@
-"""Records each PV that quarantine kept from being lost, and whether it was then restored."""
+"""Records each PV that quarantine saved from being destroyed, and whether it was then restored."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -17,10 +17,10 @@ def record(cluster: Cluster, events: Iterable[Event], now: datetime) -> None:
     if cluster.uploaded:
         return
     known = Rescue.objects.filter(cluster=cluster)
-    # From the rows and not the events, as a PV may be Released a read after its PVC has gone.
+    # Go by the rows and not the events, because a PV may become Released one read after its PVC has gone.
     new = (
         QuarantinedVolume.objects.filter(cluster=cluster, swapped_out_by="", object_deleted_at=None)
-        # With no departure, no read saw the PVC go, and a plan may have deleted it.
+        # An empty `departure` means that no read saw the PVC go, so a plan may have deleted it.
         .exclude(departure__in=["", TrackedVolume.Departure.PLAN])
         .exclude(former_policy="Retain")
         .exclude(Exists(known.filter(uid=OuterRef("uid"), claim_uid=OuterRef("claim_uid"))))

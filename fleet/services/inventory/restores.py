@@ -1,4 +1,4 @@
-"""What a read makes of restores: one at work is no new incident, and one made elsewhere is audited."""
+"""Keeps restores in progress from raising false alarms, and audits restores made outside this server."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -22,15 +22,19 @@ from reconciler.model.storage import RESTORED_ANNOTATION, Claim, Volume
 from reconciler.planner.rules import data_in_quarantine
 from reconciler.planner.scan import Report
 
-# Nothing tells a server that a command has died, so its marks count as work in progress for this long.
-COMMAND_IS_GIVEN = timedelta(minutes=10)
+# The server cannot tell if a `fleetkeeper restore` command has died, so that command's annotations count as
+# work in progress for this long.
+COMMAND_TIMEOUT = timedelta(minutes=10)
 
 
-def steadied(cluster: Cluster, snapshot: Snapshot, report: Report, now: datetime) -> tuple[Report, set[int]]:
-    """Return the report without what restores at work have stirred up, and the findings to keep open.
+def without_false_alarms(
+    cluster: Cluster, snapshot: Snapshot, report: Report, now: datetime
+) -> tuple[Report, set[int]]:
+    """Return the report without new findings caused by running restores, and the findings to keep open.
 
-    A swap deletes the PVC that an incident is about and leaves pods Pending for a moment. Without this, the
-    pager would hear "Resolved" and then a new alarm, before any pod ran on its earlier data.
+    A restore that swaps PVCs deletes the PVC that an incident is about, and leaves pods Pending for a moment.
+    Without this, the pager would get "Resolved" and then a new alarm, before any pod ran on the restored
+    data.
     """
     claims = _being_restored(cluster, snapshot, snapshot.cluster_time(now))
     if not claims:
@@ -53,7 +57,8 @@ def steadied(cluster: Cluster, snapshot: Snapshot, report: Report, now: datetime
 def _being_restored(cluster: Cluster, snapshot: Snapshot, now: datetime) -> set[tuple[str, str]]:
     """Return the namespace and name of each PVC that a restore is swapping out or bringing back."""
     claims = snapshot.all(Claim)
-    # The plan's id for each PVC that has been made and waits, and for each name that has been given its PV.
+    # The restoring plan's id, for each recreated PVC that is not yet Bound and each PVC name that a PV is
+    # reserved for.
     marks = {
         (claim.namespace, claim.name): claim.metadata.annotations[RESTORED_ANNOTATION]
         for claim in claims
@@ -68,7 +73,7 @@ def _being_restored(cluster: Cluster, snapshot: Snapshot, now: datetime) -> set[
     ours = set(map(str, running)) if marks else set()
 
     def is_recent(moment: datetime | None) -> bool:
-        return moment is not None and now - moment < COMMAND_IS_GIVEN
+        return moment is not None and now - moment < COMMAND_TIMEOUT
 
     at_work = {each for each in set(marks.values()) if each in ours or is_recent(_time_of(each))}
     going = (claim for claim in claims if is_recent(claim.metadata.deletion_timestamp) and is_barred(claim))
@@ -76,7 +81,7 @@ def _being_restored(cluster: Cluster, snapshot: Snapshot, now: datetime) -> set[
 
 
 def _time_of(plan_id: str) -> datetime | None:
-    """Return when a command's plan began, which its id says."""
+    """Return the start time in the id of a command-line plan, or None for any other id."""
     try:
         return datetime.strptime(f"{plan_id.rpartition('-')[0]}Z", f"{COMMAND_LINE_PLAN_TIME}%z")
     except ValueError:

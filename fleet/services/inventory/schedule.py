@@ -1,4 +1,7 @@
-"""When each cluster is read, and by whom. The rows decide; a message only wakes a worker (safety rule 10)."""
+"""Decides when each cluster is read, and by which worker.
+
+The schedule is in the database. A broker message only wakes a worker (safety rule 10).
+"""
 
 import random
 from collections.abc import Callable, Iterator
@@ -16,30 +19,31 @@ from fleet.services.core.leases import Lease, Terms
 LEASE = Terms(seconds=45, renew_seconds=10, longest_seconds=1800)
 LONGEST_BACK_OFF_SECONDS = 300
 JITTER = 0.1
-# Failing clusters may hang until a time-out, so only this many take up workers at once.
+# A failing cluster may hang until it times out, so only this many may occupy workers at once.
 MOST_FAILING_AT_ONCE = 4
 
 
 def read_soon(cluster: Cluster) -> None:
-    """Has the cluster listed in full at once, or again if a read is running. Nothing reads an upload."""
+    """Ask for a full list of the cluster as soon as possible. Do nothing for an uploaded dump."""
     if not cluster.uploaded:
         Cluster.objects.filter(pk=cluster.pk).update(read_requested=True)
 
 
 def read_next(cluster: Cluster) -> None:
-    """Has the next read, which may be by watch, follow this one at once."""
+    """Schedule the next read, which may be by watch, to follow the current one at once."""
     Cluster.objects.filter(pk=cluster.pk).update(next_read_at=timezone.now())
 
 
 def catch_up_soon(cluster: Cluster) -> None:
-    """Brings its next read forward. That is by watch where it can be, and so costs only what changed."""
+    """Schedule the next read for now. Where possible it is by watch, and so fetches only what changed."""
     Cluster.objects.filter(pk=cluster.pk).update(next_read_at=timezone.now())
 
 
 def read_after_rest(cluster: Cluster, rest: float) -> None:
-    """Bring the next read forward, but leave `rest` times the length of the last one between the two.
+    """Bring the next read forward, but leave a pause of `rest` times the last read's duration.
 
-    However busy a cluster is, its reads thus take a bounded share of a worker. A failing one keeps its pace.
+    However busy a cluster is, its reads thus use a bounded share of a worker. A failing cluster keeps its
+    back-off.
     """
     now = timezone.now()
     soonest = max(now, (cluster.last_read_at or now) + timedelta(seconds=rest * cluster.read_seconds))
@@ -47,7 +51,7 @@ def read_after_rest(cluster: Cluster, rest: float) -> None:
 
 
 def wake_due(send: Callable[[int], bool]) -> None:
-    """Sends one message for each cluster that is due, and no more until that one is taken or lost."""
+    """Send a message for each cluster that is due, unless an earlier message for it is still on its way."""
     now = timezone.now()
     unsent = leases.unsent(health.drained_to(health.READS))
     due = _live().filter(leases.unheld(), _due(now), unsent)
@@ -65,19 +69,22 @@ def wake_due(send: Callable[[int], bool]) -> None:
 
 @contextmanager
 def lease(cluster_id: int, *, only_if_due: bool) -> Iterator[Cluster | None]:
-    """The cluster as it was when claimed, or None if it is not this worker's to read."""
+    """Take the cluster's read lease for the block, and yield the cluster.
+
+    Yield None if another worker has the lease, or if `only_if_due` is set and no read is due.
+    """
     cluster = _claim(cluster_id, only_if_due)
     if cluster is None:
         yield None
         return
     with lease_on(cluster).renewing():
         yield cluster
-    # After an error the lease is left to run out, which makes the cluster due again.
+    # After an exception this is skipped. The lease then expires, which makes the cluster due again.
     lease_on(cluster).release()
 
 
 def lease_on(cluster: Cluster) -> Lease:
-    """The lease under which `lease` gave this cluster."""
+    """Return the read lease of a cluster that `lease` yielded."""
     return Lease(Cluster, cluster.pk, cluster.lease_token, LEASE)
 
 
@@ -98,7 +105,7 @@ def _claim(cluster_id: int, only_if_due: bool) -> Cluster | None:
     if claimed is None:
         return None
     cluster = Cluster.objects.get(pk=cluster_id)
-    # Set now and not at the end, which would overwrite a request that came during the read.
+    # Set this now, because setting it after the read would overwrite a request made during the read.
     cluster.next_read_at = next_read(now, cluster.policy.interval_seconds, failures=0)
     claimed.hold(next_read_at=cluster.next_read_at, read_requested=False)
     return cluster
@@ -111,5 +118,5 @@ def _live() -> QuerySet[Cluster]:
 def _due(now: datetime) -> Q:
     # A token is renewed at the start of a read, and cannot wait for a long interval to pass.
     renewal = Q(credentials_renew=True, credentials_end_at__gt=now, credentials_check_at__lte=now)
-    # A lease that ran out is a read that a crash cut short.
+    # An expired lease means that a crash cut the read short.
     return Q(next_read_at__lte=now) | Q(read_requested=True) | Q(lease_until__lt=now) | renewal

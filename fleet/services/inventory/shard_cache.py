@@ -1,6 +1,6 @@
-"""Keeps the decoded shards of a worker's last reads, since decoding is half of the work of a catch-up.
+"""Caches the decoded snapshot shards of a worker's last reads, since decoding is half of a read by watch.
 
-Shards go by the digest of their content, so what is kept is never out of date: at worst it goes unused.
+Shards are keyed by a digest of their content, so an entry can never be stale. At worst it goes unused.
 """
 
 import threading
@@ -34,7 +34,10 @@ def take(cluster_id: int) -> Decoded:
 
 
 def keep(cluster_id: int, shards: Decoded) -> None:
-    """When full it takes no more. Clusters are read in turn, so evicting the oldest would evict the next."""
+    """Cache the cluster's shards, unless the cache is full.
+
+    Only idle entries are evicted. Clusters are read in rotation, so the oldest entry is the next one needed.
+    """
     size, now = sum(map(len, shards.values())), time.monotonic()
     with _lock:
         for idle in [pk for pk, entry in _entries.items() if now - entry.kept_at > IDLE_SECONDS]:

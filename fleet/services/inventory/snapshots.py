@@ -1,4 +1,7 @@
-"""Keeps each cluster's last snapshot in the database, and loads all or part of it."""
+"""Stores each cluster's last snapshot in the database, and loads all or part of it.
+
+A snapshot is split into shards by kind and namespace, so that a read rewrites only the shards that changed.
+"""
 
 import contextlib
 import logging
@@ -25,7 +28,7 @@ from reconciler.model.snapshot import Coverage, Snapshot
 
 logger = logging.getLogger(__name__)
 
-# The header is a shard too, so that one query gives it and the objects as of the same read.
+# The header is stored as a shard too, so that one query returns it and the objects from the same read.
 _HEADER = ShardKey("", "", 0)
 
 
@@ -34,7 +37,8 @@ class Header(msgspec.Struct, frozen=True):
     cursors: dict[str, Cursor]
     # When every kind is next listed in full, as a check on the watches.
     list_after: datetime
-    # Cursors mean nothing to another cluster, nor objects to a model with more fields.
+    # A watch can resume only if both still match: cursors are invalid in another cluster, and stored objects
+    # lack any fields that the model has gained.
     identity: str
     fingerprint: str
 
@@ -55,9 +59,10 @@ class Changes:
 
 
 def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind | None = None) -> Snapshot:
-    """Return the stored snapshot, which is for display only.
+    """Return the stored snapshot. It may be out of date, so never make a plan to apply from it.
 
-    `namespace` narrows every kind but nodes, and `pods_in` narrows pods alone.
+    `namespace` limits every kind except nodes to that namespace, `pods_in` limits only pods, and `only` loads
+    a single kind.
     """
     wanted, scopes = Q(), {}
     if namespace:
@@ -76,7 +81,8 @@ def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind
     except UnknownFormat as error:
         _rewrite_at_next_read(cluster)
         raise Refused(
-            "cluster-not-read", f"The snapshot of {cluster} cannot be used, as {error}. Read it again."
+            "cluster-not-read",
+            f"The stored snapshot of {cluster} cannot be used, as {error}. Read the cluster again.",
         ) from None
     read = {
         key: scope or scopes.get(key, scope)
@@ -98,7 +104,11 @@ def deployers(cluster: Cluster) -> list[Object]:
 
 
 def _kinds_read(coverage: Coverage) -> dict[str, str]:
-    """Release 0.1.0 counted ScaledObjects among the custom resources, and so names them in neither list."""
+    """Return the kinds that the snapshot covers, each with the namespace that was read.
+
+    Release 0.1.0 read ScaledObjects as ordinary custom resources, so its snapshots list them as neither read
+    nor unread.
+    """
     key = kinds.SCALED_OBJECT.key
     if kinds.CUSTOM.key not in coverage.read or any(gap.kind == key for gap in coverage.unread):
         return coverage.read
@@ -106,14 +116,14 @@ def _kinds_read(coverage: Coverage) -> dict[str, str]:
 
 
 def versions(cluster: Cluster) -> dict[str, str]:
-    """Return, by kind, the resourceVersion at which the stored read has it."""
+    """Return the resourceVersion of each kind as of the stored read."""
     blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)
     cursors = packing.unpack(blob, Header).cursors if blob else {}
     return {key: cursor.resource_version for key, cursor in cursors.items()}
 
 
 def resume(cluster: Cluster, now: datetime) -> Resumed | None:
-    """Return what a watch can go on from, or None if a full list is needed."""
+    """Return the stored state from which a watch can resume, or None if a full list is needed."""
     blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)
     if blob is None:
         return None
@@ -139,7 +149,7 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
 
 
 def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Resumed | None) -> Changes:
-    """Return the shards to write and to remove. It writes none, so it can run before the transaction."""
+    """Return the shards to write and to remove. This writes nothing, so it can run before the transaction."""
     columns = Shard.objects.filter(cluster=cluster).values_list(*ShardKey._fields, "pk", "digest")
     stored = {ShardKey(*row[:3]): row[3:] for row in columns}
     header = Header(
@@ -159,7 +169,7 @@ def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Res
 
     note(_HEADER, header)
     for key, objects in _shards(mirror, resumed):
-        # Objects that no event replaced are the very same, so this comparison is quick.
+        # Objects that no event replaced are the same Python objects, so this comparison is quick.
         unchanged = resumed is not None and resumed.shards.get(key) == objects
         ordered = objects if unchanged else packing.in_stored_order(objects)
         changes.decoded[key.kind, note(key, ordered, unchanged)] = ordered
@@ -177,7 +187,7 @@ def departed_pods(cluster: Cluster, mirror: Mirror) -> Iterator[Pod]:
     yield from (each for each in mirror.departed if isinstance(each, Pod))
     if kinds.POD.key in mirror.watched or mirror.snapshot.gaps([kinds.POD]):
         return
-    # A shard at a time, so that the old pods are never all in memory beside the new.
+    # Decode one shard at a time, so that the old pods are never all in memory beside the new ones.
     for blob in _blobs(cluster, Q(kind=kinds.POD.key)).values():
         try:
             pods: list[Pod] = packing.unpack(blob, list[Pod])

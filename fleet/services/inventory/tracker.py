@@ -1,20 +1,20 @@
-"""The PV tracker compares each PV with its last state, stores those that changed, and says what happened.
+"""Compares each PV with its last stored state, stores the PVs that changed, and returns events for them.
 
-A protected PV whose PVC is deleted, restored and deleted again, and which is then purged, gives:
+For example, take a protected PV whose PVC is deleted, restored and deleted again, and which is then purged:
 
-| The read shows                  | Events            | Its row                         |
-|---------------------------------|-------------------|---------------------------------|
-| The PV, bound to PVC data-db-0  | NEW, BOUND        | is made                         |
-| The same again                  | none              | is not written                  |
-| The PV, Released, with its note | RELEASED          | is listed in quarantine         |
-| The PV, bound to a new PVC      | RESTORED          | leaves quarantine               |
-| The PV, Released again          | RELEASED          | is listed again, under its id   |
-| No such PV                      | DESTROYED_BY_PLAN | is kept a while, for old links  |
+| The read shows                  | Events            | The PV's row                       |
+|---------------------------------|-------------------|------------------------------------|
+| The PV, bound to PVC data-db-0  | NEW, BOUND        | is created                         |
+| The same again                  | none              | is not written                     |
+| The PV, Released, with its note | RELEASED          | is listed in quarantine            |
+| The PV, bound to a new PVC      | RESTORED          | leaves quarantine                  |
+| The PV, Released again          | RELEASED          | is listed again, with the same id  |
+| No such PV                      | DESTROYED_BY_PLAN | is kept for a while, for old links |
 
-A PV whose object is deleted on Retain counts as present for as long as `deleted_objects.py` keeps it.
+A PV that was deleted on Retain counts as present for as long as `deleted_objects.py` keeps it in quarantine.
 
-The data on a PV ends in at most one event. It ends in none where a read cannot prove that it went: in a
-dump, which may be partial, and in a cluster whose identity was forgotten, which may be another cluster.
+At most one event reports the end of a PV's data. There is none if the read cannot prove that the data went: a
+dump may be partial, and a cluster whose identity was reset may now be a different cluster.
 """
 
 from collections.abc import Container
@@ -38,56 +38,56 @@ from reconciler.model.storage import Claim, Volume
 from reconciler.planner.scan import Report
 from reconciler.sources.connection import FIELD_MANAGER
 
-# For `Cluster.tracked_in`: the tracked PVs may be those of another cluster.
+# A value of `Cluster.tracked_in`, which means that the tracked PVs may belong to a different cluster.
 IN_ANOTHER_CLUSTER = "another-cluster"
 
 
 class Kind(StrEnum):
     NEW = "new"
     BOUND = "bound"
-    # It has lost its PVC. If it is in quarantine, its state has `quarantined_at`.
+    # The PV has lost its PVC. If it is in quarantine, its state has `quarantined_at`.
     RELEASED = "released"
-    # It has another PVC than the one that it had, and still has its data.
+    # The PV is bound to a new PVC, and still has its data.
     RESTORED = "restored"
-    # Its object was deleted on Retain, and it is in quarantine by its saved manifest.
+    # The PV was deleted on Retain. It stays in quarantine, since its saved manifest can recreate it.
     OBJECT_DELETED = "object-deleted"
-    # The same, but another PV names its disk, so its row ends and its data does not.
+    # The PV was deleted on Retain, but another PV points to its disk. Its row ends, and its data lives on.
     SUPERSEDED = "superseded"
     DESTROYED_BY_PLAN = "destroyed-by-plan"
-    # Outside any plan, by a person or a controller.
+    # The PV was removed outside any plan, by a person or a controller.
     GONE_BY_HAND = "gone-by-hand"
-    # The database was restored from a backup, and has forgotten any plan that ran since.
+    # The PV is gone, but the database was restored from a backup and does not know if a plan removed it.
     GONE_UNEXPLAINED = "gone-unexplained"
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
     kind: Kind
-    # Its state after the read. For a PV that has ended, the last that is known of it, with no id if it came
-    # and went between two reads.
+    # The PV's state after the read, or its last known state if it has gone. It has no id if the PV was
+    # created and deleted between two reads.
     volume: VolumeState
     before: VolumeState | None
-    # For DESTROYED_BY_PLAN: no stored plan did it, so no plan will be credited with it.
+    # For DESTROYED_BY_PLAN: the plan is not in this database, so no stored plan will be credited.
     by_unknown_plan: bool = False
 
 
 @dataclass
 class Tracked:
     owners: Directory
-    # The read's, with the outlines of the deleted PVs that are in quarantine.
+    # The read's snapshot, plus the outlines of the deleted PVs that are in quarantine.
     snapshot: Snapshot
     events: list[Event] = field(default_factory=list)
-    # Findings whose PV is with its provisioner now. Whether they ended well is not known yet.
+    # The findings whose PV the provisioner may be reclaiming now. It is not known yet if they end in a loss.
     undecided_findings: set[int] = field(default_factory=set)
 
 
 def track(
     cluster: Cluster, snapshot: Snapshot, report: Report, now: datetime, deleted: list[Volume]
 ) -> Tracked:
-    """Bring the cluster's PVs up to date with a read, and return what happened to them.
+    """Bring the cluster's tracked PVs up to date with a read, and return what happened to them.
 
-    `cluster` and its findings must be as they were before the read. `deleted` has the PVs that a watch
-    saw go, as they were at that moment.
+    `cluster` and its findings must be as they were before the read. `deleted` has the last state of each PV
+    whose deletion this read saw by watch.
     """
     stored = volume_state.load(cluster)
     existing = {rows.uid_of(volume.ref) for volume in snapshot.all(Volume)}
@@ -105,7 +105,7 @@ def track(
         stored[uid] = replace(stored[uid], cause=f"{stored[uid].cause} {reason}".strip())
     present = {rows.uid_of(volume.ref): volume for volume in snapshot.all(Volume)}
     gone = {uid: volume for uid, volume in gone.items() if uid not in present}
-    brief = _brief_claims(cluster, snapshot, present | gone, stored)
+    brief = _short_lived_claims(cluster, snapshot, present | gone, stored)
     for uid, volume in present.items():
         comparison.of_present(volume, stored.pop(uid, None), brief.get(uid))
     if not snapshot.gaps([kinds.VOLUME]):
@@ -124,7 +124,8 @@ def _judge_missing(
     now: datetime,
 ) -> deleted_objects.Verdicts:
     missing = {uid: state for uid, state in stored.items() if uid not in existing}
-    # Neither a database from a backup nor another cluster can tell what became of a disk.
+    # We cannot tell what became of a disk if the database is from a backup, or the cluster may be another
+    # one.
     if not missing or snapshot.gaps([kinds.VOLUME]) or cluster.tracked_in != database_copies.current():
         return deleted_objects.Verdicts()
 
@@ -135,15 +136,15 @@ def _judge_missing(
 
 
 def _last_states(cluster: Cluster, deleted: list[Volume], present: Container[str]) -> dict[str, Volume]:
-    """Return, by UID, the PVs that this read or the lasting watch saw go, and that this read lacks."""
+    """Return, by UID, the missing PVs whose deletion this read or the background watch saw."""
     seen = (*departures.volumes(cluster), *deleted)
     return {uid: volume for volume in seen if (uid := rows.uid_of(volume.ref)) not in present}
 
 
-def _brief_claims(
+def _short_lived_claims(
     cluster: Cluster, snapshot: Snapshot, volumes: dict[str, Volume], stored: dict[str, VolumeState]
 ) -> dict[str, Claim]:
-    """Return, by their PVs' UIDs, the deleted PVCs that only the lasting watch saw with those PVs."""
+    """Return, by PV UID, the deleted PVCs that no read showed bound, and only the background watch saw."""
     unseen = {
         uid: named.uid
         for uid, volume in volumes.items()
@@ -160,7 +161,7 @@ def _brief_claims(
 
 
 def forget(cluster: Cluster) -> None:
-    """Have the next read take no missing PV for one that has ended, as another cluster may answer it."""
+    """Keep the next read from reporting missing PVs as ended, because it may reach a different cluster."""
     Cluster.objects.filter(pk=cluster.pk).update(tracked_in=IN_ANOTHER_CLUSTER)
 
 
@@ -183,7 +184,8 @@ class _Comparison:
         self._result = Tracked(owners, snapshot)
         self._changed: list[VolumeState] = []
         self._accounted_for: list[str] = []
-        # What happened to PVs that are still there, with their states before. New rows have no id yet.
+        # The events of PVs that still exist, each with the PV's UID and earlier state. They become `Event`s
+        # in `store`, once new rows have ids.
         self._happened: list[tuple[Kind, str, VolumeState | None]] = []
 
     def of_present(self, volume: Volume, old: VolumeState | None, brief_claim: Claim | None) -> None:
@@ -215,10 +217,12 @@ class _Comparison:
         old = self._observer.as_it_was(last_state, brief_claim, row) if last_state and brief_claim else row
         assert old is not None
         state = old.with_sighting(old.last.of(last_state)) if last_state else old
-        # How it ended is left to a later read if this one is partial, or a plan has yet to say what it did.
+        # Leave it to a later read to say how the PV ended if this read is partial, or a plan is still at
+        # work.
         settled = self._read_in_full and (not self._proves_ends or self._end(state, old, last_state))
         state = replace(state.out_of_quarantine(self._now), gone_at=self._now if settled else None)
-        # One that no read showed with a PVC may yet turn out, by the watch, to have had one.
+        # If no read showed the PV with a PVC, leave it unaccounted for: the watch may yet show that it had
+        # one.
         if settled and (old.bound or old.released):
             self._accounted_for.append(state.uid)
         if row and state != row:
@@ -229,13 +233,13 @@ class _Comparison:
         saved = volume_state.save(self._cluster, self._changed)
         self._result.events += [Event(kind, saved[uid], before) for kind, uid, before in self._happened]
         if self._read_in_full and self._cluster.tracked_in != self._database:
-            # Unless its identity has been forgotten during this read.
+            # Skip the update if the cluster's identity was reset during this read.
             unchanged = Cluster.objects.filter(pk=self._cluster.pk, tracked_in=self._cluster.tracked_in)
             unchanged.update(tracked_in=self._database)
         return self._result
 
     def _end(self, state: VolumeState, old: VolumeState, last_state: Volume | None) -> bool:
-        """Give the event of a PV that is gone, and return True. Return False if it is too early to tell."""
+        """Add the event for a PV that is gone. Return False if it is too early to tell which event."""
         if self._plans.destroyed(state.uid, state.last.released_at):
             event = Event(Kind.DESTROYED_BY_PLAN, state, old)
         elif last_state and _shows_a_purge(old, last_state):
@@ -252,10 +256,10 @@ class _Comparison:
         return True
 
     def _after_recycling(self, volume: Volume, old: VolumeState) -> VolumeState:
-        """Return the state to go on from. A Recycle PV that has been wiped begins anew, under its id."""
+        """Return the state to compare a Recycle PV with. A wiped PV starts afresh, with the same id."""
         if volume.bound_to(old.claim_uid) or not self._read_in_full or not (old.bound or old.released):
             return old
-        # A plan retains first, so after one this is a restore.
+        # A plan sets Retain before it deletes a PVC, so in that case the data survived and this is a restore.
         if self._proves_ends and old.last.policy == "Recycle" and not self._plans.deleter_of(old.claim_uid):
             self._end(old, old, None)
         return replace(old, cover="", sighting="{}", cause="", leftover="")
@@ -278,6 +282,6 @@ def _change_of_claim(old: VolumeState | None, new: VolumeState) -> Kind | None:
 
 
 def _shows_a_purge(old: VolumeState, last_state: Volume) -> bool:
-    """Return whether a Fleetkeeper took this quarantined PV off Retain, as only a plan does."""
+    """Return whether a Fleetkeeper took this quarantined PV off Retain, which only a purge plan does."""
     lifted = last_state.policy != "Retain" and FIELD_MANAGER in last_state.policy_managers
     return lifted and old.released and old.last.noted and last_state.bound_to(old.claim_uid)

@@ -1,4 +1,4 @@
-"""Where each cluster's watch begins, and how it stands. `loop/watching` runs the watches."""
+"""Stores where each cluster's watch resumes, and reports its health. `loop/watching` runs the watches."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -35,7 +35,7 @@ def positions_of(watch: Watch) -> dict[str, Position]:
 
 
 def with_gaps(watch: Watch, new: list[tuple[datetime, datetime]]) -> object:
-    """Return its `gaps` with these added. Those that overlap are joined, as the PVs' and the PVCs' do."""
+    """Return the watch's `gaps` with these added. Overlapping gaps, such as of PVs and PVCs, are merged."""
     joined: list[tuple[datetime, datetime]] = []
     for start, end in sorted([*_gaps_of(watch), *new]):
         if joined and start <= joined[-1][1]:
@@ -46,7 +46,7 @@ def with_gaps(watch: Watch, new: list[tuple[datetime, datetime]]) -> object:
 
 
 def standing(cluster: Cluster) -> Standing | None:
-    """Return how the watch stands, or None for a dump and for a cluster that has not been read."""
+    """Return the health of the cluster's watch, or None for a dump or a cluster that has not been read."""
     watch = Watch.objects.filter(pk=cluster.pk).first()
     if watch is None:
         return None
@@ -61,7 +61,10 @@ def _gaps_of(watch: Watch) -> list[tuple[datetime, datetime]]:
 
 @transaction.atomic
 def _begin(cluster: Cluster) -> Watch:
-    """Any earlier watch was on another cluster. Deleting its row takes the lease from its worker."""
+    """Create the cluster's watch, starting from the stored read.
+
+    Any earlier watch was on a different cluster. Deleting its row takes the lease away from its worker.
+    """
     now, versions = timezone.now(), snapshots.versions(cluster)
     Watch.objects.filter(pk=cluster.pk).delete()
     Departure.objects.filter(cluster=cluster).delete()

@@ -12,7 +12,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.previews import anatomy, consequences
 
-# Each rollout or run leaves one of these behind, and people act on its owner.
+# Each rollout or run leaves one of these behind. They are not listed, because people act on the owner.
 _MADE_BY_OWNER = {("ReplicaSet", "Deployment"), ("Job", "CronJob")}
 
 
@@ -31,7 +31,7 @@ def _workloads(snapshot: Snapshot) -> Iterable[Columns]:
         if not (owner and (workload.kind, owner.kind) in _MADE_BY_OWNER):
             yield _workload(workload)
     for resource in anatomy.resources_with_claims(snapshot):
-        # Each operator counts its members in a way of its own.
+        # Each operator counts its replicas in its own way, so no count is stored.
         counts = {"replicas": None, "ready_replicas": 0, "paused": False, "held": False}
         yield {**rows.object_columns(resource.ref, resource.namespace), **counts}
 

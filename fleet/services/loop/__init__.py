@@ -1,1 +1,1 @@
-"""What a worker does: read a cluster and act on what it found, or run an approved plan."""
+"""The work that workers do: reading a cluster and acting on the result, and running approved plans."""

@@ -1,4 +1,4 @@
-"""A worker's lease on a plan, and the journal that it keeps under that lease (safety rule 10)."""
+"""Saves a running plan's progress, as long as this worker has the plan's lease (safety rule 10)."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -14,7 +14,8 @@ from fleet.services.core import audit, rows
 from fleet.services.core.leases import Lease, Terms
 from reconciler.executor.progress import Entry, Progress, Stop
 
-# Short, so that a killed worker's plan is soon taken up. A thread renews it through long reads.
+# The lease is short, so that another worker soon resumes a killed worker's plan. A thread renews it during
+# long reads.
 LEASE = Terms(seconds=15, renew_seconds=3)
 
 _encode = msgspec.json.Encoder().encode
@@ -32,21 +33,26 @@ class Journal:
 
     @classmethod
     def claim(cls, plan_id: int) -> "Journal | None":
-        """Take the plan's lease and return its journal, or None if another worker has it.
+        """Take the plan's lease and return its journal, or None if another worker has the lease.
 
-        The turn counts as broken until it is handed back, since a killed worker reports nothing.
+        The turn is counted as broken from the start, because a killed worker cannot report anything. A turn
+        that ends normally resets the count.
         """
         turn = {"wake_at": timezone.now(), "broken_turns": F("broken_turns") + 1}
         lease = Lease.claim(Plan.objects.active(), plan_id, LEASE, **turn)
         return cls(Plan.objects.select_related("cluster").get(pk=plan_id), lease) if lease else None
 
     def hand_back(self, wait_seconds: float, **fields: object) -> None:
+        """Release the lease, and have the plan resumed after this many seconds."""
         self.lease.release(wake_at=timezone.now() + timedelta(seconds=wait_seconds), **fields)
 
     def save(
         self, progress: Progress, entry: Entry | None = None, steps: Collection[int] | None = None
     ) -> None:
-        """Writes only what differs from the last save. Given `steps`, it looks at no others."""
+        """Save the progress, and audit the entry if there is one.
+
+        Only what changed since the last save is written. If `steps` is given, only those steps are compared.
+        """
         count = len(progress.steps)
         records = {i: _encode(progress.steps[i]) for i in (range(count) if steps is None else steps)}
         changed = {index: new for index, new in records.items() if new != self._records.get(index, b"{}")}
@@ -65,7 +71,7 @@ class Journal:
                 StepRecord(plan=self.plan, index=i, record=new.decode()) for i, new in changed.items()
             ]
             rows.upsert(StepRecord, new_rows, ["plan", "index"], ["record"])
-            # The plan's end is recorded together with its change of state.
+            # `lifecycle.finish` audits the plan's end, together with its change of state.
             if entry and entry.action != "ended":
                 audit.record_many(
                     audit.entry(

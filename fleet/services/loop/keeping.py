@@ -1,7 +1,9 @@
-"""Puts protected PVs on Retain and keeps their notes up to date: after each read, and at a watch's events.
+"""Sets protected PVs to Retain and keeps their notes up to date, after each read and on watch events.
 
-It runs under the read's or the watch's lease, so it takes no worker from plans, and it holds no lock that a
-plan waits for. It keeps no progress: the next read shows what is left.
+A PV's note is its `fleetkeeper.io/quarantine` annotation, which has a copy of its PVC.
+
+This runs under the lease of the read or of the watch, so it takes no worker away from plans, and holds no
+lock that a plan waits for. It saves no progress, because the next read shows what is left to do.
 """
 
 import random
@@ -34,17 +36,17 @@ T = TypeVar("T")
 # The PVs whose PVCs have gone, with their notes.
 _Unclaimed = list[tuple[Volume, Retention]]
 
-# Then the cluster is read again, so that findings stay current.
+# How long to write after a read. The cluster is then read again, so that its findings stay current.
 TURN_SECONDS = 45
-# A watch's turn is short, as the cluster's next events wait for it.
+# How long to write after watch events. This is short, because the cluster's next events wait meanwhile.
 WATCH_TURN_SECONDS = 5
 NEW_FOR = timedelta(minutes=10)
-# What the turn was begun under.
+# If one of these fields of the cluster changes during a turn, the turn stops writing.
 _TERMS = ("identity", "policy_overrides")
 
 
 class _Halted(Exception):
-    """What allowed the turn no longer holds."""
+    """Writes must stop: the fleet was frozen, or the cluster became read-only or had its settings changed."""
 
 
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
@@ -59,7 +61,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def at_once(cluster: Cluster, bindings: Sequence[Binding], lease: Lease) -> bool:
-    """Protect the PVs of these PVCs without waiting for a read. Return False if one is left to the read."""
+    """Protect the PVs of these PVCs now. Return False if a read is needed soon to finish the job."""
     if freezing.why_no_writes(cluster):
         return True
     try:
@@ -75,7 +77,7 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     unclaimed = without_claims(snapshot, policy)
     watches.after_read(cluster)
     history = _history(cluster, unclaimed)
-    # First of all, so that the signs of interest in this read are stored even if nothing can be written.
+    # Do this first, so that the signs of interest in this read are stored even if nothing can be written.
     amendments = _amendments(cluster, snapshot, unclaimed, history)
     if not cluster.allow_writes:
         return
@@ -86,13 +88,13 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     if (due or lifts or unclaimed) and freezing.why_no_writes(cluster):
         return
     turn = _Turn(cluster, schedule.lease_on(cluster), TURN_SECONDS)
-    # Protection goes first, as a PV that waits for it can still be lost.
+    # Set Retain before any other write, because a PV can still be lost until it has Retain.
     renewed = turn.renew(snapshot, [Binding.of(each.claim) for each in due])
     for batch in rows.batches([each.write.target.uid for each in renewed.written if each.protects]):
         pending = TrackedVolume.objects.filter(cluster=cluster, uid__in=batch, cover=Cover.PENDING)
         pending.update(cover=Cover.PROTECTED)
     lifted = turn.write(lifts, lifting(snapshot, policy, now))
-    if (whole := _up_to_now(cluster, unclaimed, history)) is None:
+    if (whole := _complete_history(cluster, unclaimed, history)) is None:
         amendments = []
     elif whole != history:
         amendments = _amendments(cluster, snapshot, unclaimed, whole)
@@ -101,13 +103,16 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     outcomes = (renewed, lifted, amended)
     if any(each.cut_short and each.written for each in outcomes):
         schedule.read_next(cluster)
-    # It names no PV, since anyone who sees part of the cluster may read it.
+    # Leave the PV's name out, since people who may see only part of the cluster can read this error.
     errors = (str(error).replace(name, "…") for each in outcomes for name, error in each.errors.items())
     _note_error(cluster, next((f"A PV could not be written: {error}" for error in errors), ""))
 
 
 def _in_order(due: list[Due]) -> list[Due]:
-    """Return the most urgent first, and the rest at random, so that no refused PV delays the others."""
+    """Return the writes in order of urgency: PVCs being deleted, then exposed PVs, then the newest PVCs.
+
+    Ties are shuffled, so that a PV whose write is always refused does not keep delaying the same others.
+    """
     recent = timezone.now() - NEW_FOR
 
     def urgency(each: Due) -> tuple[bool, bool, float]:
@@ -122,17 +127,19 @@ def _history(cluster: Cluster, unclaimed: _Unclaimed) -> list[Claim | Gap]:
     return departures.history(cluster, {note.former_claim.name for _, note in unclaimed})
 
 
-def _up_to_now(
+def _complete_history(
     cluster: Cluster, unclaimed: _Unclaimed, history: list[Claim | Gap]
 ) -> list[Claim | Gap] | None:
-    """Return the history with what the watch has yet to store, if that may tell us anything.
+    """Return the history of deleted PVCs, extended with the deletions that the watch has not stored yet.
 
-    The watch runs beside the reads, and may be behind or dead. So its silence is never taken for proof.
-    If nothing can be replayed while the watch works, this returns None, and a later read tries again.
+    The watch may be behind or dead, so its silence does not prove that no PVC was deleted. Where that
+    matters, the deletions are replayed from the API server. If the replay fails while the watch is working,
+    return None, and a later read tries again. If no watch is working either, add a gap to the history.
     """
     seen = {each.uid for each in history if isinstance(each, Claim)}
     awaited = {note.claim_uid for _, note in unclaimed if not note.last_state} - seen
-    # A PVC of a former name may have come and gone. Only a standing purge needs to know that now.
+    # A new PVC with the former PVC's name may have been created and deleted since. Only a standing purge
+    # needs to know that right away.
     unwanted = any(not note.interest for _, note in unclaimed)
     if not awaited and not (unwanted and StandingPurge.objects.filter(cluster=cluster).exists()):
         return history
@@ -150,7 +157,10 @@ def _up_to_now(
 def _amendments(
     cluster: Cluster, snapshot: Snapshot, unclaimed: _Unclaimed, history: list[Claim | Gap]
 ) -> list[Amendment]:
-    """Return what these PVs' notes lack. The interest in it is stored, as the writes may not happen."""
+    """Return what must be added to these PVs' notes.
+
+    Any interest among the additions is stored in the database at once, because the writes may not happen.
+    """
     recorded = recorded_interest.by_volume(cluster, [volume for volume, _ in unclaimed])
     now = snapshot.cluster_time(timezone.now())
     found = list(amendments_due(snapshot, unclaimed, history, recorded, now))
@@ -159,14 +169,15 @@ def _amendments(
 
 
 class _Turn:
-    """Writes under a lease, with two audit entries for each PV: one before its write, one with the answer."""
+    """A time-limited run of writes to PVs under a lease. Each is audited before and after it is sent."""
 
     def __init__(self, cluster: Cluster, lease: Lease, seconds: float) -> None:
         self._cluster, self._lease, self._seconds = cluster, lease, seconds
 
     def renew(self, snapshot: Snapshot, bindings: Sequence[Binding]) -> Outcome:
         cluster = self._cluster
-        # Something would set these back for ever. The watch's snapshot does not show an operator that does.
+        # Skip the PVs whose Retain something else would keep undoing. The watch's snapshot lacks the
+        # operators that do so, so go by the stored state.
         given_up = TrackedVolume.objects.filter(cluster=cluster, cover__in=(Cover.UNDONE, Cover.CONTESTED))
         skipped = set(given_up.values_list("name", flat=True)) if bindings else set()
         locks = ObjectLock.objects.filter(identity=cluster.identity, held=True)
@@ -202,6 +213,7 @@ class _Turn:
 
 
 def _note_error(cluster: Cluster, error: str) -> None:
+    """Store the cluster's protection error, and audit when protection starts to fail or works again."""
     error = rows.text(error, 2000)
     if error == cluster.protection_error:
         return

@@ -1,4 +1,4 @@
-"""One turn of the loop for one cluster: read it, then store what was found or why nothing was."""
+"""Reads one cluster, and stores either what was found or why the read failed."""
 
 import logging
 import time
@@ -39,14 +39,19 @@ logger = logging.getLogger(__name__)
 
 
 def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
-    """Reads it now, in this process. False if another worker has it, or if it did not need reading."""
+    """Read the cluster now, in this process, and act on the result.
+
+    Return False if another worker is reading the cluster, or if `only_if_due` is set and no read is due.
+    """
     with schedule.lease(cluster_id, only_if_due=only_if_due) as cluster:
         if cluster is None:
             return False
         try:
             renewing.before_read(cluster)
         except Exception:
-            logger.exception("Its credentials could not be checked", extra={"cluster": cluster.name})
+            logger.exception(
+                "The cluster's credentials could not be checked", extra={"cluster": cluster.name}
+            )
         try:
             snapshot = _read_and_store(cluster)
         except LeaseLost:
@@ -67,15 +72,18 @@ def _follow_up(cluster: Cluster, snapshot: Snapshot) -> None:
         except Exception as error:
             logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
             if task is keeping and not isinstance(error, OperationalError | InterfaceError):
-                _set(cluster, protection_error=_own_fault(error))
+                _set(cluster, protection_error=_internal_error(error))
 
 
-def _own_fault(error: Exception) -> str:
+def _internal_error(error: Exception) -> str:
     return f"Fleetkeeper failed with {type(error).__name__}. The worker's log has more."
 
 
 def request_reconcile(actor: User | None, cluster: Cluster) -> None:
-    """A read changes nothing in the cluster, so an operator of any part of it may ask for one."""
+    """Ask for the cluster to be read soon.
+
+    A read changes nothing in the cluster, so an operator of any of its namespaces may ask for one.
+    """
     if actor and not access.can_in_part(actor, Role.OPERATOR, cluster):
         access.require(actor, Role.OPERATOR, cluster)
     if cluster.uploaded:
@@ -118,13 +126,14 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
             schedule.lease_on(cluster).hold()
             audit.record_many(_store(cluster, found, time.monotonic() - started))
     except (LeaseLost, OperationalError, InterfaceError):
-        # With the database away nothing can be stored. The lease runs out, and the read is made again.
+        # Nothing can be stored while the database is down. The lease will expire, and the read is then
+        # repeated.
         raise
     except ClusterError as error:
         _store_failure(cluster, str(error))
     except Exception as error:
         logger.exception("The read failed unexpectedly", extra={"cluster": cluster.name})
-        _store_failure(cluster, _own_fault(error))
+        _store_failure(cluster, _internal_error(error))
     else:
         facts = {"seconds": round(cluster.read_seconds, 3), "bytes": connection.bytes_read}
         logger.debug("Read", extra={"cluster": cluster.name, **facts})
@@ -136,7 +145,7 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     now = timezone.now()
     snapshots.write(found.shards)
     snapshot = found.snapshot
-    report, being_restored = restores.steadied(cluster, snapshot, found.report, now)
+    report, being_restored = restores.without_false_alarms(cluster, snapshot, found.report, now)
     tracked = tracker.track(cluster, snapshot, report, now, found.deleted_volumes)
     entries = ledger.record(cluster, tracked.events, now)
     entries += deleted_object_news.record(cluster, tracked.events)
@@ -184,13 +193,13 @@ def _left_out(found: reading.Reading) -> dict[str, object]:
 @transaction.atomic
 def _store_failure(cluster: Cluster, cause: str) -> None:
     schedule.lease_on(cluster).hold()
-    # A store that was rolled back may have left its values on the instance.
+    # A transaction that was rolled back may have left its values on this instance.
     cluster.refresh_from_db(fields=["last_read_at", "error", "failures"])
     now, cause, first = timezone.now(), rows.text(cause, 2000), not cluster.error
     logger.warning("The cluster cannot be read: %s", cause, extra={"cluster": cluster.name})
     findings.withhold_all(cluster)
     if cluster.last_read_at:
-        # Its findings stay open, so the charts must not dip as if they had been fixed.
+        # The cluster's findings stay open, so the charts must not dip as if they had been fixed.
         trends.record(cluster, now)
     _set(cluster, last_attempt_at=now, error=cause, failures=cluster.failures + 1)
     schedule.back_off(cluster, cluster.failures)

@@ -1,8 +1,9 @@
-"""Keeps a cluster's token from ending, and announces credentials that will end.
+"""Renews a cluster's token before it expires, and warns of credentials that cannot be renewed.
 
-A stored token that may renew itself is replaced by one of the same lifetime once a tenth of that has passed.
-A week's token is thus at most 18 hours old, and the server can be down for six days. The new token is tried
-before it is stored, and the old one stays valid, so no read or plan sees the change.
+If a stored ServiceAccount token may request tokens for its own account, it is replaced by one of the same
+lifetime once a tenth of that lifetime has passed. A week's token is thus at most 18 hours old, and
+Fleetkeeper can be down for six days without losing access. The new token is tested before it is stored, and
+the old one stays valid, so no read or plan is disturbed.
 """
 
 from datetime import datetime, timedelta
@@ -23,18 +24,19 @@ from reconciler.sources.errors import ClusterError
 from reconciler.sources.lifetimes import Account
 
 RENEW_AFTER = 0.1
-# A token that is still failing to renew at this share of its life counts as one that does not renew.
+# If renewal still fails when this share of a token's lifetime has passed, the token counts as not renewing.
 GIVEN_UP_AFTER = 0.5
 CHECK_EVERY = timedelta(hours=1)
 RETRY_AFTER = timedelta(minutes=1)
 
 
 def before_read(cluster: Cluster) -> None:
-    """Look at the credentials if that is due. Call it under the cluster's lease."""
+    """Check the credentials and renew the token, if that is due. Call this under the cluster's lease."""
     now = timezone.now()
     if cluster.credentials_check_at is None or cluster.credentials_check_at > now:
         return
-    # First, since a cluster stays due for a read until this moves, whatever fails below.
+    # Move the next check first, in case something below fails. Until it moves, the cluster stays due for a
+    # read.
     _unchanged(cluster).update(credentials_check_at=now + RETRY_AFTER)
     try:
         with connections.connect(cluster) as connection:
@@ -52,11 +54,11 @@ def _check(cluster: Cluster, connection: Connection, now: datetime) -> dict[str,
     ends, issued, account = life = connections.lifetime(connection)
     found: dict[str, Any] = connections.described(life) | {"credentials_check_at": now + CHECK_EVERY}
     if not (account and ends and issued and cluster.source == Cluster.Source.INLINE):
-        # A plugin or the kubelet gives out whatever is not fixed.
+        # Credentials that are not fixed come from an exec plugin or the kubelet, which renews them.
         return found | {"credentials_renew": connection.fixed_credential is None}
     span = max(ends - issued, tokens.SHORTEST_LIFE)
     found["credentials_life_seconds"] = cluster.credentials_life_seconds or found["credentials_life_seconds"]
-    # Whatever is found below, it is looked at again several times before the token ends.
+    # Whatever happens below, check several more times before the token expires.
     pause = min(CHECK_EVERY, span * RENEW_AFTER, max((ends - now) / 2, RETRY_AFTER))
     found["credentials_check_at"] = now + pause
     try:
@@ -78,11 +80,14 @@ def _check(cluster: Cluster, connection: Connection, now: datetime) -> dict[str,
 def _renew(
     cluster: Cluster, connection: Connection, account: Account, life: timedelta, old_end: datetime
 ) -> datetime:
-    """Store a new token, unless someone has replaced the credentials meanwhile, and return when it ends."""
+    """Request and store a new token, and return when it expires.
+
+    The token is not stored if someone has replaced the cluster's credentials in the meantime.
+    """
     new = connections.with_token(cluster, tokens.request_token(connection, account, life))
     ends = new.credentials_end_at
     if ends is None or ends < old_end:
-        # The cluster has come to limit its tokens, so the present one is the better for now.
+        # The cluster now limits the lifetime of tokens, so the current token lasts longer than the new one.
         return old_end
     with connections.connect(new) as trial:
         connections.check_identity(cluster, trial, required=False)
@@ -95,6 +100,6 @@ def _renew(
 
 
 def _unchanged(cluster: Cluster) -> QuerySet[Cluster]:
-    """Return the cluster's row if it still has the credentials that were read."""
+    """Return a queryset that has the cluster's row only if its credentials are still the loaded ones."""
     same = ("source", "encrypted_kubeconfig", "kubeconfig_path", "context")
     return Cluster.objects.filter(pk=cluster.pk, **{field: getattr(cluster, field) for field in same})

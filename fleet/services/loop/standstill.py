@@ -1,7 +1,7 @@
-"""Tells people when a cluster cannot be read, or when its protection has stopped, and when that ends.
+"""Notifies people when a cluster cannot be read or its protection has stopped, and again when that is over.
 
-It goes by each cluster's stored state, and not by whatever changed that. So it needs no word from the code
-that turns writes off or fails, and it also notices reads that nobody makes.
+It looks at each cluster's stored state. So the code that fails or turns writes off need not report anything,
+and reads that never happen at all are noticed too.
 """
 
 from collections import defaultdict
@@ -18,14 +18,14 @@ from reconciler.model import kinds
 from reconciler.model.phrases import when
 from reconciler.planner.claims.protection import Cover
 
-# One failed read may be no more than an API server that restarts.
+# A single failed read may only mean that the API server is restarting.
 FAILURES_BEFORE_NEWS = 2
 _STOPPED = "Protection has stopped, so new PVs may be destroyed with their PVCs."
 _ENDINGS = {Topic.UNREADABLE: "Read again", Topic.PROTECTION: "No longer the case"}
 
 
 def announce() -> None:
-    """Begin an incident for each cluster that has come to a standstill, and end those that are over."""
+    """Open an incident for each cluster that is unreadable or unprotected, and close those that are over."""
     if not Audience():
         return
     told = defaultdict(set)
@@ -43,7 +43,7 @@ def announce() -> None:
         readable = cluster.fresh and not cluster.error
         over += [(cluster, topic, key) for topic, key in ended if readable or topic != Topic.UNREADABLE]
     with transaction.atomic():
-        # The beginnings go first, so that an incident whose reason has changed does not end in between.
+        # Open before closing, so that an incident whose reason has changed is not closed in between.
         outbox.send(*current)
         for cluster, topic, key in over:
             outbox.end(cluster, topic, [key], _ENDINGS[topic])
@@ -79,13 +79,16 @@ def _unprotected(cluster: Cluster, frozen: Freeze | None) -> Notice | None:
         key, reason = "failing", cluster.protection_error
     else:
         return None
-    # An admin chose the first two, and nobody need be woken for that.
+    # Read-only mode and the freeze are an admin's choice, so nobody needs to be paged for them.
     urgent = key in ("unread", "failing")
     return _notice(Topic.PROTECTION, cluster, f"{_STOPPED} {reason}", key, incident, urgent=urgent)
 
 
 def _undone(cluster: Cluster) -> Notice:
-    text = "Some PVs in a scope are not protected, as something undoes their Retain. The page has the fix."
+    text = (
+        "Some PVs that should be protected are not, because something else undoes their Retain policy. The "
+        "cluster's page shows how to fix that."
+    )
     return _notice(Topic.PROTECTION, cluster, text, "undone", f"{cluster}: Retain is undone", urgent=False)
 
 

@@ -1,4 +1,7 @@
-"""What Fleetkeeper does by itself after each read. It applies nothing that a person has not approved."""
+"""What Fleetkeeper does by itself after each read: it updates existing plans, and proposes new ones.
+
+It applies nothing without a person's approval, whether of that plan or given in advance.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -35,7 +38,8 @@ from reconciler.planner.remedies.fences import returned_nodes
 from reconciler.planner.request import FixFinding, Purge, Request, Unfence
 
 MOST_PER_READ = 50
-# Nobody is watching when Fleetkeeper proposes, so its proposal waits this long, and is not repeated sooner.
+# Nobody is waiting for a plan that Fleetkeeper proposes, so it stays open this long, and is not repeated
+# sooner.
 PROPOSAL_LASTS = timedelta(days=7)
 AFTER_REFUSAL = timedelta(minutes=15)
 
@@ -46,18 +50,19 @@ logger = logging.getLogger(__name__)
 class AutoProposal:
     """A plan that Fleetkeeper proposes by itself, and approves if a standing authority covers it."""
 
-    # Names the occasion, so that a volume quarantined again, or a node fenced again, is a new one.
+    # The key of the cooldown. It names the occasion, so that a PV which is quarantined again, or a node which
+    # is fenced again, gets a new proposal.
     key: str
     request: Request
     approval: StandingAuthority | None = None
-    # For the person who is to decide on it.
+    # A message for the person who will decide on the plan.
     message: str = ""
 
 
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     breaker.observe(cluster, snapshot)
     authority.void_lapsed(cluster)
-    # Most clusters have no plan at most reads, and each of these takes a query to find that out.
+    # Usually a cluster has no recent plan. One query here then saves a query in each of the calls below.
     recent = Q(state__in=Plan.UNFINISHED) | Q(finished_at__gt=timezone.now() - unblocking.WATCHED_FOR)
     if Plan.objects.filter(recent, cluster=cluster).exists():
         _withdraw_outdated(cluster, snapshot)
@@ -72,7 +77,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     if any(until <= now for until in cooldowns.values()):
         Cooldown.objects.filter(cluster=cluster, until__lte=now).delete()
     busy = set(Plan.objects.unfinished().filter(cluster=cluster).values_list("uid", flat=True))
-    taken = set(_in_the_way(cluster, now).values_list("uid", flat=True))
+    taken = set(_blocking_plans(cluster, now).values_list("uid", flat=True))
     wanted = (
         proposal
         for proposal in chain(_unfences(snapshot), _purges(cluster, snapshot), _standing_fixes(cluster))
@@ -83,9 +88,9 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
         _propose(cluster, batch, now)
 
 
-def _in_the_way(cluster: Cluster, since: datetime) -> QuerySet[Plan]:
-    """Return the plans that keep a standing approval waiting, and those stopped since that time."""
-    # Its own proposal of a purge does not keep a standing purge waiting.
+def _blocking_plans(cluster: Cluster, since: datetime) -> QuerySet[Plan]:
+    """Return the plans that block an automatic approval: unfinished ones, and those stopped after `since`."""
+    # A purge that Fleetkeeper itself proposed does not block a standing purge.
     own = Q(state=Plan.State.PROPOSED, requested_by=None, kind="PersistentVolume")
     stopped = (Plan.DECLINED | Plan.SPARING) & Q(finished_at__gt=since)
     return Plan.objects.on(cluster).filter(Q(state__in=Plan.UNFINISHED) & ~own | stopped)
@@ -98,7 +103,7 @@ def _unfences(snapshot: Snapshot) -> Iterator[AutoProposal]:
 
 
 def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[AutoProposal]:
-    """Yield a purge of each PV whose quarantine is over: under a standing purge, or else for a person."""
+    """Yield a purge of each PV whose quarantine is over, for a standing purge or a person to approve."""
     policy, now = cluster.policy, timezone.now()
     reviewed = purge_review.review(cluster, snapshot) if policy.protect else {}
     shortest = min([policy.quarantine_seconds, *map(policy.quarantine_in, policy.protect)])
@@ -111,7 +116,12 @@ def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[AutoProposal]:
         key = f"purge {volume.uid} {volume.quarantined_at.timestamp()}"
         given, verdict = reviewed.get(volume.uid, (None, Verdict()))
         if verdict.needs_person:
-            why = " ".join(("The standing purge leaves this PV to a person.", *verdict.needs_person))
+            why = " ".join(
+                (
+                    "The standing purge will not destroy this PV, so a person must decide.",
+                    *verdict.needs_person,
+                )
+            )
             yield AutoProposal(key, Purge(volume.ref), message=why)
         elif given is None or (verdict.not_yet and not verdict.awaits_last_state):
             yield AutoProposal(key, Purge(volume.ref))
@@ -120,7 +130,7 @@ def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[AutoProposal]:
 
 
 def _may_act_unattended(cluster: Cluster) -> bool:
-    """Return whether the gate could pass anything now. If not, the cluster is spared a live read."""
+    """Return whether any plan could be approved automatically now. If none could, no live read is made."""
     if freezing.current_freeze() or breaker.holding(cluster) or checks.window_closed(cluster):
         return False
     return caps.used(cluster.identity)[0] < cluster.policy.max_objects_per_hour
@@ -141,7 +151,7 @@ def _standing_fixes(cluster: Cluster) -> Iterator[AutoProposal]:
             if finding.pk not in seen and fits and not confirming.remaining(finding):
                 seen.add(finding.pk)
                 request = FixFinding(finding.ref, approval.rule, approval.remedy)
-                # Each deploy is an occasion of its own, also one that goes back to an earlier revision.
+                # Each deploy gets a cooldown of its own, even one that goes back to an earlier revision.
                 occasion = f" {finding.reopened_at} {revision}" if revision else ""
                 yield AutoProposal(rows.text(f"fix {finding.pk}{occasion}", 200), request, approval)
 
@@ -157,9 +167,12 @@ def _propose(cluster: Cluster, batch: list[AutoProposal], chosen_at: datetime) -
             plan = proposals.draft(None, read, proposal.request)
             with lifecycle.gate_lock():
                 if proposal.approval:
-                    # The live read took a while.
-                    if other := _in_the_way(cluster, chosen_at).filter(uid=plan.uid).first():
-                        raise Refused("plan-conflict", f"Plan {other.pk} has come in between.")
+                    # Check again, because the live read took a while.
+                    if other := _blocking_plans(cluster, chosen_at).filter(uid=plan.uid).first():
+                        raise Refused(
+                            "plan-conflict",
+                            f"Plan {other.pk} for the same object was made or stopped meanwhile.",
+                        )
                     _set_cooldown(cluster, proposal, AFTER_REFUSAL)
                     _approve(plan, proposal.approval)
                 else:
@@ -173,9 +186,10 @@ def _propose(cluster: Cluster, batch: list[AutoProposal], chosen_at: datetime) -
 
 
 def _approve(plan: Plan, approval: StandingAuthority) -> None:
-    """Store and approve the plan in the authority's name. A refusal rolls the proposal back too.
+    """Store the plan and approve it in the authority's name. A refusal rolls back the stored plan too.
 
-    Only a standing purge was given with a typed name, so no other authority can destroy data.
+    A plan that destroys data needs a typed name. That is supplied only for a standing purge, whose admin
+    typed one when giving it, so no other authority can destroy data.
     """
     typed = plan.confirmation if approval.purges else ""
     proposals.store(plan, reuse=False, notify=False)
@@ -189,7 +203,10 @@ def _set_cooldown(cluster: Cluster, proposal: AutoProposal, time: timedelta) -> 
 
 
 def _mark_outdated(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Take the plans that can no longer work out of the queue. If one is approved anyway, it ends stale."""
+    """Mark the undecided plans that can no longer work, which takes them out of the approvers' queue.
+
+    If such a plan is approved anyway, it ends as stale.
+    """
     undecided = Plan.objects.undecided().filter(cluster=cluster)
     for plan in undecided.select_related("finding").defer("finding__content").iterator(chunk_size=20):
         ended = plan.finding and plan.finding.resolved_at and plan.finding.resolved_at > plan.created_at

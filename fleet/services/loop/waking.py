@@ -1,4 +1,7 @@
-"""What beat does for plans. Only beat sends messages, so an approval never waits on the broker."""
+"""Wakes workers for the plans that are due, and expires plans that waited too long.
+
+Celery beat runs this. Only beat sends these broker messages, so an approval never waits for the broker.
+"""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -13,10 +16,14 @@ from fleet.services.core import health, leases
 from fleet.services.plans import lifecycle
 from reconciler.planner import catalog
 
-# For each message, so that the plan which it is for has its turn too.
+# The most plans that a worker runs ahead of the one that its message names, so that this one gets its turn
+# too.
 MOST_AHEAD = 8
 SAID_TO_QUEUE_AFTER = timedelta(seconds=2)
-QUEUED = "No worker is free yet. Urgent plans go first, then those under way, then the rest as approved."
+QUEUED = (
+    "No worker is free yet. Urgent plans run first, then plans that have started, then the rest in order "
+    "of approval."
+)
 
 
 def wake_due() -> None:
@@ -32,10 +39,10 @@ def wake_due() -> None:
 
 
 def ahead_of(plan_id: int) -> Iterator[int]:
-    """Yield the plans that a worker takes up before this one.
+    """Yield the ids of the plans that a worker should run before this one: urgent plans, then started ones.
 
-    A broker keeps its order, so an urgent plan's own message may be far back. Each plan is looked up once the
-    one before has had its turn.
+    The broker delivers messages in order, so an urgent plan's own message may be far back in the queue. Each
+    plan is looked up only after the one before it has had its turn.
     """
     urgent = Q(pk__in=())
     for rule, action in catalog.urgent_actions():

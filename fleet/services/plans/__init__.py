@@ -1,1 +1,1 @@
-"""A plan from its proposal to its end."""
+"""Proposes plans, moves them from state to state, and records what they achieved."""

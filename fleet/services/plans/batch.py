@@ -1,4 +1,7 @@
-"""Several findings, PVs or plans at once. Each stands alone: one refusal does not hold up the rest."""
+"""Limits and results for acting on several findings, PVs or plans in one request.
+
+Each item succeeds or is refused by itself, so one refusal does not stop the others.
+"""
 
 from collections.abc import Sized
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ Subject = Finding | Plan | QuarantinedVolume
 
 @dataclass(frozen=True)
 class Outcome:
-    """The result for one subject of a batch: its plan, or its refusal."""
+    """The result for one item of a batch: either its plan, or the error that refused the item."""
 
     subject: Subject
     plan: Plan | None = None
@@ -33,4 +36,6 @@ class Outcome:
 
 def check_size(items: Sized) -> None:
     if len(items) > MAX_BATCH:
-        raise Invalid(f"{len(items)} were chosen. Choose at most {MAX_BATCH} at a time.")
+        raise Invalid(
+            f"{len(items)} items were selected, which is too many. Select at most {MAX_BATCH} at a time."
+        )

@@ -1,4 +1,4 @@
-"""Says why a finding no longer gives grounds for a plan: it has ended, or a person has hidden it."""
+"""Explains why no plan can be made for a finding: the finding has ended, or a person has hidden it."""
 
 from fleet.models import Cluster, Finding
 from fleet.services.core.errors import Refused
@@ -9,7 +9,7 @@ from reconciler.planner import causes
 
 
 def why_ended(cluster: Cluster, target: Ref) -> str:
-    """Return the cause that the last read shows for the end of a finding."""
+    """Return a sentence that says why the finding on this object ended, going by the last stored read."""
     try:
         snapshot = snapshots.load(cluster, target.namespace)
     except Refused:
@@ -18,7 +18,7 @@ def why_ended(cluster: Cluster, target: Ref) -> str:
 
 
 def why_hidden(finding: Finding | None) -> MaybeReason:
-    """Return the refusal for a finding that is dismissed or snoozed, and otherwise an empty string."""
+    """Return the reason to refuse a plan if its finding is dismissed or snoozed, or else an empty string."""
     if finding is None or finding.state not in ("dismissed", "snoozed"):
         return ""
     return Reason(

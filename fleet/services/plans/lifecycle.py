@@ -1,6 +1,7 @@
-"""A plan's changes of state.
+"""Moves a plan from one state to the next, and writes the audit entries for that.
 
-Each takes the gate's lock first and the audit log's last, so on PostgreSQL no two can deadlock.
+Every change takes `gate_lock` first and the audit log's lock last. Because the order is always the same, two
+changes cannot deadlock on PostgreSQL.
 """
 
 from collections.abc import Iterator
@@ -21,13 +22,16 @@ from reconciler.planner.request import FixFinding
 
 @contextmanager
 def gate_lock() -> Iterator[Freeze]:
-    """Open a transaction that takes its turn with every other approval, start, end and freeze."""
+    """Open a transaction under the fleet-wide lock, and yield the freeze's row, which serves as that lock.
+
+    Approvals, freezes, and the start and end of every plan take this lock, so they happen one at a time.
+    """
     with transaction.atomic():
         yield Freeze.objects.select_for_update().get_or_create(pk=1)[0]
 
 
 def locked(plan_id: int) -> Plan:
-    """Lock the plan's row and return the plan as it is now. Call it under the gate's lock."""
+    """Lock the plan's row and return the plan as it is stored now. Call this inside `gate_lock`."""
     plan = Plan.objects.select_for_update(of=["self"]).select_related("cluster").filter(pk=plan_id).first()
     if plan is None:
         raise Refused("cluster-removed", f"Plan {plan_id} has been removed with its cluster.")
@@ -35,6 +39,7 @@ def locked(plan_id: int) -> Plan:
 
 
 def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any) -> None:
+    """Write an audit entry about the plan, with the action `plan.<event>`."""
     audit.record(
         actor,
         f"plan.{event}",
@@ -48,9 +53,10 @@ def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any
 
 
 def _former_claim(plan: Plan) -> dict[str, Ref]:
-    """Return the former PVC of a plan on a PV, so that the plan's audit entry shows in that PVC's history.
+    """Return the audit data that names the PVC which the plan's PV used to be bound to, if there is one.
 
-    No step names that PVC in a restore under a new name.
+    This makes the audit entry show in that PVC's history. The steps are not enough for that: when a PV is
+    restored under a new name, no step names the former PVC.
     """
     if plan.finding:
         return plan.finding.former_claim
@@ -59,7 +65,7 @@ def _former_claim(plan: Plan) -> dict[str, Ref]:
 
 
 def queue(plan: Plan, *, notify: bool) -> None:
-    """Put the plan in the approvers' queue, and audit its proposal. Until now it was only a preview."""
+    """Put the plan in the approvers' queue, and audit its proposal. An unqueued plan is only a preview."""
     if plan.queued:
         return
     plan.queued, actor = True, plan.requested_by
@@ -75,8 +81,12 @@ def queue(plan: Plan, *, notify: bool) -> None:
 
 
 def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any) -> None:
-    """End a locked plan and free its objects. A worker that still has it finds its lease gone."""
-    # Whatever made this one fail would meet the next: a workload must not lose its claims one by one.
+    """End a locked plan in this state, and release the locks on its objects.
+
+    A worker that is still running the plan loses its lease. If the plan failed, the approved plans that were
+    waiting for its objects are cancelled.
+    """
+    # The waiting plans would probably fail in the same way, and a workload could lose its PVCs one by one.
     followers = list(_waiting_behind(plan)) if state == Plan.State.FAILED else []
     plan.state = state
     plan.message = message
@@ -88,18 +98,18 @@ def finish(actor: User | None, plan: Plan, state: str, message: str, **data: Any
     if plan.due_at:
         news.cleanup_ended(plan)
     elif plan.unattended and plan.wrote and state != Plan.State.FAILED:
-        # A failure has a message of its own.
+        # A failed plan is announced by `news.plan_failed` instead.
         news.standing_plan_ended(plan)
-    # A preview that lapses was never anyone's decision.
+    # Nobody decided anything about a preview that merely expired, so that is not audited.
     if plan.queued or actor:
         record(actor, plan, state, message, **data)
     for follower in followers:
-        reason = f"It waited behind {plan}, which failed. Nothing was written."
+        reason = f"This plan was waiting for {plan}, which failed. Nothing was written."
         finish(None, follower, Plan.State.CANCELLED, reason)
 
 
 def stop(actor: User | None, plan: Plan, reason: str) -> None:
-    """Cancel a locked plan. One that has started stops before its next step, and runs its put-backs."""
+    """Cancel a locked plan. If it has started, ask it to stop before its next step and run its rollbacks."""
     if plan.state != Plan.State.APPLYING:
         finish(actor, plan, Plan.State.CANCELLED, f"{reason} Nothing was written.")
     elif not plan.stop_reason:
@@ -110,14 +120,25 @@ def stop(actor: User | None, plan: Plan, reason: str) -> None:
 
 
 def _waiting_behind(plan: Plan) -> Iterator[Plan]:
+    """Lock and return the approved plans that are waiting for an object which this plan has locked."""
     held = plan.locks.filter(held=True).values("uid")
     waiting = Plan.objects.filter(state=Plan.State.APPROVED, identity=plan.identity, locks__uid__in=held)
     return map(locked, set(waiting.values_list("pk", flat=True)))
 
 
 def expire(plan: Plan) -> None:
-    late = "It was not approved in time." if plan.approved_at is None else "It did not start in time."
+    """End a locked plan as expired, with a message that says what did not happen in time."""
+    late = (
+        "The plan was not approved in time."
+        if plan.approved_at is None
+        else "The plan did not start in time."
+    )
     late = plan.outdated or late
     if plan.state == Plan.State.SCHEDULED:
-        late = f"It did not pass the gate in time. {plan.message}".strip()
-    finish(None, plan, Plan.State.EXPIRED, f"{late} Nothing was written. Propose it again if it is wanted.")
+        late = f"The plan's date came, but it stayed blocked until it expired. {plan.message}".strip()
+    finish(
+        None,
+        plan,
+        Plan.State.EXPIRED,
+        f"{late} Nothing was written. Propose the plan again if you still want it.",
+    )

@@ -1,4 +1,4 @@
-"""Proposes the restore of the workload, PVC or namespace that is named. A live read chooses the PVs."""
+"""Proposes a restore of a workload, PVC or namespace given by name. A live read chooses the PVs."""
 
 from fleet.models import Cluster, Plan, Role, User
 from fleet.services.core import access, connections
@@ -15,7 +15,7 @@ from reconciler.sources.live import read_snapshot
 def propose(
     actor: User | None, cluster: Cluster, asked: named.Asked, *, queued: bool = True
 ) -> tuple[Plan, list[str]]:
-    """Return the plan, and a sentence for each application that cannot be restored and is left out of it."""
+    """Propose the restore. Return its plan, and a sentence for each application that had to be left out."""
     for namespace in filter(None, (asked.namespace, asked.to_namespace)):
         access.require(actor, Role.OPERATOR, cluster, namespace)
     with connections.reaching(cluster) as connection:

@@ -1,4 +1,8 @@
-"""What a plan that succeeded is credited with: only the effects that were seen, at its end or since."""
+"""Records what a successful plan achieved. Only the effects that were seen in the cluster count.
+
+For example, a plan purges a 20 GiB PV and ends while the PV still exists. The plan has then freed 0 bytes. If
+a read within the next day shows that the PV has gone, `catch_up` adds the 20 GiB.
+"""
 
 import msgspec
 from django.utils import timezone
@@ -18,7 +22,7 @@ from reconciler.steps import DropVolume
 
 
 def credit(plan: Plan, progress: Progress) -> None:
-    """Record what the plan freed and set its totals. The caller saves it, in the same transaction."""
+    """Record what the plan freed, and set its totals. The caller saves it in the same transaction."""
     unseen, effects = {effect.object for effect in progress.unseen}, plan.detail.effects
     ledger.plan_succeeded(plan, unseen | _spared(plan, progress))
     plan.quarantined_bytes = sizes.bytes_of(effects, Change.VOLUME_QUARANTINED, but=unseen)
@@ -32,7 +36,7 @@ def awaited(plan: Plan) -> bool:
 
 
 def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Record the effects that a read shows to have come since their plans ended."""
+    """Credit recently finished plans with the predicted effects that this read shows for the first time."""
     recent = Plan.objects.filter(
         cluster=cluster,
         identity=cluster.identity,
@@ -57,7 +61,7 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
             plan.freed_bytes += freed_before
             totals = ["freed_bytes", "quarantined_bytes"]
             plan.save(update_fields=["saved_progress", "message", *totals])
-            text = f"Seen since it ended: {' '.join(describe_effects(plan.detail, seen[:5]))}{more}"
+            text = f"Seen after the plan ended: {' '.join(describe_effects(plan.detail, seen[:5]))}{more}"
             lifecycle.record(None, plan, "observed", text, effects=seen)
 
 

@@ -1,4 +1,4 @@
-"""Proposals. Each is made from a live read, never from what a page last showed."""
+"""Proposes plans. Each plan is made from a live read of the cluster, never from what a page last showed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -49,10 +49,10 @@ class LiveRead:
 def propose(
     actor: User | None, cluster: Cluster, request: Request, *, reuse: bool = True, queued: bool = True
 ) -> Plan:
-    """Make a plan from a live read, store it and return it.
+    """Make a plan from a live read of the cluster, store it and return it.
 
-    With `reuse`, asking twice for the same plan gives the one that already waits. A plan that is not `queued`
-    is only for its requester to look at, until `queue` or an approval.
+    With `reuse`, a person who asks for the same plan twice gets the one that is already waiting. With
+    `queued=False` the plan is only a preview for its requester, until `queue` is called or it is approved.
     """
     access.require(actor, Role.OPERATOR, cluster, _namespace_of(cluster, request))
     if isinstance(request, requests.Restore) and request.namespace:
@@ -103,7 +103,10 @@ def _target(workload: Workload) -> Ref:
 
 
 def left_to_its_operator(resource: Workload) -> Refused:
-    why = f"Only its operator knows how to scale or update {resource.ref}. Check its new manifest instead."
+    why = (
+        f"{resource.ref} is managed by an operator, so Fleetkeeper cannot scale or update it. To see what a "
+        "change would do, run a check on the new manifest."
+    )
     return Refused("unsupported-workload", why)
 
 
@@ -112,6 +115,7 @@ def propose_purge(actor: User | None, volume: QuarantinedVolume, *, queued: bool
 
 
 def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> Plan:
+    """Propose to give back their original reclaim policies to the PVs that an ended plan left on Retain."""
     access.require(actor, Role.OPERATOR, stopped.cluster, stopped.namespace)
     if not (volumes := tidying.candidates(stopped)):
         raise Refused(
@@ -126,7 +130,10 @@ def propose_again(actor: User | None, earlier: Plan, *, queued: bool = True) -> 
 
 
 def request_again(earlier: Plan) -> Request:
-    """Return what a person asks for by planning this again. They may purge what a standing purge may not."""
+    """Return the request to use when a person makes this plan again.
+
+    A purge loses its `unattended` flag, because a person may purge PVs that a standing purge may not.
+    """
     request = earlier.detail.request
     return requests.Purge(request.target) if isinstance(request, requests.Purge) else request
 
@@ -150,8 +157,8 @@ def _purge_request(actor: User | None, volume: QuarantinedVolume) -> Request:
     if volume.object_deleted_at:
         raise Refused(
             "object-gone",
-            f"The object of {volume.ref} was deleted, so no provisioner can free its disk. If nothing uses "
-            f"the disk, delete it yourself. Then forget the PV on its page: {volume.disk}.",
+            f"{volume.ref} was deleted from the cluster, so no provisioner can free its disk. If nothing "
+            f"uses the disk ({volume.disk}), delete it yourself. Then forget the PV on its page.",
         )
     return requests.Purge(volume.ref)
 
@@ -191,6 +198,7 @@ def _propose_each(
 
 
 def fix_request(actor: User | None, finding: Finding, remedy: str, override: str = "") -> FixFinding:
+    """Return the request for this remedy. Raise if the actor may not ask for it, or it is not on offer."""
     request = FixFinding(finding.ref, finding.rule, remedy)
     cluster_wide = catalog.traits_of(finding.rule, remedy).cluster_wide
     _require_operator(actor, finding.cluster, "" if cluster_wide else finding.namespace)
@@ -212,11 +220,13 @@ def fix_request(actor: User | None, finding: Finding, remedy: str, override: str
 
 
 def _overriding(finding: Finding, request: FixFinding, reason: str) -> FixFinding:
+    """Return the request with a person's override of the doubts for which its remedy was withheld."""
     allowed = [offer.name for offer in finding.detail.overridable]
     if not allowed:
         raise Refused(
             "override-too-narrow",
-            f"An override passes only a doubt, so it gives no {request.remedy} of {finding.ref}.",
+            f"An override cannot allow {request.remedy} of {finding.ref}. It only sets aside doubts about "
+            "whether the object is still needed.",
             *finding.detail.withheld,
         )
     if request.remedy not in allowed:
@@ -245,7 +255,7 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
     except planner.Refusal as refusal:
         raise Refused.like(refusal) from refusal
     warnings = (*read.objections.to(detail), *detail.warnings)
-    plan = _row(cluster, msgspec.structs.replace(detail, warnings=warnings))
+    plan = _new_plan(cluster, msgspec.structs.replace(detail, warnings=warnings))
     for namespace in plan.namespaces:
         _require_operator(actor, cluster, namespace)
     whose = read.owners.columns(request.target)
@@ -259,7 +269,8 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
 
 @lifecycle.gate_lock()
 def store(plan: Plan, *, reuse: bool = True, notify: bool = True, queued: bool = True) -> Plan:
-    # Read again under the lock: it may have been dismissed during the live read.
+    """Save a drafted plan and return it, or return an identical undecided plan that serves instead."""
+    # Fetch the finding again under the lock, as someone may have dismissed it during the live read.
     if reason := grounds.why_hidden(Finding.objects.filter(pk=plan.finding_id or 0).defer("content").first()):
         raise Refused.of([reason])
     actor = plan.requested_by
@@ -283,12 +294,15 @@ def annotate(plan: Plan, message: str) -> None:
 
 @lifecycle.gate_lock()
 def queue(actor: User, plan: Plan) -> Plan:
-    """Put a plan that this person has previewed before the approvers."""
+    """Put a plan that this person has previewed in the approvers' queue, and notify the approvers."""
     for namespace in plan.namespaces:
         _require_operator(actor, plan.cluster, namespace)
     plan = lifecycle.locked(plan.pk)
     if plan.requested_by != actor:
-        raise Refused("plan-of-another", f"Plan {plan.pk} is someone else's. Plan it again as your own.")
+        raise Refused(
+            "plan-of-another",
+            f"Someone else made plan {plan.pk}, so you cannot submit it. Plan it again as your own.",
+        )
     if not Plan.objects.undecided().filter(pk=plan.pk).exists():
         raise Refused("plan-not-proposed", f"Plan {plan.pk} can no longer be approved. Plan it again.")
     lifecycle.queue(plan, notify=True)
@@ -296,7 +310,10 @@ def queue(actor: User, plan: Plan) -> Plan:
 
 
 def _remember_restores(cluster: Cluster, batch: Sequence[Request]) -> None:
-    """Record each restore as interest in its PVs, which counts even if it is refused or its read fails."""
+    """Record that someone asked to restore these PVs, which keeps standing purges from destroying them.
+
+    The request counts as interest in the data even if it is then refused, or the live read fails.
+    """
     asked = [ref.uid for each in batch if isinstance(each, requests.Restore) for ref in each.volumes]
     sign = {"cluster": cluster, "code": "restore-proposed"}
     text, now = "Someone asked to restore the PV.", timezone.now()
@@ -304,7 +321,7 @@ def _remember_restores(cluster: Cluster, batch: Sequence[Request]) -> None:
         kept = QuarantinedVolume.objects.filter(cluster=cluster, uid__in=uids).values_list(
             "claim_uid", flat=True
         )
-        # The latest time is kept, so that it also stops a purge that was proposed since the last restore.
+        # Keep the time of the latest request, so that it also stops a purge proposed after an earlier one.
         with transaction.atomic():
             SeenInterest.objects.filter(claim_uid__in=kept, **sign).delete()
             SeenInterest.objects.bulk_create(
@@ -313,9 +330,10 @@ def _remember_restores(cluster: Cluster, batch: Sequence[Request]) -> None:
 
 
 def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:
-    """Make Fleetkeeper's own proposal of the same plan this person's, and return it if there is one.
+    """Make the actor the requester of an identical plan that Fleetkeeper proposed. Return that plan, or None.
 
-    Where a second person is required, nobody could approve it otherwise.
+    A cluster with `second_person` needs one person to propose and another to approve, so a plan with no
+    requester could never be approved there.
     """
     own = same.filter(requested_by=None).select_for_update().first()
     if own:
@@ -324,7 +342,7 @@ def _take_over(actor: User, same: PlanQuerySet) -> Plan | None:
     return own
 
 
-def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
+def _new_plan(cluster: Cluster, detail: planner.Plan) -> Plan:
     request, target = detail.request, detail.request.target
     rule, action = catalog.names_of(request)
     finding = Finding.objects.filter(cluster=cluster, rule=rule, uid=target.uid).first() if rule else None
@@ -335,7 +353,7 @@ def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
         identity=cluster.identity,
         api_version=target.api_version,
         kind=target.kind,
-        namespace=_reach(detail, _namespace_of(cluster, request)),
+        namespace=_only_namespace(detail, _namespace_of(cluster, request)),
         target_namespace=target.namespace,
         name=target.name,
         uid=target.uid,
@@ -361,7 +379,7 @@ def _row(cluster: Cluster, detail: planner.Plan) -> Plan:
 def _namespace_of(cluster: Cluster, request: Request) -> str:
     """Return the namespace whose roles apply to the target. For a PV, that is its PVC's namespace."""
     if request.target.kind != "PersistentVolume":
-        return _home_of(request.target)
+        return _namespace_for_roles(request.target)
     for model in (QuarantinedVolume, Finding, Plan):
         known = model.objects.filter(cluster=cluster, uid=request.target.uid).order_by("-pk")
         if (namespace := known.values_list("namespace", flat=True).first()) is not None:
@@ -369,15 +387,17 @@ def _namespace_of(cluster: Cluster, request: Request) -> str:
     return ""
 
 
-def _home_of(ref: Ref) -> str:
+def _namespace_for_roles(ref: Ref) -> str:
     return ref.name if ref.kind == "Namespace" else ref.namespace
 
 
-def _reach(detail: planner.Plan, namespace: str) -> str:
+def _only_namespace(detail: planner.Plan, namespace: str) -> str:
     """Return the one namespace that the plan stays inside, or an empty string if it reaches further."""
     claims = (step.claim for step in detail.steps if isinstance(step, RetainVolume | ReturnPolicy))
-    reached = {_home_of(ref) for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"}
-    # A restore into another namespace belongs to the one that it takes from. `Plan.namespaces` has both.
+    reached = {
+        _namespace_for_roles(ref) for ref in (*detail.touched, *claims) if ref.kind != "PersistentVolume"
+    }
+    # A restore into another namespace is filed under the source namespace. `Plan.namespaces` lists both.
     into = detail.request.namespace if isinstance(detail.request, requests.Restore) else None
     return namespace if reached <= {namespace, into} else ""
 
@@ -385,6 +405,6 @@ def _reach(detail: planner.Plan, namespace: str) -> str:
 def _require_operator(actor: User | None, cluster: Cluster, namespace: str) -> None:
     if actor and not namespace and not access.can(actor, Role.OPERATOR, cluster):
         raise Denied(
-            f"This plan is not confined to one namespace, so it takes an operator of all of {cluster}."
+            f"This plan is not confined to one namespace, so you need the operator role for all of {cluster}."
         )
     access.require(actor, Role.OPERATOR, cluster, namespace)

@@ -1,4 +1,4 @@
-"""Whether a plan that has ended can be made again."""
+"""Predicts whether a plan that has ended could be made again."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ from reconciler.planner.plan import Refusal
 
 
 def obstacles(earlier: Plan) -> Sequence[str]:
-    """Return why the last read would give no new plan, or nothing if it is too old or narrow to tell."""
+    """Return the reasons why planning this again would be refused, going by the last stored read.
+
+    Return no reasons if that read is too old or too incomplete to tell.
+    """
     cluster = earlier.cluster
     if not (earlier.read_since_its_end and cluster.fresh):
         return ()

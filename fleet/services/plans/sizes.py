@@ -1,4 +1,4 @@
-"""How many objects and bytes a plan takes away. The caps and the totals count these."""
+"""Counts the objects and bytes that a plan removes, for the hourly caps and the totals."""
 
 from collections.abc import Container, Iterable
 
@@ -7,7 +7,7 @@ from reconciler.model.meta import Ref
 from reconciler.planner import plan as planner
 from reconciler.planner.plan import Change, Effect
 
-# Putting something back or protecting it counts for nothing, so a full cap never stands in its way.
+# Restoring and protecting are not counted, so that a cap which is used up never blocks them.
 COUNTED = (
     Change.POD_REMOVED,
     Change.POD_REPLACED,

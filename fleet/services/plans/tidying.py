@@ -1,4 +1,4 @@
-"""Which of the PVs that a plan retained are still on Retain under a live PVC."""
+"""Finds the PVs that a plan set to Retain and left so, to offer to restore their reclaim policies."""
 
 from django.utils import timezone
 
@@ -13,12 +13,15 @@ from reconciler.planner.retention import Reasons
 
 
 def candidates(plan: Plan) -> list[Ref]:
-    """Return the PVs that an ended plan left on Retain, by its own record and not by a live read."""
+    """Return the PVs that an ended plan left on Retain, according to the plan's saved progress."""
     return unreturned(plan.detail, plan.progress) if plan.finished and plan.wrote else []
 
 
 def can_tidy(plan: Plan) -> bool:
-    """Return whether, by the last read, a PV that the plan left on Retain may get its policy back now."""
+    """Return whether any PV that the plan left on Retain could get its original reclaim policy back now.
+
+    This goes by the last stored read. If that cannot be loaded it returns True, and a live read decides.
+    """
     try:
         retained = _still_retained(plan)
         if not retained:

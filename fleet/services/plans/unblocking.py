@@ -1,4 +1,9 @@
-"""The replicas that a plan unblocks. Each counts once a pod is seen to run in its place."""
+"""Counts the replicas that a plan unblocked. A replica counts only once a pod is seen running for it.
+
+For example, a StatefulSet has 1 running pod and 2 that are stuck, and a plan deletes the stuck ones.
+`expected` stores blocked=2 and running_before=1. When a later read shows 2 running pods, one of which became
+Ready after the plan was made, `catch_up` credits the plan with 1 replica.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +22,7 @@ from reconciler.planner import plan as planner
 from reconciler.planner.plan import Change
 from reconciler.planner.request import FixFinding
 
-# Whatever happens to an object after this long is not put down to the plan.
+# How long after a plan's end a change in the cluster can still be credited to that plan.
 WATCHED_FOR = timedelta(days=1)
 
 
@@ -26,7 +31,7 @@ class Awaited(msgspec.Struct):
 
     blocked: int
     running_before: int
-    # By the cluster's clock.
+    # When the plan was made, by the cluster's clock.
     since: datetime
     # The UIDs of the pods that the plan has been credited with.
     credited: list[str] = []
@@ -37,7 +42,7 @@ def expected(detail: planner.Plan, snapshot: Snapshot, now: datetime) -> dict[st
     # An update replaces pods that nothing was blocking.
     if not isinstance(detail.request, FixFinding) or detail.revisions:
         return {}
-    down = {pod.uid: pod for pod in _concerned(detail, snapshot) if not _runs(snapshot, pod)}
+    down = {pod.uid: pod for pod in _affected_pods(detail, snapshot) if not _runs(snapshot, pod)}
     owners = Counter(
         pod.controller.uid if pod.controller else pod.uid for pod in down.values() if not pod.finished
     )
@@ -49,6 +54,7 @@ def expected(detail: planner.Plan, snapshot: Snapshot, now: datetime) -> dict[st
 
 
 def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Credit recently finished plans with the pods that this read shows running in place of blocked ones."""
     if snapshot.gaps([kinds.POD, kinds.NODE]):
         return
     recent = Plan.objects.filter(
@@ -59,7 +65,7 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
     ).exclude(awaited_replicas={})
     stored = recent.order_by("finished_at").values_list("pk", "awaited_replicas")
     plans = {pk: msgspec.convert(each, dict[str, Awaited]) for pk, each in stored}
-    # Two plans on one set must not both be credited with one pod.
+    # Two plans on the same workload must not both be credited with the same pod.
     counted = {uid for awaited in plans.values() for each in awaited.values() for uid in each.credited}
     for pk, awaited in plans.items():
         before = len(counted)
@@ -77,11 +83,13 @@ def catch_up(cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def still_down(plan: Plan) -> int:
+    """Return how many of the replicas that the plan should unblock have not been seen running yet."""
     blocked: int = sum(each["blocked"] for each in plan.awaited_replicas.values())
     return max(blocked - plan.unblocked_replicas, 0)
 
 
-def _concerned(detail: planner.Plan, snapshot: Snapshot) -> Iterator[Pod]:
+def _affected_pods(detail: planner.Plan, snapshot: Snapshot) -> Iterator[Pod]:
+    """Yield the pods that the plan targets, removes or replaces, and the pods that use its PVC or PV."""
     for ref in (detail.request.target, *detail.objects(Change.POD_REMOVED, Change.POD_REPLACED)):
         item = snapshot.by_uid.get(ref.uid)
         item = snapshot.claim_of(item) if isinstance(item, Volume) else item
@@ -98,7 +106,7 @@ def _running(snapshot: Snapshot, uid: str) -> list[Pod]:
 
 
 def _runs(snapshot: Snapshot, pod: Pod) -> bool:
-    """Return whether the pod is Ready on a Ready node. A pod on a dead node may still say that it is."""
+    """Return whether the pod is Ready on a Ready node. A pod on a dead node may still report Ready."""
     node = snapshot.nodes.get(pod.spec.node_name)
     return pod.active and pod.ready and node is not None and node.ready
 

@@ -1,4 +1,4 @@
-"""Takes back the plans whose grounds a person has taken away, as long as they have changed nothing."""
+"""Cancels plans whose basis a person has removed, for example by dismissing their finding."""
 
 from fleet.models import Plan, User
 from fleet.models.plan import PlanQuerySet
@@ -7,11 +7,12 @@ from reconciler.executor.context import only_retained
 
 
 def withdraw(actor: User | None, plans: PlanQuerySet, reason: str) -> None:
-    """Stop those of the plans that have done no more than retain PVs.
+    """Cancel those of the plans that have not started, or have done no more than set PVs to Retain.
 
-    Call it under the gate's lock, before anything is audited.
+    Call this inside `gate_lock`, before writing any audit entry.
     """
-    # All are locked first: a worker takes its plan's row before the audit log.
+    # Lock every plan before auditing any. A worker locks its plan and then the audit log, and the opposite
+    # order could deadlock.
     for plan in list(map(lifecycle.locked, plans.unfinished().values_list("pk", flat=True))):
         if plan.state != Plan.State.APPLYING or only_retained(plan.detail, plan.progress):
             lifecycle.stop(actor, plan, reason)

@@ -1,4 +1,4 @@
-"""Whether a cluster has the admission policies for its scopes, and the manifests that would install them."""
+"""Reports whether a cluster has the admission policies that its scopes need, and their manifests."""
 
 from datetime import datetime
 from typing import Any
@@ -16,20 +16,23 @@ class AdmissionPolicy(msgspec.Struct):
     name: str
     purpose: str
     state: State
-    # What the cluster's version means for it, or why its state is unknown.
+    # A limit that comes from the cluster's Kubernetes version, or why the policy's state is unknown.
     caveat: str
 
 
 class Admission(msgspec.Struct):
-    # None until a read has followed the first scope.
+    # None until the cluster has been read with at least one protection scope.
     checked_at: datetime | None
     policies: list[AdmissionPolicy]
-    # For the scopes as they are now. There are none without a scope.
+    # The manifests for the current protection scopes. Empty if there are no scopes.
     manifests: list[dict[str, Any]]
 
 
 def of_cluster(user: User, cluster: Cluster) -> Admission:
-    """Compare the last check with the present scopes. It takes a role on the whole cluster, as they do."""
+    """Return the state of each admission policy, by comparing the last check with the current scopes.
+
+    Like the scopes themselves, this needs a role on the whole cluster.
+    """
     access.require(user, Role.VIEWER, cluster)
     check, policy = guards.last_check(cluster), cluster.policy
     policies = []

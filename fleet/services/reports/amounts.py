@@ -12,12 +12,12 @@ _GIB = 1024**3
 
 
 def price_of(prices: Mapping[str, float], storage_class: str, node_gone: bool = False) -> float | None:
-    """Return the price of a GiB for a month, or None. Nobody pays for a disk that left with its node."""
+    """Return the monthly price of a GiB, or None if unknown. A disk that went with its node costs nothing."""
     return 0.0 if node_gone else prices.get(storage_class)
 
 
 def price_of_row(row: Any, prices: Mapping[int, Mapping[str, float]]) -> float | None:
-    """Return the price for a PV, its end or a finding, given each cluster's prices by its id."""
+    """Return the price for a PV, a `VolumeEnd` or a finding. `prices` has each cluster's prices by its id."""
     if isinstance(row, VolumeEnd) and row.cluster_id is None:
         return row.last_price
     node_gone = not isinstance(row, VolumeEnd) and row.node_gone
@@ -31,7 +31,7 @@ def monthly_cost(size: int, price: float | None) -> float:
 class Amount(msgspec.Struct):
     volumes: int = 0
     bytes: int = 0
-    # It leaves out `unpriced_bytes`, whose storage class has no price.
+    # This leaves out `unpriced_bytes`, which are in storage classes that have no price.
     monthly_cost: float = 0.0
     unpriced_bytes: int = 0
 
@@ -49,9 +49,9 @@ class Amount(msgspec.Struct):
 def priced_groups(
     rows: QuerySet[Any], clusters: Iterable[Cluster], *by: str
 ) -> Iterator[tuple[list[Any], int, float | None, int]]:
-    """Sum rows of PVs in the database. Yield each group's values of `by`, then the arguments of `Amount.add`.
+    """Sum rows of PVs in the database, and yield each group's values of `by`, bytes, price and PV count.
 
-    The prices are the clusters' present ones, or the last ones of a cluster that has been removed.
+    The price is the cluster's current one, or its last one if the cluster has been removed.
     """
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
     if issubclass(rows.model, VolumeEnd):

@@ -1,4 +1,7 @@
-"""Checks manifests against a live read, within a viewer's namespaces. Nothing of them is stored."""
+"""Checks what applying some manifests would destroy, within the namespaces that the viewer may see.
+
+The check uses a live read of the cluster. The manifests are never stored.
+"""
 
 import io
 from functools import partial
@@ -55,10 +58,12 @@ def _check(actor: User, cluster: Cluster, change: ChangeSet) -> Check:
             access.require(actor, Role.VIEWER, cluster, namespace)
         except Denied as denial:
             raise Denied(
-                *denial.reasons, "Objects that name no namespace are in the one given as `namespace`."
+                *denial.reasons,
+                "Objects without a namespace are checked in the namespace given as `namespace`.",
             ) from None
     if cluster.uploaded:
-        # What is stored of a dump has no pod templates to compare, but it shows what a removal takes.
+        # A stored dump has no pod templates to compare, but it still shows what removing an object would
+        # delete.
         snapshot, originals = snapshots.load(cluster), Originals()
     else:
         with connections.reaching(cluster) as connection:
@@ -68,5 +73,5 @@ def _check(actor: User, cluster: Cluster, change: ChangeSet) -> Check:
         return check_in_part(
             snapshot, originals, change, now, partial(access.can, actor, Role.VIEWER, cluster)
         )
-    # Only an admin holds the cluster's credentials, and so may know what its manifests contain.
+    # Hide the live manifests' values from everyone but admins, who have the cluster's credentials anyway.
     return report.check(snapshot, originals, change, now, veiled=not access.can(actor, Role.ADMIN, cluster))

@@ -1,4 +1,4 @@
-"""What the next updates of some CloneSets could cost."""
+"""Totals the PVCs that CloneSets could lose at their next update."""
 
 from django.db.models import Count, Q, QuerySet, Sum
 

@@ -1,4 +1,4 @@
-"""The deletions among some PVs in quarantine: the PVs that one event released, taken together."""
+"""Groups quarantined PVs by deletion: the single event, such as a deleted StatefulSet, that released them."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -11,7 +11,7 @@ from fleet.services.core import access
 
 
 class Deletion(NamedTuple):
-    # Of one of its PVs.
+    # The id of any one of the deletion's PVs.
     volume_id: int
     name: str
     cluster: str
@@ -30,7 +30,7 @@ class Group(NamedTuple):
 
 
 class Reported(NamedTuple):
-    """A deletion that nobody has dealt with, and what is in quarantine of it now."""
+    """A deletion that nobody has dealt with yet, and how much of its data is in quarantine now."""
 
     report: DeletionReport
     volumes: int
@@ -68,9 +68,9 @@ def latest(volumes: QuerySet[QuarantinedVolume], most: int | None) -> list[Delet
 
 
 def grouped(volumes: QuerySet[QuarantinedVolume], shown: list[QuarantinedVolume]) -> list[Group]:
-    """Group the PVs that are shown by deletion, in the order in which they come.
+    """Group the PVs in `shown` by deletion, keeping their order.
 
-    Each deletion's totals are over all of `volumes`, since that is what restoring it takes.
+    Each deletion's totals are over all of `volumes`, because restoring the deletion restores all of those.
     """
     near = volumes.filter(deletion__in={each.deletion for each in shown})
     whole = {(each.cluster, each.namespace, each.name): each for each in latest(near, None)}
@@ -81,6 +81,6 @@ def grouped(volumes: QuerySet[QuarantinedVolume], shown: list[QuarantinedVolume]
 
 
 def with_the_rest(volumes: QuerySet[QuarantinedVolume], one: QuarantinedVolume) -> list[QuarantinedVolume]:
-    """Return those of the PVs that are of the same deletion as this one."""
+    """Return the PVs among `volumes` that were released by the same deletion as `one`."""
     same = volumes.filter(cluster=one.cluster, namespace=one.namespace, deletion=one.deletion)
     return list(same.order_by("pk")) if one.deletion else [one]

@@ -1,4 +1,4 @@
-"""What open findings come to: by rule, owner, storage class, queue and node."""
+"""Totals open findings by rule, owner, storage class, queue and node."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,13 +17,13 @@ from reconciler.planner.rule import Category
 class Storage(Amount):
     """The leftover storage of some findings."""
 
-    # Fleetkeeper offers a remedy for these.
+    # The bytes for which Fleetkeeper offers a remedy.
     fixable_bytes: int = 0
     node_gone_bytes: int = 0
 
     @property
     def findings(self) -> int:
-        """Only one finding about a PV has its bytes, so there are as many as there are PVs."""
+        """The number of findings, which is that of PVs, as only one finding carries a PV's bytes."""
         return self.volumes
 
     @property
@@ -109,7 +109,7 @@ def hidden(by_status: Mapping[str, QuerySet[Finding]]) -> list[dict[str, Any]]:
 
 
 def queues(findings: QuerySet[Finding], clusters: list[Cluster]) -> list[dict[str, Any]]:
-    """Return the quota that findings hold in each Volcano queue. Queues of two clusters stay apart."""
+    """Return the quota that the findings' objects use in each Volcano queue, separately for each cluster."""
     groups = (
         findings.filter(rule__in=rules_in(Category.QUOTA))
         .values("cluster_id", "queue")

@@ -1,4 +1,4 @@
-"""What findings, losses and quarantined PVs come to for each owner, the largest first."""
+"""Totals findings, losses and quarantined PVs for each owner, the largest first."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ class OwnerTotal(NamedTuple):
 
 
 def of_findings(findings: QuerySet[Finding]) -> list[OwnerTotal]:
-    """Return each owner's total. Its bytes are those left over, and not those in use or at risk."""
+    """Return each owner's total of findings. Only leftover bytes count, not those in use or at risk."""
     leftover = Sum("bytes", filter=Q(rule__in=rules_in(Category.LEFTOVER)), default=0)
     return _by_owner(repeats.once(findings, "rule", "uid"), size=leftover, blocked=Sum("blocked_replicas"))
 

@@ -1,4 +1,4 @@
-"""Answers from the stored snapshot, with no call to the cluster. A plan is always made from a live read."""
+"""Previews scale-downs and explains PVCs from the stored snapshot, without calling the cluster."""
 
 from django.utils import timezone
 
@@ -48,7 +48,8 @@ def preview_workload(row: Workload, replicas: int, strategy: Strategy = "control
 
 
 def explain_claim(cluster: Cluster, namespace: str, name: str) -> claim_lookup.ClaimVerdict:
-    # A clone or a custom resource may name it from any namespace. A pod cannot.
+    # Load every namespace, since a clone or a custom resource may refer to the PVC from anywhere. A pod
+    # cannot.
     snapshot = snapshots.load(cluster, pods_in=namespace)
     try:
         return claim_lookup.explain_claim(

@@ -1,4 +1,4 @@
-"""How much data is protected, what a scope would add, and what the kept disks cost."""
+"""Reports how much data is protected, what a new scope would protect, and what quarantined disks cost."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -24,15 +24,15 @@ MOST_NAMED = 20
 # For each cover in UNKEPT, the reason and the fix.
 _UNKEPT_BECAUSE = {
     Cover.CONTESTED: (
-        "TiDB Operator is set up to give it the Delete policy.",
-        "In its TidbCluster or other resource, set pvReclaimPolicy: Retain and enablePVReclaim: false.",
+        "TiDB Operator is configured to give this PV the Delete policy.",
+        "In the TidbCluster or other TiDB resource, set pvReclaimPolicy: Retain and enablePVReclaim: false.",
     ),
     Cover.UNDONE: (
-        "It was taken off Retain twice{by}, so Fleetkeeper no longer writes to it.",
-        "Have that program leave the reclaim policy alone. Then set the PV to Retain once.",
+        "This PV was taken off Retain twice{by}, so Fleetkeeper no longer writes to it.",
+        "Stop whatever changes the reclaim policy. Then set the PV to Retain yourself, once.",
     ),
     Cover.DOOMED: (
-        "Its TopoLVM node or its Longhorn PV is being deleted, which can destroy the disk on Retain too.",
+        "This PV's TopoLVM node or Longhorn PV is being deleted, which can destroy the disk even on Retain.",
         "Copy the data elsewhere now, if the disk can still be read.",
     ),
 }
@@ -49,21 +49,21 @@ class Matches(msgspec.Struct):
     """What a scope matches, as of the last read."""
 
     protected: Amount
-    # Those of them that would be destroyed with their PVC today.
+    # The protected PVs that would be destroyed with their PVC today, without this scope.
     newly: Amount
-    # What keeping them all for the quarantine time would cost, were every PVC deleted.
+    # The quarantine time, and the cost of keeping all these PVs that long if every PVC were deleted.
     quarantine_seconds: int
     quarantine_cost: float
-    # The fullest first.
+    # The local PVs of each node, the fullest node first.
     local_nodes: dict[str, Amount]
     left_out: dict[Cover, Amount]
     largest: dict[str, int]
-    # When the read ended that these counts rest on. A PV that was made since is in none of them.
+    # When the read behind these counts ended. PVs created since then are not counted.
     read_at: datetime | None
 
 
 class Unkept(msgspec.Struct):
-    """A PV that Retain does not keep, or does not last on."""
+    """A PV that protection cannot keep: something undoes its Retain, or Retain will not save its disk."""
 
     volume: str
     namespace: str
@@ -93,7 +93,7 @@ def unkept(user: User, cluster: Cluster) -> list[Unkept]:
 
 
 def unkept_among(bound: QuerySet[TrackedVolume]) -> list[Unkept]:
-    """Return the largest PVs that count as not protected in spite of Retain, with the reason and the fix."""
+    """Return the largest PVs that protection cannot keep, each with the reason and the fix."""
     found = bound.filter(cover__in=UNKEPT)
     named = []
     for row in found.order_by("-bytes", "name")[:MOST_NAMED]:
@@ -109,9 +109,9 @@ def kept_on_nodes(user: User, cluster: Cluster) -> dict[str, Amount]:
 
 
 def on_nodes(kept: QuerySet[QuarantinedVolume], clusters: list[Cluster]) -> dict[str, Amount]:
-    """Return how much of each node's own disks quarantine takes up, the fullest first.
+    """Return how much of each node's local disks the quarantined PVs take up, the fullest node first.
 
-    With several clusters a node is named CLUSTER/NODE, since two may have nodes of one name.
+    With several clusters a node is named CLUSTER/NODE, since two clusters may use the same node name.
     """
     nodes = defaultdict[str, Amount](Amount)
     local = kept.exclude(node="").filter(node_gone=False)
@@ -163,7 +163,10 @@ def _fullest_first(nodes: dict[str, Amount]) -> dict[str, Amount]:
 
 
 def obstacle(user: User, cluster: Cluster) -> str:
-    """Return why no more PVs are being protected. An error's text may name any namespace's PVC."""
+    """Return why protection has stopped in the cluster, or an empty string.
+
+    An error's text may name a PVC in any namespace, so only people with a role on the whole cluster see it.
+    """
     error = cluster.protection_error
     if error and not access.can(user, Role.VIEWER, cluster):
         error = "A PV could not be written. Anyone with a role on the whole cluster can see why."

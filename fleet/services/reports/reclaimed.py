@@ -1,4 +1,4 @@
-"""What the plans that succeeded have given back, and what is in quarantine now."""
+"""Totals what successful plans have freed, and what is in quarantine now."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +15,7 @@ _SUMMED = ("unblocked_replicas", "cpu_millis", "memory_bytes", "gpus")
 @dataclass
 class Reclaimed:
     freed: Amount
-    # Not yet saved: a PV in quarantine is paid for until it is purged.
+    # This is not a saving yet: a PV in quarantine is paid for until it is purged.
     in_quarantine: Amount
     plans: int
     unblocked_replicas: int

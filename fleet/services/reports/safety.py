@@ -1,4 +1,4 @@
-"""How safe the fleet's data is: the share that is protected, the largest exposures, rescues and losses."""
+"""Reports how safe the fleet's data is: the protected share, the largest exposures, rescues and losses."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -45,7 +45,7 @@ class Flow(msgspec.Struct):
 
     volumes: int = 0
     bytes: int = 0
-    # It leaves out the days that had none.
+    # Days with no PVs are left out.
     bytes_by_day: dict[date, int] = {}
 
 
@@ -76,9 +76,10 @@ def period_start() -> datetime:
 
 
 def rows_for(user: User, narrow: Callable[[Any], Any] = lambda rows: rows, *, of_fleet: bool = True) -> Rows:
-    """Return the rows that the user may see and that `narrow` keeps.
+    """Return the rows that the user may see, filtered by `narrow`.
 
-    With `of_fleet`, a PV counts once however often its cluster is registered, and old dumps are left out.
+    With `of_fleet`, a PV counts once even if its cluster is registered twice, and outdated dumps are left
+    out.
     """
     tracked = narrow(TrackedVolume.objects.visible_to(user))
     kept = narrow(QuarantinedVolume.objects.visible_to(user))

@@ -1,4 +1,4 @@
-"""Storage freed in a period, beside what is left to free now."""
+"""Reports the storage that was freed in a period, and what is still left to free."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,10 +23,10 @@ MEASURES = ("freed", "by_hand", "to_reclaim", "in_quarantine")
 
 @dataclass
 class Amounts:
-    # In the period: by plans, and outside them.
+    # Freed during the period, by plans and by hand.
     freed: Amount = field(default_factory=Amount)
     by_hand: Amount = field(default_factory=Amount)
-    # Now.
+    # As of now, whatever the period.
     to_reclaim: Amount = field(default_factory=Amount)
     in_quarantine: Amount = field(default_factory=Amount)
 
@@ -64,7 +64,7 @@ def make(user: User, filterset: SavingsFilter) -> Report:
     until = chosen["until"] or timezone.now().date()
     since = chosen["since"] or max(until, date.min + DEFAULT_PERIOD) - DEFAULT_PERIOD + timedelta(days=1)
     if since > until:
-        raise Invalid("The period ends before it begins.")
+        raise Invalid("The end of the period is before its start. Choose an earlier start or a later end.")
     report = Report(since, until)
     clusters = list(Cluster.objects.visible_to(user).only("policy_overrides"))
     for measure, rows in _sources(user, report):
@@ -87,7 +87,7 @@ def in_period(user: User, report: Report) -> QuerySet[Saving]:
 
 
 def of_any_period(user: User) -> list[QuerySet[Any]]:
-    """Return the rows whose names a report can be narrowed by."""
+    """Return the rows whose owners, clusters and storage classes a report can be filtered by."""
     return [each.objects.visible_to(user) for each in (Saving, Finding, QuarantinedVolume)]
 
 

@@ -1,4 +1,7 @@
-"""The share of some data that is protected."""
+"""Works out what share of the data in bound PVs is protected.
+
+A PV's "cover" says what happens to its data if its PVC is deleted. See `Cover`.
+"""
 
 from collections.abc import Iterable
 from itertools import accumulate
@@ -7,9 +10,9 @@ import msgspec
 
 from reconciler.planner.claims.protection import Cover
 
-# The data outlives its PVC.
+# With these covers, the data outlives its PVC.
 KEPT = (Cover.PROTECTED, Cover.RETAINED)
-# Each cover is in one part, but for that of ephemeral PVCs, whose data is meant to go.
+# Every cover is in exactly one part, except that of ephemeral PVCs, whose data is meant to be deleted.
 PARTS: dict[str, tuple[Cover, ...]] = {
     "protected": (Cover.PROTECTED,),
     "retained": (Cover.RETAINED,),
@@ -26,7 +29,7 @@ class Share(msgspec.Struct):
 
     @classmethod
     def of(cls, sizes: Iterable[tuple[str, int]]) -> "Share":
-        """Add up sizes, each given with its cover."""
+        """Return the share made by adding up these pairs of a cover and a size in bytes."""
         given = list(sizes)
         return cls(**{part: sum(int(n) for cover, n in given if cover in PARTS[part]) for part in PARTS})
 
@@ -46,5 +49,5 @@ class Share(msgspec.Struct):
 
 
 def percent_of(protected: int, total: int) -> int:
-    """Round down, so that 100 means all of it."""
+    """Return the percentage, rounded down so that 100 means that everything is protected."""
     return 100 * protected // total if total else 0

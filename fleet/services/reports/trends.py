@@ -13,7 +13,7 @@ from fleet.services.reports import shares
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
-# Findings, the bytes that they leave over, and the replicas that they block.
+# The number of findings, their leftover bytes, and the replicas that they block.
 TOTALS = {
     "count": Count("pk"),
     "leftover": Sum("bytes", filter=Q(rule__in=rules_in(Category.LEFTOVER)), default=0),
@@ -43,7 +43,8 @@ def daily(
     days_recorded = _by_day(totals)
     if not repeats.may_occur():
         return days_recorded
-    # One registration may have a row for a namespace's PVs, and leave its findings to the other.
+    # If a cluster is registered twice, one registration may have a namespace's PVs while the other has its
+    # findings. So take the findings only from rows that have some.
     reported = {each.day: each for each in _by_day(totals.filter(findings__gt=0))}
     return [
         reported.get(each.day, each)._replace(
@@ -60,7 +61,7 @@ def _by_day(totals: QuerySet[DailyTotal]) -> list[Day]:
 
 
 def earliest_shares(user: User, clusters: list[Cluster], days: int) -> dict[int, tuple[date, int]]:
-    """Return, by cluster id, the first past day on which it had bound PVs, and the percentage protected."""
+    """Return, by cluster id, the period's first past day with bound PVs, and its percentage protected."""
     past = _recent(user, days).filter(cluster__in=clusters, day__lt=timezone.now().date(), bound_bytes__gt=0)
     sums = past.values_list("cluster", "day").annotate(Sum("protected_bytes"), Sum("bound_bytes"))
     return {
@@ -82,7 +83,7 @@ def record(cluster: Cluster, now: datetime) -> None:
     bound = TrackedVolume.objects.filter(cluster=cluster, cover__in=counted).values_list("namespace")
     protected = Sum("bytes", filter=Q(cover__in=shares.PARTS["protected"]), default=0)
     sizes = {row[0]: row[1:] for row in bound.annotate(size=Sum("bytes"), protected=protected)}
-    # The row of no namespace is always there, to say that the day was recorded.
+    # Always write the row with an empty namespace, to show that the day was recorded.
     current = {
         namespace: (*findings.get(namespace, (0, 0, 0)), *sizes.get(namespace, (0, 0)))
         for namespace in ("", *stored, *findings, *sizes)

@@ -1,4 +1,4 @@
-"""One workload's storage as of the last read: its pods, PVCs and PVs, its findings, and its earlier data."""
+"""Gathers one workload's pods, PVCs, PVs, findings and quarantined PVs, as of the last read."""
 
 from dataclasses import dataclass
 
@@ -26,10 +26,10 @@ MOST_FINDINGS = 5
 @dataclass(frozen=True)
 class Storage:
     anatomy: Anatomy
-    # By the name of each PVC that has a PV.
+    # The cover of each bound PVC, by the PVC's name.
     covers: dict[str, Cover]
     consequences: dict[str, Consequence]
-    # The ids of the pages of the workloads above and below it.
+    # The row ids of the namespace's workloads, for links to those that own or belong to this one.
     pages: dict[Key, int]
     findings: list[Finding]
     finding_count: int
@@ -38,7 +38,8 @@ class Storage:
 
 def of(user: User, row: Workload, snapshot: Snapshot, subject: planned.Workload | CustomResource) -> Storage:
     """Return the workload's storage. `snapshot` is that of its namespace, which the user may see."""
-    # A deployer lives in another namespace. Without that one, only the workload's own marks name it.
+    # Argo CD and Flux objects live in other namespaces. A user who may not see those gets only what the
+    # workload's own labels and annotations say about its deployer.
     deployers = snapshots.deployers(row.cluster) if access.can(user, Role.VIEWER, row.cluster) else []
     anatomy = anatomy_of(snapshot, Chains(snapshot, deployers), subject)
     here = {"cluster": row.cluster, "namespace": row.namespace}
@@ -67,7 +68,7 @@ def of(user: User, row: Workload, snapshot: Snapshot, subject: planned.Workload 
 
 
 def _earlier_volumes(row: Workload, anatomy: Anatomy) -> dict[int, str]:
-    """Return the UID, by id, of each PV in quarantine that was this workload's or has a name that it uses."""
+    """Return the id and UID of each quarantined PV that was this workload's or had one of its PVC names."""
     workloads = [each for each in (anatomy.subject, *anatomy.workloads) if isinstance(each, planned.Workload)]
     prefixes = {prefix for each in workloads for prefix in each.claim_prefixes}
     names = {claim.name for claim in anatomy.claims}

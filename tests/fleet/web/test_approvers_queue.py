@@ -42,7 +42,7 @@ def test_looking_at_a_plan_queues_nothing_and_tells_nobody(stage, told, operator
     plan = Plan.objects.get()
     assert (told(), queue_of(other), ids_in(other.get("/plans/"), "plan")) == (0, [], [])
     assert "Plans waiting 0" in text_of(other.get("/"))
-    assert "someone else's" in text_of(post(other, "/plans/queue/", chosen=plan.pk), 409)
+    assert "Someone else made plan" in text_of(post(other, "/plans/queue/", chosen=plan.pk), 409)
 
     for _ in range(2):
         assert "Awaits approval" in text_of(follow(client, post(client, "/plans/queue/", chosen=plan.pk)))

@@ -1,4 +1,4 @@
-"""What is done about the events of a cluster's watches, before the next read."""
+"""Acts on a cluster's watch events without waiting for the next read."""
 
 import msgspec
 from django.db import transaction
@@ -18,12 +18,15 @@ from reconciler.model.storage import RETENTION_ANNOTATION, Claim, Volume
 from reconciler.planner.claims.protection import looks_ephemeral
 from reconciler.sources.following import Change
 
-# How long a cluster rests after a read, in lengths of that read, before an event may start the next.
+# How long to wait after a read before an event may start the next, as a multiple of that read's duration.
 URGENT_REST, ORDINARY_REST = 1, 10
 
 
 def react(lease: Lease, identity: str, batch: Batch) -> None:
-    """Store the batch, and protect its new PVs. Raises LeaseLost if the cluster is no longer ours."""
+    """Store the batch's deletions, protect its new PVs, and bring the next read forward if need be.
+
+    Raise LeaseLost if this worker no longer watches the cluster.
+    """
     with transaction.atomic():
         lease.hold()
         cluster = Cluster.objects.get(pk=lease.pk)
@@ -34,19 +37,19 @@ def react(lease: Lease, identity: str, batch: Batch) -> None:
         if kinds.CLAIM in batch.gaps:
             departures.store_gap(cluster, Gap(*batch.gaps[kinds.CLAIM]))
     try:
-        bindings = _to_look_at(cluster.policy, batch.changes) if cluster.allow_writes else []
+        bindings = _bindings_to_protect(cluster.policy, batch.changes) if cluster.allow_writes else []
         urgent = bool(bindings) and not keeping.at_once(cluster, bindings, lease)
     except Exception:
         schedule.read_after_rest(cluster, URGENT_REST)
         _save(lease, batch)
         raise
-    # After the writes, since a read in progress has the cluster's row locked while it stores.
+    # Do this after the writes, because it may wait for a read that has the cluster's row locked.
     urgent = urgent or any(map(_is_urgent, batch.changes)) or _ends_a_namespace(cluster, batch.changes)
     if urgent or batch.gaps:
         schedule.read_after_rest(cluster, URGENT_REST)
     elif any(isinstance(each.item, Claim | Volume) for each in batch.changes):
         schedule.read_after_rest(cluster, ORDINARY_REST)
-    # Last, so that if this worker dies first, the next one gets these events again.
+    # Save the positions last, so that if this worker dies before then, the next one gets these events again.
     _save(lease, batch)
 
 
@@ -62,7 +65,7 @@ def _save(lease: Lease, batch: Batch) -> None:
 
 
 def _is_urgent(change: Change) -> bool:
-    """Return whether the next read may have something to report, or a note to mend."""
+    """Return whether the change calls for a read soon, to report a deletion or to update a PV's note."""
     item = change.item
     if isinstance(item, Claim):
         return (change.deleted or item.deleting) and not looks_ephemeral(item)
@@ -81,10 +84,10 @@ def _ends_a_namespace(cluster: Cluster, changes: list[Change]) -> bool:
     return any(bound.filter(namespace__in=batch).exists() for batch in rows.batches(names))
 
 
-def _to_look_at(policy: Policy, changes: list[Change]) -> list[Binding]:
-    """Return the bound PVCs that changed in a scope's namespaces.
+def _bindings_to_protect(policy: Policy, changes: list[Change]) -> list[Binding]:
+    """Return the bindings of the bound PVCs that changed in protected namespaces.
 
-    A change to a PV alone is left to the read, which notices if something keeps undoing the Retain.
+    A change to a PV alone is left to the next read, which notices if something keeps undoing the Retain.
     """
     namespaces = [glob for scope in policy.protect for glob in scope.namespaces]
     latest = {each.item.uid: each for each in changes}.values()

@@ -1,4 +1,4 @@
-"""The watches on one cluster. Their threads wait on the network, and leave what they see for a reaction."""
+"""Runs the watches on one cluster. Each thread waits on the network, and collects events for `reactions`."""
 
 import logging
 import math
@@ -21,22 +21,23 @@ from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError, TimedOut
 from reconciler.sources.following import Change, Progress, follow
 
-# With the field selector of each.
+# The kinds to watch, each with its field selector.
 KINDS = {kinds.VOLUME: None, kinds.CLAIM: None, kinds.NAMESPACE: "status.phase=Terminating"}
-# With more than this waiting, the watches pause until the reactions have caught up.
+# With more events than this waiting, the watches pause until the reactions have caught up.
 MOST_WAITING = 10_000
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 10
-# After a refusal, or an outage of many minutes. Asking more often would only fill logs and cost CPU.
+# The longest pause after a refusal, or in an outage of many minutes. Retrying more often would only fill logs
+# and cost CPU.
 PATIENT_PAUSE_SECONDS = 120
 FAILURES_OF_A_LONG_OUTAGE = 60
-# A watch that had worked for this long when it broke off was cut by something on the way.
+# If a watch worked for this long before it broke, assume that a proxy cut it and that the cluster is fine.
 HEALTHY_SECONDS = 2
 # How long a watch lasts. Renewing them is most of what a quiet cluster costs.
 WATCH_SECONDS = (100, 140)
-# After one was cut: under the minute after which many proxies close an idle connection.
+# Used after a watch was cut. It is under the minute after which many proxies close an idle connection.
 SHORTER_WATCH_SECONDS = (40, 55)
-# After one died without a word, since events then go unseen until its time is up.
+# Used after a watch died silently, because such a watch misses events until it times out.
 SHORTEST_WATCH_SECONDS = (8, 12)
 SHORTENED_FOR_SECONDS = 3600
 
@@ -45,7 +46,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Batch:
-    """What the watches saw since the last reaction, and how they stand."""
+    """The events that the watches saw since the last reaction, with the watches' positions and health."""
 
     changes: list[Change] = field(default_factory=list)
     # By kind, the start and the end of a period whose events are lost.
@@ -78,7 +79,11 @@ class Streams:
     def __init__(
         self, cluster: Cluster, positions: dict[str, Position], react_soon: Callable[["Streams"], object]
     ) -> None:
-        """`react_soon` must have `take` called until that returns None. It is not called again before."""
+        """Prepare the watches, which `start` then starts.
+
+        `react_soon` is called when a batch is waiting. It must arrange for `take` to be called repeatedly
+        until that returns None, and it is not called again before then.
+        """
         self.cluster, self.stopped = cluster, threading.Event()
         self._react_soon, self._positions = react_soon, positions
         self._lock, self._connecting = threading.Condition(), threading.Lock()
@@ -95,7 +100,7 @@ class Streams:
             threading.Thread(target=self._keep_following, args=[kind], name=name, daemon=True).start()
 
     def take(self) -> Batch | None:
-        """Return what is waiting for a reaction."""
+        """Remove and return the batch that is waiting for a reaction, or None if there is none."""
         with self._lock:
             batch, self._batch = None if self.stopped.is_set() else self._batch, None
             if batch:
@@ -106,7 +111,7 @@ class Streams:
             return batch
 
     def settled_positions(self) -> dict[str, Position] | None:
-        """Return the positions, unless some event before them still waits for its reaction."""
+        """Return the watches' positions, or None if they have stopped or have unhandled events."""
         with self._lock:
             return None if self._reacting or self.stopped.is_set() else dict(self._positions)
 
@@ -130,7 +135,10 @@ class Streams:
                 self._fail(kind, error, failures)
 
     def _connected(self) -> Connection:
-        """After any failure the address may lead to another cluster, whose events must not count."""
+        """Return a connection, after checking that it still leads to the same cluster.
+
+        After any failure the address may lead to another cluster, whose events must not be used.
+        """
         with self._connecting:
             connection = self._connection = self._connection or connections.connect(self.cluster)
         if self.cluster.identity and live.cluster_identity(connection) != self.cluster.identity:
@@ -159,9 +167,10 @@ class Streams:
             with self._lock:
                 self._set_error(kind, f"The watch on {kind.key} failed: {error}")
         if not error.passing:
-            # A kubeconfig on the server may have been mended since it was read.
+            # Reconnect, because someone may have fixed the kubeconfig file on the server since it was loaded.
             self._connection = None
-        # Even a refusal is tried again soon at first: an API server that is starting has no roles yet.
+        # Even a refusal is retried soon at first, because an API server that is starting has no RBAC roles
+        # yet.
         passing = error.passing and failures < FAILURES_OF_A_LONG_OUTAGE
         longest = LONGEST_PAUSE_SECONDS if passing else PATIENT_PAUSE_SECONDS
         pause = min(FIRST_PAUSE_SECONDS * 2 ** min(failures, 10), longest) * random.uniform(0.5, 1)
@@ -176,7 +185,7 @@ class Streams:
                 self._waiting()
 
     def _waiting(self) -> Batch:
-        """Return the batch that is being collected, and see that it gets a reaction."""
+        """Return the batch that is being collected, and make sure that a reaction is scheduled for it."""
         self._batch = self._batch or Batch()
         if not self._reacting and not self.stopped.is_set():
             self._reacting = True

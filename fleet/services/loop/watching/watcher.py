@@ -1,7 +1,7 @@
 """Keeps a watch on every cluster that no other worker watches (safety rule 10).
 
-All of a worker's leases bear one token, so that one statement renews them. When a worker dies, another takes
-its clusters once the leases have run out, and goes on from the stored positions.
+All of a worker's leases have the same token, so that one SQL statement renews them. When a worker dies and
+its leases expire, another worker takes its clusters and resumes from the stored resourceVersions.
 """
 
 import logging
@@ -24,11 +24,11 @@ from fleet.services.loop.watching.streams import Streams
 
 LEASE = Terms(seconds=15, renew_seconds=4)
 TICK_SECONDS = 1.0
-# Of a quiet cluster. Any reaction saves them too.
+# How often a quiet cluster's positions are saved. Every reaction saves them too.
 SAVE_POSITIONS_SECONDS = 60
-# So that workers which start together share the clusters, and no tick outlasts the lease.
+# This makes workers that start together share the clusters, and keeps a tick shorter than the lease.
 MOST_TAKEN_IN_A_TICK = 25
-# Each takes three threads and three sockets.
+# The limit for one worker. Each cluster takes three threads and three sockets.
 MOST_CLUSTERS = 1200
 REACTIONS_AT_ONCE = 8
 # A change to any of these starts the cluster's watches again.
@@ -92,15 +92,16 @@ class Watcher:
         free = Watch.objects.filter(leases.unheld()).exclude(lease_token=self._token)
         wanted = list(free.values_list("pk", flat=True)[:room])
         for pk in wanted:
-            # If it was ours before, the other worker's positions are newer.
+            # If we watched this cluster before and lost it, the positions that the other worker stored are
+            # newer.
             if stale := self._streams.pop(pk, None):
                 stale.stopped.set()
         taken = {"lease_token": self._token, "lease_until": LEASE.end(), "working_since": None, "error": ""}
         return bool(wanted and free.filter(pk__in=wanted).update(**taken))
 
     def _follow_leases(self) -> None:
-        """Watch exactly the clusters whose leases are ours, each with its present credentials."""
-        # If its identity was forgotten, the next read says whether it is still the same cluster.
+        """Start and stop watches to match this worker's leases and the clusters' current credentials."""
+        # Skip a cluster whose identity was reset. The next read tells whether it is still the same cluster.
         known = self._ours().filter(identity=F("cluster__identity"))
         ours = Cluster.objects.filter(pk__in=known.values("pk")).order_by()
         routes = {route[0]: route for route in ours.values_list(*_ROUTE)}
@@ -116,7 +117,7 @@ class Watcher:
                 try:
                     streams.start()
                 except RuntimeError:
-                    # The process may have no more threads. It is tried again at the next renewal.
+                    # The process may have run out of threads. The next lease renewal tries again.
                     streams.stopped.set()
                     raise
 
@@ -141,9 +142,9 @@ class Watcher:
             streams.stopped.set()
 
     def _react(self, streams: Streams) -> None:
-        """React to one batch, and then queue again, so that a busy cluster does not starve the others.
+        """React to one batch and then requeue, so that a busy cluster does not starve the others.
 
-        After a failure the watches start again from the stored positions, so no event is lost.
+        After a failure the watches restart from the stored positions, so no event is lost.
         """
         cluster = streams.cluster
         if (batch := streams.take()) is None:

@@ -36,7 +36,7 @@ def test_time_in_which_nobody_looked_does_not_count(stage, plan, approver):
     long_ago = timezone.now() - timedelta(hours=2)
     Finding.objects.update(seen_since=long_ago - timedelta(hours=1))
     Cluster.objects.update(last_read_at=long_ago)
-    with pytest.raises(Refused, match="not backed by a recent read"):
+    with pytest.raises(Refused, match="No recent read of"):
         approve(approver, plan)
 
 

@@ -128,7 +128,7 @@ def test_the_object_cap_counts_an_hour_of_plans_that_wrote(stage, approver):
     stage.set_policy(max_objects_per_hour=2)
     stage.run(stage.approved(approver, "scratch-0"))
     unstarted = stage.approved(approver, "scratch-1")
-    with pytest.raises(Refused, match=r"max_objects_per_hour of prod is 2\. Plans have taken 2"):
+    with pytest.raises(Refused, match=r"max_objects_per_hour of prod, which is 2\. Plans have used 2"):
         stage.approved(approver, "scratch-2")
 
     decisions.cancel(approver, unstarted)
@@ -163,7 +163,10 @@ def test_the_caps_count_pods_that_go_though_the_plan_cannot_name_them(
     plan = proposals.propose_scale(approver, workload, replicas, strategy)
 
     assert (plan.object_count, plan.bytes) == (2 * pods, pods * 10 * b.GIB)
-    assert ["all that it may cost" in each for each in gate.obstacles(approver, plan)] == [True, True]
+    assert ["everything that it might remove" in each for each in gate.obstacles(approver, plan)] == [
+        True,
+        True,
+    ]
 
 
 def test_the_byte_cap_does_not_hold_up_a_restore(stage, approver):

@@ -83,7 +83,7 @@ def test_it_stays_in_quarantine_marked_and_is_told_once(cluster, deleted, viewer
 
     assert QuarantinedVolume.objects.get().object_deleted_at == b.NOW and not Loss.objects.exists()
     assert AuditEntry.objects.filter(action="volume.object-deleted").count() == 1
-    assert "a restore makes it again" in Notification.objects.get(topic=Topic.OBJECT_DELETED).text
+    assert "a restore recreates it" in Notification.objects.get(topic=Topic.OBJECT_DELETED).text
     for path in ("/quarantine/", f"/quarantine/{deleted.pk}/"):
         assert re.search("PV object (was )?deleted", text_of(signed_in(viewer).get(path)))
 

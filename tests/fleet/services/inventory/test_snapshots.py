@@ -104,7 +104,7 @@ def test_a_full_cache_takes_no_more(cluster, other_cluster, monkeypatch):
 def test_a_blob_that_cannot_be_read_is_refused_and_then_replaced(cluster, blob):
     read(cluster, SHOP)
     Shard.objects.filter(kind="pods").update(data=blob)
-    with pytest.raises(Refused, match="Read it again"):
+    with pytest.raises(Refused, match="Read the cluster again"):
         snapshots.load(cluster)
     assert snapshots.resume(cluster, timezone.now()) is None
     read(cluster, SHOP)

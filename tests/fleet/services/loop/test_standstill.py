@@ -67,7 +67,7 @@ def test_a_retain_that_is_undone_is_told_once_and_so_is_its_return(protected, ne
     read(protected, b.stored("data"), b.pod(claims=["data"]))
     TrackedVolume.objects.update(cover="undone")
     [began] = news()
-    assert "something undoes their Retain" in began["message"] and news() == []
+    assert "something else undoes their Retain" in began["message"] and news() == []
     TrackedVolume.objects.update(cover="protected")
     assert [each["type"] for each in news()] == ["success"]
 

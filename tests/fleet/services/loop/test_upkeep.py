@@ -129,7 +129,7 @@ def test_only_an_admin_of_the_scope_may_give_one_and_only_for_a_harmless_remedy(
     for actor, namespace in [(approver, "shop"), (shop_admin, ""), (shop_admin, "billing")]:
         with pytest.raises(Denied):
             standing.save(actor, stage.cluster, "orphan-claim", namespace)
-    with pytest.raises(Invalid, match="lose no data"):
+    with pytest.raises(Invalid, match="loses no data"):
         standing.save(shop_admin, stage.cluster, "lost-volume", "shop")
     standing.save(shop_admin, stage.cluster, "orphan-claim", "shop")
     with pytest.raises(Refused, match="already"):

@@ -145,7 +145,7 @@ def test_routes_follow_their_variables_and_leave_with_the_file(admin):
         ("[shop-*]", "[]", "length >= 1"),
         ("[preview-*, ci]", "[]", "length >= 1"),
         ("[preview-*, ci]", "", "Expected a list"),
-        ("rule: orphan-claim", "rule: lost-volume", "lose no data"),
+        ("rule: orphan-claim", "rule: lost-volume", "loses no data"),
         ("approver: ada", "approver: vera", "no admin named vera"),
         ("approver: ada", "approver: sam", "sam is no admin of preview-"),
         ("clusters: [payments]", "clusters: []", "needs cluster_labels or clusters"),
