@@ -1,4 +1,4 @@
-"""audit/"""
+"""The `audit/` endpoints, which list and export the audit log."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ class AuditEntrySerializer(serializers.ModelSerializer[AuditEntry]):
 
 
 class AuditRoutes(mixins.RetrieveModelMixin, Routes[AuditEntry]):
-    """The audit log, newest first. With `sort=at` and `after`, a list gives what has been added since."""
+    """The audit log, newest first. To poll for new entries, list with `sort=at` and `after`."""
 
     queryset = AuditEntry.objects.all()
     serializer_class = AuditEntrySerializer
@@ -43,13 +43,13 @@ class AuditRoutes(mixins.RetrieveModelMixin, Routes[AuditEntry]):
     @extend_schema(filters=True, responses={(200, JSON_LINES): OpenApiTypes.BINARY})
     @action(detail=False)
     def jsonl(self, request: Request) -> StreamingHttpResponse:
-        """Every entry that matches, oldest first, with all that its hash covers."""
+        """Export the matching entries as JSON Lines, oldest first, with every field that the hash covers."""
         entries = self.filter_queryset(self.get_queryset())
         return download("audit.jsonl", JSON_LINES, audit_export.jsonl(entries))
 
     @extend_schema(filters=True, responses={(200, "text/csv"): OpenApiTypes.BINARY})
     @action(detail=False)
     def csv(self, request: Request) -> StreamingHttpResponse:
-        """Every entry that matches, oldest first, safe to open in a spreadsheet."""
+        """Export the matching entries as CSV, oldest first. The file is safe to open in a spreadsheet."""
         entries = self.filter_queryset(self.get_queryset())
         return download("audit.csv", "text/csv", audit_export.csv_lines(entries))

@@ -1,4 +1,4 @@
-"""What the routes share."""
+"""Base classes and fields that all the API's endpoints share."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ M = TypeVar("M", bound=Model)
 
 
 class Struct(serializers.Field[Any, Any, Any, Any]):
-    """A value of the engine's, given out as it is."""
+    """A read-only field that serializes one of the engine's msgspec values unchanged."""
 
     def __init__(self, shape: Any, **options: Any) -> None:
         super().__init__(read_only=True, **options)
@@ -35,7 +35,7 @@ class Id(serializers.IntegerField):
 
 
 class Input(serializers.Serializer[Any]):
-    """Refuses a field that it does not know: a misspelt option must not be silently left out."""
+    """A request body that refuses unknown fields, so that a misspelt option is never silently ignored."""
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := [name for name in data if name not in self.fields]):
@@ -48,7 +48,8 @@ class Input(serializers.Serializer[Any]):
 
 class Proposing(Input):
     preview = serializers.BooleanField(
-        default=False, help_text="Tell no approver of the plan until `plans/ID/queue/` is called."
+        default=False,
+        help_text="Only preview the plan. No approver is asked until you call `plans/ID/queue/`.",
     )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -75,22 +76,23 @@ class Routes(viewsets.GenericViewSet[M]):
         return rows if getattr(self, "swagger_fake_view", False) else rows.visible_to(self.actor)  # type: ignore[no-any-return]
 
     def filter_queryset(self, queryset: Any) -> Any:
-        """A list's filters do not apply to a row that is asked for by its id."""
+        """Apply the filters to lists only, and not to a row that is requested by its id."""
         return queryset if self.detail else super().filter_queryset(queryset)
 
     def list(self, request: Request) -> Response:
         page = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
-        # A serializer is a cycle. Given the rows, it would keep them for a slow full collection to free.
+        # A serializer is part of a reference cycle. If it were given the rows, they would stay in memory
+        # until a slow, full garbage collection.
         return self.get_paginated_response([*map(self.get_serializer().to_representation, page)])
 
     def body(self, shape: type[Input]) -> dict[str, Any]:
-        # Django would take such a body for an empty one.
+        # Django would treat a chunked body as an empty one.
         if "Transfer-Encoding" in self.request.headers and not self.request.headers.get("Content-Length"):
             raise LengthRequired
         return validated(shape, dict(self.request.data))
 
     def find(self, rows: Any, what: str, **lookup: Any) -> Any:
-        """A row that the input names. One that is hidden looks the same as one that does not exist."""
+        """Return the row that the input names. A row that the caller may not see is reported as missing."""
         row = rows.visible_to(self.actor).filter(**lookup).first()
         if row is None:
             raise Invalid(

@@ -1,4 +1,4 @@
-"""The body and the reply of clusters/NAME/check/."""
+"""The request body and the reply of `clusters/NAME/check/`."""
 
 from typing import Any
 
@@ -14,12 +14,13 @@ from reconciler.planner.previews.check.shapes import Check
 
 
 class ManifestsParser(JsonParser):
-    # All that the server takes, since a chart comes twice.
+    # Allow the largest body that the server accepts, since a rendered chart may be sent twice, as `manifests`
+    # and as `base`.
     max_bytes = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 
 
 class _Text(serializers.CharField):
-    """Without CharField's validators, which go through a text one character at a time."""
+    """A text field without CharField's validators, which are slow on large texts."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(trim_whitespace=False, **options)
@@ -27,15 +28,19 @@ class _Text(serializers.CharField):
 
 
 class CheckInput(Input):
-    manifests = _Text(help_text="What `helm template` or `kustomize build` prints.")
+    manifests = _Text(
+        help_text="The manifests to check, such as the output of `helm template` or `kustomize build`."
+    )
     base = _Text(
-        required=False, allow_null=True, help_text="The same before the change. What only it has is deleted."
+        required=False,
+        allow_null=True,
+        help_text="The manifests before the change. An object that is only here counts as deleted.",
     )
     namespace = serializers.RegexField(
         f"^{NAMESPACE_NAME.pattern}$",
         required=False,
         allow_blank=True,
-        help_text="For objects that name none.",
+        help_text="The namespace for objects that do not specify one.",
     )
 
 

@@ -1,4 +1,4 @@
-"""clonesets/"""
+"""The `clonesets/` endpoints, which list the mirrored OpenKruise CloneSets."""
 
 from typing import Any
 

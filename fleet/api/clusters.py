@@ -1,4 +1,4 @@
-"""clusters/"""
+"""The `clusters/` endpoints, which register, list and configure clusters."""
 
 from typing import Any
 
@@ -35,12 +35,15 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
     labels = Struct(dict[str, str])
     policy = Struct(Policy | None, help_text="Null unless you may see the whole cluster.")
     health = serializers.ChoiceField(Health.values, help_text="`ok` only after a recent and complete read.")
-    problems = Struct(list[str], help_text="Why its findings may be incomplete.")
+    problems = Struct(list[str], help_text="Why the cluster's findings may be incomplete.")
     unread = Struct(list[Unread])
-    breaker = serializers.SerializerMethodField(help_text="Null unless it has tripped.")
-    reading = serializers.SerializerMethodField(help_text="Whether a worker is reading it now.")
+    breaker = serializers.SerializerMethodField(
+        help_text="The circuit breaker that blocks clean-ups. Null unless it has tripped."
+    )
+    reading = serializers.SerializerMethodField(help_text="Whether a worker is reading the cluster now.")
     credentials_warning = serializers.CharField(
-        help_text="Set if they have ended, or end within a week and do not renew themselves."
+        help_text="Set if the credentials have expired, or expire within a week and are not renewed "
+        "automatically."
     )
 
     class Meta:
@@ -61,7 +64,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
         shown = super().to_representation(cluster)
         if access.can(self.context["request"].user, Role.VIEWER, cluster):
             return shown
-        # The policy names other namespaces, and the breaker's reason counts their claims.
+        # Hide these: the policy names other namespaces, and the breaker's reason counts their PVCs.
         tripped = shown["breaker"] and shown["breaker"] | {"reason": ""}
         hidden = dict.fromkeys(("server", "identity", "credentials_account", "credentials_problem"), "")
         return shown | hidden | {"policy": None, "breaker": tripped}
@@ -76,7 +79,9 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
 
 
 class RegisteredSerializer(ClusterSerializer):
-    warning = serializers.SerializerMethodField(help_text="Says if its server is already registered.")
+    warning = serializers.SerializerMethodField(
+        help_text="Set if the same cluster is already registered under another name."
+    )
 
     class Meta:
         model = Cluster
@@ -89,14 +94,18 @@ class RegisteredSerializer(ClusterSerializer):
 class ClusterSettings(Input):
     allow_writes = serializers.BooleanField(required=False)
     policy = serializers.DictField(
-        required=False, help_text="Fields of Policy, merged into the present one. Null restores a default."
+        required=False,
+        help_text="Policy fields to merge into the current policy. A null value restores the field's "
+        "default.",
     )
     labels = serializers.DictField(
-        child=serializers.CharField(allow_blank=True), required=False, help_text="Replaces them all."
+        child=serializers.CharField(allow_blank=True),
+        required=False,
+        help_text="Replaces all of the cluster's labels.",
     )
 
 
-_KUBECONFIG = "Its text. Tokens and certificates must be inline."
+_KUBECONFIG = "The text of a kubeconfig. Tokens and certificates must be inline."
 
 
 class _WithContext(ClusterSettings):
@@ -108,14 +117,15 @@ class Registration(_WithContext):
     identity = serializers.RegexField(
         r"^[\w-]{1,64}$",
         required=False,
-        help_text="The UID of kube-system. By default the first read pins it.",
+        help_text="The UID of the kube-system namespace, which identifies the cluster. By default it is "
+        "taken from the first read.",
     )
     kubeconfig = serializers.CharField(trim_whitespace=False, help_text=_KUBECONFIG)
 
 
 class ClusterChange(_WithContext):
     kubeconfig = serializers.CharField(
-        required=False, trim_whitespace=False, help_text=f"{_KUBECONFIG} Takes an admin of the fleet."
+        required=False, trim_whitespace=False, help_text=f"{_KUBECONFIG} Requires an admin of the fleet."
     )
     token = serializers.CharField(
         required=False, max_length=20_000, help_text="Replaces only the token of the stored kubeconfig."
@@ -128,7 +138,7 @@ class ClusterChange(_WithContext):
         if "kubeconfig" in given and "token" in given:
             raise serializers.ValidationError("Give either `kubeconfig` or `token`.")
         if "kubeconfig" not in given and "context" in given:
-            raise serializers.ValidationError("`context` goes with `kubeconfig`.")
+            raise serializers.ValidationError("`context` can only be given together with `kubeconfig`.")
         return given
 
 
@@ -138,7 +148,7 @@ class ClaimQuery(serializers.Serializer[Any]):
 
 
 class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
-    """The registered clusters. Credentials are never given out."""
+    """The registered clusters. Their credentials are never returned."""
 
     queryset = Cluster.objects.select_related("breaker").defer("encrypted_kubeconfig")
     serializer_class = ClusterSerializer
@@ -148,7 +158,7 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
 
     @extend_schema(request=Registration, responses={201: RegisteredSerializer})
     def create(self, request: Request) -> Response:
-        """Register a cluster, read-only unless `allow_writes` is given. Takes an admin of the fleet."""
+        """Register a cluster, read-only unless `allow_writes` is true. Requires an admin of the fleet."""
         access.require(self.actor, Role.ADMIN)
         body = self.body(Registration)
         new = connections.inline_credentials(body.pop("kubeconfig"), body.pop("context", None))
@@ -158,11 +168,15 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
 
     @extend_schema(request=ClusterChange)
     def partial_update(self, request: Request, name: str) -> Response:
-        """Allow writes, or change the policy, labels or credentials. Takes an admin of the cluster."""
+        """Change a cluster's `allow_writes`, policy, labels or credentials.
+
+        Requires an admin of the cluster, or an admin of the fleet to change the credentials.
+        """
         cluster, body, new = self.get_object(), self.body(ClusterChange), None
         untested = body.pop("untested", False)
         if "kubeconfig" in body or "token" in body:
-            # Before the test, which calls whatever address the kubeconfig names.
+            # Check the role before testing the credentials, which calls whatever address the kubeconfig
+            # names.
             access.require(self.actor, Role.ADMIN)
             if "token" in body:
                 new = connections.with_token(cluster, body.pop("token"))
@@ -174,14 +188,14 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
         return self.one(cluster)
 
     def destroy(self, request: Request, name: str) -> Response:
-        """Forget a cluster, with its findings and plans. Takes an admin of the fleet."""
+        """Remove a cluster from Fleetkeeper, with its findings and plans. Requires an admin of the fleet."""
         clusters.remove(self.actor, self.get_object())
         return Response(status=204)
 
     @extend_schema(request=None, responses={202: ClusterSerializer})
     @action(detail=True, methods=["post"])
     def reconcile(self, request: Request, name: str) -> Response:
-        """Ask for a read now. It is done when `last_attempt_at` has moved."""
+        """Ask for the cluster to be read now. The read has finished when `last_attempt_at` changes."""
         cluster = self.get_object()
         reconcile.request_reconcile(self.actor, cluster)
         return self.one(self.get_object(), 202)
@@ -189,7 +203,7 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="reset-breaker")
     def reset_breaker(self, request: Request, name: str) -> Response:
-        """Let fixes be approved again after the breaker has tripped. Takes an admin of the cluster."""
+        """Reset a tripped breaker, so that clean-ups can run again. Requires an admin of the cluster."""
         breaker.reset(self.actor, self.get_object())
         return self.one(self.get_object())
 
@@ -198,7 +212,7 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
         detail=True, methods=["post"], permission_classes=[IsAuthenticated], parser_classes=[ManifestsParser]
     )
     def check(self, request: Request, name: str) -> Response:
-        """Which data some manifests would destroy, by a live read. Any token may ask for it."""
+        """Report which data would be destroyed by applying some manifests. A read-only token is enough."""
         return Response(
             reply_for(checks.check_manifests(self.actor, self.get_object(), **self.body(CheckInput)))
         )
@@ -206,7 +220,7 @@ class ClusterRoutes(mixins.RetrieveModelMixin, Routes[Cluster]):
     @extend_schema(parameters=[ClaimQuery], responses={200: schema_of(ClaimVerdict)})
     @action(detail=True)
     def claim(self, request: Request, name: str) -> Response:
-        """Why a PVC is or is not an orphan, as of the last read."""
+        """Explain why a PVC is or is not reported as an orphan, as of the last read."""
         cluster, claim = self.get_object(), validated(ClaimQuery, request.query_params)
         access.require(self.actor, Role.VIEWER, cluster, claim["namespace"])
         return Response(

@@ -1,4 +1,4 @@
-"""Every error has one shape: `detail` to show, the same as a list of `reasons`, and their `codes`."""
+"""Gives every API error one shape: `detail` to display, its sentences as `reasons`, and their `codes`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -27,7 +27,7 @@ _CODES: dict[int, Code] = {
     429: "throttled",
 }
 _CLEARER: dict[type[Exception], str] = {
-    Http404: "There is no such thing, or your roles do not let you see it.",
+    Http404: "The requested object does not exist, or your roles do not let you see it.",
     exceptions.NotAuthenticated: "Send a token in the header `Authorization: Bearer TOKEN`.",
     exceptions.UnsupportedMediaType: "Send the body as JSON, with `Content-Type: application/json`.",
 }
@@ -63,11 +63,14 @@ def no_such_route(request: HttpRequest) -> JsonResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """Django calls it for whatever nothing else has handled, in middleware too, and logs the cause."""
+    """Answer an unhandled exception, with JSON for the API and with Django's error page elsewhere.
+
+    Django calls this for exceptions in middleware too, and logs the cause itself.
+    """
     if not request.path_info.startswith("/api/v1/"):
         return defaults.server_error(request)
     reasons = [
-        storage.lack_of_room() or "Fleetkeeper ran into a fault. The cause is in the server's log.",
+        storage.lack_of_room() or "Fleetkeeper had an internal error. The cause is in the server's log.",
         "If this was a change, the audit log shows whether it was made.",
     ]
     return JsonResponse(error_body(CodedRefusal("server-fault", *reasons)), status=500)

@@ -1,4 +1,4 @@
-"""findings/"""
+"""The `findings/` endpoints, which list, snooze and dismiss findings."""
 
 from typing import Any
 
@@ -19,22 +19,27 @@ from reconciler.planner.finding import Impact, Link, Remedy
 
 class FindingSerializer(ObjectRow):
     status = serializers.ChoiceField(["open", "snoozed", "dismissed", "resolved"], source="state")
-    outcome = serializers.CharField(help_text="Once it has ended: `resolved`, or `data destroyed`.")
+    outcome = serializers.CharField(
+        help_text="How the finding ended, if it has: `resolved` or `data destroyed`."
+    )
     evidence = Struct(list[str], source="detail.evidence")
     remedies = Struct(list[Remedy], source="detail.remedies")
     withheld = Struct(list[str], source="detail.withheld", help_text="Why a remedy is not offered.")
     overridable = Struct(
         list[Remedy],
         source="detail.overridable",
-        help_text="What can be proposed anyway, with an `override`.",
+        help_text="The remedies that are withheld, but can be proposed with an `override`.",
     )
     elsewhere = serializers.SerializerMethodField(
-        help_text="What it says of other namespaces, with the names. Empty unless you see the whole cluster."
+        help_text="The finding's sentences about other namespaces, with their names. Empty unless you may "
+        "see the whole cluster."
     )
     impact = Struct(Impact, source="detail.impact")
     chain = Struct(list[Link], source="detail.chain")
     last_seen = serializers.DateTimeField()
-    waits_for = serializers.SerializerMethodField(help_text="Empty once a fix of it can be approved.")
+    waits_for = serializers.SerializerMethodField(
+        help_text="What the finding must wait for before a fix can be approved. Empty if nothing."
+    )
 
     class Meta:
         model = Finding
@@ -74,7 +79,7 @@ class FindingSerializer(ObjectRow):
 
 
 class OwnerTotalSerializer(serializers.Serializer[Any]):
-    owner = serializers.CharField(help_text="Empty for what has none.")
+    owner = serializers.CharField(help_text="Empty for the objects that have no owner.")
     count = serializers.IntegerField()
     bytes = serializers.IntegerField()
     blocked_replicas = serializers.IntegerField()
@@ -93,7 +98,7 @@ class Snooze(Dismissal):
 
 
 class FindingRoutes(mixins.RetrieveModelMixin, Routes[Finding]):
-    """What the rules have found. A list has the open ones unless `status` says otherwise."""
+    """The problems that the rules have found. The list has only open findings unless you give `status`."""
 
     queryset = Finding.objects.select_related("cluster").defer("cluster__encrypted_kubeconfig")
     serializer_class = FindingSerializer
@@ -102,14 +107,14 @@ class FindingRoutes(mixins.RetrieveModelMixin, Routes[Finding]):
     @extend_schema(responses=OwnerTotalsSerializer, filters=True)
     @action(detail=False)
     def owners(self, request: Request) -> Response:
-        """What the list comes to for each owner, under the same filters."""
+        """Return the findings' totals for each owner. The list's filters apply."""
         totals = owner_totals.of_findings(self.filter_queryset(self.get_queryset()))
         return Response(OwnerTotalsSerializer({"owners": totals}).data)
 
     @extend_schema(request=Snooze)
     @action(detail=True, methods=["post"])
     def snooze(self, request: Request, pk: str) -> Response:
-        """Hide a finding until a time."""
+        """Hide a finding until the given time."""
         finding, body = self.get_object(), self.body(Snooze)
         snoozes.snooze(self.actor, finding, body["until"], body["reason"])
         return self.one(self.get_object())

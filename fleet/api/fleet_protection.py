@@ -1,4 +1,4 @@
-"""protection/"""
+"""The `protection/` endpoint, which reports protection across the whole fleet."""
 
 from datetime import date
 
@@ -28,7 +28,10 @@ class DailyShare(msgspec.Struct):
 
 
 class FleetProtection(Protection, kw_only=True):
-    """As for one cluster, with trends. `read_at` is the oldest read, or null if a cluster has had none."""
+    """The same fields as for one cluster, plus trends.
+
+    `read_at` is the oldest of the clusters' last reads, or null if some cluster has never been read.
+    """
 
     share: Share
     exposures: list[Exposure]
@@ -44,7 +47,7 @@ class FleetProtectionRoutes(Routes[TrackedVolume]):
 
     @extend_schema(responses={200: schema_of(FleetProtection)}, filters=True, operation_id="fleet_protection")
     def retrieve(self, request: Request) -> Response:
-        """How much of the data that you may see is protected, and what was rescued and lost in 30 days."""
+        """Report how much of your visible data is protected, and the last 30 days' rescues and losses."""
         filterset = ProtectionFilter(request.query_params, TrackedVolume.objects.none())
         if not filterset.is_valid():
             raise serializers.ValidationError(filterset.errors)
@@ -70,11 +73,11 @@ class FleetProtectionRoutes(Routes[TrackedVolume]):
 
 
 def _obstacles(user: User, clusters: list[Cluster]) -> str:
-    """Return why no PV is being put on Retain: for one cluster, or for the first few that have a scope."""
+    """Return why protection has stopped: in the one cluster, or in the first few that have a scope."""
     if len(clusters) == 1:
         return str(protection.obstacle(user, clusters[0]))
     scoped = [cluster for cluster in clusters if cluster.policy.protect]
-    # The likeliest first. A freeze stops them all alike.
+    # Put the clusters that are most likely to have a problem first. A freeze affects all of them equally.
     scoped.sort(key=lambda cluster: cluster.allow_writes and not cluster.protection_error)
     found = ((cluster, protection.obstacle(user, cluster)) for cluster in scoped[:MOST_OBSTACLES])
     return " ".join(f"{cluster}: {reason}" for cluster, reason in found if reason)

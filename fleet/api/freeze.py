@@ -1,4 +1,4 @@
-"""freeze/"""
+"""The `freeze/` endpoint, which stops and resumes writes across the fleet."""
 
 from typing import Any
 
@@ -31,12 +31,15 @@ class FreezeRoutes(Routes[Any]):
     serializer_class = FreezeSerializer
 
     def retrieve(self, request: Request) -> Response:
-        """Whether the fleet is frozen."""
+        """Report whether the fleet is frozen."""
         return self.one(freezing.current_freeze() or Freeze())
 
     @extend_schema(request=Freezing, responses={200: FreezeSerializer})
     def create(self, request: Request) -> Response:
-        """Refuse every approval, and stop each plan before its next step. Takes an admin of the fleet."""
+        """Freeze the fleet: refuse every approval, and stop each plan before its next step.
+
+        Requires an admin of the fleet.
+        """
         return self.one(freezing.freeze(self.actor, **self.body(Freezing)))
 
     def destroy(self, request: Request) -> Response:

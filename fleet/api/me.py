@@ -1,4 +1,4 @@
-"""me/"""
+"""The `me/` endpoint, which describes the caller and the server."""
 
 from importlib.metadata import version
 from typing import Any
@@ -17,10 +17,12 @@ from fleet.services.core import access
 class CallerSerializer(serializers.Serializer[Any]):
     username = serializers.CharField(source="user.username")
     roles = serializers.SerializerMethodField(help_text='Such as "approver of prod/shop".')
-    fleet_admin = serializers.SerializerMethodField(help_text="Whether they may register clusters.")
+    fleet_admin = serializers.SerializerMethodField(
+        help_text="Whether the caller is an admin of the whole fleet, and so may register clusters."
+    )
     token_read_only = serializers.BooleanField(source="read_only")
     token_expires_at = serializers.DateTimeField(source="expires_at")
-    server_url = serializers.SerializerMethodField(help_text="The address that the server knows itself by.")
+    server_url = serializers.SerializerMethodField(help_text="The server's configured public URL.")
     server_version = serializers.SerializerMethodField()
     installation = serializers.SerializerMethodField(help_text="The ID of this server's installation.")
 
@@ -44,5 +46,5 @@ class CallerRoutes(Routes[Any]):
     serializer_class = CallerSerializer
 
     def retrieve(self, request: Request) -> Response:
-        """Whose token this is, their roles, when the token ends, and which server answers."""
+        """Return the token's owner, their roles, the token's expiry, and details of this server."""
         return Response(CallerSerializer(request.auth).data)

@@ -1,4 +1,4 @@
-"""routes/"""
+"""The `routes/` endpoints, which manage where notifications are sent."""
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
@@ -28,15 +28,21 @@ class RouteSerializer(serializers.ModelSerializer[Route]):
 
 class NewRoute(Input):
     name = serializers.CharField(max_length=100)
-    url = serializers.CharField(max_length=routes.LONGEST_URL, help_text="Apprise's. It is never given back.")
+    url = serializers.CharField(
+        max_length=routes.LONGEST_URL, help_text="An Apprise URL. The API never returns it."
+    )
     cluster_labels = serializers.DictField(child=serializers.CharField(allow_blank=True), required=False)
-    namespaces = serializers.ListField(child=serializers.CharField(), required=False, help_text="Or globs.")
+    namespaces = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Namespace names or globs."
+    )
     owners = serializers.ListField(child=serializers.CharField(), required=False)
-    urgency = serializers.ChoiceField(Urgency.labels, required=False, help_text="The least that it hears.")
+    urgency = serializers.ChoiceField(
+        Urgency.labels, required=False, help_text="The lowest urgency that is sent to this route."
+    )
 
 
 class NoticeRoutes(mixins.RetrieveModelMixin, Routes[Route]):
-    """Where notifications go. For admins of the fleet."""
+    """The routes that notifications are sent to. Requires an admin of the fleet."""
 
     queryset = Route.objects.order_by("pk")
     serializer_class = RouteSerializer
@@ -48,20 +54,20 @@ class NoticeRoutes(mixins.RetrieveModelMixin, Routes[Route]):
 
     @extend_schema(request=NewRoute, responses={201: RouteSerializer})
     def create(self, request: Request) -> Response:
-        """Add a destination, which hears what meets every condition given."""
+        """Add a route, which is sent the notifications that meet all of its conditions."""
         body = self.body(NewRoute)
         return self.one(
             routes.add(self.actor, body.pop("name"), body.pop("url"), routes.conditions_from(body)), 201
         )
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Remove it, with whatever it has not yet been sent."""
+        """Remove a route. Notifications that it has not been sent yet are dropped."""
         routes.remove(self.actor, self.get_object())
         return Response(status=204)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def test(self, request: Request, pk: str) -> Response:
-        """Send a test message now. It answers 409 if the destination does not take it."""
+        """Send a test message now. The reply is 409 if the destination does not accept the message."""
         routes.send_test(self.actor, route := self.get_object())
         return self.one(route)

@@ -1,4 +1,4 @@
-"""Lists come a page at a time: `results`, and `next` until the last."""
+"""Paginates lists. Each page has `results`, and a `next` link on all but the last."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -51,15 +51,15 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 class Pages(BasePagination):
-    """A page past the end is empty, not an error: lists shrink while they are read."""
+    """Pagination by page number. A page past the end is empty, as lists can shrink while being read."""
 
     def paginate_queryset(self, queryset: Any, request: Request, view: "APIView | None" = None) -> list[Any]:
         position = _position(request)
         page, size, url = position["page"], position["page_size"], request.build_absolute_uri()
         start = (page - 1) * size
-        # Ids first: sorting and skipping whole rows would read every one of them.
+        # Fetch the ids first, because sorting and skipping whole rows would read every one of them.
         ids = list(queryset.values_list("pk", flat=True)[start : start + size])
-        # The last page gives the count by itself, which spares a search its second pass.
+        # On the last page the count is already known, which saves running a search a second time.
         is_last = len(ids) < size and (bool(ids) or page == 1)
         self.count = start + len(ids) if is_last else queryset.count()
         self.next = replace_query_param(url, "page", page + 1) if page * size < self.count else None
@@ -78,7 +78,7 @@ class Pages(BasePagination):
 
 
 class AfterId(BasePagination):
-    """For a log, which grows while it is read and is too long to count."""
+    """Pagination by id, for a log that grows while it is read and is too long to count."""
 
     def paginate_queryset(self, queryset: Any, request: Request, view: "APIView | None" = None) -> list[Any]:
         position = _position(request)

@@ -1,4 +1,4 @@
-"""A plan as the API gives it out."""
+"""Serializes plans for the API."""
 
 from datetime import datetime
 from typing import Any, get_args
@@ -38,13 +38,20 @@ class Step(msgspec.Struct):
 
 class PlanRowSerializer(ObjectRow):
     requested_by = serializers.SlugRelatedField[Any](
-        slug_field="username", read_only=True, allow_null=True, help_text="Null for Fleetkeeper itself."
+        slug_field="username",
+        read_only=True,
+        allow_null=True,
+        help_text="Null if Fleetkeeper proposed the plan itself.",
     )
     approved_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
     standing = serializers.IntegerField(
-        source="standing_approval_id", allow_null=True, help_text="The standing approval of a remedy, if any."
+        source="standing_approval_id",
+        allow_null=True,
+        help_text="The id of the standing approval that approved the plan, if any.",
     )
-    confirmation = serializers.CharField(help_text="What an approval must give as `confirm`, if anything.")
+    confirmation = serializers.CharField(
+        help_text="The name to send as `confirm` when approving. Empty if none is needed."
+    )
 
     class Meta:
         model = Plan
@@ -63,21 +70,33 @@ class PlanSerializer(PlanRowSerializer):
     unsure_effects = Struct(
         list[Effect],
         source="detail.unsure_effects",
-        help_text="What a tie or a waiting rollout may add, at worst. The caps count these too.",
+        help_text="Further effects in the worst case, such as if a tie between pods goes the other way or a "
+        "waiting rollout resumes. The hourly caps count these too.",
     )
     notes = Struct(list[str], source="detail.notes")
     warnings = Struct(
-        list[str], source="detail.warnings", help_text="What may go wrong or not come back. Read it first."
+        list[str],
+        source="detail.warnings",
+        help_text="What may go wrong or be lost. Read these before approving.",
     )
-    override = serializers.CharField(help_text="The proposer's reason for going past a doubt, or empty.")
+    override = serializers.CharField(
+        help_text="The proposer's reason for asking for a remedy that was withheld, or empty."
+    )
     irreversible = serializers.SerializerMethodField(help_text="What cannot be undone.")
-    precautions = serializers.SerializerMethodField(help_text="Why it has the steps marked `precaution`.")
+    precautions = serializers.SerializerMethodField(
+        help_text="Why the plan has the steps that are marked `precaution`."
+    )
     obstacles = serializers.SerializerMethodField(help_text="Why your approval would be refused now.")
     codes = serializers.SerializerMethodField()
-    left = Struct(list[str], source="progress.left", help_text="The state that it left.")
+    left = Struct(
+        list[str],
+        source="progress.left",
+        help_text="What the plan left in place in the cluster when it ended.",
+    )
     comparisons = Struct(list[Comparison], source="progress.comparisons")
     can_tidy = serializers.SerializerMethodField(
-        help_text="Whether, by the last read, a PV that it left on Retain may get its policy back."
+        help_text="Whether, as of the last read, a PV that the plan left on Retain can get its original "
+        "reclaim policy back."
     )
 
     class Meta:
@@ -124,7 +143,7 @@ class PlanSerializer(PlanRowSerializer):
         return tidying.can_tidy(plan)
 
     def to_representation(self, plan: Plan) -> dict[str, Any]:
-        # The gate is asked once, so that `obstacles` and `codes` describe the same moment.
+        # Run the checks once, so that `obstacles` and `codes` describe the same moment.
         proposed = plan.state == Plan.State.PROPOSED
         self._obstacles = gate.obstacles(self.context["request"].user, plan) if proposed else []
         return super().to_representation(plan)

@@ -1,4 +1,4 @@
-"""plans/"""
+"""The `plans/` endpoints, which propose, approve, reject and cancel plans."""
 
 from typing import Any
 
@@ -29,7 +29,8 @@ class SingleFix(Fix, Proposing):
     override = serializers.CharField(
         max_length=1000,
         required=False,
-        help_text="Your reason for one of the finding's `overridable` remedies. It is audited.",
+        help_text="Your reason for proposing one of the finding's `overridable` remedies. It goes into "
+        "the audit log.",
     )
 
 
@@ -79,8 +80,10 @@ class Rejections(Rejection):
 
 
 class BulkResultSerializer(serializers.Serializer[Any]):
-    id = serializers.IntegerField(source="subject.pk", help_text="Of the finding or plan that was given.")
-    plan = PlanRowSerializer(allow_null=True, help_text="Null if it was refused.")
+    id = serializers.IntegerField(
+        source="subject.pk", help_text="The id of the finding, PV or plan that you gave."
+    )
+    plan = PlanRowSerializer(allow_null=True, help_text="Null if this item was refused.")
     reasons = serializers.ListField(child=serializers.CharField())
     codes = serializers.ListField(child=serializers.CharField(), help_text="One for each of the `reasons`.")
 
@@ -128,38 +131,38 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @extend_schema(request=Approval)
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, pk: str) -> Response:
-        """Approve the plan that has this digest. A worker then checks it again and applies it."""
+        """Approve the plan, given its digest. A worker then checks it against the cluster and applies it."""
         plan, body = self.get_object(), self.body(Approval)
         return self.one(decisions.approve(self.actor, plan, body["digest"], body.get("confirm") or ""))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def queue(self, request: Request, pk: str) -> Response:
-        """Put a preview of your own before the approvers."""
+        """Ask for approval of a plan that you made with `preview`."""
         return self.one(proposals.queue(self.actor, self.get_object()))
 
     @extend_schema(request=DatedApproval)
     @action(detail=True, methods=["post"])
     def schedule(self, request: Request, pk: str) -> Response:
-        """Approve a clean-up for a date. Its owner is told, and on the day it passes the gate."""
+        """Approve a clean-up for a later date. Its owner is notified, and it is checked again on the date."""
         return self.one(dated.schedule(self.actor, self.get_object(), **self.body(DatedApproval)))
 
     @extend_schema(request=Rejection)
     @action(detail=True, methods=["post"], url_path="object", url_name="object")
     def object_to(self, request: Request, pk: str) -> Response:
-        """Stop a clean-up that was approved for a date. Any role in its namespace will do."""
+        """Object to a scheduled clean-up, which stops it. Any role in the plan's namespace is enough."""
         return self.one(dated.object_to(self.actor, self.get_object(), **self.body(Rejection)))
 
     @extend_schema(request=Rejection)
     @action(detail=True, methods=["post"])
     def reject(self, request: Request, pk: str) -> Response:
-        """Turn down a proposed plan."""
+        """Reject a proposed plan."""
         return self.one(decisions.reject(self.actor, self.get_object(), **self.body(Rejection)))
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, pk: str) -> Response:
-        """Stop a plan before its next step. One that is `applying` stays so until it has stopped."""
+        """Cancel a plan. A running plan stays `applying` until it has stopped, before its next step."""
         return self.one(decisions.cancel(self.actor, self.get_object()))
 
     @extend_schema(request=None, responses={201: PlanSerializer})
@@ -177,7 +180,7 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @extend_schema(request=Fixes, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk")
     def propose_many(self, request: Request) -> Response:
-        """Propose several fixes, with one live read for each cluster. Each is made or refused by itself."""
+        """Propose several fixes from one live read per cluster. Each is accepted or refused separately."""
         body = self.body(Fixes)
         fixes = body["fixes"]
         found = self._all(Finding, [fix["finding"] for fix in fixes])
@@ -189,7 +192,7 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @extend_schema(request=Approvals, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-approve")
     def approve_many(self, request: Request) -> Response:
-        """Approve several plans. Each passes the gate or is refused by itself, once if it is named twice."""
+        """Approve several plans. Each is approved or refused separately, and a repeated entry counts once."""
         given = self.body(Approvals)["approvals"]
         found = self._all(Plan, [item["plan"] for item in given])
         approvals = [(found[item["plan"]], item["digest"], item.get("confirm") or "") for item in given]
@@ -200,7 +203,7 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @extend_schema(request=Rejections, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-reject")
     def reject_many(self, request: Request) -> Response:
-        """Turn down several proposed plans. Each is rejected or refused by itself."""
+        """Reject several proposed plans. A plan that cannot be rejected does not affect the others."""
         body = self.body(Rejections)
         found = self._all(Plan, body["plans"])
         outcomes = decisions.reject_many(

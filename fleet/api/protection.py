@@ -1,4 +1,4 @@
-"""losses/, protection/ and standing-purges/"""
+"""The endpoints for losses, one cluster's protection, and standing purges."""
 
 from datetime import datetime
 from typing import Any
@@ -27,9 +27,11 @@ from reconciler.planner.claims.protection import Cover
 
 
 class LossSerializer(serializers.ModelSerializer[Loss]):
-    cluster = serializers.CharField(source="cluster_name", help_text="It may have been removed since.")
+    cluster = serializers.CharField(
+        source="cluster_name", help_text="The cluster's name. The cluster may have been removed since."
+    )
     saved_claim = Struct(
-        dict[str, Any] | None, help_text="The PVC's manifest, if the PV's note had saved it."
+        dict[str, Any] | None, help_text="The PVC's manifest, if Fleetkeeper had saved it on the PV."
     )
 
     class Meta:
@@ -50,7 +52,7 @@ class LossRoutes(mixins.RetrieveModelMixin, Routes[Loss]):
     @extend_schema(responses=OwnerTotalsSerializer, filters=True)
     @action(detail=False)
     def owners(self, request: Request) -> Response:
-        """What the list comes to for each owner, under the same filters."""
+        """Return the totals of the losses for each owner. The list's filters apply."""
         protection = owner_totals.of_losses(self.filter_queryset(self.get_queryset()))
         return Response(OwnerTotalsSerializer({"owners": protection}).data)
 
@@ -59,16 +61,18 @@ class Protection(msgspec.Struct):
     covers: dict[Cover, Amount]
     quarantined: Amount
     quarantined_on_nodes: dict[str, Amount]
-    # Why no PV is being put on Retain now, if so.
+    # Why no PV is being set to Retain now, or empty if protection is working.
     obstacle: str
-    # The largest of the PVs that are contested, undone or doomed.
+    # The largest PVs whose cover is `contested`, `undone` or `doomed`.
     unkept: list[protection.Unkept]
-    # When the read ended that the counts rest on. A PV that was made since is in none of them.
+    # When the read behind these counts ended. PVs created since then are not counted.
     read_at: datetime | None
 
 
 class ScopeBody(Input):
-    scope = serializers.DictField(help_text="As in the policy's `protect`.")
+    scope = serializers.DictField(
+        help_text="The PVCs to protect, written like an entry of the policy's `protect`."
+    )
 
 
 class ProtectionRoutes(Routes[Cluster]):
@@ -77,7 +81,7 @@ class ProtectionRoutes(Routes[Cluster]):
 
     @extend_schema(responses={200: schema_of(Protection)})
     def retrieve(self, request: Request, name: str) -> Response:
-        """How much of the data that you may see is protected, and what is in quarantine."""
+        """Report how much of the data that you may see is protected, and what is in quarantine."""
         cluster = self.get_object()
         sums, nodes = (
             protection.of_cluster(self.actor, cluster),
@@ -90,12 +94,12 @@ class ProtectionRoutes(Routes[Cluster]):
 
     @extend_schema(responses={200: schema_of(admission.Admission)})
     def admission_policies(self, request: Request, name: str) -> Response:
-        """Whether the admission policies are installed and match the scopes, and their manifests."""
+        """Report whether the admission policies are installed and up to date, with their manifests."""
         return Response(msgspec.to_builtins(admission.of_cluster(self.actor, self.get_object())))
 
     @extend_schema(request=ScopeBody, responses={200: schema_of(protection.Matches)})
     def matches(self, request: Request, name: str) -> Response:
-        """What a scope would match, and what keeping that would cost. It changes nothing."""
+        """Report what a protection scope would match, and what quarantine would cost. Nothing is changed."""
         cluster = self.get_object()
         access.require(self.actor, Role.VIEWER, cluster)
         scope = scopes.checked(self.body(ScopeBody)["scope"])
@@ -103,7 +107,10 @@ class ProtectionRoutes(Routes[Cluster]):
 
     @extend_schema(request=ScopeBody, responses={200: schema_of(Scope)})
     def save_scope(self, request: Request, name: str) -> Response:
-        """Add a scope, in place of any with the same conditions. Takes an admin of the cluster."""
+        """Add a protection scope, replacing any with the same conditions.
+
+        Requires an admin of the cluster.
+        """
         cluster, scope = self.get_object(), scopes.checked(self.body(ScopeBody)["scope"])
         scopes.save(self.actor, cluster, scope)
         return Response(msgspec.to_builtins(scope))
@@ -115,7 +122,7 @@ class StandingPurgeSerializer(serializers.ModelSerializer[StandingPurge]):
     scope = Struct(Scope)
     approver = serializers.CharField(source="approver.username")
     confirmed_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
-    state = serializers.CharField(help_text="As for a standing approval.")
+    state = serializers.CharField(help_text="One of the same states as a standing approval has.")
 
     class Meta:
         model = StandingPurge
@@ -131,7 +138,7 @@ class NewStandingPurge(ScopeBody):
 
 
 class StandingPurgeRoutes(mixins.RetrieveModelMixin, Routes[StandingPurge]):
-    """Approvals, given ahead of time, to destroy what a scope has kept for its quarantine time."""
+    """Approvals given in advance to destroy a protection scope's PVs once their quarantine is over."""
 
     queryset = (
         StandingPurge.objects.select_related("cluster", "approver", "confirmed_by")
@@ -143,7 +150,10 @@ class StandingPurgeRoutes(mixins.RetrieveModelMixin, Routes[StandingPurge]):
 
     @extend_schema(request=NewStandingPurge, responses={201: StandingPurgeSerializer})
     def create(self, request: Request) -> Response:
-        """It also covers the PVs that are in quarantine already. Takes an admin of the cluster."""
+        """Give a standing purge, which also covers PVs already in quarantine.
+
+        Requires an admin of the cluster.
+        """
         body = self.body(NewStandingPurge)
         cluster = self.find(Cluster.objects, "cluster", name=body["cluster"])
         return self.one(
@@ -151,12 +161,12 @@ class StandingPurgeRoutes(mixins.RetrieveModelMixin, Routes[StandingPurge]):
         )
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Remove it, and stop the purges that it approved and that have not ended."""
+        """Remove a standing purge, and stop the unfinished purges that it approved."""
         authority.remove(self.actor, self.get_object())
         return Response(status=204)
 
     @extend_schema(request=None, responses=StandingPurgeSerializer)
     @action(detail=True, methods=["post"])
     def confirm(self, request: Request, pk: str) -> Response:
-        """Be its second person. With `second_person` on, it approves nothing before that."""
+        """Confirm a standing purge as its second admin, which `second_person` requires."""
         return self.one(authority.confirm(self.actor, self.get_object()))

@@ -1,4 +1,4 @@
-"""quarantine/"""
+"""The `quarantine/` endpoints, which list, restore and purge quarantined PVs."""
 
 from typing import Any
 
@@ -24,16 +24,20 @@ from reconciler.model.reasons import Reason
 
 class QuarantinedVolumeSerializer(ObjectRow):
     volume = serializers.CharField(source="name")
-    saved_claim = Struct(dict[str, Any], help_text="The manifest from which a restore makes the PVC again.")
-    deletion = serializers.CharField(help_text="The same for all PVs that one event released. It may change.")
+    saved_claim = Struct(dict[str, Any], help_text="The manifest from which a restore recreates the PVC.")
+    deletion = serializers.CharField(
+        help_text="An id shared by all the PVs that one deletion released. It may change between reads."
+    )
     swapped_out_by = serializers.CharField(
-        help_text="The plan of the restore that deleted its PVC, or empty."
+        help_text="The id of the restore plan that deleted this PV's PVC to replace it, or empty."
     )
     purge_after = serializers.DateTimeField(
-        help_text="When a purge is proposed. Only a standing purge applies it unasked."
+        help_text="When a purge will be proposed. It runs without a person's approval only under a standing "
+        "purge."
     )
     object_deleted_at = serializers.DateTimeField(
-        allow_null=True, help_text="Set if the PV's object was deleted. A restore makes it again."
+        allow_null=True,
+        help_text="Set if the PV itself was deleted from the cluster. A restore recreates the PV.",
     )
 
     class Meta:
@@ -48,13 +52,17 @@ class QuarantinedVolumeSerializer(ObjectRow):
 class _Replacing(Proposing):
     replace = serializers.BooleanField(
         required=False,
-        help_text="Swap out the PVCs that now have the names, and a CloneSet's new pods. Their PVs are kept.",
+        help_text="Replace any new PVCs that have the same names, and a CloneSet's new pods. The replaced "
+        "PVCs' PVs are kept.",
     )
     namespace = serializers.CharField(
-        max_length=63, required=False, allow_blank=True, help_text="If not the one that the PVCs were in."
+        max_length=63,
+        required=False,
+        allow_blank=True,
+        help_text="The namespace to restore into. By default, the one that the PVCs were in.",
     )
     allow_mixture = serializers.BooleanField(
-        required=False, help_text="Let a pod also mount a PVC that has no earlier PV."
+        required=False, help_text="Restore even if a pod also mounts a PVC that has no earlier PV to restore."
     )
 
 
@@ -63,7 +71,7 @@ def _ids(most: int) -> serializers.ListField:
         child=serializers.IntegerField(min_value=0, max_value=2**63 - 1),
         allow_empty=False,
         max_length=most,
-        help_text="Ids from this list.",
+        help_text="The ids of PVs in `quarantine/`.",
     )
 
 
@@ -77,7 +85,10 @@ class Restorations(_Replacing):
 
 class Restoration(_Replacing):
     claim_name = serializers.CharField(
-        max_length=253, required=False, allow_blank=True, help_text="If not the name that it had."
+        max_length=253,
+        required=False,
+        allow_blank=True,
+        help_text="A new name for the PVC. By default, the name that it had.",
     )
 
 
@@ -95,14 +106,14 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @extend_schema(responses=OwnerTotalsSerializer, filters=True)
     @action(detail=False)
     def owners(self, request: Request) -> Response:
-        """What the list comes to for each owner, under the same filters."""
+        """Return the totals of the quarantined PVs for each owner. The list's filters apply."""
         totals = owner_totals.of_quarantine(self.filter_queryset(self.get_queryset()))
         return Response(OwnerTotalsSerializer({"owners": totals}).data)
 
     @extend_schema(request=Restoration, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def restore(self, request: Request, pk: str) -> Response:
-        """Propose to make the PVC again on this PV, and to restore its pods' other PVCs with it."""
+        """Propose to recreate this PV's PVC, and to restore the other PVCs of its pods along with it."""
         return created(
             self, restores.propose_restore(self.actor, self.get_object(), **self.body(Restoration))
         )
@@ -116,14 +127,14 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @extend_schema(request=Forgetting, responses={204: None})
     @action(detail=True, methods=["post"])
     def forget(self, request: Request, pk: str) -> Response:
-        """End the quarantine of a PV whose object was deleted. Its disk is not touched."""
+        """End the quarantine of a PV that was deleted from the cluster. Its disk is not touched."""
         deleted_object_news.forget(self.actor, self.get_object(), self.body(Forgetting)["confirm"])
         return Response(status=204)
 
     @extend_schema(request=Restorations, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-restore")
     def restore_many(self, request: Request) -> Response:
-        """Propose one plan for each namespace's PVs. An application that is refused is left out of it."""
+        """Propose one restore for each namespace's PVs, leaving out applications that cannot be restored."""
         body = self.body(Restorations)
         outcomes = restores.propose_restores(self.actor, self._all(body.pop("volumes")), **body)
         return Response(BulkResultsSerializer({"results": outcomes}).data)
@@ -131,7 +142,7 @@ class QuarantineRoutes(mixins.RetrieveModelMixin, Routes[QuarantinedVolume]):
     @extend_schema(request=Purges, responses=BulkResultsSerializer)
     @action(detail=False, methods=["post"], url_path="bulk-purge")
     def purge_many(self, request: Request) -> Response:
-        """Propose several purges, with one live read a cluster. Each is made or refused by itself."""
+        """Propose several purges from one live read per cluster. Each is accepted or refused separately."""
         body = self.body(Purges)
         outcomes = proposals.propose_purges(self.actor, self._all(body.pop("volumes")), **body)
         return Response(BulkResultsSerializer({"results": outcomes}).data)

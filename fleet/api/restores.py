@@ -1,4 +1,4 @@
-"""clusters/NAME/restore/"""
+"""The `clusters/NAME/restore/` endpoint, which restores an application or a namespace by name."""
 
 from typing import Any
 
@@ -22,14 +22,17 @@ def _optional(help_text: str) -> serializers.CharField:
 
 
 class NamedRestoration(Proposing):
-    namespace = serializers.RegexField(_NAMESPACE, help_text="Where the PVCs were.")
-    kind = _optional("Of a workload, an operator's resource, a PVC or a PV. With none, the whole namespace.")
-    name = _optional("Goes with `kind`.")
-    deletion = _optional("A PV of the deletion to restore, if not the latest.")
-    claim_name = _optional("Another name for one PVC.")
+    namespace = serializers.RegexField(_NAMESPACE, help_text="The namespace that the PVCs were in.")
+    kind = _optional(
+        "The kind of the workload, operator's resource, PVC or PV to restore. Leave it out to restore the "
+        "whole namespace."
+    )
+    name = _optional("The name of the object to restore. Give it together with `kind`.")
+    deletion = _optional("To restore an earlier deletion than the latest, the name of one of its PVs.")
+    claim_name = _optional("A new name for the PVC, when restoring a single one.")
     to_namespace = serializers.RegexField(_NAMESPACE, required=False, allow_blank=True)
     allow_mixture = serializers.BooleanField(
-        required=False, help_text="Let a pod also mount a PVC that has no earlier PV."
+        required=False, help_text="Restore even if a pod also mounts a PVC that has no earlier PV to restore."
     )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +55,7 @@ class RestoreRoutes(Routes[Cluster]):
 
     @extend_schema(request=NamedRestoration, responses={201: ProposedRestoreSerializer})
     def create(self, request: Request, name: str) -> Response:
-        """Propose to put an application or a namespace back on its PVs, in place of any new PVCs."""
+        """Propose to restore an application or a namespace from quarantine, replacing any new PVCs."""
         cluster, body = self.get_object(), self.body(NamedRestoration)
         queued = body.pop("queued")
         plan, left_out = named_restores.propose(self.actor, cluster, Asked(**body), queued=queued)

@@ -1,4 +1,4 @@
-"""savings/"""
+"""The `savings/` endpoint, which reports freed and reclaimable storage."""
 
 from typing import Any
 
@@ -16,7 +16,9 @@ from fleet.services.reports import savings as reports
 class AmountSerializer(serializers.Serializer[Any]):
     bytes = serializers.IntegerField()
     monthly_cost = serializers.FloatField(help_text="At present prices.")
-    unpriced_bytes = serializers.IntegerField(help_text="Those that the cost leaves out.")
+    unpriced_bytes = serializers.IntegerField(
+        help_text="The bytes that the cost leaves out, because their storage class has no price."
+    )
 
 
 class AmountsSerializer(serializers.Serializer[Any]):
@@ -45,7 +47,7 @@ class SavingsRoutes(Routes[Saving]):
 
     @extend_schema(responses=SavingsSerializer, filters=True, operation_id="savings_report")
     def retrieve(self, request: Request) -> Response:
-        """Storage freed in a period, by plans and by hand, and what is now left over or in quarantine."""
+        """Report the storage freed in a period, and what is left over or in quarantine now."""
         filterset = SavingsFilter(request.query_params, Saving.objects.none())
         if not filterset.is_valid():
             raise serializers.ValidationError(filterset.errors)

@@ -1,4 +1,4 @@
-"""The OpenAPI schema. The engine's structs describe themselves, so that the two cannot drift apart."""
+"""Builds the OpenAPI schema. The engine's structs generate their own schemas, which so stay in step."""
 
 import json
 from typing import Annotated, Any
@@ -13,14 +13,14 @@ _REF = "#/components/schemas/{name}"
 _structs: dict[str, Any] = {}
 
 _ERRORS = {
-    "400": "The input is wrong.",
+    "400": "The request is invalid.",
     "401": "The token is missing, unknown, expired or revoked.",
-    "403": "Your roles, or a read-only token, do not allow it.",
-    "404": "There is no such thing, or you may not see it.",
-    "409": "The input is fine, but the state of things does not allow it.",
+    "403": "Your roles do not allow this, or your token is read-only.",
+    "404": "The object does not exist, or you may not see it.",
+    "409": "The request is valid, but the current state does not allow it.",
 }
 _BODY_ERRORS = {
-    "411": "The body has no length.",
+    "411": "The request has no Content-Length.",
     "413": "The body is too large.",
     "415": "The body is not JSON.",
 }

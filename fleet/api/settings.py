@@ -17,7 +17,7 @@ REST_FRAMEWORK: dict[str, Any] = {
     "DEFAULT_SCHEMA_CLASS": "fleet.api.schema.Schema",
     "EXCEPTION_HANDLER": "fleet.api.errors.as_response",
     "URL_FORMAT_OVERRIDE": None,
-    # Escaped, a name from a cluster cannot drive the terminal that prints it.
+    # Escape non-ASCII text, so that a name from a cluster cannot control the terminal that prints it.
     "UNICODE_JSON": False,
 }
 

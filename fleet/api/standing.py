@@ -1,4 +1,4 @@
-"""standing-approvals/"""
+"""The `standing-approvals/` endpoints, which approve a rule's remedy in advance."""
 
 from typing import Any
 
@@ -20,7 +20,8 @@ class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
     approver = serializers.CharField(source="approver.username")
     confirmed_by = serializers.SlugRelatedField[Any](slug_field="username", read_only=True, allow_null=True)
     state = serializers.CharField(
-        help_text="`active`, `void`, `unconfirmed` by a second admin, or `lapsed` until its admin signs in."
+        help_text="`active`; `void` once its giver is no longer an admin; `unconfirmed` until the required "
+        "admins confirm it; or `lapsed` until its giver signs in again."
     )
 
     class Meta:
@@ -34,7 +35,12 @@ class StandingApprovalSerializer(serializers.ModelSerializer[StandingApproval]):
 class ScopeQuery(serializers.Serializer[Any]):
     cluster = serializers.CharField(max_length=100)
     rule = serializers.ChoiceField(list(standing_remedies()))
-    namespace = serializers.CharField(max_length=63, default="", allow_blank=True, help_text="All if empty.")
+    namespace = serializers.CharField(
+        max_length=63,
+        default="",
+        allow_blank=True,
+        help_text="A name or a glob. Leave it empty to match all namespaces.",
+    )
 
 
 class Scope(ScopeQuery, Input):
@@ -49,24 +55,24 @@ class StandingRoutes(mixins.RetrieveModelMixin, Routes[StandingApproval]):
 
     @extend_schema(request=Scope, responses={201: StandingApprovalSerializer})
     def create(self, request: Request) -> Response:
-        """Have a rule's remedy applied after each read, in your name. Try `matches/` first."""
+        """Have a rule's remedy approved automatically in your name. Use `matches/` first to see its reach."""
         return self.one(standing.save(self.actor, **self._with_cluster(self.body(Scope))), 201)
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Remove it, and stop the plans that it approved and that have not started."""
+        """Remove a standing approval, and stop the plans that it approved and that have not started."""
         authority.remove(self.actor, self.get_object())
         return Response(status=204)
 
     @extend_schema(request=None, responses=StandingApprovalSerializer)
     @action(detail=True, methods=["post"])
     def confirm(self, request: Request, pk: str) -> Response:
-        """Be its second person. With `second_person` on, it approves nothing before that."""
+        """Confirm a standing approval as its second admin, which `second_person` requires."""
         return self.one(authority.confirm(self.actor, self.get_object()))
 
     @extend_schema(parameters=[ScopeQuery], responses=FindingSerializer(many=True))
     @action(detail=False)
     def matches(self, request: Request) -> Response:
-        """The findings that such an approval would act on now."""
+        """List the findings that a standing approval with these values would act on now."""
         found: Any = standing.matches(**self._with_cluster(validated(ScopeQuery, request.query_params)))
         page = self.paginate_queryset(found.visible_to(self.actor))
         return self.get_paginated_response(FindingSerializer(page, many=True).data)

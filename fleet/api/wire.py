@@ -1,4 +1,4 @@
-"""Bodies are JSON, both ways."""
+"""Parses request bodies as JSON, within a size limit, and picks each reply's format."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -43,7 +43,7 @@ class JsonParser(JSONParser):
 
 
 class OneFormat(DefaultContentNegotiation):
-    """Each route has one format, so `Accept` decides nothing."""
+    """Ignores the `Accept` header, because each endpoint has only one format."""
 
     def select_renderer(
         self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None

@@ -1,4 +1,4 @@
-"""workloads/"""
+"""The `workloads/` endpoints, which list workloads, preview scaling, and pause CloneSets."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ class WorkloadRoutes(mixins.RetrieveModelMixin, Routes[Workload]):
     @extend_schema(parameters=[PreviewQuery], responses={200: schema_of(Preview)})
     @action(detail=True)
     def preview(self, request: Request, pk: str) -> Response:
-        """What a change of replicas would do, pod by pod and PVC by PVC, as of the last read."""
+        """Preview what changing the replicas would do to each pod and PVC, as of the last read."""
         workload, query = self.get_object(), validated(PreviewQuery, request.query_params)
         preview = previews.preview_workload(workload, query["replicas"], query["strategy"])
         return Response(msgspec.to_builtins(preview))
@@ -51,7 +51,7 @@ class WorkloadRoutes(mixins.RetrieveModelMixin, Routes[Workload]):
     @extend_schema(request=None, responses={201: PlanSerializer})
     @action(detail=True, methods=["post"])
     def hold(self, request: Request, pk: str) -> Response:
-        """Propose to pause a CloneSet ahead of time, so that an update cannot delete its PVCs unseen."""
+        """Propose to pause a CloneSet in advance, so that an update cannot delete its PVCs unnoticed."""
         return created(self, proposals.propose_hold(self.actor, self.get_object()))
 
     @extend_schema(request=None, responses={201: PlanSerializer})

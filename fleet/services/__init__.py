@@ -1,1 +1,1 @@
-"""Every state change, each with its audit entry. Pages, API and command line all call these."""
+"""Makes every state change, each with its audit entry. The pages, API and command line all call these."""

@@ -82,7 +82,7 @@ def test_by_default_it_trips_no_breaker_and_cannot_stand_approved(declare, stage
 def test_the_breaker_that_it_trips_holds_its_remedy(declare, stage, admin):
     declare("trips_breaker=True", breaker_claims=0)
     plan = stage.propose(admin, remedy="dust")
-    with pytest.raises(Refused, match="breaker of prod tripped"):
+    with pytest.raises(Refused, match="breaker of prod has tripped"):
         decisions.approve(admin, plan, plan.digest)
 
 

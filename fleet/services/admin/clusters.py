@@ -1,4 +1,4 @@
-"""Registering clusters and changing what they allow. None of it calls a cluster."""
+"""Registers, configures and removes clusters. Nothing here calls a cluster."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -84,8 +84,11 @@ def update(
     policy: Mapping[str, Any] | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> Cluster:
-    """`policy` is merged, and None in it restores a default. `labels` replaces them all, and brings what
-    the fleet's file says for them."""
+    """Change the cluster's settings, and return the updated cluster.
+
+    `policy` is merged into the current policy, and a None value restores a field's default. `labels` replaces
+    all labels, and applies what the fleet's file says for the new ones.
+    """
     access.require(actor, Role.ADMIN, cluster)
     current = _locked(cluster)
     before, former_policy = _settings(current), current.policy
@@ -110,11 +113,11 @@ def update(
 
 
 def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> Cluster:
-    """Give a cluster new credentials, and keep its writes, scopes and approvals.
+    """Give a cluster new credentials, and keep its write setting, scopes and approvals.
 
-    That is safe because the identity stays pinned. If none is pinned yet, nothing shows that another address
-    leads to the same cluster, so writes go off. It takes an admin of the fleet, since a kubeconfig makes the
-    server call an address.
+    That is safe because the stored identity is still checked. If there is none yet and the address changes,
+    nothing shows that it is the same cluster, so writes are turned off. This needs an admin of the fleet,
+    since a kubeconfig makes the server call an address.
     """
     access.require(actor, Role.ADMIN)
     with credentials.sealed(new), transaction.atomic():
@@ -135,11 +138,11 @@ def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> C
 
 
 def reconfigure(actor: User | None, cluster: Cluster, new: Cluster | None, **settings: Any) -> None:
-    """Replace the credentials, if `new` has any, and `update` the settings: both or neither."""
+    """Update the settings and, if `new` is given, replace the credentials, all in one transaction."""
     if new is None:
         update(actor, cluster, **settings)
         return
-    # The key must be held until the outer transaction commits.
+    # Key rotation must stay blocked until the outer transaction commits.
     with credentials.sealed(new), transaction.atomic():
         replace_credentials(actor, cluster, new)
         update(actor, cluster, **settings)
@@ -147,7 +150,10 @@ def reconfigure(actor: User | None, cluster: Cluster, new: Cluster | None, **set
 
 @transaction.atomic
 def forget_identity(actor: User | None, cluster: Cluster) -> None:
-    """For a cluster that was built again. The next contact pins whatever answers, so writes go off."""
+    """Clear the stored identity of a cluster that was rebuilt.
+
+    The next contact accepts whichever cluster answers, so writes are turned off.
+    """
     access.require(actor, Role.ADMIN)
     current = _locked(cluster)
     _refuse_while_applying(current)

@@ -1,4 +1,4 @@
-"""Tries a cluster's credentials and says what they lack. It stores nothing."""
+"""Tests a cluster's credentials, and reports which permissions they lack. It stores nothing."""
 
 from dataclasses import dataclass
 
@@ -15,17 +15,20 @@ from reconciler.sources.permissions import missing_permissions, permissions
 @dataclass(frozen=True)
 class Checked:
     server: str
-    # Empty where the credentials may not see it.
+    # Empty if the credentials may not get the kube-system namespace.
     identity: str
     missing_for_reads: list[Permission]
     missing_for_writes: list[Permission]
 
 
 def check(cluster: Cluster) -> Checked:
-    """Raises Refused if the cluster does not answer, refuses the credentials, or is not the pinned one."""
+    """Test the credentials, and return the permissions that they lack.
+
+    Raise Refused if the cluster does not answer, rejects them, or is not the cluster that was registered.
+    """
     try:
         with connections.connect(cluster) as connection:
-            # Someone is waiting for the answer.
+            # Retry only briefly, because someone is waiting for the answer.
             connection.patience = Patience(pauses=(0.2,), longest_retry_after=2)
             identity = _identity(connection)
             missing = missing_permissions(connection, cluster.policy, writes=True)

@@ -1,4 +1,4 @@
-"""What a change of the policy means for protection. Every change passes here, however it was made."""
+"""Audits and announces what a change of policy means for protection. Every such change passes here."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from reconciler.model.quantity import format_bytes
 
 
 def policy_changed(actor: User | None, cluster: Cluster, before: Policy) -> None:
-    """In the transaction that saves it. `cluster` has the new policy."""
+    """Handle a change from the policy `before` to the cluster's, in the transaction that saves it."""
     now = cluster.policy.protect
     purging.end_outdated(actor, cluster, before)
     for scope in before.protect:
@@ -50,7 +50,7 @@ def policy_changed(actor: User | None, cluster: Cluster, before: Policy) -> None
 
 
 def _is_covered(scope: Scope, others: Sequence[Scope]) -> bool:
-    """Return whether the other scopes surely protect all that this one did, as after it was widened."""
+    """Return whether the other scopes certainly protect all that this one did, as when it was widened."""
     wider = [
         glob
         for other in others
@@ -58,7 +58,7 @@ def _is_covered(scope: Scope, others: Sequence[Scope]) -> bool:
         if not other.storage_classes or set(scope.storage_classes or [""]) <= set(other.storage_classes)
         for glob in other.namespaces
     ]
-    # Only a `*` of the wider glob matches a run that is longer than any name.
+    # Expand each `*` to a run that is longer than any name, which only a `*` in the wider glob can match.
     return all(globs.matches(glob.replace("*", "*" * 64), wider) for glob in scope.namespaces)
 
 

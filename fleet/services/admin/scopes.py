@@ -1,4 +1,4 @@
-"""Adds or removes one scope, and leaves the others as they are at that moment."""
+"""Adds or removes one protection scope, without overwriting concurrent changes to the others."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +24,7 @@ def checked(given: Any) -> Scope:
 
 
 def save(actor: User | None, cluster: Cluster, scope: Scope) -> None:
-    """One with the same conditions is replaced, so that its quarantine time can be changed."""
+    """Add the scope, replacing any with the same conditions so that its quarantine time can be changed."""
     if cluster.uploaded:
         raise Refused("cluster-is-dump", f"{cluster} is an uploaded dump, so nothing in it can be protected.")
     _change(actor, cluster, lambda now: [*(each for each in now if str(each) != str(scope)), scope])

@@ -1,4 +1,7 @@
-"""Warns of a namespace, owner or other name that no read has shown. It may come later, so it is allowed."""
+"""Warns of a namespace, owner or other name that no read has shown, in case it is a typo.
+
+Such a name is still accepted, because it may come to exist later.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
@@ -18,7 +21,10 @@ MOST_CHECKED = 50
 def doubts(
     user: User, cluster: Cluster | None, namespaces: Iterable[str] = (), storage_classes: Iterable[str] = ()
 ) -> list[str]:
-    """No cluster means the whole fleet. Someone who sees only a part is told nothing of the rest."""
+    """Return a warning for each unknown namespace or storage class, in the cluster or else the fleet.
+
+    A user who may see only a part gets no warnings, as those would reveal names in the rest.
+    """
     read = Cluster.objects.filter(last_read_at__isnull=False, **({"pk": cluster.pk} if cluster else {}))
     if not access.can(user, Role.VIEWER, cluster) or not read.exists():
         return []
@@ -36,7 +42,7 @@ def doubts(
 
 
 def of_owners(names: Sequence[str]) -> list[str]:
-    """Return a warning for each of these owners that nothing in the fleet has. For an admin of the fleet."""
+    """Return a warning for each of these owners that nothing in the fleet has. Show it only to its admins."""
     owned = (
         each.objects.values_list("owner", flat=True).order_by().distinct()
         for each in (TrackedVolume, Finding)
@@ -55,10 +61,10 @@ def of_labels(clusters: QuerySet[Cluster], terms: Sequence[str]) -> list[str]:
 
 
 def advice(name: str, known: Collection[str]) -> str:
-    """Return the sentence that follows a name which is not among the known ones."""
+    """Return "Did you mean ...?" with the closest known name, or else advice to check the spelling."""
     by_lower_case = {each.lower(): each for each in sorted(known) if each}
     close = get_close_matches(name.lower(), by_lower_case, n=1)
-    # Such as "approved" for "plan.approved".
+    # Fall back to a substring match, so that "approved" suggests "plan.approved".
     close = close or [each for each in by_lower_case if name.lower() in each]
     return f"Did you mean {by_lower_case[close[0]]}?" if close else "Check its spelling."
 

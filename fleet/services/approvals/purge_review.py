@@ -109,7 +109,7 @@ def obstacles(plan: Plan) -> list[Reason]:
     reasons = list(map(as_reason, first_of_each(interest)))
     registrations = list(map(_Registration, (plan.cluster, *repeats.others(plan.cluster))))
     if _authority(registrations, row) is None:
-        text = f"The protection settings have changed, so a person must now approve the purge of {plan.ref}."
+        text = f"The protection settings now keep {plan.ref} in quarantine until a person purges it."
         reasons.append(Reason("standing-void", text))
     elif timezone.now() < _kept_until(registrations, row):
         reasons.append(Reason("quarantine-not-over", f"The quarantine of {plan.ref} has been made longer."))

@@ -1,11 +1,14 @@
-"""Whether a person holds a role somewhere. Which rows they see is decided by each model's `visible_to`."""
+"""Checks whether a person has a role. Which rows they may see is decided by each model's `visible_to`."""
 
 from fleet.models import Cluster, Role, User
 from fleet.services.core.errors import Denied
 
 
 def can(user: User, role: Role, cluster: Cluster | None = None, namespace: str = "") -> bool:
-    """No cluster asks about the whole fleet, and no namespace about the whole cluster."""
+    """Return whether the user has at least this role in the namespace.
+
+    Without a namespace, the role must cover the whole cluster. Without a cluster, it must cover the fleet.
+    """
     return user.is_active and any(
         grant.role >= role
         and (
@@ -17,6 +20,7 @@ def can(user: User, role: Role, cluster: Cluster | None = None, namespace: str =
 
 
 def can_in_part(user: User, role: Role, cluster: Cluster) -> bool:
+    """Return whether the user has at least this role in the cluster or in any of its namespaces."""
     return any(can(user, role, cluster, grant.namespace) for grant in user.grants.all())
 
 
@@ -25,7 +29,10 @@ def can_anywhere(user: User, role: Role) -> bool:
 
 
 def require(actor: User | None, role: Role, cluster: Cluster | None = None, namespace: str = "") -> None:
-    """No actor is the server's command line or Fleetkeeper itself, which may do anything."""
+    """Raise Denied unless the actor has this role.
+
+    An actor of None is the server's command line or Fleetkeeper itself, which may do anything.
+    """
     if actor is None or can(actor, role, cluster, namespace):
         return
     scope = "the whole fleet"

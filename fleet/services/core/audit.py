@@ -1,7 +1,7 @@
-"""Appends to the audit log, each entry chained to the one before by its hash.
+"""Appends to the audit log. Each entry includes the hash of the one before, so tampering shows.
 
-The chain's lock is held until the caller's transaction ends. Record last, after taking any row locks, so
-that no two transactions wait for each other.
+Appending locks the log until the caller's transaction ends. Always append last, after taking any row locks,
+so that two transactions cannot deadlock.
 """
 
 import math
@@ -34,7 +34,7 @@ class About(TypedDict, total=False):
 
 
 def entry(actor: User | str | None, action: str, summary: str, **about: Unpack[About]) -> AuditEntry:
-    """An unsaved entry, for `record_many`."""
+    """Return an unsaved audit entry, to pass to `record_many`."""
     cluster = about.get("cluster")
     return AuditEntry(
         actor=storable(str(actor or SYSTEM))[:200],
@@ -78,7 +78,7 @@ def record_many(entries: Iterable[AuditEntry]) -> None:
 
 
 def storable(value: Any) -> Any:
-    """The value as either database will give it back, so that its hash stays the same."""
+    """Return the value as either database will give it back, so that its hash survives being stored."""
     match value:
         case str():
             return _UNSTORABLE.sub("\ufffd", value)

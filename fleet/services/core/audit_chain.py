@@ -1,4 +1,4 @@
-"""Checks that the audit log is as it was written."""
+"""Verifies that the audit log has not been changed since it was written."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ class Verdict:
     length: int = 0
     head: str = GENESIS
     problems: list[str] = field(default_factory=list)
-    # Not a break in itself: the chain says whether anything was changed meanwhile.
+    # True if the triggers that forbid changes are missing. That alone is no tampering, which the hashes show.
     unguarded: bool = False
 
 
@@ -26,8 +26,12 @@ def head() -> AuditHead:
 
 
 def verify(kept_head: str = "") -> Verdict:
-    """`kept_head` is a hash noted earlier. It catches someone who cut or rewrote the chain, head and all."""
-    # Read first: entries that arrive during the walk lie beyond it, and only lengthen the chain.
+    """Check every entry's hash and its link to the entry before, and return the problems found.
+
+    `kept_head` is a hash that someone noted earlier. It catches a log that was truncated or rewritten
+    together with its stored head.
+    """
+    # Read the head first. Entries that are added during the check come after it, and only lengthen the chain.
     recorded = head()
     verdict = Verdict(unguarded=not audit_triggers.installed(connection))
     unseen = {recorded.hash, kept_head} - {GENESIS, ""}
@@ -45,7 +49,9 @@ def verify(kept_head: str = "") -> Verdict:
     elif verdict.length > head().length:
         verdict.problems.append(f"The entries after {head().length} were not written by Fleetkeeper.")
     if kept_head in unseen:
-        verdict.problems.append("No entry has the kept head hash: the log was cut or rewritten since.")
+        verdict.problems.append(
+            "No entry has the head hash that you gave, so the log was cut or rewritten after you noted it."
+        )
     return verdict
 
 

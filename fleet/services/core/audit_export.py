@@ -1,4 +1,4 @@
-"""The audit log as JSON Lines or CSV, oldest first, in constant memory."""
+"""Exports the audit log as JSON Lines or CSV, oldest first, in constant memory."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ COLUMNS = ("id", "at", "actor", "action", "cluster_name", "namespace", "target",
 
 
 def oldest_first(entries: QuerySet[AuditEntry]) -> Iterator[AuditEntry]:
-    """A query a batch, so that a slow download holds no cursor or transaction open."""
+    """Yield the entries with one query per batch, so that a slow download keeps no transaction open."""
     entries = entries.order_by("id")
     batch = list(entries[:BATCH])
     while batch:

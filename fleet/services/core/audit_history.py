@@ -1,4 +1,4 @@
-"""One object's history in the audit log."""
+"""Finds one object's history in the audit log."""
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -7,15 +7,15 @@ from fleet.models import AuditEntry, AuditMention
 
 
 def of_object(entries: QuerySet[AuditEntry], given: str) -> QuerySet[AuditEntry]:
-    """`given` is NAMESPACE/NAME, or NAME for that name in any namespace or none.
+    """Return the entries about the object named NAMESPACE/NAME, or NAME in any namespace or none.
 
-    Of a plan that touched the object, it keeps the proposal, the decisions, the end and the steps that
-    concern the object, but not the steps on other objects.
+    For a plan that touched the object, this includes the proposal, the decisions, the end and the steps on
+    this object, but not the steps on other objects.
     """
     namespace, _, name = given.rpartition("/")
     everything = AuditEntry.objects.order_by()
     mentions = _mentions(given)
-    # A target reads `Kind NAMESPACE/NAME` or `Kind NAME`. Only a comparison that ignores case has an index.
+    # A target reads `Kind NAMESPACE/NAME` or `Kind NAME`. Ignore case, as only that comparison has an index.
     targeted = Q(target__iendswith=f" {given}")
     if not namespace:
         targeted |= Q(target__iendswith=f"/{name}", target__contains=" ")
@@ -28,7 +28,7 @@ def of_object(entries: QuerySet[AuditEntry], given: str) -> QuerySet[AuditEntry]
 
 
 def is_mentioned(entries: QuerySet[AuditEntry], given: str) -> bool:
-    """Whether the history holds more than entries that target the object. It reads only the index."""
+    """Return whether any of these entries mentions the object, going by the index of mentions alone."""
     return entries.filter(pk__in=_mentions(given).values("entry_id")).exists()
 
 

@@ -1,4 +1,8 @@
-"""From credentials to a connection, and the check that it leads to the cluster that was registered."""
+"""Connects to a cluster with its stored credentials, and checks that it is the registered cluster.
+
+A cluster's "identity" is the UID of its kube-system namespace. It is stored ("pinned") at the first contact,
+so that credentials which later lead to a different cluster are noticed.
+"""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +23,7 @@ from reconciler.sources.connection import Connection
 from reconciler.sources.errors import BadCredentials, ClusterError, Rejected
 from reconciler.sources.lifetimes import Lifetime, lifetime_of
 
-# All that new credentials replace.
+# The fields of a cluster that are replaced when it gets new credentials.
 CREDENTIAL_FIELDS = (
     *("source", "encrypted_kubeconfig", "kubeconfig_path", "context", "server"),
     *(field.name for field in CredentialState._meta.fields),
@@ -31,7 +35,7 @@ class WrongCluster(ClusterError):
 
 
 def inline_credentials(kubeconfig: str, context: str | None = None) -> Cluster:
-    """An unsaved cluster that `connect` can try, to register or to take new credentials from."""
+    """Return an unsaved cluster with this kubeconfig, to test, register or copy the credentials from."""
     with _as_invalid(), kubeconfigs.from_inline(kubeconfig, context or None) as connection:
         cluster = _unsaved(connection, Cluster.Source.INLINE)
     cluster.unsaved_kubeconfig = kubeconfig
@@ -39,7 +43,7 @@ def inline_credentials(kubeconfig: str, context: str | None = None) -> Cluster:
 
 
 def with_token(cluster: Cluster, token: str) -> Cluster:
-    """Return the stored kubeconfig with another token, as an unsaved cluster. Its address and proxy stay."""
+    """Return an unsaved cluster with the stored kubeconfig but a new token. Its address and proxy stay."""
     if cluster.source != Cluster.Source.INLINE:
         raise Invalid(f"{cluster} has no stored kubeconfig to put a token in. Send a whole `kubeconfig`.")
     with _as_invalid():
@@ -50,9 +54,10 @@ def with_token(cluster: Cluster, token: str) -> Cluster:
 
 
 def file_credentials(path: str | Path | None = None, context: str | None = None) -> Cluster:
-    """For the command line alone, as such a file may run commands.
+    """Return an unsaved cluster whose credentials are in a kubeconfig file on the server.
 
-    The context is stored, so that `kubectl config use-context` does not move the cluster.
+    Only the server's command line may call this, because such a file can run commands. The context is stored,
+    so that `kubectl config use-context` does not point the registration at another cluster.
     """
     with _as_invalid(), kubeconfigs.from_file(path, context or None) as connection:
         files = os.pathsep.join(map(str, kubeconfigs.paths(path)))
@@ -65,7 +70,7 @@ def service_account_credentials() -> Cluster:
 
 
 def connect(cluster: Cluster) -> Connection:
-    """Raises ClusterError where the credentials cannot be used."""
+    """Return a connection to the cluster. Raise ClusterError if its credentials cannot be used."""
     match cluster.source:
         case Cluster.Source.INLINE:
             text = cluster.unsaved_kubeconfig or credentials.decrypt(cluster.encrypted_kubeconfig)
@@ -78,9 +83,10 @@ def connect(cluster: Cluster) -> Connection:
 
 
 def check_identity(cluster: Cluster, connection: Connection, *, required: bool = True) -> None:
-    """Pins the identity at the first contact, and from then on raises WrongCluster if it differs.
+    """Raise WrongCluster if the cluster's identity has changed. The first contact stores the identity.
 
-    A mere read passes `required=False`, to go on with credentials that have never been allowed to see it.
+    Reads pass `required=False`, so that they work with credentials that were never allowed to get
+    kube-system.
     """
     try:
         found = live.cluster_identity(connection)
@@ -105,17 +111,17 @@ def check_identity(cluster: Cluster, connection: Connection, *, required: bool =
         raise WrongCluster(
             f"The credentials of {cluster} now lead to a different cluster: its kube-system has the UID "
             f"{found}, not {cluster.identity}. No plan will run. Correct the credentials or, if the cluster "
-            "was built again, forget its identity in its settings."
+            "was rebuilt, forget its identity in its settings."
         )
 
 
 @contextmanager
 def reaching(cluster: Cluster) -> Iterator[Connection]:
-    """A connection to the very cluster that was registered. A failure becomes a refusal."""
+    """Yield a connection to the cluster, having checked its identity. A ClusterError becomes Refused."""
     if cluster.uploaded:
         raise Refused(
             "cluster-is-dump",
-            f"{cluster} is an uploaded dump, which may be partial and gives no plan.",
+            f"{cluster} is an uploaded dump, which may be partial, so no plan can be made from it.",
             "Register the cluster with a kubeconfig to act on it.",
         )
     try:
@@ -127,12 +133,12 @@ def reaching(cluster: Cluster) -> Iterator[Connection]:
 
 
 def lifetime(connection: Connection) -> Lifetime:
-    """Return what a fixed credential says of itself. It runs no plugin and sends no request."""
+    """Return the lifetime that is written in a fixed credential. No plugin is run and no request is sent."""
     return lifetime_of(connection.fixed_credential) if connection.fixed_credential else Lifetime()
 
 
 def described(life: Lifetime) -> dict[str, Any]:
-    """Return the fields of a cluster that follow from its credential alone."""
+    """Return the values of the cluster's fields that describe a credential with this lifetime."""
     seconds = int((life.ends - life.issued).total_seconds()) if life.ends and life.issued else None
     return {
         "credentials_end_at": life.ends,

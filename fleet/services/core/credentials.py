@@ -1,4 +1,4 @@
-"""Encrypts kubeconfigs, URLs and PV manifests, under keys kept apart from the database and SECRET_KEY."""
+"""Encrypts kubeconfigs, URLs and PV manifests, with keys kept apart from the database and SECRET_KEY."""
 
 import base64
 import fcntl
@@ -40,7 +40,7 @@ def decrypt(stored: str) -> str:
 
 @contextmanager
 def sealed(cluster: Cluster) -> Iterator[None]:
-    """Encrypts the cluster's unsaved kubeconfig. Its key cannot be retired until the block has saved it."""
+    """Encrypt the cluster's unsaved kubeconfig, and block key rotation while the caller saves it."""
     if not cluster.unsaved_kubeconfig:
         yield
         return
@@ -51,15 +51,16 @@ def sealed(cluster: Cluster) -> Iterator[None]:
 
 
 def keys_held() -> AbstractContextManager[None]:
-    """No key is retired during the block, which must encrypt, save and commit."""
+    """Return a lock that blocks key rotation. Encrypt, save and commit while it is locked."""
     return _key_lock(fcntl.LOCK_SH)
 
 
 def rotate() -> int:
-    """Encrypts all that is stored under the first key, and says how many kubeconfigs there were.
+    """Re-encrypt everything stored with the first key, and return the number of kubeconfigs.
 
-    Keys in the environment are the operator's to change. A key in the file is replaced here, and the old one
-    is dropped only once nothing needs it, so a crash at any point loses nothing.
+    If the keys are in the environment, the operator must have put a new one first. If they are in the key
+    file, a new key is made here. The old one is dropped only once nothing needs it, so a crash at any point
+    loses nothing.
     """
     if settings.CREDENTIAL_KEYS:
         return _encrypt_again()
@@ -92,11 +93,11 @@ def _encrypt_again() -> int:
             ) from None
         Route.objects.filter(pk=route.pk).update(encrypted_url=encrypt(url))
     for token in RefreshToken.objects.select_for_update():
-        # One that cannot be read costs its owner no more than a sign-in.
+        # Skip a token that cannot be decrypted. Its owner only has to sign in again.
         with suppress(BadCredentials):
             RefreshToken.objects.filter(pk=token.pk).update(encrypted=encrypt(decrypt(token.encrypted)))
     for saved in SavedVolume.objects.select_for_update().only("encrypted_manifest").iterator():
-        # One that cannot be read is no more use under the old key.
+        # Skip a manifest that cannot be decrypted, since keeping the old key would not help it.
         with suppress(BadCredentials):
             again = encrypt(decrypt(saved.encrypted_manifest))
             SavedVolume.objects.filter(pk=saved.pk).update(encrypted_manifest=again)
@@ -109,7 +110,7 @@ def _key_lock(mode: int) -> AbstractContextManager[None]:
 
 
 def _cipher() -> MultiFernet:
-    """Read at each use, so that running processes follow a rotation."""
+    """Return the cipher. The keys are read each time, so that running processes follow a rotation."""
     keys = settings.CREDENTIAL_KEYS or stored_keys(key_file())
     return MultiFernet(
         Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest())) for key in keys

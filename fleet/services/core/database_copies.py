@@ -1,4 +1,4 @@
-"""Tells a database that was restored from a backup from the one that the backup was taken of."""
+"""Detects that the database was restored from a backup, and so may have forgotten recent plans."""
 
 import contextlib
 import secrets
@@ -16,7 +16,7 @@ def current() -> str:
         if connection.vendor == "sqlite":
             cursor.execute("PRAGMA user_version")
         else:
-            # pg_restore makes each table anew. A replica and pg_upgrade keep this number.
+            # pg_restore recreates each table, which changes its OID. A replica and pg_upgrade keep the OID.
             cursor.execute("SELECT %s::regclass::oid", [Cluster._meta.db_table])
         return str(cursor.fetchone()[0])
 

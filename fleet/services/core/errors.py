@@ -1,4 +1,4 @@
-"""Why a service said no. Pages, API and command line show the reasons as they are."""
+"""The errors with which a service refuses. The pages, API and command line show their reasons unchanged."""
 
 from reconciler.model.reasons import CodedRefusal
 
@@ -8,14 +8,14 @@ class ServiceError(CodedRefusal):
 
 
 class Invalid(ServiceError):
-    """The input is wrong. A sentence that is given as a `Reason` keeps its own, finer code."""
+    """The input is invalid. A sentence that is given as a `Reason` keeps its own, more specific code."""
 
     def __init__(self, *sentences: str) -> None:
         super().__init__("invalid-input", *sentences)
 
 
 class Denied(ServiceError):
-    """The person lacks the role. A sentence that is given as a `Reason` keeps its own, finer code."""
+    """The person lacks the role. A sentence given as a `Reason` keeps its own, more specific code."""
 
     status = 403
 
@@ -24,6 +24,6 @@ class Denied(ServiceError):
 
 
 class Refused(ServiceError):
-    """The input is fine, but the state of things does not allow it."""
+    """The input is valid, but the current state does not allow the request."""
 
     status = 409

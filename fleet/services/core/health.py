@@ -1,7 +1,8 @@
-"""Whether beat and the workers are alive.
+"""Tracks whether Celery beat and the workers are alive.
 
-Beat sends a probe down each queue and a worker answers it, which tests the broker too. Queues keep their
-order, so an answer also shows that every earlier message has been taken or lost.
+Beat sends a probe through each queue and a worker answers it, which also tests the broker. Queues are first
+in, first out, so an answer to a probe sent at 10:00 also shows that every message sent before 10:00 has been
+taken or lost. That time is the queue's `drained_to`, and tells beat when to resend a message.
 """
 
 from collections.abc import Callable
@@ -24,7 +25,7 @@ SILENCE = timedelta(seconds=90)
 
 
 def background_problem() -> str:
-    """The banner's text, or nothing when all is well."""
+    """Return the text of the warning banner if beat or a queue is silent, or else an empty string."""
     silent = silent_parts()
     if BEAT in silent:
         return (
@@ -46,7 +47,7 @@ def silent_parts() -> list[str]:
 
 
 def drained_to(queue: str) -> datetime | None:
-    """A message that was sent before this time is no longer in the queue."""
+    """Return the time before which every message sent to this queue has left it, or None if unknown."""
     return Heartbeat.objects.filter(name=queue).values_list("drained_to", flat=True).first()
 
 
@@ -55,20 +56,24 @@ def seen(name: str) -> None:
 
 
 def worked(queue: str) -> None:
-    """A worker of this queue has ended a task or reached the broker. The queue may be far behind, but it is
-    not dead, so its probes keep their pace and soon show whether messages were lost."""
+    """Record that a worker of this queue has finished a task or reached the broker.
+
+    The queue may be far behind, but it is alive. So its probes stay frequent, and soon show whether any
+    messages were lost.
+    """
     now = timezone.now()
     Heartbeat.objects.filter(name=queue, seen_at__lte=now - PULSE).update(seen_at=now)
 
 
 def pulse(send_probe: Callable[[str, datetime], bool]) -> None:
+    """Record that beat is alive, and send a probe to each queue that is due for one."""
     now = timezone.now()
     beat = _row(BEAT, now)
     if beat.seen_at is None or now - beat.seen_at >= PULSE:
         seen(BEAT)
     for queue in QUEUES:
         row = _row(queue, now)
-        # The longer a queue is silent the rarer its probes, so that they do not pile up either.
+        # Probe a silent queue less and less often, so that probes do not pile up in it.
         wait = min(max(PULSE, (now - (row.seen_at or now)) / 2), LONGEST_PROBE_WAIT)
         if row.sent_at is None or now - row.sent_at >= wait:
             _send(row, now, partial(send_probe, queue, now))
@@ -80,7 +85,10 @@ def answer_probe(queue: str, sent_at: datetime) -> None:
 
 
 def start_chore(name: str, every: timedelta, send: Callable[[], bool]) -> None:
-    """Once however many beats run, and not while the last one waits or runs. It ends with `seen`."""
+    """Send the message for a periodic task if it is due, and the last one is not still queued or running.
+
+    Only one message is sent, however many beats run. The task must call `seen` when it finishes.
+    """
     now = timezone.now()
     row = _row(name, now)
     if row.sent_at is not None:
@@ -93,7 +101,7 @@ def start_chore(name: str, every: timedelta, send: Callable[[], bool]) -> None:
 
 
 def _row(name: str, now: datetime) -> Heartbeat:
-    """A part that has never answered has the same time to do so as any other."""
+    """Return the heartbeat row. A new one counts as just seen, which gives that part time to answer."""
     return Heartbeat.objects.get_or_create(name=name, defaults={"seen_at": now})[0]
 
 

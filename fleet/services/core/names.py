@@ -1,4 +1,4 @@
-"""What may name a cluster, a namespace or a label. Names go into URLs, metrics and commands."""
+"""Validates the names of clusters, namespaces and labels, which end up in URLs, metrics and commands."""
 
 import re
 from collections import Counter
@@ -24,7 +24,11 @@ def check_cluster_name(name: str) -> None:
 
 
 def cluster_names_for(contexts: list[str]) -> dict[str, str]:
-    """`arn:aws:eks:eu-west-1:1234:cluster/prod` gives `prod`, unless another context would too."""
+    """Return a cluster name for each kubeconfig context.
+
+    For example, `arn:aws:eks:eu-west-1:1234:cluster/prod` gives `prod`. If two contexts would get the same
+    name, each gets a name made from the whole context.
+    """
     short = {context: _as_name(context.rsplit("/", 1)[-1]) for context in contexts}
     uses = Counter(short.values())
     return {context: name if uses[name] == 1 else _as_name(context) for context, name in short.items()}
@@ -41,7 +45,7 @@ def check_namespace(namespace: str) -> None:
 
 def check_namespace_glob(glob: str) -> None:
     if glob and not (len(glob) <= 63 and globs.GLOB.match(glob) and "." not in glob):
-        raise Invalid(f"{glob[:80]!r} will not do. {globs.ADVICE}.")
+        raise Invalid(f"{glob[:80]!r} is not a valid namespace or glob. {globs.ADVICE}.")
 
 
 def checked_labels(labels: object) -> dict[str, str]:
@@ -54,7 +58,7 @@ def checked_labels(labels: object) -> dict[str, str]:
 
 
 def parse_labels(texts: Iterable[str]) -> dict[str, str]:
-    """From `key=value` pairs, parted by commas or white space."""
+    """Return the labels in these `key=value` pairs, which are separated by commas or white space."""
     labels: dict[str, str] = {}
     for pair in " ".join(texts).replace(",", " ").split():
         key, equals, value = pair.partition("=")

@@ -1,4 +1,8 @@
-"""A cluster that is registered more than once, or whose dump is uploaded beside it."""
+"""Avoids counting a cluster twice when it is registered twice, or a dump of it is also uploaded.
+
+For example, if `prod` and `prod-readonly` are the same cluster, each has a row for the same 20 GiB PV. Lists
+show both rows, and the fleet's totals count 20 GiB.
+"""
 
 from collections import defaultdict
 from typing import Any, TypeVar
@@ -16,7 +20,7 @@ Rows = TypeVar("Rows", bound=QuerySet[Any])
 
 
 def others(cluster: Cluster, identity: str = "") -> QuerySet[Cluster]:
-    """Its other registrations: by identity where both have one, and otherwise by the server's address."""
+    """Return the cluster's other registrations, matched by identity, or by address if either lacks one."""
     identity = identity or cluster.identity
     same = Q(server=cluster.server) & ~Q(server="")
     if identity:
@@ -29,20 +33,21 @@ def warning(cluster: Cluster, identity: str = "") -> str:
     if not names:
         return ""
     return (
-        f"This cluster is already registered as {names}. Each registration reads it, lists its findings "
-        "and sends its notices, and has a policy of its own."
+        f"This cluster is already registered as {names}. Each registration reads the cluster, lists "
+        "findings and sends notifications separately, and has its own policy."
     )
 
 
 def link_dumps(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Note which dumps are of the same cluster as this one, which may itself be a dump.
+    """Record which dumps are of the same cluster as this one, which may itself be a dump.
 
-    Most dumps lack kube-system, whose UID is a cluster's identity, so a PV that both hold is proof enough.
+    Most dumps lack kube-system, whose UID is a cluster's identity. So a PV with the same UID in both counts
+    as proof.
     """
     dumps = Cluster.objects.filter(source=Cluster.Source.UPLOAD)
     if not dumps.exists():
         return
-    # The key of a manifest that has no UID holds a space, and proves nothing.
+    # A manifest without a UID gets a made-up one that contains a space, and that proves nothing.
     own = TrackedVolume.objects.filter(cluster=cluster).exclude(uid__contains=" ")
     holders = TrackedVolume.objects.filter(uid__in=own.values("uid")).values("cluster")
     sharing = list(Cluster.objects.filter(pk__in=holders).only("identity", "dump_of"))
@@ -58,16 +63,16 @@ def link_dumps(cluster: Cluster, snapshot: Snapshot) -> None:
 
 
 def may_occur() -> bool:
-    """Return whether any cluster has a dump or a second registration. Asking first saves several queries."""
+    """Return whether any cluster has a dump or a second registration. Checking first saves queries."""
     known = Cluster.objects.exclude(identity="", dump_of="").values_list("identity", "dump_of")
     identities = [identity or dump_of for identity, dump_of in known]
     return len(set(identities)) < len(identities)
 
 
 def without_old_dumps(rows: Rows, user: User) -> Rows:
-    """Return the rows without those of dumps whose live cluster has been read, and this user sees whole.
+    """Return the rows without those of dumps whose live cluster has been read and is visible to the user.
 
-    For the fleet's totals: a PVC that a dump shows as left over may be in quarantine by now, or purged.
+    The fleet's totals need this: a PVC that a dump shows as left over may be quarantined or purged by now.
     """
     dumps = Cluster.objects.exclude(dump_of="")
     live = (
@@ -80,16 +85,16 @@ def without_old_dumps(rows: Rows, user: User) -> Rows:
 
 
 def once(rows: Rows, *key: str) -> Rows:
-    """Return the rows without those that repeat, by `key`, a row of another registration or dump.
+    """Return the rows without those that have the same `key` as a row of another registration or dump.
 
-    It goes row by row, as each registration may see or show what the other does not.
+    Rows are compared one by one, because each registration may have rows that the other lacks.
     """
     known = Cluster.objects.annotate(same=Coalesce(NullIf("identity", Value("")), "dump_of")).exclude(same="")
     repeated = known.order_by().values("same").annotate(n=Count("*")).filter(n__gt=1)
     twins = known.filter(same__in=repeated.values("same"))
     earlier: dict[str, list[int]] = defaultdict(list)
     counted = rows
-    # A dump gives way, and so does a cluster that cannot be read, as their rows are old.
+    # Prefer live clusters to dumps, and readable ones to failing ones, because their rows are newer.
     for pk, identity in twins.order_by("dump_of", "failures", "-allow_writes", "pk").values_list(
         "pk", "same"
     ):
@@ -101,7 +106,7 @@ def once(rows: Rows, *key: str) -> Rows:
 
 
 def volumes_once(rows: Rows) -> Rows:
-    """Return the rows with each PV once, also where a registration that recorded its end was removed."""
+    """Return the rows with each PV once, even if a registration that recorded its end has been removed."""
     if not issubclass(rows.model, VolumeEnd):
         return once(rows, "uid")
     earlier = rows.filter(uid=OuterRef("uid"), claim_uid=OuterRef("claim_uid"), pk__lt=OuterRef("pk"))

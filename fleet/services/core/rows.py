@@ -1,4 +1,4 @@
-"""Writes many rows at once, from values that a cluster or a file chose and that may fit no column."""
+"""Writes rows in bulk, and fits values from a cluster or a file into the database's columns."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,11 @@ LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 def text(value: str, length: int) -> str:
-    """Cut to length with a hash, so that two long values stay apart and neither matches a grant."""
+    """Return the text made to fit a column of this length.
+
+    A text that is too long is cut and ends in a hash, so that two long values stay distinct, and neither can
+    match a namespace that someone has a role in.
+    """
     if len(value) > length:
         value = f"{value[: length - 13]}…{hashlib.sha256(value.encode()).hexdigest()[:12]}"
     return value.replace("\0", "\ufffd")
@@ -34,13 +38,13 @@ def number(value: int, largest: int = LARGEST_AMOUNT) -> int:
 
 
 def plain(encoded: bytes) -> Any:
-    """Encoded JSON as a value that a JSON column takes."""
+    """Decode JSON into a value that a JSON column accepts."""
     value = msgspec.json.decode(encoded)
     return storable(value) if b"\\u0000" in encoded else value
 
 
 def uid_of(ref: Ref) -> str:
-    """A manifest that was written by hand has no UID."""
+    """Return the object's UID, or a key made from its name if it has none, as in a hand-written manifest."""
     return text(ref.uid or f"{ref.group} {ref}", 64)
 
 
@@ -59,7 +63,7 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 
 def upsert(model: type[M], new: Sequence[M], unique: Sequence[str], columns: Sequence[str]) -> None:
-    """Inserts, or where the row exists sets only `columns`. Either way the instances gain their ids."""
+    """Insert the rows, or set only `columns` on those that exist. Either way the instances get their ids."""
     model._default_manager.bulk_create(
         new, BATCH, update_conflicts=True, unique_fields=unique, update_fields=columns
     )

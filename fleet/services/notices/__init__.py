@@ -1,1 +1,1 @@
-"""Tells people what has happened. `outbox.send` takes a notice, and `delivery` sends it through Apprise."""
+"""Sends notifications. `outbox.send` stores a notice, and `delivery` sends it through Apprise."""

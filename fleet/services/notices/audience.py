@@ -1,4 +1,4 @@
-"""Which destinations hear a notice."""
+"""Decides which destinations receive a notice."""
 
 import hashlib
 
@@ -10,7 +10,7 @@ from reconciler.model import globs
 
 
 class Audience:
-    """The routes as they are now. Each of FLEETKEEPER_NOTIFY_URLS is one with no condition."""
+    """The current routes. Each URL in FLEETKEEPER_NOTIFY_URLS counts as a route with no conditions."""
 
     def __init__(self) -> None:
         self._routes = [
@@ -26,6 +26,7 @@ class Audience:
 
 
 def destination_of(url: str) -> str:
+    """Return the id of a destination, which is a hash of its URL, since the URL contains a secret."""
     return hashlib.sha256(url.encode(errors="replace")).hexdigest()[:32]
 
 

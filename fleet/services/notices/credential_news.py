@@ -1,4 +1,4 @@
-"""What is said of credentials that end within a week and do not renew themselves."""
+"""Warns of credentials that expire within a week and are not renewed automatically."""
 
 from django.urls import reverse
 
@@ -8,7 +8,7 @@ from fleet.services.notices.notice import Notice, Topic
 
 
 def tell(cluster: Cluster) -> None:
-    """Announce them once as they near their end and once past it. New credentials end the incident."""
+    """Warn once before the credentials expire and once after. End the incident when they are replaced."""
     if not (warning := cluster.credentials_warning):
         outbox.end(cluster, Topic.CREDENTIALS, ["ending", "ended"], "Replaced or renewed")
         return

@@ -1,4 +1,4 @@
-"""Empties the outbox through Apprise. It is a chore of its own, so a slow destination delays no read."""
+"""Sends the outbox's notifications through Apprise, in its own task so that slow sends delay no read."""
 
 import logging
 import re
@@ -32,7 +32,7 @@ class Message(NamedTuple):
 
 
 def deliver() -> None:
-    """To each destination: a message for each incident that began or ended, and one with all the rest."""
+    """Send each destination one message for each incident that began or ended, and one with all the rest."""
     expendable = Notification.objects.exclude(announces__state=Plan.State.SCHEDULED)
     expendable.filter(created_at__lt=timezone.now() - GIVE_UP_AFTER).delete()
     waiting = set(Notification.objects.values_list("destination", flat=True).distinct())
@@ -47,11 +47,11 @@ def deliver() -> None:
 
 def post(url: str, message: Message) -> str:
     """Send the message. Return an empty string, or how the destination failed, such as "answered 503"."""
-    # Importing it loads over a hundred plugins, which only a process that has something to send needs.
+    # Import it late: it loads over a hundred plugins, which only a process with something to send needs.
     import apprise
 
-    # The default asset would have each message point at images on a third party's site. Opsgenie
-    # closes an alert by an id, which Apprise keeps in its storage.
+    # The default asset would make each message link to images on a third party's site. The storage is for
+    # Opsgenie, which closes an alert by an id that Apprise must remember.
     asset = apprise.AppriseAsset(
         app_id="Fleetkeeper",
         image_url_mask="",
@@ -71,7 +71,8 @@ def post(url: str, message: Message) -> str:
     ) as result:
         if result:
             return ""
-        # The plugins give the status only in their logs. The rest of those may quote the URL's credential.
+        # The plugins report the HTTP status only in their logs. Take nothing else, as the logs may quote the
+        # URL's secret.
         logged = " ".join(entry.message for entry in result.logs())
     if status := re.search(r"error=(\d{3})\b", logged):
         return f"answered {status[1]}"
@@ -79,7 +80,7 @@ def post(url: str, message: Message) -> str:
 
 
 def _destinations() -> dict[str, tuple[str, str]]:
-    """Each one's name for the log, which must not hold the URL, and its URL."""
+    """Return each destination's name and URL, by its id. The name is for logs, which must not show URLs."""
     found = {
         destination_of(url): (f"destination {position}", url)
         for position, url in enumerate(settings.NOTIFY_URLS, 1)
@@ -95,7 +96,10 @@ def _destinations() -> dict[str, tuple[str, str]]:
 
 
 def _catch_up(destination: str, url: str) -> str:
-    """Send what waits. Return the first failure at once, so that no ending overtakes its beginning."""
+    """Send a destination's waiting notifications, and return the first failure or an empty string.
+
+    Sending stops at a failure, so that an incident's end never arrives before its beginning.
+    """
     pending = list(Notification.objects.filter(destination=destination).order_by("pk"))
     turns = [(_of_incident(news), news) for news in _incidents(pending)[:MOST_INCIDENTS_A_TURN]]
     if rest := [row for row in pending if not row.incident]:
@@ -112,7 +116,7 @@ def _catch_up(destination: str, url: str) -> str:
 
 
 def _incidents(pending: list[Notification]) -> list[list[Notification]]:
-    """Each run of one incident's beginnings, or of its endings, in order."""
+    """Group the notifications into consecutive beginnings, or consecutive endings, of the same incident."""
     runs: list[list[Notification]] = []
     latest: dict[str, list[Notification]] = {}
     for row in pending:
@@ -126,7 +130,7 @@ def _incidents(pending: list[Notification]) -> list[list[Notification]]:
 
 
 def _of_incident(news: list[Notification]) -> Message:
-    """A pager finds what to close by the title, so an ending has that of its beginning."""
+    """Return an incident's message. Its end has the same title, by which a pager finds what to close."""
     severity = "success" if news[0].ends else _severity(news)
     return Message(f"Fleetkeeper: {news[0].incident}", "\n".join(_lines(news)), severity)
 

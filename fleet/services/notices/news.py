@@ -1,4 +1,4 @@
-"""What is said of findings, plans and breakers."""
+"""Builds and sends the notifications about findings, plans and breakers."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,7 +17,7 @@ from reconciler.planner.rule import Category
 
 
 def findings_read(cluster: Cluster, new: Iterable[Finding]) -> None:
-    """Tells of the new findings. Urgent ones are followed from read to read, however old they are."""
+    """Announce new findings, and open or close an incident for each urgent finding, however old it is."""
     if not Audience():
         return
     pressing = (
@@ -39,7 +39,7 @@ def findings_read(cluster: Cluster, new: Iterable[Finding]) -> None:
 
 
 def breaker_tripped(cluster: Cluster, reason: str) -> None:
-    text = f"The breaker tripped, and blocks clean-ups until an admin resets it. {reason}"
+    text = f"The breaker tripped, and blocks this cluster's clean-ups until an admin resets it. {reason}"
     path = reverse("cluster", args=[cluster.name])
     outbox.send(Notice(Topic.BREAKER, cluster, text, path, urgency=Urgency.WARNING, key="breaker"))
 
@@ -58,7 +58,7 @@ def plan_failed(plan: Plan) -> None:
 
 
 def standing_plan_ended(plan: Plan) -> None:
-    """Tell of a plan that no person saw before it ran."""
+    """Announce the end of a plan that ran under a standing authority, without a person seeing it first."""
     authority = "standing purge" if plan.action == "purge" else "standing approval"
     done = plan.state == Plan.State.SUCCEEDED
     text = f"Under a {authority}{'' if done else f', and {plan.state} partway'}: {plan.summary}"
@@ -72,7 +72,7 @@ def protection_ended(cluster: Cluster, cause: str) -> None:
 
 
 def cleanup_dated(plan: Plan, destinations: Iterable[str]) -> None:
-    """Send the notice of a dated plan to these destinations, and remember that they were sent it."""
+    """Announce a scheduled plan to those of these destinations that have not been sent its notice."""
     for destination in destinations:
         if DatedNotice.objects.get_or_create(plan=plan, destination=destination)[1]:
             outbox.send_to(destination, _dated(plan))
@@ -90,7 +90,7 @@ def lacking_notice(plans: Iterable[Plan]) -> dict[Plan, set[str]]:
 
 
 def _dated(plan: Plan) -> Notice:
-    text = f"On {when(plan.due_at)}, unless someone objects on its page: {plan.summary}"
+    text = f"Scheduled for {when(plan.due_at)}, unless someone objects on the plan's page: {plan.summary}"
     return replace(_about_plan(Topic.CLEANUP_DATED, plan, text, Urgency.WARNING), announces=plan.pk)
 
 
@@ -119,6 +119,7 @@ def _about_finding(cluster: Cluster, row: Finding, *, urgent: bool) -> Notice:
 
 def _about_plan(topic: Topic, plan: Plan, text: str, urgency: Urgency) -> Notice:
     path = reverse("plan", args=[plan.pk])
-    # It may be proposed from one team's pod, and names every team's.
+    # A cluster-wide plan may be proposed from one team's pod, but it names every team's pods, so it goes to
+    # no one owner.
     owner = "" if plan.traits.cluster_wide else plan.owner
     return Notice(topic, plan.cluster, text, path, plan.namespace, owner, plan.workload, urgency)

@@ -1,4 +1,4 @@
-"""One piece of news, with what routes choose by."""
+"""Defines a notice: one piece of news, with the fields that routes filter on."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,8 @@ from fleet.models import Cluster, Urgency
 
 LONGEST_LINE = 400
 
-# Chat services read these as links, mentions or markup even in plain text. Look-alikes stand in for them.
+# Chat services read these characters as links, mentions or markup even in plain text, so they are replaced
+# with look-alikes.
 _INERT = str.maketrans("<>[]`*@&", "\u2039\u203a()'\u2217\uff20\uff06")
 
 
@@ -16,20 +17,20 @@ class Topic(TextChoices):
     """The sections of a message, in order."""
 
     BREAKER = "breaker", "Breakers that tripped"
-    CREDENTIALS = "credentials", "Credentials that end"
+    CREDENTIALS = "credentials", "Credentials that expire"
     UNREADABLE = "unreadable", "Clusters that cannot be read"
     PROTECTION = "protection", "Protection that has stopped"
     LOSS = "loss", "Data that was destroyed"
     DELETION = "deletion", "Deletions that put data in quarantine"
-    OBJECT_DELETED = "object-deleted", "PVs whose objects were deleted"
-    PAUSE_LIFTED = "pause-lifted", "Sets that someone unpaused"
+    OBJECT_DELETED = "object-deleted", "PVs that were deleted while on Retain"
+    PAUSE_LIFTED = "pause-lifted", "Workloads that someone unpaused"
     PLAN_FAILED = "plan-failed", "Plans that failed"
-    CLEANUP_DATED = "cleanup-dated", "Clean-ups to come"
-    PURGE_DUE = "purge-due", "Purges to come"
-    CLEANUP_ENDED = "cleanup-ended", "Dated clean-ups that ended"
+    CLEANUP_DATED = "cleanup-dated", "Scheduled clean-ups"
+    PURGE_DUE = "purge-due", "Upcoming purges"
+    CLEANUP_ENDED = "cleanup-ended", "Scheduled clean-ups that ended"
     STANDING = "standing", "Done under standing approvals"
     SCALE_DOWN = "scale-down", "Scale-downs that put PVs in quarantine"
-    PLAN_WAITING = "plan-waiting", "Plans that wait for approval"
+    PLAN_WAITING = "plan-waiting", "Plans waiting for approval"
     FINDING = "finding", "New findings"
 
     @property
@@ -50,21 +51,23 @@ class Notice:
     topic: Topic
     cluster: Cluster
     text: str
-    # The page that it is about.
+    # The URL path of the page that the notice is about.
     path: str
     namespace: str = ""
     owner: str = ""
     workload: str = ""
     urgency: Urgency = Urgency.INFO
-    # What to count it as, where many come at once. Without one it is never summed up.
+    # The label to count it under when many notices are summarized in one line. If empty, it is never
+    # summarized.
     sort: str = ""
-    # Set for something that will end, and unique within the cluster and topic.
+    # Set for a condition that will end later. It is unique within the cluster and topic.
     key: str = ""
-    # With a key: its title. Notices that share one are one incident, which ends with the last of them.
+    # The incident's title, used only with a `key`. Notices with the same title are one incident, which ends
+    # when the last of them does.
     incident: str = ""
     # The id of the dated clean-up that waits until this has been delivered.
     announces: int | None = None
-    # Further lines, such as commands. They are sent as they are, so they must hold no unchecked text.
+    # Extra lines, such as commands. They are sent unescaped, so they must contain no untrusted text.
     details: str = ""
 
     @property
@@ -82,5 +85,6 @@ class Notice:
 
 
 def inert(text: str) -> str:
+    """Return the text as one line of limited length, in which no chat service finds links or mentions."""
     line = "".join(character if character.isprintable() else " " for character in text[:LONGEST_LINE])
     return line.translate(_INERT).replace("://", ":\u2044\u2044") + ("…" if len(text) > LONGEST_LINE else "")

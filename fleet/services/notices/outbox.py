@@ -1,4 +1,4 @@
-"""Where news is left for delivery. Call these in the transaction that makes the news true."""
+"""Stores notifications for later delivery. Call these in the transaction that makes the reported change."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,12 +12,15 @@ from fleet.services.notices.audience import Audience
 from fleet.services.notices.notice import Notice, Topic, inert
 from reconciler.model.phrases import listed
 
-# More than this of one topic at once become one line.
+# If more than this many notices of one topic arrive at once, they are summarized in one line.
 MOST_NAMED = 5
 
 
 def send(*notices: Notice) -> None:
-    """To each destination whose route covers it. One with a `key` is told once, until `end` is called."""
+    """Queue each notice for every destination whose route matches it.
+
+    A notice with a `key` is sent only once, until `end` is called for that key.
+    """
     if not notices or not (audience := Audience()):
         return
     keyed = [each for each in notices if each.key]
@@ -34,20 +37,21 @@ def send(*notices: Notice) -> None:
                 told.add(alert)
                 begun.append(_alert(destination, notice))
     Alert.objects.bulk_create(begun, rows.BATCH)
-    # A row for each destination, so that one which is down neither repeats nor delays the others.
+    # Each destination gets its own rows, so that one which is down causes no repeats or delays for the
+    # others.
     lines = [line for (destination, _, _), news in heard.items() for line in _lines(destination, news)]
     Notification.objects.bulk_create(lines, rows.BATCH)
 
 
 def send_to(destination: str, notice: Notice, record: PurgeNotice | None = None) -> None:
-    """Leave the notice for one destination. Its delivery is written on the record, if there is one."""
+    """Queue the notice for one destination. Its delivery time is stored on `record`, if one is given."""
     for line in _lines(destination, [notice]):
         line.purge_notice = record
         line.save()
 
 
 def end(cluster: Cluster, topic: Topic, keys: Iterable[str], how: str = "Ended") -> None:
-    """Tells those who heard an incident begin, once nothing of it is left."""
+    """End the notices with these keys. Once all of an incident's have ended, notify those who were told."""
     if not (over := set(keys)):
         return
     alerts = Alert.objects.filter(topic=topic)
@@ -93,7 +97,7 @@ def _alert(destination: str, notice: Notice) -> Alert:
 
 
 def _lines(destination: str, news: list[Notice]) -> Iterator[Notification]:
-    """Of one cluster and topic."""
+    """Yield the notifications for these notices of one cluster and topic, summarized if there are many."""
     alike = [notice for notice in news if notice.sort]
     flood = len(alike) > MOST_NAMED
     for notice in news:

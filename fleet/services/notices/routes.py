@@ -1,4 +1,7 @@
-"""Adding, testing and removing routes. It takes a fleet admin, as the server calls the URL's address."""
+"""Adds, tests and removes notification routes.
+
+All of this needs an admin of the fleet, because the server sends requests to the route's URL.
+"""
 
 import re
 from typing import Annotated, Literal
@@ -25,7 +28,7 @@ OwnerName = Annotated[str, msgspec.Meta(min_length=1, max_length=100)]
 
 
 class Conditions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """What a route covers."""
+    """The conditions that a notice must meet to be sent to a route."""
 
     cluster_labels: dict[str, str] = {}
     namespaces: NamespaceGlobs = ()
@@ -51,7 +54,7 @@ def add(actor: User | None, name: str, url: str, conditions: Conditions) -> Rout
         route = filled(Route(name=name), url, conditions)
         if Route.objects.count() >= MOST_ROUTES:
             raise Refused(
-                "too-many-routes", f"There are {MOST_ROUTES:,} routes, which is the most. Remove one first."
+                "too-many-routes", f"The limit of {MOST_ROUTES:,} routes has been reached. Remove one first."
             )
         Route.objects.bulk_create([route], ignore_conflicts=True)
         saved = Route.objects.filter(name=name, encrypted_url=route.encrypted_url).first()
@@ -64,7 +67,7 @@ def add(actor: User | None, name: str, url: str, conditions: Conditions) -> Rout
 
 
 def filled(route: Route, url: str | None, conditions: Conditions) -> Route:
-    """Checks and sets its fields, and saves nothing. With no URL it keeps the one that it has."""
+    """Validate and set the route's fields, and return it unsaved. If `url` is None, the URL is kept."""
     if not _NAME.fullmatch(route.name):
         raise Invalid("A route's name is up to 100 letters, digits, dots, dashes and underscores.")
     if url is not None:
@@ -85,7 +88,7 @@ def remove(actor: User | None, route: Route) -> None:
 
 
 def send_test(actor: User | None, route: Route) -> None:
-    """At once, and not through the outbox, so that whoever asks learns how it went."""
+    """Send a test message now, bypassing the outbox so that the caller learns whether it arrived."""
     access.require(actor, Role.ADMIN)
     try:
         url = credentials.decrypt(route.encrypted_url)
@@ -94,8 +97,9 @@ def send_test(actor: User | None, route: Route) -> None:
             "key-missing",
             f"The URL of {route} was encrypted with a key that this server lacks. Add the route again.",
         ) from None
-    body = f"This tests the route {route} of {settings.PUBLIC_URL or 'Fleetkeeper'}. Nothing needs doing."
-    # Opsgenie takes `info` for a note on an open alert. With none open, Apprise sends nothing and succeeds.
+    body = f"This tests the route {route} of {settings.PUBLIC_URL or 'Fleetkeeper'}. No action is needed."
+    # Send it as a warning. Opsgenie treats `info` as a note on an open alert, and with none open Apprise
+    # would send nothing and report success.
     failure = delivery.post(url, delivery.Message("Fleetkeeper: a test", body, "warning"))
     _record(actor, route, "tested", f"Sent a test to the route {route}, which {failure or 'accepted it'}")
     if failure:

@@ -1,1 +1,1 @@
-"""Who people are: their grants, their tokens and how they sign in."""
+"""Manages accounts: their roles, their API tokens and how they sign in."""

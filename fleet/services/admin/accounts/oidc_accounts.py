@@ -1,4 +1,4 @@
-"""Turns what the identity provider says of a person into an account and its grants."""
+"""Creates and updates an account and its roles from the identity provider's OIDC claims."""
 
 import re
 from typing import Any
@@ -19,7 +19,10 @@ PROVIDER = "sso"
 
 
 def admit(claims: dict[str, Any]) -> User:
-    """Known by issuer and subject alone. Anyone can claim a name or an address, so those link nothing."""
+    """Return the user for these claims, created if need be. Raise Denied if they may not sign in.
+
+    An account is matched by issuer and subject only, because anyone can claim a name or an email address.
+    """
     uid = _uid(claims)
     wanted = _grants_for(_groups(claims))
     with transaction.atomic():
@@ -27,7 +30,8 @@ def admit(claims: dict[str, Any]) -> User:
         user: User | None = account.user if account else _create(uid, claims) if wanted else None
         if user:
             _vouch(user, wanted)
-    # Refused outside the transaction, so that the grants stay lost, to the person's tokens too.
+    # Refuse outside the transaction, so that the removal of roles is committed and applies to the person's
+    # tokens too.
     if user and user.is_active and user.grants.exists():
         return user
     deactivated = user is not None and not user.is_active
@@ -44,10 +48,14 @@ def admit(claims: dict[str, Any]) -> User:
 
 @transaction.atomic
 def renew(user: User, claims: dict[str, Any], *, whole: bool) -> None:
-    """Takes what the provider says between sign-ins. Claims that are not `whole` came with no ID token."""
+    """Update a user's roles from claims that were fetched between sign-ins.
+
+    `whole` is False if the claims came without an ID token, and so may lack the groups.
+    """
     if not SocialAccount.objects.filter(provider=PROVIDER, uid=_uid(claims), user=user).exists():
         return
-    # The groups may be in the ID token alone, so their absence here says nothing.
+    # The groups may be only in the ID token, so their absence without one does not mean that they were
+    # removed.
     if whole or _groups_claim(claims) is not None or not user.grants.filter(from_oidc=True).exists():
         _vouch(user, _grants_for(_groups(claims)))
 
@@ -68,7 +76,10 @@ def _groups(claims: dict[str, Any]) -> set[str]:
 
 
 def _groups_claim(claims: dict[str, Any]) -> Any:
-    """The claim's name may be a path, as Keycloak's realm_access.roles is, or a URL with dots of its own."""
+    """Return the value of the groups claim.
+
+    Its name may be a dotted path, like Keycloak's realm_access.roles, or a URL that contains dots itself.
+    """
     name = settings.OIDC_GROUPS_CLAIM
     value: Any = claims
     for key in [name] if name in claims else name.split("."):

@@ -1,7 +1,7 @@
-"""Asks the identity provider again about each person who came through it, so that access ends with theirs.
+"""Rechecks each single sign-on user with the identity provider, so that access here ends when it does there.
 
-Only an answer renews a person's access. A refusal takes nothing away, as it may only mean that the refresh
-token has expired: their access then lapses by itself, until they sign in again.
+Only a successful answer extends a person's access. A refusal removes no roles, because it may only mean that
+the refresh token has expired. The access then lapses by itself, until the person signs in again.
 """
 
 import logging
@@ -35,7 +35,7 @@ def remember(user: User, refresh_token: str) -> None:
 
 
 def due() -> QuerySet[RefreshToken]:
-    """A token goes back only to the issuer that it came from."""
+    """Return the refresh tokens that are due for a recheck, and that came from the current issuer."""
     tokens = RefreshToken.objects.filter(issuer=settings.OIDC_ISSUER, user__is_active=True)
     return tokens.filter(asked_at__lte=timezone.now() - EVERY)
 
@@ -44,15 +44,16 @@ def recheck_due() -> None:
     try:
         provider = _get(f"{settings.OIDC_ISSUER.rstrip('/')}/.well-known/openid-configuration")
         for token in due().select_related("user").order_by("asked_at"):
-            # Marked first: a provider takes a token's second use for theft, and revokes it.
+            # Mark the token first, so that it is used only once. A provider treats a second use as theft, and
+            # revokes it.
             if due().filter(pk=token.pk).update(asked_at=(now := timezone.now())):
                 _recheck(provider, token, now)
     except requests.RequestException as error:
-        logger.warning("The identity provider cannot be asked about its people: %s", error)
+        logger.warning("The identity provider could not be reached to recheck its users: %s", error)
 
 
 def _recheck(provider: dict[str, Any], token: RefreshToken, asked_at: datetime) -> None:
-    # Empty once the person has signed in again meanwhile.
+    # This matches nothing if the person has signed in again in the meantime.
     row = RefreshToken.objects.filter(pk=token.pk, asked_at=asked_at)
     try:
         granted = _refresh(provider, credentials.decrypt(token.encrypted))
@@ -71,7 +72,7 @@ def _recheck(provider: dict[str, Any], token: RefreshToken, asked_at: datetime) 
 
 
 def _refresh(provider: dict[str, Any], refresh_token: str) -> dict[str, Any] | None:
-    """None if the provider no longer honours the token."""
+    """Exchange the refresh token and return the reply, or None if the provider no longer accepts it."""
     app: Any = settings.SOCIALACCOUNT_PROVIDERS["openid_connect"]["APPS"][0]
     form, auth = {"grant_type": "refresh_token", "refresh_token": refresh_token}, None
     # The same choice as allauth makes at sign-in.
@@ -90,7 +91,10 @@ def _refresh(provider: dict[str, Any], refresh_token: str) -> dict[str, Any] | N
 
 
 def _id_claims(provider: dict[str, Any], granted: dict[str, Any]) -> dict[str, Any]:
-    """A refresh need not bring an ID token. One is believed as at sign-in: it came straight over TLS."""
+    """Return the claims of the reply's ID token, or none if it has no such token.
+
+    As at sign-in, the signature is not checked, because the token came straight from the provider over TLS.
+    """
     if "id_token" not in granted:
         return {}
     app: Any = settings.SOCIALACCOUNT_PROVIDERS["openid_connect"]["APPS"][0]

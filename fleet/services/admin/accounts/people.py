@@ -1,4 +1,4 @@
-"""People and their grants. An admin hands out roles only within the scope that they administer."""
+"""Manages users and their roles. An admin can give roles only where they are an admin themselves."""
 
 import re
 
@@ -13,7 +13,7 @@ from fleet.services.core import access, audit, names
 from fleet.services.core.errors import Invalid, Refused
 from reconciler.model.reasons import Reason
 
-# ASCII alone, so that no name in the audit log can pass for another.
+# ASCII only, so that no name in the audit log can be mistaken for another.
 _USERNAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9@.+_-]{0,149}")
 
 
@@ -39,7 +39,7 @@ def check_name_is_free(name: str) -> None:
     if not _USERNAME.fullmatch(name):
         raise Invalid("A user's name is up to 150 letters, digits and @ . + _ -, with no spaces or accents.")
     if name.lower() in (audit.SYSTEM, audit.ANONYMOUS):
-        raise Invalid(f"The audit log keeps the name {name} for its own use. Choose another.")
+        raise Invalid(f"The name {name} is reserved for the audit log. Choose another.")
     if find(name):
         raise Invalid(Reason("name-taken", f"There is already a user named {name}."))
 
@@ -48,7 +48,7 @@ def check_name_is_free(name: str) -> None:
 def add(
     actor: User | None, name: str, role: Role, cluster: Cluster | None = None, namespace: str = ""
 ) -> User:
-    """For fleet admins alone: whoever makes an account can sign in as it."""
+    """Create a user with one role. Only fleet admins may, as whoever makes an account can sign in as it."""
     access.require(actor, Role.ADMIN)
     check_name_is_free(name)
     try:
@@ -64,7 +64,7 @@ def add(
 def grant(
     actor: User | None, user: User, role: Role, cluster: Cluster | None = None, namespace: str = ""
 ) -> Grant:
-    """A person has one role for each scope, so this replaces any other that was given there by hand."""
+    """Give the user a role, replacing any role given by hand for the same fleet, cluster or namespace."""
     access.require(actor, Role.ADMIN, cluster, namespace)
     names.check_namespace(namespace)
     if namespace and cluster is None:
@@ -84,7 +84,7 @@ def grant(
 
 
 def outcome_of(actor: User | None, given: Grant, *, revoked: bool = False) -> str:
-    """What giving or revoking a role came to. Roles add up, so another may outweigh the change."""
+    """Return a sentence that says what giving or revoking a role achieved, as another may outrank it."""
     covering = Q(cluster=None) | Q(cluster=given.cluster, namespace__in=["", given.namespace])
     least = given.role if revoked else given.role + 1
     other = Grant.objects.filter(covering, user=given.user, role__gte=least).order_by("-role").first()
@@ -104,7 +104,7 @@ def revoke(actor: User | None, given: Grant) -> None:
     if given.from_oidc:
         raise Refused(
             "role-from-group",
-            f"This role comes from a group. Take {given.user} out of it at the identity provider.",
+            f"This role comes from a group. Remove {given.user} from that group at the identity provider.",
         )
     had_admin = _lock_admins()
     if Grant.objects.filter(pk=given.pk).delete()[0]:
@@ -114,7 +114,7 @@ def revoke(actor: User | None, given: Grant) -> None:
 
 @transaction.atomic
 def follow_groups(user: User, wanted: list[Grant]) -> None:
-    """Makes a person's OIDC grants those given. The provider has the last word, even on the last admin."""
+    """Replace the roles that a user has through OIDC groups, even if that removes the last admin."""
     _lock_admins()
     old = {(g.role, g.cluster_id, g.namespace): g for g in Grant.objects.filter(user=user, from_oidc=True)}
     new = {(g.role, g.cluster_id, g.namespace): g for g in wanted}
@@ -134,7 +134,7 @@ def follow_groups(user: User, wanted: list[Grant]) -> None:
 
 @transaction.atomic
 def deactivate(actor: User | None, user: User) -> None:
-    """Ends every way in: sessions, password, link and tokens. None comes back on reactivation."""
+    """Deactivate the user, and end their sessions, password, link and tokens for good."""
     access.require(actor, Role.ADMIN)
     had_admin = _lock_admins()
     # Sessions are signed with the password's hash, which this replaces with a random one.
@@ -159,7 +159,10 @@ def reactivate(actor: User | None, user: User) -> None:
 
 
 def _lock_admins() -> bool:
-    """So that two admins who remove each other at once cannot both succeed. Says whether there are any."""
+    """Lock the fleet admins' grants, and return whether there are any.
+
+    The lock keeps two admins who remove each other at the same time from both succeeding.
+    """
     return bool(fleet_admin_grants().select_for_update(of=["self"]).order_by("pk"))
 
 

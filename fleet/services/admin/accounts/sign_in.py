@@ -1,4 +1,4 @@
-"""One-time links and throttled passwords."""
+"""Signs people in with one-time links and rate-limited passwords."""
 
 import secrets
 from datetime import datetime, timedelta
@@ -16,11 +16,11 @@ from fleet.services.admin.accounts.tokens import digest_of
 from fleet.services.core import access, audit
 from fleet.services.core.errors import Denied, Invalid, Refused, ServiceError
 
-# Not found with `reverse`, which would make each command that prints a link import every view.
+# This is hard-coded, because `reverse` would make each command that prints a link import every view.
 LINK_PATH = "accounts/link/"
 LINK_LIFE = timedelta(hours=24)
 THROTTLE_WINDOW = timedelta(minutes=15)
-# The low limit is for a name from one address, so that one stranger cannot lock its owner out.
+# The lowest limit applies to one name from one address, so that a single stranger cannot lock the user out.
 TRIES_FOR_NAME_AT_ADDRESS = 5
 TRIES_FOR_NAME = 25
 TRIES_FOR_ADDRESS = 50
@@ -39,7 +39,7 @@ def uses_oidc(user: User) -> bool:
 
 @transaction.atomic
 def new_link(actor: User | None, user: User, shown_at: datetime | None = None) -> str:
-    """A URL that signs the person in once, and lets them choose a password. It voids their earlier one."""
+    """Return a URL that signs the person in once and lets them set a password. Any earlier link is voided."""
     access.require(actor, Role.ADMIN)
     if not user.is_active:
         raise Refused("user-deactivated", f"{user} is deactivated. Reactivate them first.")
@@ -61,7 +61,7 @@ def new_link(actor: User | None, user: User, shown_at: datetime | None = None) -
 
 @transaction.atomic
 def use_link(key: str, address: str = "") -> User:
-    """It also lifts the locks that wrong passwords have put on the person and on this address."""
+    """Use up a sign-in link and return its user. Clear the password lockouts of the user and the address."""
     links = SignInLink.objects.filter(
         digest=digest_of(key), expires_at__gt=timezone.now(), user__is_active=True
     )
@@ -77,7 +77,7 @@ def use_link(key: str, address: str = "") -> User:
 
 
 def check_password(name: str, password: str, address: str) -> User:
-    """Raises the same error for a wrong name as for a wrong password."""
+    """Return the user if the password is right. A wrong name raises the same error as a wrong password."""
     limits = {
         _name_key(name) + _address_key(address): TRIES_FOR_NAME_AT_ADDRESS,
         _name_key(name): TRIES_FOR_NAME,
@@ -87,7 +87,7 @@ def check_password(name: str, password: str, address: str) -> User:
     known = people.find(name)
     user = authenticate(username=known.username if known else "", password=password)
     if user is None:
-        # An unknown name is left out: it is often a password typed into the wrong box.
+        # Do not log an unknown name, since it is often a password typed into the wrong box.
         audit.record(
             audit.ANONYMOUS,
             "user.sign-in-failed",
@@ -104,7 +104,7 @@ def check_password(name: str, password: str, address: str) -> User:
 
 @transaction.atomic
 def set_password(user: User, password: str) -> None:
-    """Also ends the person's other sessions."""
+    """Set the user's password, which also ends their other sessions."""
     _refuse_oidc(user)
     user.set_password(password)
     user.save(update_fields=["password"])
@@ -126,7 +126,7 @@ def _address_key(address: str) -> str:
 
 
 def _count_try(limits: dict[str, int]) -> None:
-    """Counted in the database before the password is checked, so that parallel guesses gain nothing."""
+    """Count an attempt, or raise Throttled. Counting before the check stops guesses made in parallel."""
     PasswordThrottle.objects.filter(started_at__lt=timezone.now() - THROTTLE_WINDOW).delete()
     with transaction.atomic():
         for key, limit in limits.items():

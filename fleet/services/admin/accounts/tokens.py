@@ -1,4 +1,4 @@
-"""API tokens. A token acts as its person, with the roles that they hold at the time of each call."""
+"""Manages API tokens. A token acts as its owner, with the roles that they have at the time of each call."""
 
 import hashlib
 import secrets
@@ -21,12 +21,13 @@ PREFIX = "fk_"
 class Lapsed(Exception):
     def __init__(self, user: User) -> None:
         super().__init__(
-            f"The identity provider has not confirmed {user} lately. The token works once they sign in again."
+            f"The identity provider has not confirmed {user} recently. This token will work once they "
+            "sign in again."
         )
 
 
 def digest_of(secret: str) -> str:
-    """The secrets are 256 random bits, so a slow hash would add nothing."""
+    """Return the SHA-256 of a secret. Secrets are 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -39,7 +40,7 @@ def visible_to(user: User) -> QuerySet[ApiToken]:
 def create(
     actor: User | None, user: User, name: str = "token", *, days: int = DEFAULT_DAYS, read_only: bool = False
 ) -> tuple[ApiToken, str]:
-    """The token and its secret, which is not kept."""
+    """Create a token, and return it with its secret. Only the secret's hash is stored."""
     if actor is not None and actor.pk != user.pk:
         raise Denied("A token acts under its owner's name, so only they can make one.")
     if not user.is_active:
@@ -94,7 +95,7 @@ def authenticate(secret: str) -> ApiToken | None:
     )
     if token and token.user.lapsed:
         raise Lapsed(token.user)
-    # Noted every few minutes at most, so that reading the API is not a write each time.
+    # Update this every few minutes at most, so that API reads do not each cause a write.
     if token and (token.last_used_at is None or now - token.last_used_at > timedelta(minutes=5)):
         ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
     return token

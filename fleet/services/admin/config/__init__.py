@@ -1,1 +1,1 @@
-"""The whole fleet's policies, standing approvals and routes as one YAML file."""
+"""Keeps the whole fleet's policies, standing approvals and routes in one YAML file: the fleet's file."""

@@ -1,4 +1,4 @@
-"""Makes the fleet as a file says, in one transaction. For the server's command line, which has no actor."""
+"""Applies the fleet's file in one transaction. Only the server's command line does so, with no actor."""
 
 import hashlib
 import json
@@ -26,17 +26,21 @@ from reconciler.sources.errors import BadCredentials
 
 @dataclass
 class Outcome:
-    # Each begins with +, - or ~.
+    # One line per change, beginning with + (added), - (removed) or ~ (changed).
     changes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def apply(data: bytes, environment: Mapping[str, str], *, dry_run: bool = False) -> Outcome:
-    """A dry run does it all and rolls it back, so it finds every fault that an apply would."""
+    """Apply the file, and return the changes and notes.
+
+    A dry run makes every change and then rolls back, so it finds every error that a real run would.
+    """
     source = Source(data)
     config = checking.checked(source)
     with credentials.keys_held(), transaction.atomic():
-        # In the order that reads and approvals take them: clusters, the gate, and last the audit log.
+        # Lock in the same order as reads and approvals do: the clusters, then `gate_lock`, then the audit
+        # log.
         list(Cluster.objects.select_for_update(no_key=True).order_by("pk").values_list("pk"))
         with lifecycle.gate_lock():
             fleet = list(Cluster.objects.all())
@@ -83,12 +87,13 @@ def _approvers(source: Source, config: Config) -> dict[str, User]:
 
 def _change_policy(source: Source, config: Config, cluster: Cluster, wanted: Wanted) -> Iterator[str]:
     before, after = plain(cluster.policy), plain(msgspec.convert(wanted.policy, Policy))
-    # A file is one person's word, and cannot prove whose.
+    # One person can edit the file, and we cannot tell who, so it must not turn off the two-person rule.
     if before["second_person"] and not after["second_person"]:
         raise source.error(
             _place_of(config, cluster, "second_person"),
-            f"{cluster} requires a second person, and no file turns that off. Keep second_person: true "
-            "for it, or have an admin turn it off in the cluster's settings first.",
+            f"{cluster} requires a second person, and the fleet's file cannot turn that off. Keep "
+            "second_person: true for this cluster, or have an admin turn it off in the cluster's settings "
+            "first.",
         )
     if changed := {name: value for name, value in after.items() if value != before[name]}:
         purges = list(StandingPurge.objects.filter(cluster=cluster).order_by("pk"))
@@ -101,7 +106,7 @@ def _change_policy(source: Source, config: Config, cluster: Cluster, wanted: Wan
 
 
 def _place_of(config: Config, cluster: Cluster, name: str) -> Place:
-    """Where the file last sets this field for the cluster, or else where it would."""
+    """Return where the file last sets this field for the cluster, or else its place in the defaults."""
     setting = [
         place
         for place, layer in config.layers()
@@ -118,7 +123,7 @@ def _change_approvals(
     given = [] if cluster.uploaded else [each for each in wanted.approvals if each not in present]
     for each in given:
         if not access.can(approvers[each.approver], Role.ADMIN, cluster, each.namespace):
-            reason = f"{each.approver} is no admin of {each.namespace or 'every namespace'} in {cluster}."
+            reason = f"{each.approver} is not an admin of {each.namespace or 'every namespace'} in {cluster}."
             raise source.error((*wanted.approvals[each], "approver"), reason)
     if ended or given:
         following.change_approvals(cluster, ended, given)
@@ -143,11 +148,12 @@ def _change_routes(source: Source, config: Config, environment: Mapping[str, str
 
 
 def _change_route(route: Route, entry: RouteEntry, url: str) -> Iterator[str]:
-    """With no URL it keeps the one that it has."""
+    """Update the route from the file's entry, and yield the changes. An empty `url` keeps the stored URL."""
     is_new, before = route.pk is None, _route_fields(route)
     moved = bool(url) and url != _stored_url(route)
     routes.filled(route, url or None, entry)
-    # One that was made by hand stays so until its variable is set, since no file could make it again.
+    # A route that was added by hand stays marked so until its variable is set, since the file could not
+    # recreate it.
     route.url_variable = entry.url_env if url else route.url_variable
     after = _route_fields(route)
     if moved or after != before:
@@ -163,7 +169,7 @@ def _change_route(route: Route, entry: RouteEntry, url: str) -> Iterator[str]:
 
 
 def _stored_url(route: Route) -> str:
-    """Nothing if its key is lost, so that an apply stores it again."""
+    """Return the route's URL, or an empty string if its key is lost, so that an apply stores it again."""
     try:
         return credentials.decrypt(route.encrypted_url)
     except BadCredentials:

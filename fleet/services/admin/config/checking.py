@@ -1,4 +1,4 @@
-"""Everything about a file that can be checked without the database, in every layer."""
+"""Validates everything in the fleet's file that can be checked without the database."""
 
 import re
 from collections.abc import Iterable
@@ -16,11 +16,14 @@ from reconciler.model.quantity import typed_size
 from reconciler.model.validation import explain
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
-_NO_SECRETS = "The file takes no URL. Put it in an environment variable, and give that one's name as url_env."
+_NO_SECRETS = (
+    "The file must not contain a URL. Put the URL in an environment variable, and give the variable's name "
+    "as url_env."
+)
 
 
 def checked(source: Source) -> Config:
-    """With each policy value as it is stored."""
+    """Validate the file and return its content, with each policy value in the form that is stored."""
     try:
         config = msgspec.convert(source.values, Config, strict=False)
     except msgspec.ValidationError as error:
@@ -57,7 +60,7 @@ def _field(source: Source, place: Place, field: str, value: Any) -> Any:
 def _check_choice(source: Source, place: Place, override: Override) -> None:
     if not override.cluster_labels and not override.clusters:
         raise source.error(
-            place, "An override needs cluster_labels or clusters. What all have goes in defaults."
+            place, "An override needs cluster_labels or clusters. Put settings for every cluster in defaults."
         )
     with source.at(*place, "cluster_labels"):
         names.checked_labels(override.cluster_labels)

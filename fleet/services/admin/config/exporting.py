@@ -1,4 +1,4 @@
-"""The fleet as it is now, as a file whose apply changes no cluster."""
+"""Exports the fleet's current settings as a file that, if applied, would change no cluster."""
 
 import re
 from collections import defaultdict
@@ -22,12 +22,12 @@ from fleet.services.admin.config.shape import (
 from fleet.services.notices import routes
 from reconciler.model.policy import Policy
 
-# What chooses or names an entry reads best at its top.
+# The keys that name an entry or select its clusters, which are written first.
 _FIRST = ("name", "url_env", "cluster_labels", "clusters")
 
 
 def export() -> str:
-    """The last file's layers, then overrides by name for whatever differs from them."""
+    """Return the last applied file as YAML, plus overrides by name for the clusters that differ from it."""
     fleet = list(Cluster.objects.all())
     config = last_applied() or Config(defaults=Layer(policy=_shared_policy(fleet)))
     drifted: dict[bytes, list[str]] = defaultdict(list)
@@ -52,7 +52,7 @@ def export() -> str:
 
 
 def variable_of(route: Route) -> str:
-    """A route that was made by hand has none, and gets a name to use."""
+    """Return the name of the route's URL variable, or a suggested name if the route was added by hand."""
     return route.url_variable or f"FLEETKEEPER_ROUTE_{re.sub('[^A-Z0-9]', '_', route.name.upper())}"
 
 

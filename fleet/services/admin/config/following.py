@@ -1,4 +1,4 @@
-"""Gives a cluster what the last file says for it, when it is added or its labels change."""
+"""Applies the last fleet's file to a cluster when the cluster is added or its labels change."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,15 +13,20 @@ NOTHING = Wanted({}, {})
 
 
 def wanted_for(cluster: Cluster, labels: dict[str, str]) -> Wanted:
-    """Call it in a transaction, which then cannot overlap an apply."""
+    """Return what the last file says for a cluster with these labels.
+
+    Call this in a transaction. It takes `gate_lock`, so that the transaction cannot overlap an apply.
+    """
     with lifecycle.gate_lock():
         config = last_applied()
     return config.wanted_for(cluster.name, labels) if config else NOTHING
 
 
 def policy_changes(before: Wanted, after: Wanted, present: Policy) -> dict[str, Any]:
-    """Only what the labels decide, so that other edits stay. No label turns `second_person` off, or ends a
-    scope."""
+    """Return the policy fields that differ because the labels changed, so that other edits are kept.
+
+    A change of labels never turns `second_person` off, and never removes a protection scope.
+    """
     fields = {*before.policy, *after.policy}
     changes = {f: after.policy.get(f) for f in fields if before.policy.get(f) != after.policy.get(f)}
     if not changes.get("second_person"):
@@ -40,7 +45,7 @@ def approvals_of(cluster: Cluster) -> dict[Approval, StandingApproval]:
 
 
 def change_approvals(cluster: Cluster, ended: Iterable[Approval], given: Iterable[Approval]) -> None:
-    """One that somebody else has already given for the same rule and namespace stays."""
+    """Remove and give standing approvals. An existing one for the same rule and namespace is kept."""
     present = approvals_of(cluster)
     for approval in ended:
         if approval in present:

@@ -1,4 +1,4 @@
-"""What the file holds, and what that comes to for one cluster."""
+"""Defines the structure of the fleet's file, and works out what it says for one cluster."""
 
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -9,19 +9,19 @@ from fleet.models import FleetFile
 from fleet.services.notices.routes import MOST_ROUTES, Conditions
 from reconciler.model.globs import NamespaceGlob
 
-# Field names and list positions, down to one value of the file.
+# The path to one value in the file, as field names and list positions.
 Place = tuple[str | int, ...]
 
 
 class Standing(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     rule: str
     approver: str
-    # Left out for every namespace. An empty list would look like none, and is refused.
+    # Leave this out to cover every namespace. An empty list is refused, because it would look like none.
     namespaces: Annotated[tuple[NamespaceGlob, ...], Meta(min_length=1, max_length=1000)] = ()
 
 
 class Layer(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A policy field that is null goes back to its default."""
+    """The defaults, or one override. A policy field that is null goes back to its built-in default."""
 
     policy: dict[str, Any] = {}
     standing_approvals: Annotated[tuple[Standing, ...], Meta(max_length=100)] | None = None
@@ -54,12 +54,12 @@ class Approval(NamedTuple):
 
 class Wanted(NamedTuple):
     policy: dict[str, Any]
-    # Each with where the file says so.
+    # Each approval, with its place in the file.
     approvals: dict[Approval, Place]
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """It is stored as JSON, so fields may be added and never renamed."""
+    """The whole file. It is stored as JSON, so fields may be added but never renamed."""
 
     version: Literal[1] = 1
     defaults: Layer = msgspec.field(default_factory=Layer)
@@ -73,7 +73,10 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
         ]
 
     def wanted_for(self, name: str, labels: dict[str, str]) -> Wanted:
-        """A later layer replaces each policy field that it sets, and the standing approvals as a whole."""
+        """Return the policy and standing approvals for a cluster with this name and these labels.
+
+        A later layer replaces each policy field that it sets, and replaces the standing approvals as a whole.
+        """
         policy: dict[str, Any] = {}
         approvals: dict[Approval, Place] = {}
         for place, layer in self.layers():

@@ -1,4 +1,4 @@
-"""The file's YAML as values, each with its line.
+"""Parses the fleet's file, and remembers each value's line for error messages.
 
 A scalar stays text until its field is known, so a namespace `2024` or a label `gpu: true` needs no quotes.
 """
@@ -40,7 +40,7 @@ class Source:
 
     @contextmanager
     def at(self, *place: str | int) -> Iterator[None]:
-        """Gives its line to a refusal in the block."""
+        """Add the line number of this place in the file to any ServiceError raised in the block."""
         try:
             yield
         except ServiceError as error:
@@ -62,7 +62,7 @@ class Source:
 
 def _composed(data: bytes) -> list[yaml.Node]:
     try:
-        # This one has the limits on nesting and aliases, and PyYAML's own has the lines.
+        # Parse twice: our parser limits nesting and aliases, and PyYAML's gives the line numbers.
         list(yaml_documents(data))
         return list(yaml.compose_all(data, yaml.CSafeLoader))
     except BadYaml as error:
@@ -73,7 +73,7 @@ def _composed(data: bytes) -> list[yaml.Node]:
 
 
 def _pairs(node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
-    """Its own keys, and then those that `<<` brings in."""
+    """Return a mapping's keys and values: its own first, and then those that `<<` merges in."""
     pairs: dict[str, tuple[yaml.Node, yaml.Node]] = {}
     for key, item in node.value:
         if key.value in pairs:

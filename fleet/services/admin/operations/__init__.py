@@ -1,1 +1,1 @@
-"""Looking after Fleetkeeper itself."""
+"""Runs Fleetkeeper's own housekeeping: first start, backups, pruning and disk checks."""

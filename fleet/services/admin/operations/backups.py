@@ -1,4 +1,4 @@
-"""A consistent copy of the database, taken while it is in use. It holds no key."""
+"""Backs up the database consistently while it is in use. The backup contains no encryption key."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from fleet.services.core.errors import Invalid, Refused
 
 
 def write(file: Path) -> None:
-    """The file appears only once it is whole."""
+    """Write a backup to a new file, which appears only once it is complete."""
     if file.exists():
         raise Invalid(f"{file} exists already. Name a new file.")
     if not file.parent.is_dir():
@@ -45,8 +45,9 @@ def _pg_dump(file: Path) -> None:
         )
     connection.ensure_connection()
     info = connection.connection.info
-    # The parameters leave the password out, which keeps it from the process list. They also hold defaults of
-    # psycopg's own libpq, such as sslcertmode, which an older pg_dump refuses, so only configured ones pass.
+    # The parameters omit the password, which keeps it out of the process list. They also include defaults of
+    # psycopg's own libpq, such as sslcertmode, which an older pg_dump refuses. So pass only the configured
+    # ones.
     configured = connection.get_connection_params()
     target = make_conninfo(
         **{key: value for key, value in info.get_parameters().items() if key in configured}

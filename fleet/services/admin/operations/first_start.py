@@ -17,7 +17,10 @@ _SET_UP = "fleet.set-up"
 
 @transaction.atomic
 def prepare() -> list[str]:
-    """Returns the lines to print. A cluster that was removed since the first start is not brought back."""
+    """Add the first admin and cluster on the very first start, and return the lines to print.
+
+    Later starts do not add them again, so a cluster that was removed stays removed.
+    """
     lines = []
     if not AuditEntry.objects.filter(action=_SET_UP).exists():
         audit.record(None, _SET_UP, "Started for the first time")
@@ -40,7 +43,10 @@ def _register_current_context() -> str:
 
 
 def _way_in() -> list[str]:
-    """A new link at each start until the first admin has a password, or they would be locked out."""
+    """Return the lines that say how to sign in.
+
+    Until the first admin has a password, each start prints a new link, or they would be locked out.
+    """
     first = people.fleet_admin_grants().filter(user__username=FIRST_ADMIN).first()
     if first and not first.user.has_usable_password() and not sign_in.uses_oidc(first.user):
         link = sign_in.new_link(None, first.user)

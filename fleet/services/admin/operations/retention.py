@@ -1,4 +1,4 @@
-"""Forgets old history. The audit log is never touched, and tells of all that is removed here."""
+"""Deletes old history. The audit log is never pruned, so it keeps the record of what happened."""
 
 from datetime import timedelta
 from typing import Any
@@ -19,9 +19,10 @@ LEAST_DAYS = 31
 def prune() -> None:
     now = timezone.now()
     cutoff = now - timedelta(days=min(max(settings.HISTORY_DAYS, LEAST_DAYS), 36500))
-    # A rejection keeps standing approvals off its object, so it lasts as long as its finding.
+    # A rejected plan keeps standing approvals away from its object, so keep it while its finding is
+    # unresolved.
     binding = Plan.DECLINED & Q(finding__isnull=False, finding__resolved_at=None)
-    # A purge has no finding.
+    # A stopped purge does the same but has no finding, so keep it while its PV is in quarantine.
     binding |= Plan.SPARING & Q(uid__in=QuarantinedVolume.objects.values("uid"))
     _delete(Plan.objects.filter(finished_at__lt=cutoff).exclude(binding))
     _delete(Finding.objects.filter(resolved_at__lt=cutoff))
@@ -33,6 +34,6 @@ def prune() -> None:
 
 
 def _delete(old: QuerySet[Any]) -> None:
-    """In short transactions, since on SQLite each one shuts out every other writer."""
+    """Delete the rows in short transactions, since on SQLite each one blocks every other writer."""
     while batch := list(old.order_by().values_list("pk", flat=True)[: rows.BATCH]):
         old.filter(pk__in=batch).delete()

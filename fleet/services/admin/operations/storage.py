@@ -1,4 +1,4 @@
-"""Whether the database can still store anything."""
+"""Checks whether the database can still store data."""
 
 import shutil
 from pathlib import Path
@@ -7,12 +7,12 @@ from django.db import DatabaseError, InterfaceError, connection
 
 from fleet.services.core import health
 
-# A read or a plan of some size no longer fits, though a single row may.
+# With less than this free, a sizeable read or plan no longer fits, though a single row may.
 LEAST_FREE_BYTES = 4 * 1024**2
 
 
 def lack_of_room() -> str:
-    """A sentence if SQLite's disk is full. It asks nothing of the database."""
+    """Return a sentence if SQLite's disk is full, or else an empty string. This makes no query."""
     if connection.vendor != "sqlite":
         return ""
     free = shutil.disk_usage(Path(connection.settings_dict["NAME"]).parent).free
@@ -20,7 +20,10 @@ def lack_of_room() -> str:
 
 
 def takes_writes() -> bool:
-    """A server's disk cannot be seen, so a write is tried. On SQLite that would queue behind every other."""
+    """Return whether a test write succeeds, since a database server's disk cannot be inspected.
+
+    SQLite is not tested, because the write would wait behind every other writer.
+    """
     if connection.vendor == "sqlite":
         return True
     try:

@@ -59,7 +59,7 @@ def test_nodes_that_could_not_be_read_are_not_gone(stage):
 def test_it_holds_fixes_until_an_admin_of_the_cluster_resets_it(stage, approver, shop_admin, cluster_admin):
     stage.holds(staging.orphans(21), staging.quarantined())
     stage.holds(staging.orphans(21), staging.quarantined(), staging.in_use(100))
-    with pytest.raises(Refused, match="breaker of prod tripped"):
+    with pytest.raises(Refused, match="breaker of prod has tripped"):
         stage.approved(approver, "scratch-0")
     restore = restores.propose_restore(approver, QuarantinedVolume.objects.get())
     assert gate.obstacles(approver, restore) == []

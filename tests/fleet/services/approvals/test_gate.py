@@ -173,7 +173,7 @@ def test_the_byte_cap_does_not_hold_up_a_restore(stage, approver):
     stage.holds(staging.orphans(2), staging.quarantined())
     stage.set_policy(max_bytes_per_hour=15 * b.GIB)
     stage.approved(approver, "scratch-0")
-    with pytest.raises(Refused, match=r"max_bytes_per_hour of prod is 15\.0 GiB"):
+    with pytest.raises(Refused, match=r"max_bytes_per_hour of prod, which is 15\.0 GiB"):
         stage.approved(approver, "scratch-1")
 
     stage.set_policy(max_bytes_per_hour=0, max_objects_per_hour=0)

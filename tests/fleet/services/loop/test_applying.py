@@ -221,7 +221,7 @@ def test_an_expired_approval_does_not_start_though_beat_is_down(stage, plan):
 
 GATE_CLOSES = {
     "approval has expired": lambda: Plan.objects.update(expires_at=timezone.now()),
-    "breaker of prod tripped": lambda: Breaker.objects.update(tripped_at=timezone.now()),
+    "breaker of prod has tripped": lambda: Breaker.objects.update(tripped_at=timezone.now()),
     "lost the role": lambda: Grant.objects.all().delete(),
 }
 

@@ -41,7 +41,7 @@ def test_changes_go_out_later_as_one_message_with_links_and_only_once(cluster, r
     [message] = receiver.messages["/chat"]
     assert (
         message["title"]
-        == "Fleetkeeper. Plans that failed: 1. Plans that wait for approval: 1. New findings: 1"
+        == "Fleetkeeper. Plans that failed: 1. Plans waiting for approval: 1. New findings: 1"
     )
     assert message["type"] == "failure"
     assert f"https://fleet.example.com/findings/{Finding.objects.get().pk}/" in message["message"]
