@@ -1,7 +1,14 @@
-"""Safety rules 7 and 8: what a plan retains, and how long that has to last.
+"""Decides which PVs a plan sets to Retain first, and how long each must stay on Retain.
 
-`retaining` is the only way from an Intent to a Plan. It goes by what the steps disturb, and never by what
-the builder predicts.
+`retaining` is the only way to turn an Intent into a Plan. It asks each step what it removes, unblocks or
+changes, and retains the PV of every PVC that could be deleted as a result. It does not trust the effects that
+the plan's builder predicts to be complete.
+
+For example, a plan force-deletes one stuck pod of a CloneSet. That lets a waiting rollout go on, which may
+delete the PVCs of the set's other pods. So the PVs of all of them are set to Retain before the pod is
+deleted.
+
+These are safety rules 7 and 8 in docs/architecture.md.
 """
 
 from collections.abc import Iterable
@@ -31,25 +38,28 @@ from reconciler.planner.plan import Change, Effect, Intent, Plan, Refusal
 from reconciler.planner.request import Request
 from reconciler.steps import BindVolumes, Disturbance, RetainVolume, ReturnPolicy
 
-# What it takes to tell what may follow from a change to a pod or a workload. An owner of any other kind
-# may go unread, and then counts as anything.
+# The kinds needed to tell what may follow from a change to a pod or workload. An owner of any other kind may
+# be unread, and is then assumed to be able to do anything.
 READS = (kinds.CLAIM, kinds.VOLUME, *kinds.WORKLOADS, kinds.POD, kinds.NAMESPACE)
-# And to tell that nothing is under way.
+# The kinds needed to tell that nothing is about to delete a PVC, so that Retain can be undone.
 READS_TO_LIFT = (*READS, kinds.NODE)
-# How long after a PV is made the admission policy's Retain may be lifted with no plan.
+# For this long after a PV is created, a needless Retain by the admission policy is undone without a plan.
 LIFTED_WITHIN = timedelta(days=1)
 
 
 def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
-    """Every PV at risk is set to Retain first. It gets its policy back at the end only if the plan waits
-    for its workload to settle; any other stays until `retained-volume` finds that the risk has passed."""
+    """Return the plan for an intent, with steps in front that set every PV at risk to Retain.
+
+    A PV gets its policy back at the end of the plan only if the plan waits for the PV's workload to settle.
+    Any other PV stays on Retain until the `retained-volume` rule finds that the risk has passed.
+    """
     deleted = {effect.object for effect in intent.effects if effect.change is Change.CLAIM_DELETED}
     disturbances = [Disturbance(removes=sorted(deleted)), intent.expects]
     causes = _at_risk(snapshot, [*disturbances, *(step.disturbs(snapshot) for step in intent.steps)])
     watched = _belonging_to(snapshot, {step.target for step in intent.steps if step.settles})
     awaits = next((Awaited(each.uid, each.metadata.generation) for each in intent.expects.changes), None)
     accounted = {effect.object for effect in intent.effects}
-    # The PV that such a PVC is about to get is on Retain already, and the restore answers for it.
+    # PVCs that a restore is about to bind. Their PVs are already on Retain, and the restore looks after them.
     unbound = {each.claim for s in intent.steps if isinstance(s, BindVolumes) for each in s.restorations}
 
     before, after, effects = [], [], list(intent.effects)
@@ -57,7 +67,7 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
     precautions: dict[str, str] = {}
     for claim in sorted(causes.keys() - unbound):
         volume = _retainable_volume(snapshot, claim, going=claim in deleted)
-        # A note is of use only on a PV that may well end in quarantine.
+        # A PV that its owner set to Retain needs our note only if it is likely to end up in quarantine.
         if volume is None or (
             volume.former_policy == "Retain" and not (claim in deleted or claim.uid in watched)
         ):
@@ -94,8 +104,8 @@ def retaining(snapshot: Snapshot, request: Request, intent: Intent) -> Plan:
 
 
 _LASTING_NOTE = (
-    "A retained PV that loses its PVC goes into quarantine. Once the risk has passed, the others are "
-    "reported as retained-volume, whose remedy restores their reclaim policy."
+    "If the PVC of a retained PV is deleted, the PV goes into quarantine. Once the risk has passed, each of "
+    "the other PVs gets a Retained PV finding, from which you can restore its reclaim policy."
 )
 
 
@@ -104,13 +114,16 @@ def _lasting_sentence(snapshot: Snapshot, lasting: dict[Ref, str]) -> str:
         return ""
     size = format_bytes(sum(snapshot.volumes[ref.name].size for ref in lasting))
     causes = listed(dict.fromkeys(lasting.values()), limit=3)
-    return f" It sets {count(len(lasting), 'PV')} ({size}) to Retain and leaves them so, as {causes}."
+    return (
+        f" The plan sets {count(len(lasting), 'PV')} ({size}) to Retain and does not undo that, as {causes}."
+    )
 
 
 def risk_on_binding(snapshot: Snapshot, namespace: str, waiting: Claim | None) -> str:
-    """Return what under way may delete a restored PVC once its pods can start, as a clause, or nothing.
+    """Return a clause on what may delete a restored PVC once its pods start, or an empty string.
 
-    A PVC that is made anew has no such owner, but one that is `waiting` may go when its pod has run.
+    A PVC that the restore creates has no owner that could delete it. An existing one, `waiting`, may have an
+    owner that deletes it once its pod has run.
     """
     if waiting and any(
         owner.kind not in ("CloneSet", "StatefulSet") for owner in waiting.metadata.owner_references
@@ -126,7 +139,7 @@ def _unread(snapshot: Snapshot, namespace: str) -> str:
 
 
 def _at_risk(snapshot: Snapshot, disturbances: Iterable[Disturbance]) -> dict[Ref, str]:
-    """Each PVC that may be deleted, with the cause."""
+    """Return each PVC that may be deleted as a result of these changes, with a clause on the cause."""
     reaches: dict[str, Reach] = {}
 
     def reach_in(namespace: str) -> Reach:
@@ -134,7 +147,9 @@ def _at_risk(snapshot: Snapshot, disturbances: Iterable[Disturbance]) -> dict[Re
 
     for each in disturbances:
         for ref in each.removes:
-            reach_in(ref.namespace).remove([snapshot.by_uid[ref.uid]], f"{ref.kind} {ref.name} may go")
+            reach_in(ref.namespace).remove(
+                [snapshot.by_uid[ref.uid]], f"{ref.kind} {ref.name} may be deleted"
+            )
         for ref in each.unblocks:
             reach_in(ref.namespace).unblock([snapshot.by_uid[ref.uid]])
         for workload in each.changes:
@@ -145,14 +160,16 @@ def _at_risk(snapshot: Snapshot, disturbances: Iterable[Disturbance]) -> dict[Re
         needed = (kind for kind in READS if reach.involves_namespace or kind != kinds.NAMESPACE)
         if reach.involves_controllers and (gaps := snapshot.gaps(needed, namespace)):
             raise Refusal(
-                "read-incomplete", "What else this would delete cannot be told.", *(f"{gap}." for gap in gaps)
+                "read-incomplete",
+                "Fleetkeeper cannot tell what else this plan would delete.",
+                *(f"{gap}." for gap in gaps),
             )
         causes |= {c.ref: reach.causes[c.uid] for c in snapshot.claims_in(namespace) if c.uid in reach.causes}
     return causes
 
 
 def _belonging_to(snapshot: Snapshot, workloads: set[Ref]) -> set[str]:
-    """UIDs of the PVCs that these workloads, or what they own, made."""
+    """Return the UIDs of the PVCs that were created by these workloads, or by objects that they own."""
     uids: set[str] = set()
     for ref in workloads:
         workload, reach = snapshot.workloads[ref.uid], Reach(snapshot, ref.namespace, upwards=False)
@@ -167,10 +184,10 @@ def _retainable_volume(snapshot: Snapshot, ref: Ref, *, going: bool) -> Volume |
     volume = snapshot.volume_of(claim)
     if volume is None and claim.spec.volume_name and claim.status.phase != "Lost":
         raise Refusal(
-            "cannot-retain", f"The PV of {ref} was not found bound to it, so it cannot be retained."
+            "cannot-retain", f"The PV of {ref} was not found bound to that PVC, so the PV cannot be retained."
         )
     if reasons := unretainable(volume):
-        raise Refusal("cannot-retain", f"This could cost {ref} its data.", *reasons)
+        raise Refusal("cannot-retain", f"This plan could destroy the data of {ref}.", *reasons)
     if volume and volume.deleting and going:
         raise Refusal(
             "being-deleted", f"The PV of {ref} is being deleted, so it cannot be kept in quarantine."
@@ -179,7 +196,7 @@ def _retainable_volume(snapshot: Snapshot, ref: Ref, *, going: bool) -> Volume |
 
 
 class Reasons:
-    """Why a PV that is on Fleetkeeper's Retain under a live PVC must stay so."""
+    """Finds why a bound PV that Fleetkeeper set to Retain must stay on Retain."""
 
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime) -> None:
         self._snapshot, self._policy, self._now = snapshot, policy, now
@@ -193,8 +210,8 @@ class Reasons:
         return self.once_restored(claim, volume)
 
     def once_restored(self, claim: Claim, volume: Volume) -> str:
-        """Return what `to_retain` will say once no restore is at work on the PV."""
-        reason = self._seen(claim, volume)
+        """Return why the PV must stay on Retain after its restore has finished, or an empty string."""
+        reason = self._reason_in_snapshot(claim, volume)
         if (
             reason
             or RESTORED_ANNOTATION not in volume.metadata.annotations
@@ -208,7 +225,7 @@ class Reasons:
     def _chains(self) -> Chains:
         return Chains(self._snapshot)
 
-    def _seen(self, claim: Claim, volume: Volume) -> str:
+    def _reason_in_snapshot(self, claim: Claim, volume: Volume) -> str:
         if foreign := foreign_note(self._policy, volume):
             return foreign
         if protection := protector(self._snapshot, self._policy, claim, volume):
@@ -228,7 +245,7 @@ class Reasons:
             return f"PV {volume.name} is being deleted"
         if claim.deleting:
             return f"PVC {claim.name} is being deleted"
-        # What a plan set off behind an owner that was not read cannot be watched, so it is given time.
+        # A plan may have triggered an owner that was not read, and so cannot be watched. Give it time.
         note = volume.retention
         recent = (
             note is not None and (self._now - note.retained_at).total_seconds() < self._policy.confirm_seconds
@@ -236,18 +253,18 @@ class Reasons:
         return seen.get(claim.uid) or (unseen.get(claim.uid, "") if recent else "")
 
     def to_lift_unasked(self, claim: Claim, volume: Volume) -> str:
-        """Return why the admission policy's Retain is undone with no plan, as a clause, or nothing."""
+        """Return a clause on why the admission policy's Retain may be undone without a plan, or ""."""
         snapshot = self._snapshot
         reason = retained_needlessly(snapshot, self._policy, claim, volume)
         if not reason or claim.deleting or volume.deleting or _unread(snapshot, claim.namespace):
             return ""
-        # An ephemeral PVC is meant to go, so that something is about to delete it is no reason to keep it.
+        # An ephemeral PVC is meant to be deleted, so an imminent deletion is no reason to keep Retain.
         if is_ephemeral(snapshot, claim):
             return "" if sharing(snapshot, volume) else reason
-        # Such a PV only loses the note, which would otherwise offer to put Delete over Git's Retain.
+        # A PV managed in Git only loses the note, which would otherwise offer to replace Git's Retain.
         if git_owns_policy(volume):
             return "" if self.to_retain(claim, volume) else reason
-        # Its owner may have come to rely on the Retain, so it is left to `retained-volume` and a person.
+        # After a while, the owner may rely on the Retain, so a person decides, through `retained-volume`.
         note = volume.retention
         settled = note is None or self._now - note.retained_at > LIFTED_WITHIN
         if settled or marks_against_destroying(snapshot, [claim]) or self.to_retain(claim, volume):
@@ -255,12 +272,15 @@ class Reasons:
         return reason
 
     def sets_of(self, claim: Claim) -> list[Workload]:
-        """As they were when these reasons were read."""
+        """Return the sets that the PVC belongs to, in the snapshot that these reasons come from."""
         return self._use.sets_of(claim)
 
     def awaits_change(self, volume: Volume) -> bool:
-        """Whether it was retained for another manager's change that has not come. No read shows one coming,
-        so this lasts as long as a quarantine, and a person may end it sooner."""
+        """Return whether the PV was retained for a change that another tool has yet to make.
+
+        No read can show whether that change is still coming. So the wait lasts as long as a quarantine, and a
+        person may end it sooner.
+        """
         note = volume.retention
         if note is None or note.awaits is None:
             return False

@@ -1,5 +1,8 @@
-"""The steps that plans are made of, each with its wording, its kubectl commands, the permissions that it
-needs and what it disturbs. The executor has one handler for each."""
+"""The steps that plans are made of. The executor has one handler for each kind of step.
+
+Each step is data, and knows its own description, its kubectl commands, the permissions that it needs, and
+which objects it removes, unblocks or changes.
+"""
 
 from reconciler.steps.base import Disturbance
 from reconciler.steps.claims import DeleteClaim, DetachClaims

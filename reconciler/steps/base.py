@@ -1,4 +1,7 @@
-"""What every step has. Its fields are all in the digest, so they hold no times and no resourceVersions."""
+"""The base of every step.
+
+All of a step's fields are part of the plan's digest, so none may contain a time or a resourceVersion.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,43 +16,49 @@ from reconciler.model.workload import Workload
 
 
 class Disturbance(NamedTuple):
-    """What a change does at first hand. The retention pass works out what may follow from it."""
+    """The direct results of a change. `planner/retention.py` works out what may follow from them."""
 
-    # Objects that it removes, or may cost.
+    # Objects that the change removes, or may cause to be removed.
     removes: Sequence[Ref] = ()
-    # Pods and workloads that it may let go on.
+    # Pods and workloads that are waiting, and that the change may allow to proceed.
     unblocks: Sequence[Ref] = ()
-    # Workloads, as it leaves them.
+    # Workloads that the change edits, as they will be afterwards.
     changes: Sequence[Workload] = ()
 
 
 def collecting(snapshot: Snapshot, owner: Ref) -> Disturbance:
-    """For an object that no controller waits for: only what it owns goes with it, in whatever namespace."""
+    """Return what deleting an object disturbs, if no controller waits for that object.
+
+    That is only what the object owns, in any namespace, since the garbage collector deletes that too.
+    """
     owned = (*snapshot.dependents(owner.uid), *snapshot.claims_owned_by(owner.uid))
     return Disturbance(removes=[each.ref for each in owned])
 
 
 class BaseStep(msgspec.Struct, frozen=True, kw_only=True, tag_field="action", omit_defaults=True):
     target: Ref
-    # Just before the write, a fresh read must show that the finding still offers this remedy. Only for
-    # a step that comes before the plan's own writes have changed the finding.
+    # If set, a fresh read just before the write must show that the finding still offers this remedy. Set it
+    # only on a step that runs before the plan's own writes have changed the finding.
     recheck: bool = False
-    # Only safe together with the step before it: no cancel or freeze comes between them.
+    # If set, this step is only safe together with the one before, so no cancel or freeze comes between them.
     joined: bool = False
 
-    # Besides reading its objects.
+    # The permissions that the step needs, besides reading its objects.
     needs: ClassVar[tuple[Permission, ...]] = ()
-    # Whether it waits until its target's controller has deleted all that it is going to.
+    # Whether the step waits until its target's controller has deleted everything that it is going to.
     settles: ClassVar[bool] = False
 
     @abstractmethod
     def describe(self) -> str:
-        """As an order, for pages, the API and the audit log."""
+        """Return the step as an imperative sentence, for pages, the API and the audit log."""
 
     @abstractmethod
     def commands(self) -> list[str]:
-        """The kubectl commands that do the same, for the approver to read. They lack its guards."""
+        """Return equivalent kubectl commands for the approver to read. They lack the step's safety checks."""
 
     @abstractmethod
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        """It has no default, so that no new step can be left out of the retention pass."""
+        """Return what the step removes, unblocks or changes.
+
+        There is no default, so that a new step cannot be overlooked when deciding which PVs to retain.
+        """

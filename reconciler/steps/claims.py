@@ -1,4 +1,4 @@
-"""Steps on PVCs: delete, detach."""
+"""The steps that delete a PVC, or detach PVCs from a CloneSet."""
 
 import json
 
@@ -13,10 +13,10 @@ from reconciler.steps.base import BaseStep, Disturbance
 
 
 class DeleteClaim(BaseStep, frozen=True, tag="delete-claim"):
-    """Delete a PVC and see it go. Its PV, if it has one, must be retained."""
+    """Delete a PVC and wait until it is gone. Its PV, if it has one, must already be retained."""
 
     volume: Ref | None
-    # Unscheduled pods that may name it. Any other pod stops the step.
+    # Unscheduled pods that are allowed to name the PVC. Any other pod that names it stops the step.
     waiting_pods: tuple[Ref, ...] = ()
 
     needs = (Permission("delete", kinds.CLAIM, "quarantine or delete PVCs"),)
@@ -32,7 +32,7 @@ class DeleteClaim(BaseStep, frozen=True, tag="delete-claim"):
 
 
 class DetachClaims(BaseStep, frozen=True, tag="detach-claims"):
-    """Take the CloneSet's owner reference off all of the target pod's PVCs, or off none."""
+    """Remove the CloneSet's owner reference from all of the target pod's PVCs, or from none."""
 
     workload: Ref
     claims: tuple[Ref, ...]
@@ -55,6 +55,6 @@ class DetachClaims(BaseStep, frozen=True, tag="detach-claims"):
         ]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        # The set may be all that keeps a PVC with another owner from the garbage collector.
+        # If a PVC's other owners are gone, removing this one lets the garbage collector delete the PVC.
         shared = [ref for ref in self.claims if len(snapshot.by_uid[ref.uid].metadata.owner_references) > 1]
         return Disturbance(removes=shared, unblocks=[self.workload])

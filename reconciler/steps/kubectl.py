@@ -1,4 +1,4 @@
-"""Spelling kubectl commands, quoted for a shell."""
+"""Builds the kubectl commands that steps show, quoted for a shell."""
 
 import json
 import shlex
@@ -11,7 +11,7 @@ from reconciler.model.storage import RETENTION_ANNOTATION
 
 def command(verb: str, ref: Ref, *options: str) -> str:
     kind = kind_of(ref.api_version, ref.kind)
-    # With its group, as `statefulsets` and `podgroups` each name two kinds.
+    # Include the API group, because `statefulsets` and `podgroups` each name two kinds.
     resource = kind.key if kind else ref.kind.lower()
     namespace = [f"--namespace={ref.namespace}"] if ref.namespace else []
     return shlex.join(["kubectl", verb, f"{resource}/{ref.name}", *namespace, *options])
@@ -35,7 +35,7 @@ def evict(pod: Ref) -> str:
 
 
 def through_jq(ref: Ref, program: str, then: str = "") -> str:
-    """The program's output goes to `then`, or else patches the object."""
+    """Return a pipeline that runs the object through jq, and into `then` or else a patch of the object."""
     then = then or command("patch", ref, "--type=merge", "--patch-file=/dev/stdin")
     return f"{command('get', ref, '--output=json')} | jq {shlex.quote(program)} | {then}"
 

@@ -1,4 +1,4 @@
-"""Steps on nodes: fence, free a replica from one, and unfence."""
+"""The steps that fence a node, free a replica from a fenced node, and unfence a node."""
 
 import shlex
 
@@ -20,21 +20,21 @@ _WATCH = Permission("get", LEASE, "refuse to fence a node that is alive", namesp
 
 
 class FenceNode(BaseStep, frozen=True, tag="fence-node"):
-    """Taint a node out of service, unless it is Ready, renews its Lease, or has gained a pod."""
+    """Taint a node out of service, unless it is Ready, is renewing its Lease, or has gained a pod."""
 
     pods: tuple[Ref, ...]
 
     needs = (_TAINT, _WATCH)
 
     def describe(self) -> str:
-        return f"Taint {self.target} out of service, if its Lease stays silent."
+        return f"Taint {self.target} out of service, unless its kubelet renews the node's Lease."
 
     def commands(self) -> list[str]:
         taint = f"{OUT_OF_SERVICE_TAINT}={OUT_OF_SERVICE_VALUE}:NoExecute"
         return [shlex.join(["kubectl", "taint", "nodes", self.target.name, taint])]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        # The PVs that it detaches may be what pods elsewhere wait for.
+        # The taint detaches the node's PVs, and pods elsewhere may be waiting for those.
         attached = {
             a.spec.source.persistent_volume_name
             for a in snapshot.all(Attachment)
@@ -50,10 +50,11 @@ class ReleaseReplica(BaseStep, frozen=True, tag="release-replica"):
 
     node: Ref
     name: str
-    # On that node, or waiting for it. The set may since have made another that waits, which goes instead.
+    # The replica's pod, on that node or waiting for it. If the set has since created another waiting pod,
+    # that one is deleted instead.
     pod: Ref | None
     claims: tuple[Ref, ...]
-    # Of each PVC in turn. All must be retained.
+    # The PV of each PVC, in the same order. All must already be retained.
     volumes: tuple[Ref, ...]
 
     needs = (*DeleteClaim.needs, *DeletePod.needs, _WATCH)
@@ -76,12 +77,12 @@ class ReleaseReplica(BaseStep, frozen=True, tag="release-replica"):
 
 
 class UnfenceNode(BaseStep, frozen=True, tag="unfence-node"):
-    """Lift that taint from a node that is Ready again."""
+    """Remove the out-of-service taint from a node that is Ready again."""
 
     needs = (_TAINT,)
 
     def describe(self) -> str:
-        return f"Lift the out-of-service taint from {self.target}."
+        return f"Remove the out-of-service taint from {self.target}."
 
     def commands(self) -> list[str]:
         return [shlex.join(["kubectl", "taint", "nodes", self.target.name, f"{OUT_OF_SERVICE_TAINT}-"])]

@@ -1,4 +1,4 @@
-"""Steps on pods and their PodGroups."""
+"""The steps that delete a pod or a PodGroup, or wait for a pod's replacement."""
 
 from typing import Literal
 
@@ -34,7 +34,8 @@ class AwaitReplacement(BaseStep, frozen=True, tag="await-replacement"):
     pod: Ref
     # If set, the replacement must be Ready, and this PVC gone.
     ready_without: Ref | None = None
-    # A CloneSet's new pods stand for no old one in particular. This many count for the plan's earlier steps.
+    # How many of a CloneSet's new pods the plan's earlier steps have counted. A new pod does not replace any
+    # particular old one, so they can only be counted.
     after: int = 0
 
     def describe(self) -> str:
@@ -49,7 +50,7 @@ class AwaitReplacement(BaseStep, frozen=True, tag="await-replacement"):
 
 
 class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
-    """Delete a PodGroup and nothing that it owns, list the pods again, and put it back if one has joined."""
+    """Delete a PodGroup but nothing that it owns, then list the pods and recreate it if one has joined."""
 
     needs = (
         *(Permission("delete", kind, "remove leaked PodGroups") for kind in kinds.POD_GROUPS),
@@ -57,12 +58,12 @@ class DeletePodGroup(BaseStep, frozen=True, tag="delete-podgroup"):
     )
 
     def describe(self) -> str:
-        return f"Delete {self.target}, and make it again if a pod joins meanwhile."
+        return f"Delete {self.target}, and recreate it if a pod joins meanwhile."
 
     def commands(self) -> list[str]:
         return [kubectl.command("delete", self.target, "--cascade=orphan")]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        """Its queue gets room, for any pod that waits."""
+        """Return the namespace's unscheduled pods, which the freed quota may allow to start."""
         waiting = (pod for pod in snapshot.pods_on("") if pod.namespace == self.target.namespace)
         return Disturbance(unblocks=[pod.ref for pod in waiting if pod.active])

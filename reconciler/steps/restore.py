@@ -27,11 +27,11 @@ class Restoration(msgspec.Struct, frozen=True, omit_defaults=True):
     """An earlier PV, and the PVC that it is to have."""
 
     volume: Ref
-    # It has a UID if that PVC exists already and is to be kept: it has no PV yet, or it has this one.
+    # The PVC to bind. It has a UID if it already exists and is kept, because it has no PV or has this one.
     claim: Ref
     # The UID of the PVC that has the name now, and is swapped out.
     replaces: str = ""
-    # Those of the PVC that is swapped out, where an operator finds its PVCs by them.
+    # The owners of the swapped-out PVC, for an operator that finds its PVCs by owner reference.
     owners: tuple[Owner, ...] = ()
     # The keys of the saved labels and annotations that the new PVC does not get.
     drops: tuple[str, ...] = ()
@@ -49,11 +49,11 @@ class Outgoing(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Takeover(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a CloneSet is to run. A pod with any other instance id would be on new, empty PVCs."""
+    """The instance ids that a CloneSet should run. A pod with any other id would be on new, empty PVCs."""
 
     clone_set: Ref
     earlier_ids: tuple[str, ...]
-    # Of the pods that keep their PVCs.
+    # The ids of the current pods that keep their PVCs.
     staying_ids: tuple[str, ...] = ()
 
 
@@ -64,7 +64,7 @@ class MakeNamespace(BaseStep, frozen=True, tag="make-namespace"):
 
     def describe(self) -> str:
         labels = ", ".join(map("=".join, self.labels))
-        return f"Make {self.target} again{f', with the labels {labels}' if labels else ''}."
+        return f"Recreate {self.target}{f', with the labels {labels}' if labels else ''}."
 
     def commands(self) -> list[str]:
         labelling = [kubectl.command("label", self.target, *map("=".join, self.labels))]
@@ -75,7 +75,7 @@ class MakeNamespace(BaseStep, frozen=True, tag="make-namespace"):
 
 
 class RemakeVolumes(BaseStep, frozen=True, tag="remake-volumes"):
-    """Make deleted PV objects again. This step and the later ones name each by the UID that it had."""
+    """Recreate deleted PV objects. This step and the later ones refer to each by its former UID."""
 
     volumes: tuple[Ref, ...]
 
@@ -83,7 +83,10 @@ class RemakeVolumes(BaseStep, frozen=True, tag="remake-volumes"):
 
     def describe(self) -> str:
         deleted = count(len(self.volumes), "deleted PV")
-        return f"Make {deleted} ({listed(self.volumes)}) again from what Fleetkeeper saved, on Retain."
+        return (
+            f"Recreate {deleted} ({listed(self.volumes)}) from what Fleetkeeper saved, with the Retain "
+            "policy."
+        )
 
     def commands(self) -> list[str]:
         # The manifests are not shown, as mount options may hold a password.
@@ -97,7 +100,7 @@ class BarClaims(BaseStep, frozen=True, tag="bar-claims"):
     """Put the restore's finalizer on each PVC that is to be swapped out."""
 
     outgoing: tuple[Outgoing, ...]
-    # Those that take these PVCs' names, which the step checks for a fit.
+    # The restorations that take over these PVCs' names. The step checks that their PVs fit.
     restorations: tuple[Restoration, ...]
     pods: tuple[Ref, ...]
 
@@ -117,7 +120,7 @@ class BarClaims(BaseStep, frozen=True, tag="bar-claims"):
 
 
 class PinClaims(BaseStep, frozen=True, tag="pin-claims"):
-    """Have a PVC of each free name ask for its earlier PV. It stays Pending until the PV is given to it."""
+    """Create or patch a PVC of each name to ask for its earlier PV. It stays Pending until BindVolumes."""
 
     restorations: tuple[Restoration, ...]
 
@@ -126,9 +129,11 @@ class PinClaims(BaseStep, frozen=True, tag="pin-claims"):
     def describe(self) -> str:
         made = [each.claim for each in self.restorations if not each.claim.uid]
         waiting = [each.claim for each in self.restorations if each.claim.uid]
-        parts = [f"Make {_claims(made)} again."] if made else []
+        parts = [f"Recreate {_claims(made)}."] if made else []
         parts += [f"Keep {_claims(waiting)}."] if waiting else []
-        return " ".join([*parts, "Each asks for its earlier PV by name, and waits for it."])
+        return " ".join(
+            [*parts, "Each PVC asks for its earlier PV by name, and stays Pending until that PV is bound."]
+        )
 
     def commands(self) -> list[str]:
         return [
@@ -152,8 +157,11 @@ class AttachClaims(BaseStep, frozen=True, tag="attach-claims"):
 
     def describe(self) -> str:
         if self.turns_reuse_on:
-            return f"Turn PVC reuse on in {self.target} for now, and make it own {_claims(self.claims)}."
-        return f"Make {self.target} own {_claims(self.claims)}."
+            return (
+                f"Turn PVC reuse on in {self.target} for now, and make the set the owner of "
+                f"{_claims(self.claims)}."
+            )
+        return f"Make {self.target} the owner of {_claims(self.claims)}."
 
     def commands(self) -> list[str]:
         reuse = [kubectl.patch(self.target, {"spec": reuse_fields(self.target, reuse=True)})]
@@ -204,7 +212,7 @@ class SwapOutClaims(BaseStep, frozen=True, tag="swap-out-claims"):
 
 
 class BindVolumes(BaseStep, frozen=True, tag="bind-volumes"):
-    """Give every earlier PV to its name, only then let the swapped-out PVCs go, and see all the PVCs bind."""
+    """Reserve every earlier PV, only then let the swapped-out PVCs go, and wait for all PVCs to bind."""
 
     restorations: tuple[Restoration, ...]
     outgoing: tuple[Outgoing, ...] = ()
@@ -222,7 +230,7 @@ class BindVolumes(BaseStep, frozen=True, tag="bind-volumes"):
 
     def commands(self) -> list[str]:
         swapped = [each for each in self.restorations if each.replaces]
-        # A StatefulSet makes a name again at once, so the PV tells better that its PVC has gone.
+        # A StatefulSet recreates a PVC at once, so wait for the PV to be Released instead.
         released = "--for=jsonpath={.status.phase}=Released"
         bound = "--for=jsonpath={.status.phase}=Bound"
         unreserve = "{spec: {claimRef: {uid: .claimUid}}}"
@@ -245,7 +253,7 @@ class BindVolumes(BaseStep, frozen=True, tag="bind-volumes"):
 
 
 class AwaitInstances(BaseStep, frozen=True, tag="await-instances"):
-    """See the target CloneSet make a pod for each earlier instance id, and then leave its reuse as it was."""
+    """Wait for the CloneSet to create a pod for each earlier instance id, then put PVC reuse back."""
 
     takeover: Takeover
     turns_reuse_off: bool = False
@@ -254,7 +262,7 @@ class AwaitInstances(BaseStep, frozen=True, tag="await-instances"):
 
     def describe(self) -> str:
         then = ", and turn its PVC reuse off again" if self.turns_reuse_off else ""
-        return f"Wait for {self.target} to make its earlier pods{then}."
+        return f"Wait for {self.target} to recreate its earlier pods{then}."
 
     def commands(self) -> list[str]:
         pods = (
@@ -272,10 +280,10 @@ class AwaitInstances(BaseStep, frozen=True, tag="await-instances"):
 
 
 class AwaitPods(BaseStep, frozen=True, tag="await-pods"):
-    """Wait until a Ready pod mounts each restored PVC that has a use."""
+    """Wait until each restored PVC that should be mounted has a Ready pod."""
 
     claims: tuple[str, ...]
-    # The names that a pod of an operator mounted. No spec that was read says that it will again.
+    # The PVCs that an operator's pod mounted before. No spec shows that they will be mounted again.
     mounted_before: tuple[str, ...] = ()
 
     needs = tuple(
@@ -294,7 +302,7 @@ class AwaitPods(BaseStep, frozen=True, tag="await-pods"):
 
 
 class FinishRestore(BaseStep, frozen=True, tag="finish-restore"):
-    """Mark the PVs as restored, and give back the reclaim policy of those that nothing puts at risk."""
+    """Mark the PVs as restored, and give their reclaim policy back to those that are not at risk."""
 
     restorations: tuple[Restoration, ...]
     # The names of the PVs that keep their Retain, whatever a later read shows.

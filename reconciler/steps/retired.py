@@ -1,4 +1,4 @@
-"""Steps that earlier releases stored in plans. No plan is made of them now, and the executor takes none."""
+"""Steps that earlier releases stored in plans. They can still be shown, but are never planned or run."""
 
 from reconciler.model.meta import Ref
 from reconciler.model.phrases import listed

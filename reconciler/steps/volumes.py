@@ -1,6 +1,7 @@
-"""Steps on PVs. No controller waits for one, so a step disturbs only what the PV that it ends owns.
+"""The steps that retain a PV, give its reclaim policy back, or destroy it.
 
-A step orphans that. It counts as disturbed all the same, since another deleter can override the orphaning.
+No controller waits for a PV, so removing one affects only the objects that the PV owns. The steps orphan
+those objects, so that they stay. They still count as at risk, because another deleter can override that.
 """
 
 from typing import ClassVar
@@ -28,26 +29,31 @@ class _VolumeStep(BaseStep, frozen=True):
 
 
 class RetainVolume(_VolumeStep, frozen=True, tag="retain-volume"):
-    """Set Retain, and note the former policy and the PVC on the PV. Only the retention pass makes these."""
+    """Set Retain, and save the former policy and the PVC in the PV's note.
+
+    Only `planner/retention.py` creates this step.
+    """
 
     claim: Ref
     former_policy: str
     awaits: Awaited | None = None
 
     def describe(self) -> str:
-        return f"Set {self.target} to Retain, and note its PVC {self.claim.name} on it."
+        return f"Set {self.target} to Retain, and save a copy of its PVC {self.claim.name} in an annotation."
 
     def commands(self) -> list[str]:
         return [kubectl.patch(self.target, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})]
 
 
 class AdoptVolume(_VolumeStep, frozen=True, tag="adopt-volume"):
-    """Put a Released PV that is on Retain in quarantine. Its PVC is gone, so the note is made from the PV."""
+    """Quarantine a Released PV that is on Retain. The note is built from the PV, as the PVC is gone."""
 
     claim: Ref
 
     def describe(self) -> str:
-        return f"Note on {self.target} a PVC {self.claim.name} that fits it, which puts it in quarantine."
+        return (
+            f"Put {self.target} in quarantine, by annotating it with a matching PVC named {self.claim.name}."
+        )
 
     def commands(self) -> list[str]:
         held = "{name: .spec.claimRef.name, namespace: .spec.claimRef.namespace, labels: {}, annotations: {}}"
@@ -62,15 +68,22 @@ class AdoptVolume(_VolumeStep, frozen=True, tag="adopt-volume"):
 
 
 class ReturnPolicy(_VolumeStep, frozen=True, tag="return-policy"):
-    """Undo RetainVolume if the PVC lives on. A PV that lost its PVC stays in quarantine."""
+    """Undo RetainVolume if the PVC still exists. A PV that lost its PVC stays in quarantine."""
 
     claim: Ref
-    # The earlier plan whose Retain it lifts. A later plan that relies on that Retain makes it stale.
+    # The earlier plan that set the Retain. If a later plan takes that Retain over, this plan goes stale.
     retained_by: str = ""
 
     def describe(self) -> str:
-        by = f" {retainer_named(self.retained_by).capitalize()} retained it." if self.retained_by else ""
-        return f"Give {self.target} its former reclaim policy, if its PVC {self.claim.name} is safe.{by}"
+        by = (
+            f" {retainer_named(self.retained_by).capitalize()} set the PV to Retain."
+            if self.retained_by
+            else ""
+        )
+        return (
+            f"Give {self.target} its former reclaim policy back, unless its PVC {self.claim.name} is gone "
+            f"or at risk.{by}"
+        )
 
     def commands(self) -> list[str]:
         return [kubectl.restore_policy(self.target)]
@@ -81,9 +94,10 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
 
     claim: Ref
     former_policy: str
-    # The reservation of an abandoned restore, which the step ends first. Any other stops it.
+    # The PVC name that an abandoned restore reserved the PV for. The step ends that reservation first, and
+    # stops if it finds any other.
     reserved_for: str = ""
-    # Its own policy is Retain, and it gets Delete instead, so that its provisioner frees the disk.
+    # The PV's original policy is Retain, and it gets Delete instead, so that its provisioner frees the disk.
     overrides_retain: bool = False
 
     @property
@@ -113,9 +127,9 @@ class DropVolume(_VolumeStep, frozen=True, tag="drop-volume"):
 class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
     """Remove the object of an unbound or Released PV whose node is lost, or whose disk another PV keeps."""
 
-    # As in DropVolume.
+    # The same as `DropVolume.reserved_for`.
     reserved_for: str = ""
-    # Its former PVC, if it is in quarantine.
+    # The PV's former PVC, if the PV is in quarantine.
     claim: Ref | None = None
 
     needs = (*_VolumeStep.needs, Permission("delete", kinds.VOLUME, "remove a PV whose node is gone"))
@@ -123,7 +137,8 @@ class DeleteVolume(_VolumeStep, frozen=True, tag="delete-volume"):
     def describe(self) -> str:
         former = f", the PV of the former PVC {self.claim.name}" if self.claim else ""
         return (
-            f"Delete {self.target}{former}. If its provisioner's finalizer is on it, set it to Retain first."
+            f"Delete {self.target}{former}. If the PV has its provisioner's finalizer, set the PV to Retain "
+            "first."
         )
 
     def commands(self) -> list[str]:

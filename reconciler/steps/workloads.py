@@ -1,4 +1,4 @@
-"""Steps on workloads: scale, pause, evict, and wait for the controller."""
+"""The steps that scale or pause a workload, evict its pods, or wait for its controller."""
 
 import msgspec
 from msgspec.structs import replace
@@ -17,18 +17,18 @@ _PATCH = tuple(Permission("patch", kind, "scale, pause and unpause workloads") f
 
 
 class SetReplicas(BaseStep, frozen=True, tag="set-replicas"):
-    """One patch of `replicas` and, for a CloneSet, `podsToDelete`."""
+    """Set `replicas` and, for a CloneSet, `podsToDelete`, in a single patch."""
 
     former: int
     replicas: int
-    # The spec that the prediction was made for.
+    # The generation of the spec that the forecast was made for.
     generation: int
     pods_to_delete: tuple[Ref, ...] = ()
 
     needs = _PATCH
 
     def describe(self) -> str:
-        naming = f", naming {listed(self.pods_to_delete)}" if self.pods_to_delete else ""
+        naming = f", naming {listed(self.pods_to_delete)} for deletion" if self.pods_to_delete else ""
         return f"Scale {self.target} from {self.former} to {self.replicas}{naming}."
 
     def commands(self) -> list[str]:
@@ -38,7 +38,7 @@ class SetReplicas(BaseStep, frozen=True, tag="set-replicas"):
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         workload = snapshot.workloads[self.target.uid]
-        # As a spec that its controller has yet to see, so that nothing is assumed of which pods go.
+        # Present it as a spec that the controller has not seen, so that any pod counts as one that may go.
         unseen = replace(workload.status, observed_generation=workload.metadata.generation - 1)
         return Disturbance(changes=[replace(workload, replicas=self.replicas, status=unseen)])
 
@@ -57,17 +57,17 @@ class AwaitScale(_Await, frozen=True, tag="await-scale"):
     """Wait until the workload is down to size and nothing more will be deleted because of it."""
 
     replicas: int
-    # Predicted. The executor records what it observed beside them.
+    # These three are predictions. The executor records what it observed beside them.
     removed_pods: tuple[Ref, ...]
     deleted_claims: tuple[Ref, ...]
     recreated_pods: tuple[Ref, ...] = ()
     # Those of the removed pods that wait in a preDelete hook. The step does not wait for the hook.
     held_pods: tuple[Ref, ...] = ()
-    # These may go or stay.
+    # Pods that may be removed or stay.
     uncertain_pods: tuple[Ref, ...] = ()
     # A rollout may keep this many pods above `replicas`.
     surge: int = 0
-    # Where a CloneSet's rollout follows: it is over once at most this many pods are on an old revision.
+    # If a CloneSet's rollout follows, it is over once at most this many pods are on an old revision.
     old_pods: int | None = None
 
     def describe(self) -> str:
@@ -75,13 +75,13 @@ class AwaitScale(_Await, frozen=True, tag="await-scale"):
 
 
 class AwaitUpdate(_Await, frozen=True, tag="await-update"):
-    """Wait until at most `old_pods` of a CloneSet's pods are off this revision."""
+    """Wait until at most `old_pods` of a CloneSet's pods are on a revision other than this one."""
 
     revision: str
     old_pods: int
-    # Whether the others must be ready, too.
+    # Whether the updated pods must be ready, too.
     ready: bool = False
-    # Predicted to outlive the update. The step stops at the first sign that one will not.
+    # The PVCs that should survive the update. The step stops at the first sign that one will not.
     kept_claims: tuple[Ref, ...] = ()
 
     def describe(self) -> str:
@@ -91,10 +91,10 @@ class AwaitUpdate(_Await, frozen=True, tag="await-update"):
 
 
 class SetHold(BaseStep, frozen=True, tag="set-hold"):
-    """Pause a CloneSet and mark the pause as Fleetkeeper's, or lift both."""
+    """Pause a CloneSet and annotate the pause as Fleetkeeper's, or undo both."""
 
     held: bool
-    # The step stops if the template has changed, and so this revision.
+    # The expected update revision. The step stops if the template, and so the revision, has changed.
     revision: str
 
     needs = _PATCH
@@ -112,7 +112,7 @@ class SetHold(BaseStep, frozen=True, tag="set-hold"):
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
         workload = snapshot.workloads[self.target.uid]
-        # All that a pause sets off is the end of a surge.
+        # Pausing removes pods only by ending a surge.
         if self.held and workload.max_surge in (0, "0%"):
             return Disturbance()
         return Disturbance(changes=[replace(workload, paused=self.held)])
@@ -124,8 +124,10 @@ class PodWithClaims(msgspec.Struct, frozen=True):
 
 
 class ReplacePods(BaseStep, frozen=True, tag="replace-pods"):
-    """Evict a batch of a paused CloneSet's pods, and wait until each is back, available, on the new
-    revision and the same PVCs."""
+    """Evict a batch of a paused CloneSet's pods, and wait for their replacements.
+
+    Each replacement must be available, on the new revision, and on the same PVCs.
+    """
 
     revision: str
     pods: tuple[PodWithClaims, ...]
@@ -143,5 +145,5 @@ class ReplacePods(BaseStep, frozen=True, tag="replace-pods"):
         return [kubectl.evict(entry.pod) for entry in self.pods]
 
     def disturbs(self, snapshot: Snapshot) -> Disturbance:
-        # Only the pause stands between these PVCs and the controller, and anyone may lift it.
+        # Only the pause keeps the controller from deleting these PVCs, and anyone may unpause the set.
         return Disturbance(removes=[ref for entry in self.pods for ref in (entry.pod, *entry.claims)])

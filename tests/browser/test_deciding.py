@@ -34,7 +34,7 @@ def test_a_set_with_no_peer_is_a_warning_on_the_plan_and_in_a_batch(site, page, 
     plan = stage.propose(admin, "dead", "fence")
     for path in (f"/plans/{plan.pk}/", review_url([plan])):
         site(path)
-        expect(page.locator(".danger", has_text="no peer to rebuild from")).to_be_visible()
+        expect(page.locator(".danger", has_text="no peer to rebuild its data from")).to_be_visible()
 
 
 def test_on_a_phone_the_approve_bar_covers_no_other_decision(site, page, stage):

@@ -106,7 +106,7 @@ def test_lifting_a_fence_shows_its_own_step_first_and_why_it_retains_pvs(site, p
     site(f"/plans/{plan.pk}/")
 
     expect(page.locator("#effects li").first).to_contain_text("1 node returned to service")
-    expect(page.locator(".step:visible")).to_have_text([re.compile("Lift the out-of-service taint")])
+    expect(page.locator(".step:visible")).to_have_text([re.compile("Remove the out-of-service taint")])
     precautions = page.locator("#precautions")
     expect(precautions).to_contain_text(
         "go on, and CloneSet web may yet delete pods or PVCs. So it first sets"

@@ -39,7 +39,9 @@ def test_a_tie_says_how_many_go_and_cannot_destroy_data(site, page, stage):
     plan_it = page.get_by_role("button", name="Plan the scale-down to 1")
     page.locator("[name=destroy_data]").check()
     plan_it.click()
-    expect(page.locator("#preview .refusal")).to_contain_text(re.compile(r"A tie .* api-a-tmp.* api-b-tmp"))
+    expect(page.locator("#preview .refusal")).to_contain_text(
+        re.compile(r"It is not certain .* api-a-tmp.* api-b-tmp")
+    )
     page.locator("[name=destroy_data]").uncheck()
     plan_it.click()
     expect(page.locator("#irreversible")).to_contain_text("It takes 1 pod, and which is a tie")

@@ -1,1 +1,1 @@
-"""The plans that are too long for their rule's file."""
+"""The plans for remedies that are too long to keep in their rule's file."""

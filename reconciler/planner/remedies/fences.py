@@ -1,4 +1,8 @@
-"""Fencing a node and replacing its local replicas, and lifting the fence when the node returns."""
+"""Plans fencing a dead node and replacing its local replicas, and unfencing the node when it returns.
+
+To fence a node is to give it Kubernetes' out-of-service taint. Kubernetes then removes the node's pods and
+detaches its PVs without waiting for the kubelet, which is safe only if the machine really is off.
+"""
 
 from reconciler.controllers.garbage import claims_going_with
 from reconciler.model.node import OUT_OF_SERVICE_TAINT, OUT_OF_SERVICE_VALUE, Node
@@ -18,16 +22,21 @@ from reconciler.planner.traits import Traits
 from reconciler.steps import FenceNode, Step, UnfenceNode
 
 FENCE_TRAITS = Traits(cluster_wide=True, attestation="the machine is off", recovers_node=True, urgent=True)
-FENCE_LOSES = "Its pods, in every namespace. If the machine still runs, a PV may get two writers."
+FENCE_LOSES = (
+    "The node's pods, in every namespace. If the machine is still running, two pods may write to the same PV."
+)
 
 
 def evicted_by_fence(snapshot: Snapshot, node: Node) -> list[Pod]:
-    """The taint evicts what does not tolerate it for good, and pod GC removes whatever is terminating."""
+    """Return the pods that the out-of-service taint would remove from the node.
+
+    Those are the pods that do not tolerate the taint for ever, and the pods that are already Terminating.
+    """
     return [pod for pod in snapshot.pods_on(node.name) if pod.deleting or not _tolerates_fence(pod)]
 
 
 def _tolerates_fence(pod: Pod) -> bool:
-    # The taint manager goes by the first toleration that matches.
+    # Kubernetes uses the first toleration that matches.
     for toleration in pod.spec.tolerations:
         if (
             toleration.effect in ("", "NoExecute")
@@ -43,18 +52,24 @@ def claims_going_with_fence(snapshot: Snapshot, node: Node) -> list[Claim]:
 
 
 def fence_remedy(node: Node) -> Remedy:
-    """It names no other pod or claim: whoever sees the finding may see only its namespace."""
+    """Return the remedy that fences the node.
+
+    Its text names no pod or PVC, because the reader of the finding may have access to one namespace only.
+    """
     return Remedy(
         "fence",
-        f"Attest that the machine {node.name} is off, taint it out of service, and replace any replicas "
-        "whose PVs are on its disks.",
-        keeps="Every PV. Those that lose their PVCs go into quarantine.",
+        f"Confirm that the machine {node.name} is off, taint the node out of service, and replace any "
+        "replicas whose PVs are on its disks.",
+        keeps="Every PV. A PV whose PVC is deleted goes into quarantine.",
         loses=f"{FENCE_LOSES} A replica with a local PV starts with empty storage.",
     )
 
 
 def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool = True) -> Intent:
-    """On a node that is out of service already, only the replicas are left to do."""
+    """Plan the fence and, with `replace`, the replacement of replicas that have local PVs on the node.
+
+    If the node is already out of service, only the replicas are replaced.
+    """
     evicted = evicted_by_fence(snapshot, node)
     replicas = LocalReplicas(snapshot, policy).on(node, evicted) if replace else []
     free = [replica for replica in replicas if not replica.obstacles]
@@ -80,7 +95,7 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
         return Intent(f"{summary}{fate_of(going)}", steps, effects, notes, warnings=warnings)
 
     if bare := [f"{pod.namespace}/{pod.name}" for pod in evicted if pod.active and not pod.controller]:
-        warnings.append(f"No controller will make these pods again: {listed(bare)}.")
+        warnings.append(f"No controller will recreate these pods: {listed(bare)}.")
     present = tuple(pod.ref for pod in snapshot.pods_on(node.name))
     return Intent(
         f"Taints {node.name} out of service, which removes {count(len(removed), 'pod')}."
@@ -88,9 +103,9 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
         [FenceNode(target=node.ref, pods=present, recheck=True), *steps],
         (Effect(Change.NODE_FENCED, node.ref), *effects),
         (
-            f"Node {node.name} is {node_state(node)}. Approve only if you know that the machine is off: "
-            "its PVs are detached at once.",
-            "When the node is Ready again, a plan to lift the taint is proposed.",
+            f"Node {node.name} is {node_state(node)}. Approve only if you know that the machine is off, "
+            "because the node's PVs are detached at once.",
+            "When the node is Ready again, Fleetkeeper proposes a plan to remove the taint.",
             *notes,
         ),
         warnings=warnings,
@@ -98,7 +113,7 @@ def plan_fence(snapshot: Snapshot, policy: Policy, node: Node, *, replace: bool 
 
 
 def returned_nodes(snapshot: Snapshot) -> list[Node]:
-    """The nodes that Fleetkeeper fenced and that are Ready again."""
+    """Return the nodes that Fleetkeeper fenced and that are Ready again."""
     return [node for node in snapshot.all(Node) if not _reasons_to_stay_fenced(node)]
 
 
@@ -106,7 +121,10 @@ def _reasons_to_stay_fenced(node: Node) -> list[str]:
     if not node.out_of_service:
         return [f"Node {node.name} is not fenced."]
     if not node.fenced_by_fleetkeeper:
-        return [f"Someone else tainted node {node.name} out of service, so it is theirs to lift."]
+        return [
+            f"Someone else tainted node {node.name} out of service, so Fleetkeeper leaves the taint for "
+            "them to remove."
+        ]
     return [] if node.ready else [f"Node {node.name} is not Ready yet."]
 
 
@@ -115,7 +133,7 @@ def plan_unfence(snapshot: Snapshot, request: Unfence) -> Intent:
     if reasons := _reasons_to_stay_fenced(node):
         raise Refusal("node-must-stay-fenced", *reasons)
     return Intent(
-        f"Lifts the out-of-service taint from node {node.name}, so that it takes pods again.",
+        f"Removes the out-of-service taint from node {node.name}, so that pods can run there again.",
         (UnfenceNode(target=node.ref),),
         (Effect(Change.NODE_UNFENCED, node.ref),),
     )

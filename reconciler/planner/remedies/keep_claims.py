@@ -1,8 +1,12 @@
-"""The `keep-claims` rollout: pause the CloneSet and evict its old pods.
+"""Plans the `keep-claims` rollout, which updates a CloneSet without losing its PVCs.
 
-Kruise deletes claims only with a pod that it deletes itself. An evicted pod's claims are left without a
-pod, and the next pod that the set makes takes their id, and so their name. Pods evicted together may swap
-ids, which is harmless, since each replacement is on the new revision and the id decides its claims.
+Kruise deletes a pod's PVCs only when it deletes that pod itself. So the plan pauses the set and evicts the
+old pods. An evicted pod leaves its PVCs behind, and the set's next pod takes their instance id, and with it
+the old pod's name and data.
+
+For example, evicting web-a leaves data-web-a without a pod. Kruise creates a new web-a on the new revision,
+which mounts data-web-a. Pods that are evicted together may swap ids. That is harmless, since every
+replacement is on the new revision and its id decides which PVCs it mounts.
 """
 
 from collections.abc import Iterator
@@ -38,15 +42,18 @@ from reconciler.planner.previews.impact import impact_of
 from reconciler.steps import PodWithClaims, ReplacePods, SetHold, Step
 
 HOLD_FIRST = (
-    "While the set rolls, each pod that it takes makes keep-claims stale. Pause it first, with Keep PVCs "
-    "on updates on the workload's page, then propose keep-claims."
+    "While the rollout runs, each pod that it replaces makes a plan to keep the PVCs go stale. First pause "
+    "the set, with Keep PVCs on updates on the workload's page. Then choose Keep PVCs on the set's finding."
 )
 
 
 def _in_order(members: list[Member]) -> list[Member]:
-    """Unready pods first, since they count against maxUnavailable for as long as they stay. Then subset by
-    subset. Where Kruise counts each revision's pods apart, new ones fill the subsets from the first, and it
-    gives the old pods of that one the lowest deletion cost."""
+    """Return the pods in the order of eviction: unready pods first, then one subset at a time.
+
+    Unready pods count against maxUnavailable for as long as they stay. WorkloadSpread subsets are ordered by
+    deletion cost: where Kruise counts each revision's pods separately, new pods fill the first subset first,
+    and Kruise gives that subset's old pods the lowest cost.
+    """
     by_cost = sorted(members, key=lambda member: deletion_cost(member.pod))
     costs = {subset_of(member.pod): deletion_cost(member.pod) for member in by_cost}
     return sorted(members, key=lambda m: (m.ready, costs[subset := subset_of(m.pod)], subset))
@@ -57,7 +64,8 @@ class KeepClaims:
         self._snapshot, self._policy, self._now, self._workload = snapshot, policy, now, workload
         self._limits = cloneset_limits(replace(workload, paused=True), workload.replicas or 0)
         self._forecast = forecast_with(snapshot, workload, now, paused=True)
-        # A pause saves neither the pods already marked nor, as it ends the surge, the surplus.
+        # A pause does not save pods that are already marked for deletion. It also ends the surge, so surplus
+        # pods are deleted too.
         self.condemned = self._forecast.having(*LEAVING, "blocked")
         old = [member for member in self._forecast.having("kept") if not member.updated]
         old.sort(key=lambda member: (priority(workload, member.pod), member.ready, member.name))
@@ -65,41 +73,50 @@ class KeepClaims:
 
     def obstacles(self) -> Iterator[str]:
         if not self._workload.reuses_claims:
-            yield "PVC reuse is off, so Kruise deletes a pod's PVCs however the pod goes."
+            yield "PVC reuse is off, so Kruise deletes a pod's PVCs however the pod is removed."
             return
         if not self._evicted:
-            yield "The controller has already condemned every pod that the update has yet to reach."
+            yield "The controller has already chosen to delete every pod that is not yet updated."
         if self._limits.unavailable <= 0:
-            yield "maxUnavailable is zero, and a paused set has no surge, so no pod may be evicted. Raise it."
+            yield (
+                "maxUnavailable is zero, and a paused set has no surge, so no pod may be evicted. Raise "
+                "maxUnavailable."
+            )
         elif self._cannot_make_pods():
             yield "scaleStrategy.maxUnavailable is used up, so the set would not replace an evicted pod."
-        elif stuck := self._using_up_room():
-            yield f"maxUnavailable is used up by {listed(stuck)}, so no ready pod may go. Mend that first."
+        elif stuck := self._pods_using_up_max_unavailable():
+            yield (
+                f"maxUnavailable is used up by {listed(stuck)}, so no ready pod may be evicted. Fix those "
+                "pods first."
+            )
         if any(member.fate == "blocked" or member.uncertain for member in self.condemned):
             yield (
-                "The controller has pods to delete first, and either cannot or may pick any of several. "
-                "Pause the set and let it settle."
+                "The controller must first delete some pods, and is either blocked or could pick any of "
+                "several. Pause the set, and wait until those pods are gone."
             )
         if spare := self._spare_claims():
             yield (
                 f"The set has spare PVCs, which a replacement could mount instead of its own: "
-                f"{listed(claim.name for claim in spare)}. Quarantine them, or wait for their pods."
+                f"{listed(claim.name for claim in spare)}. Quarantine those PVCs, or wait for their pods."
             )
         if changed := [member.name for member in self._evicted if self._templates_changed(member)]:
-            yield f"The volumeClaimTemplates have changed. The PVCs of {listed(changed)} would not follow."
+            yield (
+                f"The volumeClaimTemplates have changed. The PVCs of {listed(changed)} would not get that "
+                "change."
+            )
         if hooked := [member.name for member in self._evicted if is_hooked(self._workload, member.pod)]:
             yield f"An eviction would skip the preDelete hook of {listed(hooked)}."
         elif held := [member.name for member in self._evicted if member.pod.metadata.finalizers]:
             yield f"A finalizer may keep a pod Terminating once evicted: {listed(held)}."
-        yield from list(self._stranding_nodes()) or self._silent_nodes()
+        yield from list(self._unreachable_local_volumes()) or self._unready_nodes()
 
     def _cannot_make_pods(self) -> bool:
         limit, first = self._workload.scale_max_unavailable, set(self._evicted[: self._limits.unavailable])
         unready = sum(not member.ready and member not in first for member in self._forecast.having("kept"))
         return limit is not None and unready >= scaled(limit, self._limits.replicas, round_up=True)
 
-    def _using_up_room(self) -> list[str]:
-        """The pods that have long been down, and that no eviction of its own would replace."""
+    def _pods_using_up_max_unavailable(self) -> list[str]:
+        """Return the long-unavailable pods that use up maxUnavailable, and that this plan would not evict."""
         pods, evicted = self._snapshot.pods_of(self._workload.uid), set(self._evicted)
         missing = max(self._limits.replicas - len(self._forecast.members), 0)
         unready = (m.pod for m in self._forecast.having("kept") if not m.ready and m not in evicted)
@@ -111,8 +128,8 @@ class KeepClaims:
     def _is_overdue(self, pod: Pod) -> bool:
         return pod.seconds_unchanged(self._now) >= self._policy.stuck_after_seconds
 
-    def _silent_nodes(self) -> Iterator[str]:
-        """Only a kubelet ends an evicted pod, unless its node has been fenced."""
+    def _unready_nodes(self) -> Iterator[str]:
+        """Yield an obstacle if a pod's node is down and not fenced, since no kubelet would end that pod."""
         nodes = filter(None, (self._snapshot.nodes.get(m.pod.spec.node_name) for m in self._evicted))
         if down := sorted({node.name for node in nodes if not (node.ready or node.out_of_service)}):
             yield f"An evicted pod would stay Terminating, as its node is not Ready: {listed(down)}."
@@ -129,7 +146,10 @@ class KeepClaims:
         ]
 
     def _templates_changed(self, member: Member) -> bool:
-        """A change to the claim templates alone makes no revision, so the claims are compared too."""
+        """Return whether the set's PVC templates no longer match this pod's PVCs.
+
+        A change to the templates alone creates no new revision, so the PVCs themselves are compared too.
+        """
         workload = self._workload
         digests = (member.revision, workload.status.update_revision)
         revisions = filter(None, (revision_of(self._snapshot, workload, digest) for digest in digests))
@@ -143,7 +163,7 @@ class KeepClaims:
             for name, template in templates.items()
         )
 
-    def _stranding_nodes(self) -> Iterator[str]:
+    def _unreachable_local_volumes(self) -> Iterator[str]:
         placements = Placements(self._snapshot, self._policy)
         claims = (claim for member in self._evicted for claim in self._snapshot.claims_of(member.pod))
         places = filter(None, map(placements.of, filter(None, map(self._snapshot.volume_of, claims))))
@@ -174,7 +194,7 @@ class KeepClaims:
         return Intent(
             f"Updates {count(len(evicted), 'pod')} of {workload.ref} by eviction, "
             f"{self._limits.unavailable:,} at a time, and keeps their {count(kept, 'PVC')}."
-            + storage_sentence(storage, lead="Besides, it"),
+            + storage_sentence(storage, lead="Apart from the update, this"),
             (*steps, *self._batches()),
             (*effects, *storage),
             (*self._notes(), *local_disk_notes(snapshot, self._policy, storage)),
@@ -183,7 +203,8 @@ class KeepClaims:
 
     def _batches(self) -> Iterator[ReplacePods]:
         size = self._limits.unavailable
-        # Pods evicted together may swap ids, and so their PVs, which may be out of another subset's reach.
+        # Pods evicted together may swap ids, and so PVs. A batch stays within one subset, because another
+        # subset's nodes may be unable to reach those PVs.
         subsets = (list(group) for _, group in groupby(self._evicted, lambda member: subset_of(member.pod)))
         for batch in (members[i : i + size] for members in subsets for i in range(0, len(members), size)):
             yield ReplacePods(
@@ -203,13 +224,19 @@ class KeepClaims:
         if self.condemned:
             yield condemned_sentence(self.condemned)
         if not workload.paused:
-            yield "The set stays paused afterwards, so that the next update cannot delete its PVCs unseen."
+            yield (
+                "The set stays paused afterwards, so that the next update cannot delete PVCs without an "
+                "approval."
+            )
         elif not workload.held:
-            yield "The pause on the set is not Fleetkeeper's. This plan rolls out the update behind it."
+            yield (
+                "Someone other than Fleetkeeper paused this set. This plan rolls out the update despite "
+                "that pause."
+            )
         if any(subset_of(member.pod) for member in self._evicted):
             yield (
-                "Its pods go one WorkloadSpread subset at a time. A replacement takes the first subset with "
-                "room, and if that is not its own, the plan stops."
+                "Pods are evicted one WorkloadSpread subset at a time. A replacement joins the first subset "
+                "that has room. If that is not the evicted pod's subset, the plan stops."
             )
         if self._limits.partition:
             yield f"The partition keeps {count(self._limits.partition, 'pod')} on the old revision."
@@ -221,4 +248,7 @@ class KeepClaims:
 
 def condemned_sentence(condemned: list[Member]) -> str:
     names = listed(member.name for member in condemned)
-    return f"The controller has already condemned {names}. A pause does not save those pods or their PVCs."
+    return (
+        f"The controller has already chosen to delete {names}. A pause does not save those pods or their "
+        "PVCs."
+    )

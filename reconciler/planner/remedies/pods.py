@@ -1,4 +1,4 @@
-"""The remedies of `stuck-pod`, and their plans."""
+"""The remedies of the `stuck-pod` rule, and their plans."""
 
 from datetime import datetime
 
@@ -22,7 +22,7 @@ from reconciler.steps import AwaitReplacement, DeletePod, DetachClaims
 
 
 def reused_claims(snapshot: Snapshot, workload: Workload | None, pod: Pod) -> list[Claim]:
-    """The claims that make a CloneSet give its next pod this pod's name."""
+    """Return the PVCs that make a CloneSet give its next pod the same name as this one."""
     if workload is None or workload.kind != "CloneSet" or not workload.reuses_claims:
         return []
     return [claim for claim in instance_claims(snapshot, workload, pod) if not claim.deleting]
@@ -31,7 +31,8 @@ def reused_claims(snapshot: Snapshot, workload: Workload | None, pod: Pod) -> li
 def detach_remedy(workload: Workload) -> Remedy:
     return Remedy(
         "detach-claims",
-        f"Take the pod's PVCs from {titled(workload)}, so that it makes a pod with a new name.",
+        f"Detach the pod's PVCs from {titled(workload)}, so that the set can create a replacement under a "
+        "new name.",
         keeps="The old pod, its PVCs and their data, untouched.",
         loses="No data, but the replacement starts on new, empty PVCs.",
     )
@@ -65,12 +66,15 @@ def plan(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding)
 def _plan_detach(pod: Pod, workload: Workload, claims: list[Claim]) -> Intent:
     refs = tuple(claim.ref for claim in claims)
     return Intent(
-        f"Detaches {count(len(refs), 'PVC')} from {titled(workload)}, so that it can replace "
-        f"pod {pod.name}. It deletes nothing.",
+        f"Detaches {count(len(refs), 'PVC')} from {titled(workload)}, so that the set can replace pod "
+        f"{pod.name}. Nothing is deleted.",
         (
             DetachClaims(target=pod.ref, workload=workload.ref, claims=refs, recheck=True),
             AwaitReplacement(target=workload.ref, pod=pod.ref),
         ),
         tuple(Effect(Change.CLAIM_DETACHED, ref) for ref in refs),
-        (f"Once the old pod has gone, these are reported as orphans: {listed(ref.name for ref in refs)}.",),
+        (
+            "Once the old pod is gone, these PVCs are reported as orphans: "
+            f"{listed(ref.name for ref in refs)}.",
+        ),
     )

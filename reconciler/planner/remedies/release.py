@@ -1,4 +1,9 @@
-"""The `release` remedy: free a replica from the local volumes that tie it to a lost node."""
+"""Plans the `release` remedy, which frees a replica from the local PVs that tie it to a lost node.
+
+For example, pod db-1 stays Pending because data-db-1 is on the disk of a node that is gone. The plan deletes
+the PVC and then the pod. The StatefulSet recreates both on another node, with empty storage, and the old PV
+goes into quarantine in case the machine comes back.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -35,11 +40,12 @@ Maker = TypeVar("Maker", bound=Workload | CustomResource, covariant=True)
 class Release(Generic[Maker]):
     # The controller of the replica's pod.
     workload: Maker
-    # The replica's pod, which waits for a node. A StatefulSet may not have made it yet.
+    # The replica's unscheduled pod. None if a StatefulSet has not created it yet.
     pod: Pod | None
-    # The claim asked for, then the replica's others on unreachable disks: any one left keeps it Pending.
+    # The PVC that was asked for, then the replica's other PVCs on unreachable disks. If any of them were
+    # left, the pod would stay Pending.
     claims: tuple[Claim, ...]
-    # The operator's resource that is to make the PVCs again, if no set does.
+    # The operator's resource that should recreate the PVCs, if no set does.
     operator: CustomResource | None = None
 
 
@@ -80,10 +86,11 @@ def any_release_of(
 
 
 def _operator_of(snapshot: Snapshot, pod: Pod, claim: Claim) -> CustomResource | None:
-    """Return the running resource above the pod that also made the PVC.
+    """Return the running custom resource that controls the pod and also created the PVC, or None.
 
-    It owns the PVC or, where the PVC is meant to outlive it, the same operator has labelled PVC and pod.
-    A PVC that a person or a GitOps tool made for the operator has neither, and nothing may make it again.
+    Either that resource owns the PVC, or the PVC has no owner and the same operator has labelled both the PVC
+    and the pod. A PVC that a person or a GitOps tool created meets neither test, and might never be
+    recreated.
     """
     above = [snapshot.by_uid.get(owner.uid) for owner in runs.owners_above(snapshot, pod)]
     if any(each and (each.deleting or runs.is_run(each.ref.kind)) for each in above):
@@ -130,14 +137,14 @@ def obstacles(
         yield from marks.keep_marks(claim) + volume_obstacles(volume) + foreign_finalizers(claim)
         by_operator = release.operator and pod and _operator_of(snapshot, pod, claim)
         if not by_operator and workload not in use.sets_naming(claim.namespace, claim.name):
-            yield f"The pod also needs the lost PVC {claim.name}, which nothing would make again."
+            yield f"The pod also needs the lost PVC {claim.name}, which nothing would recreate."
         if not (placement and placement.lost) or volume.age_seconds(now) < policy.min_age_seconds:
             yield f"The replica also needs PV {volume.name}, which is not known to be lost."
         if claim.deleting:
             yield f"PVC {claim.name} is already being deleted."
         for user in snapshot.pods_using(claim):
             if user.spec.node_name:
-                yield f"Pod {user.name} still uses PVC {claim.name}, and must go first."
+                yield f"Pod {user.name} still uses PVC {claim.name}, and must be removed first."
             elif user is not pod:
                 yield f"Pod {user.name} names PVC {claim.name} too."
 
@@ -150,7 +157,7 @@ def claims_deleted_by(snapshot: Snapshot, release: AnyRelease) -> list[Claim]:
 def plan_release(snapshot: Snapshot, release: AnyRelease) -> Intent:
     workload, pod, first = release.workload, release.pod, release.claims[0]
     going = claims_deleted_by(snapshot, release)
-    # Stopping between these would leave a pod that waits for a claim that nothing makes.
+    # These steps are joined: stopping between them would leave a pod waiting for a PVC that nothing creates.
     steps: list[Step] = [
         DeleteClaim(
             target=claim.ref,
@@ -164,7 +171,7 @@ def plan_release(snapshot: Snapshot, release: AnyRelease) -> Intent:
     if pod:
         steps.append(DeletePod(target=pod.ref, because="unscheduled", joined=True))
     replica = pod.ref if pod else Ref("Pod", first.namespace, f"{workload.name}-{ordinal_of(first.name)}", "")
-    # With the workload as a step's target, no two of its replicas are released at once.
+    # Making the workload a step's target keeps two of its replicas from being released at once.
     steps.append(AwaitReplacement(target=workload.ref, pod=replica, ready_without=first.ref))
     replaced = [Effect(Change.POD_REPLACED, pod.ref), *removals_after(snapshot, [pod])] if pod else []
     return Intent(
@@ -179,21 +186,24 @@ def plan_release(snapshot: Snapshot, release: AnyRelease) -> Intent:
 def _unsure_of(operator: CustomResource | None) -> Iterator[str]:
     if operator:
         yield (
-            f"Fleetkeeper cannot see whether the operator of {titled(operator)} makes a missing PVC again. "
-            "If it does not, the replica stays down until you make one."
+            f"Fleetkeeper cannot see whether the operator of {titled(operator)} recreates a missing PVC. If "
+            "not, the replica stays down until you create the PVC."
         )
 
 
 def without_peers(snapshot: Snapshot, workloads: Iterable[Workload | CustomResource]) -> Iterator[str]:
-    """Warns of each set that is to get an empty replica. A pod on a dead node may still say Ready."""
+    """Yield a warning for each workload that has no Ready pod from which an empty replica could rebuild.
+
+    A pod on a dead node may still say Ready, so its node must be Ready too.
+    """
     for workload in {each.uid: each for each in workloads}.values():
         nodes = (
             snapshot.nodes.get(pod.spec.node_name) for pod in _pods_below(snapshot, workload) if pod.ready
         )
         if not any(node and node.ready for node in nodes):
             yield (
-                f"{titled(workload)} in {workload.namespace} has no Ready pod on another node, so it may "
-                "have no peer to rebuild from."
+                f"{titled(workload)} in {workload.namespace} has no Ready pod on another node, so the new "
+                "replica may have no peer to rebuild its data from."
             )
 
 
@@ -209,4 +219,7 @@ def _notes(snapshot: Snapshot, workload: Workload | CustomResource, ordinal: int
     unready = (pod.name for pod in snapshot.pods_of(workload.uid) if not pod.ready)
     ordered = isinstance(workload, Workload) and workload.ordered
     if ordered and (earlier := [name for name in unready if (ordinal_of(name) or 0) < ordinal]):
-        yield f"The set starts its pods in order, so this waits for {listed(earlier)}. Mend those first."
+        yield (
+            f"The set starts its pods in order, so this replica waits for {listed(earlier)}. Fix those pods "
+            "first."
+        )

@@ -1,4 +1,4 @@
-"""The replicas that a dead node's disks hold back, and the steps that start them elsewhere."""
+"""Finds the replicas whose local PVs are on a dead node, and builds the steps that start them elsewhere."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -27,16 +27,16 @@ from reconciler.steps import AwaitReplacement, ReleaseReplica, Step
 class Replica:
     workload: Workload
     name: str
-    # On the dead node, or waiting for it. A StatefulSet may not have made it yet.
+    # The replica's pod, on the dead node or waiting for it. None if it has not been created yet.
     pod: Pod | None
-    # Any one of these that is left keeps it Pending.
+    # The replica's PVCs on unreachable disks. If any of them were left, the pod would stay Pending.
     claims: tuple[Claim, ...]
-    # Why it stays as it is.
+    # Why the replica cannot be replaced. Empty if it can.
     obstacles: tuple[str, ...]
 
     @property
     def spare(self) -> bool:
-        """PVCs that no pod has, and that a CloneSet would give to a replacement."""
+        """Return whether these are PVCs without a pod, which the CloneSet would give to its next pod."""
         return self.pod is None and self.workload.kind == "CloneSet"
 
     def __str__(self) -> str:
@@ -55,7 +55,10 @@ class LocalReplicas:
                     self._claims.setdefault(node.name, []).append(claim)
 
     def on(self, node: Node, evicted: list[Pod]) -> list[Replica]:
-        """A PVC that goes with its pod anyway holds nothing back."""
+        """Return the replicas that the node's disks block, in the order of replacement.
+
+        A PVC that is deleted with its evicted pod blocks nothing, and is left out.
+        """
         snapshot = self._snapshot
         settled = {claim.uid for claim in claims_going_with(snapshot, evicted)}
         leaving = {pod.uid for pod in evicted}
@@ -69,7 +72,8 @@ class LocalReplicas:
                 continue
             workload = release.workload
             pod = next((pod for pod in snapshot.pods_using(claim) if pod.owned_by(workload.uid)), None)
-            # A PVC that the template names for every pod is not the set's to make again.
+            # Include PVCs that the pod template names for every pod. The set would not recreate those, so
+            # they become obstacles.
             shared = self._claims_among(node, pod.spec.named_claims if pod else (), claim.namespace)
             claims = tuple({each.uid: each for each in (*release.claims, *shared)}.values())
             name = pod.name if pod else f"{workload.name}-{claim.name.rpartition('-')[2]}"
@@ -79,7 +83,7 @@ class LocalReplicas:
             )
             settled |= {each.uid for each in claims}
             replicas.append(Replica(workload, name, pod, claims, obstacles))
-        # A spare matters only while its set is to make a pod.
+        # Spare PVCs matter only if their set is about to create a pod.
         replaced = {each.workload.uid for each in replicas if not (each.spare or each.obstacles)}
         replicas = [each for each in replicas if not each.spare or each.workload.uid in replaced]
         return sorted(replicas, key=lambda r: (r.workload.ref, not r.spare, ordinal_of(r.name) or 0, r.name))
@@ -101,17 +105,20 @@ class LocalReplicas:
         if pod is None:
             return
         if pod.metadata.finalizers:
-            yield f"The finalizer {pod.metadata.finalizers[0]} would keep its pod from being replaced."
+            yield (
+                f"The finalizer {pod.metadata.finalizers[0]} would keep the replica's pod from being "
+                "replaced."
+            )
         if is_hooked(workload, pod):
-            yield f"Deleting its pod would skip the preDelete hook of {titled(workload)}."
+            yield f"Deleting the replica's pod would skip the preDelete hook of {titled(workload)}."
         if pod.spec.node_name and pod.uid not in leaving:
-            yield f"The out-of-service taint does not remove its pod from {pod.spec.node_name}."
+            yield f"The out-of-service taint does not remove the replica's pod from {pod.spec.node_name}."
 
     def _of_claim(self, node: Node, workload: Workload, pod: Pod | None, claim: Claim) -> Iterator[str]:
         volume = self._snapshot.volumes[claim.spec.volume_name]
         yield from marks.keep_marks(claim) + volume_obstacles(volume) + foreign_finalizers(claim)
         if workload not in self._use.sets_naming(claim.namespace, claim.name):
-            yield f"It also needs the PVC {claim.name}, which nothing would make again."
+            yield f"The replica also needs the PVC {claim.name}, which nothing would recreate."
         placement = self._placements.of(volume)
         others = [each for each in placement.nodes if each is not node] if placement else []
         if not (placement and placement.decidable) or not all(each.out_of_service for each in others):
@@ -123,7 +130,10 @@ class LocalReplicas:
 
 
 def replacing(snapshot: Snapshot, node: Node, replicas: list[Replica], *, recheck: bool) -> list[Step]:
-    """All are let go before any is awaited: one may not get Ready until its peers run."""
+    """Return the steps that release each replaceable replica, and then wait for the new pods.
+
+    All are released before any is awaited, because a replica may not become Ready until its peers run.
+    """
     free = [replica for replica in replicas if not replica.obstacles]
     steps: list[Step] = [
         ReleaseReplica(
@@ -140,10 +150,10 @@ def replacing(snapshot: Snapshot, node: Node, replicas: list[Replica], *, rechec
     awaited: Counter[str] = Counter()
     for replica in free:
         workload = replica.workload
-        surplus = workload.kind == "CloneSet" and awaited[workload.uid] >= _lacks(
+        surplus = workload.kind == "CloneSet" and awaited[workload.uid] >= _new_pod_count(
             snapshot, workload, replicas
         )
-        if not (replica.spare or surplus or _behind(replica, replicas)):
+        if not (replica.spare or surplus or _blocked_by(replica, replicas)):
             steps.append(
                 AwaitReplacement(
                     target=workload.ref,
@@ -156,15 +166,18 @@ def replacing(snapshot: Snapshot, node: Node, replicas: list[Replica], *, rechec
     return steps
 
 
-def _lacks(snapshot: Snapshot, clone_set: Workload, replicas: list[Replica]) -> int:
-    """How many new pods it will make. It may have made up for one that is Terminating, or have shrunk."""
+def _new_pod_count(snapshot: Snapshot, clone_set: Workload, replicas: list[Replica]) -> int:
+    """Return how many new pods the CloneSet will create.
+
+    That may be fewer than are released: it may have replaced a Terminating pod already, or been scaled down.
+    """
     replaced = {replica.pod.uid for replica in replicas if replica.pod and not replica.obstacles}
     staying = [pod for pod in snapshot.pods_of(clone_set.uid) if pod.active and pod.uid not in replaced]
     return (clone_set.replicas or 0) - len(staying)
 
 
-def _behind(replica: Replica, replicas: list[Replica]) -> list[str]:
-    """The replicas that stay as they are, and that an OrderedReady set must start before this one."""
+def _blocked_by(replica: Replica, replicas: list[Replica]) -> list[str]:
+    """Return the unreplaceable replicas that an OrderedReady set must start before this one."""
     if not replica.workload.ordered:
         return []
     earlier = replicas[: replicas.index(replica)]
@@ -178,6 +191,9 @@ def notes_on(replicas: list[Replica]) -> Iterator[str]:
         if replica.obstacles:
             yield f"{replica} is not replaced. {' '.join(replica.obstacles)}"
         elif replica.spare:
-            yield f"{replica} is a spare that a replacement could be given, so its PVCs go too."
-        elif earlier := _behind(replica, replicas):
+            yield (
+                f"{replica} has no pod, but a replacement could be given its PVCs, so those PVCs are "
+                "deleted too."
+            )
+        elif earlier := _blocked_by(replica, replicas):
             yield f"{replica} starts only after {listed(earlier)}, so the plan does not wait for it."

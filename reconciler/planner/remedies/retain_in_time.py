@@ -1,4 +1,4 @@
-"""`retain-volumes` after a deletion that has begun and cannot be taken back: the data can still be kept."""
+"""The `retain-volumes` remedy, which keeps the data of a deletion that has begun and cannot be undone."""
 
 from collections.abc import Iterable
 
@@ -16,27 +16,27 @@ TRAITS = {NAME: Traits("Retain PVs", urgent=True, passes_breaker=True)}
 
 
 def exposed(snapshot: Snapshot, claims: Iterable[Claim]) -> list[Claim]:
-    """Those whose data goes when they do."""
+    """Return the PVCs whose data would be destroyed with them, because their PVs are not on Retain."""
     return [claim for claim in claims if (volume := snapshot.volume_of(claim)) and volume.policy != "Retain"]
 
 
 def offer(
     snapshot: Snapshot, claims: Iterable[Claim], *, keeps: str, loses: str
 ) -> tuple[tuple[Remedy, ...], tuple[str, ...]]:
-    """The remedy, if any of them needs it, or else why it would not help."""
-    needy = exposed(snapshot, claims)
-    reasons = [reason for claim in needy for reason in unretainable(snapshot.volume_of(claim))]
-    if reasons or not needy:
+    """Return the remedy if any of the PVCs needs it, or else the reason why Retain would not help."""
+    at_risk = exposed(snapshot, claims)
+    reasons = [reason for claim in at_risk for reason in unretainable(snapshot.volume_of(claim))]
+    if reasons or not at_risk:
         return (), tuple(reasons[:1])
-    summary = f"Set {count(len(needy), 'PV')} to Retain now. No pod is touched."
+    summary = f"Set {count(len(at_risk), 'PV')} to Retain now. No pod is touched."
     return (Remedy(NAME, summary, keeps, loses),), ()
 
 
 def plan(snapshot: Snapshot, claims: Iterable[Claim]) -> Intent:
-    needy = exposed(snapshot, claims)
+    at_risk = exposed(snapshot, claims)
     return Intent(
-        f"Keeps the data of {listed(claim.name for claim in needy)} in {needy[0].namespace}.",
+        f"Keeps the data of {listed(claim.name for claim in at_risk)} in {at_risk[0].namespace}.",
         steps=(),
-        notes=["Kubernetes cannot take a deletion back, so it goes on."],
-        expects=Disturbance(removes=[claim.ref for claim in needy]),
+        notes=["Kubernetes cannot undo a deletion, so the deletion itself continues."],
+        expects=Disturbance(removes=[claim.ref for claim in at_risk]),
     )

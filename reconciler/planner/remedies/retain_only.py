@@ -1,4 +1,7 @@
-"""Safety rule 11: where a change is another manager's to make, a plan only retains the PVs at risk."""
+"""Plans for a change that another tool must make: the plan only sets the PVs at risk to Retain.
+
+This is safety rule 11 in docs/architecture.md.
+"""
 
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.claims.managers import Rival

@@ -1,1 +1,1 @@
-"""The plans that no rule owns."""
+"""Plans that a person asks for directly, and not as a finding's remedy: scale, pause, restore and purge."""

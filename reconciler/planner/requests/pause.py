@@ -1,4 +1,8 @@
-"""Holding a CloneSet's updates ahead of time, lifting that hold, and letting one harmless update through."""
+"""Plans that pause a CloneSet's updates, unpause them, or let one harmless update through.
+
+When an update recreates a CloneSet's pod, Kruise deletes that pod's PVCs. While the set is paused, each
+update waits instead, and is reported by the `rollout-risk` rule. In stored names, this pause is a "hold".
+"""
 
 from datetime import datetime
 
@@ -32,8 +36,8 @@ from reconciler.steps import AwaitUpdate, SetHold
 def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUpdates) -> Intent:
     workload = _clone_set(snapshot, request)
     if workload.paused:
-        whose = "Fleetkeeper has already paused it" if workload.held else "Someone else has paused it"
-        raise Refusal("already-paused", f"{whose}, so no update of {workload.ref} starts by itself.")
+        whose = "Fleetkeeper has already paused" if workload.held else "Someone else has paused"
+        raise Refusal("already-paused", f"{whose} {workload.ref}, so no update starts by itself.")
     if workload.update_policy == "OnDelete":
         raise Refusal(
             "nothing-to-do",
@@ -42,12 +46,19 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
     if rivals := pause_rivals(workload, paused=True):
         return leave_update_to(rivals, snapshot, workload)
 
-    summary = f"Pauses {workload.ref}, so that each update waits as a finding instead of deleting PVCs."
+    summary = f"Pauses {workload.ref}, so that each update waits and is reported, instead of deleting PVCs."
     hold, changed = _set_hold(workload, held=True), Effect(Change.WORKLOAD_CHANGED, workload.ref)
-    notes = ["In-place updates wait too, and a pod that is made meanwhile may start on the new revision."]
-    notes.append("From the next read on, its PVs are protected: one that loses its PVC goes into quarantine.")
+    notes = [
+        "In-place updates wait too, and a pod that is created during the pause may start on the new revision."
+    ]
+    notes.append(
+        "The set's PVs are protected from Fleetkeeper's next read of the cluster: a PV whose PVC is deleted "
+        "then goes into quarantine."
+    )
     if not workload.reuses_claims:
-        notes.append("PVC reuse is off: turn it on, or no rollout can keep the PVCs.")
+        notes.append(
+            "PVC reuse is off in this CloneSet. No rollout can keep the PVCs until you turn reuse on."
+        )
     if tool := tracked_by(workload):
         notes.append(
             f"{tool} applies this set. To make the pause last: {pause_change(workload, paused=True)}"
@@ -67,7 +78,7 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
     if paused.stall:
         surplus += " once enough pods are available"
     return Intent(
-        f"{summary} A paused set has no surge, so it loses {surplus}.{storage_sentence(storage)}",
+        f"{summary} A paused set ignores maxSurge, so Kruise removes {surplus}.{storage_sentence(storage)}",
         (hold, *wait),
         (changed, *impact.effects, *storage),
         (*notes, *local_disk_notes(snapshot, policy, storage)),
@@ -77,13 +88,17 @@ def plan_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: HoldUp
 
 
 def _pause_by_hand(workload: Workload) -> str:
-    """Without a surge, a hold names no pod, so no rollout overtakes it."""
+    """Return what to do if the rollout moves on before the plan can pause the set, or an empty string.
+
+    Only a set with maxSurge has that risk. For any other, the plan names no pod, and so cannot go stale.
+    """
     if not cloneset_limits(workload, workload.replicas or 0).surge:
         return ""
     return (
-        "A pause costs a surging set its surplus pods, which change as it rolls. Propose the pause again, or "
-        f"set `spec.{'.'.join(pause_path(workload.api_version))}: true` yourself, which retains none of "
-        "their PVs. Then propose keep-claims."
+        "Pausing a set with maxSurge removes its surplus pods, and which pods those are changes as the "
+        "rollout goes on. Propose the pause again, or set "
+        f"`spec.{'.'.join(pause_path(workload.api_version))}: true` yourself, which retains none of their "
+        "PVs. Then choose Keep PVCs on the set's finding."
     )
 
 
@@ -95,7 +110,9 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
         return leave_update_to(rivals, snapshot, workload)
 
     lift, changed = _set_hold(workload, held=False), Effect(Change.WORKLOAD_CHANGED, workload.ref)
-    notes = ["From then on, an update that recreates pods deletes their PVCs before anyone is asked."]
+    notes = [
+        "Once the set is unpaused, an update that recreates pods deletes their PVCs before anyone is asked."
+    ]
     pending = pending_update(snapshot, workload, now)
     if pending is None:
         return Intent(f"Unpauses {workload.ref}.", [lift], [changed], notes)
@@ -104,7 +121,7 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
         storage = deletions(snapshot, impact.deleted)
         return Intent(
             f"Unpauses {workload.ref}. The update of {count(pending.due, 'pod')} goes ahead, and "
-            "deletes no PVC." + storage_sentence(storage, lead="Besides, it"),
+            "deletes no PVC." + storage_sentence(storage, lead="Apart from the update, this"),
             (lift, _await_in_place(workload, impact, impact.old_pods_left)),
             (changed, *impact.effects, *storage),
             ("If Kruise recreates a pod after all, the set is paused again.", *notes),
@@ -113,22 +130,29 @@ def plan_lift_hold(snapshot: Snapshot, policy: Policy, now: datetime, request: L
 
     doomed = [*impact.deleted, *impact.claims_of(impact.unsure)]
     if marks := marks_against_destroying(snapshot, doomed):
-        raise Refusal("keep-mark", *marks, "Roll the update out with keep-claims first, or remove the mark.")
+        raise Refusal(
+            "keep-mark",
+            *marks,
+            "First roll out the update with Keep PVCs, on the set's finding, or remove the mark.",
+        )
     drops = destroying(snapshot, doomed)
     storage = deletions(snapshot, impact.deleted, drops)
     if not drops:
-        # The pods start empty all the same, so it takes the same confirmation.
+        # No PV is destroyed, but the pods still start empty, so the approver must confirm it the same way.
         storage += [Effect(Change.DATA_DESTROYED, claim.ref) for claim in doomed or pending.claims]
         notes.append("No PV is erased, but the pods lose their PVCs and start empty.")
     if impact.unsure:
-        notes.append("Which pods go, or when, is not certain. A PV is destroyed only if its PVC has gone.")
+        notes.append(
+            "It is not certain which pods are removed, or when. A PV is destroyed only if its PVC has been "
+            "deleted."
+        )
     return Intent(
         f"Unpauses {workload.ref}, whose pending update then recreates "
         f"{count(len(pending.recreated), 'pod')} on empty PVCs."
         + storage_sentence(storage, at_most=bool(impact.unsure)),
         (lift, impact.wait(workload, workload.replicas or 0), *drops),
         (changed, *impact.effects, *storage),
-        ("To keep the PVCs, roll the update out with keep-claims first.", *notes),
+        ("To keep the PVCs, first roll out the update with Keep PVCs, on the set's finding.", *notes),
         impact.unsure_effects,
     )
 
@@ -152,7 +176,7 @@ def plan_resume(snapshot: Snapshot, pending: PendingUpdate) -> Intent:
     return Intent(
         f"Unpauses {workload.ref} for the update of {count(pending.due, 'pod')}, then pauses it again."
         + storage_sentence(storage),
-        # Kruise finishes the updates that it has begun under a pause too, so that wait is spent held.
+        # Kruise finishes the updates that it has begun even while paused, so pause before waiting for Ready.
         (lift, wait, hold, replace(wait, ready=True)),
         (Effect(Change.WORKLOAD_CHANGED, workload.ref), *impact.effects, *storage),
         tuple(pending.reasons),

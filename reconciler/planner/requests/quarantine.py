@@ -1,4 +1,4 @@
-"""Volumes in quarantine, and the purge that ends it."""
+"""Lists the PVs in quarantine, and plans the purge of one."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -26,11 +26,11 @@ class Quarantined(msgspec.Struct, frozen=True):
     claim: Ref
     saved_claim: dict[str, Any]
     former_policy: str
-    # The id of the plan that retained it.
+    # The id of the plan that set the PV to Retain.
     plan: str
     since: datetime
     purge_after: datetime
-    # For a node-local volume, the node whose disk it takes up.
+    # For a node-local PV, the node whose disk it takes up.
     node: str
     node_gone: bool
     disk: str
@@ -38,7 +38,7 @@ class Quarantined(msgspec.Struct, frozen=True):
 
 
 def quarantined_volumes(snapshot: Snapshot, policy: Policy) -> list[Quarantined]:
-    """From the volumes' own annotations alone, so that a lost database loses none of them."""
+    """Return the PVs in quarantine. Only their annotations are used, so losing the database loses none."""
     placements = Placements(snapshot, policy)
     found = []
     for volume in snapshot.all(Volume):
@@ -85,16 +85,18 @@ def plan_purge(snapshot: Snapshot, policy: Policy, now: datetime, request: Purge
     verdict = reasons_against_purge(snapshot, policy, now, volume, step=step)
     if reasons := verdict.against(unattended=bool(request.unattended)):
         raise Refusal.of(reasons)
-    intent, claim = _described(snapshot, policy, volume, step), note.former_claim
+    intent, claim = _purge_intent(snapshot, policy, volume, step), note.former_claim
     notes = list(intent.notes)
     if volume.reserved_for:
-        notes.append(f"An unfinished restore has reserved it for a PVC named {volume.reserved_for}.")
+        notes.append(f"An unfinished restore has reserved this PV for a PVC named {volume.reserved_for}.")
     if (claim.namespace, claim.name) in snapshot.claims and disk_is_understood(volume):
-        notes.append(f"Another PVC is named {claim.name} now. It keeps its own PV.")
+        notes.append(f"Another PVC is named {claim.name} now. That PVC keeps its own PV.")
     return intent._replace(notes=notes, warnings=[str(each) for each in verdict.warnings])
 
 
-def _described(snapshot: Snapshot, policy: Policy, volume: Volume, step: DropVolume | DeleteVolume) -> Intent:
+def _purge_intent(
+    snapshot: Snapshot, policy: Policy, volume: Volume, step: DropVolume | DeleteVolume
+) -> Intent:
     assert step.claim is not None
     subject = f"the {format_bytes(volume.size)} PV of the former PVC {step.claim.namespace}/{step.claim.name}"
     destroyed = Effect(Change.DATA_DESTROYED, volume.ref, volume.size)
@@ -105,23 +107,26 @@ def _described(snapshot: Snapshot, policy: Policy, volume: Volume, step: DropVol
             return Intent(summary, (step,), (destroyed,))
         summary = (
             f"Removes {subject}, and frees nothing: another PV in quarantine names the same disk. "
-            "The data stays until that one is purged."
+            "The data stays until that other PV is purged."
         )
         gone = (
-            f"PVC {step.claim.name} can no longer be restored from it, "
-            "and it no longer bars the other's purge."
+            f"PVC {step.claim.name} can no longer be restored from the removed PV, and the other PV can "
+            "then be purged."
         )
         return Intent(summary, (step,), (), (gone,))
     if step.policy == "Retain":
         summary = (
-            f"Ends the quarantine of {subject}, and frees nothing: no provisioner made it, so it stays, "
-            f"Released. Delete the PV, and {by_hand}"
+            f"Ends the quarantine of {subject}, and frees nothing: no provisioner created the PV, so it "
+            f"stays Released. Delete the PV, and {by_hand}"
         )
         return Intent(summary, (step,), (Effect(Change.VOLUME_UNPROTECTED, volume.ref, volume.size),))
     if step.overrides_retain:
-        summary = f"Destroys {subject}. Its own policy is Retain, so it is set to Delete to free the disk."
+        summary = (
+            f"Destroys {subject}. The PV's original reclaim policy is Retain, so the plan sets Delete to "
+            "free the disk."
+        )
     else:
-        summary = f"Destroys {subject}, by giving back its {step.former_policy} policy."
+        summary = f"Destroys {subject}, by setting its reclaim policy back to {step.former_policy}."
     if step.policy == "Delete" and not is_provisioned(volume):
-        summary += f" No provisioner made it, so if it stays Released or Failed, {by_hand}"
+        summary += f" No provisioner created this PV, so if it stays Released or Failed, {by_hand}"
     return Intent(summary, (step,), (destroyed,))

@@ -1,4 +1,4 @@
-"""The plan of a scale-down: make one patch, and watch what the controller does."""
+"""Plans a scale-down: patch the workload once, then watch what its controller does."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -47,7 +47,8 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
     victims = chosen.having(*LEAVING) if names_pods else []
     result = chosen
     if names_pods and not chosen.stall:
-        # Named pods meet a different budget from chosen ones, so this is what the patch itself will do.
+        # Kruise applies a different limit to pods named in podsToDelete than to pods that it chooses, so
+        # forecast again with the names that the patch will have.
         result = outlook.forecast(snapshot, workload, replicas, now, named=[m.name for m in victims])
     if result.stall:
         raise Refusal("scale-down-stalls", result.stall, _better_choice(snapshot, workload, request, now))
@@ -58,8 +59,9 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
     if request.destroy_data and (unsure := impact.claims_of(impact.unsure)):
         raise Refusal(
             "victims-uncertain",
-            f"A tie or a waiting rollout decides which of these PVCs go: {listed(c.name for c in unsure)}. "
-            "Only data that the approval names can be destroyed.",
+            "It is not certain which of these PVCs are deleted, because their pods rank equally or a "
+            f"rollout is waiting: {listed(c.name for c in unsure)}. Only data that the approval names can "
+            "be destroyed.",
             "Scale down with quarantine instead, then purge the PVs that are left there.",
         )
     destroyed = impact.deleted_promptly if request.destroy_data else []
@@ -88,7 +90,7 @@ def plan_scale(snapshot: Snapshot, policy: Policy, now: datetime, request: Scale
 
 
 def workload_for(snapshot: Snapshot, uid: str) -> Workload:
-    """The workload of a request, provided that everything a prediction needs is read and current."""
+    """Return a request's workload. Raise a Refusal if what a forecast needs is unread or out of date."""
     workload = snapshot.workloads.get(uid)
     if workload is None:
         raise Refusal("unsupported-workload", "That is not a workload of this cluster.")
@@ -97,7 +99,9 @@ def workload_for(snapshot: Snapshot, uid: str) -> Workload:
     if workload.deleting:
         raise Refusal("being-deleted", f"{workload.ref} is being deleted.")
     if scale_down.can_preview(workload) and not workload.caught_up:
-        raise Refusal("controller-behind", not_caught_up(workload), "Try again once it has.")
+        raise Refusal(
+            "controller-behind", not_caught_up(workload), "Try again once the controller has caught up."
+        )
     return workload
 
 
@@ -108,7 +112,10 @@ def _better_choice(snapshot: Snapshot, workload: Workload, request: Scale, now: 
         other = scale_down.forecast(snapshot, workload, request.replicas, "keep-healthy", now)
         if not other.stall:
             running = sum(member.ready for member in other.members if member.fate not in LEAVING)
-            return f"Use keep-healthy, which reaches {request.replicas:,} with {running:,} running."
+            return (
+                f"Use the keep-healthy strategy, which reaches {count(request.replicas, 'replica')} with "
+                f"{running:,} running."
+            )
     return "Wait for more pods to become available, or raise maxUnavailable."
 
 
@@ -122,22 +129,31 @@ def _pods_phrase(result: Forecast) -> str:
 
 
 def _further_claims(impact: PodImpact) -> str:
-    """The effects leave these out, as it is not certain which pods they go with, or when."""
+    """Return a sentence on the PVCs that the effects leave out, since it is unsure which go, or when."""
     claims = impact.claims_of(m for m in impact.unsure if m.fate in (*LEAVING, "recreated"))
     if not claims:
         return ""
-    return f" A tie or a waiting rollout takes {count(len(claims), 'more PVC')}, keeping the PVs."
+    return (
+        f" The controller should also delete {count(len(claims), 'more PVC')}, keeping the PVs. Which PVCs, "
+        "or when, depends on a tie between pods or on a waiting rollout."
+    )
 
 
 def _notes(workload: Workload, request: Scale, impact: PodImpact) -> Iterator[str]:
     if workload.kind == "StatefulSet":
         yield "A StatefulSet's pods cannot be named for removal: their ordinals decide."
     elif workload.kind != "CloneSet":
-        yield f"A {workload.kind}'s pods cannot be named for removal: its controller chooses when it acts."
+        yield (
+            f"A {workload.kind}'s pods cannot be named for removal: its controller chooses them at the time "
+            "of the scale-down."
+        )
     if impact.unsure:
         names = listed(sorted(member.name for member in impact.unsure))
-        yield f"Any of {count(len(impact.unsure), 'pod')} may go or stay: {names}."
+        yield f"Any of {count(len(impact.unsure), 'pod')} may be removed or stay: {names}."
     if impact.claims_of(impact.unsure):
-        yield "Their PVs are retained, and one that loses its PVC goes into quarantine."
+        yield "The PVs of those pods are set to Retain, and a PV whose PVC is deleted goes into quarantine."
     if request.destroy_data and impact.claims_of(impact.held):
-        yield "The PVs of pods that wait on a hook go into quarantine, since the plan does not wait for it."
+        yield (
+            "The PVs of pods that wait on a hook go into quarantine, since the plan does not wait for the "
+            "hook."
+        )

@@ -1,4 +1,7 @@
-"""Restoring the reclaim policy of PVs that are on Fleetkeeper's Retain under a live PVC (safety rule 8)."""
+"""Plans giving bound PVs their original reclaim policy back, after Fleetkeeper set them to Retain.
+
+A stopped plan leaves Retain in place (safety rule 8 in docs/architecture.md). This undoes it, where safe.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -23,11 +26,18 @@ def plan_tidy(snapshot: Snapshot, policy: Policy, now: datetime, volumes: Iterab
         ):
             continue
         if reason := reasons.to_retain(claim, volume):
-            notes.append(f"The PV of {claim.name} stays retained: {reason}.")
+            notes.append(f"The PV of {claim.name} stays on Retain: {reason}.")
         else:
             steps.append(ReturnPolicy(target=ref, claim=claim.ref, retained_by=note.plan))
             effects.append(Effect(Change.VOLUME_UNPROTECTED, ref, volume.size))
     if not steps:
-        raise Refusal("nothing-to-do", *notes or ["None of these PVs is still retained under a live PVC."])
-    summary = f"Gives {count(len(steps), 'PV')} back the reclaim policy that Fleetkeeper had set to Retain."
+        raise Refusal(
+            "nothing-to-do",
+            *notes
+            or ["None of these PVs is still bound to a PVC with the Retain policy that Fleetkeeper set."],
+        )
+    summary = (
+        f"Restores the original reclaim policy of {count(len(steps), 'PV')} that Fleetkeeper had set to "
+        "Retain."
+    )
     return Intent(summary, steps, effects, notes)

@@ -11,7 +11,7 @@ from tests.reconciler.executor.midway import catch_up, remove
 
 pytestmark = pytest.mark.real
 
-ADVICE = "Pause it first, with Keep PVCs on updates"
+ADVICE = "First pause the set, with Keep PVCs on updates"
 
 
 @pytest.fixture

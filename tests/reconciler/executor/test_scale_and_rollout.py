@@ -119,7 +119,7 @@ def test_keep_healthy_takes_the_approved_pods_where_the_controller_would_stall(l
     cloneset = half_unschedulable_cloneset(lab, namespace)
     running = {uid_of(pod) for pod in lab.pods_of(cloneset) if is_ready(pod)}
     lost_in_staging = lab.destroyed_volumes
-    with pytest.raises(Refusal, match=r"stops at 13 pods.*Use keep-healthy"):
+    with pytest.raises(Refusal, match=r"stops at 13 pods.*Use the keep-healthy strategy"):
         propose(connection, Scale(ref_of(cloneset), 10))
 
     progress = apply(connection, propose(connection, Scale(ref_of(cloneset), 10, "keep-healthy")))

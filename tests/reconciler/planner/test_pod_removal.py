@@ -72,7 +72,7 @@ def test_no_retain_is_lifted_before_the_garbage_collector_has_got_that_far(leade
     claim = b.claim(owner=worker)
     volume = b.retained(claim, released=False)
 
-    with pytest.raises(Refusal, match="stays retained"):
+    with pytest.raises(Refusal, match="stays on Retain"):
         plan_for(Tidy(b.ref(claim), (b.ref(volume),)), b.node(), leader, workers, worker, claim, volume)
 
 

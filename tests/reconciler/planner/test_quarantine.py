@@ -48,7 +48,7 @@ SHRINKING = b.stateful_set(persistentVolumeClaimRetentionPolicy={"whenScaled": "
 @pytest.mark.parametrize(
     ("name", "others", "reason"),
     [
-        ("", [SUCCESSOR], "another name, such as scratch-restored"),
+        ("", [SUCCESSOR], "another PVC name, such as scratch-restored"),
         ("Not/Valid", [], "lower-case"),
         ("name\n", [], "lower-case"),
         ("a" * 254, [], "253"),
@@ -63,7 +63,8 @@ def test_a_restore_is_refused_a_name_that_would_go_wrong(name, others, reason):
 
 
 @pytest.mark.parametrize(
-    ("name", "note"), [("data-web-a", "neither use nor delete"), ("data-db-1", "deletes it on scaling down")]
+    ("name", "note"),
+    [("data-web-a", "neither use nor delete"), ("data-db-1", "deletes that PVC on scaling down")],
 )
 def test_a_restore_says_what_a_controller_will_do(name, note):
     assert note in plan_for(Restore(b.ref(VOLUME), name), VOLUME, WEB, SHRINKING).notes[1]

@@ -66,7 +66,7 @@ def test_quarantine_restore_under_another_name_and_purge(lab, namespace, connect
     assert (listed.claim, listed.former_policy) == (ref_of(claim), "Delete")
 
     successor = lab.bound_claim(namespace, "scratch")
-    with pytest.raises(Refusal, match="another name"):
+    with pytest.raises(Refusal, match="another PVC name"):
         propose(connection, Restore(listed.volume))
     carry_out(connection, Restore(listed.volume, "rescued"))
     rescued = lab.get("PersistentVolumeClaim", namespace, "rescued")

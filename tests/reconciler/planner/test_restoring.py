@@ -254,7 +254,7 @@ def test_one_pvc_brings_the_rest_of_its_pod_and_no_other_replica(applied):
     assert ["db-1" in text for text in plan.warnings] == [True] * applied
 
 
-@pytest.mark.parametrize("world", [running(DB, 0), [DB]], ids=["made empty", "about to be"])
+@pytest.mark.parametrize("world", [running(DB, 0), [DB]], ids=["created empty", "about to be"])
 def test_a_pod_with_a_pvc_that_has_no_earlier_pv_is_refused_unless_that_is_allowed(world):
     data = [earlier("data-db-0")]
 

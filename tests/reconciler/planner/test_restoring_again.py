@@ -117,7 +117,9 @@ def test_bare_pvcs_of_two_deletions_that_a_person_chose_get_a_warning():
 
 
 @pytest.mark.parametrize("older_by", [600, 20 * b.DAY])
-@pytest.mark.parametrize(("marks", "said"), [(DONE, "Nothing is left"), (DONE | MARKED, "Carry it on")])
+@pytest.mark.parametrize(
+    ("marks", "said"), [(DONE, "Nothing is left"), (DONE | MARKED, "Continue that restore")]
+)
 @pytest.mark.parametrize(
     ("there", "asked"),
     [

@@ -15,7 +15,7 @@ def tidy(claims, *others):
 def test_it_returns_the_policy_where_that_is_safe_and_names_the_rest():
     plan = tidy([b.claim("safe"), b.claim("going", deleted=1)])
     assert steps(plan) == ["ReturnPolicy pv-safe"]
-    assert plan.notes == ("The PV of going stays retained: PVC going is being deleted.",)
+    assert plan.notes == ("The PV of going stays on Retain: PVC going is being deleted.",)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_it_returns_the_policy_where_that_is_safe_and_names_the_rest():
     ],
 )
 def test_it_lifts_no_retain_from_a_claim_that_its_owner_may_take_along(owner, present):
-    with pytest.raises(Refusal, match="stays retained"):
+    with pytest.raises(Refusal, match="stays on Retain"):
         tidy([b.claim(owner=owner)], [owner] * present)
 
 

@@ -1,4 +1,4 @@
-"""What becomes of a restored PVC: the marks that it keeps, and whether anything could delete it again."""
+"""Decides which labels a restored PVC keeps, and whether its PV must stay on Retain afterwards."""
 
 from collections.abc import Iterator
 
@@ -18,10 +18,11 @@ from reconciler.planner.retention import risk_on_binding
 
 
 def dropped_keys(policy: Policy, saved: Meta) -> tuple[str, ...]:
-    """Return the labels and annotations that a PVC leaves behind under another name or in another namespace.
+    """Return the label and annotation keys to drop from a PVC that gets a new name or namespace.
 
     An operator finds its PVCs by labels, and may delete one that it does not expect. No table can list every
-    operator's, so a PVC that anything but a person may have made keeps only its keep marks and its team.
+    operator's labels. So if a program may have created the PVC, only its keep marks and owner labels are
+    kept.
     """
     claim = Claim(metadata=saved)
     keys = {*saved.labels, *saved.annotations}
@@ -47,7 +48,11 @@ def _reasons_to_retain(
         yield f"the scope {scopes[0]} protects it"
     if foreign := foreign_note(policy, volume):
         note = volume.retention
-        yield "protection set that" if note and note.plan == BY_PROTECTION and not note.copied else foreign
+        yield (
+            "protection set that policy"
+            if note and note.plan == BY_PROTECTION and not note.copied
+            else foreign
+        )
     if volume.former_policy == "Retain":
         return
     yield sharing(snapshot, volume)
@@ -63,10 +68,13 @@ def notes_on_use(applications: Applications, name: str, *, attached: bool) -> It
     for each in applications.sets(name):
         if each.kind != "CloneSet":
             if not wants(each, name):
-                then = ", and deletes it on scaling down again" if each.deletes_claims_when_scaled else ""
-                yield f"{titled(each)} mounts {name} whenever it runs ordinal {ordinal_of(name)}{then}."
+                then = (
+                    ", and deletes that PVC on scaling down again" if each.deletes_claims_when_scaled else ""
+                )
+                yield f"{titled(each)} mounts {name} whenever the set runs ordinal {ordinal_of(name)}{then}."
         elif not attached:
             yield (
-                f"{name} gets no owner, so {titled(each)} will neither use nor delete it. To give it to a "
-                "pod, restore the CloneSet with replace once it has a new pod to give way."
+                f"{name} gets no owner, so {titled(each)} will neither use nor delete it. To give this PVC "
+                "to a pod, wait until the CloneSet has a new pod, then restore again with the option to "
+                "replace current PVCs."
             )

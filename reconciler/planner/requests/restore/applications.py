@@ -1,4 +1,4 @@
-"""Which PVC names of a namespace belong together, whether or not their PVCs and workloads exist."""
+"""Finds which PVC names in a namespace belong together, even if their PVCs and workloads are gone."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -51,7 +51,7 @@ class Applications:
 
     @cached_property
     def by_name(self) -> dict[str, list[Earlier]]:
-        """The earlier PVs of each PVC name, the latest first."""
+        """Return the earlier PVs of each PVC name, the latest first."""
         found: dict[str, list[Earlier]] = {}
         for each in sorted(self.earlier, key=lambda each: each.since, reverse=True):
             found.setdefault(each.name, []).append(each)
@@ -59,9 +59,9 @@ class Applications:
 
     @cached_property
     def unfinished(self) -> dict[str, Earlier]:
-        """By PVC name, the PVs of each restore that got as far as to delete a PVC or give out a PV.
+        """Return, by PVC name, the PVs of restores that stopped after deleting a PVC or giving out a PV.
 
-        By then each of its PVs has been given out, or is named by a barred PVC or by one that waits for it.
+        By that point, each PV of the restore has been given out, or is named by a barred or waiting PVC.
         """
         found = {each.name: each for each in self.earlier if each.stage == "unfinished"}
         claims = self.snapshot.claims_in(self.namespace)
@@ -77,7 +77,7 @@ class Applications:
 
     @cached_property
     def reserved(self) -> dict[str, list[Volume]]:
-        """By PVC name, the PVs that the binder would give to the next PVC of that name."""
+        """Return, by PVC name, the PVs that Kubernetes would bind to the next PVC of that name."""
         volumes = (each for each in self.snapshot.all(Volume) if each.claim_namespace == self.namespace)
         return grouped(volumes, lambda each: filter(None, [each.reserved_for]))
 
@@ -95,7 +95,7 @@ class Applications:
         return [*self.sets(name), *self._templates.get(name, ()), *lasting]
 
     def chain(self, saved: Meta) -> list[Link]:
-        """Return what would have power over a PVC with this name and these marks."""
+        """Return the objects that could use or delete a PVC with this name, labels and annotations."""
         return self.chains.of(self._as_claim(saved))
 
     def mounted_with(self, name: str) -> Iterator[tuple[str, ...]]:
@@ -124,7 +124,7 @@ class Applications:
             lost_again = lost.stage == "quarantined" and was_restored(lost.volume) and not lost.swapped_out_by
             if lost_again and self.had_its_claim_by(held, lost.since):
                 return True
-        # A PV that has been given out is in no deletion, but its time has been noted.
+        # A PV that has been given out belongs to no deletion any more, but its release time was recorded.
         for given, each in pairs:
             deletion = self.deletion_of.get(each)
             if created(given.volume) > each.since or (deletion and given.name in deletion.volumes):
@@ -137,18 +137,18 @@ class Applications:
         return claim is not None and created(claim) < moment
 
     def pod_guess(self, earlier: Earlier) -> str:
-        """Return what its name says of its pod, if no workload is there to say, or else an empty string."""
+        """Return the pod that the PVC's name suggests, or "" if a pod or workload names that PVC."""
         return "" if self.users(earlier.name) else _pod_guess(earlier)
 
     def guessed_with(self, earlier: Earlier) -> list[Earlier]:
-        """Return the PVs of its deletion that look like the same pod's, if no workload is there to say."""
+        """Return the PVs of the same deletion whose names suggest the same pod, if no workload says."""
         deletion, pod = self.deletion_of.get(earlier), self.pod_guess(earlier)
         if deletion is None or not pod:
             return []
         return [each for each in self._by_pod_guess[pod] if self.deletion_of.get(each) is deletion]
 
     def split(self, volumes: Iterable[Earlier]) -> list[list[Earlier]]:
-        """Group PVs of different names by application. Where no workload is there, the names must tell."""
+        """Return the PVs, which have distinct PVC names, by application. With no workload, go by name."""
         by_name = {each.name: each for each in volumes}
         groups: dict[Key | str, list[Earlier]] = {}
         for found in applications(self.chains, (self._as_claim(each.saved) for each in by_name.values())):
@@ -164,7 +164,7 @@ class Applications:
 
     @cached_property
     def _templates(self) -> dict[str, list[Workload]]:
-        """By the PVC names in their pod templates. A Deployment stands for its ReplicaSets."""
+        """Return the workloads by the PVC names in their pod templates, without retired ReplicaSets."""
         found: dict[str, list[Workload]] = {}
         for each in self.snapshot.objects_in(self.namespace):
             if isinstance(each, Workload) and not (each.kind in _RUNS or each.deleting):
@@ -182,7 +182,7 @@ class Applications:
 
 
 def _pod_guess(earlier: Earlier) -> str:
-    """Return the end of its pod's name, if a set made its PVC: `db-0` for `data-orders-db-0`."""
+    """Return the end of the pod's name, if a set created the PVC: `db-0` for `data-orders-db-0`."""
     parts = earlier.name.split("-")
     of_a_set = len(parts) > 2 and (earlier.instance_id or ordinal_of(earlier.name) is not None)
     return "-".join(parts[-2:]) if of_a_set else ""

@@ -1,8 +1,11 @@
-"""How a CloneSet gets its earlier PVCs back.
+"""Plans how a CloneSet gets its earlier PVCs back.
 
-Its pods have random ids, and its PVCs are named after them. With PVC reuse on, the next pod that it makes
-takes the id of a PVC that it owns and that has no pod. So the earlier PVCs are made again and given to the
-set, and as many of its new pods are evicted, with their PVCs deleted.
+A CloneSet's pods have random instance ids, and its PVCs are named after them. With PVC reuse on, its next pod
+takes the id of a PVC that the set owns and that has no pod. So the restore recreates the earlier PVCs, makes
+the set their owner, and evicts as many new pods, deleting their PVCs.
+
+For example, set web had pod web-a on data-web-a, and came back with web-x on an empty data-web-x. The restore
+recreates data-web-a, deletes data-web-x and evicts web-x. Kruise then creates web-a again.
 """
 
 from collections.abc import Iterator
@@ -23,13 +26,13 @@ from reconciler.steps import Takeover
 
 
 @dataclass(frozen=True)
-class Reunion:
+class CloneSetRestore:
     """What a restore does with one CloneSet."""
 
     clone_set: Workload
-    # The PVs whose PVCs the set gets. Any others of its earlier PVs get a PVC with no owner.
+    # The PVs whose PVCs the set will own. Its other earlier PVs get PVCs with no owner.
     attached: list[Earlier]
-    # The PVCs of the pods that give way.
+    # The PVCs of the current pods that are evicted to make room.
     outgoing: list[Claim]
     takeover: Takeover
 
@@ -46,8 +49,10 @@ def instance_of(item: Object) -> str:
     return item.metadata.labels.get(INSTANCE_ID_LABEL, "")
 
 
-def reunite(snapshot: Snapshot, clone_set: Workload, volumes: list[Earlier], *, replace: bool) -> Reunion:
-    """Decide which earlier pods the set is to make again, and which of its present pods give way to them."""
+def plan_clone_set(
+    snapshot: Snapshot, clone_set: Workload, volumes: list[Earlier], *, replace: bool
+) -> CloneSetRestore:
+    """Return which earlier pods the set should recreate, and which current pods are evicted for them."""
     latest_first = sorted(volumes, key=lambda each: (each.since, each.name), reverse=True)
     ids = list(dict.fromkeys(each.instance_id for each in latest_first))
     active = {instance_of(pod): pod for pod in snapshot.pods_of(clone_set.uid) if pod.active}
@@ -71,7 +76,7 @@ def reunite(snapshot: Snapshot, clone_set: Workload, volumes: list[Earlier], *, 
     keeps_spares = clone_set.reuses_claims and REUSE_ANNOTATION not in clone_set.metadata.annotations
     for_later = absent if keeps_spares and not returning and (replace or not clone_set.replicas) else []
     attached, going = {*returning, *for_later}, leaving | barred
-    return Reunion(
+    return CloneSetRestore(
         clone_set,
         [each for each in volumes if each.instance_id in attached],
         [claim for claim in owned if instance_of(claim) in going],
@@ -80,9 +85,10 @@ def reunite(snapshot: Snapshot, clone_set: Workload, volumes: list[Earlier], *, 
 
 
 def _claims_of(snapshot: Snapshot, clone_set: Workload) -> list[Claim]:
-    """Return the set's PVCs, with the barred ones that it has lost.
+    """Return the set's PVCs, including barred ones that it no longer owns.
 
-    With reuse off, the PVCs of a pod that is deleted pass to that pod. Only a restore lets a barred one go.
+    With PVC reuse off, a deleted pod becomes the owner of its PVCs. A barred one stays until a restore
+    removes its finalizer.
     """
     lost = (
         claim
@@ -101,10 +107,10 @@ def _is_on_new_data(snapshot: Snapshot, clone_set: Workload, pod: Pod, earlier: 
     return made_again or all(map(earlier.is_older_than, claims))
 
 
-def against_reunion(snapshot: Snapshot, reunion: Reunion) -> Iterator[Reason]:
+def against_clone_set(snapshot: Snapshot, restore: CloneSetRestore) -> Iterator[Reason]:
     """Yield each reason why the set might not take the earlier PVCs, or might delete them."""
-    clone_set, takeover = reunion.clone_set, reunion.takeover
-    if reunion.turns_reuse_on:
+    clone_set, takeover = restore.clone_set, restore.takeover
+    if restore.turns_reuse_on:
         yield from (Reason("cannot-swap", str(rival)) for rival in reuse_rivals(clone_set))
     if not takeover.earlier_ids:
         return
@@ -112,14 +118,15 @@ def against_reunion(snapshot: Snapshot, reunion: Reunion) -> Iterator[Reason]:
     if len(active) > (clone_set.replicas or 0) or clone_set.pods_to_delete:
         yield Reason(
             "controller-behind",
-            f"{titled(clone_set)} is removing pods, and would delete their PVCs. Wait until it settles.",
+            f"{titled(clone_set)} is removing pods, and would delete their PVCs. Wait until the set has "
+            "finished doing so.",
         )
-    known = {*takeover.staying_ids, *(each.instance_id for each in reunion.attached)}
-    known |= set(map(instance_of, reunion.outgoing))
+    known = {*takeover.staying_ids, *(each.instance_id for each in restore.attached)}
+    known |= set(map(instance_of, restore.outgoing))
     owned = snapshot.claims_owned_by(clone_set.uid)
     if spare := [claim.name for claim in owned if not claim.deleting and instance_of(claim) not in known]:
         yield Reason(
             "cannot-swap",
             f"{titled(clone_set)} has PVCs with no pod, and its next pods may take those: {listed(spare)}. "
-            "Quarantine them first.",
+            "Quarantine those PVCs first.",
         )

@@ -1,4 +1,4 @@
-"""The PVs that a restore can give back, and the deletions that released them."""
+"""Finds the PVs that a restore can give back, and groups them by the deletion that released them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -30,9 +30,9 @@ class Earlier:
     """
 
     volume: Volume
-    # Of the PVC that it had.
+    # The metadata of the PV's former PVC.
     saved: Meta
-    # When it lost that PVC.
+    # When the PV lost that PVC.
     since: datetime
     stage: Literal["quarantined", "unfinished", "parked"] = "quarantined"
 
@@ -42,19 +42,20 @@ class Earlier:
 
     @property
     def instance_id(self) -> str:
-        """The id of the CloneSet pod that it belonged to, or an empty string."""
+        """Return the instance id of the CloneSet pod that used this PV, or an empty string."""
         found = self.saved.labels.get(INSTANCE_ID_LABEL, "")
         return found if self.name.endswith(f"-{found}") else ""
 
     @property
     def swapped_out_by(self) -> str:
-        """The id of the restore that deleted its PVC, or an empty string."""
+        """Return the id of the restore that deleted this PV's PVC, or an empty string."""
         return self.volume.metadata.annotations.get(SWAPPED_OUT_ANNOTATION, "")
 
     def is_older_than(self, claim: Claim) -> bool:
-        """Return whether the PVC was made since this PV's deletion, and so lacks the data of that time.
+        """Return whether the PVC was created after this PV's deletion, and so lacks the data of that time.
 
-        A controller makes a pod's replacement while that pod still ends, which is before its PV is released.
+        A controller creates a replacement while the old pod is still terminating, before the old PV is
+        released. So a PVC from shortly before the release counts too.
         """
         made, own = created(claim), created(self.volume)
         meanwhile = made > own + _MADE_TOGETHER and made >= self.since - ONE_DELETION
@@ -74,7 +75,7 @@ class Deletion:
 
     @property
     def id(self) -> str:
-        """The name of any of its PVs names it. This is the first one's."""
+        """Return the name of the first PV. The name of any of its PVs identifies a deletion."""
         return self.first.volume.name
 
     @property
@@ -86,7 +87,7 @@ class Deletion:
         return self.first.swapped_out_by
 
     def is_replaced_by(self, earlier: Earlier) -> bool:
-        """Return whether this PV took the place of one of these, and so was released by a later event."""
+        """Return whether the PV replaced one of this deletion's, and so was released by a later event."""
         if earlier.name in self.volumes:
             return True
         # A CloneSet gives each new PVC another name.
@@ -139,7 +140,7 @@ def released_at(volume: Volume, note: Retention) -> datetime:
 
 
 def earlier_of(snapshot: Snapshot, volume: Volume) -> Earlier | None:
-    """Return the PV as one that a restore can give back, or None."""
+    """Return the PV as an `Earlier`, or None if a restore cannot give it back."""
     annotations, since = volume.metadata.annotations, restored_from(volume) or created(volume)
     if claim := snapshot.claim_of(volume):
         if claim.deleting:
@@ -159,9 +160,10 @@ def earlier_of(snapshot: Snapshot, volume: Volume) -> Earlier | None:
 
 
 def _saved_in(snapshot: Snapshot, note: Retention) -> Meta:
-    """Return the PVC's metadata. If only the admission policy saw it, the note has no labels.
+    """Return the former PVC's metadata from the PV's note.
 
-    A CloneSet takes back no PVC without them, so those that it gives are worked out from the PVC's name.
+    A note that only the admission policy wrote has no labels. A CloneSet takes back no PVC without its
+    labels, so those are worked out from the set's selector and the PVC's name.
     """
     saved = note.claim_metadata
     if note.provisional and note.last_state != "seen":
@@ -175,7 +177,7 @@ def _saved_in(snapshot: Snapshot, note: Retention) -> Meta:
 def earlier_by_namespace(snapshot: Snapshot) -> dict[str, list[Earlier]]:
     found: dict[str, list[Earlier]] = {}
     for volume in snapshot.all(Volume):
-        # Most PVs have no mark of ours, and decoding a note is slow.
+        # Skip ordinary bound PVs early, because decoding a note is slow.
         bound = volume.status.phase == "Bound" and not was_restored(volume)
         if not bound and (earlier := earlier_of(snapshot, volume)):
             found.setdefault(earlier.saved.namespace, []).append(earlier)
@@ -191,7 +193,8 @@ def deletions_of(volumes: Iterable[Earlier]) -> list[Deletion]:
     """
     quarantined = (each for each in volumes if each.stage == "quarantined")
     deletions: list[Deletion] = []
-    # The one that is still open, for the PVs that each restore swapped out and for all others.
+    # The deletion that can still take more PVs: one for each restore that swapped PVs out, and one for the
+    # rest.
     open_ones: dict[str, Deletion] = {}
     for each in sorted(quarantined, key=lambda each: (each.since, created(each.volume), each.volume.name)):
         current = open_ones.get(each.swapped_out_by)
@@ -216,15 +219,15 @@ def deletions_by_volume(snapshot: Snapshot) -> dict[str, Deletion]:
 def cause_of(snapshot: Snapshot, deletion: Deletion) -> str:
     """Return what the cluster still shows of why these PVs lost their PVCs, as a sentence."""
     if deletion.swapped_out_by:
-        return f"Restore {deletion.swapped_out_by} swapped them out."
+        return f"Restore {deletion.swapped_out_by} swapped these PVs out."
     made = created(deletion.first.volume)
     namespace = next((each for each in snapshot.all(Namespace) if each.name == deletion.namespace), None)
     if snapshot.all(Namespace) and (namespace is None or namespace.deleting or created(namespace) > made):
         return f"Namespace {deletion.namespace} was deleted."
     for workload in snapshot.sets_by_prefix(deletion.namespace, deletion.first.name):
         if created(workload) > made:
-            return f"{workload.kind} {workload.name} was deleted, and has been made again."
+            return f"{workload.kind} {workload.name} was deleted, and has been recreated."
     note = deletion.first.volume.retention
     if note and note.plan != BY_PROTECTION:
-        return f"Their PVCs were deleted after plan {note.plan} had retained them."
+        return f"Their PVCs were deleted after plan {note.plan} had set the PVs to Retain."
     return "Their PVCs were deleted outside Fleetkeeper."

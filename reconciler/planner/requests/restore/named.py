@@ -1,4 +1,4 @@
-"""From what a person names on the command line to a request, in the same way with and without a server."""
+"""Turns what a person names on the command line into a restore request, with or without a server."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ from reconciler.planner.request import Restore
 from reconciler.planner.requests.restore.choice import Subject, choose, restored_for
 from reconciler.planner.requests.restore.plan import applications_in, request_for
 
-# What `request_named` needs to have been read in the namespace, and what it uses if that was read too.
+# The kinds that `request_named` needs from the namespace, and those that it uses if they were read.
 NEEDED = (kinds.VOLUME, kinds.CLAIM, kinds.POD)
 HELPFUL = (*kinds.WORKLOADS, kinds.CUSTOM)
 
 
 class Asked(NamedTuple):
     namespace: str
-    # In any case, and singular or plural. Empty asks for the whole namespace.
+    # In upper or lower case, singular or plural. Empty asks for the whole namespace.
     kind: str = ""
     name: str = ""
     deletion: str = ""
@@ -53,7 +53,7 @@ def request_named(snapshot: Snapshot, asked: Asked) -> Restore:
         raise Refusal(
             "not-in-quarantine",
             f"A restore has given the PVs of {title} to other PVCs, and has not finished.",
-            f"Carry it on with `fleetkeeper restore -n {unfinished[0].claim_namespace}`.",
+            f"Continue that restore with `fleetkeeper restore -n {unfinished[0].claim_namespace}`.",
         )
     if restored:
         raise Refusal("nothing-to-do", f"Nothing is left to restore for {title}.", *others)
@@ -69,7 +69,8 @@ def describe_refused(snapshot: Snapshot, refused: dict[str, Refusal]) -> list[st
         saved = volume.retention if (volume := snapshot.volumes.get(name)) else None
         names.setdefault(refusal, []).append(saved.former_claim.name if saved else name)
     return [
-        f"{listed(claims)}: {refusal}" + " That is --allow-mixture." * (refusal.codes[-1] == "would-mix")
+        f"{listed(claims)}: {refusal}"
+        + " That option is --allow-mixture." * (refusal.codes[-1] == "would-mix")
         for refusal, claims in names.items()
     ]
 

@@ -1,4 +1,4 @@
-"""Every reason why an application cannot be restored as asked."""
+"""Finds every reason why an application cannot be restored as asked."""
 
 from collections.abc import Collection, Iterator
 
@@ -21,29 +21,34 @@ from reconciler.planner.requests.restore.applications import Applications
 from reconciler.planner.requests.restore.clonesets import instance_of
 from reconciler.planner.requests.restore.earlier import ONE_DELETION, Earlier, restored_from
 
-# Their controllers make an evicted pod again, and it names the same PVCs.
+# These controllers recreate an evicted pod, and the new pod names the same PVCs.
 _REMAKE_PODS = ("StatefulSet", "ReplicaSet", "DaemonSet", "ReplicationController", "CloneSet")
 
 
 def against_node(placements: Placements, volume: Volume, name: str, *, stops_pods: bool) -> Iterator[Reason]:
-    """A node that is merely down or cordoned counts only if pods that run would be stopped for it."""
+    """Yield why no pod could use the PV on its node.
+
+    A node that is only down or cordoned counts only if the restore would stop pods.
+    """
     placement = placements.by_affinity(volume) if stops_pods else placements.of(volume)
     if placement is None or not placement.decidable:
         return
     where = f"The earlier PV of {name} is on node {placement.node_name}"
     usable = [node for node in placement.nodes if not node.out_of_service]
     if not placement.nodes:
-        yield Reason("node-unusable", f"{where}, which is gone, so no pod could mount it.")
+        yield Reason("node-unusable", f"{where}, which is gone, so no pod could mount the PV.")
     elif not usable:
         yield Reason(
-            "node-unusable", f"{where}, which is fenced, so no pod could mount it. Unfence it first."
+            "node-unusable",
+            f"{where}, which is fenced (marked out of service), so no pod could mount the PV. Unfence the "
+            "node first.",
         )
     elif stops_pods and not any(node.ready and not node.spec.unschedulable for node in usable):
         yield Reason("node-unusable", f"{where}, which is cordoned or down, so no pod could start on it.")
 
 
 def against_name(applications: Applications, name: str) -> Iterator[Reason]:
-    """Yield why a controller would trip over a PVC of that name, or delete it."""
+    """Yield why a PVC of this name would conflict with a pod, or be deleted by a controller."""
     snapshot, namespace = applications.snapshot, applications.namespace
     pods = snapshot.pods_naming(namespace, name)
     for pod in pods:
@@ -58,18 +63,23 @@ def against_name(applications: Applications, name: str) -> Iterator[Reason]:
 
 
 def against_parking(applications: Applications, name: str) -> Iterator[Reason]:
-    """Yield why a CloneSet cannot have a PVC of that name beside it that is not its own."""
+    """Yield why an ownerless PVC of this name would get in the way of a CloneSet."""
     suffix = name.rpartition("-")[2]
     siblings = applications.snapshot.claims_of_instance(applications.namespace, suffix)
     for each in applications.sets(name):
         if each.kind == "CloneSet" and any(c.owned_by(each.uid) and c.name != name for c in siblings):
             yield Reason(
-                "name-taken", f"{titled(each)} still uses the id {suffix}, and would fail to make the PVC."
+                "name-taken",
+                f"{titled(each)} still uses the id {suffix}, and would fail to create its own PVC of that "
+                "name.",
             )
 
 
 def against_size(applications: Applications, name: str, volume: Volume) -> Iterator[Reason]:
-    """The binder passes over a PV that is too small, even a reserved one, and has a new one made."""
+    """Yield a reason if the PVC now asks for more storage than its earlier PV has.
+
+    Kubernetes skips a PV that is too small, even a reserved one, and provisions a new one.
+    """
     present = applications.claim(name)
     if present is None or volume.bound_to(present.uid):
         return
@@ -79,7 +89,7 @@ def against_size(applications: Applications, name: str, volume: Volume) -> Itera
         for template in workload.claim_specs
         if name.startswith(f"{template.name}-{workload.name}-")
     ]
-    # Whoever declares the PVC may make it again before the restore does.
+    # The tool that declares the PVC may recreate it, at its present size, before the restore does.
     if present.status.phase != "Bound" or marks.tracking_tools(present) or present.controller:
         asked.append(whole(present.spec.resources.requests.get("storage", 0)))
     if (most := max(asked, default=0)) > volume.size:
@@ -90,30 +100,31 @@ def against_size(applications: Applications, name: str, volume: Volume) -> Itera
 
 
 def against_mixture(applications: Applications, chosen: dict[str, Earlier]) -> Iterator[Reason]:
-    """Yield each PVC that a pod would mount beside a restored one, with data of another time or with none."""
+    """Yield a reason for each PVC that a pod would mount beside a restored one, with mismatched data."""
     first_of_pod: dict[str, Earlier] = {}
     for name, earlier in chosen.items():
         first = first_of_pod.setdefault(pod, earlier) if (pod := applications.pod_guess(earlier)) else earlier
         if first is not earlier and not applications.belong_together(first, earlier):
             yield Reason(
                 "would-mix",
-                f"By their names one pod mounts {first.name} and {name}, whose PV is from another deletion.",
+                f"Judging by their names, one pod mounts both {first.name} and {name}, but their PVs are "
+                "from different deletions.",
             )
         for other in sorted({each for group in applications.mounted_with(name) for each in group} - {name}):
-            if lack := _lack(applications, earlier, other, chosen.get(other)):
-                yield Reason("would-mix", f"A pod mounts {name} together with {other}, {lack}.")
+            if mismatch := _mismatch(applications, earlier, other, chosen.get(other)):
+                yield Reason("would-mix", f"A pod mounts {name} together with {other}, {mismatch}.")
 
 
-def _lack(applications: Applications, earlier: Earlier, name: str, chosen: Earlier | None) -> str:
+def _mismatch(applications: Applications, earlier: Earlier, name: str, chosen: Earlier | None) -> str:
     if chosen:
         return "" if applications.belong_together(earlier, chosen) else "whose PV is from another deletion"
     present = applications.claim(name)
     if present is None:
-        # No pod starts without a PVC that it names, unless a set's template makes that.
-        return "which would be made empty, as it has no earlier PV" if applications.sets(name) else ""
+        # A missing PVC just keeps the pod from starting, unless a set's template creates it, empty.
+        return "which would be created empty, as it has no earlier PV" if applications.sets(name) else ""
     time = restored_from(applications.snapshot.volume_of(present))
     if earlier.is_older_than(present) and not (time and abs(time - earlier.since) <= ONE_DELETION):
-        return "which was made after the deletion and has no earlier PV from it"
+        return "which was created after the deletion and has no earlier PV from that deletion"
     return ""
 
 
@@ -122,17 +133,17 @@ def against_swapping(snapshot: Snapshot, policy: Policy, claim: Claim) -> Iterat
     reasons = [*volume_obstacles(snapshot.volume_of(claim)), *foreign_finalizers(claim)]
     if policy.excludes(claim.namespace):
         reasons.append(
-            f"The cluster's policy leaves out the namespace {claim.namespace}, so nothing is swapped."
+            f"The cluster's policy excludes the namespace {claim.namespace}, so no PVC there is replaced."
         )
     if claim.deleting and not is_barred(claim):
         reasons.append(
             f"{claim.ref} is being deleted, so nothing could keep a pod from starting halfway through the "
-            "restore. Restore once it has gone."
+            "restore. Restore once that PVC is gone."
         )
     if not claim.deleting:
         reasons += marks.keep_marks(claim)
     reasons += [
-        f"{claim.ref} belongs to pod {owner.name}, and a restored PVC would go with that pod."
+        f"{claim.ref} belongs to pod {owner.name}, and a restored PVC would be deleted with that pod."
         for owner in claim.metadata.owner_references
         if owner.kind == "Pod" and not is_barred(claim)
     ]
@@ -140,24 +151,28 @@ def against_swapping(snapshot: Snapshot, policy: Policy, claim: Claim) -> Iterat
 
 
 def against_evicting(snapshot: Snapshot, pod: Pod, outgoing: Collection[str]) -> Iterator[Reason]:
-    """Yield why this pod would not stop, or not come back. `outgoing` has the UIDs of the PVCs that go."""
+    """Yield why the pod would not stop, or not come back. `outgoing` has the swapped-out PVCs' UIDs."""
     owner, workload = pod.controller, snapshot.workload_of(pod)
     node = snapshot.nodes.get(pod.spec.node_name)
     by_operator = owner is not None and kinds.kind_of(owner.api_version, owner.kind) is None
     remade = by_operator or (workload is not None and workload.kind in _REMAKE_PODS and not workload.deleting)
     own = snapshot.claims_of_instance(pod.namespace, instance_of(pod))
     if not (pod.deleting or remade):
-        text = f"Pod {pod.name} mounts a PVC that must go, and would not be made again. Delete that pod."
+        text = (
+            f"Pod {pod.name} mounts a PVC that the restore replaces, and nothing would recreate the pod "
+            "after an eviction. Delete that pod yourself."
+        )
     elif not (node and node.ready):
-        text = f"Pod {pod.name} is on a node that is not Ready, so it would never give up its PVCs."
+        text = f"Pod {pod.name} is on a node that is not Ready, so the pod would never release its PVCs."
     elif workload and workload.template.node_name:
         text = (
-            f"{titled(workload)} sets nodeName, so its next pod would keep the deleted PVC from going. "
-            "Scale it to zero first."
+            f"{titled(workload)} sets nodeName, so its next pod would keep the deleted PVC from being "
+            "removed. Scale the workload to zero first."
         )
     elif workload and not workload.reuses_claims and any(claim.uid not in outgoing for claim in own):
         text = (
-            f"Pod {pod.name} would have to restart, and {titled(workload)} would delete its own PVCs with it."
+            f"Pod {pod.name} would have to restart, and {titled(workload)} would then delete that pod's own "
+            "PVCs."
         )
     else:
         return
@@ -165,7 +180,10 @@ def against_evicting(snapshot: Snapshot, pod: Pod, outgoing: Collection[str]) ->
 
 
 def against_budgets(snapshot: Snapshot, pods: Collection[Pod]) -> Iterator[Reason]:
-    """No replica comes back until all have stopped, so a budget must allow all the evictions at once."""
+    """Yield a reason for each disruption budget that does not allow all the evictions at once.
+
+    They must be allowed together, because no replica comes back until all have stopped.
+    """
     budgets = snapshot.all(Budget)
     asked: dict[str, tuple[Budget, list[Pod]]] = {}
     for pod in pods:
@@ -185,13 +203,15 @@ def against_budgets(snapshot: Snapshot, pods: Collection[Pod]) -> Iterator[Reaso
 
 
 def against_remaking(snapshot: Snapshot, outline: Volume) -> Iterator[Reason]:
-    """Yield why a deleted PV must not be made again. Two PVs on one disk would let two pods write to it."""
+    """Yield why a deleted PV must not be recreated. Two PVs on one disk would let two pods write to it."""
     if others := snapshot.others_on_disk(outline):
-        # Whoever reads this may see only the one namespace.
+        # The reader may have access to one namespace only, so a PV of another namespace is not named.
         other = others[0]
         name = f"PV {other.name}" if other.claim_namespace == outline.claim_namespace else "A PV elsewhere"
-        deleted = " That PV was deleted too, so forget one of the two first." * other.object_deleted
+        deleted = (
+            " Both PVs were deleted, so first have Fleetkeeper forget one of the two." * other.object_deleted
+        )
         yield Reason(
             "disk-shared",
-            f"{name} names the disk of the deleted PV {outline.name}, which is not made again.{deleted}",
+            f"{name} names the disk of the deleted PV {outline.name}, so that PV is not recreated.{deleted}",
         )

@@ -1,4 +1,4 @@
-"""From chosen PVs to a request, and from a request to its steps."""
+"""Turns chosen PVs into a restore request, and a restore request into its steps."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -44,7 +44,7 @@ def request_for(volumes: Iterable[Ref], options: Restore) -> Restore:
 
 
 def narrow(snapshot: Snapshot, policy: Policy, request: Restore) -> tuple[Restore | None, dict[str, Refusal]]:
-    """Return the request without the applications that cannot be restored, and by PV name why each cannot.
+    """Return the request without the applications that cannot be restored, and a Refusal by PV name.
 
     The request is None if nothing is left.
     """
@@ -74,8 +74,9 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Intent
     source = _source(snapshot, request)
     by_uid = {each.volume.uid: each for each in source.earlier}
     chosen = [by_uid[ref.uid] for ref in request.volumes if ref.uid in by_uid]
-    # A plan that stopped near its end has finished with some of them. None is excused if the rest would
-    # change namespace: the roles go by the first PV's namespace, which the rest may have left since.
+    # An earlier plan that stopped near its end may have finished some PVs, and those are skipped. That is not
+    # allowed when restoring into another namespace: roles are checked against the first PV's namespace, which
+    # may no longer be that of the other PVs.
     stays = not request.namespace or request.namespace == source.namespace
     lacking = (ref for ref in request.volumes if ref.uid not in by_uid)
     for ref in lacking:
@@ -83,7 +84,9 @@ def plan_restore(snapshot: Snapshot, policy: Policy, request: Restore) -> Intent
         if not (chosen and stays and volume and was_restored(volume) and snapshot.claim_of(volume)):
             raise _not_restorable(snapshot, ref)
     for refusal in one_for_each_name(chosen).refused.values():
-        raise Refusal("name-taken", "Two PVs of one PVC name cannot go into one plan.", refusal.reasons[0])
+        raise Refusal(
+            "name-taken", "One plan cannot restore two PVs to the same PVC name.", refusal.reasons[0]
+        )
     return plan_for(source, policy, request, chosen)
 
 
@@ -140,10 +143,10 @@ def _completed(source: Applications, request: Restore, chosen: list[Earlier]) ->
 def _not_restorable(snapshot: Snapshot, ref: Ref) -> Refusal:
     volume = snapshot.volumes.get(ref.name)
     if volume is None or volume.uid != ref.uid:
-        return Refusal("object-gone", f"{ref} is gone, or has been made again under the same name.")
+        return Refusal("object-gone", f"{ref} is gone, or has been recreated under the same name.")
     if earlier_of(snapshot, volume):
         return Refusal(
-            "invalid-input", f"PV {ref.name} is of another namespace, and needs a plan of its own."
+            "invalid-input", f"PV {ref.name} belongs to another namespace, and needs a plan of its own."
         )
     return Refusal("not-in-quarantine", f"PV {ref.name} is not in quarantine: it is {volume.status.phase}.")
 
@@ -155,13 +158,14 @@ def _namespace_steps(
     if name in snapshot.deleting_namespaces:
         raise Refusal(
             "namespace-gone",
-            f"Namespace {name} is being deleted. Restore once it has gone. Its PVs stay in quarantine.",
+            f"Namespace {name} is being deleted. Restore once the namespace is gone. The PVs stay in "
+            "quarantine until then.",
         )
     unread = snapshot.gaps([kinds.NAMESPACE]) or snapshot.objects_in(name)
     if unread or any(each.name == name for each in snapshot.all(Namespace)):
         return []
     if destination is not source:
-        raise Refusal("namespace-gone", f"There is no namespace {name}. Make it first.")
+        raise Refusal("namespace-gone", f"There is no namespace {name}. Create the namespace first.")
     notes = (each.volume.retention for each in sorted(chosen, key=lambda each: (each.since, each.name)))
     saved = [note.namespace_labels for note in notes if note and note.namespace_labels is not None]
     labels = sorted(saved[-1].items()) if saved else []
@@ -185,7 +189,7 @@ def _steps(applications: Applications, whole: Part) -> Iterator[steps.Step]:
         swapped = tuple(each for each in restorations if each.replaces)
         yield steps.BarClaims(target=namespace, outgoing=outgoing, restorations=swapped, pods=pods)
 
-    # The first of these cannot be undone, and from there no cancel or freeze stops the plan halfway.
+    # The first of these steps cannot be undone. After it, no cancel or freeze stops the plan halfway.
     rest: list[steps.Step] = [
         steps.DeleteClaim(target=claim.ref, volume=item.restoration.volume)
         for item in whole.items
@@ -196,22 +200,22 @@ def _steps(applications: Applications, whole: Part) -> Iterator[steps.Step]:
     claims = {item.earlier: item.restoration.claim for item in whole.items}
     rest += [
         steps.AttachClaims(
-            target=reunion.clone_set.ref,
-            claims=tuple(claims[each] for each in reunion.attached),
-            turns_reuse_on=reunion.turns_reuse_on,
+            target=set_restore.clone_set.ref,
+            claims=tuple(claims[each] for each in set_restore.attached),
+            turns_reuse_on=set_restore.turns_reuse_on,
         )
-        for reunion in whole.reunions
-        if reunion.attached
+        for set_restore in whole.set_restores
+        if set_restore.attached
     ]
     if outgoing:
         controllers = {owner.uid for pod in whole.pods.values() if (owner := pod.controller)}
-        controllers |= {reunion.clone_set.uid for reunion in whole.reunions}
+        controllers |= {set_restore.clone_set.uid for set_restore in whole.set_restores}
         rest.append(
             steps.SwapOutClaims(
                 target=namespace, outgoing=outgoing, pods=pods, controllers=tuple(sorted(controllers))
             )
         )
-    takeovers = [each for each in whole.reunions if each.takeover.earlier_ids or each.turns_reuse_off]
+    takeovers = [each for each in whole.set_restores if each.takeover.earlier_ids or each.turns_reuse_off]
     rest.append(
         steps.BindVolumes(
             target=namespace,
@@ -253,4 +257,6 @@ def _effects(snapshot: Snapshot, whole: Part, making: list[steps.MakeNamespace])
     yield from (Effect(Change.POD_REPLACED, pod.ref) for pod in pods)
     yield from removals_after(snapshot, pods)
     yield from deletions(snapshot, [*whole.outgoing.values(), *claims_going_with(snapshot, pods)])
-    yield from (Effect(Change.WORKLOAD_CHANGED, e.clone_set.ref) for e in whole.reunions if e.turns_reuse_off)
+    yield from (
+        Effect(Change.WORKLOAD_CHANGED, e.clone_set.ref) for e in whole.set_restores if e.turns_reuse_off
+    )

@@ -1,4 +1,4 @@
-"""Whether the pods of a restored application run."""
+"""Checks whether the pods of a restored application are running."""
 
 from reconciler.model.pod import Pod
 from reconciler.planner.requests.restore.applications import Applications

@@ -1,4 +1,4 @@
-"""What a restore's plan says of itself."""
+"""Writes the summary, notes and warnings of a restore plan."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -29,11 +29,17 @@ def summary(applications: Applications, whole: Part, effects: Sequence[Effect]) 
         source = f"the {size} PV that a restore swapped out" if swapped_out else f"its earlier {size} PV"
     else:
         subject = f"{count(len(items), 'PVC')} in {namespace} ({listed((i.name for i in items), 4)})"
-        source = f"the {size} of PVs that a restore swapped out" if swapped_out else f"their earlier {size}"
+        source = (
+            f"the {size} of PVs that a restore swapped out"
+            if swapped_out
+            else f"their earlier {size} of data"
+        )
     restarts = f", and restarts {count(len(whole.pods), 'pod')}" if whole.pods else ""
-    made = " It makes the namespace again." * any(each.change is Change.NAMESPACE_MADE for each in effects)
+    made = " The plan recreates the namespace." * any(
+        each.change is Change.NAMESPACE_MADE for each in effects
+    )
     if remade := sum(each.change is Change.VOLUME_REMADE for each in effects):
-        made += f" It makes {count(remade, 'deleted PV')} again."
+        made += f" The plan recreates {count(remade, 'deleted PV')}."
     storage = storage_sentence(effects) if whole.outgoing else ""
     return f"Restores {subject} to {source}{restarts}.{made}{storage}{_policy_sentence(whole)}"
 
@@ -58,39 +64,49 @@ def notes(
     for deletion in list({each.id: each for each in found if each}.values())[:MOST_NOTES_ON_USE]:
         yield f"The PVs lost their PVCs at {when(deletion.at)}. {cause_of(applications.snapshot, deletion)}"
     if any(item.earlier.stage == "unfinished" for item in whole.items):
-        yield "An earlier restore of these PVs did not finish. This one carries it on."
+        yield "An earlier restore of these PVs did not finish. This plan continues that restore."
     if added := [item.name for item in whole.items if item.earlier not in chosen]:
         yield f"The same pods also mount {listed(added)}, so the plan restores those too."
     if whole.pods:
         yield "All of these pods stop before any of them starts again."
     if whole.outgoing:
-        yield "What was written to the present PVs is not copied. They can be restored in their turn."
+        yield (
+            "Data on the current PVs is not copied over. Those PVs go into quarantine, and can be restored "
+            "later."
+        )
     if dropped := sorted({key for item in whole.items for key in item.restoration.drops}):
-        yield f"These labels and annotations are left off, as an operator may go by them: {listed(dropped)}."
+        yield (
+            "These labels and annotations are left off, as an operator may use them to find its PVCs: "
+            f"{listed(dropped)}."
+        )
     if making and all(
         (note := item.earlier.volume.retention) is None or note.namespace_labels is None
         for item in whole.items
     ):
-        yield "The PVs' notes do not have the labels of the namespace, so it is made with none."
+        yield "Fleetkeeper did not save the namespace's labels, so the namespace is recreated without labels."
     yield from _notes_on_use(applications, whole)
 
 
 def _notes_on_use(applications: Applications, whole: Part) -> Iterator[str]:
-    attached = {each for reunion in whole.reunions for each in reunion.attached}
+    attached = {each for set_restore in whole.set_restores for each in set_restore.attached}
     on_use = [
         text
         for item in whole.items
         for text in notes_on_use(applications, item.name, attached=item.earlier in attached)
     ]
     yield from on_use[:MOST_NOTES_ON_USE]
-    for reunion in whole.reunions:
-        if reunion.attached and not reunion.takeover.earlier_ids:
-            yield f"{titled(reunion.clone_set)} has no room for another pod. Its next pods take these PVCs."
+    for set_restore in whole.set_restores:
+        if set_restore.attached and not set_restore.takeover.earlier_ids:
+            yield (
+                f"{titled(set_restore.clone_set)} has no room for another pod. The next pods that the set "
+                "creates will take these PVCs."
+            )
     unused = [item for item in whole.items if not applications.users(item.name)]
     if of_clone_sets := [i.name for i in unused if i.earlier.instance_id and not i.restoration.drops]:
         yield (
-            f"A CloneSet takes only PVCs that it owns, so it will start on empty ones. Apply it with no "
-            f"replicas if it must not, and restore it again once it exists: {listed(of_clone_sets)}."
+            "A CloneSet takes only PVCs that it owns, so it will start on empty ones. To prevent that, "
+            "apply the CloneSet with zero replicas. Once the set exists, restore these PVCs again: "
+            f"{listed(of_clone_sets)}."
         )
     if unused:
         yield (
@@ -104,7 +120,7 @@ def warnings(applications: Applications, policy: Policy, whole: Part) -> Iterato
     if disks := [disk_id(item.earlier.volume) for item in whole.items if item.earlier.volume.object_deleted]:
         yield (
             "Fleetkeeper cannot see what was done with a disk after its PV was deleted. Check in the storage "
-            f"system that each still exists, and that no other cluster uses it: {listed(disks)}."
+            f"system that each disk still exists, and that no other cluster uses it: {listed(disks)}."
         )
     if swapped := [item for item in whole.items if item.earlier.swapped_out_by]:
         yield (
@@ -115,10 +131,13 @@ def warnings(applications: Applications, policy: Policy, whole: Part) -> Iterato
     if len(sources := {found.id for each in unused if (found := applications.deletion_of.get(each))}) > 1:
         yield (
             f"The PVs are from {len(sources):,} deletions, and no workload says which go together. "
-            "Check that no pod will mount PVCs of two of them."
+            "Check that no pod will mount PVCs from two different deletions."
         )
     if left := sorted(_replicas_on_new_data(applications, whole)):
-        yield f"These pods stay on PVCs that were made after the deletion, beside the others: {listed(left)}."
+        yield (
+            "These pods keep running beside the restored ones, on PVCs that were created after the "
+            f"deletion: {listed(left)}."
+        )
     placements = Placements(applications.snapshot, policy)
     placed = filter(None, (placements.of(item.earlier.volume) for item in whole.items))
     if down := sorted({each.node_name for each in placed if not each.reachable}):

@@ -58,7 +58,9 @@ def ended(plan):
 def test_it_comes_back_on_retain_though_a_reply_is_lost(lab, namespace, live, proxy, deleted):  # noqa: F811
     clusters.update(None, live, policy={"protect": []})
     plan, _ = named_restores.propose(None, live, Asked(namespace))
-    assert "It makes 1 deleted PV again." in plan.summary and "no other cluster" in plan.detail.warnings[0]
+    assert (
+        "The plan recreates 1 deleted PV." in plan.summary and "no other cluster" in plan.detail.warnings[0]
+    )
     fault = proxy.on("POST", "/persistentvolumes", lose_reply())
     carried_out(plan)
     assert fault.hits == 1

@@ -157,7 +157,7 @@ def test_only_a_plan_that_left_volumes_retained_can_be_tidied(stage, approver):
         stage.holds(b.claim(), volume)
         stopped.cluster.refresh_from_db()
         assert tidying.can_tidy(stopped) == can
-    with pytest.raises(Refused, match="None of these PVs is still retained"):
+    with pytest.raises(Refused, match="None of these PVs is still bound"):
         proposals.propose_tidy(approver, stopped)
 
 

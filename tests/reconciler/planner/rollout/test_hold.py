@@ -24,7 +24,7 @@ PAUSE = {"f:updateStrategy": {"f:paused": {}}}
 def test_holding_is_one_step_whose_digest_a_running_rollout_does_not_move():
     made = plan(web(3, 1, pods={"old0": MARKED}), HoldUpdates)
     assert [step.held for step in made.steps] == [True]
-    assert "already condemned web-old0" in made.notes[-1]
+    assert "already chosen to delete web-old0" in made.notes[-1]
     assert plan(web(2, 2), HoldUpdates).digest == made.digest
 
 
@@ -39,7 +39,7 @@ def test_a_pause_ends_the_surge_so_the_surplus_is_retained_first():
     ("manifests", "request_type", "why"),
     [
         (web(new=1, **HELD), HoldUpdates, "already paused"),
-        (web(new=1, paused=True), HoldUpdates, "Someone else has paused it"),
+        (web(new=1, paused=True), HoldUpdates, "Someone else has paused CloneSet"),
         (web(new=1, type="OnDelete"), HoldUpdates, "nothing to pause"),
         ([b.stateful_set()], HoldUpdates, "Only a CloneSet"),
         (web(new=1, paused=True), LiftHold, "has not paused"),

@@ -44,7 +44,7 @@ def test_a_pvc_that_went_during_the_read_was_not_made_again():
 
 
 def test_without_replace_a_restore_deletes_nothing_and_names_the_way():
-    with pytest.raises(Refusal, match="restore it with replace"):
+    with pytest.raises(Refusal, match="with the option to replace"):
         plan_for(Restore(b.ref(OLD)), reinstalled())
 
 
@@ -55,7 +55,7 @@ def test_without_replace_a_restore_deletes_nothing_and_names_the_way():
         ({"volume": b.volume(NEW, labels=KEEP)}, "marked to be kept"),
         ({"claim": b.claim("data-db-0", finalizers=["backup.example/hold"])}, "backup.example/hold"),
         ({"claim": b.claim("data-db-0", owner=POD)}, "belongs to pod db-0"),
-        ({"pod": b.pod("debug", claims=["data-db-0"])}, "would not be made again"),
+        ({"pod": b.pod("debug", claims=["data-db-0"])}, "nothing would recreate the pod"),
         ({"pod": b.member(DB, 0, node="node-9")[0]}, "not Ready"),
         (
             {
@@ -78,7 +78,7 @@ def test_it_holds_back(changes, reason):
 
 
 def test_a_swap_is_no_undoing_so_it_stays_out_of_an_excluded_namespace():
-    with pytest.raises(Refusal, match="leaves out"):
+    with pytest.raises(Refusal, match="excludes the namespace"):
         plan_for(
             Restore(b.ref(OLD), replace=True), reinstalled(), policy=Policy(excluded_namespaces=("shop",))
         )

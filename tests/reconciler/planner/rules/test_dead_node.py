@@ -99,9 +99,9 @@ BOTH = b.affinity({b.HOSTNAME: "node-1"}, {b.HOSTNAME: "node-2"})
         ([POD, CLAIM, b.volume(CLAIM, on="node-1", deleted=5)], "being deleted"),
         ([POD, b.stored("data-db-0", on="node-1", finalizers=["example.com/f"])], "example.com/f"),
         (replica(finalizers=["example.com/f"]), "example.com/f"),
-        (replica(tolerations=[{"operator": "Exists"}]), "does not remove its pod"),
+        (replica(tolerations=[{"operator": "Exists"}]), "does not remove the replica's pod"),
         ([replica(), b.pod("backup", claims=["data-db-0"])], "backup"),
-        ([replica(claims=["data-db-0", "own"]), b.stored("own", on="node-1")], "nothing would make again"),
+        ([replica(claims=["data-db-0", "own"]), b.stored("own", on="node-1")], "nothing would recreate"),
         (
             [POD, CLAIM, b.volume(CLAIM, on="node-1", nodeAffinity=BOTH), b.node("node-2", ready=False)],
             "Another node may have the disk",

@@ -130,7 +130,7 @@ def test_young_quarantined_or_with_nodes_unread_it_is_not_lost():
         ([DB, POD, CLAIM, b.volume(CLAIM, on="node-9", annotations=KEEP)], "marked to be kept"),
         ([DB, POD, CLAIM, b.volume(CLAIM, on="node-9", deleted=5)], "cannot be kept in quarantine"),
         ([DB, POD, b.claim("data-db-0", deleted=5), VOLUME], "already being deleted"),
-        ([DB, b.member(DB, 0, node="node-9", deleted=900)[0], CLAIM, VOLUME], "must go first"),
+        ([DB, b.member(DB, 0, node="node-9", deleted=900)[0], CLAIM, VOLUME], "must be removed first"),
         ([DB, b.member(DB, 0, node=None, finalizers=["a/b"])[0], CLAIM, VOLUME], "finalizer a/b"),
         ([DB, POD, CLAIM, VOLUME, b.pod("backup", node=None, claims=["data-db-0"])], "backup names"),
         ([DB, POD, b.claim("data-db-0", bound=False), VOLUME], "not bound to it"),
@@ -296,4 +296,4 @@ def test_an_operators_release_retains_the_volumes_that_the_operator_could_delete
         *("RetainVolume pv-log", "RetainVolume pv-other"),
         *("DeleteClaim! log", "DeletePod+ broker-0", "AwaitReplacement brokers"),
     ]
-    assert "makes a missing PVC again" in plan.warnings[-1]
+    assert "recreates a missing PVC" in plan.warnings[-1]

@@ -112,7 +112,7 @@ def test_it_names_condemned_pods_and_quarantines_their_volumes_instead_of_evicti
         == ids(made.objects(Change.VOLUME_QUARANTINED))
         == ["old1"]
     )
-    assert "already condemned web-old1" in made.notes[1]
+    assert "already chosen to delete web-old1" in made.notes[1]
 
 
 def test_an_evicted_pods_own_claim_goes_into_quarantine():
@@ -165,7 +165,7 @@ def with_terminating(seconds=b.DAY, **fields):
         ([*web(1, local=True), b.node("node-old0", ready=False)], "not Ready, or gone: node-old0"),
         (web(2, lifecycle=HOOK, pods={"old1": HOOKED}), "skip the preDelete hook of web-old1"),
         (web(2, pods={"old1": {"finalizers": ["example.com/guard"]}}), "Terminating once evicted: web-old1"),
-        (web(1, pods={"old0": MARKED}), "already condemned every pod"),
+        (web(1, pods={"old0": MARKED}), "already chosen to delete every pod"),
         (web(2, generation=2), "has not caught up"),
     ],
 )

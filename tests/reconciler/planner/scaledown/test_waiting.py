@@ -15,7 +15,10 @@ def test_removing_broken_surge_pods_does_not_get_their_rollout_moving():
     made = plan(web(4, 0, 0, 2, replicas=4, maxSurge=2, maxUnavailable=0), Scale, 3, "keep-healthy")
     assert awaited(made) == ([], None)
     assert ids(made.objects(Change.VOLUME_PROTECTED)) == ["old0", "old1", "old2"]
-    assert made.summary.endswith("takes 3 more PVCs, keeping the PVs.")
+    assert made.summary.endswith(
+        "also delete 3 more PVCs, keeping the PVs. Which PVCs, or when, depends on a tie between pods or on "
+        "a waiting rollout."
+    )
 
 
 def test_where_new_pods_have_failed_only_the_first_wave_is_awaited():
@@ -34,7 +37,7 @@ def test_a_rollout_with_nothing_against_it_is_awaited_to_its_end():
 
 def test_a_hold_does_not_promise_to_shed_a_surplus_that_cannot_go_yet():
     made = plan(web(3, 0, 0, 3, replicas=4, maxSurge=2, maxUnavailable=1), HoldUpdates)
-    assert "it loses 2 surplus pods once enough pods are available. It sets 6 PVs" in made.summary
+    assert "Kruise removes 2 surplus pods once enough pods are available. The plan sets 6 PVs" in made.summary
 
 
 def test_a_set_that_reaches_its_size_has_not_stalled_though_a_marked_pod_must_wait():
