@@ -1,5 +1,7 @@
-"""Which objects an audit entry names in its data. Worked out from the entry alone, so that entries of any
-age are indexed alike and no hash changes."""
+"""Finds the objects that an audit entry mentions in its data.
+
+This uses only the entry itself, so old and new entries are indexed alike, and no hash changes.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,12 +14,15 @@ _REF_FIELDS = ("kind", "namespace", "name", "uid")
 class Mention(NamedTuple):
     namespace: str
     name: str
-    # The plan's other entries that have this target concern the object too.
+    # The same plan's other entries with this target are about the object too.
     via: str
 
 
 def mentions_in(target: str, data: Any) -> set[Mention]:
-    """A plan's decisions and its end have the plan's target, and each step's entries have the step's."""
+    """Return the objects that the entry mentions, each with the target whose entries are about it.
+
+    A plan's decisions and its end have the plan's target, and each step's entries have that step's target.
+    """
     steps = data.get("content", {}).get("steps", ()) if isinstance(data, dict) else ()
     parts = [(target, data), *((str(_ref(step["target"])), step) for step in steps)]
     return {Mention(ref.namespace[:63], ref.name[:253], via) for via, part in parts for ref in _refs_in(part)}

@@ -1,6 +1,7 @@
-"""Beat looks at the database itself each second, so no tick message can pile up behind a slow worker.
+"""Celery beat's scheduler, which checks the database each second and sends messages for what is due.
 
-It keeps no state, and every message follows a conditional update, so any number of beats may run.
+Beat does the check itself, so no tick message can pile up behind a slow worker. It keeps no state, and sends
+each message only after a conditional update, so any number of beats may run.
 """
 
 import logging

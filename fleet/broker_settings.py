@@ -1,15 +1,18 @@
-"""Checks BROKER_URL, and makes a TLS connection check whom it reaches."""
+"""Validates BROKER_URL, and makes a TLS connection verify the server's certificate by default."""
 
 from urllib.parse import parse_qsl, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
-# Kombu checks nothing where ssl_cert_reqs is missing, or is any other word.
+# Kombu does not verify the certificate if ssl_cert_reqs is missing, or is not one of these words.
 _CERT_REQS = ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE")
 
 
 def checked_url(url: str) -> str:
-    """The defaults go into the URL, as its own ssl_ options would replace those given anywhere else."""
+    """Return the URL with TLS verification options added, or raise if it is invalid.
+
+    The options must go into the URL, because any ssl_ option there replaces those that are set elsewhere.
+    """
     if not url.startswith(("redis://", "rediss://", "redis+socket://", "sqla+sqlite://")):
         raise ImproperlyConfigured("BROKER_URL must begin with redis:// or rediss://, for Valkey too.")
     if not url.startswith("rediss://"):

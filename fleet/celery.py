@@ -1,4 +1,4 @@
-"""The Celery app. Messages carry only an id and may be lost or doubled: the database says what is due."""
+"""The Celery app. Messages carry only an id and may be lost or repeated: the database says what is due."""
 
 import logging
 import os
@@ -22,7 +22,7 @@ EMBEDDED = settings.CELERY_BROKER_URL.startswith("sqla+sqlite:")
 app = Celery("fleetkeeper", include=["fleet.tasks"])
 app.conf.update(
     broker_url=settings.CELERY_BROKER_URL,
-    # A worker waits for its broker for ever. A sender does not wait at all: beat sends again.
+    # A worker waits for its broker forever. A sender does not wait at all, because beat will send again.
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     broker_channel_error_retry=True,
@@ -36,13 +36,14 @@ app.conf.update(
     worker_pool="threads",
     worker_concurrency=16,
     worker_enable_remote_control=False,
-    # Celery would connect to the database anew for each task. `renew_connection` leaves that to Django.
+    # Stop Celery from reconnecting to the database for each task. `renew_connection` lets Django decide.
     CELERY_DB_REUSE_MAX=sys.maxsize,
 )
 if EMBEDDED:
     app.conf.update(
         broker_transport_options={"max_retries": 0},
-        # With a limit, a worker on a polled broker idles for two seconds each time that it reaches it.
+        # With a prefetch limit, a worker on a polled broker would idle for two seconds each time that it hit
+        # the limit.
         worker_prefetch_multiplier=0,
     )
 else:
@@ -53,7 +54,7 @@ else:
 
 
 def send(task: str, *arguments: object, queue: str | None = None) -> bool:
-    """Whether the broker took the message. It neither raises nor waits when the broker is down."""
+    """Send a task's message, and return whether the broker took it. This never raises or retries."""
     try:
         app.send_task(f"fleet.tasks.{task}", arguments, queue=queue, ignore_result=True)
     except Exception as error:
@@ -65,10 +66,10 @@ def send(task: str, *arguments: object, queue: str | None = None) -> bool:
 @signals.task_prerun.connect
 @signals.task_postrun.connect
 def renew_connection(**_: object) -> None:
-    """As around a request: one that is old or broken is closed, and any other is checked at its next use."""
+    """Close an old or broken database connection around each task, as Django does around a request."""
     close_old_connections()
 
 
 @signals.setup_logging.connect
 def keep_django_logging(**_: object) -> None:
-    """With a receiver here, Celery leaves the structured logging of the settings alone."""
+    """Do nothing. Having a receiver stops Celery from replacing the logging that the settings define."""

@@ -1,4 +1,4 @@
-"""Kombu's SQLite transport, made fit for several processes and for running unattended."""
+"""Adapts Kombu's SQLite transport to work with several processes, and to run unattended."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -19,17 +19,17 @@ class Channel(kombu_sql.Channel):
         return engine
 
     def _open(self) -> Any:
-        with _alone():
+        with _setup_lock():
             return super()._open()
 
     def _new_queue(self, queue: str, **options: Any) -> None:
-        # The session is made first, as that takes the lock too.
+        # Create the session before taking the lock, since creating it takes the same lock.
         self.session.rollback()
-        with _alone():
+        with _setup_lock():
             super()._new_queue(queue, **options)
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        """Kombu only hides a message that it has delivered, so its table would grow without end."""
+        """Return the next message, and delete delivered ones, which Kombu would keep forever."""
         message = super()._get(queue)
         self.session.query(self.message_cls).filter_by(visible=False).delete(synchronize_session=False)
         self.session.commit()
@@ -42,11 +42,11 @@ class Transport(kombu_sql.Transport):
 
 
 def _skip_syncing(connection: Any, _: object) -> None:
-    """A power cut may then lose the last messages, which beat sends again, but cannot damage the file."""
+    """Sync less often. A power cut may lose the last messages, which beat resends, but not the file."""
     connection.execute("PRAGMA journal_mode=WAL")
     connection.execute("PRAGMA synchronous=NORMAL")
 
 
-def _alone() -> AbstractContextManager[None]:
-    """Processes that start together would race to create the same tables and queues."""
+def _setup_lock() -> AbstractContextManager[None]:
+    """Return a file lock, so that processes starting together do not race to create tables and queues."""
     return file_lock(Path(settings.HOME, "broker.lock"))

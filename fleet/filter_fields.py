@@ -43,7 +43,7 @@ class Day(filters.DateFilter):  # type: ignore[misc]
 
 
 class YesNo(filters.BooleanFilter):  # type: ignore[misc]
-    """Keeps the rows that meet a condition, or with `false`, the others."""
+    """A filter that keeps the rows which meet a condition or, with `false`, the other rows."""
 
     def __init__(self, label: str, condition: Q | Callable[[], Q]) -> None:
         widget = forms.Select(choices=[("", "Either"), ("true", "Yes"), ("false", "No")])
@@ -58,7 +58,7 @@ class YesNo(filters.BooleanFilter):  # type: ignore[misc]
 
 
 class Search(Text):
-    """Every word must appear in one of the columns."""
+    """A search in which every word must appear in at least one of the columns."""
 
     def __init__(self, *columns: str) -> None:
         super().__init__(label="Search", help_text=f"Words to find in: {', '.join(columns)}.")
@@ -76,7 +76,7 @@ class Search(Text):
 
 
 class ClusterSearch(Search):
-    """A server's address is matched only for those who are shown it."""
+    """A search of clusters, which matches the API server's address only for users who may see it."""
 
     def holding(self, word: str) -> Q:
         user = self.parent.request.user
@@ -95,7 +95,7 @@ class Namespace(Text):
 
     @staticmethod
     def _check(text: str) -> None:
-        # A dump may name any namespace at all, so only a glob can be wrong.
+        # A dump may contain any namespace name at all, so only a glob can be invalid.
         if globs.is_glob(text) and not globs.GLOB.match(text):
             raise forms.ValidationError(f"{globs.ADVICE}.")
 
@@ -104,7 +104,7 @@ class Namespace(Text):
 
 
 class ClusterName(Text):
-    """Losses and savings keep their cluster's name, as they outlive the cluster."""
+    """A filter by cluster name. Losses and savings store the name, since they outlive the cluster."""
 
     def __init__(self) -> None:
         super().__init__(label="Cluster")
@@ -115,7 +115,7 @@ class ClusterName(Text):
 
 
 class ClusterLabels(Text):
-    """A selector as kubectl takes it, with equality only: `env=prod,region!=eu,gpu`."""
+    """A filter by cluster labels, like kubectl's but with equality only: `env=prod,region!=eu,gpu`."""
 
     def __init__(self, field_name: str = "cluster_id") -> None:
         term = r"\s*[\w./-]+\s*((!=|==?)\s*[\w.-]*\s*)?"
@@ -132,13 +132,13 @@ class ClusterLabels(Text):
         if not selector:
             return rows
         terms = "".join(selector.split()).replace("==", "=").split(",")
-        # In Python, as a JSON lookup would read a key of digits as an index.
+        # Match in Python, because a JSON lookup would read a key made of digits as an array index.
         clusters = Cluster.objects.values_list("pk", "labels")
-        ids = [pk for pk, labels in clusters if all(_holds(term, labels) for term in terms)]
+        ids = [pk for pk, labels in clusters if all(_matches_term(term, labels) for term in terms)]
         return rows.filter(**{f"{self.field_name}__in": ids})
 
 
-def _holds(term: str, labels: dict[str, str]) -> bool:
+def _matches_term(term: str, labels: dict[str, str]) -> bool:
     key, equals, value = term.partition("=")
     if key.endswith("!"):
         return labels.get(key[:-1]) != value
@@ -146,7 +146,7 @@ def _holds(term: str, labels: dict[str, str]) -> bool:
 
 
 class Sort(filters.OrderingFilter):  # type: ignore[misc]
-    """Ties fall back on the id, so that no row shows on two pages."""
+    """An ordering that breaks ties by id, so that no row shows on two pages."""
 
     def __init__(self, default: tuple[str | OrderBy, ...], **columns: str) -> None:
         super().__init__(fields={column: name for name, column in columns.items()}, label="Sort")

@@ -119,7 +119,7 @@ class FindingFilter(OwnedFilter):
         return super().filter_queryset(rows)  # type: ignore[no-any-return]
 
     def by_status(self, rows: Any, _name: str, status: str) -> Any:
-        """Each status is the name of a method of the queryset."""
+        """Filter by status. Each status is the name of a method of the queryset."""
         return getattr(rows, status)()
 
 
@@ -169,7 +169,7 @@ class CloneSetFilter(_ObjectFilter):
 
 
 class ClaimFilter(OwnedFilter):
-    """It takes the PVs that have, or last had, a PVC."""
+    """Filters PVCs, through the rows of the PVs that they are or last were bound to."""
 
     q = Search("claim_name", "name", "namespace", "workload")
     cover = filters.ChoiceFilter(
@@ -210,7 +210,7 @@ class PlanFilter(OwnedFilter):
         fields: list[str] = []
 
     def by_state(self, rows: Any, _name: str, state: str) -> Any:
-        """Those that are proposed are the approvers' queue."""
+        """Filter by state. `proposed` gives only the plans in the approvers' queue."""
         return rows.waiting() if state == Plan.State.PROPOSED else rows.filter(state=state)
 
 
@@ -251,7 +251,7 @@ class LossFilter(OwnedFilter):
 
 
 class ProtectionFilter(OwnedFilter):
-    """It narrows each kind of row that the report adds up."""
+    """Filters each kind of row that the protection report adds up."""
 
     q = Search("claim_name", "namespace", "workload")
     storage_class = Text(label="Storage class")
@@ -266,14 +266,14 @@ class ProtectionFilter(OwnedFilter):
         return [each for each in among if chosen["cluster"] in ("", each.name) and (each.pk,) in labelled]
 
     def days_for(self, user: User) -> list[trends.Day]:
-        """Return the daily totals. They are kept by cluster and namespace, so any other filter gives none."""
+        """Return the daily totals, or none if a filter other than cluster, label or namespace is used."""
         used = {name for name, value in self.form.cleaned_data.items() if value not in (None, "")}
         kept = used <= set(_ObjectFilter.base_filters)
         return trends.daily(user, safety.DAYS, narrow=self.filter_queryset) if kept else []
 
 
 class SavingsFilter(OwnedFilter):
-    """It narrows each kind of row that the report adds up. The report applies the period itself."""
+    """Filters each kind of row that the savings report adds up. The report applies the period itself."""
 
     storage_class = Text(label="Storage class")
     since = Day(method="unchanged", label="From")

@@ -1,4 +1,4 @@
-"""FLEETKEEPER_HOME: the private directory that holds the embedded database, the broker and generated keys."""
+"""FLEETKEEPER_HOME: the private directory with the embedded database, the broker and generated keys."""
 
 import fcntl
 import os
@@ -25,7 +25,7 @@ def private_home() -> Path:
 
 @contextmanager
 def file_lock(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
-    """Between the processes of one machine. It ends with its process, however that ends."""
+    """Lock a file against this machine's other processes. The lock is released even if the process dies."""
     with path.open("w") as file:
         fcntl.flock(file, mode)
         yield
@@ -36,7 +36,7 @@ def new_key() -> str:
 
 
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:
-    """Readers see the old file or the whole new one, and only its owner can read it."""
+    """Write a file atomically, readable only by its owner."""
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}-")
     try:
         with os.fdopen(handle, "w") as file:
@@ -49,7 +49,10 @@ def write_private(path: Path, text: str, *, replace: bool = True) -> None:
 
 
 def stored_keys(path: Path) -> list[str]:
-    """The keys in a file, one a line. Processes that start together on a fresh home get the same one."""
+    """Return the keys in a file, one per line, creating the file with a new key if it is missing.
+
+    Processes that start together all get the same new key.
+    """
     if not path.exists():
         with suppress(FileExistsError):
             write_private(path, new_key() + "\n", replace=False)

@@ -11,6 +11,7 @@ def json_formatter() -> logging.Formatter:
         ["levelname", "name", "message"],
         rename_fields={"levelname": "level", "name": "logger"},
         timestamp="time",
-        # Django attaches the request, whose query string may hold a sign-in key or an OIDC code.
+        # Leave out the request that Django attaches, whose query string may contain a sign-in key or an OIDC
+        # code.
         reserved_attrs=[*RESERVED_ATTRS, "request"],
     )

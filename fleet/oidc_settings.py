@@ -1,4 +1,4 @@
-"""Checks the OIDC_* variables as the settings load, so that a mistake stops the start and not a sign-in."""
+"""Validates the OIDC_* variables at startup, so that a mistake is not first found at a sign-in."""
 
 import json
 import re
@@ -40,7 +40,7 @@ def group_roles(text: str) -> list[GroupRole]:
 
 def check_provider(issuer: str, client_id: str, roles: list[GroupRole]) -> None:
     url = urlsplit(issuer)
-    # The ID token is believed because it came straight from the provider over TLS.
+    # The ID token is trusted only because it comes straight from the provider over TLS.
     if url.scheme != "https" and (url.scheme, url.hostname) not in (
         ("http", "127.0.0.1"),
         ("http", "localhost"),

@@ -15,7 +15,7 @@ _ADVISORY_LOCK = int.from_bytes(b"fleetmig")
 
 
 def prepare(*, upgrade: bool) -> None:
-    # Taken even to look, so that a database that is being set up is not mistaken for an old one.
+    # Take the lock even to look, so that a database that is being set up is not mistaken for an old one.
     with _one_at_a_time():
         loader = MigrationLoader(connection)
         applied, known = set(loader.applied_migrations), set(loader.disk_migrations)
@@ -40,7 +40,8 @@ def _one_at_a_time() -> Iterator[None]:
         with file_lock(settings.HOME / "migrate.lock"):
             yield
         return
-    # Held by a transaction on a connection of its own, which a pooler keeps on one server connection.
+    # Keep the lock in a transaction on a separate connection, so that a pooler keeps it on one server
+    # connection.
     holder = connection.copy()
     try:
         holder.set_autocommit(False)

@@ -1,8 +1,8 @@
-"""Trigram indexes for the searches of the two tables that grow large.
+"""Trigram indexes for searching the two tables that grow large.
 
-PostgreSQL uses its own for `icontains` unasked. SQLite's is a table apart, which `narrowed` consults and
-triggers keep current. SQLite drops those when a migration rebuilds the indexed table, so such a migration
-must end with `install`.
+PostgreSQL uses its index for `icontains` automatically. SQLite's index is a separate table, which `narrowed`
+queries and triggers keep up to date. SQLite drops those triggers when a migration rebuilds the indexed table,
+so such a migration must end with `install`.
 """
 
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ COLUMNS = {
     "fleet_finding": ("name", "namespace", "node", "summary", "related_names", "last_used_by"),
     "fleet_auditentry": ("summary", "target"),
 }
-# Words in more rows than this fill a page sooner by a plain scan, which stops early.
+# If more rows than this match, a plain scan fills a page sooner, since it can stop early.
 MOST_CANDIDATES = 10_000
 
 
 def narrowed(rows: QuerySet[Any], words: Sequence[str]) -> QuerySet[Any]:
-    """Leaves out rows that cannot hold every word. The rest must still be checked."""
+    """Drop the rows that the index shows cannot contain every word. The rest must still be checked."""
     table = rows.model._meta.db_table
     trigrams = {word[start : start + 3] for word in words for start in range(len(word) - 2)}
     if connection.vendor != "sqlite" or table not in COLUMNS or not trigrams:

@@ -1,4 +1,4 @@
-"""Runs the watches on clusters in each worker that reads, for as long as it runs. They need no broker."""
+"""Runs the cluster watches in each worker of the reads queue. The watches need no broker."""
 
 import resource
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""`fleetkeeper audit`."""
+"""`fleetkeeper audit`, which verifies and exports the audit log."""
 
 import re
 import sys
@@ -15,11 +15,14 @@ app = typer.Typer(name="audit", help="Check and export the audit log.")
 @app.command()
 def verify(
     head: Annotated[
-        str | None, typer.Option(metavar="HASH", help="Kept from `audit head`. The log must still have it.")
+        str | None,
+        typer.Option(
+            metavar="HASH", help="A hash that `audit head` printed earlier. The log must still contain it."
+        ),
     ] = None,
 ) -> None:
     """Check the whole hash chain. Exits 1 if an entry was changed, removed or moved."""
-    # An empty value is refused too: it is what a script passes when its kept file has gone.
+    # Refuse an empty value too, since that is what a script passes if the file with its saved hash has gone.
     if head is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", head.strip()):
         fail("--head takes the 64 hexadecimal digits that `fleetkeeper audit head` printed.")
     with django_loaded():
@@ -35,7 +38,7 @@ def verify(
 
 @app.command()
 def head() -> None:
-    """Print the hash of the newest entry. Keep it where the database's administrator cannot write."""
+    """Print the newest entry's hash. Save it where the database's administrator cannot change it."""
     with django_loaded():
         from fleet.services.core import audit_chain
 
@@ -45,7 +48,7 @@ def head() -> None:
 @app.command()
 def export(
     after: Annotated[int, typer.Option(metavar="ID", min=0, help="Only the entries after this one.")] = 0,
-    csv: Annotated[bool, typer.Option("--csv", help="CSV in place of JSON Lines.")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Write CSV instead of JSON Lines.")] = False,
 ) -> None:
     """Write the log to standard output, oldest first."""
     with django_loaded():

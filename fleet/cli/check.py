@@ -1,4 +1,4 @@
-"""`fleetkeeper check`: the data that a change would destroy."""
+"""`fleetkeeper check`, which shows the data that applying some manifests would destroy."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -28,13 +28,17 @@ def check(
     base: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="OLD", help="The manifests before the change: what only they have is deleted. Repeatable."
+            metavar="OLD",
+            help="The manifests before the change. An object that is only there counts as deleted. "
+            "Repeatable.",
         ),
     ] = None,
     since: Annotated[
         str,
         typer.Option(
-            metavar="REVISION", help="Render this Git repository, now and as it left that revision."
+            metavar="REVISION",
+            help="Render this Git repository as it is now and where it branched from this revision, and "
+            "check the difference.",
         ),
     ] = "",
     pull_charts: Annotated[
@@ -42,7 +46,10 @@ def check(
         typer.Option("--pull-charts", help="With --since, let Helm fetch charts from their repositories."),
     ] = False,
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name no namespace.")
+        str,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="The namespace for objects that do not specify one."
+        ),
     ] = "",
     files: options.Files = None,
     at: options.At = None,
@@ -52,11 +59,13 @@ def check(
     comment: Annotated[
         bool,
         typer.Option(
-            "--comment", help="In GitHub Actions or GitLab CI, keep one comment on the pull request."
+            "--comment",
+            help="In GitHub Actions or GitLab CI, post the result as one comment on the pull request, and "
+            "keep it updated.",
         ),
     ] = False,
     output: Annotated[
-        Format, typer.Option("--output", "-o", help="markdown is a pull-request comment.")
+        Format, typer.Option("--output", "-o", help="markdown prints the text for a pull-request comment.")
     ] = Format.TABLE,
 ) -> None:
     """Show which data a change would destroy. Exits 1 if any, and 2 if it cannot tell."""
@@ -66,7 +75,7 @@ def check(
     from reconciler.sources.repository.targets import Place
 
     if cluster and (files or kubeconfig or context):
-        fail("Give either --cluster, for a cluster of the server, or --file, --kubeconfig or --context.")
+        fail("Give either --cluster, to check through the server, or --file, --kubeconfig or --context.")
     now = source.moment(at, files, live_options=bool(kubeconfig or context))
     source.check_namespace(namespace)
     if sum(Path("-") in (paths or []) for paths in (manifests, base, files)) > 1:
@@ -82,7 +91,7 @@ def check(
         old = source.opened(base, lambda _: None) if base else None
         result = places.check_files(source.opened(manifests, lambda _: None), old, places.default)
     else:
-        fail("--pull-charts goes with --since." if manifests else "Give the manifests to check, or --since.")
+        fail("--pull-charts needs --since." if manifests else "Give the manifests to check, or --since.")
     if output is Format.JSON:
         print_json(result)
     elif output is Format.MARKDOWN:

@@ -1,4 +1,4 @@
-"""Keeps one comment on the pull request that a job of GitHub Actions or GitLab CI runs for."""
+"""Posts or updates one comment on the pull request that a GitHub Actions or GitLab CI job runs for."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import requests
 
 from fleet.cli.terminal import note
 
-# Tells the comment of an earlier run from the others. Neither site shows it.
+# An invisible marker, by which a later run finds the comment to update.
 MARK = "<!-- fleetkeeper check -->\n"
 _PAGE_SIZE = 100
 _MOST_PAGES = 30
@@ -18,14 +18,14 @@ _TIMEOUT = 30
 
 class _Thread(NamedTuple):
     comments: str
-    # A comment is changed with this method, at this address followed by its id.
+    # To edit a comment, use this HTTP method on this address followed by the comment's id.
     edit_method: str
     edit_address: str
     token: str
 
 
 def _thread() -> _Thread:
-    """Raises KeyError with the name of what the job lacks."""
+    """Return the pull request's comment thread. Raise KeyError with the name of any missing variable."""
     env = os.environ
     if "GITLAB_CI" in env:
         project = f"{env['CI_API_V4_URL']}/projects/{env['CI_MERGE_REQUEST_PROJECT_ID']}"
@@ -37,7 +37,10 @@ def _thread() -> _Thread:
 
 
 def post_comment(markdown: str) -> None:
-    """A failure is only reported: a job for a fork may not comment, and its verdict must still count."""
+    """Post or update the comment, and only print a note if that fails.
+
+    A job for a fork may not be allowed to comment, and the check's verdict must still count.
+    """
     try:
         thread = _thread()
         with requests.Session() as session:
@@ -55,7 +58,7 @@ def post_comment(markdown: str) -> None:
         note(f"No comment was written: this job has no {error.args[0]}.")
     except requests.HTTPError as error:
         status = error.response.status_code if error.response is not None else "an error"
-        note(f"No comment was written: the site answered {status}. Check what the token may do.")
+        note(f"No comment was written: the site answered {status}. Check the token's permissions.")
     except (OSError, ValueError):
         note("No comment was written: the site did not answer as expected.")
 

@@ -1,4 +1,4 @@
-"""Where a check runs: on a dump, through a kubeconfig's context, or on a cluster of the server."""
+"""Runs a check against a dump, a kubeconfig's context, or a cluster that a server has registered."""
 
 import io
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from reconciler.sources.repository.targets import Place
 
 @dataclass(frozen=True)
 class Places:
-    """The command's options, which also say what a Place with no name stands for."""
+    """The command's source options. `default` is used for a target that names no cluster or context."""
 
     default: Place
     files: list[Path] | None
@@ -71,7 +71,7 @@ class Places:
             return msgspec.convert(server.post(f"{server.cluster_path(cluster)}check/", body), Check)
 
     def locate(self, start: Place, destination: str, named: dict[str, str]) -> Place | None:
-        """Return the cluster or context that has this name or address, of the same sort as `start`."""
+        """Return the server's cluster (or context, if `start` is one) with this name or address."""
         if self.files:
             return None
         known = self._clusters if start.cluster else self._contexts

@@ -1,4 +1,4 @@
-"""What `check` prints by default."""
+"""Prints the result of `check` as text."""
 
 from fleet.cli.preview_report import DATA_STYLES
 from fleet.cli.terminal import say
@@ -11,7 +11,7 @@ _MOST_PODS = 10
 
 
 def print_check(check: Check) -> None:
-    # The worst comes last, beside the verdict, where a terminal or a CI log ends.
+    # Print the worst change last, next to the verdict, since people read a terminal or a CI log from its end.
     for change in reversed(check.changes):
         _print_change(change)
         say()

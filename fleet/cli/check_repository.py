@@ -1,4 +1,4 @@
-"""`check --since`: every chart, overlay and cluster of a repository in one verdict."""
+"""`check --since`, which checks every chart, overlay and cluster of a repository and gives one verdict."""
 
 import tempfile
 from pathlib import Path
@@ -23,14 +23,17 @@ def check_repository(since: str, paths: list[Path], places: Places, *, pull_char
                 Checkout(Path.cwd(), Path(scratch)),
                 since,
                 paths,
-                completed=lambda target: _placed(target, places),
+                completed=lambda target: _with_default_place(target, places),
                 locate=places.locate,
                 pull_charts=pull_charts,
             )
         except Failed as error:
             fail(str(error))
     if places.files and len(rendered) > 1:
-        fail("A dump is of one cluster, and the change concerns several. Name the targets of that one.")
+        fail(
+            "A dump covers one cluster, but this change affects several. Name only the targets of the "
+            "dump's cluster."
+        )
     checks = {
         str(place) or "the current context": places.check_objects(each.manifests, each.base, place)
         for place, each in sorted(rendered.items())
@@ -38,7 +41,7 @@ def check_repository(since: str, paths: list[Path], places: Places, *, pull_char
     return combined(checks, notes)
 
 
-def _placed(target: Target, places: Places) -> Target:
+def _with_default_place(target: Target, places: Places) -> Target:
     target = replace(target, namespace=target.namespace or places.namespace)
     if places.files and target.cluster:
         return replace(target, cluster="", context=target.cluster)

@@ -1,4 +1,4 @@
-"""`fleetkeeper cluster`."""
+"""`fleetkeeper cluster`, which manages clusters directly in the server's database."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -17,13 +17,15 @@ app = typer.Typer(name="cluster", help="Register, protect, list and remove clust
 
 @app.command()
 def add(
-    name: Annotated[str, typer.Argument(help="What to call it. With --all-contexts, a prefix.")] = "",
+    name: Annotated[
+        str, typer.Argument(help="The cluster's name. With --all-contexts, a prefix for each name.")
+    ] = "",
     kubeconfig: Annotated[
         str | None, typer.Option(metavar="FILE", help="Defaults to KUBECONFIG, then ~/.kube/config.")
     ] = None,
     context: Annotated[str | None, typer.Option(help="Defaults to the current context.")] = None,
     all_contexts: Annotated[
-        bool, typer.Option("--all-contexts", help="One cluster for each context.")
+        bool, typer.Option("--all-contexts", help="Register a cluster for each context.")
     ] = False,
     in_cluster: Annotated[bool, typer.Option("--in-cluster", help="Use this pod's service account.")] = False,
     allow_writes: Annotated[
@@ -31,10 +33,12 @@ def add(
         typer.Option(
             "--allow-writes/--read-only",
             help="Whether approved plans may run.",
-            show_default="read-only, or with --replace as it was",
+            show_default="read-only, or unchanged with --replace",
         ),
     ] = None,
-    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A label for the cluster. Repeatable.")
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="If the name is taken, replace only its credentials.")
     ] = False,
@@ -46,7 +50,7 @@ def add(
     if in_cluster and (kubeconfig or context or all_contexts):
         fail("--in-cluster uses no kubeconfig. Leave out --kubeconfig, --context and --all-contexts.")
     if all_contexts and (context or replace):
-        fail("--all-contexts goes with neither --context nor --replace.")
+        fail("--all-contexts cannot be combined with --context or --replace.")
     if not name and not all_contexts:
         fail("Give the cluster a name, as in `fleetkeeper cluster add prod`, or use --all-contexts.")
     with django_loaded(may_create=True):
@@ -65,7 +69,8 @@ def add(
         )
         names.check_cluster_name(name)
         if replace and (cluster := Cluster.objects.filter(name=name).first()):
-            # The chart runs this at each upgrade, which must not fail for a cluster that was built again.
+            # The Helm chart runs this with --in-cluster at each upgrade, which must not fail if the cluster
+            # was rebuilt.
             if cluster.identity and not in_cluster:
                 _refuse_another_cluster(cluster, new)
             clusters.reconfigure(None, cluster, new, allow_writes=allow_writes, labels=labels)
@@ -88,7 +93,7 @@ def list_clusters() -> None:
 
 @app.command()
 def remove(name: str) -> None:
-    """Forget a cluster with its findings, plans and grants. Nothing in it is changed."""
+    """Remove a cluster from Fleetkeeper, with its findings, plans and roles. The cluster is not changed."""
     with django_loaded():
         from fleet.services.admin import clusters
 
@@ -101,7 +106,7 @@ app.command()(protect.unprotect)
 
 
 def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str, str] | None) -> None:
-    """One bad context stops no other, and running it again adds only the new ones."""
+    """Register each context that is not registered yet. A bad context does not stop the others."""
     from fleet.models import Cluster
     from fleet.services.admin import clusters
     from fleet.services.core import connections, names
@@ -126,7 +131,7 @@ def _add_all(prefix: str, path: str | None, allow_writes: bool, labels: dict[str
 
 
 def _refuse_another_cluster(cluster: "Cluster", new: "Cluster") -> None:
-    """Raise if the new credentials lead elsewhere. A cluster that is down can still be given new ones."""
+    """Raise if the new credentials lead to a different cluster. Only warn if the cluster is unreachable."""
     from fleet.services.admin import credential_check
     from fleet.services.core.errors import Refused
 

@@ -1,4 +1,4 @@
-"""`fleetkeeper config`."""
+"""`fleetkeeper config`, which exports and applies the fleet's file."""
 
 import os
 from typing import Annotated
@@ -28,7 +28,7 @@ def apply(
         bool, typer.Option("--dry-run", help="Print the difference, and change nothing.")
     ] = False,
 ) -> None:
-    """Make every cluster's settings as the file says, or on any fault change nothing."""
+    """Apply the file's settings to every cluster. If there is any error, nothing is changed."""
     with django_loaded(may_create=not dry_run):
         from fleet.services.admin.config import applying, source
         from fleet.services.core.errors import ServiceError

@@ -24,4 +24,7 @@ def backup(file: Annotated[Path, typer.Argument(help="Where to write it. It must
 
         backups.write(file)
         keys = "FLEETKEEPER_CREDENTIAL_KEYS" if settings.CREDENTIAL_KEYS else credentials.key_file()
-        typer.echo(f"Wrote {file}. Its stored kubeconfigs open only with {keys}: keep a copy of that apart.")
+        typer.echo(
+            f"Wrote {file}. The kubeconfigs in it can only be decrypted with {keys}, so keep a copy of that "
+            "in a separate place."
+        )

@@ -1,4 +1,4 @@
-"""`fleetkeeper preview node/NAME`: what a drain or a removal would do."""
+"""`fleetkeeper preview node/NAME`, which shows what draining or removing nodes would do."""
 
 from difflib import get_close_matches
 

@@ -1,4 +1,4 @@
-"""`fleetkeeper key`."""
+"""`fleetkeeper key`, which makes and rotates the key for stored credentials."""
 
 import typer
 
@@ -16,9 +16,9 @@ def new() -> None:
 
 @app.command()
 def rotate() -> None:
-    """Encrypt every stored kubeconfig under a new key.
+    """Re-encrypt every stored kubeconfig with a new key.
 
-    With FLEETKEEPER_CREDENTIAL_KEYS set, that is its first key. Otherwise one is made in FLEETKEEPER_HOME.
+    If FLEETKEEPER_CREDENTIAL_KEYS is set, its first key is used. Otherwise a key is made in FLEETKEEPER_HOME.
     """
     with django_loaded():
         from django.conf import settings

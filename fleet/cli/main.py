@@ -20,7 +20,7 @@ from fleet.cli.terminal import fail
 
 class _Commands(TyperGroup):
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        """List the commands by family, as plain text. Loading Rich would take as long as all the rest."""
+        """List the commands by family, as plain text, since loading Rich would double the time for --help."""
         self.format_usage(ctx, formatter)
         self.format_help_text(ctx, formatter)
         self.format_options(ctx, formatter)
@@ -38,13 +38,13 @@ class _Commands(TyperGroup):
                 )
 
     def invoke(self, ctx: Any) -> Any:
-        """Python and Typer exit 1 on a crash or a closed pipe, which a script would take for a finding."""
+        """Run the command, and keep a crash or a closed pipe from exiting 1, which means a finding."""
         try:
             return super().invoke(ctx)
         except (typer.Exit, typer.Abort, typer.TyperException):
             raise
         except BrokenPipeError:
-            # Otherwise Python fails again as it flushes what is left.
+            # Discard the remaining output, or Python would fail again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(128 + signal.SIGPIPE) from None
         except Exception:
@@ -81,12 +81,15 @@ def main(
 
 @contextlib.contextmanager
 def _without_collections() -> Iterator[None]:
-    """For a command that reads one cluster and exits. It would only be walking objects that are in use."""
+    """Turn off garbage collection for a command that reads one cluster and exits.
+
+    Nearly all of its objects stay in use, so collecting would only waste time.
+    """
     gc.disable()
     try:
         yield
     finally:
-        # Python would otherwise walk all that is left several times as it exits.
+        # Without this, Python would scan all remaining objects several times as it exits.
         gc.freeze()
         gc.enable()
 

@@ -1,4 +1,4 @@
-"""Objects as people name them to kubectl: `pvc/scratch`, `sts/db`, or `pvc/shop/scratch` with a namespace."""
+"""Parses object names as kubectl takes them: `pvc/scratch`, `sts/db`, or `pvc/shop/scratch`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ _SHORT_NAMES = {
 
 
 class Named(NamedTuple):
-    # In lower case and as typed, so it may be a plural.
+    # The kind as it was typed, in lower case, so it may be a plural or a short name.
     kind: str
     # Empty where none was given.
     namespace: str
@@ -37,7 +37,7 @@ class Named(NamedTuple):
         return kind.lower() in (self.long_kind, self.long_kind.removesuffix("s"))
 
     def matches(self, ref: Mapping[str, Any]) -> bool:
-        """Return whether this names an `object` of the API. A list's filter checks the namespace."""
+        """Return whether an `object` from the API has this kind and name. The namespace is not compared."""
         return self.is_kind(ref["kind"]) and ref["name"] == self.name
 
     def __str__(self) -> str:

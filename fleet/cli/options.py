@@ -67,4 +67,4 @@ PolicyFile = Annotated[
     Path | None,
     typer.Option("--policy", help="A YAML or JSON file of policy fields, such as min_age_seconds."),
 ]
-Output = Annotated[Format, typer.Option("--output", "-o", help="wide gives every detail.")]
+Output = Annotated[Format, typer.Option("--output", "-o", help="wide shows every detail.")]

@@ -1,4 +1,4 @@
-"""Prints a plan and asks about it, in the same way whether it was made here or by a server."""
+"""Prints a plan and asks for confirmation, the same way whether it was made locally or by a server."""
 
 import sys
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from reconciler.model.phrases import printable
 if TYPE_CHECKING:
     from reconciler.planner.plan import Plan
 
-# A rollout has thousands of steps. What cannot be undone is never cut short.
+# A rollout can have thousands of steps, so those are cut short. The list of what cannot be undone never is.
 MOST_LINES = 30
 
 
@@ -23,7 +23,7 @@ class PlanText(NamedTuple):
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     irreversible: Sequence[str] = ()
-    # These stand for the steps that only retain PVs in case, which `steps` leaves out.
+    # A summary of the steps that only retain PVs as a precaution, which `steps` leaves out.
     precautions: Sequence[str] = ()
 
     @classmethod
@@ -42,7 +42,7 @@ class PlanText(NamedTuple):
 
 
 def print_plan(plan: PlanText) -> None:
-    """Print what a plan does. The gravest parts come last, next to the question."""
+    """Print what a plan does. The most serious parts come last, next to the question."""
     say((plan.summary, "bold"))
     print_section("Steps", _shortened([f"{number}. {step}" for number, step in enumerate(plan.steps, 1)]))
     print_section("Precautions, which run first", _shortened(plan.precautions))
@@ -60,7 +60,7 @@ def print_section(heading: str, lines: Sequence[str], style: str = "") -> None:
 
 
 def agreed(question: str, *, yes: bool) -> None:
-    """Return if the person agrees or gave --yes, and otherwise exit. Without a terminal nobody can agree."""
+    """Return if the person agrees or gave --yes, and otherwise exit. Without a terminal, --yes is needed."""
     if yes:
         return
     if not sys.stdin.isatty():

@@ -1,4 +1,4 @@
-"""What `preview` prints."""
+"""Prints the result of a scale-down preview as text."""
 
 from fleet.cli.terminal import say, table
 from reconciler.controllers.forecast import Fate
@@ -65,7 +65,7 @@ def print_preview(preview: Preview, assumed_empty: list[str], *, wide: bool) -> 
     if hidden := len(preview.pods) - len(pods):
         say((f"-o wide also lists the {count(hidden, 'pod')} that will stay untouched.", "dim"))
     if preview.uncertain_pods:
-        say(("? marks a tie: the controller may as well choose otherwise.", "dim"))
+        say(("? marks a tie: the controller may just as well choose another pod.", "dim"))
     if assumed_empty:
         say((f"Not in the file, so taken as empty: {', '.join(assumed_empty)}.", "dim"))
     say(("Nothing was changed.", "dim"))

@@ -1,4 +1,4 @@
-"""The three kinds of process. `up` starts them together; in containers each runs by itself."""
+"""The web, worker and beat processes. `up` starts them together, and in containers each runs alone."""
 
 import gc
 import importlib
@@ -19,24 +19,26 @@ class Queue(StrEnum):
     APPLIES = "applies"
 
 
-# Threads, since both kinds of task mostly wait for a cluster.
+# Workers use threads, since both kinds of task mostly wait for a cluster.
 THREADS = {Queue.READS: 16, Queue.APPLIES: 4}
 
 ProbeHost = Annotated[str, typer.Option(help="The address for --probe-port.")]
-ProbePort = Annotated[int | None, typer.Option(min=1, max=65535, help="Answer /healthz and /readyz there.")]
+ProbePort = Annotated[
+    int | None, typer.Option(min=1, max=65535, help="Serve /healthz and /readyz on this port.")
+]
 
 
 def web(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
-    workers: Annotated[int, typer.Option(min=1, help="Processes, of 8 threads each.")] = 2,
+    workers: Annotated[int, typer.Option(min=1, help="The number of processes, each with 8 threads.")] = 2,
     socket_fd: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Serve the dashboard and the API."""
     from gunicorn.app.base import BaseApplication
 
     _prepare()
-    # Before the fork, so that workers share it and the first page is not the slow one.
+    # Load this before the fork, so that the workers share it and the first request is not slow.
     preload("fleet.urls")
     from django.conf import settings
 
@@ -76,9 +78,12 @@ def web(
 def worker(
     queue: Annotated[
         list[Queue] | None,
-        typer.Option(help="Both by default. With a worker for each, no plan waits for a read."),
+        typer.Option(
+            help="The queues to work on, both by default. With a separate worker for each, no plan waits "
+            "behind a read."
+        ),
     ] = None,
-    concurrency: Annotated[int | None, typer.Option(min=1, help="Tasks at once.")] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="How many tasks to run at once.")] = None,
     probe_host: ProbeHost = "127.0.0.1",
     probe_port: ProbePort = None,
 ) -> None:
@@ -99,15 +104,19 @@ def worker(
 
 
 def beat(probe_host: ProbeHost = "127.0.0.1", probe_port: ProbePort = None) -> None:
-    """Schedule reads, and pick up the plans that a crash left."""
+    """Schedule cluster reads and approved plans, and resume the plans that a crash interrupted."""
     _celery(probe_host, probe_port, "beat")
 
 
 def preload(module: str) -> None:
-    """Code lives as long as the process. Unless frozen, each full collection spends 100 ms walking it."""
+    """Import the module, and exclude everything loaded so far from garbage collection.
+
+    Code lives as long as the process, and each full collection would spend 100 ms scanning it.
+    """
     importlib.import_module(module)
     gc.freeze()
-    # A read makes many objects and few cycles. The default, 700, collects hundreds of times in each.
+    # A read makes many objects and few cycles. The default threshold, 700, would collect hundreds of times
+    # per read.
     gc.set_threshold(10_000)
 
 
@@ -123,7 +132,8 @@ def _celery(probe_host: str, probe_port: int | None, *arguments: str, watching: 
     if probe_port:
         app.steps["consumer"].add(probes.Consuming)
         probes.serve(listen(probe_host, probe_port))
-    # Its advice is an option that these commands do not have, and the workers unpickle nothing.
+    # Celery's warning recommends an option that these commands lack, and is about pickle, which the workers
+    # do not use.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     app.start(["--quiet", *arguments])
 

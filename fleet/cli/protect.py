@@ -13,7 +13,9 @@ from reconciler.model.phrases import count, listed, when
 from reconciler.model.quantity import format_bytes
 
 Namespaces = Annotated[list[str], typer.Argument(help="Whole names, or globs in quotes such as 'shop-*'.")]
-Classes = Annotated[list[str] | None, typer.Option("--storage-class", help="Only these. May be repeated.")]
+Classes = Annotated[
+    list[str] | None, typer.Option("--storage-class", help="Only PVCs of this storage class. Repeatable.")
+]
 Selector = Annotated[str, typer.Option("--selector", "-l", help="Only PVCs with these labels.")]
 
 
@@ -22,12 +24,17 @@ def protect(
     namespaces: Namespaces,
     storage_class: Classes = None,
     selector: Selector = "",
-    quarantine_seconds: Annotated[int | None, typer.Option(help="In place of the policy's.")] = None,
+    quarantine_seconds: Annotated[
+        int | None,
+        typer.Option(
+            help="How long to keep a PV after its PVC is deleted. By default, as the cluster's policy says."
+        ),
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Save it without asking.")] = False,
 ) -> None:
     """Keep the PVs of these namespaces on Retain, so that deleting a PVC leaves its data in quarantine.
 
-    It shows what the scope matches first.
+    The command first shows which PVs match, and asks before it saves anything.
     """
     with django_loaded():
         from fleet.services.admin import clusters, scopes
@@ -47,13 +54,16 @@ def protect(
         scopes.save(None, cluster, scope)
         say(f"Saved the scope {scope}.")
         if not cluster.allow_writes:
-            note(f"It protects nothing until writes are allowed in {name}.")
+            note(f"No PV is protected until writes are allowed in {name}.")
 
 
 def unprotect(
     name: str, namespaces: Namespaces, storage_class: Classes = None, selector: Selector = ""
 ) -> None:
-    """Remove a scope, given as it was saved. Its PVs stay on Retain, and are reported as retained-volume."""
+    """Stop protecting these namespaces. Give the same namespaces and options as to `protect`.
+
+    Their PVs stay on Retain, and are reported by the rule retained-volume.
+    """
     with django_loaded():
         from fleet.services.admin import clusters, scopes
 
@@ -63,7 +73,7 @@ def unprotect(
 
 
 def print_matches(found: dict[str, Any]) -> None:
-    """Print what a scope matches, given as the API's `protection/matches/` gives it."""
+    """Print what a scope matches, from a dict in the shape that `protection/matches/` returns."""
     from humanize import precisedelta
 
     def size(amount: dict[str, Any]) -> str:
@@ -76,7 +86,7 @@ def print_matches(found: dict[str, Any]) -> None:
     say(f"That is as of the read at {read_at}. A PV that was made since is not counted.")
     if kept["unpriced_bytes"] < kept["bytes"]:
         cost = found["quarantine_cost"]
-        say(f"Were all their PVCs deleted, keeping them for {time} would cost {cost:,.2f}.")
+        say(f"If all their PVCs were deleted, keeping the PVs for {time} would cost {cost:,.2f}.")
     if kept["unpriced_bytes"]:
         say(f"The policy has no price for {format_bytes(kept['unpriced_bytes'])} of it.")
     if nodes := [f"{format_bytes(each['bytes'])} on {node}" for node, each in found["local_nodes"].items()]:

@@ -1,4 +1,4 @@
-"""`fleetkeeper rbac`: the least ClusterRole that works."""
+"""`fleetkeeper rbac`, which prints the minimal ClusterRole."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +12,9 @@ from reconciler.sources.errors import ClusterError
 
 
 def rbac(
-    writes: Annotated[bool, typer.Option("--writes", help="Add what applying approved plans needs.")] = False,
+    writes: Annotated[
+        bool, typer.Option("--writes", help="Add the permissions for applying approved plans.")
+    ] = False,
     name: Annotated[str, typer.Option(metavar="NAME", help="The role's name.")] = "fleetkeeper",
     policy_file: options.PolicyFile = None,
     crds: Annotated[
@@ -21,7 +23,7 @@ def rbac(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Print the least ClusterRole that Fleetkeeper needs, for `kubectl apply -f -`."""
+    """Print the minimal ClusterRole that Fleetkeeper needs, for `kubectl apply -f -`."""
     from reconciler.sources.permissions import cluster_role
 
     policy = source.load_policy(policy_file)

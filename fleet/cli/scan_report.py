@@ -1,4 +1,4 @@
-"""What `scan` prints."""
+"""Prints the result of `scan` as text or JSON."""
 
 from datetime import datetime
 from typing import Any

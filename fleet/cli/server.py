@@ -1,4 +1,4 @@
-"""What every command that needs the database does first."""
+"""Loads Django for the commands that need the database."""
 
 import os
 from collections.abc import Iterator
@@ -14,9 +14,10 @@ from fleet.cli.terminal import fail, note
 def django_loaded(
     schema: Literal["require", "migrate", "ignore"] = "require", *, may_create: bool = False
 ) -> Iterator[None]:
-    """Load Django, and set up a database that is empty. Only "migrate" upgrades one of an earlier release.
+    """Load Django for the block, set up an empty database, and turn errors into messages.
 
-    `may_create` is for a command that makes sense on a server that has never been started.
+    Only "migrate" upgrades the database of an earlier release. `may_create` is for a command that makes sense
+    on a server that has never been started.
     """
     import django
     from django.conf import settings
@@ -25,7 +26,8 @@ def django_loaded(
 
     from fleet.services.core.errors import ServiceError
 
-    # The database holds sessions and every cluster's inventory, whatever the mode of its directory.
+    # The database has sessions and every cluster's inventory, so keep it private whatever its directory's
+    # mode.
     os.umask(0o077)
     os.environ["DJANGO_SETTINGS_MODULE"] = "fleet.settings"
     try:

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from fleet.cli.terminal import fail, note
 
-# A plan that is cut off mid-step is picked up at the next start, so there is no need to wait long.
+# A plan that is cut off mid-step is resumed at the next start, so there is no need to wait long.
 GRACE_SECONDS = 6
 MAX_ENDS_A_MINUTE = 3
 _SUPERVISED = "FLEETKEEPER_SUPERVISED"
@@ -38,7 +38,7 @@ class Child:
         self._start()
 
     def keep_running(self) -> None:
-        """Starts it again if it has ended, and fails if it keeps ending."""
+        """Restart the process if it has exited, and fail if it keeps exiting."""
         code = self.process.poll()
         if code is None:
             return
@@ -81,7 +81,7 @@ def supervised() -> bool:
 
 
 def end_with_supervisor() -> None:
-    """Standard input is a pipe from the supervisor, which closes even if that is killed outright."""
+    """Exit when the supervisor does. Standard input is a pipe from it, which closes even on SIGKILL."""
     lifeline = os.dup(0)
 
     def watch() -> None:

@@ -1,4 +1,4 @@
-"""Output for a terminal or a pipe. Text from a cluster or a file is never read as markup or escape codes."""
+"""Prints to a terminal or a pipe. Text from a cluster or a file is never read as markup or escape codes."""
 
 import contextlib
 import sys
@@ -17,7 +17,7 @@ Cell = str | tuple[str, str]
 
 
 def note(message: str) -> None:
-    """On standard error, which leaves standard output to the token or link that a script wants."""
+    """Print to standard error, which keeps standard output for the token or link that a script wants."""
     typer.echo(printable(message), err=True)
 
 
@@ -27,7 +27,7 @@ def fail(message: str, code: int = BAD_INPUT) -> NoReturn:
 
 
 def print_json(value: Any) -> None:
-    # The escapes are also those of JSON, and formatting leaves strings as they are.
+    # `printable` writes escapes that are also valid JSON, and formatting leaves strings as they are.
     typer.echo(msgspec.json.format(printable(msgspec.json.encode(value).decode()).encode()))
 
 
@@ -45,7 +45,7 @@ def print_manifests(manifests: Sequence[dict[str, Any]], *, as_json: bool) -> No
 
 
 def prose_aside(as_json: bool) -> contextlib.AbstractContextManager[object]:
-    """Return a block whose output goes to standard error, if standard output is for JSON."""
+    """Return a context that sends printed text to standard error when standard output is for JSON."""
     return contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout)
 
 
@@ -60,7 +60,7 @@ def _styled(cell: Cell) -> Any:
 
 
 def say(*cells: Cell, indent: int = 0) -> None:
-    """One paragraph: wrapped on a terminal, and on one line in a pipe."""
+    """Print one paragraph: wrapped on a terminal, and on a single line in a pipe."""
     if not cells or not sys.stdout.isatty():
         typer.echo(" " * indent + "".join(map(_text, cells)))
         return
@@ -72,7 +72,7 @@ def say(*cells: Cell, indent: int = 0) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """In a pipe, a row is one line of aligned columns, as kubectl prints them. The last column is prose."""
+    """Print a table. In a pipe, each row is one line of aligned columns, as kubectl prints them."""
     if not sys.stdout.isatty():
         lines = [[heading.upper() for heading in headings], *([_text(c) or "-" for c in row] for row in rows)]
         widths = [min(max(map(len, column)), 80) for column in zip(*lines, strict=True)]
@@ -91,7 +91,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Gives a function that says what is going on. Nothing shows until it is called, or in a pipe."""
+    """Yield a function that shows a status spinner. Nothing shows until it is called, or in a pipe."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

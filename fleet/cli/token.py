@@ -1,4 +1,4 @@
-"""`fleetkeeper token`."""
+"""`fleetkeeper token`, which manages API tokens."""
 
 from typing import Annotated
 
@@ -13,9 +13,13 @@ app = typer.Typer(name="token", help="Make, list and revoke API tokens.")
 @app.command()
 def add(
     user: Annotated[str, typer.Argument(help="The token acts as this person, with their roles.")],
-    name: Annotated[str, typer.Option(help="What it is for.")] = "command line",
-    days: Annotated[int | None, typer.Option(help="Until it expires: 90 by default, 366 at most.")] = None,
-    read_only: Annotated[bool, typer.Option("--read-only", help="It can change nothing.")] = False,
+    name: Annotated[str, typer.Option(help="A name that says what the token is for.")] = "command line",
+    days: Annotated[
+        int | None, typer.Option(help="Days until the token expires: 90 by default, 366 at most.")
+    ] = None,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Make a token that cannot change anything.")
+    ] = False,
 ) -> None:
     """Print a new API token, alone, on standard output. It cannot be shown again."""
     with django_loaded():
@@ -38,7 +42,9 @@ def list_tokens() -> None:
 
 
 @app.command()
-def revoke(number: Annotated[int, typer.Argument(help="As `fleetkeeper token list` shows it.")]) -> None:
+def revoke(
+    number: Annotated[int, typer.Argument(help="The token's number, as `fleetkeeper token list` shows it.")],
+) -> None:
     """Revoke a token at once."""
     with django_loaded():
         from fleet.models import ApiToken

@@ -1,4 +1,4 @@
-"""`fleetkeeper up`: the whole product on one machine."""
+"""`fleetkeeper up`, which runs the whole product on one machine."""
 
 import fcntl
 import os
@@ -27,12 +27,12 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def up(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000) -> None:
     """Run the dashboard, the workers and the schedule on this machine, until Ctrl-C."""
     os.umask(0o077)
-    with _only_one() as home, supervisor.listen(HOST, port) as listener:
+    with _single_instance() as home, supervisor.listen(HOST, port) as listener:
         write_private(home / "url", f"http://{HOST}:{listener.getsockname()[1]}")
         # On a terminal, say only what needs attention.
         os.environ.setdefault("FLEETKEEPER_LOG_LEVEL", "WARNING")
         os.environ.setdefault("FLEETKEEPER_BROWSER_HOST", "fleetkeeper.localhost")
-        # Noted, not acted on at once, so that a stop never lands in the middle of a migration.
+        # Only record a stop signal here, so that it never interrupts a migration.
         stops: list[int] = []
         for number in _STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -70,7 +70,7 @@ def _supervise(listener: socket.socket, welcome: list[str], stops: list[int]) ->
 
 
 @contextmanager
-def _only_one() -> Iterator[Path]:
+def _single_instance() -> Iterator[Path]:
     with ExitStack() as stack:
         try:
             home = private_home()

@@ -1,4 +1,4 @@
-"""`fleetkeeper user`."""
+"""`fleetkeeper user`, which manages people and their roles."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,9 +23,13 @@ class RoleName(StrEnum):
     ADMIN = "admin"
 
 
-RoleOption = Annotated[RoleName, typer.Option(case_sensitive=False, help="Each includes those before it.")]
-ClusterOption = Annotated[str, typer.Option(help="For this cluster alone, in place of the whole fleet.")]
-NamespaceOption = Annotated[str, typer.Option(help="For this namespace of --cluster alone.")]
+RoleOption = Annotated[
+    RoleName, typer.Option(case_sensitive=False, help="Each role includes the ones listed before it.")
+]
+ClusterOption = Annotated[
+    str, typer.Option(help="Give the role in this cluster only, and not in the whole fleet.")
+]
+NamespaceOption = Annotated[str, typer.Option(help="Give the role only in this namespace of --cluster.")]
 
 
 @app.command()
@@ -60,7 +64,7 @@ def link(name: str) -> None:
 
 @app.command()
 def grant(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: NamespaceOption = "") -> None:
-    """Give a person a role, in place of the one that they have for the same scope."""
+    """Give a person a role, replacing the one that they have in the same fleet, cluster or namespace."""
     with django_loaded():
         from fleet.models import Role
         from fleet.services.admin import clusters
@@ -74,7 +78,7 @@ def grant(name: str, role: RoleOption, cluster: ClusterOption = "", namespace: N
 
 @app.command()
 def deactivate(name: str) -> None:
-    """End a person's sessions, password and tokens."""
+    """Deactivate a person, which ends their sessions, password and tokens."""
     with django_loaded():
         from fleet.services.admin.accounts import people
 
@@ -106,7 +110,7 @@ def list_users() -> None:
 
 @contextmanager
 def _noting_stops(person: "User") -> Iterator[None]:
-    """Say what a change to the person's roles has stopped. It does not ask, as scripts take access away."""
+    """Print what a change to the person's roles has stopped. Do not ask first, as scripts run this too."""
     from fleet.services.admin import stoppages
 
     with stoppages.of_person(person, confirmed=True) as stops:

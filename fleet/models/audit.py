@@ -1,4 +1,4 @@
-"""The audit log. It holds names, not foreign keys, so that it outlives users and clusters."""
+"""The audit log. It stores names and not foreign keys, so that it outlives users and clusters."""
 
 import hashlib
 import json
@@ -13,16 +13,16 @@ GENESIS = "0" * 64
 
 
 class AuditEntry(models.Model):
-    """Written by services.audit alone. Triggers refuse any change or removal."""
+    """One entry. Only `services.core.audit` writes these, and triggers refuse any change or removal."""
 
     # Counted up from 1 with no gaps, under the chain's lock.
     id = models.BigIntegerField(primary_key=True)
-    # Which fields the hash covers, and how they are written.
+    # The version of the format: which fields the hash covers, and how they are serialized.
     format = models.PositiveSmallIntegerField(default=1)
     at = models.DateTimeField(db_index=True)
     actor = models.CharField(max_length=200)
     action = models.CharField(max_length=60)
-    # The id decides who may read it: a later cluster may take the same name.
+    # Access goes by the cluster's id, because a later cluster may take the same name.
     cluster_id = models.BigIntegerField(null=True)
     cluster_name = models.CharField(max_length=100, blank=True)
     namespace = models.CharField(max_length=63, blank=True)
@@ -37,7 +37,8 @@ class AuditEntry(models.Model):
 
     class Meta:
         ordering = ["-id"]
-        # The id follows what is filtered on, so that the newest matches are found without a sort.
+        # In each index the id follows the filtered column, so that the newest matches are found without a
+        # sort.
         indexes = [
             models.Index(fields=["cluster_id", "id", "at", "actor", "action"], name="audit_by_cluster"),
             models.Index(fields=["cluster_name", "id", "cluster_id"], name="audit_by_cluster_name"),
@@ -50,7 +51,7 @@ class AuditEntry(models.Model):
         return self.summary
 
     def content(self) -> dict[str, Any]:
-        """What the hash covers. An export holds the same, so it can be checked without Fleetkeeper."""
+        """Return the fields that the hash covers. Exports have the same, so anyone can verify them."""
         return {
             "id": self.id,
             "format": self.format,
@@ -73,7 +74,7 @@ class AuditEntry(models.Model):
 
 
 class AuditMention(models.Model):
-    """An index of the objects that entries name beside their target. It is no part of the chain."""
+    """An index of the objects that entries mention besides their target. No hash covers it."""
 
     entry_id = models.BigIntegerField()
     plan_id = models.BigIntegerField(null=True)
@@ -90,7 +91,10 @@ class AuditMention(models.Model):
 
 
 class AuditHead(models.Model):
-    """One row: where the chain ends. Writers lock it, and go on from it even if entries were cut off."""
+    """A single row with the log's length and last hash.
+
+    Writers lock this row and continue from it, so entries that were cut off the end leave a visible gap.
+    """
 
     length = models.BigIntegerField(default=0)
     hash = models.CharField(max_length=64, default=GENESIS)

@@ -6,7 +6,7 @@ from fleet.models.scoped import ClusterObject, ScopedQuerySet
 
 
 class CloneSet(ClusterObject):
-    """It shares its id with its `Workload`, which previews and plans start from."""
+    """A mirrored CloneSet. It has the same id as its `Workload`, which previews and plans use."""
 
     class Strategy(models.TextChoices):
         RECREATE = "ReCreate", "ReCreate"
@@ -37,7 +37,7 @@ class CloneSet(ClusterObject):
     max_surge = models.CharField(max_length=20)
     max_unavailable = models.CharField(max_length=20, blank=True)
     paused = models.BooleanField()
-    # The pause is Fleetkeeper's own: "Keep PVCs on updates".
+    # True if Fleetkeeper paused it, for "Keep PVCs on updates".
     held = models.BooleanField()
 
     # The `name`, `storage_class` and `bytes` of each of its volumeClaimTemplates.

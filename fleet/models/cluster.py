@@ -15,7 +15,7 @@ from reconciler.model.policy import Policy
 
 
 class Installation(models.Model):
-    """One row, with the ID that tells this installation's notes on PVs from those of another."""
+    """A single row with this installation's ID, which tells its notes on PVs from another's."""
 
     name = models.CharField(max_length=64)
 
@@ -29,7 +29,7 @@ class Installation(models.Model):
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
     def visible_to(self, user: User, role: Role = Role.VIEWER) -> Self:
-        """A grant for one namespace shows the cluster, but gives no other role over it."""
+        """Return the clusters on which the user has this role. A namespace's grant counts only as viewer."""
         grants = [g for g in user.grants.all() if g.role >= role and (role == Role.VIEWER or not g.namespace)]
         ids = {grant.cluster_id for grant in grants}
         return self if None in ids else self.filter(pk__in=ids)
@@ -51,22 +51,23 @@ class Cluster(ReadState, CredentialState):
     kubeconfig_path = models.TextField(blank=True)
     context = models.TextField(blank=True)
     server = models.TextField(blank=True)
-    # The UID of kube-system, pinned at the first contact.
+    # The UID of the kube-system namespace, stored at the first contact.
     identity = models.CharField(max_length=64, blank=True)
-    # The same on every row. It is repeated here so that `policy` takes no query.
+    # The installation's ID. It is repeated on every row so that `policy` needs no query.
     installation = models.CharField(max_length=64, default="", editable=False)
 
     allow_writes = models.BooleanField(default=False)
-    # Only what differs from the defaults.
+    # The policy fields that differ from the defaults.
     policy_overrides = models.JSONField(default=dict, blank=True)
-    # Why the last attempt to protect its PVs left some out.
+    # Why the last attempt to protect the cluster's PVs failed for some of them.
     protection_error = models.TextField(blank=True, default="")
-    # What it has of Fleetkeeper's admission policies: a `fleet.services.inventory.guards.Check`.
+    # Which of Fleetkeeper's admission policies the cluster has, as a `fleet.services.inventory.guards.Check`.
     guards = models.JSONField(default=dict, blank=True, editable=False)
 
-    # Not a column: a pasted kubeconfig while it is tried, before it is encrypted and saved.
+    # Not a column. A pasted kubeconfig while it is being tested, before it is encrypted and saved.
     unsaved_kubeconfig = ""
-    # Not a column: in this turn of the loop, the history of PVCs has not been brought up to the read.
+    # Not a column. True if, after the current read, the history of deleted PVCs is not yet complete, so that
+    # standing purges must wait.
     history_lags = False
 
     objects = ClusterQuerySet.as_manager()

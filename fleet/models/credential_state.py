@@ -1,4 +1,4 @@
-"""When a cluster's credentials end, and whether they renew themselves."""
+"""When a cluster's credentials expire, and whether they are renewed automatically."""
 
 from datetime import timedelta
 
@@ -11,17 +11,17 @@ WARN_AHEAD = timedelta(days=7)
 
 
 class CredentialState(models.Model):
-    # Null if they never end, or do not say.
+    # Null if the credentials never expire, or do not say when.
     credentials_end_at = models.DateTimeField(null=True, blank=True)
-    # Null until that has been found out.
+    # Whether they are renewed automatically. Null until that is known.
     credentials_renew = models.BooleanField(null=True, blank=True)
     # NAMESPACE/NAME of the service account, for a token that a TokenRequest could renew.
     credentials_account = models.TextField(blank=True, default="")
-    # The life of the token as it was given, which each renewal asks for, whatever the last one was granted.
+    # The original token's lifetime. Each renewal asks for this, even if the last one was granted less.
     credentials_life_seconds = models.BigIntegerField(null=True, blank=True)
     # Why the last renewal failed.
     credentials_problem = models.TextField(blank=True, default="")
-    # When a worker is next to look at them. Null for a cluster that has none.
+    # When a worker should next check the credentials. Null for a cluster that has none.
     credentials_check_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
@@ -33,7 +33,7 @@ class CredentialState(models.Model):
 
     @property
     def credentials_warning(self) -> str:
-        """Return what to do if they have ended, or will within a week and do not renew themselves."""
+        """Return a warning if the credentials have expired, or will within a week without renewal."""
         ends, now = self.credentials_end_at, timezone.now()
         advice = f"Run `fleetkeeper connect {self}` to replace them."
         if self.credentials_ended:

@@ -1,4 +1,4 @@
-"""A deletion that put data in quarantine, as people are told of it."""
+"""A deletion that put data in quarantine, as it is reported to people."""
 
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
@@ -9,9 +9,10 @@ from django.urls import reverse
 from fleet.models.scoped import ScopedQuerySet
 from reconciler.model.kinds import NAMESPACE_NAME
 
-# A workload may be deleted a while before its PVCs are, and the API server has a clock of its own.
+# How far to widen the audit log's search. A workload may be deleted a while before its PVCs are, and the API
+# server's clock may differ from ours.
 _MARGIN = timedelta(minutes=10)
-# In the audit log of a cluster, the requests that can cost a namespace its PVCs.
+# jq conditions for the requests in a cluster's audit log that can delete a namespace's PVCs.
 _OF_A_NAMESPACE = '.objectRef.resource == "namespaces" and .verb == "delete"'
 _OF_ITS_CONTENTS = (
     '((.verb | startswith("delete")) or ((.verb == "update" or .verb == "patch") and '
@@ -20,11 +21,11 @@ _OF_ITS_CONTENTS = (
 
 
 class DeletionReport(models.Model):
-    """Its PVs are the `TrackedVolume`s that point to it. `inventory/deletion_reports.py` writes both."""
+    """One deletion, which its PVs' `TrackedVolume` rows point to. See `inventory/deletion_reports.py`."""
 
     cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
     namespace = models.CharField(max_length=63)
-    # A scale-down, which goes into the digest and is not on the first page.
+    # True for a scale-down, which is announced without urgency and is not on the first page.
     routine = models.BooleanField(default=False)
     namespace_deleted = models.BooleanField(default=False)
     cause = models.TextField()
@@ -53,9 +54,9 @@ class DeletionReport(models.Model):
 
     @property
     def audit_filter(self) -> str:
-        """Return a command that finds in the API server's audit log who made the deletion.
+        """Return a jq command that searches the API server's audit log for who made the deletion.
 
-        Anyone who can edit a PV's note can choose the namespace, so one that is no valid name gives none.
+        Anyone who can edit a PV's note can choose the namespace, so return no command if its name is invalid.
         """
         if not NAMESPACE_NAME.fullmatch(self.namespace):
             return ""

@@ -4,7 +4,7 @@ from django.db import models
 
 
 class FleetFile(models.Model):
-    """One row, from which a cluster that is added or labelled later gets its settings. It holds no secret."""
+    """A single row, which gives settings to clusters that are added or labelled later. It has no secret."""
 
     content = models.JSONField()
     applied_at = models.DateTimeField()

@@ -1,10 +1,10 @@
-"""What the gate remembers: the fleet's freeze and each cluster's breaker."""
+"""The state behind the approval checks: the fleet's freeze, and each cluster's breaker."""
 
 from django.db import models
 
 
 class Freeze(models.Model):
-    """One row. Approvals lock it, which puts them in line with each other and with a freeze."""
+    """A single row. It is also the lock that makes approvals and freezes happen one at a time."""
 
     since = models.DateTimeField(null=True, blank=True)
     by = models.CharField(max_length=200, blank=True)
@@ -20,9 +20,10 @@ class Breaker(models.Model):
     cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="breaker")
     tripped_at = models.DateTimeField(null=True, blank=True)
     reason = models.TextField(blank=True)
-    # Since it tripped: the rules that found too much, and "nodes" if too many went. Empty if unknown.
+    # Why it tripped: the rules that found too much, and "nodes" if too many nodes were lost. Empty if
+    # unknown.
     causes = models.JSONField(default=list, blank=True)
-    # What seemed gone before this has been looked at, and does not count again.
+    # Whatever seemed gone before this time has been reviewed by an admin, and does not count again.
     reset_at = models.DateTimeField(null=True, blank=True)
 
     def __str__(self) -> str:
@@ -34,7 +35,7 @@ class NodeCensus(models.Model):
 
     cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="+")
     ready = models.JSONField(default=list)
-    # Name to the Unix time at which it was first seen missing or not Ready.
+    # By node name, the Unix time at which the node was first seen missing or not Ready.
     lost = models.JSONField(default=dict)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""A row that is its own place in the queue (safety rule 10). See services/core/leases.py."""
+"""The columns that let one worker at a time take a row as its work. See services/core/leases.py."""
 
 from django.db import models
 

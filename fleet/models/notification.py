@@ -1,4 +1,4 @@
-"""Who hears of what, and the outbox."""
+"""Notification routes, the outbox, and the record of what each destination has been told."""
 
 from django.db import models
 from django.utils import timezone
@@ -11,18 +11,19 @@ class Urgency(models.IntegerChoices):
 
 
 class Route(models.Model):
-    """A destination, and the notices that it hears: those that meet every condition which is set."""
+    """A destination, which is sent the notices that meet all of the conditions set here."""
 
     name = models.CharField(max_length=100, unique=True)
     encrypted_url = models.TextField()
-    # A hash of the Apprise URL, which holds a credential. Routes to one URL share it, and so their messages.
+    # A hash of the Apprise URL, which contains a secret. Routes with the same URL share it, and get each
+    # message once.
     destination = models.CharField(max_length=32)
     # Such as `Slack`.
     service = models.CharField(max_length=100)
     cluster_labels = models.JSONField(default=dict, blank=True)
     namespaces = models.JSONField(default=list, blank=True)
     owners = models.JSONField(default=list, blank=True)
-    # The least that it hears.
+    # The lowest urgency that is sent to this route.
     urgency = models.PositiveSmallIntegerField(choices=Urgency, default=Urgency.INFO)
     # For a route of the fleet's file: the environment variable that gave its URL.
     url_variable = models.CharField(max_length=200, blank=True)
@@ -35,7 +36,7 @@ class Route(models.Model):
 
 
 class Notification(models.Model):
-    """One line of news for one destination, written in the transaction that made it true."""
+    """One unsent line for one destination, written in the same transaction as the change it reports."""
 
     destination = models.CharField(max_length=32)
     topic = models.CharField(max_length=20)
@@ -47,12 +48,13 @@ class Notification(models.Model):
     path = models.TextField()
     # How many findings or plans the line stands for.
     count = models.PositiveIntegerField(default=1)
-    # The title of a message of its own, which begins an incident or else ends it.
+    # If set, the line is sent in a separate message with this title, which opens an incident or, with `ends`,
+    # closes it.
     incident = models.TextField(blank=True)
     ends = models.BooleanField(default=False)
     # The dated clean-up that waits until this has been delivered.
     announces = models.ForeignKey("Plan", models.CASCADE, null=True, blank=True, related_name="undelivered")
-    # The standing purges that wait in the same way.
+    # The notice that standing purges wait for until this has been delivered.
     purge_notice = models.ForeignKey(
         "PurgeNotice", models.SET_NULL, null=True, blank=True, related_name="undelivered"
     )
@@ -76,7 +78,7 @@ class DatedNotice(models.Model):
 
 
 class Alert(models.Model):
-    """Something that a destination was told had begun, and so is owed the end of."""
+    """An open incident that a destination was told of, and so must be told the end of."""
 
     cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
     destination = models.CharField(max_length=32)

@@ -1,10 +1,10 @@
-"""Whose an object is, kept for when its workload or its namespace no longer says."""
+"""Remembers an object's owner, for when its workload or namespace no longer has the labels."""
 
 from django.db import models
 
 
 class KnownOwner(models.Model):
-    """The owner of an object other than a PV or a bound PVC, which share a `TrackedVolume`.
+    """The owner of an object other than a PV or a bound PVC, whose owner is in their `TrackedVolume`.
 
     The columns are those of `reconciler.model.owners.Ownership`.
     """

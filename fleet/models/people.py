@@ -19,14 +19,17 @@ class Role(models.IntegerChoices):
 
 
 class User(AbstractUser):
-    """Deactivated, never deleted: plans and the audit log name their people, and a name is never reused."""
+    """A person. Users are deactivated and never deleted, since plans and the audit log name them."""
 
-    # When the identity provider last confirmed this person. Null for someone who does not come through it.
+    # When the identity provider last confirmed this person. Null for someone who does not use single sign-on.
     vouched_at = models.DateTimeField(null=True, blank=True)
 
     @property
     def lapsed(self) -> bool:
-        """Their sessions, tokens and standing approvals then rest until the provider confirms them again."""
+        """Whether the identity provider has not confirmed this person for too long.
+
+        Their sessions, tokens and standing approvals then stop working until it confirms them again.
+        """
         lasts = timedelta(hours=settings.OIDC_LAPSE_HOURS)
         return bool(lasts and self.vouched_at and self.vouched_at + lasts <= timezone.now())
 

@@ -1,4 +1,4 @@
-"""A plan: what was proposed, who approved it, and how far it has come. Its object is the request's target."""
+"""A stored plan: what was proposed, who approved it, and how far it has come."""
 
 from functools import cached_property
 from typing import Self
@@ -21,7 +21,7 @@ from reconciler.planner.wording import describe_target
 
 class PlanQuerySet(ScopedQuerySet["Plan"]):
     def waiting(self) -> Self:
-        """Those in the approvers' queue."""
+        """Return the plans that are in the approvers' queue."""
         return self.undecided().filter(queued=True)
 
     def undecided(self) -> Self:
@@ -37,16 +37,19 @@ class PlanQuerySet(ScopedQuerySet["Plan"]):
         return self.filter(state__in=Plan.UNFINISHED)
 
     def on(self, cluster: Cluster) -> Self:
-        """Under any registration of it."""
+        """Return the plans on this cluster, under any name that it is registered with."""
         return self.filter(Q(cluster=cluster) | Q(identity=cluster.identity))
 
     def light(self) -> Self:
-        """For lists: a plan on a large workload holds megabytes of steps."""
+        """Defer the large columns, for lists. A plan on a large workload has megabytes of steps."""
         return self.defer("content", "saved_progress", "destroyed_classes")
 
 
 class Plan(ClusterObject, Owned, Leased):
-    """`namespace` is empty for a plan that reaches beyond one, so seeing it takes the whole cluster."""
+    """A plan. Its object columns name the request's target.
+
+    `namespace` is empty if the plan reaches beyond one, so seeing it needs a role on the whole cluster.
+    """
 
     class State(models.TextChoices):
         PROPOSED = "proposed"
@@ -62,17 +65,17 @@ class Plan(ClusterObject, Owned, Leased):
 
     ACTIVE = (State.APPROVED, State.APPLYING)
     UNFINISHED = (State.PROPOSED, State.SCHEDULED, *ACTIVE)
-    # A person's no, which keeps standing approvals off the object. To a plan that has started, an objection
-    # is a stop.
+    # The plans that a person said no to, which keep standing approvals away from their objects. An objection
+    # to a scheduled plan that has already started ends it as cancelled, not rejected.
     DECLINED = Q(state=State.REJECTED) | Q(state=State.CANCELLED, due_at__isnull=False) & ~Q(stop_reason="")
-    # What keeps standing purges off a PV.
+    # The stopped plans on a PV, which keep standing purges away from that PV.
     SPARING = Q(kind="PersistentVolume", state__in=(State.REJECTED, State.CANCELLED, State.FAILED))
 
     target_namespace = models.CharField(max_length=63, blank=True)
-    # The cluster's identity when the plan was made. It runs against no other.
+    # The cluster's identity when the plan was made. The plan never runs against another cluster.
     identity = models.CharField(max_length=64, blank=True)
     finding = models.ForeignKey("Finding", models.SET_NULL, null=True, blank=True, related_name="plans")
-    # The run of reads, by its first one's number, in which the gate found the finding confirmed.
+    # The number of the read that began the run of reads in which the finding was confirmed at approval.
     confirmed_run = models.BigIntegerField(null=True, blank=True)
     rule = models.CharField(max_length=40, blank=True)
     # The remedy's name, or the request's action: scale, restore, purge and so on.
@@ -89,7 +92,7 @@ class Plan(ClusterObject, Owned, Leased):
     # What the hourly caps count.
     object_count = models.PositiveIntegerField(default=0)
     bytes = models.BigIntegerField(default=0)
-    # What it gives back. These count as reclaimed once it has succeeded.
+    # What the plan frees. These count as reclaimed once it has succeeded.
     freed_bytes = models.BigIntegerField(default=0)
     quarantined_bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
@@ -103,11 +106,11 @@ class Plan(ClusterObject, Owned, Leased):
     gpus = models.BigIntegerField(default=0)
 
     state = models.CharField(max_length=12, choices=State, default=State.PROPOSED)
-    # False while the person who asked for it on a page is only looking at it.
+    # False while the plan is only a preview for the person who asked for it.
     queued = models.BooleanField(default=True)
-    # Why a read shows that it can no longer work. It is then out of the queue, and would end stale.
+    # Why a read shows that the plan can no longer work. It then leaves the queue, and would end as stale.
     outdated = models.TextField(blank=True, default="")
-    # Its steps are blanks, which the plan's StepRecords fill in.
+    # The executor's progress. Its steps are empty placeholders, which the plan's StepRecords fill in.
     saved_progress = models.JSONField(default=dict, blank=True)
     # Why it ended as it did, or what it waits for.
     message = models.TextField(blank=True)
@@ -125,7 +128,7 @@ class Plan(ClusterObject, Owned, Leased):
     # Whether a standing authority approved it. This stays when the authority is removed.
     unattended = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
-    # When the proposal lapses, and after approval, when it must have started.
+    # When the proposal expires or, after approval, by when the plan must have started.
     expires_at = models.DateTimeField()
     approved_at = models.DateTimeField(null=True, blank=True)
     # For a clean-up that was approved for a date.
@@ -137,7 +140,7 @@ class Plan(ClusterObject, Owned, Leased):
 
     # When a worker is next needed.
     wake_at = models.DateTimeField(null=True, blank=True)
-    # Turns in a row that a worker began and did not finish.
+    # How many turns in a row a worker began and did not finish. See services/loop/applying.py.
     broken_turns = models.PositiveSmallIntegerField(default=0)
     unreachable_since = models.DateTimeField(null=True, blank=True)
 
@@ -147,7 +150,7 @@ class Plan(ClusterObject, Owned, Leased):
         indexes = [
             models.Index(fields=["state", "expires_at"], name="plan_by_state"),
             models.Index(fields=["identity", "finished_at"], name="plan_by_finish"),
-            # What the plans of a period gave back is added up from this alone.
+            # The totals of what a period's plans freed are answered from this index alone.
             models.Index(
                 fields=[
                     *("state", "finished_at", "cluster", "namespace", "owner"),
@@ -171,13 +174,13 @@ class Plan(ClusterObject, Owned, Leased):
 
     @property
     def title(self) -> str:
-        """For a plan on a PV it reads `content`, which lists defer."""
+        """The plan's title. For a plan on a PV this loads `content`, which lists defer."""
         target = describe_target(self.detail) if self.kind == "PersistentVolume" else self.name
         return f"{self.traits.title}: {target}"
 
     @property
     def namespaces(self) -> tuple[str, ...]:
-        """Where proposing or approving it takes a role. A restore into another namespace has two."""
+        """The namespaces in which a role is needed to propose or approve. A restore into another has two."""
         into = (
             self.content["request"].get("namespace") if (self.rule, self.action) == ("", "restore") else None
         )
@@ -207,12 +210,12 @@ class Plan(ClusterObject, Owned, Leased):
 
     @property
     def standing_approval_id(self) -> int | None:
-        """The API's `standing`, which refers to `standing-approvals/` and so to no standing purge."""
+        """The API's `standing`: the id of the approving standing approval, or None for a purge."""
         return None if self.action == "purge" else self.standing_id
 
     @property
     def override(self) -> str:
-        """The reason that its proposer gave for going past a finding's doubts."""
+        """The reason that the proposer gave for overriding the finding's doubts, or an empty string."""
         return str(self.content["request"].get("override", ""))
 
     @property
@@ -230,7 +233,7 @@ class Plan(ClusterObject, Owned, Leased):
 
 
 class StepRecord(models.Model):
-    """How far one step has come. A row each, so that a write costs the same in a plan of any length."""
+    """One step's progress. Each has its own row, so that saving costs the same however long the plan is."""
 
     plan = models.ForeignKey(Plan, models.CASCADE, related_name="step_records", db_index=False)
     index = models.PositiveIntegerField()
@@ -244,9 +247,9 @@ class StepRecord(models.Model):
 
 
 class ObjectLock(models.Model):
-    """An object that an approved plan will act on. The plan holds it from its start to its end.
+    """An object that an approved plan will act on. `held` is True from the plan's start to its end.
 
-    The key is the cluster's identity, not its row, so two registrations of one cluster share their locks.
+    The key is the cluster's identity and not its row, so two registrations of a cluster share their locks.
     """
 
     plan = models.ForeignKey(Plan, models.CASCADE, related_name="locks")

@@ -25,11 +25,12 @@ class ReadState(Leased):
     # Why the last attempt failed.
     error = models.TextField(blank=True)
     failures = models.PositiveIntegerField(default=0)
-    # Of the last good read: {"kind", "reason"} for each kind that it lacked, and the objects by kind.
+    # From the last good read: {"kind", "reason"} for each kind that could not be read, and the number of
+    # objects of each kind.
     unread = models.JSONField(default=list, blank=True)
     counts = models.JSONField(default=dict, blank=True)
-    # What it did not judge: the numbers of "young" and "undated" objects, and of the files "skipped",
-    # with the name and the reason of the first of those in "files".
+    # What that read did not judge: the numbers of "young" and "undated" objects and of "skipped" files.
+    # "files" has the name and reason of the first skipped ones.
     left_out = models.JSONField(default=dict, blank=True)
     # The number of good reads so far, and how long the last one took.
     reads = models.BigIntegerField(default=0)
@@ -56,7 +57,7 @@ class ReadState(Leased):
 
     @property
     def fresh(self) -> bool:
-        """Whether the last good read is recent enough that the next one continues it."""
+        """Whether the last good read is recent enough for the next one to follow it without a gap."""
         allowed = timedelta(seconds=2 * self.policy.interval_seconds + 120)
         return self.last_read_at is not None and timezone.now() - self.last_read_at <= allowed
 
@@ -78,7 +79,7 @@ class ReadState(Leased):
 
     @property
     def problems(self) -> list[str]:
-        """Why its findings may be incomplete, in sentences."""
+        """The sentences that say why the cluster's findings may be incomplete."""
         if self.error:
             return [self.error]
         gaps = [f"{gap['kind']} could not be read: {gap['reason']}" for gap in self.unread]

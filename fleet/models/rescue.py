@@ -1,4 +1,4 @@
-"""The data that quarantine kept from being lost. These rows outlive the PV, so that any period adds up."""
+"""The data that quarantine saved. These rows outlive their PVs, so that totals for any period are right."""
 
 from django.db import models
 
@@ -16,9 +16,9 @@ class Rescue(Owned):
     claim_uid = models.CharField(max_length=64)
     bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
-    # In UTC, of the read that showed it in quarantine.
+    # The UTC date of the read that first showed the PV in quarantine.
     day = models.DateField()
-    # A later read showed it bound to a PVC again.
+    # True once a later read has shown the PV bound to a PVC again.
     restored = models.BooleanField(default=False)
 
     objects = ScopedQuerySet.as_manager()

@@ -19,23 +19,23 @@ class _AnyGlob(models.Lookup):
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         column, _ = self.process_lhs(compiler, connection)
-        # A valid glob holds none of LIKE's own wildcards.
+        # A valid glob contains none of LIKE's own wildcards, so nothing needs escaping.
         patterns = [glob.replace("*", "%").replace("?", "_") for glob in self.rhs]
-        # In groups, as SQLite refuses a chain of a thousand.
+        # Group the terms, because SQLite refuses a chain of a thousand ORs.
         sizes = (len(patterns[start : start + 50]) for start in range(0, len(patterns), 50))
         groups = (" OR ".join([f"{column} LIKE %s"] * size) for size in sizes)
         return f"({column} <> '' AND (({') OR ('.join(groups)})))", patterns
 
 
 def in_namespaces(*patterns: str) -> Q:
-    """`globs.matches` for the database."""
+    """Return a filter for the rows whose namespace matches any of these names or globs."""
     if any(map(globs.is_glob, patterns)):
         return Q(namespace__any_glob=patterns)
     return Q(namespace__in=patterns)
 
 
 class ScopedQuerySet(models.QuerySet[M]):
-    """For rows that have a cluster and a namespace. A row with no namespace needs the whole cluster."""
+    """A queryset of rows with a cluster and a namespace. A row with none needs a cluster-wide role."""
 
     def visible_to(self, user: User, role: Role = Role.VIEWER) -> Self:
         allowed = Q(pk__in=[])
@@ -51,7 +51,7 @@ class ScopedQuerySet(models.QuerySet[M]):
 
 
 class NarrowedManager(models.Manager[M]):
-    """Gives only the rows that meet a condition, for a model that is one view of a shared table."""
+    """A manager of only the rows that meet a condition, for a proxy model on a shared table."""
 
     def __init__(self, condition: Q | None = None) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class NarrowedManager(models.Manager[M]):
 
 
 class Owned(models.Model):
-    """Whose an object is, by the policy's `owner_labels`, and the workload that it is or was part of."""
+    """An object's owner, from the policy's `owner_labels`, and the workload that it is or was part of."""
 
     owner = models.CharField(max_length=100, blank=True, default="")
     workload = models.CharField(max_length=317, blank=True, default="")
@@ -81,7 +81,7 @@ class ClusterObject(models.Model):
     cluster = models.ForeignKey("Cluster", models.CASCADE)
     api_version = models.CharField(max_length=317)
     kind = models.CharField(max_length=63)
-    # Whose concern it is, and so who may see it: for a volume, the namespace of its claim.
+    # The namespace that decides who may see the row. For a PV, it is that of its PVC.
     namespace = models.CharField(max_length=63, blank=True)
     name = models.CharField(max_length=253)
     uid = models.CharField(max_length=64)

@@ -25,7 +25,7 @@ class Shard(models.Model):
 
 
 class ClaimUse(models.Model):
-    """The last pod that was seen to use a claim. The pod is gone, so the cluster no longer says."""
+    """The last pod that was seen to use a PVC. The pod is gone, so the cluster can no longer tell us."""
 
     cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
     uid = models.CharField(max_length=64)

@@ -1,4 +1,4 @@
-"""What Fleetkeeper may do without being asked each time."""
+"""Approvals given in advance, and the records that Fleetkeeper keeps to act on them safely."""
 
 from typing import ClassVar, Self
 
@@ -16,10 +16,10 @@ from reconciler.planner.traits import Traits
 
 
 class StandingAuthority(models.Model):
-    """An admin's approval, given ahead of time, of plans that nobody will look at one by one.
+    """An admin's approval, given in advance, of plans that nobody will review one by one.
 
-    It covers either one rule's remedy that loses no data, or the purges of one protection scope. It is no
-    part of the policy, so that no edit of a file or a form can begin or widen a standing purge.
+    It covers either one rule's remedy that loses no data, or the purges of one protection scope. It is kept
+    outside the policy, so that no edit of a file or a form can start or widen a standing purge.
     """
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+")
@@ -28,20 +28,22 @@ class StandingAuthority(models.Model):
     # Both are empty for a standing purge.
     rule = models.CharField(max_length=40, blank=True)
     remedy = models.CharField(max_length=40, blank=True)
-    # For a standing purge, as they were when it was typed. It ends when either changes.
+    # For a standing purge, the scope and quarantine time that the admin confirmed. It ends if a change would
+    # let it destroy more, or sooner.
     saved_scope = models.JSONField(null=True, blank=True)
     quarantine_seconds = models.BigIntegerField(default=0)
-    # The id that the API still shows for a standing purge of a release that numbered those apart.
+    # An earlier release numbered standing purges separately. The API still shows that id for those.
     former_id = models.BigIntegerField(null=True, blank=True)
 
     approver = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
     # When its admin was found to have lost the role. Giving the role back does not revive it.
     voided_at = models.DateTimeField(null=True, blank=True)
-    # A second admin. Whoever changes what it covers makes a new row, which nobody has confirmed.
+    # The second admin. Changing what the authority covers makes a new row, which needs confirming again.
     confirmed_by = models.ForeignKey(User, models.PROTECT, null=True, blank=True, related_name="+")
     confirmed_at = models.DateTimeField(null=True, blank=True)
-    # A file named its admin, who has not said so in person. That cannot count as one of two people.
+    # True if the fleet's file gave it in an admin's name and they have not confirmed it. They do not count as
+    # one of two people until they do.
     unsigned = models.BooleanField(default=False)
 
     objects: ClassVar[models.Manager[Self]] = ScopedQuerySet.as_manager()
@@ -81,7 +83,7 @@ class StandingAuthority(models.Model):
 
     @property
     def state(self) -> str:
-        """Only an `active` one approves anything. It follows the cluster's policy as that is now."""
+        """The state under the cluster's current policy. Only an `active` authority approves anything."""
         if self.voided_at:
             return "void"
         if self.approver.lapsed:
@@ -100,7 +102,7 @@ class StandingApproval(StandingAuthority):
 
 
 class StandingPurge(StandingAuthority):
-    """A standing authority to purge what one scope has kept for its quarantine time."""
+    """A standing authority to purge one scope's PVs once their quarantine is over."""
 
     objects: ClassVar[NarrowedManager[Self]] = NarrowedManager(Q(rule=""))
 
@@ -109,7 +111,7 @@ class StandingPurge(StandingAuthority):
 
 
 class PurgeNotice(models.Model):
-    """The record that one destination was, or is being, told of some PVs that a standing purge will take."""
+    """The record that one destination was, or is being, told of PVs that a standing purge will destroy."""
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+")
     destination = models.CharField(max_length=32)
@@ -122,10 +124,13 @@ class PurgeNotice(models.Model):
 
 
 class SeenInterest(models.Model):
-    """A sign of interest in a quarantined PV. It is kept here too, as a freeze may keep it off the PV."""
+    """A sign that someone wants a quarantined PV's data.
+
+    It is also written to the PV's note, but a freeze may prevent that write.
+    """
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+")
-    # Of the PV's former PVC.
+    # The UID of the PV's former PVC.
     claim_uid = models.CharField(max_length=64)
     code = models.CharField(max_length=40)
     at = models.DateTimeField()

@@ -1,4 +1,4 @@
-"""Secrets that stand for a person, and the tries at guessing one. Ours are stored only as hashes."""
+"""Tokens, sign-in links and password attempts. The secrets that we issue are stored only as hashes."""
 
 from django.db import models
 from django.utils import timezone
@@ -10,7 +10,7 @@ class ApiToken(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
-    # The first characters, so that a person can tell which token a script holds.
+    # The first characters, so that a person can tell which token a script uses.
     hint = models.CharField(max_length=12)
     read_only = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
@@ -32,7 +32,7 @@ class ApiToken(models.Model):
 
 
 class SignInLink(models.Model):
-    """A person has one at most, and using it deletes it."""
+    """A one-time sign-in link. A person has at most one, and using it deletes it."""
 
     user = models.OneToOneField(User, models.CASCADE, related_name="+")
     digest = models.CharField(max_length=64, unique=True)
@@ -43,7 +43,7 @@ class SignInLink(models.Model):
 
 
 class RefreshToken(models.Model):
-    """With which the identity provider is asked again about a person. It is encrypted like a kubeconfig."""
+    """An OIDC refresh token, for rechecking a person with the identity provider. It is stored encrypted."""
 
     user = models.OneToOneField(User, models.CASCADE, related_name="+")
     issuer = models.TextField()

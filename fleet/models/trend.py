@@ -1,4 +1,4 @@
-"""What a namespace's open findings and bound PVs came to at the end of a day (UTC), or so far today."""
+"""The totals of a namespace's open findings and bound PVs at the end of a UTC day, or so far today."""
 
 from django.db import models
 
@@ -12,7 +12,7 @@ class DailyTotal(models.Model):
     findings = models.PositiveIntegerField(default=0)
     bytes = models.BigIntegerField(default=0)
     blocked_replicas = models.BigIntegerField(default=0)
-    # The two sides of the share of data that is protected. Ephemeral PVCs are in neither.
+    # The protected share is `protected_bytes` over `bound_bytes`. Ephemeral PVCs are in neither.
     bound_bytes = models.BigIntegerField(default=0)
     protected_bytes = models.BigIntegerField(default=0)
 

@@ -1,4 +1,4 @@
-"""A PVC for which the last read showed no PV. Any other is found through its PV's `TrackedVolume`."""
+"""A PVC that had no PV at the last read. Bound PVCs are found through their PVs' `TrackedVolume`."""
 
 from django.db import models
 

@@ -1,4 +1,4 @@
-"""How each PV ended. These rows outlive their plans and their cluster, so that any period adds up."""
+"""How each PV ended. These rows outlive their plans and cluster, so that totals for any period are right."""
 
 from typing import ClassVar, Self
 
@@ -30,7 +30,7 @@ class VolumeEnd(Owned):
     # The PV's name and UID.
     volume = models.CharField(max_length=253)
     uid = models.CharField(max_length=64, db_index=True)
-    # Of the PVC that it last had.
+    # The PVC that the PV last had.
     namespace = models.CharField(max_length=63, blank=True)
     claim_name = models.CharField(max_length=253)
     claim_uid = models.CharField(max_length=64)
@@ -41,16 +41,16 @@ class VolumeEnd(Owned):
     # What to look for in the storage system or its backups, and the PVC's manifest if a note had saved it.
     disk = models.TextField(blank=True, default="")
     saved_claim = models.JSONField(null=True, blank=True)
-    # No foreign key, as plans are pruned.
+    # The id of the plan that freed it. This is no foreign key, because old plans are pruned.
     plan_number = models.BigIntegerField(null=True, blank=True)
-    # It went between these two times.
+    # The PV went at some point between these two times.
     last_seen_at = models.DateTimeField()
     noticed_at = models.DateTimeField()
 
     objects: ClassVar[NarrowedManager[Self]] = NarrowedManager()
 
     class Meta:
-        # A Recycle PV outlives its data, and may lose that of each PVC in turn.
+        # A Recycle PV outlives its data, so it can have one end for each PVC that it has had.
         constraints = [
             models.UniqueConstraint(fields=["cluster", "uid", "claim_uid"], name="one_end_per_binding")
         ]

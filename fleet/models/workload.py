@@ -23,5 +23,5 @@ class Workload(ClusterObject):
 
     @property
     def is_operators(self) -> bool:
-        """Return whether it is an operator's resource, which Fleetkeeper shows and never scales or pauses."""
+        """Whether this is an operator's resource, which Fleetkeeper shows but never scales or pauses."""
         return kinds.kind_of(self.api_version, self.kind) is None

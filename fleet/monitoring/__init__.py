@@ -1,1 +1,1 @@
-"""What probes and Prometheus ask: liveness, readiness and metrics."""
+"""The endpoints for Kubernetes probes and Prometheus: liveness, readiness and metrics."""

@@ -52,22 +52,22 @@ class FleetCollector(Collector):
         )
         yield self._by_cluster(
             "cluster_read_age_seconds",
-            "Time since the last good read, or since the cluster was added if there has been none.",
+            "Seconds since the last successful read, or since the cluster was added if there has been none.",
             ((c.pk, (now - (c.last_read_at or c.created_at)).total_seconds()) for c in live),
         )
         yield self._by_cluster(
             "cluster_read_interval_seconds",
-            "The policy's time between reads.",
+            "The configured number of seconds between reads of the cluster.",
             ((c.pk, c.policy.interval_seconds) for c in live),
         )
         yield self._by_cluster(
             "cluster_read_duration_seconds",
-            "How long the last good read took.",
+            "How many seconds the last successful read took.",
             ((c.pk, c.read_seconds) for c in live if c.last_read_at),
         )
 
     def _findings(self) -> Iterator[GaugeMetricFamily]:
-        # A cluster that has never been read has no zeros: it is not known to be clean.
+        # Report no zeros for a cluster that has never been read, because it is not known to be clean.
         read = [pk for pk, cluster in self._clusters.items() if cluster.last_read_at]
         totals = {(pk, rule): (0, 0, 0) for pk in read for rule in RULES}
         by_rule = Finding.objects.visible_to(self._user).open().values_list("cluster", "rule")
@@ -75,8 +75,8 @@ class FleetCollector(Collector):
         for column, (name, meaning) in enumerate(
             [
                 ("findings", "Open findings: not resolved, snoozed or dismissed."),
-                ("reclaimable_bytes", "Leftover storage that open findings report."),
-                ("blocked_replicas", "Replicas that open findings keep from running."),
+                ("reclaimable_bytes", "Bytes of leftover storage that open findings report."),
+                ("blocked_replicas", "Replicas that cannot run because of the problems in open findings."),
             ]
         ):
             yield self._by_cluster(
@@ -84,7 +84,7 @@ class FleetCollector(Collector):
             )
         quarantined = QuarantinedVolume.objects.visible_to(self._user).values_list("cluster")
         sizes = dict.fromkeys(read, 0) | dict(quarantined.annotate(Sum("bytes")))
-        yield self._by_cluster("quarantined_bytes", "Storage in quarantine.", sizes.items())
+        yield self._by_cluster("quarantined_bytes", "Bytes in PVs that are in quarantine.", sizes.items())
 
     def _protection(self) -> Iterator[GaugeMetricFamily]:
         read = [pk for pk, cluster in self._clusters.items() if cluster.last_read_at]
@@ -94,33 +94,35 @@ class FleetCollector(Collector):
         yield from self._count_and_size(
             losses,
             "bytes",
-            lost_volumes="PVs seen to be destroyed outside a plan. It never falls.",
-            lost_bytes="The storage of those PVs.",
+            lost_volumes="PVs seen to be destroyed outside a plan. This never decreases.",
+            lost_bytes="Bytes in the PVs that were destroyed outside a plan.",
         )
         yield from self._count_and_size(
             rescues,
             "bytes",
-            rescued_volumes="PVs that quarantine kept after a deletion outside a plan. It never falls.",
-            rescued_bytes="The storage of those PVs.",
+            rescued_volumes="PVs that quarantine kept after their PVCs were deleted outside a plan. This "
+            "never decreases.",
+            rescued_bytes="Bytes in the PVs that quarantine kept after their PVCs were deleted outside a "
+            "plan.",
         )
         yield from self._count_and_size(
             at_risk,
             "bytes_at_risk",
             clonesets_at_risk="CloneSets whose next update can delete PVCs.",
-            clonesets_at_risk_bytes="The storage that those updates would destroy.",
+            clonesets_at_risk_bytes="Bytes that the next updates of CloneSets could destroy.",
         )
         bound = TrackedVolume.objects.visible_to(self._user).exclude(cover="").values_list("cluster", "cover")
         sizes = {(pk, cover.value): 0 for pk in read for cover in Cover}
         sizes |= {row[:2]: row[2] for row in bound.annotate(Sum("bytes"))}
         yield self._by_cluster(
             "bound_bytes",
-            "The storage of bound PVs, by whether it is protected.",
+            "Bytes in bound PVs, by what happens to the data if the PVC is deleted.",
             ((*key, size) for key, size in sizes.items()),
             "cover",
         )
         yield self._by_cluster(
             "exposed_bytes",
-            "The storage of bound PVs that can be destroyed with their PVCs, leaving out ephemeral ones.",
+            "Bytes in bound PVs that can be destroyed with their PVCs, not counting ephemeral PVCs.",
             ((pk, sum(sizes[pk, cover] for cover in shares.PARTS["exposed"])) for pk in read),
         )
 
@@ -136,7 +138,8 @@ class FleetCollector(Collector):
         tripped = set(Breaker.objects.filter(tripped_at__isnull=False).values_list("cluster", flat=True))
         yield self._by_cluster(
             "breaker_tripped",
-            "1 from when the cluster's breaker trips until an admin resets it.",
+            "1 while the cluster's circuit breaker has tripped and blocks clean-ups, until an admin resets "
+            "it.",
             ((pk, pk in tripped) for pk in self._clusters),
         )
         counts = {(pk, state): 0 for pk in self._clusters for state in Plan.State.values}
@@ -153,7 +156,7 @@ class FleetCollector(Collector):
         silent = health.silent_parts()
         alive = GaugeMetricFamily(
             "fleetkeeper_background_up",
-            "Whether beat, or a queue's worker, has answered lately.",
+            "1 if beat, or a worker of the queue, has answered in the last 90 seconds.",
             labels=["part"],
         )
         for part in (health.BEAT, *health.QUEUES):
@@ -161,12 +164,14 @@ class FleetCollector(Collector):
         yield alive
         if access.can(self._user, Role.VIEWER):
             unsent = Notification.objects.count()
-            yield GaugeMetricFamily("fleetkeeper_unsent_notifications", "Lines that wait to be sent.", unsent)
+            yield GaugeMetricFamily(
+                "fleetkeeper_unsent_notifications", "Notifications waiting to be sent.", unsent
+            )
 
     def _by_cluster(
         self, name: str, meaning: str, samples: Iterable[Sequence[Any]], *labels: str
     ) -> GaugeMetricFamily:
-        """Each sample is a cluster's id, the other labels, and the value."""
+        """Return a gauge from samples that each have a cluster's id, the other labels, and the value."""
         gauge = GaugeMetricFamily(f"fleetkeeper_{name}", meaning, labels=["cluster", *labels])
         for pk, *values, value in samples:
             if cluster := self._clusters.get(pk):

@@ -1,6 +1,7 @@
-"""The kubelet and Prometheus call a pod by its IP over plain HTTP, which the rest of the site refuses.
+"""Answers the probe and metrics endpoints before Django's host and HTTPS checks.
 
-These views use neither the Host header nor a cookie, so they are answered ahead of those checks.
+The kubelet and Prometheus call a pod by its IP over plain HTTP, which the rest of the site refuses. Skipping
+the checks is safe, because these views use neither the Host header nor a cookie.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,7 @@
-"""/healthz and /readyz for a worker or beat, which answer for that one process.
+"""Serves /healthz and /readyz for one worker or beat process.
 
-A database or broker that is away makes it unready, never unhealthy: a restart would not bring either back.
+An unreachable database or broker makes the process unready but never unhealthy, because a restart would not
+bring either back.
 """
 
 import socket
@@ -16,10 +17,10 @@ TURN_SECONDS = 5
 
 
 class Loop:
-    """The process's main loop, as it last reported."""
+    """The state that the process's main loop last reported."""
 
     def __init__(self) -> None:
-        # None while it waits for its broker, and so is not expected to turn.
+        # When the loop last ran. None while it waits for its broker, and so is not expected to run.
         self.turned_at: float | None = None
         self.working = False
 
@@ -39,7 +40,7 @@ loop = Loop()
 
 
 class Consuming(bootsteps.StartStopStep):
-    """Celery starts this once a worker takes from its queues, and stops it when the broker goes."""
+    """Celery starts this when a worker begins to consume, and stops it when the broker is lost."""
 
     requires = ("celery.worker.consumer.tasks:Tasks",)
     _timer: Any = None

@@ -19,7 +19,7 @@ from fleet.services.admin.operations import storage
 @require_safe
 @never_cache
 def liveness(request: HttpRequest) -> HttpResponse:
-    """Asks nothing of the database: restarting this process would not mend that."""
+    """Answer 200 without using the database, since restarting this process would not fix the database."""
     return _text("ok")
 
 
@@ -27,7 +27,7 @@ def liveness(request: HttpRequest) -> HttpResponse:
 @require_safe
 @never_cache
 def readiness(request: HttpRequest) -> HttpResponse:
-    """Workers do not count: with none alive, people need the pages that say so."""
+    """Answer 200 if the database is usable. Workers are not checked, as the pages must report those."""
     if problem := storage.lack_of_room():
         return _text(problem, 503)
     try:
@@ -37,7 +37,7 @@ def readiness(request: HttpRequest) -> HttpResponse:
     if not _newest_migrations() <= applied.keys():
         return _text("The database has not been migrated to this release.", 503)
     if not storage.takes_writes():
-        return _text("The database takes no writes. Its disk may be full.", 503)
+        return _text("The database does not accept writes. Its disk may be full.", 503)
     return _text("ok")
 
 

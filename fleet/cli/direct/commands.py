@@ -16,7 +16,7 @@ Cluster = Annotated[
     typer.Option(
         "--cluster",
         metavar="NAME",
-        help="Go through the server instead, with its roles, gate and audit log.",
+        help="Act on this cluster through the server, with its roles, approval checks and audit log.",
         rich_help_panel="Source",
     ),
 ]
@@ -27,7 +27,12 @@ def protect(
     storage_class: Classes = None,
     selector: Selector = "",
     quarantine_seconds: Annotated[
-        int | None, typer.Option(min=0, help="With --cluster, in place of the policy's.")
+        int | None,
+        typer.Option(
+            min=0,
+            help="With --cluster, how long to keep a PV after its PVC is deleted. By default, as the "
+            "cluster's policy says.",
+        ),
     ] = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -38,7 +43,7 @@ def protect(
 ) -> None:
     """Set the PVs of these namespaces to Retain, so that deleting a PVC leaves its data in quarantine.
 
-    It acts once, on the PVs that exist now. With --cluster, the server goes on to protect later ones.
+    This acts once, on the PVs that exist now. With --cluster, the server also protects later ones.
     """
     from fleet.cli.direct import protecting, session
 
@@ -64,15 +69,18 @@ def guard(
     cluster: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="Print them for the scopes that the server has.", rich_help_panel="Source"
+            metavar="NAME",
+            help="Print the policies for the namespaces that the server protects in this cluster.",
+            rich_help_panel="Source",
         ),
     ] = None,
     policy_file: options.PolicyFile = None,
     output: Annotated[Format, typer.Option("--output", "-o", show_default="YAML")] = Format.TABLE,
 ) -> None:
-    """Print admission policies for `kubectl apply -f -`, as far as the cluster supports them.
+    """Print the admission policies that the cluster supports, for `kubectl apply -f -`.
 
-    With them a new PV of these namespaces is made on Retain, and no retained PV is deleted by accident.
+    The policies set each new PV of these namespaces to Retain as it is created, and refuse the accidental
+    deletion of a retained PV.
     """
     from fleet.cli.direct import guarding, protecting, session
 
@@ -96,7 +104,10 @@ def guard(
 
 def quarantine(
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace's.")
+        str,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="List only the PVs whose PVCs were in this namespace."
+        ),
     ] = "",
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", hidden=True)] = False,
     kubeconfig: options.Kubeconfig = None,
@@ -104,7 +115,7 @@ def quarantine(
     cluster: Cluster = None,
     output: Annotated[Format, typer.Option("--output", "-o")] = Format.TABLE,
 ) -> None:
-    """List the PVs that lost their PVCs and were kept, by the deletion that released them."""
+    """List the PVs that were kept when their PVCs were deleted, grouped by deletion."""
     from fleet.cli.direct import listing, session
 
     namespace = "" if all_namespaces else namespace
@@ -129,7 +140,7 @@ def restore(
         ),
     ] = "",
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="Where the PVCs were.")
+        str, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace that the PVCs were in.")
     ] = "",
     deletion: Annotated[
         str,
@@ -137,10 +148,18 @@ def restore(
             metavar="PV", help="Restore the deletion that released this PV.", show_default="the latest"
         ),
     ] = "",
-    claim_name: Annotated[str, typer.Option("--as", metavar="NAME", help="Another name for one PVC.")] = "",
-    to_namespace: Annotated[str, typer.Option(metavar="NAME", help="Make the PVCs in this namespace.")] = "",
+    claim_name: Annotated[
+        str, typer.Option("--as", metavar="NAME", help="A new name for the PVC, when restoring a single one.")
+    ] = "",
+    to_namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="Create the PVCs in this namespace instead.")
+    ] = "",
     allow_mixture: Annotated[
-        bool, typer.Option("--allow-mixture", help="Let a pod also mount a PVC that has no earlier PV.")
+        bool,
+        typer.Option(
+            "--allow-mixture",
+            help="Restore even if a pod also mounts a PVC that has no earlier PV to restore.",
+        ),
     ] = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -151,10 +170,10 @@ def restore(
     propose: Propose = False,
     output: Output = Format.TABLE,
 ) -> None:
-    """Put an application, or a whole namespace, back on its PVs from quarantine.
+    """Restore the PVCs of an application, or of a whole namespace, from quarantine.
 
-    Pods that came back on empty PVCs are restarted, and those PVCs' PVs go into quarantine. If it is
-    interrupted, run it again.
+    Pods that came back on new, empty PVCs are restarted, and the new PVCs' PVs go into quarantine. If the
+    command is interrupted, run it again.
     """
     from fleet.cli.direct import restoring, session
     from reconciler.planner.requests.restore.named import Asked
@@ -183,9 +202,10 @@ def restore(
 def _server_cluster(
     cluster: str | None, local: tuple[Path | str | None, ...], server_only: dict[str, bool]
 ) -> str | None:
-    """Return --cluster, and exit if options of the other way were given too."""
+    """Return the value of --cluster. Exit if options for a kubeconfig and for a server are mixed."""
     if cluster == "":
-        # As from a script's unset variable. It must not turn into a change to the current context.
+        # An empty name probably comes from a script's unset variable, and must not fall back to the current
+        # context.
         fail("--cluster was given no name.")
     if cluster and any(local):
         fail("--cluster goes through the server, so it takes no --kubeconfig, --context or --policy.")

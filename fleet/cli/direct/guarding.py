@@ -12,14 +12,14 @@ def guard(connection: Connection, policy: Policy, *, as_json: bool) -> None:
     for each in admission.GUARDS:
         has = found[each.name]
         if has.error and not has.api_version:
-            fail(f"Whether the cluster supports {each.name} cannot be told: {has.error}")
+            fail(f"Cannot tell whether the cluster supports the admission policy {each.name}: {has.error}")
         if caveat := admission.caveat(each, has):
             note(f"Warning: {caveat}")
     retain = admission.RETAIN
     if admission.state_of(retain, found[retain.name], policy) is admission.State.DIFFERENT:
         note(
-            f"Warning: The cluster has another {retain.name}, which this one replaces. "
-            "Name every namespace that is to be protected, also those that it has now."
+            f"Warning: The cluster has another {retain.name}, which this one replaces. Name every namespace "
+            "to protect, including those that the existing policy covers."
         )
     if not (manifests := admission.supported_manifests(found, policy)):
         fail("The cluster supports no admission policy. Use `fleetkeeper protect`, or a server.")

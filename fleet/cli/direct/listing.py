@@ -1,4 +1,4 @@
-"""`fleetkeeper quarantine`: the PVs in quarantine, from their own notes."""
+"""`fleetkeeper quarantine`, which lists the quarantined PVs from the notes on the PVs themselves."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -19,7 +19,7 @@ from reconciler.sources.connection import Connection
 
 
 class Row(msgspec.Struct):
-    """One PV. Its fields have the names of the API's, so a server's reply converts to it."""
+    """One quarantined PV. The fields have the API's names, so that a server's reply converts to this."""
 
     volume: str
     namespace: str
@@ -43,7 +43,7 @@ def read_volumes(connection: Connection, namespace: str) -> list[Row]:
     deletions = deletions_by_volume(snapshot)
     causes = {each.id: cause_of(snapshot, each) for each in {e.id: e for e in deletions.values()}.values()}
     groups = {name: (each.id, causes[each.id], each.swapped_out_by) for name, each in deletions.items()}
-    unfinished = ("", "A restore of them has not finished.", "")
+    unfinished = ("", "A restore of these PVs has not finished.", "")
     return [
         Row(
             *(each.volume.name, each.claim.namespace, each.claim.name, each.bytes, each.storage_class),
@@ -56,7 +56,7 @@ def read_volumes(connection: Connection, namespace: str) -> list[Row]:
 
 
 def print_volumes(volumes: Sequence[Row], *, as_json: bool, place: str = "") -> None:
-    """`place` is the option that the printed `restore` commands need."""
+    """Print the PVs by deletion. `place` is any option to add to the printed `restore` commands."""
     ordered = sorted(volumes, key=lambda each: (each.namespace, each.deletion, each.claim_name))
     if as_json:
         print_json({"volumes": ordered})

@@ -1,4 +1,4 @@
-"""`fleetkeeper protect`: Retain and a note on the PVs that exist now."""
+"""`fleetkeeper protect`, which sets existing PVs to Retain and saves a copy of each PVC on its PV."""
 
 import contextlib
 from collections import Counter
@@ -52,7 +52,8 @@ def protect(connection: Connection, scope: Scope, *, yes: bool, dry_run: bool) -
         size = format_bytes(sum(each.volume.size for each in due))
         print_plan(
             PlanText(
-                f"Sets {count(len(due), 'PV')} ({size}) to Retain, each with a note of its PVC.",
+                f"Sets {count(len(due), 'PV')} ({size}) to Retain, and saves a copy of each PVC in an "
+                "annotation on its PV.",
                 steps=(),
                 effects=[f"The PV of {each.claim.ref} outlives that PVC." for each in due],
                 notes=["PVs that are made later are not protected. Run this again, or use a server."],
@@ -63,7 +64,7 @@ def protect(connection: Connection, scope: Scope, *, yes: bool, dry_run: bool) -
             return
         agreed(f"Protect them in {connection.context or connection.server}?", yes=yes)
         _write(connection, snapshot, policy, due)
-    # Success is what a new read shows.
+    # Read again, and report as protected only what the cluster now shows to be.
     snapshot = _read(connection, policy, scope) if due else snapshot
     volumes = [(c, snapshot.volume_of(c)) for c in snapshot.all(Claim) if _is_in(scope, snapshot, c)]
     retained = ((claim, volume) for claim, volume in volumes if volume and volume.retained_for(claim.uid))
@@ -85,7 +86,7 @@ def protect(connection: Connection, scope: Scope, *, yes: bool, dry_run: bool) -
 def _read(connection: Connection, policy: Policy, scope: Scope) -> Snapshot:
     names = [each for each in scope.namespaces if kinds.NAMESPACE_NAME.fullmatch(each)]
     only = names[0] if len(scope.namespaces) == len(names) == 1 else ""
-    # The nodes, and the operators above the StatefulSets, show where Retain would keep nothing.
+    # Nodes, and the operators that own StatefulSets, are needed to tell where Retain would not save the data.
     also = (kinds.NAMESPACE, kinds.NODE, kinds.STATEFUL_SET, kinds.CUSTOM)
     snapshot = session.read(connection, policy, only, (kinds.CLAIM, kinds.POD), also)
     known = [each.name for each in snapshot.all(Namespace)]
@@ -102,7 +103,7 @@ def _is_in(scope: Scope, snapshot: Snapshot, claim: Claim) -> bool:
 
 
 def _left_out(snapshot: Snapshot, policy: Policy, scope: Scope) -> Iterator[str]:
-    """Yield which PVCs of the scope cannot be protected, and why. An ephemeral one is meant to go."""
+    """Yield sentences on which PVCs cannot be protected, and why. Ephemeral PVCs are not mentioned."""
     reasons = {
         None: "they have no PV yet",
         Cover.GIT_OWNED: "a GitOps tool would undo the Retain. Set it in Git",

@@ -1,4 +1,4 @@
-"""`fleetkeeper restore`: choose the PVs, show the plan, ask, and run it."""
+"""`fleetkeeper restore`, which chooses the PVs, shows the plan, asks, and runs it."""
 
 from datetime import UTC, datetime
 
@@ -17,7 +17,7 @@ from reconciler.planner.requests.restore.plan import narrow
 from reconciler.sources.connection import Connection
 
 NOT_ALL_RESTORED = 1
-# An application that is still coming up makes a plan stale, which has then changed no PVC.
+# A plan goes stale, without changing any PVC, if the application is still starting. It is then made again.
 MOST_PLANS = 3
 
 

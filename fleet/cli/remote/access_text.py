@@ -1,4 +1,4 @@
-"""Sentences for what `connect` does to the objects in a cluster."""
+"""Describes, in sentences, what `connect` does to the objects in a cluster."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -40,7 +40,7 @@ def _is_foreign(change: Change) -> bool:
 
 
 def _described(granted: set[tuple[str, ...]]) -> str:
-    """Name every right that changes something. The many kinds that are only read are counted."""
+    """Describe these rights. Each write is named, and the many kinds that are only read are counted."""
     targets = defaultdict(set)
     for verb, _group, resource, name in granted:
         targets["read" if verb in _READING else verb].add(

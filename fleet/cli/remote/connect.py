@@ -1,4 +1,4 @@
-"""`fleetkeeper connect`: its options, and taking one cluster or a fleet through the stages."""
+"""`fleetkeeper connect`, which surveys, plans, applies and confirms the setup of one or more clusters."""
 
 import contextlib
 import re
@@ -29,41 +29,58 @@ _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(day
 
 
 def connect(
-    name: Annotated[str, typer.Argument(help="What to call it. With --all-contexts, a prefix.")] = "",
+    name: Annotated[
+        str, typer.Argument(help="The cluster's name. With --all-contexts, a prefix for each name.")
+    ] = "",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     all_contexts: Annotated[
-        bool, typer.Option("--all-contexts", help="One cluster for each context.", rich_help_panel="Source")
+        bool,
+        typer.Option("--all-contexts", help="Connect a cluster for each context.", rich_help_panel="Source"),
     ] = False,
     allow_writes: Annotated[
         bool | None,
         typer.Option(
             "--allow-writes/--read-only",
             help="Whether approved plans may run.",
-            show_default="read-only, or as it was",
+            show_default="read-only, or unchanged if already connected",
         ),
     ] = None,
     protect: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAMESPACE", help="Keep its PVs on Retain. Allows writes. A glob, or repeated."),
+        typer.Option(
+            metavar="NAMESPACE",
+            help="Keep this namespace's PVs on Retain. Implies --allow-writes. Takes a glob, and is "
+            "repeatable.",
+        ),
     ] = None,
     guard: Annotated[
         bool | None,
         typer.Option(
             "--guard/--no-guard",
-            help="Install admission policies for the scopes, which protect a PV from its first moment.",
+            help="Install admission policies, which protect each new PV from the moment that it is created.",
             show_default="with --protect",
         ),
     ] = None,
-    label: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A label for the cluster. Repeatable.")
+    ] = None,
     token_lifetime: Annotated[
-        str, typer.Option(metavar="TIME", help="Such as 12h. The server renews it.", show_default="7d")
+        str,
+        typer.Option(
+            metavar="TIME",
+            help="How long the server's token lasts, such as 12h. The server renews it.",
+            show_default="7d",
+        ),
     ] = "",
     api_server: Annotated[
         str, typer.Option(metavar="URL", help="The API server's address.", rich_help_panel=_ROUTE)
     ] = "",
     certificate_authority: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Its certificate's signer.", rich_help_panel=_ROUTE)
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The CA that signed the API server's certificate.", rich_help_panel=_ROUTE
+        ),
     ] = None,
     proxy_url: Annotated[
         str, typer.Option(metavar="URL", help="An HTTP or SOCKS proxy.", rich_help_panel=_ROUTE)
@@ -85,7 +102,8 @@ def connect(
 
     if all_contexts and (context or api_server or certificate_authority or dry_run):
         fail(
-            "--all-contexts goes with none of --context, --api-server, --certificate-authority and --dry-run."
+            "--all-contexts cannot be combined with --context, --api-server, --certificate-authority or "
+            "--dry-run."
         )
     if not name and not all_contexts:
         fail("Give the cluster a name, as in `fleetkeeper connect prod`, or use --all-contexts.")
@@ -117,7 +135,8 @@ def connect(
         wanted = {each: "-".join(filter(None, (name, short[each]))) for each in short}
 
     with contextlib.ExitStack() as stack:
-        # Manifests for Git need no server, but one that is there knows the cluster's account and policy.
+        # A dry run needs no server. But use one if it is configured, since it knows the cluster's account and
+        # policy.
         server = stack.enter_context(Server.find()) if logins.configured() or not dry_run else None
         me = server.get("me/") if server else None
         if me and not dry_run:
@@ -139,7 +158,7 @@ def connect(
 
 
 class _Run:
-    """Takes clusters through the stages together. One that fails is reported, and stops no other."""
+    """Takes the clusters through each stage together. A failure is reported, and stops only its cluster."""
 
     def __init__(self, server: "Server | None", stack: contextlib.ExitStack, *, several: bool) -> None:
         self.exit_code = 0
@@ -174,7 +193,7 @@ class _Run:
         return setups
 
     def carry_out(self, server: "Server", setups: list["Setup"], yes: bool) -> list["Setup"]:
-        """Show, ask, apply and wait. Return the clusters that are now registered."""
+        """Show the plans, ask, apply them and wait for a read. Return the registered clusters."""
         plans, applied = {}, []
         for setup in setups:
             with self._reporting(setup.name):

@@ -1,7 +1,7 @@
-"""Connecting one cluster: what it would take, and doing it.
+"""Plans and applies the setup of one cluster for `connect`.
 
-The person's credentials go to the cluster alone. The server gets a kubeconfig that is built here from the
-cluster's address, its authority and a token of the new service account.
+The person's credentials are sent only to the cluster. The server gets a kubeconfig that is built here from
+the cluster's address, its CA and a token of the new service account.
 """
 
 import base64
@@ -29,13 +29,14 @@ from reconciler.sources.lifetimes import Account, lifetime_of
 from reconciler.sources.survey import custom_kinds_served
 
 TOKEN_LIFE = timedelta(days=7)
-# From Friday evening to Monday morning, for a token that was about to be renewed.
+# Warn if a token lasts less than this, as the server could then lose access by being down from Friday evening
+# to Monday morning.
 WEEKEND = timedelta(days=3)
 
 
 @dataclass(frozen=True)
 class Choices:
-    """The command's options. None and empty leave a registered cluster as it is."""
+    """The command's options. An option that is None or empty leaves that setting unchanged."""
 
     allow_writes: bool | None = None
     protect: list[str] = field(default_factory=list)
@@ -56,23 +57,24 @@ class Choices:
 def require_fleet_admin(me: Row) -> None:
     """Exit before anything is made in a cluster that the server would then refuse to register."""
     if not me["fleet_admin"]:
-        fail(f"This takes an admin of the fleet, which {me['username']} is not. Log in as one.")
+        fail(f"This needs an admin of the fleet, and {me['username']} is not one. Log in as an admin.")
     if me["token_read_only"]:
         fail("This token is read-only. Log in with one that may write.")
 
 
 def registration_of(me: Row | None, name: str) -> str:
-    """Return the mark of the objects that are made for a server's cluster, given the server's `me/`.
+    """Return the text that marks objects as made for this server and cluster, given the server's `me/`.
 
-    It has no address in it: two servers can share one, such as 127.0.0.1, and a server can change its own.
+    The text has no address in it, because two servers can share one, such as 127.0.0.1, and a server's
+    address can change.
     """
     return f"{name} of installation {me['installation']}" if me else ""
 
 
 def check_not_a_copy(me: Row, name: str, changes: list[access.Change], *, moved: bool) -> None:
-    """Raise if the server has a new address, unless the person has said that it moved.
+    """Raise if the server's address has changed, unless the person gave --moved.
 
-    A copy that was restored from a backup has the original's ID and account. Nothing but the address hints
+    A server that was restored from a backup has the original's ID and account. The address is the only hint
     that the original may still be using that account.
     """
     former = access.former_address(changes, registration_of(me, name), me["server_url"])
@@ -97,13 +99,13 @@ def check_same_cluster(registered: Row, connection: Connection, identity: str) -
     if not same:
         raise ClusterError(
             f"The server's cluster {registered['name']} is not the one that context {connection.context} "
-            "leads to. Check --context and the name. If the cluster was built again, first forget its "
-            "identity in its settings."
+            "leads to. Check --context and the name. If the cluster was rebuilt, first forget its identity "
+            "in its settings."
         )
 
 
 class Setup:
-    """Reads what is there when it is made. `apply` is the first to write, and does what `plan` listed."""
+    """The setup of one cluster. Only `apply` writes anything, and it does what `plan` listed."""
 
     def __init__(
         self,
@@ -146,7 +148,7 @@ class Setup:
         )
         if self._needs_token:
             steps.append(self._token_step())
-            if self._unverified and not self._keeps_route:
+            if self._unverified and not self._keeps_address:
                 warnings.append(
                     "Your kubeconfig does not check the cluster's certificate, so the server will not "
                     "either. Give --certificate-authority to have it checked."
@@ -179,27 +181,28 @@ class Setup:
         return PlanText(summary, steps, (), notes if steps else (), warnings)
 
     def apply(self, server: Server) -> None:
-        """Give rights before the server may use them, and take them only once it has stopped using them."""
+        """Apply the setup. Rights are granted before the server uses them, and revoked after it stops."""
         path, settings = server.cluster_path(self.name), self._settings()
         if self.registered:
             ends_writes = settings.get("allow_writes") is False
-            # Whoever asks for no writes does not want the queued purges to run first.
+            # Do not wait if writes are being turned off, as that person does not want queued purges to run
+            # first.
             if self._takes_rights and not ends_writes:
                 reads.wait_for_plans(server, self.name)
             now = server.cluster(self.name)
             if any(now[field] != self.registered[field] for field in ("identity", "allow_writes", "labels")):
-                raise ApiError("Someone has changed its settings since the plan was shown.")
+                raise ApiError("Someone has changed the cluster's settings since the plan was shown.")
             if ends_writes:
                 server.patch(path, {"allow_writes": False})
-                # That stops each plan, which then has its writes to take back.
+                # That stops each plan, which still needs its rights to roll back.
                 reads.wait_for_plans(server, self.name)
         access.grant(self.connection, self._objects, self.registration)
         if not self.registered:
-            # With the identity, the server refuses any other cluster that answers at this address for it.
+            # Send the identity, so that the server refuses any other cluster that it finds at this address.
             known = {"name": self.name, "identity": self.identity}
             server.post("clusters/", known | self._credentials() | settings)
         elif self._needs_token:
-            # The server tries new credentials before it stores them, so a refusal leaves it with the old.
+            # The server tests new credentials before storing them, so it keeps the old ones if these fail.
             server.patch(path, self._credentials() | settings)
         elif settings:
             server.patch(path, settings)
@@ -217,7 +220,10 @@ class Setup:
             cluster = reads.fresh(server, self.name)
         if cluster["health"] == "failing":
             note(f"Error: {self.name} is registered, but the server cannot read it. {cluster['error']}")
-            note("Run this again, with --api-server or --proxy-url if the server needs another way there.")
+            note(
+                "Run this again, with --api-server or --proxy-url if the server needs another way to reach "
+                "the cluster."
+            )
             return False
         mode = "with writes allowed" if cluster["allow_writes"] else "read-only"
         say((f"{self.name} is connected, {mode}: ", "green"), f"{server.address}/clusters/{self.name}/")
@@ -230,8 +236,8 @@ class Setup:
         return access.with_server_address(self.manifests, self._me["server_url"])
 
     @property
-    def _keeps_route(self) -> bool:
-        """Whether the address, authority and proxy stay as an earlier run gave them to the server."""
+    def _keeps_address(self) -> bool:
+        """Whether the server keeps the address, CA and proxy that an earlier run gave it."""
         pinned = bool(self.registered and self.registered["identity"])
         return pinned and account_of(self.registered) is not None and not self.choices.give_route
 
@@ -271,14 +277,14 @@ class Setup:
         if silent:
             note(f"Warning: {listed(silent)} did not answer in {self.name}. Run this again once it does.")
         named = self.registered["policy"]["custom_kinds"] if self.registered else ()
-        # A group that is silent for a moment keeps the rights that it has.
+        # An API group that is briefly unavailable keeps the rights that it already has.
         kept = access.kinds_listed(self.connection, self.account, silent) if silent else ()
         policy = Policy(custom_kinds=(*named, *kept, *(each.kind.key for each in served)))
         return access.manifests(self.account, policy, writes=bool(self.writes))
 
     def _token_step(self) -> str:
         token = f"a token of {self.account} for {humanize.precisedelta(self._token_life)}, which it renews"
-        if self._keeps_route:
+        if self._keeps_address:
             return f"Give the server {token}. Its way to the cluster stays, unless you give --api-server."
         with kubeconfig.from_inline(self._kubeconfig(token="")) as checked:
             way = f"It reaches the cluster at {checked.server}" + ", through the proxy" * bool(
@@ -290,7 +296,7 @@ class Setup:
 
     def _credentials(self) -> Row:
         token = self._new_token()
-        return {"token": token} if self._keeps_route else {"kubeconfig": self._kubeconfig(token)}
+        return {"token": token} if self._keeps_address else {"kubeconfig": self._kubeconfig(token)}
 
     def _new_token(self) -> str:
         asked = self._token_life
@@ -304,7 +310,11 @@ class Setup:
         return token
 
     def _kubeconfig(self, token: str) -> str:
-        """The person's own proxy is left out: it may have their password, or exist only on this machine."""
+        """Return the server's kubeconfig.
+
+        The person's own proxy is left out, as its URL may contain their password or work only on this
+        machine.
+        """
         endpoint, choices = self.connection.endpoint, self.choices
         cluster = kubeconfig_format.Cluster(
             server=choices.api_server or endpoint.server,

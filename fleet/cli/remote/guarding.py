@@ -1,7 +1,7 @@
-"""The admission policies that `connect` offers, and that `disconnect` looks for.
+"""Installs the admission policies for `connect`, and finds them for `disconnect`.
 
-A cluster has one of each, whoever installed it. So one that `connect` cannot or may not write is left as it
-is with a warning, and stops nothing else.
+A cluster has only one of each policy, whoever installed it. If `connect` cannot or may not write one, it
+warns, leaves that policy as it is, and carries on.
 """
 
 from collections.abc import Iterator
@@ -15,18 +15,20 @@ from reconciler.model.policy import Policy
 from reconciler.sources.admission import find_guards
 from reconciler.sources.connection import Connection
 
-_NO_SCOPE = "The cluster has no scope, so there are no admission policies to give. Add --protect."
+_NO_SCOPE = (
+    "The cluster has no protection scope, so there are no admission policies to install. Add --protect."
+)
 
 
 class Offer:
     def __init__(self, connection: Connection, registration: str) -> None:
         self._connection, self._registration = connection, registration
         self._found = find_guards(connection)
-        # Those that the plan has as ours to write, or as right already.
+        # The policies that the plan will write, or found to be up to date.
         self._offered: list[admission.Guard] = []
 
     def printed(self, policy: Policy) -> list[Manifest]:
-        """Return the manifests, and say on standard error what they lack."""
+        """Return the policies' manifests, and warn on standard error of anything that they cannot cover."""
         for warning in self._caveats() if policy.protect else [_NO_SCOPE]:
             note(f"Warning: {warning}")
         return admission.supported_manifests(self._found, policy) if policy.protect else []
@@ -68,7 +70,7 @@ class Offer:
 
 
 def installed(connection: Connection) -> list[Manifest]:
-    """Return manifests that name the admission policies which the person can see in the cluster."""
+    """Return manifests for `disconnect` to look up: those of the policies that the person may read."""
     found = find_guards(connection)
     for name, each in found.items():
         if each.error:

@@ -15,7 +15,7 @@ from reconciler.planner.requests.restore.named import Asked
 
 
 def protect(name: str, wanted: Scope, answers: deciding.Answers, output: Format) -> None:
-    """Show what a scope matches, ask, save it, and exit 1 unless its PVs are then seen to be protected."""
+    """Show what a scope matches, ask, and save it. Exit 1 unless its PVs are then seen to be protected."""
     scope, as_json = msgspec.to_builtins(wanted), output is Format.JSON
     with Server.find() as server:
         cluster, path = server.cluster(name), f"{server.cluster_path(name)}protection/"
@@ -32,7 +32,7 @@ def protect(name: str, wanted: Scope, answers: deciding.Answers, output: Format)
             )
         with prose_aside(as_json):
             agreed(f"Set Retain on these PVs of {name}, and on later ones?", yes=answers.yes)
-            # Saving it again would put its quarantine time back to the policy's.
+            # Do not save an existing scope again, which would reset its quarantine time to the policy's.
             if wanted.quarantine_seconds is not None or not protection.is_saved(cluster, scope):
                 server.post(f"{path}scopes/", {"scope": scope})
             protected = protection.seen_through(server, reads.fresh(server, name), scope)
@@ -42,7 +42,7 @@ def protect(name: str, wanted: Scope, answers: deciding.Answers, output: Format)
 
 
 def guard(name: str, *, as_json: bool) -> None:
-    """Print the admission policies for a cluster's scopes, as far as the server has seen it support them."""
+    """Print the admission policies for a cluster's scopes, of those that the server has seen it support."""
     with Server.find() as server:
         if not server.cluster(name)["policy"]["protect"]:
             fail(f"{name} has no scope. Add one with `fleetkeeper protect NAMESPACE --cluster {name}`.")

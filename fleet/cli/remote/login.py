@@ -30,7 +30,9 @@ def login(
 
 
 def logout(
-    url: Annotated[str, typer.Argument(metavar="[URL]", help="Defaults to that of the last login.")] = "",
+    url: Annotated[
+        str, typer.Argument(metavar="[URL]", help="The server's address. By default, that of the last login.")
+    ] = "",
 ) -> None:
     """Forget the token that is saved for a server."""
     saved = logins.load()
@@ -42,7 +44,10 @@ def logout(
 
 
 def _token_for(address: str) -> str:
-    """A token is never an argument, which other users and the shell's history would see."""
+    """Return the token from the environment, standard input or a prompt.
+
+    It is never taken as an argument, which other users and the shell's history would see.
+    """
     token, its_server = os.environ.get("FLEETKEEPER_TOKEN"), os.environ.get("FLEETKEEPER_SERVER")
     if token and (not its_server or logins.checked_address(its_server) == address):
         return token

@@ -1,7 +1,7 @@
-"""Which server a command calls, and with which token.
+"""Decides which server a command calls, and with which token.
 
-Tokens are saved by their server's address. One is never looked up in any other way, so pointing
-FLEETKEEPER_SERVER somewhere else cannot send a saved token there.
+A saved token is looked up only by its server's address, so pointing FLEETKEEPER_SERVER somewhere else cannot
+send the token there.
 """
 
 import os
@@ -75,7 +75,7 @@ def chosen() -> tuple[str, str]:
 
 
 def checked_address(text: str) -> str:
-    """Return a server's address in one spelling. Any page's address will do, as the server is at the root."""
+    """Return a server's address in normal form. The URL of any page works, as its path is dropped."""
     from reconciler.sources.transport import Endpoint
 
     text = text.strip()
@@ -99,7 +99,7 @@ def checked_address(text: str) -> str:
 
 
 def checked_token(text: str) -> str:
-    # http.client would refuse it too, but with the token in its message.
+    # http.client would refuse a malformed token too, but would print the token in its message.
     if not re.fullmatch(r"[!-~]{1,1000}", token := text.strip().removeprefix("\ufeff")):
         fail("That is not a token. Copy one whole from the server's Tokens page.")
     return token

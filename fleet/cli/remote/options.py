@@ -12,10 +12,15 @@ class Format(StrEnum):
 
 
 Output = Annotated[Format, typer.Option("--output", "-o", help="json prints the API's reply.")]
-Cluster = Annotated[str, typer.Option("--cluster", metavar="NAME", help="A cluster of the server.")]
+Cluster = Annotated[
+    str, typer.Option("--cluster", metavar="NAME", help="The name of a cluster on the server.")
+]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")]
 Labels = Annotated[
-    str, typer.Option("--cluster-labels", metavar="SELECTOR", help="Only such clusters, as in env=prod.")
+    str,
+    typer.Option(
+        "--cluster-labels", metavar="SELECTOR", help="Only clusters with these labels, such as env=prod."
+    ),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan and stop.")]
@@ -25,5 +30,9 @@ Confirm = Annotated[
     typer.Option(metavar="NAME", help="The name to type for a plan that destroys data or fences a node."),
 ]
 Moved = Annotated[
-    bool, typer.Option("--moved", help="The server has a new address, and none runs at its old one.")
+    bool,
+    typer.Option(
+        "--moved",
+        help="Confirm that the server has moved to a new address, and that none runs at its old one.",
+    ),
 ]

@@ -26,11 +26,15 @@ def plans(
     labels: options.Labels = "",
     state: Annotated[
         str,
-        typer.Option("--state", metavar="STATE", help="Such as proposed, for those that wait, or failed."),
+        typer.Option(
+            "--state",
+            metavar="STATE",
+            help="Only plans in this state, such as proposed (waiting for approval) or failed.",
+        ),
     ] = "",
-    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 100,
+    limit: Annotated[int, typer.Option(min=1, help="The maximum number of plans to list.")] = 100,
     follow: Annotated[
-        bool, typer.Option("--follow", help="Wait for the plan's end, and exit by it.")
+        bool, typer.Option("--follow", help="Wait for the plan to end, and exit 1 unless it succeeded.")
     ] = False,
     output: options.Output = options.Format.TABLE,
 ) -> None:
@@ -84,11 +88,13 @@ def reject(
     named: Plans,
     cluster: options.Cluster = "",
     namespace: options.Namespace = "",
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the proposer and the audit log.")] = "",
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="The reason, for the proposer and the audit log.")
+    ] = "",
     yes: options.Yes = False,
     output: options.Output = options.Format.TABLE,
 ) -> None:
-    """Turn down a proposed plan."""
+    """Reject a proposed plan."""
     from fleet.cli.remote.api import Server
 
     with Server.find() as server:
@@ -103,7 +109,7 @@ def cancel(
     yes: options.Yes = False,
     output: options.Output = options.Format.TABLE,
 ) -> None:
-    """Stop a plan before its next step."""
+    """Cancel a plan. A running plan stops before its next step."""
     from fleet.cli.remote.api import Server
 
     with Server.find() as server:
@@ -127,7 +133,7 @@ def _stop(
     with deciding.reporting(found, output):
         for plan in found:
             say(f"Plan {plan['id']} in cluster {plan['cluster']}: {plan['summary']}")
-        # Saying no destroys nothing, so a script need not add --yes.
+        # Rejecting or cancelling destroys nothing, so a script need not add --yes.
         agreed(
             f"{verb.capitalize()} {'it' if len(found) == 1 else 'them'}?", yes=yes or not sys.stdin.isatty()
         )

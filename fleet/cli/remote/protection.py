@@ -1,4 +1,4 @@
-"""Whether a server has a scope of protection, and whether its PVs are seen to be protected."""
+"""Checks whether a server has a protection scope, and waits until the scope's PVs are protected."""
 
 from time import monotonic, sleep
 
@@ -13,7 +13,7 @@ from reconciler.model.policy import Scope
 from reconciler.model.quantity import format_bytes
 from reconciler.planner.claims.protection import UNKEPT
 
-# The longest wait in which no further PV is protected.
+# Give up if no further PV becomes protected for this long.
 STALL_SECONDS = 120
 
 
@@ -26,9 +26,10 @@ def is_saved(cluster: Row | None, scope: Row) -> bool:
 
 
 def seen_through(server: Server, cluster: Row, scope: Row) -> bool:
-    """Report what a saved scope protects, and return whether no PV is left waiting, or cannot be kept.
+    """Wait for a saved scope's PVs to be protected and print the result.
 
-    `cluster` is as `reads.fresh` gave it after the scope was saved.
+    Return False if any PV is still waiting or cannot be kept. `cluster` must be what `reads.fresh` returned
+    after the scope was saved.
     """
     name, unread = cluster["name"], {gap["kind"] for gap in cluster["unread"]}
     if cluster["error"] or unread & {kinds.CLAIM.key, kinds.VOLUME.key}:

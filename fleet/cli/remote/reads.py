@@ -1,4 +1,4 @@
-"""Waits for a server to read a cluster, or to end the plans that it applies there."""
+"""Waits for a server to read a cluster, or to finish the plans that it is applying there."""
 
 from time import monotonic, sleep
 
@@ -37,7 +37,7 @@ def wait_for_plans(server: Server, name: str) -> None:
 
     deadline = monotonic() + LONGEST_SECONDS
     with progress() as status:
-        # In this order, or a plan that starts between the two requests would be in neither answer.
+        # Ask in this order, or a plan that starts between the two requests would be in neither answer.
         while running := first_in("approved") or first_in("applying"):
             plan = running[0]["id"]
             if monotonic() > deadline:

@@ -51,7 +51,7 @@ def register(
                 Reason("name-taken", f"There is already a cluster named {name}. Choose another name.")
             ) from None
         mode = "with writes allowed" if allow_writes else "read-only"
-        data = {**_whereabouts(cluster), **_settings(cluster)}
+        data = {**_connection_details(cluster), **_settings(cluster)}
         _record(actor, cluster, "registered", f"Registered cluster {name}, {mode}", data)
         scope_changes.policy_changed(actor, cluster, Policy())
         following.follow_approvals(cluster, following.NOTHING, wanted)
@@ -131,7 +131,7 @@ def replace_credentials(actor: User | None, cluster: Cluster, new: Cluster) -> C
         if not current.identity and new.server != current.server:
             update(actor, cluster, allow_writes=False)
         schedule.read_soon(current)
-        data = {"from": _whereabouts(current), "to": _whereabouts(new)}
+        data = {"from": _connection_details(current), "to": _connection_details(new)}
         _record(actor, current, "credentials-replaced", f"Gave cluster {cluster} new credentials", data)
     cluster.refresh_from_db()
     return cluster
@@ -174,7 +174,10 @@ def remove(actor: User | None, cluster: Cluster) -> None:
     access.require(actor, Role.ADMIN)
     current = _locked(cluster)
     _refuse_while_applying(current)
-    data = {**_whereabouts(current), "grants": [f"{grant.user}: {grant}" for grant in current.grants.all()]}
+    data = {
+        **_connection_details(current),
+        "grants": [f"{grant.user}: {grant}" for grant in current.grants.all()],
+    }
     outbox.end_all(current, "No longer watched, as the cluster was removed")
     if current.policy.protect and not current.uploaded:
         news.protection_ended(current, f"{actor or 'Someone'} removed the cluster from Fleetkeeper.")
@@ -223,7 +226,7 @@ def _settings(cluster: Cluster) -> dict[str, Any]:
     return {"allow_writes": cluster.allow_writes, "labels": cluster.labels, **_plain(cluster.policy)}
 
 
-def _whereabouts(cluster: Cluster) -> dict[str, str]:
+def _connection_details(cluster: Cluster) -> dict[str, str]:
     return {"source": cluster.source, "server": cluster.server, "context": cluster.context}
 
 

@@ -45,7 +45,7 @@ NEW_FOR = timedelta(minutes=10)
 _TERMS = ("identity", "policy_overrides")
 
 
-class _Halted(Exception):
+class _WritesStopped(Exception):
     """Writes must stop: the fleet was frozen, or the cluster became read-only or had its settings changed."""
 
 
@@ -55,7 +55,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
         _keep(cluster, snapshot)
     except Refused as refusal:
         _note_error(cluster, str(refusal))
-    except _Halted:
+    except _WritesStopped:
         pass
     guards.check_if_due(cluster)
 
@@ -67,7 +67,7 @@ def at_once(cluster: Cluster, bindings: Sequence[Binding], lease: Lease) -> bool
     try:
         namespaces = snapshots.load(cluster, only=kinds.NAMESPACE)
         outcome = _Turn(cluster, lease, WATCH_TURN_SECONDS).renew(namespaces, bindings)
-    except (Refused, _Halted):
+    except (Refused, _WritesStopped):
         return False
     return not outcome.cut_short and not any(each.passing for each in outcome.errors.values())
 
@@ -197,7 +197,7 @@ class _Turn:
             self._lease.hold()
             now = Cluster.objects.get(pk=cluster.pk)
             if freezing.why_no_writes(now) or any(getattr(now, f) != getattr(cluster, f) for f in _TERMS):
-                raise _Halted
+                raise _WritesStopped
         audit.record_many(
             audit.entry(
                 None,

@@ -41,7 +41,7 @@ def deliver() -> None:
     expendable.filter(destination__in=waiting - destinations.keys()).delete()
     Alert.objects.filter(destination__in=alerted - destinations.keys()).delete()
     for destination, (name, url) in destinations.items():
-        if destination in waiting and (failure := _catch_up(destination, url)):
+        if destination in waiting and (failure := _send_pending(destination, url)):
             logger.warning("Notification %s %s", name, failure)
 
 
@@ -95,7 +95,7 @@ def _destinations() -> dict[str, tuple[str, str]]:
     return found
 
 
-def _catch_up(destination: str, url: str) -> str:
+def _send_pending(destination: str, url: str) -> str:
     """Send a destination's waiting notifications, and return the first failure or an empty string.
 
     Sending stops at a failure, so that an incident's end never arrives before its beginning.

@@ -29,7 +29,7 @@ def admit(claims: dict[str, Any]) -> User:
         account = SocialAccount.objects.filter(provider=PROVIDER, uid=uid).select_related("user").first()
         user: User | None = account.user if account else _create(uid, claims) if wanted else None
         if user:
-            _vouch(user, wanted)
+            _confirm_access(user, wanted)
     # Refuse outside the transaction, so that the removal of roles is committed and applies to the person's
     # tokens too.
     if user and user.is_active and user.grants.exists():
@@ -57,10 +57,10 @@ def renew(user: User, claims: dict[str, Any], *, whole: bool) -> None:
     # The groups may be only in the ID token, so their absence without one does not mean that they were
     # removed.
     if whole or _groups_claim(claims) is not None or not user.grants.filter(from_oidc=True).exists():
-        _vouch(user, _grants_for(_groups(claims)))
+        _confirm_access(user, _grants_for(_groups(claims)))
 
 
-def _vouch(user: User, wanted: list[Grant]) -> None:
+def _confirm_access(user: User, wanted: list[Grant]) -> None:
     user.vouched_at = timezone.now()
     user.save(update_fields=["vouched_at"])
     people.follow_groups(user, wanted)

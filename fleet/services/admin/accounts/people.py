@@ -78,7 +78,7 @@ def grant(
     elif given.role != role:
         former, given.role = given.get_role_display(), role
         given.save(update_fields=["role"])
-        _after_loss(had_admin)
+        _after_role_removed(had_admin)
         _record(actor, "grant.changed", f"Made {user} {given}, in place of {former}", given)
     return given
 
@@ -108,7 +108,7 @@ def revoke(actor: User | None, given: Grant) -> None:
         )
     had_admin = _lock_admins()
     if Grant.objects.filter(pk=given.pk).delete()[0]:
-        _after_loss(had_admin)
+        _after_role_removed(had_admin)
         _record(actor, "grant.removed", f"{given.user} is no longer {given}", given)
 
 
@@ -143,7 +143,7 @@ def deactivate(actor: User | None, user: User) -> None:
         return
     SignInLink.objects.filter(user=user).delete()
     RefreshToken.objects.filter(user=user).delete()
-    _after_loss(had_admin)
+    _after_role_removed(had_admin)
     for token in user.tokens.filter(revoked_at=None):
         tokens.revoke(actor, token)
     audit.record(actor, "user.deactivated", f"Deactivated {user}", target=f"User/{user}")
@@ -166,7 +166,7 @@ def _lock_admins() -> bool:
     return bool(fleet_admin_grants().select_for_update(of=["self"]).order_by("pk"))
 
 
-def _after_loss(had_admin: bool) -> None:
+def _after_role_removed(had_admin: bool) -> None:
     if had_admin and not fleet_admin_grants().exists():
         raise Refused(
             "last-administrator",

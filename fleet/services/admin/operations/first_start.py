@@ -28,7 +28,7 @@ def prepare() -> list[str]:
             people.add(None, FIRST_ADMIN, Role.ADMIN)
         if not Cluster.objects.exists():
             lines.append(_register_current_context())
-    return [*lines, *_way_in()]
+    return [*lines, *_sign_in_instructions()]
 
 
 def _register_current_context() -> str:
@@ -42,7 +42,7 @@ def _register_current_context() -> str:
     return f"Registered the current kubeconfig context as {cluster}, read-only."
 
 
-def _way_in() -> list[str]:
+def _sign_in_instructions() -> list[str]:
     """Return the lines that say how to sign in.
 
     Until the first admin has a password, each start prints a new link, or they would be locked out.

@@ -361,7 +361,7 @@ def test_nothing_is_done_that_the_plan_did_not_show(connect, proxy, lab, name, t
     assert base64.b64decode(authority) == lab.authority.read_bytes()
 
     proxy.on("GET", "/rolebindings/", faults.before(lambda: Cluster.objects.update(allow_writes=False)))
-    assert "changed its settings" in connect("--token-lifetime", "1d", "--yes", code=2).stderr
+    assert "changed the cluster's settings" in connect("--token-lifetime", "1d", "--yes", code=2).stderr
     assert not Cluster.objects.get().allow_writes
 
     subjects = [*objects(lab, name)["ClusterRoleBinding"]["subjects"], {"kind": "User", "name": "kim"}]
