@@ -229,7 +229,7 @@ class Setup:
         say((f"{self.name} is connected, {mode}: ", "green"), f"{server.address}/clusters/{self.name}/")
         for warning in filter(None, (*cluster["problems"], cluster["credentials_warning"])):
             note(f"Warning: {warning}")
-        return not self.choices.protect or protection.seen_through(server, cluster, self._scope)
+        return not self.choices.protect or protection.wait_until_protected(server, cluster, self._scope)
 
     @property
     def _objects(self) -> list[Manifest]:

@@ -35,7 +35,7 @@ def protect(name: str, wanted: Scope, answers: deciding.Answers, output: Format)
             # Do not save an existing scope again, which would reset its quarantine time to the policy's.
             if wanted.quarantine_seconds is not None or not protection.is_saved(cluster, scope):
                 server.post(f"{path}scopes/", {"scope": scope})
-            protected = protection.seen_through(server, reads.fresh(server, name), scope)
+            protected = protection.wait_until_protected(server, reads.fresh(server, name), scope)
         if as_json:
             print_json(server.get(path))
     raise typer.Exit(0 if protected else deciding.NOT_SUCCEEDED)

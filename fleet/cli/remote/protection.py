@@ -25,7 +25,7 @@ def is_saved(cluster: Row | None, scope: Row) -> bool:
     return str(msgspec.convert(scope, Scope)) in map(str, saved)
 
 
-def seen_through(server: Server, cluster: Row, scope: Row) -> bool:
+def wait_until_protected(server: Server, cluster: Row, scope: Row) -> bool:
     """Wait for a saved scope's PVs to be protected and print the result.
 
     Return False if any PV is still waiting or cannot be kept. `cluster` must be what `reads.fresh` returned
