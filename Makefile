@@ -7,8 +7,16 @@ DEV_INSTALLED := .venv/.dev-installed
 QUICK := $(BIN)/pytest -n 2 --dist worksteal
 # These tests spend half their time waiting for controllers, so there are more workers than cores.
 PYTEST := $(BIN)/pytest -n 4 --dist loadfile
+# These take each of the product's main jobs from end to end, on real servers.
+MAIN_JOBS := tests/e2e tests/browser/test_journeys.py tests/fleet/test_scale_out.py
+# Runs targets at the same time, so that one uses the cores while another waits. Each prints when it ends.
+TOGETHER := --jobs --output-sync=target --no-print-directory
 
-.PHONY: run demo test-quick test test-more test-full test-real test-node test-firewall test-oidc lint bench tools browser
+# Many container images set this, and then each pytest process compiles every module and test again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run demo test-quick test test-main-jobs test-postgres test-more test-servers test-postgres-servers
+.PHONY: test-full test-real test-node test-firewall test-oidc lint bench tools browser
 
 run: $(INSTALLED)
 	@exec $(BIN)/fleetkeeper up $(if $(PORT),--port $(PORT))
@@ -19,13 +27,23 @@ demo: tools
 test-quick: tools
 	$(QUICK) -m "not server and not slow"
 
-test: lint test-quick browser
-	$(QUICK) -p tests.on_postgres -m "postgres and not server and not slow"
-	$(PYTEST) -m "main_job and not slow"
+test:
+	@$(MAKE) $(TOGETHER) test-main-jobs lint test-quick test-postgres
 
-test-more: tools browser
-	$(PYTEST) -m "server and not main_job and not slow"
-	$(QUICK) -p tests.on_postgres -m "postgres and server and not slow"
+test-main-jobs: tools browser
+	$(BIN)/pytest -n 3 --dist loadfile -m "server and not slow" $(MAIN_JOBS)
+
+test-postgres: tools
+	$(BIN)/pytest -p tests.on_postgres -m "postgres and not server and not slow"
+
+test-more:
+	@$(MAKE) $(TOGETHER) test-servers test-postgres-servers
+
+test-servers: tools browser
+	$(PYTEST) -m "server and not slow" $(addprefix --ignore=,$(MAIN_JOBS))
+
+test-postgres-servers: tools browser
+	$(BIN)/pytest -p tests.on_postgres -m "postgres and server and not slow"
 
 test-full: test test-more
 	$(PYTEST) -m slow

@@ -5,6 +5,7 @@ The copy is named after all that the migrations depend on, so a change to any of
 
 import contextlib
 import hashlib
+import os
 import shutil
 import sqlite3
 from pathlib import Path
@@ -33,12 +34,12 @@ def django_db_modify_db_settings(django_db_modify_db_settings, django_db_keepdb)
 
 
 @pytest.fixture(scope="session")
-def django_db_setup(django_db_setup, django_db_keepdb, worker_id):
+def django_db_setup(django_db_setup, django_db_keepdb):
     saved = _saved_copy()
     if django_db_keepdb and not saved.exists():
         saved.parent.mkdir(exist_ok=True)
-        # Another worker may be reading the finished file, or making its own.
-        unfinished = saved.with_suffix(f".{worker_id}")
+        # Another process may be reading the finished file, or making its own.
+        unfinished = saved.with_suffix(f".{os.getpid()}")
         with contextlib.closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
             unfinished.unlink(missing_ok=True)
             database.execute("VACUUM INTO ?", [str(unfinished)])

@@ -12,12 +12,6 @@ import pytest
 from tests.lab import processes
 
 SERVER_FIXTURES = {"own_servers", "live_server"}
-# These take each of the product's main jobs from end to end, on real servers. `make test` runs them.
-MAIN_JOBS = (
-    "tests/browser/test_journeys.py",
-    "tests/e2e/",
-    "tests/fleet/test_scale_out.py",
-)
 
 
 @pytest.fixture(scope="session")
@@ -30,8 +24,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVER_FIXTURES.intersection(item.fixturenames):
             item.add_marker("server")
-            if item.nodeid.startswith(MAIN_JOBS):
-                item.add_marker("main_job")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,7 +34,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(100_000)
         gc.enable()
 
 

@@ -51,14 +51,14 @@ class Deployment(Product):
         return child
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def product(own_servers):
     with Deployment() as running:
         running.start_all()
         yield running
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def printed_rules(product):
     [role] = yaml.safe_load_all(product.cli("rbac", "--writes").stdout)
     return role["rules"]
