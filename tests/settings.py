@@ -22,6 +22,8 @@ if not os.environ.pop("DATABASE_URL"):
     # A file, because the threads of a test cannot share a database in memory.
     DATABASES["default"]["TEST"] = {"NAME": f"{home}/test.sqlite3"}
     DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
+    # SQLite takes longer to parse a query than to run it on a test's few rows, and keeps 128 by default.
+    DATABASES["default"]["OPTIONS"]["cached_statements"] = 5000
 DATABASES["default"]["CONN_MAX_AGE"] = 0
 INSTALLED_APPS += ["tests.flush"]
 CELERY_BROKER_URL = "memory://"

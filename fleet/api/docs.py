@@ -1,5 +1,8 @@
 """The schema, and the page that shows it."""
 
+from functools import cache
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -12,13 +15,19 @@ from rest_framework.views import APIView
 from fleet.api.auth import BearerToken
 
 
+@cache
+def _schema() -> Any:
+    """Return the schema. It takes longer to make than any page, and changes only with the code."""
+    return SchemaGenerator().get_schema(public=True)  # type: ignore[no-untyped-call]
+
+
 class OpenApi(APIView):
     # The page fetches it with the session.
     authentication_classes = [BearerToken, SessionAuthentication]
     schema = None
 
     def get(self, request: Request) -> Response:
-        return Response(SchemaGenerator().get_schema(public=True))  # type: ignore[no-untyped-call]
+        return Response(_schema())
 
 
 @require_safe

@@ -5,7 +5,6 @@ from datetime import timedelta
 from unittest import mock
 
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from fleet.services.core import connections
@@ -56,8 +55,11 @@ class Clock:
 @contextmanager
 def tables_written():
     tables = set()
-    with CaptureQueriesContext(connection) as queries:
+
+    def note(execute, sql, *rest):
+        if sql.startswith(("INSERT", "UPDATE", "DELETE")):
+            tables.add(sql.split('"')[1].removeprefix("fleet_"))
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
         yield tables
-    for query in queries:
-        if query["sql"].startswith(("INSERT", "UPDATE", "DELETE")):
-            tables.add(query["sql"].split('"')[1].removeprefix("fleet_"))

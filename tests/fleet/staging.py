@@ -102,6 +102,10 @@ class _NoConnection(contextlib.nullcontext):
 
 @pytest.fixture
 def stage(cluster, monkeypatch):
+    return set_stage(cluster, monkeypatch)
+
+
+def set_stage(cluster, monkeypatch):
     Cluster.objects.filter(pk=cluster.pk).update(identity="identity-of-prod", policy_overrides=NO_WAITS)
     cluster.refresh_from_db()
     staged = Stage(cluster)

@@ -47,13 +47,19 @@ class Reply:
     wrote: set
 
 
+@pytest.fixture(scope="module")
+def built_world(django_db_setup, django_db_blocker):
+    """Build the world once, in a transaction that holds each test's own and is rolled back at the end."""
+    with django_db_blocker.unblock(), transaction.atomic(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(credential_check, "check", lambda _: credential_check.Checked("server", "uid", [], []))
+        patch.setattr(delivery, "post", lambda url, message: "")
+        yield world.build(patch)
+        transaction.set_rollback(True)
+
+
 @pytest.fixture
-def calls(stage, other_cluster, monkeypatch):
-    monkeypatch.setattr(
-        credential_check, "check", lambda _: credential_check.Checked("server", "uid", [], [])
-    )
-    monkeypatch.setattr(delivery, "post", lambda url, message: "")
-    return table.calls(world.build(stage, other_cluster))
+def calls(built_world, db):
+    return table.calls(built_world)
 
 
 def clients_for(visitor, **options):

@@ -65,12 +65,17 @@ class Visitor:
         return scope in _WITHIN[self.scope] and self.role >= role
 
 
-def build(stage, other_cluster):
-    prod = stage.cluster
-    Cluster.objects.filter(pk=prod.pk).update(
-        name=PROD_NAME, encrypted_kubeconfig=credentials.encrypt(kubeconfig())
+def build(monkeypatch):
+    prod = Cluster.objects.create(
+        name=PROD_NAME,
+        source=Cluster.Source.INLINE,
+        allow_writes=True,
+        encrypted_kubeconfig=credentials.encrypt(kubeconfig()),
     )
-    Cluster.objects.filter(pk=other_cluster.pk).update(name=STAGING_NAME)
+    other_cluster = Cluster.objects.create(name=STAGING_NAME, source=Cluster.Source.INLINE)
+    stage = staging.set_stage(prod, monkeypatch)
+    # Many tests share this world, so its last read must count as recent however long they take.
+    Cluster.objects.update(policy_overrides=staging.NO_WAITS | {"interval_seconds": 3600})
     boss = people.add(None, "boss", Role.ADMIN)
     clusters.register_upload(None, DUMP_NAME)
 

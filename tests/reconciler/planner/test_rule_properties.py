@@ -53,10 +53,14 @@ def cluster(seed):
     return list(b.flatten([scene, b.volume(on=rng.choice(NODES))]))
 
 
-def plans(snapshot):
+def findings_in(snapshot):
+    return scan(snapshot, POLICY, b.NOW).findings
+
+
+def plans(snapshot, findings=None):
     requests = (
         FixFinding(finding.object, finding.rule, remedy.name)
-        for finding in scan(snapshot, POLICY, b.NOW).findings
+        for finding in (findings_in(snapshot) if findings is None else findings)
         for remedy in finding.remedies
     )
     return {request: make_plan(snapshot, POLICY, b.NOW, request) for request in requests}
@@ -105,11 +109,12 @@ def test_a_new_user_of_a_claim_never_adds_a_remedy_that_deletes_it(seed):
 def test_an_unread_kind_adds_no_finding_and_neither_adds_nor_changes_a_plan(seed):
     scene = cluster(seed)
     whole = b.snapshot(scene)
-    before, found = plans(whole), {(f.rule, f.object) for f in scan(whole, POLICY, b.NOW).findings}
+    before, found = plans(whole), {(f.rule, f.object) for f in findings_in(whole)}
     for kind in (*kinds.KNOWN, kinds.CUSTOM):
         partial = b.snapshot(scene, unread=[kind])
-        assert {(f.rule, f.object) for f in scan(partial, POLICY, b.NOW).findings} <= found, kind
-        assert all(before.get(request) == plan for request, plan in plans(partial).items()), kind
+        left = findings_in(partial)
+        assert {(f.rule, f.object) for f in left} <= found, kind
+        assert all(before.get(request) == plan for request, plan in plans(partial, left).items()), kind
 
 
 @pytest.mark.parametrize("seed", SEEDS)

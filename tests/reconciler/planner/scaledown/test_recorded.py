@@ -3,6 +3,7 @@
 import io
 import json
 from datetime import datetime
+from functools import cache
 
 import pytest
 
@@ -15,23 +16,37 @@ from tests.recorders.recordings import recordings
 CASES = recordings("scaledowns")
 NEWEST = recordings("scaledowns-kruise-1.9")
 LUCKY = "min-ready-v1alpha1-48"
+ALL = CASES | NEWEST
 
 
-def predicted(case, strategy="controller", items=None):
-    dump = json.dumps(case["snapshot"] | ({"items": items} if items else {}))
-    snapshot = read_dump([("case", io.BytesIO(dump.encode()))])
+def read(dump):
+    return read_dump([("case", io.BytesIO(json.dumps(dump).encode()))])
+
+
+def predict(case, snapshot, strategy="controller"):
     [workload] = snapshot.all(Workload)
     return preview(snapshot, workload, case["replicas"], strategy, datetime.fromisoformat(case["at"]))
+
+
+@cache
+def predictions(name):
+    """Return a recording's preview for each strategy. Several tests judge the same ones."""
+    snapshot = read(ALL[name]["snapshot"])
+    return {strategy: predict(ALL[name], snapshot, strategy) for strategy in ("controller", "keep-healthy")}
+
+
+def predicted(name, strategy="controller"):
+    return predictions(name)[strategy]
 
 
 def test_every_recording_is_here():
     assert (len(CASES), len(NEWEST)) == (240, 72)
 
 
-@pytest.mark.parametrize("name", sorted({*CASES, *NEWEST} - {LUCKY}))
+@pytest.mark.parametrize("name", sorted(ALL.keys() - {LUCKY}))
 def test_the_prediction_is_what_kruise_did(name):
-    case = CASES.get(name) or NEWEST[name]
-    result, observed = predicted(case), case["observed"]
+    case = ALL[name]
+    result, observed = predicted(name), case["observed"]
 
     def certain(names):
         return {each for each in names if not each.endswith(tuple(result.uncertain_pods))}
@@ -49,18 +64,18 @@ def test_the_prediction_is_what_kruise_did(name):
 
 def test_a_stall_is_predicted_if_any_order_of_a_tie_would_stall():
     """A revision that goes whole is not sorted. Here Kruise happened to take the unavailable pod in time."""
-    result, removed = predicted(NEWEST[LUCKY]), set(NEWEST[LUCKY]["observed"]["removed_pods"])
+    result, removed = predicted(LUCKY), set(NEWEST[LUCKY]["observed"]["removed_pods"])
     assert result.stalls
     assert set(result.removed_pods) < removed <= {*result.removed_pods, *result.uncertain_pods}
 
 
 def test_few_predictions_excuse_themselves_by_a_tie():
-    assert sum(bool(predicted(case).uncertain_pods) for case in NEWEST.values()) <= len(NEWEST) // 6
+    assert sum(bool(predicted(name).uncertain_pods) for name in NEWEST) <= len(NEWEST) // 6
 
 
 def test_keep_healthy_reaches_every_target_and_never_leaves_fewer_running():
-    for name, case in (CASES | NEWEST).items():
-        own, healthy = predicted(case), predicted(case, "keep-healthy")
+    for name, case in ALL.items():
+        own, healthy = predicted(name), predicted(name, "keep-healthy")
         assert not healthy.uncertain_pods, name
         if not healthy.stalls:
             assert healthy.outcome.pods == case["replicas"], name
@@ -79,7 +94,8 @@ def test_the_beta_api_gives_the_same_predictions():
         }
         spec = alpha["spec"] | {"updateStrategy": {"rollingUpdate": rolling}, "scaleStrategy": scaling}
         beta = alpha | {"apiVersion": "apps.kruise.io/v1beta1", "spec": spec}
-        assert predicted(case, items=[beta, *rest]).pods == predicted(case).pods, name
+        snapshot = read(case["snapshot"] | {"items": [beta, *rest]})
+        assert predict(case, snapshot).pods == predicted(name).pods, name
 
 
 @pytest.mark.parametrize(
@@ -94,7 +110,7 @@ def test_the_beta_api_gives_the_same_predictions():
     ],
 )
 def test_twenty_to_ten_with_half_unschedulable(scene, strategy, running, unschedulable, stalls, recreated):
-    result = predicted(CASES[f"half-unschedulable-{scene}"], strategy)
+    result = predicted(f"half-unschedulable-{scene}", strategy)
     assert (result.outcome.running, result.outcome.unschedulable) == (running, unschedulable)
     assert (result.stalls, result.outcome.pods) == (stalls, 13 if stalls else 10)
     assert len(result.recreated_pods) == recreated
