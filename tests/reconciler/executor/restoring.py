@@ -9,11 +9,12 @@ from reconciler.model.restoring import RESTORE_FINALIZER, RESTORING_ANNOTATION
 from reconciler.planner.request import Restore
 from reconciler.planner.requests.restore.choice import Subject, choose
 from reconciler.planner.requests.restore.plan import applications_in, request_for
+from reconciler.planner.scan import scan
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
 from tests.lab.objects import annotations_of, claims_of, is_deleted, is_ready, name_of, phase_of
 from tests.lab.waiting import eventually
-from tests.reconciler.executor.harness import EAGER
+from tests.reconciler.executor.harness import EAGER, Clock
 
 TWO = ("data", "wal")
 
@@ -26,6 +27,21 @@ def shop(namespace, **clone_set):
         m.claim(namespace, "uploads"),
         m.deployment(namespace, "app", claims=["uploads"]),
     ]
+
+
+def database(namespace, **fields):
+    return [m.statefulset(namespace, "db", 2, claim_templates=TWO, **fields)]
+
+
+def web(namespace, **fields):
+    return [m.cloneset(namespace, "web", 2, claim_templates=TWO, **fields)]
+
+
+def rules_reported(connection, namespace):
+    snapshot = read_snapshot(connection, EAGER, namespace=namespace, mentions=False)
+    return {
+        each.rule for each in scan(snapshot, EAGER, Clock()(), ["data-in-quarantine", "stuck-claim"]).findings
+    }
 
 
 def protect(connection, namespace):

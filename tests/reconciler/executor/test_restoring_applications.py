@@ -11,55 +11,37 @@ from reconciler.model.restoring import MOVED_FROM_ANNOTATION, REUSE_ANNOTATION, 
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import Restore
 from reconciler.planner.requests.restore.plan import request_for
-from reconciler.planner.scan import scan
-from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
-from tests.lab.objects import annotations_of, is_deleted, labels_of, name_of, phase_of
-from tests.lab.proxy import ALWAYS, after, before, fail, lose_reply
+from tests.lab.objects import annotations_of, labels_of, name_of, phase_of
+from tests.lab.proxy import ALWAYS, before, lose_reply
 from tests.lab.starts import Starts
 from tests.lab.waiting import eventually
 from tests.reconciler.executor.harness import (
-    EAGER,
-    Clock,
     Crash,
     Killer,
     MemoryJournal,
     apply,
-    fix,
     propose,
     ref_of,
 )
 from tests.reconciler.executor.restoring import (
-    TWO,
     Application,
     came_back_empty,
+    database,
     deleted,
     protect,
     restoring,
+    rules_reported,
     shop,
+    web,
 )
-from tests.reconciler.executor.setups import carry_out, orphan
+from tests.reconciler.executor.setups import carry_out
 from tests.reconciler.executor.states import in_quarantine
 from tests.reconciler.executor.test_crashes import accepted_writes
 
 pytestmark = pytest.mark.real
 
 NO_REUSE = {"scaleStrategy": {"disablePVCReuse": True}}
-
-
-def database(namespace, **fields):
-    return [m.statefulset(namespace, "db", 2, claim_templates=TWO, **fields)]
-
-
-def web(namespace, **fields):
-    return [m.cloneset(namespace, "web", 2, claim_templates=TWO, **fields)]
-
-
-def rules_reported(connection, namespace):
-    snapshot = read_snapshot(connection, EAGER, namespace=namespace, mentions=False)
-    return {
-        each.rule for each in scan(snapshot, EAGER, Clock()(), ["data-in-quarantine", "stuck-claim"]).findings
-    }
 
 
 @pytest.mark.parametrize("fields", [{}, NO_REUSE], ids=["reuse on", "reuse off"])
@@ -330,82 +312,6 @@ def test_a_restore_of_the_wrong_deletion_that_was_killed_gives_way_to_the_right_
     assert (journal.progress.state, application.is_whole()) == ("failed", True)
     assert [start.volumes <= set(real.values()) for start in starts.all()] == [True, True]
     assert all(in_quarantine(lab, m.volume(name)) for name in wrong.values())
-
-
-def test_a_pvc_that_is_deleted_as_its_pv_gets_its_policy_back_keeps_its_data(
-    lab, namespace, proxy, connection
-):
-    claim, volume = orphan(lab, namespace)
-    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
-    pod = lab.create(m.pod(namespace, "app", claims=["scratch"]))
-    fault = proxy.on("PATCH", name_of(volume), before(lambda: lab.delete(lab.refresh(claim))), skip=1)
-
-    progress = apply(connection, propose(connection, Restore(ref_of(volume))))
-    lab.delete(pod)
-
-    assert (fault.hits, progress.state) == (1, "failed")
-    lab.wait(volume, lambda now: in_quarantine(lab, now))
-    assert lab.destroyed_volumes == []
-
-
-def test_a_pv_whose_pvc_has_gone_by_then_is_retained_again_and_not_called_safe(
-    lab, namespace, proxy, connection
-):
-    claim, volume = orphan(lab, namespace)
-    carry_out(connection, fix(claim, "orphan-claim", "quarantine"))
-    # So the race with the provisioner is always won.
-    lab.keep_off(volume, "provisioner")
-
-    def delete():
-        lab.delete(made := lab.refresh(claim))
-        lab.wait_gone(made)
-
-    proxy.on("PATCH", name_of(volume), after(delete), skip=1)
-    progress = apply(connection, propose(connection, Restore(ref_of(volume))))
-
-    assert (progress.state, "may have begun to delete" in progress.message) == ("failed", True)
-    lab.wait(volume, lambda now: in_quarantine(lab, now))
-
-
-def test_a_pvc_that_may_not_be_deleted_is_found_before_any_is(lab, namespace, proxy, connection):
-    application = came_back_empty(lab, namespace, connection, database(namespace))
-    proxy.on("DELETE", "wal-db-1", fail(403), dry_runs=True)
-
-    progress = apply(connection, propose(connection, restoring(connection, namespace)))
-
-    assert progress.state == "failed"
-    assert not any(map(is_deleted, application.claims()))
-
-
-def test_a_plan_that_fails_midway_keeps_the_pods_down_and_says_how_to_go_on(
-    lab, namespace, proxy, connection
-):
-    application = came_back_empty(lab, namespace, connection, database(namespace))
-    starts = Starts(lab, namespace)
-    proxy.on("PATCH", application.earlier["wal-db-1"], fail(403))
-
-    progress = apply(connection, propose(connection, restoring(connection, namespace)))
-    lab.settle()
-
-    assert (progress.state, starts.all()) == ("failed", [])
-    assert "Restore again to carry on" in " ".join(progress.left)
-    assert rules_reported(connection, namespace) == {"data-in-quarantine"}
-    carry_out(connection, restoring(connection, namespace))
-    assert application.is_whole()
-
-
-def test_it_does_not_succeed_until_the_pods_are_ready(lab, namespace, connection):
-    application = deleted(lab, namespace, connection, database(namespace))
-    lab.create(database(namespace, image="app.invalid/broken:1")[0])
-    eventually(lambda: (pod := lab.get("Pod", namespace, "db-0")) and phase_of(pod) == "Running")
-    plan, journal = propose(connection, restoring(connection, namespace)), MemoryJournal()
-
-    apply(connection, plan, journal=journal, until=lambda progress: "db-0 (Running)" in progress.message)
-    assert rules_reported(connection, namespace) == {"data-in-quarantine"}
-    progress = apply(connection, plan, journal=journal, hurry=1000)
-
-    assert progress.state == "failed"
-    assert application.volumes() == application.earlier
 
 
 def test_a_pv_is_restored_into_another_namespace_without_its_operators_labels(lab, namespace, connection):

@@ -3,6 +3,7 @@
 import io
 import json
 import time
+import uuid
 
 import pytest
 from typer.testing import CliRunner
@@ -74,3 +75,19 @@ def real_worker(terminal, monkeypatch):
 
     for module in (deciding, protection, reads):
         monkeypatch.setattr(module, "sleep", work)
+
+
+@pytest.fixture
+def name():
+    """The lab is shared, so each test's objects have a name of their own."""
+    return f"c{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def connect(terminal, proxy, lab, name):
+    """The person's kubeconfig leads through the fault proxy."""
+
+    def run(*words, command="connect", **options):
+        return terminal(command, name, "--kubeconfig", proxy.kubeconfig, *words, **options)
+
+    return run

@@ -3,7 +3,6 @@
 import base64
 import json
 import sys
-import uuid
 
 import pytest
 import yaml
@@ -16,55 +15,12 @@ from fleet.services.core import connections, credentials
 from fleet.services.loop import reconcile
 from fleet.services.reports import admission as reports
 from reconciler.executor import access
-from reconciler.sources.lifetimes import Account
+from tests.fleet.cli.remote.accounts import RBAC, may, objects
 from tests.lab import admission
 from tests.lab import proxy as faults
 from tests.lab.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("real_worker")
-
-RBAC = "/apis/rbac.authorization.k8s.io/v1"
-
-
-@pytest.fixture
-def name():
-    """The lab is shared, so each test's objects have a name of their own."""
-    return f"c{uuid.uuid4().hex[:8]}"
-
-
-@pytest.fixture
-def connect(terminal, proxy, lab, name):
-    """The person's kubeconfig leads through the fault proxy."""
-
-    def run(*words, command="connect", **options):
-        return terminal(command, name, "--kubeconfig", proxy.kubeconfig, *words, **options)
-
-    return run
-
-
-def objects(lab, name):
-    """The account, roles and bindings that exist for a name, by kind."""
-    inside = f"namespaces/{access.NAMESPACE}"
-    paths = {
-        "ServiceAccount": f"/api/v1/{inside}/serviceaccounts",
-        "ClusterRole": f"{RBAC}/clusterroles",
-        "ClusterRoleBinding": f"{RBAC}/clusterrolebindings",
-        "Role": f"{RBAC}/{inside}/roles",
-        "RoleBinding": f"{RBAC}/{inside}/rolebindings",
-    }
-    selector = f"metadata.name=fleetkeeper-{name}"
-    listed = {kind: lab.request("GET", path, fieldSelector=selector)["items"] for kind, path in paths.items()}
-    return {kind: items[0] for kind, items in listed.items() if items}
-
-
-def may(lab, name, verb, resource, /, **attributes):
-    user = f"system:serviceaccount:{access.NAMESPACE}:fleetkeeper-{name}"
-    review = {
-        "spec": {"user": user, "resourceAttributes": {"verb": verb, "resource": resource, **attributes}}
-    }
-    return lab.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
-        "allowed"
-    ]
 
 
 def stored_kubeconfig():
@@ -230,79 +186,6 @@ def test_protect_offers_the_admission_policies_and_disconnect_removes_them(
     assert "Delete ValidatingAdmissionPolicy" in connect("--yes", command="disconnect").stdout
     admission.wait_until_not_enforced(lab)
     assert admission.installed(lab) == []
-
-
-@pytest.mark.slow
-def test_admission_policies_that_someone_else_installed_are_never_changed(terminal, connect, lab, namespace):
-    admission.install(lab, terminal("guard", "billing", "--kubeconfig", lab.kubeconfig).stdout, "billing")
-    theirs = [each["spec"] for each in admission.installed(lab)]
-
-    assert "did not make it" in connect("--protect", namespace, "--yes").stdout
-    assert "go on acting" in connect("--yes", command="disconnect").stdout
-
-    assert [each["spec"] for each in admission.installed(lab)] == theirs
-
-
-def test_manifests_that_git_applied_are_used_and_never_changed(connect, proxy, lab, name, monkeypatch):
-    with monkeypatch.context() as logged_out:
-        logged_out.delenv("FLEETKEEPER_SERVER")
-        logged_out.delenv("FLEETKEEPER_TOKEN")
-        printed = connect("--dry-run").stdout
-    assert len(list(yaml.safe_load_all(printed))) == 6
-    lab.kubectl("apply", "-f", "-", input=printed)
-
-    connect("--yes")
-    assert "--dry-run" in connect("--allow-writes", "--yes", code=2).stderr
-    connect("--yes", command="disconnect")
-
-    assert [call.resource for call in proxy.user.writes()] == ["serviceaccounts/token"]
-    assert len(objects(lab, name)) == 5
-
-
-def test_two_servers_at_one_address_never_share_an_account(connect, lab, name):
-    account = Account(access.NAMESPACE, f"fleetkeeper-{name}")
-    with connections.connect(connections.file_credentials(lab.kubeconfig)) as admin:
-        wanted = access.manifests(account, Cluster().policy, writes=True)
-        access.grant(admin, wanted, f"{name} of installation another")
-    theirs = objects(lab, name)
-
-    connect("--yes")
-    assert Cluster.objects.get().credentials_account.startswith(f"{account}-")
-    connect("--yes", command="disconnect")
-
-    assert objects(lab, name) == theirs
-
-
-@pytest.mark.parametrize("moves_out_first", [False, True])
-def test_a_copy_of_a_server_changes_nothing_of_the_original_s(connect, lab, name, settings, moves_out_first):
-    connect("--allow-writes", "--yes")
-    made = objects(lab, name)
-    settings.PUBLIC_URL = "https://copy.invalid"
-    for command, words in (("connect", ["--read-only"]), ("disconnect", [])):
-        assert "FLEETKEEPER_INSTALLATION" in connect(*words, "--yes", command=command, code=2).stderr
-    assert Cluster.objects.get().allow_writes
-
-    settings.INSTALLATION = "copy"
-    if moves_out_first:
-        assert "made for another server" in connect("--read-only", "--yes").stdout
-    connect("--yes", command="disconnect", code=0 if moves_out_first else 1)
-
-    assert objects(lab, name) == made
-
-
-def test_a_server_that_has_moved_keeps_its_account_and_can_delete_it(connect, lab, name, settings):
-    connect("--yes")
-    account = objects(lab, name)["ServiceAccount"]["metadata"]["uid"]
-    settings.PUBLIC_URL = "https://moved.invalid"
-
-    assert "new address" in connect("--moved", "--allow-writes", "--yes").stdout
-    assert "up to date" in connect().stdout
-    assert objects(lab, name)["ServiceAccount"]["metadata"]["uid"] == account
-    assert Cluster.objects.get().credentials_account == f"{access.NAMESPACE}/fleetkeeper-{name}"
-
-    settings.PUBLIC_URL = "https://moved-again.invalid"
-    connect("--moved", "--yes", command="disconnect")
-    assert objects(lab, name) == {}
 
 
 @pytest.mark.parametrize(("words", "state"), [(["--read-only"], "applying"), ([], "approved")])
