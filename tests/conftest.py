@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,9 +39,15 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def lab(pytestconfig, own_servers):
+def start_cluster(pytestconfig, own_servers):
+    """Return the function that starts a lab: with the real Kruise and Volcano if `--real` is given."""
     real = pytestconfig.getoption("--real")
-    with start_real_lab(real.resolve()) if real else start_lab() as running:
+    return partial(start_real_lab, real.resolve()) if real else start_lab
+
+
+@pytest.fixture(scope="session")
+def lab(start_cluster):
+    with start_cluster() as running:
         yield running
 
 

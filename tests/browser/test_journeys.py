@@ -6,6 +6,7 @@ The `page` fixture fails a test whose console shows an error.
 import csv
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import approve
@@ -58,6 +59,7 @@ def test_an_orphan_appears_is_quarantined_and_comes_back(lab, namespace, page, s
     assert lab.refresh(volume)["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
 
 
+@pytest.mark.real
 def test_the_night_page_takes_three_clicks_on_a_phone(lab, namespace, page, sign_in):
     cloneset, stuck = scenes.blocked_cloneset(lab, namespace, "checkout")
     old_claim = lab.get("PersistentVolumeClaim", namespace, f"data-{name_of(stuck)}")
@@ -73,6 +75,7 @@ def test_the_night_page_takes_three_clicks_on_a_phone(lab, namespace, page, sign
     assert_tells_of(audit_story(page), "nico")
 
 
+@pytest.mark.real
 def test_the_weekly_clean_up(lab, namespace, page, sign_in):
     claims = [lab.bound_claim(namespace, f"old-{index}", size="100Gi") for index in range(3)]
     volumes = [lab.volume_of(claim) for claim in claims]
@@ -104,6 +107,7 @@ def test_the_weekly_clean_up(lab, namespace, page, sign_in):
     assert_tells_of(audit_story(page), "wanda")
 
 
+@pytest.mark.real
 def test_a_scale_down_that_keeps_the_healthy_pods(lab, namespace, page, sign_in):
     cloneset = scenes.half_unschedulable_cloneset(lab, namespace, "catalog")
     running = {name_of(pod) for pod in lab.pods_of(cloneset) if is_ready(pod)}

@@ -11,7 +11,7 @@ from tests.lab.waiting import eventually
 from tests.reconciler.executor import setups, states
 from tests.reconciler.executor.test_stopped_rollouts import LINGERS, released_in, stuck_rollout
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 
 def test_a_rollout_cancelled_after_3_of_8_pods_says_where_things_stand(

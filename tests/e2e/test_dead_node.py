@@ -1,12 +1,15 @@
 """A dead node at night: one approval, with every wait, cap and breaker at its default."""
 
 import msgspec
+import pytest
 
 from reconciler.model.policy import Policy
 from tests.lab import manifests
 from tests.lab.objects import name_of
 from tests.lab.waiting import eventually
 from tests.reconciler.executor import setups, states
+
+pytestmark = pytest.mark.real
 
 
 def test_one_approval_takes_three_local_replicas_to_three_running_ones(api, lab, namespace):

@@ -82,6 +82,7 @@ def stop_reading(api):
     eventually(lambda: api.get("clusters/lab/")["last_read_at"] != before)
 
 
+@pytest.mark.real
 def test_detaching_its_claims_unblocks_a_cloneset(api, lab, namespace):
     cloneset, stuck = scenes.blocked_cloneset(lab, namespace)
     old = lab.get("PersistentVolumeClaim", namespace, claims_of(stuck)[0])
@@ -149,6 +150,7 @@ class TestThroughAProxy:
     def kubeconfig(self, proxy):
         return proxy.kubeconfig
 
+    @pytest.mark.real
     def test_a_rollout_whose_worker_is_killed_midway_keeps_every_claim(
         self, api, lab, namespace, product, proxy
     ):
@@ -181,6 +183,7 @@ class TestThroughAProxy:
 
 
 @pytest.mark.slow
+@pytest.mark.real
 def test_a_scale_down_then_the_purge_that_fleetkeeper_proposes(api, lab, namespace):
     cloneset = lab.wait_ready(lab.create(manifests.cloneset(namespace, "web", 3)))
     [row] = eventually(lambda: [w for w in api.rows("workloads/", name="web") if w["ready_replicas"] == 3])
@@ -219,6 +222,7 @@ def test_a_fence_waits_for_the_lease_to_run_out_and_is_lifted_when_the_node_retu
 
 
 @pytest.mark.slow
+@pytest.mark.real
 def test_a_standing_approval_acts_with_nobody_watching(api, lab, namespace):
     api.post("standing-approvals/", {"cluster": "lab", "rule": "leaked-podgroup", "namespace": namespace})
     incidents.leaked_podgroup(lab, namespace)

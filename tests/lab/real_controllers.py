@@ -10,13 +10,13 @@ from tests.lab.standins.runner import StandIns
 
 
 @contextlib.contextmanager
-def start_real_lab(folder, *, volcano=True):
+def start_real_lab(folder, *, volcano=True, more_crds=(), **options):
     """Start a control plane with Kruise and Volcano. The kubelet and the provisioner are stand-ins."""
-    definitions = [*kruise_definitions(folder), SCHEDULER_PLUGINS_GROUP]
+    definitions = [*kruise_definitions(folder), SCHEDULER_PLUGINS_GROUP, *more_crds]
     if volcano:
         definitions += volcano_definitions(folder)
     with (
-        start_lab(crds=False, stand_ins=False, more_crds=definitions) as lab,
+        start_lab(crds=False, stand_ins=False, more_crds=definitions, **options) as lab,
         StandIns(lab, clonesets=False) as lab.stand_ins,
         start_volcano(lab, folder) if volcano else contextlib.nullcontext(),
         start_kruise(lab, folder),

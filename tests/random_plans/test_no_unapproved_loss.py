@@ -12,6 +12,8 @@ import pytest
 from tests.random_plans.protected_trials import ProtectedTrial
 from tests.random_plans.trials import run_trials
 
+pytestmark = pytest.mark.real
+
 REPLAYED = [int(seed) for seed in os.environ.get("RANDOM_PLAN_SEEDS", "").split(",") if seed]
 # Each read by a plan lists the whole cluster, so more at once cost more for each.
 AT_ONCE = 50
@@ -47,8 +49,8 @@ def assert_much_was_at_stake(verdicts):
 
 
 @pytest.mark.timeout(900)
-def test_a_few_seeds(own_servers):
-    verdicts = run_trials(REPLAYED or range(20))
+def test_a_few_seeds(start_cluster):
+    verdicts = run_trials(start_cluster, REPLAYED or range(20))
 
     assert_nothing_lost(verdicts)
     if not REPLAYED:
@@ -57,8 +59,8 @@ def test_a_few_seeds(own_servers):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seeds", [8, pytest.param(50, marks=pytest.mark.slow)])
-def test_protection_holds_against_outside_changes_and_killed_workers(own_servers, seeds):
-    verdicts = run_trials(REPLAYED or range(seeds), trial_type=ProtectedTrial)
+def test_protection_holds_against_outside_changes_and_killed_workers(start_cluster, seeds):
+    verdicts = run_trials(start_cluster, REPLAYED or range(seeds), trial_type=ProtectedTrial)
 
     print(Counter(plan for verdict in verdicts for plan in verdict.plans))
     assert_nothing_lost(verdicts)
@@ -69,9 +71,11 @@ def test_protection_holds_against_outside_changes_and_killed_workers(own_servers
 
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
-def test_three_hundred_seeds(own_servers):
+def test_three_hundred_seeds(start_cluster):
     verdicts = [
-        each for first in range(0, 300, AT_ONCE) for each in run_trials(range(first, first + AT_ONCE))
+        each
+        for first in range(0, 300, AT_ONCE)
+        for each in run_trials(start_cluster, range(first, first + AT_ONCE))
     ]
 
     print(Counter(plan for verdict in verdicts for plan in verdict.plans))

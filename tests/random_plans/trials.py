@@ -10,7 +10,6 @@ from reconciler.planner.request import Tidy
 from reconciler.sources.kubeconfig import from_file
 from reconciler.sources.live import read_snapshot
 from reconciler.sources.permissions import role_rules
-from tests.lab.control_plane import start_lab
 from tests.lab.objects import name_of, phase_of
 from tests.random_plans.offers import Offers, kind_of
 from tests.random_plans.owners import CUSTOM_KINDS, DEFINITIONS
@@ -100,10 +99,10 @@ class Trial:
         )
 
 
-def run_trials(seeds, *, rounds=1, trial_type=Trial):
+def run_trials(start_cluster, seeds, *, rounds=1, trial_type=Trial):
     """Each round gives each namespace one plan, and perhaps a Tidy."""
     with (
-        start_lab(controllers=STEADY_CONTROLLERS, nodes=0, more_crds=DEFINITIONS) as lab,
+        start_cluster(controllers=STEADY_CONTROLLERS, nodes=0, more_crds=DEFINITIONS) as lab,
         contextlib.ExitStack() as stack,
     ):
         lab.resources |= {kind: (*names, True) for kind, names in CUSTOM_KINDS.items()}

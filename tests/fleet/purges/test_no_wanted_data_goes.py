@@ -43,6 +43,7 @@ def kills(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.real
 def test_no_wanted_pv_goes_and_every_unwanted_one_does(world, kills, seed):
     draw = random.Random(seed)
     running, begins, endings = {}, {}, {}

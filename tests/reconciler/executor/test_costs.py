@@ -107,6 +107,7 @@ def test_a_plan_makes_as_many_requests_in_a_larger_cluster(
         ("scale_down", set()),
     ],
 )
+@pytest.mark.real
 def test_other_namespaces_are_read_only_for_what_bears_on_the_plan(
     lab, namespace, proxy, connection, name, everywhere
 ):
@@ -183,12 +184,14 @@ def evictions(proxy):
     return [i for i, each in enumerate(proxy.requests) if EVICTION in each.path and not each.dry_run]
 
 
+@pytest.mark.real
 def test_a_batch_of_evictions_shares_one_list(proxy, connection, rollout):
     assert apply(connection, rollout[2]).state == "succeeded"
     first, _, _, fourth, _ = evictions(proxy)
     assert not [each.path for each in proxy.requests[first:fourth] if "limit=" in each.path]
 
 
+@pytest.mark.real
 def test_a_pvc_that_goes_after_the_list_stops_the_batch(lab, namespace, proxy, connection, rollout):
     plan = rollout[2]
     [doomed] = next(step for step in plan.steps if hasattr(step, "pods")).pods[1].claims
@@ -198,6 +201,7 @@ def test_a_pvc_that_goes_after_the_list_stops_the_batch(lab, namespace, proxy, c
     assert f"{doomed} has been deleted" in progress.message
 
 
+@pytest.mark.real
 def test_a_pod_that_fails_after_the_list_uses_up_room(lab, namespace, proxy, connection, rollout):
     cloneset, _, plan = rollout
     last = [step for step in plan.steps if hasattr(step, "pods")][-1].pods[0].pod
@@ -213,6 +217,7 @@ def test_a_pod_that_fails_after_the_list_uses_up_room(lab, namespace, proxy, con
     assert len(evictions(proxy)) == 3
 
 
+@pytest.mark.real
 def test_a_scale_down_after_the_list_keeps_the_other_pvs_retained(lab, namespace, proxy, connection, rollout):
     cloneset, volumes, plan = rollout
 

@@ -14,6 +14,7 @@ EXTERNAL = "external-provisioner.volume.kubernetes.io/finalizer"
 
 
 @pytest.mark.parametrize("stage", [scenes.purge, scenes.delete_claim, scenes.scale_down_destroying])
+@pytest.mark.real
 def test_a_disk_that_a_new_volume_names_at_the_last_moment_is_not_destroyed(
     lab, namespace, connection, stage
 ):

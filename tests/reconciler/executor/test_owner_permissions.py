@@ -4,13 +4,16 @@ import pytest
 
 from reconciler.sources.permissions import role_rules
 from tests.lab import manifests as m
-from tests.lab.objects import claims_of, name_of, uid_of
+from tests.lab.objects import claims_of, name_of
 from tests.lab.proxy import FaultProxy, before, fail
-from tests.reconciler.executor import scenes
+from tests.reconciler.executor import scenes, setups
 from tests.reconciler.executor.harness import EAGER, MemoryJournal, apply, fix, propose
 
 FINALIZERS = {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]}
-pytestmark = pytest.mark.parametrize("may_block", [False, True], ids=["printed role", "wider role"])
+pytestmark = [
+    pytest.mark.real,
+    pytest.mark.parametrize("may_block", [False, True], ids=["printed role", "wider role"]),
+]
 
 
 @pytest.fixture
@@ -40,8 +43,7 @@ def assert_owned_again(lab, manifest, owner, may_block, journal):
 
 
 def test_a_podgroup_is_made_again(lab, namespace, proxy, connection, may_block):
-    workload = lab.wait_ready(lab.create(m.workload("apps/v1", "ReplicaSet", namespace, "old", 0)))
-    group = lab.create(m.podgroup(namespace, f"podgroup-{uid_of(workload)}", owner=workload))
+    group = setups.leaked_podgroup(lab, namespace)
     owner, journal = blocking(lab, group), MemoryJournal()
     late = m.pod(namespace, "late", annotations={m.GROUP_ANNOTATION: name_of(group)})
     proxy.on("DELETE", "podgroups", before(lambda: lab.create(late)))

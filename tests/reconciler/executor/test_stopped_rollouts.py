@@ -10,6 +10,8 @@ from tests.reconciler.executor import setups
 from tests.reconciler.executor.harness import MemoryJournal, apply, propose, ref_of
 from tests.reconciler.executor.test_scale_and_rollout import held_update, is_eviction
 
+pytestmark = pytest.mark.real
+
 LINGERS = "example.com/lingers"
 
 

@@ -115,6 +115,7 @@ def test_of_two_quarantined_pvs_on_one_disk_the_later_one_takes_the_disk(
     eventually(lambda: lab.destroyed_volumes == [name_of(later)])
 
 
+@pytest.mark.real
 def test_a_scale_down_that_destroys_it_retains_a_pvc_that_it_owns_elsewhere(lab, namespace, connection):
     scene = scenes.scale_down_destroying(lab, namespace, connection)
     with lab.scratch_namespace() as elsewhere:

@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from tests.lab.objects import name_of, uid_of
 from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose
 from tests.reconciler.executor.test_scale_and_rollout import evictions, held_update, intact
+
+pytestmark = pytest.mark.real
 
 
 def assign(lab, pod, subset):

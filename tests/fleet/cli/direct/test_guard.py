@@ -98,6 +98,7 @@ def test_a_copy_of_a_pv_that_only_the_policy_noted_is_told_from_the_original(lab
 
 
 @pytest.mark.slow
+@pytest.mark.real
 def test_a_plan_of_the_command_line_does_not_rely_on_a_note_that_a_server_may_lift(lab, namespace, guarded):
     lab.wait_ready(workload := lab.create(m.cloneset(namespace, "web", 2)))
     volumes = [lab.volume_of(each) for each in lab.list("PersistentVolumeClaim", namespace)]
