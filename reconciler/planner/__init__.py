@@ -1,1 +1,1 @@
-"""Pure: (snapshot, policy, now) gives findings, previews and plans. It reads and writes nothing."""
+"""Turns a snapshot, a policy and a time into findings, previews and plans. It does no reading or writing."""

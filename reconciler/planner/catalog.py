@@ -1,4 +1,4 @@
-"""The rules, found by their files, and the traits behind the names that findings and plans store."""
+"""Loads the rules from their files, and looks up traits by the names that findings and plans store."""
 
 import importlib
 import pkgutil
@@ -22,7 +22,7 @@ REQUESTS: dict[str, Traits] = {kind.__struct_config__.tag: kind.traits for kind 
 
 
 def rule_named(name: str) -> Rule:
-    """A stored finding can outlive its rule's file. It then shows under the bare name."""
+    """Return the rule of this name, or an empty one if a stored finding has outlived its rule."""
     return RULES.get(name) or Rule(name, title=name, reads=(), find=lambda snapshot, policy, now: ())
 
 
@@ -31,7 +31,7 @@ def rules_in(category: Category) -> list[str]:
 
 
 def standing_remedies() -> dict[str, str]:
-    """By rule, the remedy that may stand approved."""
+    """Return, by rule name, the remedy that a standing approval may cover."""
     return {
         rule.name: remedy
         for rule in RULES.values()
@@ -41,14 +41,14 @@ def standing_remedies() -> dict[str, str]:
 
 
 def node_recoveries() -> list[tuple[str, str]]:
-    """Each as a rule and its remedy."""
+    """Return the rule and remedy names of each remedy that gets a dead node's replicas running."""
     return [
         (r.name, name) for r in RULES.values() for name, traits in r.remedies.items() if traits.recovers_node
     ]
 
 
 def urgent_actions() -> list[tuple[str, str]]:
-    """Each as `names_of` gives it."""
+    """Return the rule and action names of each urgent action, in the form of `names_of`."""
     remedies = (
         (r.name, name) for r in RULES.values() for name, traits in r.remedies.items() if traits.urgent
     )
@@ -56,13 +56,13 @@ def urgent_actions() -> list[tuple[str, str]]:
 
 
 def names_of(request: Request) -> tuple[str, str]:
-    """Its rule, if it has one, and its action."""
+    """Return the request's rule name, which is empty unless it fixes a finding, and its action name."""
     if isinstance(request, FixFinding):
         return request.rule, request.remedy
     return "", str(request.__struct_config__.tag)
 
 
 def traits_of(rule: str, action: str) -> Traits:
-    """Of a rule's remedy or, with no rule, of a request."""
+    """Return the traits of a rule's remedy or, if `rule` is empty, of a request."""
     traits = (rule_named(rule).remedies if rule else REQUESTS).get(action, Traits())
     return replace(traits, title=traits.title or action.replace("-", " ").capitalize())

@@ -1,4 +1,4 @@
-"""What a snapshot shows of why a finding has ended, or why a plan can no longer work."""
+"""Explains, from a snapshot, why a finding has ended or why a plan can no longer work."""
 
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
@@ -20,7 +20,10 @@ def finding_ended(snapshot: Snapshot | None, target: Ref) -> str:
 
 
 def overtaken(snapshot: Snapshot, plan: Plan) -> str:
-    """Only changes that cannot turn back count, so a read that began before the plan does not mislead."""
+    """Return why the plan can no longer work, or an empty string.
+
+    Only changes that cannot be reversed count, so a read that began before the plan was made cannot mislead.
+    """
     request = plan.request
     if isinstance(request, Tidy):
         return ""
@@ -37,13 +40,16 @@ def overtaken(snapshot: Snapshot, plan: Plan) -> str:
 
 
 def _is_planned_with(plan: Plan, claim: Claim) -> bool:
-    """Return whether it is a restore that carries another on, and knows that the PV has this PVC."""
+    """Return whether the plan continues an earlier restore, and already expects the PV to have this PVC."""
     kept = (each.claim for step in plan.steps if isinstance(step, PinClaims) for each in step.restorations)
     return claim.ref in {*kept, *plan.objects(Change.CLAIM_DELETED)}
 
 
 def awaited_pods(snapshot: Snapshot, workload: Workload) -> str:
-    """Between an eviction and its replacement, a pod's PVCs look spare. Only waiting is right then."""
+    """Return advice to wait if the CloneSet is about to reuse PVCs that have no pod, or an empty string.
+
+    Between an eviction and the replacement, a pod's PVCs look spare, but must be left alone.
+    """
     pods = snapshot.pods_of(workload.uid)
     taken = {pod.metadata.labels.get(INSTANCE_ID_LABEL) for pod in pods if pod.active}
     claims = (claim for claim in snapshot.claims_owned_by(workload.uid) if not claim.deleting)
@@ -54,7 +60,10 @@ def awaited_pods(snapshot: Snapshot, workload: Workload) -> str:
     if going:
         return f"Still terminating: {listed(going)}. Wait for the replacements, which take the same PVCs."
     if ClaimUse(snapshot).is_short(workload):
-        return f"{workload.ref} has yet to make a pod. Wait for it: it takes PVCs that have no pod now."
+        return (
+            f"{workload.ref} has yet to create a pod. Wait for that pod, which will take the PVCs that have "
+            "no pod now."
+        )
     return ""
 
 

@@ -1,4 +1,4 @@
-"""Says of any claim why it is or is not an orphan."""
+"""Explains for any PVC why it is, or is not, reported as an orphan."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -20,7 +20,7 @@ State = Literal["absent", "unknown", "in-use", "deleting", "excluded", "young", 
 
 
 class ClaimVerdict(msgspec.Struct, frozen=True):
-    # None if there is no such claim, or claims were not read.
+    # None if there is no such PVC, or if PVCs were not read.
     claim: Ref | None
     state: State
     # Whether `orphan-claim` reports it, with or without remedies.
@@ -46,7 +46,7 @@ def explain_claim(
 
     uses = ClaimUse(snapshot).uses(claim)
     if claim.deleting:
-        deleted = f"It was deleted at {when(claim.metadata.deletion_timestamp)}."
+        deleted = f"The PVC was deleted at {when(claim.metadata.deletion_timestamp)}."
         return no_orphan("deleting", f"{name} is being deleted.", deleted, *uses)
     if uses:
         return no_orphan("in-use", f"{name} is in use.", *uses)
@@ -55,7 +55,7 @@ def explain_claim(
             "unknown", f"It is not known whether {name} is in use.", *(f"{gap}." for gap in gaps)
         )
     if policy.excludes(namespace):
-        return no_orphan("excluded", f"The cluster's policy leaves out the namespace {namespace}.")
+        return no_orphan("excluded", f"The cluster's policy excludes the namespace {namespace}.")
     for finding in scan(snapshot, policy, now, [orphan_claim.NAME]).findings:
         if finding.object == claim.ref:
             state: State = "orphan" if finding.remedies else "protected"
@@ -67,5 +67,5 @@ def explain_claim(
     return no_orphan(
         "young",
         f"Nothing uses {name}, but its pod may be on the way.",
-        f"It was made at {when(created)}, so it is too new to be reported until {when(judged)}.",
+        f"The PVC was created at {when(created)}, so it is too new to be reported until {when(judged)}.",
     )

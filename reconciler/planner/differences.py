@@ -1,4 +1,4 @@
-"""Why a plan that is made again differs from the one that was approved: the cause first, then the result."""
+"""Explains why a plan, made again from a fresh read, differs from the one that was approved."""
 
 from collections.abc import Iterator
 
@@ -26,7 +26,7 @@ def describe(snapshot: Snapshot, approved: Plan, fresh: Plan) -> str:
     if not (causes or results):
         was, now = ([step.describe() for step in each.steps] for each in (approved, fresh))
         results = [*_added("Now different", now, was)] or [
-            f"It now involves {ref}." for ref in sorted(new - old)
+            f"The plan now involves {ref}." for ref in sorted(new - old)
         ]
     unnamed = len(causes[MOST_NAMED:]) + len(results[MOST_NAMED:])
     more = [f"And {unnamed:,} more."] if unnamed else []

@@ -1,4 +1,7 @@
-"""What a plan is predicted to do, as effects and sentences for the approver. No PV's survival hangs on it."""
+"""Builds a plan's predicted effects, and sentences about them for the approver.
+
+No PV's survival depends on these predictions: `retention.py` works out by itself what is at risk.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 
@@ -24,7 +27,7 @@ def removals_after(snapshot: Snapshot, pods: Collection[Pod]) -> list[Effect]:
 
 
 def deletions(snapshot: Snapshot, claims: Iterable[Claim], drops: Iterable[DropVolume] = ()) -> list[Effect]:
-    """These PVCs go. Their PVs go into quarantine, unless one of the steps destroys them."""
+    """Return the effects of deleting these PVCs. Their PVs go into quarantine, unless `drops` has them."""
     going = {claim.ref: claim for claim in claims}
     volumes = filter(None, map(snapshot.volume_of, going.values()))
     fates = {volume.ref: Change.VOLUME_QUARANTINED for volume in volumes}
@@ -36,7 +39,10 @@ def deletions(snapshot: Snapshot, claims: Iterable[Claim], drops: Iterable[DropV
 
 
 def destroying(snapshot: Snapshot, claims: Iterable[Claim]) -> list[DropVolume]:
-    """A PV whose own policy is Retain is not Fleetkeeper's to destroy, so it stays in quarantine."""
+    """Return the steps that destroy these PVCs' PVs.
+
+    A PV whose owner chose Retain is not Fleetkeeper's to destroy, so it gets no step and stays in quarantine.
+    """
     drops = {
         DropVolume(target=volume.ref, claim=claim.ref, former_policy=volume.former_policy)
         for claim in claims
@@ -46,7 +52,7 @@ def destroying(snapshot: Snapshot, claims: Iterable[Claim]) -> list[DropVolume]:
 
 
 def fate_of(claims: list[Claim]) -> str:
-    """A sentence to follow another, or nothing."""
+    """Return a sentence, with a leading space, on deleting these PVCs. Return "" if there are none."""
     if not claims:
         return ""
     names = listed(claim.name for claim in claims)
@@ -55,7 +61,7 @@ def fate_of(claims: list[Claim]) -> str:
 
 
 def storage_sentence(effects: Iterable[Effect], *, at_most: bool = False, lead: str = "That") -> str:
-    """To follow another sentence, or nothing."""
+    """Return a sentence, with a leading space, on the PVCs and data in the effects, or "" if none."""
     every = list(effects)
     claims = sum(effect.change == Change.CLAIM_DELETED for effect in every)
     fates = {

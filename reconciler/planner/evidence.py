@@ -1,4 +1,4 @@
-"""The phrases and chain links that the rules share. They give times, not ages, so they stay the same."""
+"""The phrases and chain links that the rules share. They give times and not ages, so their text is stable."""
 
 from reconciler.model.meta import Ref
 from reconciler.model.node import Node
@@ -37,7 +37,7 @@ def claim_link(claim: Claim, *, at_fault: bool = False) -> Link:
 
 
 def volume_named(volume: Volume, noun: str = "PV") -> str:
-    """By its PVC, since a PV's own name is mostly a UUID."""
+    """Return a phrase that names the PV by its PVC, since a PV's own name is usually a UUID."""
     claim = volume.spec.claim_ref
     if claim is None or not claim.name or volume.reserved_for:
         return f"the {noun} {volume.name}"
@@ -46,7 +46,7 @@ def volume_named(volume: Volume, noun: str = "PV") -> str:
 
 
 def volume_titled(volume: Volume, noun: str = "PV") -> str:
-    """To begin a sentence."""
+    """Return `volume_named` with a capital letter, to begin a sentence."""
     return f"The{volume_named(volume, noun).removeprefix('the')}"
 
 

@@ -1,4 +1,4 @@
-"""What a rule reports."""
+"""Defines a finding, which is what one rule reports about one object, and its remedies."""
 
 import msgspec
 
@@ -11,13 +11,14 @@ class Remedy(msgspec.Struct, frozen=True):
     keeps: str
     loses: str
     destroys_data: bool = False
-    # From a file, which may be partial: what the remedy assumes. It then gives no plan.
+    # Set if the finding comes from a file, which may be partial. The remedy then lists what it assumes, and
+    # cannot become a plan.
     unverified: bool = False
     assumes: tuple[str, ...] = ()
 
 
 class Impact(msgspec.Struct, frozen=True):
-    # Where two findings are about the same leftover storage only one has its bytes, so they can be summed.
+    # If two findings are about the same leftover storage, only one has its bytes, so they can be summed.
     bytes: int = 0
     storage_class: str = ""
     blocked_replicas: int = 0
@@ -25,12 +26,12 @@ class Impact(msgspec.Struct, frozen=True):
     cpu_millis: int = 0
     memory_bytes: int = 0
     gpus: int = 0
-    # Data that is still in use, though its PVC, PV or namespace was deleted. It is no part of `bytes`.
+    # Data that is still in use although its PVC, PV or namespace was deleted. It is not part of `bytes`.
     doomed_bytes: int = 0
 
 
 class Link(msgspec.Struct, frozen=True):
-    """One object in the chain of node, pod, claim, volume and workload."""
+    """One object in a finding's chain of node, pod, PVC, PV and workload."""
 
     object: Ref
     state: str
@@ -38,7 +39,10 @@ class Link(msgspec.Struct, frozen=True):
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """Its identity is (rule, object UID). Its text gives times, not ages, so only facts change it."""
+    """One problem with one object. A finding is identified by its rule and its object's UID.
+
+    Its text gives times and not ages, so that the text changes only when the facts do.
+    """
 
     rule: str
     object: Ref
@@ -49,15 +53,16 @@ class Finding(msgspec.Struct, frozen=True):
     withheld: tuple[str, ...] = ()
     impact: Impact = Impact()
     chain: tuple[Link, ...] = ()
-    # The node whose failure this is part of: one dead node is one incident.
+    # The node whose failure caused this finding. All findings of one dead node form one incident.
     node: str = ""
-    # Whose concern it is. For a volume, the namespace of its claim; empty if it has none.
+    # The namespace that the finding belongs to. For a PV, that of its PVC, or empty if it has none.
     namespace: str = ""
-    # What a person who knows better may choose anyway, with a reason. All of `withheld` are then doubts.
+    # The remedies that a person may choose anyway, giving a reason. If there are any, every sentence of
+    # `withheld` is a doubt that the person overrides.
     overridable: tuple[Remedy, ...] = ()
     # For a finding that returns with each update of a workload, the revision that it is about now.
     revision: str = ""
-    # No standing approval covers it.
+    # If set, a person must approve the remedy: no standing approval covers it.
     in_person: bool = False
-    # Its sentences about other namespaces, with the names. Only a viewer of the whole cluster is shown them.
+    # The sentences about other namespaces, with their names. Only a viewer of the whole cluster sees them.
     elsewhere: tuple[str, ...] = ()

@@ -1,4 +1,7 @@
-"""What keeps a deleted object from going, and the next thing to do about each. Nothing strips a finalizer."""
+"""Finds what keeps a deleted object from being removed, and the next thing to do about each cause.
+
+Fleetkeeper only explains these. It never removes a finalizer to speed up a deletion.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -16,18 +19,18 @@ from reconciler.model.storage import Attachment, Claim, Volume
 from reconciler.planner.evidence import node_state
 
 _CONTROLLER_MANAGER = "Look at kube-controller-manager's log."
-# By how the finalizer's name begins: what it waits for, and what to do.
+# What each finalizer waits for, and what to do about it, by the prefix of the finalizer's name.
 _FINALIZERS = {
     "kubernetes.io/pvc-protection": ("no pod with a node names the PVC", _CONTROLLER_MANAGER),
     "kubernetes.io/pv-protection": ("the PV is no longer Bound", _CONTROLLER_MANAGER),
     "snapshot.storage.kubernetes.io/": (
         "each VolumeSnapshot of the PVC is ready or gone",
-        "Mend or delete the VolumeSnapshots that are not ready. If there is none, look at the snapshot "
+        "Fix or delete the VolumeSnapshots that are not ready. If there is none, look at the snapshot "
         "controller's log.",
     ),
     "provisioner.storage.kubernetes.io/cloning-protection": (
         "each clone of the PVC is bound or gone",
-        "Mend or delete the Pending PVCs that have it as their data source.",
+        "Fix or delete the Pending PVCs that have this PVC as their data source.",
     ),
     "external-attacher/": (
         "its CSI driver has detached the disk",
@@ -39,33 +42,39 @@ _FINALIZERS = {
         "off and the disk stays.",
     ),
     "kubernetes.io/pv-controller": ("its disk is deleted", "Look at the PV's events."),
-    "foregroundDeletion": ("all that it owns has gone", "Look for what names it as its owner."),
-    "orphan": ("the garbage collector has freed what it owns", _CONTROLLER_MANAGER),
+    "foregroundDeletion": (
+        "everything that the object owns is gone",
+        "Look for objects that name this one as their owner.",
+    ),
+    "orphan": ("the garbage collector has orphaned what the object owns", _CONTROLLER_MANAGER),
 }
 _NAMESPACE_CONDITIONS = {
     "NamespaceDeletionDiscoveryFailure": (
         "an API that does not answer",
-        "Find it with `kubectl get apiservices`. Mend its server or, if that is gone for good, delete the "
-        "APIService.",
+        "Find that API with `kubectl get apiservices`. Fix its server or, if that is gone for good, delete "
+        "the APIService.",
     ),
     "NamespaceDeletionGroupVersionParsingFailure": (
         "an API whose version cannot be parsed",
-        "Mend or delete that APIService.",
+        "Fix or delete that APIService.",
     ),
     "NamespaceDeletionContentFailure": (
         "content that cannot be deleted",
-        "Mend the webhook or the API that refuses the deletion.",
+        "Fix the webhook or the API that refuses the deletion.",
     ),
     "NamespaceFinalizersRemaining": (
         "finalizers on its content",
         "Run the controllers that own those finalizers. Install an operator again if it was removed first.",
     ),
-    "NamespaceContentRemaining": ("what is left in it", "Look at why each of those has not gone."),
+    "NamespaceContentRemaining": (
+        "objects that are left in the namespace",
+        "Look at why each of those objects still exists.",
+    ),
 }
 
 
 class Holder(NamedTuple):
-    # To follow "waits on".
+    # A noun phrase that completes "The deletion waits on".
     name: str
     evidence: str
     advice: str
@@ -76,7 +85,7 @@ class Holders:
         self._snapshot = snapshot
 
     def of(self, item: Object) -> list[Holder]:
-        """The most particular first."""
+        """Return what the object's deletion waits on, the most specific cause first."""
         return [*self._particular(item), *map(finalizer_holder, item.metadata.finalizers)]
 
     def _particular(self, item: Object) -> Iterator[Holder]:
@@ -99,12 +108,14 @@ class Holders:
         return grouped(self._snapshot.all(CustomResource), lambda resource: resource.copying)
 
     def _of_claim(self, claim: Claim) -> Iterator[Holder]:
-        # No copy holds a PVC but through a finalizer of its controller's.
+        # A snapshot or clone can block a PVC's deletion only through its controller's finalizer.
         if set(claim.metadata.finalizers) - {"kubernetes.io/pvc-protection"}:
             for copy in self._copies.get((claim.namespace, claim.name), []):
                 say = partial(about, copy, claim.namespace, name=titled(copy))
                 name = titled(copy) if copy.namespace == claim.namespace else "a copy in another namespace"
-                yield Holder(name, say("{} is a copy of it that is not ready."), say("Mend or delete {}."))
+                yield Holder(
+                    name, say("{} is a copy of this PVC that is not ready."), say("Fix or delete {}.")
+                )
 
     def _node(self, name: str) -> str:
         if self._snapshot.gaps([kinds.NODE]):
@@ -114,56 +125,63 @@ class Holders:
     def _attached(self, attachment: Attachment) -> Holder:
         name, where = titled(attachment), self._node(attachment.spec.node_name)
         advice = (
-            f"{name} is being deleted too. See why it cannot go."
+            f"{name} is being deleted too. Find out what blocks that deletion."
             if attachment.deleting
-            else f"If nothing on {attachment.spec.node_name} uses the disk, delete {name}, which detaches it."
+            else f"If nothing on {attachment.spec.node_name} uses the disk, delete {name} to detach the disk."
         )
-        return Holder(name, f"{name} attaches it to {where}.", advice)
+        return Holder(name, f"{name} attaches this PV to {where}.", advice)
 
     def _of_attachment(self, attachment: Attachment) -> Iterator[Holder]:
         volume, node = attachment.spec.source.persistent_volume_name, attachment.spec.node_name
         if volume and volume not in self._snapshot.volumes and not self._snapshot.gaps([kinds.VOLUME]):
             yield Holder(
                 f"the PV {volume}, which was not found",
-                f"It attaches that PV to {self._node(node)}. Its attacher needs the PV to find the disk.",
-                f"Make the PV {volume} again, with its former volumeHandle and the policy Retain.",
+                f"The VolumeAttachment attaches that PV to {self._node(node)}. The attacher needs the PV to "
+                "find the disk.",
+                f"Recreate the PV {volume}, with its former volumeHandle and the policy Retain.",
             )
         elif error := attachment.status.detach_error.message:
             yield Holder(
                 f"a failing detach from {node}",
                 f"Detaching from {self._node(node)}, fails with {quoted(error)}.",
-                "Mend that in the storage system. The attacher tries again by itself.",
+                "Fix that in the storage system. The attacher tries again by itself.",
             )
         else:
             yield Holder(
                 f"a detach from {node}",
-                f"It attaches {f'PV {volume}' if volume else 'an inline volume'} to {self._node(node)}.",
-                f"See that the controller of {attachment.spec.attacher or 'its CSI driver'} runs.",
+                f"The VolumeAttachment attaches {f'PV {volume}' if volume else 'an inline volume'} to "
+                f"{self._node(node)}.",
+                f"Check that the controller of {attachment.spec.attacher or 'its CSI driver'} runs.",
             )
 
     def _of_namespace(self, namespace: Namespace) -> Iterator[Holder]:
         raised = {each.type: each for each in namespace.status.conditions if each.status == "True"}
         for kind, (name, advice) in _NAMESPACE_CONDITIONS.items():
             if kind in raised:
-                yield Holder(name, f"Its condition {kind} says {quoted(raised[kind].message)}.", advice)
+                yield Holder(
+                    name, f"The namespace's condition {kind} says {quoted(raised[kind].message)}.", advice
+                )
         content = self._snapshot.objects_in(namespace.name)
         finalizers = sorted({name for each in content for name in each.metadata.finalizers})
         if held := [titled(each) for each in content if each.metadata.finalizers or isinstance(each, Pod)]:
             among = f" Their finalizers are {listed(finalizers, 10)}." if finalizers else ""
             yield Holder(
-                f"{count(len(held), 'object')} in it",
-                f"These are still in it: {listed(held, 10)}.{among}",
+                f"{count(len(held), 'object')} in the namespace",
+                f"These objects are still in the namespace: {listed(held, 10)}.{among}",
                 "Look at the findings in this namespace.",
             )
         for name in namespace.spec.finalizers:
             if name != "kubernetes":
                 yield finalizer_holder(name)
             elif not raised and not held:
-                evidence = "Its finalizer kubernetes is still on, and no condition gives a cause."
+                evidence = "The namespace still has the finalizer kubernetes, and no condition gives a cause."
                 yield Holder("the namespace controller", evidence, _CONTROLLER_MANAGER)
 
 
 def finalizer_holder(name: str) -> Holder:
-    unknown = ("its controller takes it off", f"Find the controller that owns {name}, and see that it runs.")
+    unknown = (
+        "its controller takes it off",
+        f"Find the controller that owns {name}, and check that it runs.",
+    )
     until, advice = next((known for start, known in _FINALIZERS.items() if name.startswith(start)), unknown)
     return Holder(f"the finalizer {name}", f"The finalizer {name} stays until {until}.", advice)

@@ -1,4 +1,4 @@
-"""Turns any request into a plan, or refuses it with every reason."""
+"""Turns any request into a plan, or raises a Refusal that gives every reason against it."""
 
 from datetime import datetime
 from typing import assert_never
@@ -43,12 +43,12 @@ _scans: WeakKeyDictionary[Snapshot, dict[tuple[str, bytes, datetime], dict[str, 
 
 def make_plan(snapshot: Snapshot, policy: Policy, now: datetime, request: Request) -> Plan:
     _check(snapshot, policy, request)
-    intent = _heeding_disks(snapshot, _plan(snapshot, policy, now, request))
+    intent = _with_disk_effects(snapshot, _plan(snapshot, policy, now, request))
     return retention.retaining(snapshot, request, intent)
 
 
-def _heeding_disks(snapshot: Snapshot, intent: Intent) -> Intent:
-    """What else goes with the PVs that it destroys."""
+def _with_disk_effects(snapshot: Snapshot, intent: Intent) -> Intent:
+    """Return the intent with the snapshots at risk added. Refuse it if it would destroy a shared disk."""
     drops = [step for step in intent.steps if isinstance(step, DropVolume) and step.policy != "Retain"]
     if shared := [
         text
@@ -56,7 +56,7 @@ def _heeding_disks(snapshot: Snapshot, intent: Intent) -> Intent:
         for text in shared_disk(snapshot, snapshot.volumes[step.target.name], step.policy)
     ]:
         raise Refusal(
-            "disk-shared", *shared, "Keep it in quarantine instead, until no other PV names the disk."
+            "disk-shared", *shared, "Keep the PV in quarantine instead, until no other PV names the disk."
         )
     at_risk = (
         Effect(Change.SNAPSHOT_AT_RISK, ref) for step in drops for ref in snapshots_of(snapshot, step.claim)
@@ -89,26 +89,29 @@ def _check(snapshot: Snapshot, policy: Policy, request: Request) -> None:
     if snapshot.coverage.from_file:
         raise Refusal(
             "cluster-is-dump",
-            "A file may be partial, so it gives no plan. Register the cluster to act on it.",
+            "No plan can be made from a file, because a file may be incomplete. Register the live cluster "
+            "to act on its findings.",
         )
     if not covers(snapshot, request):
         raise Refusal(
-            "read-incomplete", f"This read does not cover all that a plan for {request.target} rests on."
+            "read-incomplete",
+            f"This read of the cluster does not cover everything that a plan for {request.target} depends "
+            "on.",
         )
     needed = dict.fromkeys((kinds.CLAIM, kinds.VOLUME, kinds.POD, *kinds_needed(request)))
     if gaps := snapshot.gaps(needed, pod_scope(request, snapshot.volumes)):
         raise Refusal("read-incomplete", *(f"{gap}." for gap in gaps))
-    # A Tidy's target is only what its stopped plan was about, and may well be gone.
+    # The target of a Tidy is only the object that the stopped plan was about, and may well be gone.
     if isinstance(request, Tidy):
         return
     target = snapshot.by_uid.get(request.target.uid)
     only_outline = isinstance(target, Volume) and target.object_deleted and not isinstance(request, Restore)
     if target is None or only_outline or str(target.ref) != str(request.target):
-        raise Refusal("object-gone", f"{request.target} is gone, or has been made again under the same name.")
+        raise Refusal("object-gone", f"{request.target} is gone, or has been recreated under the same name.")
     namespace = target.claim_namespace if isinstance(target, Volume) else target.namespace
     # Undoing Fleetkeeper's own work stays possible after a namespace is left out.
     if policy.excludes(namespace) and not isinstance(request, Restore | LiftHold):
-        raise Refusal("namespace-excluded", f"The cluster's policy leaves out the namespace {namespace}.")
+        raise Refusal("namespace-excluded", f"The cluster's policy excludes the namespace {namespace}.")
 
 
 def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFinding) -> Intent:
@@ -121,18 +124,28 @@ def _plan_fix(snapshot: Snapshot, policy: Policy, now: datetime, request: FixFin
     offered = (*finding.remedies, *(finding.overridable if request.override else ()))
     if rule.plan is None or all(remedy.name != request.remedy for remedy in offered):
         raise Refusal(
-            "remedy-not-offered", f"{request.remedy} is not offered for {request.target}.", *finding.withheld
+            "remedy-not-offered",
+            f"The remedy {request.remedy} is not offered for {request.target}.",
+            *finding.withheld,
         )
     intent = rule.plan(snapshot, policy, now, request)
     if not request.override:
         return intent
     if finding.overridable and (new := [each for each in finding.withheld if each not in request.doubts]):
-        raise Refusal("override-too-narrow", "There is a doubt that the override was not given for.", *new)
+        raise Refusal(
+            "override-too-narrow",
+            "The finding has a new doubt that the override does not cover. Read it, and override again if "
+            "you still want to.",
+            *new,
+        )
     notes = (
         f"The reason for the override: {request.override}",
         *(f"Overridden: {d}" for d in request.doubts),
     )
-    return intent._replace(summary=f"{intent.summary} It overrides a doubt.", notes=(*notes, *intent.notes))
+    return intent._replace(
+        summary=f"{intent.summary} The proposer has overridden Fleetkeeper's doubts about this.",
+        notes=(*notes, *intent.notes),
+    )
 
 
 def _findings(snapshot: Snapshot, policy: Policy, now: datetime, rule: str) -> dict[str, Finding]:

@@ -1,4 +1,8 @@
-"""A request turned into ordered steps on exact UIDs, with its effects and a digest."""
+"""Defines a plan: ordered steps on objects named by UID, their predicted effects, and a digest of both.
+
+An approval is for one digest. Before the first write, the executor plans again from a live read, and stops if
+the digest differs. The digest covers the request, the steps and the effects, and no summary or note.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,7 +18,7 @@ from reconciler.steps import DeleteVolume, Disturbance, DropVolume, ReplacePods,
 
 
 class Refusal(CodedRefusal):
-    """No safe plan exists. It gives every reason, each a sentence with a code."""
+    """Raised when no safe plan exists. It carries every reason, each as a sentence with a code."""
 
 
 class Change(StrEnum):
@@ -26,7 +30,7 @@ class Change(StrEnum):
     NAMESPACE_MADE = "namespace-made"
     VOLUME_REMADE = "volume-remade"
     VOLUME_QUARANTINED = "volume-quarantined"
-    # Retained while the plan runs, or for as long as someone else's change is awaited.
+    # The PV is on Retain while the plan runs, or while another tool's change is awaited.
     VOLUME_PROTECTED = "volume-protected"
     VOLUME_UNPROTECTED = "volume-unprotected"
     DATA_DESTROYED = "data-destroyed"
@@ -41,12 +45,12 @@ class Change(StrEnum):
 class Effect(msgspec.Struct, frozen=True, order=True):
     change: Change
     object: Ref
-    # Set on the effects on volumes only, so that a sum counts each byte once.
+    # Set only on effects on PVs, so that a sum counts each byte once.
     bytes: int = 0
 
 
 class Intent(NamedTuple):
-    """What a builder means to do. It retains nothing: `retention.retaining` makes the plan of it."""
+    """A plan before any PV is retained. `retention.retaining` adds those steps, and returns the Plan."""
 
     summary: str
     steps: Sequence[Step]
@@ -54,7 +58,7 @@ class Intent(NamedTuple):
     notes: Sequence[str] = ()
     unsure_effects: Sequence[Effect] = ()
     if_overtaken: str = ""
-    # A change that someone else is to make, or has made.
+    # A change that someone else will make, or has made, and whose PVs the plan must retain.
     expects: Disturbance = Disturbance()
     warnings: Sequence[str] = ()
 
@@ -65,15 +69,17 @@ class Plan(msgspec.Struct, frozen=True):
     summary: str
     steps: tuple[Step, ...]
     effects: tuple[Effect, ...]
-    # Outside the digest: what follows, what is uncertain, the change to make in Git.
+    # Not in the digest: what follows from the plan, what is uncertain, and any change to make in Git.
     notes: tuple[str, ...] = ()
-    # Outside it too: the costliest way that a toss-up or a waiting rollout may go. The caps count these.
+    # Not in the digest: the worst further effects that a tie between pods or a waiting rollout may have. They
+    # count against the cluster's hourly caps.
     unsure_effects: tuple[Effect, ...] = ()
-    # What to do if the cluster overtakes it before it has done more than retain volumes.
+    # Advice to show if the plan goes stale before it has done more than retain PVs.
     if_overtaken: str = ""
-    # Outside the digest: what may not come back, though the plan itself destroys no data.
+    # Not in the digest: what may be lost, although the plan itself destroys no data.
     warnings: tuple[str, ...] = ()
-    # Outside it too. By UID, the PVs that it retains only for what it may let go on, with that as a clause.
+    # Not in the digest: the PVs that are retained only because the plan may unblock other work. Each PV's UID
+    # maps to a clause that names that work.
     precautions: dict[str, str] = {}
 
     @property
@@ -89,7 +95,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     @property
     def retained_claims(self) -> set[str]:
-        """UIDs of the claims whose volumes it retains."""
+        """Return the UIDs of the PVCs whose PVs the plan sets to Retain."""
         return {step.claim.uid for step in self.steps if isinstance(step, RetainVolume)}
 
     @property
@@ -98,7 +104,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     @property
     def confirmation(self) -> str:
-        """The name that the approver must type, if the plan fences a node or destroys data."""
+        """Return the name that the approver must type if the plan fences a node or destroys data, or ""."""
         if fenced := self.objects(Change.NODE_FENCED):
             return fenced[0].name
         if not self.destroys_data:
@@ -110,12 +116,12 @@ class Plan(msgspec.Struct, frozen=True):
 
     @property
     def revisions(self) -> set[str]:
-        """Those that it rolls a workload out to."""
+        """Return the revisions that the plan rolls a workload out to."""
         return {step.revision for step in self.steps if isinstance(step, ReplacePods | SetHold)}
 
     @property
     def touched(self) -> set[Ref]:
-        """The objects that no other plan may act on while this one runs."""
+        """Return the objects that no other plan may act on while this one runs."""
         return {
             self.request.target,
             *(step.target for step in self.steps),

@@ -1,4 +1,4 @@
-"""Volcano's queues: who uses their quota while running nothing, and who waits."""
+"""Reports on Volcano's queues: which PodGroups use quota while running nothing, and which are waiting."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,12 +19,12 @@ from reconciler.planner.plan import Refusal
 
 
 def is_admitted(group: PodGroup) -> bool:
-    """Volcano charges a queue for a group from when it admits it until it has completed."""
+    """Return whether Volcano counts the group against its queue: from admission until completion."""
     return group.ref.group == VOLCANO and group.status.phase not in ("", "Pending", "Completed")
 
 
 def asked_by(group: PodGroup) -> Impact:
-    # Volcano lists a resource plainly, under a quota's prefix, or both.
+    # Volcano may list a resource as `cpu`, as `requests.cpu`, or as both.
     resources = sorted((group.spec.min_resources or {}).items(), reverse=True)
     plain = {key.removeprefix("requests."): value for key, value in resources}
     gpus = (
@@ -48,13 +48,13 @@ def _queue_of(group: PodGroup) -> str:
 
 
 def members_of(snapshot: Snapshot, groups: list[PodGroup]) -> dict[tuple[str, str, str], list[Pod]]:
-    """By a group's key, its unfinished pods."""
+    """Return each group's unfinished pods, by the group's key."""
     candidates = possible_members(snapshot.all(Pod), {group.name for group in groups})
     return grouped((pod for pod in candidates if not pod.finished), lambda pod: set(groups_joined_by(pod)))
 
 
 def ownership(snapshot: Snapshot, group: PodGroup) -> str:
-    """A clause."""
+    """Return a clause that says who owns the group."""
     owner = group.controller or next(iter(group.metadata.owner_references), None)
     if owner is None:
         return "it has no owner"
@@ -66,7 +66,10 @@ def ownership(snapshot: Snapshot, group: PodGroup) -> str:
 
 
 def jobs_without_group(snapshot: Snapshot) -> Iterator[CustomResource]:
-    """A group that only has the Job's name may be that of an earlier Job, unless it has no owner."""
+    """Yield the Volcano Jobs that wait in a queue and have no PodGroup.
+
+    A group that merely has the Job's name counts only if it has no owner, as it may be an earlier Job's.
+    """
     for job in snapshot.all(CustomResource):
         if not job.waits_in_queue or job.deleting or snapshot.gaps([kinds.VOLCANO_GROUP], job.namespace):
             continue
@@ -81,17 +84,17 @@ def jobs_without_group(snapshot: Snapshot) -> Iterator[CustomResource]:
 class Entry:
     object: Ref
     state: str
-    # A sentence on whose it is, and on its pods.
+    # A sentence on the entry's pods and its owner.
     note: str
     made_at: datetime | None
-    # Not known of a Job.
+    # The resources that it asks for. None for a Job without a PodGroup.
     asks: Impact | None = None
 
 
 @dataclass
 class Queue:
     name: str
-    # Admitted, with no pod on a node.
+    # The groups that were admitted, and have no pod on a node.
     idle: list[Entry] = field(default_factory=list)
     waiting: list[Entry] = field(default_factory=list)
     running: list[Entry] = field(default_factory=list)
@@ -107,7 +110,7 @@ class Queue:
 
 
 def queues(snapshot: Snapshot, policy: Policy) -> dict[str, Queue]:
-    """Those that a PodGroup or a Job names. The largest idle groups and the longest waits come first."""
+    """Return each queue that a PodGroup or a Job names, with its largest idle and oldest groups first."""
     if gaps := snapshot.gaps([kinds.VOLCANO_GROUP, kinds.POD]):
         raise Refusal("read-incomplete", *(f"{gap}." for gap in gaps))
     groups = [group for group in snapshot.all(PodGroup) if group.ref.group == VOLCANO]
@@ -120,9 +123,9 @@ def queues(snapshot: Snapshot, policy: Policy) -> dict[str, Queue]:
         if group.status.phase == "Completed" and not placed:
             continue
         has = f"{placed:,} of {count(len(pods), 'pod')} on a node" if pods else "no unfinished pod"
-        note = f"It has {has}, and {ownership(snapshot, group)}."
+        note = f"The group has {has}, and {ownership(snapshot, group)}."
         if policy.excludes(group.namespace):
-            note += " The policy leaves its namespace out of the findings."
+            note += " The cluster's policy excludes this namespace, so the group gets no finding."
         section = queue.running if placed else queue.idle if is_admitted(group) else queue.waiting
         made = group.metadata.creation_timestamp
         section.append(Entry(group.ref, group.status.phase or "Pending", note, made, asks))

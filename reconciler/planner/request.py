@@ -1,4 +1,4 @@
-"""What a person can ask for. The same request on the same cluster gives the same plan."""
+"""Defines what a person can ask for. The same request on the same cluster state gives the same plan."""
 
 from typing import ClassVar, Literal
 
@@ -17,11 +17,11 @@ class _Request(msgspec.Struct, frozen=True, tag_field="action"):
 
 # Defaults are left out, so that a stored plan keeps its digest.
 class FixFinding(_Request, frozen=True, tag="fix", omit_defaults=True):
-    """Its traits are those that the rule declares for the remedy."""
+    """Apply one remedy of a finding. Its traits are those that the rule declares for that remedy."""
 
     rule: str
     remedy: str
-    # Why a person wants it despite the finding's doubts, and the doubts that they were shown.
+    # The person's reason for overriding the finding's doubts, and the exact doubts that they were shown.
     override: str = ""
     doubts: tuple[str, ...] = ()
 
@@ -30,12 +30,12 @@ class Scale(_Request, frozen=True, tag="scale"):
     traits: ClassVar[Traits] = Traits(passes_breaker=True)
     replicas: int
     strategy: Strategy = "controller"
-    # Lets the volumes go instead of putting them in quarantine.
+    # Destroy the PVs and their data, instead of putting them in quarantine.
     destroy_data: bool = False
 
 
 class HoldUpdates(_Request, frozen=True, tag="hold-updates"):
-    """Pause a CloneSet ahead of time, so that an update cannot delete its claims unseen."""
+    """Pause a CloneSet ahead of time, so that no update deletes its PVCs without an approval."""
 
     traits: ClassVar[Traits] = Traits("Pause updates", passes_breaker=True, urgent=True)
 
@@ -48,15 +48,15 @@ class Restore(_Request, frozen=True, tag="restore"):
     """Restore the target PV and the others, all of one namespace, with any more that their pods need."""
 
     traits: ClassVar[Traits] = Traits(passes_breaker=True, urgent=True)
-    # Empty takes the name of the saved PVC.
+    # The name for the restored PVC. If empty, the PVC gets its former name.
     claim_name: str = ""
-    # The fields below are no part of the digest while they are unset, as in plans of earlier releases.
-    # Swaps out the PVCs that now have the names, and a CloneSet's new pods.
+    # The fields below stay out of the digest while unset, so plans of earlier releases keep their digests.
+    # `replace` swaps out the PVCs that have the names now, and a CloneSet's new pods.
     replace: bool | msgspec.UnsetType = msgspec.UNSET
     others: tuple[Ref, ...] | msgspec.UnsetType = msgspec.UNSET
-    # Where the PVCs are made, if not where they were.
+    # The namespace to create the PVCs in, if not their former one.
     namespace: str | msgspec.UnsetType = msgspec.UNSET
-    # Lets a pod start on an earlier PV beside a PVC that has none.
+    # Allow a pod to mount an earlier PV beside a PVC whose data is from another time, or is empty.
     allow_mixture: bool | msgspec.UnsetType = msgspec.UNSET
 
     @property
@@ -66,7 +66,7 @@ class Restore(_Request, frozen=True, tag="restore"):
 
 class Purge(_Request, frozen=True, tag="purge"):
     traits: ClassVar[Traits] = Traits(proposed_while="in quarantine")
-    # For a standing purge, which needs more proof than a person does. Unset, it is no part of the digest.
+    # Set for a standing purge, which needs more proof than a person does. If unset, it is not in the digest.
     unattended: bool | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -75,7 +75,7 @@ class Unfence(_Request, frozen=True, tag="unfence"):
 
 
 class Tidy(_Request, frozen=True, tag="tidy"):
-    """Give back the reclaim policy of volumes that a stopped plan left retained under a live claim."""
+    """Give their reclaim policy back to bound PVs that a stopped plan left on Retain."""
 
     traits: ClassVar[Traits] = Traits("Restore reclaim policies", passes_breaker=True)
     volumes: tuple[Ref, ...]

@@ -1,29 +1,33 @@
-"""What a remedy or a request declares of itself, so that nothing else has to know it by name."""
+"""The properties that a remedy or a request declares, so that no other code has to know it by name."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Traits:
-    """With the defaults, the breaker holds it and a person approves each plan."""
+    """By default, a tripped breaker stops the action, and a person must approve each plan."""
 
-    # Empty takes its name, as a button would say it.
+    # The label on its button. If empty, the label is made from the action's name.
     title: str = ""
-    # It puts something back, or does what a person asked of a workload. It rests on nothing seeming gone.
+    # Whether it may run while the breaker is tripped. Set it for an action that puts something back or does
+    # what a person asked of a workload, and so does not rely on anything seeming unused.
     passes_breaker: bool = False
-    # It gets a dead node's replicas running. Leftovers that trip the breaker or fill a cap do not hold it.
+    # Whether it gets a dead node's replicas running. Clean-ups that trip the breaker or use up an hourly cap
+    # do not delay such an action.
     recovers_node: bool = False
-    # Something is down, or about to be lost, until it has run. It starts ahead of the plans that queue.
+    # Whether something is down, or about to be lost, until it has run. It starts ahead of queued plans.
     urgent: bool = False
-    # It loses no data, so a standing approval may cover it. A rule has one such remedy at most.
+    # Whether a standing approval may cover it, as it loses no data. A rule has at most one such remedy.
     may_stand: bool = False
-    # It puts the finding's bytes in quarantine, where the hourly cap counts them.
+    # Whether it puts the finding's bytes in quarantine, where they count against the hourly cap.
     quarantines: bool = False
-    # It can be undone and is about one PVC. If that stands alone, only its surroundings are read.
+    # Whether it can be undone and is about one PVC. If `surroundings.stands_alone` agrees, it is planned
+    # without reading the whole cluster.
     confined: bool = False
-    # It reaches the pods of every namespace, so it takes a role on the whole cluster.
+    # Whether it affects pods of every namespace, and so needs a role on the whole cluster.
     cluster_wide: bool = False
-    # What the approver vouches for, as it follows "to attest that". No batch chooses such a remedy.
+    # What the approver must vouch for, worded to follow "to attest that". A batch never picks this remedy.
     attestation: str = ""
-    # Fleetkeeper proposes it by itself while its target is this, and withdraws it afterwards.
+    # The state of the target, such as "fenced", in which Fleetkeeper proposes this action by itself. The
+    # proposal is withdrawn when that state ends.
     proposed_while: str = ""

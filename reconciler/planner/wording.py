@@ -1,4 +1,4 @@
-"""Effects as sentences, for pages, the API and the audit log."""
+"""Turns a plan's effects into sentences for pages, the API and the audit log."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,9 +15,9 @@ _EFFECTS = {
     Change.POD_REPLACED: "{object} is replaced by a new pod.",
     Change.CLAIM_DELETED: "{object} is deleted.",
     Change.CLAIM_DETACHED: "{object} stays, with its data, but no longer belongs to the set.",
-    Change.CLAIM_RESTORED: "{object} is made again.",
-    Change.NAMESPACE_MADE: "{object} is made again.",
-    Change.VOLUME_REMADE: "{volume} is made again from its saved manifest.",
+    Change.CLAIM_RESTORED: "{object} is recreated.",
+    Change.NAMESPACE_MADE: "{object} is recreated.",
+    Change.VOLUME_REMADE: "{volume} is recreated from its saved manifest.",
     Change.VOLUME_QUARANTINED: "{volume} goes into quarantine, with its data.",
     Change.VOLUME_PROTECTED: "{volume} is set to Retain while its PVC is at risk.",
     Change.VOLUME_UNPROTECTED: "{volume} gets its former reclaim policy back.",
@@ -31,7 +31,7 @@ _EFFECTS = {
 
 
 def _claims_by_volume(plan: Plan) -> Iterator[tuple[Ref, Ref]]:
-    """People know a PV by its PVC. Its own name is mostly a UUID."""
+    """Yield each PV of the plan with its PVC, by which people know it. A PV's name is usually a UUID."""
     for step in plan.steps:
         match step:
             case steps.DeleteClaim(volume=Ref() as volume):
@@ -50,7 +50,7 @@ def _claims_by_volume(plan: Plan) -> Iterator[tuple[Ref, Ref]]:
 
 
 def _claim_noun(plan: Plan) -> str:
-    """Another PVC may have the name of a purged PV's by now."""
+    """Return "former PVC" for a purge, since another PVC may have that name by now, and else "PVC"."""
     return "former PVC" if isinstance(plan.request, Purge) else "PVC"
 
 
@@ -80,7 +80,7 @@ def describe_effects(plan: Plan, effects: Iterable[Effect]) -> list[str]:
 
 
 def listed_by_claim(plan: Plan, objects: Sequence[Ref]) -> str:
-    """To follow their count. PVs go by the names of their PVCs, if the plan knows them all."""
+    """Return a list of the PVs to follow their count. They go by their PVCs' names, if all are known."""
     claims = dict(_claims_by_volume(plan))
     if not all(ref in claims for ref in objects):
         return listed(objects)
@@ -94,20 +94,23 @@ def describe_precautions(plan: Plan) -> list[str]:
     for step in filter(plan.is_precaution, plan.steps):
         by_cause[plan.precautions[step.target.uid]].append(step.target)
     return [
-        f"This plan may let other work in the cluster go on, and {cause}. So it first sets "
+        f"This plan may unblock other work in the cluster, and {cause}. So the plan first sets "
         f"{count(len(volumes), 'PV')} to Retain ({listed_by_claim(plan, volumes)}), which keeps the data."
         for cause, volumes in by_cause.items()
     ]
 
 
 def describe_unsure(plan: Plan) -> str:
-    """What it takes beyond its effects, which name only the objects that are certain to go."""
+    """Return sentences on what the plan removes beyond its effects, which name only what is certain."""
     changes = Counter(effect.change for effect in plan.unsure_effects)
     pods = changes[Change.POD_REMOVED] + changes[Change.POD_REPLACED]
     if not pods:
         return ""
     more = "more pod" if plan.objects(Change.POD_REMOVED, Change.POD_REPLACED) else "pod"
-    text = f"It takes {count(pods, more)}, and which is a tie, or depends on a rollout that waits."
+    text = (
+        f"The plan removes or replaces {count(pods, more)}. The choice depends on a tie between pods, or on "
+        "a rollout that is waiting."
+    )
     if claims := changes[Change.CLAIM_DELETED]:
         size = format_bytes(sum(effect.bytes for effect in plan.unsure_effects))
         text += f" That deletes up to {count(claims, 'PVC')}, and puts up to {size} in quarantine."
@@ -115,7 +118,7 @@ def describe_unsure(plan: Plan) -> str:
 
 
 def irreversible(plan: Plan) -> list[str]:
-    """What no later plan can undo."""
+    """Return a sentence for each result of the plan that no later plan can undo."""
     sentences = []
     if lost := [effect for effect in plan.effects if effect.change is Change.DATA_DESTROYED]:
         size, names = (
@@ -130,7 +133,7 @@ def irreversible(plan: Plan) -> list[str]:
     if nodes := plan.objects(Change.NODE_FENCED):
         sentences.append(
             f"The PVs attached to {listed(nodes)} are detached at once. If the machine is still running, "
-            "two writers may corrupt them."
+            "two pods may write to the same PV and corrupt it."
         )
     if pods := plan.objects(Change.POD_REMOVED, Change.POD_REPLACED):
         sentences.append(
@@ -139,5 +142,7 @@ def irreversible(plan: Plan) -> list[str]:
     if unsure := describe_unsure(plan):
         sentences.append(f"{unsure} What a pod had in memory, logs or emptyDir is lost with it.")
     if groups := plan.objects(Change.PODGROUP_DELETED):
-        sentences.append(f"{listed(groups)} is not kept, beyond its manifest in the audit log.")
+        sentences.append(
+            f"PodGroup {listed(groups)} is deleted for good. Only its manifest stays, in the audit log."
+        )
     return sentences

@@ -109,7 +109,7 @@ def test_lifting_a_fence_shows_its_own_step_first_and_why_it_retains_pvs(site, p
     expect(page.locator(".step:visible")).to_have_text([re.compile("Remove the out-of-service taint")])
     precautions = page.locator("#precautions")
     expect(precautions).to_contain_text(
-        "go on, and CloneSet web may yet delete pods or PVCs. So it first sets"
+        "in the cluster, and CloneSet web may yet delete pods or PVCs. So the plan first sets"
     )
     precautions.get_by_text("Show these steps").click()
     expect(page.locator(".step:visible")).to_have_count(len(plan.detail.steps))

@@ -44,7 +44,9 @@ def test_a_tie_says_how_many_go_and_cannot_destroy_data(site, page, stage):
     )
     page.locator("[name=destroy_data]").uncheck()
     plan_it.click()
-    expect(page.locator("#irreversible")).to_contain_text("It takes 1 pod, and which is a tie")
+    expect(page.locator("#irreversible")).to_contain_text(
+        "The plan removes or replaces 1 pod. The choice depends on a tie"
+    )
     expect(page.locator("#unsure")).to_contain_text("up to 1 PVC, and puts up to 60 GiB in quarantine")
     expect(page.locator("#reversible")).to_have_count(0)
     forget_refusals(page, 409)

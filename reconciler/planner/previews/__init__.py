@@ -1,1 +1,1 @@
-"""What a change would do, pod by pod and PVC by PVC."""
+"""Predicts what a change would do to each pod and each PVC, without making the change."""

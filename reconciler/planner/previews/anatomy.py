@@ -1,4 +1,4 @@
-"""What one workload or operator's resource is made of, and what stands above it.
+"""Finds the pods and PVCs of one workload or operator's resource, and what owns or deploys it.
 
 Application argocd/db ─ Helm release db ─ StatefulSet db ─┬─ Pod db-0 ─ PVC data-db-0
 └──────────────── above ────────────────┘                 └─ no pod ─── PVC data-db-1
@@ -25,7 +25,7 @@ class Anatomy(NamedTuple):
     # The workloads that it owns, at any depth.
     workloads: list[Workload]
     pods: list[Pod]
-    # Every PVC that has the subject on its chain, also those that no pod mounts.
+    # Every PVC that the subject can use or delete, including those that no pod mounts.
     claims: list[Claim]
 
 
@@ -63,7 +63,7 @@ def _above(chains: Chains, start: Key) -> list[tuple[Key, Bond]]:
 
 def resources_with_claims(snapshot: Snapshot) -> list[CustomResource]:
     """Return the operators' resources that are at the top of an application, such as a database cluster."""
-    # Every read asks, and most namespaces have no such resource.
+    # This runs on every read, and most namespaces have no such resource, so skip those early.
     homes = {each.namespace for each in snapshot.all(CustomResource) if may_control(Key.of(each))}
     claims = [claim for namespace in homes for claim in snapshot.claims_in(namespace)]
     if not claims:

@@ -1,4 +1,4 @@
-"""The claims that go with a pod, and what becomes of their data."""
+"""Finds the PVCs that are deleted with a scale-down's pods, and what becomes of their data."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""What draining some nodes does, and what removing them then loses."""
+"""Predicts what draining some nodes would do, and what data is lost if the nodes are then removed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -26,7 +26,7 @@ _BUDGETS = (kinds.DISRUPTION_BUDGET, kinds.UNAVAILABLE_BUDGET)
 _NEEDED = (kinds.CLAIM, kinds.VOLUME, kinds.POD, kinds.NODE)
 READS = (*_NEEDED, *kinds.WORKLOADS, *_BUDGETS, kinds.NAMESPACE)
 
-# Worst first. `stranded` cannot come back, and nothing replaces one that is `gone`.
+# Worst first. A `stranded` pod's replacement cannot be scheduled, and a `gone` pod gets no replacement.
 PodFate = Literal["stranded", "gone", "moves", "stays"]
 _ORDER: tuple[PodFate, ...] = ("stranded", "gone", "moves", "stays")
 
@@ -50,7 +50,7 @@ class LocalVolume(msgspec.Struct, frozen=True):
 
 class BudgetVerdict(msgspec.Struct, frozen=True):
     budget: Ref
-    # Otherwise it only slows the drain.
+    # Whether the budget blocks the drain. If not, it only slows the drain down.
     blocks: bool
     reason: str
 
@@ -61,12 +61,12 @@ class Drain(msgspec.Struct, frozen=True):
     stranded_pods: tuple[str, ...]
     deleted_claims: tuple[str, ...]
     blocking_budgets: tuple[str, ...]
-    # By the drain, and by removing the nodes after it.
+    # The bytes that the drain destroys, and the bytes that are lost if the nodes are then removed.
     destroyed_bytes: int
     local_bytes: int
     pods: tuple[DrainedPod, ...]
     claims: tuple[DeletedClaim, ...]
-    # The PVs with data that outlive the drain, and not the nodes.
+    # The PVs whose data survives the drain, but not the removal of the nodes.
     local_volumes: tuple[LocalVolume, ...]
     budgets: tuple[BudgetVerdict, ...]
     warnings: tuple[str, ...]
@@ -121,23 +121,27 @@ class _Pool:
         if eviction.stays_on_node(pod):
             return "stays", "A drain leaves DaemonSet and static pods."
         if pod.finished:
-            return "gone", "It has finished."
+            return "gone", "The pod has finished."
         if pod.controller is None:
-            return "gone", "No controller would replace it, so a drain needs --force."
+            return "gone", "No controller would replace this pod, so a drain needs --force."
         claims = self._snapshot.claims_of(pod)
         for claim in claims:
             volume = self._snapshot.volume_of(claim)
-            if volume and claim.uid not in deleted and not self._reached(volume):
-                where = "local to the node" if is_node_local(volume, self._policy) else "on no other node"
-                return "stranded", f"Its replacement stays Pending: the PV of {claim.name} is {where}."
+            if volume and claim.uid not in deleted and not self._reachable_afterwards(volume):
+                where = (
+                    "local to the node"
+                    if is_node_local(volume, self._policy)
+                    else "not reachable from any other node"
+                )
+                return "stranded", f"The replacement pod stays Pending: the PV of {claim.name} is {where}."
         if pod.deleting:
-            return "gone", "It is already terminating, and a drain waits for it to end."
+            return "gone", "The pod is already terminating, and a drain waits for it to end."
         if lost := [claim.name for claim in claims if claim.uid in deleted]:
-            return "moves", f"Its replacement starts without the data of {listed(lost)}."
-        return "moves", f"{pod.controller.kind} {pod.controller.name} replaces it."
+            return "moves", f"The replacement pod starts without the data of {listed(lost)}."
+        return "moves", f"{pod.controller.kind} {pod.controller.name} replaces this pod."
 
-    def _reached(self, volume: Volume) -> bool:
-        """By the affinity alone, which binds the scheduler whatever the driver is."""
+    def _reachable_afterwards(self, volume: Volume) -> bool:
+        """Return whether a remaining node matches the PV's affinity, which applies whatever the driver."""
         affinity = volume.spec.node_affinity
         if not (affinity and affinity.required):
             return True
@@ -159,7 +163,7 @@ class _Pool:
                     yield LocalVolume(volume.name, homes[0], claim, volume.size, volume.status.phase)
 
     def _homes(self, volume: Volume) -> list[str]:
-        """A hostPath PV may have no affinity. Its data is then wherever its pods run."""
+        """Return the nodes with the PV's data. For a hostPath PV with no affinity, use its pods' nodes."""
         if placement := self._placements.of(volume):
             return [node.name for node in placement.nodes]
         claim = self._snapshot.claim_of(volume)
@@ -190,16 +194,24 @@ def _verdict(budget: Budget, pods: list[Pod], fates: dict[str, DrainedPod]) -> B
     ready = [pod for pod in pods if pod.ready]
     if len(ready) <= budget.allowed:
         if budget.guards_unready and (unready := [pod.name for pod in pods if not pod.ready]):
-            why = f"It has too few healthy pods, so it refuses even the unready {listed(unready)}."
+            why = (
+                "The budget has too few healthy pods, so it refuses to evict even the unready "
+                f"{listed(unready)}."
+            )
             return BudgetVerdict(budget.ref, True, why)
         return None
-    lead = f"It covers {count(len(ready), 'ready pod')} here and allows {count(budget.allowed, 'disruption')}"
+    lead = (
+        f"The budget covers {count(len(ready), 'ready pod')} here and allows "
+        f"{count(budget.allowed, 'disruption')}"
+    )
     if not budget.allowed:
         return BudgetVerdict(budget.ref, True, f"{lead}.")
-    # A pod that does not come back never returns its disruption, and the drain may take those first.
+    # A pod that does not come back uses up one allowed disruption for good, and may be evicted first.
     lasting = sum(fates[pod.uid].fate != "moves" for pod in ready)
     if lasting >= budget.allowed:
-        return BudgetVerdict(budget.ref, True, f"{lead}, which pods that cannot come back use up.")
+        return BudgetVerdict(
+            budget.ref, True, f"{lead}, but pods that cannot come back would use up that allowance."
+        )
     return BudgetVerdict(budget.ref, False, f"{lead}, so the drain waits for replacements.")
 
 
@@ -217,9 +229,9 @@ def _summary(drain: Drain, evicted: int) -> str:
         unread = any(loss.data == "unknown" for loss in drain.claims)
         data = f"{format_bytes(drain.destroyed_bytes)} of data" if drain.destroyed_bytes else "no data"
         ending = ", some of whose PVs were not read" if unread else f" and destroys {data}"
-        text += f" It deletes {count(len(drain.claims), 'PVC')}{ending}."
+        text += f" The drain deletes {count(len(drain.claims), 'PVC')}{ending}."
     if drain.blocking_budgets:
-        text += f" It is blocked by {count(len(drain.blocking_budgets), 'disruption budget')}."
+        text += f" The drain is blocked by {count(len(drain.blocking_budgets), 'disruption budget')}."
     if drain.local_volumes:
         nodes = "the node" if len(drain.nodes) == 1 else "the nodes"
         size, volumes = format_bytes(drain.local_bytes), count(len(drain.local_volumes), "local PV")

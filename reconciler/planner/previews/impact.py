@@ -1,6 +1,6 @@
-"""A forecast as the parts of a plan: what to wait for, and the effects.
+"""Turns a forecast into the parts of a plan: its effects, and the step that waits for them.
 
-Only what is certain is an effect, so a tie does not move the digest.
+Only what is certain becomes an effect. A tie between pods therefore cannot change the plan's digest.
 """
 
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ class PodImpact:
     removed: list[Member]
     held: list[Member]
     recreated: list[Member]
-    # Pods that may go: a toss-up, or due to a rollout that cannot move yet.
+    # Pods that may be removed: they rank equally with others, or their rollout cannot move yet.
     unsure: list[Member]
 
     def claims_of(self, members: Iterable[Member]) -> list[Claim]:
@@ -67,7 +67,7 @@ class PodImpact:
 
     @property
     def old_pods_left(self) -> int:
-        """Once the rollout has gone as far as it can by itself."""
+        """Return how many pods stay on an old revision once the rollout has gone as far as it can."""
         reached = sum(not member.deferred for member in self.forecast.having("recreated", "updated"))
         return sum(not m.updated and m.fate not in LEAVING for m in self.forecast.members) - reached
 

@@ -1,4 +1,8 @@
-"""The `keep-healthy` choice: broken pods go first across revisions, and the partition decides the rest."""
+"""Chooses the pods for the `keep-healthy` scale-down strategy.
+
+Unready pods go first, whatever their revision. Among pods that are equally ready, old pods go first for as
+long as more of them are left than the partition asks for.
+"""
 
 from reconciler.controllers.cloneset.ranking import Ranker
 from reconciler.controllers.cloneset.scaling import Controller
@@ -6,7 +10,7 @@ from reconciler.controllers.forecast import Member
 
 
 def choose(controller: Controller, ranker: Ranker) -> list[Member]:
-    """The pods to name in podsToDelete, besides those that are going anyway."""
+    """Return the pods to name in podsToDelete, besides those that are already being deleted."""
     free = [m for m in controller.live if m not in controller.marked and m not in controller.preparing]
     surplus = max(len(free) - controller.limits.replicas, 0)
     old_to_spare = sum(not member.updated for member in free) - controller.limits.partition
@@ -21,7 +25,7 @@ def choose(controller: Controller, ranker: Ranker) -> list[Member]:
     if chosen and not any(member.ready for member in chosen):
         for member in free:
             if member.ready:
-                member.reason = "It is healthy, and broken pods go first."
+                member.reason = "This pod is healthy, and broken pods are removed first."
     return chosen
 
 
@@ -32,10 +36,10 @@ def _worst(group: list[Member], count: int, ranker: Ranker) -> list[Member]:
         return ranking.order[:count]
     for member in group[:count]:
         member.reason = (
-            "No broken pod is left to take, and the partition has no room for its revision."
+            "No broken pod is left to remove, and the partition leaves no room for this pod's revision."
             if member.ready
-            else "It is broken, and those go first on either revision."
+            else "This pod is broken, and broken pods are removed first on either revision."
             if member.pod.spec.node_name
-            else "It is not on any node, and those go first on either revision."
+            else "This pod has no node, and such pods are removed first on either revision."
         )
     return group[:count]

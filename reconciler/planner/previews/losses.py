@@ -1,4 +1,4 @@
-"""A PVC that a change or a drain deletes, and what becomes of its data."""
+"""Describes a PVC that a change or a drain deletes, and what becomes of its data."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -9,8 +9,8 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.claims.disks import unretainable
 
-# `retained` is the PV's own policy. `protected` is Fleetkeeper's Retain, which ends in quarantine.
-# `none` is an unbound PVC, and `unknown` one whose real PV was not read.
+# `retained`: the PV's own policy is Retain. `protected`: Fleetkeeper set Retain, so the PV goes into
+# quarantine. `none`: the PVC is not bound. `unknown`: the PVC's real PV was not read.
 Data = Literal["destroyed", "unknown", "retained", "protected", "none"]
 
 
@@ -21,7 +21,7 @@ class DeletedClaim(msgspec.Struct, frozen=True):
     storage_class: str
     volume: str
     data: Data
-    # False for one that goes only if a tie falls the other way, or a stalled controller moves again.
+    # False for a PVC that is deleted only if a tie falls the other way, or a stalled controller moves again.
     deleted: bool = True
     uncertain: bool = False
 

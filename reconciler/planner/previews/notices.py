@@ -1,4 +1,4 @@
-"""The warnings of a preview that are the same for every kind of workload."""
+"""Builds the warnings of a scale-down preview that apply to every kind of workload."""
 
 from collections.abc import Iterator
 
@@ -16,14 +16,14 @@ _BUDGETS = (kinds.DISRUPTION_BUDGET, kinds.UNAVAILABLE_BUDGET)
 
 
 def kinds_behind(workload: Workload) -> tuple[Kind, ...]:
-    """What a prediction for this workload reads, besides the pods."""
+    """Return the kinds that a forecast for this workload reads, besides the pods."""
     own = {"CloneSet": (kinds.REVISION,), "Deployment": (kinds.REPLICA_SET,)}.get(workload.kind, ())
     spread = workload.kind == "CloneSet" and workload.template.topology_spread_constraints
     return (*_STORAGE, *kinds.AUTOSCALERS, *_BUDGETS, *own, *([kinds.NODE] if spread else []))
 
 
 def notices(snapshot: Snapshot, workload: Workload, replicas: int, forecast: Forecast) -> Iterator[Notice]:
-    """Most serious first."""
+    """Yield the preview's warnings, the most serious first."""
     if forecast.stall:
         yield Notice("stall", forecast.stall)
     yield from _managers(snapshot, workload, replicas)
@@ -37,17 +37,17 @@ def notices(snapshot: Snapshot, workload: Workload, replicas: int, forecast: For
         yield Notice(
             "hook",
             f"A preDelete hook delays the deletion of {listed(held)}. "
-            "Such a pod and its PVCs go only once the hook is cleared.",
+            "Such a pod and its PVCs are deleted only once the hook is cleared.",
         )
     if unsure := [member for member in forecast.members if member.uncertain]:
         going = sum(member.fate in LEAVING for member in unsure)
         yield Notice(
             "toss-up",
-            f"The controller takes {going:,} of these {count(len(unsure), 'pod')}, and which is a tie: "
-            f"{listed(member.name for member in unsure)}.",
+            f"The controller removes {going:,} of these {count(len(unsure), 'pod')}, and could pick any of "
+            f"them because they tie: {listed(member.name for member in unsure)}.",
         )
     if (more := replicas - (len(forecast.members) - len(leaving))) > 0:
-        yield Notice("scale-up", f"The controller makes {count(more, 'new pod')} to reach {replicas:,}.")
+        yield Notice("scale-up", f"The controller creates {count(more, 'new pod')} to reach {replicas:,}.")
 
 
 def _managers(snapshot: Snapshot, workload: Workload, replicas: int) -> Iterator[Notice]:
@@ -59,7 +59,7 @@ def _managers(snapshot: Snapshot, workload: Workload, replicas: int) -> Iterator
         yield Notice(
             "manager",
             f"{tool} applies this workload, and will undo the change if Git sets the replicas. The manifest "
-            "has no managedFields to tell: dump it with --show-managed-fields.",
+            "has no managedFields that would show this. Dump the workload with --show-managed-fields.",
         )
 
 
@@ -69,7 +69,7 @@ def _behind(workload: Workload, forecast: Forecast) -> Iterator[Notice]:
     elif len(forecast.members) < workload.status.replicas:
         yield Notice(
             "behind",
-            f"Its status counts {count(workload.status.replicas, 'pod')}, but only "
+            f"The workload's status counts {count(workload.status.replicas, 'pod')}, but only "
             f"{len(forecast.members):,} were read. The outcome may differ.",
         )
 
@@ -89,8 +89,8 @@ def _budgets(snapshot: Snapshot, workload: Workload, leaving: list[Member]) -> I
         if covered := sum(budget.covers(workload, pod) for pod in ready):
             lead = f"{budget.ref} covers {count(covered, 'ready pod')} to be removed and allows "
             effect = (
-                "It binds deletes, so the scale-down may have to wait for it."
+                "This budget also limits deletions, so the scale-down may have to wait."
                 if budget.binds_deletes
-                else "It does not bind a scale-down, but may block drains at the smaller size."
+                else "This budget does not limit a scale-down, but may block drains at the smaller size."
             )
             yield Notice("budget", f"{lead}{count(budget.allowed, 'disruption')} now. {effect}")

@@ -1,4 +1,4 @@
-"""Previews a change of replicas for any workload that has a model here."""
+"""Previews a change of replicas for a CloneSet, StatefulSet, Deployment or ReplicaSet."""
 
 from collections import Counter
 from datetime import datetime
@@ -42,7 +42,10 @@ def forecast(
     *,
     any_time: bool = False,
 ) -> Forecast:
-    """With `any_time`, a choice that depends on the clock counts as a toss-up."""
+    """Return what the workload's controller would do to each pod at this replica count.
+
+    With `any_time`, a choice that depends on when the controller acts counts as a tie.
+    """
     _check(snapshot, workload, replicas, strategy)
     match workload.kind:
         case "CloneSet":
@@ -136,7 +139,10 @@ def _outcome(pods: tuple[PodFate, ...], claims: list[ClaimFate], result: Forecas
 
 
 def _then_down(result: Forecast) -> int:
-    """A pod that has no node says nothing about its revision."""
+    """Return how many running pods the rollout will move to a revision on which no pod is ready.
+
+    Unscheduled pods are ignored, since they show nothing about whether their revision works.
+    """
     tried = [member for member in result.members if member.updated and member.pod.spec.node_name]
     if not tried or any(member.ready for member in tried):
         return 0
@@ -163,7 +169,9 @@ def _summary(pods: tuple[PodFate, ...], claims: list[ClaimFate], outcome: Outcom
     text += f"; stalls at {outcome.pods:,}, with {left}." if stalls else f"; leaves {left}."
     if outcome.then_down:
         running = outcome.running - outcome.then_down
-        text += f" No pod of the new revision is ready, so expect {running:,} running once it rolls on."
+        text += (
+            f" No pod of the new revision is ready, so expect {running:,} running once the rollout continues."
+        )
     if deleted := [claim for claim in claims if claim.deleted_by != "kept"]:
         text += f" Deletes {count(len(deleted), 'PVC')} ({format_bytes(outcome.deleted_bytes)})"
         if outcome.destroyed_bytes:

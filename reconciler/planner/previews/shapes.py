@@ -1,4 +1,4 @@
-"""What a change of replicas would do. The CLI, the API and the pages all render this."""
+"""Defines the result of a scale-down preview, which the CLI, the API and the pages all render."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from reconciler.controllers.forecast import Fate, Health, Notice
 from reconciler.model.meta import Ref
 from reconciler.planner.request import Strategy
 
-# What the volume's reclaim policy does once the claim is gone, unless a plan retains it first.
+# What the PV's reclaim policy does once the PVC is gone, unless a plan sets Retain first.
 DataFate = Literal["destroyed", "retained", "none", "unknown"]
 Cause = Literal["scale-down", "hook", "rollout", "kept"]
 
@@ -22,7 +22,7 @@ class PodFate(msgspec.Struct, frozen=True):
     health: Health
     fate: Fate
     reason: str
-    # The controller may as well choose otherwise: `fate` is then one of the possible outcomes.
+    # Whether the controller could equally choose otherwise. `fate` is then one of the possible outcomes.
     uncertain: bool = False
 
 
@@ -34,8 +34,8 @@ class ClaimFate(msgspec.Struct, frozen=True):
     volume: str
     reclaim_policy: str
     data: DataFate
-    # `kept` outlives its removed pod or, if uncertain, goes should the toss-up fall the other way.
-    # `hook` goes with a pod that is `held` or `later`.
+    # `kept`: the PVC outlives its removed pod or, if uncertain, is deleted should a tie fall the other way.
+    # `hook`: the PVC is deleted with a pod whose fate is `held` or `later`.
     deleted_by: Cause
     uncertain: bool = False
 
@@ -50,10 +50,10 @@ class Outcome(msgspec.Struct, frozen=True):
     new_revision: int
     # How many pods the partition asks to keep on the old revision. None where it has no bearing.
     partition: int | None
-    # These two include the claims that go later, after a hook or in the rollout.
+    # These two include the PVCs that are deleted later, after a hook or in the rollout.
     deleted_bytes: int
     destroyed_bytes: int
-    # Of `running`, those that the rollout then takes to a revision on which no pod has become ready.
+    # How many of the running pods the rollout then moves to a revision on which no pod has become ready.
     then_down: int = 0
 
 
@@ -71,14 +71,14 @@ class Preview(msgspec.Struct, frozen=True):
     uncertain_pods: tuple[str, ...]
     deleted_claims: tuple[str, ...]
     stalls: bool
-    # What follows: the pods that the rollout then recreates, and the claims that go with them.
+    # The pods that the rollout recreates after the scale-down, and the PVCs that are deleted with them.
     recreated_pods: tuple[str, ...]
     recreated_claims: tuple[str, ...]
 
     outcome: Outcome
     # Every active pod, by name.
     pods: tuple[PodFate, ...]
-    # The claims of every pod that goes or may go.
+    # The PVCs of every pod that is removed, or may be.
     claims: tuple[ClaimFate, ...]
     # Most serious first.
     warnings: tuple[Notice, ...]

@@ -48,7 +48,7 @@ def test_a_claim_made_again_makes_it_stale(lab, proxy, connection, stored, plan)
     progress = apply(connection, plan)
 
     assert progress.state == "stale"
-    assert "made again" in progress.message
+    assert "recreated" in progress.message
     assert proxy.user.writes() == []
 
 

@@ -34,4 +34,4 @@ def test_a_pod_that_gave_way_to_another_comes_before_what_follows():
 
 def test_an_object_that_is_in_no_sentence_is_still_named():
     agent = on_node("agent", tolerations=[{"operator": "Exists"}])
-    assert told([], agent) == "It now involves Pod shop/agent."
+    assert told([], agent) == "The plan now involves Pod shop/agent."

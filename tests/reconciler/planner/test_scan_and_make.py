@@ -60,16 +60,16 @@ def test_a_namespace_that_is_left_out_has_no_findings_and_only_restores():
     assert scan(b.snapshot(STORED, released), WITHOUT_SHOP, b.NOW).findings == ()
     restore = plan_for(Restore(b.ref(volume)), volume, STORED, policy=WITHOUT_SHOP)
     assert steps(restore) == ["PinClaims shop", "BindVolumes+ shop", "FinishRestore+ shop"]
-    with pytest.raises(Refusal, match="leaves out the namespace shop"):
+    with pytest.raises(Refusal, match="excludes the namespace shop"):
         plan_for(Purge(b.ref(volume)), volume, policy=WITHOUT_SHOP)
 
 
 @pytest.mark.parametrize(
     ("asked", "scene", "options", "reason"),
     [
-        (QUARANTINE, STORED, {"from_file": True}, "A file may be partial"),
+        (QUARANTINE, STORED, {"from_file": True}, "a file may be incomplete"),
         (QUARANTINE, STORED, {"unread": [kinds.JOB]}, "jobs.batch could not be read"),
-        (QUARANTINE, b.stored(uid="again"), {}, "made again"),
+        (QUARANTINE, b.stored(uid="again"), {}, "recreated"),
         (QUARANTINE, [STORED, b.pod(claims=["scratch"])], {}, "no longer applies"),
         (QUARANTINE, b.stored(labels={"cnpg.io/cluster": "pg"}), {}, "not offered.*CloudNativePG"),
         (FixFinding(QUARANTINE.target, "orphan-claim", "shred"), STORED, {}, "shred is not offered"),

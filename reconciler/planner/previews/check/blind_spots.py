@@ -1,4 +1,4 @@
-"""What a read or a dump lacks, where that could hide data below a change."""
+"""Finds what a read or a dump lacks, where that could hide data which a change would destroy."""
 
 from collections.abc import Iterator
 
@@ -29,7 +29,7 @@ from reconciler.planner.previews.check.stakes import Stake
 
 _NEEDED = (kinds.CLAIM, kinds.POD, *kinds.WORKLOADS)
 _HOLDERS = (kinds.CLAIM, *kinds.WORKLOADS)
-_WIDEN = "Add CRDs and custom resources to the dump, or give the role of `fleetkeeper rbac --crds`."
+_WIDEN = "Add CRDs and custom resources to the dump, or grant the role that `fleetkeeper rbac --crds` prints."
 
 
 def of_read(scene: Scene, manifest: Manifest) -> Iterator[str]:
@@ -38,7 +38,7 @@ def of_read(scene: Scene, manifest: Manifest) -> Iterator[str]:
     is_namespace = key.known_kind == kinds.NAMESPACE
     far = key.type in (*DEPLOYERS, DEFINITION, CSI_DRIVER) or (may_control(key) and not key.namespace)
     if far and scene.snapshot.gaps([kinds.CLAIM]):
-        yield "It may reach PVCs in any namespace, and these credentials cannot list them all."
+        yield "This object may affect PVCs in any namespace, and these credentials cannot list them all."
     elif far or is_namespace or key.namespace:
         yield from scene.unread(_NEEDED, "" if far else key.namespace or key.name)
     unseen = kinds.CLAIM.key in scene.snapshot.coverage.assumed_empty
@@ -59,11 +59,11 @@ def of_deletion(scene: Scene, manifest: Manifest, collected: Collected) -> Itera
     yield from scene.missing_from_file(collected.workloads, collected.pods)
     unread = (key for key, item in collected.objects.items() if item is None and key != manifest.key)
     if scene.snapshot.coverage.from_file and (absent := [str(k) for k in unread if k.known_kind in _HOLDERS]):
-        yield f"The dump lacks objects that go with it: {listed(absent)}."
+        yield f"The dump lacks objects that are deleted with this one: {listed(absent)}."
 
 
 def of_owner(scene: Scene, change: ObjectChange, key: Key) -> ObjectChange:
-    """Add the doubt that a custom resource may own an unread object which stands above some data."""
+    """Return the change with a doubt if this custom resource may own an unread owner of some PVCs."""
     ends = [(claim, link.key) for claim, link in scene.open_ends if key.namespace in ("", link.key.namespace)]
     why = (
         f"{listed(sorted({str(end) for _, end in ends}))} could not be read, and may belong to {key}. "
@@ -73,15 +73,18 @@ def of_owner(scene: Scene, change: ObjectChange, key: Key) -> ObjectChange:
 
 
 def of_deployer(scene: Scene, change: ObjectChange, key: Key) -> ObjectChange:
-    """Add the doubts that a deployer deploys more than is seen: in another cluster, or of an unread kind."""
+    """Return the change with a doubt if the deployer may deploy more than was seen.
+
+    It may do so in another cluster, or through a kind that could not be read.
+    """
     body, live = scene.current(key), scene.live(key)
     inventory = live.inventory if isinstance(live, CustomResource) else ()
     if remote_destination(body.get("spec")):
         harmless = inventory and not any(_may_hold_data(each) for each in inventory)
         if not (harmless or scene.is_followed(key) or scene.chains.deployed.members_of(key)):
             why = (
-                f"{key} deploys to another cluster, and nothing here bears its mark. "
-                "Check that cluster, or let --since follow it there."
+                f"{key} deploys to another cluster, and no object in this cluster is marked as deployed by "
+                "it. Check that other cluster, or use --since to follow the deployer there."
             )
             return replace(change, doubts=(*change.doubts, why))
     elif inventory:
@@ -96,7 +99,7 @@ def _may_hold_data(key: Key) -> bool:
 
 
 def _maybe_below(scene: Scene, deployer: Key) -> Iterator[Stake]:
-    """Yield the data that is tied to a deployer, if at all, by a mark on an object that was not read."""
+    """Yield the PVCs that may be below the deployer through an object that was not read."""
     place = gitops.target_namespace(deployer, scene.current(deployer))
     yield from (Stake(claim) for claim, link in scene.open_ends if link.key.namespace == place)
     if deployer.type == APPLICATION_SET:
@@ -107,7 +110,7 @@ def _maybe_below(scene: Scene, deployer: Key) -> Iterator[Stake]:
     unlisted = coverage.unlisted
     has_definitions = any(key.type == DEFINITION and scene.live(key) for key in scene.chains.objects)
     lacks_definitions = not has_definitions if coverage.from_file else DEFINITION_KIND.key in unlisted
-    # Argo CD and a Kustomization that have deployed anything list it, CRDs included.
+    # Argo CD and Kustomizations list all that they have deployed, CRDs included. A HelmRelease does not.
     lacks_definitions &= deployer.type == HELM_RELEASE
     its_vendors = vendors_of(f"{deployer.name}.{place}") & vendors_of(".".join(unlisted))
     for claim, links in scene.stakes.chains:

@@ -1,4 +1,4 @@
-"""What goes with a deleted object: what it owns, contains, defines or deploys, followed to the end."""
+"""Finds all that is deleted with an object: what it owns, contains, defines or deploys, recursively."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,9 +17,9 @@ from reconciler.planner.previews.check.scene import Scene
 
 @dataclass
 class Collected:
-    # With None for an object that was not read.
+    # The deleted objects. The value is None for one that was not read.
     objects: dict[Key, Object | None] = field(default_factory=dict)
-    # What a deployer would have deleted, but for the object's keep mark.
+    # The objects that a deployer would have deleted if they had no keep mark.
     spared: list[Key] = field(default_factory=list)
 
     @property
@@ -36,7 +36,10 @@ class Collected:
 
 
 class Cascade:
-    """Deletions add up: an object with several owners goes with the last of them, and nothing goes twice."""
+    """Tracks all deletions of one change.
+
+    An object with several owners is deleted with the last of them, and no object is counted twice.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._snapshot = scene, scene.snapshot
@@ -94,7 +97,7 @@ class Cascade:
         unread = (key for key in declared if key.known_kind is None and self._scene.live(key) is None)
         for key in dict.fromkeys((*self._scene.chains.deployed.members_of(deployer), *unread)):
             live = self._scene.live(key)
-            # A keep mark counts only where the tool looks, on the live object.
+            # A keep mark counts only on the live object, because that is where the tool looks.
             whole = self._scene.whole(live) if live else {}
             if pruning.survives_its_deployer(key, whole, self._scene.change.former(key), deployer):
                 collected.spared.append(key)

@@ -1,4 +1,4 @@
-"""A changed object other than a workload or a PVC: a deployer, its source, or a custom resource."""
+"""Judges a changed deployer, deployer's source or custom resource. `updates.py` has workloads and PVCs."""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,7 +23,10 @@ from reconciler.planner.previews.check.stakes import Stake
 # An object before a change, and after it.
 Pair = tuple[Json, Json]
 
-_RENDER = "Give what it renders beside it, or use --since if its source is in this repository."
+_RENDER = (
+    "Pass the manifests that the deployer renders as well, or use --since if their source is in this "
+    "repository."
+)
 
 
 def edits(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
@@ -40,17 +43,18 @@ def edits(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
         if change.claims or change.doubts or change.starts_empty:
             yield change
     for old in scene.change.removed:
-        # Flux goes on without values that are optional. With no source it only stops.
+        # Flux carries on without an optional ConfigMap or Secret, so removing one matters. If a source is
+        # removed, Flux only stops.
         provided = gitops.provided_by(old)
         if provided and not provided.group and (change := _input(scene, cascade, old, provided)).doubts:
             yield replace(change, action="deleted")
 
 
 def _pairs(scene: Scene, manifest: Manifest) -> list[Pair]:
-    """Return the ways to see the change: against the base first, then against the live object."""
+    """Return the object before and after the change: first against the base, then against the cluster."""
     old, live = scene.change.former(manifest.key), scene.live(manifest.key)
     pairs = [(old.body, manifest.body)] if old else []
-    # A caller who may not read its values must not learn them by guessing.
+    # A caller who may not read the live values must not be able to confirm guesses at them.
     if live and not scene.veiled and (original := scene.originals.of(live)):
         pairs += [(original, each.result) for each in Applying(original, manifest, old).readings()]
     return pairs
@@ -62,7 +66,7 @@ def _is_new(scene: Scene, key: Key) -> bool:
 
 
 def _no_base_hint(scene: Scene) -> str:
-    return " If it has not changed, --base shows that." if scene.change.base is None else ""
+    return " If this object has not changed, pass --base to show that." if scene.change.base is None else ""
 
 
 def _resource(scene: Scene, manifest: Manifest) -> ObjectChange:
@@ -80,26 +84,32 @@ def _resource(scene: Scene, manifest: Manifest) -> ObjectChange:
     links = scene.stakes.links_from(key)
     resting = (Stake(claim, despite_retain=True) for claim, link in links if link.power == "wipes")
     why = (
-        "These PVCs rest on the storage that it runs, and its operator is not "
-        f"modelled.{_no_base_hint(scene)}"
+        "These PVCs depend on the storage that this resource runs, and Fleetkeeper cannot predict what its "
+        f"operator does.{_no_base_hint(scene)}"
     )
     change = scene.stakes.doubted(change, resting, why)
     change = _taking_over(scene, change, manifest)
     below = {claim.uid: claim for claim, link in links if link.power == "deletes"}.values()
     if differing and not _may_cost(scene, key, differing, list(below)):
         if tool := scene.force_on(manifest).on_refusal:
-            why = f"If its operator's webhook refuses this change, then under force {tool} deletes it first."
+            why = (
+                f"If the operator's webhook refuses this change, {tool} deletes the resource first, because "
+                "it is set to force changes."
+            )
             return scene.stakes.doubted(change, map(Stake, Cascade(scene).delete([key]).claims), why)
         return change
     undone = any(undoes_retain(key, each) for each in scene.versions(key))
-    why = "Its operator may delete PVCs after this change, in a way that is not modelled."
-    why += " It may also set their PVs back to Delete." * undone + _no_base_hint(scene)
+    why = (
+        "This resource's operator may delete PVCs after this change, in a way that Fleetkeeper cannot "
+        "predict."
+    )
+    why += " The operator may also set their PVs back to Delete." * undone + _no_base_hint(scene)
     change = scene.stakes.doubted(change, (Stake(claim, undone) for claim in below), why)
     return blind_spots.of_owner(scene, change, key)
 
 
 def _taking_over(scene: Scene, change: ObjectChange, manifest: Manifest) -> ObjectChange:
-    """Add the doubt that a custom resource comes to name a PVC that has data, or to match its labels."""
+    """Return the change with a doubt if the resource starts to name, or match, a PVC that has data."""
     key, old = manifest.key, scene.current(manifest.key)
     if is_accessory(key):
         return change
@@ -110,13 +120,16 @@ def _taking_over(scene: Scene, change: ObjectChange, manifest: Manifest) -> Obje
     else:
         named -= claims_in(old.get("spec"), key.namespace)
     claims = (scene.snapshot.claims[each] for each in sorted(named) if each in scene.snapshot.claims)
-    why = "Its operator may take over a PVC that has data, in a way that is not modelled."
+    why = (
+        "This resource's operator may take over a PVC that has data, in a way that Fleetkeeper cannot "
+        "predict."
+    )
     return scene.stakes.doubted(change, map(Stake, claims), why)
 
 
 def _may_cost(scene: Scene, key: Key, pairs: list[Pair], claims: list[Claim]) -> bool:
     snapshot = scene.snapshot
-    # These go whenever their pod is replaced, which almost any change may cause.
+    # Such PVCs are deleted whenever their pod is replaced, which almost any change may cause.
     if any(
         owner.kind in ("Pod", "CloneSet") for claim in claims for owner in claim.metadata.owner_references
     ):
@@ -132,8 +145,11 @@ def _deployer(scene: Scene, cascade: Cascade, manifest: Manifest) -> ObjectChang
     key, pairs = manifest.key, _pairs(scene, manifest)
     change = blank(key, "changed", manifest)
     if not pairs:
-        # A new deployer may take over what is there, as a HelmRelease does a release of its name.
-        why = f"It may apply something else than what is there.{_no_base_hint(scene)} {_RENDER}"
+        # A new deployer may take over existing objects, as a HelmRelease takes over a release of its name.
+        why = (
+            f"This deployer may apply something other than what is in the cluster.{_no_base_hint(scene)} "
+            f"{_RENDER}"
+        )
         if _is_new(scene, key):
             return scene.stakes.doubted(change, _unseen(scene, key), why)
         return _with_unseen_content(scene, manifest, change, key, why)
@@ -143,13 +159,13 @@ def _deployer(scene: Scene, cascade: Cascade, manifest: Manifest) -> ObjectChang
         pairs = pairs[:1]
     change = replace(_departures(scene, cascade, manifest, old, new) or change, paths=paths)
     if remote_destination(old.get("spec")) != remote_destination(new.get("spec")):
-        why = "It gets another cluster as its destination, where its pods start with empty PVCs."
+        why = "This deployer gets another cluster as its destination, where the pods start with empty PVCs."
         change = _with_unseen_content(scene, manifest, change, key, why, trust_given=False)
     elif manifest.origin.unrendered:
-        why = f"What it deploys may change, and could not be rendered: {manifest.origin.unrendered}"
+        why = f"What this object deploys may change, and could not be rendered: {manifest.origin.unrendered}"
         change = _with_unseen_content(scene, manifest, change, key, why)
     elif any(gitops.changes_content(key, *pair, scene.current(key)) for pair in pairs):
-        why = f"What it deploys may change, and was not given. {_RENDER}"
+        why = f"What this object deploys may change, and was not passed to the check. {_RENDER}"
         change = _with_unseen_content(scene, manifest, change, key, why)
     return change
 
@@ -177,7 +193,7 @@ def failed_upgrades(scene: Scene, cascade: Cascade, changed: Iterable[Key]) -> I
 def _departures(
     scene: Scene, cascade: Cascade, manifest: Manifest, old: Json, new: Json
 ) -> ObjectChange | None:
-    """Return the cost of the objects that the new spec makes the deployer give up, whatever it renders."""
+    """Return what is lost with the objects that the deployer's new spec abandons, or None if none is."""
     key = manifest.key
     left, entered = (gitops.target_namespace(key, each) for each in (old, new))
     warnings = []
@@ -192,16 +208,19 @@ def _departures(
             return scene.stakes.doubted(blank(key, "changed", manifest), stakes, removals.unsure_pruning(key))
         collected = cascade.delete(going)
         collected.spared += sorted({*dropped} - {*going})
-        warnings.append("It prunes the objects that its new spec leaves behind.")
+        warnings.append("The deployer prunes the objects that its new spec no longer covers.")
         if key.type == APPLICATION and left != entered and not all(map(scene.is_given, going)):
-            warnings.append("An object whose own manifest names its namespace stays. Give those beside it.")
+            warnings.append(
+                "An object whose own manifest names its namespace stays. Pass those objects' manifests to "
+                "the check as well."
+            )
     else:
         return None
     change = removals.deletion(scene, manifest, "changed", collected)
     change = replace(change, warnings=(*warnings, *change.warnings))
     if key.type == HELM_RELEASE or remote_destination(old.get("spec")):
         change = blind_spots.of_deployer(scene, change, key)
-    # A kept PVC is taken over by a release of the same namespace only if its name stays, which is not known.
+    # A new release in the same namespace reuses a kept PVC only if the name is the same, which is unknown.
     left_behind = any(scene.stakes.below(each) for each in (*collected.objects, *collected.spared))
     if left_behind and (left != entered or key.type == HELM_RELEASE) and not change.costly:
         return replace(change, starts_empty=True, safer=change.safer or safer.KEEP_NAMES)
@@ -240,12 +259,15 @@ def _differs(scene: Scene, manifest: Manifest) -> bool:
 def _input(scene: Scene, cascade: Cascade, manifest: Manifest, provided: Key) -> ObjectChange:
     key, change = manifest.key, blank(manifest.key, "changed", manifest)
     for deployer in scene.fed_by.get(provided, ()):
-        # One that goes, gives this input up or could not be rendered answers for that itself.
+        # A deployer that is deleted, drops this input or could not be rendered is judged separately.
         given = scene.change.manifests.get(deployer)
         inputs = gitops.inputs_of(deployer, scene.versions(deployer)[-1])
         if deployer in cascade.gone or provided not in inputs or (given and given.origin.unrendered):
             continue
-        why = f"{deployer} renders from it, so what that deploys may change.{_no_base_hint(scene)} {_RENDER}"
+        why = (
+            f"{deployer} renders its manifests from this object, so what it deploys may "
+            f"change.{_no_base_hint(scene)} {_RENDER}"
+        )
         change = _with_unseen_content(scene, manifest, change, deployer, why)
     if scene.snapshot.coverage.unlisted:
         for claim, links in scene.stakes.chains:
@@ -253,15 +275,15 @@ def _input(scene: Scene, cascade: Cascade, manifest: Manifest, provided: Key) ->
                 flux = link.key.type in (HELM_RELEASE, KUSTOMIZATION) and link.key.namespace == key.namespace
                 if flux and not scene.versions(link.key):
                     why = (
-                        f"{link.key} could not be read, and may render from it. Apply `fleetkeeper rbac` "
-                        "again."
+                        f"{link.key} could not be read, and may render its manifests from this object. "
+                        "Apply the role that `fleetkeeper rbac` prints again."
                     )
                     change = scene.stakes.doubted(change, [Stake(claim)], why)
     return replace(change, doubts=tuple(dict.fromkeys(change.doubts)))
 
 
 def _unseen(scene: Scene, deployer: Key, *, trust_given: bool = True) -> Iterator[Stake]:
-    """Yield the data below those of the deployer's objects that the change does not show."""
+    """Yield the PVCs below those of the deployer's objects whose manifests the change does not include."""
     for claim, link in scene.stakes.links_from(deployer):
         shown = scene.is_given(link.over) and (trust_given or link.over == deployer)
         if link.bond in ("deploys", "owns") and not shown:

@@ -1,4 +1,4 @@
-"""A check as a pull-request comment: the verdict, a row for each object that matters, then the details."""
+"""Renders a check as a pull-request comment: the verdict, a row for each notable object, then the details."""
 
 import re
 from collections import Counter
@@ -21,12 +21,15 @@ _SIGNS = {
 }
 _WARNING = "\N{WARNING SIGN}\N{VARIATION SELECTOR-16}"
 _DATA = {"unknown": "PV not read", "none": "not bound"}
-# What could start markup, a link or a mention.
+# Characters that could start markup, a link or a mention.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#@!$]|:(?=//)|(?<=www)\.|[^ -~]")
 
 
 def _text(sentence: str) -> str:
-    """Sentences put paths in backticks, and hold names from a cluster."""
+    """Return the sentence escaped for Markdown, except for field paths in backticks.
+
+    A sentence may contain names from a cluster, which must not become markup.
+    """
 
     def plain(part: str) -> str:
         return _ACTIVE.sub(lambda match: f"&#{ord(match[0])};" if match[0].isprintable() else " ", part)
@@ -105,7 +108,7 @@ def _section(change: ObjectChange) -> Iterator[str]:
             yield f"```yaml\n{change.safer.lines}```"
     lines = [
         f"- {_code(loss.claim)}, {format_bytes(loss.bytes)}: {_DATA.get(loss.data, loss.data)}"
-        + (", if it goes" if loss.uncertain else "")
+        + (", if the PVC is deleted" if loss.uncertain else "")
         for loss in change.claims[:MOST_LINES]
     ]
     if len(change.claims) > MOST_LINES:

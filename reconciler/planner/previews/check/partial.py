@@ -1,4 +1,4 @@
-"""A check for a caller who may see only some namespaces."""
+"""Runs a check for a caller who may see only some namespaces."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -19,16 +19,17 @@ from reconciler.planner.previews.check.shapes import Check, ObjectChange
 from reconciler.planner.previews.check.verdict import added_up
 
 HIDDEN = (
-    "It bears on data or objects that you may not see. Ask someone who sees the whole cluster to check it."
+    "This change affects data or objects that you may not see. Ask someone who sees the whole cluster to "
+    "run the check."
 )
 
 
 def check_in_part(
     snapshot: Snapshot, originals: Originals, change: ChangeSet, now: datetime, may_see: Callable[[str], bool]
 ) -> Check:
-    """Return the check of what the caller may see, with a doubt wherever the whole cluster says worse.
+    """Return the check of what the caller may see, with a doubt wherever the full check is worse.
 
-    No name or size of a hidden object can get into the result, as only that one fact is taken over.
+    Only the fact that it is worse is taken from the full check, so no hidden name or size reaches the result.
     """
     whole = check(snapshot, originals, change, now, veiled=True)
     seen = check(_visible(snapshot, may_see), originals, change, now, veiled=True)
@@ -43,9 +44,10 @@ def check_in_part(
 def _visible(snapshot: Snapshot, may_see: Callable[[str], bool]) -> Snapshot:
     places = {place for place in map(_namespace_of, snapshot.objects) if place}
     places = set(filter(may_see, places))
-    # Nodes only rank pods, and a check names none.
+    # Nodes are used only to rank pods, and no check names one, so including them reveals nothing.
     own = [item for item in snapshot.objects if isinstance(item, Node) or _namespace_of(item) in places]
-    # A deployer says how these are applied and pruned, and their marks give its name away already.
+    # Include the deployers of visible objects. They decide how those objects are applied and pruned, and the
+    # objects' labels already reveal their names.
     chains = Chains(snapshot)
     above = {
         key for item in own if not isinstance(item, Pod) for key in chains.deployed.by(Key.of(item), item)

@@ -1,6 +1,7 @@
-"""Programs that a change sets to work on data: a Job's command, a janitor, and the garbage collector.
+"""Finds programs that a change would set to delete data: a Job's command, a janitor, the garbage collector.
 
-No program is analysed. These are the plain signs of one that deletes, and each is a doubt.
+No program is analysed. This looks only for plain signs, such as `kubectl delete pvc` in a command, and each
+sign gives a doubt.
 """
 
 import re
@@ -29,7 +30,10 @@ _JANITOR = re.compile("Clean|Janitor|Deleting|Reaper")
 
 
 def doubts(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
-    """Call it after the removals and edits, as it asks the cascade which releases are uninstalled."""
+    """Yield a change with a doubt for each such program.
+
+    Call this after the removals and edits, because it asks the cascade which releases are uninstalled.
+    """
     found = [
         *(_command(scene, run) for run in scene.change.destructive_runs if _will_run(scene, cascade, run)),
         *(_marked(scene, each) for each in scene.change.newly_marked),
@@ -57,11 +61,15 @@ def _command(scene: Scene, run: Manifest) -> ObjectChange:
     change = replace(change, doubts=tuple(scene.unread([kinds.CLAIM], namespace)))
     emptied = (scene.snapshot.claims.get((namespace, name)) for name in emptied_claims(run.body))
     stakes = (Stake(claim, despite_retain=True) for claim in emptied if claim)
-    change = scene.stakes.doubted(change, stakes, "Its command removes the files of a PVC that it mounts.")
+    change = scene.stakes.doubted(
+        change, stakes, "The command in this manifest removes the files of a PVC that it mounts."
+    )
     if ("delete" in words and _STORAGE.search(commands)) or _NAMESPACE.search(commands):
         near = [claim for claim in scene.snapshot.all(Claim) if claim.namespace in (namespace, *words)]
         stakes = (Stake(claim) for claim in [claim for claim in near if claim.name in words] or near)
-        return scene.stakes.doubted(change, stakes, "Its command deletes PVCs, PVs or a namespace.")
+        return scene.stakes.doubted(
+            change, stakes, "The command in this manifest deletes PVCs, PVs or a namespace."
+        )
 
     def is_named(key: Key) -> bool:
         if key.type == RELEASE:
@@ -74,7 +82,9 @@ def _command(scene: Scene, run: Manifest) -> ObjectChange:
         for claim, links in scene.stakes.chains
         if any(link.bond not in ("makes", "contains") and is_named(link.key) for link in links)
     )
-    return scene.stakes.doubted(change, stakes, "Its command deletes something that takes PVCs with it.")
+    return scene.stakes.doubted(
+        change, stakes, "The command in this manifest deletes something that takes PVCs with it."
+    )
 
 
 def _marked(scene: Scene, manifest: Manifest) -> ObjectChange:
@@ -85,7 +95,10 @@ def _marked(scene: Scene, manifest: Manifest) -> ObjectChange:
     if not marks - scene.snapshot.by_uid.keys():
         return change
     change = replace(change, doubts=tuple(blind_spots.of_read(scene, manifest)))
-    why = "It gets a janitor's `ttl` or `expires` mark, or an owner that was not found. Either deletes it."
+    why = (
+        "This object gets a janitor's `ttl` or `expires` mark, or an owner that was not found. Either would "
+        "get the object deleted."
+    )
     return scene.stakes.doubted(change, map(Stake, Cascade(scene).delete([key]).claims), why)
 
 
@@ -97,5 +110,8 @@ def _is_janitor(manifest: Manifest) -> bool:
 
 def _janitor(scene: Scene, policy: Manifest) -> ObjectChange:
     claims = (each for each in scene.snapshot.all(Claim) if policy.key.namespace in ("", each.namespace))
-    why = "It seems to be a policy that deletes PVCs or namespaces, and its selectors are not modelled."
+    why = (
+        "This seems to be a policy that deletes PVCs or namespaces, and Fleetkeeper cannot tell which ones "
+        "it selects."
+    )
     return scene.stakes.doubted(blank(policy.key, "changed", policy), map(Stake, claims), why)

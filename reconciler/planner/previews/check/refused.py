@@ -1,6 +1,6 @@
-"""Changes that the API server will refuse, of the objects that no comparison of workloads covers.
+"""Finds changes to CRDs, Jobs, pods, PVs and PVC sizes that the API server will refuse.
 
-People and tools answer a refusal by deleting the object, so each is a doubt where that would cost data.
+People and tools often answer a refusal by deleting the object. So each is a doubt if that would lose data.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,9 @@ from reconciler.planner.previews.check.scene import Scene, blank
 from reconciler.planner.previews.check.shapes import ObjectChange
 from reconciler.planner.previews.check.stakes import Stake
 
-_REFUSAL = "The API server will refuse this, as {}. People answer that by deleting."
+_REFUSAL = (
+    "The API server will refuse this, as {}. People often work around such a refusal by deleting the object."
+)
 
 
 def doubts(scene: Scene) -> Iterator[ObjectChange]:
@@ -31,7 +33,7 @@ def doubts(scene: Scene) -> Iterator[ObjectChange]:
 
 
 def of_growth(scene: Scene, change: ObjectChange, live: Claim, wanted: Claim) -> ObjectChange:
-    """Add the doubt that a bound PVC asks for more room than it can be given."""
+    """Return the change with a doubt if a bound PVC asks for more storage but cannot be expanded."""
     if wanted.requested <= live.requested:
         return change
     if name := live.spec.storage_class_name:
@@ -39,7 +41,9 @@ def of_growth(scene: Scene, change: ObjectChange, live: Claim, wanted: Claim) ->
         given, read = scene.change.manifests.get(key), scene.live(key)
         body = given.body if given else read and scene.originals.of(read)
         if not body:
-            warning = f"StorageClass {name} was not read. It must allow expansion."
+            warning = (
+                f"StorageClass {name} was not read. The PVC can grow only if that class allows expansion."
+            )
             return replace(change, warnings=(*change.warnings, warning))
         if body.get("allowVolumeExpansion") is True:
             return change

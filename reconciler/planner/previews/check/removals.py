@@ -1,4 +1,4 @@
-"""The objects that a change deletes: those that leave the manifests, and those that a tool makes again."""
+"""Judges the objects that a change deletes: those removed from the manifests, and those a tool recreates."""
 
 from collections.abc import Iterator
 
@@ -25,8 +25,11 @@ _MOST_NESTED_DEPLOYERS = 10
 
 
 def removals(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
-    """A deployer comes before what it deploys, since it decides what becomes of that. Namespaces and CRDs
-    come last, so that a workload answers for its own PVCs."""
+    """Yield the result for each object that has left the manifests.
+
+    A deployer is judged before what it deploys, since it decides what becomes of that. Namespaces and CRDs
+    come last, so that lost PVCs are reported under their workload.
+    """
     removed = {each.key for each in scene.change.removed}
 
     def depth(key: Key, left: int = _MOST_NESTED_DEPLOYERS) -> int:
@@ -47,21 +50,25 @@ def removals(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
 
 def _removal(scene: Scene, cascade: Cascade, old: Manifest, removed: set[Key]) -> ObjectChange:
     key, live, above = old.key, scene.live(old.key), scene.deployers_of(old.key)
-    # One that stays in the cluster goes on with the same spec, and so with the same objects.
+    # A removed ApplicationSet or HelmRelease that stays in the cluster keeps its spec, and so its objects.
     unchanged = [each for each in above if each in removed and each.type in (APPLICATION_SET, HELM_RELEASE)]
     fate = scene.pruning_by(each for each in above if each not in cascade.gone and each not in unchanged)
     kept = blank(key, "kept", old)
     if above and fate == "keeps":
-        return replace(kept, summary=f"It has left the manifests, but {above[0]} leaves it.")
+        return replace(
+            kept,
+            summary=f"This object was removed from the manifests, but {above[0]} leaves it in the cluster.",
+        )
     whole, tools = scene.whole(live) if live else old.body, scene.tools_of(key)
     generated = any(each.type == APPLICATION_SET for each in above)
     if not generated and pruning.survives_pruning(whole, tools):
         if live is None:
             why = (
-                "Its keep mark counts only on the live object, which was not read. Add its kind to the read."
+                "A mark against pruning counts only on the live object, which was not read. Include this "
+                "kind in what the check reads."
             )
             return scene.stakes.doubted(kept, scene.stakes.below(key), why)
-        # All of a release goes, so this may be no upgrade.
+        # Every object of the release is removed, so this may be an uninstall and not an upgrade.
         all_goes = not scene.change.manifests and len(removed) > 1
         if all_goes and tools == [pruning.HELM] and pruning.HELM not in pruning.heeded_by(old.body):
             why = (
@@ -71,7 +78,10 @@ def _removal(scene: Scene, cascade: Cascade, old: Manifest, removed: set[Key]) -
             if (doubted := scene.stakes.doubted(kept, scene.stakes.below(key), why)).doubts:
                 return doubted
         heeding = listed(tools or pruning.heeded_by(whole))
-        return replace(kept, summary=f"It has left the manifests, but {heeding} leaves it.")
+        return replace(
+            kept,
+            summary=f"This object was removed from the manifests, but {heeding} leaves it in the cluster.",
+        )
     if fate == "unsure":
         return scene.stakes.doubted(
             blank(key, "deleted", old), scene.stakes.below(key), unsure_pruning(above[0])
@@ -88,11 +98,13 @@ def _warnings(scene: Scene, old: Manifest) -> Iterator[str]:
     key, live = old.key, scene.live(old.key)
     if heeding := pruning.heeded_by(scene.whole(live) if live else {}):
         deploying = listed(scene.tools_of(key)) or "kubectl"
-        yield f"Only {listed(heeding)} heeds its keep mark, and {deploying} deploys it."
+        yield f"Only {listed(heeding)} respects this object's keep mark, but {deploying} deploys the object."
     elif live and pruning.heeded_by(old.body):
-        yield "Its keep mark is not on the live object, where the tools look. Deploy the mark first."
+        yield (
+            "The manifest's keep mark is not on the live object, where the tools look. Deploy the mark first."
+        )
     if isinstance(live, Claim) and (users := [pod.name for pod in scene.snapshot.pods_using(live)]):
-        yield f"It stays Terminating for as long as {listed(users)} uses it."
+        yield f"The PVC stays Terminating for as long as {listed(users)} uses it."
 
 
 def is_kept(scene: Scene, key: Key) -> bool:
@@ -104,19 +116,22 @@ def is_kept(scene: Scene, key: Key) -> bool:
 def unsure_pruning(deployer: Key) -> str:
     return (
         f"{deployer} is set not to prune by itself. A sync by hand, or an Argo CD that ignores the setting, "
-        "still deletes what has left its source. Give that the tool's keep mark first."
+        "still deletes what has left its source. First give those objects the tool's annotation against "
+        "pruning."
     )
 
 
 def deletion(scene: Scene, manifest: Manifest, action: Action, collected: Collected) -> ObjectChange:
-    """Return what it costs that these objects go because of the manifest, and what more it may cost."""
+    """Return what is lost when these objects are deleted because of the manifest, and what else may be."""
     claims = sorted(collected.claims, key=Key.of)
     spared = [str(key) for key in collected.spared if scene.stakes.below(key) and key.type != DEFINITION]
     change = replace(
         blank(manifest.key, action, manifest),
         removed_pods=tuple(sorted(pod.name for pod in collected.pods)),
         claims=tuple(loss_of(scene.snapshot, claim) for claim in claims),
-        warnings=(f"These stay, by their keep marks: {listed(spared)}.",) if spared else (),
+        warnings=(f"These objects stay, because they are marked to be kept: {listed(spared)}.",)
+        if spared
+        else (),
         doubts=tuple(dict.fromkeys(blind_spots.of_deletion(scene, manifest, collected))),
     )
     for key in collected.objects:
@@ -128,19 +143,19 @@ def deletion(scene: Scene, manifest: Manifest, action: Action, collected: Collec
 
 
 def _beyond_owners(scene: Scene, change: ObjectChange, key: Key, collected: Collected) -> ObjectChange:
-    """Add what a deleted object may cost besides that which the garbage collector takes."""
+    """Return the change with doubts on what a deleted object may destroy besides what it owns."""
     if key.known_kind is None and not key.group.count("."):
         return change
     stakes, links = scene.stakes, scene.stakes.links_from(key)
-    subject = "It" if str(key) == change.title else f"{key} goes with it, and"
+    subject = "This object" if str(key) == change.title else f"{key} is deleted too, and"
     resting = (Stake(claim, despite_retain=True) for claim, link in links if link.bond == "stores")
-    change = stakes.doubted(change, resting, f"{subject} is part of the storage that these PVCs rest on.")
+    change = stakes.doubted(change, resting, f"{subject} is part of the storage that these PVCs depend on.")
     if key.type in DEPLOYERS:
         fate = gitops.on_deletion(key, scene.current(key))
         if fate == "unsure":
             why = (
-                f"{key} has the option Delete=false. Older releases of Argo CD ignore it there. Put it on "
-                "each object."
+                f"{key} has the option Delete=false. Older releases of Argo CD ignore that option there. "
+                "Put the option on each deployed object."
             )
             change = stakes.doubted(change, stakes.below(key), why)
         inert = fate == "keeps" and key.type != APPLICATION_SET
@@ -150,8 +165,8 @@ def _beyond_owners(scene: Scene, change: ObjectChange, key: Key, collected: Coll
         others = (each for each in stakes.below(key) if each.claim.uid not in told)
         left = (each for each in others if each.despite_retain or Key.of(each.claim) not in collected.objects)
         why = (
-            f"{subject} has an operator that may delete PVCs which it does not own, in a way that is not "
-            "modelled."
+            f"{subject} has an operator that may delete PVCs which it does not own, in a way that "
+            "Fleetkeeper cannot predict."
         )
         change = stakes.doubted(change, left, why)
     return blind_spots.of_owner(scene, change, key) if may_control(key) else change
@@ -164,8 +179,9 @@ def _handovers(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
             continue
         if scene.pruning_by([former]) != "keeps" and not is_kept(scene, key):
             why = (
-                f"It leaves {former}, which deletes it unless its new deployer has taken it over by then. "
-                "Give it the tool's keep mark in a commit of its own first."
+                f"This object moves out of {former}, which deletes it unless the new deployer has taken it "
+                "over by then. First give the object the tool's annotation against pruning, in a separate "
+                "commit."
             )
             change = blank(key, "changed", scene.change.manifests[key])
             if (change := scene.stakes.doubted(change, scene.stakes.below(key), why)).doubts:

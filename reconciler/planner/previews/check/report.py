@@ -1,4 +1,4 @@
-"""Judges every object of a change. An object is safe if a model proves it, or no data is below it."""
+"""Judges every object of a change. An object is safe if a model proves that, or if no data is below it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -30,13 +30,16 @@ from reconciler.planner.previews.check.veil import Veil
 from reconciler.planner.previews.check.verdict import added_up
 from reconciler.planner.previews.losses import DeletedClaim
 
-_NO_BASE = "With no base, objects that are removed were not looked for."
+_NO_BASE = "No base (the manifests before the change) was given, so removed objects were not looked for."
 
 
 def check(
     snapshot: Snapshot, originals: Originals, change: ChangeSet, now: datetime, *, veiled: bool = False
 ) -> Check:
-    """`veiled` is for a caller who may not learn the values of live objects."""
+    """Return what applying the change would destroy.
+
+    Set `veiled` for a caller who may not learn the values of live objects. See `veil.py`.
+    """
     freed = _volumes_set_to_delete(snapshot, change)
     if freed:
         objects = (
@@ -93,7 +96,7 @@ def _recreated(scene: Scene, cascade: Cascade, manifest: Manifest, *, refused: b
 
 
 def _recreated_resources(scene: Scene, cascade: Cascade) -> Iterator[ObjectChange]:
-    """Hooks and force delete an object of any kind."""
+    """Yield the custom resources, CRDs and namespaces that a hook or a forced apply would recreate."""
     for key, manifest in sorted(scene.change.manifests.items()):
         may_hold = key.is_custom or key.type == DEFINITION or key.known_kind == kinds.NAMESPACE
         if may_hold and key.known_kind not in COMPARED:
@@ -128,7 +131,7 @@ def _renamed(scene: Scene, changes: list[ObjectChange]) -> Iterator[ObjectChange
 
 
 def _one_for_each_object(changes: Iterable[ObjectChange]) -> Iterator[ObjectChange]:
-    """Several models may have something to say of one object."""
+    """Yield one merged result for each object, since several parts of the check may report on it."""
     by_title = defaultdict(list)
     for change in changes:
         by_title[change.title].append(change)
@@ -149,20 +152,25 @@ def _one_for_each_object(changes: Iterable[ObjectChange]) -> Iterator[ObjectChan
 
 
 def _expected_by_base(scene: Scene, manifest: Manifest) -> list[str]:
-    """A wrong namespace or cluster would otherwise pass every change as a new workload."""
+    """Return a doubt if the base has this workload and the cluster does not.
+
+    Otherwise, checking the wrong namespace or cluster would pass every change as a new workload.
+    """
     old = scene.change.former(manifest.key)
     if old and old.body != manifest.body and isinstance(old.model, Workload) and holds_data(old.model):
-        return ["The base has it, but the cluster does not. Check the namespace, or deploy the base."]
+        return [
+            "The base has this workload, but the cluster does not. Check the namespace, or deploy the base."
+        ]
     return []
 
 
 def _compare(scene: Scene, live: Object, manifest: Manifest | None) -> tuple[ObjectChange, bool]:
-    """Also whether the API server refuses the change."""
+    """Return the result of applying the manifest, and whether the API server would refuse it."""
     unknown = blank(Key.of(live), "changed", manifest)
     original = scene.originals.of(live)
     if original is None:
         return replace(
-            unknown, doubts=("Its live manifest was not read, so there is nothing to compare.",)
+            unknown, doubts=("The live object's manifest was not read, so there is nothing to compare.",)
         ), False
     try:
         if scene.veiled and manifest and isinstance(live, Workload):
@@ -170,7 +178,9 @@ def _compare(scene: Scene, live: Object, manifest: Manifest | None) -> tuple[Obj
         comparison = Comparison(scene, live, original, manifest)
         return comparison.result(), comparison.refused
     except (Undecodable, RecursionError):
-        return replace(unknown, doubts=("Merged with the live object, it is not a valid manifest.",)), False
+        return replace(
+            unknown, doubts=("Merging this manifest with the live object does not give a valid object.",)
+        ), False
 
 
 def _compare_veiled(
@@ -188,13 +198,13 @@ def _compare_veiled(
             "the live "
             f"ones. If any of {count(len(veil.unproven), 'such value')} differs, the pods are recreated. "
         )
-        remedy = "Another field manager has written them." if base else "Give the base."
+        remedy = "Another field manager has written those values." if base else "Pass the base manifests too."
         change = scene.stakes.doubted(change, stakes, why + remedy)
     return change, comparison.refused
 
 
 def _autoscaled(scene: Scene) -> Iterator[ObjectChange]:
-    """Workloads that are not in the manifests, though their autoscalers are."""
+    """Yield the results for workloads that are not in the manifests, but whose autoscalers are."""
     for key, ceiling in sorted(scene.change.ceilings.items()):
         if key in scene.change.manifests or scene.change.former(key):
             continue
@@ -208,7 +218,7 @@ def _autoscaled(scene: Scene) -> Iterator[ObjectChange]:
 
 
 def _lower_minimums(scene: Scene) -> Iterator[ObjectChange]:
-    """A new autoscaler, or a lower minimum, lets a workload shrink whenever its load is low."""
+    """Yield a doubt for each new autoscaler or lower minimum that lets a workload shrink and lose PVCs."""
     scalers = {Key.of(each): each for each in scene.snapshot.all(Autoscaler)}
     for key, (_, manifest) in sorted(scene.change.ceilings.items()):
         former, new, live = scene.change.former(manifest.key), manifest.model, scene.live(key)
@@ -221,14 +231,16 @@ def _lower_minimums(scene: Scene) -> Iterator[ObjectChange]:
         original = scene.originals.of(live)
         least = Ceiling(new.min_replicas, manifest)
         lost = Comparison(scene, live, original, None, ceiling=least).result().costly if original else []
-        why = f"It lets {key} shrink to {count(new.min_replicas, 'replica')}, which deletes PVCs."
+        why = (
+            f"This autoscaler lets {key} shrink to {count(new.min_replicas, 'replica')}, which deletes PVCs."
+        )
         change = scene.stakes.doubted(blank(manifest.key, "changed", manifest), scene.stakes.of(lost), why)
         if change.doubts and not blank(key, "changed", scene.change.manifests.get(key)).accepted:
             yield change
 
 
 def _volumes_set_to_delete(snapshot: Snapshot, change: ChangeSet) -> dict[str, Volume]:
-    """As they will be, where a PV's own manifest takes it off Retain."""
+    """Return, by name and as they will be, the PVs that their own manifests take off Retain."""
     found = {}
     for manifest in change.manifests.values():
         wanted, live = manifest.model, snapshot.volumes.get(manifest.key.name)
@@ -244,8 +256,10 @@ def _freed(volume: Volume, change: ChangeSet) -> ObjectChange:
         blank(key, "changed", change.manifests[key]), paths=("spec.persistentVolumeReclaimPolicy",)
     )
     if volume.status.phase != "Released" or held is None:
-        return replace(result, summary="From now on, its data goes with its PVC.")
+        return replace(result, summary="From now on, this PV's data is destroyed when its PVC is deleted.")
     former = f"{held.namespace}/{held.name}"
     loss = DeletedClaim(former, volume.size, volume.spec.storage_class_name, volume.name, "destroyed")
-    summary = f"It is Released, so leaving Retain destroys the data of the former PVC {former} at once."
+    summary = (
+        f"This PV is Released, so taking it off Retain destroys the data of the former PVC {former} at once."
+    )
     return replace(result, summary=summary, claims=(loss,), safer=safer.KEEP_RETAIN)

@@ -1,4 +1,4 @@
-"""The safer way to make a change that destroys data, as lines to commit."""
+"""Suggests a safer way to make a change that would destroy data, with the YAML lines to commit."""
 
 from collections.abc import Iterable
 
@@ -34,18 +34,22 @@ def _annotated(name: str, value: str) -> Json:
 
 ACCEPT_LINES = _yaml(_annotated(ACCEPT_ANNOTATION, '"true"'))
 _MOST_NAMESPACES = 8
-_RETAIN = "protect its PVs first, with `fleetkeeper protect`"
-# The fields under which a deployer is deleted alone.
+_RETAIN = "protect the PVs first, with `fleetkeeper protect`"
+# The fields that make a deployer leave its objects in the cluster when it is deleted.
 _LEAVE_OBJECTS: dict[Type, Json] = {
     APPLICATION: {"metadata": {"finalizers": []}},
     KUSTOMIZATION: {"spec": {"prune": False, "deletionPolicy": "Orphan"}},
     HELM_RELEASE: {"spec": {"suspend": True}},
 }
 _SCRATCH = Safer(
-    "These PVCs live only as long as their pods. If their data is scratch, say so.", ACCEPT_LINES
+    "These PVCs live only as long as their pods. If their data is disposable, accept the loss with this "
+    "annotation.",
+    ACCEPT_LINES,
 )
-RETAIN_FIRST = Safer(f"Leave this out or, to go ahead, {_RETAIN}.")
-NO_RETAIN = Safer("Retain would not keep this data. Back it up and accept the risk, or leave this out.")
+RETAIN_FIRST = Safer(f"Leave this change out or, to go ahead, {_RETAIN}.")
+NO_RETAIN = Safer(
+    "Retain would not keep this data. Back the data up and accept the risk, or leave this change out."
+)
 FOR_GENERATED = Safer(
     "First deploy the ApplicationSet with these lines, and with no finalizer in its template. "
     "What its Applications deploy then stays in the cluster.",
@@ -59,7 +63,7 @@ ROLL_BACK = Safer(
     "Have Flux roll a failed upgrade back.",
     _yaml({"spec": {"upgrade": {"remediation": {"strategy": "rollback"}}}}),
 )
-KEEP_RETAIN = Safer("Leave it on Retain.", _yaml({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
+KEEP_RETAIN = Safer("Leave the PV on Retain.", _yaml({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
 
 
 def for_update(update: Update, forecast: Forecast, *, replicas_dropped: bool, capped: bool) -> Safer:
@@ -75,7 +79,11 @@ def for_update(update: Update, forecast: Forecast, *, replicas_dropped: bool, ca
         steps.append("Let the PVCs outlive a scale-down.")
         fields["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenScaled": "Retain"}
     elif shrinks:
-        steps.append("Keep the size." if replicas_dropped else f"Keep the size or, to scale down, {_RETAIN}.")
+        steps.append(
+            "Keep the replica count."
+            if replicas_dropped
+            else f"Keep the replica count or, to scale down, {_RETAIN}."
+        )
         fields["spec"]["replicas"] = old.replicas
     if new.kind == "CloneSet":
         steps += _clone_set(update, forecast, fields)
@@ -85,7 +93,7 @@ def for_update(update: Update, forecast: Forecast, *, replicas_dropped: bool, ca
 
 
 def _clone_set(update: Update, forecast: Forecast, fields: Json) -> list[str]:
-    """Adds to `fields`."""
+    """Return the safer steps for a CloneSet's update, and add their YAML to `fields`."""
     old, new, spec = update.old.workload, update.new.workload, fields["spec"]
     steps = []
     alpha = new.api_version.endswith("/v1alpha1")
@@ -103,7 +111,7 @@ def _clone_set(update: Update, forecast: Forecast, fields: Json) -> list[str]:
     elif rolls and not old.released_in_steps:
         steps.append(
             "Pause the set in the same commit, then approve `keep-claims` in Fleetkeeper. "
-            "It replaces the pods and keeps their PVCs."
+            "That remedy replaces the pods and keeps their PVCs."
         )
         fields |= _annotated(HOLD_ANNOTATION, '"true"')
         spec |= pause_fields(new.ref, paused=True) | ({} if new.reuses_claims else {"scaleStrategy": reuse})
@@ -122,27 +130,31 @@ def _could_go_in_place(update: Update) -> bool:
 
 
 def protect(claims: Iterable[str]) -> Safer:
-    """Return the one step that makes any doubt about these PVCs, each as NAMESPACE/NAME, harmless."""
+    """Return the advice to protect these PVCs, each NAMESPACE/NAME. That makes any doubt harmless."""
     namespaces = sorted({name.partition("/")[0] for name in claims})
     command = f"fleetkeeper protect {' '.join(namespaces[:_MOST_NAMESPACES])}"
     more = " and the other namespaces" * (len(namespaces) > _MOST_NAMESPACES)
     return Safer(
-        f"Protect the PVs first, with `{command}`{more}. Their data then outlives any PVC, and this passes."
+        f"Protect the PVs first, with `{command}`{more}. Their data then outlives any PVC, and this check "
+        "passes."
     )
 
 
 def for_removal(key: Key, tools: list[str], workload: Workload | None) -> Safer:
-    """`tools` are those that deploy the object. A mark that another tool heeds would keep nothing."""
-    first = "Put it back with these lines and deploy that, before you remove it."
+    """Return how to remove the object from the manifests without losing its data.
+
+    `tools` are the tools that deploy the object. A keep mark that only another tool respects would not help.
+    """
+    first = "Put the object back with these lines and deploy that, before you remove it."
     if workload and workload.kind == "StatefulSet" and workload.claim_specs:
         policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}
-        return Safer(f"{first} Its PVCs then outlive it.", _yaml({"spec": policy}))
+        return Safer(f"{first} The PVCs then outlive the StatefulSet.", _yaml({"spec": policy}))
     if key.type == APPLICATION_SET:
         return FOR_GENERATED
     if fields := _LEAVE_OBJECTS.get(key.type):
-        return Safer(f"{first} What it deploys then stays in the cluster.", _yaml(fields))
+        return Safer(f"{first} What the object deploys then stays in the cluster.", _yaml(fields))
     if not tools:
         return RETAIN_FIRST
     marks = dict(pruning.KEEP_MARKS[tool] for tool in tools)
-    text = f"{first} {' and '.join(tools)} then leave{'s' * (len(tools) == 1)} it in the cluster."
+    text = f"{first} {' and '.join(tools)} then leave{'s' * (len(tools) == 1)} the object in the cluster."
     return Safer(text, _yaml({"metadata": {"annotations": marks}}))

@@ -1,4 +1,4 @@
-"""What every part of a check looks things up in."""
+"""Gives every part of a check one place to look up the cluster's objects and the change's manifests."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ class Scene:
     originals: Originals
     change: ChangeSet
     now: datetime
-    # The caller may not learn the values of live objects.
+    # Whether the caller is forbidden to learn the values of live objects.
     veiled: bool = False
 
     @cached_property
@@ -44,7 +44,7 @@ class Scene:
 
     @cached_property
     def _presumed(self) -> list[CustomResource]:
-        """The custom resources and CRDs of the manifests. They may be unread, or in another cluster."""
+        """Return the manifests' custom resources and CRDs, which may exist unread or in another cluster."""
         declared = self.change.manifests | (self.change.base or {})
         return [_presumed(each) for key, each in declared.items() if key.is_custom or key.type == DEFINITION]
 
@@ -53,7 +53,7 @@ class Scene:
         return item if item and item.uid in self.snapshot.by_uid else None
 
     def whole(self, item: Object) -> Json:
-        """Return its manifest or, where that was not kept, its metadata."""
+        """Return the object's full manifest or, if that was not kept, only its metadata."""
         return self.originals.of(item) or {"metadata": msgspec.to_builtins(item.metadata)}
 
     def current(self, key: Key) -> Json:
@@ -67,13 +67,13 @@ class Scene:
         return [body for body in (self.current(key), new.body if new else {}) if "spec" in body]
 
     def pruning_by(self, deployers: Iterable[Key]) -> gitops.Fate:
-        """Return the worst that any of them may do to an object which leaves its source."""
+        """Return the worst that any of the deployers may do to an object that leaves its source."""
         fates = {gitops.on_pruning(key, body) for key in deployers for body in self.versions(key) or [{}]}
         return "deletes" if "deletes" in fates else "unsure" if "unsure" in fates else "keeps"
 
     @cached_property
     def rendered_by(self) -> dict[Key | None, list[Key]]:
-        """What the base has from each deployer. For an object that was not read, nothing else says so."""
+        """Return the base's objects by their deployer. Nothing else shows an unread object's deployer."""
         found = defaultdict(list)
         for key, old in sorted((self.change.base or {}).items()):
             found[old.origin.parent].append(key)
@@ -84,9 +84,10 @@ class Scene:
         return key in self.change.manifests or self.change.former(key) is not None
 
     def is_followed(self, key: Key) -> bool:
-        """Return whether the check of a deployer's destination covers it.
+        """Return whether the deployer is covered by a check of the cluster that it deploys to.
 
-        That check has only the base, so it does not if someone has given the live object a finalizer.
+        That check knows only the base, so it does not count if someone has given the live deployer a
+        finalizer.
         """
         given = self.change.former(key) or self.change.manifests.get(key)
         if given is None or not given.origin.followed:
@@ -112,7 +113,7 @@ class Scene:
 
     @cached_property
     def fed_by(self) -> dict[Key, list[Key]]:
-        """The Flux objects that render from each source, ConfigMap and Secret."""
+        """Return, for each source, ConfigMap and Secret, the Flux objects that render from it."""
         found = defaultdict(list)
         for key in sorted(key for key in self.chains.objects if key.type in DEPLOYERS):
             for each in {each for body in self.versions(key) for each in gitops.inputs_of(key, body)}:
@@ -121,7 +122,7 @@ class Scene:
 
     @cached_property
     def named_owners(self) -> dict[Key, set[str]]:
-        """The UIDs by which objects name the owners that were not read."""
+        """Return the owners that were not read, each with the UIDs that owner references give for it."""
         found, read = defaultdict(set), self.snapshot.by_uid
         for item in self.snapshot.objects:
             for owner in item.metadata.owner_references:
@@ -131,13 +132,13 @@ class Scene:
 
     @cached_property
     def unread_keys(self) -> list[Key]:
-        """The custom resources that were not read, though an owner, an inventory or Git names them."""
+        """Return the custom resources that were not read, though an owner, an inventory or Git names them."""
         known = {*self.named_owners, *self.chains.deployed.listed_by, *self.chains.objects}
         return sorted(key for key in known if key.is_custom and self.live(key) is None)
 
     @cached_property
     def open_ends(self) -> list[tuple[Claim, Link]]:
-        """The links to owners of which nothing is known, so that anything may stand above them."""
+        """Return the PVCs' links to owners that were not read. Anything might control such an owner."""
         chains = self.chains
         return [
             (claim, link)
@@ -151,7 +152,7 @@ class Scene:
         return [f"{gap}." for gap in self.snapshot.gaps(needed, namespace)]
 
     def missing_from_file(self, workloads: Iterable[Workload], pods: Iterable[Pod]) -> list[str]:
-        """A partial dump must not pass for a workload with nothing to lose."""
+        """Return doubts if a dump lacks pods or PVCs, so that it cannot pass for having nothing to lose."""
         snapshot = self.snapshot
         if not snapshot.coverage.from_file:
             return []
@@ -162,14 +163,17 @@ class Scene:
         ]
         started = (pod for pod in pods if pod.status.phase != "Pending")
         absent = [n for pod in started for n in pod.claim_names if (pod.namespace, n) not in snapshot.claims]
-        return [*doubts, *([f"The dump lacks PVCs that its pods use: {listed(absent)}."] if absent else [])]
+        return [
+            *doubts,
+            *([f"The dump lacks PVCs that this workload's pods use: {listed(absent)}."] if absent else []),
+        ]
 
     def _count_pods(self, workload: Workload) -> int:
         owners = (workload, *self.snapshot.workloads_of(workload.uid))
         return sum(len(self.snapshot.pods_of(owner.uid)) for owner in owners)
 
     def why_absence_is_unsure(self, manifest: Manifest) -> list[str]:
-        """For an object that was not found."""
+        """Return the reasons why an object that was not found might exist all the same."""
         key, kind = manifest.key, manifest.key.known_kind
         if kind and (unread := self.unread([kind], key.namespace)):
             return unread
@@ -177,18 +181,27 @@ class Scene:
         if coverage.from_file and kind:
             used = key.kind == "PersistentVolumeClaim" and self.snapshot.pods_naming(key.namespace, key.name)
             if key in self.named_owners or any(pod.status.phase != "Pending" for pod in used or ()):
-                return ["The dump lacks it, though other objects in the dump belong to it or use it."]
+                return [
+                    "The dump lacks this object, though other objects in the dump belong to it or use it."
+                ]
             if kind.key in coverage.assumed_empty and coverage.unread:
-                return [f"The dump contains no {kind.name} and is not whole: {coverage.unread[0]}."]
+                return [f"The dump contains no {kind.name} and is incomplete: {coverage.unread[0]}."]
         if not manifest.namespace_guessed:
             return []
         if coverage.from_file:
             elsewhere = self._namespaces_by_name.get(key._replace(namespace=""))
             hint = f", though there is one in {listed(elsewhere)}" if elsewhere else ""
         else:
-            hint = "" if self._guess_holds else ", nor is any other object that names none"
+            hint = (
+                ""
+                if self._guess_holds
+                else ", and neither is any other object whose manifest has no namespace"
+            )
         return (
-            [f"It names no namespace and is not in {key.namespace}{hint}. Give the namespace."]
+            [
+                f"The manifest names no namespace, and the object is not in {key.namespace}{hint}. Give the "
+                "namespace."
+            ]
             if hint
             else []
         )
@@ -207,7 +220,7 @@ class Scene:
 
 
 def _presumed(manifest: Manifest) -> CustomResource:
-    """Return it with no mark and no owner: only those of a live object say who deploys it."""
+    """Return the manifest as a resource without labels or owners: only a live object's show its deployer."""
     key = manifest.key
     head = {"apiVersion": manifest.api_version, "kind": key.kind}
     metadata = {"name": key.name, "namespace": key.namespace, "uid": f"presumed {key.group} {key}"}

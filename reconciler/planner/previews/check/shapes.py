@@ -1,4 +1,4 @@
-"""The result of a check. It holds names, paths and counts, and no value from a manifest."""
+"""Defines the result of a check. It contains names, field paths and counts, and no value from a manifest."""
 
 from typing import Literal
 
@@ -8,7 +8,8 @@ from reconciler.planner.previews.losses import DeletedClaim
 
 ACCEPT_ANNOTATION = "fleetkeeper.io/accept-data-loss"
 
-# `kept` has left the manifests, but its tool leaves it in the cluster. `replaced` is deleted and made again.
+# `kept`: the object has left the manifests, but its tool leaves it in the cluster. `replaced`: the object is
+# deleted and recreated.
 Action = Literal["changed", "created", "deleted", "replaced", "kept"]
 Verdict = Literal["destroys", "unknown", "safe"]
 
@@ -29,20 +30,20 @@ class ObjectChange(msgspec.Struct, frozen=True):
     removed_pods: tuple[str, ...] = ()
     recreated_pods: tuple[str, ...] = ()
     updated_pods: tuple[str, ...] = ()
-    # A tie, of which the three above give one possible outcome.
+    # The pods that tie. The three fields above give one possible outcome for them.
     uncertain_pods: tuple[str, ...] = ()
     claims: tuple[DeletedClaim, ...] = ()
-    # Its annotation accepts the loss, so neither its PVCs nor its doubts fail the check.
+    # Whether the object's annotation accepts the loss. Its PVCs and doubts then do not fail the check.
     accepted: bool = False
     safer: Safer | None = None
     warnings: tuple[str, ...] = ()
-    # Why it cannot be told whether more data goes.
+    # The reasons why the check cannot tell whether more data is destroyed.
     doubts: tuple[str, ...] = ()
     # The PVCs whose data those doubts are about.
     at_stake: tuple[DeletedClaim, ...] = ()
     # The data is kept, but the pods that used it get new, empty PVCs.
     starts_empty: bool = False
-    # Set where one check covers several.
+    # The cluster's name, if one check covers several clusters.
     cluster: str = ""
 
     @property
@@ -56,7 +57,7 @@ class ObjectChange(msgspec.Struct, frozen=True):
 
     @property
     def pods_by_fate(self) -> dict[str, list[str]]:
-        """For people: no pod of a tie is given a fate."""
+        """Return the pods under a heading for each fate. Pods that tie are listed apart, with no fate."""
         tied = set(self.uncertain_pods)
         fates = {
             "Removed": [name for name in self.removed_pods if name not in tied],
@@ -81,10 +82,10 @@ class Check(msgspec.Struct, frozen=True):
     verdict: Verdict
     exit_code: int
     summary: str
-    # One possible outcome, whatever becomes of the data, and then the ties.
+    # The PVCs deleted in one possible outcome, even if their data is kept, and those that depend on a tie.
     deleted_claims: tuple[str, ...]
     uncertain_claims: tuple[str, ...]
-    # Without the losses that are accepted.
+    # The bytes destroyed, not counting losses that an annotation accepts.
     destroyed_bytes: int
     # Worst first.
     changes: tuple[ObjectChange, ...]
@@ -95,7 +96,7 @@ class Check(msgspec.Struct, frozen=True):
 
     @property
     def leaves_pods_empty(self) -> bool:
-        """Whether it passes, though pods will run on new, empty PVCs."""
+        """Return whether the check passes although some pods will run on new, empty PVCs."""
         return self.verdict == "safe" and any(
             each.starts_empty and not each.accepted for each in self.changes
         )

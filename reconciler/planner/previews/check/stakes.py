@@ -1,4 +1,4 @@
-"""The data below an object whose effect no model proves, and the doubt that this makes."""
+"""Finds the PVCs that an object could destroy, and records a doubt when no model predicts its effect."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ class Stakes:
 
     @cached_property
     def chains(self) -> list[tuple[Claim, list[Link]]]:
-        """Each PVC that holds data, with the links that could cost that data."""
+        """Return each bound PVC, with its links to the objects that could delete it or destroy its disk."""
         bound = (claim for claim in self._snapshot.all(Claim) if claim.spec.volume_name)
         return [(claim, [link for link in self._chains.of(claim) if link.power != "uses"]) for claim in bound]
 
@@ -40,7 +40,7 @@ class Stakes:
         return self._by_key.get(key, [])
 
     def below(self, key: Key) -> list[Stake]:
-        """Return the data that deleting the object could cost, also that of the object itself."""
+        """Return the PVCs that deleting the object could destroy. For a PVC, that is the PVC itself."""
         itself = self._chains.find(key)
         stakes = [Stake(claim, link.power == "wipes") for claim, link in self.links_from(key)]
         return [Stake(itself)] if isinstance(itself, Claim) else stakes

@@ -1,4 +1,4 @@
-"""A manifest against its live object: what differs, and which pods and PVCs that costs."""
+"""Compares a manifest with its live object: what differs, and which pods and PVCs are lost as a result."""
 
 from collections.abc import Iterator
 
@@ -32,7 +32,7 @@ _GOING = (*LEAVING, "recreated")
 
 
 class Comparison:
-    """With no manifest, only an autoscaler's manifest bears on the workload."""
+    """Compares one object. `manifest` is None if only the workload's autoscaler is in the change."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Comparison:
         *,
         ceiling: Ceiling | None = None,
     ) -> None:
-        """A `ceiling` stands in for the one that the manifests set."""
+        """Prepare the comparison. A `ceiling` replaces the limit that the manifests' autoscaler sets."""
         self._scene, self._live, self._manifest, self._veil = scene, live, manifest, veil
         if veil:
             template = veil.over(dict_at(original, "spec", "template"))
@@ -66,7 +66,7 @@ class Comparison:
         return any(outcome.refusals for outcome in self._applied.outcomes if not outcome.doubt)
 
     def result(self) -> ObjectChange:
-        """Of the ways that the object may end up, the one that costs most. Those in doubt only warn."""
+        """Return the costliest of the object's possible outcomes. An uncertain outcome only adds a doubt."""
         judged = [(outcome, self._judge(outcome)) for outcome in self._applied.outcomes]
         worst = max((change for outcome, change in judged if not outcome.doubt), key=lambda c: len(c.costly))
         known, doubts = {loss.claim for loss in worst.costly}, list(worst.doubts)
@@ -83,14 +83,18 @@ class Comparison:
         change = replace(worst, doubts=tuple(dict.fromkeys(doubts)))
         if not self.refused:
             return change
-        why = "People and tools answer a refused change by deleting the object, and often its PVCs too."
+        why = (
+            "People and tools often work around a refused change by deleting the object, and often its PVCs "
+            "too."
+        )
         return self._scene.stakes.doubted(change, self._scene.stakes.below(self._key), why)
 
     def _judge(self, outcome: Outcome) -> ObjectChange:
         warnings = list(outcome.refusals)
         if outcome.paths and (unknown := self._applied.unknown_fields):
             warnings.append(
-                f"These fields are not known where they stand, and count for nothing: {listed(unknown)}."
+                "These fields are unknown at their place in the manifest, and have no effect: "
+                f"{listed(unknown)}."
             )
         change = replace(blank(self._key, "changed", self._manifest), paths=tuple(outcome.paths))
         if not isinstance(self._live, Workload):
@@ -104,11 +108,16 @@ class Comparison:
         capped = ceiling is not None and ceiling.replicas < (new.workload.replicas or 0)
         if ceiling and capped:
             new = Spec(replace(new.workload, replicas=ceiling.replicas), new.template, new.pod_policy)
-            warnings.append(f"{ceiling.autoscaler.key} allows fewer replicas than that, and scales it down.")
+            warnings.append(
+                f"{ceiling.autoscaler.key} allows fewer replicas than the workload would have, and scales "
+                "it down."
+            )
             change = replace(change, paths=tuple(dict.fromkeys((*change.paths, "spec.replicas"))))
         if self._live.released_in_steps and old.template != new.template:
             new = Spec(replace(new.workload, paused=False, partition=0), new.template, new.pod_policy)
-            warnings.append("Kruise Rollouts releases it in steps, whatever its pause and its partition say.")
+            warnings.append(
+                "Kruise Rollouts updates this workload in steps, whatever its pause and its partition say."
+            )
         change = replace(change, warnings=tuple(warnings))
         if _steering(old) == _steering(new):
             return change
@@ -119,7 +128,8 @@ class Comparison:
         data = msgspec.json.encode({"metadata": metadata, "spec": stored["spec"]})
         workload = decode_item(self._kind, self._api_version, data)
         assert isinstance(workload, Workload)
-        # Only pods that the set has made under a start ordinal show whether Kruise heeds it.
+        # Only pods created under a start ordinal show whether Kruise respects it, so treat a new one as
+        # unseen.
         unseen = workload.start_ordinal != live.start_ordinal
         meta = (
             replace(live.metadata, generation=live.status.observed_generation + 1)
@@ -182,7 +192,7 @@ class Comparison:
         return left and any(key not in claims for key in after - before)
 
     def _under_feature_gates(self, change: ObjectChange, update: Update, forecast: Forecast) -> ObjectChange:
-        """Add the doubts that rest on Kruise's feature gates, which no object of the namespace shows."""
+        """Return the change with the doubts that depend on Kruise's feature gates, which cannot be read."""
         scene, old, new = self._scene, update.old.workload, update.new.workload
         updated = [member for member in forecast.having("kept") if member.updated]
         behind = len(forecast.having("kept")) - len(updated)
@@ -211,7 +221,7 @@ class Comparison:
         doomed = {
             m: doomed_with(snapshot, forecast, m) for m in (*tied, *forecast.having(*_GOING, "blocked"))
         }
-        # It makes no odds which pods a scale-down takes if the rollout then takes the rest.
+        # It does not matter which pods a scale-down removes if the rollout then recreates the rest.
         matters = any(member.fate not in _GOING for member in tied)
         for member, claims in doomed.items():
             unsure = member.fate == "blocked" or (matters and member in tied)
@@ -223,17 +233,30 @@ class Comparison:
         if dropped:
             yield "The manifest no longer sets `spec.replicas`, which resets it to 1."
         elif new.replicas != old.replicas and not capped and (managers := self._applied.replica_managers):
-            yield f"{listed(managers)} set the present size, and applying the manifest overrides it."
+            yield (
+                f"{listed(managers)} set the current replica count, and applying the manifest overrides "
+                "that count."
+            )
         if forecast.stall:
             yield forecast.stall
         if held := _names(forecast.having("held")):
             yield f"A preDelete hook delays the deletion of {listed(held)}, until the hook is cleared."
         if new.kind == "CloneSet" and (waiting := sum(not m.updated for m in forecast.having("kept"))):
-            yield f"The update does not yet reach {count(waiting, 'pod')}. Check what lets it go on too."
+            yield _not_reached(new, waiting)
+
+
+def _not_reached(clone_set: Workload, waiting: int) -> str:
+    """Return a warning about the pods that stay on an old revision, and so were not judged."""
+    pods = count(waiting, "pod")
+    if clone_set.paused:
+        return f"The pause keeps {pods} on the old revision. Check again before you unpause the set."
+    if cloneset_limits(clone_set, clone_set.replicas or 0).partition >= waiting:
+        return f"The partition keeps {pods} on the old revision. Check again before you lower it."
+    return f"The update does not yet reach {pods}. Check again before you let the update continue."
 
 
 def _steering(spec: Spec) -> tuple[object, ...]:
-    """All that makes a controller touch a pod. PVC templates bear only on pods yet to be made."""
+    """Return the parts of a spec that make a controller touch a pod. PVC templates affect only new pods."""
     return replace(spec.workload, claim_specs=()), spec.template, spec.pod_policy
 
 

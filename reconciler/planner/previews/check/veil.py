@@ -1,10 +1,10 @@
-"""Hides the live values that may be secret from a caller who could otherwise confirm a guess at them.
+"""Hides live values that may be secret, so that a caller cannot use a check to confirm a guess at them.
 
 A check says whether a manifest differs from the live object. So for such a caller each environment value,
 command and argument of the live pod template is replaced before the comparison: by what the base says, or
-else by what the manifest says. The result then rests on nothing that the caller did not give.
+else by what the manifest says. The result then depends only on what the caller gave.
 
-That takes on trust that the live value is the given one. It is *unproven* where there is no base, or where
+That assumes that the live value is the given one. It is *unproven* where there is no base, or where
 another field manager has since written the field. A second comparison, with those values taken to differ,
 shows whether the verdict depends on them.
 """
@@ -52,14 +52,14 @@ class Veil:
         self._met: dict[str, int] = {}
 
     def over(self, template: Json) -> Json:
-        """Return a pod template of the live object, or of one of its revisions, with no value of its own."""
+        """Return a copy of a live pod template, or of a revision's, with its secret values replaced."""
         template = deepcopy(template)
         for slot, holder, name in _slots(template):
             value = holder[name]
             if value == self._live.get(slot) and slot in self._given and slot not in self._distrusted:
                 holder[name] = self._given[slot]
             else:
-                # Revisions that agree with each other still do.
+                # Equal values get equal tokens, so revisions that matched each other still do.
                 token = f"\0{self._met.setdefault(repr((slot, value)), len(self._met))}"
                 holder[name] = token if name == "value" else [token]
         return template

@@ -1,4 +1,4 @@
-"""Adds up the objects of a change, or the checks of several clusters, to one verdict and its headline."""
+"""Combines the results for a change's objects, or for several clusters, into one verdict and headline."""
 
 from collections.abc import Iterable, Mapping
 
@@ -65,16 +65,16 @@ def _describe(change: ObjectChange) -> str:
     elif change.claims:
         parts.append(f"may delete {count(len(change.claims), 'PVC')}")
     opening = {
-        "created": "It is new. ",
-        "deleted": "It is deleted. ",
-        "replaced": "It is deleted and made again. ",
+        "created": "The object is new. ",
+        "deleted": "The object is deleted. ",
+        "replaced": "The object is deleted and recreated. ",
     }
     stake = f" At stake: {_amount(change.at_stake)}." if change.at_stake else ""
-    stake += " Its pods start with empty PVCs." * change.starts_empty
+    stake += " The pods start with empty PVCs." * change.starts_empty
     if parts:
         told = " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
         return f"{opening.get(change.action, '')}This {told}.{stake}"
-    quiet = "Its effect is not known." if change.doubts else "No pod or PVC goes."
+    quiet = "The effect of this change is not known." if change.doubts else "No pod or PVC is deleted."
     return opening.get(change.action, quiet).strip() + stake
 
 
@@ -88,13 +88,13 @@ def _summary(verdict: Verdict, changes: list[ObjectChange], costly: list[Deleted
         stakes = {(each.cluster, loss.claim): loss for each in unsure for loss in each.at_stake}
         what = _amount(stakes.values()) if stakes else "data"
         return (
-            f"Cannot tell whether this change destroys {what}, through "
+            f"Cannot tell whether this change destroys {what}, because of "
             f"{listed((e.title for e in unsure), 2)}."
         )
     accepted = " beyond what its manifests accept" * any(each.costly or each.doubts for each in changes)
     if empty := [each.title for each in changes if each.starts_empty and not each.accepted]:
         return (
-            f"This change destroys no data{accepted}, but it leaves pods running on empty PVCs, "
-            f"through {listed(empty, 2)}. See the safer change."
+            f"This change destroys no data{accepted}, but it leaves pods running on empty PVCs, because of "
+            f"{listed(empty, 2)}. See the safer change."
         )
     return f"This change destroys no data{accepted}." if changes else "This change puts no data at stake."

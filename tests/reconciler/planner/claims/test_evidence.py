@@ -215,7 +215,7 @@ class TestAnOverride:
             ([b.stored(labels={"fleetkeeper.io/keep": "true"})], {}, "marked to be kept"),
             ([DOUBTED, b.pod(claims=["scratch"])], {}, "no longer applies"),
             ([DOUBTED, thing(volumes=b.mounts("scratch"))], {}, "names it"),
-            ([DOUBTED, thing(where="scratch")], {}, "doubt that the override was not given for"),
+            ([DOUBTED, thing(where="scratch")], {}, "doubt that the override does not cover"),
         ],
     )
     def test_goes_no_further(self, manifests, options, refusal):

@@ -88,7 +88,8 @@ def test_a_new_source_is_a_doubt_until_its_objects_are_given_or_protected():
     new, cluster = edited(old, source={"path": "b"}), [BYSTANDERS, old, claim, b.volume(claim)]
     result = checked(new, cluster, old)
     assert result.summary == (
-        "Cannot tell whether this change destroys 10 GiB of data in 1 PVC, through Application argocd/shop."
+        "Cannot tell whether this change destroys 10 GiB of data in 1 PVC, because of Application "
+        "argocd/shop."
     )
     assert "`fleetkeeper protect shop`" in as_markdown(result)
     assert checked(new, cluster).verdict == "unknown"

@@ -52,7 +52,7 @@ DISCOVERY = ("NamespaceDeletionDiscoveryFailure", "True", "metrics.k8s.io/v1beta
             "scratch",
             f"VolumeSnapshot nightly, the finalizer {SNAPSHOTS}",
             "not ready",
-            "set the PV to Retain first. Mend or delete VolumeSnapshot nightly.",
+            "set the PV to Retain first. Fix or delete VolumeSnapshot nightly.",
         ),
         (b.stored(finalizers=["a.io/f"], **OLD), "scratch", "a.io/f", "its controller", "owns a.io/f"),
         (
@@ -62,7 +62,7 @@ DISCOVERY = ("NamespaceDeletionDiscoveryFailure", "True", "metrics.k8s.io/v1beta
             "node-9, which is gone",
             "delete VolumeAttachment va",
         ),
-        (attachment(finalizers=[ATTACHER], **OLD), "va", "PV pv-scratch", "needs the PV", "Make the PV"),
+        (attachment(finalizers=[ATTACHER], **OLD), "va", "PV pv-scratch", "needs the PV", "Recreate the PV"),
         (
             [b.stored(), attachment({"detachError": {"message": "volume busy"}}, **OLD)],
             "va",
@@ -74,7 +74,7 @@ DISCOVERY = ("NamespaceDeletionDiscoveryFailure", "True", "metrics.k8s.io/v1beta
         (
             [namespace((DISCOVERY[0], "False", "All is well")), b.pod(finalizers=["a.io/f"])],
             "shop",
-            "waits on 1 object in it.",
+            "waits on 1 object in the namespace.",
             "Pod app. Their finalizers are a.io/f",
             "findings in this namespace",
         ),

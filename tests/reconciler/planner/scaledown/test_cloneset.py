@@ -107,7 +107,7 @@ def test_pods_already_marked_go_first_and_count_towards_the_surplus():
 def test_a_marked_pod_goes_at_any_size_and_is_replaced():
     result = preview(web(new=2, pods={"new0": MARKED}), 2)
     assert ids(result.deleted_claims) == ["new0"]
-    assert "makes 1 new pod" in warning(result, "scale-up")
+    assert "creates 1 new pod" in warning(result, "scale-up")
 
 
 def test_a_hook_holds_the_pod_and_its_claim():
@@ -250,8 +250,8 @@ def test_autoscalers_budgets_and_a_lagging_controller_are_named():
     ]
     result = preview([*manifests, others], 1)
     assert [notice.topic for notice in result.warnings] == ["manager", "behind", "budget", "budget"]
-    assert "does not bind a scale-down" in result.warnings[2].text
-    assert "binds deletes" in result.warnings[3].text
+    assert "does not limit a scale-down" in result.warnings[2].text
+    assert "also limits deletions" in result.warnings[3].text
 
 
 @pytest.mark.parametrize(
