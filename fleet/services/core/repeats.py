@@ -7,8 +7,7 @@ show both rows, and the fleet's totals count 20 GiB.
 from collections import defaultdict
 from typing import Any, TypeVar
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Value
-from django.db.models.functions import Coalesce, NullIf
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from fleet.models import Cluster, Role, TrackedVolume, User, VolumeEnd
 from fleet.services.core import access
@@ -89,15 +88,13 @@ def once(rows: Rows, *key: str) -> Rows:
 
     Rows are compared one by one, because each registration may have rows that the other lacks.
     """
-    known = Cluster.objects.annotate(same=Coalesce(NullIf("identity", Value("")), "dump_of")).exclude(same="")
-    repeated = known.order_by().values("same").annotate(n=Count("*")).filter(n__gt=1)
-    twins = known.filter(same__in=repeated.values("same"))
+    # Prefer live clusters to dumps, and readable ones to failing ones, because their rows are newer.
+    clusters = Cluster.objects.order_by("dump_of", "failures", "-allow_writes", "pk")
     earlier: dict[str, list[int]] = defaultdict(list)
     counted = rows
-    # Prefer live clusters to dumps, and readable ones to failing ones, because their rows are newer.
-    for pk, identity in twins.order_by("dump_of", "failures", "-allow_writes", "pk").values_list(
-        "pk", "same"
-    ):
+    for pk, own_identity, dump_of in clusters.values_list("pk", "identity", "dump_of"):
+        if not (identity := own_identity or dump_of):
+            continue
         if preferred := earlier[identity]:
             same = rows.filter(cluster__in=list(preferred), **{name: OuterRef(name) for name in key})
             counted = counted.exclude(Q(cluster=pk) & Exists(same))
