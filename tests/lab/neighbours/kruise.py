@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import time
+from functools import cache
 
 from tests.lab import manifests
 from tests.lab.api import ApiError
@@ -23,6 +24,7 @@ HELD_OFF = "lab.fleetkeeper.io/no-kruise"
 QUIET_SECONDS = 0.5
 
 
+@cache
 def kruise_definitions(folder):
     """Return Kruise's CRDs, with the conversion webhook that lets a CloneSet be read in both versions."""
     return _rendered(folder, "config/crd")
