@@ -58,7 +58,7 @@ def product(own_servers):
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def printed_rules(product):
     [role] = yaml.safe_load_all(product.cli("rbac", "--writes").stdout)
     return role["rules"]

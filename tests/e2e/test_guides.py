@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.e2e import own_product
 from tests.lab import manifests
 from tests.lab.control_plane import start_lab
 from tests.lab.laptop import Laptop
@@ -17,6 +18,8 @@ from tests.reconciler.executor.restoring import Application, shop
 pytestmark = pytest.mark.slow
 
 DOCS = Path(__file__).parents[2] / "docs"
+# The guides print totals, which include what was freed in clusters that have since been removed.
+product = own_product.product
 
 
 def blocks(page, language="sh"):

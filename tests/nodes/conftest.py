@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.e2e.conftest import api, credentials, kubeconfig, printed_rules, product  # noqa: F401
+from tests.e2e.conftest import api, credentials, kubeconfig, printed_rules  # noqa: F401
+from tests.e2e.own_product import product  # noqa: F401
 from tests.lab.nodes.building import Builder
 from tests.lab.nodes.machine import UnfitMachine
 from tests.lab.nodes.start import start_node_lab
