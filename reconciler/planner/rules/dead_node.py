@@ -35,7 +35,7 @@ FENCE_ONLY = Remedy(
 REPLACE = Remedy(
     "replace-replicas",
     "Move the replicas that have PVs on this node's disks to other nodes.",
-    keeps="Their PVs, in quarantine, in case the machine comes back.",
+    keeps="The replicas' PVs, in quarantine, in case the machine comes back.",
     loses="Those replicas start with empty storage.",
 )
 

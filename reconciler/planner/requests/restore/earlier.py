@@ -229,5 +229,5 @@ def cause_of(snapshot: Snapshot, deletion: Deletion) -> str:
             return f"{workload.kind} {workload.name} was deleted, and has been recreated."
     note = deletion.first.volume.retention
     if note and note.plan != BY_PROTECTION:
-        return f"Their PVCs were deleted after plan {note.plan} had set the PVs to Retain."
-    return "Their PVCs were deleted outside Fleetkeeper."
+        return f"The PVCs were deleted after plan {note.plan} had set the PVs to Retain."
+    return "The PVCs were deleted outside Fleetkeeper."
