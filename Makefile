@@ -69,7 +69,7 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
 
 bench: tools
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(if $(PEERS),--peers "$(PEERS)")
 
 tools: $(DEV_INSTALLED)
 	$(BIN)/python -m tests.lab.tools

@@ -32,12 +32,17 @@ class Usage:
     cpu_seconds: float
     peak_mb: float
 
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU, {self.peak_mb:,.0f} MB"
+
 
 class Bench(contextlib.ExitStack):
-    def __init__(self, scale, repeats):
+    def __init__(self, scale, repeats, peers=None):
         super().__init__()
         self.scale = scale
         self.repeats = repeats
+        # The folder that holds kor and Popeye, if the caller named one.
+        self.peers = peers
         self.pods = self.sized(FULL_PODS)
 
     def sized(self, full):
@@ -105,14 +110,16 @@ print(json.dumps([time.perf_counter() - started, used.ru_utime + used.ru_stime, 
 """
 
 
-def run_process(command, output="/dev/null", exit_code=0):
-    """The Usage of a whole process, from its start to its exit."""
+def run_process(command, output="/dev/null", exit_code=0, **options):
+    """Return the Usage of a whole process, from its start to its exit. `options` go to subprocess.run."""
     words = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, (output, exit_code, *command))]
-    return Usage(*json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout))
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False, **options)
+    assert done.returncode == 0, f"{' '.join(words[6:])} failed: {done.stderr.decode()[-4000:]}"
+    return Usage(*json.loads(done.stdout))
 
 
 def typical(usages):
-    """The median times and the highest peak."""
+    """Return the median times and the highest peak."""
     return Usage(
         median(usage.seconds for usage in usages),
         median(usage.cpu_seconds for usage in usages),

@@ -13,6 +13,7 @@ FLEETKEEPER = Path(sys.executable).with_name("fleetkeeper")
 
 
 def scan(lab, kubeconfig, pods, more_than=0):
+    """Return the Usage of a scan, after checking that it read everything and found the unused PVCs."""
     # The seeded claims are new, and the default policy would not judge them.
     policy, output = lab.folder / "policy.json", lab.folder / "scan.json"
     policy.write_text('{"min_age_seconds": 0}')
@@ -33,17 +34,17 @@ def kubectl(lab):
 def run(bench):
     lab, pods = bench.lab, bench.pods
     _, size = raw_read(lab)
-    # Taken in turn, so that a change in the machine's load falls on all three.
-    rounds = [(raw_read(lab)[0], scan(lab, lab.kubeconfig, pods), kubectl(lab)) for _ in range(bench.repeats)]
-    raws, scans, kubectls = zip(*rounds, strict=True)
-    raw, ours, theirs = median(raws), typical(scans), typical(kubectls)
+    # Taken in turn, so that a change in the machine's load falls on both. kubectl is too slow to repeat.
+    rounds = [(raw_read(lab)[0], scan(lab, lab.kubeconfig, pods)) for _ in range(2 * bench.repeats)]
+    raws, scans = zip(*rounds, strict=True)
+    raw, ours, theirs = median(raws), typical(scans), kubectl(lab)
 
     work = f"`scan`, {pods:,} pods"
     yield Row(f"Raw paged read, {pods:,} pods", f"{raw:.2f} s, {size / 1e6:.0f} MB of JSON")
     yield Row("`kubectl get -o json` of the same", f"{theirs.seconds:.1f} s, {theirs.peak_mb:,.0f} MB")
     yield Row(work, f"{ours.seconds:.2f} s ({ours.cpu_seconds:.2f} s of CPU)")
     ratio = ours.seconds / raw
-    yield Row(f"{work}, against the raw read", f"{ratio:.2f} times", "at most 1.2", ratio <= 1.2)
+    yield Row(f"{work}, against the raw read", f"{ratio:.2f} times", "at most 1.15", ratio <= 1.15)
     ratio = theirs.seconds / ours.seconds
     yield Row(f"{work}, against kubectl", f"{ratio:.1f} times as fast", "at least 6", ratio >= 6)
     yield Row(f"{work}, peak memory", f"{ours.peak_mb:.0f} MB", "under 250 MB", ours.peak_mb < 250)

@@ -26,5 +26,5 @@ def _inert(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     # A page shows tabs and line breaks as spaces too.
-    text = printable(cell.translate(_AS_SPACES))
+    text = cell if cell.isprintable() else printable(cell.translate(_AS_SPACES))
     return "'" + text if text[:1].isspace() or text.startswith(_FORMULA_STARTS) else text

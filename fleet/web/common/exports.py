@@ -24,14 +24,19 @@ def object_columns(*names: str, **renamed: str) -> dict[str, str]:
 
 
 def as_csv(name: str, filterset: Any, columns: Columns) -> StreamingHttpResponse:
+    """Return a download of every row that the filters match, which is read a batch at a time."""
     checked(filterset.form)
     ids = list(filterset.qs.values_list("pk", flat=True))
     readers = [attrgetter(each) if isinstance(each, str) else each for each in columns.values()]
+    # Many rows share a cluster or a person. A join would build a copy of it for each, which takes longer than
+    # the row itself.
+    every, related = filterset.queryset.order_by(), filterset.queryset.query.select_related or ()
+    every = every.select_related(None).prefetch_related(*related)
 
     def lines() -> Iterator[str]:
         yield csv_heading(columns)
         for batch in batches(ids):
-            rows = filterset.queryset.order_by().in_bulk(batch)
+            rows = every.in_bulk(batch)
             yield "".join(csv_line(_cell(read(rows[pk])) for read in readers) for pk in batch if pk in rows)
 
     return download(f"{name}-{timezone.now():%Y-%m-%d}.csv", "text/csv", lines())

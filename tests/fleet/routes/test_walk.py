@@ -47,12 +47,16 @@ class Reply:
     wrote: set
 
 
+def keep_off_the_network(patch):
+    patch.setattr(credential_check, "check", lambda _: credential_check.Checked("server", "uid", [], []))
+    patch.setattr(delivery, "post", lambda url, message: "")
+
+
 @pytest.fixture(scope="module")
 def built_world(django_db_setup, django_db_blocker):
     """Build the world once, in a transaction that holds each test's own and is rolled back at the end."""
     with django_db_blocker.unblock(), transaction.atomic(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(credential_check, "check", lambda _: credential_check.Checked("server", "uid", [], []))
-        patch.setattr(delivery, "post", lambda url, message: "")
+        keep_off_the_network(patch)
         yield world.build(patch)
         transaction.set_rollback(True)
 
@@ -72,15 +76,19 @@ def clients_for(visitor, **options):
     return browser, Client(headers={"Authorization": f"Bearer {secret}"})
 
 
-def send(client, call):
-    """Whatever the call changes is undone, so each meets the same world."""
-    path, cookies = reverse(call.route, args=call.args), copy.deepcopy(client.cookies)
+def request(client, call):
     data, options = call.data, {}
     if call.takes_token and call.method != "GET":
         data, options = json.dumps(data, cls=DjangoJSONEncoder), {"content_type": "application/json"}
+    return getattr(client, call.method.lower())(reverse(call.route, args=call.args), data, **options)
+
+
+def send(client, call):
+    """Whatever the call changes is undone, so each meets the same world."""
+    cookies = copy.deepcopy(client.cookies)
     with transaction.atomic():
         with tables_written() as wrote:
-            reply = getattr(client, call.method.lower())(path, data, **options)
+            reply = request(client, call)
             text = reply.getvalue().decode()
         transaction.set_rollback(True)
     client.cookies = cookies

@@ -99,6 +99,7 @@ def build(monkeypatch):
     clusters.update(None, prod, policy={"protect": scopes})
     times = dict.fromkeys(("last_seen_at", "noticed_at"), timezone.now())
     return SimpleNamespace(
+        stage=stage,
         loss=Loss.objects.create(
             **in_shop, cluster_name=prod.name, **times, volume="shopmark-pv", claim_name="shopmark-lost"
         ).pk,
