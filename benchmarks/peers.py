@@ -31,7 +31,10 @@ def run(bench):
         return
     lab, pods = bench.lab, bench.pods
     unused = _unused_claims(pods)
-    scans, runs = [], {label: [] for label in COMMANDS}
+    present = {name for name in ("kor", "popeye") if (bench.peers / name).exists()}
+    for name in sorted({"kor", "popeye"} - present):
+        yield Row(f"`{name}`", f"not timed: {bench.peers} has no such program", met=False)
+    scans, runs = [], {label: [] for label, command in COMMANDS.items() if command[0] in present}
     # Taken in turn, so that a change in the machine's load falls on all.
     for _ in range(bench.repeats):
         scans.append(scan(lab, lab.kubeconfig, pods))

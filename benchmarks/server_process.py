@@ -60,10 +60,12 @@ def seed(rows, pods):
     call_command("migrate", verbosity=0)
     patches = pytest.MonkeyPatch()
     test_walk.keep_off_the_network(patches)
-    ids = world.build(stage, other)
+    ids = world.build(patches)
+    # The stand-in gives every cluster one identity, which would make these two registrations of one.
+    Cluster.objects.filter(name=world.STAGING_NAME).update(identity="identity-of-staging")
 
     # The stored snapshot grows. A live read is narrow, so the stand-in goes on giving the small cluster.
-    small = stage.manifests
+    stage, small = ids.stage, ids.stage.manifests
     stage.manifests = [*small, mixed_cluster.manifests(pods)]
     stage.read()
     stage.manifests = small

@@ -17,11 +17,14 @@ MAX_PAGE_SIZE = 500
 _LINK = {"type": ["string", "null"], "format": "uri"}
 
 
-class _Position(serializers.Serializer[Any]):
+class PageQuery(serializers.Serializer[Any]):
     page = serializers.IntegerField(min_value=1, max_value=10**9, default=1, help_text="Counted from 1.")
     page_size = serializers.IntegerField(
         min_value=1, max_value=MAX_PAGE_SIZE, default=PAGE_SIZE, help_text=f"{PAGE_SIZE} by default."
     )
+
+
+class _Position(PageQuery):
     after = serializers.IntegerField(
         min_value=0, max_value=2**63 - 1, required=False, help_text="The id of the last row already seen."
     )
@@ -55,20 +58,33 @@ class Pages(BasePagination):
 
     def paginate_queryset(self, queryset: Any, request: Request, view: "APIView | None" = None) -> list[Any]:
         position = _position(request)
-        page, size, url = position["page"], position["page_size"], request.build_absolute_uri()
+        page, size = position["page"], position["page_size"]
         start = (page - 1) * size
         # Fetch the ids first, because sorting and skipping whole rows would read every one of them.
         ids = list(queryset.values_list("pk", flat=True)[start : start + size])
         # On the last page the count is already known, which saves running a search a second time.
         is_last = len(ids) < size and (bool(ids) or page == 1)
-        self.count = start + len(ids) if is_last else queryset.count()
-        self.next = replace_query_param(url, "page", page + 1) if page * size < self.count else None
-        self.previous = replace_query_param(url, "page", page - 1) if page > 1 else None
+        self._set_links(request, page, size, start + len(ids) if is_last else queryset.count())
         rows = queryset.order_by().in_bulk(ids)
         return [rows[pk] for pk in ids if pk in rows]
 
+    def paginate_list(self, rows: list[Any], request: Request) -> list[Any]:
+        """Return the requested page of rows that are already in memory."""
+        position = _position(request)
+        page, size = position["page"], position["page_size"]
+        self._set_links(request, page, size, len(rows))
+        return rows[(page - 1) * size : page * size]
+
+    def _set_links(self, request: Request, page: int, size: int, count: int) -> None:
+        url = request.build_absolute_uri()
+        self.links = {
+            "count": count,
+            "next": replace_query_param(url, "page", page + 1) if page * size < count else None,
+            "previous": replace_query_param(url, "page", page - 1) if page > 1 else None,
+        }
+
     def get_paginated_response(self, data: Any) -> Response:
-        return Response({"count": self.count, "next": self.next, "previous": self.previous, "results": data})
+        return Response(self.links | {"results": data})
 
     def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
         return _object(count={"type": "integer"}, next=_LINK, previous=_LINK, results=schema)

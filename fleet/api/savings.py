@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from fleet.api.base import Routes
+from fleet.api.paging import PageQuery, Pages
 from fleet.filters import SavingsFilter
 from fleet.models import Saving
 from fleet.services.reports import savings as reports
@@ -38,19 +39,26 @@ class SavingsSerializer(serializers.Serializer[Any]):
     since = serializers.DateField()
     until = serializers.DateField()
     total = AmountsSerializer()
-    groups = SavingsGroupSerializer(many=True)
+    count = serializers.IntegerField(help_text="Of the groups on all pages, which `total` adds up.")
+    next = serializers.URLField(allow_null=True)
+    previous = serializers.URLField(allow_null=True)
+    groups = SavingsGroupSerializer(many=True, help_text="One page of them.")
 
 
 class SavingsRoutes(Routes[Saving]):
     queryset = Saving.objects.all()
     filterset_class = SavingsFilter
 
-    @extend_schema(responses=SavingsSerializer, filters=True, operation_id="savings_report")
+    @extend_schema(
+        responses=SavingsSerializer, parameters=[PageQuery], filters=True, operation_id="savings_report"
+    )
     def retrieve(self, request: Request) -> Response:
         """Report the storage freed in a period, and what is left over or in quarantine now."""
         filterset = SavingsFilter(request.query_params, Saving.objects.none())
         if not filterset.is_valid():
             raise serializers.ValidationError(filterset.errors)
         report = reports.make(self.actor, filterset)
-        groups = [group._asdict() | vars(amounts) for group, amounts in sorted(report.groups.items())]
-        return Response(SavingsSerializer(vars(report) | {"groups": groups}).data)
+        (total, groups), pages = report.groups(), Pages()
+        shown = [group._asdict() | vars(amounts) for group, amounts in pages.paginate_list(groups, request)]
+        reply = {"since": report.since, "until": report.until, "total": total, "groups": shown}
+        return Response(SavingsSerializer(reply | pages.links).data)

@@ -16,7 +16,7 @@ from django.utils import timezone
 from fleet.models.scoped import ClusterObject, Owned, ScopedQuerySet
 from reconciler.model.meta import Ref
 from reconciler.planner import catalog, finding
-from reconciler.planner.rule import Rule
+from reconciler.planner.rule import Category, Rule
 
 UNRESOLVED = Q(resolved_at=None)
 URGENCY = ("-doomed_bytes", "-blocked_replicas", "-bytes", "-id")
@@ -32,6 +32,11 @@ class FindingQuerySet(ScopedQuerySet["Finding"]):
         return self.unresolved().filter(
             Q(snoozed_until=None) | Q(snoozed_until__lte=timezone.now()), dismissed=False
         )
+
+    def leftovers(self) -> Self:
+        """Return the findings about storage that is left over, which are most findings."""
+        # Given a plain IN, SQLite takes an index that starts with the rule, and then reads every wide row.
+        return self.exclude(~Q(rule__in=catalog.rules_in(Category.LEFTOVER)))
 
     def snoozed(self) -> Self:
         return self.unresolved().filter(snoozed_until__gt=timezone.now(), dismissed=False)

@@ -51,10 +51,12 @@ def show_overview(request: Request) -> HttpResponse:
     quarantined = owner_totals.of_quarantine(
         repeats.without_old_dumps(QuarantinedVolume.objects.visible_to(user), user)
     )
-    summed = finding_totals.add_up(findings, clusters, quarantined, owner_totals.of_losses(losses))
+    summed, lost = finding_totals.add_up(findings, clusters), owner_totals.of_losses(losses)
     queues = finding_totals.queues(findings, clusters)
     incidents = _incidents(rows)
     pressing = [rule for rule, _ in summed.rules if rule in rules_in(Category.PRESSING)]
+    # With `doomed_bytes=0`, SQLite would take the index by urgency and sort all rows, not the one by size.
+    largest = rows.leftovers().filter(fixable=True, node_gone=False).exclude(doomed_bytes__gt=0)
     whose = {"owner": owner} if owner else {}
     days = [] if owner else trends.daily(user, safety.DAYS)
     safety_rows = safety.rows_for(user, lambda rows: rows.filter(**whose))
@@ -71,6 +73,8 @@ def show_overview(request: Request) -> HttpResponse:
             # Ready for one more parameter.
             "mine": f"?{urlencode({'owner': owner})}&" if owner else "?",
             "totals": summed,
+            "lost_bytes": sum(each.bytes for each in lost),
+            "owners": [] if owner else finding_totals.owners(findings, clusters, quarantined, lost),
             "hidden": finding_totals.hidden(hidden),
             "doomed": rows.filter(doomed_bytes__gt=0).order_by(*URGENCY)[:SHOWN],
             "deletions": deletions.needing_attention(user, owner, SHOWN),
@@ -84,9 +88,7 @@ def show_overview(request: Request) -> HttpResponse:
             "scheduled": plan_rows.scheduled().order_by("due_at")[:SHOWN],
             "running": plan_rows.active()[:SHOWN],
             "failed": plan_rows.filter(state=Plan.State.FAILED, finished_at__gte=now - timedelta(days=1))[:3],
-            "largest": rows.filter(
-                rule__in=rules_in(Category.LEFTOVER), fixable=True, doomed_bytes=0, node_gone=False
-            ).order_by("-bytes", "-pk")[:3],
+            "largest": largest.order_by("-bytes", "-pk")[:3],
             "queues": queues,
             "quota": {
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")

@@ -53,9 +53,10 @@ def show_savings(request: Request) -> HttpResponseBase:
     if form.is_valid():
         with refusals_shown_on(form):
             report = reports.make(request.user, filterset)
-            shares = [(by, title, report.largest_first(by)) for by, title in SHARES.items()]
-            context |= {"report": report, "shares": shares, "shown": SHOWN}
-            if not report.groups:
+            total, shares = report.breakdown()
+            tables = [(by, title, shares[by]) for by, title in SHARES.items() if shares[by]]
+            context |= {"report": report, "total": total, "shares": tables, "shown": SHOWN}
+            if not tables:
                 context["doubts"] = misspelt.doubts(
                     request.user, filterset, reports.of_any_period(request.user)
                 )
@@ -66,6 +67,6 @@ def _lines(report: reports.Report) -> Iterator[str]:
     """Yield a CSV row for each owner, cluster and storage class. No row is a total, so columns add up."""
     headings = (f"{measure}_{unit}" for measure in reports.MEASURES for unit in ("bytes", "monthly_cost"))
     yield csv_heading([*reports.Group._fields, *headings])
-    for group, amounts in sorted(report.groups.items()):
+    for group, amounts in report.groups()[1]:
         pairs = ((a.bytes, "" if a.unpriced_bytes else round(a.monthly_cost, 4)) for a in amounts.each)
         yield csv_line([*group, *(cell for pair in pairs for cell in pair)])

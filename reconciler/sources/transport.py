@@ -62,7 +62,9 @@ class _PacedReader(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self._left <= 0:
             raise TimeoutError
-        self._sock.settimeout(self._left)
+        # Setting it is a system call, and a large list takes thousands of reads with all its patience left.
+        if self._sock.gettimeout() != self._left:
+            self._sock.settimeout(self._left)
         started = time.monotonic()
         count: int = self._raw.readinto(buffer)
         earned = count / SLOWEST_BYTES_PER_SECOND - (time.monotonic() - started)

@@ -31,7 +31,7 @@ def test_the_fleets_totals_count_each_object_once(twin, signed_in, with_token, a
     assert totals(browser) == (3, 30)
     assert trends.daily(admin)[-1].findings == 3
     for query in ("", "?cluster=again"):
-        total = browser.get(f"/savings/{query}").context["report"].total
+        total = browser.get(f"/savings/{query}").context["total"]
         assert (total.to_reclaim.bytes, total.in_quarantine.bytes) == (30 * 1024**3, 10 * 1024**3)
     assert "also registered as again" in text_of(browser.get("/clusters/prod/"))
     assert api.get("/api/v1/findings/?cluster=again").json()["count"] == 3

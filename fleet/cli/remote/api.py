@@ -1,7 +1,8 @@
 """Requests to a server's REST API. No request is repeated, and none follows a redirect or a link."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -77,13 +78,19 @@ class Server:
     def rows(self, path: str, *, most: int | None = None, **query: object) -> list[Row]:
         """Return the rows of every page of a list, or its first `most`."""
         rows: list[Row] = []
-        size, page = min(most or PAGE_SIZE, PAGE_SIZE), 1
-        while True:
-            reply = self.get(path, page=page, page_size=size, **query)
+        for reply in self.pages(path, min(most or PAGE_SIZE, PAGE_SIZE), **query):
             rows += reply["results"]
-            if not reply["next"] or (most and len(rows) >= most):
-                return rows[:most]
-            page += 1
+            if most and len(rows) >= most:
+                break
+        return rows[:most]
+
+    def pages(self, path: str, size: int = PAGE_SIZE, /, **query: object) -> Iterator[Row]:
+        """Yield the reply for each page of a list. A page is requested only once it is needed."""
+        for page in itertools.count(1):
+            reply = self.get(path, page=page, page_size=size, **query)
+            yield reply
+            if not reply["next"]:
+                return
 
     def cluster_path(self, name: str) -> str:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):

@@ -49,12 +49,14 @@ def savings(
 
     with Server.find() as server:
         lookup.warn_of_unread(server, cluster, labels)
-        report = server.get(
+        pages = server.pages(
             "savings/", cluster=cluster, namespace=namespace, label=labels, since=since, until=until
         )
-    if output is options.Format.JSON:
-        print_json(report)
-        return
+        report = next(pages)
+        if output is options.Format.JSON:
+            groups = [*report["groups"], *(group for page in pages for group in page["groups"])]
+            print_json(report | {"next": None, "groups": groups})
+            return
     say(f"From {report['since']} to {report['until']}:")
     amounts = {title: report["total"][measure] for measure, title in _MEASURES.items()}
     table(

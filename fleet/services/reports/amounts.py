@@ -1,10 +1,12 @@
 """An amount of storage with its cost. Every total of bytes and money is made here."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
-from django.db.models import Count, F, FloatField, QuerySet, Sum, Value
+from django.db.models import Case, Count, F, FloatField, Q, QuerySet, Sum, Value, When
+from django.db.models.lookups import IsNull
 
 from fleet.models import Cluster, VolumeEnd
 
@@ -47,28 +49,65 @@ class Amount(msgspec.Struct):
 
 
 def priced_groups(
-    rows: QuerySet[Any], clusters: Iterable[Cluster], *by: str
+    rows: QuerySet[Any], clusters: Sequence[Cluster], *by: str
 ) -> Iterator[tuple[list[Any], int, float | None, int]]:
     """Sum rows of PVs in the database, and yield each group's values of `by`, bytes, price and PV count.
 
     The price is the cluster's current one, or its last one if the cluster has been removed.
     """
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
+    names = {cluster.pk: cluster.name for cluster in clusters}
+    # The groups come in the order of an index, which holds every column that is read here.
+    columns = ["cluster_id", "storage_class"]
     if issubclass(rows.model, VolumeEnd):
-        # The removal of a PV whose node is gone is never recorded as a saving.
-        rows = rows.annotate(node_gone=Value(False))
+        rows = rows.annotate(removed_name=Case(When(cluster=None, then="cluster_name")))
+        columns += ["last_price", *["removed_name"] * ("cluster_name" in by)]
     else:
-        rows = rows.annotate(last_price=Value(None, FloatField()))
-        rows = rows.annotate(cluster_name=F("cluster__name")) if "cluster_name" in by else rows
-    columns = dict.fromkeys(("cluster_id", "storage_class", "node_gone", "last_price", *by))
+        columns.append("node_gone")
+    columns += [name for name in by if name not in (*columns, "cluster_name")]
     for group in rows.values(*columns).annotate(size=Sum("bytes"), volumes=Count("*")).order_by():
-        price = group["last_price"]
-        if group["cluster_id"] is not None:
-            price = price_of(prices.get(group["cluster_id"], {}), group["storage_class"], group["node_gone"])
+        pk, price = group["cluster_id"], group.get("last_price")
+        if pk is not None:
+            # The removal of a PV whose node is gone is never recorded as a saving, so no end has that column.
+            price = price_of(prices.get(pk, {}), group["storage_class"], group.get("node_gone", False))
+        group["cluster_name"] = names.get(pk) or group.get("removed_name") or ""
         yield [group[name] for name in by], int(group["size"]), price, group["volumes"]
 
 
-def total(rows: QuerySet[Any], clusters: Iterable[Cluster]) -> Amount:
+def by_owner(rows: QuerySet[Any], clusters: Sequence[Cluster]) -> dict[str, Amount]:
+    """Return the amount of each owner's rows of PVs, at the prices of `priced_groups`.
+
+    The database applies the prices here. Otherwise it would have to return a group for each owner, cluster
+    and storage class, and a large fleet has nearly as many of those as it has rows.
+    """
+    price = _price_in_sql(rows, clusters)
+    sums = rows.values_list("owner").annotate(
+        volumes=Count("*"),
+        size=Sum("bytes"),
+        weighted=Sum(F("bytes") * price, output_field=FloatField(), default=0),
+        unpriced=Sum("bytes", filter=Q(IsNull(price, True)), default=0),
+    )
+    return {
+        owner: Amount(volumes, int(size), monthly_cost(1, weighted), int(unpriced))
+        for owner, volumes, size, weighted, unpriced in sums.order_by()
+    }
+
+
+def _price_in_sql(rows: QuerySet[Any], clusters: Sequence[Cluster]) -> Case:
+    """Return `price_of_row` as an expression. Clusters that have the same prices share one of its cases."""
+    sharing = defaultdict(list)
+    for cluster in clusters:
+        if prices := cluster.policy.storage_prices:
+            sharing[tuple(sorted(prices.items()))].append(cluster.pk)
+    is_end = issubclass(rows.model, VolumeEnd)
+    cases = [When(cluster=None, then="last_price") if is_end else When(node_gone=True, then=Value(0.0))]
+    for pairs, ids in sharing.items():
+        of_class = (When(storage_class=name, then=Value(float(price))) for name, price in pairs)
+        cases.append(When(cluster__in=ids, then=Case(*of_class)))
+    return Case(*cases, output_field=FloatField())
+
+
+def total(rows: QuerySet[Any], clusters: Sequence[Cluster]) -> Amount:
     amount = Amount()
     for _, size, price, volumes in priced_groups(rows, clusters):
         amount.add(size, price, volumes)

@@ -54,7 +54,17 @@ def needing_attention(user: User, owner: str, most: int) -> list[Reported]:
 
 
 def latest(volumes: QuerySet[QuarantinedVolume], most: int | None) -> list[Deletion]:
-    groups = volumes.exclude(deletion="").order_by().values("cluster__name", "namespace", "deletion")
+    """Return the deletions that released these PVs, the newest first. `most` limits their number."""
+    volumes = volumes.filter(deletion__gt="").order_by()
+    if most:
+        # An index finds the newest, so that the wide rows are read only for those.
+        found = volumes.values("deletion", "cluster", "namespace").annotate(
+            at=Min("quarantined_at"), one=Min("pk")
+        )
+        volumes = volumes.filter(
+            deletion__in=[each["deletion"] for each in found.order_by("-at", "-one")[:most]]
+        )
+    groups = volumes.values("cluster__name", "namespace", "deletion")
     totals = groups.annotate(
         one=Min("pk"),
         at=Min("quarantined_at"),

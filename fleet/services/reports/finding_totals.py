@@ -8,7 +8,8 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet, Sum
 
 from fleet.models import Cluster, Finding
-from fleet.services.reports.amounts import Amount, price_of
+from fleet.models.finding import FindingQuerySet
+from fleet.services.reports.amounts import Amount, by_owner, price_of
 from fleet.services.reports.owner_totals import OwnerTotal
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
@@ -39,30 +40,28 @@ class Storage(Amount):
 
 @dataclass
 class Share:
+    """What one owner has."""
+
     findings: int = 0
     blocked_replicas: int = 0
-    storage: Storage = field(default_factory=Storage)
+    storage: Amount = field(default_factory=Amount)
     quarantined_bytes: int = 0
     lost_bytes: int = 0
 
 
 @dataclass
-class Totals(Share):
-    # Empty unless something has an owner.
-    owners: list[tuple[str, Share]] = field(default_factory=list)
+class Totals:
+    findings: int = 0
+    blocked_replicas: int = 0
+    storage: Storage = field(default_factory=Storage)
     rules: list[tuple[str, int]] = field(default_factory=list)
     storage_classes: list[tuple[str, Storage]] = field(default_factory=list)
 
 
-def add_up(
-    findings: QuerySet[Finding],
-    clusters: list[Cluster],
-    quarantined: Iterable[OwnerTotal] = (),
-    lost: Iterable[OwnerTotal] = (),
-) -> Totals:
-    """Return the totals of these findings, with each owner's quarantined and lost bytes beside them."""
+def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
+    """Return the totals of these findings, and the same by rule and by storage class."""
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
-    groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "node_gone", "owner").annotate(
+    groups = findings.values("cluster_id", "storage_class", "node_gone", "rule", "fixable").annotate(
         count=Count("*"),
         sized=Count("pk", filter=Q(bytes__gt=0)),
         size=Sum("bytes"),
@@ -71,27 +70,38 @@ def add_up(
     totals, leftover = Totals(), rules_in(Category.LEFTOVER)
     rules: Counter[str] = Counter()
     classes: dict[str, Storage] = defaultdict(Storage)
-    owners: dict[str, Share] = defaultdict(Share)
     for group in groups:
-        owned = owners[group["owner"]]
-        for share in (totals, owned):
-            share.findings += group["count"]
-            share.blocked_replicas += group["blocked"]
+        totals.findings += group["count"]
+        totals.blocked_replicas += group["blocked"]
         rules[group["rule"]] += group["count"]
         if group["rule"] in leftover and group["size"]:
             price = price_of(prices.get(group["cluster_id"], {}), group["storage_class"], group["node_gone"])
-            for storage in (totals.storage, owned.storage, classes[group["storage_class"]]):
+            for storage in (totals.storage, classes[group["storage_class"]]):
                 storage.add_group(dict(group), price)
-    for each in quarantined:
-        owners[each.owner].quarantined_bytes = each.bytes
-    for each in lost:
-        owners[each.owner].lost_bytes = each.bytes
-        totals.lost_bytes += each.bytes
-    if any(owners):
-        totals.owners = sorted(owners.items(), key=_worst_first)
     totals.rules = rules.most_common()
     totals.storage_classes = sorted(classes.items(), key=lambda item: (-item[1].bytes, item[0]))
     return totals
+
+
+def owners(
+    findings: FindingQuerySet,
+    clusters: list[Cluster],
+    quarantined: Iterable[OwnerTotal],
+    lost: Iterable[OwnerTotal],
+) -> list[tuple[str, Share]]:
+    """Return what each owner has, the worst first. The list is empty unless something has an owner."""
+    shares: dict[str, Share] = defaultdict(Share)
+    for owner, count, blocked in findings.values_list("owner").annotate(Count("pk"), Sum("blocked_replicas")):
+        shares[owner] = Share(count, blocked)
+    for each in quarantined:
+        shares[each.owner].quarantined_bytes = each.bytes
+    for each in lost:
+        shares[each.owner].lost_bytes = each.bytes
+    if not any(shares):
+        return []
+    for owner, amount in by_owner(findings.leftovers(), clusters).items():
+        shares[owner].storage = amount
+    return sorted(shares.items(), key=_worst_first)
 
 
 def _worst_first(item: tuple[str, Share]) -> tuple[int, int, int, str]:

@@ -13,9 +13,7 @@ from fleet.filters import SavingsFilter
 from fleet.models import Cluster, Finding, QuarantinedVolume, Saving, User
 from fleet.services.core import repeats
 from fleet.services.core.errors import Invalid
-from fleet.services.reports.amounts import Amount, priced_groups
-from reconciler.planner.catalog import rules_in
-from reconciler.planner.rule import Category
+from fleet.services.reports.amounts import Amount, by_owner, priced_groups
 
 DEFAULT_PERIOD = timedelta(days=30)
 MEASURES = ("freed", "by_hand", "to_reclaim", "in_quarantine")
@@ -41,21 +39,55 @@ class Group(NamedTuple):
     storage_class: str
 
 
+class Breakdown(NamedTuple):
+    total: Amounts
+    # For each field of `Group`, its values with their amounts, the largest first.
+    shares: dict[str, list[tuple[str, Amounts]]]
+
+
 @dataclass
 class Report:
+    """The rows behind a report. Nothing is read from the database until they are added up."""
+
     since: date
     until: date
-    total: Amounts = field(default_factory=Amounts)
-    groups: dict[Group, Amounts] = field(default_factory=lambda: defaultdict(Amounts))
-    # The same sums by owner alone, by cluster alone and by storage class alone.
-    shares: dict[str, dict[str, Amounts]] = field(
-        default_factory=lambda: {name: defaultdict(Amounts) for name in Group._fields}
-    )
+    clusters: list[Cluster]
+    # For each of the MEASURES, the rows that count towards it.
+    rows: dict[str, QuerySet[Any]] = field(default_factory=dict)
 
-    def largest_first(self, by: str) -> list[tuple[str, Amounts]]:
-        return sorted(
-            self.shares[by].items(), key=lambda share: ([-a.bytes for a in share[1].each], share[0])
-        )
+    def groups(self) -> tuple[Amounts, list[tuple[Group, Amounts]]]:
+        """Return the total, and the amounts of each owner, cluster and storage class together, by name."""
+        total, groups = Amounts(), defaultdict[tuple[str, ...], Amounts](Amounts)
+        for measure, rows in self.rows.items():
+            sums = priced_groups(rows, self.clusters, "owner", "cluster_name", "storage_class")
+            for names, size, price, volumes in sums:
+                if size:
+                    for amounts in (total, groups[tuple(names)]):
+                        getattr(amounts, measure).add(size, price, volumes)
+        return total, [(Group(*names), groups[names]) for names in sorted(groups)]
+
+    def breakdown(self) -> Breakdown:
+        """Return the total, and the amounts by owner alone, by cluster alone and by storage class alone."""
+        total, shares = Amounts(), {by: defaultdict[str, Amounts](Amounts) for by in Group._fields}
+        for measure, rows in self.rows.items():
+            sums = priced_groups(rows, self.clusters, "cluster_name", "storage_class")
+            for (cluster, storage_class), size, price, volumes in sums:
+                if size:
+                    for amounts in (
+                        total,
+                        shares["cluster"][cluster],
+                        shares["storage_class"][storage_class],
+                    ):
+                        getattr(amounts, measure).add(size, price, volumes)
+            for owner, amount in by_owner(rows, self.clusters).items():
+                if amount.bytes:
+                    setattr(shares["owner"][owner], measure, amount)
+        return Breakdown(total, {by: sorted(each.items(), key=_largest_first) for by, each in shares.items()})
+
+
+def _largest_first(share: tuple[str, Amounts]) -> tuple[list[int], str]:
+    name, amounts = share
+    return [-amount.bytes for amount in amounts.each], name
 
 
 def make(user: User, filterset: SavingsFilter) -> Report:
@@ -65,19 +97,12 @@ def make(user: User, filterset: SavingsFilter) -> Report:
     since = chosen["since"] or max(until, date.min + DEFAULT_PERIOD) - DEFAULT_PERIOD + timedelta(days=1)
     if since > until:
         raise Invalid("The end of the period is before its start. Choose an earlier start or a later end.")
-    report = Report(since, until)
-    clusters = list(Cluster.objects.visible_to(user).only("policy_overrides"))
+    clusters = Cluster.objects.visible_to(user).only("name", "policy_overrides", "installation")
+    report = Report(since, until, list(clusters))
+    of_fleet = not (chosen["cluster"] or chosen["label"])
     for measure, rows in _sources(user, report):
-        of_fleet = not (chosen["cluster"] or chosen["label"])
-        narrowed = filterset.filter_queryset(repeats.without_old_dumps(rows, user) if of_fleet else rows)
-        counted = repeats.volumes_once(narrowed)
-        sums = priced_groups(counted, clusters, "owner", "cluster_name", "storage_class")
-        for names, size, price, volumes in sums:
-            if size:
-                group = Group(*names)
-                shares = (report.shares[by][value] for by, value in group._asdict().items())
-                for amounts in (report.total, report.groups[group], *shares):
-                    getattr(amounts, measure).add(size, price, volumes)
+        rows = filterset.filter_queryset(repeats.without_old_dumps(rows, user) if of_fleet else rows)
+        report.rows[measure] = repeats.volumes_once(rows)
     return report
 
 
@@ -94,5 +119,5 @@ def of_any_period(user: User) -> list[QuerySet[Any]]:
 def _sources(user: User, report: Report) -> Iterator[tuple[str, QuerySet[Any]]]:
     yield "freed", in_period(user, report).filter(how=Saving.How.FREED)
     yield "by_hand", in_period(user, report).filter(how=Saving.How.CLEANED_UP)
-    yield "to_reclaim", Finding.objects.visible_to(user).open().filter(rule__in=rules_in(Category.LEFTOVER))
+    yield "to_reclaim", Finding.objects.visible_to(user).open().leftovers()
     yield "in_quarantine", QuarantinedVolume.objects.visible_to(user)

@@ -138,9 +138,9 @@ def test_each_total_equals_the_rows_behind_it(stage, admin, signed_in, seed):
         assert reclaimed.freed.monthly_cost == world.gib("gone", world.priced) * PRICE
         assert (reclaimed.plans, reclaimed.unblocked_replicas) == (len(done), 0)
         lost = behind(client, "/losses/?")
-        assert shown["totals"].lost_bytes == total(lost, "bytes") == world.gib("lost") * b.GIB
+        assert shown["lost_bytes"] == total(lost, "bytes") == world.gib("lost") * b.GIB
 
-        shares = dict(shown["totals"].owners)
+        shares = dict(shown["owners"])
         for team in TEAMS:
             share, mine = shares.get(team, Share()), f"&owner={team}"
             theirs = behind(client, f"/findings/?{mine}")

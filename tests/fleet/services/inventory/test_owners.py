@@ -126,7 +126,7 @@ def test_lists_csv_the_api_and_the_first_page_filter_and_total_by_owner(
 
     lines = browser.get("/findings/?export=csv&owner=data").getvalue().decode().splitlines()
     assert [(row["name"], row["owner"]) for row in csv.DictReader(lines)] == [("three", "data")]
-    shares = browser.get("/").context["totals"].owners
+    shares = browser.get("/").context["owners"]
     assert [(name, share.storage.bytes / b.GIB) for name, share in shares] == [
         ("front", 20),
         ("data", 5),

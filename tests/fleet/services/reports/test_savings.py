@@ -1,11 +1,13 @@
 import csv
+import random
 from importlib import import_module
 from unittest import mock
 
 import pytest
 from django.db.models import Sum
+from django.utils import timezone
 
-from fleet.models import Loss, Plan, QuarantinedVolume, Saving
+from fleet.models import Cluster, Finding, Loss, Plan, QuarantinedVolume, Saving
 from fleet.services.admin.operations import retention
 from fleet.services.approvals import decisions
 from fleet.services.plans import proposals
@@ -103,6 +105,56 @@ def test_the_totals_equal_the_plans_behind_them(clock, stage, admin, report, sig
     retention.prune()
     assert not Plan.objects.exists()
     assert gibs(report("since=2026-01-01")["total"])[:2] == (130, 7)
+
+
+@pytest.fixture
+def many_groups(stage, other_cluster):
+    """Return the monthly cost of some seeded savings and findings, worked out a row at a time."""
+    chance, now = random.Random(0), timezone.now()
+    stage.set_policy(storage_prices={"fast": 0.5, "slow": 0.25})
+    Cluster.objects.filter(pk=other_cluster.pk).update(policy_overrides={"storage_prices": {"fast": 2}})
+    prices = {"prod": {"fast": 0.5, "slow": 0.25}, "staging": {"fast": 2}, "removed": {"fast": 4}}
+    cost = 0
+    for number in range(90):
+        cluster = chance.choice((stage.cluster, other_cluster, None))
+        name, kind = str(cluster or "removed"), chance.choice(("fast", "slow", ""))
+        size, price = chance.randint(1, 9), prices[name].get(kind)
+        row = {"cluster": cluster, "uid": number, "storage_class": kind, "bytes": size * b.GIB}
+        row["owner"] = chance.choice(("", "front", "data"))
+        end = {"cluster_name": name, "last_price": None if cluster else price, "last_seen_at": now}
+        Saving.objects.create(**row, **end, noticed_at=now, how=chance.choice(("freed", "cleaned-up")))
+        cost += size * (price or 0)
+        if cluster:
+            seen, gone = {"first_seen": now, "seen_since": now}, chance.random() < 0.3
+            Finding.objects.create(**row, **seen, rule="orphan-claim", content={}, node_gone=gone)
+            cost += 0 if gone else size * (price or 0)
+    return cost
+
+
+def test_the_pages_of_groups_add_up_to_the_total(many_groups, report):
+    pages = [report(f"page_size=10&page={page}") for page in (1, 2, 3, 4)]
+    groups = [group for page in pages for group in page["groups"]]
+    assert groups == report()["groups"]
+    assert [(len(page["groups"]), bool(page["next"])) for page in pages[1:]] == [
+        (10, True),
+        (pages[0]["count"] - 20, False),
+        (0, False),
+    ]
+    for page in pages:
+        for measure, amount in page["total"].items():
+            assert amount == {unit: sum(group[measure][unit] for group in groups) for unit in amount}
+    assert sum(amount["monthly_cost"] for amount in pages[0]["total"].values()) == many_groups
+
+
+def test_each_table_of_the_page_adds_up_the_same_groups(many_groups, report, signed_in, viewer):
+    groups, shown = report()["groups"], signed_in(viewer).get("/savings/").context["shares"]
+    assert len(shown) == 3
+    for by, _, rows in shown:
+        assert {name for name, _ in rows} == {group[by] for group in groups}
+        for name, amounts in rows:
+            for measure, amount in vars(amounts).items():
+                own = [group[measure] for group in groups if group[by] == name]
+                assert all(getattr(amount, unit) == sum(each[unit] for each in own) for unit in own[0])
 
 
 def test_by_hand_is_a_leftover_pv_that_was_seen_to_go(stage):
