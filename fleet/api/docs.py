@@ -1,4 +1,4 @@
-"""The schema, and the page that shows it."""
+"""Serves the OpenAPI schema, and the page that displays it."""
 
 from functools import cache
 from typing import Any
@@ -22,7 +22,7 @@ def _schema() -> Any:
 
 
 class OpenApi(APIView):
-    # The page fetches it with the session.
+    # The docs page fetches the schema with the browser's session.
     authentication_classes = [BearerToken, SessionAuthentication]
     schema = None
 
