@@ -14,7 +14,7 @@ def migrate() -> None:
         typer.echo("The database is up to date.")
 
 
-def backup(file: Annotated[Path, typer.Argument(help="Where to write it. It must not exist yet.")]) -> None:
+def backup(file: Annotated[Path, typer.Argument(help="The new file to write the backup to.")]) -> None:
     """Copy the database while Fleetkeeper runs: a SQLite file, or an archive for pg_restore."""
     with django_loaded("ignore"):
         from django.conf import settings

@@ -81,7 +81,7 @@ def print_matches(found: dict[str, Any]) -> None:
 
     kept, time = found["protected"], precisedelta(found["quarantine_seconds"])
     largest = f": {listed(list(found['largest'])[:3])}{' and more' * (kept['volumes'] > 3)}"
-    say(f"It matches {size(kept)}{largest if kept['volumes'] else ''}.")
+    say(f"The scope matches {size(kept)}{largest if kept['volumes'] else ''}.")
     read_at = when(msgspec.convert(found["read_at"], datetime | None))
     say(f"That is as of the read at {read_at}. A PV that was made since is not counted.")
     if kept["unpriced_bytes"] < kept["bytes"]:

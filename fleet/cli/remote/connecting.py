@@ -285,9 +285,9 @@ class Setup:
     def _token_step(self) -> str:
         token = f"a token of {self.account} for {humanize.precisedelta(self._token_life)}, which it renews"
         if self._keeps_address:
-            return f"Give the server {token}. Its way to the cluster stays, unless you give --api-server."
+            return f"Give the server {token}. The cluster's address stays, unless you give --api-server."
         with kubeconfig.from_inline(self._kubeconfig(token="")) as checked:
-            way = f"It reaches the cluster at {checked.server}" + ", through the proxy" * bool(
+            way = f"The server will reach the cluster at {checked.server}" + ", through the proxy" * bool(
                 self.choices.proxy_url
             )
         if self.registered:

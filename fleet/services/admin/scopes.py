@@ -35,7 +35,9 @@ def remove(actor: User | None, cluster: Cluster, scope: Scope) -> None:
         rest = [each for each in now if str(each) != str(scope)]
         if len(rest) == len(now):
             raise Refused(
-                "no-such-scope", f"{cluster} has no scope {scope}.", *(f"It has {each}." for each in now)
+                "no-such-scope",
+                f"{cluster} has no scope {scope}.",
+                *(f"The cluster has {each}." for each in now),
             )
         return rest
 

@@ -71,7 +71,8 @@ def why_broken(plan: Plan) -> MaybeReason:
     if finding is None or finding.resolved_at:
         return Reason("finding-ended", grounds.why_ended(plan.cluster, plan.ref))
     if not _on_offer(plan, finding):
-        text = " ".join((f"{plan.action} is no longer offered for {plan.ref}.", *finding.detail.withheld))
+        lead = f'The remedy "{plan.traits.title}" is no longer offered for {plan.ref}.'
+        text = " ".join((lead, *finding.detail.withheld))
         return Reason("remedy-not-offered", text)
     if not finding.unbroken or finding.seen_since_read != plan.confirmed_run:
         text = f"The finding on {plan.ref} has not been seen without a break since the plan was proposed."

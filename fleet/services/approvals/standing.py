@@ -77,7 +77,7 @@ def _give(
     with lifecycle.gate_lock():
         same = StandingApproval.objects.filter(cluster=cluster, namespace=namespace, rule=rule)
         return authority.give(
-            actor, new, same, f"{giver} a standing approval of {new}. It matches {matching} now."
+            actor, new, same, f"{giver} a standing approval of {new}. Findings that match now: {matching}."
         )
 
 

@@ -53,7 +53,7 @@ def plan_waiting(plan: Plan) -> None:
 
 
 def plan_failed(plan: Plan) -> None:
-    text = f"{plan.action} of {plan.ref}: {plan.message}"
+    text = f'"{plan.traits.title}" failed for {plan.ref}: {plan.message}'
     outbox.send(_about_plan(Topic.PLAN_FAILED, plan, text, Urgency.URGENT))
 
 
@@ -95,7 +95,8 @@ def _dated(plan: Plan) -> Notice:
 
 
 def cleanup_ended(plan: Plan) -> None:
-    text = f"{plan.action} of {plan.name}, dated {when(plan.due_at)}: {plan.state}. {plan.message}"
+    subject = f'"{plan.traits.title}" for {plan.name}, scheduled for {when(plan.due_at)}'
+    text = f"{subject}: {plan.state}. {plan.message}"
     outbox.send(_about_plan(Topic.CLEANUP_ENDED, plan, text, Urgency.WARNING))
 
 
