@@ -68,7 +68,7 @@ def test_no_protected_pv_is_lost_and_without_protection_each_loss_is_recorded(la
         add_cluster(admin, "lab", user.kubeconfig)
         eventually(lambda: admin.get("clusters/lab/")["last_read_at"])
         unsaved = product.cli("cluster", "protect", "lab", f"{safe}*", check=False)
-        assert "The scope matches 8 PVs with 8 GiB" in unsaved.stdout and "Nothing was saved" in unsaved.stderr
+        assert "scope matches 8 PVs with 8 GiB" in unsaved.stdout and "Nothing was saved" in unsaved.stderr
         product.cli("cluster", "protect", "lab", f"{safe}*", "--yes")
         eventually(lambda: admin.get("clusters/lab/protection/")["covers"]["protected"]["volumes"] == 8)
         if not running:
