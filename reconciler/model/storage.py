@@ -195,6 +195,8 @@ class Volume(Object, frozen=True):
     policy_managers: tuple[str, ...] = ()
     # It is an outline, as in `deleted_volumes.py`: the cluster has no such object.
     object_deleted: bool = False
+    # A client sent the note's annotation. What an admission policy adds gets no field manager.
+    note_has_manager: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -267,9 +269,11 @@ class Volume(Object, frozen=True):
             return None
         if _nests_deeper(note.claim, _DEEPEST_SAVED_CLAIM):
             return None
+        # Only the admission policy writes such a note, so a client that sent one took it from another PV.
+        sent = note.provisional and note.retained_at == NO_CLOCK and self.note_has_manager
         if note.retained_at == NO_CLOCK and (made := plausible(self.metadata.creation_timestamp)):
             note = msgspec.structs.replace(note, retained_at=made)
-        if note.copied or self._came_with(note):
+        if note.copied or sent or self._came_with(note):
             # The policy that the note remembers is the original's. Here it would wipe the original's disk.
             return msgspec.structs.replace(note, copied=True, former_policy="Retain")
         return note

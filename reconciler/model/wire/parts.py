@@ -9,13 +9,16 @@ from reconciler.model.meta import Meta, Selector, Wire
 from reconciler.model.pod import PodSpec, Present
 from reconciler.model.podgroup import SCHEDULER_PLUGINS_LABEL, VOLCANO_ANNOTATION
 from reconciler.model.quantity import whole
-from reconciler.model.storage import ClaimSpec
+from reconciler.model.storage import RETENTION_ANNOTATION, ClaimSpec
 from reconciler.model.workload import ClaimTemplate, Managers, Workload, WorkloadStatus
 
 
 class _Fields(msgspec.Struct, frozen=True, gc=False):
     """The few paths of a managedFields entry that matter. The rest, most of a reply, is skipped."""
 
+    metadata: "_Fields | None" = msgspec.field(default=None, name="f:metadata")
+    annotations: "_Fields | None" = msgspec.field(default=None, name="f:annotations")
+    note: Present | None = msgspec.field(default=None, name=f"f:{RETENTION_ANNOTATION}")
     spec: "_Fields | None" = msgspec.field(default=None, name="f:spec")
     update_strategy: "_Fields | None" = msgspec.field(default=None, name="f:updateStrategy")
     rolling_update: "_Fields | None" = msgspec.field(default=None, name="f:rollingUpdate")
@@ -57,6 +60,11 @@ class ManagedMeta(Meta, frozen=True):
     def policy_managers(self) -> tuple[str, ...]:
         specs = ((entry.manager, entry.fields_v1.spec) for entry in self.managed_fields or ())
         return tuple(sorted({name for name, spec in specs if spec and spec.reclaim_policy is not None}))
+
+    @property
+    def note_has_manager(self) -> bool:
+        owned = (entry.fields_v1.metadata for entry in self.managed_fields or ())
+        return any(each and each.annotations and each.annotations.note is not None for each in owned)
 
     @property
     def manifest_version(self) -> str:

@@ -11,4 +11,7 @@ class VolumeWire(Wire, frozen=True):
     status: VolumeStatus = VolumeStatus()
 
     def normalised(self, api_version: str) -> Volume:
-        return Volume(self.metadata.plain, self.spec, self.status, self.metadata.policy_managers)
+        meta = self.metadata
+        return Volume(
+            meta.plain, self.spec, self.status, meta.policy_managers, note_has_manager=meta.note_has_manager
+        )

@@ -97,6 +97,16 @@ def test_a_copy_of_a_pv_that_only_the_policy_noted_is_told_from_the_original(lab
     assert (copy.retention.copied, copy.former_policy) == (True, "Retain")
 
 
+def test_so_is_one_that_keeps_the_originals_claim_or_is_then_given_another(lab, namespace, guarded):
+    original = lab.volume_of(lab.bound_claim(namespace, "data"))
+    metadata = {"name": f"{namespace}-copy", "annotations": annotations_of(original)}
+    copy = lab.create({key: original[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata})
+    moved = lab.patch(copy, {"spec": {"claimRef": {"name": "other", "uid": "2"}}})
+    relabelled = lab.patch(original, {"metadata": {"annotations": {"team": "shop"}}})
+
+    assert [decode_object(each).retention.copied for each in (relabelled, copy, moved)] == [False, True, True]
+
+
 @pytest.mark.slow
 @pytest.mark.real
 def test_a_plan_of_the_command_line_does_not_rely_on_a_note_that_a_server_may_lift(lab, namespace, guarded):
