@@ -209,3 +209,13 @@ def test_a_barred_pvc_that_has_passed_from_its_clone_set_to_a_pod_is_let_go():
     plan = restore(earlier_web("a"), running(web, "y"), barred)
 
     assert "data-web-x" in [each.claim.name for each in step(plan, s.SwapOutClaims).outgoing]
+
+
+@pytest.mark.parametrize(("reuse_off", "wanted"), [(True, "lost"), (False, "later")])
+def test_with_reuse_off_that_holds_however_late_the_restart(reuse_off, wanted):
+    web = b.clone_set(templates=TWO, age=b.DAY)
+    web["spec"]["scaleStrategy"] = {"disablePVCReuse": reuse_off}
+    lost = earlier_web("a", since=b.DAY + 60)
+    later = earlier_web("x", generation="empty", since=30, age=b.DAY - 10)
+
+    assert chosen(running(web, "y", age=20), lost, later) == names({"lost": lost, "later": later}[wanted])

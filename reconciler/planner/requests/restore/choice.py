@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from reconciler.model import kinds
 from reconciler.model.meta import Meta
 from reconciler.model.phrases import titled
 from reconciler.model.restoring import MOVED_FROM_ANNOTATION
 from reconciler.model.storage import Volume
+from reconciler.model.workload import Workload
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore.applications import Applications
 from reconciler.planner.requests.restore.earlier import (
@@ -90,11 +91,13 @@ def _of_latest_incident(
     The PVs that have been restored count for which incident is the latest. Otherwise a command that is run
     twice would go on to an older deletion, and swap out live data for it.
     """
-    deletions = [
-        (deletion, ours)
+    own = [
+        (deletion, list(filter(belongs, deletion.volumes.values())))
         for deletion in applications.deletions
-        if not deletion.swapped_out_by and (ours := list(filter(belongs, deletion.volumes.values())))
+        if not deletion.swapped_out_by
     ]
+    stopgaps = _stopgaps(applications, [*unfinished, *(each for _, ours in own for each in ours)], restored)
+    deletions = [(each, kept) for each, ours in own if (kept := [e for e in ours if e not in stopgaps])]
     latest = max([*(each.since for each in restored), *(each.ended for each, _ in deletions)], default=None)
     chosen, begun = {each.name: each for each in unfinished}, set(unfinished)
     # A name whose PV was restored elsewhere is free, and must not be filled from a deletion before that.
@@ -106,10 +109,8 @@ def _of_latest_incident(
         return each.name in deletion.volumes or created(each.volume) > deletion.ended
 
     incident = [(each, ours) for each, ours in deletions if latest and latest - each.ended <= ONE_INCIDENT]
-    given = [each for each in (*unfinished, *restored) if latest and latest - each.since <= ONE_INCIDENT]
-    stopgaps = _stopgaps(applications, [*given, *(each for _, ours in incident for each in ours)])
     for deletion, ours in incident:
-        new = {e for e in ours if e.name not in chosen and not _was_passed_over(applications, e)} - stopgaps
+        new = {e for e in ours if e.name not in chosen and not _was_passed_over(applications, e)}
         new -= {each for each in new if taken_at.get(each.name, each.since) > each.since}
         if any(chosen.get(name, each) is not each for name, each in deletion.volumes.items()):
             # One of its PVCs gets a later PV, and nothing says which of these a pod will mount beside that.
@@ -120,21 +121,30 @@ def _of_latest_incident(
     return list(chosen.values())
 
 
-def _stopgaps(applications: Applications, of_incident: list[Earlier]) -> set[Earlier]:
-    """Return those of one incident's PVs on which a CloneSet ran after it had come back empty.
+def _stopgaps(applications: Applications, candidates: list[Earlier], restored: list[Earlier]) -> set[Earlier]:
+    """Return those of the PVs on which a CloneSet ran after it had come back empty, and before its restore.
 
     With reuse off, each restart of a pod puts its PVs in quarantine. They are the latest, but not the ones
-    that the set lost when it was deleted.
+    that the set lost when it was deleted. With reuse on, only what follows that deletion closely counts.
     """
     by_set: dict[str, list[Earlier]] = {}
-    for each in of_incident:
+    for each in (*candidates, *restored):
         for maker in applications.sets(each.name) if each.instance_id else ():
             by_set.setdefault(maker.uid, []).append(each)
     found: set[Earlier] = set()
+    given = set(restored)
+
+    def empty_until(clone_set: Workload, lost: Earlier) -> datetime:
+        if lost.stage == "unfinished" or not (clone_set.reuses_claims or lost in given):
+            return datetime.max.replace(tzinfo=UTC)
+        claim = applications.claim(lost.name) if lost in given else None
+        return max(lost.since + ONE_INCIDENT, created(claim) if claim else lost.since)
+
     for uid, volumes in by_set.items():
-        made = created(applications.snapshot.by_uid[uid])
-        if any(each.since <= made for each in volumes):
-            found |= {each for each in volumes if created(each.volume) >= made and each.since > made}
+        clone_set = applications.snapshot.workloads[uid]
+        made = created(clone_set)
+        until = max((empty_until(clone_set, each) for each in volumes if each.since <= made), default=made)
+        found |= {each for each in volumes if created(each.volume) >= made and made < each.since <= until}
     return found
 
 
