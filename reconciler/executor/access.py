@@ -146,6 +146,15 @@ def removals(
     ]
 
 
+def other_registrations(connection: Connection, registration: str) -> list[str]:
+    """Return the other registrations, of any server, for which `connect` has made an account here."""
+    try:
+        listed = msgspec.json.decode(connection.get(f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts"))
+        return sorted({_mark(each) for each in listed["items"] or ()} - {"", registration})
+    except (KeyError, *MALFORMED):
+        raise NotKubernetes(connection.server) from None
+
+
 def revoke(connection: Connection, planned: Iterable[Change]) -> None:
     """Delete the very objects that `removals` chose, unless they have lost their mark since."""
     for change in planned:

@@ -35,17 +35,25 @@ def disconnect(
             connecting.require_fleet_admin(me)
             registration = connecting.registration_of(me, name)
             # After an interrupted run, or a removal on the page, only the objects are left.
-            registered = next((row for row in server.rows("clusters/") if row["name"] == name), None)
+            rows = list(server.rows("clusters/"))
+            registered = next((row for row in rows if row["name"] == name), None)
             account = connecting.account_of(registered)
             if registered and not account:
                 fail(f"`connect` did not give {name} its credentials. Remove it in its settings instead.")
+            identity = live.cluster_identity(connection)
             if registered:
-                connecting.check_same_cluster(registered, connection, live.cluster_identity(connection))
+                connecting.check_same_cluster(registered, connection, identity)
             account = account or access.account_for(connection, name, registration)
             removals = access.removals(connection, account, registration, guarding.installed(connection))
             connecting.check_not_a_copy(me, name, removals, moved=moved)
+            sharers = []
+            if any(each.verb == "delete" and _is_guard(each) for each in removals):
+                # A cluster has one of each admission policy, whoever made it.
+                twins = [row["name"] for row in rows if row["identity"] == identity and row is not registered]
+                sharers = twins or access.other_registrations(connection, registration)
+            removals = [e._replace(verb="keep") if sharers and _is_guard(e) else e for e in removals]
             summary = f"Disconnect {name} in context {connection.context} ({connection.server})."
-            plan = _described(summary, name if registered else "", removals)
+            plan = _described(summary, name if registered else "", removals, sharers)
             if not plan.steps:
                 fail(f"The server has no cluster {name}, and context {connection.context} has nothing of it.")
             print_plan(plan)
@@ -73,7 +81,7 @@ def _is_guard(change: "Change") -> bool:
     return bool(change.wanted["apiVersion"].startswith(GROUP))
 
 
-def _described(summary: str, registered_as: str, removals: list["Change"]) -> PlanText:
+def _described(summary: str, registered_as: str, removals: list["Change"], sharers: list[str]) -> PlanText:
     from reconciler.executor.access import NAMESPACE
 
     steps, notes, lost = [], [], []
@@ -83,6 +91,8 @@ def _described(summary: str, registered_as: str, removals: list["Change"]) -> Pl
     for each in removals:
         if each.verb == "delete":
             steps.append(f"Delete {each.title}.")
+        elif sharers and _is_guard(each):
+            notes.append(f"{each.title} stays, as the cluster is also connected as {', '.join(sharers)}.")
         elif each.made_for:
             notes.append(f"{each.title} stays, as it was made for {each.made_for}.")
         else:

@@ -183,6 +183,14 @@ def test_protect_offers_the_admission_policies_and_disconnect_removes_them(
         admission.wait_until_enforced(lab, each)
     assert states() == {"installed"}
 
+    mark = {"name": f"{name}-other", "annotations": {access.MADE_FOR: "of-another-server"}}
+    accounts = f"/api/v1/namespaces/{access.NAMESPACE}/serviceaccounts"
+    lab.request("POST", accounts, {"metadata": mark})
+    shared = connect("--dry-run", command="disconnect").stdout
+    assert "also connected as" in shared and "Delete ValidatingAdmissionPolicy" not in shared
+    # The lab is shared, and other tests leave their accounts.
+    lab.request("DELETE", accounts, fieldSelector=f"metadata.name!=fleetkeeper-{name}")
+
     assert "Delete ValidatingAdmissionPolicy" in connect("--yes", command="disconnect").stdout
     admission.wait_until_not_enforced(lab)
     assert admission.installed(lab) == []
