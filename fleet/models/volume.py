@@ -43,6 +43,8 @@ class TrackedVolume(ClusterObject, Owned):
     report = models.ForeignKey("DeletionReport", models.SET_NULL, null=True, blank=True, related_name="+")
     # What to look for in the storage system.
     disk = models.TextField(blank=True, default="")
+    # Where its data is, in the form that `services/inventory/shared_disks.py` searches.
+    place = models.TextField(blank=True, default="")
     leftover = models.CharField(max_length=10, choices=Leftover, blank=True, default="")
     # Where its owner came from, as in `reconciler.model.owners.Ownership`. Each outlives its labels.
     by_object = models.CharField(max_length=100, blank=True, default="")
@@ -105,6 +107,7 @@ class TrackedVolume(ClusterObject, Owned):
                 name="quarantine_by_owner",
             ),
             models.Index(fields=["disk"], name="volume_by_disk"),
+            models.Index(fields=["place"], name="volume_by_place"),
         ]
 
 

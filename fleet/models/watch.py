@@ -16,6 +16,8 @@ class Watch(Leased):
     # When the watches last began to work, or None while one of them does not.
     working_since = models.DateTimeField(null=True, blank=True)
     error = models.TextField(blank=True)
+    # When one of them first failed, until all work again.
+    failing_since = models.DateTimeField(null=True, blank=True)
     # The latest periods whose events are lost, each as its start and its end.
     gaps = models.JSONField(default=list, blank=True)
 

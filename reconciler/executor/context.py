@@ -1,6 +1,6 @@
 """What the steps of one call to `advance` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -8,7 +8,7 @@ from functools import cached_property
 
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model import kinds
-from reconciler.model.deleted_volumes import Saved
+from reconciler.model.deleted_volumes import NOTHING_UNLISTED, Unlisted
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Ref
 from reconciler.model.namespace import Namespace
@@ -46,8 +46,7 @@ class Context:
     policy: Policy
     progress: Progress
     clock: Callable[[], datetime]
-    # The PVs whose objects were deleted, which only a server knows of.
-    saved_volumes: Sequence[Saved] = ()
+    unlisted: Unlisted = NOTHING_UNLISTED
     _reasons: dict[str, tuple[datetime, Reasons]] = field(default_factory=dict)
     _labels: dict[str, dict[str, str] | None] = field(default_factory=dict)
 
@@ -98,6 +97,6 @@ class Context:
             gaps = snapshot.gaps(READS_TO_LIFT, namespace)
             if passing := [gap for gap in gaps if gap in snapshot.coverage.passing]:
                 raise Unreachable(f"{passing[0]}.")
-            reasons = Reasons(snapshot, self.policy, self.cluster_time())
+            reasons = Reasons(self.unlisted.added_to(snapshot), self.policy, self.cluster_time())
             self._reasons[namespace] = self.clock() + fresh_for(len(snapshot.objects_in(namespace))), reasons
         return reasons

@@ -4,7 +4,7 @@ That policy is not shown the PVC, so it also retains the PVs of ephemeral PVCs, 
 selector. Only a bound PV is lifted, so this never destroys data by itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from reconciler.executor.client import Client, Write
@@ -20,16 +20,13 @@ from reconciler.planner.retention import Reasons
 
 
 def lifts_due(
-    snapshot: Snapshot, policy: Policy, now: datetime, others: Callable[[], Sequence[Policy]] = tuple
+    snapshot: Snapshot, policy: Policy, now: datetime, others: Sequence[Policy] = ()
 ) -> list[Binding]:
-    """`others` gives the policies of the cluster's other registrations, whose scopes count too."""
+    """`others` are the policies of the cluster's other registrations, whose scopes count too."""
     reasons = Reasons(snapshot, policy, now)
     pairs = ((snapshot.claim_of(volume), volume) for volume in snapshot.all(Volume))
     due = [(claim, volume) for claim, volume in pairs if claim and reasons.to_lift_unasked(claim, volume)]
-    policies = others() if due else ()
-    return [
-        Binding.of(c) for c, volume in due if not any(protector(snapshot, p, c, volume) for p in policies)
-    ]
+    return [Binding.of(c) for c, volume in due if not any(protector(snapshot, p, c, volume) for p in others)]
 
 
 def lifting(snapshot: Snapshot, policy: Policy, now: datetime) -> Prepare[Binding]:

@@ -8,7 +8,6 @@ from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.signals import Blocked, Outdated
 from reconciler.model import kinds
-from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
@@ -78,9 +77,9 @@ def check_step(context: Context, step: Step) -> None:
 
 
 def _read_again(context: Context, *, undo_remaking: bool) -> Snapshot:
-    outlines = [each.outline for each in context.saved_volumes]
+    outlines = context.unlisted.outlines
     snapshot = read_for(context.connection, context.policy, context.plan.request, outlines=outlines)
-    return with_outlines(snapshot, outlines, undo_remaking=undo_remaking)
+    return context.unlisted.added_to(snapshot, undo_remaking=undo_remaking)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Applies a plan: check it, take its steps in order, and stop safely."""
 
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from typing import Any
@@ -17,7 +17,7 @@ from reconciler.executor.progress import Action, Ending, Entry, Journal, Progres
 from reconciler.executor.replan import check_plan, check_step, read_for
 from reconciler.executor.retaining import FEWEST_TOGETHER, retain_together
 from reconciler.executor.signals import Blocked, Changed, Outdated, Waiting
-from reconciler.model.deleted_volumes import Saved
+from reconciler.model.deleted_volumes import NOTHING_UNLISTED, Unlisted
 from reconciler.model.policy import Policy
 from reconciler.planner.plan import Plan
 from reconciler.sources.connection import Connection
@@ -43,11 +43,11 @@ def advance(
     progress: Progress,
     journal: Journal,
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
-    saved_volumes: Sequence[Saved] = (),
+    unlisted: Unlisted = NOTHING_UNLISTED,
 ) -> Progress:
     """Go on until the plan ends or must wait. It never sleeps: call again after `wait_seconds`."""
     if progress.state == "applying":
-        context = Context(connection, plan, journal.plan_id, policy, progress, clock, saved_volumes)
+        context = Context(connection, plan, journal.plan_id, policy, progress, clock, unlisted)
         _Run(context, journal).go()
     return progress
 

@@ -5,7 +5,7 @@ added, so it chooses and groups them as it does any PV in quarantine. Its first 
 Every other plan is shown the outlines too, so that none wipes a directory that holds one's data.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -27,6 +27,26 @@ class Saved(NamedTuple):
     outline: Volume
     # The whole spec, which may hold a password. None if it cannot be decrypted.
     spec: dict[str, Any] | None
+
+
+class Unlisted(NamedTuple):
+    """What a server knows of a cluster's disks that no read of that cluster shows."""
+
+    saved: Sequence[Saved] = ()
+    # As `Snapshot.shared_elsewhere`.
+    shared_elsewhere: frozenset[str] = frozenset()
+
+    @property
+    def outlines(self) -> list[Volume]:
+        return [each.outline for each in self.saved]
+
+    def added_to(self, snapshot: Snapshot, *, undo_remaking: bool = False) -> Snapshot:
+        """Return the snapshot on which to decide whether a disk may be wiped, or left to be."""
+        shared = snapshot.with_shared_disks(self.shared_elsewhere)
+        return with_outlines(shared, self.outlines, undo_remaking=undo_remaking)
+
+
+NOTHING_UNLISTED = Unlisted()
 
 
 def outline_of(last: Volume, now: datetime) -> Volume | None:
@@ -71,4 +91,5 @@ def with_outlines(snapshot: Snapshot, outlines: Iterable[Volume], *, undo_remaki
     if not added or snapshot.gaps([kinds.VOLUME]):
         return snapshot
     others = (each for each in snapshot.objects if not (isinstance(each, Volume) and each.name in added))
-    return Snapshot((*others, *added.values()), snapshot.coverage)
+    wider = Snapshot((*others, *added.values()), snapshot.coverage)
+    return wider.with_shared_disks(snapshot.shared_elsewhere)

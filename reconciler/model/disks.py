@@ -1,6 +1,7 @@
 """Where each PV's data is, however its source spells that, and so which PVs lose data with another."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -30,6 +31,7 @@ _DISK_SOURCES = {
 }
 _AZURE_FILE, _AZURE_BLOB, _JUICEFS = "file.csi.azure.com", "blob.csi.azure.com", "csi.juicefs.com"
 _SUBDIRECTORY_DRIVERS = ("nfs.csi.k8s.io", "smb.csi.k8s.io")
+_OLD_NFS_HANDLE = re.compile(r"([^/]+)/(.*)/([^/]+)")
 # EFS is not here: two access points can have one root directory, and their handles do not show that.
 _UNDERSTOOD_DRIVERS = frozenset(
     {*_DISK_SOURCES.values(), *_SUBDIRECTORY_DRIVERS, "ebs.csi.eks.amazonaws.com", _AZURE_BLOB, _JUICEFS}
@@ -84,6 +86,25 @@ def places_of(spec: VolumeSpec) -> Iterator[Place]:
                 yield from (_disk(driver, name) for name in astuple(disk) if name)
 
 
+def main_path(spec: VolumeSpec) -> tuple[str, ...]:
+    """Return the one path that best says where the data is, for comparing PVs that no one read holds."""
+    # A driver's own address tells only its handles apart.
+    places = [each for each in places_of(spec) if not (spec.csi and each.scope[0] == spec.csi.driver)]
+    if not places:
+        return ()
+    # A CSI handle comes first, and a later place spells it as other sources do.
+    path, (key, value) = places[-1]
+    return (value, *path) if key == "account" else path
+
+
+def is_cluster_local(path: tuple[str, ...]) -> bool:
+    """Return whether the path means other data in each cluster: it is on a node, or behind a Service."""
+    match path:
+        case ("nfs" | "smb", host, *_):
+            return host.removesuffix(".cluster.local").endswith(".svc")
+    return path[:1] == ("node",)
+
+
 def _csi_places(csi: CsiSource) -> Iterator[Place]:
     driver, handle, given = csi.driver, csi.volume_handle, csi.volume_attributes
     if handle:
@@ -133,18 +154,21 @@ def _disk(driver: str, name: str) -> Place:
     return Place((driver, name))
 
 
-def _subdirectories(csi: CsiSource) -> set[tuple[str, ...]]:
+def _subdirectories(csi: CsiSource) -> list[tuple[str, ...]]:
     """These drivers mount what the attributes name, and delete what the handle does."""
     given, fields = csi.volume_attributes, [*csi.volume_handle.split("#"), "", ""]
     subdir = given.subdir or given.sub_dir
     if csi.driver == "nfs.csi.k8s.io":
         mounted = _nfs(given.server, given.share, subdir) if given.server else ()
+        # The driver's first releases wrote SERVER/SHARE/DIRECTORY, which it still deletes by.
+        if csi.volume_handle.count("#") < 2 and (old := _OLD_NFS_HANDLE.fullmatch(csi.volume_handle)):
+            fields = list(old.groups())
         deleted = _nfs(*fields[:3]) if fields[2] else ()
     else:
         mounted = ("smb", *_parts(f"{given.source}/{subdir}".lower())) if given.source else ()
         deleted = ("smb", *_parts("/".join(fields[:2]).lower())) if fields[1] else ()
     # Attributes that stop at the share do not make the whole share this volume's.
-    return {deleted, () if deleted[: len(mounted)] == mounted else mounted} - {()}
+    return list(filter(None, (deleted, () if deleted[: len(mounted)] == mounted else mounted)))
 
 
 def _attribute_places(given: Attributes, scope: Scope) -> Iterator[Place]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from copy import copy
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TypeVar
@@ -100,6 +101,9 @@ def _resolved(objects: tuple[Object, ...]) -> tuple[Object, ...]:
 
 
 class Snapshot:
+    # The UIDs of the PVs on whose disks another cluster has data. Only a server knows of any.
+    shared_elsewhere: frozenset[str] = frozenset()
+
     def __init__(self, objects: Iterable[Object], coverage: Coverage) -> None:
         self.objects = _resolved(tuple(objects))
         self.coverage = coverage
@@ -109,6 +113,14 @@ class Snapshot:
         # A fixed order, so that no result depends on the order of the source.
         for items in self._by_type.values():
             items.sort(key=_sort_key)
+
+    def with_shared_disks(self, volume_uids: frozenset[str]) -> "Snapshot":
+        """Return the same read, knowing that another cluster has data on the disks of these PVs."""
+        if volume_uids == self.shared_elsewhere:
+            return self
+        wider = copy(self)
+        wider.shared_elsewhere = volume_uids
+        return wider
 
     def all(self, model: type[T]) -> list[T]:
         return self._by_type.get(model, [])  # type: ignore[return-value]

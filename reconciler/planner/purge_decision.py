@@ -46,11 +46,6 @@ from reconciler.steps import DeleteVolume, DropVolume, Step
 READS = (kinds.CLAIM, kinds.VOLUME, *USER_KINDS)
 # What a notice that arrives late still leaves its readers, unless the whole quarantine is shorter.
 TIME_TO_OBJECT = timedelta(days=1)
-HAS_COPY = Reason(
-    "disk-shared",
-    "Another cluster has a PV on the same disk, and would lose its data too. Keep this PV on Retain until "
-    "no other PV names the disk. If that cluster no longer exists, remove it from the fleet.",
-)
 
 
 class Records(NamedTuple):
@@ -62,10 +57,10 @@ class Records(NamedTuple):
     # Whether one of its owner's routes still lacks the notice of the purge, and when the last one got it.
     untold: bool = False
     told_at: datetime | None = None
-    # The fleet has routes, and none of them would hear of this purge.
+    # No route would hear of this purge.
     unrouted: bool = False
-    # Another cluster has a PV on the same disk, as a restored backup of this one would be.
-    has_copy: bool = False
+    # Another cluster's PVs have not been read since the quarantine ended, so one may be a copy of this PV.
+    copies_unknown: bool = False
 
 
 NO_RECORDS = Records()
@@ -116,9 +111,8 @@ def reasons_against_purge(
     interest = [each for each in noted if each.code != HISTORY_HAS_GAP]
     gaps = [each for each in noted if each.code == HISTORY_HAS_GAP]
     step = step or purge_step(snapshot, policy, volume, note)
-    shared = [HAS_COPY] if records.has_copy and wipes_disk(step) else []
     return Verdict(
-        refusals=(*_refusals(snapshot, volume, note, step), *shared),
+        refusals=tuple(_refusals(snapshot, volume, note, step)),
         warnings=(*_doubts_about_disk(snapshot, policy, volume, note), *interest),
         unproven=(*_missing_proofs(snapshot, policy, volume, note, records), *gaps),
         not_yet=tuple(_waits(policy, now, volume, note, records)),
@@ -235,7 +229,10 @@ def _missing_proofs(
     for gap in snapshot.gaps(READS, former.namespace):
         yield Reason("read-incomplete", f"{gap}.")
     if records.unrouted:
-        yield Reason("owner-has-no-route", "No route hears warnings for the PV's owner, so nobody was told.")
+        yield Reason(
+            "owner-has-no-route",
+            "No route hears warnings for the PV's owner, so nobody was told. An admin can add a route.",
+        )
     if note.former_policy == "Retain":
         yield Reason("own-policy-retain", "The PV's own reclaim policy is Retain.")
     if may_rewrite(policy, volume) and note.installation != policy.installation:
@@ -261,6 +258,12 @@ def _waits(
     lasts, since = timedelta(seconds=policy.quarantine_in(*scopes)), quarantined_since(volume, note)
     if now < (end := max(since + lasts, records.kept_until or since)):
         yield Reason("quarantine-not-over", f"The PV's quarantine lasts until {when(end)}.")
+    if records.copies_unknown:
+        yield Reason(
+            "read-incomplete",
+            "The PVs of another cluster in the fleet cannot be read, and one of them may use the same disk. "
+            "The purge waits until that cluster is read again, or is removed from the fleet.",
+        )
     if records.untold:
         yield Reason("notice-undelivered", "The notice of this purge has not reached its owner's routes yet.")
     elif records.told_at and now < (end := records.told_at + min(TIME_TO_OBJECT, lasts)):

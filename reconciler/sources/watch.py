@@ -22,7 +22,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.sources.connection import Connection, Query
-from reconciler.sources.errors import BadReply, ClusterError
+from reconciler.sources.errors import BadReply, ClusterError, Unreachable
 from reconciler.sources.listing import Listing, list_kind, list_near
 from reconciler.sources.live import read_snapshot
 
@@ -36,6 +36,8 @@ LONGEST_WATCH_SECONDS = 15
 MOST_STREAMS = 32
 # A busy API server may stay silent for a while on a deletion that a list has shown.
 MOST_REPLAYS = 3
+# The API server sends a bookmark about two seconds before a watch ends, so a shorter one gets none.
+REPLAY_SECONDS = 3
 
 
 class _Event(msgspec.Struct):
@@ -64,7 +66,6 @@ class _Changes:
         # By UID. None stands for a deletion.
         self.latest: dict[str, Object | None] = {}
         self.departed: list[Pod | Volume] = []
-        self.deleted_claims: list[Claim] = []
 
     def applied_to(self, objects: list[Object]) -> list[Object]:
         if not self.latest:
@@ -100,11 +101,12 @@ def catch_up(
 
 
 def claims_deleted_since(
-    connection: Connection, version: str, expected: Collection[str]
+    connection: Connection, version: str, expected: Collection[str] | None
 ) -> list[Claim] | None:
     """Return the PVCs that were deleted after that resourceVersion, in order, each as it last was.
 
-    `expected` are the UIDs of those that are known to have gone. It returns None where the server has
+    It stops once it has the `expected` UIDs. Given None, it returns every deletion up to now, and raises
+    ClusterError unless the server shows that there is no other. It returns None where the server has
     forgotten the version or allows no watch, and raises ClusterError where another try may succeed.
     """
     found = _replay(connection, kinds.CLAIM, version, expected)
@@ -118,25 +120,42 @@ def volumes_deleted_since(connection: Connection, version: str, expected: Collec
 
 
 def _replay(
-    connection: Connection, kind: Kind, version: str, expected: Collection[str]
+    connection: Connection, kind: Kind, version: str, expected: Collection[str] | None
 ) -> list[Object] | None:
-    deleted: list[Object] = []
+    """Follow a watch until an event or a bookmark shows that it has reached the present. Silence does not."""
+    deleted: dict[str, Object] = {}
     try:
-        if not can_resume(version, newest_version(connection, kind, "v1")):
+        if not can_resume(version, newest := newest_version(connection, kind, "v1")):
             return None
+        # Before Kubernetes 1.31, a quiet kind's watches stay at its last change while lists move on.
+        cached = _cached_version(connection, kind)
+        goal = newest if _has_reached(cached, newest) else cached
+        if _has_reached(version, goal):
+            return []
         for _ in range(MOST_REPLAYS):
-            changes = _follow(connection, Cursor(kind, "v1", version))
-            deleted += [*changes.deleted_claims, *changes.departed]
-            version = changes.resource_version
-            if {each.uid for each in deleted}.issuperset(expected):
-                break
-    except (_MustList, Undecodable, *MALFORMED):
+            for event in filter(None, events(connection, kind, "v1", version, REPLAY_SECONDS)):
+                version = event.version
+                if event.deleted and event.item:
+                    deleted[event.item.uid] = event.item
+                if _has_reached(version, goal) or (expected and all(uid in deleted for uid in expected)):
+                    return list(deleted.values())
+    except (Undecodable, *MALFORMED):
         return None
     except ClusterError as error:
         if error.passing:
             raise
         return None
-    return deleted
+    if expected is None:
+        raise Unreachable(
+            f"The API server did not replay the history of {kind.key} up to now, so standing purges wait."
+        )
+    return list(deleted.values())
+
+
+def _cached_version(connection: Connection, kind: Kind) -> str:
+    """Return how far the cache that serves watches has come. No object has the name that it asks for."""
+    body = connection.get(kind.path("v1"), resourceVersion="0", fieldSelector="metadata.name=-")
+    return decode_page(kind, "v1", body)[1].resource_version
 
 
 def _as_in(snapshot: Snapshot, objects: list[Object]) -> list[Object]:
@@ -224,8 +243,6 @@ def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bo
             changes.latest[item.uid] = None if deleted else item
             if deleted and isinstance(item, Pod | Volume):
                 changes.departed.append(item)
-            elif deleted and isinstance(item, Claim):
-                changes.deleted_claims.append(item)
             heard_at = time.monotonic()
         if time.monotonic() - started > LONGEST_WATCH_SECONDS:
             return False

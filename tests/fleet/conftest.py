@@ -5,6 +5,7 @@ from django.test import Client
 
 from fleet.models import Cluster, Grant, Role, User
 from fleet.services.admin.accounts import tokens
+from fleet.services.notices.purges import PurgeNotices
 from tests.fleet.staging import stage  # noqa: F401
 
 
@@ -89,3 +90,9 @@ def with_token():
         return Client(headers={"Authorization": f"Bearer {secret}"})
 
     return client_for
+
+
+@pytest.fixture
+def owners_told(monkeypatch):
+    """Stands in for a route that has long had each purge's notice. test_purge_notices.py has real ones."""
+    monkeypatch.setattr(PurgeNotices, "is_unrouted", lambda *_: False)

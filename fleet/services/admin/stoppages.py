@@ -51,7 +51,7 @@ def of_route(route: Route) -> list[str]:
         purges = StandingPurge.objects.filter(voided_at=None).select_related("cluster")
         stops += [
             f"The standing purge of {each} in {each.cluster} is no longer announced here. "
-            "While there are other routes, it skips any PV that none of them hears of."
+            "It leaves to a person any PV that no other route hears of."
             for each in purges
             if route.cluster_labels.items() <= each.cluster.labels.items()
         ]

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from fleet.models import Cluster, Plan, QuarantinedVolume, Role, StandingAuthority, TrackedVolume, User
+from fleet.models import Cluster, Plan, Role, StandingAuthority, TrackedVolume, User
 from fleet.services.approvals import authority, breaker, caps, confirming, freezing, purge_review
 from fleet.services.core import access, repeats, rows
 from fleet.services.inventory import shared_disks
@@ -14,10 +14,10 @@ from fleet.services.plans import grounds
 from reconciler.model import globs, windows
 from reconciler.model.phrases import when
 from reconciler.model.reasons import MaybeReason, Reason
+from reconciler.planner.claims.disks import SHARED_ELSEWHERE
 from reconciler.planner.claims.protection import Cover
 from reconciler.planner.plan import Change
-from reconciler.planner.purge_decision import HAS_COPY, TIME_TO_OBJECT, wipes_disk
-from reconciler.steps import FinishRestore, ReturnPolicy
+from reconciler.planner.purge_decision import TIME_TO_OBJECT, wipes_disk
 
 
 @dataclass
@@ -131,18 +131,10 @@ def protected_elsewhere(case: Case) -> Iterator[Reason]:
 
 
 def wipes_another_clusters_disk(case: Case) -> list[Reason]:
-    """Refuse to wipe a disk that another cluster uses, or to leave it to be wiped with its PVC."""
-    detail = case.plan.detail
-    wiped = [step.target.uid for step in detail.steps if wipes_disk(step)]
-    lifted = [ref.uid for ref in detail.objects(Change.VOLUME_UNPROTECTED)]
-    if all(isinstance(step, ReturnPolicy) for step in detail.steps):
-        wiped += lifted
-    elif any(isinstance(step, FinishRestore) for step in detail.steps) and not case.plan.wrote:
-        # A copy, or a PV whose own policy is Retain, stays on Retain when it is restored.
-        kept = QuarantinedVolume.objects.filter(cluster=case.plan.cluster).exclude(former_policy="Retain")
-        for batch in rows.batches(lifted):
-            wiped += kept.filter(uid__in=batch).values_list("uid", flat=True)
-    return [HAS_COPY] if shared_disks.used_elsewhere(case.plan.cluster, wiped) else []
+    """Refuse to wipe a disk that another cluster has come to use since the planner was told of those."""
+    wiped = [step.target.uid for step in case.plan.detail.steps if wipes_disk(step)]
+    shared = wiped and shared_disks.used_elsewhere(case.plan.cluster, wiped)
+    return [Reason("disk-shared", SHARED_ELSEWHERE)] if shared else []
 
 
 def outside_windows(case: Case) -> list[Reason]:

@@ -13,12 +13,13 @@ from django.utils import timezone
 from fleet.models import Cluster, Plan, QuarantinedVolume, StandingPurge
 from fleet.services.approvals import recorded_interest
 from fleet.services.core import repeats
-from fleet.services.inventory import shared_disks
+from fleet.services.inventory import saved_volumes, shared_disks
 from fleet.services.notices.purges import PurgeNotices
 from reconciler.model.reasons import Reason
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.departures import Sighting
+from reconciler.planner.claims.disks import names_one_disk
 from reconciler.planner.claims.interest import HISTORY_HAS_GAP, Signs, first_of_each
 from reconciler.planner.purge_decision import Records, Verdict, as_reason, reasons_against_purge
 from reconciler.planner.request import Purge
@@ -53,13 +54,14 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
     if not own.active:
         return {}
     registrations = [own, *map(_Registration, repeats.others(cluster))]
+    snapshot = saved_volumes.widened(cluster, snapshot)
     rows = list(QuarantinedVolume.objects.filter(cluster=cluster))
     covered = list(_covered(snapshot, registrations, rows))
     interest = recorded_interest.by_volume(cluster, [volume for _, volume, _ in covered])
     notices, signs = PurgeNotices(cluster, rows), Signs(snapshot)
     now, reviewed = snapshot.cluster_time(timezone.now()), {}
     kept_until = {row: _kept_until(registrations, row) for row, _, _ in covered}
-    copied = shared_disks.used_elsewhere(cluster, [row.uid for row in kept_until])
+    unread_since = shared_disks.unknown_since(cluster) if covered else None
     for row, volume, given in covered:
         untold, told_at = notices.state_of(row)
         records = Records(
@@ -67,7 +69,7 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
             kept_until=snapshot.cluster_time(kept_until[row]),
             untold=untold,
             unrouted=notices.is_unrouted(row),
-            has_copy=row.uid in copied,
+            copies_unknown=bool(unread_since and unread_since < kept_until[row] and _may_have_copy(row)),
             told_at=told_at and snapshot.cluster_time(told_at),
         )
         verdict = reasons_against_purge(snapshot, own.policy, now, volume, records, signs=signs)
@@ -121,7 +123,11 @@ def _covered(
 ) -> Iterator[tuple[QuarantinedVolume, Volume, StandingPurge]]:
     for row in rows:
         volume = snapshot.by_uid.get(row.uid)
-        if isinstance(volume, Volume) and (given := _authority(registrations, row)):
+        if (
+            isinstance(volume, Volume)
+            and not volume.object_deleted
+            and (given := _authority(registrations, row))
+        ):
             yield row, volume, given
 
 
@@ -137,6 +143,11 @@ def _kept_until(registrations: Sequence[_Registration], row: QuarantinedVolume) 
     # Count from when Fleetkeeper first saw the PV released. If the PVC went while Fleetkeeper was down,
     # nobody could see or restore the PV here during that time.
     return max(ends) + (_first_seen(row) - row.quarantined_at)
+
+
+def _may_have_copy(row: QuarantinedVolume) -> bool:
+    """Return whether another cluster could use the PV's disk. It cannot use one that is inside a node."""
+    return not row.node and names_one_disk(row.disk)
 
 
 def _first_seen(row: QuarantinedVolume) -> datetime:

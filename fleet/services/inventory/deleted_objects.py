@@ -69,7 +69,7 @@ def judge(
     wiped |= _ended_elsewhere(cluster, [missing[uid] for uid in outlines], now)
     # A cluster that was shut down keeps its rows. Those bar a restore, but must not end the way back.
     since = max(missing[uid].object_deleted_at or now for uid in outlines)
-    return _verdicts(snapshot, outlines, wiped, shared_disks.used_elsewhere(cluster, list(outlines), since))
+    return _verdicts(snapshot, outlines, wiped, shared_disks.taken_over(cluster, list(outlines), since))
 
 
 def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime) -> set[str]:
@@ -82,7 +82,9 @@ def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime)
     return {state.uid for state in states if state.disk in disks}
 
 
-def _verdicts(snapshot: Snapshot, outlines: dict[str, Volume], wiped: set[str], moved: set[str]) -> Verdicts:
+def _verdicts(
+    snapshot: Snapshot, outlines: dict[str, Volume], wiped: set[str], moved: frozenset[str]
+) -> Verdicts:
     verdicts, live, nodes = Verdicts(), snapshot.all(Volume), snapshot.all(Node)
     disks, names = Disks([*live, *outlines.values()], nodes), set[str]()
     for uid, outline in sorted(outlines.items(), key=lambda each: created(each[1]), reverse=True):

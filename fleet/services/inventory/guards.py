@@ -20,6 +20,10 @@ class Check(msgspec.Struct, frozen=True):
     at: datetime | None = None
     # What was found of each admission policy, by the policy's name.
     found: dict[str, Found] = {}
+    # The names of the guards that the cluster once had whole, and now lacks.
+    removed: tuple[str, ...] = ()
+    # And of all that it has had whole. A check that fails changes neither.
+    installed_before: tuple[str, ...] = ()
 
 
 def last_check(cluster: Cluster) -> Check:
@@ -38,4 +42,14 @@ def check_if_due(cluster: Cluster) -> None:
             found = find_guards(connection)
     except Refused as refusal:
         found = {guard.name: Found(error=str(refusal)) for guard in GUARDS}
-    Cluster.objects.filter(pk=cluster.pk).update(guards=rows.plain(msgspec.json.encode(Check(now, found))))
+    check = _following(last, found, now)
+    Cluster.objects.filter(pk=cluster.pk).update(guards=rows.plain(msgspec.json.encode(check)))
+
+
+def _following(last: Check, found: dict[str, Found], now: datetime) -> Check:
+    def whole(of: dict[str, Found]) -> set[str]:
+        return {name for name, each in of.items() if each.policy_spec and each.binding_spec}
+
+    had = {*last.installed_before, *whole(last.found), *whole(found)}
+    unknown = {name for name, each in found.items() if each.error} - set(last.removed)
+    return Check(now, found, tuple(sorted(had - whole(found) - unknown)), tuple(sorted(had)))

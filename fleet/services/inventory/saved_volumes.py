@@ -1,10 +1,11 @@
 """Stores the manifest of each PV that bears Fleetkeeper's note, so that a restore can make it again."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import msgspec
 from django.db import transaction
+from django.utils import timezone
 
 from fleet.models import Cluster, ObjectLock, Plan, QuarantinedVolume, SavedVolume, TrackedVolume, VolumeEnd
 from fleet.services.core import connections, credentials, database_copies, rows
@@ -13,10 +14,11 @@ from fleet.services.inventory import schedule, shared_disks
 from reconciler.executor.client import Client
 from reconciler.executor.progress import StepProgress
 from reconciler.model import kinds
-from reconciler.model.deleted_volumes import Saved
+from reconciler.model.deleted_volumes import Saved, Unlisted, outline_of, with_outlines
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import RETENTION_ANNOTATION, Volume
 from reconciler.planner.claims.protection import Cover
+from reconciler.planner.purge_decision import wipes_disk
 from reconciler.sources.errors import BadCredentials
 from reconciler.steps import RemakeVolumes
 
@@ -69,15 +71,34 @@ def in_quarantine(cluster: Cluster) -> list[Volume]:
     return [_decode(each.outline) for each in _of_deleted(cluster)]
 
 
-def for_plan(plan: Plan) -> list[Saved]:
-    """Return the deleted PVs that the plan is to know of: those in quarantine, and those that it has made."""
+def widened(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
+    """Return the read with what only the database knows: deleted PVs, and disks that other clusters use."""
+    shared = snapshot.with_shared_disks(shared_disks.used_elsewhere(cluster))
+    return with_outlines(shared, in_quarantine(cluster))
+
+
+def for_plan(plan: Plan) -> Unlisted:
+    """Return what `widened` adds, for the executor. It includes the deleted PVs that the plan has made."""
     cluster, saved = plan.cluster, _of_deleted(plan.cluster)
     steps = zip(plan.detail.steps, plan.progress.steps, strict=False)
     made = {ref.uid for s, done in steps if isinstance(s, RemakeVolumes) and done.wrote for ref in s.volumes}
     ended = VolumeEnd.objects.filter(cluster=cluster).values("uid")
     for batch in rows.batches(list(made - {each.uid for each in saved})):
         saved += SavedVolume.objects.filter(cluster=cluster, uid__in=batch).exclude(uid__in=ended)
-    return [Saved(_decode(each.outline), _spec_of(each)) for each in saved]
+    deleted = [*_at_stake(plan), *(Saved(_decode(each.outline), _spec_of(each)) for each in saved)]
+    volumes = [ref.uid for ref in plan.detail.touched if ref.kind == kinds.VOLUME.name]
+    return Unlisted(deleted, shared_disks.used_elsewhere(cluster, volumes))
+
+
+def _at_stake(plan: Plan) -> Iterator[Saved]:
+    """Yield the saved PVs whose data the plan could wipe. Their objects may have gone since the last read."""
+    saved = SavedVolume.objects.filter(cluster=plan.cluster)
+    purged = Plan.objects.on(plan.cluster).filter(action="purge", state=Plan.State.SUCCEEDED).values("uid")
+    for step in filter(wipes_disk, plan.detail.steps):
+        inside = shared_disks.inside(plan.cluster, step.target.uid).filter(object_deleted_at=None)
+        for each in saved.filter(uid__in=inside.exclude(uid__in=purged).values("uid")):
+            if outline := outline_of(_decode(each.outline), timezone.now()):
+                yield Saved(outline, None)
 
 
 def _of_deleted(cluster: Cluster) -> list[SavedVolume]:
@@ -87,7 +108,7 @@ def _of_deleted(cluster: Cluster) -> list[SavedVolume]:
     if not found or cluster.tracked_in != database_copies.current():
         return []
     # These leave quarantine once both clusters have been read again.
-    moved = shared_disks.used_elsewhere(cluster, [each.uid for each in found])
+    moved = shared_disks.taken_over(cluster, [each.uid for each in found])
     return [each for each in found if each.uid not in moved]
 
 

@@ -1,41 +1,106 @@
-"""Disks that PVs in two of the fleet's clusters name, as after a Velero restore or a migration by hand.
+"""Finds the PVs whose data lies on another PV's disk, where no single read of a cluster shows both.
 
-The planner sees one cluster, so only the database can tell. It knows each cluster as of its last read.
+After a Velero restore or a migration by hand, PVs in two clusters name one disk. The database knows each
+cluster as of its last good read, however long ago that was. Its answer goes to the planner in the snapshot.
+
+Each PV's row has a `place`: the path of its data, with every part hashed to the same number of digits. A
+directory's place is thus a prefix of the place of all that is inside it, and an index finds those.
 """
 
-from collections import defaultdict
+import hashlib
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
+
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 
 from fleet.models import Cluster, TrackedVolume
 from fleet.services.core import repeats, rows
-from reconciler.planner.claims.disks import names_one_disk
+from reconciler.model import kinds
+from reconciler.model.disks import is_cluster_local, main_path
+from reconciler.model.storage import Volume
+from reconciler.planner.claims.disks import UNKNOWN_DISK
+
+# Deeper directories count as one, so that a place fits an index.
+_MOST_PARTS = 30
+_NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def used_elsewhere(
+def place_of(cluster: Cluster, volume: Volume) -> str:
+    """Return the `place` of the PV's row. It is empty if the PV does not say where its data is."""
+    path = main_path(volume.spec)
+    parts = (str(cluster.pk), *path) if is_cluster_local(path) else path
+    digests = (hashlib.blake2b(part.encode(), digest_size=6).digest() for part in parts[:_MOST_PARTS])
+    # Every collation puts digits in the same order, and before letters.
+    return "".join(f"{int.from_bytes(digest):015}" for digest in digests)
+
+
+def used_elsewhere(cluster: Cluster, volume_uids: Sequence[str] | None = None) -> frozenset[str]:
+    """Return the UIDs of the cluster's PVs, or of these, whose reclaiming wipes another cluster's data."""
+    return _overlapping(cluster, volume_uids, _elsewhere(cluster), inside=True)
+
+
+def taken_over(
     cluster: Cluster, volume_uids: Sequence[str], read_since: datetime | None = None
-) -> set[str]:
-    """Return the UIDs of those of the cluster's PVs whose disk a PV of another cluster names too.
+) -> frozenset[str]:
+    """Return the UIDs of those of the cluster's PVs whose very disk a PV of another cluster names.
 
     With `read_since`, only clusters that have been read since then count.
     """
-    found: set[str] = set()
-    for batch in rows.batches(volume_uids):
-        by_disk = defaultdict(set)
-        for disk, uid in TrackedVolume.objects.filter(cluster=cluster, uid__in=batch).values_list(
-            "disk", "uid"
-        ):
-            if names_one_disk(disk):
-                by_disk[disk].add(uid)
-        others = (
-            TrackedVolume.objects.filter(disk__in=list(by_disk), object_deleted_at=None)
-            .exclude(cluster=cluster)
-            .exclude(cluster__in=repeats.others(cluster))
-            # Nothing ever shows that a dump's PV has gone.
-            .exclude(cluster__source=Cluster.Source.UPLOAD)
-        )
-        if read_since:
-            others = others.filter(cluster__last_read_at__gte=read_since)
-        for disk, uid in others.values_list("disk", "uid"):
-            found |= by_disk[disk] - {uid}
-    return found
+    others = _elsewhere(cluster)
+    others = others.filter(cluster__last_read_at__gte=read_since) if read_since else others
+    return _overlapping(cluster, volume_uids, others, inside=False)
+
+
+def inside(cluster: Cluster, volume_uid: str) -> QuerySet[TrackedVolume]:
+    """Return the cluster's other PVs whose data may be on this PV's disk or inside its directory."""
+    own = TrackedVolume.objects.filter(cluster=cluster)
+    place = own.filter(uid=volume_uid).values_list("place", flat=True).first()
+    return (
+        own.filter(place__gte=place, place__lt=f"{place}z").exclude(uid=volume_uid) if place else own.none()
+    )
+
+
+def unknown_since(cluster: Cluster) -> datetime | None:
+    """Return since when the PVs of some other cluster have gone unread, or None if all can be read."""
+    failing = Q(failures__gt=0) | Q(last_read_at=None) | Q(unread__icontains=f'"{kinds.VOLUME.key}"')
+    others = Cluster.objects.exclude(source=Cluster.Source.UPLOAD).exclude(pk=cluster.pk)
+    found = (
+        others.exclude(pk__in=repeats.others(cluster)).filter(failing).values_list("last_read_at", "unread")
+    )
+    # No row says when a cluster last let its PVs be listed.
+    times = (
+        _NEVER if at is None or any(gap["kind"] == kinds.VOLUME.key for gap in unread) else at
+        for at, unread in found
+    )
+    return min(times, default=None)
+
+
+def _elsewhere(cluster: Cluster) -> QuerySet[TrackedVolume]:
+    return (
+        TrackedVolume.objects.filter(object_deleted_at=None)
+        .exclude(cluster=cluster)
+        .exclude(cluster__in=repeats.others(cluster))
+        # Nothing ever shows that a dump's PV has gone.
+        .exclude(cluster__source=Cluster.Source.UPLOAD)
+    )
+
+
+def _overlapping(
+    cluster: Cluster, volume_uids: Sequence[str] | None, others: QuerySet[TrackedVolume], *, inside: bool
+) -> frozenset[str]:
+    others, place = others.exclude(uid=OuterRef("uid")), OuterRef("place")
+    beyond = Concat(place, Value("z"), output_field=TextField())
+    there = others.filter(place__gte=place, place__lt=beyond) if inside else others.filter(place=place)
+    # A row has no place until its cluster has been read by this release.
+    own = (
+        TrackedVolume.objects.filter(cluster=cluster)
+        # This is `names_one_disk`. Many rows share each such value, and each would be compared with all.
+        .exclude(Q(disk__in=("", UNKNOWN_DISK)) | Q(disk__startswith="/", disk__contains=" on "))
+        .filter(~Q(place="") & Exists(there) | Exists(others.filter(disk=OuterRef("disk"))))
+        .values_list("uid", flat=True)
+    )
+    batches = (
+        [own] if volume_uids is None else (own.filter(uid__in=each) for each in rows.batches(volume_uids))
+    )
+    return frozenset(uid for batch in batches for uid in batch)

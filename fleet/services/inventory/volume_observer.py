@@ -11,6 +11,7 @@ from fleet.models import Cluster, Finding, TrackedVolume
 from fleet.services.core import rows
 from fleet.services.inventory.owners import Directory
 from fleet.services.inventory.plans_work import PlansWork
+from fleet.services.inventory.shared_disks import place_of
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model import kinds
 from reconciler.model.namespace import Namespace
@@ -180,6 +181,7 @@ class Observer:
             storage_class=storage_class,
             # A PV's source cannot be changed. PostgreSQL indexes no text of over 2,700 bytes.
             disk=(old and old.disk) or rows.text(disk_id(volume), 600),
+            place=(old and old.place) or place_of(self._cluster, volume),
             owner=whose.owner,
             **whose._asdict(),
         )

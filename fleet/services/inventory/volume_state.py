@@ -45,6 +45,7 @@ class VolumeState(msgspec.Struct, frozen=True):
     node: str = ""
     node_gone: bool = False
     disk: str = ""
+    place: str = ""
     provisioned: bool = False
     deletion: str = ""
     swapped_out_by: str = ""

@@ -100,9 +100,9 @@ def _take_turn(journal: Journal) -> None:
                     raise ClusterError(
                         f"{plan.cluster} is no longer the cluster that this plan was made for."
                     )
-                saved = saved_volumes.for_plan(plan)
+                unlisted = saved_volumes.for_plan(plan)
                 progress = advance(
-                    connection, plan.detail, plan.cluster.policy, progress, journal, saved_volumes=saved
+                    connection, plan.detail, plan.cluster.policy, progress, journal, unlisted=unlisted
                 )
         except ClusterError as error:
             _out_of_reach(journal, error)

@@ -19,7 +19,7 @@ from fleet.services.approvals import freezing, recorded_interest
 from fleet.services.core import audit, connections, repeats, rows
 from fleet.services.core.errors import Refused
 from fleet.services.core.leases import Lease
-from fleet.services.inventory import departures, guards, schedule, shared_disks, snapshots, watches
+from fleet.services.inventory import departures, guards, saved_volumes, schedule, snapshots, watches
 from reconciler.executor.amendments import Amendment, amending, amendments_due, without_claims
 from reconciler.executor.lifting import lifting, lifts_due
 from reconciler.executor.notes import Binding, Due, renewing, writes_due
@@ -82,9 +82,10 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     if not cluster.allow_writes:
         return
     due = _in_order(list(writes_due(snapshot, policy)))
-    lifts = lifts_due(snapshot, policy, now, lambda: [each.policy for each in repeats.others(cluster)])
-    shared = shared_disks.used_elsewhere(cluster, [snapshot.volumes[each.volume].uid for each in lifts])
-    lifts = [each for each in lifts if snapshot.volumes[each.volume].uid not in shared]
+    # Most reads have nothing to lift, and are spared the queries.
+    wider = saved_volumes.widened(cluster, snapshot) if lifts_due(snapshot, policy, now) else None
+    others = [each.policy for each in repeats.others(cluster)] if wider else []
+    lifts = lifts_due(wider, policy, now, others) if wider else []
     if (due or lifts or unclaimed) and freezing.why_no_writes(cluster):
         return
     turn = _Turn(cluster, schedule.lease_on(cluster), TURN_SECONDS)
@@ -93,8 +94,14 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     for batch in rows.batches([each.write.target.uid for each in renewed.written if each.protects]):
         pending = TrackedVolume.objects.filter(cluster=cluster, uid__in=batch, cover=Cover.PENDING)
         pending.update(cover=Cover.PROTECTED)
-    lifted = turn.write(lifts, lifting(snapshot, policy, now))
-    if (whole := _complete_history(cluster, unclaimed, history)) is None:
+    lifted = turn.write(lifts, lifting(wider or snapshot, policy, now))
+    try:
+        whole = _complete_history(cluster, unclaimed, history)
+    except Refused:
+        # A last state that the watch did store may hold a keep mark.
+        turn.write([each for each in amendments if not each.missed], amending(policy))
+        raise
+    if whole is None:
         amendments = []
     elif whole != history:
         amendments = _amendments(cluster, snapshot, unclaimed, whole)
@@ -141,11 +148,12 @@ def _complete_history(
     # A new PVC with the former PVC's name may have been created and deleted since. Only a standing purge
     # needs to know that right away.
     unwanted = any(not note.interest for _, note in unclaimed)
-    if not awaited and not (unwanted and StandingPurge.objects.filter(cluster=cluster).exists()):
+    needs_all = unwanted and StandingPurge.objects.filter(cluster=cluster).exists()
+    if not (awaited or needs_all):
         return history
     watched_to = watches.after_read(cluster)[kinds.CLAIM.key]
     with connections.reaching(cluster) as connection:
-        deleted = claims_deleted_since(connection, watched_to.version, awaited)
+        deleted = claims_deleted_since(connection, watched_to.version, None if needs_all else awaited)
     if deleted is None:
         if (watch := watches.standing(cluster)) and watch.working_since:
             return None

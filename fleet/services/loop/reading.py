@@ -9,7 +9,15 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from fleet.models import Cluster, ObjectLock, Plan
-from fleet.services.inventory import claim_uses, departures, findings, saved_volumes, shard_cache, snapshots
+from fleet.services.inventory import (
+    claim_uses,
+    departures,
+    findings,
+    saved_volumes,
+    shard_cache,
+    shared_disks,
+    snapshots,
+)
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.packing import Mirror
@@ -82,6 +90,7 @@ def prepare(
 def _scan(cluster: Cluster, snapshot: Snapshot, now: datetime) -> Report:
     """Run every rule. Only the one that offers restores is shown the PVs whose objects were deleted."""
     policy, now = cluster.policy, snapshot.cluster_time(now)
+    snapshot = snapshot.with_shared_disks(shared_disks.used_elsewhere(cluster))
     report, wider = scan(snapshot, policy, now), with_outlines(snapshot, saved_volumes.in_quarantine(cluster))
     if wider is snapshot:
         return report

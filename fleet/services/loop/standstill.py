@@ -5,12 +5,16 @@ and reads that never happen at all are noticed too.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
+from datetime import timedelta
 
 from django.db import transaction
 from django.urls import reverse
+from django.utils import timezone
 
-from fleet.models import Alert, Cluster, Freeze, TrackedVolume, Urgency
+from fleet.models import Alert, Cluster, Freeze, TrackedVolume, Urgency, Watch
 from fleet.services.approvals import freezing
+from fleet.services.inventory import guards
 from fleet.services.notices import outbox
 from fleet.services.notices.audience import Audience
 from fleet.services.notices.notice import Notice, Topic
@@ -20,6 +24,7 @@ from reconciler.planner.claims.protection import Cover
 
 # A single failed read may only mean that the API server is restarting.
 FAILURES_BEFORE_NEWS = 2
+WATCH_FAILS_BEFORE_NEWS = timedelta(minutes=5)
 _STOPPED = "Protection has stopped, so new PVs may be destroyed with their PVCs."
 _ENDINGS = {Topic.UNREADABLE: "Read again", Topic.PROTECTION: "No longer the case"}
 
@@ -34,8 +39,12 @@ def announce() -> None:
     frozen, current, over = freezing.current_freeze(), [], []
     unkept = TrackedVolume.objects.filter(cover__in=(Cover.CONTESTED, Cover.UNDONE))
     undone = set(unkept.values_list("cluster", flat=True).distinct())
+    failing = Watch.objects.filter(failing_since__lt=timezone.now() - WATCH_FAILS_BEFORE_NEWS)
+    unwatched = dict(failing.values_list("pk", "error"))
     for cluster in Cluster.objects.exclude(source=Cluster.Source.UPLOAD).defer("encrypted_kubeconfig"):
         notices = list(filter(None, (_unread(cluster), _unprotected(cluster, frozen))))
+        # That protection has stopped says more.
+        notices = notices or list(_weakened(cluster, unwatched.get(cluster.pk)))
         notices += [_undone(cluster)] if cluster.pk in undone else []
         current += notices
         ended = told[cluster.pk] - {(each.topic, each.key) for each in notices}
@@ -82,6 +91,19 @@ def _unprotected(cluster: Cluster, frozen: Freeze | None) -> Notice | None:
     # Read-only mode and the freeze are an admin's choice, so nobody needs to be paged for them.
     urgent = key in ("unread", "failing")
     return _notice(Topic.PROTECTION, cluster, f"{_STOPPED} {reason}", key, incident, urgent=urgent)
+
+
+def _weakened(cluster: Cluster, watch_error: str | None) -> Iterator[Notice]:
+    """Yield what leaves a new PV unprotected for longer, though the reads still protect it."""
+    if not cluster.policy.protect:
+        return
+    if watch_error is not None:
+        text = f"The watch keeps failing, so a new PV is not protected until the next read. {watch_error}"
+        yield _notice(Topic.PROTECTION, cluster, text, "watch", f"{cluster}: the watch fails", urgent=False)
+    for name in guards.last_check(cluster).removed:
+        text = f"The admission policy {name} was removed. The cluster's Protection page has its manifest."
+        incident = f"{cluster}: an admission policy was removed"
+        yield _notice(Topic.PROTECTION, cluster, text, name, incident, urgent=False)
 
 
 def _undone(cluster: Cluster) -> Notice:

@@ -124,7 +124,7 @@ def _purges(cluster: Cluster, snapshot: Snapshot) -> Iterator[AutoProposal]:
             )
             yield AutoProposal(key, Purge(volume.ref), message=why)
         elif given is None or (verdict.not_yet and not verdict.awaits_last_state):
-            yield AutoProposal(key, Purge(volume.ref))
+            yield AutoProposal(key, Purge(volume.ref), message=" ".join(verdict.not_yet))
         elif may_act and not verdict.not_yet:
             yield AutoProposal(f"standing {key}", Purge(volume.ref, unattended=True), given)
 

@@ -39,8 +39,8 @@ class PurgeNotices:
         return None in times, max(filter(None, times), default=None)
 
     def is_unrouted(self, row: QuarantinedVolume) -> bool:
-        """Return whether the fleet has routes, and none of them would hear of this PV's purge."""
-        return bool(self._audience) and not self._destinations(row)
+        """Return whether no route would hear of this PV's purge."""
+        return not self._destinations(row)
 
     def send(self, dates: Mapping[QuarantinedVolume, datetime]) -> None:
         """Announce these purges wherever that is still due, in one line for each namespace and owner."""

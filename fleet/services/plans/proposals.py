@@ -19,9 +19,9 @@ from fleet.services.plans import grounds, lifecycle, sizes, tidying, unblocking
 from fleet.services.plans.batch import Outcome, Subject, check_size
 from fleet.services.plans.objections import Objections
 from reconciler.executor.run import read_for
-from reconciler.model.deleted_volumes import with_outlines
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
 from reconciler.planner import catalog
 from reconciler.planner import plan as planner
 from reconciler.planner import request as requests
@@ -54,10 +54,14 @@ def propose(
     With `reuse`, a person who asks for the same plan twice gets the one that is already waiting. With
     `queued=False` the plan is only a preview for its requester, until `queue` is called or it is approved.
     """
+    return store(_drafted_live(actor, cluster, request), reuse=reuse, queued=queued)
+
+
+def _drafted_live(actor: User | None, cluster: Cluster, request: Request) -> Plan:
     access.require(actor, Role.OPERATOR, cluster, _namespace_of(cluster, request))
     if isinstance(request, requests.Restore) and request.namespace:
         access.require(actor, Role.OPERATOR, cluster, request.namespace)
-    return store(draft(actor, read_live(cluster, [request]), request), reuse=reuse, queued=queued)
+    return draft(actor, read_live(cluster, [request]), request)
 
 
 def propose_fix(
@@ -126,7 +130,16 @@ def propose_tidy(actor: User | None, stopped: Plan, *, queued: bool = True) -> P
 
 
 def propose_again(actor: User | None, earlier: Plan, *, queued: bool = True) -> Plan:
-    return propose(actor, earlier.cluster, request_again(earlier), queued=queued)
+    request = request_again(earlier)
+    plan = _drafted_live(actor, earlier.cluster, request)
+    if (
+        isinstance(request, requests.Restore)
+        and earlier.namespace
+        and plan.namespace not in earlier.namespaces
+    ):
+        text = f"A PV of plan {earlier.pk} has since moved to another namespace. Choose the PVs again."
+        raise Refused("plan-outdated", text)
+    return store(plan, queued=queued)
 
 
 def request_again(earlier: Plan) -> Request:
@@ -244,7 +257,7 @@ def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
     outlines = saved_volumes.in_quarantine(cluster)
     with connections.reaching(cluster) as connection:
         snapshot = read_for(connection, cluster.policy, *batch, outlines=outlines)
-    return LiveRead(cluster, with_outlines(snapshot, outlines), snapshot.cluster_time(timezone.now()))
+    return LiveRead(cluster, saved_volumes.widened(cluster, snapshot), snapshot.cluster_time(timezone.now()))
 
 
 def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
@@ -256,6 +269,10 @@ def draft(actor: User | None, read: LiveRead, request: Request) -> Plan:
         raise Refused.like(refusal) from refusal
     warnings = (*read.objections.to(detail), *detail.warnings)
     plan = _new_plan(cluster, msgspec.structs.replace(detail, warnings=warnings))
+    # The database knows a PV's namespace only as of the last read, and the PV may have moved since.
+    volumes = (read.snapshot.by_uid.get(ref.uid) for ref in detail.touched)
+    if not {each.claim_namespace for each in volumes if isinstance(each, Volume)} <= {"", *plan.namespaces}:
+        plan.namespace = ""
     for namespace in plan.namespaces:
         _require_operator(actor, cluster, namespace)
     whose = read.owners.columns(request.target)

@@ -72,7 +72,7 @@ class _Options:
         for namespace in filter(None, (first.namespace, elsewhere)):
             access.require(actor, Role.OPERATOR, first.cluster, namespace)
         deleted = [each.uid for each in volumes if each.object_deleted_at]
-        if shared_disks.used_elsewhere(first.cluster, deleted):
+        if shared_disks.taken_over(first.cluster, deleted):
             raise Refused(
                 "disk-shared",
                 "At its last read, another of the fleet's clusters had a PV on the disk of a deleted PV, so "

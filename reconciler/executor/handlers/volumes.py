@@ -114,7 +114,7 @@ def _require_purgeable(
     request = context.plan.request
     unattended = isinstance(request, Purge) and bool(request.unattended)
     needed = purge_decision.READS if unattended else (kinds.CLAIM, kinds.VOLUME, kinds.POD)
-    snapshot = context.read(volume.claim_namespace, needed, also=(kinds.NODE,))
+    snapshot = context.unlisted.added_to(context.read(volume.claim_namespace, needed, also=(kinds.NODE,)))
     verdict = reasons_against_purge(snapshot, context.policy, context.cluster_time(), volume, step=step)
     # This one is about the data of another PVC, so the approver must have been shown it.
     unseen = [

@@ -8,7 +8,11 @@ from reconciler.model.storage import Volume
 PLACEHOLDER_LABEL = "vcluster.loft.sh/fake-pv"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
-_UNKNOWN_DISK = "the one that its spec names"
+UNKNOWN_DISK = "the one that its spec names"
+SHARED_ELSEWHERE = (
+    "Another cluster has a PV on the same disk, and would lose its data too. If that cluster no longer "
+    "exists, remove it from the fleet."
+)
 
 
 def disk_id(volume: Volume) -> str:
@@ -19,12 +23,12 @@ def disk_id(volume: Volume) -> str:
         if kind == "node":
             return f"/{'/'.join(path)} on {where or 'its node'}"
         return f"{'/'.join(path)} ({kind})"
-    return _UNKNOWN_DISK
+    return UNKNOWN_DISK
 
 
 def names_one_disk(disk: str) -> bool:
     """Return whether a `disk_id` means the same disk in every cluster, which a path on a node does not."""
-    return disk not in ("", _UNKNOWN_DISK) and not (disk.startswith("/") and " on " in disk)
+    return disk not in ("", UNKNOWN_DISK) and not (disk.startswith("/") and " on " in disk)
 
 
 def disk_is_understood(volume: Volume) -> bool:
@@ -67,7 +71,11 @@ def shared_disk(snapshot: Snapshot, volume: Volume, policy: str = "") -> list[st
     A provisioner deletes a disk or directory even if another PV points to it. `policy` is the reclaim policy
     that this PV would be given, if that is not its original one. Under Retain, the list is empty.
     """
-    others = snapshot.others_on_disk(volume) if (policy or volume.former_policy) != "Retain" else []
+    if (policy or volume.former_policy) == "Retain":
+        return []
+    if volume.uid in snapshot.shared_elsewhere:
+        return [SHARED_ELSEWHERE]
+    others = snapshot.others_on_disk(volume)
     # The reader may have access to one namespace only, so PVs of other namespaces are not named.
     names = (
         f"PV {other.name}" if other.claim_namespace == volume.claim_namespace else "A PV elsewhere"

@@ -1,6 +1,7 @@
 """A PV that lacks a proof waits for a person, and says why. On the real control plane."""
 
 import json
+import time
 from datetime import timedelta
 
 from django.utils import timezone
@@ -17,6 +18,7 @@ from reconciler.model.storage import RETENTION_ANNOTATION
 from reconciler.sources.connection import Connection
 from tests.lab import manifests as m
 from tests.lab.proxy import ALWAYS, FaultProxy, fail, gone
+from tests.lab.waiting import eventually
 
 
 def deleted(world, name="data"):
@@ -152,3 +154,26 @@ def test_a_failed_replay_beside_a_working_watch_only_delays_the_purge(world, mon
     for _ in range(2):
         world.read(by_list=True)
     assert Plan.objects.filter(unattended=True).count() == 1
+
+
+def test_a_watch_that_ends_in_silence_proves_nothing(world):
+    claim = deleted(world)
+    world.read(by_list=True)
+    world.lab.delete(world.lab.create(m.claim(world.namespace, "data", storage_class="none")))
+    eventually(lambda: not world.lab.get("PersistentVolumeClaim", world.namespace, "data"))
+    with FaultProxy(world.lab, world.lab.user()) as proxy:
+        through_it = connections.inline_credentials(proxy.kubeconfig.read_text())
+        clusters.replace_credentials(None, world.cluster, through_it)
+
+        def say_nothing(exchange):
+            time.sleep(0.6)
+            exchange.reply(200, [], b"")
+
+        proxy.on("GET", "watch=", say_nothing, times=ALWAYS)
+        assert reconcile.reconcile(world.cluster.pk)
+        world.cluster.refresh_from_db()
+        assert not Plan.objects.filter(unattended=True)
+        assert "standing purges wait" in world.cluster.protection_error
+        proxy.clear()
+        waits_for_a_person(world, claim)
+    assert [each.code for each in world.note(claim).interest] == ["name-reused"]

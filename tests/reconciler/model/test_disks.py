@@ -70,6 +70,11 @@ SAME = {
     "unknown node": (on_node("/d", "host-a"), by_name("gone"), on_node("/e", "host-a")),
     "nfs": (nfs("/export/db"), nfs("/export//db/", "NAS."), nfs("/export/db", "other")),
     "nfs csi": (nfs_csi("db", "one"), nfs_csi("db", "two"), nfs_csi("db-2", "two")),
+    "nfs csi's first handles": (
+        nfs_csi("db", "one"),
+        csi("nfs.csi.k8s.io", "nas/export/db"),
+        csi("nfs.csi.k8s.io", "nas/export/web"),
+    ),
     "nfs both ways": (nfs_csi("db", "one"), nfs("/export/db"), nfs("/export/web")),
     "nfs static": (
         nfs_csi("db", "one"),

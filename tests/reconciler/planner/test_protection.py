@@ -160,7 +160,7 @@ def test_the_admission_policys_retain_is_lifted_only_while_nobody_may_rely_on_it
     policy = policy_of({"namespaces": ["shop"], "selector": "tier=db"}).of_installation("ours")
     claim = b.claim("data", labels=labels)
     volume = b.retained(claim, released=False, since=since, note={"plan": "protection", "provisional": True})
-    assert bool(lifts_due(b.snapshot(b.node(), claim, volume), policy, b.NOW, lambda: [elsewhere])) == lifted
+    assert bool(lifts_due(b.snapshot(b.node(), claim, volume), policy, b.NOW, [elsewhere])) == lifted
 
 
 def test_a_pv_that_git_has_taken_over_loses_that_note_at_any_age():

@@ -2,6 +2,9 @@
 
 import msgspec
 from django.db import transaction
+from django.db.models import Value
+from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from fleet.models import Cluster, TrackedVolume, Watch
 from fleet.services.core import rows
@@ -59,6 +62,10 @@ def _save(lease: Lease, batch: Batch) -> None:
         "working_since": batch.working_since,
         "error": rows.text(batch.error, 2000),
     }
+    if batch.working_since:
+        fields["failing_since"] = None
+    elif batch.error:
+        fields["failing_since"] = Coalesce("failing_since", Value(timezone.now()))
     if batch.gaps:
         fields["gaps"] = watches.with_gaps(Watch.objects.get(pk=lease.pk), list(batch.gaps.values()))
     lease.hold(**fields)

@@ -27,7 +27,7 @@ class RemakeVolumes(InWaves[steps.RemakeVolumes]):
 
     def due(self) -> Sequence[Write] | str:
         found = self.client.each_named(self.step.volumes, Volume)
-        saved = {each.outline.uid: each for each in self.context.saved_volumes}
+        saved = {each.outline.uid: each for each in self.context.unlisted.saved}
         missing, unsigned, pending = [], [], 0
         for ref in self.step.volumes:
             if (live := found.get(ref.name)) is None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleet.models import Plan, PurgeNotice
+from fleet.models import Plan, PurgeNotice, Route
 from fleet.services.admin import scopes
 from fleet.services.approvals import purging
 from fleet.services.notices import delivery, routes
@@ -86,3 +86,15 @@ def test_no_purge_is_announced_that_will_not_happen(stage, chat):
     delivery.deliver()
     assert "a standing purge destroys" not in chat.heard("/shop")
     assert "was at zero replicas" in Plan.objects.get(state="proposed").message
+
+
+def test_with_no_route_at_all_it_waits_for_a_person_or_for_a_route(clock, stage, chat):
+    Route.objects.all().delete()
+    stage.holds(old(stage, "a"))
+    assert approved() == [] and "nobody was told" in Plan.objects.get().message
+    routes.add(None, "all", f"{chat.url}/all", routes.Conditions())
+    stage.read()
+    delivery.deliver()
+    clock.skip(b.DAY + 1)
+    stage.read()
+    assert approved() == ["pv-a"]

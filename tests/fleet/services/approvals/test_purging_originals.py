@@ -1,17 +1,28 @@
 """No purge wipes a disk that another cluster has a PV on, as it does after restoring a backup."""
 
 import copy
+from datetime import timedelta
 
 import pytest
 
 from fleet.models import Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import scopes
 from fleet.services.approvals import gate, purging
+from fleet.services.core.errors import Refused
+from fleet.services.inventory import saved_volumes, shared_disks
 from fleet.services.plans import proposals, restores
 from tests import builders as b
+from tests.fleet.staged_reads import Clock, read
 from tests.fleet.staging import proven
+from tests.reconciler.model.test_disks import csi, nfs_csi, smb
 
+pytestmark = pytest.mark.usefixtures("owners_told")
 ALL = {"namespaces": ["*"]}
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
 
 @pytest.fixture
@@ -28,6 +39,7 @@ def read_elsewhere(stage, other_cluster, original, uid="of-the-copy", handle="vo
     volume["metadata"]["name"] = "moved"
     volume["metadata"]["uid"] = uid or original["metadata"]["uid"]
     volume["spec"]["csi"]["volumeHandle"] = handle
+    Cluster.objects.filter(pk=other_cluster.pk).update(identity="")
     own, stage.cluster = stage.cluster, other_cluster
     stage.holds(volume)
     stage.cluster = own
@@ -47,6 +59,7 @@ def test_only_a_copy_on_the_same_disk_keeps_it(stage, other_cluster, original, d
 
 @pytest.mark.parametrize("at", [gate.Stage.STARTING, gate.Stage.RUNNING])
 def test_a_copy_that_appears_after_the_approval_stops_the_purge(stage, other_cluster, original, at):
+    read_elsewhere(stage, other_cluster, original, uid="of-another", handle="vol-2")
     stage.holds(original)
     plan = Plan.objects.get(state="approved")
     assert gate.why_not(plan, at) is None
@@ -69,15 +82,83 @@ def test_nor_may_a_bound_one_get_its_delete_policy_back(stage, other_cluster, ad
     volume["spec"]["csi"]["volumeHandle"] = "vol-1"
     stage.holds(claim, volume, b.pod(claims=["data"]))
     plan = proposals.propose_fix(admin, stage.finding("pv-data", "retained-volume"), "restore-policy")
-    assert gate.obstacles(admin, plan) == []
     read_elsewhere(stage, other_cluster, volume)
-    assert [reason.code for reason in gate.obstacles(admin, plan)] == ["disk-shared"]
+    assert saved_volumes.for_plan(plan).shared_elsewhere == {volume["metadata"]["uid"]}
+    stage.manifests = [b.node(), claim, volume, b.pod(claims=["data"])]
+    with pytest.raises(Refused):
+        proposals.propose_again(admin, plan)
+    stage.read()
+    assert stage.finding("pv-data", "retained-volume").resolved_at
 
 
-@pytest.mark.parametrize(("scopes", "codes"), [([], ["disk-shared"]), ([ALL], [])])
-def test_it_is_restored_only_where_it_stays_on_retain(stage, other_cluster, original, admin, scopes, codes):
-    stage.set_policy(protect=scopes)
-    read_elsewhere(stage, other_cluster, original)
+@pytest.mark.parametrize(("handle", "stays"), [("vol-1", True), ("vol-2", False)])
+def test_it_is_restored_and_stays_on_retain(stage, other_cluster, original, admin, handle, stays):
+    stage.set_policy(protect=[])
+    read_elsewhere(stage, other_cluster, original, handle=handle)
     stage.holds(original, b.manifest("v1", "Namespace", "shop", namespace=""))
     plan = restores.propose_restore(admin, QuarantinedVolume.objects.get(cluster=stage.cluster))
-    assert [reason.code for reason in gate.obstacles(admin, plan)] == codes
+    assert (gate.obstacles(admin, plan), bool(plan.detail.steps[-1].retained)) == ([], stays)
+    assert bool(saved_volumes.for_plan(plan).shared_elsewhere) == stays
+
+
+def in_tree(path):
+    return {"nfs": {"server": "nas", "path": path}}
+
+
+def on_node(path):
+    return {"hostPath": {"path": path}}
+
+
+IN_CLUSTER = [csi("nfs.csi.k8s.io", f"nfs.storage.svc.cluster.local#export#db#{each}#") for each in "ab"]
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize(
+    ("ours", "theirs", "shared"),
+    [
+        (nfs_csi("db", "one"), nfs_csi("db", "two"), True),
+        (nfs_csi("db", "one"), in_tree("/export/db/wal"), True),
+        (nfs_csi("db", "one"), in_tree("/export"), False),
+        (nfs_csi("db", "one"), nfs_csi("db-2", "two"), False),
+        (smb("db", "one"), smb("db", "two"), True),
+        (csi("ebs.csi.aws.com", "vol-1"), {"awsElasticBlockStore": {"volumeID": "aws://a/vol-1"}}, True),
+        (on_node("/data"), on_node("/data"), False),
+        (*IN_CLUSTER, False),
+    ],
+)
+def test_a_disk_is_known_however_the_other_cluster_spells_it(cluster, other_cluster, ours, theirs, shared):
+    for where, source in ((cluster, ours), (other_cluster, theirs)):
+        volume = b.volume(name=where.name)
+        volume["spec"] = source
+        read(where, volume)
+    assert bool(shared_disks.used_elsewhere(cluster)) == shared
+
+
+def test_a_copy_counts_while_its_cluster_cannot_be_read(stage, other_cluster, original):
+    read_elsewhere(stage, other_cluster, original)
+    Cluster.objects.filter(pk=other_cluster.pk).update(failures=9, error="No reply.")
+    stage.holds(original)
+    assert not Plan.objects.exists()
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize(
+    ("state", "waits"),
+    [
+        ({"last_read_at": None}, True),
+        ({"failures": 9, "last_read_at": b.NOW - timedelta(days=2)}, True),
+        ({"unread": [{"kind": "persistentvolumes", "reason": "Forbidden"}]}, True),
+        ({"unread": [{"kind": "persistentvolumeclaims", "reason": "Forbidden"}]}, False),
+        ({"failures": 1}, False),
+    ],
+    ids=["never read", "failing", "PVs forbidden", "PVCs forbidden", "read since the quarantine ended"],
+)
+def test_it_waits_for_a_cluster_that_may_have_a_copy(clock, stage, other_cluster, original, state, waits):
+    read_elsewhere(stage, other_cluster, original, handle="vol-2")
+    Cluster.objects.filter(pk=other_cluster.pk).update(**state)
+    stage.holds(original)
+    plan = Plan.objects.get(cluster=stage.cluster)
+    assert (plan.state, "cannot be read" in plan.message) == ("proposed" if waits else "approved", waits)
+    read_elsewhere(stage, other_cluster, original, handle="vol-2")
+    stage.holds(original)
+    assert Plan.objects.filter(state="approved").exists()

@@ -13,6 +13,7 @@ from tests import builders as b
 from tests.fleet.staged_reads import Clock
 from tests.fleet.staging import proven
 
+pytestmark = pytest.mark.usefixtures("owners_told")
 SHOP = {"namespaces": ["shop"]}
 LONGER = {"namespaces": ["*"], "quarantine_seconds": 30 * b.DAY}
 

@@ -10,6 +10,7 @@ from fleet.services.core.errors import Invalid
 from tests import builders as b
 from tests.fleet.staging import proven
 
+pytestmark = pytest.mark.usefixtures("owners_told")
 ALL = {"namespaces": ["*"], "quarantine_seconds": 60}
 
 

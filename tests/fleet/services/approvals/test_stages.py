@@ -13,6 +13,7 @@ from fleet.services.plans import proposals, restores
 from tests import builders as b
 from tests.fleet import staging
 
+pytestmark = pytest.mark.usefixtures("owners_told")
 SHOP = {"namespaces": ["shop"]}
 
 

@@ -17,6 +17,7 @@ from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.staged_reads import Clock
 
+pytestmark = pytest.mark.usefixtures("owners_told")
 ALL = {"namespaces": ["*"], "quarantine_seconds": 60}
 
 

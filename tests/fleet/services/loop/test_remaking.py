@@ -18,7 +18,9 @@ from fleet.services.admin import clusters
 from fleet.services.approvals import decisions
 from fleet.services.core import credentials
 from fleet.services.loop import applying, reconcile
+from fleet.services.loop.journal import Journal
 from fleet.services.plans import named_restores, proposals, restores
+from reconciler.executor import replan
 from reconciler.model.decode import decode_object
 from reconciler.planner.requests.restore.named import Asked
 from tests.fleet.services.loop.test_keeping import carried_out, live, proxy, turn  # noqa: F401
@@ -26,6 +28,7 @@ from tests.lab import manifests as m
 from tests.lab.objects import name_of, phase_of
 from tests.lab.proxy import after, before, lose_reply
 from tests.lab.waiting import eventually
+from tests.reconciler.executor.harness import Crash, Killer
 from tests.reconciler.executor.restoring import Application
 
 PASSWORD = "password=hunter2"
@@ -152,3 +155,64 @@ def test_a_cluster_that_is_removed_while_a_manifest_is_fetched_is_no_fault(lab, 
     monkeypatch.setattr(credentials, "keys_held", lambda: clusters.remove(None, live) or held())
     assert reconcile.reconcile(live.pk)
     assert not (Cluster.objects.exists() or SavedVolume.objects.exists())
+
+
+@pytest.mark.slow
+def test_killed_at_every_save_it_is_made_once(lab, namespace, live, proxy, deleted, monkeypatch):  # noqa: F811
+    plan = restores.propose_restore(None, row_of(namespace))
+    decisions.approve(None, plan, plan.digest, plan.confirmation)
+    save, killers = Journal.save, (Killer(), Killer())
+
+    def save_and_die(self, progress, entry=None, steps=None):
+        killers[0](progress, entry)
+        save(self, progress, entry, steps)
+        killers[1](progress, entry)
+
+    def finished():
+        try:
+            applying.run(plan.pk)
+        except Crash:
+            Plan.objects.update(lease_until=None, broken_turns=0)
+            # A read may come between any two steps, and pass the deleted PV's row to the new one.
+            turn(live)
+        plan.refresh_from_db()
+        return plan.finished
+
+    monkeypatch.setattr(Journal, "save", save_and_die)
+    eventually(finished, timeout=180)
+    assert plan.state == "succeeded", plan.message
+    assert {done for done, _ in killers[0].points} == set(range(len(plan.detail.steps) + 1))
+    volume = lab.volume_of(lab.get("PersistentVolumeClaim", namespace, "orders"))
+    assert (name_of(volume), phase_of(volume)) == (name_of(deleted), "Bound")
+    made = [
+        each for each in proxy.user.writes() if (each.verb, each.resource) == ("create", "persistentvolumes")
+    ]
+    assert [each.status for each in made] == [201] and not Loss.objects.exists()
+
+
+@pytest.mark.parametrize("when", ["since the last read", "after the plan's check"])
+def test_no_purge_wipes_the_directory_of_a_pv_that_was_deleted(lab, namespace, live, proxy, when):  # noqa: F811
+    def on_nfs(name, path):
+        volume = m.volume(f"{namespace}-{name}")
+        source = {"nfs": {"server": "127.0.0.1", "path": f"/{namespace}/{path}"}, "storageClassName": name}
+        kept = {key: volume["spec"][key] for key in ("capacity", "accessModes")}
+        lab.create(volume | {"spec": kept | source | {"persistentVolumeReclaimPolicy": "Delete"}})
+        claim = lab.bound_claim(namespace, name, storage_class=name)
+        turn(live)
+        lab.delete(claim)
+        return lab.wait(volume, lambda each: phase_of(each) == "Released")
+
+    outer = on_nfs("outer", "db")
+    turn(live)
+    plan = proposals.propose_purge(None, row_of(namespace))
+    inner = on_nfs("inner", "db/wal")
+    lab.delete(inner)
+    lab.wait_gone(inner)
+    with pytest.MonkeyPatch.context() as patch:
+        if when == "after the plan's check":
+            turn(live)
+            # Leaves the step's own guard alone to stop it.
+            patch.setattr(replan, "_plan_again", lambda context, *_: context.plan)
+        plan = ended(plan)
+    assert plan.state == "stale" and "same disk or directory" in plan.message, plan.message
+    assert decode_object(lab.refresh(outer)).quarantined

@@ -1,13 +1,21 @@
 """Whatever stops reads or protection is announced once, and so is its end."""
 
+import contextlib
+from datetime import timedelta
+
 import pytest
 
 from fleet import tasks
-from fleet.models import Cluster, TrackedVolume
+from fleet.models import Cluster, TrackedVolume, Watch
 from fleet.services.admin import clusters
 from fleet.services.approvals import freezing
+from fleet.services.core.leases import Lease
+from fleet.services.inventory import guards
 from fleet.services.loop import keeping, reconcile
+from fleet.services.loop.watching import reactions, watcher
+from fleet.services.loop.watching.streams import Batch
 from reconciler.model import kinds
+from reconciler.model.admission import KEEP, Found
 from reconciler.sources.errors import Unreachable
 from tests import builders as b
 from tests.fleet.staged_reads import Clock, read
@@ -131,3 +139,37 @@ def test_a_fault_in_protection_itself_is_told(protected, news, monkeypatch):
     reconcile._follow_up(protected, b.snapshot())
     [message] = news()
     assert "Protection has stopped" in message["message"] and "ZeroDivisionError" in message["message"]
+
+
+def test_a_watch_that_keeps_failing_is_told_once_and_so_is_its_return(cluster, news, monkeypatch):
+    clock = Clock(monkeypatch)
+    clusters.update(None, cluster, policy=SCOPES)
+    Watch.objects.update_or_create(cluster=cluster, defaults={"lease_token": "ours"})
+
+    def after_three_minutes(**state):
+        reactions.react(Lease(Watch, cluster.pk, "ours", watcher.LEASE), cluster.identity, Batch(**state))
+        clock.skip(180)
+        read(cluster)
+        return news()
+
+    assert after_three_minutes(error="Forbidden.") == []
+    [began] = after_three_minutes(error="Forbidden.")
+    assert "The watch keeps failing" in began["message"] and after_three_minutes(error="Forbidden.") == []
+    assert [each["type"] for each in after_three_minutes(working_since=b.NOW)] == ["success"]
+
+
+def test_an_admission_policy_that_is_removed_is_told_once_and_so_is_its_return(protected, news, monkeypatch):
+    whole, unbound = Found("v1", {"a": 1}, {"b": 2}), Found("v1", {"a": 1})
+    monkeypatch.setattr(guards.connections, "reaching", lambda _: contextlib.nullcontext())
+    monkeypatch.setattr(guards, "CHECK_EVERY", timedelta(days=-1))
+
+    def after_finding(found):
+        monkeypatch.setattr(guards, "find_guards", lambda _: {KEEP.name: found})
+        guards.check_if_due(Cluster.objects.get())
+        return news()
+
+    unread = Found(error="No reply.")
+    assert [after_finding(each) for each in (Found("v1"), whole, unread)] == [[], [], []]
+    [began] = after_finding(unbound)
+    assert "fleetkeeper-keep-pvs was removed" in began["message"] and after_finding(unread) == []
+    assert [each["type"] for each in after_finding(whole)] == ["success"]

@@ -71,3 +71,22 @@ def test_planned_again_it_takes_no_pv_that_has_moved_to_a_third_namespace(stage,
 
     with pytest.raises(Refused, match="not in quarantine"):
         proposals.propose_again(bo, earlier)
+
+
+def test_nor_one_that_has_moved_since_the_last_read(stage, admin, make_user):
+    namespaces = [*NAMESPACES, b.manifest("v1", "Namespace", "bank", namespace="")]
+    bo = make_user("bo", Role.APPROVER, stage.cluster, "shop")
+    Grant.objects.create(user=bo, role=Role.APPROVER, cluster=stage.cluster, namespace="billing")
+    stage.holds(namespaces, volume := b.retained(b.claim("a")))
+    row = QuarantinedVolume.objects.get()
+    earlier = restores.propose_restore(bo, row, namespace="billing")
+    moved = b.retained(b.claim("a", namespace="bank"))
+    moved["metadata"]["uid"] = volume["metadata"]["uid"]
+    stage.manifests = [b.node(), namespaces, moved]
+
+    with pytest.raises(Denied):
+        proposals.propose_again(bo, earlier)
+    with pytest.raises(Denied):
+        proposals.propose_purge(bo, row)
+    with pytest.raises(Refused, match="moved to another namespace"):
+        proposals.propose_again(admin, earlier)
