@@ -1,9 +1,13 @@
-"""May this PV in quarantine be purged, and by whom? `reasons_against_purge` is the only place that says.
+"""Decides whether a PV in quarantine may be purged, and by whom. Only `reasons_against_purge` decides that.
 
-The planner asks when it makes a purge, the server asks before a standing purge approves one, and the executor
-asks once more just before the write. With no person looking, a PV goes only on proof: its note is ours, its
-PVC's last state was seen, its owner was told, its time is over, and nobody has shown interest in it. That
-last proof is missing if the history of PVCs has a gap during the quarantine.
+It is asked three times: by the planner when it plans a purge, by the server before a standing purge approves
+one, and by the executor just before the write. A standing purge is an approval given ahead of time, so no
+person looks at the PV. It therefore needs proof of all of these:
+
+- This installation wrote the PV's note (the annotation with the copy of its PVC).
+- Fleetkeeper saw the PVC's last state as it was deleted, so no late keep mark was missed.
+- The PV's owner was notified, and the quarantine period is over.
+- Nobody has shown interest in the data. A gap in the history of PVCs means that this is not known.
 
 An example, under a standing purge of namespace shop after 7 days. StatefulSet db has PVCs data-db-0 to -2:
 
@@ -18,7 +22,7 @@ Had db been scaled back to 3 on day 2, and down again on day 3:
 | 2   | A new, empty data-db-2 is made              | warnings: name-reused, workload-wants-data       |
 | 7   | That PVC has gone, but the note keeps both  | the same warnings, so it waits for a person      |
 
-Had someone marked data-db-2 `fleetkeeper.io/keep` a moment before its deletion, its last state would hold the
+Had someone marked data-db-2 `fleetkeeper.io/keep` a moment before its deletion, its last state would have the
 mark, and the verdict would be refusals: keep-mark. Then no person may purge the PV either.
 """
 
@@ -42,22 +46,23 @@ from reconciler.planner.claims.local_volumes import Placements, is_known_local
 from reconciler.planner.claims.use import USER_KINDS
 from reconciler.steps import DeleteVolume, DropVolume, Step
 
-# With any of these unread, a sign of interest could be missed.
+# If any of these kinds was not read, a sign that someone wants the data could be missed.
 READS = (kinds.CLAIM, kinds.VOLUME, *USER_KINDS)
-# What a notice that arrives late still leaves its readers, unless the whole quarantine is shorter.
+# The least time to object after a late notice, unless the whole quarantine is shorter.
 TIME_TO_OBJECT = timedelta(days=1)
 
 
 class Records(NamedTuple):
-    """What only the server's database knows of a PV. The executor has none of it, and goes by the note."""
+    """What only the server's database knows about a PV. The executor relies on the PV's note instead."""
 
     interest: Sequence[Interest] = ()
-    # A later end of its quarantine: another registration's, or one counted from when it was first seen.
+    # A later end of the quarantine, if any: one from another registration of the same cluster, or one counted
+    # from when Fleetkeeper first saw the PV in quarantine.
     kept_until: datetime | None = None
-    # Whether one of its owner's routes still lacks the notice of the purge, and when the last one got it.
-    untold: bool = False
+    # Whether the purge's notice has yet to reach one of the owner's routes, and when the last one got it.
+    notice_undelivered: bool = False
     told_at: datetime | None = None
-    # No route would hear of this purge.
+    # No notification route would be told of this purge.
     unrouted: bool = False
     # Another cluster's PVs have not been read since the quarantine ended, so one may be a copy of this PV.
     copies_unknown: bool = False
@@ -67,13 +72,13 @@ NO_RECORDS = Records()
 
 
 class Verdict(NamedTuple):
-    # Nobody may purge it.
+    # Reasons why nobody may purge the PV.
     refusals: tuple[Reason, ...] = ()
-    # Only a person may, and is shown these first.
+    # Reasons why only a person may purge the PV. That person is shown them first.
     warnings: tuple[Reason, ...] = ()
-    # Only a person may, because a proof is missing.
+    # Missing proofs. A person may purge the PV without them, and a standing purge may not.
     unproven: tuple[Reason, ...] = ()
-    # A person may now, and a standing purge once these have passed.
+    # Waits that will pass. A person may purge the PV now, and a standing purge afterwards.
     not_yet: tuple[Reason, ...] = ()
 
     @property
@@ -100,7 +105,7 @@ def reasons_against_purge(
 ) -> Verdict:
     """Return every reason against purging the PV, grouped by whom it stops.
 
-    `step` is the one that was approved, if there is one. A caller with many PVs passes one `signs` for all.
+    `step` is the approved purge step, if there is one. To judge many PVs, pass the same `signs` for all.
     """
     note = volume.retention
     if note is None or not volume.quarantined:
@@ -122,7 +127,7 @@ def reasons_against_purge(
 def purge_step(
     snapshot: Snapshot, policy: Policy, volume: Volume, note: Retention
 ) -> DropVolume | DeleteVolume:
-    """Return how the PV would be purged: by leaving it to a reclaim policy, or by removing its object."""
+    """Return the step that purges the PV: it either sets a reclaim policy, or removes the PV object."""
     claim, reserved = note.former_claim, volume.reserved_for
     drop = DropVolume(
         target=volume.ref,
@@ -147,10 +152,11 @@ def node_is_gone(snapshot: Snapshot, policy: Policy, volume: Volume) -> bool:
 
 
 def _has_twin(snapshot: Snapshot, volume: Volume) -> bool:
-    """Return whether another PV in quarantine has the same disk, and is the one to be purged last.
+    """Return whether another PV in quarantine has the same disk, and should be purged after this one.
 
-    Each would bar the other's purge. The one that is left should be able to free the disk, and take a
-    person's word for that if its owner chose Retain.
+    Two PVs on one disk would each block the other's purge, so one is removed without touching the disk. The
+    PV that is left should be one that can free the disk. Among those, one whose owner chose Retain is
+    preferred, because only a person can purge it.
     """
 
     def rank(each: Volume) -> tuple[bool, bool, bool, datetime, str]:
@@ -158,10 +164,10 @@ def _has_twin(snapshot: Snapshot, volume: Volume) -> bool:
         precious = each.former_policy == "Retain"
         return is_discovered(each), is_provisioned(each), precious, each.retention.retained_at, each.name
 
-    # Its disk would be offered to any PVC, and wiped after that one.
+    # If this PV were removed, the static provisioner would offer its disk to any PVC, and wipe it later.
     if is_discovered(volume):
         return False
-    # Not every PV that may name its disk is sure to.
+    # `others_on_disk` includes PVs that only might share the disk, so require exactly the same places.
     places = set(places_of(volume.spec))
     twins = (each for each in snapshot.others_on_disk(volume) if set(places_of(each.spec)) == places)
     return any(each.quarantined and not each.deleting and rank(each) > rank(volume) for each in twins)
@@ -176,26 +182,29 @@ def _refusals(
         yield Reason(
             "volume-is-copy",
             f"PV {volume.name} was copied from another PV, so its disk may be in use in another cluster. "
-            "To be rid of it, delete the PV: on Retain, that wipes nothing.",
+            "To remove the copy, delete the PV object. While the PV is on Retain, that wipes no data.",
         )
     for mark in marks.keep_marks(volume) or marks.inherited_keep_marks(volume, note):
         yield Reason("keep-mark", mark)
     for text in _waiting_for(snapshot, volume, note):
         yield Reason("volume-wanted", text)
     if isinstance(step, DropVolume) and (shared := shared_disk(snapshot, volume, step.policy)):
-        for text in (*shared, "Keep it in quarantine instead, until no other PV names the disk."):
+        for text in (*shared, "Keep the PV in quarantine instead, until no other PV names the disk."):
             yield Reason("disk-shared", text)
 
 
 def _waiting_for(snapshot: Snapshot, volume: Volume, note: Retention) -> Iterator[str]:
     former = note.former_claim
     for claim in snapshot.claims_asking_for(volume):
-        yield about(claim, former.namespace, "{} is waiting to bind to it.")
-    names = {volume.reserved_for: "the PVC that it is reserved for,", former.name: "its former PVC"}
+        yield about(claim, former.namespace, "{} is waiting to bind to this PV.")
+    names = {
+        volume.reserved_for: "the PVC that this PV is reserved for,",
+        former.name: "this PV's former PVC",
+    }
     for name, what in names.items():
         pods = snapshot.pods_naming(former.namespace, name)
         if name and pods and (former.namespace, name) not in snapshot.claims:
-            yield f"Pod {pods[0].name} names {what} {name}. Restore it, or delete the pod."
+            yield f"Pod {pods[0].name} names {what} {name}. Restore the PVC, or delete the pod."
 
 
 def _doubts_about_disk(
@@ -205,15 +214,15 @@ def _doubts_about_disk(
         yield Reason(
             "another-installation",
             f"The Fleetkeeper installation {note.installation} put this PV in quarantine, and may keep it "
-            "for a reason that this one cannot see.",
+            "for a reason that this installation cannot see.",
         )
     former = note.former_claim
     present: Claim | None = snapshot.claims.get((former.namespace, former.name))
     if present and present.uid != former.uid and not disk_is_understood(volume):
         yield Reason(
             "disk-not-understood",
-            f"Fleetkeeper cannot tell which disk this PV's driver would delete. If it names its disks "
-            f"after their PVCs, this purge also wipes the data of the present PVC {former.name}.",
+            "Fleetkeeper cannot tell which disk this PV's driver would delete. If the driver names its "
+            f"disks after their PVCs, this purge also wipes the data of the present PVC {former.name}.",
         )
 
 
@@ -231,16 +240,22 @@ def _missing_proofs(
     if records.unrouted:
         yield Reason(
             "owner-has-no-route",
-            "No route hears warnings for the PV's owner, so nobody was told. An admin can add a route.",
+            "No notification route receives warnings for the PV's owner, so nobody was told. An admin can "
+            "add a route.",
         )
     if note.former_policy == "Retain":
-        yield Reason("own-policy-retain", "The PV's own reclaim policy is Retain.")
+        yield Reason("own-policy-retain", "The PV's original reclaim policy is Retain.")
     if may_rewrite(policy, volume) and note.installation != policy.installation:
-        yield Reason("another-installation", "An earlier release or the command line wrote the PV's note.")
+        yield Reason(
+            "another-installation",
+            "The PV was set to Retain by an earlier release or the command line, and not by this "
+            "installation.",
+        )
     if note.last_state not in ("", "seen"):
         yield Reason(
             "last-state-missed",
-            f"Fleetkeeper did not see PVC {former.name} as it was deleted, and may have missed a keep mark.",
+            f"Fleetkeeper did not see PVC {former.name} as it was deleted, and may have missed a label or "
+            "annotation that marks it to be kept.",
         )
     if not policy.scopes_of(former.namespace, volume.spec.storage_class_name, note.claim_metadata.labels):
         yield Reason("no-such-scope", f"No protection scope covers PVC {former.name} as it was last seen.")
@@ -252,7 +267,8 @@ def _waits(
     former = note.former_claim
     if not note.last_state:
         yield Reason(
-            "last-state-pending", f"The last state of PVC {former.name} is not in the PV's note yet."
+            "last-state-pending",
+            f"Fleetkeeper has not yet recorded how PVC {former.name} looked when it was deleted.",
         )
     scopes = policy.scopes_of(former.namespace, volume.spec.storage_class_name, note.claim_metadata.labels)
     lasts, since = timedelta(seconds=policy.quarantine_in(*scopes)), quarantined_since(volume, note)
@@ -264,7 +280,9 @@ def _waits(
             "The PVs of another cluster in the fleet cannot be read, and one of them may use the same disk. "
             "The purge waits until that cluster is read again, or is removed from the fleet.",
         )
-    if records.untold:
-        yield Reason("notice-undelivered", "The notice of this purge has not reached its owner's routes yet.")
+    if records.notice_undelivered:
+        yield Reason(
+            "notice-undelivered", "The notice of this purge has not been delivered to the PV's owner yet."
+        )
     elif records.told_at and now < (end := records.told_at + min(TIME_TO_OBJECT, lasts)):
         yield Reason("time-to-object", f"The PV's owner was told late, and may object until {when(end)}.")

@@ -63,11 +63,11 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
     kept_until = {row: _kept_until(registrations, row) for row, _, _ in covered}
     unread_since = shared_disks.unknown_since(cluster) if covered else None
     for row, volume, given in covered:
-        untold, told_at = notices.state_of(row)
+        undelivered, told_at = notices.state_of(row)
         records = Records(
             interest=interest.get(row.uid, ()),
             kept_until=snapshot.cluster_time(kept_until[row]),
-            untold=untold,
+            notice_undelivered=undelivered,
             unrouted=notices.is_unrouted(row),
             copies_unknown=bool(unread_since and unread_since < kept_until[row] and _may_have_copy(row)),
             told_at=told_at and snapshot.cluster_time(told_at),

@@ -139,7 +139,7 @@ def test_what_the_pv_itself_shows(volume, expected):
 @pytest.mark.parametrize(
     ("records", "expected"),
     [
-        (Records(untold=True), ["notice-undelivered"]),
+        (Records(notice_undelivered=True), ["notice-undelivered"]),
         (Records(told_at=b.NOW - timedelta(hours=23)), ["time-to-object"]),
         (Records(told_at=b.NOW - timedelta(hours=25)), None),
         (Records(kept_until=b.NOW + timedelta(seconds=1)), ["quarantine-not-over"]),

@@ -89,7 +89,7 @@ def test_purge(options, others, step, destroys):
     ("scene", "reason"),
     [
         ([b.retained(CLAIM, annotations={"fleetkeeper.io/keep": "true"})], "marked to be kept"),
-        ([VOLUME, b.pod(node=None, claims=["scratch"])], "names its former PVC"),
+        ([VOLUME, b.pod(node=None, claims=["scratch"])], "names this PV's former PVC"),
         ([VOLUME, b.claim("by-hand", phase="Pending", volumeName="pv-scratch")], "waiting to bind"),
         ([b.retained(CLAIM, released=False), CLAIM], "not in quarantine"),
         ([b.retained(CLAIM, deleted=1)], "being deleted"),

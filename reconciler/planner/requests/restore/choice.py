@@ -1,4 +1,4 @@
-"""Which earlier PVs go into a restore: from a namespace or a workload that is named, or from chosen PVs."""
+"""Chooses the earlier PVs for a restore, given a namespace, a workload or some of the PVs."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -22,7 +22,8 @@ from reconciler.planner.requests.restore.earlier import (
     was_restored,
 )
 
-# The replicas of a set that shuts down in order, or is recreated pod by pod, go in several deletions.
+# Deletions this close together are one incident. A set that shuts down in order, or is recreated pod by pod,
+# loses its PVCs in several deletions.
 ONE_INCIDENT = timedelta(hours=1)
 
 
@@ -40,15 +41,16 @@ class Subject:
 @dataclass
 class Choice:
     volumes: list[Earlier] = field(default_factory=list)
-    # By the name of each PV that was asked for and is left out, why.
+    # Why each PV that was asked for is left out, by the PV's name.
     refused: dict[str, Refusal] = field(default_factory=dict)
 
 
 def choose(applications: Applications, subject: Subject, deletion: str = "") -> list[Earlier]:
-    """Return the PVs that a restore of the subject means.
+    """Return the PVs to restore for the subject.
 
-    They are those of a restore that did not finish, and those of the latest incident. With `deletion`, they
-    are those of the deletion that has the PV of that name. Only so are PVs chosen that a restore swapped out.
+    By default they are the PVs of any unfinished restore, and those of the latest incident. If `deletion`
+    names a PV, they are the PVs of the deletion that released that PV. That is the only way to choose PVs
+    that a restore swapped out, other than naming one as the subject.
     """
     belongs = _belonging(applications, subject)
     if subject.kind == kinds.VOLUME.name:
@@ -60,7 +62,7 @@ def choose(applications: Applications, subject: Subject, deletion: str = "") -> 
             rest = applications.deletion_of[named]
             given = (each for each in unfinished if _was_given_out_of(rest, each))
             return [*filter(belongs, rest.volumes.values()), *given]
-        # The same request carries on a restore that has begun, though its PVs have left that deletion.
+        # Repeating a request continues its restore, even though the PVs are no longer in that deletion.
         if not (named or was_restored(applications.snapshot.volumes.get(deletion))):
             raise Refusal(
                 "not-in-quarantine", f"No PV named {deletion} is in quarantine for {applications.namespace}."
@@ -74,7 +76,7 @@ def choose(applications: Applications, subject: Subject, deletion: str = "") -> 
 
 
 def _was_given_out_of(deletion: Deletion, earlier: Earlier) -> bool:
-    """Return whether the PV was one of this deletion's until a restore gave it out."""
+    """Return whether the PV belonged to this deletion until a restore gave it out."""
     at_that_time = deletion.at - ONE_DELETION <= earlier.since <= deletion.ended + ONE_DELETION
     rival = deletion.is_replaced_by(earlier) or deletion.made > earlier.since
     return earlier.stage == "unfinished" and at_that_time and not rival
@@ -96,11 +98,13 @@ def _of_latest_incident(
         for deletion in applications.deletions
         if not deletion.swapped_out_by
     ]
-    stopgaps = _stopgaps(applications, [*unfinished, *(each for _, ours in own for each in ours)], restored)
-    deletions = [(each, kept) for each, ours in own if (kept := [e for e in ours if e not in stopgaps])]
+    interim = _interim_volumes(
+        applications, [*unfinished, *(each for _, ours in own for each in ours)], restored
+    )
+    deletions = [(each, kept) for each, ours in own if (kept := [e for e in ours if e not in interim])]
     latest = max([*(each.since for each in restored), *(each.ended for each, _ in deletions)], default=None)
     chosen, begun = {each.name: each for each in unfinished}, set(unfinished)
-    # A name whose PV was restored elsewhere is free, and must not be filled from a deletion before that.
+    # If a PV was restored under another name, its old name is free, but must not get an even older PV.
     taken_at = {each.name: each.since for each in sorted(restored, key=lambda each: each.since)}
 
     def is_of_another_time(each: Earlier, deletion: Deletion) -> bool:
@@ -113,7 +117,8 @@ def _of_latest_incident(
         new = {e for e in ours if e.name not in chosen and not _was_passed_over(applications, e)}
         new -= {each for each in new if taken_at.get(each.name, each.since) > each.since}
         if any(chosen.get(name, each) is not each for name, each in deletion.volumes.items()):
-            # One of its PVCs gets a later PV, and nothing says which of these a pod will mount beside that.
+            # One PVC of this deletion gets a later PV. Leave out the PVs that might be mounted beside it
+            # unnoticed: those whose pod is neither known nor can be guessed.
             new = {each for each in new if applications.users(each.name) or applications.pod_guess(each)}
         for group in applications.split([*chosen.values(), *new]):
             if not any(is_of_another_time(each, deletion) for each in group if each not in new):
@@ -121,11 +126,13 @@ def _of_latest_incident(
     return list(chosen.values())
 
 
-def _stopgaps(applications: Applications, candidates: list[Earlier], restored: list[Earlier]) -> set[Earlier]:
-    """Return those of the PVs on which a CloneSet ran after it had come back empty, and before its restore.
+def _interim_volumes(
+    applications: Applications, candidates: list[Earlier], restored: list[Earlier]
+) -> set[Earlier]:
+    """Return the PVs that a CloneSet ran on after it had come back empty, and before its restore.
 
-    With reuse off, each restart of a pod puts its PVs in quarantine. They are the latest, but not the ones
-    that the set lost when it was deleted. With reuse on, only what follows that deletion closely counts.
+    With PVC reuse off, each restart of a pod puts its PVs in quarantine. Those PVs are the latest, but not
+    the ones that the set lost when it was deleted. With reuse on, only PVs released soon after that count.
     """
     by_set: dict[str, list[Earlier]] = {}
     for each in (*candidates, *restored):
@@ -166,7 +173,7 @@ def restored_for(applications: Applications, subject: Subject) -> list[Earlier]:
 
 
 def is_awaited_by_new_set(applications: Applications, parked: Earlier) -> bool:
-    """Return whether its CloneSet has been made since its PVC was restored."""
+    """Return whether the parked PV's CloneSet was created after its PVC was restored."""
     claim = applications.claim(parked.name)
     return claim is not None and any(
         created(each) >= created(claim) for each in applications.sets(parked.name)
@@ -174,7 +181,7 @@ def is_awaited_by_new_set(applications: Applications, parked: Earlier) -> bool:
 
 
 def _was_passed_over(applications: Applications, earlier: Earlier) -> bool:
-    """Return whether a person has chosen another PV for its name, or for all of its CloneSet's pods."""
+    """Return whether a person restored another PV for this PVC name, or for all its CloneSet's pods."""
     snapshot = applications.snapshot
     if present := applications.claim(earlier.name):
         return was_restored(snapshot.volume_of(present))
@@ -195,7 +202,7 @@ def _belonging(applications: Applications, subject: Subject) -> Callable[[Earlie
 
     items = applications.snapshot.objects_in(applications.namespace)
     exists = any(is_subject(item.ref.kind, item.name) for item in items)
-    # What has not been applied again is known only by the names and labels that it gave its PVCs.
+    # A workload that has not been recreated is known only by the names and labels that it gave its PVCs.
     named = re.compile(rf"(.+-)?{re.escape(subject.name)}(-[^-]+)?")
     orphans = [each for each in applications.earlier if not applications.users(each.name)]
     labelled = {each for each in orphans if subject.name in each.saved.labels.values()}
@@ -209,22 +216,22 @@ def _belonging(applications: Applications, subject: Subject) -> Callable[[Earlie
 
 
 def one_for_each_name(chosen: Iterable[Earlier]) -> Choice:
-    """Of several PVs of one name keep the latest, and one that a restore swapped out only if it is alone."""
+    """Return one PV for each PVC name: the latest, preferring those that no restore swapped out."""
     choice, kept = Choice(), dict[str, Earlier]()
     ranked = sorted(chosen, key=lambda e: (not e.swapped_out_by, e.since, created(e.volume)), reverse=True)
     for each in ranked:
         if (other := kept.setdefault(each.name, each)) is not each:
             choice.refused[each.volume.name] = Refusal(
                 "name-taken",
-                f"PV {other.volume.name} also had the PVC {each.name}, and the plan restores that one.",
-                f"To restore {titled(each.volume)} instead, leave the other out.",
+                f"PV {other.volume.name} also belonged to PVC {each.name}, and the plan restores that PV.",
+                f"To restore {titled(each.volume)} instead, leave PV {other.volume.name} out of the request.",
             )
     choice.volumes = list(kept.values())
     return choice
 
 
 def with_siblings(applications: Applications, chosen: Iterable[Earlier]) -> list[Earlier]:
-    """Add the earlier PVs of the other PVCs that the same pods mount. A pod is restored whole."""
+    """Return the chosen PVs plus those of their pods' other PVCs, so that each pod is restored whole."""
     found = {each.name: each for each in chosen}
     waiting, seen = list(found.values()), set[tuple[str, ...]]()
     while waiting:
@@ -241,7 +248,7 @@ def with_siblings(applications: Applications, chosen: Iterable[Earlier]) -> list
 
 
 def _sibling(applications: Applications, earlier: Earlier, name: str) -> Earlier | None:
-    """Return the PV that had this name when `earlier` had its own. One of another time is never guessed."""
+    """Return the PV that this PVC name had while `earlier` was in use. Never guess one from another time."""
     if applications.unfinished.get(earlier.name) is earlier and name in applications.unfinished:
         return applications.unfinished[name]
     if (deletion := applications.deletion_of.get(earlier)) and name in deletion.volumes:
