@@ -1,4 +1,4 @@
-"""Requests to a server's REST API. No request is repeated, and none follows a redirect or a link."""
+"""A client for a server's REST API. It never retries a request, or follows a redirect or a link."""
 
 import itertools
 import re
@@ -12,7 +12,7 @@ import requests
 from fleet.cli.remote import logins
 from fleet.cli.terminal import fail
 
-# To connect, and for the reply. A proposal waits for a live read of its cluster.
+# Seconds to connect, and seconds to wait for the reply. A proposal waits for a live read of its cluster.
 TIMEOUTS = (10, 300)
 PAGE_SIZE = 500
 
@@ -38,15 +38,18 @@ class _ErrorBody(msgspec.Struct):
 
 
 class Server:
-    """Paths are relative to /api/v1/. An ApiError that leaves the `with` block is printed, and exits 2."""
+    """A session with a server. Paths are relative to /api/v1/.
+
+    An ApiError that leaves the `with` block is printed, and the command exits 2.
+    """
 
     def __init__(self, address: str, token: str) -> None:
         self.address = address
         self._token = token
         self._session = requests.Session()
-        # As a header it would give way to an entry in ~/.netrc.
+        # Set it as `auth`, because an entry in ~/.netrc would override a plain header.
         self._session.auth = self._sign
-        # A proxy would see the token of a plain request.
+        # Use the environment's proxy only with HTTPS, since it would see the token of a plain HTTP request.
         self._session.trust_env = address.startswith("https://")
 
     @classmethod
@@ -63,7 +66,7 @@ class Server:
             fail(str(error))
 
     def get(self, path: str, **query: object) -> Any:
-        """An empty value is left out of the query."""
+        """Send a GET and return the reply. Empty values are left out of the query."""
         return self._send("GET", path, None, {k: v for k, v in query.items() if v not in ("", None)})
 
     def post(self, path: str, body: Row | None = None) -> Any:

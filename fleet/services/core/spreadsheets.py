@@ -1,4 +1,4 @@
-"""CSV in which text stays text in a spreadsheet."""
+"""Writes CSV whose text a spreadsheet never runs as a formula."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from reconciler.model.phrases import printable
 
-# A spreadsheet runs a cell that begins with one of these, or with its full-width form.
+# A spreadsheet treats a cell as a formula if it begins with one of these. The last four are full-width forms.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _AS_SPACES = str.maketrans("\t\r\n", "   ")
 

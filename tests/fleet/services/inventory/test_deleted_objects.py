@@ -203,7 +203,7 @@ def test_a_database_from_a_backup_restores_none(cluster, deleted):
 
 
 def test_it_is_never_purged_and_an_approver_can_forget_it(cluster, deleted, operator, approver, signed_in):
-    with pytest.raises(Refused, match=r"the disk \(vol-1\), delete it yourself"):
+    with pytest.raises(Refused, match=r"vol-1.* Then forget the PV on its page"):
         proposals.propose_purge(approver, deleted)
     with pytest.raises(Denied):
         deleted_object_news.forget(operator, deleted, "orders")
