@@ -1,4 +1,4 @@
-"""1,000 quarantines in a cluster of 10,000 pods, and a restore that is approved behind the first 200."""
+"""1,000 quarantines in a cluster of 10,000 pods, and a restore that is approved behind them."""
 
 import time
 from datetime import datetime
@@ -7,7 +7,7 @@ from benchmarks.cleanups import site
 from benchmarks.measure import Row
 
 PER_NAMESPACE = 50
-PER_CALL = 200
+SECONDS_EACH = 0.0835
 
 
 def run(bench):
@@ -19,19 +19,25 @@ def run(bench):
         assert len(findings) == namespaces * PER_NAMESPACE
         at.used()
         started = time.monotonic()
-        at.quarantine(findings[:PER_CALL])
+        at.quarantine(findings)
+        answered = time.monotonic() - started
         at.admin.approve(restore)
         [(queued,)] = at.query("SELECT count(*) FROM fleet_plan WHERE state = 'approved' AND rule != ''")
-        for first in range(PER_CALL, len(findings), PER_CALL):
-            at.quarantine(findings[first : first + PER_CALL])
         size, requests = at.used()
         seconds = time.monotonic() - started
         [times] = at.query("SELECT approved_at, started_at FROM fleet_plan WHERE id = ?", restore["id"])
+    each = requests / len(findings)
     yield Row(
-        f"{len(findings):,} quarantines, {pods:,} pods",
-        f"{size / 1e6:.0f} MB in {requests:,} requests; {seconds:.0f} s",
-        "under 500 MB and 10 minutes",
-        size < 500e6 and seconds < 600,
+        f"{len(findings):,} quarantines in one approval, {pods:,} pods",
+        f"{each:.1f} requests each, {size / 1e6:.0f} MB in all",
+        "under 15 requests each",
+        each < 15,
+    )
+    yield Row(
+        "… from the proposal to the read that follows the last",
+        f"{seconds:.0f} s, of which {answered:.0f} s to propose and approve",
+        f"at most {SECONDS_EACH * len(findings):.0f} s",
+        seconds <= SECONDS_EACH * len(findings),
     )
     approved, began = map(datetime.fromisoformat, times)
     waited = (began - approved).total_seconds()

@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs
 
 from benchmarks import manifests
 from benchmarks.seed import WRITERS, seeded_lab
@@ -47,6 +48,13 @@ class Site:
         self._proxy.requests.clear()
         return figures
 
+    def lists_of(self, path):
+        """Return how often the collection has been listed. A page of one object only asks for a version."""
+        queries = (
+            parse_qs(r.path.partition("?")[2]) for r in self._proxy.requests if r.path.startswith(path)
+        )
+        return sum(query.get("limit", ["1"]) != ["1"] and "continue" not in query for query in queries)
+
     def findings(self, namespaces):
         sql = "SELECT id FROM fleet_finding WHERE resolved_at IS NULL AND namespace LIKE ? ORDER BY namespace"
         return [pk for (pk,) in self.query(sql, namespaces)]
@@ -64,11 +72,11 @@ def _plans(reply):
 
 
 @contextlib.contextmanager
-def site(pods, leftovers, **policy):
+def site(pods, leftovers, etcd_flags=(), **policy):
     """`leftovers` gives the number of unused PVCs in each further namespace. One more has been quarantined,
     which shows that the controllers have caught up."""
     with contextlib.ExitStack() as stack:
-        lab = stack.enter_context(seeded_lab(pods))
+        lab = stack.enter_context(seeded_lab(pods, etcd_flags))
         places = leftovers | {"first": 1}
         for name in places:
             lab.add_namespace(name)

@@ -2,22 +2,26 @@
 
 from benchmarks.cleanups import site
 from benchmarks.measure import Row
+from tests.lab.control_plane import REPORTING_PROGRESS
 
 HOUR = 3600
 
 
 def measure(pods):
-    with site(pods, {"leftovers": 1}, interval_seconds=HOUR) as running:
+    with site(pods, {"leftovers": 1}, REPORTING_PROGRESS, interval_seconds=HOUR) as running:
         costs = []
         for namespace in ("leftovers", "team-0"):
             running.quarantine(running.findings(namespace)[:1])
-            costs.append(running.used())
+            running.wait_until_idle()
+            lists = running.lists_of(f"/api/v1/namespaces/{namespace}/pods")
+            costs.append((*running.used(), lists))
         return costs
 
 
 def run(bench):
     pods = bench.sized(600)
-    ((small, few), (crowded, _)), ((large, many), (crowded_large, _)) = measure(pods), measure(10 * pods)
+    (small, few, _), (crowded, _, lists) = measure(pods)
+    (large, many, _), (crowded_large, _, lists_large) = measure(10 * pods)
     yield Row(
         f"Quarantine one PVC, with the read that follows, {pods:,} and {10 * pods:,} pods",
         f"{small / 1e6:.2f} MB in {few} requests; {large / 1e6:.2f} MB in {many}, {large / small:.2f} times",
@@ -26,5 +30,7 @@ def run(bench):
     )
     yield Row(
         "… in a namespace of up to 500 pods",
-        f"{crowded / 1e6:.1f} MB; {crowded_large / 1e6:.1f} MB, {crowded_large / crowded:.2f} times",
+        f"{crowded / 1e6:.1f} and {crowded_large / 1e6:.1f} MB, {lists} and {lists_large} lists of pods",
+        "one list at most",
+        max(lists, lists_large) <= 1,
     )

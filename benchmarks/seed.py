@@ -11,9 +11,9 @@ WRITERS = 6
 
 
 @contextlib.contextmanager
-def seeded_lab(pods):
+def seeded_lab(pods, etcd_flags=()):
     """No controller runs, so nothing changes or takes CPU while a benchmark measures."""
-    with start_lab(controllers=(), stand_ins=False, nodes=0) as lab:
+    with start_lab(controllers=(), stand_ins=False, nodes=0, etcd_flags=etcd_flags) as lab:
         seed(lab, pods)
         yield lab
 

@@ -73,6 +73,8 @@ SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _https else Non
 SESSION_COOKIE_NAME = "fleetkeeper_session"
 SESSION_COOKIE_AGE = _number("FLEETKEEPER_SESSION_HOURS", 12) * 3600
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024**2
+# An approval of 1,000 plans posts up to four fields for each.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 4100
 
 CURRENCY = _text("FLEETKEEPER_CURRENCY", "$")
 

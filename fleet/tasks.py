@@ -39,8 +39,8 @@ def reconcile_cluster(cluster_id: int) -> None:
 @app.task
 def apply_plan(plan_id: int) -> None:
     for pressing in waking.ahead_of(plan_id):
-        applying.run(pressing)
-    applying.run(plan_id)
+        applying.run(*waking.batch_of(pressing))
+    applying.run(*waking.batch_of(plan_id))
     health.worked(health.APPLIES)
 
 

@@ -16,6 +16,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 from reconciler.sources.errors import ClusterError
+from reconciler.sources.extent import Extent
 
 _SHORT_NAMES = {
     kinds.CLONE_SET: ("clone",),
@@ -88,7 +89,7 @@ def preview(
             with source.connect(kubeconfig, context) as connection, progress() as show:
                 namespace = namespace or connection.namespace or "default"
                 only = (*candidates, *scale_down.READS)
-                snapshot = source.read_live(connection, Policy(), show, namespace=namespace, only=only)
+                snapshot = source.read_live(connection, Policy(), show, Extent(namespace, kinds=only))
         except ClusterError as error:
             fail(str(error))
 
@@ -125,7 +126,7 @@ def _preview_drain(
     else:
         try:
             with source.connect(kubeconfig, context) as connection, progress() as show:
-                snapshot = source.read_live(connection, policy, show, only=READS)
+                snapshot = source.read_live(connection, policy, show, Extent(kinds=READS))
         except ClusterError as error:
             fail(str(error))
     as_json, wide = output is options.Format.JSON, output is options.Format.WIDE

@@ -16,6 +16,7 @@ from reconciler.model import kinds
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.sources.errors import ClusterError
+from reconciler.sources.extent import Extent
 
 FINDINGS = 1
 UNREAD = 3
@@ -96,9 +97,10 @@ def _scan_live(
     try:
         with source.connect(kubeconfig, context, interactive=interactive) as connection:
             # Other namespaces can hold a clone of a claim, so they are read if the credentials allow it.
-            snapshot = source.read_live(connection, policy, show, pods_in=namespace, beside_pods=_load_rules)
+            extent = Extent(namespace, local=[kinds.POD])
+            snapshot = source.read_live(connection, policy, show, extent, beside_pods=_load_rules)
             if namespace and snapshot.gaps([kinds.CLAIM]):
-                snapshot = source.read_live(connection, policy, show, namespace=namespace)
+                snapshot = source.read_live(connection, policy, show, Extent(namespace))
     except ClusterError as error:
         return Result(context or "", now, error=str(error))
     return _judge(connection.context, snapshot, policy, snapshot.cluster_time(now), namespace)

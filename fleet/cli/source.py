@@ -3,7 +3,7 @@
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from reconciler.model.kinds import NAMESPACE_NAME, POD, Kind
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.sources.errors import BadFile, ClusterError
+from reconciler.sources.extent import Extent
 
 if TYPE_CHECKING:
     from reconciler.model.manifest import Originals
@@ -131,10 +132,8 @@ def read_live(
     connection: "Connection",
     policy: Policy,
     show: Show,
+    extent: Extent,
     *,
-    namespace: str = "",
-    pods_in: str = "",
-    only: Iterable[Kind] | None = None,
     beside_pods: Callable[[], None] | None = None,
 ) -> Snapshot:
     """`beside_pods` is run during the longest wait for the server."""
@@ -142,14 +141,14 @@ def read_live(
     from reconciler.sources.live import read_snapshot
 
     # The first call comes after discovery, so the spinner never covers an exec plugin's prompt.
-    def fetch(connection: "Connection", kind: Kind, api_version: str, scope: str) -> "Listing":
+    def fetch(connection: "Connection", kind: Kind, api_version: str, namespace: str) -> "Listing":
         show(f"{connection.context}: reading {kind.key}")
         if beside_pods and kind == POD:
             pool.submit(beside_pods)
-        return list_kind(connection, kind, api_version, scope)
+        return list_kind(connection, kind, api_version, namespace)
 
     with ThreadPoolExecutor(1) as pool:
-        return read_snapshot(connection, policy, namespace=namespace, pods_in=pods_in, only=only, fetch=fetch)
+        return read_snapshot(connection, policy, extent, fetch=fetch)
 
 
 def leave_to_exit(snapshot: Snapshot) -> None:

@@ -98,11 +98,3 @@ def filter_bar(context: template.Context, *shown: str) -> dict[str, Any]:
         "open": any(request.GET.get(name) for name in (*shown, *held)),
         "fields": [form[name] for name in (*shown, *held)],
     }
-
-
-@register.simple_tag(takes_context=True)
-def without(context: template.Context, name: str, value: object) -> str:
-    """Return this page's query string with one value of the parameter `name` removed."""
-    query = context["request"].GET.copy()
-    query.setlist(name, [each for each in query.getlist(name) if each != str(value)])
-    return f"?{query.urlencode()}"

@@ -17,7 +17,7 @@ from fleet.services.core import access
 from fleet.services.core.errors import Refused, ServiceError
 from fleet.services.plans import proposals
 from fleet.services.plans.batch import Outcome, Subject
-from fleet.web.common import listing
+from fleet.web.common import id_runs, listing
 from fleet.web.common.forms import checked
 from fleet.web.common.request import Request
 from fleet.web.findings import SNOOZE, DismissForm, visible
@@ -50,9 +50,25 @@ def to_review(request: Request, outcomes: Sequence[Outcome]) -> HttpResponse:
     return redirect(_review_url(proposed))
 
 
+@require_POST
+def choose_plans(request: Request) -> HttpResponse:
+    """Send the ticked plans to their review. A GET of a thousand ticks would be too long for a URL."""
+    if chosen := listing.picked(request.POST, "plan", visible_plans(request).light()):
+        return redirect(_review_url(chosen))
+    raise Refused("page-outdated", "Those plans are gone. Reload the page.")
+
+
+def _under_review(request: Request) -> list[Plan]:
+    rows = visible_plans(request).light().select_related("finding")
+    if "plans" not in request.GET:
+        return listing.picked(request.GET, "plan", rows)
+    ids = dict.fromkeys(id_runs.read(request.GET["plans"]))
+    return listing.among(rows, [pk for pk in ids if str(pk) != request.GET.get("without")])
+
+
 @require_safe
 def review_plans(request: Request) -> HttpResponse:
-    chosen = listing.picked(request.GET, "plan", visible_plans(request).light().select_related("finding"))
+    chosen = _under_review(request)
     proposed = [plan for plan in chosen if plan.state == Plan.State.PROPOSED]
     contents = dict(Plan.objects.filter(pk__in=[plan.pk for plan in proposed]).values_list("pk", "content"))
     for plan in proposed:
@@ -64,10 +80,11 @@ def review_plans(request: Request) -> HttpResponse:
         (plan, obstacles[plan], irreversible(plan.detail)) if plan in obstacles else (plan, [], [])
         for plan in chosen
     ]
-    ready = [plan for plan in proposed if not obstacles[plan] and not plan.outdated]
+    ready = {plan for plan in proposed if not obstacles[plan] and not plan.outdated}
     user = request.user
     context = {
         "rows": rows,
+        "runs": id_runs.write(plan.pk for plan in chosen),
         "ready": ready,
         "to_queue": [p for p in proposed if p.shown_state == "preview" and p.requested_by_id == user.pk],
         "to_reject": [
@@ -77,7 +94,7 @@ def review_plans(request: Request) -> HttpResponse:
         "states": Counter(plan.shown_state for plan in chosen).most_common(),
         "quarantined_bytes": sum(plan.quarantined_bytes for plan in ready),
         "freed_bytes": sum(plan.freed_bytes for plan in ready),
-        "seconds": 0 if all(plan.finished for plan in chosen) else 3,
+        "seconds": 0 if all(plan.finished for plan in chosen) else max(3, len(chosen) // 50),
     }
     return render(request, "plans/review.html", context)
 
@@ -192,4 +209,4 @@ def _title(subject: Subject) -> str:
 
 
 def _review_url(chosen: Sequence[Plan]) -> str:
-    return reverse("plan-review", query={"plan": list(dict.fromkeys(plan.pk for plan in chosen))})
+    return reverse("plan-review", query={"plans": id_runs.write(plan.pk for plan in chosen)})

@@ -56,6 +56,7 @@ urlpatterns = [
     path("workloads/<int:pk>/hold/", workload_page.propose_hold, name="workload-hold"),
     path("workloads/<int:pk>/lift-hold/", workload_page.propose_lift_hold, name="workload-lift-hold"),
     path("plans/", plans.list_plans, name="plan-list"),
+    path("plans/choose/", batches.choose_plans, name="plan-choose-many"),
     path("plans/review/", batches.review_plans, name="plan-review"),
     path("plans/approve/", batches.approve_plans, name="plan-approve-many"),
     path("plans/queue/", batches.queue_plans, name="plan-queue-many"),

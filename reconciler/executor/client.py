@@ -1,37 +1,33 @@
 """Live reads and guarded writes. Every write is dry-run, journalled, and pinned to the version read."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 
+from reconciler.executor import lockstep
 from reconciler.executor.manifests import Manifest, redacted
 from reconciler.executor.progress import Call, Entry, StepProgress
 from reconciler.executor.signals import Blocked, Changed
 from reconciler.model.decode import ListMeta, Undecodable, decode_object, decode_page
-from reconciler.model.kinds import Kind, kind_of
+from reconciler.model.kinds import CLAIM, Kind, kind_of
 from reconciler.model.meta import Object, Ref
-from reconciler.sources.connection import Connection, Query
+from reconciler.sources.connection import Connection, Query, at_once
 from reconciler.sources.errors import ClusterError, Rejected
-from reconciler.sources.listing import list_with
+from reconciler.sources.listing import MOST_VOLUMES_READ_BY_NAME, list_with
 from reconciler.sources.live import list_objects
 
 T = TypeVar("T", bound=Object, covariant=True)
 M = TypeVar("M", bound=Object)
-A = TypeVar("A")
-R = TypeVar("R")
 
 # No step needs this many accepted writes in a row to one object, unless something undoes them.
 MOST_REPEATS = 3
-REQUESTS_AT_ONCE = 16
 # The writes that one save of the journal announces, and one more answers.
 WAVE = 250
-# For more, the namespace's objects of that kind are listed. A list of PVs has the whole cluster's.
+# For more, the namespace's objects of that kind are listed.
 MOST_READ_BY_NAME = 4
-MOST_VOLUMES_READ_BY_NAME = 100
 
 
 @dataclass(frozen=True)
@@ -126,9 +122,20 @@ class Client:
         self._accepted: list[set[tuple[str, str]]] = []
 
     def named(self, ref: Ref, model: type[M]) -> Live[M] | None:
-        """Whatever bears the name now."""
+        """Return whatever bears the name now. Plans that run together share a list for their PVCs."""
+        if ref.kind != CLAIM.name:
+            return self._named(ref, model)
+
+        def read(refs: Sequence[Ref]) -> Sequence[Live[M] | None]:
+            found = self.each_named(refs, model)
+            return [found.get(each.name) for each in refs]
+
+        return lockstep.shared(("claims by name", ref.namespace), read, ref)
+
+    def _named(self, ref: Ref, model: type[M]) -> Live[M] | None:
         try:
-            reply = self.connection.get(_path(ref))
+            with lockstep.request_slot():
+                reply = self.connection.get(_path(ref))
         except Rejected as error:
             # A 404 for an API that is no longer served, or from a proxy, says nothing of the object.
             if error.status == 404 and error.object_name == ref.name:
@@ -154,7 +161,7 @@ class Client:
         if first and len(by_name) > (MOST_READ_BY_NAME if first.namespace else MOST_VOLUMES_READ_BY_NAME):
             found = self.every(_kind(first), model, first.namespace)
         else:
-            found = _at_once(partial(self.named, model=model), tuple(by_name.values()))
+            found = at_once(partial(self._named, model=model), tuple(by_name.values()))
         return {live.object.name: live for live in found if live and live.object.name in by_name}
 
     def all_named(self, refs: Sequence[Ref], model: type[M]) -> dict[tuple[str, str], Live[M]]:
@@ -164,7 +171,7 @@ class Client:
             namespace, *others = {ref.namespace for ref in refs}
             found = self.every(_kind(refs[0]), model, "" if others else namespace)
         else:
-            found = _at_once(partial(self.named, model=model), refs)
+            found = at_once(partial(self._named, model=model), refs)
         return {(live.object.namespace, live.object.name): live for live in found if live}
 
     def every(self, kind: Kind, model: type[M], namespace: str) -> Sequence[Live[M]]:
@@ -230,7 +237,7 @@ class Client:
 
         A refused dry run is not journalled: it changes nothing, and would come again at every try.
         """
-        tried = _at_once(self._try, writes)
+        tried = at_once(self._try, writes)
         ready = [each for each in tried if each.error is None]
         return {
             each.write.target: Changed(str(each.error)) if each.lost_a_race else each.error
@@ -244,7 +251,7 @@ class Client:
             msgspec.structs.replace(entry, action="writing", summary=f"{entry.summary}. Sending it for real")
             for _, entry, _ in tried
         )
-        answers = _at_once(self._send, tried)
+        answers = at_once(self._send, tried)
         if any(each.error is None for each in answers):
             self._record.accepted = True
         elif all(each.error and 400 <= each.error.status < 500 for each in answers):
@@ -254,7 +261,7 @@ class Client:
         return answers
 
     def _dry_run(self, writes: Sequence[Write]) -> Sequence[_Answer]:
-        tried = _at_once(self._try, writes)
+        tried = at_once(self._try, writes)
         refused = _worst(tried)
         if refused and self._record.refusal != refused.entry.summary:
             self._record.refusal = refused.entry.summary
@@ -276,9 +283,10 @@ class Client:
     def _request(self, write: Write, call: Call) -> _Answer:
         error: ClusterError | None = None
         try:
-            call.status, reply = self.connection.send(
-                write.method, write.path, write.body, dry_run=call.dry_run
-            )
+            with lockstep.request_slot():
+                call.status, reply = self.connection.send(
+                    write.method, write.path, write.body, dry_run=call.dry_run
+                )
             if call.status >= 300:
                 error = self.connection.rejection(call.status, reply)
         except ClusterError as failure:
@@ -303,13 +311,6 @@ def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None])
 
 def _version(kind: Kind) -> str:
     return f"{kind.group}/v1".lstrip("/")
-
-
-def _at_once(request: Callable[[A], R], items: Sequence[A]) -> list[R]:
-    if len(items) < 2:
-        return [request(each) for each in items]
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(request, items))
 
 
 def _worst(answers: Iterable[_Answer]) -> _Answer | None:

@@ -5,21 +5,29 @@ from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import TypeVar
 
+from reconciler.executor import lockstep
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import NOTHING_UNLISTED, Unlisted
 from reconciler.model.kinds import Kind
-from reconciler.model.meta import Ref
+from reconciler.model.meta import Object, Ref
 from reconciler.model.namespace import Namespace
+from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.planner.plan import Plan
 from reconciler.planner.retention import READS_TO_LIFT, Reasons
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError, Unreachable
+from reconciler.sources.extent import Extent
+from reconciler.sources.known_lists import KnownLists
+from reconciler.sources.listing import Fetch
 from reconciler.sources.live import list_objects, read_snapshot
 from reconciler.steps import RetainVolume
+
+M = TypeVar("M", bound=Object)
 
 # A plan may give back a thousand policies in a row, and cannot list the namespace for each.
 FRESH_FOR = timedelta(seconds=2)
@@ -47,6 +55,11 @@ class Context:
     progress: Progress
     clock: Callable[[], datetime]
     unlisted: Unlisted = NOTHING_UNLISTED
+    lists: KnownLists = field(default_factory=KnownLists)
+    # Set by the check before a PVC's deletion. The guard must call it with its own list of the pods.
+    finish_recheck: Callable[[list[Pod]], None] | None = None
+    # The PVs that the plan's last step has just seen in quarantine, so its end need not read them again.
+    seen_in_quarantine: set[Ref] = field(default_factory=set)
     _reasons: dict[str, tuple[datetime, Reasons]] = field(default_factory=dict)
     _labels: dict[str, dict[str, str] | None] = field(default_factory=dict)
 
@@ -54,13 +67,21 @@ class Context:
         """Return the namespace's labels, for a PV's note. A Retain does not wait for them."""
         if name not in self._labels:
             try:
-                found = list_objects(
-                    self.connection, kinds.NAMESPACE, "v1", fieldSelector=f"metadata.name={name}"
+                found = lockstep.once(
+                    ("namespace", name),
+                    lambda: list_objects(
+                        self.connection, kinds.NAMESPACE, "v1", fieldSelector=f"metadata.name={name}"
+                    ),
                 )
             except ClusterError:
                 found = []
             self._labels[name] = next((e.own_labels for e in found if isinstance(e, Namespace)), None)
         return self._labels[name]
+
+    def fetch(self, how: Fetch, kind: Kind, model: type[M], namespace: str) -> list[M]:
+        """Return a namespace's objects of a core kind, by one of the methods of `lists`."""
+        listing = lockstep.once((how, kind, namespace), lambda: how(self.connection, kind, "v1", namespace))
+        return [item for item in listing.objects if isinstance(item, model)]
 
     def cluster_time(self) -> datetime:
         """For what is written to the cluster, or compared with its times. Deadlines go by `clock`."""
@@ -82,7 +103,7 @@ class Context:
 
     def read(self, namespace: str, needed: tuple[Kind, ...], also: tuple[Kind, ...] = ()) -> Snapshot:
         snapshot = read_snapshot(
-            self.connection, self.policy, namespace=namespace, only=needed + also, mentions=False
+            self.connection, self.policy, Extent(namespace, kinds=needed + also, mentions=False)
         )
         if gaps := snapshot.gaps(needed, namespace):
             raise Unreachable(f"{gaps[0]}.")

@@ -96,7 +96,8 @@ class Handler(Generic[S]):
                 self.require_unmarked(claim)
 
     def pods_in(self, namespace: str) -> list[Pod]:
-        return self.client.list(kinds.POD, Pod, namespace)
+        """Return the namespace's pods from a new list."""
+        return self.context.fetch(self.context.lists.listed, kinds.POD, Pod, namespace)
 
     def pods_naming(self, claim: Ref) -> list[Pod]:
         return [pod for pod in self.pods_in(claim.namespace) if claim.name in pod.claim_names]

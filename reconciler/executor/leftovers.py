@@ -50,12 +50,15 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
         left = [*describe_rollout(handlers[0]), *(text for h in handlers if (text := h.left_behind()))]
     places: dict[str, list[Ref]] = {_QUARANTINED: [], _RETAINED: [], _UNSEEN: []}
     refs = unreturned(context.plan, progress)
+    unknown = [ref for ref in refs if ref not in context.seen_in_quarantine]
     try:
-        volumes = handlers[0].client.each_named(refs, Volume)
+        volumes = handlers[0].client.each_named(unknown, Volume)
     except ClusterError:
-        volumes, places[_UNSEEN] = {}, refs
+        volumes, places[_UNSEEN] = {}, unknown
     for ref in refs:
-        if (live := volumes.get(ref.name)) and live.object.stands_for(ref) and live.object.retention:
+        if ref in context.seen_in_quarantine:
+            places[_QUARANTINED].append(ref)
+        elif (live := volumes.get(ref.name)) and live.object.stands_for(ref) and live.object.retention:
             places[_QUARANTINED if live.object.quarantined else _RETAINED].append(ref)
     left += [
         f"{place}: {count(len(refs), 'PV')} ({listed_by_claim(context.plan, refs)})."

@@ -60,7 +60,8 @@ def look_for_effects(context: Context, client: Client) -> list[Effect]:
     awaited = progress.unseen or [e for e in context.plan.effects if e.change in _LEFT_TO_CONTROLLERS]
     with suppress(ClusterError):
         _note_started_pods(context, client, awaited)
-    awaited = [effect for effect in awaited if effect not in progress.needless]
+    seen = {(Change.VOLUME_QUARANTINED, ref) for ref in context.seen_in_quarantine}
+    awaited = [e for e in awaited if e not in progress.needless and (e.change, e.object) not in seen]
     if not awaited:
         return []
     namespaces = {effect.object.namespace for effect in awaited} - {""}

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
-from reconciler.executor.client import REQUESTS_AT_ONCE, Client, Write
+from reconciler.executor.client import Client, Write
 from reconciler.executor.progress import Entry, StepProgress
 from reconciler.executor.signals import Changed
 from reconciler.model.meta import Ref
-from reconciler.sources.connection import Connection
+from reconciler.sources.connection import REQUESTS_AT_ONCE, Connection
 from reconciler.sources.errors import ClusterError, Rejected
 
 T = TypeVar("T")

@@ -114,6 +114,8 @@ class Stop(msgspec.Struct):
     """A cancel ends the plan; a freeze, or writes being turned off, does too."""
 
     reason: str
+    # The plan ends `stale`, and not `cancelled`, because its grounds have gone.
+    stale: bool = False
 
 
 class Journal(Protocol):

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
+from reconciler.executor import lockstep
 from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.signals import Blocked, Outdated
 from reconciler.model import kinds
+from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
+from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
@@ -17,28 +22,37 @@ from reconciler.planner.coverage import confined_reads, covers, local_kinds, own
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
-from reconciler.sources.confined import read_confined
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
+from reconciler.sources.extent import Extent
+from reconciler.sources.listing import Fetch, Listing, list_kind
 from reconciler.sources.live import read_snapshot
-from reconciler.steps import RetainVolume, Step
+from reconciler.steps import DeleteClaim, RetainVolume, Step
 
 # Each takes some fifteen requests, so for more the whole cluster is read once.
 MOST_CONFINED_NAMESPACES = 25
 
 
 def read_for(
-    connection: Connection, policy: Policy, *requests: Request, outlines: Sequence[Volume] = ()
+    connection: Connection,
+    policy: Policy,
+    *requests: Request,
+    outlines: Sequence[Volume] = (),
+    pods: Fetch = list_kind,
 ) -> Snapshot:
-    """One read for them all, and a confined one if that covers each. Otherwise it is narrowed to their
-    namespace, if they have but one, for the kinds that allow it.
+    """Return one live read that serves all the requests, and is no wider than they need.
 
-    `outlines` are those of the deleted PVs in quarantine. They help to find the namespace, and the
-    caller adds them to the snapshot.
+    `outlines` are those of the deleted PVs in quarantine. They help to find the namespace, and the caller
+    adds them to the snapshot. `pods` fetches the pods of a confined read. A wider read always lists them.
     """
+
+    def fetch(connection: Connection, kind: Kind, api_version: str, namespace: str) -> Listing:
+        return (pods if kind == kinds.POD else list_kind)(connection, kind, api_version, namespace)
+
     targets, needs = [each.target for each in requests], list(map(confined_reads, requests))
     if requests and all(needs) and len({each.namespace for each in targets}) <= MOST_CONFINED_NAMESPACES:
-        snapshot = read_confined(connection, policy, targets, chain(*needs))
+        extent = Extent(kinds=set(chain(*needs)), claims=targets)
+        snapshot = read_snapshot(connection, policy, extent, fetch=fetch)
         if all(covers(snapshot, request) for request in requests):
             return snapshot
 
@@ -49,26 +63,52 @@ def read_for(
 
     mentions = any(each.kind == kinds.CLAIM.name for each in targets)
     local = frozenset(kinds.KNOWN).intersection(*map(local_kinds, requests))
-    snapshot = read_snapshot(connection, policy, pods_in=namespace, with_pods=local, mentions=mentions)
-    return read_snapshot(connection, policy, mentions=mentions) if owns_beyond(snapshot) else snapshot
+    snapshot = read_snapshot(connection, policy, Extent(namespace, local, mentions=mentions))
+    return read_snapshot(connection, policy, Extent(mentions=mentions)) if owns_beyond(snapshot) else snapshot
+
+
+class _Replanned(NamedTuple):
+    snapshot: Snapshot
+    plan: Plan | Refusal
 
 
 def check_plan(context: Context) -> Snapshot:
-    """Before the first write, the whole plan must come out the same."""
-    snapshot = _read_again(context, undo_remaking=False)
+    """Check, before the first write, that the whole plan comes out the same. Return the read."""
+    snapshot, fresh = _read_and_plan(context, context.lists.current, undo_remaking=False)
     with _unless_misread(snapshot):
-        fresh = _plan_again(context, snapshot, Outdated)
+        if isinstance(fresh, Refusal):
+            raise Outdated(str(fresh))
         if fresh.digest != context.plan.digest:
             raise Outdated(differences.describe(snapshot, context.plan, fresh))
     return snapshot
 
 
 def check_step(context: Context, step: Step) -> None:
-    """Before a step that cannot be undone: it is still called for, costs nothing more, and no Retain has
-    been lifted meanwhile."""
-    snapshot = _read_again(context, undo_remaking=True)
+    """Check that a step which cannot be undone is still called for and costs nothing more, and that no Retain
+    has been lifted meanwhile.
+
+    The guard of a PVC's deletion lists the pods anyway, last of all. So a crowded namespace's pods are not
+    listed here as well: the check uses those last seen, and is finished on the guard's list.
+    """
+    lists, namespace = context.lists, step.target.namespace
+    shares_list = isinstance(step, DeleteClaim) and lists.knows(kinds.POD, namespace)
+    replanned = _read_and_plan(context, lists.last_seen if shares_list else lists.listed, undo_remaking=True)
+    _require_step(context, step, replanned)
+
+    def finish(pods: list[Pod]) -> None:
+        again = partial(_plan_with_pods, replanned.snapshot, namespace, pods)
+        key = ("plan with pods", replanned.snapshot, *((p.uid, p.metadata.resource_version) for p in pods))
+        if changed := lockstep.shared(key, again, context):
+            _require_step(context, step, changed)
+
+    context.finish_recheck = finish if shares_list else None
+
+
+def _require_step(context: Context, step: Step, replanned: _Replanned) -> None:
+    snapshot, fresh = replanned
     with _unless_misread(snapshot):
-        fresh = _plan_again(context, snapshot, Blocked)
+        if isinstance(fresh, Refusal):
+            raise Blocked(str(fresh))
         if step not in fresh.steps or not set(fresh.effects) <= set(context.plan.effects):
             raise Blocked(differences.describe(snapshot, context.plan, fresh))
     for retain in (each for each in fresh.steps if isinstance(each, RetainVolume)):
@@ -76,10 +116,41 @@ def check_step(context: Context, step: Step) -> None:
             raise Blocked(f"{retain.target} is no longer retained, so the plan goes no further.")
 
 
-def _read_again(context: Context, *, undo_remaking: bool) -> Snapshot:
-    outlines = context.unlisted.outlines
-    snapshot = read_for(context.connection, context.policy, context.plan.request, outlines=outlines)
-    return context.unlisted.added_to(snapshot, undo_remaking=undo_remaking)
+def _read_and_plan(context: Context, pods: Fetch, *, undo_remaking: bool) -> _Replanned:
+    """Make the plan again from a live read, which the plans of a batch share."""
+
+    def serve(contexts: list[Context]) -> list[_Replanned]:
+        requests = [each.plan.request for each in contexts]
+        # Quarantines all know of the same deleted PVs, but each only of its own shared disks.
+        shared = frozenset[str]().union(*(each.unlisted.shared_elsewhere for each in contexts))
+        unlisted = context.unlisted._replace(shared_elsewhere=shared)
+        read = read_for(context.connection, context.policy, *requests, outlines=unlisted.outlines, pods=pods)
+        return _plan_each(unlisted.added_to(read, undo_remaking=undo_remaking), contexts)
+
+    return lockstep.shared(("plan again", pods, undo_remaking), serve, context)
+
+
+def _plan_with_pods(
+    snapshot: Snapshot, namespace: str, pods: list[Pod], contexts: list[Context]
+) -> Sequence[_Replanned | None]:
+    """Make the plans again with these as the namespace's pods. Give None for each if they are unchanged."""
+    earlier = {each.uid: each for each in snapshot.objects_in(namespace) if isinstance(each, Pod)}
+    if earlier == {pod.uid: pod for pod in pods}:
+        return [None] * len(contexts)
+    others = (each for each in snapshot.objects if each.uid not in earlier)
+    newer = Snapshot([*others, *pods], snapshot.coverage).with_shared_disks(snapshot.shared_elsewhere)
+    return _plan_each(newer, contexts)
+
+
+def _plan_each(snapshot: Snapshot, contexts: list[Context]) -> list[_Replanned]:
+    # With one time for all of them, the planner runs each rule once.
+    now, results = contexts[0].cluster_time(), []
+    for each in contexts:
+        try:
+            results.append(_Replanned(snapshot, make_plan(snapshot, each.policy, now, each.plan.request)))
+        except Refusal as refusal:
+            results.append(_Replanned(snapshot, refusal))
+    return results
 
 
 @contextmanager
@@ -91,10 +162,3 @@ def _unless_misread(snapshot: Snapshot) -> Iterator[None]:
         if snapshot.coverage.passing:
             raise Unreachable(f"{snapshot.coverage.passing[0]}.") from None
         raise
-
-
-def _plan_again(context: Context, snapshot: Snapshot, signal: type[Blocked]) -> Plan:
-    try:
-        return make_plan(snapshot, context.policy, context.cluster_time(), context.plan.request)
-    except Refusal as refusal:
-        raise signal(str(refusal)) from None

@@ -22,6 +22,7 @@ from reconciler.model.policy import Policy
 from reconciler.planner.plan import Plan
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
+from reconciler.sources.known_lists import KnownLists
 from reconciler.steps import RetainVolume
 
 __all__ = ["abandon", "advance", "read_for"]
@@ -44,10 +45,15 @@ def advance(
     journal: Journal,
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     unlisted: Unlisted = NOTHING_UNLISTED,
+    lists: KnownLists | None = None,
 ) -> Progress:
-    """Go on until the plan ends or must wait. It never sleeps: call again after `wait_seconds`."""
+    """Go on until the plan ends or must wait. It never sleeps: call again after `wait_seconds`.
+
+    Giving each call the same `lists` saves listing a crowded namespace again.
+    """
     if progress.state == "applying":
-        context = Context(connection, plan, journal.plan_id, policy, progress, clock, unlisted)
+        lists = lists or KnownLists()
+        context = Context(connection, plan, journal.plan_id, policy, progress, clock, unlisted, lists)
         _Run(context, journal).go()
     return progress
 
@@ -268,7 +274,7 @@ class _Run:
 
     def _stop_if_asked(self) -> None:
         if stop := self.journal.stop_requested():
-            raise _Cancelled(stop.reason)
+            raise (Outdated if stop.stale else _Cancelled)(stop.reason)
 
     @property
     def _wrote(self) -> bool:

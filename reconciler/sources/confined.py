@@ -1,57 +1,62 @@
-"""A live read for some PVCs alone, whose cost does not grow with the rest of the cluster."""
+"""Confines a live read to some PVCs, so that its cost does not grow with the rest of the cluster.
 
-from collections.abc import Collection, Iterable
+Such a read has the PVCs' namespaces, their own PVs and the custom kinds.
+"""
+
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object, Ref
-from reconciler.model.policy import Policy
-from reconciler.model.snapshot import SOME_NAMESPACES, Confines, Snapshot
+from reconciler.model.snapshot import ALL_NAMESPACES, SOME_NAMESPACES, Confines, Coverage
 from reconciler.model.storage import Claim
-from reconciler.sources.connection import Connection
-from reconciler.sources.discovery import Discovery
-from reconciler.sources.listing import Listing, list_kind
-from reconciler.sources.live import read_snapshot
+from reconciler.sources.connection import Connection, at_once
+from reconciler.sources.listing import MOST_VOLUMES_READ_BY_NAME, Fetch, Listing, list_kind
 
 # A PVC is cloned into another namespace by CDI, or under a ReferenceGrant. Neither works without its API.
 _CLONING_GROUPS = ("cdi.kubevirt.io", "gateway.networking.k8s.io")
 
 
-def read_confined(
-    connection: Connection, policy: Policy, claims: Collection[Ref], only: Iterable[Kind]
-) -> Snapshot:
-    """Their namespaces, their own PVs and the custom kinds, in the order of safety rule 2."""
-    namespaces = sorted({claim.namespace for claim in claims})
-    confines = Confines(frozenset(namespaces), frozenset(claim.uid for claim in claims))
-    groups = Discovery(connection).groups
-    # With no answer from discovery, either may be there.
-    clones_cross = "apps" not in groups or any(group in groups for group in _CLONING_GROUPS)
-    names = {kinds.NAMESPACE: namespaces, kinds.VOLUME: []}
-    narrowed = set()
+class Confinement:
+    """Lasts for one read, in which the PVCs must be fetched before the PVs."""
 
-    def fetch(connection: Connection, kind: Kind, api_version: str, _namespace: str) -> Listing:
-        if kind in names:
-            selectors = (f"metadata.name={name}" for name in names[kind])
-            parts = [list_kind(connection, kind, api_version, fieldSelector=each) for each in selectors]
-            narrowed.add(kind.key)
-        elif kind in kinds.KNOWN and kind.namespaced and not (kind == kinds.CLAIM and clones_cross):
-            parts = [list_kind(connection, kind, api_version, namespace) for namespace in namespaces]
-            narrowed.add(kind.key)
+    def __init__(self, claims: Collection[Ref], api_groups: Collection[str], fetch: Fetch) -> None:
+        self._namespaces = sorted({claim.namespace for claim in claims})
+        self._confines = Confines(frozenset(self._namespaces), frozenset(claim.uid for claim in claims))
+        # With no answer from discovery, either group may be there.
+        self._clones_cross = "apps" not in api_groups or any(g in api_groups for g in _CLONING_GROUPS)
+        self._fetch = fetch
+        self._names = {kinds.NAMESPACE: self._namespaces, kinds.VOLUME: []}
+        self._narrowed: set[str] = set()
+        self.only_namespace = self._namespaces[0] if len(self._namespaces) == 1 else ALL_NAMESPACES
+
+    def fetch(self, connection: Connection, kind: Kind, api_version: str, _namespace: str) -> Listing:
+        if kind in self._names:
+            objects = _named(connection, kind, api_version, self._names[kind])
+            self._narrowed.add(kind.key)
+        elif kind in kinds.KNOWN and kind.namespaced and not (kind == kinds.CLAIM and self._clones_cross):
+            parts = at_once(lambda place: self._fetch(connection, kind, api_version, place), self._namespaces)
+            objects = [item for part in parts for item in part.objects]
+            self._narrowed.add(kind.key)
         else:
-            parts = [list_kind(connection, kind, api_version)]
-        objects = [item for part in parts for item in part.objects]
+            objects = self._fetch(connection, kind, api_version, ALL_NAMESPACES).objects
         if kind == kinds.CLAIM:
-            names[kinds.VOLUME] = _volume_names(objects, confines)
+            ours = (each for each in objects if isinstance(each, Claim) and each.uid in self._confines.claims)
+            self._names[kinds.VOLUME] = sorted({claim.spec.volume_name for claim in ours} - {""})
         return Listing(objects, "")
 
-    within = namespaces[0] if len(namespaces) == 1 else ""
-    snapshot = read_snapshot(connection, policy, pods_in=within, only=only, fetch=fetch)
-    read = {key: SOME_NAMESPACES if key in narrowed else was for key, was in snapshot.coverage.read.items()}
-    return Snapshot(snapshot.objects, replace(snapshot.coverage, read=read, confines=confines))
+    def recorded_in(self, coverage: Coverage) -> Coverage:
+        """Return the coverage, changed to say which kinds were read only for these PVCs."""
+        read = {key: SOME_NAMESPACES if key in self._narrowed else was for key, was in coverage.read.items()}
+        return replace(coverage, read=read, confines=self._confines)
 
 
-def _volume_names(objects: list[Object], confines: Confines) -> list[str]:
-    claims = (item for item in objects if isinstance(item, Claim) and item.uid in confines.claims)
-    return sorted({claim.spec.volume_name for claim in claims} - {""})
+def _named(connection: Connection, kind: Kind, api_version: str, names: list[str]) -> list[Object]:
+    if len(names) > MOST_VOLUMES_READ_BY_NAME:
+        wanted = set(names)
+        return [item for item in list_kind(connection, kind, api_version).objects if item.name in wanted]
+    selectors = [f"metadata.name={name}" for name in names]
+    parts = at_once(lambda each: list_kind(connection, kind, api_version, fieldSelector=each), selectors)
+    return [item for part in parts for item in part.objects]

@@ -5,10 +5,11 @@ import io
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -25,8 +26,11 @@ from reconciler.sources.transport import Endpoint, explain_failure, open_client
 FIELD_MANAGER = "fleetkeeper"
 MAX_REPLY_BYTES = 256 * 1024**2
 _CHUNK_BYTES = 1024**2
+REQUESTS_AT_ONCE = 16
 
 Query = str | int | bool | None
+A = TypeVar("A")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,14 @@ def _retry_after(reply: urllib3.BaseHTTPResponse) -> float:
         return urllib3.Retry().get_retry_after(reply) or 0
     except exceptions.InvalidHeader:
         return 0
+
+
+def at_once(request: Callable[[A], R], items: Sequence[A]) -> list[R]:
+    """Make the request for each item, several at a time, and return the results in the items' order."""
+    if len(items) < 2:
+        return [request(each) for each in items]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(request, items))
 
 
 class Connection:

@@ -20,6 +20,8 @@ SMALL_KIND = 200
 MOST_NAMESPACES = 50
 # Credentials that may not list a kind everywhere are tried in each namespace, if there are no more than this.
 MOST_NAMESPACES_TRIED = 3
+# For more PVs than this, those of the whole cluster are listed.
+MOST_VOLUMES_READ_BY_NAME = 100
 
 # Given the kind, the API version and a page's body.
 Decode = Callable[[Kind, str, bytes], tuple[list[Object], ListMeta]]
@@ -33,6 +35,10 @@ class Listing:
     # The only ones that were listed.
     namespaces: frozenset[str] | None = None
     partly_forbidden: bool = False
+
+
+# Given the connection, kind, API version and namespace.
+Fetch = Callable[[Connection, Kind, str, str], Listing]
 
 
 def list_kind(

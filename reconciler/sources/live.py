@@ -1,6 +1,6 @@
 """A snapshot of a live cluster, read in the order of safety rule 2."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 
 import msgspec
@@ -12,6 +12,7 @@ from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
+from reconciler.sources.confined import Confinement
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.discovery import Discovery
 from reconciler.sources.errors import (
@@ -21,14 +22,12 @@ from reconciler.sources.errors import (
     Unreachable,
     ends_the_read,
 )
-from reconciler.sources.listing import Listing, list_kind, list_near
+from reconciler.sources.extent import EVERYTHING, Extent
+from reconciler.sources.listing import Fetch, list_kind, list_near
 from reconciler.sources.survey import FetchNear, Survey, namespaces_with_unused_claims
 
 # Kruise's two workload kinds time out together when its webhook hangs. More in a row is the cluster.
 MOST_TIMEOUTS_IN_A_ROW = 2
-
-# Given the connection, kind, API version and namespace.
-Fetch = Callable[[Connection, Kind, str, str], Listing]
 
 
 def _custom_kinds(policy: Policy) -> list[Kind]:
@@ -48,39 +47,35 @@ def kinds_in_order(policy: Policy, only: Iterable[Kind] | None = None) -> list[K
 def read_snapshot(
     connection: Connection,
     policy: Policy,
+    extent: Extent = EVERYTHING,
     *,
-    namespace: str = "",
-    pods_in: str | Callable[[list[Object]], str] = "",
-    with_pods: Collection[Kind] = (),
-    only: Iterable[Kind] | None = None,
-    mentions: bool = True,
     forbidden: Collection[str] = (),
     fetch: Fetch = list_kind,
     fetch_near: FetchNear = list_near,
 ) -> Snapshot:
-    """`namespace` narrows every namespaced kind, and `pods_in` only pods and the kinds `with_pods`. It may be
-    a function of the objects that are read before the first of those.
-
-    With the custom kinds come those of any owner and, with `mentions`, all that could name an unused PVC,
-    but for the ones that are known to be `forbidden`.
+    """Read what the extent covers. Custom kinds that are known to be `forbidden` are not asked for.
 
     A kind that fails is unread. A cluster that cannot be reached, trusted or signed in to raises.
     """
     discovery = Discovery(connection)
+    confinement = Confinement(extent.claims, discovery.groups, fetch) if extent.claims else None
+    namespace = extent.namespace
+    if confinement:
+        fetch, namespace = confinement.fetch, confinement.only_namespace
     objects: list[Object] = []
     read: dict[str, str] = {}
     failed: dict[str, str] = {}
     passing: list[Unread] = []
     timeouts = 0
-    only = None if only is None else set(only)
-    near = cache(lambda: pods_in(objects) if callable(pods_in) else pods_in)
-    for kind in kinds_in_order(policy, only):
-        scope = ALL_NAMESPACES
+    near = cache(lambda: namespace(objects) if callable(namespace) else namespace)
+    for kind in kinds_in_order(policy, extent.kinds):
+        place = ALL_NAMESPACES
         try:
             if served := discovery.find(kind):
-                if served.kind.namespaced:
-                    scope = (near() if kind in (kinds.POD, *with_pods) else "") or namespace
-                objects += fetch(connection, served.kind, served.api_version, scope).objects
+                local = extent.local is None or kind in extent.local
+                if served.kind.namespaced and local and not confinement:
+                    place = near()
+                objects += fetch(connection, served.kind, served.api_version, place).objects
                 timeouts = 0
         except ClusterError as error:
             timeouts += isinstance(error, TimedOut)
@@ -92,12 +87,12 @@ def read_snapshot(
             failed[kind.key] = str(error).removesuffix(".")
             passing += [Unread(kind.key, failed[kind.key])] * error.passing
         else:
-            read[kind.key] = scope
+            read[kind.key] = place
     coverage = _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)])
     survey = Survey(connection, discovery, fetch_near, kinds_in_order(policy), forbidden)
-    if only is None or kinds.CUSTOM in only:
-        within, unused = near() or namespace, set()
-        if mentions and kinds.POD.key in read:
+    if extent.kinds is None or kinds.CUSTOM in extent.kinds:
+        within, unused = near(), set()
+        if extent.mentions and kinds.POD.key in read:
             unused = {name for name in namespaces_with_unused_claims(objects) if not policy.excludes(name)}
         objects += survey.read(objects, within, unused & {within} if within else unused)
     coverage = msgspec.structs.replace(
@@ -107,7 +102,7 @@ def read_snapshot(
         failed=tuple(survey.failed[key] for key in sorted(survey.failed)),
         passing=(*passing, *(survey.failed[key] for key in sorted(survey.passing))),
     )
-    return Snapshot(objects, coverage)
+    return Snapshot(objects, confinement.recorded_in(coverage) if confinement else coverage)
 
 
 def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -> Coverage:
@@ -118,7 +113,7 @@ def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -
         more = f" (and {len(reasons) - 3} more kinds)" if len(reasons) > 3 else ""
         failed[kinds.CUSTOM.key] = "; ".join(reasons[:3]) + more
     return Coverage(
-        read={key: scope for key, scope in read.items() if key not in custom},
+        read={key: place for key, place in read.items() if key not in custom},
         unread=tuple(Unread(key, reason) for key, reason in failed.items() if key not in custom),
     )
 

@@ -5,7 +5,7 @@ display: a remedy needs a read from `live`.
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -129,15 +129,15 @@ def _replay(
             return None
         # Before Kubernetes 1.31, a quiet kind's watches stay at its last change while lists move on.
         cached = _cached_version(connection, kind)
-        goal = newest if _has_reached(cached, newest) else cached
-        if _has_reached(version, goal):
+        goal = newest if has_reached(cached, newest) else cached
+        if has_reached(version, goal):
             return []
         for _ in range(MOST_REPLAYS):
             for event in filter(None, events(connection, kind, "v1", version, REPLAY_SECONDS)):
                 version = event.version
                 if event.deleted and event.item:
                     deleted[event.item.uid] = event.item
-                if _has_reached(version, goal) or (expected and all(uid in deleted for uid in expected)):
+                if has_reached(version, goal) or (expected and all(uid in deleted for uid in expected)):
                     return list(deleted.values())
     except (Undecodable, *MALFORMED):
         return None
@@ -228,7 +228,7 @@ def _follow(connection: Connection, cursor: Cursor) -> _Changes:
             return changes
         # A busy kind never falls silent, so follow it only as far as the cluster has come by now.
         goal = goal or newest_version(connection, cursor.kind, cursor.api_version)
-        if _has_reached(changes.resource_version, goal):
+        if has_reached(changes.resource_version, goal):
             return changes
     raise _MustList
 
@@ -250,14 +250,21 @@ def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bo
 
 
 def events(
-    connection: Connection, kind: Kind, api_version: str, version: str, seconds: int, **query: Query
-) -> Iterator[Event | None]:
+    connection: Connection,
+    kind: Kind,
+    api_version: str,
+    version: str,
+    seconds: int,
+    namespace: str = "",
+    /,
+    **query: Query,
+) -> Generator[Event | None, None, None]:
     """Yield None once the server has accepted a watch from that version, and then the watch's events.
 
     Raises ClusterError, with the status 410 if the server no longer has the changes since that version.
     """
     query |= {"resourceVersion": version, "allowWatchBookmarks": True, "timeoutSeconds": seconds}
-    for line in connection.stream(kind.path(api_version), watch=True, **query):
+    for line in connection.stream(kind.path(api_version, namespace), watch=True, **query):
         if not line:
             yield None
             continue
@@ -276,16 +283,16 @@ def events(
         yield Event(version, item, event.type == "DELETED")
 
 
-def newest_version(connection: Connection, kind: Kind, api_version: str) -> str:
-    body = connection.get(kind.path(api_version), limit=1)
+def newest_version(connection: Connection, kind: Kind, api_version: str, namespace: str = "") -> str:
+    body = connection.get(kind.path(api_version, namespace), limit=1)
     return decode_page(kind, api_version, body)[1].resource_version
 
 
 def can_resume(version: str, newest: str) -> bool:
     """After etcd is restored from a backup, a watch from a version of before would stay silent."""
-    return bool(version) and (version == newest or not _has_reached(version, newest))
+    return bool(version) and (version == newest or not has_reached(version, newest))
 
 
-def _has_reached(version: str, goal: str) -> bool:
+def has_reached(version: str, goal: str) -> bool:
     """Versions are numbers wherever etcd or its like stores them. Others cannot be compared."""
     return version.isdecimal() and goal.isdecimal() and (len(version), version) >= (len(goal), goal)

@@ -88,7 +88,7 @@ class Stage:
             originals.keep(decode_object(manifest), json.dumps(manifest).encode())
         return self._read_for(), originals
 
-    def _advance(self, _connection, plan, _policy, progress, journal, unlisted):
+    def _advance(self, _connection, plan, _policy, progress, journal, unlisted, lists):
         self.executed.append(int(journal.plan_id))
         return self.executor(plan, progress, journal)
 

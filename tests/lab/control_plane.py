@@ -43,6 +43,9 @@ MUTATING_POLICIES = (
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 )
+# Since Kubernetes 1.31 the API server asks etcd how far it has come, so its bookmarks keep up with its lists.
+# The lab's etcd is too old to be asked. With this it says so unasked.
+REPORTING_PROGRESS = ("--experimental-watch-progress-notify-interval=250ms",)
 ON_LOOPBACK = (
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
@@ -54,13 +57,23 @@ ON_LOOPBACK = (
 
 @contextlib.contextmanager
 def start_lab(
-    *, crds=True, cloneset_version="v1alpha1", controllers=CONTROLLERS, stand_ins=True, nodes=3, more_crds=()
+    *,
+    crds=True,
+    cloneset_version="v1alpha1",
+    controllers=CONTROLLERS,
+    stand_ins=True,
+    nodes=3,
+    more_crds=(),
+    etcd_flags=(),
 ):
     """A control plane of its own, with nodes `node-1`... and the storage classes `network` and `local`.
 
     With no `controllers` there is no scheduler either.
     """
-    with start_api_server(Lab, free_port(), *ON_LOOPBACK) as lab, contextlib.ExitStack() as stack:
+    with (
+        start_api_server(Lab, free_port(), *ON_LOOPBACK, etcd_flags=etcd_flags) as lab,
+        contextlib.ExitStack() as stack,
+    ):
         lab.resources["CloneSet"] = (f"apps.kruise.io/{cloneset_version}", "clonesets", True)
         # Before the controllers start: the garbage collector looks for new kinds only every 30 s.
         lab.define(*(definitions(cloneset_version) if crds else ()), *more_crds)
@@ -77,7 +90,7 @@ def start_lab(
 
 
 @contextlib.contextmanager
-def start_api_server(lab_type, port, *flags, addresses=()):
+def start_api_server(lab_type, port, *flags, addresses=(), etcd_flags=()):
     """Start etcd and kube-apiserver, whose certificate also names `addresses`, and yield a `lab_type`."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleetkeeper-lab-")))
@@ -87,7 +100,7 @@ def start_api_server(lab_type, port, *flags, addresses=()):
 
         certificate, key = write_certificate(folder, *addresses)
         etcd = f"http://127.0.0.1:{free_port()}"
-        run("etcd", *_etcd_flags(folder, etcd))
+        run("etcd", *_etcd_flags(folder, etcd), *etcd_flags)
         lab = lab_type(folder, port, certificate, secrets.token_hex(16))
         stack.callback(lab.close)
         lab.etcd = etcd

@@ -9,6 +9,7 @@ from reconciler.executor.pacing import write_notes
 from reconciler.model import kinds
 from reconciler.model.policy import Scope
 from reconciler.planner.plan import Refusal
+from reconciler.sources.extent import Extent
 from reconciler.sources.live import read_snapshot
 from tests.lab.objects import name_of
 from tests.random_plans.sites import missing_is_fine
@@ -62,7 +63,7 @@ class ProtectedTrial(Trial):
     def _protect(self):
         """Each death loses the turn, and the next one starts from a new read."""
         while True:
-            snapshot = read_snapshot(self.connection, self.policy, namespace=self.site.namespace, only=NEEDED)
+            snapshot = read_snapshot(self.connection, self.policy, Extent(self.site.namespace, kinds=NEEDED))
             with contextlib.suppress(Crash):
                 due = [Binding.of(each.claim) for each in writes_due(snapshot, self.policy)]
                 write_notes(self.connection, due, renewing(snapshot, self.policy), self._perhaps_die)

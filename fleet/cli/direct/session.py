@@ -20,6 +20,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import ClusterError
+from reconciler.sources.extent import Extent
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume
 
@@ -42,7 +43,7 @@ def read(
 ) -> Snapshot:
     """Read the PVs and these kinds, and exit if one that is `needed` cannot be listed."""
     needed = (kinds.VOLUME, *needed)
-    snapshot = read_snapshot(connection, policy, namespace=namespace, only=(*needed, *also), mentions=False)
+    snapshot = read_snapshot(connection, policy, Extent(namespace, kinds=(*needed, *also), mentions=False))
     if gaps := snapshot.gaps(needed, namespace):
         fail(f"{gaps[0]}.")
     return snapshot

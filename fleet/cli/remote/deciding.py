@@ -105,7 +105,7 @@ def approve_and_follow(server: Server, plans: list[Row], answers: Answers) -> No
     typed = [_typed_name(plan, answers) for plan in plans]
     if any(not plan["confirmation"] or plan["confirmation"] in answers.confirm for plan in plans):
         agreed(f"Approve {_counted(plans)}?", yes=answers.yes)
-    started = [plan for plan, name in zip(plans, typed, strict=True) if _approve(server, plan, name)]
+    started = _approve(server, plans, typed)
     follow(server, started)
     if len(started) < len(plans):
         raise typer.Exit(NOT_SUCCEEDED if started else BAD_INPUT)
@@ -144,22 +144,33 @@ def _typed_name(plan: Row, answers: Answers) -> str:
     return name
 
 
-def _approve(server: Server, plan: Row, typed: str) -> bool:
-    """Return whether the plan is approved. After a lost reply, the plan's state says so."""
+def _approve(server: Server, plans: list[Row], typed: list[str]) -> list[Row]:
+    """Approve the plans in one request, and return those that passed. If its reply is lost, states tell."""
+    approvals = [
+        {"plan": plan["id"], "digest": plan["digest"], "confirm": name}
+        for plan, name in zip(plans, typed, strict=True)
+    ]
     try:
-        plan.update(server.post(f"plans/{plan['id']}/approve/", {"digest": plan["digest"], "confirm": typed}))
+        results = server.post("plans/bulk-approve/", {"approvals": approvals})["results"]
     except ApiError as error:
-        if error.outcome_unknown:
+        for plan in plans if error.outcome_unknown else ():
             _refresh(server, plan)
+        unsure = " Look again with `fleetkeeper plans`." if error.outcome_unknown else ""
+        refusals = [f"{error}{unsure}"] * len(plans)
+    else:
+        for plan, result in zip(plans, results, strict=True):
+            plan.update(result["plan"] or {})
+        refusals = [" ".join(result["reasons"]) for result in results]
+    for plan, refusal in zip(plans, refusals, strict=True):
         if not plan["approved_at"]:
-            unsure = " Look again with `fleetkeeper plans`." if error.outcome_unknown else ""
-            note(f"Error: Plan {plan['id']} is not approved. {error}{unsure}")
-            return False
-    return True
+            note(f"Error: Plan {plan['id']} is not approved. {refusal}")
+    return [plan for plan in plans if plan["approved_at"]]
 
 
 def _follow(server: Server, plan: Row) -> None:
     reported: set[int] = set()
+    # It may have ended while the plans before it were followed.
+    _refresh(server, plan)
     while True:
         for index in sorted(_steps_done(plan) - reported):
             reported.add(index)

@@ -64,7 +64,12 @@ def findings(
 
 
 def fix(
-    targets: Annotated[list[str], typer.Argument(metavar="KIND/NAME...", help="Such as pvc/scratch.")],
+    targets: Annotated[
+        list[str] | None, typer.Argument(metavar="[KIND/NAME]...", help="Such as pvc/scratch.")
+    ] = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Every fixable finding of --rule in --cluster, in place of names.")
+    ] = False,
     cluster: options.Cluster = "",
     namespace: options.Namespace = "",
     rule: Rule = "",
@@ -84,9 +89,14 @@ def fix(
     from fleet.cli.remote import deciding, lookup
     from fleet.cli.remote.api import Server
 
-    objects = [naming.parse(target, namespace) for target in targets]
+    if every and (targets or override or not (cluster and rule)):
+        fail("--all needs --cluster and --rule, and takes no KIND/NAME and no --override.")
+    if not (every or targets):
+        fail("Name what to fix, such as pvc/scratch, or give --all with --cluster and --rule.")
+    objects = [naming.parse(target, namespace) for target in targets or ()]
     with Server.find() as server:
-        found = {row["id"]: row for row in (lookup.finding(server, each, cluster, rule) for each in objects)}
+        rows = [lookup.finding(server, each, cluster, rule) for each in objects]
+        found = {row["id"]: row for row in rows or lookup.fixable(server, cluster, namespace, rule)}
         fixes = [
             {"finding": pk, "remedy": remedy or _only_remedy(row, override)} for pk, row in found.items()
         ]

@@ -6,6 +6,7 @@ from fleet.cli import naming
 from fleet.cli.naming import Named
 from fleet.cli.remote.api import Row, Server
 from fleet.cli.terminal import fail, note
+from reconciler.model.phrases import count
 
 
 def finding(server: Server, named: Named, cluster: str, rule: str) -> Row:
@@ -17,6 +18,18 @@ def finding(server: Server, named: Named, cluster: str, rule: str) -> Row:
     if len({(row["cluster"], row["object"]["uid"]) for row in rows}) == 1:
         rows = [row for row in rows if row["remedies"] or row["overridable"]] or rows[:1]
     return _only(rows, f"{named} has several findings", lambda row: f"{_place(row)} --rule {row['rule']}")
+
+
+def fixable(server: Server, cluster: str, namespace: str, rule: str) -> list[Row]:
+    """Return the rule's open findings that offer a remedy and have been confirmed. Exit if there are none."""
+    warn_of_unread(server, cluster)
+    rows = server.rows("findings/", cluster=cluster, namespace=namespace, rule=rule)
+    ready = [row for row in rows if row["remedies"] and not row["waits_for"]]
+    if not ready:
+        fail(f"No open finding of {rule} can be fixed now. `fleetkeeper findings -o wide` says why.")
+    if len(ready) < len(rows):
+        note(f"Left out, with no remedy or not confirmed yet: {count(len(rows) - len(ready), 'finding')}.")
+    return ready
 
 
 def quarantined(server: Server, named: Named, cluster: str) -> Row:

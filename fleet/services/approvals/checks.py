@@ -167,7 +167,7 @@ def over_caps(case: Case) -> list[Reason]:
         batch.used[key] = caps.used_beside(plan)
     objects, size = batch.used[key]
     for each in batch.passed:
-        if each.identity == plan.identity and (each.traits.recovers_node or not recovers):
+        if each.identity == plan.identity and (not recovers or each.traits.recovers_node):
             objects, size = objects + each.object_count, size + each.bytes
     return caps.exceeded(plan, objects, size)
 

@@ -5,13 +5,13 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import DatabaseError, InterfaceError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -44,12 +44,28 @@ def unsent(drained_to: datetime | None) -> Q:
     return Q(woken_at=None) | Q(woken_at__lt=drained_to) if drained_to else Q(woken_at=None)
 
 
-def wake(due: QuerySet[Any], pk: int, send: Callable[[int], bool]) -> bool:
-    """False if the broker is down. The row is marked first, so that of two beats only one sends."""
-    if due.filter(pk=pk).update(woken_at=timezone.now()) and not send(pk):
-        due.model.objects.filter(pk=pk).update(woken_at=None)
+def wake(due: QuerySet[Any], pk: int, send: Callable[[int], bool], also: Sequence[int] = ()) -> bool:
+    """Send one message for the row, and for those that a worker `also` takes up with it.
+
+    Return False if the broker is down. The rows are marked first, so that of two beats only one sends.
+    """
+    if _update_free(due, [pk, *also], woken_at=timezone.now()) and not send(pk):
+        due.model.objects.filter(pk__in=[pk, *also]).update(woken_at=None)
         return False
     return True
+
+
+def _update_free(rows: QuerySet[Any], pks: Sequence[int], **fields: object) -> set[int]:
+    """Update those of `pks` that are among `rows`, and return them.
+
+    Of several rows it skips any that is locked. Waiting for one while it holds others could deadlock.
+    """
+    if len(pks) == 1:
+        return set(pks) if rows.filter(pk=pks[0]).update(**fields) else set()
+    with transaction.atomic():
+        free = set(rows.filter(pk__in=pks).select_for_update(skip_locked=True).values_list("pk", flat=True))
+        rows.filter(pk__in=free).update(**fields)
+    return free
 
 
 @dataclass(frozen=True)
@@ -61,44 +77,60 @@ class Lease:
 
     @classmethod
     def claim(cls, rows: QuerySet[Any], pk: int, terms: Terms, **fields: object) -> Self | None:
-        """None if another worker has the row, or it is not among `rows`."""
-        token, free = secrets.token_hex(16), rows.filter(unheld(), pk=pk)
-        if free.update(lease_token=token, lease_until=terms.end(), woken_at=None, **fields):
-            return cls(rows.model, pk, token, terms)
-        return None
+        """Take the row's lease. Return None if another worker has the row, or it is not among `rows`."""
+        return next(iter(cls.claim_each(rows, [pk], terms, **fields)), None)
+
+    @classmethod
+    def claim_each(
+        cls, rows: QuerySet[Any], pks: Sequence[int], terms: Terms, **fields: object
+    ) -> list[Self]:
+        """Take the leases of those rows that are free and among `rows`. They all get the same token."""
+        token = secrets.token_hex(16)
+        fields |= {"lease_token": token, "lease_until": terms.end(), "woken_at": None}
+        held = _update_free(rows.filter(unheld()), pks, **fields)
+        return [cls(rows.model, pk, token, terms) for pk in pks if pk in held]
 
     def hold(self, **fields: object) -> None:
-        """Renews it and sets the fields. First in a transaction, that locks the row until its end."""
-        if not self._update(lease_until=self.terms.end(), **fields):
-            raise LeaseLost
+        """Renew the lease and set the fields. First in a transaction, that locks the row until its end."""
+        hold_all([self], **fields)
 
     def release(self, **fields: object) -> None:
-        """Does nothing if it has been lost."""
-        self._update(lease_token="", lease_until=None, **fields)
+        """Give the lease up and set the fields. This does nothing if it has been lost."""
+        _update([self], lease_token="", lease_until=None, **fields)
 
-    @contextmanager
-    def renewing(self) -> Iterator[None]:
-        """Holds it from a thread while the block runs."""
-        done, deadline = threading.Event(), time.monotonic() + self.terms.longest_seconds
 
-        def keep() -> None:
-            while not done.wait(self.terms.renew_seconds) and time.monotonic() < deadline:
-                try:
-                    self.hold()
-                except LeaseLost:
+def hold_all(leases: Sequence[Lease], **fields: object) -> None:
+    """Do as `Lease.hold` for leases that were claimed together. Raise LeaseLost if any is lost."""
+    if _update(leases, lease_until=leases[0].terms.end(), **fields) < len(leases):
+        raise LeaseLost
+
+
+@contextmanager
+def renewing(*leases: Lease) -> Iterator[None]:
+    """Renew the leases, from a thread, while the block runs."""
+    terms = leases[0].terms
+    done, deadline = threading.Event(), time.monotonic() + terms.longest_seconds
+
+    def keep() -> None:
+        while not done.wait(terms.renew_seconds) and time.monotonic() < deadline:
+            try:
+                # One at a time, so that it never holds one row while it waits for another.
+                if not sum(_update([each], lease_until=terms.end()) for each in leases):
                     return
-                except (DatabaseError, InterfaceError) as error:
-                    logger.warning("A lease could not be renewed: %s", error)
-                finally:
-                    connection.close()
+            except (DatabaseError, InterfaceError) as error:
+                logger.warning("A lease could not be renewed: %s", error)
+            finally:
+                connection.close()
 
-        thread = threading.Thread(target=keep, name="lease", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+    thread = threading.Thread(target=keep, name="lease", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
-    def _update(self, **fields: object) -> int:
-        return self.model._default_manager.filter(pk=self.pk, lease_token=self.token).update(**fields)
+
+def _update(leases: Sequence[Lease], **fields: object) -> int:
+    rows = leases[0].model._default_manager.filter(pk__in=[each.pk for each in leases])
+    return rows.filter(lease_token=leases[0].token).update(**fields)

@@ -77,7 +77,7 @@ def lease(cluster_id: int, *, only_if_due: bool) -> Iterator[Cluster | None]:
     if cluster is None:
         yield None
         return
-    with lease_on(cluster).renewing():
+    with leases.renewing(lease_on(cluster)):
         yield cluster
     # After an exception this is skipped. The lease then expires, which makes the cluster due again.
     lease_on(cluster).release()

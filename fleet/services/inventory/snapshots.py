@@ -6,7 +6,7 @@ A snapshot is split into shards by kind and namespace, so that a read rewrites o
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -24,7 +24,9 @@ from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
 from reconciler.model.packing import Cursor, Mirror, ShardKey, UnknownFormat
 from reconciler.model.pod import Pod
-from reconciler.model.snapshot import Coverage, Snapshot
+from reconciler.model.snapshot import Coverage, Snapshot, grouped
+from reconciler.sources.known_lists import KnownLists
+from reconciler.sources.listing import Listing
 
 logger = logging.getLogger(__name__)
 
@@ -120,6 +122,21 @@ def versions(cluster: Cluster) -> dict[str, str]:
     blob = _blobs(cluster, Q(**_HEADER._asdict())).get(_HEADER)
     cursors = packing.unpack(blob, Header).cursors if blob else {}
     return {key: cursor.resource_version for key, cursor in cursors.items()}
+
+
+def known_pods(cluster: Cluster, namespaces: Collection[str]) -> KnownLists:
+    """Return the stored pods of these namespaces, as lists that a watch can bring up to date."""
+    known = KnownLists()
+    wanted = Q(**_HEADER._asdict()) | Q(kind=kinds.POD.key, namespace__in=namespaces)
+    blobs = _blobs(cluster, wanted) if namespaces else {}
+    with contextlib.suppress(KeyError, UnknownFormat):
+        header: Header = packing.unpack(blobs.pop(_HEADER), Header)
+        version = header.cursors[kinds.POD.key].resource_version
+        if (header.identity, header.fingerprint) == (cluster.identity, packing.model_fingerprint()):
+            pods = (pod for key, blob in blobs.items() for pod in packing.unpack_objects(key.kind, blob))
+            for namespace, found in grouped(pods, lambda pod: [pod.namespace]).items():
+                known.remember(kinds.POD, namespace, Listing(found, version))
+    return known
 
 
 def resume(cluster: Cluster, now: datetime) -> Resumed | None:

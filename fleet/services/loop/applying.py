@@ -1,27 +1,35 @@
 """Runs approved plans, a turn at a time. A turn ends when the plan does, or when it has to wait."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
+from typing import NamedTuple
 
 from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan
 from fleet.services.approvals import gate
 from fleet.services.approvals.gate import Stage
-from fleet.services.core import audit, connections
+from fleet.services.core import audit, connections, leases
 from fleet.services.core.leases import LeaseLost
 from fleet.services.inventory import saved_volumes
-from fleet.services.inventory.schedule import catch_up_soon
+from fleet.services.inventory.schedule import catch_up_soon, read_after_rest
+from fleet.services.loop import known_lists
 from fleet.services.loop.journal import Journal
 from fleet.services.notices import news
 from fleet.services.plans import lifecycle, outcomes
+from reconciler.executor import lockstep
 from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
+from reconciler.model.deleted_volumes import Unlisted
 from reconciler.sources.errors import ClusterError
 
 RETRY_SECONDS = 3.0
+# While more batches wait, the cluster's reads are this many times their own length apart.
+REST_BETWEEN_READS = 4
 # After this many broken turns in a row the plan is stopped, and after as many again its put-backs are too.
 MOST_BROKEN_TURNS = 4
 # A plan that has written is given longer, since it may have something to finish or put back.
@@ -30,20 +38,42 @@ PATIENCE = {False: timedelta(minutes=2), True: timedelta(minutes=30)}
 logger = logging.getLogger(__name__)
 
 
-def run(plan_id: int) -> None:
-    """Give the plan one turn. Only the holder of its lease does anything, so this is always safe to call."""
-    journal = Journal.claim(plan_id)
-    if journal is None:
+def run(*plan_ids: int) -> None:
+    """Give a plan, or a batch of one cluster's plans, one turn.
+
+    Only the holder of a plan's lease does anything for it, so this is always safe to call.
+    """
+    if not (journals := Journal.claim(*plan_ids)):
         return
-    with suppress(LeaseLost):
-        try:
-            if _may_go_on(journal):
-                _take_turn(journal)
-        except LeaseLost:
-            raise
-        except Exception:
-            logger.exception("A turn of plan %s broke off", plan_id)
-            journal.hand_back(RETRY_SECONDS)
+    with leases.renewing(*(each.lease for each in journals)):
+        turns = []
+        for journal in journals:
+            with _containing_failure(journal):
+                if _may_go_on(journal):
+                    turns.append(_Turn(journal, _progress_at_start(journal.plan)))
+        # Otherwise a worker died between the last step and recording the end.
+        going = [each for each in turns if each.progress.state == "applying"]
+        advanced = dict(zip((each.journal for each in going), _advance(going), strict=True)) if going else {}
+        for journal, progress in turns:
+            with _containing_failure(journal):
+                _conclude(journal, advanced.get(journal, progress))
+
+
+class _Turn(NamedTuple):
+    journal: Journal
+    progress: Progress
+
+
+@contextmanager
+def _containing_failure(journal: Journal) -> Iterator[None]:
+    """Keep one plan's failure from the others of its batch. The plan is tried again soon."""
+    try:
+        yield
+    except LeaseLost:
+        pass
+    except Exception:
+        logger.exception("A turn of plan %s broke off", journal.plan.pk)
+        journal.hand_back(RETRY_SECONDS)
 
 
 def _may_go_on(journal: Journal) -> bool:
@@ -81,8 +111,8 @@ def _start(journal: Journal) -> bool:
     return True
 
 
-def _take_turn(journal: Journal) -> None:
-    plan = journal.plan
+def _progress_at_start(plan: Plan) -> Progress:
+    """Return the plan's saved progress, with an ending if it must now stop and roll back."""
     progress = plan.progress
     if plan.broken_turns > MOST_BROKEN_TURNS and progress.state == "applying" and not progress.ending:
         progress.ending = "failed"
@@ -91,27 +121,45 @@ def _take_turn(journal: Journal) -> None:
     if retaining and (found := gate.why_not(plan, Stage.RETAINING)):
         progress.ending = "stale" if found.ends_as == Plan.State.STALE else "cancelled"
         progress.message = str(found.reasons[0])
-    # Otherwise a worker died between the last step and recording the end.
-    if progress.state == "applying":
-        try:
-            with journal.lease.renewing(), connections.connect(plan.cluster) as connection:
-                connections.check_identity(plan.cluster, connection)
-                if plan.cluster.identity != plan.identity:
-                    raise ClusterError(
-                        f"{plan.cluster} is no longer the cluster that this plan was made for."
-                    )
-                unlisted = saved_volumes.for_plan(plan)
-                progress = advance(
-                    connection, plan.detail, plan.cluster.policy, progress, journal, unlisted=unlisted
-                )
-        except ClusterError as error:
-            _out_of_reach(journal, error)
-            return
-    if progress.state == "applying":
-        journal.save(progress)
-        journal.hand_back(progress.wait_seconds, broken_turns=0, unreachable_since=None)
+    return progress
+
+
+def _advance(turns: list[_Turn]) -> list[Progress | BaseException]:
+    """Advance the plans side by side, and return each one's progress, or what it raised."""
+    first = turns[0].journal.plan
+    cluster = first.cluster
+    try:
+        with connections.connect(cluster) as connection:
+            connections.check_identity(cluster, connection)
+            lists = known_lists.take(first)
+
+            def job(journal: Journal, progress: Progress, unlisted: Unlisted) -> Progress:
+                if cluster.identity != journal.plan.identity:
+                    raise ClusterError(f"{cluster} is no longer the cluster that this plan was made for.")
+                detail, policy = journal.plan.detail, cluster.policy
+                return advance(connection, detail, policy, progress, journal, unlisted=unlisted, lists=lists)
+
+            jobs = [partial(job, *each, saved_volumes.for_plan(each.journal.plan)) for each in turns]
+            results = [each.exception() or each.result() for each in lockstep.run_together(jobs)]
+    except Exception as error:
+        return [error] * len(turns)
+    for turn in turns:
+        if turn.progress.state == "applying":
+            known_lists.keep(turn.journal.plan, lists)
+    return results
+
+
+def _conclude(journal: Journal, result: Progress | BaseException) -> None:
+    """End the plan, or hand it back for another turn."""
+    if isinstance(result, ClusterError):
+        _out_of_reach(journal, result)
+    elif isinstance(result, BaseException):
+        raise result
+    elif result.state == "applying":
+        journal.save(result)
+        journal.hand_back(result.wait_seconds, broken_turns=0, unreachable_since=None)
     else:
-        _end(journal, progress)
+        _end(journal, result)
 
 
 def _out_of_reach(journal: Journal, error: ClusterError) -> None:
@@ -153,4 +201,7 @@ def _end(journal: Journal, progress: Progress) -> None:
         if plan.state == Plan.State.FAILED:
             news.plan_failed(plan)
     # Outside the gate's lock, since a read that is being stored holds the cluster's row.
-    catch_up_soon(plan.cluster)
+    if journal.in_batch and Plan.objects.filter(cluster=plan.cluster, state=Plan.State.APPROVED).exists():
+        read_after_rest(plan.cluster, REST_BETWEEN_READS)
+    else:
+        catch_up_soon(plan.cluster)

@@ -29,6 +29,7 @@ from reconciler.planner.rules import data_in_quarantine
 from reconciler.planner.scan import RULES, Report, scan
 from reconciler.sources import watch
 from reconciler.sources.connection import Connection
+from reconciler.sources.extent import Extent
 from reconciler.sources.live import read_snapshot
 
 LIST_EVERY = timedelta(minutes=30)
@@ -170,7 +171,7 @@ def _confirmed(connection: Connection, cluster: Cluster, reading: Reading) -> bo
         now, rules = timezone.now(), {rule for rule, _, _ in wanted}
         # Namespaces are few, and a remedy that removes a pod asks for them whatever its rule reads.
         needed = {kinds.NAMESPACE, *(kind for rule in rules for kind in RULES[rule].reads)}
-        snapshot = read_snapshot(connection, policy, pods_in=namespace, only=needed)
+        snapshot = read_snapshot(connection, policy, Extent(namespace, local=[kinds.POD], kinds=needed))
         live = scan(snapshot, policy, snapshot.cluster_time(now), rules)
         if not wanted <= {
             (f.rule, f.object.uid, remedy.name) for f in live.findings for remedy in f.remedies

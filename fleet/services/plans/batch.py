@@ -10,7 +10,7 @@ from fleet.models import Finding, Plan, QuarantinedVolume
 from fleet.services.core.errors import Invalid, ServiceError
 from reconciler.model.reasons import Code
 
-MAX_BATCH = 200
+MAX_BATCH = 1000
 # The PVs of a namespace share one plan, so far more can be chosen for a restore.
 MAX_RESTORED = 5000
 
@@ -37,5 +37,5 @@ class Outcome:
 def check_size(items: Sized) -> None:
     if len(items) > MAX_BATCH:
         raise Invalid(
-            f"{len(items)} items were selected, which is too many. Select at most {MAX_BATCH} at a time."
+            f"{len(items)} items were selected, which is too many. Select at most {MAX_BATCH:,} at a time."
         )

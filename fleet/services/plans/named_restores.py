@@ -9,6 +9,7 @@ from reconciler.model.deleted_volumes import with_outlines
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore import named
 from reconciler.planner.requests.restore.plan import narrow
+from reconciler.sources.extent import Extent
 from reconciler.sources.live import read_snapshot
 
 
@@ -21,7 +22,7 @@ def propose(
     with connections.reaching(cluster) as connection:
         only = (*named.NEEDED, *named.HELPFUL)
         snapshot = read_snapshot(
-            connection, cluster.policy, namespace=asked.namespace, only=only, mentions=False
+            connection, cluster.policy, Extent(asked.namespace, kinds=only, mentions=False)
         )
     if gaps := snapshot.gaps(named.NEEDED, asked.namespace):
         raise Refused("read-incomplete", f"{gaps[0]}.")

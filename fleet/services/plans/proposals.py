@@ -13,18 +13,19 @@ from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, Role, SeenIn
 from fleet.models.plan import PlanQuerySet
 from fleet.services.core import access, audit, connections, rows
 from fleet.services.core.errors import Denied, Invalid, Refused, ServiceError
-from fleet.services.inventory import ledger, saved_volumes
+from fleet.services.inventory import ledger, saved_volumes, snapshots
 from fleet.services.inventory.owners import Directory
 from fleet.services.plans import grounds, lifecycle, sizes, tidying, unblocking
 from fleet.services.plans.batch import Outcome, Subject, check_size
 from fleet.services.plans.objections import Objections
-from reconciler.executor.run import read_for
+from reconciler.executor.replan import MOST_CONFINED_NAMESPACES, read_for
 from reconciler.model.meta import Ref
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Volume
 from reconciler.planner import catalog
 from reconciler.planner import plan as planner
 from reconciler.planner import request as requests
+from reconciler.planner.coverage import confined_reads
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
 from reconciler.planner.request import FixFinding, Request
@@ -255,8 +256,10 @@ def read_live(cluster: Cluster, batch: Sequence[Request]) -> LiveRead:
     """Read what these requests need from the cluster. The caller has checked the actor's role."""
     _remember_restores(cluster, batch)
     outlines = saved_volumes.in_quarantine(cluster)
+    confined = {each.target.namespace for each in batch if confined_reads(each)}
+    known = snapshots.known_pods(cluster, confined if len(confined) <= MOST_CONFINED_NAMESPACES else ())
     with connections.reaching(cluster) as connection:
-        snapshot = read_for(connection, cluster.policy, *batch, outlines=outlines)
+        snapshot = read_for(connection, cluster.policy, *batch, outlines=outlines, pods=known.current)
     return LiveRead(cluster, saved_volumes.widened(cluster, snapshot), snapshot.cluster_time(timezone.now()))
 
 

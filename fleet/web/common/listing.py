@@ -13,6 +13,8 @@ from fleet.web.common import misspelt
 from fleet.web.common.request import Request
 
 PAGE_SIZE = 50
+# What `?rows=` may ask for instead.
+LONGER_PAGES = {str(size): size for size in (200, MAX_BATCH)}
 # Counting every row of a long list costs more than showing a page of it, and tells the reader little.
 COUNT_AHEAD = 1000
 # A search may read hundreds of rows for each that it finds.
@@ -42,6 +44,10 @@ class Listing:
         return self.first + len(self.rows) - 1
 
     @property
+    def longer_page(self) -> int | None:
+        return next((size for size in LONGER_PAGES.values() if size > self.page_size), None)
+
+    @property
     def has_next(self) -> bool:
         return bool(self.rows) and self.last < self.total
 
@@ -50,7 +56,7 @@ def page_of(request: Request, filterset: Any) -> Listing:
     """Return the requested page of a list. An invalid filter gives no rows, as all rows would mislead."""
     rows = filterset.qs if filterset.is_valid() else filterset.queryset.none()
     page = page_number(request.GET) or 1
-    size = MAX_BATCH if request.GET.get("rows") == str(MAX_BATCH) else PAGE_SIZE
+    size = LONGER_PAGES.get(request.GET.get("rows", ""), PAGE_SIZE)
     start = (page - 1) * size
     searching = bool(request.GET.get("q"))
     ahead = max(SEARCH_COUNT_AHEAD, size) if searching else COUNT_AHEAD
@@ -66,7 +72,7 @@ def page_of(request: Request, filterset: Any) -> Listing:
         total=start + min(len(ids), ahead),
         uncounted=len(ids) > ahead,
         filtered=any(request.GET.get(name) for name in filterset.filters if name != "sort"),
-        refresh_seconds=60 if searching else 10,
+        refresh_seconds=60 if searching or size == MAX_BATCH else 10,
         doubts=misspelt.doubts(request.user, filterset, [filterset.queryset]) if empty else [],
     )
 
@@ -81,7 +87,11 @@ def picked(query: QueryDict, name: str, rows: QuerySet[Any]) -> list[Any]:
     texts = query.getlist(name)
     if not texts or not all(text.isdecimal() and len(text) < 19 for text in texts):
         raise Invalid(f"Tick at least one {name} first.")
-    ids = list(dict.fromkeys(map(int, texts)))
+    return among(rows, list(dict.fromkeys(map(int, texts))))
+
+
+def among(rows: QuerySet[Any], ids: list[int]) -> list[Any]:
+    """Return those of the rows that have these ids, in the order of the ids."""
     check_size(ids)
     found = rows.in_bulk(ids)
     return [found[pk] for pk in ids if pk in found]

@@ -7,6 +7,7 @@ from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.manifests import Manifest
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Waiting
+from reconciler.model import kinds
 from reconciler.model.pod import Pod
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
 from reconciler.model.workload import NUDGE_ANNOTATION, Workload
@@ -19,7 +20,8 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
             return None
         if live is not None:
             # No precondition stops a pod from mounting it between the guard and the delete.
-            if users := self._users():
+            pods = self.context.fetch(self.context.lists.current, kinds.POD, Pod, live.object.namespace)
+            if users := self._users_among(pods):
                 raise Blocked(
                     f"{users[0].ref} started to use the PVC just as it was deleted. The pod keeps its data; "
                     "when it ends the PVC goes, and its PV stays in quarantine."
@@ -30,9 +32,12 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
         volume = self.require(self.step.volume, Volume).object
         if volume.bound_to(self.step.target.uid) and volume.status.phase == "Bound":
             raise Waiting("The PVC is gone, and its PV is not Released yet.")
+        if volume.quarantined and volume.retention and self.step is self.context.plan.steps[-1]:
+            self.context.seen_in_quarantine.add(self.step.volume)
         return f"The PVC is gone, and its PV is {volume.status.phase}."
 
     def act(self) -> None:
+        finish_recheck, self.context.finish_recheck = self.context.finish_recheck, None
         live = self.require(self.step.target, Claim)
         self.require_unmarked(live.object)
         if self.step.volume is None:
@@ -44,8 +49,11 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
                 raise Blocked(
                     f"{self.step.volume} is no longer retained, so {self.step.target} is not deleted."
                 )
-        if users := self._users():
+        pods = self.pods_in(self.step.target.namespace)
+        if users := self._users_among(pods):
             raise Blocked(f"{users[0].ref} now uses {self.step.target}.")
+        if finish_recheck:
+            finish_recheck(pods)
         # Whatever names the claim as its owner is not part of the plan, and must not go with it.
         self.client.delete(live, propagationPolicy="Orphan")
 
@@ -56,11 +64,10 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
         waiting = self.step.waiting_pods
         return f"{text} If {waiting[0]} still waits for it, delete that pod." if waiting else text
 
-    def _users(self) -> list[Pod]:
+    def _users_among(self, pods: list[Pod]) -> list[Pod]:
         expected = {pod.uid for pod in self.step.waiting_pods}
-        return [
-            pod for pod in self.pods_naming(self.step.target) if pod.uid not in expected or pod.spec.node_name
-        ]
+        naming = (pod for pod in pods if self.step.target.name in pod.claim_names)
+        return [pod for pod in naming if pod.uid not in expected or pod.spec.node_name]
 
 
 class _Detaching(Memo):

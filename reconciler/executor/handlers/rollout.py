@@ -26,6 +26,7 @@ from reconciler.model.storage import Claim, Volume
 from reconciler.model.wire.cloneset import pause_fields
 from reconciler.model.workload import HOLD_ANNOTATION, Managers, Workload, WorkloadStatus
 from reconciler.planner.claims.local_volumes import is_node_local
+from reconciler.sources.connection import at_once
 from reconciler.sources.errors import ClusterError
 
 # To notice trouble with the pods that it is not following.
@@ -159,13 +160,21 @@ class _Checked(Memo):
 
 class ReplacePods(Handler[steps.ReplacePods]):
     """One list of the namespace serves a run of evictions, each of which reads its own objects again. While
-    it waits it follows the pods by name, and lists when all are back."""
+    it waits it follows the pods by name, and lists when all are back.
+
+    A long list is brought up to date by a watch, so a batch costs the same in a set of any size. That takes a
+    second or two, so even the first eviction after it reads its objects again. If they have changed, a real
+    list follows.
+    """
 
     memo = Remembers(_Checked)
     deadline_seconds = 1800
     interruptible = True
     # Set only while nothing but its own evictions is known to have happened since the list.
     _fresh_until: datetime | None = None
+    # Whether the last list came by a watch, and whether the next one may not.
+    _watched = False
+    _must_list = False
 
     def prepare(self, snapshot: Snapshot) -> None:
         self.memo.spec = _fingerprint(snapshot.workloads[self.step.target.uid])
@@ -177,9 +186,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if self.memo.listed_at and started - self.memo.listed_at < LIST_WHILE_WAITING_EVERY:
             self._wait_by_name()
         self.memo.awaited, self.memo.listed_at = [], None
-        namespace = self.step.target.namespace
-        self._claims = {claim.uid: claim for claim in self.client.list(kinds.CLAIM, Claim, namespace)}
-        self._pods = [pod for pod in self.pods_in(namespace) if pod.owned_by(self.step.target.uid)]
+        self._read_namespace()
         self._workload = self._held_workload()
         self._fresh_until = self.context.clock() + fresh_for(len(self._claims) + len(self._pods))
         self._evicted: set[str] = set()
@@ -199,6 +206,19 @@ class ReplacePods(Handler[steps.ReplacePods]):
         if self._old:
             raise Waiting("Other pods are unavailable, and use up maxUnavailable.")
         return "Each pod is back on the new revision, with the same PVCs."
+
+    def _read_namespace(self) -> None:
+        namespace, lists = self.step.target.namespace, self.context.lists
+        wanted = ((kinds.CLAIM, Claim), (kinds.POD, Pod))
+        self._watched = not self._must_list and any(lists.would_watch(k, namespace) for k, _ in wanted)
+        self._must_list = False
+        if self._watched:
+            # Side by side, so that neither grows old while the other waits for its proof.
+            found = at_once(lambda each: self.context.fetch(lists.current, *each, namespace), wanted)
+        else:
+            found = [self.context.fetch(lists.listed, *each, namespace) for each in wanted]
+        self._claims = {each.uid: each for each in found[0] if isinstance(each, Claim)}
+        self._pods = [p for p in found[1] if isinstance(p, Pod) and p.owned_by(self.step.target.uid)]
 
     def _choose_next(self) -> bool:
         available = self._available_uids
@@ -231,9 +251,11 @@ class ReplacePods(Handler[steps.ReplacePods]):
         live = self.client.get(self._next.ref, Pod)
         if live is None or live.object.deleting:
             return
+        list_has_aged = self._watched or bool(self._evicted)
         if not self._evicted:
             self._require_no_spare()
-        elif self._has_moved(live.object):
+        if list_has_aged and self._has_moved(live.object):
+            self._must_list = not self._evicted
             return
         self._require_way_back(live.object)
         self._require_room_only_in_subset(live.object)
@@ -242,7 +264,8 @@ class ReplacePods(Handler[steps.ReplacePods]):
                 raise Blocked(f"{claim.ref} would go with its pod, and {volume.ref} is no longer retained.")
         # The pause is all that stands between the claims and the controller, so it is read last.
         workload = self._held_workload()
-        if self._evicted and self._shows_other_losses(workload):
+        if list_has_aged and self._shows_other_losses(workload):
+            self._must_list = not self._evicted
             return
         if is_condemned(workload, live.object):
             raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its PVCs.")
@@ -252,6 +275,9 @@ class ReplacePods(Handler[steps.ReplacePods]):
         self._evicted.add(live.object.uid)
         self._available_uids.discard(live.object.uid)
         self._fresh_until = fresh
+        if self._watched and all(pod.uid in self._evicted for pod in self._old):
+            self.memo.awaited = [entry.pod.uid for entry in self.step.pods]
+            self.memo.listed_at = self.context.clock()
 
     def _has_moved(self, pod: Pod) -> bool:
         """Whether the pod, or one of its PVCs, is no longer as it was listed."""

@@ -129,7 +129,8 @@ class RetainVolume(Handler[steps.RetainVolume]):
     memo = Remembers(_Retained)
 
     def observe(self) -> str | None:
-        return self.ending(self.require(self.step.target, Volume).object)
+        self._live = self.require(self.step.target, Volume)
+        return self.ending(self._live.object)
 
     def ending(self, volume: Volume) -> str | None:
         """Return how the step ended, if the PV shows its effect."""
@@ -145,7 +146,8 @@ class RetainVolume(Handler[steps.RetainVolume]):
     def act(self) -> None:
         # A claim that has just begun to go is all the more reason to retain its volume.
         claim = self.require(self.step.claim, Claim)
-        self.client.write_all([self.write_for(claim, self.require(self.step.target, Volume))])
+        # The write is pinned to the PV that `observe` saw, so a change since then sends the step back there.
+        self.client.write_all([self.write_for(claim, self._live)])
 
     def write_for(self, claim: Live[Claim], live: Live[Volume]) -> Write:
         volume = live.object

@@ -174,6 +174,7 @@ def _pages(w):
         post("plan-approve-many", data=approval, **in_shop(APPROVER), hidden=409, denied=409),
         post("plan-reject-many", data={"chosen": w.plan}, **in_shop(APPROVER), hidden=409, denied=409),
         # Only its requester may.
+        post("plan-choose-many", data={"plan": w.plan}, **in_shop(), hidden=409),
         post("plan-queue-many", data={"chosen": w.plan}, **in_shop(OPERATOR), ok=409, hidden=409, denied=409),
         post("plan-schedule", w.plan, data=_dated(w), **in_shop(APPROVER)),
         post("plan-object", w.plan, **in_shop(), ok=409),

@@ -35,7 +35,7 @@ def test_a_batch_never_chooses_to_destroy_or_fence(stage, approver, signed_in):
     text = text_of(follow(client, post(client, "/findings/batch/", finding=every_finding())))
     assert list(Plan.objects.values_list("name", "action")) == [("scratch", "quarantine")]
     assert "No plan for Pod shop/on-dead: The remedy “" in text and "cannot be part of a batch" in text
-    assert "No plan for PersistentVolume lost: Its remedy, delete," in text
+    assert "No plan for PersistentVolume lost: The remedy “" in text
     assert "No plan for PersistentVolumeClaim shop/kept: No remedy is offered." in text
 
 
@@ -46,7 +46,9 @@ def test_each_plan_needs_its_own_digest_and_confirmation(stage, approver, signed
     client, chosen = signed_in(approver), [safe, altered, destroying]
     page = client.get(review_url(chosen))
     assert "Destroys 10 GiB of data" in text_of(page)
-    assert f'href="?plan={safe.pk}&amp;plan={altered.pk}">Leave out' in page.text
+    assert f'href="?plans={safe.pk}-{destroying.pk}&amp;without={destroying.pk}">Leave out' in page.text
+    fewer = client.get(f"/plans/review/?plans={safe.pk}-{destroying.pk}&without={destroying.pk}")
+    assert fewer.context["ready"] == {safe, altered}
     text = text_of(follow(client, approve(client, chosen, **{f"digest-{altered.pk}": "0" * 64})))
     assert list(Plan.objects.filter(state="approved")) == [safe]
     assert "type the name scratch-2" in text
@@ -81,7 +83,9 @@ def test_a_selection_that_makes_no_sense_is_refused(admin, signed_in):
     client = signed_in(admin)
     for ids in ([], ["x"], ["9" * 30]):
         assert "Tick at least one finding" in text_of(post(client, "/findings/batch/", finding=ids), 400)
-    assert "at most 200" in text_of(post(client, "/findings/batch/", finding=list(range(201))), 400)
+    assert "at most 1,000" in text_of(post(client, "/findings/batch/", finding=list(range(1001))), 400)
+    assert "at most 1,000" in text_of(client.get(f"/plans/review/?plans=1-{10**17}"), 400)
+    assert "is damaged" in text_of(client.get("/plans/review/?plans=1-x"), 400)
 
 
 def test_the_review_keeps_text_as_text_in_constant_queries(stage, approver, signed_in):

@@ -12,6 +12,7 @@ from reconciler.model.decode import decode_object
 from reconciler.model.policy import Policy
 from reconciler.planner.make import make_plan
 from reconciler.planner.request import FixFinding
+from reconciler.sources.known_lists import KnownLists
 
 EAGER = Policy(min_age_seconds=0, stuck_after_seconds=0, confirm_seconds=0)
 
@@ -109,13 +110,13 @@ def apply(connection, plan, policy=EAGER, *, journal=None, clock=None, until=Non
     each wait.
     """
     journal, clock = journal or MemoryJournal(), clock or Clock()
-    deadline = time.monotonic() + seconds
+    deadline, lists = time.monotonic() + seconds, KnownLists()
     while (progress := journal.progress).state == "applying" and not (until and until(progress)):
         assert time.monotonic() < deadline, progress
         try:
-            if advance(connection, plan, policy, progress, journal, clock).wait_seconds:
+            if advance(connection, plan, policy, progress, journal, clock, lists=lists).wait_seconds:
                 time.sleep(0.1)
                 clock.skip(hurry)
         except Crash:
-            pass
+            lists = KnownLists()
     return progress

@@ -10,6 +10,7 @@ from reconciler.planner.request import Restore
 from reconciler.planner.requests.restore.choice import Subject, choose
 from reconciler.planner.requests.restore.plan import applications_in, request_for
 from reconciler.planner.scan import scan
+from reconciler.sources.extent import Extent
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
 from tests.lab.objects import annotations_of, claims_of, is_deleted, is_ready, name_of, phase_of
@@ -38,7 +39,7 @@ def web(namespace, **fields):
 
 
 def rules_reported(connection, namespace):
-    snapshot = read_snapshot(connection, EAGER, namespace=namespace, mentions=False)
+    snapshot = read_snapshot(connection, EAGER, Extent(namespace, mentions=False))
     return {
         each.rule for each in scan(snapshot, EAGER, Clock()(), ["data-in-quarantine", "stuck-claim"]).findings
     }
@@ -46,14 +47,14 @@ def rules_reported(connection, namespace):
 
 def protect(connection, namespace):
     policy = Policy(protect=(Scope((namespace,)),))
-    snapshot = read_snapshot(connection, policy, namespace=namespace, mentions=False)
+    snapshot = read_snapshot(connection, policy, Extent(namespace, mentions=False))
     due = [Binding.of(each.claim) for each in writes_due(snapshot, policy)]
     assert not write_notes(connection, due, renewing(snapshot, policy)).errors
 
 
 def restoring(connection, namespace, *subject, **options):
     """Return the request that `fleetkeeper restore` would make."""
-    snapshot = read_snapshot(connection, EAGER, namespace=namespace, mentions=False)
+    snapshot = read_snapshot(connection, EAGER, Extent(namespace, mentions=False))
     volumes = [each.volume.ref for each in choose(applications_in(snapshot, namespace), Subject(*subject))]
     return request_for(volumes, Restore(volumes[0], replace=True, **options))
 

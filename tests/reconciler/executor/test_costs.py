@@ -1,24 +1,28 @@
 """What a plan asks of the API server, as the rest of the cluster grows."""
 
+import itertools
 import re
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
-from reconciler.executor import context
-from reconciler.executor.run import read_for
+from reconciler.executor import context, lockstep
+from reconciler.executor.run import advance, read_for
 from reconciler.model import kinds
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Refusal
 from reconciler.planner.request import Purge
-from reconciler.sources import confined, listing
+from reconciler.sources import confined, known_lists, listing
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests as m
-from tests.lab.proxy import after
+from tests.lab.objects import is_deleted, phase_of
+from tests.lab.proxy import ALWAYS, after, before, fail
 from tests.lab.scenes import change_template
+from tests.lab.waiting import eventually
 from tests.reconciler.executor import scenes, setups, states
-from tests.reconciler.executor.harness import EAGER, apply, fix, propose
+from tests.reconciler.executor.harness import EAGER, MemoryJournal, apply, fix, propose
 
 EVICTION = "/eviction"
 # About a node, or a PV that never had a PVC.
@@ -167,6 +171,126 @@ def test_a_clone_in_another_namespace_stops_it(lab, namespace, elsewhere, connec
     lab.create(m.claim(elsewhere, "copy", annotations={"k8s.io/CloneRequest": f"{namespace}/scratch"}))
     progress = apply(connection, plan)
     assert (progress.state, "being cloned" in progress.message) == ("stale", True)
+
+
+@pytest.mark.slow
+def test_fifty_quarantines_together_take_under_fifteen_requests_each(
+    lab, namespace, proxy, connection, monkeypatch
+):
+    monkeypatch.setattr(lockstep, "READ_WAITS_SECONDS", 60)
+    monkeypatch.setattr(lockstep, "SAVE_WAITS_SECONDS", 60)
+    made = [lab.create(m.claim(namespace, f"scratch-{number}")) for number in range(50)]
+    claims = [lab.wait(each, lambda now: phase_of(now) == "Bound") for each in made]
+    requests = [fix(claim, "orphan-claim", "quarantine") for claim in claims]
+    snapshot, now, known = read_for(connection, EAGER, *requests), datetime.now(UTC), known_lists.KnownLists()
+    runs = [(make_plan(snapshot, EAGER, now, each), MemoryJournal()) for each in requests]
+
+    def turn():
+        jobs = [partial(advance, connection, plan, EAGER, j.progress, j, lists=known) for plan, j in runs]
+        return {each.result().state for each in lockstep.run_together(jobs)}
+
+    proxy.requests.clear()
+    turn()
+    # So that the count does not depend on how long the controllers take.
+    for claim in claims:
+        lab.wait(lab.volume_of(claim), lambda now: phase_of(now) == "Released")
+    eventually(lambda: turn() == {"succeeded"})
+    assert len(proxy.requests) < 15 * len(claims)
+
+
+def pod_lists(proxy, namespace):
+    return sum(f"/{namespace}/pods?limit={listing.PAGE_SIZE}" in each.path for each in proxy.requests)
+
+
+def stir_at_each_watch(lab, proxy, pattern, bystander):
+    """The lab's old etcd leaves bookmarks at a kind's last change, so a watch needs a further change."""
+    counter = itertools.count()
+    stir = before(lambda: lab.patch(bystander, {"metadata": {"annotations": {"n": str(next(counter))}}}))
+    proxy.on("GET", f"{pattern}.*watch=true", stir, times=ALWAYS)
+
+
+@pytest.fixture
+def crowded(lab, namespace, connection, monkeypatch):
+    """A quarantine, and the pods as an earlier read saw them. One pod counts as a crowd."""
+    monkeypatch.setattr(known_lists, "FEWEST_WATCHED", 1)
+    lab.wait_ready(lab.create(m.pod(namespace, "bystander")))
+    request, known = quarantining(lab, namespace), known_lists.KnownLists()
+    known.listed(connection, kinds.POD, "v1", namespace)
+    return request, known
+
+
+def test_a_quarantine_in_a_crowd_lists_its_pods_once_and_last(lab, namespace, proxy, connection, crowded):
+    request, known = crowded
+    stir_at_each_watch(lab, proxy, "/pods", lab.get("Pod", namespace, "bystander"))
+    proxy.requests.clear()
+    lab.create(m.pod(namespace, "newcomer"))
+    snapshot = read_for(connection, EAGER, request, pods=known.current)
+    assert (namespace, "newcomer") in snapshot.pods
+    plan, journal = make_plan(snapshot, EAGER, datetime.now(UTC), request), MemoryJournal()
+    eventually(lambda: advance(connection, plan, EAGER, journal.progress, journal, lists=known).ending)
+    assert (journal.progress.state, pod_lists(proxy, namespace)) == ("succeeded", 1)
+    deletion = next(index for index, each in enumerate(proxy.requests) if each.method == "DELETE")
+    assert "/pods?limit=500" in proxy.requests[deletion - 1].path
+
+
+def test_in_a_crowd_the_second_check_is_finished_on_the_guards_list(
+    lab, namespace, proxy, connection, crowded
+):
+    plan, claim = propose(connection, crowded[0]), lab.get("PersistentVolumeClaim", namespace, "scratch")
+    # It does not name the PVC, so the guard passes it. Only the planner sees that the plan now reaches it.
+    owned = before(lambda: lab.create(m.pod(namespace, "owned", owner=claim)))
+    rule = proxy.on("GET", r"/pods\?limit=500", owned, skip=1)
+    progress = apply(connection, plan)
+    assert (rule.hits, progress.state, is_deleted(lab.refresh(claim))) == (1, "failed", False)
+
+
+def test_a_bookmark_proves_a_watch_of_a_quiet_namespace(
+    lab, namespace, elsewhere, proxy, connection, crowded
+):
+    earlier = crowded[1].last_seen(connection, kinds.POD, "v1", namespace)
+    lab.delete(lab.get("Pod", namespace, "bystander"), grace=0)
+    stir_at_each_watch(lab, proxy, "/pods", lab.create(m.pod(elsewhere, "busy")))
+
+    def proved():
+        # On a busy machine the watch may end before its bookmark.
+        proxy.requests.clear()
+        known = known_lists.KnownLists()
+        known.remember(kinds.POD, namespace, earlier)
+        assert known.current(connection, kinds.POD, "v1", namespace).objects == []
+        return pod_lists(proxy, namespace) == 0
+
+    eventually(proved)
+
+
+def silent_watch(exchange):
+    exchange.reply(200, [], b"")
+
+
+@pytest.mark.parametrize("fault", [silent_watch, fail(410), fail(403)], ids=["silent", "expired", "denied"])
+def test_a_watch_that_proves_nothing_gives_way_to_a_list(lab, namespace, proxy, connection, crowded, fault):
+    lab.create(m.pod(namespace, "late"))
+    rule = proxy.on("GET", "watch=true", fault, times=ALWAYS)
+    pods = crowded[1].current(connection, kinds.POD, "v1", namespace).objects
+    assert rule.hits and [pod.name for pod in pods] == ["bystander", "late"]
+
+
+def test_a_rollout_of_one_pod_a_batch_lists_its_pods_no_more_after_the_first(
+    lab, namespace, proxy, connection, monkeypatch
+):
+    monkeypatch.setattr(known_lists, "FEWEST_WATCHED", 1)
+    strategy = {"paused": True, "maxUnavailable": 1}
+    cloneset, claims, _ = setups.running_cloneset(lab, namespace, 2, updateStrategy=strategy)
+    stir_at_each_watch(lab, proxy, "/pods", lab.create(m.pod(namespace, "bystander")))
+    stir_at_each_watch(lab, proxy, "/persistentvolumeclaims", lab.bound_claim(namespace, "bystander"))
+    change_template(lab, cloneset)
+    assert (
+        apply(connection, propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))).ending
+        == "succeeded"
+    )
+    first, last = evictions(proxy)
+    between = [each.path for each in proxy.requests[first:last]]
+    assert any("watch=true" in path for path in between) and not any("limit=500" in path for path in between)
+    assert not any(is_deleted(lab.refresh(claim)) for claim in claims)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from reconciler.planner.scan import scan
 from reconciler.sources import listing
 from reconciler.sources.connection import Patience
 from reconciler.sources.errors import BadCertificate, ClusterError, Rejected, TimedOut, Unreachable
+from reconciler.sources.extent import Extent
 from reconciler.sources.kubeconfig import from_file, from_inline
 from reconciler.sources.live import cluster_identity, list_objects, read_snapshot
 from tests.lab import manifests as m
@@ -29,10 +30,10 @@ PODS = r"/pods\?"
 LATER_PODS = r"/pods\?.*continue="
 
 
-def read(kubeconfig, patience=NO_PAUSES, policy=POLICY, **scope):
+def read(kubeconfig, patience=NO_PAUSES, policy=POLICY, **extent):
     with from_file(kubeconfig) as connection:
         connection.patience = patience
-        return read_snapshot(connection, policy, **scope)
+        return read_snapshot(connection, policy, Extent(**extent))
 
 
 def unread(snapshot):
@@ -87,7 +88,7 @@ def test_a_whole_read_is_paged_and_reads_what_protects_last(staged, proxy, small
 class TestAFaultBetweenPages:
     def test_that_passes_changes_nothing(self, staged, proxy, small_pages, fault):
         rule = proxy.on("GET", LATER_PODS, fault, times=2)
-        snapshot = read(proxy.kubeconfig, pods_in=staged)
+        snapshot = read(proxy.kubeconfig, namespace=staged, local=[kinds.POD])
         assert (rule.hits, unread(snapshot), orphans(snapshot, staged)) == (2, {}, ["orphan"])
         assert [pod.name for pod in snapshot.pods_on("node-1")] == [f"pod-{n}" for n in range(5)]
 
@@ -103,7 +104,7 @@ class TestAFaultBetweenPages:
 
 def test_after_a_410_the_list_starts_again(staged, proxy, small_pages):
     proxy.on("GET", LATER_PODS, gone())
-    read(proxy.kubeconfig, namespace=staged, only=[kinds.POD])
+    read(proxy.kubeconfig, namespace=staged, kinds=[kinds.POD])
     assert ["continue=" in r.path for r in proxy.requests[1:]] == [False, True, False, True, True]
 
 
@@ -120,7 +121,8 @@ def test_a_bad_object_on_an_early_page_is_not_lost(staged, proxy, small_pages):
         exchange.reply(200, [], exchange.forward().read().replace(b'"nodeName":"node-1"', b'"nodeName":1'))
 
     proxy.on("GET", PODS, spoil)
-    assert f"Pod {staged}/pod-0 could not" in unread(read(proxy.kubeconfig, pods_in=staged))["pods"]
+    snapshot = read(proxy.kubeconfig, namespace=staged, local=[kinds.POD])
+    assert f"Pod {staged}/pod-0 could not" in unread(snapshot)["pods"]
 
 
 def hanging_on(proxy, pattern):
@@ -227,11 +229,11 @@ def test_a_wrong_token_or_authority_raises(lab, client_pair):
 
 
 def test_a_narrow_read_knows_what_it_does_not_cover(lab, staged):
-    by_pods = read(lab.kubeconfig, pods_in="default")
+    by_pods = read(lab.kubeconfig, namespace="default", local=[kinds.POD])
     assert [gap.kind for gap in by_pods.gaps([kinds.CLAIM, kinds.POD], staged)] == ["pods"]
     assert orphans(by_pods, staged) == []
 
-    by_namespace = read(lab.kubeconfig, namespace=staged, only=[kinds.CLAIM, kinds.NODE, kinds.CUSTOM])
+    by_namespace = read(lab.kubeconfig, namespace=staged, kinds=[kinds.CLAIM, kinds.NODE, kinds.CUSTOM])
     assert by_namespace.coverage.read.keys() == {kinds.CLAIM.key, "nodes", kinds.CUSTOM.key}
     assert [gap.kind for gap in by_namespace.gaps([kinds.CLAIM, kinds.NODE])] == [kinds.CLAIM.key]
 

@@ -125,12 +125,24 @@ def test_a_purge_is_rejected_by_the_name_of_its_former_pvc(terminal):
     assert "state is rejected" in terminal("approve", number, "--yes", code=2).stderr
 
 
+def test_all_of_a_rules_findings_are_approved_at_once_up_to_the_cap(terminal, stage):
+    stage.set_policy(max_objects_per_hour=2)
+    stage.holds(*staging.orphans(3), b.stored("kept", annotations={"fleetkeeper.io/keep": "true"}))
+    assert "needs --cluster and --rule" in terminal("fix", "--all", "--yes", code=2).stderr
+    assert "Name what to fix" in terminal("fix", "--yes", code=2).stderr
+
+    shown = terminal("fix", "--all", "--rule", "orphan-claim", "--cluster", "prod", "--yes", code=1)
+
+    assert "not confirmed yet: 1 finding" in shown.stderr and "max_objects_per_hour" in shown.stderr
+    assert states() == ["succeeded", "succeeded", "preview"]
+
+
 def test_an_approval_whose_reply_is_lost_is_followed_and_not_sent_again(terminal, monkeypatch):
     send, lost = requests.Session.request, []
 
     def lose_two_replies(session, method, url, **options):
         reply = send(session, method, url, **options)
-        if url.endswith("/approve/") or len(lost) == 1:
+        if url.endswith("/bulk-approve/") or len(lost) == 1:
             lost.append(method)
             raise requests.ConnectionError
         return reply

@@ -107,10 +107,10 @@ def test_beat_picks_up_what_a_killed_worker_left_once_its_lease_has_run_out(stag
 
 
 def test_a_worker_that_lost_its_lease_can_record_nothing(plan):
-    slow = Journal.claim(plan.pk)
-    assert Journal.claim(plan.pk) is None
+    [slow] = Journal.claim(plan.pk)
+    assert Journal.claim(plan.pk) == []
     run_out_leases()
-    assert Journal.claim(plan.pk) is not None
+    assert Journal.claim(plan.pk)
     with pytest.raises(LeaseLost):
         slow.save(Progress(message="late"), Entry("writing", "Late", plan.ref))
     assert not AuditEntry.objects.filter(action="plan.writing").exists()
@@ -119,16 +119,16 @@ def test_a_worker_that_lost_its_lease_can_record_nothing(plan):
 def test_progress_is_not_stored_without_its_audit_entry(plan, monkeypatch):
     monkeypatch.setattr(audit, "record_many", killed)
     with pytest.raises(Killed):
-        Journal.claim(plan.pk).save(Progress(message="writing"), Entry("writing", "About to", plan.ref))
+        Journal.claim(plan.pk)[0].save(Progress(message="writing"), Entry("writing", "About to", plan.ref))
     assert Plan.objects.get().progress == Progress()
 
 
 def test_a_save_writes_only_the_steps_that_changed(plan):
     progress = Progress(steps=[StepProgress(state="done", note=f"Step {n}.") for n in range(300)])
-    first = Journal.claim(plan.pk)
+    [first] = Journal.claim(plan.pk)
     first.save(progress)
     first.hand_back(0)
-    second = Journal.claim(plan.pk)
+    [second] = Journal.claim(plan.pk)
     second.save(progress)
     progress.steps[7] = StepProgress(state="put-back", note="With a \0 from the cluster.")
     progress.steps[8] = StepProgress()
@@ -140,7 +140,7 @@ def test_a_save_writes_only_the_steps_that_changed(plan):
 
 def test_a_save_of_one_step_looks_at_no_other(plan):
     progress = Progress(steps=[StepProgress() for _ in range(3)])
-    held = Journal.claim(plan.pk)
+    [held] = Journal.claim(plan.pk)
     held.save(progress)
     progress.steps[:2] = [object(), StepProgress(state="done", wrote=True)]
     held.save(progress, steps={1})

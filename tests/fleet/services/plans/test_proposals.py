@@ -141,8 +141,8 @@ def test_a_batch_takes_one_read_and_each_finding_stands_alone(stage, shop_admin)
 
 def test_a_batch_has_a_limit(stage, operator):
     stage.holds(b.stored())
-    with pytest.raises(Invalid, match="at most 200"):
-        proposals.propose_many(operator, [(stage.finding(), "quarantine")] * 201)
+    with pytest.raises(Invalid, match="at most 1,000"):
+        proposals.propose_many(operator, [(stage.finding(), "quarantine")] * 1001)
 
 
 def test_only_a_plan_that_left_volumes_retained_can_be_tidied(stage, approver):

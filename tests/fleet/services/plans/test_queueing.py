@@ -8,7 +8,7 @@ from fleet import tasks
 from fleet.models import Heartbeat, Plan, QuarantinedVolume
 from fleet.services.approvals import decisions
 from fleet.services.core import health
-from fleet.services.loop import waking
+from fleet.services.loop import batching, waking
 from fleet.services.plans import restores
 from reconciler.planner import catalog
 from tests.fleet import staging
@@ -20,6 +20,7 @@ pytestmark = pytest.mark.postgres
 @pytest.fixture
 def clean_ups(stage, approver, monkeypatch):
     monkeypatch.setattr(waking, "send", lambda *_: True)
+    monkeypatch.setattr(batching, "MOST_IN_A_BATCH", 1)
     stage.holds(*staging.orphans(3), *staging.in_use(30), staging.quarantined())
     return [stage.approved(approver, f"scratch-{number}").pk for number in range(3)]
 
@@ -39,6 +40,24 @@ def test_a_plan_under_way_goes_on_ahead_of_them_but_only_when_it_is_due(stage, c
     Plan.objects.filter(pk=first).update(wake_at=timezone.now())
     tasks.apply_plan(third)
     assert stage.executed == [first, second, first, third]
+
+
+def test_one_message_wakes_a_batch_and_a_worker_is_left_for_other_plans(stage, approver, monkeypatch):
+    sent = []
+    monkeypatch.setattr(waking, "send", lambda _task, pk: sent.append(pk) or True)
+    monkeypatch.setattr(batching, "MOST_IN_A_BATCH", 2)
+    monkeypatch.setattr(waking, "MOST_WITH_WORKERS", 2)
+    stage.holds(*staging.orphans(4), *staging.in_use(30), staging.quarantined())
+    plans = [stage.approved(approver, f"scratch-{number}").pk for number in range(4)]
+    restore = restores.propose_restore(approver, QuarantinedVolume.objects.get())
+    decisions.approve(approver, restore, restore.digest)
+    waking.wake_due()
+    waking.wake_due()
+    assert sent == [plans[0], restore.pk]
+    tasks.apply_plan(plans[0])
+    assert sorted(stage.executed) == [*plans[:2], restore.pk]
+    waking.wake_due()
+    assert sent[2:] == [plans[2]]
 
 
 def test_every_fix_of_a_stuck_pod_is_urgent_and_no_clean_up_is():

@@ -13,6 +13,7 @@ from datetime import UTC, datetime, timedelta
 
 from reconciler.model.policy import Policy
 from reconciler.planner.previews.scale_down import preview
+from reconciler.sources.extent import Extent
 from reconciler.sources.kubeconfig import from_file
 from reconciler.sources.live import read_snapshot
 from tests.lab import manifests
@@ -178,7 +179,7 @@ def test_predictions_match_the_real_controllers(lab, namespace):
     with ThreadPoolExecutor(4) as pool, from_file(lab.kubeconfig, None) as connection:
         stage = Stage(lab, namespace, pool)
         stage.build()
-        snapshot = read_snapshot(connection, Policy(), namespace=namespace)
+        snapshot = read_snapshot(connection, Policy(), Extent(namespace))
     before = {"Pod": stage.live("Pod"), "Claim": stage.live("PersistentVolumeClaim")}
 
     for case in stage.cases:

@@ -1,0 +1,138 @@
+"""Runs several plans side by side, so that one request or one transaction can serve them all.
+
+Each plan runs on a thread of its own, through the same steps and guards as when it is alone. Where it calls
+`shared`, it waits for the others, and the calls that ask for the same thing are answered at once:
+
+    plan 1   read the cluster ┐           ┌ get its PV, dry run, save ┐                  ┌ write
+    plan 2   read the cluster ┼ one read ─┼ get its PV, dry run, save ┼ one transaction ─┼ write
+    plan 3   read the cluster ┘           └ ends stale                ┘                  └
+
+Nothing is cached. A shared read begins after the last of its plans has asked, so each gets facts that are at
+least as new as a read of its own would have given.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from reconciler.sources.connection import REQUESTS_AT_ONCE
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+# How long a call waits for plans that lag behind, such as one whose dry run hangs in a webhook. Saves wait
+# less, because one comes between each guard and its write.
+READ_WAITS_SECONDS = 1.0
+SAVE_WAITS_SECONDS = 0.25
+
+
+@dataclass
+class _Call:
+    key: Hashable
+    serve: Callable[[list[Any]], Sequence[Any]]
+    item: Any
+    uses_journal: bool
+    deadline: float
+    answer: Future[Any] = field(default_factory=Future)
+
+
+class _Member(threading.local):
+    # Both are set only on the threads of `run_together`. None in the queue says that a job has ended.
+    calls: SimpleQueue[_Call | None] | None = None
+    slots: threading.Semaphore | None = None
+
+
+_member = _Member()
+
+
+def shared(
+    key: Hashable, serve: Callable[[list[A]], Sequence[R]], item: A, *, uses_journal: bool = False
+) -> R:
+    """Return what `serve` answers for the item. It is also given the items of other plans with this key.
+
+    `serve` returns one answer for each item, in order. If it raises, so does each of those plans' calls. With
+    `uses_journal` it runs on the thread that called `run_together`, which has the database connection.
+    """
+    if _member.calls is None:
+        return serve([item])[0]
+    patience = SAVE_WAITS_SECONDS if uses_journal else READ_WAITS_SECONDS
+    call = _Call(key, serve, item, uses_journal, time.monotonic() + patience)
+    _member.calls.put(call)
+    answer: R = call.answer.result()
+    return answer
+
+
+def once(key: Hashable, read: Callable[[], R]) -> R:
+    """Return the result of `read`, which is called once for all the plans that ask with this key."""
+    return shared(key, lambda askers: [read()] * len(askers), None)
+
+
+def request_slot() -> contextlib.AbstractContextManager[object]:
+    """Return what a plan holds during a request of its own, so that a batch sends only so many at a time."""
+    return _member.slots or contextlib.nullcontext()
+
+
+def run_together(jobs: Sequence[Callable[[], R]]) -> list[Future[R]]:
+    """Run the jobs to their ends, and return the outcome of each. They must all use one cluster."""
+    outcomes = [Future[R]() for _ in jobs]
+    if len(jobs) == 1:
+        _settle(outcomes, lambda: [jobs[0]()])
+        return outcomes
+    calls, slots = SimpleQueue[_Call | None](), threading.Semaphore(REQUESTS_AT_ONCE)
+
+    def run(job: Callable[[], R], outcome: Future[R]) -> None:
+        _member.calls, _member.slots = calls, slots
+        _settle([outcome], lambda: [job()])
+        calls.put(None)
+
+    started = 0
+    try:
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            threading.Thread(target=run, args=(job, outcome), name="plan", daemon=True).start()
+            started += 1
+    finally:
+        _answer_calls(calls, started)
+    return outcomes
+
+
+def _answer_calls(calls: SimpleQueue[_Call | None], running: int) -> None:
+    """Answer the jobs' calls until every job has ended. `running` counts those that are not `waiting`."""
+    waiting: list[_Call] = []
+    while running or waiting:
+        with contextlib.suppress(Empty):
+            while running:
+                soonest = min((each.deadline for each in waiting), default=None)
+                call = calls.get(timeout=None if soonest is None else max(soonest - time.monotonic(), 0))
+                running -= 1
+                waiting += [call] if call else []
+        # Saves go first and alone. Their plans then catch up with those that wait for the next read.
+        due = [each for each in waiting if each.uses_journal] or waiting
+        for key in dict.fromkeys(each.key for each in due):
+            group = [each for each in due if each.key == key]
+            if group[0].uses_journal:
+                _answer(group)
+            else:
+                # On a thread, so that a slow read keeps no other plan waiting between its guard and write.
+                threading.Thread(target=_answer, args=(group,), name="shared-read", daemon=True).start()
+            running += len(group)
+            waiting = [each for each in waiting if each.key != key]
+
+
+def _answer(group: list[_Call]) -> None:
+    _settle([each.answer for each in group], lambda: group[0].serve([each.item for each in group]))
+
+
+def _settle(futures: Sequence[Future[R]], work: Callable[[], Sequence[R]]) -> None:
+    try:
+        results = list(zip(futures, work(), strict=True))
+    except BaseException as error:
+        for future in futures:
+            future.set_exception(error)
+    else:
+        for future, result in results:
+            future.set_result(result)
