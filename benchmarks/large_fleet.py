@@ -1,9 +1,15 @@
-"""1,000 clusters of 100 pods on PostgreSQL and Valkey, a tenth of them hanging, as in fleet.py."""
+"""1,000 clusters of 100 pods on PostgreSQL and Valkey, a tenth of them hanging, as in fleet.py.
+
+The workers watch every cluster, as they always do. The spare CPU is the whole machine's, so the API server,
+etcd, PostgreSQL, Valkey and this script count as busy, and so does anything else that runs meanwhile.
+"""
 
 import contextlib
+import os
 import socket
 import time
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 
 import psycopg
@@ -17,6 +23,11 @@ from tests.lab.servers import Postgres, Valkey
 
 # Each thread may hold a connection, and the lab's PostgreSQL allows 100.
 WORKERS, THREADS = 2, 24
+# Room in each worker for all the clusters, of about 330 objects each.
+CACHED_OBJECTS = 350_000
+LONGEST_START_SECONDS = 600
+# The interval of 60 s, its jitter of a tenth, and beat's tick and the read itself.
+LONGEST_WAIT_SECONDS = 70
 
 
 def run(bench):
@@ -25,7 +36,8 @@ def run(bench):
         lab, postgres, valkey = map(stack.enter_context, (seeded_lab(PODS), Postgres(), Valkey()))
         silent = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
         database = postgres.create_database()
-        product = stack.enter_context(Product({"DATABASE_URL": database, "BROKER_URL": valkey.url()}))
+        settings = {"DATABASE_URL": database, "BROKER_URL": valkey.url()}
+        product = stack.enter_context(Product(settings | {"FLEETKEEPER_CACHED_OBJECTS": str(CACHED_OBJECTS)}))
         product.cli("migrate")
         product.add_user("ada")
         admin = product.client("ada")
@@ -40,27 +52,59 @@ def run(bench):
         for _ in range(WORKERS):
             product.start("worker", "--queue", "reads", "--concurrency", THREADS)
         product.start("beat")
-        reads = observe(database, lambda: change_pods(lab, PODS))
+        fleet = Fleet(stack.enter_context(psycopg.connect(database, autocommit=True)), lab)
+        started = time.time()
+        while len(fleet.reads()) < healthy:
+            assert time.time() < started + LONGEST_START_SECONDS, "Some clusters were never read."
+        first, before = time.time() - started, cpu_ticks()
+        reads = fleet.observe(WATCHED_SECONDS)
+        idle, total = (now - then for now, then in zip(cpu_ticks(), before, strict=True))
+        watched = fleet.watched()
 
-    assert len(reads) == healthy
-    first = max(times[1] - times[0] for times in reads)
-    waits = [later - earlier for times in reads for earlier, later in pairwise(times[1:])] or [first]
+    waits = [later - earlier for times in reads for earlier, later in pairwise(times)]
+    count = sum(len(times) - 2 for times in reads)
+    # The last wait of each cluster is cut short by the end of the run.
+    usual = median([b - a for times in reads for a, b in pairwise(times[:-1])] or waits)
     yield Row(
         f"{healthy + hanging:,} clusters of {PODS} pods on PostgreSQL and Valkey, {hanging} hanging",
-        f"longest wait {max(waits):.0f} s, median {median(waits):.0f} s; {first:.0f} s for a first read",
-        "every healthy one read at least every 120 s",
-        max(first, *waits) <= 120,
+        f"longest wait {max(waits):.0f} s, median {usual:.0f} s; all read once in {first:.0f} s",
+        f"every healthy one read each 60 s: with the jitter, at most {LONGEST_WAIT_SECONDS} s",
+        max(waits) <= LONGEST_WAIT_SECONDS,
+    )
+    busy_seconds = (total - idle) / os.sysconf("SC_CLK_TCK")
+    yield Row(
+        f"… spare CPU of the machine meanwhile, with {watched:,} clusters watched",
+        f"{idle / total:.0%}; {1000 * busy_seconds / max(count, 1):.0f} ms for each of {count:,} reads",
+        "at least a third, with every healthy cluster watched",
+        idle / total >= 1 / 3 and watched == healthy,
     )
 
 
-def observe(database, churn):
-    """For each healthy cluster: the start of the run, each good read, and the end."""
-    reads, started = {}, time.time()
-    with psycopg.connect(database, autocommit=True) as connection:
-        while time.time() < started + WATCHED_SECONDS:
-            churn()
-            time.sleep(2)
-            sql = "SELECT name, last_read_at FROM fleet_cluster WHERE name LIKE 'healthy-%'"
-            for name, moment in connection.execute(sql):
-                reads.setdefault(name, {started}).add(moment.timestamp() if moment else started)
-    return [[*sorted(times), time.time()] for times in reads.values()]
+def cpu_ticks():
+    """Return the machine's idle and total CPU time so far, in ticks of Linux's clock."""
+    user, nice, system, idle, waiting, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return idle + waiting, user + nice + system + idle + waiting + sum(interrupts)
+
+
+class Fleet:
+    def __init__(self, database, lab):
+        self._database, self._lab = database, lab
+
+    def reads(self):
+        """Change a pod and wait a little. Then return when each healthy cluster was last read, if ever."""
+        change_pods(self._lab, PODS)
+        time.sleep(2)
+        found = self._database.execute("SELECT id, last_read_at FROM fleet_cluster WHERE reads > 0")
+        return {pk: moment.timestamp() for pk, moment in found}
+
+    def observe(self, seconds):
+        """Return for each healthy cluster the times of its reads, from the last one before, and the end."""
+        reads, end = {}, time.time() + seconds
+        while time.time() < end:
+            for pk, moment in self.reads().items():
+                reads.setdefault(pk, set()).add(moment)
+        return [[*sorted(times), time.time()] for times in reads.values()]
+
+    def watched(self):
+        sql = "SELECT count(*) FROM fleet_watch WHERE working_since IS NOT NULL AND lease_until > now()"
+        return self._database.execute(sql).fetchone()[0]

@@ -1,4 +1,4 @@
-"""A first reconcile, stored in SQLite, and the next one after 1% of the pods have changed."""
+"""A first read, stored in SQLite, and the next ones: with nothing changed, and with 1% of the pods."""
 
 import contextlib
 import multiprocessing
@@ -22,7 +22,7 @@ class Cost(NamedTuple):
 
 
 def run(bench):
-    lab, raw, firsts, nexts, colds = bench.lab, [], [], [], []
+    lab, raw, firsts, stills, nexts, colds = bench.lab, [], [], [], [], []
     with worker() as call:
         # A worker imports its libraries once in its life, so that is left out.
         cluster = call(register, "warm-up", lab.kubeconfig)
@@ -32,14 +32,17 @@ def run(bench):
             cluster = call(register, f"cluster-{repeat}", lab.kubeconfig)
             raw.append(raw_read(lab)[0])
             firsts.append(call(reconcile, cluster))
+            # The first catch-up checks the rows that the first read made, and later ones need not.
+            call(reconcile, cluster)
+            stills.append(call(reconcile, cluster))
             changed = change_pods(lab, bench.pods)
             nexts.append(call(reconcile, cluster))
             change_pods(lab, bench.pods)
             call(forget, cluster)
             colds.append(call(reconcile, cluster))
             assert call(matches_a_list, cluster), "The watch missed a change."
-    first, following, cold = (
-        Cost(*map(median, zip(*costs, strict=True))) for costs in (firsts, nexts, colds)
+    first, still, following, cold = (
+        Cost(*map(median, zip(*costs, strict=True))) for costs in (firsts, stills, nexts, colds)
     )
 
     ratio = first.seconds / median(raw)
@@ -49,20 +52,26 @@ def run(bench):
         "at most 2 times the raw read",
         ratio <= 2,
     )
-    read, cpu = following.bytes_read / first.bytes_read, following.cpu_seconds / first.cpu_seconds
+    read = following.bytes_read / first.bytes_read
     yield Row(
         f"Next reconcile, {changed:,} pods changed",
-        f"{following.seconds:.1f} s; "
-        f"{read:.1%} of the first's bytes ({following.bytes_read / 1e6:.2f} MB) and {cpu:.0%} of its CPU "
-        f"({following.cpu_seconds:.2f} s of {first.cpu_seconds:.2f} s); "
+        f"{following.seconds:.1f} s; {read:.1%} of the first's bytes ({following.bytes_read / 1e6:.2f} MB); "
         f"{following.bytes_stored / 1e6:.2f} MB of snapshot rewritten",
-        "under 5% of the bytes and 25% of the CPU",
-        read < 0.05 and cpu < 0.25,
+        "under 5% of the bytes",
+        read < 0.05,
     )
-    yield Row(
-        "The same on a worker that has none of the snapshot in memory",
-        f"{cold.cpu_seconds / first.cpu_seconds:.0%} of the first's CPU ({cold.cpu_seconds:.2f} s)",
-    )
+    for work, cost, most in (
+        ("… its CPU", following, 0.12),
+        ("… on a worker that has nothing of the cluster in memory", cold, 0.25),
+        ("A reconcile in which nothing changed", still, 0.05),
+    ):
+        share = cost.cpu_seconds / first.cpu_seconds
+        yield Row(
+            work,
+            f"{share:.1%} of the first's CPU ({cost.cpu_seconds:.2f} s of {first.cpu_seconds:.2f} s)",
+            f"under {most:.0%}",
+            share < most,
+        )
 
 
 @contextlib.contextmanager
@@ -95,9 +104,9 @@ def register(name, kubeconfig):
 
 
 def forget(cluster_id):
-    from fleet.services.inventory import shard_cache
+    from fleet.services.inventory import read_cache
 
-    shard_cache.take(cluster_id)
+    read_cache.take(cluster_id)
 
 
 def reconcile(cluster_id):

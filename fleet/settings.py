@@ -153,6 +153,7 @@ CELERY_BROKER_URL = broker_settings.checked_url(
 # Split at white space alone: an Apprise URL may hold commas.
 NOTIFY_URLS = _text("FLEETKEEPER_NOTIFY_URLS").split()
 HISTORY_DAYS = _number("FLEETKEEPER_HISTORY_DAYS", 90)
+CACHED_OBJECTS = _number("FLEETKEEPER_CACHED_OBJECTS", 100_000)
 
 INSTALLED_APPS = [
     "fleet",

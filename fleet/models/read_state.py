@@ -39,6 +39,8 @@ class ReadState(Leased):
     tracked_in = models.CharField(max_length=20, blank=True, default="")
     # For an uploaded dump, the identity of the cluster that it was taken from, if that is known.
     dump_of = models.CharField(max_length=64, blank=True, default="")
+    # By table, a random value that changes with the cluster's rows in it. See `inventory/row_cache.py`.
+    stamps = models.JSONField(default=dict, blank=True)
 
     next_read_at = models.DateTimeField(default=timezone.now)
     # Someone wants a full read now. A read that is already running does not count.

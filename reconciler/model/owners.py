@@ -1,11 +1,9 @@
 """Which team an object belongs to: by its own labels, then its workload's, then its namespace's."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.model.meta import Meta, Object
-from reconciler.model.namespace import Namespace
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
@@ -31,7 +29,6 @@ class Ownership(NamedTuple):
 class Owners:
     def __init__(self, snapshot: Snapshot, keys: Sequence[str]) -> None:
         self._snapshot, self._keys = snapshot, keys
-        self._namespaces = {each.name: self._named(each.metadata) for each in snapshot.all(Namespace)}
         self._chains: dict[str, tuple[str, str]] = {}
 
     def of(self, item: Object, known: Ownership) -> Ownership:
@@ -40,7 +37,7 @@ class Owners:
             return self._of_volume(item, known)
         workload = self._workload_of(item)
         by_workload, title = self._chain(workload) if workload else (known.by_workload, known.workload)
-        by_namespace = self._namespaces.get(item.namespace, known.by_namespace)
+        by_namespace = self._of_namespace(item.namespace, known)
         return Ownership(self._named(item.metadata), by_workload, by_namespace, title)
 
     def _of_volume(self, volume: Volume, known: Ownership) -> Ownership:
@@ -50,8 +47,12 @@ class Owners:
         by_object = self._named(volume.metadata) or known.by_object
         if not by_object and (note := volume.retention):
             by_object = self._named(note.claim_metadata)
-        by_namespace = self._namespaces.get(volume.claim_namespace, known.by_namespace)
+        by_namespace = self._of_namespace(volume.claim_namespace, known)
         return known._replace(by_object=by_object, by_namespace=by_namespace)
+
+    def _of_namespace(self, name: str, known: Ownership) -> str:
+        namespace = self._snapshot.namespaces.get(name)
+        return self._named(namespace.metadata) if namespace else known.by_namespace
 
     def _named(self, meta: Meta) -> str:
         for key in self._keys:
@@ -71,11 +72,9 @@ class Owners:
             return controller
         if not isinstance(item, Claim):
             return item if isinstance(item, Workload) else None
-        by_name, by_prefix = self._users
-        if user := by_name.get((item.namespace, item.name)):
-            return user
-        if user := by_prefix.get((item.namespace, item.name.rpartition("-")[0])):
-            return user
+        place = item.namespace, item.name
+        if users := self._snapshot.workloads_naming(*place) or self._snapshot.sets_by_prefix(*place):
+            return users[-1]
         pods = self._snapshot.pods_using(item)
         return next(filter(None, map(self._controller, pods)), None)
 
@@ -89,12 +88,3 @@ class Owners:
             named = (self._named(each.metadata) for each in chain)
             self._chains[key] = next(filter(None, named), ""), f"{chain[-1].ref.kind} {chain[-1].name}"
         return self._chains[key]
-
-    @cached_property
-    def _users(self) -> tuple[dict[tuple[str, str], Workload], dict[tuple[str, str], Workload]]:
-        """Workloads by the PVCs that they name, and by the prefix of those that they make."""
-        workloads = self._snapshot.all(Workload)
-        return (
-            {(each.namespace, name): each for each in workloads for name in each.template.named_claims},
-            {(w.namespace, f"{name}-{w.name}"): w for w in workloads for name in w.claim_templates},
-        )

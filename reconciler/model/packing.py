@@ -115,6 +115,11 @@ def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Obj
             yield ShardKey(kind, namespace, number), bucket
 
 
+def reusing(by_uid: dict[str, Object], objects: list[Object]) -> list[Object]:
+    """Return the objects with each replaced by its equal in `by_uid`, so that it counts as unchanged."""
+    return [known if (known := by_uid.get(each.metadata.uid)) == each else each for each in objects]  # type: ignore[misc]
+
+
 def in_stored_order(shard: list[Object]) -> list[Object]:
     """So that the same objects give the same digest, however they arrived."""
     return sorted(shard, key=attrgetter("metadata.uid"))

@@ -83,7 +83,7 @@ def grouped(objects: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, l
     return dict(groups)
 
 
-def _sort_key(item: Object) -> str:
+def sort_key(item: Object) -> str:
     """Strings compare faster than tuples do, and NUL sorts before any character of a name."""
     meta = item.metadata
     return f"{meta.namespace}\0{meta.name}\0{meta.uid}"
@@ -101,18 +101,18 @@ def _resolved(objects: tuple[Object, ...]) -> tuple[Object, ...]:
 
 
 class Snapshot:
+    """The objects of one read, with indexes to look them up by.
+
+    In an index that is a dict or a set, an object's keys must depend on that object alone. `memo.py` relies
+    on this to tell which lookups a change affects.
+    """
+
     # The UIDs of the PVs on whose disks another cluster has data. Only a server knows of any.
     shared_elsewhere: frozenset[str] = frozenset()
 
     def __init__(self, objects: Iterable[Object], coverage: Coverage) -> None:
         self.objects = _resolved(tuple(objects))
         self.coverage = coverage
-        self._by_type: dict[type, list[Object]] = defaultdict(list)
-        for item in self.objects:
-            self._by_type[type(item)].append(item)
-        # A fixed order, so that no result depends on the order of the source.
-        for items in self._by_type.values():
-            items.sort(key=_sort_key)
 
     def with_shared_disks(self, volume_uids: frozenset[str]) -> "Snapshot":
         """Return the same read, knowing that another cluster has data on the disks of these PVs."""
@@ -141,12 +141,26 @@ class Snapshot:
         ]
 
     @cached_property
+    def _by_type(self) -> dict[type, list[Object]]:
+        index: dict[type, list[Object]] = defaultdict(list)
+        for item in self.objects:
+            index[type(item)].append(item)
+        # A fixed order, so that no result depends on the order of the source.
+        for items in index.values():
+            items.sort(key=sort_key)
+        return index
+
+    @cached_property
     def by_uid(self) -> dict[str, Object]:
         return {item.metadata.uid: item for item in self.objects}
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
         return {node.name: node for node in self.all(Node)}
+
+    @cached_property
+    def namespaces(self) -> dict[str, Namespace]:
+        return {namespace.name: namespace for namespace in self.all(Namespace)}
 
     @cached_property
     def volumes(self) -> dict[str, Volume]:
@@ -248,6 +262,12 @@ class Snapshot:
         return grouped(sets, lambda each: [(each.namespace, prefix) for prefix in each.claim_prefixes])
 
     @cached_property
+    def _workloads_by_claim(self) -> dict[tuple[str, str], list[Workload]]:
+        return grouped(
+            self.all(Workload), lambda w: {(w.namespace, name) for name in w.template.named_claims}
+        )
+
+    @cached_property
     def _disks(self) -> Disks:
         return Disks(self.all(Volume), self.all(Node))
 
@@ -266,6 +286,10 @@ class Snapshot:
 
     def workloads_of(self, controller_uid: str) -> list[Workload]:
         return self._workloads_by_controller.get(controller_uid, [])
+
+    def workloads_naming(self, namespace: str, claim_name: str) -> list[Workload]:
+        """Return the workloads whose pod template names this PVC, whether or not the PVC exists."""
+        return self._workloads_by_claim.get((namespace, claim_name), [])
 
     def dependents(self, owner_uid: str) -> list[Object]:
         """Besides PVCs. The garbage collector goes by every owner, not only the controller."""
@@ -301,6 +325,10 @@ class Snapshot:
     def volume_of(self, claim: Claim) -> Volume | None:
         volume = self.volumes.get(claim.spec.volume_name)
         return volume if volume and volume.bound_to(claim.uid) and not volume.object_deleted else None
+
+    def unbound_claims(self) -> list[Claim]:
+        """Return the PVCs that have no PV in this read."""
+        return [claim for claim in self.all(Claim) if self.volume_of(claim) is None]
 
     def others_on_disk(self, volume: Volume) -> list[Volume]:
         """The PVs whose data goes if this one is reclaimed."""

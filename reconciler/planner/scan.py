@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from reconciler.model import kinds
 from reconciler.model.discretion import in_full
+from reconciler.model.memo import recall
 from reconciler.model.meta import Ref
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot, Unread
@@ -39,7 +40,7 @@ def scan(snapshot: Snapshot, policy: Policy, now: datetime, rules: Iterable[str]
     chosen = [RULES[name] for name in sorted(RULES if rules is None else set(rules))]
     findings, left_out = [], set()
     for rule in chosen:
-        for finding in _apply(rule, snapshot, policy, now):
+        for finding in recall(snapshot, _findings_of, rule, policy, now, subject=rule.name):
             item = snapshot.by_uid[finding.object.uid] if rule.waits_for_age else None
             if item and item.age_seconds(now) < policy.min_age_seconds:
                 left_out.add(LeftOut(item.ref, finding.namespace, item.metadata.creation_timestamp is None))
@@ -51,6 +52,10 @@ def scan(snapshot: Snapshot, policy: Policy, now: datetime, rules: Iterable[str]
         unread=snapshot.coverage.unread,
         undecided=tuple(rule.name for rule in chosen if snapshot.gaps(rule.reads)),
     )
+
+
+def _findings_of(snapshot: Snapshot, rule: Rule, policy: Policy, now: datetime) -> tuple[Finding, ...]:
+    return tuple(_apply(rule, snapshot, policy, now))
 
 
 def _apply(rule: Rule, snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """A snapshot of a live cluster, read in the order of safety rule 2."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 import msgspec
@@ -9,6 +9,7 @@ from reconciler.model import kinds
 from reconciler.model.custom import custom_kinds
 from reconciler.model.decode import MALFORMED
 from reconciler.model.kinds import Kind
+from reconciler.model.memo import recall
 from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
@@ -24,7 +25,7 @@ from reconciler.sources.errors import (
 )
 from reconciler.sources.extent import EVERYTHING, Extent
 from reconciler.sources.listing import Fetch, list_kind, list_near
-from reconciler.sources.survey import FetchNear, Survey, namespaces_with_unused_claims
+from reconciler.sources.survey import FetchNear, OwnerKind, Survey, namespaces_with_unused_claims, owner_kinds
 
 # Kruise's two workload kinds time out together when its webhook hangs. More in a row is the cluster.
 MOST_TIMEOUTS_IN_A_ROW = 2
@@ -50,10 +51,13 @@ def read_snapshot(
     extent: Extent = EVERYTHING,
     *,
     forbidden: Collection[str] = (),
+    earlier: Snapshot | None = None,
     fetch: Fetch = list_kind,
     fetch_near: FetchNear = list_near,
 ) -> Snapshot:
     """Read what the extent covers. Custom kinds that are known to be `forbidden` are not asked for.
+
+    `earlier` is the last read, which may remember which custom kinds the same objects call for.
 
     A kind that fails is unread. A cluster that cannot be reached, trusted or signed in to raises.
     """
@@ -91,10 +95,11 @@ def read_snapshot(
     coverage = _coverage(read, failed, [kind.key for kind in _custom_kinds(policy)])
     survey = Survey(connection, discovery, fetch_near, kinds_in_order(policy), forbidden)
     if extent.kinds is None or kinds.CUSTOM in extent.kinds:
-        within, unused = near(), set()
-        if extent.mentions and kinds.POD.key in read:
-            unused = {name for name in namespaces_with_unused_claims(objects) if not policy.excludes(name)}
-        objects += survey.read(objects, within, unused & {within} if within else unused)
+        within, mentions = near(), extent.mentions and kinds.POD.key in read
+        memory = earlier or Snapshot((), coverage)
+        owners, unused = recall(memory, _to_survey, tuple(objects), within, mentions)
+        unused = {name for name in unused if within in ("", name) and not policy.excludes(name)}
+        objects += survey.read(owners, within, unused)
     coverage = msgspec.structs.replace(
         coverage,
         clock_skew=connection.clock_skew,
@@ -103,6 +108,14 @@ def read_snapshot(
         passing=(*passing, *(survey.failed[key] for key in sorted(survey.passing))),
     )
     return Snapshot(objects, confinement.recorded_in(coverage) if confinement else coverage)
+
+
+def _to_survey(
+    _: Snapshot, objects: Sequence[Object], namespace: str, mentions: bool
+) -> tuple[set[OwnerKind], set[str]]:
+    """Return the custom kinds that own these objects and, with `mentions`, the namespaces of unused PVCs."""
+    owned = [item for item in objects if item.metadata.namespace == namespace] if namespace else objects
+    return owner_kinds(owned, namespace), namespaces_with_unused_claims(objects) if mentions else set()
 
 
 def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -> Coverage:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -23,6 +23,9 @@ MOST_TIMEOUTS = 3
 
 # Given the connection, kind, API version and the namespaces that are wanted.
 FetchNear = Callable[[Connection, Kind, str, frozenset[str]], Listing]
+
+# The group and the kind of an owner, and the namespace of what it owns.
+OwnerKind = tuple[str, str, str]
 
 _MAY_HOLD_CREDENTIALS = re.compile("secret|token|credential|password")
 
@@ -48,15 +51,16 @@ def custom_kinds_served(discovery: Discovery, groups: Iterable[str]) -> tuple[li
     )
 
 
-def namespaces_with_unused_claims(objects: list[Object]) -> set[str]:
+def namespaces_with_unused_claims(objects: Sequence[Object]) -> set[str]:
     """Those with a PVC that no unfinished pod names: every one in which a rule could call a PVC unused."""
-    used = {
-        (pod.metadata.namespace, name)
-        for pod in objects
-        if type(pod) is Pod
-        for name in pod.claim_names
-        if not pod.finished
-    }
+    used: set[tuple[str, str]] = set()
+    for pod in objects:
+        if type(pod) is Pod:
+            # Most pods have no PVC, and this shows that sooner than `claim_names` does.
+            for volume in pod.spec.volumes or ():
+                if (volume.persistent_volume_claim or volume.ephemeral is not None) and not pod.finished:
+                    used.update([(pod.metadata.namespace, name) for name in pod.claim_names])
+                    break
     claims = (claim for claim in objects if type(claim) is Claim and not claim.deleting)
     return {place for place, _ in {(c.metadata.namespace, c.metadata.name) for c in claims} - used}
 
@@ -86,24 +90,23 @@ class Survey:
         self.failed: dict[str, Unread] = {}
         self.passing: set[str] = set()
 
-    def read(self, objects: list[Object], namespace: str, everything_in: set[str]) -> list[Object]:
-        """Every kind in the namespaces `everything_in`, and the owners of the `objects` in `namespace`.
+    def read(self, owners: set[OwnerKind], namespace: str, everything_in: set[str]) -> list[Object]:
+        """List every kind in the namespaces `everything_in`, and the `owners` with their own owners.
 
         Owners are read whether or not a PVC is unused, so that no finding and no plan depends on that.
         """
         if everything_in:
             served = self._served(self._discovery.groups)
             self._list(dict.fromkeys(served, everything_in))
-        owned = [item for item in objects if namespace in ("", item.metadata.namespace)]
-        asked: set[tuple[str, str, str]] = set()
-        while fresh := _owners(owned, namespace) - asked:
+        asked: set[OwnerKind] = set()
+        while fresh := owners - asked:
             asked |= fresh
             places = defaultdict(set)
             for group, name, place in fresh:
                 places[group, name].add(place)
             served = self._served({group for group, _ in places})
             self._list({each: places[each.kind.group, each.kind.name] for each in served})
-            owned = self._found()
+            owners = owner_kinds(self._found(), namespace)
         return self._found()
 
     def _found(self) -> list[Object]:
@@ -149,8 +152,8 @@ class Survey:
                 self.unlisted.add(f"{key} in some namespaces")
 
 
-def _owners(objects: list[Object], namespace: str) -> set[tuple[str, str, str]]:
-    """Group, kind and namespace."""
+def owner_kinds(objects: Sequence[Object], namespace: str) -> set[OwnerKind]:
+    """Return the custom kinds that own any of the objects. With a namespace, those in others are left out."""
     named = {
         (owner.api_version, owner.kind, item.metadata.namespace)
         for item in objects

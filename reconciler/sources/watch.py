@@ -7,6 +7,7 @@ display: a remedy needs a read from `live`.
 import time
 from collections.abc import Collection, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from reconciler.model.custom import CustomResource
 from reconciler.model.decode import MALFORMED, ListMeta, Undecodable, decode_item, decode_page
 from reconciler.model.kinds import Kind
 from reconciler.model.meta import Object
-from reconciler.model.packing import Cursor, Mirror
+from reconciler.model.packing import Cursor, Mirror, reusing
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
@@ -34,6 +35,10 @@ MOST_ROUNDS = 10
 # For a proxy that drops the time limit, and so never ends a busy stream.
 LONGEST_WATCH_SECONDS = 15
 MOST_STREAMS = 32
+# A watch needs a connection of its own, which costs both ends more than listing this many objects does.
+MOST_LISTED = 10
+# Watched however few they are. Only a watch shows how a pod or a PV ended, and PVCs must keep up with PVs.
+_ALWAYS_WATCHED = (kinds.POD.key, kinds.VOLUME.key, kinds.CLAIM.key)
 # A busy API server may stay silent for a while on a deletion that a list has shown.
 MOST_REPLAYS = 3
 # The API server sends a bookmark about two seconds before a watch ends, so a shorter one gets none.
@@ -89,14 +94,24 @@ def catch_up(
     objects: dict[str, list[Object]],
     cursors: dict[str, Cursor],
     forbidden: Collection[str] = (),
+    earlier: Snapshot | None = None,
 ) -> Mirror:
-    """Watches the kinds that had objects and lists the rest. It fails as `read_snapshot` does."""
+    """Watch the kinds that had many objects, and list the rest. It raises as `read_snapshot` does."""
     with ThreadPoolExecutor(MOST_STREAMS, "watch") as pool:
         reader = _Reader(pool, objects, cursors)
         snapshot = read_snapshot(
-            connection, policy, forbidden=forbidden, fetch=reader.fetch, fetch_near=reader.fetch_near
+            connection,
+            policy,
+            forbidden=forbidden,
+            earlier=earlier,
+            fetch=reader.fetch,
+            fetch_near=reader.fetch_near,
         )
-    kept = {key: _as_in(snapshot, items) for key, items in reader.objects.items()}
+    kept = {
+        key: _as_stored(snapshot, items, objects.get(key, []), watched=key in reader.watched)
+        for key, items in reader.objects.items()
+    }
+    snapshot = Snapshot(chain.from_iterable(kept.values()), snapshot.coverage)
     return Mirror(snapshot, kept, reader.cursors, reader.watched, reader.departed)
 
 
@@ -158,12 +173,14 @@ def _cached_version(connection: Connection, kind: Kind) -> str:
     return decode_page(kind, "v1", body)[1].resource_version
 
 
-def _as_in(snapshot: Snapshot, objects: list[Object]) -> list[Object]:
-    """A custom resource is stored with its words resolved, as they mean nothing to another process."""
-    if objects and type(objects[0]) is CustomResource:
-        kept = [snapshot.by_uid[item.uid] for item in objects]
-        return objects if kept == objects else kept
-    return objects
+def _as_stored(
+    snapshot: Snapshot, objects: list[Object], old: list[Object], *, watched: bool
+) -> list[Object]:
+    """Return one kind's objects as they are to be kept. Those that have not changed are the old instances."""
+    if objects is not old and objects and type(objects[0]) is CustomResource:
+        # The snapshot has their words resolved, as those mean nothing to another process.
+        objects = [snapshot.by_uid[item.uid] for item in objects]
+    return reusing({each.uid: each for each in old}, objects) if old and not watched else objects
 
 
 class _Reader:
@@ -172,8 +189,11 @@ class _Reader:
     ) -> None:
         self._pool = pool
         self._old_objects = objects
-        # A watch needs a connection of its own, which costs both ends more than an empty list does.
-        self._old_cursors = {key: cursor for key, cursor in cursors.items() if objects.get(key)}
+        self._old_cursors = {
+            key: cursor
+            for key, cursor in cursors.items()
+            if len(objects.get(key, ())) > (0 if key in _ALWAYS_WATCHED else MOST_LISTED)
+        }
         self._watches: dict[str, Future[_Changes]] = {}
         self.objects: dict[str, list[Object]] = {}
         self.cursors: dict[str, Cursor] = {}

@@ -9,9 +9,12 @@ from functools import cached_property
 
 from fleet.models import Cluster, KnownOwner, TrackedVolume
 from fleet.services.core import rows
+from fleet.services.inventory import row_cache
 from reconciler.model import kinds
+from reconciler.model.memo import recall
 from reconciler.model.meta import Object, Ref
 from reconciler.model.owners import Owners, Ownership
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner.claims.local_volumes import Placements
@@ -21,27 +24,14 @@ NOBODY = Ownership()
 _LENGTHS = (100, 100, 100, 317)
 
 
-class Directory:
-    """Looks up the owners of one snapshot's objects, truncated to fit the database's columns."""
+class Finder:
+    """Works out the owners of one snapshot's objects, truncated to fit the database's columns."""
 
-    def __init__(
-        self, cluster: Cluster, snapshot: Snapshot, of_volumes: Mapping[str, Ownership] | None = None
-    ) -> None:
-        """Load the owners that are remembered from earlier reads.
-
-        A caller that has already loaded the tracked PVs passes their owners as `of_volumes`, keyed by the
-        PVC's UID, or by the PV's own if it has no PVC.
-        """
-        if of_volumes is None:
-            tracked = TrackedVolume.objects.filter(cluster=cluster)
-            columns = tracked.values_list("claim_uid", "uid", *Ownership._fields)
-            of_volumes = {claim_uid or uid: Ownership(*whose) for claim_uid, uid, *whose in columns}
-        self._snapshot = snapshot
-        self._owners = Owners(snapshot, cluster.policy.owner_labels)
-        self._placements = Placements(snapshot, cluster.policy)
-        stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
-        self.remembered = {row[0]: Ownership(*row[1:]) for row in stored}
-        self._known = {**of_volumes, **self.remembered}
+    def __init__(self, snapshot: Snapshot, policy: Policy, known: Mapping[str, Ownership]) -> None:
+        """`known` has the owners from earlier reads, by UID. A PV's owner is under its PVC's UID."""
+        self._snapshot, self._known = snapshot, known
+        self._owners = Owners(snapshot, policy.owner_labels)
+        self._placements = Placements(snapshot, policy)
         # A cache by UID, because a read asks about each PV several times.
         self._found: dict[str, Ownership] = {}
 
@@ -87,11 +77,34 @@ class Directory:
         return {item.ref: item for item in self._snapshot.objects if not item.uid}
 
 
+class Directory(Finder):
+    """A `Finder` that knows the owners which earlier reads have stored."""
+
+    def __init__(
+        self, cluster: Cluster, snapshot: Snapshot, of_volumes: dict[str, Ownership] | None = None
+    ) -> None:
+        """A caller that has already loaded the tracked PVs passes their owners as `of_volumes`.
+
+        They are keyed by the PVC's UID, or by the PV's own if it has no PVC.
+        """
+        if of_volumes is None:
+            tracked = TrackedVolume.objects.filter(cluster=cluster)
+            columns = tracked.values_list("claim_uid", "uid", *Ownership._fields)
+            of_volumes = {claim_uid or uid: Ownership(*whose) for claim_uid, uid, *whose in columns}
+        self.remembered = row_cache.load(cluster, snapshot, KnownOwner, _stored_owners)
+        super().__init__(snapshot, cluster.policy, of_volumes | self.remembered)
+
+
+def _stored_owners(cluster: Cluster) -> dict[str, Ownership]:
+    stored = KnownOwner.objects.filter(cluster=cluster).values_list("uid", *Ownership._fields)
+    return {row[0]: Ownership(*row[1:]) for row in stored}
+
+
 def remember(cluster: Cluster, snapshot: Snapshot, directory: Directory, reported: Iterable[Ref]) -> None:
     """Store the owners of unbound PVCs and of objects that have a finding. The PV tracker has the rest."""
     found = (item for ref in reported if ref.uid and (item := snapshot.by_uid.get(ref.uid)))
     others = (item for item in found if not isinstance(item, Claim | Volume))
-    unbound = (claim for claim in snapshot.all(Claim) if snapshot.volume_of(claim) is None)
+    unbound = recall(snapshot, Snapshot.unbound_claims)
     current = {_key(item): directory.of(item) for item in (*others, *unbound)}
     changed = [
         KnownOwner(cluster=cluster, uid=key, **ownership._asdict())
@@ -99,9 +112,11 @@ def remember(cluster: Cluster, snapshot: Snapshot, directory: Directory, reporte
         if ownership != directory.remembered.get(key, NOBODY)
     ]
     rows.upsert(KnownOwner, changed, ["cluster", "uid"], Ownership._fields)
-    if not snapshot.gaps([kinds.CLAIM, kinds.VOLUME]):
-        for batch in rows.batches(list(directory.remembered.keys() - current.keys())):
-            KnownOwner.objects.filter(cluster=cluster, uid__in=batch).delete()
+    gone = [] if snapshot.gaps([kinds.CLAIM, kinds.VOLUME]) else list(directory.remembered.keys() - current)
+    for batch in rows.batches(gone):
+        KnownOwner.objects.filter(cluster=cluster, uid__in=batch).delete()
+    if changed or gone:
+        row_cache.changed(cluster, KnownOwner)
 
 
 def _key(item: Object) -> str:

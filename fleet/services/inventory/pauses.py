@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from fleet.models import AuditEntry, Cluster, Urgency, Workload
 from fleet.services.core import audit
+from fleet.services.inventory import row_cache
 from fleet.services.inventory.owners import Directory
 from fleet.services.inventory.plans_work import PlansWork
 from fleet.services.notices import outbox
@@ -19,7 +20,7 @@ from reconciler.model.workload import HOLD_ANNOTATION
 def report_lifted(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> list[AuditEntry]:
     """Announce each such workload, and return the audit entries. Call this before storing the workloads."""
     entries, plans = [], PlansWork(cluster)
-    for row in () if cluster.uploaded else Workload.objects.filter(cluster=cluster, held=True):
+    for row in () if cluster.uploaded else row_cache.load(cluster, snapshot, Workload, _held):
         now = snapshot.workloads.get(row.uid)
         if (
             now is None
@@ -56,3 +57,7 @@ def report_lifted(cluster: Cluster, snapshot: Snapshot, owners: Directory) -> li
             )
         )
     return entries
+
+
+def _held(cluster: Cluster) -> list[Workload]:
+    return list(Workload.objects.filter(cluster=cluster, held=True))

@@ -9,6 +9,7 @@ from fleet.models import AuditEntry, Cluster, Finding, Plan
 from fleet.services.core import audit
 from fleet.services.inventory.tracker import Event, Kind
 from reconciler.model import kinds
+from reconciler.model.memo import recall
 from reconciler.model.meta import Ref
 from reconciler.model.phrases import count, listed
 from reconciler.model.restoring import (
@@ -56,6 +57,21 @@ def without_false_alarms(
 
 def _being_restored(cluster: Cluster, snapshot: Snapshot, now: datetime) -> set[tuple[str, str]]:
     """Return the namespace and name of each PVC that a restore is swapping out or bringing back."""
+    marks, barred = recall(snapshot, _signs_of_restores)
+    if not marks and not barred:
+        return set()
+    ours = set(map(str, Plan.objects.active().filter(identity=cluster.identity).values_list("pk", flat=True)))
+
+    def is_recent(moment: datetime | None) -> bool:
+        return moment is not None and now - moment < COMMAND_TIMEOUT
+
+    at_work = {each for each in set(marks.values()) if each in ours or is_recent(_time_of(each))}
+    going = (claim for claim in barred if is_recent(claim.metadata.deletion_timestamp))
+    return {key for key in marks if marks[key] in at_work} | {(each.namespace, each.name) for each in going}
+
+
+def _signs_of_restores(snapshot: Snapshot) -> tuple[dict[tuple[str, str], str], list[Claim]]:
+    """Return the plan's id for each PVC that a restore has marked, and the PVCs that one is deleting."""
     claims = snapshot.all(Claim)
     # The restoring plan's id, for each recreated PVC that is not yet Bound and each PVC name that a PV is
     # reserved for.
@@ -69,15 +85,7 @@ def _being_restored(cluster: Cluster, snapshot: Snapshot, now: datetime) -> set[
             to := volume.spec.claim_ref
         ):
             marks[to.namespace, to.name] = plan_id
-    running = Plan.objects.active().filter(identity=cluster.identity).values_list("pk", flat=True)
-    ours = set(map(str, running)) if marks else set()
-
-    def is_recent(moment: datetime | None) -> bool:
-        return moment is not None and now - moment < COMMAND_TIMEOUT
-
-    at_work = {each for each in set(marks.values()) if each in ours or is_recent(_time_of(each))}
-    going = (claim for claim in claims if is_recent(claim.metadata.deletion_timestamp) and is_barred(claim))
-    return {key for key in marks if marks[key] in at_work} | {(each.namespace, each.name) for each in going}
+    return marks, [claim for claim in claims if claim.deleting and is_barred(claim)]
 
 
 def _time_of(plan_id: str) -> datetime | None:
@@ -95,6 +103,8 @@ def made_elsewhere(cluster: Cluster, snapshot: Snapshot, events: Iterable[Event]
         volume = snapshot.volumes.get(event.volume.name) if event.kind is Kind.RESTORED else None
         if volume and (plan_id := volume.metadata.annotations.get(RESTORED_ANNOTATION)):
             restores.setdefault((event.volume.namespace, plan_id), []).append(event)
+    if not restores:
+        return []
     numbers = [plan_id for _, plan_id in restores if plan_id.isdecimal() and len(plan_id) < 19]
     ours = Plan.objects.filter(identity=cluster.identity, pk__in=numbers, wrote=True).values_list(
         "pk", flat=True

@@ -10,11 +10,13 @@ from django.utils import timezone
 from fleet.models import Cluster, ObjectLock, Plan, QuarantinedVolume, SavedVolume, TrackedVolume, VolumeEnd
 from fleet.services.core import connections, credentials, database_copies, rows
 from fleet.services.core.errors import Refused
-from fleet.services.inventory import schedule, shared_disks
+from fleet.services.inventory import row_cache, schedule, shared_disks, volume_state
+from fleet.services.inventory.volume_state import VolumeState
 from reconciler.executor.client import Client
 from reconciler.executor.progress import StepProgress
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import Saved, Unlisted, outline_of, with_outlines
+from reconciler.model.memo import recall
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import RETENTION_ANNOTATION, Volume
 from reconciler.planner.claims.protection import Cover
@@ -49,13 +51,19 @@ def missing_from(cluster: Cluster, snapshot: Snapshot) -> set[str]:
     """Return the UIDs of the saved PVs that the last read had, and this one lacks."""
     if snapshot.gaps([kinds.VOLUME]):
         return set()
-    existing = TrackedVolume.objects.filter(cluster=cluster, object_deleted_at=None).values("uid")
-    saved = SavedVolume.objects.filter(cluster=cluster, uid__in=existing).values_list("uid", flat=True)
-    return {uid for uid in saved if uid not in snapshot.by_uid}
+    missing = recall(snapshot, _missing, row_cache.load(cluster, snapshot, TrackedVolume, volume_state.load))
+    return set(outlines(cluster, missing))
+
+
+def _missing(snapshot: Snapshot, tracked: dict[str, VolumeState]) -> list[str]:
+    present = {volume.uid for volume in snapshot.all(Volume)}
+    return [uid for uid, state in tracked.items() if uid not in present and not state.object_deleted_at]
 
 
 def outlines(cluster: Cluster, uids: Collection[str]) -> dict[str, Volume]:
     """Return, by UID, the stored outlines of those of these PVs that are saved."""
+    if not uids:
+        return {}
     saved = SavedVolume.objects.filter(cluster=cluster).values_list("uid", "outline")
     batches = rows.batches(list(uids))
     return {uid: _decode(text) for batch in batches for uid, text in saved.filter(uid__in=batch)}

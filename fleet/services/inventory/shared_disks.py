@@ -37,6 +37,10 @@ def place_of(cluster: Cluster, volume: Volume) -> str:
 
 def used_elsewhere(cluster: Cluster, volume_uids: Sequence[str] | None = None) -> frozenset[str]:
     """Return the UIDs of the cluster's PVs, or of these, whose reclaiming wipes another cluster's data."""
+    # Every read asks about all its PVs, which is wasted where no other cluster is registered.
+    strangers = Cluster.objects.exclude(pk=cluster.pk)
+    if not (strangers.exclude(identity=cluster.identity) if cluster.identity else strangers).exists():
+        return frozenset()
     return _overlapping(cluster, volume_uids, _elsewhere(cluster), inside=True)
 
 

@@ -16,11 +16,12 @@ from django.db.models import Q
 from fleet.models import Cluster, Shard
 from fleet.services.core import rows
 from fleet.services.core.errors import Refused
-from fleet.services.inventory import shard_cache
+from fleet.services.inventory import read_cache
 from reconciler.model import kinds, packing
 from reconciler.model.deployers import DEPLOYER_KINDS, DEPLOYERS
 from reconciler.model.keys import Key
 from reconciler.model.kinds import Kind
+from reconciler.model.memo import Remembering
 from reconciler.model.meta import Object
 from reconciler.model.packing import Cursor, Mirror, ShardKey, UnknownFormat
 from reconciler.model.pod import Pod
@@ -50,6 +51,10 @@ class Resumed:
     header: Header
     objects: dict[str, list[Object]]
     shards: dict[ShardKey, list[Object]]
+    # The id and the digest of each shard's row.
+    rows: dict[ShardKey, tuple[int, str]]
+    # This worker's last read, which may be older than the stored one.
+    earlier: Remembering | None
 
 
 @dataclass
@@ -57,7 +62,7 @@ class Changes:
     written: list[Shard] = field(default_factory=list)
     removed: list[int] = field(default_factory=list)
     # Every shard as it will then be stored.
-    decoded: shard_cache.Decoded = field(default_factory=dict)
+    decoded: read_cache.Decoded = field(default_factory=dict)
 
 
 def load(cluster: Cluster, namespace: str = "", *, pods_in: str = "", only: Kind | None = None) -> Snapshot:
@@ -149,12 +154,8 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
         same = (header.identity, header.fingerprint) == (cluster.identity, packing.model_fingerprint())
         if not same or header.list_after <= now:
             return None
-        known = shard_cache.take(cluster.pk)
-        stored = Shard.objects.filter(cluster=cluster).exclude(kind=_HEADER.kind)
-        shards = {
-            ShardKey(kind, *place): known.get((kind, digest)) or packing.unpack_objects(kind, bytes(data))
-            for digest, data, kind, *place in stored.values_list("digest", "data", *ShardKey._fields)
-        }
+        stored, kept = _rows(cluster), read_cache.take(cluster.pk)
+        shards = _decoded({key: row for key, row in stored.items() if key != _HEADER}, kept)
     except UnknownFormat as error:
         logger.warning("Listing again: %s", error, extra={"cluster": cluster.name})
         _rewrite_at_next_read(cluster)
@@ -162,13 +163,31 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
     objects: dict[str, list[Object]] = defaultdict(list)
     for key, items in shards.items():
         objects[key.kind] += items
-    return Resumed(header, dict(objects), shards)
+    return Resumed(header, dict(objects), shards, stored, kept.snapshot if kept else None)
+
+
+def _rows(cluster: Cluster) -> dict[ShardKey, tuple[int, str]]:
+    columns = Shard.objects.filter(cluster=cluster).values_list(*ShardKey._fields, "pk", "digest")
+    return {ShardKey(*row[:3]): row[3:] for row in columns}
+
+
+def _decoded(
+    stored: dict[ShardKey, tuple[int, str]], kept: read_cache.Kept | None
+) -> dict[ShardKey, list[Object]]:
+    """Return the objects of these shards. Only the shards that this worker does not have are loaded."""
+    known = kept.shards if kept else {}
+    missing = [pk for key, (pk, digest) in stored.items() if (key.kind, digest) not in known]
+    loaded = {}
+    for batch in rows.batches(missing):
+        for pk, kind, data in Shard.objects.filter(pk__in=batch).values_list("pk", "kind", "data"):
+            objects = packing.unpack_objects(kind, bytes(data))
+            loaded[pk] = packing.reusing(kept.snapshot.by_uid, objects) if kept else objects
+    return {key: known.get((key.kind, digest)) or loaded.get(pk, []) for key, (pk, digest) in stored.items()}
 
 
 def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Resumed | None) -> Changes:
     """Return the shards to write and to remove. This writes nothing, so it can run before the transaction."""
-    columns = Shard.objects.filter(cluster=cluster).values_list(*ShardKey._fields, "pk", "digest")
-    stored = {ShardKey(*row[:3]): row[3:] for row in columns}
+    stored = dict(resumed.rows) if resumed else _rows(cluster)
     header = Header(
         mirror.snapshot.coverage, mirror.cursors, list_after, cluster.identity, packing.model_fingerprint()
     )

@@ -24,15 +24,17 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
-from fleet.models import Cluster
+from fleet.models import Cluster, TrackedVolume
 from fleet.services.core import database_copies, rows
-from fleet.services.inventory import deleted_objects, departures, volume_state
+from fleet.services.inventory import deleted_objects, departures, row_cache, steady_volumes, volume_state
 from fleet.services.inventory.owners import Directory
 from fleet.services.inventory.plans_work import PlansWork
-from fleet.services.inventory.volume_observer import Observer
+from fleet.services.inventory.volume_observer import Leftovers, Observer, leftovers_in
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import with_outlines
+from reconciler.model.memo import recall
+from reconciler.model.owners import Ownership
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.planner.scan import Report
@@ -89,22 +91,25 @@ def track(
     `cluster` and its findings must be as they were before the read. `deleted` has the last state of each PV
     whose deletion this read saw by watch.
     """
-    stored = volume_state.load(cluster)
-    existing = {rows.uid_of(volume.ref) for volume in snapshot.all(Volume)}
+    everything = row_cache.load(cluster, snapshot, TrackedVolume, volume_state.load)
+    existing = recall(snapshot, _volumes_by_uid)
     gone = {} if snapshot.gaps([kinds.VOLUME]) else _last_states(cluster, deleted, existing)
     plans = PlansWork(cluster)
-    verdicts = _judge_missing(cluster, snapshot, stored, existing, gone, plans, now)
+    verdicts = _judge_missing(cluster, snapshot, everything, existing, gone, plans, now)
     snapshot = with_outlines(snapshot, verdicts.kept)
-    owners = Directory(cluster, snapshot, {s.claim_uid or s.uid: s.ownership for s in stored.values()})
-    comparison = _Comparison(cluster, snapshot, report, owners, plans, now)
+    owners = Directory(cluster, snapshot, recall(snapshot, _owners_of, everything))
+    leftovers = recall(snapshot, leftovers_in, report)
+    comparison = _Comparison(cluster, snapshot, leftovers, owners, plans, now)
+    unsteady = recall(snapshot, steady_volumes.without, cluster, cluster.policy, everything, leftovers, now)
+    stored, volumes = dict(unsteady), recall(snapshot, _volumes_by_uid)
+    present = {uid: each for uid, each in volumes.items() if uid in unsteady or uid not in everything}
     for uid, volume in verdicts.remade.items():
         stored[volume.uid] = replace(stored.pop(uid), uid=volume.uid)
     for uid in verdicts.superseded:
         comparison.of_superseded(stored.pop(uid))
     for uid, reason in verdicts.lost.items():
         stored[uid] = replace(stored[uid], cause=f"{stored[uid].cause} {reason}".strip())
-    present = {rows.uid_of(volume.ref): volume for volume in snapshot.all(Volume)}
-    gone = {uid: volume for uid, volume in gone.items() if uid not in present}
+    gone = {uid: volume for uid, volume in gone.items() if uid not in volumes}
     brief = _short_lived_claims(cluster, snapshot, present | gone, stored)
     for uid, volume in present.items():
         comparison.of_present(volume, stored.pop(uid, None), brief.get(uid))
@@ -112,6 +117,14 @@ def track(
         for uid in dict.fromkeys((*stored, *(uid for uid in gone if uid in brief))):
             comparison.of_absent(stored.get(uid), gone.get(uid), brief.get(uid))
     return comparison.store()
+
+
+def _volumes_by_uid(snapshot: Snapshot) -> dict[str, Volume]:
+    return {rows.uid_of(volume.ref): volume for volume in snapshot.all(Volume)}
+
+
+def _owners_of(_: Snapshot, states: dict[str, VolumeState]) -> dict[str, Ownership]:
+    return {each.claim_uid or each.uid: each.ownership for each in states.values()}
 
 
 def _judge_missing(
@@ -170,14 +183,14 @@ class _Comparison:
         self,
         cluster: Cluster,
         snapshot: Snapshot,
-        report: Report,
+        leftovers: Leftovers,
         owners: Directory,
         plans: PlansWork,
         now: datetime,
     ) -> None:
         self._cluster, self._policy, self._now = cluster, cluster.policy, now
         self._plans, self._database = plans, database_copies.current()
-        self._observer = Observer(cluster, snapshot, report, owners, self._plans, now)
+        self._observer = Observer(cluster, self._policy, snapshot, leftovers, owners, self._plans, now)
         self._read_in_full = not snapshot.gaps([kinds.CLAIM, kinds.VOLUME])
         self._proves_ends = not cluster.uploaded and cluster.tracked_in != IN_ANOTHER_CLUSTER
         self._from_backup = cluster.tracked_in not in ("", self._database)

@@ -3,19 +3,21 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from fleet.models import Cluster, Finding, TrackedVolume
 from fleet.services.core import rows
-from fleet.services.inventory.owners import Directory
+from fleet.services.inventory.owners import Finder
 from fleet.services.inventory.plans_work import PlansWork
 from fleet.services.inventory.shared_disks import place_of
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model import kinds
-from reconciler.model.namespace import Namespace
+from reconciler.model.memo import recall
 from reconciler.model.owners import Ownership
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import BY_PROTECTION, Claim, Volume
 from reconciler.planner.catalog import rules_in
@@ -31,30 +33,61 @@ Departure, Leftover = TrackedVolume.Departure, TrackedVolume.Leftover
 UNDONE_TWICE_IN = timedelta(days=7)
 
 
+class Leftovers(NamedTuple):
+    """What a read's findings say about which PVs are left over."""
+
+    # By the PV's name, a value of `Leftover`.
+    reported: dict[str, str]
+    # Whether some rule lacked a kind, so that a PV's absence from `reported` proves nothing.
+    undecided: bool
+
+    def of(self, volumes: list[VolumeState]) -> "Leftovers":
+        """Return the part that concerns these PVs."""
+        reported = self.reported
+        return Leftovers({v.name: reported[v.name] for v in volumes if v.name in reported}, self.undecided)
+
+
+def leftovers_in(snapshot: Snapshot, report: Report) -> Leftovers:
+    """Return the PVs that the findings report as left over, themselves or through their PVCs."""
+    found: dict[str, str] = {}
+    rules = rules_in(Category.LEFTOVER)
+    for finding in report.findings:
+        item = snapshot.by_uid.get(finding.object.uid) if finding.rule in rules else None
+        volume = snapshot.volume_of(item) if isinstance(item, Claim) else item
+        if isinstance(volume, Volume):
+            if item is not volume and any(remedy.destroys_data for remedy in finding.remedies):
+                found[volume.name] = Leftover.FINISHED.value
+            found.setdefault(volume.name, Leftover.REPORTED.value)
+    return Leftovers(found, bool(report.undecided))
+
+
+def is_going(snapshot: Snapshot, claim: Claim) -> bool:
+    """Return whether the PVC or its namespace is being deleted."""
+    return claim.deleting or claim.namespace in snapshot.deleting_namespaces
+
+
 class Observer:
     def __init__(
         self,
         cluster: Cluster,
+        policy: Policy,
         snapshot: Snapshot,
-        report: Report,
-        owners: Directory,
+        leftovers: Leftovers,
+        owners: Finder,
         plans: PlansWork,
         now: datetime,
     ) -> None:
-        self._cluster, self._snapshot, self._report = cluster, snapshot, report
+        self._cluster, self._snapshot, self._leftovers = cluster, snapshot, leftovers
         self._owners, self._plans, self._now = owners, plans, now
-        self._policy, self._witness = cluster.policy, Witness(snapshot)
-        self._claims_read = not snapshot.gaps([kinds.CLAIM])
-        self._quarantined = {each.volume.name: each for each in quarantined_volumes(snapshot, self._policy)}
+        self._policy, self._witness = policy, Witness(snapshot)
 
     def state_of(self, volume: Volume, old: VolumeState | None) -> VolumeState:
         """Return the PV's state now. It equals `old` if nothing that is stored has changed."""
-        claim, held = self._snapshot.claim_of(volume), self._quarantined.get(volume.name)
-        if claim:
+        if claim := self._snapshot.claim_of(volume):
             state = self._bound(volume, claim, old)
-        elif held:
+        elif held := self._quarantined.get(volume.name):
             return self._in_quarantine(volume, held, old)
-        elif old and not self._claims_read:
+        elif old and self._snapshot.gaps([kinds.CLAIM]):
             # Its PVC may well be there.
             state = old
         elif old and (old.bound or old.released):
@@ -84,7 +117,7 @@ class Observer:
         ).with_sighting(last)
 
     def _departure(self, state: VolumeState) -> TrackedVolume.Departure:
-        gone = self._namespaces and state.namespace not in self._namespaces
+        gone = self._snapshot.namespaces and state.namespace not in self._snapshot.namespaces
         if gone or state.namespace in self._snapshot.deleting_namespaces:
             return Departure.NAMESPACE
         last = state.last
@@ -102,7 +135,7 @@ class Observer:
             old = None
             fresh = Sighting(ephemeral=is_ephemeral(self._snapshot, claim))
             state = replace(state.without_cause(), leftover="").with_sighting(fresh)
-        if claim.deleting or claim.namespace in self._snapshot.deleting_namespaces:
+        if is_going(self._snapshot, claim):
             state = self.with_cause(state)
             sighting = state.last.of(volume)
         else:
@@ -188,8 +221,8 @@ class Observer:
 
     def _leftover(self, volume: Volume, claim: Claim | None, state: VolumeState) -> str:
         """Return how surely the PV is left over. Once reported, it stays so until it is in use again."""
-        reported = self._reported.get(volume.name, "")
-        if claim and not claim.deleting and (reported or not self._report.undecided):
+        reported = self._leftovers.reported.get(volume.name, "")
+        if claim and not claim.deleting and (reported or not self._leftovers.undecided):
             found = reported
         else:
             # What is reported of a PV after its PVC began to go does not show that the PVC was unwanted.
@@ -198,26 +231,12 @@ class Observer:
         return "" if found and self._owners.node_gone(volume.uid) else found
 
     @cached_property
-    def _namespaces(self) -> set[str]:
-        return {each.name for each in self._snapshot.all(Namespace)}
+    def _quarantined(self) -> dict[str, Quarantined]:
+        return {each.volume.name: each for each in recall(self._snapshot, quarantined_volumes, self._policy)}
 
     @cached_property
     def _deletions(self) -> dict[str, Deletion]:
         return deletions_by_volume(self._snapshot)
-
-    @cached_property
-    def _reported(self) -> dict[str, str]:
-        """By the name of each PV that this read reports as left over, itself or through its PVC."""
-        found: dict[str, str] = {}
-        rules = rules_in(Category.LEFTOVER)
-        for finding in self._report.findings:
-            item = self._snapshot.by_uid.get(finding.object.uid) if finding.rule in rules else None
-            volume = self._snapshot.volume_of(item) if isinstance(item, Claim) else item
-            if isinstance(volume, Volume):
-                if item is not volume and any(remedy.destroys_data for remedy in finding.remedies):
-                    found[volume.name] = Leftover.FINISHED.value
-                found.setdefault(volume.name, Leftover.REPORTED.value)
-        return found
 
     @cached_property
     def _findings_about(self) -> dict[str, list[int]]:

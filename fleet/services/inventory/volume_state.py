@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from fleet.models import Cluster, TrackedVolume
+from fleet.models import Cluster, QuarantinedVolume, TrackedVolume
 from fleet.services.core import rows
+from fleet.services.inventory import row_cache
 from reconciler.model import kinds
 from reconciler.model.owners import Ownership
 from reconciler.model.policy import Policy
@@ -109,11 +110,17 @@ def load(cluster: Cluster, **only: str) -> dict[str, VolumeState]:
     return {columns[0]: VolumeState(*columns) for columns in stored}
 
 
+def any_in_quarantine(cluster: Cluster) -> bool:
+    return QuarantinedVolume.objects.filter(cluster=cluster).exists()
+
+
 def save(cluster: Cluster, states: Sequence[VolumeState]) -> dict[str, VolumeState]:
     """Store these states, and return them by UID, the new ones with their ids.
 
     The row of a PV that is gone is kept only if it was ever in quarantine, since links lead to it.
     """
+    if states:
+        row_cache.changed(cluster, TrackedVolume)
     forgotten = {each.id for each in states if each.id and each.gone_at and not each.left_quarantine_at}
     rows.delete(TrackedVolume, list(forgotten))
     fixed = {"cluster_id": cluster.pk, "api_version": "v1", "kind": kinds.VOLUME.name}

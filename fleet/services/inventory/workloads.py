@@ -1,13 +1,12 @@
 """Mirrors a snapshot's workloads, CloneSets and unbound PVCs into the rows that lists show."""
 
-from collections.abc import Iterable
-
 from fleet.models import CloneSet, Cluster, UnboundClaim, Workload
 from fleet.services.core import rows
 from fleet.services.inventory import mirrors
 from fleet.services.inventory.mirrors import Columns
 from reconciler.model import kinds
 from reconciler.model import workload as planned
+from reconciler.model.memo import recall
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.planner.previews import anatomy, consequences
@@ -18,22 +17,27 @@ _MADE_BY_OWNER = {("ReplicaSet", "Deployment"), ("Job", "CronJob")}
 
 def record(cluster: Cluster, snapshot: Snapshot) -> None:
     """Store the workloads that are new or changed, and remove those that the read shows to be gone."""
-    ids = mirrors.update(Workload, cluster, snapshot, _workloads(snapshot))
-    sets = (_clone_set(snapshot, each) for each in snapshot.all(planned.Workload) if each.kind == "CloneSet")
-    mirrors.update(CloneSet, cluster, snapshot, (each | {"workload_id": ids[each["uid"]]} for each in sets))
-    unbound = (claim for claim in snapshot.all(Claim) if snapshot.volume_of(claim) is None)
+    ids = mirrors.update(Workload, cluster, snapshot, recall(snapshot, _workloads))
+    sets = (each for each in snapshot.all(planned.Workload) if each.kind == "CloneSet")
+    columns = (recall(snapshot, _clone_set, each, subject=each.uid) for each in sets)
+    mirrors.update(
+        CloneSet, cluster, snapshot, (each | {"workload_id": ids[each["uid"]]} for each in columns)
+    )
+    unbound = recall(snapshot, Snapshot.unbound_claims)
     mirrors.update(UnboundClaim, cluster, snapshot, map(_unbound_claim, unbound))
 
 
-def _workloads(snapshot: Snapshot) -> Iterable[Columns]:
+def _workloads(snapshot: Snapshot) -> list[Columns]:
+    found = []
     for workload in snapshot.all(planned.Workload):
         owner = workload.controller
         if not (owner and (workload.kind, owner.kind) in _MADE_BY_OWNER):
-            yield _workload(workload)
+            found.append(_workload(workload))
     for resource in anatomy.resources_with_claims(snapshot):
         # Each operator counts its replicas in its own way, so no count is stored.
         counts = {"replicas": None, "ready_replicas": 0, "paused": False, "held": False}
-        yield {**rows.object_columns(resource.ref, resource.namespace), **counts}
+        found.append({**rows.object_columns(resource.ref, resource.namespace), **counts})
+    return found
 
 
 def _workload(workload: planned.Workload) -> Columns:

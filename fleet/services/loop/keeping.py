@@ -19,7 +19,15 @@ from fleet.services.approvals import freezing, recorded_interest
 from fleet.services.core import audit, connections, repeats, rows
 from fleet.services.core.errors import Refused
 from fleet.services.core.leases import Lease
-from fleet.services.inventory import departures, guards, saved_volumes, schedule, snapshots, watches
+from fleet.services.inventory import (
+    departures,
+    guards,
+    row_cache,
+    saved_volumes,
+    schedule,
+    snapshots,
+    watches,
+)
 from reconciler.executor.amendments import Amendment, amending, amendments_due, without_claims
 from reconciler.executor.lifting import lifting, lifts_due
 from reconciler.executor.notes import Binding, Due, renewing, writes_due
@@ -27,6 +35,8 @@ from reconciler.executor.pacing import NoteWrite, Outcome, Prepare, write_notes
 from reconciler.executor.progress import Entry
 from reconciler.model import kinds
 from reconciler.model.history import Gap
+from reconciler.model.memo import recall
+from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Retention, Volume
 from reconciler.planner.claims.protection import Cover
@@ -74,16 +84,16 @@ def at_once(cluster: Cluster, bindings: Sequence[Binding], lease: Lease) -> bool
 
 def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     policy, now = cluster.policy, snapshot.cluster_time(timezone.now())
-    unclaimed = without_claims(snapshot, policy)
+    unclaimed = recall(snapshot, without_claims, policy)
     watches.after_read(cluster)
     history = _history(cluster, unclaimed)
     # Do this first, so that the signs of interest in this read are stored even if nothing can be written.
     amendments = _amendments(cluster, snapshot, unclaimed, history)
     if not cluster.allow_writes:
         return
-    due = _in_order(list(writes_due(snapshot, policy)))
+    due = _in_order(list(recall(snapshot, _writes_due, policy)))
     # Most reads have nothing to lift, and are spared the queries.
-    wider = saved_volumes.widened(cluster, snapshot) if lifts_due(snapshot, policy, now) else None
+    wider = saved_volumes.widened(cluster, snapshot) if recall(snapshot, lifts_due, policy, now) else None
     others = [each.policy for each in repeats.others(cluster)] if wider else []
     lifts = lifts_due(wider, policy, now, others) if wider else []
     if (due or lifts or unclaimed) and freezing.why_no_writes(cluster):
@@ -91,9 +101,7 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     turn = _Turn(cluster, schedule.lease_on(cluster), TURN_SECONDS)
     # Set Retain before any other write, because a PV can still be lost until it has Retain.
     renewed = turn.renew(snapshot, [Binding.of(each.claim) for each in due])
-    for batch in rows.batches([each.write.target.uid for each in renewed.written if each.protects]):
-        pending = TrackedVolume.objects.filter(cluster=cluster, uid__in=batch, cover=Cover.PENDING)
-        pending.update(cover=Cover.PROTECTED)
+    _mark_protected(cluster, [each.write.target.uid for each in renewed.written if each.protects])
     lifted = turn.write(lifts, lifting(wider or snapshot, policy, now))
     try:
         whole = _complete_history(cluster, unclaimed, history)
@@ -113,6 +121,19 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     # Leave the PV's name out, since people who may see only part of the cluster can read this error.
     errors = (str(error).replace(name, "…") for each in outcomes for name, error in each.errors.items())
     _note_error(cluster, next((f"A PV could not be written: {error}" for error in errors), ""))
+
+
+def _writes_due(snapshot: Snapshot, policy: Policy) -> list[Due]:
+    return list(writes_due(snapshot, policy))
+
+
+def _mark_protected(cluster: Cluster, volume_uids: list[str]) -> None:
+    for batch in rows.batches(volume_uids):
+        with transaction.atomic():
+            # First, so that the cluster's row is locked before the PVs', as it is when a read is stored.
+            row_cache.changed(cluster, TrackedVolume)
+            pending = TrackedVolume.objects.filter(cluster=cluster, uid__in=batch, cover=Cover.PENDING)
+            pending.update(cover=Cover.PROTECTED)
 
 
 def _in_order(due: list[Due]) -> list[Due]:

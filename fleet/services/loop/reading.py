@@ -8,18 +8,21 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from msgspec.structs import replace
 
-from fleet.models import Cluster, ObjectLock, Plan
+from fleet.models import Cluster, ObjectLock, Plan, TrackedVolume
 from fleet.services.inventory import (
     claim_uses,
     departures,
     findings,
+    read_cache,
+    row_cache,
     saved_volumes,
-    shard_cache,
     shared_disks,
     snapshots,
+    volume_state,
 )
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import with_outlines
+from reconciler.model.memo import Remembering
 from reconciler.model.packing import Mirror
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
 from reconciler.model.storage import Volume
@@ -57,7 +60,8 @@ def read(cluster: Cluster, connection: Connection) -> Reading:
         reading = _by_list(cluster, connection)
         reading.ended_uses.update(ended_uses)
     reading.deleted_volumes.extend(_unseen_deletions(cluster, connection, reading))
-    shard_cache.keep(cluster.pk, reading.shards.decoded)
+    if isinstance(reading.snapshot, Remembering):
+        read_cache.keep(cluster.pk, read_cache.Kept(reading.shards.decoded, reading.snapshot))
     return reading
 
 
@@ -78,12 +82,16 @@ def prepare(
     resumed: snapshots.Resumed | None = None,
 ) -> Reading:
     """Scan a read and work out what to store of it. This is all the work that needs no transaction."""
+    snapshot = mirror.snapshot
+    if not cluster.uploaded and read_cache.has_room(len(snapshot.objects)):
+        # Two policies can be equal and yet belong to different installations.
+        snapshot = Remembering(snapshot, resumed.earlier if resumed else None, cluster.policy.installation)
     return Reading(
-        snapshot=mirror.snapshot,
-        report=_without_plans_work(cluster, _scan(cluster, mirror.snapshot, now), now),
+        snapshot=snapshot,
+        report=_without_plans_work(cluster, _scan(cluster, snapshot, now), now),
         counts={kind: len(objects) for kind, objects in mirror.objects.items()},
         shards=snapshots.compare(cluster, mirror, list_after, resumed),
-        ended_uses=claim_uses.ended(mirror.snapshot, snapshots.departed_pods(cluster, mirror)),
+        ended_uses=claim_uses.ended(snapshot, snapshots.departed_pods(cluster, mirror)),
         deleted_volumes=[each for each in mirror.departed if isinstance(each, Volume)],
     )
 
@@ -91,8 +99,10 @@ def prepare(
 def _scan(cluster: Cluster, snapshot: Snapshot, now: datetime) -> Report:
     """Run every rule. Only the one that offers restores is shown the PVs whose objects were deleted."""
     policy, now = cluster.policy, snapshot.cluster_time(now)
+    quarantines = row_cache.load(cluster, snapshot, TrackedVolume, volume_state.any_in_quarantine)
+    deleted = saved_volumes.in_quarantine(cluster) if quarantines else []
     snapshot = snapshot.with_shared_disks(shared_disks.used_elsewhere(cluster))
-    report, wider = scan(snapshot, policy, now), with_outlines(snapshot, saved_volumes.in_quarantine(cluster))
+    report, wider = scan(snapshot, policy, now), with_outlines(snapshot, deleted)
     if wider is snapshot:
         return report
     others = (found for found in report.findings if found.rule != data_in_quarantine.NAME)
@@ -120,7 +130,7 @@ def _without_plans_work(cluster: Cluster, report: Report, began: datetime) -> Re
 
 def _by_list(cluster: Cluster, connection: Connection) -> Reading:
     # Dropped first, so that the cluster is not in memory twice.
-    shard_cache.take(cluster.pk)
+    read_cache.take(cluster.pk)
     now = timezone.now()
     mirror = watch.list_all(connection, cluster.policy)
     # Spread out, so that clusters which were added together are not listed together for ever.
@@ -139,7 +149,7 @@ def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None,
     # What was forbidden is asked for again only with the next full list, so as not to fill the audit log.
     header = resumed.header
     mirror = watch.catch_up(
-        connection, cluster.policy, resumed.objects, header.cursors, header.coverage.unlisted
+        connection, cluster.policy, resumed.objects, header.cursors, header.coverage.unlisted, resumed.earlier
     )
     reading = prepare(cluster, mirror, now, resumed.header.list_after, resumed)
     # If no kind came by watch, they were all just listed in order.

@@ -143,6 +143,8 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
 
 def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[AuditEntry]:
     now = timezone.now()
+    # Someone may have written to the tables during the read, but now the row is locked.
+    cluster.stamps = Cluster.objects.values_list("stamps", flat=True).get(pk=cluster.pk)
     snapshots.write(found.shards)
     snapshot = found.snapshot
     report, being_restored = restores.without_false_alarms(cluster, snapshot, found.report, now)
@@ -150,7 +152,7 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     entries = ledger.record(cluster, tracked.events, now)
     entries += deleted_object_news.record(cluster, tracked.events)
     entries += deletion_reports.record(cluster, tracked.snapshot, tracked.events, now)
-    rescues.record(cluster, tracked.events, now)
+    rescues.record(cluster, snapshot, tracked.events, now)
     entries += restores.made_elsewhere(cluster, snapshot, tracked.events)
     owners.remember(cluster, snapshot, tracked.owners, (each.object for each in report.findings))
     entries += pauses.report_lifted(cluster, snapshot, tracked.owners)
@@ -160,7 +162,7 @@ def _store(cluster: Cluster, found: reading.Reading, seconds: float) -> list[Aud
     entries += findings.record(cluster, snapshot, report, now, found.ended_uses, tracked.owners, unsettled)
     if cluster.uploaded or not cluster.reads:
         repeats.link_dumps(cluster, snapshot)
-    trends.record(cluster, now)
+    trends.record(cluster, now, snapshot)
     if cluster.error:
         entries.insert(0, _entry(None, cluster, "read-again", f"Cluster {cluster} can be read again"))
     _set(

@@ -9,7 +9,9 @@ from django.utils import timezone
 
 from fleet.models import Cluster, DailyTotal, Finding, TrackedVolume, User
 from fleet.services.core import repeats, rows
+from fleet.services.inventory import row_cache
 from fleet.services.reports import shares
+from reconciler.model.snapshot import Snapshot
 from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
@@ -73,16 +75,13 @@ def _recent(user: User, days: int) -> QuerySet[DailyTotal]:
     return DailyTotal.objects.visible_to(user).filter(day__gt=timezone.now().date() - timedelta(days=days))
 
 
-def record(cluster: Cluster, now: datetime) -> None:
+def record(cluster: Cluster, now: datetime, snapshot: Snapshot | None = None) -> None:
     """Store today's totals of the cluster, for each namespace in which they changed."""
     today = DailyTotal.objects.filter(cluster=cluster, day=now.date())
     stored = {row[0]: row[1:] for row in today.values_list("namespace", *_MEASURES)}
     by_namespace = Finding.objects.open().filter(cluster=cluster).values_list("namespace")
     findings = {row[0]: row[1:] for row in by_namespace.annotate(**TOTALS)}
-    counted = [cover for covers in shares.PARTS.values() for cover in covers]
-    bound = TrackedVolume.objects.filter(cluster=cluster, cover__in=counted).values_list("namespace")
-    protected = Sum("bytes", filter=Q(cover__in=shares.PARTS["protected"]), default=0)
-    sizes = {row[0]: row[1:] for row in bound.annotate(size=Sum("bytes"), protected=protected)}
+    sizes = row_cache.load(cluster, snapshot, TrackedVolume, _sizes) if snapshot else _sizes(cluster)
     # Always write the row with an empty namespace, to show that the day was recorded.
     current = {
         namespace: (*findings.get(namespace, (0, 0, 0)), *sizes.get(namespace, (0, 0)))
@@ -96,3 +95,11 @@ def record(cluster: Cluster, now: datetime) -> None:
         if stored.get(namespace) != amounts
     ]
     rows.upsert(DailyTotal, changed, ["cluster", "day", "namespace"], _MEASURES)
+
+
+def _sizes(cluster: Cluster) -> dict[str, tuple[int, ...]]:
+    """Return, by namespace, the bytes of the bound PVs and of those that are protected."""
+    counted = [cover for covers in shares.PARTS.values() for cover in covers]
+    bound = TrackedVolume.objects.filter(cluster=cluster, cover__in=counted).values_list("namespace")
+    protected = Sum("bytes", filter=Q(cover__in=shares.PARTS["protected"]), default=0)
+    return {row[0]: row[1:] for row in bound.annotate(size=Sum("bytes"), protected=protected)}

@@ -11,7 +11,6 @@ import msgspec
 
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
-from reconciler.model.namespace import Namespace
 from reconciler.model.phrases import listed
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
@@ -53,7 +52,6 @@ class Sighting(msgspec.Struct, frozen=True, omit_defaults=True):
 class Witness:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._namespaces = {each.name: each for each in snapshot.all(Namespace)}
 
     def sighting(self, claim: Claim, volume: Volume, earlier: Sighting) -> Sighting:
         """Return what to remember of a PV whose PVC is not being deleted."""
@@ -84,8 +82,8 @@ class Witness:
 
     def cause(self, namespace: str, last: Sighting) -> str:
         """Return why a PVC was deleted, judging by what has changed since `last` was recorded."""
-        home = self._namespaces.get(namespace)
-        all_read = self._namespaces and not self._snapshot.gaps([kinds.NAMESPACE])
+        home = self._snapshot.namespaces.get(namespace)
+        all_read = self._snapshot.namespaces and not self._snapshot.gaps([kinds.NAMESPACE])
         if home.deleting if home else all_read:
             return f"Namespace {namespace} was deleted."
         changes = self._changes(last, last.workload) if last.workload else []

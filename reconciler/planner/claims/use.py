@@ -1,6 +1,5 @@
 """Finds what uses a PVC: pods, pod templates, and the StatefulSets and CloneSets that create PVCs."""
 
-from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from reconciler.controllers.ordinals import ordinal_of, wants
 from reconciler.model import kinds
 from reconciler.model.meta import Object
 from reconciler.model.phrases import titled
-from reconciler.model.snapshot import Snapshot, grouped
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.planner.claims.runs import has_ended, is_finished_run
@@ -38,12 +37,6 @@ class ClaimUse:
         self._snapshot = snapshot
         self._short: dict[str, bool] = {}
 
-    @cached_property
-    def _by_template(self) -> dict[tuple[str, str], list[Workload]]:
-        return grouped(
-            self._snapshot.all(Workload), lambda w: {(w.namespace, name) for name in w.template.named_claims}
-        )
-
     def sets_naming(self, namespace: str, claim_name: str) -> list[Workload]:
         """Return the sets whose PVC templates give this name.
 
@@ -64,7 +57,9 @@ class ClaimUse:
 
     def awaiting(self, namespace: str, claim_name: str) -> list[Workload]:
         """Return the workloads that would mount a PVC of this name, now or when they next make a pod."""
-        naming = [each for each in self._by_template.get((namespace, claim_name), []) if not each.finished]
+        naming = [
+            each for each in self._snapshot.workloads_naming(namespace, claim_name) if not each.finished
+        ]
         wanting = self.wanting(namespace, claim_name)
         return [*naming, wanting] if wanting else naming
 
@@ -80,7 +75,7 @@ class ClaimUse:
             owners
             and all(is_finished_run(snapshot, owner) for owner in owners)
             and all(has_ended(snapshot, pod) for pod in snapshot.pods_using(claim))
-            and all(each.finished for each in self._by_template.get((claim.namespace, claim.name), []))
+            and all(each.finished for each in self._snapshot.workloads_naming(claim.namespace, claim.name))
             and not self.sets_of(claim)
         )
         return owners[0] if over else None
@@ -88,7 +83,7 @@ class ClaimUse:
     def in_use(self, claim: Claim) -> bool:
         if pods := self._snapshot.pods_using(claim):
             return not (pods[0].finished and self.finished_run(claim))
-        if (claim.namespace, claim.name) in self._by_template:
+        if self._snapshot.workloads_naming(claim.namespace, claim.name):
             return not self.finished_run(claim)
         return self.wanting(claim.namespace, claim.name) is not None
 
@@ -107,7 +102,7 @@ class ClaimUse:
         ]
         uses += [
             f"The pod template of {titled(workload)} names this PVC."
-            for workload in self._by_template.get((claim.namespace, claim.name), [])
+            for workload in self._snapshot.workloads_naming(claim.namespace, claim.name)
         ]
         if wanting := self.wanting(claim.namespace, claim.name):
             uses.append(f"{titled(wanting)} needs this PVC for ordinal {ordinal_of(claim.name)}.")

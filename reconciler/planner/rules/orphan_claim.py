@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from reconciler.controllers.garbage import claims_going_with
 from reconciler.model import kinds
+from reconciler.model.memo import recall
 from reconciler.model.meta import Object
 from reconciler.model.phrases import count, listed, titled, when
 from reconciler.model.policy import Policy
@@ -45,18 +46,25 @@ NO_PROOF = (
 MOST_KINDS_NAMED = 50
 
 
-def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]:
+def find(snapshot: Snapshot, policy: Policy, now: datetime) -> list[Finding]:
     use = ClaimUse(snapshot)
+    unused = [claim for claim in snapshot.all(Claim) if not claim.deleting and not use.in_use(claim)]
+    # Pods change far more often than the set of unused PVCs does, and explaining those is most of the work.
+    return recall(snapshot, _explain, unused, now)
+
+
+def _explain(snapshot: Snapshot, unused: list[Claim], now: datetime) -> list[Finding]:
+    use, found = ClaimUse(snapshot), []
     protection = KeepReasons(snapshot, use)
-    for claim in snapshot.all(Claim):
-        if not claim.deleting and not use.in_use(claim):
-            reasons, managed = protection.keep_reasons(claim), marks.operator_marks(claim)
-            # An operator's label only suggests that the PVC is wanted. A successor is evidence against that.
-            guessed = reasons and all(each.reason in managed for each in reasons)
-            if guessed and (successor := successor_of(snapshot, use, claim, now)):
-                yield _superseded(_finding(snapshot, use, claim, []), successor)
-            else:
-                yield _finding(snapshot, use, claim, reasons)
+    for claim in unused:
+        reasons, managed = protection.keep_reasons(claim), marks.operator_marks(claim)
+        # An operator's label only suggests that the PVC is wanted. A successor is evidence against that.
+        guessed = reasons and all(each.reason in managed for each in reasons)
+        if guessed and (successor := successor_of(snapshot, use, claim, now)):
+            found.append(_superseded(_finding(snapshot, use, claim, []), successor))
+        else:
+            found.append(_finding(snapshot, use, claim, reasons))
+    return found
 
 
 def _superseded(finding: Finding, successor: Workload) -> Finding:

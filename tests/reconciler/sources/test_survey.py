@@ -157,6 +157,7 @@ def test_they_are_followed_by_watch_and_no_other_word_of_theirs_is_kept(
     still, connection, proxy, monkeypatch, small
 ):
     monkeypatch.setattr(listing, "SMALL_KIND", small)
+    monkeypatch.setattr(watch, "MOST_LISTED", 0)
     mirrors = [watch.list_all(connection, EAGER)]
     late = still.create(thing("Backup", "shop", "late", into="orphan", password="hunter2"))
 

@@ -32,6 +32,11 @@ def still(own_servers):
         yield lab
 
 
+@pytest.fixture(autouse=True)
+def watch_small_kinds_too(monkeypatch):
+    monkeypatch.setattr(watch, "MOST_LISTED", 0)
+
+
 @pytest.fixture
 def proxy(still):
     with FaultProxy(still) as running:
@@ -121,6 +126,14 @@ def test_the_kinds_are_watched_at_the_same_time_and_only_empty_ones_are_listed(p
     assert caught.watched == {key for key, objects in mirror.objects.items() if objects}
     lists = [request for request in proxy.requests if "limit=500" in request.path]
     assert len(lists) == len(mirror.cursors) - occupied
+
+
+def test_a_small_kind_is_listed_and_its_unchanged_objects_stay_the_same_instances(connection, monkeypatch):
+    monkeypatch.setattr(watch, "MOST_LISTED", 1000)
+    mirror = watch.list_all(connection, POLICY)
+    caught = watch.catch_up(connection, POLICY, mirror.objects, mirror.cursors)
+    assert "pods" in caught.watched and "namespaces" not in caught.watched
+    assert set(map(id, caught.objects["namespaces"])) == set(map(id, mirror.objects["namespaces"]))
 
 
 def test_a_pod_that_came_and_went_between_reads_is_reported(still, connection):

@@ -7,7 +7,7 @@ from django.utils import timezone
 from fleet.models import AuditEntry, Finding, Health, Shard, Workload
 from fleet.services.admin import clusters
 from fleet.services.core.errors import Denied, Refused
-from fleet.services.inventory import shard_cache, snapshots
+from fleet.services.inventory import read_cache, snapshots
 from fleet.services.loop import reconcile
 from fleet.services.reports import previews
 from reconciler.model import kinds, packing
@@ -82,22 +82,22 @@ def test_a_snapshot_is_resumed_only_by_the_same_cluster_and_model_and_only_for_a
 
 
 def test_a_worker_reuses_what_it_decoded_but_not_what_another_has_changed_since(cluster, monkeypatch):
-    monkeypatch.setattr(shard_cache, "_entries", {})
+    monkeypatch.setattr(read_cache, "_entries", {})
     read(cluster, SHOP, b.pod("ledger", namespace="billing"))
-    mine = shard_cache.take(cluster.pk)
+    mine = read_cache.take(cluster.pk)
     read(cluster, SHOP, b.pod("ledger", namespace="billing", ready=False))
-    shard_cache.keep(cluster.pk, mine)
+    read_cache.keep(cluster.pk, mine)
     pods = {pod.name: pod for pod in snapshots.resume(cluster, timezone.now()).objects["pods"]}
     assert not pods["ledger"].ready
-    assert any(item is pods["web-a"] for objects in mine.values() for item in objects)
+    assert any(item is pods["web-a"] for objects in mine.shards.values() for item in objects)
 
 
 def test_a_full_cache_takes_no_more(cluster, other_cluster, monkeypatch):
-    monkeypatch.setattr(shard_cache, "_entries", {})
-    monkeypatch.setattr(shard_cache, "MOST_OBJECTS", 10)
+    monkeypatch.setattr(read_cache, "_entries", {})
+    monkeypatch.setattr(read_cache, "MOST_OBJECTS", 10)
     read(cluster, SHOP)
     read(other_cluster, SHOP)
-    assert shard_cache.take(cluster.pk) and not shard_cache.take(other_cluster.pk)
+    assert read_cache.take(cluster.pk) and not read_cache.take(other_cluster.pk)
 
 
 @pytest.mark.parametrize("blob", [b"\x02later", b"\x01damaged"])
