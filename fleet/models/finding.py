@@ -135,6 +135,14 @@ class Finding(ClusterObject, Owned):
                 condition=UNRESOLVED,
                 name="finding_totals",
             ),
+            models.Index(
+                fields=[
+                    *("owner", "cluster", "storage_class", "node_gone", "rule"),
+                    *("namespace", "dismissed", "snoozed_until", "resolved_at", "bytes", "blocked_replicas"),
+                ],
+                condition=UNRESOLVED,
+                name="finding_by_owner",
+            ),
         ]
 
     @cached_property

@@ -82,6 +82,7 @@ class TrackedVolume(ClusterObject, Owned):
         ]
         indexes = [
             models.Index(fields=["quarantined_at", "id"], name="quarantine_by_age"),
+            models.Index(fields=["-bytes", "id"], condition=Q(gone_at=None), name="volume_by_size"),
             # The first page's totals are answered from these alone, in the order of their groups.
             models.Index(
                 fields=["cluster", "namespace", "cover", "owner", "bytes", "gone_at"],
@@ -102,9 +103,22 @@ class TrackedVolume(ClusterObject, Owned):
                 name="quarantine_by_price",
             ),
             models.Index(
-                fields=["owner", "cluster", "namespace", "bytes", "quarantined_at"],
+                fields=[
+                    "owner",
+                    "cluster",
+                    "storage_class",
+                    "node_gone",
+                    "namespace",
+                    "bytes",
+                    "quarantined_at",
+                ],
                 condition=Q(quarantined_at__isnull=False),
                 name="quarantine_by_owner",
+            ),
+            models.Index(
+                fields=["deletion", "cluster", "namespace", "quarantined_at"],
+                condition=Q(quarantined_at__isnull=False),
+                name="quarantine_by_deletion",
             ),
             models.Index(fields=["disk"], name="volume_by_disk"),
             models.Index(fields=["place"], name="volume_by_place"),

@@ -111,7 +111,9 @@ class FleetCollector(Collector):
             clonesets_at_risk="CloneSets whose next update can delete PVCs.",
             clonesets_at_risk_bytes="Bytes that the next updates of CloneSets could destroy.",
         )
-        bound = TrackedVolume.objects.visible_to(self._user).exclude(cover="").values_list("cluster", "cover")
+        bound = (
+            TrackedVolume.objects.visible_to(self._user).filter(cover__gt="").values_list("cluster", "cover")
+        )
         sizes = {(pk, cover.value): 0 for pk in read for cover in Cover}
         sizes |= {row[:2]: row[2] for row in bound.annotate(Sum("bytes"))}
         yield self._by_cluster(

@@ -22,6 +22,8 @@ from reconciler.planner.catalog import rules_in
 from reconciler.planner.rule import Category
 
 SHOWN = 5
+# As many as the template shows.
+OWNERS_SHOWN = 10
 MOST_URGENT = 200
 
 
@@ -74,7 +76,9 @@ def show_overview(request: Request) -> HttpResponse:
             "mine": f"?{urlencode({'owner': owner})}&" if owner else "?",
             "totals": summed,
             "lost_bytes": sum(each.bytes for each in lost),
-            "owners": [] if owner else finding_totals.owners(findings, clusters, quarantined, lost),
+            "owners": []
+            if owner
+            else finding_totals.owners(findings, clusters, quarantined, lost, OWNERS_SHOWN),
             "hidden": finding_totals.hidden(hidden),
             "doomed": rows.filter(doomed_bytes__gt=0).order_by(*URGENCY)[:SHOWN],
             "deletions": deletions.needing_attention(user, owner, SHOWN),
@@ -103,11 +107,20 @@ def show_overview(request: Request) -> HttpResponse:
 def _incidents(rows: QuerySet[Finding]) -> list[dict[str, Any]]:
     """Return the findings that block the most replicas, grouped by node."""
     urgent = rows.filter(blocked_replicas__gt=0).order_by("-blocked_replicas", "-bytes", "-pk")
-    groups: dict[tuple[int, str | int], list[Finding]] = {}
-    for finding in urgent[:MOST_URGENT]:
-        groups.setdefault((finding.cluster_id, finding.node or finding.pk), []).append(finding)
-    incidents: list[dict[str, Any]] = [
-        {"findings": group, "blocked": sum(finding.blocked_replicas for finding in group)}
-        for group in groups.values()
+    groups: dict[tuple[int, str | int], dict[int, int]] = {}
+    for pk, cluster, node, blocked in urgent.values_list("pk", "cluster", "node", "blocked_replicas")[
+        :MOST_URGENT
+    ]:
+        groups.setdefault((cluster, node or pk), {})[pk] = blocked
+    worst = sorted(groups.values(), key=lambda group: sum(group.values()), reverse=True)[:SHOWN]
+    # Whole rows are loaded only for the incidents that are shown.
+    found = (
+        Finding.objects.select_related("cluster")
+        .defer("content")
+        .in_bulk([pk for group in worst for pk in group])
+    )
+    return [
+        {"findings": [found[pk] for pk in group if pk in found], "blocked": sum(group.values())}
+        for group in worst
+        if found.keys() & group
     ]
-    return sorted(incidents, key=lambda incident: incident["blocked"], reverse=True)[:SHOWN]

@@ -8,7 +8,7 @@ import msgspec
 from django.db.models import Case, Count, F, FloatField, Q, QuerySet, Sum, Value, When
 from django.db.models.lookups import IsNull
 
-from fleet.models import Cluster, VolumeEnd
+from fleet.models import Cluster, Finding, VolumeEnd
 
 _GIB = 1024**3
 
@@ -57,21 +57,28 @@ def priced_groups(
     """
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
     names = {cluster.pk: cluster.name for cluster in clusters}
-    # The groups come in the order of an index, which holds every column that is read here.
-    columns = ["cluster_id", "storage_class"]
-    if issubclass(rows.model, VolumeEnd):
-        rows = rows.annotate(removed_name=Case(When(cluster=None, then="cluster_name")))
-        columns += ["last_price", *["removed_name"] * ("cluster_name" in by)]
+    # These are the first columns of the table's index of totals, so the rows need no sorting. Several groups
+    # may then have the same values of `by`.
+    if issubclass(rows.model, Finding):
+        columns = ["cluster_id", "rule", "storage_class", "fixable", "node_gone"]
     else:
-        columns.append("node_gone")
+        # The removal of a PV whose node is gone is never recorded as a saving, so no end has `node_gone`.
+        columns = ["cluster_id", "storage_class", *["node_gone"] * (not issubclass(rows.model, VolumeEnd))]
     columns += [name for name in by if name not in (*columns, "cluster_name")]
-    for group in rows.values(*columns).annotate(size=Sum("bytes"), volumes=Count("*")).order_by():
-        pk, price = group["cluster_id"], group.get("last_price")
-        if pk is not None:
-            # The removal of a PV whose node is gone is never recorded as a saving, so no end has that column.
+
+    def sums(rows: QuerySet[Any], *columns: str) -> list[dict[str, Any]]:
+        return list(rows.values(*columns).annotate(size=Sum("bytes"), volumes=Count("*")).order_by())
+
+    groups = sums(rows, *columns)
+    for group in groups:
+        if (pk := group["cluster_id"]) is not None:
             price = price_of(prices.get(pk, {}), group["storage_class"], group.get("node_gone", False))
-        group["cluster_name"] = names.get(pk) or group.get("removed_name") or ""
-        yield [group[name] for name in by], int(group["size"]), price, group["volumes"]
+            group["cluster_name"] = names.get(pk, "")
+            yield [group[name] for name in by], int(group["size"]), price, group["volumes"]
+    # Only the wide rows have the name of a cluster that was removed, so they are read only if there is one.
+    if any(group["cluster_id"] is None for group in groups):
+        for group in sums(rows.filter(cluster=None), "last_price", *by):
+            yield [group[name] for name in by], int(group["size"]), group["last_price"], group["volumes"]
 
 
 def by_owner(rows: QuerySet[Any], clusters: Sequence[Cluster]) -> dict[str, Amount]:
@@ -94,16 +101,16 @@ def by_owner(rows: QuerySet[Any], clusters: Sequence[Cluster]) -> dict[str, Amou
 
 
 def _price_in_sql(rows: QuerySet[Any], clusters: Sequence[Cluster]) -> Case:
-    """Return `price_of_row` as an expression. Clusters that have the same prices share one of its cases."""
+    """Return `price_of_row` as an expression. It has one case for each price of each storage class."""
     sharing = defaultdict(list)
     for cluster in clusters:
-        if prices := cluster.policy.storage_prices:
-            sharing[tuple(sorted(prices.items()))].append(cluster.pk)
+        for name, price in cluster.policy.storage_prices.items():
+            sharing[name, float(price)].append(cluster.pk)
     is_end = issubclass(rows.model, VolumeEnd)
     cases = [When(cluster=None, then="last_price") if is_end else When(node_gone=True, then=Value(0.0))]
-    for pairs, ids in sharing.items():
-        of_class = (When(storage_class=name, then=Value(float(price))) for name, price in pairs)
-        cases.append(When(cluster__in=ids, then=Case(*of_class)))
+    for (name, price), ids in sharing.items():
+        # The class is quicker to compare, so it comes first.
+        cases.append(When(Q(storage_class=name) & Q(cluster__in=ids), then=Value(price)))
     return Case(*cases, output_field=FloatField())
 
 

@@ -9,6 +9,7 @@ from django.db.models import Count, Q, QuerySet, Sum
 
 from fleet.models import Cluster, Finding
 from fleet.models.finding import FindingQuerySet
+from fleet.services.reports import owner_totals
 from fleet.services.reports.amounts import Amount, by_owner, price_of
 from fleet.services.reports.owner_totals import OwnerTotal
 from reconciler.planner.catalog import rules_in
@@ -61,7 +62,7 @@ class Totals:
 def add_up(findings: QuerySet[Finding], clusters: list[Cluster]) -> Totals:
     """Return the totals of these findings, and the same by rule and by storage class."""
     prices = {cluster.pk: cluster.policy.storage_prices for cluster in clusters}
-    groups = findings.values("cluster_id", "storage_class", "node_gone", "rule", "fixable").annotate(
+    groups = findings.values("cluster_id", "rule", "storage_class", "fixable", "node_gone").annotate(
         count=Count("*"),
         sized=Count("pk", filter=Q(bytes__gt=0)),
         size=Sum("bytes"),
@@ -88,20 +89,27 @@ def owners(
     clusters: list[Cluster],
     quarantined: Iterable[OwnerTotal],
     lost: Iterable[OwnerTotal],
+    most_priced: int,
 ) -> list[tuple[str, Share]]:
-    """Return what each owner has, the worst first. The list is empty unless something has an owner."""
+    """Return what each owner has, the worst first. The list is empty unless something has an owner.
+
+    Only the first `most_priced` get a cost, since that takes longer than all the rest.
+    """
     shares: dict[str, Share] = defaultdict(Share)
-    for owner, count, blocked in findings.values_list("owner").annotate(Count("pk"), Sum("blocked_replicas")):
-        shares[owner] = Share(count, blocked)
+    for each in owner_totals.of_findings(findings):
+        storage = Amount(bytes=each.bytes, unpriced_bytes=each.bytes)
+        shares[each.owner] = Share(each.count, each.blocked_replicas, storage)
     for each in quarantined:
         shares[each.owner].quarantined_bytes = each.bytes
     for each in lost:
         shares[each.owner].lost_bytes = each.bytes
     if not any(shares):
         return []
-    for owner, amount in by_owner(findings.leftovers(), clusters).items():
+    ranked = sorted(shares.items(), key=_worst_first)
+    worst = findings.leftovers().filter(owner__in=[owner for owner, _ in ranked[:most_priced]])
+    for owner, amount in by_owner(worst, clusters).items():
         shares[owner].storage = amount
-    return sorted(shares.items(), key=_worst_first)
+    return ranked
 
 
 def _worst_first(item: tuple[str, Share]) -> tuple[int, int, int, str]:

@@ -75,7 +75,7 @@ class Unkept(msgspec.Struct):
 
 
 def of_cluster(user: User, cluster: Cluster) -> Totals:
-    bound = TrackedVolume.objects.visible_to(user).filter(cluster=cluster).exclude(cover="")
+    bound = TrackedVolume.objects.visible_to(user).filter(cluster=cluster, cover__gt="")
     return totals(bound, QuarantinedVolume.objects.visible_to(user).filter(cluster=cluster), [cluster])
 
 

@@ -94,7 +94,15 @@ def rows_for(user: User, narrow: Callable[[Any], Any] = lambda rows: rows, *, of
 
 
 def of_rows(rows: Rows, clusters: Iterable[Cluster], most_exposures: int) -> Safety:
-    groups = _bound_groups(rows)
+    # A large fleet has thousands of namespaces. Only the most exposed leave the database.
+    exposed = rows.bound.filter(cover__in=PARTS["exposed"])
+    places = exposed.values_list("cluster", "namespace").annotate(size=Sum("bytes"))
+    largest = Q(pk__in=[])
+    for pk, namespace, _ in places.order_by("-size", "cluster", "namespace")[:most_exposures]:
+        largest |= Q(cluster=pk, namespace=namespace)
+    sizes = rows.bound.aggregate(
+        **{part: Sum("bytes", filter=Q(cover__in=covers), default=0) for part, covers in PARTS.items()}
+    )
     rescued = list(
         rows.rescues.values_list("day")
         .annotate(Count("pk"), size=Sum("bytes"), back=Sum("bytes", filter=Q(restored=True), default=0))
@@ -102,8 +110,8 @@ def of_rows(rows: Rows, clusters: Iterable[Cluster], most_exposures: int) -> Saf
     )
     lost = rows.losses.values_list(Cast("noticed_at", DateField())).annotate(Count("pk"), Sum("bytes"))
     return Safety(
-        share=Share.of((cover, size) for _, _, cover, _, size in groups),
-        exposures=_exposures(groups, clusters)[:most_exposures],
+        share=Share(**{part: int(size) for part, size in sizes.items()}),
+        exposures=_exposures(_bound_groups(exposed.filter(largest)), clusters),
         rescued=_flow(row[:3] for row in rescued),
         restored_bytes=sum(int(row[3]) for row in rescued),
         lost=_flow(lost.order_by()),
@@ -113,7 +121,7 @@ def of_rows(rows: Rows, clusters: Iterable[Cluster], most_exposures: int) -> Saf
 def by_cluster(rows: Rows, clusters: list[Cluster]) -> dict[int, ClusterSafety]:
     """Return each of these clusters' own figures, by its id."""
     groups = defaultdict[int, list[_Group]](list)
-    for group in _bound_groups(rows):
+    for group in _bound_groups(rows.bound):
         groups[group[0]].append(group)
     rescued, lost = (
         Counter(dict(each.values_list("cluster").annotate(Sum("bytes")).order_by()))
@@ -134,8 +142,8 @@ def by_cluster(rows: Rows, clusters: list[Cluster]) -> dict[int, ClusterSafety]:
 _Group = tuple[int, str, str, int, int]
 
 
-def _bound_groups(rows: Rows) -> list[_Group]:
-    by_place = rows.bound.values_list("cluster", "namespace", "cover")
+def _bound_groups(bound: QuerySet[TrackedVolume]) -> list[_Group]:
+    by_place = bound.values_list("cluster", "namespace", "cover")
     return list(by_place.annotate(Count("pk"), Sum("bytes")).order_by())
 
 
