@@ -51,7 +51,7 @@ def test_each_team_hears_its_own_and_an_objection_stops_only_its_own_clean_up(ap
         ]
         eventually(lambda: "sam objected: Needed in May" in shop_chat.heard(), 120)
         eventually(lambda: "succeeded" in search_chat.heard(), 120)
-        announced = f"On {due:%Y-%m-%d %H:%M} UTC, unless someone objects"
+        announced = f"Scheduled for {due:%Y-%m-%d %H:%M} UTC, unless someone objects"
         assert f"lab/{namespace} (owner shop): {announced}" in shop_chat.heard()
         assert f"lab/{other} (owner search): {announced}" in search_chat.heard()
         assert not any(word in shop_chat.heard() for word in ("index", "search", other))
