@@ -18,7 +18,7 @@ env = environ.Env()
 
 
 def _text(name: str, default: str = "") -> str:
-    """Compose and Helm pass a variable that was left out as an empty one."""
+    """Return a variable's value. An empty one counts as unset, which is how Compose and Helm pass those."""
     return str(env.ENVIRON.get(name, "")).strip() or default
 
 
@@ -36,14 +36,14 @@ def _number(name: str, default: int) -> int:
 HOME = private_home()
 DEBUG = False
 SECRET_KEY = _text("SECRET_KEY") or stored_keys(HOME / "secret-key")[0]
-# The first encrypts and all decrypt. With none given, they are kept in a file in HOME.
+# The first key encrypts, and all of them decrypt. If none is given, keys are kept in a file in HOME.
 CREDENTIAL_KEYS = _words("FLEETKEEPER_CREDENTIAL_KEYS")
 if any(len(key) < 32 for key in CREDENTIAL_KEYS):
     raise ImproperlyConfigured(
         "Each of FLEETKEEPER_CREDENTIAL_KEYS needs 32 characters or more. `fleetkeeper key new` makes one."
     )
 
-# In place of the ID in the database, which this installation's notes on PVs bear.
+# Overrides the ID in the database, which marks this installation's notes on PVs.
 INSTALLATION = _text("FLEETKEEPER_INSTALLATION")
 
 # `fleetkeeper up` leaves its address in HOME, so that commands run beside it print links that work.
@@ -150,7 +150,7 @@ DATABASES = {"default": _database}
 CELERY_BROKER_URL = broker_settings.checked_url(
     _text("BROKER_URL", f"sqla+sqlite:///{HOME / 'broker.sqlite3'}")
 )
-# Split at white space alone: an Apprise URL may hold commas.
+# Split only at white space, since an Apprise URL may contain commas.
 NOTIFY_URLS = _text("FLEETKEEPER_NOTIFY_URLS").split()
 HISTORY_DAYS = _number("FLEETKEEPER_HISTORY_DAYS", 90)
 CACHED_OBJECTS = _number("FLEETKEEPER_CACHED_OBJECTS", 100_000)
@@ -248,8 +248,8 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # Each 404 or refusal is a warning to Django, and nothing that needs attention on a terminal.
         "django.request": {"level": "WARNING" if _level in ("DEBUG", "INFO") else "ERROR"},
-        # Written nowhere: Apprise quotes a URL that it cannot parse, and the URL holds a credential.
-        # Its warnings are still made, since only they give the status of a failed message.
+        # Discard Apprise's log, which quotes any URL that it cannot parse, secret included. Its warnings must
+        # still be generated, since only they give the status of a failed message.
         "apprise": {"level": "WARNING", "handlers": ["nowhere"], "propagate": False},
         "fleet": {"level": _level},
         "reconciler": {"level": _level},

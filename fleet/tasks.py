@@ -1,4 +1,4 @@
-"""What a worker can be woken for. Each task is safe to lose and safe to deliver twice."""
+"""The Celery tasks. It is safe for any task's message to be lost or delivered twice."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -16,7 +16,7 @@ from fleet.services.notices import delivery
 
 
 class Arriving(bootsteps.StartStopStep):
-    """Celery starts this each time that a worker reaches its broker, which may have lost every probe."""
+    """Marks a worker's queues as alive each time that it connects, since the broker may have lost probes."""
 
     requires = ("celery.worker.consumer.tasks:Tasks",)
 

@@ -1,4 +1,4 @@
-"""`fleetkeeper preview`: what a change of replicas or a drain would do, with no database."""
+"""`fleetkeeper preview`, which shows what scaling or a drain would do. It needs no database."""
 
 from difflib import get_close_matches
 from enum import StrEnum
@@ -48,20 +48,24 @@ def preview(
         ),
     ] = "",
     replicas: Annotated[
-        int | None, typer.Option(min=0, max=2**31 - 1, metavar="N", help="The size that a workload goes to.")
+        int | None,
+        typer.Option(min=0, max=2**31 - 1, metavar="N", help="The number of replicas to scale to."),
     ] = None,
     selector: Annotated[
         str | None, typer.Option("--selector", "-l", metavar="LABELS", help="A pool of nodes, as in pool=a.")
     ] = None,
     strategy: Annotated[
-        Strategy, typer.Option(help="keep-healthy takes a CloneSet's broken pods first.")
+        Strategy, typer.Option(help="keep-healthy removes a CloneSet's broken pods first.")
     ] = Strategy.CONTROLLER,
     files: options.Files = None,
     at: options.At = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="For a target given as KIND/NAME.")
+        str,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="The namespace of a target given as KIND/NAME."
+        ),
     ] = "",
     policy_file: options.PolicyFile = None,
     output: options.Output = options.Format.TABLE,
@@ -81,7 +85,7 @@ def preview(
     if selector is not None:
         fail("-l selects nodes. Write it as `nodes -l pool=a`.")
     if replicas is None:
-        fail("Give --replicas, the size to go to.")
+        fail("Give --replicas, the number of replicas to scale to.")
     if files:
         snapshot = source.read_files(files)
     else:
@@ -154,7 +158,7 @@ def _parse_target(target: str, namespace: str) -> tuple[list[Kind], str, str]:
 
 
 def _find(snapshot: Snapshot, candidates: list[Kind], namespace: str, name: str) -> Workload:
-    """As in kubectl, a name that two kinds share means the built-in one if there is such an object."""
+    """Return the named workload. As in kubectl, the built-in kind wins if two kinds share a name."""
     others: list[str] = []
     for kind in candidates:
         of_kind = [w for w in snapshot.all(Workload) if (w.group, w.kind) == (kind.group, kind.name)]

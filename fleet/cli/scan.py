@@ -1,4 +1,4 @@
-"""`fleetkeeper scan`: the findings of a cluster or a dump, with no database."""
+"""`fleetkeeper scan`, which prints the findings of a cluster or a dump. It needs no database."""
 
 import gc
 import importlib
@@ -96,7 +96,8 @@ def _scan_live(
     now = datetime.now(UTC)
     try:
         with source.connect(kubeconfig, context, interactive=interactive) as connection:
-            # Other namespaces can hold a clone of a claim, so they are read if the credentials allow it.
+            # A PVC may be being cloned from another namespace, so read the others too if the credentials
+            # allow it.
             extent = Extent(namespace, local=[kinds.POD])
             snapshot = source.read_live(connection, policy, show, extent, beside_pods=_load_rules)
             if namespace and snapshot.gaps([kinds.CLAIM]):

@@ -1,4 +1,4 @@
-"""Turns the source options into a snapshot, a time and a policy."""
+"""Turns the command's source options into a snapshot, a time and a policy."""
 
 import gc
 import os
@@ -27,7 +27,7 @@ Show = Callable[[str], None]
 
 
 def moment(at: str | None, files: list[Path] | None, *, live_options: bool) -> datetime:
-    """Also refuses options of a file beside those of a live cluster."""
+    """Return the time given by --at, or now. Exit if options for files and a live cluster are mixed."""
     if files and live_options:
         fail("Give either --file or a live cluster (--kubeconfig, --context, --all-contexts), not both.")
     if at is None:
@@ -93,7 +93,7 @@ def _dumps_under(directory: Path) -> list[Path]:
     from reconciler.sources.bundles import may_be_dump
 
     def stop(error: OSError) -> None:
-        # A folder that is passed over might hold the pod that uses a claim.
+        # Do not skip an unreadable folder, which might contain the pod that uses a PVC.
         raise error
 
     found = []
@@ -136,7 +136,7 @@ def read_live(
     *,
     beside_pods: Callable[[], None] | None = None,
 ) -> Snapshot:
-    """`beside_pods` is run during the longest wait for the server."""
+    """Read a snapshot and show progress. `beside_pods` runs in a thread while pods are listed."""
     from reconciler.sources.listing import list_kind
     from reconciler.sources.live import read_snapshot
 
@@ -152,7 +152,10 @@ def read_live(
 
 
 def leave_to_exit(snapshot: Snapshot) -> None:
-    """An exit frees a cluster far sooner than Python does. With the collector off, a cycle keeps it."""
+    """Keep the snapshot in memory until the process exits, which frees it far faster than Python does.
+
+    This works through a reference cycle, and so only while the garbage collector is off.
+    """
     if not gc.isenabled():
         kept: list[object] = [snapshot]
         kept.append(kept)

@@ -1,7 +1,7 @@
-"""A finding, which keeps its identity between reads.
+"""A stored finding, which keeps its id from one read to the next.
 
-A read that shows it unchanged writes nothing to its row: `last_seen` and `reads_seen` follow from the
-cluster's own count of reads, so fetch findings with `select_related("cluster")`.
+A read that shows a finding unchanged does not write its row. `last_seen` and `reads_seen` are worked out from
+the cluster's last read, so fetch findings with `select_related("cluster")`.
 """
 
 from datetime import datetime
@@ -20,7 +20,7 @@ from reconciler.planner.rule import Category, Rule
 
 UNRESOLVED = Q(resolved_at=None)
 URGENCY = ("-doomed_bytes", "-blocked_replicas", "-bytes", "-id")
-# An index that ends with these can tell what is open and visible without reading the wide rows.
+# An index that ends with these columns can tell what is open and visible without reading the wide rows.
 _FILTERED = ("namespace", "owner", "dismissed", "snoozed_until", "resolved_at")
 
 
@@ -53,16 +53,16 @@ class Finding(ClusterObject, Owned):
     summary = models.TextField()
     # For a PV, the PVC that it has or last had.
     claim_name = models.CharField(max_length=253, blank=True, default="")
-    # What else it is searched by: its workload, pods and PVCs, separated by spaces.
+    # Other names that a search finds it by: its workload, pods and PVCs, separated by spaces.
     related_names = models.TextField(blank=True, default="")
     fixable = models.BooleanField(default=False)
-    # Separated by spaces. Those of a file, which give no plan, are left out.
+    # Separated by spaces. Remedies found in an uploaded dump are left out, since they cannot be planned.
     remedy_names = models.TextField(blank=True)
     node = models.CharField(max_length=253, blank=True)
     bytes = models.BigIntegerField(default=0)
     # Its bytes are on the disk of a node that has left the cluster, so they cost nothing.
     node_gone = models.BooleanField(default=False)
-    # In use, though its PVC, PV or namespace was deleted.
+    # Bytes that are still in use although their PVC, PV or namespace is being deleted.
     doomed_bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
     blocked_replicas = models.PositiveIntegerField(default=0)
@@ -76,13 +76,13 @@ class Finding(ClusterObject, Owned):
     resolved_at = models.DateTimeField(null=True, blank=True)
     # Set if it ended because its data was destroyed.
     loss = models.ForeignKey("VolumeEnd", models.SET_NULL, null=True, blank=True, related_name="findings")
-    # The time and the number of the read that began the present run of reads that all showed it.
+    # The time and number of the read that began the current unbroken run of reads showing this finding.
     seen_since = models.DateTimeField()
     seen_since_read = models.BigIntegerField(default=0)
-    # Null while that run lasts. Then the last time that it was seen.
+    # Null while that run continues. Afterwards, the last time that the finding was seen.
     seen_until = models.DateTimeField(null=True, blank=True)
 
-    # For a claim: the last pod seen to use it, and when that pod was seen to have gone.
+    # For a PVC: the last pod seen to use it, and when that pod was seen to have gone.
     last_used_by = models.TextField(blank=True)
     last_used_at = models.DateTimeField(null=True, blank=True)
 
@@ -90,7 +90,7 @@ class Finding(ClusterObject, Owned):
     dismissed = models.BooleanField(default=False)
     quiet_reason = models.TextField(blank=True)
 
-    # The planner's finding, whole; the columns above repeat what lists filter, sort and sum.
+    # `content` is the planner's whole finding. The columns above repeat what lists filter, sort and sum by.
     content_digest = models.CharField(max_length=32, blank=True)
     content = models.JSONField()
 
@@ -151,12 +151,12 @@ class Finding(ClusterObject, Owned):
 
     @property
     def title(self) -> str:
-        """A PV's own name is mostly a UUID, which nobody is paged with."""
+        """The name to show. A PV goes by its PVC's name, since its own is usually just a UUID."""
         return f"PV of {self.claim_name}" if self.claim_name else self.name
 
     @property
     def former_claim(self) -> dict[str, Ref]:
-        """For an audit entry's data, which puts a finding about a PV in the history of its PVC."""
+        """The audit data that makes an entry about a PV's finding show in its PVC's history."""
         claim = Ref("PersistentVolumeClaim", self.namespace, self.claim_name, "")
         return {"claim": claim} if self.claim_name else {}
 
@@ -174,7 +174,7 @@ class Finding(ClusterObject, Owned):
 
     @property
     def outcome(self) -> str:
-        """How it ended, or nothing."""
+        """How the finding ended, or an empty string if it has not."""
         return ("data destroyed" if self.loss_id else "resolved") if self.resolved_at else ""
 
     @property
@@ -183,7 +183,7 @@ class Finding(ClusterObject, Owned):
 
     @property
     def unbroken(self) -> bool:
-        """Whether every read since `seen_since` has shown it, up to a recent one."""
+        """Whether every read since `seen_since` has shown the finding, and the last read is recent."""
         return self.seen_until is None and self.resolved_at is None and self.cluster.fresh
 
     @property
@@ -192,5 +192,5 @@ class Finding(ClusterObject, Owned):
 
     @property
     def seconds_seen(self) -> float:
-        """From the first read of the run to the last. Time in which nobody looked does not count."""
+        """The seconds from the first read of the unbroken run to its latest read, and not up to now."""
         return (self.last_seen - self.seen_since).total_seconds() if self.unbroken else 0.0

@@ -30,9 +30,11 @@ class TrackedVolume(ClusterObject, Owned):
     claim_uid = models.CharField(max_length=64, blank=True, default="")
     bytes = models.BigIntegerField(default=0)
     storage_class = models.CharField(max_length=253, blank=True)
-    # A `reconciler.planner.claims.protection.Cover`, or nothing while it has no PVC.
+    # What happens to the data if the PVC is deleted, as a `reconciler.planner.claims.protection.Cover`. Empty
+    # while the PV has no PVC.
     cover = models.CharField(max_length=20, blank=True, default="")
-    # A `reconciler.planner.claims.departures.Sighting`, as JSON.
+    # What was last seen of the PVC and its workload, as a `reconciler.planner.claims.departures.Sighting` in
+    # JSON.
     sighting = models.TextField(default="{}")
     # What is known of why its PVC went, in sentences.
     cause = models.TextField(blank=True, default="")
@@ -41,17 +43,18 @@ class TrackedVolume(ClusterObject, Owned):
     going_after = models.DateTimeField(null=True, blank=True)
     # The deletion that people were told of. The tracker leaves this column alone.
     report = models.ForeignKey("DeletionReport", models.SET_NULL, null=True, blank=True, related_name="+")
-    # What to look for in the storage system.
+    # The disk's id, for finding it in the storage system.
     disk = models.TextField(blank=True, default="")
     # Where its data is, in the form that `services/inventory/shared_disks.py` searches.
     place = models.TextField(blank=True, default="")
     leftover = models.CharField(max_length=10, choices=Leftover, blank=True, default="")
-    # Where its owner came from, as in `reconciler.model.owners.Ownership`. Each outlives its labels.
+    # Where the owner came from, as in `reconciler.model.owners.Ownership`. Each value is kept after its label
+    # has gone.
     by_object = models.CharField(max_length=100, blank=True, default="")
     by_workload = models.CharField(max_length=100, blank=True, default="")
     by_namespace = models.CharField(max_length=100, blank=True, default="")
 
-    # These are set only in quarantine. They mirror the PV's own note, which is the record.
+    # These are set only in quarantine. They copy the PV's own note, which is the source of truth.
     quarantined_at = models.DateTimeField(null=True, blank=True)
     saved_claim = models.JSONField(null=True, blank=True)
     former_policy = models.CharField(max_length=20)
@@ -60,11 +63,11 @@ class TrackedVolume(ClusterObject, Owned):
     node_gone = models.BooleanField(default=False)
     # Whether a provisioner would delete its disk.
     provisioned = models.BooleanField(default=False)
-    # The name of the first PV that the same event released. It is empty while a restore has this one.
+    # The name of the first PV that the same deletion released. It is empty while this PV is being restored.
     deletion = models.CharField(max_length=253, blank=True, default="")
     # The id of the restore that deleted its PVC to make room for an earlier PV.
     swapped_out_by = models.CharField(max_length=100, blank=True, default="")
-    # The first read that showed its object deleted. Only its disk and its `SavedVolume` are left.
+    # When a read first showed the PV deleted from the cluster. Only its disk and its `SavedVolume` are left.
     object_deleted_at = models.DateTimeField(null=True, blank=True)
 
     # The first read that showed it out of quarantine, and the first that showed it gone.
@@ -126,7 +129,7 @@ class TrackedVolume(ClusterObject, Owned):
 
 
 class QuarantinedVolume(TrackedVolume):
-    """A PV that Fleetkeeper kept when its PVC went."""
+    """A PV that Fleetkeeper kept when its PVC was deleted."""
 
     quarantined_at: datetime
     saved_claim: dict[str, Any]
@@ -153,15 +156,15 @@ class QuarantinedVolume(TrackedVolume):
 
 
 class SavedVolume(models.Model):
-    """The manifest of a PV that bears Fleetkeeper's note, from which a restore can make it again."""
+    """The manifest of a PV that has Fleetkeeper's note, from which a restore can recreate the PV."""
 
     cluster = models.ForeignKey("Cluster", models.CASCADE, related_name="+", db_index=False)
     uid = models.CharField(max_length=64)
     resource_version = models.CharField(max_length=64)
-    # A `reconciler.model.storage.Volume` as JSON, which holds no secret. Once the object is
-    # deleted, it is the outline of `reconciler.model.deleted_volumes`.
+    # A `reconciler.model.storage.Volume` as JSON, which contains no secret. Once the PV is deleted, this is
+    # its outline, as in `reconciler.model.deleted_volumes`.
     outline = models.TextField()
-    # The whole spec. The mount options and a driver's attributes may hold a password.
+    # The whole spec. It is encrypted because mount options and a driver's attributes may contain a password.
     encrypted_manifest = models.TextField()
 
     class Meta:

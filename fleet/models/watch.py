@@ -1,4 +1,4 @@
-"""The lasting watch on each cluster's PVs and PVCs, and the deletions that it saw."""
+"""The background watch on each cluster's PVs and PVCs, and the deletions that it saw."""
 
 from django.db import models
 
@@ -6,10 +6,10 @@ from fleet.models.leased import Leased
 
 
 class Watch(Leased):
-    """The cluster's first read makes the row. The worker that has its lease watches the cluster."""
+    """One cluster's watch, created by its first read. The worker with the lease runs the watch."""
 
     cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="+")
-    # Positions mean nothing to another cluster.
+    # The cluster's identity, since the positions are invalid in any other cluster.
     identity = models.CharField(max_length=64, blank=True)
     # By kind, a `reconciler.model.history.Position` up to which every event has been dealt with.
     positions = models.JSONField(default=dict, blank=True)

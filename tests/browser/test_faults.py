@@ -206,8 +206,10 @@ def test_taking_a_role_away_says_first_what_will_stop(site, page, stage, shop_ad
     ):
         site(reverse("people"))
         act()
-        expect(page.locator("#stops")).to_contain_text(f"Plan {dated_plan.pk} (scratch in prod, dated 20")
-        expect(page.locator("#stops")).to_contain_text("orphan-claim in shop in prod ends for good")
+        expect(page.locator("#stops")).to_contain_text(
+            f"Plan {dated_plan.pk} (scratch in prod, scheduled for 20"
+        )
+        expect(page.locator("#stops")).to_contain_text("orphan-claim in shop in prod will end permanently")
         assert StandingApproval.objects.get().state == "active"
     assert violations(page) == []
 
@@ -221,7 +223,7 @@ def test_removing_a_route_asks_and_says_first_what_will_stop(site, page, dated_p
     for answer in ("dismiss", "accept"):
         page.once("dialog", lambda dialog, answer=answer: getattr(dialog, answer)())
         page.get_by_role("button", name="Remove chat").click()
-    expect(page.locator("#stops")).to_contain_text(re.compile(f"Plan {dated_plan.pk} .* does not run"))
+    expect(page.locator("#stops")).to_contain_text(re.compile(f"Plan {dated_plan.pk} .* will not run"))
     assert Route.objects.exists()
 
     page.get_by_role("button", name="Go ahead").click()

@@ -1,4 +1,4 @@
-"""What the commands share: one connection, reads that must be whole, and a plan run in this process."""
+"""What the direct commands share: connecting, reading without gaps, and running a plan in this process."""
 
 import contextlib
 import secrets
@@ -24,13 +24,14 @@ from reconciler.sources.extent import Extent
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import RetainVolume
 
-# A server gives a waiting plan's worker to others. Here a person is watching.
+# A plan asks for long waits so that a server can use its worker for others. Here a person is watching, so
+# poll sooner.
 LONGEST_WAIT_SECONDS = 2
 
 
 @contextlib.contextmanager
 def connected(kubeconfig: Path | None, context: str | None) -> Iterator[Connection]:
-    """Open the cluster. An error of the cluster, or a refusal, that leaves the block is printed and exits."""
+    """Yield a connection. A ClusterError or Refusal from the block is printed, and the command exits."""
     try:
         with source.connect(kubeconfig, context) as connection:
             yield connection
@@ -50,12 +51,12 @@ def read(
 
 
 def new_id(connection: Connection) -> str:
-    """Return a name for one run, which its marks and its Event bear."""
+    """Return an id for one run, which goes into the annotations and the Event that the run writes."""
     return f"{datetime.now(UTC) + connection.clock_skew:{COMMAND_LINE_PLAN_TIME}}-{secrets.token_hex(2)}"
 
 
 class _Terminal:
-    """A journal that prints each step and stores nothing. The cluster's own marks are the record."""
+    """A journal that prints each step and stores nothing. Annotations in the cluster record progress."""
 
     def __init__(self, plan: Plan, plan_id: str) -> None:
         self.plan_id = plan_id
@@ -68,7 +69,7 @@ class _Terminal:
         if entry and entry.action == "step-ended":
             step, record = self._steps[self._done], progress.steps[self._done]
             self._done += 1
-            # A thousand Retains are one line.
+            # Print a run of Retain steps as one line, since there may be thousands.
             if not (isinstance(step, RetainVolume) and isinstance(self._steps[self._done], RetainVolume)):
                 said = "The PVs at risk are retained." if isinstance(step, RetainVolume) else record.note
                 say((f"{self._done}/{len(self._steps)} ", "dim"), said, indent=2)
@@ -79,9 +80,9 @@ class _Terminal:
         return self.stop
 
     def interrupt(self, *_: object) -> None:
-        self.stop = Stop("It was interrupted.")
+        self.stop = Stop("The command was interrupted.")
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        note("Stopping where that leaves no pod down. To quit at once, press Ctrl-C again.")
+        note("Stopping at the next point that leaves no pod down. To quit at once, press Ctrl-C again.")
 
 
 def carry_out(connection: Connection, policy: Policy, plan: Plan) -> Progress:

@@ -1,4 +1,4 @@
-"""Takes a server's plans from being shown to their end: print, ask, approve, follow, and exit."""
+"""Shows a server's plans, asks for approval, follows them to their end, and sets the exit code."""
 
 import contextlib
 import sys
@@ -19,15 +19,15 @@ LEFT_FOR_APPROVER = 4
 INTERRUPTED = 130
 
 POLL_SECONDS = 0.5
-# How long a plan is followed through a server that does not answer, as during a restart.
+# How long to keep following a plan while the server does not answer, as during a restart.
 SILENCE_SECONDS = 120
-# Obstacles that say who must approve, and nothing against the plan.
+# These codes mean only that someone else must approve, and not that anything is wrong with the plan.
 _FOR_ANOTHER_PERSON = {"denied", "second-person"}
 
 
 @dataclass(frozen=True)
 class Answers:
-    """What the options have answered ahead of time."""
+    """The answers that command-line options give in advance, in place of prompts."""
 
     yes: bool = False
     dry_run: bool = False
@@ -47,7 +47,7 @@ def reporting(plans: list[Row], output: Format) -> Iterator[None]:
 
 
 def proposed_in(server: Server, reply: Row) -> list[Row]:
-    """Return the whole plans of a bulk reply. If any item was refused, exit, so that none is done by half."""
+    """Return the full plans of a bulk reply. Exit if any item was refused, so that nothing is half done."""
     if reasons := dict.fromkeys(reason for result in reply["results"] for reason in result["reasons"]):
         fail(f"Nothing was changed. {' '.join(reasons)}")
     return [
@@ -56,7 +56,7 @@ def proposed_in(server: Server, reply: Row) -> list[Row]:
 
 
 def carry_out(server: Server, plans: list[Row], answers: Answers, output: Format) -> None:
-    """Take the caller's own previews as far as their roles, the gate and their answers allow."""
+    """Show the caller's previewed plans, and then approve them, send them to the approvers, or stop."""
     with reporting(plans, output):
         for plan in plans:
             show(plan)
@@ -78,7 +78,11 @@ def show(plan: Row) -> None:
     asker = plan["requested_by"] or "Fleetkeeper"
     say((f"Plan {plan['id']} in cluster {plan['cluster']}, proposed by {asker}", "dim"))
     steps = [step["description"] for step in plan["steps"] if not step["precaution"]]
-    overridden = [f"It goes past a doubt, for this reason: {plan['override']}"] if plan["override"] else []
+    overridden = (
+        [f"This plan overrides a doubt about the finding, for this reason: {plan['override']}"]
+        if plan["override"]
+        else []
+    )
     warnings = [*plan["warnings"], *overridden, *filter(None, [plan["outdated"]])]
     print_plan(
         PlanText(
@@ -96,7 +100,7 @@ def show(plan: Row) -> None:
 
 
 def approve_and_follow(server: Server, plans: list[Row], answers: Answers) -> None:
-    """Approve plans that have been shown, by the digests that were shown, and exit as they end."""
+    """Approve the plans by the digests that were shown, follow them, and exit non-zero if any fails."""
     for plan in plans:
         if plan["state"] != "proposed":
             fail(f"Plan {plan['id']} cannot be approved, because its state is {plan['state']}.")
@@ -118,7 +122,10 @@ def follow(server: Server, plans: list[Row]) -> None:
             _follow(server, plan)
     except KeyboardInterrupt:
         ids = " ".join(str(plan["id"]) for plan in plans if not plan["finished_at"])
-        note(f"No longer following. The server goes on, unless you run `fleetkeeper cancel {ids}`.")
+        note(
+            "No longer following. The plans keep running on the server, unless you run `fleetkeeper cancel "
+            f"{ids}`."
+        )
         raise typer.Exit(INTERRUPTED) from None
     if any(plan["state"] != "succeeded" for plan in plans):
         raise typer.Exit(NOT_SUCCEEDED)
@@ -127,11 +134,11 @@ def follow(server: Server, plans: list[Row]) -> None:
 def show_state(plan: Row) -> None:
     style = "green" if plan["state"] == "succeeded" else "red" if plan["finished_at"] else ""
     say((f"Plan {plan['id']}: {plan['state']}.", style), f" {plan['message']}".rstrip())
-    print_section("It left", plan["left"])
+    print_section("Left in the cluster", plan["left"])
 
 
 def _typed_name(plan: Row, answers: Answers) -> str:
-    """Return the name that the person typed for a plan that needs one. --yes never stands in for it."""
+    """Return the name that the person typed to confirm the plan, if it needs one. --yes is not enough."""
     name: str = plan["confirmation"]
     if not name or name in answers.confirm:
         return name
@@ -177,7 +184,7 @@ def _follow(server: Server, plan: Row) -> None:
             say((f"[{index + 1}/{len(plan['steps'])}] done: ", "dim"), plan["steps"][index]["description"])
         if plan["finished_at"]:
             return show_state(plan)
-        # The spinner ends before each line is printed, or the two would share a line.
+        # Stop the spinner before printing each line, or the two would share a line.
         with progress() as status:
             while not plan["finished_at"] and _steps_done(plan) <= reported:
                 running = (step for step in plan["steps"] if step["state"] == "running")

@@ -1,4 +1,4 @@
-"""`fleetkeeper disconnect`."""
+"""`fleetkeeper disconnect`, which undoes `connect`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 
 def disconnect(
-    name: Annotated[str, typer.Argument(help="The name that it was connected as.")],
+    name: Annotated[str, typer.Argument(help="The cluster's name on the server.")],
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     moved: options.Moved = False,
     yes: options.Yes = False,
     dry_run: options.DryRun = False,
 ) -> None:
-    """Undo `connect`: remove the cluster from the server, and delete the objects that it made."""
+    """Remove a cluster from the server, and delete the objects that `connect` made in it."""
     from fleet.cli.remote import connecting, guarding
     from fleet.cli.remote.api import Server
     from reconciler.executor import access
@@ -34,7 +34,8 @@ def disconnect(
             path, me = server.cluster_path(name), server.get("me/")
             connecting.require_fleet_admin(me)
             registration = connecting.registration_of(me, name)
-            # After an interrupted run, or a removal on the page, only the objects are left.
+            # After an interrupted run, or a removal in the dashboard, only the objects in the cluster are
+            # left.
             rows = list(server.rows("clusters/"))
             registered = next((row for row in rows if row["name"] == name), None)
             account = connecting.account_of(registered)
@@ -61,7 +62,7 @@ def disconnect(
                 return
             agreed("Disconnect it?", yes=yes)
             if registered:
-                # First, as the server refuses while a plan runs, and that plan still needs its rights.
+                # Do this first: the server refuses while a plan runs, and that plan still needs its rights.
                 server.delete(path)
             access.revoke(connection, removals)
     except ClusterError as error:
@@ -87,7 +88,10 @@ def _described(summary: str, registered_as: str, removals: list["Change"], share
     steps, notes, lost = [], [], []
     if registered_as:
         steps.append(f"Remove {registered_as} from the server.")
-        lost.append("The server forgets its findings, plans, scopes and roles. Its audit log stays.")
+        lost.append(
+            "The server forgets the cluster's findings, plans, protection scopes and roles. The audit log "
+            "is kept."
+        )
     for each in removals:
         if each.verb == "delete":
             steps.append(f"Delete {each.title}.")

@@ -19,13 +19,14 @@ Rule = Annotated[str, typer.Option(metavar="NAME", help="Only this rule's findin
 
 def findings(
     target: Annotated[
-        str, typer.Argument(metavar="[KIND/NAME]", help="Only this object's, with their evidence.")
+        str,
+        typer.Argument(metavar="[KIND/NAME]", help="Show only this object's findings, with their evidence."),
     ] = "",
     cluster: options.Cluster = "",
     namespace: options.Namespace = "",
     labels: options.Labels = "",
     rule: Rule = "",
-    owner: Annotated[str, typer.Option(metavar="NAME", help="Only this owner's.")] = "",
+    owner: Annotated[str, typer.Option(metavar="NAME", help="Show only this owner's findings.")] = "",
     status: Annotated[
         str, typer.Option(metavar="STATUS", help="open, snoozed, dismissed, resolved or all.")
     ] = "open",
@@ -74,10 +75,17 @@ def fix(
     namespace: options.Namespace = "",
     rule: Rule = "",
     remedy: Annotated[
-        str, typer.Option(metavar="NAME", help="Needed unless exactly one remedy keeps the data.")
+        str,
+        typer.Option(
+            metavar="NAME", help="The remedy to apply. Needed unless exactly one remedy keeps the data."
+        ),
     ] = "",
     override: Annotated[
-        str, typer.Option(metavar="REASON", help="Go past the finding's doubts. The reason is audited.")
+        str,
+        typer.Option(
+            metavar="REASON",
+            help="Apply a remedy that is withheld because of a doubt. The reason goes into the audit log.",
+        ),
     ] = "",
     yes: options.Yes = False,
     confirm: options.Confirm = None,
@@ -110,7 +118,7 @@ def fix(
 
 
 def _only_remedy(finding: "Row", override: str) -> str:
-    """Return the one remedy that keeps the data. One that destroys it is never chosen for a person."""
+    """Return the only remedy that keeps the data, or exit. One that destroys data is never the default."""
     subject = naming.spelled(finding["object"])
     offered = finding["remedies"] or (finding["overridable"] if override else [])
     if not offered:

@@ -1,4 +1,4 @@
-"""Finds the one row of a server that a person means by a name. Where several fit, it never picks."""
+"""Finds the finding, PV or plan that a person means by a name. If several match, it asks which."""
 
 from collections.abc import Callable, Sequence
 
@@ -62,12 +62,15 @@ def plan(server: Server, text: str, cluster: str, namespace: str, states: Sequen
         number = choice["id"]
     found: Row = server.get(f"plans/{int(number)}/")
     if cluster not in ("", found["cluster"]) or namespace not in ("", found["namespace"]):
-        fail(f"Plan {number} is not where you said. It has {_place(found)}.")
+        fail(f"Plan {number} is not in the cluster or namespace that you gave. It has {_place(found)}.")
     return found
 
 
 def warn_of_unread(server: Server, cluster: str, labels: str = "") -> bool:
-    """Say which clusters were not read in full lately, since a list says nothing of those. Return if any."""
+    """Warn of clusters without a recent, full read, and return whether there are any.
+
+    A list may be missing those clusters' rows.
+    """
     rows = [server.cluster(cluster)] if cluster else server.rows("clusters/", unread="true", label=labels)
     rows = [row for row in rows if row["health"] not in ("ok", "uploaded")]
     for row in rows:

@@ -1,4 +1,4 @@
-"""What stops when a person loses a role, or a route is removed."""
+"""Works out which plans and standing authorities stop when a person loses a role or a route is removed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from reconciler.model.phrases import count, when
 
 
 class Unconfirmed(Exception):
-    """A change was not made, because it would stop work that whoever asked has not been told of."""
+    """A change was rolled back, because it would stop work and the requester has not confirmed that."""
 
     def __init__(self, stops: list[str]) -> None:
         self.stops = stops
@@ -20,10 +20,10 @@ class Unconfirmed(Exception):
 
 @contextmanager
 def of_person(person: User, *, confirmed: bool) -> Iterator[list[str]]:
-    """Wrap a change to a person's roles. The list that it gives then has a sentence for each thing stopped.
+    """Wrap a change to a person's roles, and yield a list that then gets a sentence per thing stopped.
 
-    Unless `confirmed`, a change that stops anything is rolled back and raises Unconfirmed. Trying the change
-    is what tells whether another of their roles still covers the work.
+    Unless `confirmed`, a change that stops anything is rolled back and raises Unconfirmed. The change is
+    really made first, because that shows whether another of their roles still covers the work.
     """
     stops: list[str] = []
     with transaction.atomic():
@@ -42,11 +42,13 @@ def of_route(route: Route) -> list[str]:
         unsent = Notification.objects.filter(destination=route.destination)
         waiting = Plan.objects.scheduled().filter(pk__in=unsent.values("announces"))
         stops += [
-            f"{_dated(plan)} does not run, as its notice has not reached this route."
+            f"{_dated(plan)} will not run, because its notification has not reached this route."
             for plan in waiting.light().select_related("cluster")
         ]
         if number := unsent.count():
-            stops.append(f"The route misses {count(number, 'notice')} that it has not been sent yet.")
+            stops.append(
+                f"The route will miss {count(number, 'notification')} that it has not been sent yet."
+            )
     if route.urgency <= Urgency.WARNING:
         purges = StandingPurge.objects.filter(voided_at=None).select_related("cluster")
         stops += [
@@ -59,23 +61,23 @@ def of_route(route: Route) -> list[str]:
 
 
 def _resting_on(person: User) -> dict[tuple[str, int], str]:
-    """Return the work that goes on by this person's present roles, with what becomes of it without them."""
+    """Return the work that depends on this person's roles, each with what happens if they lose them."""
     person = User.objects.prefetch_related("grants").get(pk=person.pk)
     found = {}
     approved = Plan.objects.unfinished().filter(approved_by=person, standing=None, wrote=False)
     for plan in approved.select_related("cluster").order_by("pk"):
         if all(access.can(person, Role.APPROVER, plan.cluster, each) for each in plan.namespaces):
-            found["plan", plan.pk] = f"{_dated(plan)} does not run unless someone else plans it again."
+            found["plan", plan.pk] = f"{_dated(plan)} will not run unless someone else plans it again."
     given = StandingAuthority.objects.filter(Q(approver=person) | Q(confirmed_by=person), voided_at=None)
     for each in given.select_related("cluster").order_by("pk"):
         subject = f"The {each.noun} of {each} in {each.cluster}"
         if each.approver_id == person.pk:
-            found["standing", each.pk] = f"{subject} ends for good."
+            found["standing", each.pk] = f"{subject} will end permanently."
         elif each.cluster.policy.second_person:
-            found["standing", each.pk] = f"{subject} waits until another admin confirms it."
+            found["standing", each.pk] = f"{subject} will wait until another admin confirms it."
     return found
 
 
 def _dated(plan: Plan) -> str:
-    date = f", dated {when(plan.due_at)}" if plan.due_at else ""
+    date = f", scheduled for {when(plan.due_at)}" if plan.due_at else ""
     return f"Plan {plan.pk} ({plan.name} in {plan.cluster}{date})"

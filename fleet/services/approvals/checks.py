@@ -1,4 +1,8 @@
-"""The single checks of the gate. Each gives its reasons against a plan. `gate.py` says when each is made."""
+"""The checks that a plan must pass to be approved and to run.
+
+Each check gives its reasons against the plan, or none if the plan passes. `gate.py` lists which checks are
+made at which stage.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,7 +26,7 @@ from reconciler.planner.purge_decision import TIME_TO_OBJECT, wipes_disk
 
 @dataclass
 class Batch:
-    """Remembers what takes a query and is the same for many plans, so that a batch asks once."""
+    """Caches the query results that many plans share, so that checking a batch makes each query once."""
 
     halts: dict[int, MaybeReason] = field(default_factory=dict)
     breakers: dict[tuple[int, str, bool, bool], MaybeReason] = field(default_factory=dict)
@@ -32,10 +36,12 @@ class Batch:
 
 @dataclass(frozen=True)
 class Case:
+    """What a check is given: the plan, and who or what is approving it."""
+
     plan: Plan
     actor: User | None
     standing: StandingAuthority | None
-    # Nobody is there when it passes: a standing authority approves it, or its date has come.
+    # True if no person is present: a standing authority approves the plan, or its scheduled date has come.
     unattended: bool
     batch: Batch
 
@@ -61,11 +67,11 @@ def lacks_role(case: Case) -> Iterator[Reason]:
     for namespace in plan.namespaces:
         if case.actor and not access.can(case.actor, Role.APPROVER, plan.cluster, namespace):
             scope = f"{plan.cluster}/{namespace}" if namespace else f"all of {plan.cluster}"
-            yield Reason("denied", f"Approving this plan takes an approver of {scope}.")
+            yield Reason("denied", f"To approve this plan, you need the approver role for {scope}.")
 
 
 def lacks_authority(case: Case) -> Iterator[Reason]:
-    """Yield why the standing authority does not count, or else why the approver is not a second person."""
+    """Yield why the standing authority cannot approve the plan, or why the two-person rule is not met."""
     plan = case.plan
     if case.standing:
         yield from _if_any(authority.obstacle(case.standing))
@@ -76,6 +82,7 @@ def lacks_authority(case: Case) -> Iterator[Reason]:
 
 
 def _second_person(actor: User, plan: Plan) -> str:
+    """Return the end of a sentence that says why the two-person rule is not met, or an empty string."""
     if plan.requested_by_id is None:
         return (
             ", and Fleetkeeper proposed this plan by itself. "
@@ -83,11 +90,13 @@ def _second_person(actor: User, plan: Plan) -> str:
         )
     if plan.requested_by_id == actor.pk:
         return ": you proposed this plan, so another must approve it."
-    return "" if plan.queued else ", and the first has only looked at this plan."
+    return (
+        "" if plan.queued else ", and the first has only previewed this plan and not yet asked for approval."
+    )
 
 
 def halted(case: Case) -> Iterator[Reason]:
-    """Yield why nothing may be written for the plan: a freeze, a read-only cluster, or another cluster."""
+    """Yield why no write is allowed: a freeze, a read-only cluster, or credentials for another cluster."""
     plan, halts = case.plan, case.batch.halts
     if plan.cluster_id not in halts:
         halts[plan.cluster_id] = freezing.why_no_writes(plan.cluster)
@@ -99,13 +108,13 @@ def halted(case: Case) -> Iterator[Reason]:
 
 
 def stopped(case: Case) -> Iterator[Reason]:
-    """Yield the stop that was written on the plan. It holds even if its cause has since been undone."""
+    """Yield the plan's stop reason, if it has one. A stop stands even if its cause has since been undone."""
     if case.plan.stop_reason:
         yield Reason("plan-stopped", case.plan.stop_reason)
 
 
 def outdated(case: Case) -> Iterator[Reason]:
-    """Yield why a read marked the plan as unable to work. People were told so, so it never runs."""
+    """Yield why a read marked the plan as outdated. People were told so, so the plan must never run."""
     if case.plan.outdated:
         yield Reason("plan-outdated", case.plan.outdated)
 
@@ -115,7 +124,7 @@ def finding_is_hidden(case: Case) -> list[Reason]:
 
 
 def protected_elsewhere(case: Case) -> Iterator[Reason]:
-    """Yield a scope of another registration of the cluster that protects a PV whose Retain the plan lifts."""
+    """Yield a refusal if the plan takes Retain off a PV that another registration of the cluster protects."""
     cluster = case.plan.cluster
     if not (lifted := [ref.uid for ref in case.plan.detail.objects(Change.VOLUME_UNPROTECTED)]):
         return
@@ -125,7 +134,7 @@ def protected_elsewhere(case: Case) -> Iterator[Reason]:
         for seen in (each for batch in rows.batches(lifted) for each in protected.filter(uid__in=batch)):
             if globs.matches(seen.namespace, scoped):
                 claim = f"{seen.namespace}/{seen.claim_name}"
-                text = f"{cluster} is also registered as {other}, where a scope protects PVC {claim}."
+                text = f"{cluster} is also registered as {other}, where PVC {claim} is protected."
                 yield Reason("protected-elsewhere", text)
                 return
 
@@ -142,7 +151,7 @@ def outside_windows(case: Case) -> list[Reason]:
 
 
 def window_closed(cluster: Cluster) -> MaybeReason:
-    """Return when the cluster's next maintenance window opens, or an empty string if nothing need wait."""
+    """Return when the next maintenance window opens, or an empty string if one is open or none is set."""
     now = timezone.now()
     opening = windows.next_opening(cluster.policy.maintenance_windows, now)
     if opening is None or opening.start <= now:
@@ -177,7 +186,10 @@ def not_confirmed(case: Case) -> list[Reason]:
 
 
 def not_confirmed_today(case: Case) -> list[Reason]:
-    """Return what a dated plan's finding has to wait for. Any other plan would end stale instead."""
+    """Return what a scheduled plan's finding must still wait for, even if the finding has changed.
+
+    `not_confirmed` lets a plan with a changed finding pass, and that plan then ends as stale.
+    """
     return _if_any(confirming.remaining(case.plan.finding)) if case.plan.finding else []
 
 
@@ -186,10 +198,13 @@ def confirmation_broken(case: Case) -> list[Reason]:
 
 
 def used_since_proposal(case: Case) -> Iterator[Reason]:
-    """Yield that the finding has ended, or that its PVC was used and so is wanted, if idle again now."""
+    """Yield a refusal if the finding has ended, or its object has been used since the plan was proposed.
+
+    A PVC that was used in the meantime is evidently wanted, even if it is idle again now.
+    """
     plan, finding = case.plan, case.plan.finding
     if finding is None or finding.resolved_at:
-        text = f"{plan.rule} no longer applies to {plan.ref}: it is in use again, or is gone."
+        text = f"The finding on {plan.ref} has ended: the object is in use again, or is gone."
         yield Reason("finding-ended", text)
     elif any(at and at > plan.created_at for at in (finding.reopened_at, finding.last_used_at)):
         yield Reason("finding-ended", f"{plan.ref} has been in use since this plan was proposed.")
@@ -203,15 +218,16 @@ def why_notice_holds(plan: Plan) -> list[Reason]:
     """Return why a dated plan cannot start: its notice is undelivered, or people may still object."""
     if plan.undelivered.exists():
         text = (
-            "Its notice has not reached every destination yet, and it waits for that. "
-            "If a route was removed or given another URL, cancel it and approve it again."
+            "This plan is waiting, because its notification has not reached every destination yet. "
+            "If a route was removed or given another URL, cancel the plan and approve it again."
         )
         return [Reason("notice-undelivered", text)]
     if plan.told_at and plan.due_at and plan.approved_at:
         until = plan.told_at + min(TIME_TO_OBJECT, plan.due_at - plan.approved_at)
         if max(timezone.now(), plan.due_at) < until:
             text = (
-                f"Its notice arrived at {when(plan.told_at)}, so there is time to object until {when(until)}."
+                f"This plan's notification arrived at {when(plan.told_at)}, so there is time to object "
+                f"until {when(until)}."
             )
             return [Reason("time-to-object", text)]
     return []
@@ -219,7 +235,10 @@ def why_notice_holds(plan: Plan) -> list[Reason]:
 
 def approver_lapsed(case: Case) -> Iterator[Reason]:
     if case.actor and case.actor.lapsed:
-        text = f"It waits for {case.actor} to sign in: the identity provider has not confirmed them lately."
+        text = (
+            f"This plan is waiting for its approver, {case.actor}, to sign in: the identity provider has "
+            "not recently confirmed their account."
+        )
         yield Reason("approver-lapsed", text)
 
 
@@ -229,15 +248,20 @@ def approver_lost_role(case: Case) -> Iterator[Reason]:
     if plan.standing:
         yield from _if_any(authority.obstacle(plan.standing))
     elif plan.unattended:
-        yield Reason("standing-void", "The standing approval under which it was approved has been removed.")
+        yield Reason("standing-void", "The standing approval that approved this plan has been removed.")
     elif approver and not all(
         access.can(approver, Role.APPROVER, plan.cluster, each) for each in plan.namespaces
     ):
-        yield Reason("approver-lost-role", f"{approver} approved it, and has since lost the role to do so.")
+        yield Reason(
+            "approver-lost-role", f"{approver} approved this plan, and has since lost the role to do so."
+        )
 
 
 def purge_lost_authority(case: Case) -> Iterable[Reason]:
-    """Return why a standing purge has ended. It must last until the write, which cannot be undone."""
+    """Return why the standing purge that approved this plan no longer counts.
+
+    A purge cannot be undone, so its authority is checked right up to the write.
+    """
     return approver_lost_role(case) if case.plan.unattended and case.plan.destroys_data else []
 
 
@@ -246,9 +270,15 @@ def purge_no_longer_allowed(case: Case) -> list[Reason]:
 
 
 def expired_while_retaining(case: Case) -> Iterator[Reason]:
-    """Yield that the approval has expired, counted from the last Retain, as thousands take a while."""
+    """Yield a refusal if the approval expired while the plan was still setting PVs to Retain.
+
+    The time is counted from the last finished step, because retaining thousands of PVs takes a while.
+    """
     plan = case.plan
     lasts = timedelta(seconds=plan.cluster.policy.plan_expiry_seconds)
     ends = [record.finished_at + lasts for record in plan.progress.steps if record.finished_at]
     if max([plan.expires_at, *ends]) <= timezone.now():
-        yield Reason("plan-expired", "Its approval has expired, and it had only retained PVs.")
+        yield Reason(
+            "plan-expired",
+            "The plan's approval has expired. The plan had done no more than set PVs to Retain.",
+        )

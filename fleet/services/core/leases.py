@@ -1,4 +1,8 @@
-"""A worker's hold on a cluster or a plan, which runs out by itself if the worker dies (safety rule 10)."""
+"""Leases, with which one worker at a time owns a cluster or a plan (safety rule 10).
+
+A lease is a token and an expiry time on the row. The worker keeps renewing it, so if the worker dies the
+lease expires and another worker can take over.
+"""
 
 import logging
 import math
@@ -21,14 +25,14 @@ logger = logging.getLogger(__name__)
 
 
 class LeaseLost(Exception):
-    """Another worker has it now, or it has ended or been removed."""
+    """Another worker has the lease now, or the plan or cluster has ended or been removed."""
 
 
 @dataclass(frozen=True)
 class Terms:
     seconds: float
     renew_seconds: float
-    # After this it is no longer renewed, so that a worker which is wedged but alive loses it too.
+    # Renewal stops after this long, so that a worker which is alive but stuck also loses the lease.
     longest_seconds: float = math.inf
 
     def end(self) -> datetime:
@@ -36,11 +40,12 @@ class Terms:
 
 
 def unheld() -> Q:
+    """Return a filter for the rows that have no lease, or an expired one."""
     return Q(lease_until=None) | Q(lease_until__lt=timezone.now())
 
 
 def unsent(drained_to: datetime | None) -> Q:
-    """No message is on its way: none was sent, or the queue has been drained past it."""
+    """Return a filter for the rows with no message on its way: none was sent, or it has left the queue."""
     return Q(woken_at=None) | Q(woken_at__lt=drained_to) if drained_to else Q(woken_at=None)
 
 

@@ -1,12 +1,15 @@
-"""Decides, for the tracker, which of the PVs whose objects are missing stay in quarantine.
+"""Decides which PVs stay in quarantine after they were deleted from the cluster.
 
-| A missing PV with a saved manifest                     | Verdict                                        |
-|--------------------------------------------------------|------------------------------------------------|
-| A watch saw it go on Retain, with its note             | kept, from then on                             |
-| Nothing saw it go, or it went on another policy        | none: a provisioner may have destroyed it      |
-| A restore has made it again                            | remade, and its row passes to the new PV       |
-| Another PV names just its disk, in any of the clusters | superseded, which is no loss                   |
-| Another PV has its name, or names or wiped its disk    | lost                                           |
+Deleting a PV that is on Retain leaves its disk, so a restore can recreate the PV from its saved manifest.
+Until then the PV is represented by its "outline": the fields of the manifest that the planner reads.
+
+| A missing PV with a saved manifest                  | Verdict                                           |
+|-----------------------------------------------------|---------------------------------------------------|
+| A watch saw it deleted on Retain, with its note     | kept, from then on                                |
+| No watch saw it deleted, or it was not on Retain    | none: a provisioner may have destroyed the disk   |
+| A restore has recreated it                          | remade, and its row passes to the new PV          |
+| Another PV, in any cluster, has exactly its disk    | superseded, which is not a loss                   |
+| Another PV has its name, shares or wiped its disk   | lost                                              |
 """
 
 from collections.abc import Callable, Mapping
@@ -27,18 +30,18 @@ from reconciler.planner.claims.disks import is_discovered, names_one_disk
 from reconciler.planner.claims.undoing import driver_destroys
 from reconciler.planner.requests.restore.earlier import created
 
-_DELETED = "Its object was deleted, and it cannot be made again:"
-# An end is stamped before the read that found it is committed.
+_DELETED = "The PV was deleted and cannot be recreated:"
+# A `VolumeEnd` gets its time before the read that found it commits, so look this much further back.
 _LONGEST_READ = timedelta(minutes=10)
 
 
 @dataclass
 class Verdicts:
     kept: list[Volume] = field(default_factory=list)
-    # The others go by the missing PV's UID.
+    # The fields below are keyed by the missing PV's UID.
     remade: dict[str, Volume] = field(default_factory=dict)
     superseded: set[str] = field(default_factory=set)
-    # With a sentence that says why.
+    # Each value is a sentence that says why the PV is lost.
     lost: dict[str, str] = field(default_factory=dict)
 
 
@@ -50,7 +53,10 @@ def judge(
     by_a_plan: Callable[[VolumeState], bool],
     now: datetime,
 ) -> Verdicts:
-    """Judge the stored PVs that a full list lacks. `last_states` has the PVs that a watch saw go, by UID."""
+    """Return the verdicts on the stored PVs that are missing from a full list of PVs.
+
+    `last_states` has, by UID, the last state of each PV whose deletion a watch saw.
+    """
     candidates = [uid for uid, state in missing.items() if state.object_deleted_at or uid in last_states]
     outlines, new, policy = {}, [], cluster.policy
     for uid, stored in saved_volumes.outlines(cluster, candidates).items():
@@ -67,16 +73,17 @@ def judge(
         return Verdicts()
     wiped = _wiped(outlines, missing, last_states, snapshot.all(Node))
     wiped |= _ended_elsewhere(cluster, [missing[uid] for uid in outlines], now)
-    # A cluster that was shut down keeps its rows. Those bar a restore, but must not end the way back.
+    # A cluster that was shut down still has its PVs in our database. Those block a restore, but must not end
+    # the quarantine, so count only the clusters that were read after the deletion.
     since = max(missing[uid].object_deleted_at or now for uid in outlines)
     return _verdicts(snapshot, outlines, wiped, shared_disks.taken_over(cluster, list(outlines), since))
 
 
 def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime) -> set[str]:
-    """Return the UIDs of those whose disk has ended in another cluster since this one was last read."""
+    """Return the UIDs of the PVs whose disk ended in another cluster since this cluster was last read."""
     ends = VolumeEnd.objects.filter(noticed_at__gte=(cluster.last_read_at or now) - _LONGEST_READ)
     ended = set(ends.exclude(cluster=cluster).values_list("disk", "uid"))
-    # Another registration of this cluster records the end of the very same PV.
+    # Skip the same PV's own end, which another registration of this cluster may have recorded.
     own = {state.uid for state in states}
     disks = {disk for disk, uid in ended if uid not in own and names_one_disk(disk)}
     return {state.uid for state in states if state.disk in disks}
@@ -93,15 +100,17 @@ def _verdicts(
         if namesake and namesake.stands_for(outline.ref):
             verdicts.remade[uid] = namesake
         elif driver_destroys(snapshot, outline):
-            verdicts.lost[uid] = f"{_DELETED} its node was deleted, and its driver then destroys the disk."
+            verdicts.lost[uid] = (
+                f"{_DELETED} its node was deleted, and its CSI driver then destroys the disk."
+            )
         elif uid in wiped:
-            verdicts.lost[uid] = f"{_DELETED} another PV named its disk, and may have been reclaimed."
+            verdicts.lost[uid] = f"{_DELETED} another PV pointed to its disk, and may have been reclaimed."
         elif uid in moved or any(
             _takes_over(each, outline, nodes) for each in filter(None, (namesake, *sharers))
         ):
             verdicts.superseded.add(uid)
         elif sharers:
-            verdicts.lost[uid] = f"{_DELETED} another PV names its disk, or a part of it."
+            verdicts.lost[uid] = f"{_DELETED} another PV points to its disk, or to a part of it."
         elif namesake or outline.name in names:
             verdicts.lost[uid] = f"{_DELETED} another PV has its name."
         else:
@@ -116,7 +125,7 @@ def _wiped(
     last_states: Mapping[str, Volume],
     nodes: list[Node],
 ) -> set[str]:
-    """Return the UIDs of the outlines whose disks may have gone with another PV."""
+    """Return the UIDs of the deleted PVs whose disks may have been wiped when another PV was reclaimed."""
     unseen = {s.disk for uid, s in missing.items() if uid not in last_states and uid not in outlines}
     found = {uid for uid in outlines if missing[uid].disk in unseen}
     reclaimed = [each for each in last_states.values() if each.policy != "Retain"]
@@ -125,7 +134,8 @@ def _wiped(
     by_uid = {each.uid: each for each in reclaimed}
     for uid, outline in outlines.items():
         pairs += [(uid, by_uid[e.name]) for e in disks.lost_with(_under_uid(outline)) if e.name in by_uid]
-    # A watch's record outlasts a PV for a while, so it may be of one that had the disk before.
+    # The record of a deletion is kept for a while, so it may be of an older PV that had the disk before this
+    # one. That does not count.
     return found | {
         uid
         for uid, gone in pairs
@@ -134,12 +144,18 @@ def _wiped(
 
 
 def _takes_over(other: Volume, outline: Volume, nodes: list[Node]) -> bool:
-    """Return whether the other PV names just the same data. A discovered disk is offered to any PVC."""
+    """Return whether the other PV points to exactly the same data as the deleted one.
+
+    A PV that was made by discovering a local disk does not count, because any PVC may be given it.
+    """
     one, two = _under_uid(other), _under_uid(outline)
     disks = Disks([one, two], nodes)
     return bool(disks.lost_with(one) and disks.lost_with(two)) and not is_discovered(other)
 
 
 def _under_uid(volume: Volume) -> Volume:
-    """`Disks` tells PVs apart by name, and a deleted PV may share its name with a later one."""
+    """Return a copy of the PV that has its UID as its name.
+
+    `Disks` tells PVs apart by name, and a deleted PV may have the same name as a later one.
+    """
     return replace(volume, metadata=replace(volume.metadata, name=volume.uid))

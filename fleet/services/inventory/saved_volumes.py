@@ -1,4 +1,7 @@
-"""Stores the manifest of each PV that bears Fleetkeeper's note, so that a restore can make it again."""
+"""Saves the manifest of each PV that has Fleetkeeper's note, so that a restore can recreate the PV.
+
+A PV's "outline" is the part of its manifest that the planner reads. The full spec is stored encrypted.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -29,11 +32,11 @@ _decode = msgspec.json.Decoder(Volume).decode
 
 def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     """Save the manifests that are new or have changed, and drop those that nothing needs any more."""
-    # The role of a read-only cluster may not get a PV.
+    # The RBAC role for a read-only cluster does not allow `get` on PVs.
     if not cluster.allow_writes or snapshot.gaps([kinds.VOLUME]):
         return
     stored = dict(SavedVolume.objects.filter(cluster=cluster).values_list("uid", "resource_version"))
-    # Protection has noted some of these since the read.
+    # Include these, because protection may have written their notes after the snapshot was taken.
     covered = TrackedVolume.objects.filter(cluster=cluster, cover=Cover.PROTECTED)
     protected = set(covered.values_list("uid", flat=True)) if cluster.policy.protect else set()
     wanted = {
@@ -75,7 +78,7 @@ def store_outlines(cluster: Cluster, volumes: Iterable[Volume]) -> None:
 
 
 def in_quarantine(cluster: Cluster) -> list[Volume]:
-    """Return the outlines of the cluster's deleted PVs that a restore can make again."""
+    """Return the outlines of the cluster's deleted PVs that a restore can recreate."""
     return [_decode(each.outline) for each in _of_deleted(cluster)]
 
 
@@ -112,10 +115,11 @@ def _at_stake(plan: Plan) -> Iterator[Saved]:
 def _of_deleted(cluster: Cluster) -> list[SavedVolume]:
     deleted = QuarantinedVolume.objects.filter(cluster=cluster).exclude(object_deleted_at=None)
     found = list(SavedVolume.objects.filter(cluster=cluster, uid__in=deleted.values("uid")))
-    # A database from a backup does not know which of them have been restored and purged since.
+    # A database restored from a backup does not know which of these PVs were restored and purged since.
     if not found or cluster.tracked_in != database_copies.current():
         return []
-    # These leave quarantine once both clusters have been read again.
+    # Leave out the PVs whose disk another cluster uses. They leave quarantine once both clusters are read
+    # again.
     moved = shared_disks.taken_over(cluster, [each.uid for each in found])
     return [each for each in found if each.uid not in moved]
 
@@ -133,7 +137,7 @@ def _save(cluster: Cluster, volumes: list[Volume]) -> None:
             client = Client(connection, StepProgress(), lambda _: None)
             found = client.all_named([each.ref for each in volumes], Volume)
     except Refused:
-        # The next read finds the same PVs unsaved, or says why the cluster cannot be read.
+        # The next read tries these PVs again, or reports why the cluster cannot be read.
         return
     with credentials.keys_held(), transaction.atomic():
         schedule.lease_on(cluster).hold()
@@ -154,7 +158,10 @@ def _save(cluster: Cluster, volumes: list[Volume]) -> None:
 
 
 def _drop(cluster: Cluster, snapshot: Snapshot, unwanted: set[str]) -> None:
-    """Keep the manifest of a missing PV that still has a row, or that a running plan has made again."""
+    """Delete the saved manifests that are no longer needed.
+
+    A missing PV keeps its manifest while it is still tracked, or while a running plan has it locked.
+    """
     saved = SavedVolume.objects.filter(cluster=cluster)
     for batch in rows.batches([uid for uid in unwanted if uid in snapshot.by_uid]):
         saved.filter(uid__in=batch).delete()

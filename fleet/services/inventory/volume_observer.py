@@ -1,4 +1,4 @@
-"""Works out a PV's new state from one read and from its last state. It stores nothing."""
+"""Works out a PV's new state from one read and from its previous state. It stores nothing."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -88,7 +88,7 @@ class Observer:
         elif held := self._quarantined.get(volume.name):
             return self._in_quarantine(volume, held, old)
         elif old and self._snapshot.gaps([kinds.CLAIM]):
-            # Its PVC may well be there.
+            # PVCs could not be read, so the PV's PVC may well still exist.
             state = old
         elif old and (old.bound or old.released):
             state = self._released(volume, old)
@@ -102,7 +102,11 @@ class Observer:
         return replace(state, owner=whose.owner, **whose._asdict())
 
     def with_cause(self, state: VolumeState) -> VolumeState:
-        """Add why its PVC went, at the first read that shows it going. Later reads show less of that."""
+        """Return the state with the reason why its PVC was deleted.
+
+        The reason is worked out only at the first read that shows the deletion, as later reads have less
+        evidence.
+        """
         if state.cause or state.last.ephemeral:
             return state
         plan = self._plans.deleter_of(state.claim_uid)
@@ -122,7 +126,8 @@ class Observer:
             return Departure.NAMESPACE
         last = state.last
         workload = self._snapshot.workloads.get(last.workload.uid) if last.workload else None
-        # At zero the application has lost all its data, and an update may take any of a CloneSet's PVCs.
+        # Scaling to zero takes all of the application's data, and an update may take any of a CloneSet's
+        # PVCs, so neither counts as a routine scale-down.
         if workload and not workload.deleting and 0 < (workload.replicas or 0) < last.replicas:
             updated = last.revision not in ("", workload.status.update_revision)
             return Departure.OTHER if updated and workload.kind == "CloneSet" else Departure.SCALE_DOWN
@@ -148,9 +153,10 @@ class Observer:
     def _with_undoing(
         self, volume: Volume, old: VolumeState, cover: Cover, sighting: Sighting
     ) -> tuple[Cover, Sighting]:
-        """Notice that a protected PV was taken off Retain. Once may be a slip, which protection mends.
+        """Return the PV's cover and sighting, noting if something has taken the protected PV off Retain.
 
-        Twice in a week is a program, and the PV is then UNDONE until someone else puts it on Retain.
+        Once may be a mistake, and protection sets Retain again. Twice in a week suggests a controller. The PV
+        is then UNDONE, and is left alone until someone else sets it to Retain.
         """
         when, by = old.last.undone_at, old.last.undone_by
         if cover is Cover.PENDING and volume.policy != "Retain":
@@ -167,20 +173,22 @@ class Observer:
         return replace(state, cover="").with_sighting(sighting)
 
     def _unclaimed(self, volume: Volume, old: VolumeState | None) -> VolumeState:
-        """For a PV that no read has shown with a PVC."""
+        """Return the state of a PV that no read has shown with a PVC."""
         state, named = self._described(volume, old, self._owners.of(volume)), volume.spec.claim_ref
         return _of_claim(state, *((named.namespace, named.name, named.uid) if named else ("", "", "")))
 
     def _in_quarantine(self, volume: Volume, held: Quarantined, old: VolumeState | None) -> VolumeState:
         if old is None or old.claim_uid != rows.text(held.claim.uid, 64) or not (old.bound or old.released):
-            # Its own time of quarantine stands, unless protection wrote the note, perhaps long before.
+            # Trust the time in the note if a plan wrote it. Protection may have written its note long before
+            # the deletion.
             note = volume.retention
             since = min(note.retained_at, self._now) if note and note.plan != BY_PROTECTION else self._now
             old = self._described(volume, old, self._owners.of(volume))
-            old = replace(old.without_cause(), cause="Its PVC went before Fleetkeeper had read it.")
+            old = replace(old.without_cause(), cause="The PVC was deleted before Fleetkeeper first saw it.")
             old = old.with_sighting(Sighting(released_at=since))
         state = _of_claim(self._released(volume, old), held.claim.namespace, held.claim.name, held.claim.uid)
-        # Rows go by our clock. In whole minutes, since a second of jitter would rewrite them at every read.
+        # Convert to our clock. Round the skew to minutes, or a second of jitter would rewrite the row at
+        # every read.
         skew = timedelta(minutes=round(self._snapshot.coverage.clock_skew / timedelta(minutes=1)))
         since = held.since - skew
         # Before Kubernetes 1.29 a PV does not say when it was Released, and its note may be years older.
@@ -189,11 +197,11 @@ class Observer:
         deletion = self._deletions.get(volume.name)
         swapped_out_by = rows.text(deletion.swapped_out_by, 100) if deletion else ""
         if volume.object_deleted and state.claim_uid in self._snapshot.by_uid:
-            state = replace(state, cause="Its object was deleted by force, while its PVC still had it.")
+            state = replace(state, cause="The PV was force-deleted while it was still bound to its PVC.")
         return replace(
             state,
             object_deleted_at=(state.object_deleted_at or self._now) if volume.object_deleted else None,
-            # Deleting a PV that was kept on purpose is no cleaning up.
+            # The PV was kept on purpose, so deleting it must not count as cleaning up a leftover.
             leftover="",
             quarantined_at=min(since, rows.LATEST_TIME),
             saved_claim=rows.plain(msgspec.json.encode(held.saved_claim)),
@@ -212,7 +220,8 @@ class Observer:
             old or VolumeState(rows.uid_of(volume.ref), rows.text(volume.name, 253), size, storage_class),
             bytes=size,
             storage_class=storage_class,
-            # A PV's source cannot be changed. PostgreSQL indexes no text of over 2,700 bytes.
+            # A PV's source is immutable, so keep the stored value. It is cut because PostgreSQL cannot index
+            # over 2,700 bytes.
             disk=(old and old.disk) or rows.text(disk_id(volume), 600),
             place=(old and old.place) or place_of(self._cluster, volume),
             owner=whose.owner,
@@ -220,12 +229,12 @@ class Observer:
         )
 
     def _leftover(self, volume: Volume, claim: Claim | None, state: VolumeState) -> str:
-        """Return how surely the PV is left over. Once reported, it stays so until it is in use again."""
+        """Return the PV's `Leftover` value, or "". A reported PV stays a leftover until it is used."""
         reported = self._leftovers.reported.get(volume.name, "")
         if claim and not claim.deleting and (reported or not self._leftovers.undecided):
             found = reported
         else:
-            # What is reported of a PV after its PVC began to go does not show that the PVC was unwanted.
+            # A finding made after the PVC's deletion began does not show that the PVC was unwanted.
             found = state.leftover or (reported and Leftover.REPORTED.value)
         # Removing the PV of a node that is gone frees no disk.
         return "" if found and self._owners.node_gone(volume.uid) else found

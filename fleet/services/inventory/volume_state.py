@@ -1,4 +1,4 @@
-"""What the tracker remembers of one PV, and how that is loaded and stored."""
+"""Loads and stores what the tracker remembers about each PV."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -19,7 +19,7 @@ _decode = msgspec.json.Decoder(Sighting).decode
 
 
 class VolumeState(msgspec.Struct, frozen=True):
-    """The columns of a `TrackedVolume`, which explains them. A struct is far cheaper to make and compare."""
+    """The columns of a `TrackedVolume`, which documents them, as a struct that is cheap to compare."""
 
     uid: str
     name: str
@@ -68,7 +68,7 @@ class VolumeState(msgspec.Struct, frozen=True):
 
     @property
     def released(self) -> bool:
-        """Whether it has lost a PVC that a read showed, or that its note tells of."""
+        """Whether the PV has lost a PVC that we know of, from an earlier read or from the PV's note."""
         return not self.cover and self.last.released_at is not None
 
     def with_sighting(self, sighting: Sighting) -> "VolumeState":
@@ -115,9 +115,9 @@ def any_in_quarantine(cluster: Cluster) -> bool:
 
 
 def save(cluster: Cluster, states: Sequence[VolumeState]) -> dict[str, VolumeState]:
-    """Store these states, and return them by UID, the new ones with their ids.
+    """Store these states and return them by UID, with ids filled in for the new ones.
 
-    The row of a PV that is gone is kept only if it was ever in quarantine, since links lead to it.
+    The row of a PV that is gone is kept only if the PV was ever in quarantine, since links may lead to it.
     """
     if states:
         row_cache.changed(cluster, TrackedVolume)

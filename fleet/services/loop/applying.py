@@ -1,4 +1,8 @@
-"""Runs approved plans, a turn at a time. A turn ends when the plan does, or when it has to wait."""
+"""Runs approved plans, one turn at a time.
+
+A turn is one stretch of work by one worker. It lasts until the plan ends or has to wait, for example for a
+pod to start. A turn is "broken" if the worker raised an exception or was killed during it.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -30,9 +34,11 @@ from reconciler.sources.errors import ClusterError
 RETRY_SECONDS = 3.0
 # While more batches wait, the cluster's reads are this many times their own length apart.
 REST_BETWEEN_READS = 4
-# After this many broken turns in a row the plan is stopped, and after as many again its put-backs are too.
+# After this many broken turns in a row, the plan is stopped. After as many again, its rollbacks are given up
+# too.
 MOST_BROKEN_TURNS = 4
-# A plan that has written is given longer, since it may have something to finish or put back.
+# How long to wait for an unreachable cluster, by whether the plan has written. One that has written gets
+# longer, since it may have something to finish or roll back.
 PATIENCE = {False: timedelta(minutes=2), True: timedelta(minutes=30)}
 
 logger = logging.getLogger(__name__)
@@ -51,7 +57,7 @@ def run(*plan_ids: int) -> None:
             with _containing_failure(journal):
                 if _may_go_on(journal):
                     turns.append(_Turn(journal, _progress_at_start(journal.plan)))
-        # Otherwise a worker died between the last step and recording the end.
+        # The state is already final if a worker died between the last step and recording the plan's end.
         going = [each for each in turns if each.progress.state == "applying"]
         advanced = dict(zip((each.journal for each in going), _advance(going), strict=True)) if going else {}
         for journal, progress in turns:
@@ -77,9 +83,12 @@ def _containing_failure(journal: Journal) -> Iterator[None]:
 
 
 def _may_go_on(journal: Journal) -> bool:
+    """Return whether this turn should run the plan's steps. If not, the plan has been ended or must wait."""
     plan = journal.plan
     if plan.broken_turns > 2 * MOST_BROKEN_TURNS:
-        _give_up(journal, "The worker broke off each time that it took this plan up. Its log has the cause.")
+        _give_up(
+            journal, "The worker crashed each time that it ran this plan. The worker's log has the cause."
+        )
         return False
     if plan.wrote or plan.saved_progress.get("ending"):
         return True
@@ -98,7 +107,7 @@ def _may_go_on(journal: Journal) -> bool:
 
 
 def _start(journal: Journal) -> bool:
-    """Take the plan's objects, or wait for the plan that has one of them."""
+    """Lock the plan's objects and mark it started. Return False if another plan has one of them locked."""
     plan = journal.plan
     held = ObjectLock.objects.filter(held=True, identity=plan.identity, uid__in=plan.locks.values("uid"))
     if other := held.first():
@@ -116,7 +125,9 @@ def _progress_at_start(plan: Plan) -> Progress:
     progress = plan.progress
     if plan.broken_turns > MOST_BROKEN_TURNS and progress.state == "applying" and not progress.ending:
         progress.ending = "failed"
-        progress.message = "The worker broke off several times in a row on this plan. Its log has the cause."
+        progress.message = (
+            "The worker crashed several times in a row on this plan. The worker's log has the cause."
+        )
     retaining = not progress.ending and plan.wrote and only_retained(plan.detail, progress)
     if retaining and (found := gate.why_not(plan, Stage.RETAINING)):
         progress.ending = "stale" if found.ends_as == Plan.State.STALE else "cancelled"
@@ -163,6 +174,7 @@ def _conclude(journal: Journal, result: Progress | BaseException) -> None:
 
 
 def _out_of_reach(journal: Journal, error: ClusterError) -> None:
+    """Retry later if the error may be temporary and has not lasted too long. Otherwise fail the plan."""
     plan, now = journal.plan, timezone.now()
     since = plan.unreachable_since or now
     if error.passing and now - since < PATIENCE[plan.wrote]:
@@ -180,10 +192,10 @@ def _give_up(journal: Journal, message: str) -> None:
     try:
         progress = abandon(plan.detail, plan.progress, message)
     except Exception:
-        # Whatever broke the turns may break this too, and the plan must still end.
-        logger.exception("What plan %s left could not be worked out", plan.pk)
+        # The bug that broke the turns may break this too, and the plan must still end.
+        logger.exception("Could not work out what plan %s left behind in the cluster", plan.pk)
         progress = Progress(
-            state="failed", message=message, left=["The audit log lists every write it made."]
+            state="failed", message=message, left=["The audit log lists every write that the plan made."]
         )
     _end(journal, progress)
 
@@ -200,7 +212,7 @@ def _end(journal: Journal, progress: Progress) -> None:
         )
         if plan.state == Plan.State.FAILED:
             news.plan_failed(plan)
-    # Outside the gate's lock, since a read that is being stored holds the cluster's row.
+    # This locks the cluster's row, which a read may be holding while it stores. So do it outside `gate_lock`.
     if journal.in_batch and Plan.objects.filter(cluster=plan.cluster, state=Plan.State.APPROVED).exists():
         read_after_rest(plan.cluster, REST_BETWEEN_READS)
     else:

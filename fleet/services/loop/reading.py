@@ -1,4 +1,9 @@
-"""Reads a cluster as cheaply as is safe: by watch for display, and live before any remedy is offered."""
+"""Reads a cluster as cheaply as is safe.
+
+Most reads only replay the watch events since the last read, which is good enough for display. But each kind
+is then current to a different moment, so a PVC may look unused only because its new pod is not seen yet. A
+remedy is therefore first offered only after a live list, made in a safe order, agrees (safety rule 2).
+"""
 
 import random
 from collections import defaultdict
@@ -36,7 +41,8 @@ from reconciler.sources.extent import Extent
 from reconciler.sources.live import read_snapshot
 
 LIST_EVERY = timedelta(minutes=30)
-# Each narrow read lists every claim and workload, so for more namespaces one full list is cheaper.
+# A read of one namespace's pods still lists every PVC and workload, so beyond this many one full list is
+# cheaper.
 MOST_NARROW_READS = 2
 
 
@@ -46,14 +52,14 @@ class Reading:
     report: Report
     counts: dict[str, int]
     shards: snapshots.Changes
-    # By claim UID, the pod that has left it since the last read.
+    # By PVC UID, the pod that stopped using the PVC since the last read.
     ended_uses: dict[str, str]
-    # As they were when they went. Only a watch tells that.
+    # The last state of each PV that was deleted. Only watch events carry that.
     deleted_volumes: list[Volume]
 
 
 def read(cluster: Cluster, connection: Connection) -> Reading:
-    # After a failure every remedy must be read live again anyway.
+    # After a failed read, every remedy must be confirmed by a live list anyway.
     must_list = cluster.read_requested or cluster.failures
     reading, ended_uses = (None, {}) if must_list else _by_watch(cluster, connection)
     if reading is None:
@@ -66,7 +72,11 @@ def read(cluster: Cluster, connection: Connection) -> Reading:
 
 
 def _unseen_deletions(cluster: Cluster, connection: Connection, reading: Reading) -> list[Volume]:
-    """Replay the deletions of saved PVs that no watch saw. Only its last state shows that a disk was kept."""
+    """Return the last state of the saved PVs that were deleted without any watch seeing it.
+
+    The deletions are replayed from the API server, because only a PV's last state shows that its disk was
+    kept.
+    """
     if not (missing := saved_volumes.missing_from(cluster, reading.snapshot)):
         return []
     missing -= {each.uid for each in (*reading.deleted_volumes, *departures.volumes(cluster))}
@@ -81,7 +91,7 @@ def prepare(
     list_after: datetime,
     resumed: snapshots.Resumed | None = None,
 ) -> Reading:
-    """Scan a read and work out what to store of it. This is all the work that needs no transaction."""
+    """Run the rules on a read, and work out what to store. This is all the work that needs no transaction."""
     snapshot = mirror.snapshot
     if not cluster.uploaded and read_cache.has_room(len(snapshot.objects)):
         # Two policies can be equal and yet belong to different installations.
@@ -97,7 +107,7 @@ def prepare(
 
 
 def _scan(cluster: Cluster, snapshot: Snapshot, now: datetime) -> Report:
-    """Run every rule. Only the one that offers restores is shown the PVs whose objects were deleted."""
+    """Run every rule. Only `data-in-quarantine`, which offers restores, also sees the saved, deleted PVs."""
     policy, now = cluster.policy, snapshot.cluster_time(now)
     quarantines = row_cache.load(cluster, snapshot, TrackedVolume, volume_state.any_in_quarantine)
     deleted = saved_volumes.in_quarantine(cluster) if quarantines else []
@@ -110,12 +120,13 @@ def _scan(cluster: Cluster, snapshot: Snapshot, now: datetime) -> Report:
 
 
 def _without_plans_work(cluster: Cluster, report: Report, began: datetime) -> Report:
+    """Return the report without the findings that may only reflect a plan's unfinished work."""
     if not any(RULES[found.rule].yields_to_plans for found in report.findings):
         return report
-    # A plan that is this very finding's remedy needs it to stand.
+    # A finding is kept if the plan at work is its own remedy, because that plan needs the finding.
     locks = ObjectLock.objects.filter(identity=cluster.identity, held=True).values_list("uid", "plan__rule")
     busy = dict(locks)
-    # The read may have seen one of these midway.
+    # These plans ended during the read, which may have seen their work half done.
     for plan in Plan.objects.filter(identity=cluster.identity, finished_at__gte=began).exclude(
         started_at=None
     ):
@@ -129,30 +140,31 @@ def _without_plans_work(cluster: Cluster, report: Report, began: datetime) -> Re
 
 
 def _by_list(cluster: Cluster, connection: Connection) -> Reading:
-    # Dropped first, so that the cluster is not in memory twice.
+    # Drop the cached copy first, so that the cluster is not in memory twice.
     read_cache.take(cluster.pk)
     now = timezone.now()
     mirror = watch.list_all(connection, cluster.policy)
-    # Spread out, so that clusters which were added together are not listed together for ever.
+    # Randomize the next full list, so that clusters which were added together are not always listed together.
     return prepare(cluster, mirror, now, now + LIST_EVERY * random.uniform(0.75, 1.25))
 
 
 def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None, dict[str, str]]:
-    """Return the reading by watch, or None if a full list is needed, and the uses of PVCs that ended.
+    """Catch up by watch. Return the reading, and the pods that stopped using PVCs, by PVC UID.
 
-    Those uses count in either case, as a list misses a short-lived pod.
+    The reading is None if a full list is needed. The ended uses must then be carried over to that list, which
+    would miss a short-lived pod. Otherwise they are in the reading.
     """
     now = timezone.now()
     resumed = snapshots.resume(cluster, now)
     if resumed is None:
         return None, {}
-    # What was forbidden is asked for again only with the next full list, so as not to fill the audit log.
+    # Forbidden kinds are retried only at the next full list, so as not to fill the cluster's audit log.
     header = resumed.header
     mirror = watch.catch_up(
         connection, cluster.policy, resumed.objects, header.cursors, header.coverage.unlisted, resumed.earlier
     )
     reading = prepare(cluster, mirror, now, resumed.header.list_after, resumed)
-    # If no kind came by watch, they were all just listed in order.
+    # If no kind came by watch, all of them were just listed in the safe order, and need no confirming.
     if not mirror.watched or _confirmed(connection, cluster, reading):
         return reading, {}
     return None, reading.ended_uses
@@ -170,7 +182,7 @@ def _new_remedies(cluster: Cluster, reading: Reading) -> list[FixFinding]:
 
 
 def _confirmed(connection: Connection, cluster: Cluster, reading: Reading) -> bool:
-    """Return whether ordered live reads offer every remedy that is new in this reading by watch."""
+    """Return whether live lists, made in the safe order, also offer this reading's new remedies."""
     policy, by_scope = cluster.policy, defaultdict(set)
     for request in _new_remedies(cluster, reading):
         scope = pod_scope(request, reading.snapshot.volumes)
@@ -179,7 +191,7 @@ def _confirmed(connection: Connection, cluster: Cluster, reading: Reading) -> bo
         return False
     for namespace, wanted in by_scope.items():
         now, rules = timezone.now(), {rule for rule, _, _ in wanted}
-        # Namespaces are few, and a remedy that removes a pod asks for them whatever its rule reads.
+        # Always read namespaces: there are few, and any remedy that removes a pod needs them.
         needed = {kinds.NAMESPACE, *(kind for rule in rules for kind in RULES[rule].reads)}
         snapshot = read_snapshot(connection, policy, Extent(namespace, local=[kinds.POD], kinds=needed))
         live = scan(snapshot, policy, snapshot.cluster_time(now), rules)

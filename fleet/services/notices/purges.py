@@ -1,4 +1,4 @@
-"""Tells each owner's routes which PVs a standing purge will destroy, and remembers who has been told."""
+"""Tells owners which PVs a standing purge will destroy, and remembers which destinations were told."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -18,14 +18,15 @@ from reconciler.model.quantity import format_bytes
 
 
 class PurgeNotices:
-    """The notices of one cluster, against the routes as they are now. A route that is added gets its own."""
+    """The purge notices of one cluster. A route that is added later is sent its own notice."""
 
     def __init__(self, cluster: Cluster, in_quarantine: Iterable[QuarantinedVolume]) -> None:
         self._cluster, self._audience = cluster, Audience()
         self._sent: dict[tuple[str, str], datetime | None] = {}
         current, ended = {row.claim_uid for row in in_quarantine}, []
         stored = PurgeNotice.objects.filter(cluster=cluster)
-        # The outbox gives up on a line after a day. Such a notice is forgotten here, and so is sent again.
+        # The outbox drops a notification that is undelivered after a day. Forget such a notice, so that it is
+        # sent again.
         stored.filter(delivered_at=None, undelivered=None).delete()
         for notice in stored:
             self._sent |= {(uid, notice.destination): notice.delivered_at for uid in notice.claim_uids}
@@ -43,7 +44,7 @@ class PurgeNotices:
         return not self._destinations(row)
 
     def send(self, dates: Mapping[QuarantinedVolume, datetime]) -> None:
-        """Announce these purges wherever that is still due, in one line for each namespace and owner."""
+        """Announce these purges to the destinations not yet told, in one line per namespace and owner."""
         groups = defaultdict(list)
         for row in dates:
             for destination in self._destinations(row):

@@ -172,7 +172,7 @@ def _purge_request(actor: User | None, volume: QuarantinedVolume) -> Request:
         raise Refused(
             "object-gone",
             f"{volume.ref} was deleted from the cluster, so no provisioner can free its disk. If nothing "
-            f"uses the disk ({volume.disk}), delete it yourself. Then forget the PV on its page.",
+            f"uses the disk {volume.disk}, delete it yourself. Then forget the PV on its page.",
         )
     return requests.Purge(volume.ref)
 

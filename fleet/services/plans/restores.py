@@ -1,4 +1,4 @@
-"""Proposing restores. The chosen PVs of one namespace share a plan, so one approval brings them all back."""
+"""Proposes restores. The selected PVs of one namespace share a plan, so one approval restores them all."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def propose_restore(
     allow_mixture: bool = False,
     queued: bool = True,
 ) -> Plan:
-    """Propose to restore one PV, with the earlier PVs of the other PVCs that its pods mount."""
+    """Propose to restore one PV, along with the quarantined PVs of the other PVCs that its pods mount."""
     request = _Options(replace, namespace, allow_mixture).request(actor, [volume], claim_name)
     return proposals.propose(actor, volume.cluster, request, queued=queued)
 
@@ -41,7 +41,10 @@ def propose_restores(
     allow_mixture: bool = False,
     queued: bool = True,
 ) -> list[Outcome]:
-    """Return an outcome for each PV. An application that is refused is left out of its namespace's plan."""
+    """Propose one restore for each namespace, and return an outcome for each PV.
+
+    An application that cannot be restored is left out of its namespace's plan, and its PVs get the refusal.
+    """
     if len(volumes) > MAX_RESTORED:
         raise Invalid(f"{len(volumes):,} PVs were chosen. Restore at most {MAX_RESTORED:,} at a time.")
     options = _Options(replace, namespace, allow_mixture)
@@ -64,7 +67,7 @@ class _Options:
     def request(
         self, actor: User | None, volumes: Sequence[QuarantinedVolume], claim_name: str = ""
     ) -> Restore:
-        """Return the request for these PVs of one namespace, if the actor may make it."""
+        """Return the request to restore these PVs of one namespace. Raise if the actor may not make it."""
         first = volumes[0]
         if self.namespace and not NAMESPACE_NAME.fullmatch(self.namespace):
             raise Invalid("A namespace's name is up to 63 lower-case letters, digits and hyphens.")
@@ -75,8 +78,8 @@ class _Options:
         if shared_disks.taken_over(first.cluster, deleted):
             raise Refused(
                 "disk-shared",
-                "At its last read, another of the fleet's clusters had a PV on the disk of a deleted PV, so "
-                "that is not made again. If that cluster no longer exists, remove it from Fleetkeeper.",
+                "A deleted PV cannot be recreated, because another cluster had a PV on the same disk when "
+                "it was last read. If that cluster no longer exists, remove it from Fleetkeeper.",
             )
         options = Restore(
             first.ref,
@@ -95,7 +98,7 @@ def _in_cluster(
     options: _Options,
     queued: bool,
 ) -> list[Outcome]:
-    """Plan each namespace's PVs from one live read of the cluster."""
+    """Propose a restore for each namespace's PVs from one live read, and return an outcome for each PV."""
     outcomes: list[Outcome] = []
     asked: list[tuple[list[QuarantinedVolume], Restore]] = []
     for volumes in groups:

@@ -70,7 +70,7 @@ def test_a_look_does_not_count_as_the_first_of_two_people(stage, operator, appro
     stage.holds(b.stored())
     look_at(signed_in(operator), stage)
     plan = Plan.objects.get()
-    with pytest.raises(Refused, match="has only looked"):
+    with pytest.raises(Refused, match="has only previewed"):
         decisions.approve(approver, plan, plan.digest)
 
 

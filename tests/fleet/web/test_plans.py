@@ -47,7 +47,7 @@ def test_what_the_gate_would_refuse_shows_beforehand(plan, admin, operator, sign
     page = signed_in(admin).get(f"/plans/{plan.pk}/")
     assert "You cannot approve this nowada froze the fleet: Failover." in text_of(page)
     assert " disabled>" in page.text
-    assert "takes an approver of prod/shop" in text_of(signed_in(operator).get(f"/plans/{plan.pk}/"))
+    assert "need the approver role for prod/shop" in text_of(signed_in(operator).get(f"/plans/{plan.pk}/"))
 
 
 def test_a_rejected_plan_can_be_planned_again(plan, approver, signed_in):

@@ -117,7 +117,7 @@ def test_the_gate_and_the_roles_refuse_as_on_the_page(terminal, admin, viewer):
 
 def test_a_purge_is_rejected_by_the_name_of_its_former_pvc(terminal):
     number = terminal.json("purge", "pvc/old", "-n", "shop", "--propose")["id"]
-    assert "not where you said" in terminal("reject", number, "-n", "billing", code=2).stderr
+    assert "not in the cluster or" in terminal("reject", number, "-n", "billing", code=2).stderr
     terminal("reject", "pvc/old", "--reason", "Still wanted")
 
     assert "Rejected by ada: Still wanted" in terminal("plans", number).stdout

@@ -61,7 +61,7 @@ def test_twenty_simultaneous_approvals_apply_a_plan_once(stage, plan, approver):
 @pytest.mark.parametrize("who", ["viewer", "operator", "neighbour", "outsider"])
 def test_it_takes_an_approver_of_the_namespace(plan, request, who):
     actor = request.getfixturevalue(who)
-    assert gate.obstacles(actor, plan) == ["Approving this plan takes an approver of prod/shop."]
+    assert gate.obstacles(actor, plan) == ["To approve this plan, you need the approver role for prod/shop."]
     with pytest.raises(Denied):
         approve(actor, plan)
 

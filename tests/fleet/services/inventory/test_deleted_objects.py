@@ -115,7 +115,7 @@ DISCOVERED = {"pv.kubernetes.io/provisioned-by": "local-volume-provisioner-node-
     [
         (b.volume(name="by-hand", **on("vol-1")), ""),
         (b.volume(name="pv-orders", uid="by-hand", **on("vol-1")), ""),
-        (b.volume(name="found", annotations=DISCOVERED, **on("vol-1")), "another PV names its disk"),
+        (b.volume(name="found", annotations=DISCOVERED, **on("vol-1")), "another PV points to its disk"),
         (b.volume(name="pv-orders", uid="new", **on("vol-2")), "another PV has its name"),
     ],
 )
@@ -154,7 +154,7 @@ def test_a_cluster_that_is_no_longer_read_bars_the_restore_and_ends_nothing(clus
     read(other_cluster, b.volume(name="moved", **on("vol-1")))
     Cluster.objects.filter(pk=other_cluster.pk).update(last_read_at=b.NOW - timedelta(days=1))
     read(cluster)
-    with pytest.raises(Refused, match="another of the fleet's clusters"):
+    with pytest.raises(Refused, match="another cluster had a PV"):
         restores.propose_restore(None, QuarantinedVolume.objects.get())
     clusters.remove(None, other_cluster)
     assert len(saved_volumes.in_quarantine(cluster)) == 1
@@ -191,7 +191,7 @@ def test_a_topolvm_disk_ends_with_its_node(cluster, saved):
     read(cluster, b.node("node-2"))
     assert not Loss.objects.exists()
     read(cluster)
-    assert "its driver then destroys the disk" in Loss.objects.get().cause
+    assert "its CSI driver then destroys the disk" in Loss.objects.get().cause
 
 
 def test_a_database_from_a_backup_restores_none(cluster, deleted):
