@@ -85,7 +85,7 @@ def test_ctrl_c_in_the_middle_of_a_swap_leaves_no_pod_down(lab, namespace, proxy
     with subprocess.Popen(
         [FLEETKEEPER, *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as command:
-        assert b"Stopping where that leaves no pod down" in command.communicate()[1]
+        assert b"Stopping at the next point that leaves no pod down" in command.communicate()[1]
 
     assert application.volumes() == application.earlier
     eventually(lambda: application.mounted() == set(application.earlier.values()))

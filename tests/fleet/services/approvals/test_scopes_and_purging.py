@@ -9,6 +9,7 @@ from fleet.services.approvals import authority, decisions, freezing, purging
 from fleet.services.core.errors import Invalid
 from tests import builders as b
 from tests.fleet.staging import proven
+from tests.fleet.web.pages import text_of
 
 pytestmark = pytest.mark.usefixtures("owners_told")
 ALL = {"namespaces": ["*"], "quarantine_seconds": 60}
@@ -32,11 +33,11 @@ def test_the_page_shows_what_a_scope_matches_and_costs_before_it_is_saved(stage,
     stage.set_policy(storage_prices={"fast": 0.3})
     stage.holds(b.stored("a", on="node-1"), b.stored("b"), b.stored("c", namespace="billing"))
     client = signed_in(admin)
-    page = client.get("/clusters/prod/protection/", {"namespaces": "sh*", "days": "10"}).text
-    assert all(text in page for text in ("2 PVs with ", "would cost $2.00", "on node-1"))
+    page = client.get("/clusters/prod/protection/", {"namespaces": "sh*", "days": "10"})
+    assert all(text in text_of(page) for text in ("2 PVs with ", "would cost $2.00", "on node-1"))
     assert not AuditEntry.objects.filter(action="protection.approved").exists()
 
-    scope = html.unescape(re.search(r'name="scope" value="(.*?)"', page)[1])
+    scope = html.unescape(re.search(r'name="scope" value="(.*?)"', page.text)[1])
     client.post("/clusters/prod/protection/save/", {"scope": scope})
     stage.read()
     assert stage.cluster.policy_overrides["protect"] == [
