@@ -1,6 +1,6 @@
 """Every command, as a whole process, at a usual size and at ten times that. One run, on SQLite.
 
-Each size has a real API server with the PV controllers, and a Fleetkeeper whose database is that of `routes`.
+Each size has a real API server with the controllers of PVs, and a Fleetkeeper with the database of `routes`.
 The commands run in the order in which a person might use them, and those that write really do. The benchmark
 fails if the command line has a command that is not run here.
 """
@@ -28,7 +28,7 @@ from tests.lab.product import SHORT_WAITS, Product
 from tests.lab.waiting import eventually
 
 PODS = (200, 2_000)
-CONTROLLERS = ("persistentvolume-binder", "pvc-protection", "pv-protection")
+CONTROLLERS = ("garbagecollector", "persistentvolume-binder", "pvc-protection", "pv-protection")
 # The commands name unused PVCs of the first set, which it has only with all its pods.
 FEWEST_PODS = manifests.PODS_PER_SET
 
@@ -74,9 +74,11 @@ def _time_all(pods, rows):
             call("make_idle").result()
         stack.enter_context(controller_manager(lab, CONTROLLERS))
         terminal = _Terminal(product, lab, pods)
+        # First, as `check` finds nothing to destroy once the PVs are protected.
+        _reading_with_a_kubeconfig(terminal)
         _on_the_server(terminal)
         _with_a_server(terminal)
-        _with_a_kubeconfig(terminal)
+        _writing_with_a_kubeconfig(terminal)
         return terminal.costs
 
 
@@ -147,7 +149,7 @@ def _on_the_server(terminal):
     run("cluster protect direct team-0 --yes")
     run("cluster unprotect direct team-0")
     run("cluster list", says="direct")
-    (product.folder / "fleet.yaml").write_text(run("config export", says="direct"))
+    (product.folder / "fleet.yaml").write_text(run("config export", says="cluster-7"))
     run("config apply fleet.yaml")
     run("cluster remove direct")
     for words in ("audit head", "audit verify", "audit export", "key new", "key rotate", "backup backup.db"):
@@ -197,14 +199,18 @@ def _with_a_server(terminal):
     product.stop()
 
 
-def _with_a_kubeconfig(terminal):
-    run, lab = terminal.run, terminal.lab
+def _reading_with_a_kubeconfig(terminal):
+    run = terminal.run
     run("scan --policy policy.json", says="scratch-00000")
     run("preview cloneset/team-0/app-0 --replicas 50")
     run("preview node/node-0")
     run("check chart.yaml", exit_code=1)
     run("rbac --writes --crds", says="ClusterRole")
     run("guard team-*", says="AdmissionPolicy")
+
+
+def _writing_with_a_kubeconfig(terminal):
+    run, lab = terminal.run, terminal.lab
     run("protect team-* --yes")
     claim = lab.get("PersistentVolumeClaim", "team-0", "scratch-0001e")
     lab.delete(claim)

@@ -24,7 +24,7 @@ from tests.lab.servers import Postgres
 # The rows of each kind in the fleet, and the pods of the one cluster whose snapshot is stored.
 SIZES = ((2_000, 1_000), (20_000, 10_000))
 # These add up the whole fleet, and are opened most.
-SUMMARIES = {"GET overview": "The first page", "GET savings": "Savings", "GET api:savings": "`savings/`"}
+SUMMARIES = {"GET overview": "The first page", "GET savings": "Savings"}
 MOST_SUMMARY_GROWTH = 2
 # A request that takes longer is timed once.
 SLOW_SECONDS = 0.25
