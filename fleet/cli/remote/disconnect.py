@@ -47,7 +47,7 @@ def disconnect(
             account = account or access.account_for(connection, name, registration)
             removals = access.removals(connection, account, registration, guarding.installed(connection))
             connecting.check_not_a_copy(me, name, removals, moved=moved)
-            sharers = []
+            sharers: list[str] = []
             if any(each.verb == "delete" and _is_guard(each) for each in removals):
                 # A cluster has one of each admission policy, whoever made it.
                 twins = [row["name"] for row in rows if row["identity"] == identity and row is not registered]
