@@ -11,7 +11,7 @@ from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Breaker, Cluster, QuarantinedVolume, Workload
-from fleet.services.admin import clusters
+from fleet.services.admin import clusters, credential_check, stoppages
 from fleet.services.admin.accounts import tokens
 from fleet.services.approvals import dated, freezing, standing
 from fleet.services.notices import routes
@@ -31,8 +31,7 @@ RULES_OF_COLOUR = ("color-contrast", "link-in-text-block")
 # The templates that `test_signed_in_pages` does not reach. It fails if there is any other.
 SHOWN_ELSEWHERE = {
     *("400.html", "403.html", "404.html", "500.html", "refused.html", "components/refusal.html"),
-    *("accounts/link.html", "overview/welcome.html", "administration/checked.html", "layout/fragment.html"),
-    *("gone.html", "stops.html", "findings/ending.html"),
+    *("accounts/link.html", "overview/welcome.html", "layout/fragment.html", "gone.html"),
 }
 
 
@@ -61,9 +60,14 @@ def paths(site, stage, admin, signed_in):
     web = b.clone_set(replicas=3)
     pods = [b.member(web, "a"), b.member(web, "b"), b.member(web, "c", node=LONG[3:], deleted=b.DAY)]
     owned = {"labels": {"team": LONG[:63]}}
-    db = b.stateful_set()
+    db, operated = b.stateful_set(), b.manifest("example.com/v1", "Database", "pg")
     stage.set_policy(storage_prices={"fast": 0.1}, protect=[{"namespaces": [LONG[:63]]}])
-    stage.holds(staging.quarantined("restored"), b.stored("lost", **owned), b.pod(claims=["lost"]))
+    stage.holds(
+        staging.quarantined("restored"),
+        b.stored("lost", **owned),
+        b.pod(claims=["lost"]),
+        b.stored("resolved"),
+    )
     left = QuarantinedVolume.objects.get()
     stage.holds(
         b.left_by_a_run(LONG, **owned),
@@ -79,6 +83,7 @@ def paths(site, stage, admin, signed_in):
         web,
         pods,
         b.pod_group(name=LONG[2:]),
+        [operated, b.pod("pg-1", claims=["pg-1"], owner=operated), b.stored("pg-1", owner=operated)],
     )
     stage.executor = staging.fail
     failed = stage.run(stage.approved(admin))
@@ -98,6 +103,7 @@ def paths(site, stage, admin, signed_in):
     found = {
         "finding": f"/findings/{stage.finding(LONG).pk}/",
         "override": f"/findings/{stage.finding('doubted').pk}/",
+        "resolved findings": "/findings/?status=resolved",
         "stuck pod": f"/findings/{stage.finding('web-c').pk}/",
         "plan": f"/plans/{waiting.pk}/",
         "running plan": f"/plans/{running.pk}/",
@@ -108,6 +114,7 @@ def paths(site, stage, admin, signed_in):
         "plan-review": f"/plans/review/?plan={waiting.pk}&plan={failed.pk}&plan={fence.pk}",
         "workload": f"/workloads/{Workload.objects.get(name='web').pk}/?replicas=1",
         "stateful set": f"/workloads/{Workload.objects.get(name='db').pk}/",
+        "operator's resource": f"/workloads/{Workload.objects.get(name='pg').pk}/",
         "quarantine": f"/quarantine/{QuarantinedVolume.objects.get(claim_name=LONG[1:]).pk}/",
         "audit-entry": f"/audit/{AuditEntry.objects.first().pk}/",
         "cluster-claim": f"/clusters/prod/claim/?namespace=shop&claim={LONG}",
@@ -147,7 +154,7 @@ def rendered():
     template_rendered.disconnect(note)
 
 
-def answers_to_forms(site, page, workload):
+def answers_to_forms(site, page, workload, monkeypatch):
     """Brings up, one after the other, what no GET shows."""
     manifest = json.dumps(b.clone_set(replicas=1))
     site(workload)
@@ -166,17 +173,28 @@ def answers_to_forms(site, page, workload):
     page.locator("main button.primary").click()
     page.wait_for_selector("[name=again]")
     yield "a cluster added twice"
+    lacking = credential_check.Checked("It", "", ["list pods"], ["delete pods"])
+    monkeypatch.setattr(credential_check, "check", lambda _: lacking)
+    page.locator("[name=test]").click()
+    page.wait_for_selector("#checked details")
+    yield "a connection test"
+    monkeypatch.setattr(stoppages, "of_route", lambda _: [LONG])
+    site(reverse("route-list"))
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.locator("#routes button.danger").click()
+    page.wait_for_selector("#stops")
+    yield "what a change would stop"
 
 
 @pytest.mark.timeout(900)
-def test_signed_in_pages(site, page, paths, rendered):
+def test_signed_in_pages(site, page, paths, rendered, monkeypatch):
     assert {"overview", "cluster", "cluster-settings", "people", "audit-list"} <= set(paths)
     faults = {}
     for name, path in paths.items():
         assert site(path).ok, name
         page.wait_for_selector("h1")
         faults[name] = faults_of(page)
-    for name in answers_to_forms(site, page, paths["workload"]):
+    for name in answers_to_forms(site, page, paths["workload"], monkeypatch):
         faults[name] = faults_of(page)
     found = [f"{name}: {fault}" for name, each in faults.items() for fault in each]
     assert not found, "\n".join(found)
@@ -187,7 +205,7 @@ def test_signed_in_pages(site, page, paths, rendered):
 
 def test_the_first_visit_and_the_pages_around_it(site, page, settings):
     Cluster.objects.all().delete()
-    for path in ("/", "/findings/", "/plans/review/", "/nowhere/"):
+    for path in ("/", "/findings/", "/plans/review/", "/nowhere/", "/workloads/1/"):
         site(path)
         assert faults_of(page) == [], path
     page.context.clear_cookies()

@@ -263,3 +263,34 @@ def test_a_newcomer_s_first_cluster_is_told_of_in_plain_sentences(site, page, st
     )
     page.get_by_role("button", name="Save the standing approval").click()
     expect(page.locator("main")).to_contain_text("finding in every namespace of prod without asking.")
+
+
+def test_a_plan_that_went_stale_as_its_pod_was_replaced_names_that_cause(site, page, stage, admin):
+    def holds(uid):
+        database = b.stateful_set()
+        pod, *storage = b.member(database, 0, on="gone", node=None)
+        pod["metadata"]["uid"] = uid
+        stage.holds(database, pod, storage)
+
+    holds("first")
+    stage.has_seen_findings_for(600)
+    stage.read()
+    plan = stage.approved(admin, "pv-data-db-0", "release")
+    holds("second")
+    assert stage.run(plan).state == Plan.State.STALE
+
+    site(f"/plans/{plan.pk}/")
+    expect(page.locator("#stopped")).to_contain_text("Pod shop/db-0 was replaced")
+    expect(page.locator("#stopped")).not_to_contain_text("No longer")
+
+
+def test_a_pvc_deleted_some_reads_after_its_stateful_set_has_that_as_its_cause(site, page, stage):
+    database = b.stateful_set()
+    pod, *storage = b.member(database, 0)
+    stage.holds(database, pod, storage)
+    stage.holds(storage)
+    stage.read()
+    stage.holds()
+
+    site("/losses/")
+    expect(page.locator("#results")).to_contain_text("StatefulSet db was deleted.")

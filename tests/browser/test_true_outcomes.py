@@ -18,7 +18,8 @@ def test_a_rollout_cancelled_after_3_of_8_pods_says_where_things_stand(
     lab, namespace, product, page, sign_in
 ):
     paused = {"type": "ReCreate", "paused": True, "maxUnavailable": 1}
-    cloneset, _, _ = setups.running_cloneset(lab, namespace, 8, updateStrategy=paused)
+    keeps_pvcs = {"fleetkeeper.io/hold": "true"}
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 8, updateStrategy=paused, annotations=keeps_pvcs)
     change_template(lab, cloneset)
     finding = product.admin.wait_for_finding("rollout-risk", "web", "keep-claims", namespace=namespace)
     plan = product.admin.post("plans/", {"finding": finding["id"], "remedy": "keep-claims"})
@@ -47,8 +48,15 @@ def test_a_rollout_cancelled_after_3_of_8_pods_says_where_things_stand(
     refusal = page.locator("#not-again")
     expect(refusal).to_contain_text(f"Still terminating: {name_of(fourth)}. Wait for the replacements")
     assert not {"quarantine", "unpause", "lift"} & set(refusal.inner_text().lower().split())
-    expect(stopped.get_by_role("button", name="Plan it again")).to_have_count(0)
+    # Its PVs are protected, so "Restore reclaim policies" would be refused, now and later.
+    buttons = stopped.get_by_role("button")
+    expect(buttons).to_have_count(0)
+
     lab.patch(fourth, {"metadata": {"finalizers": None}})
+    lab.hand_back(cloneset)
+    expect(buttons).to_have_text(["Plan it again"])
+    buttons.click()
+    expect(page.locator("#decision")).to_be_visible()
 
 
 def test_a_scale_down_of_a_stuck_rollout_gives_the_true_counts(lab, namespace, product, page, sign_in):
