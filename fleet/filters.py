@@ -56,7 +56,7 @@ class ClusterFilter(filters.FilterSet):  # type: ignore[misc]
     q = ClusterSearch("name", "server")
     label = ClusterLabels("pk")
     allow_writes = YesNo("Writes allowed", Q(allow_writes=True))
-    unread = YesNo("Not read in full lately", _unread_clusters)
+    unread = YesNo("No recent, complete read", _unread_clusters)
     sort = Sort(("name",), name="name", last_read="last_read_at")
 
     class Meta:

@@ -102,6 +102,15 @@ class Comparison:
     more_pods: int
     more_claims: int
 
+    @property
+    def idle(self) -> bool:
+        """Return whether there is nothing to show: the replica count stays, and no pod is affected."""
+        return all(
+            side.preview.replicas == side.preview.current_replicas
+            and not (side.warnings or side.preview.stalls or any(map(_is_touched, side.preview.pods)))
+            for side in self.sides
+        )
+
 
 def compare(previews: list[Preview]) -> Comparison:
     """Arrange previews side by side. They must be of one workload and size, so that their pods line up."""

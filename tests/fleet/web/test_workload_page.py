@@ -111,3 +111,9 @@ def test_a_large_set_is_counted_and_every_pod_is_still_in_the_picture(url, signe
     assert sum(int(chip.text.split()[0]) for _, [chips] in picture for chip in chips) == 150
     assert [chips[0].look.label for _, chips in view.pods[49:51]] == ["Removed", "Stays"]
     assert view.more_pods == 50
+
+
+def test_with_the_replicas_unchanged_it_shows_no_figure_that_could_pass_for_good_news(url, viewer, signed_in):
+    path, client = url(web(new=2)), signed_in(viewer)
+    assert "Lower the number above" in (text := client.get(path).text) and "Data it would destroy" not in text
+    assert "Data it would destroy" in client.get(path, {"replicas": 1}).text
