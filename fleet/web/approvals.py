@@ -101,7 +101,7 @@ def confirm_standing(request: Request, pk: int) -> HttpResponse:
 def remove_standing(request: Request, pk: int) -> HttpResponse:
     row = get_object_or_404(StandingApproval.objects.visible_to(request.user), pk=pk)
     authority.remove(request.user, row)
-    messages.success(request, f"Removed the standing approval of {row}.")
+    messages.success(request, f"Removed the standing approval of “{row.traits.title}” in {row.cluster}.")
     return redirect("standing-list")
 
 
