@@ -50,8 +50,8 @@ SECTIONS = {
         "The PV stays in the cluster, and you pay for its disk, until it is restored or purged.",
         "restore": "To create a deleted PVC again and bind it to its earlier PV, so that pods get their "
         "earlier data back.",
-        "purge": "To end a PV's quarantine for good. If a provisioner created the PV, its disk and data "
-        "are destroyed.",
+        "purge": "To end a PV's quarantine for good. This usually destroys the disk and its data, and the "
+        "plan says so before you approve it.",
         "standing purge": "An admin's approval, given in advance, to purge the PVs of one scope when their "
         "time in quarantine is over. A PV that someone may still want is left for a person to decide on.",
         "rescued": "A PV counts as rescued if its PVC was deleted outside Fleetkeeper, and the PV went into "
