@@ -12,6 +12,8 @@ from fleet.models import Cluster, Plan, Route, StandingApproval, Workload
 from fleet.services.approvals import dated, snoozes, standing
 from fleet.services.notices import routes
 from fleet.services.plans import proposals
+from reconciler.planner import differences
+from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Change
 from reconciler.planner.request import Unfence
 from tests import builders as b
@@ -266,17 +268,16 @@ def test_a_newcomer_s_first_cluster_is_told_of_in_plain_sentences(site, page, st
 
 
 def test_a_plan_that_went_stale_as_its_pod_was_replaced_names_that_cause(site, page, stage, admin):
-    def holds(uid):
-        database = b.stateful_set()
-        pod, *storage = b.member(database, 0, on="gone", node=None)
-        pod["metadata"]["uid"] = uid
-        stage.holds(database, pod, storage)
+    def plan_again(plan, progress, journal):
+        snapshot = stage.snapshot()
+        fresh = make_plan(snapshot, stage.cluster.policy, timezone.now(), plan.request)
+        progress.state, progress.message = "stale", differences.describe(snapshot, plan, fresh)
+        return progress
 
-    holds("first")
-    stage.has_seen_findings_for(600)
-    stage.read()
-    plan = stage.approved(admin, "pv-data-db-0", "release")
-    holds("second")
+    stage.holds(staging.dead_node(), b.pod("db-0", node="dead", uid="first"))
+    plan = stage.approved(admin, "on-dead", "fence")
+    stage.holds(staging.dead_node(), b.pod("db-0", node="dead", uid="second"))
+    stage.executor = plan_again
     assert stage.run(plan).state == Plan.State.STALE
 
     site(f"/plans/{plan.pk}/")
