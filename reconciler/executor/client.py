@@ -130,7 +130,7 @@ class Client:
             found = self.each_named(refs, model)
             return [found.get(each.name) for each in refs]
 
-        return lockstep.shared(("claims by name", ref.namespace), read, ref)
+        return lockstep.shared(("claims-by-name", ref.namespace), read, ref)
 
     def _named(self, ref: Ref, model: type[M]) -> Live[M] | None:
         try:
