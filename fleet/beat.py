@@ -13,7 +13,6 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 
 from fleet.celery import send
-from fleet.models import Notification
 from fleet.monitoring import probes
 from fleet.services.admin.accounts import oidc_rechecks
 from fleet.services.core import health
@@ -57,8 +56,8 @@ def _pulse() -> None:
 
 
 def _start_chores() -> None:
-    if Notification.objects.exists():
-        health.start_chore("notify", NOTIFY_EVERY, lambda: send("notify"))
+    # This runs with an empty outbox too, as it is what notices that reads or protection have stopped.
+    health.start_chore("notify", NOTIFY_EVERY, lambda: send("notify"))
     if settings.OIDC_ISSUER and oidc_rechecks.due().exists():
         health.start_chore("recheck", RECHECK_EVERY, lambda: send("recheck_people"))
     health.start_chore("prune", PRUNE_EVERY, lambda: send("prune"))

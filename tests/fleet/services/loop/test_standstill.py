@@ -5,8 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from fleet import tasks
-from fleet.models import Cluster, TrackedVolume, Watch
+from fleet import beat, tasks
+from fleet.models import Cluster, Notification, TrackedVolume, Watch
 from fleet.services.admin import clusters
 from fleet.services.approvals import freezing
 from fleet.services.core.leases import Lease
@@ -47,6 +47,13 @@ def protected(cluster):
 
 def change(cluster, **fields):
     Cluster.objects.filter(pk=cluster.pk).update(**fields)
+
+
+def test_beat_starts_the_chore_though_nothing_waits_to_be_sent(db, monkeypatch):
+    sent = []
+    monkeypatch.setattr(beat, "send", lambda task, *_, **__: sent.append(task) or True)
+    beat.tick()
+    assert ("notify" in sent, Notification.objects.count()) == (True, 0)
 
 
 STOPS = {
