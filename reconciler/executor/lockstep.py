@@ -25,10 +25,12 @@ from reconciler.sources.connection import REQUESTS_AT_ONCE
 A = TypeVar("A")
 R = TypeVar("R")
 
-# How long a call waits for plans that lag behind, such as one whose dry run hangs in a webhook. Saves wait
-# less, because one comes between each guard and its write.
-READ_WAITS_SECONDS = 1.0
+# The longest that a call waits for plans that lag behind. Saves wait least, because one comes between each
+# guard and its write.
 SAVE_WAITS_SECONDS = 0.25
+READ_WAITS_SECONDS = 5.0
+# A read waits that long only while the others keep moving. One that hangs, as in a webhook, is left behind.
+SILENCE_SECONDS = 1.0
 
 
 @dataclass
@@ -106,8 +108,8 @@ def _answer_calls(calls: SimpleQueue[_Call | None], running: int) -> None:
     while running or waiting:
         with contextlib.suppress(Empty):
             while running:
-                soonest = min((each.deadline for each in waiting), default=None)
-                call = calls.get(timeout=None if soonest is None else max(soonest - time.monotonic(), 0))
+                left = min((each.deadline - time.monotonic() for each in waiting), default=None)
+                call = calls.get(timeout=None if left is None else min(max(left, 0), SILENCE_SECONDS))
                 running -= 1
                 waiting += [call] if call else []
         # Saves go first and alone. Their plans then catch up with those that wait for the next read.

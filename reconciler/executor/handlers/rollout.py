@@ -17,7 +17,7 @@ from reconciler.executor.handlers.pods import evict
 from reconciler.executor.progress import Memo
 from reconciler.executor.signals import Blocked, Outdated, Waiting
 from reconciler.model import kinds
-from reconciler.model.meta import Meta, Ref
+from reconciler.model.meta import Meta, Object, Ref
 from reconciler.model.node import Node
 from reconciler.model.phrases import listed
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
@@ -209,14 +209,14 @@ class ReplacePods(Handler[steps.ReplacePods]):
 
     def _read_namespace(self) -> None:
         namespace, lists = self.step.target.namespace, self.context.lists
-        wanted = ((kinds.CLAIM, Claim), (kinds.POD, Pod))
-        self._watched = not self._must_list and any(lists.would_watch(k, namespace) for k, _ in wanted)
+        wanted = (kinds.CLAIM, kinds.POD)
+        self._watched = not self._must_list and any(lists.would_watch(kind, namespace) for kind in wanted)
         self._must_list = False
         if self._watched:
             # Side by side, so that neither grows old while the other waits for its proof.
-            found = at_once(lambda each: self.context.fetch(lists.current, *each, namespace), wanted)
+            found = at_once(lambda kind: self.context.fetch(lists.current, kind, Object, namespace), wanted)
         else:
-            found = [self.context.fetch(lists.listed, *each, namespace) for each in wanted]
+            found = [self.context.fetch(lists.listed, kind, Object, namespace) for kind in wanted]
         self._claims = {each.uid: each for each in found[0] if isinstance(each, Claim)}
         self._pods = [p for p in found[1] if isinstance(p, Pod) and p.owned_by(self.step.target.uid)]
 

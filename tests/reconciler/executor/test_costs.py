@@ -177,8 +177,8 @@ def test_a_clone_in_another_namespace_stops_it(lab, namespace, elsewhere, connec
 def test_fifty_quarantines_together_take_under_fifteen_requests_each(
     lab, namespace, proxy, connection, monkeypatch
 ):
-    monkeypatch.setattr(lockstep, "READ_WAITS_SECONDS", 60)
-    monkeypatch.setattr(lockstep, "SAVE_WAITS_SECONDS", 60)
+    for name in ("READ_WAITS_SECONDS", "SAVE_WAITS_SECONDS", "SILENCE_SECONDS"):
+        monkeypatch.setattr(lockstep, name, 60)
     made = [lab.create(m.claim(namespace, f"scratch-{number}")) for number in range(50)]
     claims = [lab.wait(each, lambda now: phase_of(now) == "Bound") for each in made]
     requests = [fix(claim, "orphan-claim", "quarantine") for claim in claims]

@@ -10,8 +10,8 @@ from reconciler.executor import lockstep
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(lockstep, "READ_WAITS_SECONDS", 60)
-    monkeypatch.setattr(lockstep, "SAVE_WAITS_SECONDS", 60)
+    for name in ("READ_WAITS_SECONDS", "SAVE_WAITS_SECONDS", "SILENCE_SECONDS"):
+        monkeypatch.setattr(lockstep, name, 60)
 
 
 def results(job, count):
@@ -57,8 +57,7 @@ def test_saves_run_on_the_callers_thread():
 
 @pytest.mark.parametrize("in_a_shared_read", [False, True])
 def test_a_job_that_hangs_keeps_no_other_between_its_guard_and_its_write(monkeypatch, in_a_shared_read):
-    monkeypatch.setattr(lockstep, "READ_WAITS_SECONDS", 0.01)
-    monkeypatch.setattr(lockstep, "SAVE_WAITS_SECONDS", 0.01)
+    monkeypatch.setattr(lockstep, "SILENCE_SECONDS", 0.01)
     hanging, written = threading.Event(), threading.Event()
 
     def hang():

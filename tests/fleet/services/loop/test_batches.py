@@ -69,8 +69,8 @@ class Batch:
 @pytest.fixture
 def batch(db, lab, namespace, approver, monkeypatch):
     # However slow the machine, the plans stay in step.
-    monkeypatch.setattr(lockstep, "READ_WAITS_SECONDS", 60)
-    monkeypatch.setattr(lockstep, "SAVE_WAITS_SECONDS", 60)
+    for name in ("READ_WAITS_SECONDS", "SAVE_WAITS_SECONDS", "SILENCE_SECONDS"):
+        monkeypatch.setattr(lockstep, name, 60)
     # The test's transaction hides the rows from the thread that renews leases.
     monkeypatch.setattr(journal, "LEASE", journal.Terms(seconds=600, renew_seconds=600))
     with FaultProxy(lab, lab.user(role_rules(EAGER, writes=True))) as proxy:
