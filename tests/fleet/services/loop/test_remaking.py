@@ -212,7 +212,7 @@ def test_no_purge_wipes_the_directory_of_a_pv_that_was_deleted(lab, namespace, l
         if when == "after the plan's check":
             turn(live)
             # Leaves the step's own guard alone to stop it.
-            patch.setattr(replan, "_plan_again", lambda context, *_: context.plan)
+            patch.setattr(replan, "make_plan", lambda *_: plan.detail)
         plan = ended(plan)
     assert plan.state == "stale" and "same disk or directory" in plan.message, plan.message
     assert decode_object(lab.refresh(outer)).quarantined
