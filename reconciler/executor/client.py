@@ -134,8 +134,7 @@ class Client:
 
     def _named(self, ref: Ref, model: type[M]) -> Live[M] | None:
         try:
-            with lockstep.request_slot():
-                reply = self.connection.get(_path(ref))
+            reply = self.connection.get(_path(ref))
         except Rejected as error:
             # A 404 for an API that is no longer served, or from a proxy, says nothing of the object.
             if error.status == 404 and error.object_name == ref.name:
@@ -283,10 +282,9 @@ class Client:
     def _request(self, write: Write, call: Call) -> _Answer:
         error: ClusterError | None = None
         try:
-            with lockstep.request_slot():
-                call.status, reply = self.connection.send(
-                    write.method, write.path, write.body, dry_run=call.dry_run
-                )
+            call.status, reply = self.connection.send(
+                write.method, write.path, write.body, dry_run=call.dry_run
+            )
             if call.status >= 300:
                 error = self.connection.rejection(call.status, reply)
         except ClusterError as failure:

@@ -8,7 +8,8 @@ Each plan runs on a thread of its own, through the same steps and guards as when
     plan 3   read the cluster ┘           └ ends stale                ┘                  └
 
 Nothing is cached. A shared read begins after the last of its plans has asked, so each gets facts that are at
-least as new as a read of its own would have given.
+least as new as a read of its own would have given. A plan's own requests never queue behind another's, as its
+guards would grow old meanwhile.
 """
 
 import contextlib
@@ -19,8 +20,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
-
-from reconciler.sources.connection import REQUESTS_AT_ONCE
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -44,9 +43,8 @@ class _Call:
 
 
 class _Member(threading.local):
-    # Both are set only on the threads of `run_together`. None in the queue says that a job has ended.
+    # It is set only on the threads of `run_together`. None in the queue says that a job has ended.
     calls: SimpleQueue[_Call | None] | None = None
-    slots: threading.Semaphore | None = None
 
 
 _member = _Member()
@@ -74,21 +72,16 @@ def once(key: Hashable, read: Callable[[], R]) -> R:
     return shared(key, lambda askers: [read()] * len(askers), None)
 
 
-def request_slot() -> contextlib.AbstractContextManager[object]:
-    """Return what a plan holds during a request of its own, so that a batch sends only so many at a time."""
-    return _member.slots or contextlib.nullcontext()
-
-
 def run_together(jobs: Sequence[Callable[[], R]]) -> list[Future[R]]:
     """Run the jobs to their ends, and return the outcome of each. They must all use one cluster."""
     outcomes = [Future[R]() for _ in jobs]
     if len(jobs) == 1:
         _settle(outcomes, lambda: [jobs[0]()])
         return outcomes
-    calls, slots = SimpleQueue[_Call | None](), threading.Semaphore(REQUESTS_AT_ONCE)
+    calls = SimpleQueue[_Call | None]()
 
     def run(job: Callable[[], R], outcome: Future[R]) -> None:
-        _member.calls, _member.slots = calls, slots
+        _member.calls = calls
         _settle([outcome], lambda: [job()])
         calls.put(None)
 

@@ -45,7 +45,7 @@ class Journal:
         self.in_batch = in_batch
         self._outline = (b"", 0)
         self._records = {each.index: each.record.encode() for each in plan.step_records.all()}
-        self._progress = Progress()
+        self._progress = plan.progress if in_batch else Progress()
 
     @classmethod
     def claim(cls, *plan_ids: int) -> list["Journal"]:
@@ -120,7 +120,7 @@ class Journal:
         plan.content, plan.detail = self.plan.content, self.plan.detail
         found = gate.why_not(plan, gate.Stage.RUNNING, batch=batch)
         # A batch's turn is longer than one plan's, so the checks of its start are made again in the middle.
-        if not found and self.in_batch and plan.wrote and self._is_between_retain_and_delete():
+        if not found and self.in_batch and self._is_between_retain_and_delete():
             plan.saved_progress = rows.plain(_encode(self._progress))
             if plan.finding:
                 plan.finding.cluster = plan.cluster

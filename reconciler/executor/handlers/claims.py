@@ -1,5 +1,7 @@
 """Steps on claims: delete, detach."""
 
+import time
+
 from reconciler import steps
 from reconciler.executor.client import Live, with_owners
 from reconciler.executor.handler import Handler, Remembers
@@ -11,6 +13,9 @@ from reconciler.model import kinds
 from reconciler.model.pod import Pod
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
 from reconciler.model.workload import NUDGE_ANNOTATION, Workload
+
+# A deletion is not pinned to the PV. If the pods took longer than this, as in a batch, the PV is read again.
+PV_READ_SERVES_SECONDS = 0.5
 
 
 class DeleteClaim(Handler[steps.DeleteClaim]):
@@ -40,20 +45,15 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
         finish_recheck, self.context.finish_recheck = self.context.finish_recheck, None
         live = self.require(self.step.target, Claim)
         self.require_unmarked(live.object)
-        if self.step.volume is None:
-            if live.object.spec.volume_name and live.object.status.phase != "Lost":
-                raise Blocked(f"{self.step.target} has been bound to a PV that is not retained.")
-        else:
-            volume = self.require(self.step.volume, Volume).object
-            if volume.deleting or not retained_for(volume, self.step.target):
-                raise Blocked(
-                    f"{self.step.volume} is no longer retained, so {self.step.target} is not deleted."
-                )
+        self._require_data_kept(live.object)
+        kept_at = time.monotonic()
         pods = self.pods_in(self.step.target.namespace)
         if users := self._users_among(pods):
             raise Blocked(f"{users[0].ref} now uses {self.step.target}.")
         if finish_recheck:
             finish_recheck(pods)
+        if time.monotonic() - kept_at > PV_READ_SERVES_SECONDS:
+            self._require_data_kept(live.object)
         # Whatever names the claim as its owner is not part of the plan, and must not go with it.
         self.client.delete(live, propagationPolicy="Orphan")
 
@@ -63,6 +63,15 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
         text = f"{self.step.target} {'has' if self.record.accepted else 'may have'} been deleted."
         waiting = self.step.waiting_pods
         return f"{text} If {waiting[0]} still waits for it, delete that pod." if waiting else text
+
+    def _require_data_kept(self, claim: Claim) -> None:
+        if self.step.volume is None:
+            if claim.spec.volume_name and claim.status.phase != "Lost":
+                raise Blocked(f"{self.step.target} has been bound to a PV that is not retained.")
+            return
+        volume = self.require(self.step.volume, Volume).object
+        if volume.deleting or not retained_for(volume, self.step.target):
+            raise Blocked(f"{self.step.volume} is no longer retained, so {self.step.target} is not deleted.")
 
     def _users_among(self, pods: list[Pod]) -> list[Pod]:
         expected = {pod.uid for pod in self.step.waiting_pods}

@@ -288,7 +288,9 @@ class ReplacePods(Handler[steps.ReplacePods]):
 
     def _shows_other_losses(self, workload: Workload) -> bool:
         """Whether its controller counts fewer pods as ready than the list and these evictions explain."""
-        return workload.status.ready_replicas < len(self._available_uids)
+        # A pod that was not ready may have gone since the watch, and left its PVCs spare.
+        fewer = not self._evicted and workload.status.replicas < sum(pod.active for pod in self._pods)
+        return fewer or workload.status.ready_replicas < len(self._available_uids)
 
     def _held_workload(self) -> Workload:
         workload = self.require(self.step.target, Workload).object

@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from reconciler.executor import context, lockstep
+from reconciler.executor.handlers import claims as claim_handlers
 from reconciler.executor.run import advance, read_for
 from reconciler.model import kinds
 from reconciler.planner.make import make_plan
@@ -179,6 +180,7 @@ def test_fifty_quarantines_together_take_under_fifteen_requests_each(
 ):
     for name in ("READ_WAITS_SECONDS", "SAVE_WAITS_SECONDS", "SILENCE_SECONDS"):
         monkeypatch.setattr(lockstep, name, 60)
+    monkeypatch.setattr(claim_handlers, "PV_READ_SERVES_SECONDS", 60)
     made = [lab.create(m.claim(namespace, f"scratch-{number}")) for number in range(50)]
     claims = [lab.wait(each, lambda now: phase_of(now) == "Bound") for each in made]
     requests = [fix(claim, "orphan-claim", "quarantine") for claim in claims]
@@ -229,8 +231,21 @@ def test_a_quarantine_in_a_crowd_lists_its_pods_once_and_last(lab, namespace, pr
     plan, journal = make_plan(snapshot, EAGER, datetime.now(UTC), request), MemoryJournal()
     eventually(lambda: advance(connection, plan, EAGER, journal.progress, journal, lists=known).ending)
     assert (journal.progress.state, pod_lists(proxy, namespace)) == ("succeeded", 1)
-    deletion = next(index for index, each in enumerate(proxy.requests) if each.method == "DELETE")
-    assert "/pods?limit=500" in proxy.requests[deletion - 1].path
+    others = [each for each in proxy.requests if "/persistentvolumes/" not in each.path]
+    deletion = next(index for index, each in enumerate(others) if each.method == "DELETE")
+    assert "/pods?limit=500" in others[deletion - 1].path
+
+
+def test_a_retain_that_is_lifted_during_a_slow_list_of_pods_keeps_the_pvc(
+    lab, namespace, proxy, connection, monkeypatch
+):
+    monkeypatch.setattr(claim_handlers, "PV_READ_SERVES_SECONDS", 0)
+    claim, volume = setups.orphan(lab, namespace)
+    plan = propose(connection, fix(claim, "orphan-claim", "quarantine"))
+    lift = before(lambda: lab.patch(volume, {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}))
+    proxy.on("GET", r"/pods\?limit=500", lift, skip=2)
+    assert "no longer retained" in apply(connection, plan).message
+    assert not is_deleted(lab.refresh(claim))
 
 
 def test_in_a_crowd_the_second_check_is_finished_on_the_guards_list(
@@ -283,6 +298,9 @@ def test_a_rollout_of_one_pod_a_batch_lists_its_pods_no_more_after_the_first(
     stir_at_each_watch(lab, proxy, "/pods", lab.create(m.pod(namespace, "bystander")))
     stir_at_each_watch(lab, proxy, "/persistentvolumeclaims", lab.bound_claim(namespace, "bystander"))
     change_template(lab, cloneset)
+    # A status that lags behind the pods would rightly bring a list.
+    counted = before(lambda: lab.wait(cloneset, lambda now: now["status"].get("readyReplicas") == 2))
+    proxy.on("GET", r"/pods\?limit=1$", counted, times=ALWAYS)
     assert (
         apply(connection, propose(connection, fix(cloneset, "rollout-risk", "keep-claims"))).ending
         == "succeeded"
