@@ -32,7 +32,7 @@ SPREAD = Criterion(
 READY_TIME = Criterion("It became ready more recently.", "It has been ready for longer.")
 RESTARTS = Criterion("It has restarted more often.", "It has restarted less often.")
 AGE = Criterion("It is newer.", "It is older.")
-TIE = Criterion("Nothing tells it from a pod that stays.", "Nothing tells it from a pod that goes.")
+TIE = Criterion("It ties with a pod that stays.", "It ties with a pod that goes.")
 
 
 def deciding(criteria: Sequence[Criterion], key: Key, rival: Key, otherwise: Criterion = TIE) -> Criterion:

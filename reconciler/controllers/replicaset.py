@@ -38,7 +38,7 @@ def members_of(snapshot: Snapshot, replica_set: Workload, now: datetime) -> list
     members = [member_of(pod, replica_set, now) for pod in own_pods(snapshot, replica_set) if pod.active]
     for member in members:
         member.revision = member.pod.metadata.labels.get("pod-template-hash", "")
-        member.reason = "Its ReplicaSet has no surplus."
+        member.reason = "Its ReplicaSet has no pods to remove."
     return members
 
 

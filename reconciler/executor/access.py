@@ -202,7 +202,7 @@ def _to_grant(registration: str, wanted: Manifest, live: Manifest | None) -> Cha
     if not ours:
         raise NotOurs(
             f"{keep.title} has other rules than are needed, and `connect` did not make it for this server. "
-            "Apply what this command prints with --dry-run, in the place where that object is kept."
+            "Run this command with --dry-run, and apply its output where that object is managed."
         )
     return Change("update", wanted, live)
 

@@ -82,7 +82,7 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
             f"{count(len(written), 'step')} wrote to the cluster, and nothing could be rolled back."
         ]
     elif any(record.wrote for _, record in records):
-        progress.left = ["All that it wrote has been rolled back."]
+        progress.left = ["Everything that the plan changed has been rolled back."]
     else:
         progress.left = ["Nothing was written."]
     if any(isinstance(step, steps.BarClaims) for step in written):

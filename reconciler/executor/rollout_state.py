@@ -42,6 +42,6 @@ def describe_rollout(handler: Handler[Any]) -> list[str]:
         sentences += [
             f"To finish, {'wait until every pod is back, then ' if down else ''}plan it again.",
             "To revert, put the former pod template back and leave the set paused. Its finding then offers "
-            "keep-claims for the updated pods.",
+            "to replace the updated pods and keep their PVCs.",
         ]
     return sentences

@@ -140,7 +140,7 @@ class _Run:
             progress.looking_since or now,
         )
         if progress.unseen and self._wrote and now - progress.looking_since < EFFECTS_AWAITED_FOR:
-            self._wait("Its steps are done. Looking for what follows from them.", 0.5)
+            self._wait("All steps are done. Waiting for the cluster to show their effects.", 0.5)
 
     def _check(self) -> None:
         self._stop_if_asked()
@@ -215,7 +215,7 @@ class _Run:
             record.note, record.moved_at = str(setback), now
         idle = (now - (record.moved_at or now)).total_seconds()
         if idle > handler.deadline_seconds:
-            raise Blocked(f"Nothing moved for {handler.deadline_seconds // 60} minutes. {setback}")
+            raise Blocked(f"No progress for {handler.deadline_seconds // 60} minutes. {setback}")
         self._wait(str(setback), min(max(idle / 10, 0.5), LONGEST_WAIT_SECONDS))
 
     def _end(self, ending: Ending, message: str) -> None:

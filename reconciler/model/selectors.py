@@ -36,9 +36,9 @@ def parse(written: Written) -> Selector:
         raise ValueError(f"A selector may have up to {_MOST_REQUIREMENTS} conditions")
     for each in requirements:
         if each.operator not in (("In", "NotIn") if each.values else ("Exists", "DoesNotExist")):
-            raise ValueError("In and NotIn take values, Exists and DoesNotExist none, and there is no other")
+            raise ValueError("Use In or NotIn with values, or Exists or DoesNotExist without values")
         if not re.fullmatch(KEY, each.key) or not all(re.fullmatch(f"({_WORD})?", v) for v in each.values):
-            raise ValueError(f"The condition on {each.key[:80]!r} fits no label. {ADVICE}")
+            raise ValueError(f"The condition on {each.key[:80]!r} has an invalid key or value. {ADVICE}")
     return Selector(match_expressions=tuple(requirements))
 
 
@@ -61,7 +61,7 @@ def _of_text(text: str) -> list[Requirement]:
 def _of_term(term: str) -> Requirement:
     parts = _TERM.fullmatch(term)
     if not parts or (parts[1] and (parts[3] or parts[5])):
-        raise ValueError(f"{term[:80]!r} will not do. {ADVICE}")
+        raise ValueError(f"{term[:80]!r} is not valid. {ADVICE}")
     absent, key, equality, value, membership, values = parts.groups()
     if equality:
         return Requirement(key, "NotIn" if equality == "!=" else "In", (value,))

@@ -46,7 +46,7 @@ def explain(error: msgspec.ValidationError, given: Any) -> Fault:
     for pattern, advice in _PATTERNS.items():
         if repr(pattern) in reason:
             value = _at(given, path)
-            lead = f"{value[:80]!r} will not do. " if isinstance(value, str) else ""
+            lead = f"{value[:80]!r} is not valid. " if isinstance(value, str) else ""
             return Fault(f"{lead}{advice}.", path)
     reason = reason.replace("Invalid enum value", "It cannot be")
     reason = reason.replace("Object missing required field", "This needs").replace(" | null", "")

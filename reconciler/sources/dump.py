@@ -151,7 +151,7 @@ class _Dump:
             errors = True
         if not errors:
             return
-        self._skipped.append(Skipped(name, "notes lists that the collector could not make"))
+        self._skipped.append(Skipped(name, "records what the collector failed to list"))
         reason = f"the collector could not list them all, as {name} says"
         for key in errors if isinstance(errors, dict) else [""]:
             if place.kind == kinds.CUSTOM:

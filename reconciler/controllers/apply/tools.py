@@ -176,7 +176,7 @@ class Applying:
         else:
             yield self._reading(
                 replace(owned, applied=union([owned.applied, _STEERED]), shared=None),
-                f"If {entry.manager}'s last manifest had them, it now resets them. Give --base.",
+                f"{entry.manager} resets these fields if its last manifest had them. Give --base.",
             )
 
     def _reading(self, record: Record, doubt: str = "") -> Reading:

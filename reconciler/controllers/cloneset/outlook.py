@@ -66,9 +66,9 @@ def claims_by_instance(snapshot: Snapshot, workload: Workload) -> Callable[[Pod]
 
 def _why_untouched(member: Member, shrinks: bool) -> str:
     if not shrinks:
-        return "The set has no surplus."
+        return "The set has no pods to remove."
     if member.updated:
-        return "The surplus is met by other pods."
+        return "Removing other pods is enough."
     return "The partition keeps it on the old revision."
 
 

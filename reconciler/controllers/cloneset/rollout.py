@@ -85,7 +85,7 @@ def _notices(due: list[Member], old: int, partition: int, unsure: bool) -> Itera
     recreated = [member for member in due if member.fate == "recreated"]
     surplus = f"The scale-down leaves {count(old, 'old pod')} and the partition keeps {partition:,}"
     if recreated:
-        which = "which ones is a tie" if unsure else listed(member.name for member in recreated)
+        which = "which ones cannot be predicted" if unsure else listed(member.name for member in recreated)
         text = f"{surplus}, so the rollout then recreates {len(recreated):,} ({which})."
     else:
         text = f"{surplus}, so the rollout then updates {len(due):,} in place, which keeps their PVCs."

@@ -157,7 +157,7 @@ class Controller:
             return "The set goes to zero."
         if updated:
             return "The partition leaves no room for pods on the new revision."
-        return "The surplus is taken from the old revision first."
+        return "Pods on the old revision are removed first."
 
     def _delete_within(self, budget: int, choices: list[tuple[list[Member], Ranking | None]]) -> bool:
         going: list[Member] = []

@@ -82,9 +82,9 @@ class ReleaseReplica(Handler[steps.ReleaseReplica]):
         name = self.step.node.name
         live = self.client.named(self.step.node, Node)
         if live and (live.object.ready or not live.object.out_of_service):
-            raise Blocked(f"Node {name} is back, or no longer out of service, so no more is replaced.")
+            raise Blocked(f"Node {name} is back, or no longer out of service, so the plan stops here.")
         if lease_is_renewed(self.client.connection, name):
-            raise Blocked(f"Node {name} is renewing its Lease again, so no more is replaced.")
+            raise Blocked(f"Node {name} is renewing its Lease again, so the plan stops here.")
 
     def _guard(self, claim: Claim) -> None:
         ref = self.step.volumes[self.step.claims.index(claim.ref)]

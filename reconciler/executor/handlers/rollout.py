@@ -109,7 +109,7 @@ class SetHold(Handler[steps.SetHold]):
         if live is None:
             return None
         if live.object.held:
-            return f"{self.step.target} stays paused. Unpausing it is a plan of its own."
+            return f"{self.step.target} stays paused. To unpause it, approve a separate plan."
         if live.object.paused:
             return f"Someone else has paused {self.step.target}. If they unpause it, updates go ahead."
         return f"{self.step.target} is not paused, so an update can delete its PVCs."
@@ -144,7 +144,7 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
         if lost := [ref for ref in self.step.kept_claims if ref.uid not in living or ref.name in doomed]:
             raise Blocked(
                 f"The update was predicted to keep every PVC, but the set is losing {listed(lost)}, as it "
-                "does when Kruise recreates pods. A pause saves only the pods that are not yet condemned."
+                "does when Kruise recreates pods. A pause saves only pods not yet marked for deletion."
             )
 
 
@@ -268,7 +268,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
             self._must_list = not self._evicted
             return
         if is_condemned(workload, live.object):
-            raise Blocked(f"The controller has condemned {live.object.ref}, and will delete its PVCs.")
+            raise Blocked(f"Kruise has marked {live.object.ref} for deletion, and will delete its PVCs.")
         if is_hooked(workload, live.object):
             raise Blocked(f"Evicting {live.object.ref} would skip its preDelete hook.")
         evict(self.client, live)
@@ -349,7 +349,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
             if spare and claim.metadata.labels.get(INSTANCE_ID_LABEL) not in taken:
                 if self._short:
                     raise Waiting(f"The set has yet to make a pod for {claim.ref}.")
-                raise Blocked(f"{claim.ref} is spare, and a replacement might mount it instead of its own.")
+                raise Blocked(f"{claim.ref} has no pod, so a replacement pod might mount it by mistake.")
 
     def _require_way_back(self, pod: Pod) -> None:
         """That its replacement can be scheduled with the same claims."""

@@ -67,7 +67,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         unlisted = {pod.uid for pod in self.step.pods_to_delete if pod.name not in workload.pods_to_delete}
         if unlisted and any(pod.uid in unlisted for pod in self._active_pods()):
             return None
-        return f"It wants {self.step.replicas} replicas."
+        return f"The workload is set to {count(self.step.replicas, 'replica')}."
 
     def act(self) -> None:
         self.require_doomed_unmarked()
@@ -125,7 +125,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         size = count(live.object.replicas or 0, "replica")
         if self.memo.unsafe_to_halt:
             return (
-                f"{target} carries on down to {size}. Halted here, "
+                f"{target} keeps scaling down to {size}. If it were stopped halfway, "
                 "its partition would make it recreate pods whose PVs are not retained."
             )
         named = ", and still deletes any pod named in podsToDelete" if live.object.pods_to_delete else ""

@@ -99,7 +99,7 @@ def _obstacle(side: Side, source: Json, folder: _Located | None, *, complete: bo
     for tool, known in _KNOWN_OPTIONS.items():
         if unknown := sorted(dict_at(source, tool).keys() - known):
             return f"It sets {tool}.{unknown[0]}."
-    return "" if complete else "Its files of values are not all at one revision of this repository."
+    return "" if complete else "Its values files are not all at one revision of this repository."
 
 
 def _of_folder(side: Side, source: Json, root: Path, folder: Path) -> Recipe:

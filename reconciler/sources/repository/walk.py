@@ -169,7 +169,7 @@ class Walk:
             except Failed as error:
                 self._cache[recipe.stamp] = error
             except OSError as error:
-                self._cache[recipe.stamp] = Failed(f"A file of it cannot be read: {error.strerror}.")
+                self._cache[recipe.stamp] = Failed(f"One of its files cannot be read: {error.strerror}.")
         if isinstance(found := self._cache[recipe.stamp], Failed):
             raise found
         return found

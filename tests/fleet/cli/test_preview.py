@@ -78,7 +78,7 @@ def test_kinds_are_named_as_in_kubectl(target, api_version, name):
         ("node/node-1 -l a=b", "Name one node"),
         ("node/node-1 --replicas 1", "A node has no replicas"),
         ("nodes -l a=b", "No node matches"),
-        ("nodes -l a:b", "fits no label"),
+        ("nodes -l a:b", "has an invalid key or value"),
         ("sts/shop/db --replicas 0 --strategy keep-healthy", "keep-healthy"),
     ],
 )

@@ -137,7 +137,7 @@ def test_a_delete_of_unknown_outcome_lifts_no_retain(lab, proxy, connection, sto
     progress = apply(connection, plan, hurry=200)
 
     assert progress.state == "failed"
-    assert progress.message.startswith("Nothing moved for 5 minutes. HTTP 500")
+    assert progress.message.startswith("No progress for 5 minutes. HTTP 500")
     assert left_on_retain(lab, plan, progress) == [ref_of(stored[1])]
     assert policy_of(lab, stored[1]) == "Retain"
 

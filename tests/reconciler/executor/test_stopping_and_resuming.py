@@ -119,7 +119,7 @@ def test_a_scale_down_is_not_halted_where_that_would_recreate_unretained_pods(la
         2,
         4,
     )
-    assert "carries on down to 2 replicas" in progress.left[0]
+    assert "keeps scaling down to 2 replicas" in progress.left[0]
 
 
 def test_a_halt_goes_up_to_the_live_count_also_above_the_former_size(lab, namespace, connection):

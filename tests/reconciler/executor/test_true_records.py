@@ -143,4 +143,6 @@ def test_a_plan_abandoned_after_its_put_backs_does_not_say_that_it_never_wrote(l
     journal.cancel()
     put_back = apply(connection, plan, journal=journal)
 
-    assert abandon(plan, put_back, "Out of reach.").left == ["All that it wrote has been rolled back."]
+    assert abandon(plan, put_back, "Out of reach.").left == [
+        "Everything that the plan changed has been rolled back."
+    ]

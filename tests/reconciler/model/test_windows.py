@@ -34,10 +34,10 @@ def test_the_present_or_next_opening(windows, now, start, end):
 @pytest.mark.parametrize(
     ("policy", "said"),
     [
-        ({"maintenance_windows": ["weekends"]}, "[0]: 'weekends' will not do. Write a window as days"),
+        ({"maintenance_windows": ["weekends"]}, "[0]: 'weekends' is not valid. Write a window as days"),
         ({"maintenance_windows": ["Mon 01:00-02:00 Europe"]}, "There is no time zone Europe."),
         ({"maintenance_windows": ["Mon 01:00-01:00"]}, "A whole day is 00:00-24:00."),
-        ({"excluded_namespaces": ["a", "Shop"]}, "excluded_namespaces[1]: 'Shop' will not do. Write a"),
+        ({"excluded_namespaces": ["a", "Shop"]}, "excluded_namespaces[1]: 'Shop' is not valid. Write a"),
         ({"excluded_namespaces": ["shop-.+"]}, "or a glob such as preview-*."),
         ({"excluded_namespaces": "shop"}, "excluded_namespaces: Expected a list, got text."),
         ({"owner_labels": ["my team"]}, "such as team or example.com/team."),

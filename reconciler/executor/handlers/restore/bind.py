@@ -70,7 +70,7 @@ class PinClaims(InWaves[steps.PinClaims]):
         bound = any(isinstance(step, steps.BindVolumes) and each.state == "done" for step, each in records)
         if bound or not self.record.wrote:
             return None
-        return f"The PVCs that it made may still wait for their PVs, and so do their pods. {AGAIN}"
+        return f"The recreated PVCs may still wait for their PVs, and so do their pods. {AGAIN}"
 
 
 class BindVolumes(InWaves[steps.BindVolumes]):
@@ -128,7 +128,7 @@ class BindVolumes(InWaves[steps.BindVolumes]):
                 if volume.reserved_for:
                     raise Blocked(f"{volume.ref} is reserved for {to.name} too. {AGAIN}")
                 if volume.status.phase == "Available":
-                    raise Waiting(f"The binder has not seen the end of the reservation of {volume.ref}.")
+                    raise Waiting(f"Kubernetes has not yet noticed that {volume.ref} is no longer reserved.")
 
     def _giving(self, seat: Seat) -> Write | None:
         """Return the patch that gives the PV to its PVC, or reserves it for the next PVC of the name."""

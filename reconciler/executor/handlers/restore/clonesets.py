@@ -96,4 +96,4 @@ class AwaitInstances(InWaves[steps.AwaitInstances]):
             raise Waiting(f"{self.step.target} has yet to make {names}.")
         if self.step.turns_reuse_off and REUSE_ANNOTATION in clone_set.metadata.annotations:
             return [_setting_reuse(live, None)]
-        return "The set has made its earlier pods."
+        return "The CloneSet has recreated the pods of the restored PVCs."

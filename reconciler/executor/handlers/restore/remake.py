@@ -50,7 +50,7 @@ class RemakeVolumes(InWaves[steps.RemakeVolumes]):
         return unsigned or f"{count(len(found), 'PV')} made again."
 
     def left_behind(self) -> str | None:
-        return f"The PVs that it made again are on Retain. {AGAIN}" if self.record.accepted else None
+        return f"The recreated PVs are on Retain. {AGAIN}" if self.record.accepted else None
 
     def _require_unshared(self, outlines: list[Volume]) -> None:
         snapshot = with_outlines(self.context.read(ALL_NAMESPACES, (kinds.VOLUME, kinds.NODE)), outlines)

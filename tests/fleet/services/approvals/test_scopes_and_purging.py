@@ -53,7 +53,7 @@ def test_the_api_takes_the_same_way_and_names_what_is_wrong(stage, admin, with_t
         body = {"policy": {"protect": protect}}
         return with_token(admin).patch("/api/v1/clusters/prod/", body, content_type="application/json")
 
-    assert "protect[0]: 'app: db' will not do" in patch({"namespaces": ["*"], "selector": "app: db"}).text
+    assert "protect[0]: 'app: db' is not valid" in patch({"namespaces": ["*"], "selector": "app: db"}).text
     assert [patch(bad).status_code for bad in ({}, {"namespaces": []}, ALL | {"purge": True})] == [400] * 3
     assert patch(ALL).json()["policy"]["protect"] == [ALL]
     patch()

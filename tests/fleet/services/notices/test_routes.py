@@ -153,7 +153,7 @@ def test_bad_input_and_a_lesser_admin_are_refused(receiver, route, cluster_admin
     chat = route("chat")
     with pytest.raises(Invalid, match="already a route named chat"):
         route("chat")
-    with pytest.raises(Invalid, match=r"namespaces\[0\]: 'Shop' will not do"):
+    with pytest.raises(Invalid, match=r"namespaces\[0\]: 'Shop' is not valid"):
         route("other", namespaces=["Shop"])
     with pytest.raises(Invalid, match="not an Apprise URL") as caught:
         routes.add(None, "other", "s3cret", routes.Conditions())
