@@ -64,6 +64,7 @@ Code = Literal[
     "cannot-retain",
     "disk-shared",
     "not-in-quarantine",
+    "deletion-unclear",
     "volume-wanted",
     "volume-is-copy",
     "cannot-bind",

@@ -211,11 +211,32 @@ def test_a_barred_pvc_that_has_passed_from_its_clone_set_to_a_pod_is_let_go():
     assert "data-web-x" in [each.claim.name for each in step(plan, s.SwapOutClaims).outgoing]
 
 
-@pytest.mark.parametrize(("reuse_off", "wanted"), [(True, "lost"), (False, "later")])
-def test_with_reuse_off_that_holds_however_late_the_restart(reuse_off, wanted):
+def recreated_a_day_ago(*, reuse_off):
     web = b.clone_set(templates=TWO, age=b.DAY)
     web["spec"]["scaleStrategy"] = {"disablePVCReuse": reuse_off}
-    lost = earlier_web("a", since=b.DAY + 60)
-    later = earlier_web("x", generation="empty", since=30, age=b.DAY - 10)
+    return running(web, "y", age=20)
 
-    assert chosen(running(web, "y", age=20), lost, later) == names({"lost": lost, "later": later}[wanted])
+
+LOST = earlier_web("a", since=b.DAY + 60)
+LATER = earlier_web("x", generation="empty", since=30, age=b.DAY - 10)
+
+
+def test_with_reuse_on_a_much_later_deletion_is_the_one_to_restore():
+    assert chosen(recreated_a_day_ago(reuse_off=False), LOST, LATER) == names(LATER)
+
+
+def test_with_reuse_off_a_person_says_which_of_the_two_is_the_data():
+    world = [recreated_a_day_ago(reuse_off=True), LOST, LATER]
+    with pytest.raises(Refusal) as refused:
+        chosen(world)
+
+    assert refused.value.codes[0] == "deletion-unclear"
+    for volumes in (LOST, LATER):
+        (name,) = (each for each in names(volumes) if f"--deletion {each}`" in str(refused.value))
+        assert chosen(world, deletion=name) == names(volumes)
+
+
+def test_that_doubt_does_not_hold_up_another_applications_later_deletion():
+    restarted = earlier_web("x", generation="empty", since=3 * HOUR, age=b.DAY - 10)
+    world = [recreated_a_day_ago(reuse_off=True), LOST, restarted, earlier("cache", since=30)]
+    assert chosen(world) == ["old-cache"]

@@ -10,7 +10,6 @@ from reconciler.model.meta import Meta
 from reconciler.model.phrases import titled
 from reconciler.model.restoring import MOVED_FROM_ANNOTATION
 from reconciler.model.storage import Volume
-from reconciler.model.workload import Workload
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore.applications import Applications
 from reconciler.planner.requests.restore.earlier import (
@@ -25,6 +24,7 @@ from reconciler.planner.requests.restore.earlier import (
 # Deletions this close together are one incident. A set that shuts down in order, or is recreated pod by pod,
 # loses its PVCs in several deletions.
 ONE_INCIDENT = timedelta(hours=1)
+_NOT_YET = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _of_latest_incident(
         for deletion in applications.deletions
         if not deletion.swapped_out_by
     ]
-    interim = _interim_volumes(
+    interim, rivals = _interim_volumes(
         applications, [*unfinished, *(each for _, ours in own for each in ours)], restored
     )
     deletions = [(each, kept) for each, ours in own if (kept := [e for e in ours if e not in interim])]
@@ -123,36 +123,52 @@ def _of_latest_incident(
         for group in applications.split([*chosen.values(), *new]):
             if not any(is_of_another_time(each, deletion) for each in group if each not in new):
                 chosen |= {each.name: each for each in group}
+    if later := next((each for each in chosen.values() if each in rivals), None):
+        raise Refusal(
+            "deletion-unclear",
+            f"The CloneSet of PVC {later.name} lost PVs both before and after it was created again, and "
+            "either may have the data that you want.",
+            f"Name the deletion: `--deletion {rivals[later].volume.name}` for the earlier PVs, or "
+            f"`--deletion {later.volume.name}` for the latest.",
+        )
     return list(chosen.values())
 
 
 def _interim_volumes(
     applications: Applications, candidates: list[Earlier], restored: list[Earlier]
-) -> set[Earlier]:
-    """Return the PVs that a CloneSet ran on after it had come back empty, and before its restore.
+) -> tuple[set[Earlier], dict[Earlier, Earlier]]:
+    """Return the PVs that a CloneSet ran on after it had come back empty, and those that may be such.
 
     With PVC reuse off, each restart of a pod puts its PVs in quarantine. Those PVs are the latest, but not
-    the ones that the set lost when it was deleted. With reuse on, only PVs released soon after that count.
+    the ones that the set lost when it was deleted. A set that was recreated on purpose, and lost real data
+    later, looks the same. So each PV that was released much later is returned with its rival, a lost PV.
     """
     by_set: dict[str, list[Earlier]] = {}
     for each in (*candidates, *restored):
         for maker in applications.sets(each.name) if each.instance_id else ():
             by_set.setdefault(maker.uid, []).append(each)
-    found: set[Earlier] = set()
-    given = set(restored)
-
-    def empty_until(clone_set: Workload, lost: Earlier) -> datetime:
-        if lost.stage == "unfinished" or not (clone_set.reuses_claims or lost in given):
-            return datetime.max.replace(tzinfo=UTC)
-        claim = applications.claim(lost.name) if lost in given else None
-        return max(lost.since + ONE_INCIDENT, created(claim) if claim else lost.since)
+    interim: set[Earlier] = set()
+    rivals: dict[Earlier, Earlier] = {}
+    # When each PV was restored. A restore that has not finished is still to come.
+    restored_at = {each: _NOT_YET for each in candidates if each.stage == "unfinished"}
+    for each in restored:
+        claim = applications.claim(each.name)
+        restored_at.setdefault(each, created(claim) if claim else each.since)
 
     for uid, volumes in by_set.items():
         clone_set = applications.snapshot.workloads[uid]
         made = created(clone_set)
-        until = max((empty_until(clone_set, each) for each in volumes if each.since <= made), default=made)
-        found |= {each for each in volumes if created(each.volume) >= made and made < each.since <= until}
-    return found
+        lost = max((e for e in volumes if e.since <= made), key=lambda e: e.since, default=None)
+        if lost is None:
+            continue
+        settled = [each for each in volumes if each in restored_at and restored_at[each] >= lost.since]
+        soon = (lost.since if clone_set.reuses_claims else made) + ONE_INCIDENT
+        until = max([soon, *(restored_at[each] for each in settled if each.since <= made)])
+        later = [each for each in volumes if created(each.volume) >= made and each.since > made]
+        interim |= {each for each in later if each.since <= until}
+        if not (clone_set.reuses_claims or settled):
+            rivals |= {each: lost for each in later if each.since > until}
+    return interim, rivals
 
 
 def restored_for(applications: Applications, subject: Subject) -> list[Earlier]:
