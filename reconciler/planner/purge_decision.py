@@ -64,11 +64,16 @@ class Records(NamedTuple):
     told_at: datetime | None = None
     # No notification route would be told of this purge.
     unrouted: bool = False
-    # Another cluster's PVs have not been read since the quarantine ended, so one may be a copy of this PV.
+    # Another cluster's PVs have not been read lately, so one may be a copy of this PV.
     copies_unknown: bool = False
 
 
 NO_RECORDS = Records()
+COPIES_UNKNOWN = Reason(
+    "read-incomplete",
+    "The PVs of another cluster in the fleet cannot be read, and one of them may use the same disk. "
+    "The purge waits until that cluster is read again, or is removed from the fleet.",
+)
 
 
 class Verdict(NamedTuple):
@@ -275,11 +280,7 @@ def _waits(
     if now < (end := max(since + lasts, records.kept_until or since)):
         yield Reason("quarantine-not-over", f"The PV's quarantine lasts until {when(end)}.")
     if records.copies_unknown:
-        yield Reason(
-            "read-incomplete",
-            "The PVs of another cluster in the fleet cannot be read, and one of them may use the same disk. "
-            "The purge waits until that cluster is read again, or is removed from the fleet.",
-        )
+        yield COPIES_UNKNOWN
     if records.notice_undelivered:
         yield Reason(
             "notice-undelivered", "The notice of this purge has not been delivered to the PV's owner yet."

@@ -21,7 +21,13 @@ from reconciler.model.storage import Volume
 from reconciler.planner.claims.departures import Sighting
 from reconciler.planner.claims.disks import names_one_disk
 from reconciler.planner.claims.interest import HISTORY_HAS_GAP, Signs, first_of_each
-from reconciler.planner.purge_decision import Records, Verdict, as_reason, reasons_against_purge
+from reconciler.planner.purge_decision import (
+    COPIES_UNKNOWN,
+    Records,
+    Verdict,
+    as_reason,
+    reasons_against_purge,
+)
 from reconciler.planner.request import Purge
 
 
@@ -61,7 +67,7 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
     notices, signs = PurgeNotices(cluster, rows), Signs(snapshot)
     now, reviewed = snapshot.cluster_time(timezone.now()), {}
     kept_until = {row: _kept_until(registrations, row) for row, _, _ in covered}
-    unread_since = shared_disks.unknown_since(cluster) if covered else None
+    others_unread = bool(covered) and shared_disks.any_unread(cluster)
     for row, volume, given in covered:
         undelivered, told_at = notices.state_of(row)
         records = Records(
@@ -69,7 +75,7 @@ def review(cluster: Cluster, snapshot: Snapshot) -> dict[str, Reviewed]:
             kept_until=snapshot.cluster_time(kept_until[row]),
             notice_undelivered=undelivered,
             unrouted=notices.is_unrouted(row),
-            copies_unknown=bool(unread_since and unread_since < kept_until[row] and _may_have_copy(row)),
+            copies_unknown=others_unread and _may_have_copy(row),
             told_at=told_at and snapshot.cluster_time(told_at),
         )
         verdict = reasons_against_purge(snapshot, own.policy, now, volume, records, signs=signs)
@@ -115,6 +121,8 @@ def obstacles(plan: Plan) -> list[Reason]:
         reasons.append(Reason("standing-void", text))
     elif timezone.now() < _kept_until(registrations, row):
         reasons.append(Reason("quarantine-not-over", f"The quarantine of {plan.ref} has been made longer."))
+    if not plan.wrote and _may_have_copy(row) and shared_disks.any_unread(plan.cluster):
+        reasons.append(COPIES_UNKNOWN)
     return reasons
 
 

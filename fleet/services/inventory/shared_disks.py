@@ -9,7 +9,7 @@ directory's place is thus a prefix of the place of all that is inside it, and an
 
 import hashlib
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
@@ -23,7 +23,6 @@ from reconciler.planner.claims.disks import UNKNOWN_DISK
 
 # Deeper directories count as one, so that a place fits an index.
 _MOST_PARTS = 30
-_NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def place_of(cluster: Cluster, volume: Volume) -> str:
@@ -51,7 +50,7 @@ def taken_over(
 
     With `read_since`, only clusters that have been read since then count.
     """
-    others = _elsewhere(cluster)
+    others = _elsewhere(cluster).filter(object_deleted_at=None)
     others = others.filter(cluster__last_read_at__gte=read_since) if read_since else others
     return _overlapping(cluster, volume_uids, others, inside=False)
 
@@ -65,25 +64,20 @@ def inside(cluster: Cluster, volume_uid: str) -> QuerySet[TrackedVolume]:
     )
 
 
-def unknown_since(cluster: Cluster) -> datetime | None:
-    """Return since when the PVs of some other cluster have gone unread, or None if all can be read."""
-    failing = Q(failures__gt=0) | Q(last_read_at=None) | Q(unread__icontains=f'"{kinds.VOLUME.key}"')
+def any_unread(cluster: Cluster) -> bool:
+    """Return whether some other cluster may have PVs that the database does not know of."""
     others = Cluster.objects.exclude(source=Cluster.Source.UPLOAD).exclude(pk=cluster.pk)
-    found = (
-        others.exclude(pk__in=repeats.others(cluster)).filter(failing).values_list("last_read_at", "unread")
+    # A read that hangs, or kills its worker, counts no failure. Only the age of the last good one shows it.
+    return any(
+        each.failures or not each.fresh or any(gap["kind"] == kinds.VOLUME.key for gap in each.unread)
+        for each in others.exclude(pk__in=repeats.others(cluster)).defer("encrypted_kubeconfig", "counts")
     )
-    # No row says when a cluster last let its PVs be listed.
-    times = (
-        _NEVER if at is None or any(gap["kind"] == kinds.VOLUME.key for gap in unread) else at
-        for at, unread in found
-    )
-    return min(times, default=None)
 
 
 def _elsewhere(cluster: Cluster) -> QuerySet[TrackedVolume]:
+    """Return the other clusters' PVs, with the deleted ones that can still be restored."""
     return (
-        TrackedVolume.objects.filter(object_deleted_at=None)
-        .exclude(cluster=cluster)
+        TrackedVolume.objects.exclude(cluster=cluster)
         .exclude(cluster__in=repeats.others(cluster))
         # Nothing ever shows that a dump's PV has gone.
         .exclude(cluster__source=Cluster.Source.UPLOAD)

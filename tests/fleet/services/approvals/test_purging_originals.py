@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleet.models import Cluster, Plan, QuarantinedVolume
+from fleet.models import Cluster, Plan, QuarantinedVolume, TrackedVolume
 from fleet.services.admin import scopes
 from fleet.services.approvals import gate, purging
 from fleet.services.core.errors import Refused
@@ -109,6 +109,13 @@ def on_node(path):
     return {"hostPath": {"path": path}}
 
 
+def read_sources(*sources):
+    """Give each cluster one PV with that source, and return the UID of the first."""
+    for where, source in sources:
+        read(where, b.volume(name=where.name) | {"spec": source})
+    return TrackedVolume.objects.get(cluster=sources[0][0]).uid
+
+
 IN_CLUSTER = [csi("nfs.csi.k8s.io", f"nfs.storage.svc.cluster.local#export#db#{each}#") for each in "ab"]
 
 
@@ -127,10 +134,7 @@ IN_CLUSTER = [csi("nfs.csi.k8s.io", f"nfs.storage.svc.cluster.local#export#db#{e
     ],
 )
 def test_a_disk_is_known_however_the_other_cluster_spells_it(cluster, other_cluster, ours, theirs, shared):
-    for where, source in ((cluster, ours), (other_cluster, theirs)):
-        volume = b.volume(name=where.name)
-        volume["spec"] = source
-        read(where, volume)
+    read_sources((cluster, ours), (other_cluster, theirs))
     assert bool(shared_disks.used_elsewhere(cluster)) == shared
 
 
@@ -149,9 +153,9 @@ def test_a_copy_counts_while_its_cluster_cannot_be_read(stage, other_cluster, or
         ({"failures": 9, "last_read_at": b.NOW - timedelta(days=2)}, True),
         ({"unread": [{"kind": "persistentvolumes", "reason": "Forbidden"}]}, True),
         ({"unread": [{"kind": "persistentvolumeclaims", "reason": "Forbidden"}]}, False),
-        ({"failures": 1}, False),
+        ({"last_read_at": b.NOW - timedelta(hours=1)}, True),
     ],
-    ids=["never read", "failing", "PVs forbidden", "PVCs forbidden", "read since the quarantine ended"],
+    ids=["never read", "failing", "PVs forbidden", "PVCs forbidden", "its reads hang"],
 )
 def test_it_waits_for_a_cluster_that_may_have_a_copy(clock, stage, other_cluster, original, state, waits):
     read_elsewhere(stage, other_cluster, original, handle="vol-2")
@@ -162,3 +166,19 @@ def test_it_waits_for_a_cluster_that_may_have_a_copy(clock, stage, other_cluster
     read_elsewhere(stage, other_cluster, original, handle="vol-2")
     stage.holds(original)
     assert Plan.objects.filter(state="approved").exists()
+
+
+def test_a_cluster_that_goes_unread_after_the_approval_delays_it(clock, stage, other_cluster, original):
+    read_elsewhere(stage, other_cluster, original, handle="vol-2")
+    stage.holds(original)
+    plan = Plan.objects.get(state="approved")
+    Cluster.objects.filter(pk=other_cluster.pk).update(last_read_at=b.NOW - timedelta(hours=1))
+    hindrance = gate.why_not(plan, gate.Stage.STARTING)
+    assert ([each.code for each in hindrance.reasons], hindrance.ends_as) == (["read-incomplete"], "stale")
+
+
+@pytest.mark.postgres
+def test_a_deleted_pv_guards_its_directory_but_takes_over_nothing(cluster, other_cluster):
+    uid = read_sources((cluster, in_tree("/x/team")), (other_cluster, in_tree("/x/team")))
+    TrackedVolume.objects.filter(cluster=other_cluster).update(object_deleted_at=b.NOW)
+    assert (shared_disks.used_elsewhere(cluster), shared_disks.taken_over(cluster, [uid])) == ({uid}, set())
