@@ -160,6 +160,8 @@ def resume(cluster: Cluster, now: datetime) -> Resumed | None:
         logger.warning("Listing again: %s", error, extra={"cluster": cluster.name})
         _rewrite_at_next_read(cluster)
         return None
+    if shards is None:
+        return None
     objects: dict[str, list[Object]] = defaultdict(list)
     for key, items in shards.items():
         objects[key.kind] += items
@@ -173,16 +175,24 @@ def _rows(cluster: Cluster) -> dict[ShardKey, tuple[int, str]]:
 
 def _decoded(
     stored: dict[ShardKey, tuple[int, str]], kept: read_cache.Kept | None
-) -> dict[ShardKey, list[Object]]:
-    """Return the objects of these shards. Only the shards that this worker does not have are loaded."""
+) -> dict[ShardKey, list[Object]] | None:
+    """Return the objects of these shards. Only the shards that this worker does not have are loaded.
+
+    Return None if one has been rewritten or removed meanwhile, by a worker that took over the lease. Its
+    objects would otherwise be cached under a digest that is not theirs.
+    """
     known = kept.shards if kept else {}
     missing = [pk for key, (pk, digest) in stored.items() if (key.kind, digest) not in known]
     loaded = {}
     for batch in rows.batches(missing):
-        for pk, kind, data in Shard.objects.filter(pk__in=batch).values_list("pk", "kind", "data"):
+        found = Shard.objects.filter(pk__in=batch).values_list("pk", "digest", "kind", "data")
+        for pk, digest, kind, data in found:
             objects = packing.unpack_objects(kind, bytes(data))
-            loaded[pk] = packing.reusing(kept.snapshot.by_uid, objects) if kept else objects
-    return {key: known.get((key.kind, digest)) or loaded.get(pk, []) for key, (pk, digest) in stored.items()}
+            loaded[pk, digest] = packing.reusing(kept.snapshot.by_uid, objects) if kept else objects
+    try:
+        return {key: known.get((key.kind, row[1])) or loaded[row] for key, row in stored.items()}
+    except KeyError:
+        return None
 
 
 def compare(cluster: Cluster, mirror: Mirror, list_after: datetime, resumed: Resumed | None) -> Changes:

@@ -92,6 +92,17 @@ def test_a_worker_reuses_what_it_decoded_but_not_what_another_has_changed_since(
     assert any(item is pods["web-a"] for objects in mine.shards.values() for item in objects)
 
 
+@pytest.mark.parametrize("later", [[b.pod("ledger", namespace="billing", ready=False)], []])
+def test_a_shard_that_changes_while_it_is_loaded_forces_a_list(cluster, later, monkeypatch):
+    read(cluster, SHOP, b.pod("ledger", namespace="billing"))
+    outdated = snapshots._rows(cluster)
+    read(cluster, SHOP, later)
+    read_cache.take(cluster.pk)
+    assert snapshots.resume(cluster, timezone.now())
+    monkeypatch.setattr(snapshots, "_rows", lambda _: outdated)
+    assert snapshots.resume(cluster, timezone.now()) is None
+
+
 def test_a_full_cache_takes_no_more(cluster, other_cluster, monkeypatch):
     monkeypatch.setattr(read_cache, "_entries", {})
     monkeypatch.setattr(read_cache, "MOST_OBJECTS", 10)
