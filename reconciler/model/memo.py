@@ -51,7 +51,7 @@ def recall(
 
     One result is kept for each function and `subject`, such as the UID of the PV that it is called for.
     """
-    if not isinstance(snapshot, Remembering | _Recorder):
+    if not isinstance(snapshot, (Remembering, _Recorder)):
         return function(snapshot, *arguments)
     value: R = snapshot.result_of(function, subject, arguments).value
     return value
@@ -137,7 +137,7 @@ class Remembering(Snapshot):
 
 
 def _is_keyed(index: object) -> bool:
-    return isinstance(index, dict | set)
+    return isinstance(index, (dict, set))
 
 
 def _in_order(earlier: list[Object], kept_ids: Container[int], new: Iterable[Object]) -> list[Object]:
@@ -200,8 +200,22 @@ class _Recorder(Snapshot):
         return index
 
 
+class _OnFirstUse:
+    """Gives a recorder one of the indexes, as a plain attribute from then on.
+
+    `cached_property` would do, but on Python 3.11 it takes a lock that all threads share.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, recorder: _Recorder, _: type) -> Any:
+        index = vars(recorder)[self._name] = recorder.index(self._name)
+        return index
+
+
 for _name in _INDEXES - vars(_Recorder).keys():
-    setattr(_Recorder, _name, property(lambda self, name=_name: self.index(name)))  # type: ignore[misc]
+    setattr(_Recorder, _name, _OnFirstUse(_name))
 
 
 class _Index(Mapping[Any, Any]):

@@ -1,9 +1,10 @@
 """Finds the PVs that are in use and whose rows are up to date, so that the tracker can pass them by.
 
-That is nearly every PV at nearly every read. Each answer is remembered until something that it rests on
-changes: the PV, its PVC, a pod that names the PVC, their workload, their namespace, or the PV's row.
+That is nearly every PV at nearly every read. The answer for a group of PVs is remembered until something that
+it rests on changes: one of the PVs, its PVC, a pod that names the PVC, their workload or namespace, or a row.
 """
 
+from collections import defaultdict
 from datetime import datetime
 
 from fleet.models import Cluster
@@ -15,8 +16,8 @@ from reconciler.model.memo import recall
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 
-# Answers are also remembered for groups of this many PVs, so that a few changes do not recall all the others.
-GROUP = 16
+# Larger groups are cheaper to check at first, and smaller ones after a change.
+GROUP = 8
 
 
 def without(
@@ -28,10 +29,13 @@ def without(
     now: datetime,
 ) -> dict[str, VolumeState]:
     """Return the stored states, by UID, without those of the steady PVs."""
-    states, found = list(stored.values()), dict[str, VolumeState]()
-    for start in range(0, len(states), GROUP):
-        group = states[start : start + GROUP]
-        found |= recall(snapshot, _unsteady, cluster, policy, group, leftovers.of(group), now, subject=start)
+    # By id, so that a row which comes or goes leaves the other groups as they are.
+    groups: dict[int, list[VolumeState]] = defaultdict(list)
+    for state in stored.values():
+        groups[(state.id or 0) // GROUP].append(state)
+    found: dict[str, VolumeState] = {}
+    for number, group in groups.items():
+        found |= recall(snapshot, _unsteady, cluster, policy, group, leftovers.of(group), now, subject=number)
     return found
 
 
@@ -43,27 +47,18 @@ def _unsteady(
     leftovers: Leftovers,
     now: datetime,
 ) -> dict[str, VolumeState]:
-    return {
-        old.uid: old
-        for old in group
-        if not recall(snapshot, _is_steady, cluster, policy, old, leftovers.of([old]), now, subject=old.uid)
-    }
-
-
-def _is_steady(
-    snapshot: Snapshot,
-    cluster: Cluster,
-    policy: Policy,
-    old: VolumeState,
-    leftovers: Leftovers,
-    now: datetime,
-) -> bool:
-    volume = snapshot.volumes.get(old.name)
-    claim = snapshot.claim_of(volume) if volume and volume.uid == old.uid else None
-    # Why a PVC goes is looked up among the plans and findings, which no snapshot shows.
-    if volume is None or claim is None or is_going(snapshot, claim):
-        return False
-    # These are made anew for each PV. What they had cached for another would not count as looked at.
-    owners = Finder(snapshot, policy, {old.claim_uid: old.ownership})
+    # These are made anew for each group. What they had cached for another would not count as looked at.
+    owners = Finder(snapshot, policy, {})
     observer = Observer(cluster, policy, snapshot, leftovers, owners, PlansWork(cluster), now)
-    return observer.state_of(volume, old) == old
+
+    def is_steady(old: VolumeState) -> bool:
+        volume = snapshot.volumes.get(old.name)
+        claim = snapshot.claim_of(volume) if volume and volume.uid == old.uid else None
+        # Why a PVC goes is looked up among the plans and findings, which no snapshot shows.
+        if volume is None or claim is None or is_going(snapshot, claim):
+            return False
+        # The observer then gets this owner, which rests on the PV's own row alone.
+        owners.updated(volume, old.ownership)
+        return observer.state_of(volume, old) == old
+
+    return {old.uid: old for old in group if not is_steady(old)}
