@@ -2,6 +2,10 @@
 
 The workers watch every cluster, as they always do. The spare CPU is the whole machine's, so the API server,
 etcd, PostgreSQL, Valkey and this script count as busy, and so does anything else that runs meanwhile.
+
+Every setting has its default, so each worker's cache holds about a third of the clusters. Still, a real fleet
+costs more. Here all clusters are one API server on loopback, so the query for disks that other clusters share
+never runs. Writes are off, and nothing is notified. The run ends before the half-hourly full lists are due.
 """
 
 import contextlib
@@ -21,10 +25,8 @@ from tests.lab.credentials import write_kubeconfig
 from tests.lab.product import Product
 from tests.lab.servers import Postgres, Valkey
 
-# Each thread may hold a connection, and the lab's PostgreSQL allows 100.
-WORKERS, THREADS = 2, 24
-# Room in each worker for all the clusters, of about 330 objects each.
-CACHED_OBJECTS = 350_000
+# One for each core.
+WORKERS = 2
 LONGEST_START_SECONDS = 600
 # The interval of 60 s, its jitter of a tenth, and beat's tick and the read itself.
 LONGEST_WAIT_SECONDS = 70
@@ -36,8 +38,7 @@ def run(bench):
         lab, postgres, valkey = map(stack.enter_context, (seeded_lab(PODS), Postgres(), Valkey()))
         silent = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
         database = postgres.create_database()
-        settings = {"DATABASE_URL": database, "BROKER_URL": valkey.url()}
-        product = stack.enter_context(Product(settings | {"FLEETKEEPER_CACHED_OBJECTS": str(CACHED_OBJECTS)}))
+        product = stack.enter_context(Product({"DATABASE_URL": database, "BROKER_URL": valkey.url()}))
         product.cli("migrate")
         product.add_user("ada")
         admin = product.client("ada")
@@ -50,7 +51,7 @@ def run(bench):
         for _, name, kubeconfig in sorted(places):
             admin.post("clusters/", {"name": name, "kubeconfig": kubeconfig.read_text()})
         for _ in range(WORKERS):
-            product.start("worker", "--queue", "reads", "--concurrency", THREADS)
+            product.start("worker", "--queue", "reads")
         product.start("beat")
         fleet = Fleet(stack.enter_context(psycopg.connect(database, autocommit=True)), lab)
         started = time.time()
