@@ -1,6 +1,6 @@
 """Reconciles with a stand-in for the cluster, for tests of what is stored."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from unittest import mock
 
@@ -14,6 +14,13 @@ from reconciler.model.packing import mirror_of
 from reconciler.sources import watch
 from tests import builders as b
 
+# Made once, since making a MagicMock costs as much as several of a read's queries.
+_CONNECTION = mock.MagicMock()
+
+
+def _nothing(*_, **__):
+    pass
+
 
 def read(cluster, *manifests, unread=(), error=None, during=lambda: None):
     """One reconcile that lists these manifests and a Ready node, or that fails with `error`."""
@@ -26,15 +33,15 @@ def read(cluster, *manifests, unread=(), error=None, during=lambda: None):
 
     schedule.read_soon(cluster)
     with (
-        mock.patch.object(connections, "connect"),
-        mock.patch.object(connections, "check_identity"),
-        mock.patch.object(keeping, "after_read"),
-        mock.patch.object(saved_volumes, "after_read"),
-        mock.patch.object(upkeep, "after_read"),
+        mock.patch.object(connections, "connect", lambda *_, **__: _CONNECTION),
+        mock.patch.object(connections, "check_identity", _nothing),
+        mock.patch.object(keeping, "after_read", _nothing),
+        mock.patch.object(saved_volumes, "after_read", _nothing),
+        mock.patch.object(upkeep, "after_read", _nothing),
         mock.patch.object(watch, "list_all", list_all),
     ):
         stored = reconcile.reconcile(cluster.pk)
-    if type(cluster).objects.filter(pk=cluster.pk).exists():
+    with suppress(cluster.DoesNotExist):
         cluster.refresh_from_db()
     assert error or not stored or not cluster.error, cluster.error
     return stored

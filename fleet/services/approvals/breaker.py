@@ -8,6 +8,7 @@ but not in a cluster of 500. It stays tripped until an admin resets it.
 
 from collections import Counter
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -62,13 +63,22 @@ def obstacle(plan: Plan) -> MaybeReason:
     )
 
 
+class _Recent(NamedTuple):
+    """A finding that appeared within the window."""
+
+    rule: str
+    namespace: str
+    node: str
+
+
 def observe(cluster: Cluster, snapshot: Snapshot) -> None:
     """Trip the breaker if too many PVCs or nodes have seemed gone within the last hour."""
     now = timezone.now()
     breaker = Breaker.objects.get_or_create(cluster=cluster)[0]
     since = max(now - WINDOW, breaker.reset_at or now - WINDOW)
     appeared = Q(first_seen__gt=since) | Q(reopened_at__gt=since)
-    recent = Finding.objects.unresolved().filter(appeared, cluster=cluster)
+    found = Finding.objects.unresolved().filter(appeared, cluster=cluster)
+    recent = [_Recent(*row) for row in found.values_list(*_Recent._fields)]
     claims, rules = _claims_gone(cluster, snapshot, recent)
     nodes = _nodes_gone(cluster, snapshot, recent, since)
     causes = sorted({*breaker.causes, *rules, *([NODES] if nodes else [])})
@@ -102,13 +112,13 @@ def reset(actor: User | None, cluster: Cluster, shown_at: datetime | None = None
             audit.record(actor, "breaker.reset", f"Reset the breaker. {tripped.reason}", cluster=cluster)
 
 
-def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]) -> tuple[str, list[str]]:
+def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: list[_Recent]) -> tuple[str, list[str]]:
     """Return a sentence and the rules responsible if too many PVCs seem gone, or else "" and no rules.
 
     The rules responsible are the one with the most findings, and any that exceeds the limit by itself.
     """
     tripping = [rule.name for rule in RULES.values() if rule.trips_breaker]
-    found = Counter(recent.filter(rule__in=tripping).exclude(namespace="").values_list("rule", flat=True))
+    found = Counter(each.rule for each in recent if each.namespace and each.rule in tripping)
     gone, limit = found.total(), cluster.policy.breaker_claims
     total = max(len(snapshot.all(Claim)), gone)
     if not _too_many(cluster, gone, total, limit):
@@ -118,13 +128,13 @@ def _claims_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding]
     return f"{gone} of {total} PVCs were found unused or without their node within an hour.", rules
 
 
-def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: QuerySet[Finding], since: datetime) -> str:
+def _nodes_gone(cluster: Cluster, snapshot: Snapshot, recent: list[_Recent], since: datetime) -> str:
     """Return a sentence if too many nodes have gone missing or not Ready, or else an empty string."""
     if snapshot.gaps([kinds.NODE]):
         return ""
     ready = {name for name, node in snapshot.nodes.items() if node.ready}
     lost = {name for name, at in _take_census(cluster, ready).items() if at > since.timestamp()}
-    blamed = set(recent.exclude(node="").values_list("node", flat=True).distinct()) - ready
+    blamed = {each.node for each in recent if each.node} - ready
     gone = lost | blamed
     total = len(gone | snapshot.nodes.keys())
     # An autoscaler may remove half of the nodes. That is an incident only if a finding names a lost node.

@@ -82,10 +82,13 @@ def settle(cluster: Cluster, now: datetime, *, at_once: bool = False) -> list[Au
     Return the audit entries. `at_once` is for a failed read: reports are then announced without waiting for
     more PVs.
     """
+    unended = DeletionReport.objects.filter(cluster=cluster, ended_at=None)
+    # Every read asks, there is seldom a report, and the query below takes four times as long to build.
+    if not unended.exists():
+        return []
     kept = Exists(QuarantinedVolume.objects.filter(report=OuterRef("pk")))
-    unended = DeletionReport.objects.filter(cluster=cluster, ended_at=None).annotate(kept=kept)
     entries = []
-    for report in unended.filter(Q(announced_at=None) | Q(kept=False)):
+    for report in unended.annotate(kept=kept).filter(Q(announced_at=None) | Q(kept=False)):
         report.cluster = cluster
         settled = at_once or now >= min(report.last_seen_at + QUIET, report.first_seen_at + LONGEST_WAIT)
         if not (report.announced_at or settled):

@@ -98,5 +98,5 @@ def _packed(item: Claim | Volume | Gap) -> bytes:
 
 
 def _unpacked(stored: QuerySet[Departure], model: type) -> list[Any]:
-    blobs = stored.exclude(data=None).order_by("pk").values_list("data", flat=True)
+    blobs = stored.filter(data__isnull=False).order_by("pk").values_list("data", flat=True)
     return [packing.unpack(bytes(blob), model) for blob in blobs if blob]

@@ -171,6 +171,8 @@ def _by_watch(cluster: Cluster, connection: Connection) -> tuple[Reading | None,
 
 
 def _new_remedies(cluster: Cluster, reading: Reading) -> list[FixFinding]:
+    if not any(found.remedies for found in reading.report.findings):
+        return []
     offered = findings.offered(cluster)
     return [
         FixFinding(found.object, found.rule, remedy.name)

@@ -22,6 +22,15 @@ TOTALS = {
     "blocked": Sum("blocked_replicas"),
 }
 _MEASURES = ("findings", "bytes", "blocked_replicas", "bound_bytes", "protected_bytes")
+# Every read runs these two, and building them takes longer than running them. Use only filtered copies.
+_FINDINGS_BY_NAMESPACE = Finding.objects.values_list("namespace").annotate(**TOTALS)
+_SIZES_BY_NAMESPACE = (
+    TrackedVolume.objects.filter(cover__in=[cover for covers in shares.PARTS.values() for cover in covers])
+    .values_list("namespace")
+    .annotate(
+        size=Sum("bytes"), protected=Sum("bytes", filter=Q(cover__in=shares.PARTS["protected"]), default=0)
+    )
+)
 
 
 class Day(NamedTuple):
@@ -79,8 +88,7 @@ def record(cluster: Cluster, now: datetime, snapshot: Snapshot | None = None) ->
     """Store today's totals of the cluster, for each namespace in which they changed."""
     today = DailyTotal.objects.filter(cluster=cluster, day=now.date())
     stored = {row[0]: row[1:] for row in today.values_list("namespace", *_MEASURES)}
-    by_namespace = Finding.objects.open().filter(cluster=cluster).values_list("namespace")
-    findings = {row[0]: row[1:] for row in by_namespace.annotate(**TOTALS)}
+    findings = {row[0]: row[1:] for row in _FINDINGS_BY_NAMESPACE.open().filter(cluster=cluster)}
     sizes = row_cache.load(cluster, snapshot, TrackedVolume, _sizes) if snapshot else _sizes(cluster)
     # Always write the row with an empty namespace, to show that the day was recorded.
     current = {
@@ -99,7 +107,4 @@ def record(cluster: Cluster, now: datetime, snapshot: Snapshot | None = None) ->
 
 def _sizes(cluster: Cluster) -> dict[str, tuple[int, ...]]:
     """Return, by namespace, the bytes of the bound PVs and of those that are protected."""
-    counted = [cover for covers in shares.PARTS.values() for cover in covers]
-    bound = TrackedVolume.objects.filter(cluster=cluster, cover__in=counted).values_list("namespace")
-    protected = Sum("bytes", filter=Q(cover__in=shares.PARTS["protected"]), default=0)
-    return {row[0]: row[1:] for row in bound.annotate(size=Sum("bytes"), protected=protected)}
+    return {row[0]: row[1:] for row in _SIZES_BY_NAMESPACE.filter(cluster=cluster)}
