@@ -20,6 +20,7 @@ change an argument or a result afterwards.
 import weakref
 from bisect import insort
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from operator import is_
@@ -156,14 +157,20 @@ class _Recorder(Snapshot):
         self.lookups: set[int] = set()
 
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """Call the function with a stand-in for the time, and again with the real one if it needs that."""
         given = [_Clock.at(each, self.lookups) if isinstance(each, datetime) else each for each in arguments]
         clocks = [weakref.ref(each) for each in given if type(each) is _Clock]
-        value = function(self, *given)
-        del given
-        # One that is still alive may be part of the result.
-        if any(each() is not None for each in clocks):
-            self.lookups.add(_CLOCK)
-        return value
+        if not clocks:
+            return function(self, *arguments)
+        # Compiled code, such as msgspec's encoder, refuses a stand-in. Any other TypeError comes again below.
+        with suppress(TypeError):
+            value = function(self, *given)
+            del given
+            # One that is still alive may be part of the result.
+            if all(each() is None for each in clocks):
+                return value
+        self.lookups.add(_CLOCK)
+        return function(self, *arguments)
 
     def result_of(self, function: Callable[..., Any], subject: Hashable, given: tuple[Any, ...]) -> _Result:
         """Serve a `recall` inside another. The outer result depends on all that the inner one does."""

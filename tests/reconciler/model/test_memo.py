@@ -1,6 +1,7 @@
 from copy import copy
 from datetime import timedelta
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -111,3 +112,16 @@ def test_other_arguments_or_terms_or_a_copy_give_a_new_result():
     assert recall(Remembering(FIRST, first, "terms"), fresh, 2) is not result
     assert recall(Remembering(FIRST, first, "other terms"), fresh, 1) is not result
     assert recall(copy(first), fresh, 1) is not result
+
+
+@pytest.mark.parametrize("use", [msgspec.json.encode, lambda now: [now]])
+def test_a_function_that_encodes_or_returns_the_time_gets_the_real_one(use):
+    def inner(_, now):
+        return use(now)
+
+    def outer(snapshot, now):
+        return recall(snapshot, inner, now)
+
+    snapshot = Remembering(b.snapshot(b.node()), None)
+    for now in (b.NOW, b.NOW.replace(year=2040)):
+        assert msgspec.json.encode(recall(snapshot, outer, now)) == msgspec.json.encode(use(now))
