@@ -21,6 +21,8 @@ INTERRUPTED = 130
 POLL_SECONDS = 0.5
 # How long to keep following a plan while the server does not answer, as during a restart.
 SILENCE_SECONDS = 120
+# The server finishes a request even after Ctrl-C or a proxy's timeout, so each approves only this many.
+APPROVED_AT_ONCE = 50
 # These codes mean only that someone else must approve, and not that anything is wrong with the plan.
 _FOR_ANOTHER_PERSON = {"denied", "second-person"}
 
@@ -109,10 +111,11 @@ def approve_and_follow(server: Server, plans: list[Row], answers: Answers) -> No
     typed = [_typed_name(plan, answers) for plan in plans]
     if any(not plan["confirmation"] or plan["confirmation"] in answers.confirm for plan in plans):
         agreed(f"Approve {_counted(plans)}?", yes=answers.yes)
-    started = _approve(server, plans, typed)
+    in_doubt = _approve(server, plans, typed)
+    started = [plan for plan in plans if plan["approved_at"]]
     follow(server, started)
     if len(started) < len(plans):
-        raise typer.Exit(NOT_SUCCEEDED if started else BAD_INPUT)
+        raise typer.Exit(NOT_SUCCEEDED if started or in_doubt else BAD_INPUT)
 
 
 def follow(server: Server, plans: list[Row]) -> None:
@@ -151,8 +154,32 @@ def _typed_name(plan: Row, answers: Answers) -> str:
     return name
 
 
-def _approve(server: Server, plans: list[Row], typed: list[str]) -> list[Row]:
-    """Approve the plans in one request, and return those that passed. If its reply is lost, states tell."""
+def _approve(server: Server, plans: list[Row], typed: list[str]) -> bool:
+    """Approve the plans, some at a time, until a request fails. Return whether any is left in doubt."""
+    for start in range(0, len(plans), APPROVED_AT_ONCE):
+        end = start + APPROVED_AT_ONCE
+        try:
+            _approve_together(server, plans[start:end], typed[start:end])
+        except (ApiError, KeyboardInterrupt) as error:
+            refused = isinstance(error, ApiError) and not error.outcome_unknown
+            if isinstance(error, ApiError):
+                note(f"Error: {error}")
+            unanswered = [] if refused else [plan for plan in plans[start:end] if not plan["approved_at"]]
+            for plan in plans[start if refused else end :]:
+                note(f"Error: Plan {plan['id']} is not approved.")
+            for plan in unanswered:
+                note(f"Plan {plan['id']} may be approved, as the server may still be at work on the request.")
+            if may_run := [plan for plan in plans if plan["approved_at"]] + unanswered:
+                ids = " ".join(str(plan["id"]) for plan in may_run)
+                note(f"To stop the plans that are or may be approved, run `fleetkeeper cancel {ids}`.")
+            if isinstance(error, KeyboardInterrupt):
+                raise typer.Exit(INTERRUPTED) from None
+            return bool(unanswered)
+    return False
+
+
+def _approve_together(server: Server, plans: list[Row], typed: list[str]) -> None:
+    """Approve the plans in one request. A lost reply is no error if their states show them all approved."""
     approvals = [
         {"plan": plan["id"], "digest": plan["digest"], "confirm": name}
         for plan, name in zip(plans, typed, strict=True)
@@ -160,18 +187,17 @@ def _approve(server: Server, plans: list[Row], typed: list[str]) -> list[Row]:
     try:
         results = server.post("plans/bulk-approve/", {"approvals": approvals})["results"]
     except ApiError as error:
-        for plan in plans if error.outcome_unknown else ():
-            _refresh(server, plan)
-        unsure = " Look again with `fleetkeeper plans`." if error.outcome_unknown else ""
-        refusals = [f"{error}{unsure}"] * len(plans)
-    else:
-        for plan, result in zip(plans, results, strict=True):
-            plan.update(result["plan"] or {})
-        refusals = [" ".join(result["reasons"]) for result in results]
-    for plan, refusal in zip(plans, refusals, strict=True):
+        # If the states cannot be read either, the plans stay in doubt.
+        with contextlib.suppress(ApiError):
+            for plan in plans if error.outcome_unknown else ():
+                _refresh(server, plan)
+        if all(plan["approved_at"] for plan in plans):
+            return
+        raise
+    for plan, result in zip(plans, results, strict=True):
+        plan.update(result["plan"] or {})
         if not plan["approved_at"]:
-            note(f"Error: Plan {plan['id']} is not approved. {refusal}")
-    return [plan for plan in plans if plan["approved_at"]]
+            note(f"Error: Plan {plan['id']} is not approved. {' '.join(result['reasons'])}")
 
 
 def _follow(server: Server, plan: Row) -> None:

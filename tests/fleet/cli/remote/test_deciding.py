@@ -154,6 +154,30 @@ def test_an_approval_whose_reply_is_lost_is_followed_and_not_sent_again(terminal
     assert AuditEntry.objects.filter(action="plan.approved").count() == 1
 
 
+@pytest.mark.parametrize(("fault", "code"), [(requests.ConnectionError, 1), (KeyboardInterrupt, 130)])
+def test_an_unanswered_approval_is_left_in_doubt_and_no_more_are_sent(
+    terminal, stage, monkeypatch, fault, code
+):
+    stage.holds(*staging.orphans(3))
+    send, posts = requests.Session.request, []
+
+    def break_the_second(session, method, url, **options):
+        if url.endswith("/bulk-approve/"):
+            posts.append(url)
+            if len(posts) == 2:
+                raise fault
+        return send(session, method, url, **options)
+
+    monkeypatch.setattr(deciding, "APPROVED_AT_ONCE", 1)
+    monkeypatch.setattr(requests.Session, "request", break_the_second)
+    said = terminal("fix", "--all", "--rule", "orphan-claim", "--cluster", "prod", "--yes", code=code).stderr
+
+    first, second, third = Plan.objects.order_by("pk").values_list("pk", flat=True)
+    assert len(posts) == 2 and f"`fleetkeeper cancel {first} {second}`" in said
+    assert f"Plan {second} may be approved" in said and f"Plan {second} is not approved" not in said
+    assert f"Plan {third} is not approved" in said
+
+
 def test_ctrl_c_leaves_the_plan_running_and_says_how_to_stop_it(terminal, monkeypatch):
     def interrupt(_seconds):
         raise KeyboardInterrupt
