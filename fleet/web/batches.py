@@ -47,14 +47,14 @@ def to_review(request: Request, outcomes: Sequence[Outcome]) -> HttpResponse:
         raise Refused("all-refused", *_refusals(outcomes))
     for reason in _refusals(outcomes):
         messages.warning(request, f"No plan for {reason}")
-    return redirect(_review_url(proposed))
+    return redirect(_review_url(request, proposed))
 
 
 @require_POST
 def choose_plans(request: Request) -> HttpResponse:
     """Send the ticked plans to their review. A GET of a thousand ticks would be too long for a URL."""
     if chosen := listing.picked(request.POST, "plan", visible_plans(request).light()):
-        return redirect(_review_url(chosen))
+        return redirect(_review_url(request, chosen))
     raise Refused("page-outdated", "Those plans are gone. Reload the page.")
 
 
@@ -62,7 +62,7 @@ def _under_review(request: Request) -> list[Plan]:
     rows = visible_plans(request).light().select_related("finding")
     if "plans" not in request.GET:
         return listing.picked(request.GET, "plan", rows)
-    ids = dict.fromkeys(id_runs.read(request.GET["plans"]))
+    ids = dict.fromkeys(id_runs.read(request.session, request.GET["plans"]))
     return listing.among(rows, [pk for pk in ids if str(pk) != request.GET.get("without")])
 
 
@@ -84,7 +84,7 @@ def review_plans(request: Request) -> HttpResponse:
     user = request.user
     context = {
         "rows": rows,
-        "runs": id_runs.write(plan.pk for plan in chosen),
+        "runs": id_runs.write(request.session, (plan.pk for plan in chosen)),
         "ready": ready,
         "to_queue": [p for p in proposed if p.shown_state == "preview" and p.requested_by_id == user.pk],
         "to_reject": [
@@ -139,7 +139,9 @@ def _report(request: Request, outcomes: Sequence[Outcome], done: str, detail: st
         messages.warning(request, f"Not {done}: {reason}")
     if "plan" not in request.POST:
         return redirect("plan", outcomes[0].subject.pk)
-    return redirect(_review_url(listing.picked(request.POST, "plan", visible_plans(request).light())))
+    return redirect(
+        _review_url(request, listing.picked(request.POST, "plan", visible_plans(request).light()))
+    )
 
 
 def _choose_remedies(chosen: list[Finding]) -> tuple[list[tuple[Finding, str]], list[Outcome]]:
@@ -208,5 +210,7 @@ def _title(subject: Subject) -> str:
     return str(subject.ref)
 
 
-def _review_url(chosen: Sequence[Plan]) -> str:
-    return reverse("plan-review", query={"plans": id_runs.write(plan.pk for plan in chosen)})
+def _review_url(request: Request, chosen: Sequence[Plan]) -> str:
+    return reverse(
+        "plan-review", query={"plans": id_runs.write(request.session, (plan.pk for plan in chosen))}
+    )

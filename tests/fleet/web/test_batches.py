@@ -1,4 +1,5 @@
 from fleet.models import Finding, Plan
+from fleet.web.common import id_runs
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.web.pages import MARKUP, follow, post, queries_for, stays_text, text_of
@@ -26,6 +27,22 @@ def test_ticked_findings_become_plans_that_are_approved_together(stage, approver
     assert list(Plan.objects.values_list("action", "state")) == [("quarantine", "proposed")] * 3
     assert "Approved 3 plans." in text_of(follow(client, approve(client, Plan.objects.all())))
     assert {plan.state for plan in Plan.objects.all()} == {"approved"}
+
+
+def test_a_thousand_scattered_ids_make_a_short_address():
+    session, ids = {}, list(range(10**8, 10**8 + 7000, 7))
+    text = id_runs.write(session, ids)
+    assert len(text) < 30 and id_runs.read(session, text) == ids
+
+
+def test_a_long_selection_is_kept_in_the_session(stage, approver, signed_in, monkeypatch):
+    monkeypatch.setattr(id_runs, "LONGEST_IN_URL", 0)
+    stage.holds(staging.orphans(3))
+    client = signed_in(approver)
+    url = post(client, "/findings/batch/", finding=every_finding()).url
+    assert "plans=kept-" in url and "puts 30 GiB in quarantine" in text_of(client.get(url))
+    assert "puts 20 GiB in quarantine" in text_of(client.get(f"{url}&without={Plan.objects.first().pk}"))
+    assert "Choose the plans again" in text_of(client.get("/plans/review/?plans=kept-0"), 400)
 
 
 def test_a_batch_never_chooses_to_destroy_or_fence(stage, approver, signed_in):
