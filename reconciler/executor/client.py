@@ -1,6 +1,8 @@
 """Live reads and guarded writes. Every write is dry-run, journalled, and pinned to the version read."""
 
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
@@ -28,6 +30,10 @@ MOST_REPEATS = 3
 WAVE = 250
 # For more, the namespace's objects of that kind are listed.
 MOST_READ_BY_NAME = 4
+# How long a destructive write may wait for the journal after its guards and its dry run. A step's limit
+# doubles each time that it is passed, so that a database which is always slow does not stop the plan.
+GUARDS_SERVE_SECONDS = 2.0
+GUARDS_SERVE_AT_MOST_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,12 @@ class Write(NamedTuple):
     body: Manifest
     target: Ref
     before: Manifest | None
+
+    @property
+    def destroys(self) -> bool:
+        """Whether it deletes or evicts an object, or lets a PV's disk be wiped."""
+        policy = self.body.get("spec", {}).get("persistentVolumeReclaimPolicy")
+        return self.method == "DELETE" or self.body.get("kind") == "Eviction" or policy == "Delete"
 
     @classmethod
     def patch(cls, live: Live[Object], changes: Manifest) -> Self:
@@ -111,6 +123,11 @@ class _Manifests(msgspec.Struct):
     items: list[Manifest] | None = None
 
 
+class _Guarded(NamedTuple):
+    stop_if_asked: Callable[[], None]
+    irreversible: bool
+
+
 class Client:
     """Serves one step. `save` makes the step's record durable, with an entry for the audit log."""
 
@@ -120,6 +137,22 @@ class Client:
         self._save = save
         # For each call of `write_all`, the paths and names that were written to.
         self._accepted: list[set[tuple[str, str]]] = []
+        self._guarded: _Guarded | None = None
+        self._guards_serve = GUARDS_SERVE_SECONDS
+
+    @contextmanager
+    def on_fresh_guards(self, stop_if_asked: Callable[[], None], *, irreversible: bool) -> Iterator[None]:
+        """Within the block, send a destructive write only if its guards are recent, or else raise Changed.
+
+        A write is pinned to its own object, but its guards also read others, such as a PVC's PV and pods. The
+        save before it may wait for a lock for any length of time. `stop_if_asked` is called after the dry
+        run. With `irreversible`, every write counts as destructive, as a scale-down's patch must.
+        """
+        self._guarded = _Guarded(stop_if_asked, irreversible)
+        try:
+            yield
+        finally:
+            self._guarded = None
 
     def named(self, ref: Ref, model: type[M]) -> Live[M] | None:
         """Return whatever bears the name now. Plans that run together share a list for their PVCs."""
@@ -245,11 +278,25 @@ class Client:
         }
 
     def _send_wave(self, tried: Sequence[_Answer]) -> Sequence[_Answer]:
+        guarded, since = self._guarded, time.monotonic()
+        if guarded and (guarded.irreversible or any(each.write.destroys for each in tried)):
+            guarded.stop_if_asked()
+        else:
+            guarded = None
         wrote_before, self._record.wrote = self._record.wrote, True
         self._save_all(
             msgspec.structs.replace(entry, action="writing", summary=f"{entry.summary}. Sending it for real")
             for _, entry, _ in tried
         )
+        if guarded and (waited := time.monotonic() - since) > self._guards_serve:
+            self._record.wrote = wrote_before
+            self._guards_serve = min(2 * self._guards_serve, GUARDS_SERVE_AT_MOST_SECONDS)
+            why = f"The database took {waited:.1f} s, so the safety checks are made again first."
+            self._save_all(
+                Entry("unsent", f"{write.method} {write.path} was not sent. {why}", write.target)
+                for write, _, _ in tried
+            )
+            raise Changed(why)
         answers = at_once(self._send, tried)
         if any(each.error is None for each in answers):
             self._record.accepted = True

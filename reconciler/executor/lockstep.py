@@ -51,25 +51,44 @@ _member = _Member()
 
 
 def shared(
-    key: Hashable, serve: Callable[[list[A]], Sequence[R]], item: A, *, uses_journal: bool = False
+    key: Hashable, serve: Callable[[list[A]], Sequence[R | Exception]], item: A, *, uses_journal: bool = False
 ) -> R:
     """Return what `serve` answers for the item. It is also given the items of other plans with this key.
 
-    `serve` returns one answer for each item, in order. If it raises, so does each of those plans' calls. With
-    `uses_journal` it runs on the thread that called `run_together`, which has the database connection.
+    `serve` returns one answer for each item, in order. An answer that is an exception is raised in that plan
+    alone. If `serve` itself raises, so does each of those plans' calls. With `uses_journal` it runs on the
+    thread that called `run_together`, which has the database connection.
     """
     if _member.calls is None:
-        return serve([item])[0]
-    patience = SAVE_WAITS_SECONDS if uses_journal else READ_WAITS_SECONDS
-    call = _Call(key, serve, item, uses_journal, time.monotonic() + patience)
-    _member.calls.put(call)
-    answer: R = call.answer.result()
+        answer = serve([item])[0]
+    else:
+        patience = SAVE_WAITS_SECONDS if uses_journal else READ_WAITS_SECONDS
+        call = _Call(key, serve, item, uses_journal, time.monotonic() + patience)
+        _member.calls.put(call)
+        answer = call.answer.result()
+    if isinstance(answer, Exception):
+        raise answer
     return answer
+
+
+def separately(work: Callable[[A], R], items: Sequence[A]) -> list[R | Exception]:
+    """Return, as the answers of a `serve`, what `work` returns or raises for each item."""
+    answers: list[R | Exception] = []
+    for item in items:
+        try:
+            answers.append(work(item))
+        except Exception as error:
+            answers.append(error)
+    return answers
 
 
 def once(key: Hashable, read: Callable[[], R]) -> R:
     """Return the result of `read`, which is called once for all the plans that ask with this key."""
-    return shared(key, lambda askers: [read()] * len(askers), None)
+
+    def serve(askers: list[None]) -> list[R]:
+        return [read()] * len(askers)
+
+    return shared(key, serve, None)
 
 
 def run_together(jobs: Sequence[Callable[[], R]]) -> list[Future[R]]:
@@ -98,24 +117,34 @@ def run_together(jobs: Sequence[Callable[[], R]]) -> list[Future[R]]:
 def _answer_calls(calls: SimpleQueue[_Call | None], running: int) -> None:
     """Answer the jobs' calls until every job has ended. `running` counts those that are not `waiting`."""
     waiting: list[_Call] = []
-    while running or waiting:
-        with contextlib.suppress(Empty):
-            while running:
-                left = min((each.deadline - time.monotonic() for each in waiting), default=None)
-                call = calls.get(timeout=None if left is None else min(max(left, 0), SILENCE_SECONDS))
-                running -= 1
-                waiting += [call] if call else []
-        # Saves go first and alone. Their plans then catch up with those that wait for the next read.
-        due = [each for each in waiting if each.uses_journal] or waiting
-        for key in dict.fromkeys(each.key for each in due):
-            group = [each for each in due if each.key == key]
-            if group[0].uses_journal:
-                _answer(group)
-            else:
-                # On a thread, so that a slow read keeps no other plan waiting between its guard and write.
-                threading.Thread(target=_answer, args=(group,), name="shared-read", daemon=True).start()
-            running += len(group)
-            waiting = [each for each in waiting if each.key != key]
+    try:
+        while running or waiting:
+            with contextlib.suppress(Empty):
+                while running:
+                    left = min((each.deadline - time.monotonic() for each in waiting), default=None)
+                    call = calls.get(timeout=None if left is None else min(max(left, 0), SILENCE_SECONDS))
+                    running -= 1
+                    waiting += [call] if call else []
+            # Saves go first and alone. Their plans then catch up with those that wait for the next read.
+            due = [each for each in waiting if each.uses_journal] or waiting
+            for key in dict.fromkeys(each.key for each in due):
+                group = [each for each in due if each.key == key]
+                if group[0].uses_journal:
+                    _answer(group)
+                else:
+                    # On a thread, so that a slow read keeps no plan waiting between its guard and its write.
+                    threading.Thread(target=_answer, args=(group,), name="shared-read", daemon=True).start()
+                running += len(group)
+                waiting = [each for each in waiting if each.key != key]
+    except BaseException as error:
+        # As when no thread can be started. A job that got no answer would wait for ever.
+        for each in waiting:
+            if not each.answer.done():
+                each.answer.set_exception(error)
+        for _ in range(running + len(waiting)):
+            while call := calls.get():
+                call.answer.set_exception(error)
+        raise
 
 
 def _answer(group: list[_Call]) -> None:

@@ -10,7 +10,7 @@ from reconciler.model.meta import Ref
 from reconciler.planner.plan import Effect
 
 Ending = Literal["succeeded", "failed", "stale", "cancelled"]
-Action = Literal["checked", "writing", "call", "step-ended", "put-back", "ended"]
+Action = Literal["checked", "writing", "unsent", "call", "step-ended", "put-back", "ended"]
 
 
 class Memo(msgspec.Struct, omit_defaults=True):

@@ -45,6 +45,16 @@ def read_for(
     `outlines` are those of the deleted PVs in quarantine. They help to find the namespace, and the caller
     adds them to the snapshot. `pods` fetches the pods of a confined read. A wider read always lists them.
     """
+    snapshot = _read_confined(connection, policy, requests, pods)
+    if snapshot is not None and all(covers(snapshot, request) for request in requests):
+        return snapshot
+    return _read_widely(connection, policy, requests, outlines)
+
+
+def _read_confined(
+    connection: Connection, policy: Policy, requests: Sequence[Request], pods: Fetch
+) -> Snapshot | None:
+    """Read only what bears on the requests' PVCs. Return None if they are not all fit for such a read."""
 
     def fetch(connection: Connection, kind: Kind, api_version: str, namespace: str) -> Listing:
         return (pods if kind == kinds.POD else list_kind)(connection, kind, api_version, namespace)
@@ -52,16 +62,19 @@ def read_for(
     targets, needs = [each.target for each in requests], list(map(confined_reads, requests))
     if requests and all(needs) and len({each.namespace for each in targets}) <= MOST_CONFINED_NAMESPACES:
         extent = Extent(kinds=set(chain(*needs)), claims=targets)
-        snapshot = read_snapshot(connection, policy, extent, fetch=fetch)
-        if all(covers(snapshot, request) for request in requests):
-            return snapshot
+        return read_snapshot(connection, policy, extent, fetch=fetch)
+    return None
 
+
+def _read_widely(
+    connection: Connection, policy: Policy, requests: Sequence[Request], outlines: Sequence[Volume]
+) -> Snapshot:
     def namespace(read: list[Object]) -> str:
         volumes = {each.name: each for each in (*outlines, *read) if isinstance(each, Volume)}
         scopes = {pod_scope(request, volumes) for request in requests}
         return scopes.pop() if len(scopes) == 1 else ALL_NAMESPACES
 
-    mentions = any(each.kind == kinds.CLAIM.name for each in targets)
+    mentions = any(each.target.kind == kinds.CLAIM.name for each in requests)
     local = frozenset(kinds.KNOWN).intersection(*map(local_kinds, requests))
     snapshot = read_snapshot(connection, policy, Extent(namespace, local, mentions=mentions))
     return read_snapshot(connection, policy, Extent(mentions=mentions)) if owns_beyond(snapshot) else snapshot
@@ -117,22 +130,39 @@ def _require_step(context: Context, step: Step, replanned: _Replanned) -> None:
 
 
 def _read_and_plan(context: Context, pods: Fetch, *, undo_remaking: bool) -> _Replanned:
-    """Make the plan again from a live read, which the plans of a batch share."""
+    """Make the plan again from a live read, which the plans of a batch share.
 
-    def serve(contexts: list[Context]) -> list[_Replanned]:
-        requests = [each.plan.request for each in contexts]
+    Only the plans that a confined read does not cover go on to a wider one. So the others neither wait for
+    that read nor suffer from its gaps.
+    """
+    connection, policy = context.connection, context.policy
+
+    def plan_on(read: Snapshot, contexts: list[Context]) -> list[_Replanned | Exception]:
         # Quarantines all know of the same deleted PVs, but each only of its own shared disks.
         shared = frozenset[str]().union(*(each.unlisted.shared_elsewhere for each in contexts))
         unlisted = context.unlisted._replace(shared_elsewhere=shared)
-        read = read_for(context.connection, context.policy, *requests, outlines=unlisted.outlines, pods=pods)
         return _plan_each(unlisted.added_to(read, undo_remaking=undo_remaking), contexts)
 
-    return lockstep.shared(("plan again", pods, undo_remaking), serve, context)
+    def confined(contexts: list[Context]) -> Sequence[_Replanned | Exception | None]:
+        read = _read_confined(connection, policy, [each.plan.request for each in contexts], pods)
+        if read is None:
+            return [None] * len(contexts)
+        covered = {i: each for i, each in enumerate(contexts) if covers(read, each.plan.request)}
+        answers = dict(zip(covered, plan_on(read, [*covered.values()]), strict=True)) if covered else {}
+        return [answers.get(i) for i in range(len(contexts))]
+
+    def widely(contexts: list[Context]) -> list[_Replanned | Exception]:
+        requests = [each.plan.request for each in contexts]
+        return plan_on(_read_widely(connection, policy, requests, context.unlisted.outlines), contexts)
+
+    if replanned := lockstep.shared(("plan again", pods, undo_remaking), confined, context):
+        return replanned
+    return lockstep.shared(("plan again widely", undo_remaking), widely, context)
 
 
 def _plan_with_pods(
     snapshot: Snapshot, namespace: str, pods: list[Pod], contexts: list[Context]
-) -> Sequence[_Replanned | None]:
+) -> Sequence[_Replanned | Exception | None]:
     """Make the plans again with these as the namespace's pods. Give None for each if they are unchanged."""
     earlier = {each.uid: each for each in snapshot.objects_in(namespace) if isinstance(each, Pod)}
     if earlier == {pod.uid: pod for pod in pods}:
@@ -142,15 +172,17 @@ def _plan_with_pods(
     return _plan_each(newer, contexts)
 
 
-def _plan_each(snapshot: Snapshot, contexts: list[Context]) -> list[_Replanned]:
+def _plan_each(snapshot: Snapshot, contexts: list[Context]) -> list[_Replanned | Exception]:
     # With one time for all of them, the planner runs each rule once.
-    now, results = contexts[0].cluster_time(), []
-    for each in contexts:
+    now = contexts[0].cluster_time()
+
+    def plan(context: Context) -> _Replanned:
         try:
-            results.append(_Replanned(snapshot, make_plan(snapshot, each.policy, now, each.plan.request)))
+            return _Replanned(snapshot, make_plan(snapshot, context.policy, now, context.plan.request))
         except Refusal as refusal:
-            results.append(_Replanned(snapshot, refusal))
-    return results
+            return _Replanned(snapshot, refusal)
+
+    return lockstep.separately(plan, contexts)
 
 
 @contextmanager

@@ -176,18 +176,20 @@ class _Run:
         self._log("step-ended", f"{handler.step.describe()} {record.note}", index)
 
     def _see_through(self, index: int, handler: Handler[Any]) -> str:
+        def stop_if_asked() -> None:
+            if self._may_stop(index, handler):
+                self._stop_if_asked()
+
         conflicts = 0
         while (note := handler.observe()) is None:
-            may_stop = self._may_stop(index, handler)
-            if may_stop:
-                self._stop_if_asked()
+            stop_if_asked()
             if handler.rechecks and not handler.record.accepted:
                 check_step(self.context, handler.step)
                 # That read takes seconds on a large cluster, and the write cannot be undone.
-                if may_stop:
-                    self._stop_if_asked()
+                stop_if_asked()
             try:
-                handler.act()
+                with handler.client.on_fresh_guards(stop_if_asked, irreversible=handler.rechecks):
+                    handler.act()
             except Changed:
                 conflicts += 1
                 if conflicts == CONFLICTS_IN_A_ROW:

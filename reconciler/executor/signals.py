@@ -14,4 +14,4 @@ class Outdated(Blocked):
 
 
 class Changed(Exception):
-    """The object changed between the guard and the write: guard again."""
+    """The object changed between the guard and the write, or the guard has grown old: guard again."""

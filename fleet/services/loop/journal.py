@@ -15,7 +15,7 @@ from fleet.models import AuditEntry, Plan, StepRecord
 from fleet.services.approvals import gate
 from fleet.services.approvals.checks import Batch
 from fleet.services.core import audit, leases, rows
-from fleet.services.core.leases import Lease, LeaseLost, Terms
+from fleet.services.core.leases import Lease, Terms
 from fleet.services.plans import lifecycle
 from reconciler.executor import lockstep
 from reconciler.executor.context import only_retained
@@ -86,8 +86,7 @@ class Journal:
         # `lifecycle.finish` audits the plan's end, together with its change of state.
         entries = [self._audited(each) for each in entry.all] if entry and entry.action != "ended" else []
         save = _Save(self.lease, fields, new_rows, entries)
-        if not lockstep.shared("save", _save_each, save, uses_journal=True):
-            raise LeaseLost
+        lockstep.shared("save", _save_each, save, uses_journal=True)
         self._outline, self._progress = (encoded, count), progress
         self._records |= changed
 
@@ -107,12 +106,12 @@ class Journal:
         return lockstep.shared("stop", Journal._stops, self, uses_journal=True)
 
     @staticmethod
-    def _stops(journals: list["Journal"]) -> list[Stop | None]:
+    def _stops(journals: list["Journal"]) -> list[Stop | Exception | None]:
         found = Plan.objects.light().select_related("cluster", "finding")
         if len(journals) > 1:
             found = found.prefetch_related("approved_by__grants")
         plans, batch = found.in_bulk([each.plan.pk for each in journals]), Batch()
-        return [each._stop(plans.get(each.plan.pk), batch) for each in journals]
+        return lockstep.separately(lambda each: each._stop(plans.get(each.plan.pk), batch), journals)
 
     def _stop(self, plan: Plan | None, batch: Batch) -> Stop | None:
         if plan is None:
@@ -131,18 +130,26 @@ class Journal:
         return bool(self._progress.steps) and only_retained(self.plan.detail, self._progress)
 
 
-def _save_each(saves: list[_Save]) -> list[bool]:
-    """Write the saves, and return for each whether its lease was still held."""
-    if len(saves) == 1:
-        with suppress(LeaseLost), transaction.atomic():
-            _write(saves)
-            return [True]
-        return [False]
-    # A transaction that locks several plans takes the gate's lock first, so that no two can deadlock.
-    with suppress(LeaseLost), lifecycle.gate_lock():
-        _write(saves)
-        return [True] * len(saves)
-    return [held for save in saves for held in _save_each([save])]
+def _save_each(saves: list[_Save]) -> Sequence[Exception | None]:
+    """Write the saves, and return the error of each, such as LeaseLost, or None.
+
+    If their shared transaction fails, each is tried alone, so that one plan's fault costs no other its save.
+    """
+    if len(saves) > 1:
+        # A transaction that locks several plans takes the gate's lock first, so that no two can deadlock.
+        with suppress(Exception):
+            with lifecycle.gate_lock():
+                _write(saves)
+            return [None] * len(saves)
+    return lockstep.separately(_save_alone, saves)
+
+
+def _save_alone(save: _Save) -> None:
+    # A transaction that was rolled back may have given them ids, which SQLite hands out again.
+    for row in save.records:
+        row.pk = None
+    with transaction.atomic():
+        _write([save])
 
 
 def _write(saves: Sequence[_Save]) -> None:

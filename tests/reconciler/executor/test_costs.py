@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from reconciler.executor import context, lockstep
+from reconciler.executor import client, context, lockstep
 from reconciler.executor.handlers import claims as claim_handlers
 from reconciler.executor.run import advance, read_for
 from reconciler.model import kinds
@@ -181,6 +181,7 @@ def test_fifty_quarantines_together_take_under_fifteen_requests_each(
     for name in ("READ_WAITS_SECONDS", "SAVE_WAITS_SECONDS", "SILENCE_SECONDS"):
         monkeypatch.setattr(lockstep, name, 60)
     monkeypatch.setattr(claim_handlers, "PV_READ_SERVES_SECONDS", 60)
+    monkeypatch.setattr(client, "GUARDS_SERVE_SECONDS", 60)
     made = [lab.create(m.claim(namespace, f"scratch-{number}")) for number in range(50)]
     claims = [lab.wait(each, lambda now: phase_of(now) == "Bound") for each in made]
     requests = [fix(claim, "orphan-claim", "quarantine") for claim in claims]
@@ -309,6 +310,29 @@ def test_a_rollout_of_one_pod_a_batch_lists_its_pods_no_more_after_the_first(
     between = [each.path for each in proxy.requests[first:last]]
     assert any("watch=true" in path for path in between) and not any("limit=500" in path for path in between)
     assert not any(is_deleted(lab.refresh(claim)) for claim in claims)
+
+
+def test_a_pod_that_goes_just_after_a_watch_stops_the_first_eviction(
+    lab, namespace, proxy, connection, monkeypatch
+):
+    monkeypatch.setattr(known_lists, "FEWEST_WATCHED", 1)
+    strategy = {"paused": True, "maxUnavailable": 1}
+    cloneset, _, _ = setups.running_cloneset(lab, namespace, 2, updateStrategy=strategy)
+    change_template(lab, cloneset)
+    plan, known = propose(connection, fix(cloneset, "rollout-risk", "keep-claims")), known_lists.KnownLists()
+    known.listed(connection, kinds.POD, "v1", namespace)
+    victim, other = (each.pod for step in plan.steps for each in getattr(step, "pods", ()))
+
+    def lose_the_other():
+        # The count of ready pods stays, as it does when the pod that goes was not ready.
+        lab.keep_off(cloneset, "cloneset")
+        lab.delete(lab.get("Pod", namespace, other.name), grace=0)
+        lab.patch(cloneset, {"status": {"replicas": 1}}, "status")
+
+    proxy.on("GET", "watch=true", silent_watch, times=ALWAYS)
+    rule, journal = proxy.on("GET", f"/pods/{victim.name}", before(lose_the_other)), MemoryJournal()
+    eventually(lambda: advance(connection, plan, EAGER, journal.progress, journal, lists=known) and rule.hits)
+    assert evictions(proxy) == []
 
 
 @pytest.fixture

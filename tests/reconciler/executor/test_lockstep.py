@@ -72,3 +72,32 @@ def test_a_job_that_hangs_keeps_no_other_between_its_guard_and_its_write(monkeyp
         return written.set()
 
     assert results(job, 2) == [True, None]
+
+
+def test_an_items_own_error_is_raised_in_its_job_alone():
+    def serve(items):
+        return lockstep.separately(lambda n: 6 // n, items)
+
+    first, *others = results(lambda n: lockstep.shared("divide", serve, n), 3)
+    assert isinstance(first, ZeroDivisionError) and others == [6, 3]
+
+
+def test_when_no_thread_can_start_every_job_still_ends(monkeypatch):
+    start, ended = threading.Thread.start, []
+
+    def start_only_plans(thread):
+        if thread.name == "shared-read":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    def job(number):
+        with pytest.raises(RuntimeError):
+            lockstep.once("read", list)
+        with pytest.raises(RuntimeError):
+            lockstep.shared("save", list, number, uses_journal=True)
+        ended.append(number)
+
+    monkeypatch.setattr(threading.Thread, "start", start_only_plans)
+    with pytest.raises(RuntimeError, match="new thread"):
+        results(job, 3)
+    assert sorted(ended) == [0, 1, 2]

@@ -12,11 +12,11 @@ from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing, snoozes
 from fleet.services.loop import journal, reconcile
 from fleet.services.plans import proposals
-from reconciler.executor import lockstep
+from reconciler.executor import client, lockstep
 from reconciler.sources.permissions import role_rules
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of
-from tests.lab.proxy import ALWAYS, FaultProxy, after, lose_reply
+from tests.lab.proxy import ALWAYS, FaultProxy, after, fail, lose_reply
 from tests.lab.waiting import eventually
 from tests.reconciler.executor.harness import EAGER
 from tests.reconciler.executor.states import as_before, in_quarantine
@@ -71,6 +71,7 @@ def batch(db, lab, namespace, approver, monkeypatch):
     # However slow the machine, the plans stay in step.
     for name in ("READ_WAITS_SECONDS", "SAVE_WAITS_SECONDS", "SILENCE_SECONDS"):
         monkeypatch.setattr(lockstep, name, 60)
+    monkeypatch.setattr(client, "GUARDS_SERVE_SECONDS", 60)
     # The test's transaction hides the rows from the thread that renews leases.
     monkeypatch.setattr(journal, "LEASE", journal.Terms(seconds=600, renew_seconds=600))
     with FaultProxy(lab, lab.user(role_rules(EAGER, writes=True))) as proxy:
@@ -143,3 +144,28 @@ def test_with_a_broken_turn_and_every_reply_lost_each_plan_finishes_once(batch, 
     assert batch.run() == ["succeeded"] * SIZE
     batch.assert_only_kept()
     batch.assert_each_write_made_once()
+
+
+def test_a_plan_that_has_written_nothing_also_repeats_the_checks_of_its_start(batch, monkeypatch):
+    finding = Finding.objects.filter(pk=batch.findings[0].pk)
+    before_save(monkeypatch, "plan.checked", lambda: finding.update(seen_since_read=10**6))
+    assert batch.run() == ["stale", *["succeeded"] * (SIZE - 1)]
+    assert name_of(batch.volumes[0]) not in {each.name for each in batch.proxy.user.writes()}
+
+
+def test_a_wider_read_and_a_failed_save_cost_only_the_plans_that_they_concern(batch, monkeypatch):
+    batch.lab.create(m.pod(batch.namespace, "late", claims=["scratch-0"]))
+    denied = batch.proxy.on("GET", "^/api/v1/persistentvolumeclaims", fail(403), times=ALWAYS)
+    record, faulty = journal.audit.record_many, batch.plans[1].pk
+
+    def refuse_one_answer(entries):
+        entries = list(entries)
+        if any(e.plan_id == faulty and e.summary.startswith("DELETE") for e in entries):
+            raise OSError("this row cannot be stored")
+        record(entries)
+
+    monkeypatch.setattr(journal.audit, "record_many", refuse_one_answer)
+    assert batch.run() == ["stale", *["succeeded"] * (SIZE - 1)]
+    answers = AuditEntry.objects.filter(action="plan.call", summary__startswith="DELETE")
+    assert denied.hits and {each.plan_id for each in answers} == {plan.pk for plan in batch.plans[2:]}
+    batch.assert_only_kept(0)
