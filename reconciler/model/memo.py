@@ -193,7 +193,8 @@ class _Recorder(Snapshot):
 
     @cached_property
     def _disks(self) -> Disks:
-        return recall(self, Snapshot._disks.func)
+        build: Callable[[Snapshot], Disks] = vars(Snapshot)["_disks"].func
+        return recall(self, build)
 
     def index(self, name: str) -> Any:
         index = getattr(self._source, name)
@@ -230,7 +231,7 @@ class _Index(Mapping[Any, Any]):
 
     __slots__ = ("_index", "_lookups", "_name")
 
-    def __init__(self, name: str, index: Any, lookups: set[int]) -> None:
+    def __init__(self, name: str, index: dict[Any, Any], lookups: set[int]) -> None:
         self._name, self._index, self._lookups = name, index, lookups
 
     def get(self, key: Any, default: Any = None) -> Any:

@@ -117,7 +117,7 @@ def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Obj
 
 def reusing(by_uid: dict[str, Object], objects: list[Object]) -> list[Object]:
     """Return the objects with each replaced by its equal in `by_uid`, so that it counts as unchanged."""
-    return [known if (known := by_uid.get(each.metadata.uid)) == each else each for each in objects]  # type: ignore[misc]
+    return [known if (known := by_uid.get(each.metadata.uid)) == each else each for each in objects]
 
 
 def in_stored_order(shard: list[Object]) -> list[Object]:

@@ -23,7 +23,7 @@ TOTALS = {
 }
 _MEASURES = ("findings", "bytes", "blocked_replicas", "bound_bytes", "protected_bytes")
 # Every read runs these two, and building them takes longer than running them. Use only filtered copies.
-_FINDINGS_BY_NAMESPACE = Finding.objects.values_list("namespace").annotate(**TOTALS)
+_FINDINGS_BY_NAMESPACE: Any = Finding.objects.values_list("namespace").annotate(**TOTALS)
 _SIZES_BY_NAMESPACE = (
     TrackedVolume.objects.filter(cover__in=[cover for covers in shares.PARTS.values() for cover in covers])
     .values_list("namespace")
