@@ -44,6 +44,11 @@ class PlanQuerySet(ScopedQuerySet["Plan"]):
         """Defer the large columns, for lists. A plan on a large workload has megabytes of steps."""
         return self.defer("content", "saved_progress", "destroyed_classes")
 
+    def with_titles(self) -> Self:
+        """Load the content of plans on PVs alone, so that a `light` list's titles need no more queries."""
+        on_volume = models.When(kind="PersistentVolume", then="content")
+        return self.annotate(title_content=models.Case(on_volume, output_field=models.JSONField()))
+
 
 class Plan(ClusterObject, Owned, Leased):
     """A plan. Its object columns name the request's target.
@@ -174,9 +179,12 @@ class Plan(ClusterObject, Owned, Leased):
 
     @property
     def title(self) -> str:
-        """The plan's title. For a plan on a PV this loads `content`, which lists defer."""
-        target = describe_target(self.detail) if self.kind == "PersistentVolume" else self.name
-        return f"{self.traits.title}: {target}"
+        """The plan's title. For a plan on a PV this loads `content`, unless `with_titles` has."""
+        if self.kind != "PersistentVolume":
+            return f"{self.traits.title}: {self.name}"
+        loaded = getattr(self, "title_content", None)
+        detail = msgspec.convert(loaded, plan.Plan) if loaded else self.detail
+        return f"{self.traits.title}: {describe_target(detail)}"
 
     @property
     def namespaces(self) -> tuple[str, ...]:

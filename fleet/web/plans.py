@@ -55,9 +55,8 @@ def visible(request: Request) -> PlanQuerySet:
 
 @require_safe
 def list_plans(request: Request) -> HttpResponseBase:
-    filterset = PlanFilter(
-        request.GET, visible(request).filter(Q(queued=True) | Q(requested_by=request.user)).light()
-    )
+    listed = visible(request).filter(Q(queued=True) | Q(requested_by=request.user))
+    filterset = PlanFilter(request.GET, listed.light().with_titles())
     if request.GET.get("export") == "csv":
         return exports.as_csv("plans", filterset, COLUMNS)
     context = {

@@ -4,8 +4,9 @@ import msgspec
 import pytest
 from django.utils import timezone
 
-from fleet.models import Plan
+from fleet.models import Plan, QuarantinedVolume
 from fleet.services.approvals import freezing
+from fleet.services.plans import proposals
 from fleet.web.parts import plan_parts
 from reconciler.executor.progress import Comparison, Progress, StepProgress
 from reconciler.planner.plan import Change
@@ -123,6 +124,17 @@ def test_the_list_filters_and_exports(plan, stage, admin, signed_in):
     assert ids_in(client.get("/plans/"), "plan") == [approved.pk, plan.pk]
     [row] = csv_rows(client.get("/plans/?state=proposed&export=csv"))
     assert (row["action"], row["requested_by"], row["approved_by"]) == ("delete", "otto", "")
+
+
+def test_the_list_names_a_purge_by_its_pvc_without_more_queries(stage, admin, signed_in):
+    stage.holds(staging.quarantined("old"), staging.quarantined("older"))
+    client, queries = signed_in(admin), []
+    for volume in QuarantinedVolume.objects.all():
+        proposals.propose_purge(admin, volume)
+        assert f"Purge: PV of {volume.claim_name} #" in text_of(client.get("/plans/"))
+        queries.append(queries_for(client, "/plans/"))
+    first, second = queries
+    assert first == second
 
 
 def test_cluster_text_stays_text(stage, approver, signed_in):
