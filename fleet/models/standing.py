@@ -58,7 +58,8 @@ class StandingAuthority(models.Model):
     def __str__(self) -> str:
         if self.purges:
             return f"the PVs of {self.scope}"
-        return f"{self.remedy} for {self.rule} in {self.namespace or 'every namespace'}"
+        findings = f"“{catalog.rule_named(self.rule).title}” findings"
+        return f"“{self.traits.title}” for {findings} in {self.namespace or 'every namespace'}"
 
     @property
     def number(self) -> int:

@@ -127,7 +127,7 @@ def caveat(guard: Guard, found: Found) -> str:
         return f"This cluster does not support {guard.name}, which needs {guard.needs}."
     if found.api_version.endswith("beta1"):
         # With the API on and the feature gate off, the API server stores the policy and ignores it.
-        return f"In this version, {guard.name} acts only if the feature gate {guard.kind.name} is on."
+        return f"On this Kubernetes version, {guard.name} acts only with the feature gate {guard.kind.name}."
     return ""
 
 

@@ -139,7 +139,8 @@ class ReplacePods(BaseStep, frozen=True, tag="replace-pods"):
 
     def describe(self) -> str:
         pods = listed([entry.pod for entry in self.pods])
-        return f"Evict {pods}, and wait for each to come back on the new revision with the same PVCs."
+        which = "it" if len(self.pods) == 1 else "each"
+        return f"Evict {pods}, and wait for {which} to come back on the new revision with the same PVCs."
 
     def commands(self) -> list[str]:
         return [kubectl.evict(entry.pod) for entry in self.pods]

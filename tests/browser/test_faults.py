@@ -211,7 +211,9 @@ def test_taking_a_role_away_says_first_what_will_stop(site, page, stage, shop_ad
         expect(page.locator("#stops")).to_contain_text(
             f"Plan {dated_plan.pk} (scratch in prod, scheduled for 20"
         )
-        expect(page.locator("#stops")).to_contain_text("orphan-claim in shop in prod will end permanently")
+        expect(page.locator("#stops")).to_contain_text(
+            "“Orphan PVC” findings in shop in prod will end permanently"
+        )
         assert StandingApproval.objects.get().state == "active"
     assert violations(page) == []
 

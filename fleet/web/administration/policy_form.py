@@ -51,7 +51,7 @@ SECTIONS = {
         ),
         "breaker_percent": (
             "Breaker: percent",
-            "The breaker trips only if those PVCs or nodes are also more than this share of all.",
+            "The breaker trips only if those PVCs or nodes also exceed this percentage of their total.",
         ),
         "maintenance_windows": (
             "Maintenance windows",

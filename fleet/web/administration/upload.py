@@ -48,7 +48,7 @@ def upload_dump(request: Request, name: str = "") -> HttpResponse:
     if form.is_valid():
         with refusals_shown_on(form):
             stored = _store(request, cluster, form.cleaned_data)
-            messages.success(request, f"Read the dump into {stored}.")
+            messages.success(request, f"Saved the dump as cluster {stored}.")
             return redirect("cluster", stored.name)
     context = {"form": form, "cluster": cluster, "max_bytes": MAX_BYTES, "command": DUMP_COMMAND}
     return render(request, "administration/upload.html", context, status=status_of(form))

@@ -64,7 +64,7 @@ def left_out(snapshot: Snapshot, claim: Claim, volume: Volume) -> Cover | None:
 def protector(snapshot: Snapshot, policy: Policy, claim: Claim, volume: Volume) -> str:
     """Return a clause that names what protects the PV, or an empty string if nothing does."""
     if scopes := policy.scopes_of(claim.namespace, volume.spec.storage_class_name, claim.metadata.labels):
-        reason = f"the scope {scopes[0]} protects it"
+        reason = f'the protection scope "{scopes[0]}" applies'
     elif (name := _kept_set(snapshot, claim)) and not policy.excludes(claim.namespace):
         reason = f"CloneSet {name} keeps its PVCs on updates"
     else:

@@ -87,7 +87,7 @@ def _finding(
     running = sum(not replica.spare for replica in replicas)
     held = [
         *([f"{count(running, 'replica')} with local PVs"] if running else []),
-        *([f"{count(len(others), 'pod')} with a PVC or a StatefulSet's fixed name"] if others else []),
+        *([f"{count(len(others), 'pod')} with a PVC or in a StatefulSet"] if others else []),
     ]
     return Finding(
         rule=NAME,

@@ -31,8 +31,8 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             snapshot,
             [claim],
             keeps=f"The disk, {disk_id(volume)}, and its data.",
-            loses="The PV object is still removed when its PVC is. Only a Fleetkeeper server can then "
-            "recreate the PV.",
+            loses="The PV object is still removed when its PVC is. To use the disk again, recreate the "
+            "PV by hand, or with a restore on a Fleetkeeper server.",
         )
         fate = "its disk stays" if volume.policy == "Retain" else "that destroys its data"
         yield Finding(

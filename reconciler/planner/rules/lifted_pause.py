@@ -36,9 +36,9 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 f"{kept:,} would go into quarantine.",
             ),
             withheld=(
-                "Whatever unpaused the set may do so again. Put the pause in the set's manifest, then turn "
-                '"Keep PVCs on updates" on again on the page of the set. If you no longer want the '
-                "pause, remove the annotation.",
+                "Whatever unpaused the set may do so again. Set spec.updateStrategy.paused to true in the "
+                "set's manifest, then turn on \"Keep PVCs on updates\" again on the set's page. If you no "
+                "longer want the pause, remove the annotation fleetkeeper.io/hold.",
             ),
             chain=tuple(workload_links(workload)),
         )

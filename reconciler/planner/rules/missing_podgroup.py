@@ -39,7 +39,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
                 summary=f"Pod {pod.name} cannot be scheduled: its PodGroup {name} {state}.",
                 evidence=(
                     f"The pod was created at {when(pod.metadata.creation_timestamp)}, and has no node.",
-                    f"There is no {name} among the {kind.key} of {namespace}.",
+                    f"Namespace {namespace} has no PodGroup named {name} ({kind.key}).",
                 ),
                 withheld=(
                     "Fleetkeeper does not know the missing group's size or queue. Recreate the PodGroup "

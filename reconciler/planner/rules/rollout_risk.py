@@ -98,7 +98,7 @@ def _evidence(pending: PendingUpdate) -> Iterator[str]:
     elif paused_in_git(workload):
         yield "The set is paused in Git."
     elif workload.paused:
-        yield "The set is paused, and not by Fleetkeeper."
+        yield "Someone other than Fleetkeeper paused the set."
     else:
         yield "The set is not paused, so the controller deletes PVCs as fast as maxUnavailable lets it."
         if workload.reuses_claims and not pause_rivals(workload, paused=True):

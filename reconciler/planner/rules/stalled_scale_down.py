@@ -98,7 +98,7 @@ def _remedies(
         return (), refusal.reasons
     remedy = Remedy(
         KEEP_HEALTHY,
-        "Name the surplus pods in podsToDelete, the broken ones first. The replicas stay as they are set.",
+        "Name the surplus pods in podsToDelete, the broken ones first. spec.replicas does not change.",
         keeps="As many running pods as the replicas allow, and the data of the removed pods, in quarantine.",
         loses=intent.summary,
     )

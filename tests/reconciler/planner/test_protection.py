@@ -83,7 +83,7 @@ def test_nothing_lifts_a_protected_retain_until_the_scope_is_gone():
     snapshot, tidy = b.snapshot(b.node(), claim, volume), Tidy(b.ref(claim), (b.ref(volume),))
 
     assert found("retained-volume", claim, volume, policy=SHOP) == ()
-    with pytest.raises(Refusal, match=r"the scope sh\* protects it"):
+    with pytest.raises(Refusal, match=r'the protection scope "sh\*" applies'):
         make_plan(snapshot, SHOP, b.NOW, tidy)
     assert [each.object.name for each in found("retained-volume", claim, volume, policy=Policy())] == [
         "pv-data"

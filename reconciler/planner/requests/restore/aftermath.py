@@ -45,7 +45,7 @@ def _reasons_to_retain(
     labels = restored.metadata.labels
     scopes = policy.scopes_of(restored.namespace, volume.spec.storage_class_name, labels)
     if scopes and not git_owns_policy(volume):
-        yield f"the scope {scopes[0]} protects it"
+        yield f'the protection scope "{scopes[0]}" applies'
     if foreign := foreign_note(policy, volume):
         note = volume.retention
         yield (
