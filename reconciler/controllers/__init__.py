@@ -1,1 +1,1 @@
-"""What Kubernetes and Kruise do next, and nothing of what Fleetkeeper does about it."""
+"""Predicts what the controllers of Kubernetes and Kruise do next. Fleetkeeper's response is not here."""

@@ -1,4 +1,4 @@
-"""The Applications that an ApplicationSet generates, where its manifest and the checkout tell."""
+"""Works out the Applications that an Argo CD ApplicationSet generates, from its manifest and a checkout."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from reconciler.model.manifest import Json, dict_at
 
 MOST_APPLICATIONS = 2000
 
-# Given a Git generator, returns the folders of its repository, or None if that is not at hand.
+# Given a Git generator, returns the folders of its repository, or None if that is not checked out.
 Folders = Callable[[Json], list[str] | None]
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}]{0,200})\}\}")
@@ -25,7 +25,11 @@ class _CannotTell(Exception):
 
 
 def generated_by(application_set: Json, folders: Folders = lambda _: None) -> list[Json] | None:
-    """Return its Applications, or None if a generator or a template needs more than plain substitution."""
+    """Return the Applications that the ApplicationSet generates.
+
+    Return None if they cannot be worked out here: a generator or a template needs more than plain
+    substitution, or there are more than MOST_APPLICATIONS.
+    """
     spec = dict_at(application_set, "spec")
     if spec.get("templatePatch"):
         return None

@@ -1,6 +1,7 @@
-"""The custom kinds that are known to delete no PVC and no disk, besides what they own.
+"""Lists the custom kinds that are known never to delete a PVC or a disk, other than what they own.
 
-Any kind that is not listed here may. So a missing entry costs a needless doubt, and a wrong one hides a loss.
+Any kind that is not listed is assumed to be able to. So a missing entry only causes a needless warning, but a
+wrong entry hides a data loss.
 """
 
 from reconciler.model.keys import Key

@@ -1,4 +1,4 @@
-"""What the ReplicaSet and CloneSet rankings both compare. In every key, the lower value goes first."""
+"""The criteria by which both ReplicaSets and CloneSets choose pods to remove. The lower key goes first."""
 
 import math
 import re
@@ -43,7 +43,10 @@ def deciding(criteria: Sequence[Criterion], key: Key, rival: Key, otherwise: Cri
 
 
 def facts(pod: Pod) -> tuple[bool, int, bool, int, float, int, float]:
-    """Scheduled, phase, ready and deletion cost; then time ready, restarts and age, compared exactly."""
+    """Return the pod's sort key: scheduled, phase, ready, deletion cost, time ready, restarts and age.
+
+    The times are exact, not rounded into buckets.
+    """
     condition = pod.condition("Ready")
     ready = condition if condition and condition.status == "True" else None
     return (

@@ -1,4 +1,4 @@
-"""A Deployment's scale-down: it resizes its ReplicaSets, and they choose the pods."""
+"""Predicts a Deployment's scale-down: the Deployment resizes its ReplicaSets, and they choose the pods."""
 
 import math
 from dataclasses import dataclass
@@ -17,14 +17,14 @@ _MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
 
 @dataclass(eq=False)
 class _Share:
-    """One ReplicaSet's part of the Deployment."""
+    """One ReplicaSet of the Deployment, with its size as the simulation changes it."""
 
     members: list[Member]
     size: int
     newest: bool
-    # Replicas plus surge, as they were when it was last resized.
+    # The Deployment's replicas plus surge when this ReplicaSet was last resized.
     sized_for: int
-    # The smallest that it has been, which is what decides how many pods it loses.
+    # The smallest size that it has had in the simulation, which decides how many pods it loses.
     least: int
 
     def resize(self, size: int) -> None:
@@ -70,7 +70,7 @@ def _number(workload: Workload, annotation: str) -> int:
 
 
 def _shares(snapshot: Snapshot, workload: Workload, now: datetime) -> list[_Share]:
-    """Oldest first."""
+    """Return the Deployment's ReplicaSets, oldest first."""
     sets = replicaset.replica_sets_of(snapshot, workload.uid)
     sets.sort(key=lambda each: (-criteria.newest_first(each.metadata.creation_timestamp), each.name))
     newest = max(reversed(sets), key=lambda each: _number(each, _REVISION), default=None)
@@ -92,7 +92,7 @@ def _scale(workload: Workload, shares: list[_Share], limits: Limits) -> None:
     if not active or workload.update_policy != "RollingUpdate":
         return
     _share_out(active, limits)
-    # A paused Deployment comes back here on every sync, and an unpaused one goes on to its rollout.
+    # A paused Deployment repeats this scaling at every sync. An unpaused one goes on to its rollout.
     if workload.paused:
         left = [share for share in active if share.size]
         full = [s for s in left if s.newest and s.size == s.available == limits.replicas]
@@ -104,7 +104,7 @@ def _scale(workload: Workload, shares: list[_Share], limits: Limits) -> None:
 
 
 def _share_out(active: list[_Share], limits: Limits) -> None:
-    """Each ReplicaSet keeps its proportion, the largest first, and the largest takes what is left over."""
+    """Resize the ReplicaSets in proportion, the largest first. The largest also takes any remainder."""
     allowed = limits.replicas + limits.surge if limits.replicas else 0
     change = left = allowed - sum(share.size for share in active)
     order = sorted(active if change < 0 else reversed(active), key=lambda share: -share.size)
@@ -121,7 +121,7 @@ def _share_out(active: list[_Share], limits: Limits) -> None:
 
 
 def _roll(workload: Workload, shares: list[_Share], limits: Limits) -> None:
-    """As far as the rollout gets with no further pod becoming available."""
+    """Resize the ReplicaSets as far as the rollout gets if no further pod becomes available."""
     new = next(share for share in shares if share.newest)
     old = [share for share in shares if share is not new]
     if workload.update_policy == "Recreate":
@@ -150,7 +150,10 @@ def _roll(workload: Workload, shares: list[_Share], limits: Limits) -> None:
 
 
 def _race(share: _Share) -> None:
-    """Crowding counts the pods of the other ReplicaSets, which are going at the same time."""
+    """Mark as uncertain the pods whose fate may depend on crowding.
+
+    Crowding also counts the pods of the other ReplicaSets, which are being removed at the same time.
+    """
     tiers = replicaset_ranking.settled_tiers(share.members, {})
     for member in replicaset.cut_through(tiers, len(share.members) - share.least):
         member.uncertain = True

@@ -1,4 +1,4 @@
-"""The working state of a prediction: each pod as its controller sees it, and what has been decided."""
+"""The data that predictions share: each pod as its controller sees it (`Member`), and its predicted fate."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -22,7 +22,7 @@ Topic = Literal[
     "stall", "toss-up", "rollout", "partition", "hook", "manager", "budget", "behind", "unread", "scale-up"
 ]
 
-# The fates of the pods that the scale-down itself takes, at once or in the end.
+# The fates of the pods that the scale-down itself removes, at once or later.
 LEAVING: frozenset[Fate] = frozenset({"removed", "held", "later"})
 
 
@@ -42,13 +42,13 @@ class Member:
     available: bool
     fate: Fate = "kept"
     reason: str = ""
-    # The scale-down may take it or leave it.
+    # It cannot be predicted whether the scale-down removes this pod.
     uncertain: bool = False
-    # What follows the scale-down may take it or leave it.
+    # The same, for what follows the scale-down, such as a rollout.
     uncertain_later: bool = False
-    # A rollout will reach it only after something that may take any time, such as a fix or a hook.
+    # A rollout will reach this pod only after a wait of unknown length, such as for a fix or a hook.
     deferred: bool = False
-    # The rollout reaches it, and would recreate it under a feature gate.
+    # The rollout updates this pod, and would recreate it if a Kruise feature gate were on.
     gated: bool = False
 
     def decide(self, fate: Fate, reason: str) -> None:
@@ -67,12 +67,12 @@ class Member:
 class Forecast:
     members: list[Member]
     notices: list[Notice] = field(default_factory=list)
-    # Why the controller stops above the target. Empty if it does not.
+    # Why the controller stops before it is down to the target size. Empty if it gets there.
     stall: str = ""
-    # How many pods a rollout keeps above the target.
+    # How many extra pods a rollout keeps above the target size.
     surge: int = 0
     partition: int | None = None
-    # The claims that the controller deletes with a pod, besides those that garbage collection does.
+    # Gives the PVCs that the controller deletes with a pod, besides those that are garbage-collected.
     deletes_with: Callable[[Pod], list[Claim]] = lambda _: []
 
     def having(self, *fates: Fate) -> list[Member]:
@@ -80,12 +80,15 @@ class Forecast:
 
 
 def short_hash(revision: str) -> str:
-    """Kruise labels a pod with the revision's whole name or, under a feature gate, its last part."""
+    """Return the hash at the end of a revision's name.
+
+    Kruise labels a pod with the whole name or, under a feature gate, with only the hash.
+    """
     return revision.rpartition("-")[2]
 
 
 def own_pods(snapshot: Snapshot, workload: Workload) -> list[Pod]:
-    """A controller releases a pod that its selector no longer matches."""
+    """Return the workload's pods that still match its selector. Its controller releases the others."""
     pods, selector = snapshot.pods_of(workload.uid), workload.selector
     return [pod for pod in pods if selector.matches(pod.metadata.labels)] if selector else pods
 
@@ -115,7 +118,7 @@ def on_revision(pod: Pod, revision: str) -> bool:
 
 
 def is_condemned(workload: Workload, pod: Pod) -> bool:
-    """The controller will delete it and its claims, paused or not."""
+    """Return whether the pod is marked for deletion. Kruise then deletes it and its PVCs, even if paused."""
     labelled = SPECIFIED_DELETE_LABEL in pod.metadata.labels
     place = bisect_left(workload.pods_to_delete, pod.name)
     return labelled or pod.preparing_delete or pod.name in workload.pods_to_delete[place : place + 1]

@@ -1,4 +1,4 @@
-"""What is predicted to go when a pod does: by the garbage collector, or as nothing holds it any more."""
+"""Predicts what is deleted along with a pod: what it owns, and Terminating PVCs that were waiting for it."""
 
 from collections.abc import Collection, Container, Iterator
 
@@ -12,7 +12,7 @@ from reconciler.model.workload import Workload
 
 
 def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Object]:
-    """What the garbage collector removes after them, such as a Spark driver's executors."""
+    """Return what the garbage collector deletes after these pods, such as a Spark driver's executors."""
     going = {pod.metadata.uid for pod in pods}
     owners = sorted(going)
     found: list[Object] = []
@@ -26,8 +26,13 @@ def dependents_of(snapshot: Snapshot, pods: Collection[Pod]) -> list[Object]:
 
 
 def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
-    """Those that the pods or their dependents own, that their CloneSet will not reuse, or whose deletion
-    only they and terminating pods hold up. A deleted namespace's claims go after its last pod."""
+    """Return the PVCs that are deleted if these pods are. A PVC is included if:
+
+    - only these pods, or objects that go with them, own it;
+    - it belongs to one of them in a CloneSet that does not reuse PVCs;
+    - it is Terminating, and waits only for these pods and for other terminating pods; or
+    - its namespace is being deleted, since such a namespace's PVCs go after its last pod.
+    """
     dependents = dependents_of(snapshot, pods)
     removed = {each.uid for each in (*pods, *dependents)}
     owned = (claim for uid in removed for claim in snapshot.claims_owned_by(uid))
@@ -40,7 +45,8 @@ def claims_going_with(snapshot: Snapshot, pods: Collection[Pod]) -> list[Claim]:
         if workload and workload.kind == "CloneSet" and not workload.reuses_claims:
             going |= {claim.uid: claim for claim in instance_claims(snapshot, workload, pod)}
         for claim in snapshot.claims_of(pod):
-            # Another plan may be removing a terminating holder at this moment, and would see ours stay.
+            # Terminating pods count as gone. Another plan may be removing one right now, and each plan would
+            # otherwise expect the other's pod to keep the PVC.
             if claim.deleting and all(h.uid in removed or h.deleting for h in holders_of(snapshot, claim)):
                 going[claim.uid] = claim
     return sorted(going.values(), key=lambda claim: claim.ref)
@@ -52,19 +58,19 @@ def _has_no_other_owner(snapshot: Snapshot, claim: Claim, going: set[str]) -> bo
 
 
 def is_gone(snapshot: Snapshot, namespace: str, owner: Owner) -> bool:
-    """Its kind was read, and it was not there."""
+    """Return whether the owner is known to be gone: its kind was read in full, and it was not found."""
     kind = kinds.kind_of(owner.api_version, owner.kind)
     return owner.uid not in snapshot.by_uid and kind is not None and not snapshot.gaps([kind], namespace)
 
 
 def instance_claims(snapshot: Snapshot, clone_set: Workload, pod: Pod) -> list[Claim]:
-    """The claims that tie a CloneSet to this pod's id, whether or not the pod mounts them."""
+    """Return the CloneSet's PVCs that have this pod's instance ID, whether or not the pod mounts them."""
     instance = pod.metadata.labels.get(INSTANCE_ID_LABEL, "")
     return [c for c in snapshot.claims_of_instance(pod.namespace, instance) if c.owned_by(clone_set.uid)]
 
 
 def holders_of(snapshot: Snapshot, claim: Claim) -> list[Pod]:
-    """A pod holds up a claim's deletion from the moment it has a node, even after it has finished."""
+    """Return the pods that block the PVC's deletion: those that use it and have a node, even if finished."""
     return [pod for pod in snapshot.pods_using(claim) if pod.spec.node_name]
 
 
@@ -73,8 +79,11 @@ def waiting_for(snapshot: Snapshot, claim: Claim) -> list[Pod]:
 
 
 def doomed_with(snapshot: Snapshot, forecast: Forecast, member: Member) -> list[Claim]:
-    """Those that the controller deletes, that only the pod owns, whose deletion only the pod holds up, or
-    that go with what it owns."""
+    """Return the PVCs that are deleted with one pod of a forecast.
+
+    These are the PVCs that its controller deletes, that only the pod owns, that are Terminating and wait only
+    for the pod, or that go with an object which the pod owns.
+    """
     pod = member.pod
     doomed = {claim.metadata.name: claim for claim in forecast.deletes_with(pod)}
     for claim in snapshot.claims_owned_by(pod.metadata.uid):

@@ -1,4 +1,7 @@
-"""What Argo CD and Flux do when a deployer is deleted, or when its spec changes."""
+"""Predicts what Argo CD and Flux do when a deployer is deleted, or when its spec changes.
+
+A deployer is an object that deploys others: an Application, ApplicationSet, Kustomization or HelmRelease.
+"""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +24,7 @@ from reconciler.model.manifest import FLUX_SOURCES, Json, Manifest, dict_at
 
 CASCADE_FINALIZER = "resources-finalizer.argocd.argoproj.io"
 
-# `unsure` rests on a person, or on a setting or version of the controller, which no object shows.
+# `unsure` means that it depends on a person, or on a controller's setting or version that no object shows.
 Fate = Literal["deletes", "keeps", "unsure"]
 
 # Fields of a spec that change neither what is rendered nor how it is applied.
@@ -32,7 +35,7 @@ _INERT = {
     r"|serviceAccountName|decryption|suspend|force",
     HELM_RELEASE: r"interval|timeout|dependsOn|maxHistory|chart\.spec\.interval|uninstall|rollback|install"
     r"|upgrade|test|persistentClient|serviceAccountName|healthCheckExprs|waitStrategy|suspend"
-    # `reinstalls` answers for these.
+    # Changes to these fields are handled by `reinstalls`.
     r"|releaseName|targetNamespace|storageNamespace",
 }
 _INERT_IN_SOURCE = r"interval|timeout|\w*[sS]ecretRef|provider|verify|serviceAccountName|insecure"
@@ -41,14 +44,15 @@ _APPLYING_OPTIONS = ("Replace=", "Force=", "ServerSideApply=", "RespectIgnoreDif
 
 
 def on_deletion(key: Key, deployer: Json) -> Fate:
-    """Return what becomes of the objects that it deploys, when the deployer itself is deleted."""
+    """Return what happens to the objects that a deployer deploys when the deployer itself is deleted."""
     spec = dict_at(deployer, "spec")
     if key.type == APPLICATION:
         finalizers = items(at(deployer, "metadata", "finalizers"))
         if not any(str(each).partition("/")[0] == CASCADE_FINALIZER for each in finalizers):
             return "keeps"
         return "unsure" if "Delete=false" in sync_options(deployer) else "deletes"
-    # An ApplicationSet owns its Applications, so the garbage collector takes them.
+    # An ApplicationSet's Applications are deleted by the garbage collector, as it owns them. That is not
+    # counted here.
     if key.type == APPLICATION_SET or spec.get("suspend") is True:
         return "keeps"
     policy = spec.get("deletionPolicy", "MirrorPrune")
@@ -57,7 +61,7 @@ def on_deletion(key: Key, deployer: Json) -> Fate:
 
 
 def on_pruning(key: Key, deployer: Json) -> Fate:
-    """Return what becomes of an object that leaves the deployer's source."""
+    """Return what happens to an object that is removed from the deployer's source."""
     if key.type == KUSTOMIZATION:
         return "keeps" if at(deployer, "spec", "prune") is False else "deletes"
     limited = text_at(deployer, "spec", "syncPolicy", "applicationsSync") in ("create-only", "create-update")
@@ -84,7 +88,7 @@ def starts_pruning(old: Json, new: Json) -> bool:
 
 
 def target_namespace(key: Key, deployer: Json) -> str:
-    """Return where it puts its objects, or "" if only their manifests say."""
+    """Return the namespace that the deployer deploys to, or "" if that is left to each manifest."""
     spec = dict_at(deployer, "spec")
     if key.type == HELM_RELEASE:
         return release_of(key, spec).namespace
@@ -92,13 +96,13 @@ def target_namespace(key: Key, deployer: Json) -> str:
 
 
 def reinstalls(key: Key, old: Json, new: Json) -> bool:
-    """Return whether Flux uninstalls the release of a HelmRelease, in order to install another."""
+    """Return whether this change to a HelmRelease makes Flux uninstall its release and install a new one."""
 
     def identity(deployer: Json) -> tuple[Key, str]:
         storage = text_at(deployer, "spec", "storageNamespace") or key.namespace
         return release_of(key, deployer.get("spec")), storage
 
-    # A chart given as a path has its name in a file.
+    # If a chart is given as a path, its name is in a file, and cannot be compared here.
     charts = {text_at(each, "spec", "chart", "spec", "chart") for each in (old, new)}
     other_chart = len(charts) > 1 and all(name and "/" not in name for name in charts)
     return key.type == HELM_RELEASE and (identity(old) != identity(new) or other_chart)
@@ -113,17 +117,17 @@ def uninstalls_on_failure(release: Json) -> bool:
 
 
 def changes_content(key: Key, old: Json, new: Json, live: Json) -> bool:
-    """Return whether the deployer, or the source, may now apply something that the cluster lacks."""
+    """Return whether this change to a deployer or a Flux source may cause something new to be applied."""
     inert = re.compile(rf"({_INERT.get(key.type, _INERT_IN_SOURCE)})\b")
     before, after = dict_at(old, "spec"), dict_at(new, "spec")
     paths = list(changed_paths(before, after))
     resumes = before.get("suspend") is True and after.get("suspend") is not True
     options = sync_options(old) ^ sync_options(new)
-    # It then deletes the Applications that it no longer generates.
+    # An ApplicationSet that becomes free to prune deletes the Applications that it no longer generates.
     resumes |= key.type == APPLICATION_SET and (on_pruning(key, old), on_pruning(key, new)) == _FREED
     if resumes or not all(map(inert.match, paths)) or any(o.startswith(_APPLYING_OPTIONS) for o in options):
         return True
-    # These act on whatever the deployer has failed, or not yet been told, to apply.
+    # These changes make the deployer apply whatever it had failed to apply, or had not been told to sync.
     eager = any(syncs_by_itself(new, each) > syncs_by_itself(old, each) for each in ("", "selfHeal"))
     retries = key.type == HELM_RELEASE or "force" in paths
     return bool(paths) and (eager or retries) and _is_behind(live)
@@ -137,7 +141,10 @@ def _is_behind(live: Json) -> bool:
 
 
 def provided_by(manifest: Manifest) -> Key | None:
-    """Return the source, ConfigMap or Secret that a manifest is or makes, which Flux may render from."""
+    """Return the Flux source, ConfigMap or Secret that the manifest is or produces, or None.
+
+    Flux may render other manifests from such an object.
+    """
     key = manifest.key
     if key.group == FLUX_SOURCES or key.type in (("", "ConfigMap"), ("", "Secret")):
         return key

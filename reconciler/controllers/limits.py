@@ -1,4 +1,4 @@
-"""A workload's partition, surge and unavailability as numbers of pods, at a given size."""
+"""Turns a workload's partition, maxSurge and maxUnavailable into numbers of pods, for a given size."""
 
 import math
 import re
@@ -19,7 +19,7 @@ class Limits:
 
 
 def scaled(amount: IntOrPercent, total: int, *, round_up: bool) -> int:
-    """The controllers take an amount that they cannot parse as zero."""
+    """Return a number or a percentage of `total` as a number. As in the controllers, bad text gives 0."""
     if isinstance(amount, int):
         return amount
     share = float(amount[:-1]) * total / 100 if _PERCENT.fullmatch(amount) else 0
@@ -28,7 +28,7 @@ def scaled(amount: IntOrPercent, total: int, *, round_up: bool) -> int:
 
 def cloneset_limits(workload: Workload, replicas: int) -> Limits:
     partition = scaled(workload.partition, replicas, round_up=True)
-    # Any percentage but 100 leaves a pod to update.
+    # Any percentage other than 100% leaves at least one pod to update.
     if isinstance(workload.partition, str) and workload.partition != "100%" and partition == replicas > 1:
         partition -= 1
     surge = 0 if workload.paused else scaled(workload.max_surge, replicas, round_up=True)

@@ -1,4 +1,7 @@
-"""The operators whose way with PVCs is known. Any other may delete a PVC at any change to its resource."""
+"""Describes how well-known operators treat PVCs.
+
+Any other operator is assumed to be able to delete a PVC at any change to its resource.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,10 +16,14 @@ from reconciler.model.quantity import amount
 
 
 class Operator(NamedTuple):
-    """Deleting its resource takes only the PVCs that the resource owns, unless a finalizer asks for more.
-    A change can cost a PVC only through the fields about storage, and those below."""
+    """How a known operator treats PVCs.
 
-    # Whether it may delete the PVCs of the members that it gives up.
+    For all of them, deleting the resource deletes only the PVCs that it owns, unless a finalizer asks for
+    more. A change can delete a PVC only through a field about storage, or as the attributes of this class
+    say.
+    """
+
+    # Whether it may delete the PVCs of the members that a scale-down removes.
     deletes_when_shrunk: bool
 
 
@@ -64,7 +71,10 @@ def takes_only_what_it_owns(key: Key, resource: Json) -> bool:
 
 
 def orders(key: Key, resource: Json) -> Json:
-    """Return the part of a resource that its operator may act on: all but its status and mere notes."""
+    """Return the part of a resource that its operator may act on.
+
+    That leaves out the status, and the labels and annotations that are unlikely to be instructions to it.
+    """
 
     def is_order(name: str) -> bool:
         domain, _, word = name.rpartition("/")
@@ -83,9 +93,10 @@ def orders(key: Key, resource: Json) -> Json:
 
 
 def may_delete_claims(key: Key, old: Json, new: Json, *, lost_when_shrunk: bool) -> bool:
-    """Return whether a change between two `orders` may cost a PVC.
+    """Return whether the operator may delete a PVC when its resource changes from `old` to `new`.
 
-    `lost_when_shrunk` says that the StatefulSet below the resource deletes the PVCs that it gives up.
+    Both are results of `orders`. `lost_when_shrunk` says that the resource's StatefulSet deletes the PVCs of
+    the pods that it scales away.
     """
     if (operator := _KNOWN.get(key.type)) is None:
         return True
@@ -97,19 +108,19 @@ def may_delete_claims(key: Key, old: Json, new: Json, *, lost_when_shrunk: bool)
                 return True
         elif shrinking_costs and _shrinks(field, before, after):
             return True
-    # A major upgrade makes the replicas' PVCs again.
+    # In a major upgrade of PostgreSQL, CloudNativePG recreates the replicas' PVCs.
     return key.type == _CNPG and _postgres_major(old) != _postgres_major(new)
 
 
 def _shrinks(field: str, before: Any, after: Any) -> bool:
     if isinstance(before, dict | list):
-        # A whole section has gone, and may have held a count.
+        # A whole section was removed, and it may have contained a replica count.
         return bool(_GROUPS.fullmatch(field)) or any(
             _shrinks(name, value, None)
             for name, value in (before.items() if isinstance(before, dict) else ())
         )
     if field == "enabled":
-        # As with sharding, whose members go when it is turned off.
+        # For example, turning sharding off removes the shards' members.
         return after is False or (before is True and after is None)
     grows = isinstance(before, int) and isinstance(after, int) and after > before
     return bool(_COUNT.fullmatch(field)) and not grows
@@ -123,7 +134,7 @@ def _differences(old: Any, new: Any, path: str, field: str) -> Iterator[tuple[st
         for before, after in zip(old, new, strict=False):
             yield from _differences(before, after, path, field)
     elif old != new:
-        # The paths inside a section that comes or goes whole may be about storage too.
+        # A section that is added or removed whole may contain fields about storage, so list its paths too.
         yield " ".join((path, *changed_paths(old, new))), field, old, new
 
 

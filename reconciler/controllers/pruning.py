@@ -1,4 +1,7 @@
-"""Whether the tool that deploys an object deletes it: as it leaves Git, or in order to make it again."""
+"""Predicts whether Helm, Argo CD or Flux deletes an object: to prune it, or in order to recreate it.
+
+A "mark" is a label or an annotation. The "base" is the manifests as they were before the change.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -26,7 +29,7 @@ TOOLS: dict[Type, str] = {
     deployers.RELEASE: HELM,
 }
 _FLUX = deployers.KUSTOMIZATION[0]
-# The annotation that stops each tool from deleting an object, whichever way it leaves.
+# For each tool, the annotation that stops it from deleting an object, by pruning or by uninstalling.
 KEEP_MARKS = {
     HELM: ("helm.sh/resource-policy", "keep"),
     ARGO: (ARGO_OPTIONS, "Prune=false,Delete=false"),
@@ -60,12 +63,15 @@ def _has_helms_mark(annotations: Json) -> bool:
 
 
 def heeded_by(live: Json) -> list[str]:
-    """Return the tools that would not prune it. Each goes by the live object, and by its own mark alone."""
+    """Return the tools that would not prune the object.
+
+    Each looks only for its own mark on the live object.
+    """
     annotations = dict_at(live, "metadata", "annotations")
     hooked = HELM_HOOK in annotations
     leaves = {
         HELM: hooked or _has_helms_mark(annotations),
-        # `Prune=confirm` only waits.
+        # `Prune=confirm` only delays the deletion, so it does not count.
         ARGO: hooked or ARGO_HOOK in annotations or "Prune=false" in listed_in(annotations, ARGO_OPTIONS),
         FLUX: any(str(each.get(key)).lower() == word for key, word in _FLUX_KEEPS for each in _marks(live)),
     }
@@ -75,15 +81,17 @@ def heeded_by(live: Json) -> list[str]:
 def survives_pruning(live: Json, tools: list[str]) -> bool:
     heeding = heeded_by(live)
     if not tools and last_applied(live) is not None:
-        # Either kubectl applied it, which heeds no mark, or an Argo CD that tracks by label.
+        # Either kubectl applied it, and kubectl ignores these marks, or an Argo CD that tracks by label did.
         return ARGO in heeding and deployers.INSTANCE_LABEL in _marks(live)[0]
     return bool(heeding) and set(tools) <= set(heeding)
 
 
 def _has_helms_mark_in_release(live: Json, declared: Manifest | None) -> bool:
-    """An upgrade looks for Helm's mark on the live object, but an uninstall in the release's own manifest.
+    """Return whether the object has Helm's keep annotation in the release's own manifest.
 
-    That is in a Secret. The base stands for it, or else the field managers tell who wrote the mark.
+    An upgrade looks for the annotation on the live object, but an uninstall looks in that manifest. It is
+    stored in a Secret, which is never read. So use the base, or else see which field manager wrote the
+    annotation.
     """
     if declared:
         return _has_helms_mark(declared.annotations)
@@ -100,7 +108,7 @@ def survives_its_deployer(key: Key, live: Json, declared: Manifest | None, deplo
         return HELM_HOOK in dict_at(live, "metadata", "annotations")
     if deployer.type != deployers.APPLICATION:
         return TOOLS[deployer.type] in heeded_by(live)
-    # Argo CD goes by other marks here than when it prunes.
+    # When an Application is deleted, Argo CD obeys other annotations than when it prunes.
     annotations = dict_at(live, "metadata", "annotations")
     marked = _has_helms_mark(annotations) or "Delete=false" in listed_in(annotations, ARGO_OPTIONS)
     return marked or key.type == DEFINITION
@@ -111,26 +119,26 @@ def sync_options(application: Json) -> set[str]:
 
 
 class Force(NamedTuple):
-    """How hard a tool applies an object."""
+    """The force options with which a tool applies an object."""
 
-    # It sends the whole manifest in place of a patch, which drops the fields that others have set.
+    # The tool sends the whole manifest instead of a patch, which drops the fields that others have set.
     replaces: bool = False
-    # The tool that deletes the object and makes it again if the change is refused, or none.
+    # The name of the tool that deletes and recreates the object if the change is refused, or "".
     on_refusal: str = ""
 
     @property
     def always(self) -> bool:
-        """Whether it deletes the object at every full sync, changed or not."""
+        """Return whether the tool deletes the object at every full sync, even if nothing has changed."""
         return self.replaces and self.on_refusal == ARGO
 
 
 def force_on(manifest: Json, live: Json, deployed_by: Iterable[tuple[Key, Json]]) -> Force:
-    """Gather the options from the manifest, the live object and each version of each of its deployers."""
+    """Return the force options set on the manifest, the live object or any version of its deployers."""
     marks = [*_marks(manifest), *_marks(live)]
     options = {option for each in marks for option in listed_in(each, ARGO_OPTIONS)}
     flux, helm = any(str(each.get(FLUX_FORCE)).lower() == "enabled" for each in marks), False
     for key, body in deployed_by:
-        # Argo CD reads Force from the object alone.
+        # Argo CD reads Force only from the object, not from the Application.
         options |= sync_options(body) - {"Force=true"}
         flux |= key.type == deployers.KUSTOMIZATION and at(body, "spec", "force") is True
         helm |= at(body, "spec", "upgrade", "force") is True
@@ -138,7 +146,7 @@ def force_on(manifest: Json, live: Json, deployed_by: Iterable[tuple[Key, Json]]
 
 
 def runs_each_time(hook: Manifest) -> bool:
-    """Return whether it may run at every upgrade or sync. Under Argo CD, the hooks of an install do."""
+    """Return whether the hook may run at every upgrade or sync. Under Argo CD, install hooks do too."""
     return bool(_events(hook) & {*_UPGRADE, *_INSTALL, *_SYNC})
 
 
@@ -162,7 +170,7 @@ def why_recreated(manifest: Manifest, live: Json, tools: list[str], force: Force
         return "It is an Argo CD hook, which is deleted and made again at each sync."
     if events and tools != [FLUX] and not survives_pruning(live, tools):
         return "It becomes a hook, so it leaves the release and is deleted."
-    # Argo CD updates these two in place, as deleting them would take so much with them.
+    # Argo CD updates CRDs and namespaces in place, since deleting one would delete so much else.
     spared = manifest.key.type == DEFINITION or manifest.key.known_kind == kinds.NAMESPACE
     if force.always and not spared:
         return "Under Force=true and Replace=true, Argo CD deletes it and makes it again at every full sync."

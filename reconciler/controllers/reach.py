@@ -45,9 +45,9 @@ class Reach:
 
     def __init__(self, snapshot: Snapshot, namespace: str, *, upwards: bool = True) -> None:
         self._snapshot, self._namespace, self._upwards = snapshot, namespace, upwards
-        # By UID, why each object may go, as a clause.
+        # For each object that may be deleted, by UID: the reason, as a clause.
         self.causes: dict[str, str] = {}
-        # Whether the walk came to anything but PVCs.
+        # Whether the walk reached any object other than a PVC.
         self.involves_controllers = False
         # Whether it matters that the namespace may be being deleted.
         self.involves_namespace = False
@@ -55,7 +55,7 @@ class Reach:
         self._unblocked: set[str] = set()
         self._freed_claims: set[str] = set()
         self._made_room = self._frees_quota = False
-        # Whether the walk came to an object that may own what was not read.
+        # Whether the walk reached an object that may own objects of a kind that was not read.
         self._may_own_unread = False
         # A queue, since a chain of owners may be of any length.
         self._to_visit: deque[Callable[[], None]] = deque()
@@ -104,13 +104,20 @@ class Reach:
         self.follow()
 
     def remove_namespace(self) -> None:
-        """From Kubernetes 1.33 its PVCs go only once its last pod has, so removing a pod can cost them."""
+        """Note that the namespace's PVCs may be deleted, because the namespace is being deleted.
+
+        From Kubernetes 1.33 they are deleted only after its last pod, so removing a pod can set that off.
+        """
         self.remove(
             self._snapshot.claims_in(self._namespace), f"namespace {self._namespace} is being deleted"
         )
 
     def remove_unknown(self) -> None:
-        """An owner that was not read may itself belong to anything that goes, unless it is above that."""
+        """Note that objects whose owner was not read may be deleted.
+
+        Such an owner may itself be owned by something that is deleted. The exception is an owner that the
+        walk reached on its way up.
+        """
         for item, owner in self._snapshot.absent_owners(self._namespace):
             if owner.uid not in self._unblocked and not is_gone(self._snapshot, self._namespace, owner):
                 self.remove([item], f"the owner {owner.kind} {owner.name} was not read")
@@ -123,7 +130,7 @@ class Reach:
         self._frees_quota |= isinstance(item, Claim | Pod)
         if isinstance(item, Claim):
             self._unblock_users(item)
-            # A StatefulSet cannot start a pod until its deleted PVC has gone, whoever holds that up.
+            # A StatefulSet cannot start a pod while the pod's PVC is Terminating, so it may go on now.
             sets = self._snapshot.sets_by_prefix(item.namespace, item.name) if item.deleting else []
             self.unblock(each for each in sets if each.kind == "StatefulSet" and wants(each, item.name))
             return
@@ -144,7 +151,10 @@ class Reach:
             self.remove(instance_claims(self._snapshot, workload, pod), cause)
 
     def _make_room(self) -> None:
-        """Any pod that the scheduler has refused may fit now: by resources, ports, affinity or spread."""
+        """Unblock each pod that the scheduler has refused.
+
+        A pod has left its node, so any of them may now fit, by resources, ports, affinity or spread.
+        """
         if not self._made_room:
             self._made_room = True
             pods = (each for each in self._snapshot.objects_in(self._namespace) if isinstance(each, Pod))
@@ -171,8 +181,11 @@ class Reach:
             self._unblock_owners(item)
 
     def _unblock_unknown_kind(self, uid: str, title: str) -> None:
-        """Nothing is known of its controller, which may end a run and clear up. The sets that it keeps
-        running, and the resources between it and the pod, answer for themselves."""
+        """Unblock an owner whose controller is unknown, and so may finish its work and delete what it owns.
+
+        Two things are not taken as deleted, but are followed in their own right: its workloads that have a
+        replica count, and the resources through which the walk came up from the pod.
+        """
         self._may_own_unread = True
         for each in self._owned_by(uid):
             if isinstance(each, Workload) and each.replicas is not None:
@@ -227,7 +240,7 @@ def _may_await_quota(snapshot: Snapshot, item: Object) -> bool:
     if isinstance(item, Pod):
         unplaced = item.active and not item.spec.node_name
         return unplaced and any((item.namespace, name) not in snapshot.claims for name in item.claim_names)
-    # One that is otherwise settled, and holds up no owner, can cost nothing.
+    # A workload that has no other work left, and no owner that may be waiting for it, can delete nothing.
     return (
         isinstance(item, Workload)
         and lacks_pods(snapshot, item)

@@ -1,4 +1,4 @@
-"""A ReplicaSet's scale-down."""
+"""Predicts which pods a ReplicaSet removes when it is scaled down."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from reconciler.model.workload import Workload
 
 # The controller deletes at most this many pods before it ranks them again.
 _BURST = 500
-# A pod whose fate turns on the clock within this long is a toss-up.
+# A pod counts as uncertain if the mere passing of this much time would change its fate.
 _SOON = timedelta(seconds=30)
 _MOST_TURNING_POINTS = 8
 
@@ -18,7 +18,11 @@ _MOST_TURNING_POINTS = 8
 def forecast(
     snapshot: Snapshot, workload: Workload, replicas: int, now: datetime, *, any_time: bool = False
 ) -> Forecast:
-    """With `any_time`, only what holds whenever the change is made counts as certain."""
+    """Return what happens to each pod if the ReplicaSet is scaled to `replicas`.
+
+    The order depends on the pods' ages. With `any_time`, a fate counts as certain only if it is the same
+    whenever the change is made.
+    """
     members = members_of(snapshot, workload, now)
     related = [m for each in _siblings(snapshot, workload) for m in members_of(snapshot, each, now)]
     shrink(members, replicas, crowding_of(related), now, any_time=any_time)
@@ -30,7 +34,7 @@ def replica_sets_of(snapshot: Snapshot, owner_uid: str) -> list[Workload]:
 
 
 def _siblings(snapshot: Snapshot, workload: Workload) -> list[Workload]:
-    """Crowding is counted over all the ReplicaSets of one owner, and not at all for one with no owner."""
+    """Return the ReplicaSets whose pods count towards crowding: all of its owner's, or none without one."""
     return replica_sets_of(snapshot, workload.controller.uid) if workload.controller else []
 
 
@@ -57,7 +61,7 @@ def shrink(
     while (count := min(len(live) - size, _BURST)) > 0:
         tiers = ranking.tiers_at(live, crowding, now)
         order = [member for tier in tiers for member in tier]
-        # An earlier toss-up changes the crowding that this round sees.
+        # After a tie in an earlier round, the crowding that this round sees is unknown.
         toss_ups = (
             cut_through(ranking.settled_tiers(live, {}), count)
             if unsure
@@ -73,7 +77,7 @@ def shrink(
 
 
 def cut_through(tiers: ranking.Tiers, count: int) -> set[Member]:
-    """The tier, if any, that a cut after the first `count` pods divides."""
+    """Return the tier of tied pods that is split if the first `count` pods are removed, or an empty set."""
     for tier in tiers:
         if count < len(tier):
             return set(tier) if count else set()

@@ -1,8 +1,13 @@
-"""The order in which a ReplicaSet gives up pods.
+"""Ranks pods in the order in which a ReplicaSet removes them.
 
-It compares ages by their base-2 logarithm and settles a shared bucket by UID, but passes on to the next
-criterion when two times are equal. So the order moves with the clock, and is not always transitive. It is
-given here as tiers: the controller's choice within one is arbitrary.
+The controller puts ages into buckets by their base-2 logarithm. Two pods in the same bucket are ordered by
+UID, unless their times are exactly equal, in which case the next criterion decides.
+
+For example, pods that have been ready for 20 s and 30 s share a bucket, so the lower UID goes first. Ten
+seconds later they are in different buckets, and the younger goes first.
+
+So the order changes with time, and is not always transitive. It is returned as a list of tiers. Within a
+tier, the controller's choice is arbitrary.
 """
 
 import math
@@ -31,7 +36,7 @@ _BY_UID = Criterion(
 
 
 def settled_tiers(members: list[Member], crowding: Mapping[str, int]) -> Tiers:
-    """By the criteria that do not depend on the clock."""
+    """Return the pods in tiers, using only the criteria that do not change with time."""
     return _split(members, lambda pod: _settled_key(pod, crowding))
 
 
@@ -47,7 +52,7 @@ def tiers_at(members: list[Member], crowding: Mapping[str, int], now: datetime) 
 
 
 def turning_points(members: list[Member], now: datetime, span: timedelta) -> set[datetime]:
-    """The moments within the span just after which some pod's age is in another bucket."""
+    """Return the moments within `span` at which some pod's age has just moved into another bucket."""
     stamps = {stamp(m.pod) for m in members for stamp in (criteria.ready_since, _created)}
     return {
         stamp + timedelta(microseconds=2**bucket // 1000 + 2)
@@ -86,7 +91,10 @@ def _restarts(pod: Pod) -> Key:
 
 
 def _bucket(stamp: datetime | None, now: datetime) -> int:
-    """Of the age in nanoseconds. A missing time sorts before one in the future."""
+    """Return the base-2 logarithm of the age in nanoseconds.
+
+    A missing time sorts first, then a future one.
+    """
     if stamp is None:
         return -2
     return int(math.log2((now - stamp).total_seconds() * 1e9)) if now > stamp else -1
@@ -119,7 +127,7 @@ def _uids(tiers: Tiers) -> list[str]:
 
 
 def _runs(tiers: Tiers) -> list[Tiers]:
-    """Cut an order wherever the UIDs agree with it: all before the cut sort ahead of all after it."""
+    """Split the tiers into runs, wherever all UIDs before the split sort ahead of all UIDs after it."""
     highest = list(accumulate((max(_uids([tier])) for tier in tiers), max))
     lowest = list(accumulate((min(_uids([tier])) for tier in reversed(tiers)), min))[::-1]
     cuts = [0, *(i for i in range(1, len(tiers)) if highest[i - 1] < lowest[i]), len(tiers)]
@@ -127,7 +135,10 @@ def _runs(tiers: Tiers) -> list[Tiers]:
 
 
 def _merge_by_uid(runs: list[Tiers]) -> Tiers:
-    """Runs whose UIDs interleave can form a cycle, and a sort may leave a cycle in any order."""
+    """Return the runs' tiers in order of UID. Runs whose UIDs interleave become a single tier.
+
+    The comparisons among such runs can form a cycle, and a sort may leave a cycle in any order.
+    """
     blocks: list[list[Tiers]] = []
     highest = ""
     for run in sorted(runs, key=lambda run: min(_uids(run))):

@@ -1,4 +1,4 @@
-"""The scale-down of a StatefulSet, built-in or Advanced: the pods at unwanted ordinals go, highest first."""
+"""Predicts the scale-down of a built-in or Advanced StatefulSet, which removes the highest ordinals first."""
 
 from datetime import datetime
 
@@ -45,7 +45,10 @@ def forecast(snapshot: Snapshot, workload: Workload, replicas: int, now: datetim
 
 
 def as_it_runs(workload: Workload, ordinals: list[int]) -> Workload:
-    """Kruise ignores a start ordinal unless a feature gate is on, and only the pods show whether it is."""
+    """Return the workload, with a start ordinal of 0 if its pods show that Kruise ignores the spec's.
+
+    Kruise uses a start ordinal only under a feature gate, and only the pods show whether that gate is on.
+    """
     if workload.group != kinds.ADVANCED_STATEFUL_SET.group or not workload.start_ordinal:
         return workload
     from_zero, size = replace(workload, start_ordinal=0), workload.replicas or 0
@@ -59,7 +62,10 @@ def template_claims(snapshot: Snapshot, workload: Workload, pod: Pod) -> list[Cl
 
 
 def _doomed(snapshot: Snapshot, workload: Workload, pod: Pod) -> list[Claim]:
-    """The controller hands each claim to the pod, and any other owner keeps it from being collected."""
+    """Return the PVCs that are deleted when the pod is scaled away.
+
+    The controller makes the pod their owner. A PVC that has another owner too is not garbage-collected.
+    """
     claims = template_claims(snapshot, workload, pod) if workload.deletes_claims_when_scaled else []
     ours = {workload.uid, pod.uid}
     return [claim for claim in claims if all(owner.uid in ours for owner in claim.metadata.owner_references)]
@@ -73,9 +79,9 @@ def _kept_pods_block(kept: list[Member], replicas: int) -> str:
 
 
 def _remove(workload: Workload, condemned: list[Member], now: datetime) -> str:
-    """Decide each fate, from the highest ordinal down. Gives the reason if the controller stops."""
+    """Set the fate of each unwanted pod, highest ordinal first. Return why the controller stops, or ""."""
     advanced = workload.group == kinds.ADVANCED_STATEFUL_SET.group
-    # In order, an unavailable pod may go only if no pod below it is unhealthy too.
+    # Under OrderedReady, an unavailable pod is removed only if no unwanted pod below it is unhealthy too.
     lowest_unhealthy = next((m for m in condemned if not (m.ready if advanced else m.available)), None)
     held = 0
     for member in reversed(condemned):
@@ -87,7 +93,8 @@ def _remove(workload: Workload, condemned: list[Member], now: datetime) -> str:
         elif workload.ordered and not member.available and member is not lowest_unhealthy:
             cause = f"{lowest_unhealthy.name} is unhealthy too" if lowest_unhealthy else "it is starting"
             return f"An OrderedReady set does not remove {member.name} while it is unavailable and {cause}."
-        # From Kruise 1.7, the controller passes one held pod, provided that it is the lowest unhealthy one.
+        # From Kruise 1.7, the controller goes past one pod in a preDelete hook, provided that this is the
+        # lowest unhealthy pod.
         elif workload.ordered and held > (lowest_unhealthy is None or lowest_unhealthy.fate == "held"):
             member.decide("later", f"{member.reason} It goes once the preDelete hooks above it are cleared.")
         elif is_hooked(workload, member.pod):

@@ -1,7 +1,8 @@
-"""What a workload's controller may yet delete, with no one asking it to.
+"""Finds what a workload's controller may still delete by itself, with no further change to the workload.
 
-This predicts nothing. It asks only whether the controller has work left, and then counts all that such
-work could reach, whichever pods it picks and whatever feature gates it runs with.
+This is an upper bound, not a prediction. If the controller has work left, everything that the work could
+delete is counted, whichever pods it picks and whatever feature gates it runs with. For example, a CloneSet
+with 5 pods and `replicas: 4` exposes all 5 pods and their PVCs.
 """
 
 from collections.abc import Iterator
@@ -18,7 +19,10 @@ from reconciler.model.workload import Workload
 
 
 def exposed(snapshot: Snapshot, workload: Workload) -> list[Object]:
-    """Each may go with all that it owns."""
+    """Return the objects that the workload's controller may delete.
+
+    What they own may be deleted with them.
+    """
     pods, dependents = snapshot.pods_of(workload.uid), snapshot.dependents(workload.uid)
     if workload.deleting or workload.expires:
         return [workload]
@@ -28,7 +32,7 @@ def exposed(snapshot: Snapshot, workload: Workload) -> list[Object]:
         case "StatefulSet":
             return list(_of_stateful_set(snapshot, workload, pods))
         case "Job":
-            # One that fails deletes its other pods.
+            # A Job that fails deletes its other pods.
             return [] if workload.finished else list(dependents)
         case "CronJob":
             return list(dependents)
@@ -43,7 +47,7 @@ def exposed(snapshot: Snapshot, workload: Workload) -> list[Object]:
 
 
 def lacks_pods(snapshot: Snapshot, workload: Workload) -> bool:
-    """Whether its controller may be trying to make a pod."""
+    """Return whether the workload's controller may be trying to create a pod."""
     pods, wanted = [pod for pod in snapshot.pods_of(workload.uid) if pod.active], workload.replicas or 0
     match workload.kind:
         case "Deployment" | "CronJob":
@@ -92,8 +96,8 @@ def _instance(item: Object) -> str:
 
 
 def _of_stateful_set(snapshot: Snapshot, workload: Workload, pods: list[Pod]) -> Iterator[Object]:
-    """Its update keeps the PVCs from its templates, but not those that a pod owns."""
-    # Kruise heeds a start ordinal only under a feature gate.
+    """Yield what a StatefulSet may delete. An update keeps its templates' PVCs, but not those a pod owns."""
+    # Kruise uses a start ordinal only under a feature gate, so consider both cases.
     readings = [workload, *([replace(workload, start_ordinal=0)] if workload.group != "apps" else [])]
 
     def unwanted(item: Object) -> bool:
@@ -105,7 +109,8 @@ def _of_stateful_set(snapshot: Snapshot, workload: Workload, pods: list[Pod]) ->
     rolls = len(old) > partition or any((ordinal_of(pod.name) or 0) >= partition for pod in old)
     yield from pods if rolls or not workload.caught_up else filter(unwanted, pods)
     if workload.deletes_claims_when_scaled:
-        # With no pod a PVC stays, but a pod may come back just before the controller sees the new size.
+        # A PVC without a pod is not deleted. But its pod may come back just before the controller sees the
+        # new size.
         present = {ordinal_of(pod.name) for pod in pods}
         for claim in filter(unwanted, claims_by_template(snapshot, workload)):
             if ordinal_of(claim.name) in present or not workload.caught_up:

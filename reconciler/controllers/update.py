@@ -1,4 +1,4 @@
-"""What a workload's controller does with a new spec: it scales, and brings the pods to the new template."""
+"""Predicts what a controller does with a workload's new spec: how it scales, and how it updates the pods."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ _NEXT_REVISION = "next"
 
 @dataclass(frozen=True)
 class Spec:
-    """A workload, with what its model leaves out. Templates are spelt alike, so that they can be compared."""
+    """A workload with the fields that `Workload` leaves out. The template is normalized for comparison."""
 
     workload: Workload
     template: Json = field(repr=False)
@@ -35,7 +35,7 @@ class Spec:
 class Update:
     old: Spec
     new: Spec
-    # The template in a ControllerRevision or a ReplicaSet, if it was read.
+    # Returns the pod template of a ControllerRevision or a ReplicaSet, or None if it was not read.
     template_of: Callable[[Object], Json | None]
 
 
@@ -56,7 +56,7 @@ def forecast(snapshot: Snapshot, update: Update, now: datetime) -> Forecast:
 
 
 def spare_claims_lost(snapshot: Snapshot, update: Update) -> list[Claim]:
-    """A CloneSet that stops reusing PVCs deletes those that no pod has."""
+    """Return the PVCs without a pod that a CloneSet deletes if the update turns PVC reuse off."""
     workload = update.new.workload
     if not update.old.workload.reuses_claims or workload.reuses_claims:
         return []
@@ -68,7 +68,10 @@ def spare_claims_lost(snapshot: Snapshot, update: Update) -> list[Claim]:
 
 
 class _Revisions:
-    """The templates that the pods run. One that equals the new template is reused, as in a rollback."""
+    """The pod templates that the pods run.
+
+    A revision equal to the new template is reused, as in a rollback.
+    """
 
     def __init__(self, snapshot: Snapshot, update: Update) -> None:
         self._update = update
@@ -114,7 +117,7 @@ def _stateful_set(snapshot: Snapshot, revisions: _Revisions, pod_policy: str, no
 
 def _deployment(snapshot: Snapshot, update: Update, now: datetime) -> Forecast:
     workload = update.new.workload
-    # It tells a change of size by comparing with the workload's own replicas.
+    # `deployment.forecast` detects a change of size by comparing with the workload's own replicas.
     resized = replace(workload, replicas=update.old.workload.replicas)
     result = deployment.forecast(snapshot, resized, workload.replicas or 0, now, any_time=True)
     if workload.paused:

@@ -1,1 +1,1 @@
-"""The only code that writes to a cluster."""
+"""Applies plans. This package is the only code that writes to a cluster."""

@@ -1,11 +1,12 @@
-"""The objects that `fleetkeeper connect` makes and removes: a server's access, and the admission policies.
+"""Creates and removes what `fleetkeeper connect` installs: the server's RBAC and the admission policies.
 
-Each one that is made here carries MADE_FOR, naming the registration that it serves. Only such an object is
-ever changed or deleted. One without the mark, as when Git applied the manifests, is used if it is right and
-otherwise refused.
+Each object that is created here gets the annotation MADE_FOR, its "mark". The mark names a registration: one
+cluster as it is registered on one Fleetkeeper server. Only an object with this registration's mark is ever
+changed or deleted. An object without it, such as one applied from Git, is used if it is correct, and refused
+otherwise.
 
-No progress is saved. Each write follows from a fresh read of its object and is pinned to that read, so after
-a lost reply or an interrupted run the next read says what is left to do.
+No progress is saved. Each write follows from a fresh read of its object and is pinned to that read. So after
+a lost reply or an interrupted run, the next read shows what is left to do.
 """
 
 import hashlib
@@ -27,7 +28,8 @@ from reconciler.sources.permissions import cluster_role
 
 NAMESPACE = "fleetkeeper-access"
 MADE_FOR = "fleetkeeper.io/connected-as"
-# On the service account: the server's own address when it last connected. It decides no ownership.
+# An annotation on the service account: the Fleetkeeper server's address when it last connected. It has no
+# bearing on who owns the account.
 SERVER_ADDRESS = "fleetkeeper.io/server-address"
 MOST_ATTEMPTS = 4
 
@@ -35,7 +37,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 class NotOurs(ClusterError):
-    """An object of a wanted name differs, and is not ours to change."""
+    """An object with a name that `connect` needs is not as needed, and this server may not change it."""
 
 
 class Change(NamedTuple):
@@ -60,7 +62,7 @@ class Change(NamedTuple):
 
 
 def manifests(account: Account, policy: Policy, *, writes: bool) -> list[Manifest]:
-    """Return the objects in the order in which they can be made."""
+    """Return the namespace, service account, roles and bindings, in the order in which to create them."""
     here = {"name": account.name, "namespace": account.namespace}
 
     def binding(role: str, metadata: Manifest) -> Manifest:
@@ -72,7 +74,7 @@ def manifests(account: Account, policy: Policy, *, writes: bool) -> list[Manifes
             "subjects": [{"kind": "ServiceAccount", **here}],
         }
 
-    # In a ClusterRole this right would cover an account of the same name in any namespace.
+    # This right goes in a Role. In a ClusterRole it would cover accounts of that name in every namespace.
     renewal = {"apiGroups": [""], "resources": ["serviceaccounts/token"], "resourceNames": [account.name]}
     return [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": account.namespace}},
@@ -98,15 +100,15 @@ def with_server_address(wanted: Iterable[Manifest], address: str) -> list[Manife
 
 
 def former_address(changes: Iterable[Change], registration: str, address: str) -> str:
-    """Return the address that this registration's account notes for the server, if it is not `address`."""
+    """Return the server address recorded on this registration's account, or "" if it is `address`."""
     noted = (_annotation(each.live, SERVER_ADDRESS) for each in changes if each.made_for == registration)
     return next((each for each in noted if each not in ("", address)), "")
 
 
 def account_for(connection: Connection, cluster_name: str, registration: str) -> Account:
-    """Return the account of a registration: `fleetkeeper-NAME`, with a suffix if another server has that.
+    """Return a registration's service account: `fleetkeeper-NAME`, with a suffix if another server uses that.
 
-    Two servers never share an account that was made here, or one could take away the other's rights.
+    Two servers never share an account that `connect` created, since one could take away the other's rights.
     """
     plain = Account(NAMESPACE, "-".join(["fleetkeeper", *_words(cluster_name)]))
     suffixed = Account(NAMESPACE, f"{plain.name}-{hashlib.sha256(registration.encode()).hexdigest()[:8]}")
@@ -133,10 +135,10 @@ def grant(connection: Connection, wanted: Iterable[Manifest], registration: str)
 def removals(
     connection: Connection, account: Account, registration: str, also: Iterable[Manifest] = ()
 ) -> list[Change]:
-    """Return a deletion for each object that was made for this registration: the account's, and `also`.
+    """Return what to do with each existing object of the account, and of `also`, on disconnecting.
 
-    The others are kept, and so is the namespace. Deleting that would take along whatever anyone else has put
-    there, and no precondition can rule that out.
+    Objects with this registration's mark are to be deleted, and the others kept. The namespace is always
+    kept: deleting it would delete whatever others have put there, and no precondition can prevent that.
     """
     found = [(each, _read(connection, each)) for each in reversed([*_own_objects(account), *also])]
     return [
@@ -156,7 +158,7 @@ def other_registrations(connection: Connection, registration: str) -> list[str]:
 
 
 def revoke(connection: Connection, planned: Iterable[Change]) -> None:
-    """Delete the very objects that `removals` chose, unless they have lost their mark since."""
+    """Delete the objects that `removals` chose, unless one was since recreated or its mark changed."""
     for change in planned:
         if change.verb == "delete" and change.live:
             _settle(connection, change.wanted, partial(_to_revoke, change.live))
@@ -169,7 +171,7 @@ def kinds_listed(connection: Connection, account: Account, groups: Collection[st
 
 
 def rights(role: Manifest | None) -> set[tuple[str, ...]]:
-    """Return a role's rules as (verb, group, resource, name), which is the same however they are grouped."""
+    """Return a role's rules as a set of (verb, group, resource, name), so that roles can be compared."""
     return {
         right
         for rule in (role or {}).get("rules") or ()
@@ -215,7 +217,7 @@ def _to_revoke(chosen: Manifest, wanted: Manifest, live: Manifest | None) -> Cha
 def _settle(
     connection: Connection, wanted: Manifest, decide: Callable[[Manifest, Manifest | None], Change]
 ) -> None:
-    """Read, decide and write. After a conflict or a lost reply, start again from the read."""
+    """Read the object, ask `decide` what to do, and do it. After a conflict or a lost reply, start again."""
     for attempts_left in reversed(range(MOST_ATTEMPTS)):
         change = decide(wanted, _read(connection, wanted))
         if change.verb == "keep":
@@ -236,7 +238,7 @@ def _write(connection: Connection, change: Change) -> None:
     else:
         pin = {field: change.live["metadata"][field] for field in ("uid", "resourceVersion")}
         if change.verb == "update" and "spec" in change.wanted:
-            # A merge would keep the fields that someone has added.
+            # Replace the spec, since a merge would keep the fields that someone has added.
             method, body = "PUT", change.live | {"spec": change.wanted["spec"]}
         elif change.verb == "update":
             method, body = "PATCH", change.wanted | {"metadata": change.wanted["metadata"] | pin}
@@ -251,7 +253,7 @@ def _read(connection: Connection, wanted: Manifest) -> Manifest | None:
     try:
         return msgspec.json.decode(connection.get(_path(wanted)), type=dict[str, Any])
     except Rejected as error:
-        # A 404 from a proxy says nothing of the object.
+        # A 404 from a proxy does not prove that the object is gone.
         if error.status == 404 and error.object_name == wanted["metadata"]["name"]:
             return None
         raise

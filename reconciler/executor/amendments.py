@@ -1,6 +1,8 @@
-"""Safety rule 4, after a PVC has gone: adds its last state, and signs of interest, to its PV's note.
+"""Updates a PV's note after its PVC is deleted, with the PVC's last state and with signs of interest.
 
-Both are facts that a later read could not recover, and that decide whether the PV may be purged unattended.
+A sign of interest suggests that someone still wants the data, such as a new PVC with the old name. A later
+read could recover neither fact, and both decide whether the PV may be purged without a person. These writes
+need no plan (safety rule 4 in docs/architecture.md).
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,16 +27,16 @@ from reconciler.planner.claims.interest import Signs, first_of_each, name_reused
 
 class Amendment(NamedTuple):
     volume: Ref
-    # The PVC that the note saved, and that has gone.
+    # The deleted PVC that the note describes.
     claim: Ref
-    # That PVC as its deletion showed it, or else `missed` if the deletion is known to have gone unseen.
+    # That PVC as its deletion event showed it. If the event is known to have been missed, `missed` is set.
     last_state: Claim | None = None
     missed: bool = False
     interest: Sequence[Interest] = ()
 
 
 def without_claims(snapshot: Snapshot, policy: Policy) -> list[tuple[Volume, Retention]]:
-    """Return the PVs whose PVC has gone, and whose notes this installation amends, with those notes."""
+    """Return each PV, with its note, whose PVC is gone and whose note this installation may amend."""
     if snapshot.gaps([kinds.CLAIM]):
         return []
     return [
@@ -54,10 +56,11 @@ def amendments_due(
     recorded: Mapping[str, Sequence[Interest]],
     now: datetime,
 ) -> Iterator[Amendment]:
-    """Yield what the notes of the PVs from `without_claims` lack.
+    """Yield an amendment for each PV from `without_claims` whose note is incomplete.
 
-    `history` has the deletions of all PVCs of those names, and its gaps, in order. A deletion that is not in
-    it was missed. `recorded` has the interest that only the database knows, by the PV's UID.
+    `history` lists, in order, the deletions of all PVCs with those names, and the gaps in the watch. A
+    deletion that is not in it was missed. `recorded` gives, by PV UID, the signs of interest that so far only
+    the database has.
     """
     place = {each.uid: index for index, each in enumerate(history) if isinstance(each, Claim)}
     gaps = [(index, each) for index, each in enumerate(history) if isinstance(each, Gap)]
@@ -69,7 +72,7 @@ def amendments_due(
         last = next((claim for claim in namesakes if claim.uid == former.uid), None)
         went = place[last.uid] if last else -1
         interest = []
-        # Until the history has this PVC's deletion, all that it has came earlier.
+        # If this PVC's deletion has not been seen yet, everything in the history happened before it.
         if last or note.last_state:
             interest += [name_reused(former.name, now) for each in namesakes if place[each.uid] > went]
         if last or note.last_state == "seen":
@@ -83,7 +86,7 @@ def amendments_due(
 
 
 def amending(policy: Policy) -> Prepare[Amendment]:
-    """Return what prepares amendments, for `write_notes`. Repeating one changes nothing."""
+    """Return the function that turns amendments into writes, for `write_notes`. Repeating one is harmless."""
 
     def prepare(client: Client, amendments: Sequence[Amendment]) -> Iterator[tuple[Amendment, NoteWrite]]:
         volumes = client.all_named([each.volume for each in amendments], Volume)
@@ -101,7 +104,11 @@ def amending(policy: Policy) -> Prepare[Amendment]:
 
 
 def _is_open_to_us(policy: Policy, volume: Volume, note: Retention) -> bool:
-    """An earlier release's note is left as it is: no amendment could let it be purged unattended."""
+    """Return whether this installation may amend the note.
+
+    A note from an earlier release is left alone, since no amendment could qualify its PV for an automatic
+    purge.
+    """
     unbound = volume.quarantined or volume.bound_to(note.claim_uid)
     return unbound and bool(note.installation or note.provisional) and may_rewrite(policy, volume)
 

@@ -1,4 +1,8 @@
-"""Live reads and guarded writes. Every write is dry-run, journalled, and pinned to the version read."""
+"""Reads live objects and sends the executor's writes.
+
+Every write is first dry-run, and is recorded in the journal before it is sent. A write to an existing object
+is "pinned": it names the UID and resourceVersion that were read, so it fails if the object has changed.
+"""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,11 +28,11 @@ from reconciler.sources.live import list_objects
 T = TypeVar("T", bound=Object, covariant=True)
 M = TypeVar("M", bound=Object)
 
-# No step needs this many accepted writes in a row to one object, unless something undoes them.
+# No step needs more accepted writes in a row to one object, unless something is undoing them.
 MOST_REPEATS = 3
-# The writes that one save of the journal announces, and one more answers.
+# The most writes in one wave. The journal is saved once before each wave, and once with its answers.
 WAVE = 250
-# For more, the namespace's objects of that kind are listed.
+# To read more objects than this, list the namespace instead of getting each by name.
 MOST_READ_BY_NAME = 4
 # How long a destructive write may wait for the journal after its guards and its dry run. A step's limit
 # doubles each time that it is passed, so that a database which is always slow does not stop the plan.
@@ -38,7 +42,7 @@ GUARDS_SERVE_AT_MOST_SECONDS = 30.0
 
 @dataclass(frozen=True)
 class Live(Generic[T]):
-    """An object as it is now: typed for the guards, and whole for the patch and the audit log."""
+    """An object that was just read: decoded for guards, and as a manifest for patches and the audit log."""
 
     object: T
     manifest: Manifest
@@ -61,7 +65,7 @@ def _path(ref: Ref) -> str:
 
 
 class Write(NamedTuple):
-    """A request that changes one object, if that is still as it was read."""
+    """A request that creates one object, or changes one provided that it is still as it was read."""
 
     method: str
     path: str
@@ -112,9 +116,9 @@ class _Answer(NamedTuple):
 
     @property
     def lost_a_race(self) -> bool:
-        """Whether the object had changed, or was made or removed, since it was read."""
+        """Return whether the write failed as the object was changed, created or deleted since the read."""
         status, fields = (self.error.status, self.error.fields) if self.error else (200, ())
-        # A patch that names the UID of a replaced object is refused as an attempt to change it.
+        # If the object was recreated, a patch with the old UID is refused as an attempt to change the UID.
         replaced = status == 422 and "metadata.uid" in fields
         return status == 409 or replaced or (status == 404 and self.write.before is not None)
 
@@ -129,13 +133,13 @@ class _Guarded(NamedTuple):
 
 
 class Client:
-    """Serves one step. `save` makes the step's record durable, with an entry for the audit log."""
+    """Reads and writes for one step. `save` stores the step's record together with an audit entry."""
 
     def __init__(self, connection: Connection, record: StepProgress, save: Callable[[Entry], None]) -> None:
         self.connection = connection
         self._record = record
         self._save = save
-        # For each call of `write_all`, the paths and names that were written to.
+        # For each call of `write_all`, the (path, name) of each write that the server accepted.
         self._accepted: list[set[tuple[str, str]]] = []
         self._guarded: _Guarded | None = None
         self._guards_serve = GUARDS_SERVE_SECONDS
@@ -155,7 +159,10 @@ class Client:
             self._guarded = None
 
     def named(self, ref: Ref, model: type[M]) -> Live[M] | None:
-        """Return whatever bears the name now. Plans that run together share a list for their PVCs."""
+        """Return the object that now has this name, whatever its UID, or None.
+
+        Plans that run together share their reads of PVCs.
+        """
         if ref.kind != CLAIM.name:
             return self._named(ref, model)
 
@@ -169,7 +176,8 @@ class Client:
         try:
             reply = self.connection.get(_path(ref))
         except Rejected as error:
-            # A 404 for an API that is no longer served, or from a proxy, says nothing of the object.
+            # A 404 from a proxy, or for an API that is no longer served, does not prove that the object is
+            # gone.
             if error.status == 404 and error.object_name == ref.name:
                 return None
             raise
@@ -181,12 +189,12 @@ class Client:
         return Live(found, msgspec.json.decode(reply))
 
     def get(self, ref: Ref, model: type[M]) -> Live[M] | None:
-        """That very object: another of the same name counts as gone."""
+        """Return the object with this name and UID, or None. One recreated under the name counts as gone."""
         live = self.named(ref, model)
         return live if live and live.object.uid == ref.uid else None
 
     def each_named(self, refs: Iterable[Ref], model: type[M]) -> dict[str, Live[M]]:
-        """Return, by name, whatever bears each of these names now. They are of one kind and namespace."""
+        """Return the objects that now have these names, by name. All must be of one kind and namespace."""
         by_name = {ref.name: ref for ref in refs}
         first = next(iter(by_name.values()), None)
         found: Iterable[Live[M] | None]
@@ -197,7 +205,10 @@ class Client:
         return {live.object.name: live for live in found if live and live.object.name in by_name}
 
     def all_named(self, refs: Sequence[Ref], model: type[M]) -> dict[tuple[str, str], Live[M]]:
-        """Return, by namespace and name, whatever bears these names now. They are of one built-in kind."""
+        """Return the objects that now have these names, by (namespace, name).
+
+        All are of one built-in kind.
+        """
         found: Iterable[Live[M] | None]
         if len(refs) > MOST_VOLUMES_READ_BY_NAME:
             namespace, *others = {ref.namespace for ref in refs}
@@ -243,8 +254,8 @@ class Client:
     def write_all(self, writes: Sequence[Write]) -> None:
         """Send writes that do not depend on one another, several at a time.
 
-        None is sent if any dry run is refused. One whose object has changed is skipped, and raises Changed
-        once the others are done.
+        If any dry run is refused, nothing is sent. A write whose object has changed is skipped, and Changed
+        is raised once the others are done.
         """
         recent = self._accepted[-MOST_REPEATS:]
         for write in writes if len(recent) == MOST_REPEATS else ():
@@ -265,9 +276,9 @@ class Client:
         _raise_worst([*answers, *tried])
 
     def write_each(self, writes: Sequence[Write]) -> dict[Ref, ClusterError | Changed]:
-        """Send, as one wave, each write whose dry run passes. Return why the others failed, by their target.
+        """Send, as one wave, each write whose dry run passes. Return the others' errors, by target.
 
-        A refused dry run is not journalled: it changes nothing, and would come again at every try.
+        A refused dry run is not journalled, since it changes nothing and would be logged again at every try.
         """
         tried = at_once(self._try, writes)
         ready = [each for each in tried if each.error is None]
@@ -301,7 +312,8 @@ class Client:
         if any(each.error is None for each in answers):
             self._record.accepted = True
         elif all(each.error and 400 <= each.error.status < 500 for each in answers):
-            # Refused outright. After any other failure a write may still have happened.
+            # All were refused outright, so nothing was written. After any other failure, something may have
+            # been.
             self._record.wrote = wrote_before
         self._save_all(each.entry for each in answers)
         return answers
@@ -342,9 +354,12 @@ class Client:
 
 
 def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None]) -> None:
-    """Gives an object owner references that it had before. Under OwnerReferencesPermissionEnforcement,
-    `blockOwnerDeletion` takes a right to the finalizers of the owner, which may be of any kind. All that is
-    lost without it is that a foreground deletion of the owner does not wait for this object."""
+    """Call `write` to give an object back its former owner references.
+
+    If that is forbidden, try again without `blockOwnerDeletion`. Under OwnerReferencesPermissionEnforcement,
+    that field needs a right to the finalizers of the owner, which may be of any kind. Without the field, the
+    only difference is that a foreground deletion of the owner does not wait for this object.
+    """
     try:
         write(owners)
     except Rejected as error:
@@ -359,7 +374,7 @@ def _version(kind: Kind) -> str:
 
 
 def _worst(answers: Iterable[_Answer]) -> _Answer | None:
-    """Return a refusal if there is one, or else a passing failure, or else a lost race."""
+    """Return the most serious failure, or None: a refusal, else a temporary failure, else a conflict."""
     failures = [(each.lost_a_race, each.error.passing, each) for each in answers if each.error]
     return min(failures, key=lambda each: each[:2])[2] if failures else None
 

@@ -1,4 +1,4 @@
-"""What the steps of one call to `advance` share."""
+"""The state that a plan's steps share during one call to `run.advance`."""
 
 from collections.abc import Callable
 from copy import copy
@@ -29,19 +29,23 @@ from reconciler.steps import RetainVolume
 
 M = TypeVar("M", bound=Object)
 
-# A plan may give back a thousand policies in a row, and cannot list the namespace for each.
+# How long a list of a namespace is reused. A plan may restore a thousand reclaim policies in a row, and
+# cannot list the namespace for each.
 FRESH_FOR = timedelta(seconds=2)
 FRESH_FOR_EACH_OBJECT = timedelta(milliseconds=20)
 MOST_FRESH_FOR = timedelta(seconds=20)
 
 
 def fresh_for(objects: int) -> timedelta:
-    """How long a list serves. It goes by size, so that ten times the writes take no more lists."""
+    """Return how long a list of this many objects may be reused.
+
+    The time grows with the size, so that a plan with ten times the writes needs no more lists.
+    """
     return min(max(FRESH_FOR, objects * FRESH_FOR_EACH_OBJECT), MOST_FRESH_FOR)
 
 
 def only_retained(plan: Plan, progress: Progress) -> bool:
-    """Whether setting Retain is all that it has written so far."""
+    """Return whether the plan's only writes so far have been to set PVs to Retain."""
     records = zip(plan.steps, progress.steps, strict=False)
     return all(isinstance(step, RetainVolume) for step, record in records if record.wrote)
 
@@ -56,7 +60,8 @@ class Context:
     clock: Callable[[], datetime]
     unlisted: Unlisted = NOTHING_UNLISTED
     lists: KnownLists = field(default_factory=KnownLists)
-    # Set by the check before a PVC's deletion. The guard must call it with its own list of the pods.
+    # Set by `replan.check_step` before a PVC is deleted. The step's guard must call it with the pods that it
+    # has just listed.
     finish_recheck: Callable[[list[Pod]], None] | None = None
     # The PVs that the plan's last step has just seen in quarantine, so its end need not read them again.
     seen_in_quarantine: set[Ref] = field(default_factory=set)
@@ -64,7 +69,10 @@ class Context:
     _labels: dict[str, dict[str, str] | None] = field(default_factory=dict)
 
     def namespace_labels(self, name: str) -> dict[str, str] | None:
-        """Return the namespace's labels, for a PV's note. A Retain does not wait for them."""
+        """Return the namespace's labels for a PV's note.
+
+        If the read fails, return None: a Retain must not wait for them.
+        """
         if name not in self._labels:
             try:
                 found = lockstep.once(
@@ -79,17 +87,20 @@ class Context:
         return self._labels[name]
 
     def fetch(self, how: Fetch, kind: Kind, model: type[M], namespace: str) -> list[M]:
-        """Return a namespace's objects of a core kind, by one of the methods of `lists`."""
+        """Return a namespace's objects of a core kind. `how` is one of the methods of `self.lists`."""
         listing = lockstep.once((how, kind, namespace), lambda: how(self.connection, kind, "v1", namespace))
         return [item for item in listing.objects if isinstance(item, model)]
 
     def cluster_time(self) -> datetime:
-        """For what is written to the cluster, or compared with its times. Deadlines go by `clock`."""
+        """Return the time by the cluster's clock, to write there or compare with its times.
+
+        Deadlines use `clock` instead.
+        """
         return self.clock() + self.connection.clock_skew
 
     @cached_property
     def only_retained(self) -> bool:
-        """Ask only once the plan has stopped: the answer is kept."""
+        """Return whether the plan only set Retain. The answer is cached, so ask only after it has stopped."""
         return only_retained(self.plan, self.progress)
 
     @cached_property
@@ -97,7 +108,7 @@ class Context:
         return {step.target: i for i, step in enumerate(self.plan.steps) if isinstance(step, RetainVolume)}
 
     def retain_record(self, volume: Ref) -> StepProgress:
-        """A copy, of this plan's step that retains the volume. Blank if it has none."""
+        """Return a copy of the record of the step that retains this PV, or a blank one if none does."""
         index = self._retain_steps.get(volume)
         return StepProgress() if index is None else copy(self.progress.steps[index])
 
@@ -113,7 +124,8 @@ class Context:
         now = self.clock()
         until, reasons = self._reasons.get(namespace, (now, None))
         if reasons is None or anew or now > until:
-            # A kind that may not be listed is a reason to stay. One that failed in passing is waited for.
+            # If listing a kind is forbidden, the PV stays on Retain. If it failed temporarily, the step
+            # waits.
             snapshot = self.read(namespace, (), also=(*READS_TO_LIFT, kinds.CUSTOM))
             gaps = snapshot.gaps(READS_TO_LIFT, namespace)
             if passing := [gap for gap in gaps if gap in snapshot.coverage.passing]:

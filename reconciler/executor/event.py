@@ -1,4 +1,4 @@
-"""The Kubernetes Event that an applied plan leaves, for people who look with kubectl."""
+"""Builds the Kubernetes Event that records an applied plan, for people who look with kubectl."""
 
 from datetime import datetime
 
@@ -15,7 +15,7 @@ def event_for(context: Context, ending: Ending) -> Manifest:
     restored = next((step.target for step in plan.steps if isinstance(step, FinishRestore)), None)
     return event(
         restored or plan.request.target,
-        # One name for one plan, so that a worker that repeats this after a crash leaves no second Event.
+        # The name depends only on the plan, so a worker that repeats this after a crash adds no second Event.
         f"fleetkeeper-plan-{context.plan_id}.{plan.digest[:16]}",
         f"Plan{ending.capitalize()}",
         f"Fleetkeeper plan {context.plan_id} {ending}: {said}",
@@ -25,7 +25,11 @@ def event_for(context: Context, ending: Ending) -> Manifest:
 
 
 def event(about: Ref, name: str, reason: str, message: str, at: datetime, *, warning: bool) -> Manifest:
-    """Return an Event. That of a namespace is inside it, unless a UID names one that may be going."""
+    """Return the manifest of an Event about an object.
+
+    An Event about a namespace is put in that namespace. If `about` has a UID, the namespace may be under
+    deletion, so the Event goes in `default`.
+    """
     namespace = about.name if about.kind == kinds.NAMESPACE.name and not about.uid else about.namespace
     now = at.strftime("%Y-%m-%dT%H:%M:%SZ")
     return {

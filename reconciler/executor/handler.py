@@ -1,4 +1,8 @@
-"""What every step has: a test for "already done", a guarded write, a deadline and a put-back."""
+"""The base class of the handlers, each of which carries out one kind of step.
+
+A handler has a test for "already done" (`observe`), a guarded write (`act`), a deadline and a rollback
+(`put_back`). A guard is a check of the step's preconditions on a live read.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,7 +27,7 @@ T = TypeVar("T", bound=Memo)
 
 
 class Remembers(Generic[T]):
-    """Declares a handler's state: `memo = Remembers(ItsMemo)`."""
+    """Declares the state that a handler saves with the plan's progress: `memo = Remembers(ItsMemo)`."""
 
     def __init__(self, shape: type[T]) -> None:
         self._shape = shape
@@ -34,41 +38,44 @@ class Remembers(Generic[T]):
 
 @dataclass
 class Handler(Generic[S]):
-    """The run calls `observe`, then `act`, and again, until `observe` sees the effect. Either may raise
-    Waiting or Blocked. Nothing is kept between calls but its Memo, so any worker can go on after a crash."""
+    """Carries out one step. The run calls `observe` and `act` in turn, until `observe` sees the effect.
+
+    Either may raise Waiting or Blocked. Only the step's record, with its Memo, outlasts a wait, so any worker
+    can take over after a crash.
+    """
 
     step: S
     record: StepProgress
     client: Client
     context: Context
 
-    # How long it may go without moving.
+    # How long the step may go without progress before it fails.
     deadline_seconds: ClassVar[int] = 300
-    # Whether a cancel may stop it once it has written. Otherwise it is seen through.
+    # Whether a cancel may stop the step after it has written. If not, the step is completed first.
     interruptible: ClassVar[bool] = False
 
     @property
     def rechecks(self) -> bool:
-        """Whether it plans again just before its first write."""
+        """Return whether the plan is worked out again just before this step's first write."""
         return self.step.recheck
 
     def prepare(self, snapshot: Snapshot) -> None:
-        """Note what it needs of the cluster as it was before the plan's first write."""
+        """Remember whatever the step needs to know about the cluster before the plan's first write."""
 
     def observe(self) -> str | None:
-        """How it ended, once the effect is seen. None asks for `act`."""
+        """Return a sentence on how the step ended, if its effect shows. None asks for `act`."""
         raise NotImplementedError
 
     def act(self) -> None:
-        """Guard on a live read, then make the next write."""
+        """Check the step's preconditions on a live read, and then make its next write."""
         raise NotImplementedError
 
     def put_back(self) -> str | None:
-        """The plan is stopping. Undo what is unsafe to leave, and say so if anything was undone."""
+        """Undo whatever is unsafe to leave when the plan stops. Return a sentence if anything was undone."""
         return None
 
     def left_behind(self) -> str | None:
-        """What still stands of it after the put-backs, where a person should know."""
+        """Return a sentence on what remains of this step after the rollbacks, if a person needs to know."""
         return None
 
     @property
@@ -82,12 +89,19 @@ class Handler(Generic[S]):
         return live
 
     def require_unmarked(self, item: Object) -> None:
-        """The last check read it first of all, seconds ago on a large cluster."""
+        """Raise Blocked if the object has a keep mark: a label or annotation that forbids deleting it.
+
+        The plan's last check looked too, but it read the object first, which on a large cluster is seconds
+        ago.
+        """
         if marks := keep_marks(item):
             raise Blocked(marks[0])
 
     def require_doomed_unmarked(self, claims: Iterable[Claim] | None = None) -> None:
-        """Of the claims whose data the plan destroys. A controller deletes them, and their marks too."""
+        """Raise Blocked if a PVC whose data the plan destroys has a keep mark.
+
+        This must be checked while the PVCs exist: a controller deletes them, and their marks go with them.
+        """
         doomed = {step.claim.uid for step in self.context.plan.steps if isinstance(step, DropVolume)}
         if doomed and claims is None:
             claims = self.client.list(kinds.CLAIM, Claim, self.step.target.namespace)

@@ -1,4 +1,4 @@
-"""What a plan leaves in the cluster beyond what it set out to do."""
+"""Reports what an ended plan leaves behind in the cluster, such as PVs on Retain or a paused CloneSet."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,7 @@ _UNSEEN = "Perhaps left on Retain, as the cluster did not answer"
 
 
 def unreturned(plan: Plan, progress: Progress) -> list[Ref]:
-    """The PVs that it may have left on Retain, by its own record."""
+    """Return the PVs that the plan may have left on Retain, going by its saved progress alone."""
     volumes: dict[Ref, None] = {}
     for step, record in zip(plan.steps, progress.steps, strict=False):
         wrote = record.wrote and record.state != "put-back"
@@ -69,7 +69,7 @@ def note_leftovers(context: Context, handlers: Sequence[Handler[Any]]) -> None:
 
 
 def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
-    """End a plan whose cluster cannot be used at all. Nothing is put back, and no Retain is lifted."""
+    """End a plan whose cluster cannot be used at all. Nothing is rolled back, and every Retain stays."""
     records = list(zip(plan.steps, progress.steps, strict=False))
     for _, record in records:
         if record.state == "running":
@@ -93,7 +93,7 @@ def abandon(plan: Plan, progress: Progress, message: str) -> Progress:
     holds = [(step, record) for step, record in records if isinstance(step, steps.SetHold) and record.wrote]
     if holds:
         last, record = holds[-1]
-        # Only a hold that is done, or a lift that was put back, is known to have left it paused.
+        # The set is known to be paused only if a pause was completed, or an unpause was rolled back.
         if record.state != ("done" if last.held else "put-back"):
             progress.left.append(may_be_unpaused(last.target))
     return progress

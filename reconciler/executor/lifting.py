@@ -1,7 +1,8 @@
-"""Safety rule 4: gives its policy back to a PV that the admission policy should not have retained.
+"""Restores the reclaim policy of PVs that the admission policy retained needlessly (safety rule 4).
 
-That policy is not shown the PVC, so it also retains the PVs of ephemeral PVCs, and those outside a scope's
-selector. Only a bound PV is lifted, so this never destroys data by itself.
+The admission policy sees only the PV, not its PVC. So it also retains the PVs of ephemeral PVCs, and of PVCs
+that no scope's selector matches. To "lift" is to undo that Retain. Only bound PVs are lifted, so this never
+destroys data by itself.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,10 @@ from reconciler.planner.retention import Reasons
 def lifts_due(
     snapshot: Snapshot, policy: Policy, now: datetime, others: Sequence[Policy] = ()
 ) -> list[Binding]:
-    """`others` are the policies of the cluster's other registrations, whose scopes count too."""
+    """Return the PVCs whose PVs are to be taken off Retain.
+
+    `others` are the policies of the cluster's other registrations. A PV that one of them protects stays.
+    """
     reasons = Reasons(snapshot, policy, now)
     pairs = ((snapshot.claim_of(volume), volume) for volume in snapshot.all(Volume))
     due = [(claim, volume) for claim, volume in pairs if claim and reasons.to_lift_unasked(claim, volume)]
@@ -30,7 +34,10 @@ def lifts_due(
 
 
 def lifting(snapshot: Snapshot, policy: Policy, now: datetime) -> Prepare[Binding]:
-    """The snapshot must be of the whole cluster, as any PV may share a disk with one of these."""
+    """Return the function that prepares the writes that undo Retain, for `write_notes`.
+
+    The snapshot must be of the whole cluster, since any PV may share a disk with one of these.
+    """
     reasons = Reasons(snapshot, policy, now)
 
     def prepare(client: Client, bindings: Sequence[Binding]) -> Iterator[tuple[Binding, NoteWrite]]:

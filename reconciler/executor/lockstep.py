@@ -24,11 +24,12 @@ from typing import Any, TypeVar
 A = TypeVar("A")
 R = TypeVar("R")
 
-# The longest that a call waits for plans that lag behind. Saves wait least, because one comes between each
-# guard and its write.
+# The longest that a call waits for slower plans. Saves wait least, because a save comes between each guard
+# and its write.
 SAVE_WAITS_SECONDS = 0.25
 READ_WAITS_SECONDS = 5.0
-# A read waits that long only while the others keep moving. One that hangs, as in a webhook, is left behind.
+# A read waits that long only while other plans keep making calls. After this much silence it goes ahead
+# without a plan that hangs, for example in a webhook.
 SILENCE_SECONDS = 1.0
 
 
@@ -43,7 +44,7 @@ class _Call:
 
 
 class _Member(threading.local):
-    # It is set only on the threads of `run_together`. None in the queue says that a job has ended.
+    # Set only on the threads of `run_together`. A None in the queue means that a job has ended.
     calls: SimpleQueue[_Call | None] | None = None
 
 
@@ -115,7 +116,7 @@ def run_together(jobs: Sequence[Callable[[], R]]) -> list[Future[R]]:
 
 
 def _answer_calls(calls: SimpleQueue[_Call | None], running: int) -> None:
-    """Answer the jobs' calls until every job has ended. `running` counts those that are not `waiting`."""
+    """Answer the jobs' calls until every job has ended. `running` counts the jobs that await no answer."""
     waiting: list[_Call] = []
     try:
         while running or waiting:

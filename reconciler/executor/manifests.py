@@ -1,4 +1,4 @@
-"""What is kept of a manifest: in the audit log, on a retained volume, and for a put-back."""
+"""Trims manifests for storage: in the audit log, in a retained PV's note, and for a rollback."""
 
 import re
 from typing import Any
@@ -11,17 +11,20 @@ from reconciler.model.workload import NUDGE_ANNOTATION
 
 Manifest = dict[str, Any]
 
-# Written by the binder, the provisioner and the scheduler. A new claim gets its own.
+# The PV controller, the provisioner and the scheduler write these annotations. A new PVC gets its own.
 _BINDING_PREFIXES = ("pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-prov")
 _OF_A_RESTORE = (RESTORED_ANNOTATION, GIVES_WAY_ANNOTATION, AWAITS_POD_ANNOTATION, NUDGE_ANNOTATION)
-# A data source or a selector would only stand in the way of binding to the named volume.
+# The PVC fields to save. A data source or a selector would only hinder binding to the named PV.
 _CLAIM_FIELDS = ("accessModes", "resources", "storageClassName", "volumeAttributesClassName", "volumeMode")
 _ADDRESS_KEYS = frozenset(Attributes.__struct_encode_fields__)
 
 
 def redacted(value: Any) -> Any:
-    """Without environment values, wherever a pod template or a copy of the manifest holds them, and without
-    the values that a PV hands to its driver, other than its address."""
+    """Return a manifest without the values that may be secret.
+
+    That removes environment values, from pod templates and from copies of the manifest in annotations. It
+    also hides the values that a PV passes to its driver, other than the disk's address.
+    """
     if isinstance(value, list):
         return [redacted(item) for item in value]
     if not isinstance(value, dict):
@@ -46,7 +49,11 @@ def saved_annotations(annotations: dict[str, str]) -> dict[str, str]:
 
 
 def saved_claim(claim: Manifest) -> Manifest:
-    """Without its owners: one that is gone, or no longer wants it, would have it deleted again at once."""
+    """Return the PVC's manifest as it is saved in its PV's note.
+
+    The owner references are left out. An owner that is gone, or no longer wants the PVC, would get a restored
+    PVC deleted again at once.
+    """
     metadata = redacted(claim["metadata"])
     return {
         "apiVersion": "v1",
@@ -62,7 +69,7 @@ def saved_claim(claim: Manifest) -> Manifest:
 
 
 def fitting_spec(volume: Manifest) -> Manifest:
-    """Of a PVC that can bind to this PV. The binder insists that these agree."""
+    """Return the spec of a PVC that can bind to this PV. Kubernetes requires these fields to match."""
     offered = volume["spec"]
     matching = ("accessModes", "volumeMode", "volumeAttributesClassName")
     return {key: offered[key] for key in matching if key in offered} | {
@@ -72,7 +79,7 @@ def fitting_spec(volume: Manifest) -> Manifest:
 
 
 def remakeable(manifest: Manifest) -> Manifest:
-    """Without what the server wrote."""
+    """Return the manifest without the fields that the server wrote, so that it can be created again."""
     metadata = redacted(manifest["metadata"])
     kept = ("name", "namespace", "labels", "annotations", "ownerReferences")
     return {key: manifest[key] for key in ("apiVersion", "kind", "spec") if key in manifest} | {

@@ -1,7 +1,8 @@
-"""Safety rule 9 for a whole plan: which of its effects the cluster has yet to show.
+"""Finds which of a plan's predicted effects the cluster does not show yet (safety rule 9).
 
-A step sees its own write through. What follows from it, such as the PVCs that go with a fenced node's pods
-or the disk that a provisioner wipes, is left to controllers that may take minutes or never come.
+Each step waits for the result of its own write. Later consequences are up to controllers, and may take
+minutes or never happen. Examples are the PVCs that go with a fenced node's pods, and a disk that a
+provisioner wipes.
 """
 
 from collections.abc import Iterable
@@ -20,10 +21,10 @@ from reconciler.planner.wording import listed_by_claim
 from reconciler.sources.errors import ClusterError
 from reconciler.steps import DeletePod, ReleaseReplica
 
-# For more, their kinds are listed, and that takes every PV of the cluster.
+# To check more effects than this, list their kinds instead, although that lists every PV in the cluster.
 MOST_READ_BY_NAME = 20
 
-# With the kind of object that shows each, and the words for one that it does not.
+# For each effect that a controller brings about: the kind to read, its noun, and what to say if it is unseen.
 _LEFT_TO_CONTROLLERS = {
     Change.POD_REMOVED: (kinds.POD, "pod", "not seen to go"),
     Change.POD_REPLACED: (kinds.POD, "pod", "not seen to be replaced"),
@@ -55,7 +56,7 @@ def _find(client: Client, ref: Ref) -> Object | None:
 
 
 def look_for_effects(context: Context, client: Client) -> list[Effect]:
-    """Those that a live read does not show. If it fails, they are as they were at the last look."""
+    """Return the plan's effects that a live read does not show. If the read fails, all stay unseen."""
     progress = context.progress
     awaited = progress.unseen or [e for e in context.plan.effects if e.change in _LEFT_TO_CONTROLLERS]
     with suppress(ClusterError):
@@ -76,7 +77,7 @@ def look_for_effects(context: Context, client: Client) -> list[Effect]:
 
 
 def _note_started_pods(context: Context, client: Client, awaited: list[Effect]) -> None:
-    """Note each waiting pod that got a node before its step came to it. No step deletes one that has."""
+    """Record each Pending pod that was scheduled before its step ran. No step deletes such a pod."""
     waiting = {
         step.target if isinstance(step, DeletePod) else step.pod
         for step in context.plan.steps
@@ -96,7 +97,10 @@ def _note_started_pods(context: Context, client: Client, awaited: list[Effect]) 
 
 
 def describe_unseen(plan: Plan, unseen: list[Effect]) -> str:
-    """To stand in place of the plan's summary, which tells of them as done. Empty if there are none."""
+    """Return a sentence that lists the unseen effects, or "" if there are none.
+
+    It is shown instead of the plan's summary, which would describe them as done.
+    """
     parts = [
         f"{count(len(refs), noun)} {state} ({listed_by_claim(plan, refs)})"
         for change, (_, noun, state) in _LEFT_TO_CONTROLLERS.items()

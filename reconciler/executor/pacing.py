@@ -1,7 +1,8 @@
-"""Sends many notes' writes in waves, as fast as the API server takes them.
+"""Writes the notes of many PVs in waves, as fast as the API server accepts them.
 
-Each write is dry-run, journalled and pinned, as a plan's is. Unlike a plan's, one that is refused stops no
-other. The waves double while all goes well. After a 429 they halve, and the next waits as the server asked.
+Each write is dry-run, journalled and pinned, like a plan's. Unlike in a plan, a refused write does not stop
+the others. The waves double in size while all goes well. After a 429 they halve, and the next wave waits as
+long as the server asked.
 """
 
 import time
@@ -20,7 +21,7 @@ from reconciler.sources.errors import ClusterError, Rejected
 T = TypeVar("T")
 
 FIRST_WAVE = REQUESTS_AT_ONCE
-# A freeze takes effect between two waves.
+# Waves stay small because a freeze on writes takes effect only between two of them.
 LARGEST_WAVE = 256
 MOST_TRIES = 3
 MOST_REFUSALS_AT_FIRST = 10
@@ -30,12 +31,12 @@ TOO_MANY_REQUESTS = 429
 class NoteWrite(NamedTuple):
     write: Write
     claim: Ref
-    # For the audit log.
+    # Why the write is made, for the audit log.
     purpose: str
     protects: bool = False
 
 
-# Given what is still to do, it reads those PVs live, and yields a write for each that still needs one.
+# Given the items still to do, reads their PVs live, and yields a write for each that still needs one.
 Prepare = Callable[[Client, Sequence[T]], Iterable[tuple[T, NoteWrite]]]
 # Stores a wave's entries, before it is sent and again with the answers. It may raise to stop the writes.
 Journal = Callable[[list[tuple[NoteWrite, Entry]]], None]
@@ -46,7 +47,7 @@ class Outcome:
     written: list[NoteWrite] = field(default_factory=list)
     # By the PV's name.
     errors: dict[str, ClusterError] = field(default_factory=dict)
-    # Some were not tried, or kept changing.
+    # True if some writes were never tried, or their PVs kept changing.
     cut_short: bool = False
 
 
@@ -57,7 +58,7 @@ def write_notes(
     journal: Journal = lambda _: None,
     seconds: float = float("inf"),
 ) -> Outcome:
-    """Send the writes in order for about that long. Raises ClusterError if the PVs cannot be read."""
+    """Send the writes in order, for at most about `seconds`. Raise ClusterError if the PVs cannot be read."""
     sender = _Sender[T](connection, journal, time.monotonic() + seconds)
     tries_left = MOST_TRIES
     while wanted and tries_left and not sender.outcome.cut_short:
@@ -77,7 +78,7 @@ class _Sender(Generic[T]):
         self._wave: dict[Ref, NoteWrite] = {}
 
     def send(self, prepared: Iterable[tuple[T, NoteWrite]]) -> list[T]:
-        """Send them, and return those to prepare again, as their PV had changed or the server was busy."""
+        """Send the writes. Return the items to prepare again, whose PV had changed or that got a 429."""
         again, waiting = list[T](), iter(prepared)
         while wave := list(islice(waiting, self._size)):
             if not self._wait_for_turn():
@@ -106,7 +107,7 @@ class _Sender(Generic[T]):
         connection, errors = self.client.connection, self.outcome.errors.values()
         pause = max(connection.busy_until - time.monotonic(), 0)
         late = bool(self._wave) and time.monotonic() + pause >= self._deadline
-        # PVs that a webhook refuses one by one say nothing of the rest, once any has been written.
+        # Give up after many refusals only if nothing was written. A webhook may refuse just some PVs.
         refused = [each for each in errors if each.status != TOO_MANY_REQUESTS]
         hopeless = len(refused) >= MOST_REFUSALS_AT_FIRST and not self.outcome.written
         unreachable = not all(isinstance(each, Rejected) for each in errors)

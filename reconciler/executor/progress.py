@@ -1,4 +1,4 @@
-"""How far a plan has come, and the journal that makes it durable. Any worker can resume from it."""
+"""A plan's progress, and the journal that stores it. Any worker can resume the plan from what is stored."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -14,7 +14,7 @@ Action = Literal["checked", "writing", "unsent", "call", "step-ended", "put-back
 
 
 class Memo(msgspec.Struct, omit_defaults=True):
-    """What a kind of step must remember across a crash. It is stored, so a field keeps its JSON name."""
+    """What a handler must remember across a crash. It is stored, so a field's JSON name must not change."""
 
 
 M = TypeVar("M", bound=Memo)
@@ -24,35 +24,35 @@ class StepProgress(msgspec.Struct, omit_defaults=True):
     state: Literal["pending", "running", "done", "failed", "stopped", "put-back"] = "pending"
     started_at: datetime | None = None
     finished_at: datetime | None = None
-    # What it waits for, or how it ended.
+    # What the step is waiting for, or how it ended.
     note: str = ""
-    # When the note last changed. The deadline counts from here, so a step that moves is given time.
+    # When `note` last changed. The deadline counts from here, so a step that makes progress gets more time.
     moved_at: datetime | None = None
-    # Set before its first write is sent, so it is true of a write whose reply was lost.
+    # Set before the step's first write is sent, so it is also true if the reply was lost.
     wrote: bool = False
     # Set once the API server has accepted one of its writes.
     accepted: bool = False
-    # The last refusal of a dry run. One that is being waited out, such as a budget's, is logged once.
+    # The last refusal of a dry run, so that a repeated one, such as a disruption budget's, is logged once.
     refusal: str = ""
     # Set once a stopping plan has found nothing of this step to roll back.
     stands: bool = False
-    # Only its handler knows which Memo it is, so it stays plain JSON until `recall`.
+    # The handler's Memo. Only the handler knows its class, so it stays plain JSON until `recall`.
     memo: object = None
 
     def recall(self, shape: type[M]) -> M:
-        """Changes to it are stored with the next save."""
+        """Return the step's memo as an instance of `shape`. Changes to it are stored with the next save."""
         if not isinstance(self.memo, shape):
             self.memo = msgspec.convert(self.memo or {}, shape)
         return self.memo
 
 
 class Comparison(msgspec.Struct):
-    """Predicted against observed, by name."""
+    """The names of the objects that a plan predicted would go, beside those that were seen to go."""
 
     subject: str
     predicted: list[str]
     observed: list[str]
-    # Said beforehand to be a toss-up.
+    # The names that the plan said in advance could go either way.
     uncertain: list[str] = []
 
     @property
@@ -61,26 +61,26 @@ class Comparison(msgspec.Struct):
 
 
 class Progress(msgspec.Struct):
-    """A new plan starts with `Progress()`."""
+    """How far a plan has come. A new plan starts with `Progress()`."""
 
     state: Literal["applying"] | Ending = "applying"
     # One for each step of the plan, once the plan has been checked against the cluster.
     steps: list[StepProgress] = []
-    # How it ended and why, or what it waits for.
+    # How the plan ended and why, or what it is waiting for.
     message: str = ""
     # While applying: how long to leave before the next call to `advance`.
     wait_seconds: float = 0
-    # Set once the plan has to stop, while its put-backs run.
+    # How the plan will end. Set once it has to stop, while its rollbacks run.
     ending: Ending | None = None
-    # When the cluster first failed to answer the check or the put-backs.
+    # When the cluster first failed to answer during the plan's check or its rollbacks.
     trouble_since: datetime | None = None
-    # The state that it left, in sentences.
+    # Sentences on what the plan left behind in the cluster.
     left: list[str] = []
     comparisons: list[Comparison] = []
-    # Once its steps are done: the effects that the cluster has not shown, and when it first looked.
+    # Set once the steps are done: the effects that the cluster does not show yet, and when the wait began.
     unseen: list[Effect] = []
     looking_since: datetime | None = None
-    # The replacements of waiting pods that started by themselves, and so were left alone.
+    # Predicted pod replacements that were not needed, because the waiting pod started by itself.
     needless: list[Effect] = []
 
 
@@ -102,7 +102,7 @@ class Entry(msgspec.Struct):
     summary: str
     target: Ref
     call: Call | None = None
-    # Of writes that went out together. Each is an entry of its own in the audit log, and all are one save.
+    # Further entries for writes that were sent together. Each gets its own audit entry, in a single save.
     others: "tuple[Entry, ...]" = ()
 
     @property
@@ -111,10 +111,10 @@ class Entry(msgspec.Struct):
 
 
 class Stop(msgspec.Struct):
-    """A cancel ends the plan; a freeze, or writes being turned off, does too."""
+    """A request to stop a plan: someone cancelled it, writes were frozen, or writes were turned off."""
 
     reason: str
-    # The plan ends `stale`, and not `cancelled`, because its grounds have gone.
+    # If true, the plan ends `stale` instead of `cancelled`, because the reason for it no longer applies.
     stale: bool = False
 
 
@@ -124,11 +124,14 @@ class Journal(Protocol):
     def save(
         self, progress: Progress, entry: Entry | None = None, steps: Collection[int] | None = None
     ) -> None:
-        """Store both in one transaction and renew the lease. Raises if the lease is lost, which ends
-        `advance` at once: it is called before every write.
+        """Store the progress and the entry in one transaction, and renew the worker's lease on the plan.
 
-        With `steps`, no other step's record has changed since the last save.
+        Raise if the lease is lost. This is called before every write, so that ends `advance` at once. If
+        `steps` is given, only those steps' records have changed since the last save.
         """
 
     def stop_requested(self) -> Stop | None:
-        """Asked between steps, and while a step waits."""
+        """Return the request to stop the plan, if any.
+
+        This is asked between steps, and while a step waits.
+        """

@@ -1,4 +1,4 @@
-"""Safety rule 5: read live, run the same planner, and compare with what was approved."""
+"""Works a plan out again from a live read, and compares it with the approved plan (safety rule 5)."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ from reconciler.sources.listing import Fetch, Listing, list_kind
 from reconciler.sources.live import read_snapshot
 from reconciler.steps import DeleteClaim, RetainVolume, Step
 
-# Each takes some fifteen requests, so for more the whole cluster is read once.
+# Reading one namespace takes about fifteen requests, so for more than this the whole cluster is read once.
 MOST_CONFINED_NAMESPACES = 25
 
 
@@ -40,10 +40,11 @@ def read_for(
     outlines: Sequence[Volume] = (),
     pods: Fetch = list_kind,
 ) -> Snapshot:
-    """Return one live read that serves all the requests, and is no wider than they need.
+    """Return one live snapshot that serves all the requests, and is no wider than they need.
 
-    `outlines` are those of the deleted PVs in quarantine. They help to find the namespace, and the caller
-    adds them to the snapshot. `pods` fetches the pods of a confined read. A wider read always lists them.
+    `outlines` stand for the PVs in quarantine whose objects were deleted. They are used here only to find the
+    namespace, and the caller adds them to the snapshot. `pods` fetches the pods if the read is confined to
+    certain PVCs. A wider read always lists them.
     """
     snapshot = _read_confined(connection, policy, requests, pods)
     if snapshot is not None and all(covers(snapshot, request) for request in requests):
@@ -86,7 +87,10 @@ class _Replanned(NamedTuple):
 
 
 def check_plan(context: Context) -> Snapshot:
-    """Check, before the first write, that the whole plan comes out the same. Return the read."""
+    """Raise Outdated unless a live read gives the approved plan. Return that read.
+
+    This is called before the plan's first write.
+    """
     snapshot, fresh = _read_and_plan(context, context.lists.current, undo_remaking=False)
     with _unless_misread(snapshot):
         if isinstance(fresh, Refusal):
@@ -97,11 +101,13 @@ def check_plan(context: Context) -> Snapshot:
 
 
 def check_step(context: Context, step: Step) -> None:
-    """Check that a step which cannot be undone is still called for and costs nothing more, and that no Retain
-    has been lifted meanwhile.
+    """Raise Blocked unless a step that cannot be undone is still right, going by a live read.
 
-    The guard of a PVC's deletion lists the pods anyway, last of all. So a crowded namespace's pods are not
-    listed here as well: the check uses those last seen, and is finished on the guard's list.
+    The new plan must still contain the step and have no further effects, and its PVs must still be retained.
+
+    The guard of a PVC's deletion lists the pods anyway, as its last read. So a large namespace's pods are not
+    listed here too. The check uses the pods last seen, and the guard finishes it with its own list, through
+    `context.finish_recheck`.
     """
     lists, namespace = context.lists, step.target.namespace
     shares_list = isinstance(step, DeleteClaim) and lists.knows(kinds.POD, namespace)
@@ -138,7 +144,7 @@ def _read_and_plan(context: Context, pods: Fetch, *, undo_remaking: bool) -> _Re
     connection, policy = context.connection, context.policy
 
     def plan_on(read: Snapshot, contexts: list[Context]) -> list[_Replanned | Exception]:
-        # Quarantines all know of the same deleted PVs, but each only of its own shared disks.
+        # All quarantine plans know the same deleted PVs, but each knows only its own shared disks.
         shared = frozenset[str]().union(*(each.unlisted.shared_elsewhere for each in contexts))
         unlisted = context.unlisted._replace(shared_elsewhere=shared)
         return _plan_each(unlisted.added_to(read, undo_remaking=undo_remaking), contexts)
@@ -173,7 +179,7 @@ def _plan_with_pods(
 
 
 def _plan_each(snapshot: Snapshot, contexts: list[Context]) -> list[_Replanned | Exception]:
-    # With one time for all of them, the planner runs each rule once.
+    # Using the same time for all the plans lets the planner run each rule only once.
     now = contexts[0].cluster_time()
 
     def plan(context: Context) -> _Replanned:
@@ -187,7 +193,10 @@ def _plan_each(snapshot: Snapshot, contexts: list[Context]) -> list[_Replanned |
 
 @contextmanager
 def _unless_misread(snapshot: Snapshot) -> Iterator[None]:
-    """A read that lacks a kind through a passing failure does not show that anything has changed."""
+    """Turn Blocked into Unreachable, so that the plan waits, if a kind temporarily failed to be read.
+
+    Such an incomplete read does not prove that anything has changed.
+    """
     try:
         yield
     except Blocked:

@@ -1,7 +1,7 @@
-"""Takes a long run of Retain steps together, from two lists and with their writes sent side by side.
+"""Carries out many Retain steps at once, reading their objects in bulk and sending their writes in parallel.
 
-Each keeps its own guard, record and audit entries. Whatever is not done here is then taken by itself, which
-is also how a step that must wait or stop says so.
+Each step keeps its own guard, record and audit entries. A step that is not completed here is then run alone
+in the usual way, which is also how it reports that it must wait or stop.
 """
 
 import contextlib
@@ -17,15 +17,15 @@ from reconciler.executor.signals import Blocked, Changed
 from reconciler.model.storage import Claim, Volume
 from reconciler.sources.errors import ClusterError
 
-# For fewer, the lists would cost more than they save.
+# For fewer steps than this, the lists would cost more than they save.
 FEWEST_TOGETHER = 20
 
-# Given an entry, and the steps whose records have changed.
+# Saves progress, given an audit entry and the indexes of the steps whose records have changed.
 Save = Callable[[Entry, Collection[int]], None]
 
 
 def retain_together(handlers: dict[int, RetainVolume], save: Save, now: Callable[[], datetime]) -> None:
-    """`handlers` are by the index of their step. Their PVCs are all in one namespace."""
+    """Carry out the Retain steps in `handlers`, keyed by step index. Their PVCs must share a namespace."""
     indexes = {handler.step.target: index for index, handler in handlers.items()}
     wrote_before = {index: handler.record.wrote for index, handler in handlers.items()}
 

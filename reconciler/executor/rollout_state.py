@@ -1,4 +1,4 @@
-"""Where a rollout by eviction stands once its plan has stopped, and the ways on from there."""
+"""Describes the state of a rollout by eviction whose plan has stopped, and how to finish or revert it."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from reconciler.sources.errors import ClusterError
 
 
 def describe_rollout(handler: Handler[Any]) -> list[str]:
-    """From a live read. Empty for a plan that evicts nothing."""
+    """Return sentences on the rollout's state, from a live read. A plan that evicts nothing gets none."""
     evictions = [step for step in handler.context.plan.steps if isinstance(step, steps.ReplacePods)]
     if not evictions:
         return []

@@ -1,4 +1,4 @@
-"""Applies a plan: check it, take its steps in order, and stop safely."""
+"""Applies a plan: checks it against the cluster, runs its steps in order, and stops safely."""
 
 import contextlib
 from collections.abc import Callable, Collection
@@ -27,11 +27,12 @@ from reconciler.steps import RetainVolume
 
 __all__ = ["abandon", "advance", "read_for"]
 
-# How long a cluster may fail to answer the check, or the put-backs, before the plan gives up on it.
+# How long the cluster may fail to answer, during the check or the rollbacks, before the plan gives up.
 PATIENCE = timedelta(minutes=10)
 # A long plan hands its worker back this often, so that other plans get their turn.
 TIME_SLICE = timedelta(seconds=20)
-# Controllers that are well take a second or so. The plan does not keep its locks for slower ones.
+# How long to wait for controllers after the last step. Healthy ones take about a second, and the plan does
+# not keep its locks for slower ones.
 EFFECTS_AWAITED_FOR = timedelta(seconds=5)
 CONFLICTS_IN_A_ROW = 5
 LONGEST_WAIT_SECONDS = 10
@@ -47,9 +48,10 @@ def advance(
     unlisted: Unlisted = NOTHING_UNLISTED,
     lists: KnownLists | None = None,
 ) -> Progress:
-    """Go on until the plan ends or must wait. It never sleeps: call again after `wait_seconds`.
+    """Run the plan until it ends or must wait, and return its progress.
 
-    Giving each call the same `lists` saves listing a crowded namespace again.
+    This never sleeps: call it again after `wait_seconds`. Passing the same `lists` to each call avoids
+    listing a large namespace again.
     """
     if progress.state == "applying":
         lists = lists or KnownLists()
@@ -59,7 +61,10 @@ def advance(
 
 
 def _put_back_now(handler: Handler[Any]) -> str | None:
-    """A rolling set's status changes all the time, and each turn that its hold waits may cost claims."""
+    """Roll a step back, retrying at once after a conflict.
+
+    A CloneSet's status changes constantly during a rollout, and any delay in pausing it may cost PVCs.
+    """
     for _ in range(CONFLICTS_IN_A_ROW - 1):
         with contextlib.suppress(Changed):
             return handler.put_back()
@@ -77,7 +82,7 @@ class _Run:
         self.progress = context.progress
         self.journal = journal
         self.slice_ends = context.clock() + TIME_SLICE
-        # The steps that have had a handler since the last save. A plan may have thousands of others.
+        # The steps whose records may have changed since the last save. A plan may have thousands of others.
         self.handled: set[int] = set()
 
     def go(self) -> None:
@@ -85,7 +90,7 @@ class _Run:
             if self.progress.ending is None:
                 self._apply()
             elif any(record.state == "running" for record in self.progress.steps):
-                # The caller has ended it.
+                # The caller has set the plan's ending while a step was still running.
                 self._end(self.progress.ending, self.progress.message)
             self._finish()
         except Waiting:
@@ -93,7 +98,7 @@ class _Run:
 
     def _apply(self) -> None:
         try:
-            # Also after a crash or a wait: an approval may not age between its check and its first write.
+            # Check again after a crash or a wait too, so that the first write always follows a fresh check.
             if not self._wrote:
                 self._check()
             self._retain_together()
@@ -112,7 +117,10 @@ class _Run:
             self._end("succeeded", describe_unseen(self.context.plan, self.progress.unseen))
 
     def _retain_together(self) -> None:
-        """A plan's Retain steps come first, and depend on no other."""
+        """Run the plan's Retain steps in bulk if there are many.
+
+        They come first, and depend on no other step.
+        """
         retains = takewhile(lambda step: isinstance(step, RetainVolume), self.plan.steps)
         due = [index for index, _ in enumerate(retains) if self.progress.steps[index].state != "done"]
         if len(due) < FEWEST_TOGETHER:
@@ -185,7 +193,7 @@ class _Run:
             stop_if_asked()
             if handler.rechecks and not handler.record.accepted:
                 check_step(self.context, handler.step)
-                # That read takes seconds on a large cluster, and the write cannot be undone.
+                # The check takes seconds on a large cluster, and the write cannot be undone, so ask again.
                 stop_if_asked()
             try:
                 with handler.client.on_fresh_guards(stop_if_asked, irreversible=handler.rechecks):
@@ -210,7 +218,7 @@ class _Run:
     def _hold(self, index: int, handler: Handler[Any], setback: Exception) -> None:
         """Wait for a step, unless it is past its deadline or the plan is to stop."""
         record, now = handler.record, self.context.clock()
-        # A write whose reply was lost may be taking effect, which only the step can tell.
+        # Do not stop after a write whose reply was lost. It may be taking effect, and only the step can tell.
         if self._may_stop(index, handler) and (handler.interruptible or not record.wrote):
             self._stop_if_asked()
         if isinstance(setback, Waiting) and str(setback) != record.note:
@@ -236,7 +244,7 @@ class _Run:
                 self._put_back()
             handlers = [self._handler(index) for index in range(len(progress.steps))]
             note_leftovers(self.context, handlers)
-            # The audit log has the Event's answer, and the plan's result does not hang on it.
+            # Failing to create the Event does not change the plan's result. The audit log records the answer.
             with contextlib.suppress(Changed, ClusterError):
                 client = Client(self.context.connection, StepProgress(), self._save)
                 client.create(event_for(self.context, ending))
@@ -263,7 +271,10 @@ class _Run:
                 handler.record.stands = True
 
     def _bear_with(self, error: Exception) -> None:
-        """Wait out a passing failure. Returns when it is not one, or has lasted too long."""
+        """Raise Waiting for a temporary failure.
+
+        Return if the failure is permanent, or has lasted too long.
+        """
         now = self.context.clock()
         since = self.progress.trouble_since = self.progress.trouble_since or now
         if (isinstance(error, Changed) or getattr(error, "passing", False)) and now - since < PATIENCE:
@@ -297,5 +308,5 @@ class _Run:
             self.journal.save(self.progress, entry)
         else:
             self.journal.save(self.progress, entry, self.handled | {index})
-            # Its handler may go on changing its record.
+            # This step's handler may go on changing its record.
             self.handled = {index}

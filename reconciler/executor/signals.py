@@ -1,16 +1,16 @@
-"""How a step tells the run that it cannot go on just now, or at all."""
+"""The exceptions with which a step tells the run to wait, retry or stop."""
 
 
 class Waiting(Exception):
-    """The effect is on its way. The message must change only when something has moved."""
+    """The step must wait. Change the message only on progress, since a new message resets the deadline."""
 
 
 class Blocked(Exception):
-    """A guard failed, and the plan stops."""
+    """A precondition of the step failed, so the plan stops."""
 
 
 class Outdated(Blocked):
-    """What was approved no longer describes the cluster, so the plan ends `stale` even midway."""
+    """The approved plan no longer matches the cluster, so it ends `stale`, even if it has already written."""
 
 
 class Changed(Exception):

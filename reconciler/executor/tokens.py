@@ -1,6 +1,6 @@
-"""Asks a cluster for a service account's token.
+"""Requests a service account's token from a cluster.
 
-A TokenRequest stores nothing and ends no earlier token, so one whose reply is lost can simply be sent again.
+A TokenRequest stores nothing and revokes no earlier token, so it can be sent again if its reply is lost.
 """
 
 from datetime import timedelta
@@ -42,10 +42,10 @@ def request_token(connection: Connection, account: Account, life: timedelta) -> 
 
 
 def may_renew_itself(connection: Connection, account: Account) -> bool:
-    """Return whether the credentials may request tokens for this account, and not for every account.
+    """Return whether the credentials may request tokens for this account, but not for every account.
 
-    Only a right that names the account shows that someone meant it to last. An administrator's token may
-    request anything, and whoever gave one for an hour has not agreed to more.
+    Only a right that names the account shows that someone meant the access to last. An administrator's token
+    may request anything, but whoever gave one for an hour has not agreed to more.
     """
     own, every = (
         Permission("create", SERVICE_ACCOUNT, "renew its token", "token", name, account.namespace)

@@ -1,1 +1,1 @@
-"""Frozen, typed cluster objects and the Snapshot that indexes them."""
+"""Immutable, typed forms of a cluster's objects, and the Snapshot that indexes them."""

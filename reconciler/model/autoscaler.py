@@ -1,4 +1,4 @@
-"""HorizontalPodAutoscalers, of v1 or v2, and KEDA's ScaledObjects."""
+"""Models HorizontalPodAutoscalers, of v1 or v2, and KEDA's ScaledObjects."""
 
 from reconciler.model.meta import Meta, Object, Ref, Wire
 from reconciler.model.workload import Target, Workload

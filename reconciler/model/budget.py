@@ -1,4 +1,7 @@
-"""PodDisruptionBudgets, which bind evictions, and Kruise's PodUnavailableBudgets, which bind deletes too."""
+"""Models PodDisruptionBudgets, which limit evictions, and Kruise's PodUnavailableBudgets.
+
+A PodUnavailableBudget can limit deletions too.
+"""
 
 from reconciler.model.meta import Meta, Object, Ref, Selector, Wire
 from reconciler.model.pod import Pod
@@ -16,11 +19,11 @@ class Budget(Object, frozen=True):
     target: Target | None = None
     min_available: IntOrPercent | None = None
     max_unavailable: IntOrPercent | None = None
-    # How many more pods may go now, by its status.
+    # How many more pods may be disrupted now, according to its status.
     allowed: int = 0
     binds_deletes: bool = False
     binds_evictions: bool = True
-    # It refuses to evict even a pod that is not ready.
+    # Whether it refuses even the eviction of a pod that is not ready.
     guards_unready: bool = False
 
     @property

@@ -1,4 +1,8 @@
-"""The PVCs that a custom resource names: in a field that is meant for one, or in any other."""
+"""Finds the PVCs that a custom resource refers to.
+
+`claims_in` reads the fields that are meant for a PVC's name, such as `claimName`. `words_in` collects every
+other value that could be a PVC's name.
+"""
 
 import re
 from collections import defaultdict
@@ -8,19 +12,21 @@ from typing import Any
 # Namespace and name. An empty namespace, from a cluster-scoped object, stands for every namespace.
 ClaimKey = tuple[str, str]
 
-# Spark spells it as the last part of a setting's name, so these are matched as endings.
+# These are matched as suffixes, since Spark uses them as the last part of a setting's name.
 _CLAIM_FIELDS = ("claimName", "ClaimName", "existingClaim", "pvcName", "sourcePVC", "destinationPVC")
 _CLAIM_OBJECTS = frozenset({"dataVolume", "persistentVolumeClaim", "pvc"})
 # Argo's podSpecPatch and resource templates hold YAML or JSON inside a string.
 _IN_TEXT = re.compile(r"""claimName["']?\s*:\s*["']?((?:[a-z0-9.-]|\{\{[^{}]{1,200}\}\}){1,253})""")
-# Argo's, then Tekton's.
+# A parameter placeholder: Argo's `{{inputs.parameters.x}}`, or Tekton's `$(params.x)`.
 _PLACEHOLDER = re.compile(r"\{\{\s*\w+\.parameters\.([\w-]+)\s*\}\}|\$\(params\.([\w-]+)\)")
-# A run passes these to a template that is another object. Other values are left unread: they may be secret.
+# A run may pass parameters with such names to a template in another object, so their values count as PVC
+# names. Other parameters' values do not, since they may be secret.
 _CLAIM_PARAMETER = re.compile("pvc|claim|volume", re.IGNORECASE)
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 # Parameters that refer to each other can multiply without end.
 MOST_SUBSTITUTIONS = 10_000
-# A whole value, or one of a list or an option. Not a word of a sentence, nor a part of a path or an address.
+# Matches a name that is a whole value, an item of a comma-separated list, or follows `=`. A word in a
+# sentence, or part of a path or an address, does not match.
 _WORD = re.compile(r"(?:^|(?<=[=,]))(?:[a-z0-9-]{1,63}/)?[a-z0-9][a-z0-9.-]{0,252}(?=$|,)")
 _LONGEST_VALUE = 4096
 _STORAGE_FIELD = re.compile("pvc|claim|volume|storage|disk", re.IGNORECASE)
@@ -48,10 +54,10 @@ def claims_in(spec: object, namespace: str) -> set[ClaimKey]:
 
 
 def words_in(manifest: dict[str, Any], namespace: str) -> set[ClaimKey]:
-    """Every value that could be `NAME` or `NAMESPACE/NAME` of a PVC.
+    """Return every value in the manifest that could be a PVC's `NAME` or `NAMESPACE/NAME`.
 
-    A cluster-scoped object is set against every namespace, so there a plain word such as `data` counts
-    only under a field that speaks of storage.
+    A cluster-scoped object is matched against the PVCs of every namespace. So in such an object a plain word
+    like `data` counts only under a field whose name is about storage.
     """
     words: set[str] = set()
     metadata = manifest.get("metadata")
@@ -69,7 +75,7 @@ def words_in(manifest: dict[str, Any], namespace: str) -> set[ClaimKey]:
                     words.add(word)
         elif isinstance(value, dict):
             for key, inner in value.items():
-                # The fields of a schema are in camel case, so this one is a name in a map.
+                # Field names are in camel case, so a key with a hyphen is a name that someone chose.
                 if "-" in key:
                     words.add(key)
                 pending.append((field if key == "name" else key, inner))
@@ -121,7 +127,7 @@ def _parameters(fields: dict[Any, object]) -> Iterator[tuple[str, str]]:
 
 
 def _substituted(mentioned: list[ClaimKey], parameters: dict[str, set[str]]) -> set[ClaimKey]:
-    """Each placeholder takes every value that the spec gives to a parameter of its name."""
+    """Return the PVC names with each placeholder replaced by every value that its parameter is given."""
     queue, room = list(dict.fromkeys(mentioned)), MOST_SUBSTITUTIONS
     seen = set(queue)
     for namespace, name in queue:

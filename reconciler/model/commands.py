@@ -1,4 +1,4 @@
-"""What the manifest of a Job, a CronJob or a pod says that it runs."""
+"""Inspects the commands that a Job, CronJob or pod runs, to see whether they delete anything."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from reconciler.model.claim_mentions import at, items
 
 _DELETING = re.compile(r"\b(delete|uninstall)\b", re.IGNORECASE)
-# What a recursive `rm` is given.
+# Captures the arguments of a recursive `rm`.
 _REMOVED = re.compile(r"\brm\s+(?:-\w+\s+){0,5}?-\w*[rR]\w*\s([^;&|\n]{1,500})")
 
 
@@ -29,7 +29,7 @@ def commands_of(run: object) -> str:
 
 
 def emptied_claims(run: object) -> Iterator[str]:
-    """Yield the names of the PVCs whose whole mount a container gives to `rm -r`."""
+    """Yield the names of the PVCs whose whole mount path a container passes to `rm -r`."""
     volumes = items(at(_pod_spec(run), "volumes"))
     claims = {str(at(each, "name")): at(each, "persistentVolumeClaim", "claimName") for each in volumes}
     for container in _containers(run):

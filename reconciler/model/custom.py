@@ -1,4 +1,4 @@
-"""Custom resources, reduced to what they say of claims and PodGroups. Their specs are never held."""
+"""Reduces a custom resource to the facts that matter for PVCs and PodGroups. Its spec is never kept."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ from reconciler.model.podgroup import DEFAULT_QUEUE
 from reconciler.model.policy import Policy
 from reconciler.model.workload import Target
 
-# These are always read, and a remedy waits for them. Any other kind is read where it may matter.
+# These kinds are always read, and a remedy that needs them is withheld if they could not be. Other custom
+# kinds are read only where they may matter.
 _TABLE = {
     "apps.kruise.io": ("AdvancedCronJob", "BroadcastJob", "DaemonSet", "SidecarSet", "UnitedDeployment"),
     "argoproj.io": (
@@ -66,7 +67,7 @@ BUILT_IN = tuple(
 _LAST_PHASES = frozenset({"succeeded", "complete", "completed", "failed", "error", "terminated"})
 _LAST_CONDITIONS = ("Succeeded", "Complete", "Completed", "Failed")
 _SIZE_NOTE = re.compile("replica|scale", re.IGNORECASE)
-# The marks by which tools track an object, or are told to keep it.
+# The annotations that are not dropped: those by which tools track an object, or are told to keep it.
 _KEPT_ANNOTATIONS = (
     "meta.helm.sh/",
     "helm.sh/",
@@ -80,18 +81,19 @@ class CustomResource(Object, frozen=True):
     api_version: str
     kind: str
     claims: tuple[ClaimKey, ...] = ()
-    # The claims that it is still taking a snapshot or a clone of.
+    # The PVCs that it is still snapshotting or cloning.
     copying: tuple[ClaimKey, ...] = ()
     # For a VolumeSnapshot that is ready, the name of its PVC.
     snapshot_of: str = ""
     finished: bool = False
     replicas: int | None = None
     scales: Target | None = None
-    # The PVCs whose name it has, or has in any field. Until it is part of a Snapshot, that is not known,
-    # and `words` has the hash of each key that one might have: the values themselves may be secret.
+    # `mentions` has the PVCs whose name appears as the resource's own name or in any of its fields. That is
+    # known only once the resource is in a Snapshot. Until then, `words` has a hash of each value that could
+    # be a PVC's name, since the values themselves may be secret.
     mentions: tuple[ClaimKey, ...] = ()
     words: tuple[int, ...] = ()
-    # For Argo CD's Application: whether its status says what is in Git, and the PVCs among that.
+    # For an Argo CD Application: whether its status lists the objects in Git, and which of them are PVCs.
     lists_resources: bool = False
     declares: tuple[ClaimKey, ...] = ()
     # For a Volcano Job that is Pending, and so should have a PodGroup: its queue.
@@ -101,7 +103,7 @@ class CustomResource(Object, frozen=True):
     inventory: tuple[Key, ...] = ()
     release: Key | None = None
     remote: bool = False
-    # Whether it has its operator set the policy of PVs to Delete.
+    # Whether it tells its operator to set the reclaim policy of PVs to Delete.
     undoes_retain: bool = False
 
     @property
@@ -114,7 +116,10 @@ class CustomResource(Object, frozen=True):
 
 
 def with_words_resolved(resource: CustomResource, claims: dict[int, ClaimKey]) -> CustomResource:
-    """`claims` has each PVC's key by its hash, which means something only within this process."""
+    """Return the resource with its `words` replaced by `mentions` of the PVCs that they match.
+
+    `claims` maps a hash to each PVC's key. The hashes are valid only within this process.
+    """
     if not resource.words:
         return resource
     mentions = sorted(claims[word] for word in resource.words if word in claims)
@@ -122,7 +127,10 @@ def with_words_resolved(resource: CustomResource, claims: dict[int, ClaimKey]) -
 
 
 def size_notes(metadata: Meta) -> dict[str, int]:
-    """A tool that scales something down for a while notes the size to return to, under a key of its own."""
+    """Return the annotations that seem to record a replica count, with their numbers.
+
+    A tool that scales a workload down for a while records the size to return to, under a key of its own.
+    """
     return {
         key: int(value)
         for key, value in metadata.annotations.items()
@@ -131,28 +139,34 @@ def size_notes(metadata: Meta) -> dict[str, int]:
 
 
 def custom_kinds(policy: Policy) -> tuple[Kind, ...]:
-    """The kinds to read. A policy gives only `plural.group`: discovery has the name and the scope."""
+    """Return the custom kinds to read: the built-in ones, and those that the policy adds.
+
+    A policy gives only `plural.group`. API discovery supplies the kind's name and whether it is namespaced.
+    """
     known = {kind.key for kind in (*kinds.KNOWN, *BUILT_IN)}
     added = (key.partition(".") for key in dict.fromkeys(policy.custom_kinds) if key not in known)
     return (*BUILT_IN, *(Kind(group, "", plural, versions=()) for plural, _, group in added))
 
 
 def undoes_retain(key: Key, resource: dict[str, Any]) -> bool:
-    """Return whether its operator may set a PV's policy to Delete, so that Retain proves nothing."""
+    """Return whether the resource's operator may set a PV's policy back to Delete, undoing a Retain."""
     spec = resource.get("spec")
     asked = at(spec, "enablePVReclaim") is True or at(spec, "pvReclaimPolicy") == "Delete"
     return key.group == "pingcap.com" and asked
 
 
 def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
-    """Raises msgspec.ValidationError if the metadata is malformed. A spec may have any shape."""
+    """Return the facts that are kept of a custom resource's manifest.
+
+    Raise msgspec.ValidationError if the metadata is malformed. The spec may have any shape.
+    """
     metadata = msgspec.convert(manifest.get("metadata"), Meta)
     api_version, kind = str(manifest.get("apiVersion", "")), str(manifest.get("kind", ""))
     spec, status = manifest.get("spec"), manifest.get("status")
     claims = set() if kind == DEFINITION[1] else claims_in(spec, metadata.namespace)
     copying: set[ClaimKey] = set()
     snapshot_of = waits_in_queue = ""
-    # Where a kind's meaning is known, the rest of what it says is left out.
+    # Whether to search all fields for PVC names. That is skipped for kinds whose meaning is known.
     says_more = kinds.is_custom_group(group_of(api_version)) and not group_of(api_version).endswith(
         "snapshot.storage.k8s.io"
     )
@@ -175,7 +189,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
     key = Key(group_of(api_version), kind, metadata.namespace, metadata.name)
     replicas = at(spec, "replicas")
     target_kind, target_name = (at(spec, "scaleTargetRef", field) for field in ("kind", "name"))
-    # Most annotations go too: some operators keep a copy of the spec in one.
+    # Most annotations are dropped too, since some operators keep a copy of the spec in one.
     sizes = size_notes(metadata)
     notes = {k: v for k, v in metadata.annotations.items() if k in sizes or k.startswith(_KEPT_ANNOTATIONS)}
     return CustomResource(
@@ -186,7 +200,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
         copying=tuple(sorted(copying)),
         snapshot_of=snapshot_of,
         waits_in_queue=waits_in_queue,
-        # A Rollout reports Completed after each update, and runs on.
+        # An Argo Rollout reports Completed after each update but keeps running, so replicas rule it out.
         finished=not replicas and _finished(group_of(api_version), status),
         replicas=replicas if type(replicas) is int and 0 <= replicas < 2**31 else None,
         scales=Target("", str(target_kind), target_name) if isinstance(target_name, str) else None,
@@ -202,7 +216,7 @@ def reduce_custom(manifest: dict[str, Any]) -> CustomResource:
 
 def _declared_claims(synced: list[object]) -> Iterator[ClaimKey]:
     for resource in synced:
-        # One that awaits pruning has already left Git.
+        # A PVC that awaits pruning is no longer in Git.
         if at(resource, "kind") == "PersistentVolumeClaim" and not at(resource, "requiresPruning"):
             yield from claim_key(at(resource, "name"), at(resource, "namespace"))
 
@@ -221,7 +235,7 @@ def _finished(group: str, status: object) -> bool:
     return any(
         at(condition, "type") in _LAST_CONDITIONS
         and at(condition, "status") in ends
-        # An MPIJob that lost a worker is called Failed, and runs on until it has a completion time.
+        # An MPIJob that lost a worker reports Failed, but keeps running until it has a completion time.
         and (at(condition, "reason") != "MPIJobEvicted" or at(status, "completionTime"))
         for condition in items(at(status, "conditions"))
     )

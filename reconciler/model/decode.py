@@ -1,4 +1,4 @@
-"""JSON into the model. A page goes straight into structs, so undeclared fields are never held."""
+"""Decodes the API server's JSON into model objects. Fields that the structs do not declare are never kept."""
 
 from collections.abc import Callable
 from functools import cache
@@ -33,14 +33,14 @@ _TYPES: dict[Kind, Any] = {
     **dict.fromkeys(kinds.POD_GROUPS, PodGroup),
     **WIRE_TYPES,
 }
-# Of the kinds that are not modelled, those of Kubernetes itself use no claim, and some hold secrets.
+# Unmodelled kinds of these built-in groups are never kept. They use no PVC, and some contain secrets.
 _OWN_GROUPS = frozenset(
     {"", "events.k8s.io", "apiextensions.k8s.io", "rbac.authorization.k8s.io", "coordination.k8s.io"}
 )
 
 
 class Undecodable(ValueError):
-    """The message names the object and the field."""
+    """An object could not be decoded. The message names the object and the field."""
 
 
 class _Name(Wire, frozen=True):
@@ -63,13 +63,13 @@ class ListMeta(Wire, frozen=True):
 
 
 class _List(msgspec.Struct, Generic[T]):
-    # Both are required: a reply that is some other JSON must not pass for an empty list.
+    # Both fields are required, so that other JSON is not mistaken for an empty list.
     metadata: ListMeta
     items: list[T] | None
 
 
 def without_nulls(value: Any) -> Any:
-    """Kubernetes reads a null as a field left out."""
+    """Return the value without its nulls, which Kubernetes treats as absent fields."""
     if isinstance(value, dict):
         return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
     if isinstance(value, list):
@@ -78,13 +78,16 @@ def without_nulls(value: Any) -> Any:
 
 
 def kind_to_keep(api_version: str, name: str) -> Kind | None:
-    """Its modelled kind, a stand-in that makes it a custom resource, or None if it is never kept."""
+    """Return the Kind to decode as: a modelled one, else a custom one. None means that it is never kept."""
     group = group_of(api_version)
     return kinds.kind_of(api_version, name) or (None if group in _OWN_GROUPS else Kind(group, name, "", ()))
 
 
 def decode_object(manifest: dict[str, Any] | bytes) -> Object | None:
-    """Any manifest that says what it is. None for kinds that are never kept, such as Secret."""
+    """Decode a manifest that has `apiVersion` and `kind`.
+
+    Return None for a kind never kept, such as Secret.
+    """
     data = manifest if isinstance(manifest, bytes) else msgspec.json.encode(manifest)
     try:
         header = msgspec.json.decode(data, type=Header)
@@ -95,7 +98,7 @@ def decode_object(manifest: dict[str, Any] | bytes) -> Object | None:
 
 
 def decode_item(kind: Kind, api_version: str, data: Json) -> Object:
-    """One object whose kind is already known, as in a typed list or a watch."""
+    """Decode one object whose kind is already known, as in a list or a watch."""
     wire, finish = _recipe(kind, api_version)
     try:
         try:
@@ -117,7 +120,7 @@ def decode_page(kind: Kind, api_version: str, body: bytes) -> tuple[list[Object]
         return _sharing([finish(item) for item in page.items or ()]), page.metadata
     except (ValueError, RecursionError):
         pass
-    # Again, one at a time, to mend the object at fault or to name it.
+    # Decode again, one object at a time, to repair the faulty object or to name it in the error.
     try:
         page = _decoder(_List[msgspec.Raw]).decode(body)
     except MALFORMED as error:
@@ -126,7 +129,7 @@ def decode_page(kind: Kind, api_version: str, body: bytes) -> tuple[list[Object]
 
 
 def peek_next_page(body: bytes) -> str:
-    """The `continue` token if it comes before the items, as it does for built-in kinds. Else empty."""
+    """Return the page's `continue` token if it precedes the items, as for built-in kinds, or else ""."""
     opening = body[:4096].partition(b',"items":')[0] + b',"items":[]}'
     try:
         return msgspec.json.decode(opening, type=_List[None]).metadata.next_page
@@ -135,7 +138,10 @@ def peek_next_page(body: bytes) -> str:
 
 
 def _sharing(objects: list[Object]) -> list[Object]:
-    """Neighbours mostly have the same owner and tolerations. One copy of each saves a fifth of a pod."""
+    """Make the objects share equal owner references and tolerations.
+
+    That saves a fifth of each pod's memory.
+    """
     seen: dict[Any, Any] = {}
     for item in objects:
         owners = item.metadata.owner_references
@@ -152,7 +158,7 @@ def _decoder(wire: Any) -> msgspec.json.Decoder[Any]:
 
 
 def _recipe(kind: Kind, api_version: str) -> tuple[Any, Callable[[Any], Object]]:
-    """The type to decode into, and what makes a model object of that."""
+    """Return the type to decode into, and the function that turns the result into a model object."""
     if kind not in _TYPES:
         header = {"apiVersion": api_version, "kind": kind.name}
         return dict[str, Any], lambda manifest: reduce_custom(manifest | header)

@@ -1,8 +1,8 @@
-"""PVs whose objects were deleted while on Retain, and whose disks are therefore still there.
+"""Keeps track of PVs whose objects were deleted while on Retain, so that their disks still exist.
 
-A server keeps the last state of such a PV, its *outline*. A restore plans on a snapshot with the outlines
-added, so it chooses and groups them as it does any PV in quarantine. Its first step makes the objects again.
-Every other plan is shown the outlines too, so that none wipes a directory that holds one's data.
+The Fleetkeeper server stores the last state of such a PV, called its *outline*. A restore plans on a snapshot
+with the outlines added, so it treats them like any other PV in quarantine. Its first step recreates the
+objects. Every other plan sees the outlines too, so that none wipes a directory that contains their data.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ _DELETES_OBJECTS_ITSELF = ("driver.longhorn.io",)
 
 
 class Saved(NamedTuple):
-    """All that it takes to make a deleted PV again."""
+    """Everything that is needed to recreate a deleted PV."""
 
     outline: Volume
     # The whole spec, which may hold a password. None if it cannot be decrypted.
@@ -30,10 +30,10 @@ class Saved(NamedTuple):
 
 
 class Unlisted(NamedTuple):
-    """What a server knows of a cluster's disks that no read of that cluster shows."""
+    """What the Fleetkeeper server knows about a cluster's disks that no read of the cluster shows."""
 
     saved: Sequence[Saved] = ()
-    # As `Snapshot.shared_elsewhere`.
+    # The UIDs of the PVs whose disks also contain another cluster's data.
     shared_elsewhere: frozenset[str] = frozenset()
 
     @property
@@ -41,7 +41,7 @@ class Unlisted(NamedTuple):
         return [each.outline for each in self.saved]
 
     def added_to(self, snapshot: Snapshot, *, undo_remaking: bool = False) -> Snapshot:
-        """Return the snapshot on which to decide whether a disk may be wiped, or left to be."""
+        """Return the snapshot with outlines and shared disks added, to decide if a disk may be wiped."""
         shared = snapshot.with_shared_disks(self.shared_elsewhere)
         return with_outlines(shared, self.outlines, undo_remaking=undo_remaking)
 
@@ -50,20 +50,23 @@ NOTHING_UNLISTED = Unlisted()
 
 
 def outline_of(last: Volume, now: datetime) -> Volume | None:
-    """Return the PV as one in quarantine, given its state at its deletion. None if its disk may have gone."""
+    """Return the outline of a deleted PV: its last state, changed to look like a PV in quarantine.
+
+    Return None if its disk may be gone too.
+    """
     note = last.retention
     if note is None or not (last.quarantined or last.bound_to(note.claim_uid)):
         return None
     if last.spec.csi and last.spec.csi.driver in _DELETES_OBJECTS_ITSELF:
         return None
-    # A PV is often deleted to move its disk to another cluster, so it never gets a Delete policy back.
+    # A PV is often deleted in order to move its disk to another cluster, so it must never go back to Delete.
     note = replace(note, former_policy="Retain", volume_uid=last.uid)
     annotations = last.metadata.annotations | {RETENTION_ANNOTATION: msgspec.json.encode(note).decode()}
     annotations.pop(RESTORING_ANNOTATION, None)
     claim = note.former_claim
     released_at = last.status.last_phase_transition_time if last.status.phase == "Released" else now
     return Volume(
-        # An owner that has gone would have the new object deleted at once.
+        # Drop the owners. One that is gone would get the recreated PV deleted at once.
         replace(
             last.metadata,
             annotations=annotations,
@@ -78,10 +81,10 @@ def outline_of(last: Volume, now: datetime) -> Volume | None:
 
 
 def with_outlines(snapshot: Snapshot, outlines: Iterable[Volume], *, undo_remaking: bool = False) -> Snapshot:
-    """Return the snapshot with those of the outlines whose names are free.
+    """Return the snapshot with each outline added, unless a live PV has its name.
 
-    With `undo_remaking`, an outline also takes the place of the PV that was made from it. A restore that has
-    made its PVs then plans the same steps again.
+    With `undo_remaking`, an outline also replaces the PV that was recreated from it. A restore that has
+    already recreated its PVs then gets the same steps when it is planned again.
     """
     added = {
         each.name: each

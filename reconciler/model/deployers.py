@@ -1,7 +1,7 @@
-"""What Argo CD, Flux and Helm write down about the objects that they deploy. None sets an owner reference.
+"""Reads how Argo CD, Flux and Helm record the objects that they deploy. None sets an owner reference.
 
 A *deployer* is an Application, an ApplicationSet, a Kustomization or a HelmRelease. The evidence is in two
-places: marks on each deployed object, and an inventory in the deployer's status.
+places: labels and annotations ("marks") on each deployed object, and an inventory in the deployer's status.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,9 +16,9 @@ APPLICATION_SET: Type = ("argoproj.io", "ApplicationSet")
 KUSTOMIZATION: Type = ("kustomize.toolkit.fluxcd.io", "Kustomization")
 HELM_RELEASE: Type = ("helm.toolkit.fluxcd.io", "HelmRelease")
 DEPLOYERS = (APPLICATION, APPLICATION_SET, KUSTOMIZATION, HELM_RELEASE)
-# Helm's own release is no object: its record is in a Secret, which is never read.
+# A Helm release is not an object. Its record is in a Secret, which is never read.
 RELEASE: Type = ("", "Helm release")
-# A check lists these besides the kinds of a scan.
+# `fleetkeeper check` lists these kinds, besides those that a scan reads.
 DEPLOYER_KINDS = tuple(Kind(group, kind, f"{kind.lower()}s", ()) for group, kind in DEPLOYERS)
 DEFINITION_KIND = Kind(*DEFINITION, "customresourcedefinitions", (), namespaced=False)
 DRIVER_KIND = Kind(*CSI_DRIVER, "csidrivers", (), namespaced=False)
@@ -26,7 +26,7 @@ CLASS_KIND = Kind(*STORAGE_CLASS, "storageclasses", (), namespaced=False)
 
 ARGO_ID = "argocd.argoproj.io/tracking-id"
 ARGO_LABEL = "argocd.argoproj.io/instance"
-# Argo CD tracked by this label by default before version 3, but charts set it for their own ends too.
+# Argo CD tracked by this label by default before version 3, but charts also set it for other purposes.
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
@@ -42,8 +42,8 @@ def argo_mark(key: Key, marks: Mapping[str, str]) -> str:
     name, _, tracked = marks.get(ARGO_ID, "").partition(":")
     kind, _, place = tracked.partition(":")
     namespace, _, item = place.partition("/")
-    # Argo CD ignores an id that was copied from another object. In that of a cluster-wide object it
-    # writes the Application's destination.
+    # Argo CD ignores a tracking ID that was copied from another object. In the ID of a cluster-scoped object,
+    # it writes the Application's destination namespace.
     is_own = (kind, item) == (f"{key.group}/{key.kind}", key.name) and key.namespace in ("", namespace)
     return name if is_own else marks.get(ARGO_LABEL, "")
 
@@ -63,7 +63,7 @@ def inventory_of(tool: Type, status: object) -> Iterator[Key]:
     if tool == APPLICATION:
         yield from map(argo_resource, items(at(status, "resources")))
     else:
-        # Other tools of the Flux family keep theirs in the same form.
+        # Other tools of the Flux family keep their inventory in the same form.
         for entry in items(at(status, "inventory", "entries")):
             # An id is `namespace_name_group_kind`.
             if len(parts := text_at(entry, "id").split("_")) >= 4:

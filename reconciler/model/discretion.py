@@ -1,13 +1,13 @@
-"""Words a sentence about an object that its reader may have no right to see.
+"""Words a sentence about an object that the reader may not be allowed to see.
 
-Findings, refusals, plans and notices belong to one namespace, and anyone with a role there reads them. So a
-sentence that is about an object of another namespace gives only that object's kind and the start of its UID:
+Findings, refusals, plans and notices belong to one namespace, and anyone with a role there can read them. So
+a sentence about an object in another namespace gives only that object's kind and the start of its UID:
 
     about(clone, "shop", "{} is still being cloned from it.")
     A PersistentVolumeClaim in another namespace (UID 5179e714) is still being cloned from it.
 
-That text is safe wherever it is copied to. The sentence with the name is kept beside it, and reaches only a
-finding's `elsewhere`, which is shown to those who may see the whole cluster.
+That text is safe wherever it is copied. The version with the name is kept beside it, and is used only for a
+finding's `elsewhere` field, which is shown to people who may see the whole cluster.
 """
 
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def about(item: Object, namespace: str, sentence: str, *, name: str = "") -> str
         return sentence.replace("{}", name or str(item.ref), 1)
     article = "an" if item.ref.kind.startswith(tuple("AEIOU")) else "a"
     article = article.capitalize() if sentence.startswith("{}") else article
-    # The UID keeps two such objects apart, so that overriding one doubt does not pass the other.
+    # The UID makes two such sentences differ, so that overriding one doubt does not override the other.
     unnamed = f"{article} {item.ref.kind} in another namespace (UID {item.uid[:8]})"
     discreet = Discreet(sentence.replace("{}", unnamed, 1))
     discreet.in_full = sentence.replace("{}", str(item.ref), 1)
@@ -38,5 +38,5 @@ def about(item: Object, namespace: str, sentence: str, *, name: str = "") -> str
 
 
 def in_full(sentences: Iterable[str]) -> tuple[str, ...]:
-    """Return, with their names, those of the sentences that leave a name out."""
+    """Return the full version of each of these sentences that leaves a name out."""
     return tuple(sentence.in_full for sentence in sentences if isinstance(sentence, Discreet))

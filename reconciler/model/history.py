@@ -1,4 +1,4 @@
-"""How far the changes to a kind are known. Both of these are stored."""
+"""Records which changes to a kind have been seen, and which were missed. Both structs are stored."""
 
 from datetime import datetime
 
@@ -6,15 +6,15 @@ import msgspec
 
 
 class Position(msgspec.Struct, frozen=True):
-    """Every change up to this resourceVersion has been seen. It is empty if the kind could not be listed."""
+    """The resourceVersion up to which every change was seen. It is empty if the kind could not be listed."""
 
     version: str
-    # When the server last showed that this was current.
+    # When the API server last confirmed that this version was current.
     heard_at: datetime
 
 
 class Gap(msgspec.Struct, frozen=True):
-    """A period whose changes can no longer be learnt."""
+    """A period whose changes were missed, and can no longer be replayed."""
 
     # None for all the time before Fleetkeeper first read the cluster.
     start: datetime | None

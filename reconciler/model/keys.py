@@ -1,4 +1,4 @@
-"""An object by its type and name, which is how manifests, tracking marks and inventories point at one."""
+"""Identifies an object by type and name, as manifests, tracking annotations and inventories do."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,10 @@ class Key(NamedTuple):
 
     @property
     def is_custom(self) -> bool:
-        """Whether some operator may turn it into pods and PVCs. Kruise's sets are known kinds instead."""
+        """Return whether this is a custom resource, from which an operator may create pods and PVCs.
+
+        Kinds that Fleetkeeper models, such as Kruise's workloads, do not count.
+        """
         return kinds.is_custom_group(self.group) and self.known_kind is None
 
     def defines(self, other: "Key") -> bool:

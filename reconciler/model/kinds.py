@@ -13,13 +13,13 @@ class Kind(msgspec.Struct, frozen=True):
     group: str
     name: str
     plural: str
-    # Those understood, best first. Empty takes the version that the server prefers.
+    # The API versions that Fleetkeeper understands, best first. If empty, the server's preferred one is used.
     versions: tuple[str, ...] = ("v1",)
     namespaced: bool = True
 
     @property
     def key(self) -> str:
-        """As kubectl spells it: `pods`, `clonesets.apps.kruise.io`."""
+        """Return the kind's name as kubectl writes it, such as `pods` or `clonesets.apps.kruise.io`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     def path(self, api_version: str, namespace: str = "") -> str:
@@ -34,7 +34,8 @@ _NOT_CUSTOM = re.compile(
     r"[a-z]*|(admissionregistration|api(extensions|registration)|authentication|(rbac\.)?authorization"
     r"|certificates|coordination|discovery|events|(flowcontrol|internal)\.apiserver|networking|node|resource"
     r"|scheduling|storage|storagemigration)\.k8s\.io"
-    # These keep an object for each pod, PVC or package. It is about the thing, and has no use for it.
+    # These groups keep a report or record for each pod, PVC or package. Such an object names a PVC without
+    # using it.
     r"|(.*\.)?metrics\.k8s\.io|cilium\.io|aquasecurity\.github\.io|wgpolicyk8s\.io|openreports\.io"
     r"|reports\.kyverno\.io|packages\.operators\.coreos\.com"
 )
@@ -62,7 +63,7 @@ ATTACHMENT = Kind("storage.k8s.io", "VolumeAttachment", "volumeattachments", nam
 POD = Kind("", "Pod", "pods")
 NODE = Kind("", "Node", "nodes", namespaced=False)
 NAMESPACE = Kind("", "Namespace", "namespaces", namespaced=False)
-# Stands for every kind in the table of custom resources: it is read when they all are.
+# Stands for all the kinds in the table in `custom.py`. It counts as read only if they all were.
 CUSTOM = Kind("", "CustomResource", "custom resources")
 
 POD_GROUPS = (VOLCANO_GROUP, SCHEDULER_PLUGINS_GROUP)
@@ -80,7 +81,7 @@ WORKLOADS = (
 )
 SCALABLE = (CLONE_SET, ADVANCED_STATEFUL_SET, STATEFUL_SET, DEPLOYMENT, REPLICA_SET)
 
-# What protects is read last: a user that appears during the read is then seen, not missed.
+# Objects are read before the objects that use them, so that a pod that appears during the read is not missed.
 READ_FIRST = (CLAIM, VOLUME, *POD_GROUPS)
 READ_SECOND = (*WORKLOADS, REVISION, *AUTOSCALERS, DISRUPTION_BUDGET, UNAVAILABLE_BUDGET, ATTACHMENT)
 READ_LAST = (POD, NODE, NAMESPACE)
@@ -94,5 +95,5 @@ def kind_of(api_version: str, name: str) -> Kind | None:
 
 
 def is_custom_group(group: str) -> bool:
-    """Whether its objects could be someone's own, with a use for a PVC."""
+    """Return whether the API group may contain custom resources that use a PVC."""
     return not _NOT_CUSTOM.fullmatch(group)

@@ -1,4 +1,8 @@
-"""Whole manifests, for the length of one check. They hold environment values, so no Snapshot has them."""
+"""Whole manifests, kept only during one check. They contain environment values, so no Snapshot has them.
+
+A check predicts what applying a `ChangeSet` would destroy. Its "base" is the manifests as they were before
+the change, if the user gave them.
+"""
 
 import re
 from collections import defaultdict
@@ -24,7 +28,7 @@ Json = dict[str, Any]
 COMPARED = (*kinds.SCALABLE, kinds.DAEMON_SET, kinds.CLAIM)
 RUNS = (kinds.JOB, kinds.CRON_JOB, kinds.POD)
 _MAY_TAKE_CLAIMS = (*COMPARED, kinds.NAMESPACE)
-# Those of Kyverno and of kube-janitor.
+# The expiry labels and annotations of Kyverno and of kube-janitor.
 _EXPIRY = re.compile(r"[\w.-]*(cleanup|janitor)[\w.-]*/(ttl|expires)")
 
 ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
@@ -32,18 +36,19 @@ HELM_HOOK = "helm.sh/hook"
 ARGO_HOOK = "argocd.argoproj.io/hook"
 FLUX_FORCE = "kustomize.toolkit.fluxcd.io/force"
 FLUX_SOURCES = "source.toolkit.fluxcd.io"
-# Holds an Origin as JSON, so that what the command renders can go through the API as plain manifests.
+# Contains an Origin as JSON, so that manifests rendered by the command line can be sent to the API as they
+# are.
 ORIGIN_ANNOTATION = "fleetkeeper.io/origin"
 
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What is known of a manifest from rendering a repository."""
+    """Where a manifest came from, as learnt by rendering a repository."""
 
-    # The deployer whose source gave it.
+    # The deployer whose source contains the manifest.
     parent: Key | None = None
     # For a deployer whose source has changed: why that source could not be rendered.
     unrendered: str = ""
-    # For a deployer of another cluster: the check of that cluster has it too.
+    # For a deployer that deploys to another cluster: whether the check of that cluster covers it.
     followed: bool = False
 
 
@@ -52,11 +57,11 @@ class Manifest:
     key: Key
     api_version: str
     body: Json = field(repr=False)
-    # As the model has it, for the kinds that a check looks into.
+    # The decoded object, for the kinds that a check inspects.
     model: Object | None = None
-    # Neither it nor the caller named its namespace.
+    # True if neither the manifest nor the caller named its namespace.
     namespace_guessed: bool = False
-    # Stands for the content of a kind whose body is not held, such as a Secret.
+    # A hash of the content, for a kind whose body is not kept, such as a Secret.
     digest: str = field(default="", repr=False)
     origin: Origin = field(default_factory=Origin)
 
@@ -66,7 +71,7 @@ class Manifest:
 
 
 class Ceiling(NamedTuple):
-    """The most replicas that an autoscaler's manifest leaves a workload."""
+    """The most replicas that an autoscaler's manifest allows a workload."""
 
     replicas: int
     autoscaler: Manifest
@@ -88,7 +93,7 @@ class ChangeSet:
 
     @cached_property
     def edited(self) -> list[Manifest]:
-        """The objects that are not `compared`, and that are new, differ from the base, or have no base."""
+        """Return the objects that are not in `compared`, unless the base shows that they are unchanged."""
 
         def differs(new: Manifest) -> bool:
             old = self.former(new.key)
@@ -100,13 +105,13 @@ class ChangeSet:
 
     @cached_property
     def moved(self) -> list[Manifest]:
-        """The objects, as the base has them, that pass from one deployer to another."""
+        """Return the base's version of each object that moves from one deployer to another."""
         pairs = ((old, self.manifests.get(key)) for key, old in sorted((self.base or {}).items()))
         return [old for old, new in pairs if new and old.origin.parent not in (None, new.origin.parent)]
 
     @cached_property
     def newly_marked(self) -> list[Manifest]:
-        """The objects that have `deletion_marks` which the base lacks."""
+        """Return the objects that have `deletion_marks` which they lack in the base."""
 
         def is_new(each: Manifest) -> bool:
             old = self.former(each.key)
@@ -116,28 +121,31 @@ class ChangeSet:
 
     @cached_property
     def destructive_runs(self) -> list[Manifest]:
-        """The Jobs and pods whose commands delete something. A hook may run unchanged, or as it goes."""
+        """Return the Jobs and pods whose commands delete something.
+
+        A hook counts even if it is unchanged or is being removed, since it may still run.
+        """
         hooks = filter(is_hook, (*self.manifests.values(), *self.removed))
         runs = {each.key: each for each in (*self.edited, *hooks) if each.key.known_kind in RUNS}
         return [each for each in runs.values() if may_destroy(each.body)]
 
     @cached_property
     def reshaped_runs(self) -> list[Manifest]:
-        """The Jobs and pods that differ from the base in a part that cannot change."""
+        """Return the Jobs and pods that differ from the base in an immutable field."""
         runs = (each for each in self.edited if each.key.known_kind in (kinds.JOB, kinds.POD))
         pairs = ((self.former(each.key), each) for each in runs if not is_hook(each))
         return [new for old, new in pairs if old and _fixed_part(old) != _fixed_part(new)]
 
     @cached_property
     def going(self) -> dict[Key, Manifest]:
-        """The objects that may be deleted, if only to be made again."""
+        """Return the objects that may be deleted, including those that would then be recreated."""
         recreated = filter(may_be_recreated, self.manifests.values())
         every = (*self.removed, *self.moved, *self.newly_marked, *self.reshaped_runs, *recreated)
         return {each.key: each for each in every}
 
     @cached_property
     def touched(self) -> list[Manifest]:
-        """The objects that may be deleted, or changed in a way that no comparison of workloads covers."""
+        """Return the objects that may be deleted, or changed in a way that `compared` does not cover."""
         return [*self.going.values(), *self.edited]
 
     @cached_property
@@ -158,7 +166,7 @@ class ChangeSet:
 
     @cached_property
     def reads(self) -> dict[str, set[Kind]]:
-        """The namespaces concerned, and what a check must read in each."""
+        """Return, for each namespace that the change concerns, the kinds that a check must read there."""
         needed: dict[str, set[Kind]] = defaultdict(lambda: {kinds.CLAIM, kinds.POD})
         for key in (*(each.key for each in self.compared), *self.ceilings):
             needed[key.namespace].update(_with_replica_sets(key.known_kind))
@@ -184,7 +192,7 @@ def listed_in(annotations: Json, name: str) -> set[str]:
 
 
 def may_be_recreated(manifest: Manifest) -> bool:
-    """Return whether it bears a mark under which its tool deletes it, and could take a PVC with it."""
+    """Return whether a hook or force mark may make its tool delete the object, and a PVC with it."""
     marks = manifest.annotations.keys() | dict_at(manifest.body, "metadata", "labels").keys()
     forced = "Force=true" in listed_in(manifest.annotations, ARGO_OPTIONS)
     marked = forced or not marks.isdisjoint((HELM_HOOK, ARGO_HOOK, FLUX_FORCE))
@@ -200,7 +208,7 @@ def is_hook(manifest: Manifest) -> bool:
 
 
 def deletion_marks(body: Json) -> set[str]:
-    """Return what makes something else delete the object: a janitor's marks, and owners that may be gone."""
+    """Return what could get the object deleted: expiry labels or annotations, and owners that may be gone."""
     marks = dict_at(body, "metadata", "labels") | dict_at(body, "metadata", "annotations")
     timers = {
         f"{name}={value}" for name, value in marks.items() if _EXPIRY.fullmatch(name) and value != "forever"
@@ -209,7 +217,7 @@ def deletion_marks(body: Json) -> set[str]:
 
 
 def _fixed_part(run: Manifest) -> Json:
-    """Return what cannot change of a Job or a pod."""
+    """Return the immutable part of a Job's or a pod's spec."""
     spec = dict_at(run.body, "spec")
     if run.key.known_kind == kinds.JOB:
         return dict_at(spec, "template")
@@ -231,7 +239,10 @@ class Originals:
 
     @staticmethod
     def _key(item: Object) -> tuple[str, str, str]:
-        """A dump may hold an object twice."""
+        """Return the key to store an object's JSON under.
+
+        The UID is not enough: a dump may contain it twice.
+        """
         version = item.api_version if isinstance(item, Workload) else ""
         return item.uid, item.metadata.resource_version, version
 

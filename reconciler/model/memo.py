@@ -1,7 +1,7 @@
-"""Remembers what was worked out from one snapshot of a cluster, so that the next repeats only what changed.
+"""Caches results computed from one snapshot, so that the next snapshot recomputes only what has changed.
 
 `recall(snapshot, function, *arguments)` returns `function(snapshot, *arguments)`. On a `Remembering` snapshot
-it also notes each lookup that the function makes, and keeps the result. The next snapshot takes over every
+it also records each lookup that the function makes, and keeps the result. The next snapshot inherits every
 result whose lookups would all give the same answers:
 
 | The function used             | Its result is dropped when                                    |
@@ -12,9 +12,9 @@ result whose lookups would all give the same answers:
 | an argument                   | it is called with one that is not equal                       |
 | an argument that is the time  | always: a result that depends on the clock is never kept      |
 
-So no rule declares what it depends on. In return, the function must take everything from its arguments: it
-must not use the system's clock, nor the database unless an argument changes whenever the rows do. Nobody may
-change an argument or a result afterwards.
+So no rule has to declare what it depends on. In return, the function must take everything from its arguments.
+It must not use the system's clock. It may use the database only if an argument changes whenever the rows do.
+Nobody may change an argument or a result afterwards.
 """
 
 import weakref
@@ -36,8 +36,8 @@ from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
 R = TypeVar("R")
 Arguments = TypeVarTuple("Arguments")
 
-# A lookup is kept as a hash: of an index's name and a key, or of the name alone where all of it was used.
-# A collision costs only a needless repeat.
+# A lookup is recorded as a hash of the index's name and the key, or of the name alone if the whole index was
+# used. A collision only causes a needless recomputation.
 _ANY_OBJECT, _COVERAGE, _CLOCK = hash("objects"), hash("coverage"), hash("clock")
 _INDEXES = frozenset(name for name, value in vars(Snapshot).items() if isinstance(value, cached_property))
 
@@ -60,22 +60,22 @@ def recall(
 
 class _Result(NamedTuple):
     value: Any
-    # With None in place of the time.
+    # The call's arguments, with None in place of the time.
     arguments: tuple[object, ...]
     lookups: tuple[int, ...]
 
 
 class Remembering(Snapshot):
-    """A snapshot that keeps the results of `recall`, and takes over from an earlier one those that hold.
+    """A snapshot that keeps the results of `recall`, and inherits an earlier one's that are still valid.
 
-    An object counts as unchanged only if both snapshots have the very same instance. Nothing is taken over
+    An object counts as unchanged only if both snapshots have the very same instance. Nothing is inherited
     unless they cover the same kinds and have equal `terms`.
     """
 
     def __init__(self, snapshot: Snapshot, earlier: "Remembering | None", terms: object = None) -> None:
         self._plain = {name: value for name, value in vars(snapshot).items() if name not in _INDEXES}
         vars(self).update(self._plain)
-        # The skew is measured anew at each read, and so only drops the results that looked at it.
+        # Leave out the clock skew, which differs at each read. It invalidates only the results that used it.
         steady = {"objects": None, "coverage": replace(self.coverage, clock_skew=timedelta())}
         self._terms = terms, self._plain | steady
         self._results: dict[Hashable, _Result] = {}
@@ -112,7 +112,7 @@ class Remembering(Snapshot):
         before, after = earlier._by_id, self._by_id
         gone = [before[each] for each in before.keys() - after.keys()] if before is not after else []
         new = [after[each] for each in after.keys() - before.keys()] if before is not after else []
-        # The keys that a change touches in an index are that index's keys in a snapshot of the changes alone.
+        # To find the index keys that the changes affect, index a snapshot of the changed objects alone.
         changes = Snapshot((*gone, *new), self.coverage)
         touched = {_ANY_OBJECT} if changes.objects else set()
         if earlier.coverage != self.coverage:
@@ -266,7 +266,7 @@ class _Clock(datetime):
             lookups.add(_CLOCK)
             return moment
 
-        # It may be the clock of an outer `recall`, which merely handing it on must not count as using.
+        # `moment` may be an outer `recall`'s clock. Copy it in a way that does not count as using it.
         clock = cls(*datetime.__reduce__(moment)[1])
         clock._use = use
         return clock
@@ -279,7 +279,7 @@ def _forward(name: str) -> Callable[..., Any]:
     return lambda clock, *arguments: getattr(clock, name)(*arguments)
 
 
-# Operators are looked up on the class, and so pass `__getattribute__` by.
+# Python looks operators up on the class, bypassing `__getattribute__`, so each is forwarded here.
 for _name in (
     "add",
     "radd",

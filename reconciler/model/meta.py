@@ -1,4 +1,7 @@
-"""What every object has. Structs mirror the wire, so a reply decodes straight into them."""
+"""The fields that every object has.
+
+The structs mirror the API's JSON, so a reply decodes straight into them.
+"""
 
 from datetime import datetime
 from typing import Annotated
@@ -10,16 +13,16 @@ Timestamp = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 def plausible(moment: datetime | None) -> datetime | None:
-    """None for a time so near the calendar's ends that adding to it, or changing its zone, would overflow."""
+    """Return the time, or None if it is so extreme that adding to it or changing its zone could overflow."""
     return moment if moment and 1900 < moment.year < 9000 else None
 
 
 class Wire(msgspec.Struct, frozen=True, rename="camel", gc=False, omit_defaults=True):
-    """Base of the wire structs. Fields that are not declared are skipped, never held."""
+    """The base of structs that mirror the API's JSON ("the wire"). Undeclared fields are never kept."""
 
 
 class Ref(msgspec.Struct, frozen=True, order=True):
-    """One exact object: the UID tells it from a later object of the same name."""
+    """A reference to one exact object. The UID distinguishes it from a later object of the same name."""
 
     kind: str
     namespace: str
@@ -121,7 +124,7 @@ class Object(Wire, frozen=True):
         return any(owner.uid == uid for owner in self.metadata.owner_references)
 
     def age_seconds(self, now: datetime) -> float:
-        """An object of unknown age counts as new, which is the side that leaves it alone."""
+        """Return the object's age. An unknown age counts as zero, so that the object is left alone."""
         created = self.metadata.creation_timestamp
         return (now - created).total_seconds() if created else 0.0
 

@@ -1,4 +1,4 @@
-"""Namespaces. What matters of one is whose it is, whether it is being deleted, and what holds that up."""
+"""Models a namespace: who owns it, whether it is being deleted, and what blocks that deletion."""
 
 from reconciler.model.meta import Object, Ref, Wire
 
@@ -27,5 +27,5 @@ class Namespace(Object, frozen=True):
 
     @property
     def own_labels(self) -> dict[str, str]:
-        """Its labels, without the one that the API server gives every namespace."""
+        """Return the namespace's labels, without the one that the API server gives every namespace."""
         return {k: v for k, v in self.metadata.labels.items() if k != "kubernetes.io/metadata.name"}

@@ -6,9 +6,9 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 NODE_LEASE_NAMESPACE = "kube-node-lease"
 OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 OUT_OF_SERVICE_VALUE = "nodeshutdown"
-# Holds the id of the plan that set the taint, so that only our own fences are offered for lifting.
+# The ID of the plan that set the taint. Fleetkeeper offers to remove only taints that it set.
 FENCED_ANNOTATION = "fleetkeeper.io/fenced-by"
-# Holds that taint's timeAdded. The annotations outlive a taint that is lifted with kubectl.
+# That taint's timeAdded, which identifies it. The annotations stay if the taint is removed with kubectl.
 FENCED_AT_ANNOTATION = "fleetkeeper.io/fenced-at"
 
 

@@ -1,4 +1,4 @@
-"""Which team an object belongs to: by its own labels, then its workload's, then its namespace's."""
+"""Finds the team that owns an object: from its own labels, else its workload's, else its namespace's."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,17 +8,21 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
 from reconciler.model.workload import Workload
 
-# A pod, a ReplicaSet, a Deployment and an operator's resource make four. Owner references may also loop.
+# A long real chain has four links: pod, ReplicaSet, Deployment and operator's resource. The limit stops
+# loops.
 _MOST_CONTROLLERS = 8
 
 
 class Ownership(NamedTuple):
-    """Each source apart, since each can go while the others stay."""
+    """The owner that each source names.
+
+    They are kept apart, since one source may be deleted before another.
+    """
 
     by_object: str = ""
     by_workload: str = ""
     by_namespace: str = ""
-    # Such as `StatefulSet db`.
+    # The topmost workload's kind and name, such as `StatefulSet db`.
     workload: str = ""
 
     @property
@@ -32,7 +36,10 @@ class Owners:
         self._chains: dict[str, tuple[str, str]] = {}
 
     def of(self, item: Object, known: Ownership) -> Ownership:
-        """`known` is from an earlier read, and speaks for whichever sources have gone since."""
+        """Return the object's ownership.
+
+        `known`, from an earlier read, fills in for sources deleted since.
+        """
         if isinstance(item, Volume):
             return self._of_volume(item, known)
         workload = self._workload_of(item)
@@ -79,7 +86,7 @@ class Owners:
         return next(filter(None, map(self._controller, pods)), None)
 
     def _chain(self, first: Object) -> tuple[str, str]:
-        """The nearest owner that it or its controllers name, and the topmost of them."""
+        """Return the first team that the object or its controllers name, and the topmost one's title."""
         key = first.uid or str(first.ref)
         if key not in self._chains:
             chain = [first]

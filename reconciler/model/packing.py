@@ -1,6 +1,7 @@
-"""A snapshot as small compressed shards, so that a change rewrites little and a page loads little.
+"""Stores a snapshot as small compressed shards, so that a change rewrites little and a page loads little.
 
-Only the model's own fields are packed, and it holds no Secret and no environment value.
+A shard contains up to about SHARD_SIZE objects of one kind and namespace. Only the model's own fields are
+stored, and they include no Secret and no environment value.
 """
 
 import hashlib
@@ -52,23 +53,23 @@ _NAMESPACE = re.compile(r"[a-z0-9-]{1,63}")
 
 
 class Cursor(msgspec.Struct, frozen=True):
-    """Where the watch of one kind goes on from."""
+    """The point from which the watch of one kind resumes."""
 
     kind: Kind
     api_version: str
     resource_version: str
-    # The only ones that were listed, of a large custom kind.
+    # For a large custom kind that was listed only in some namespaces: those namespaces.
     namespaces: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)
 class Mirror:
-    """A snapshot, with what it takes to bring it up to date. Objects and cursors go by kind key."""
+    """A snapshot, with the cursors needed to bring it up to date. Both dicts are keyed by `Kind.key`."""
 
     snapshot: Snapshot
     objects: dict[str, list[Object]]
     cursors: dict[str, Cursor] = field(default_factory=dict)
-    # The kinds that came by watch, and the pods and PVs whose deletion it reported, as they were then.
+    # The kinds that were updated by a watch, and the last state of the pods and PVs that it saw deleted.
     watched: set[str] = field(default_factory=set)
     departed: list[Pod | Volume] = field(default_factory=list)
 
@@ -85,7 +86,7 @@ class UnknownFormat(ValueError):
 
 
 def mirror_of(snapshot: Snapshot) -> Mirror:
-    """For a snapshot that came from a file, and so has no cursors."""
+    """Return a Mirror without cursors, for a snapshot that came from a file."""
     objects = defaultdict(list)
     for item in snapshot.objects:
         ref = item.ref
@@ -94,19 +95,22 @@ def mirror_of(snapshot: Snapshot) -> Mirror:
 
 
 def shard_namespace(namespace: str) -> str:
-    """A file may name a namespace that no cluster or database column would take."""
+    """Return the namespace, or "" if it is invalid.
+
+    A file may contain names that the database would refuse.
+    """
     return namespace if _NAMESPACE.fullmatch(namespace) else ""
 
 
 def split(kind: str, objects: list[Object]) -> Iterator[tuple[ShardKey, list[Object]]]:
-    """Each shard keeps the order of `objects`. A volume goes with its claim."""
+    """Split the objects into shards, keeping their order. A PV is filed under its PVC's namespace."""
     places = defaultdict(list)
     for item in objects:
         places[item.claim_namespace if type(item) is Volume else item.metadata.namespace].append(item)
     for odd in [name for name in places if name != shard_namespace(name)]:
         places[""] += places.pop(odd)
     for namespace, items in places.items():
-        # A power of two, so that a namespace is dealt out anew only when it doubles or halves.
+        # The number of shards is a power of two, so objects move only when the namespace doubles or halves.
         mask = (1 << ((len(items) - 1) // SHARD_SIZE).bit_length()) - 1
         buckets = defaultdict(list)
         for item in items:
@@ -121,7 +125,7 @@ def reusing(by_uid: dict[str, Object], objects: list[Object]) -> list[Object]:
 
 
 def in_stored_order(shard: list[Object]) -> list[Object]:
-    """So that the same objects give the same digest, however they arrived."""
+    """Return the shard sorted by UID, so that the same objects always give the same digest."""
     return sorted(shard, key=attrgetter("metadata.uid"))
 
 
@@ -149,7 +153,7 @@ def unpack_objects(kind: str, blob: bytes) -> list[Object]:
 
 @cache
 def model_fingerprint() -> str:
-    """Changes when the model gains a field, which objects that were packed before it would lack."""
+    """Return a hash of the model's schema. It changes with a new field, which older shards would lack."""
     return digest_of(msgspec.json.encode(msgspec.json.schema_components([*_MODELS.values(), CustomResource])))
 
 

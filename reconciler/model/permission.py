@@ -1,4 +1,4 @@
-"""One right in a cluster, and what Fleetkeeper wants it for."""
+"""An RBAC permission, and what Fleetkeeper needs it for."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""The phrases that every layer words its sentences with. They give times, not ages, so they stay the same."""
+"""Helpers that every layer uses to word messages. They give times, not ages, so a message does not change."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def when(moment: datetime | None) -> str:
 
 
 def quoted(message: str, limit: int = 500) -> str:
-    """A controller's own words, on one line."""
+    """Return a controller's message in quotes, on one line, and cut off at `limit` characters."""
     line = " ".join(message[: limit + 1].split())
     return f'"{line[:limit]}…"' if len(message) > limit else f'"{line}"'
 

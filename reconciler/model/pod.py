@@ -1,4 +1,4 @@
-"""Pods. Of containers only names and restarts are decoded: the rest holds environment values."""
+"""Models pods. Of containers, only names and restarts are decoded, since the rest has environment values."""
 
 from datetime import datetime
 
@@ -78,7 +78,7 @@ class Pod(Object, frozen=True):
 
     @property
     def claim_names(self) -> tuple[str, ...]:
-        """The claims that it names, and those made for its ephemeral volumes."""
+        """Return the names of the pod's PVCs, including those created for its ephemeral volumes."""
         named, ephemeral = [], []
         for volume in self.spec.volumes or ():
             if volume.persistent_volume_claim:
@@ -93,7 +93,7 @@ class Pod(Object, frozen=True):
 
     @property
     def active(self) -> bool:
-        """Whether a controller counts it towards its replicas."""
+        """Return whether a controller counts the pod as a replica: it is neither finished nor terminating."""
         return not self.finished and not self.deleting
 
     @property
@@ -102,7 +102,7 @@ class Pod(Object, frozen=True):
         return condition is not None and condition.status == "True"
 
     def seconds_unchanged(self, now: datetime) -> float:
-        """Since it was made, deleted, or became Ready or not."""
+        """Return the seconds since the pod's creation, deletion or last change of readiness."""
         ready = self.condition("Ready")
         times = (self.metadata.deletion_timestamp, ready.last_transition_time if ready else None)
         return min([self.age_seconds(now), *((now - time).total_seconds() for time in times if time)])
@@ -115,5 +115,5 @@ class Pod(Object, frozen=True):
 
     @property
     def preparing_delete(self) -> bool:
-        """Whether Kruise has chosen to delete it, and waits for a preDelete hook."""
+        """Return whether Kruise has chosen to delete the pod, and is waiting for a preDelete hook."""
         return self.metadata.labels.get(LIFECYCLE_LABEL) == "PreparingDelete"

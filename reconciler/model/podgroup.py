@@ -38,7 +38,7 @@ class PodGroup(Object, frozen=True):
 
 
 def groups_named_by(pod: Pod) -> list[tuple[str, str, str]]:
-    """Keys of the PodGroups that a pod names outright."""
+    """Return the keys of the PodGroups that the pod names explicitly."""
     names = {
         VOLCANO: pod.metadata.annotations.get(VOLCANO_ANNOTATION),
         SCHEDULER_PLUGINS: pod.metadata.labels.get(SCHEDULER_PLUGINS_LABEL),
@@ -47,7 +47,7 @@ def groups_named_by(pod: Pod) -> list[tuple[str, str, str]]:
 
 
 def groups_joined_by(pod: Pod) -> list[tuple[str, str, str]]:
-    """Those, and the group that Volcano will give a pod that it has not annotated yet."""
+    """Return the keys of the pod's PodGroups, including any that Volcano has yet to annotate it with."""
     keys = groups_named_by(pod)
     if name := pod.metadata.annotations.get(VOLCANO_OWN_ANNOTATION):
         keys.append((VOLCANO, pod.namespace, name))
@@ -58,7 +58,7 @@ def groups_joined_by(pod: Pod) -> list[tuple[str, str, str]]:
 
 
 def possible_members(pods: list[Pod], group_names: set[str]) -> Iterator[Pod]:
-    """A quick sieve: every pod for which `groups_joined_by` could give one of these names."""
+    """Yield every pod for which `groups_joined_by` could return one of these names. This is a fast filter."""
     uids = {name.removeprefix("podgroup-") for name in group_names}
     for pod in pods:
         meta = pod.metadata

@@ -1,4 +1,4 @@
-"""A cluster's waits, caps and approval rules."""
+"""A cluster's settings: what is protected, waiting times, limits and approval rules."""
 
 from copy import copy
 from functools import cached_property
@@ -13,7 +13,7 @@ from reconciler.model.meta import Selector
 NAME_PATTERN = r"\A[a-z0-9]([a-z0-9.-]*[a-z0-9])?\Z"
 LABEL_KEY_PATTERN = r"\A([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?\Z"
 
-# In place of an installation's ID, for the commands that work with no server.
+# Used instead of an installation's ID by the commands that work without a server.
 COMMAND_LINE = "command-line"
 
 Seconds = Annotated[int, Meta(ge=0, le=366 * 86400)]
@@ -25,13 +25,13 @@ LabelKeys = Annotated[tuple[Annotated[str, Meta(pattern=LABEL_KEY_PATTERN)], ...
 
 
 class Scope(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
-    """The PVs of the PVCs that meet every condition which is set."""
+    """A set of PVs to protect: those whose PVCs meet every condition that is set."""
 
     namespaces: Annotated[tuple[globs.NamespaceGlob, ...], Meta(min_length=1, max_length=1000)]
     storage_classes: Names = ()
-    # On the PVC's labels.
+    # Matched against the PVC's labels.
     selector: selectors.Written = ""
-    # In place of the policy's.
+    # If set, overrides the policy's `quarantine_seconds`.
     quarantine_seconds: Seconds | None = None
 
     def __post_init__(self) -> None:
@@ -76,7 +76,7 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
     breaker_claims: Count = 20
     breaker_nodes: Count = 2
     breaker_percent: Percent = 30
-    # When standing and dated approvals act. With none, they act at any time.
+    # When approvals that were given in advance (standing, or for a date) may act. Empty means at any time.
     maintenance_windows: windows.Windows = ()
 
     # A month's price for one GiB, by storage class.
@@ -88,11 +88,14 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
 
     @cached_property
     def installation(self) -> str:
-        """The ID of the installation whose policy this is. It is no field, as it is not a setting."""
+        """Return the ID of the installation that uses this policy.
+
+        It is not a setting, so it is not a field.
+        """
         return COMMAND_LINE
 
     def of_installation(self, installation: str) -> Self:
-        """Return the same policy as that of a server. Its notes on PVs bear this ID."""
+        """Return a copy of the policy for the server with this ID. The ID is written in its notes on PVs."""
         owned = copy(self)
         owned.__dict__["installation"] = installation
         return owned
@@ -101,12 +104,12 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True)
         return globs.matches(namespace, self.excluded_namespaces)
 
     def scopes_of(self, namespace: str, storage_class: str, labels: dict[str, str]) -> list[Scope]:
-        """Those that protect such a PVC. Nothing is written for an excluded namespace."""
+        """Return the scopes that protect such a PVC. None does in an excluded namespace."""
         found = [scope for scope in self.protect if scope.matches(namespace, storage_class, labels)]
         return [] if found and self.excludes(namespace) else found
 
     def quarantine_in(self, *scopes: Scope) -> int:
-        """Where scopes overlap, the longest time holds."""
+        """Return the seconds of quarantine for a PV in these scopes. If they differ, the longest applies."""
         own = (scope.quarantine_seconds for scope in scopes)
         times = (self.quarantine_seconds if seconds is None else seconds for seconds in own)
         return max(times, default=self.quarantine_seconds)

@@ -21,7 +21,7 @@ _FORM = re.compile(
 
 @lru_cache(maxsize=1024)
 def amount(quantity: Quantity) -> Decimal:
-    """Sizes inform and never decide, so one that the API server would refuse counts as zero."""
+    """Return the quantity as a number. An invalid one counts as zero, since sizes only inform."""
     match = _FORM.fullmatch(str(quantity))
     value = Decimal(match[1]) * _SCALES[match[2] or "_"] if match else Decimal(0)
     return max(Decimal(0), min(value, Decimal(LARGEST)))
@@ -33,7 +33,10 @@ def whole(quantity: Quantity) -> int:
 
 
 def typed_size(text: str) -> int | None:
-    """Bytes as a person writes them: `500Gi`, `2 TB`. None for `500m`, which would be half a byte."""
+    """Return the bytes in a size that a person typed, such as `500Gi` or `2 TB`.
+
+    Return None if it is not a size in bytes, such as `500m`, which would be half a byte.
+    """
     text = "".join(text.split()).removesuffix("B")
     match = _FORM.fullmatch(text)
     if not match or text.startswith("-") or match[2] in ("n", "u", "m"):
@@ -43,7 +46,7 @@ def typed_size(text: str) -> int | None:
 
 @lru_cache(maxsize=1024)
 def format_bytes(size: int) -> str:
-    """`20 GiB`, `1.5 TiB`: binary units, as volumes are sized."""
+    """Return a size in binary units, as PVs are sized: `20 GiB`, `1.5 TiB`."""
     units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
     power = min(max(size.bit_length() - 1, 0) // 10, len(units) - 1)
     return f"{size / 1024**power:.1f}".removesuffix(".0") + f" {units[power]}"

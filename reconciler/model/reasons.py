@@ -1,7 +1,7 @@
-"""Reasons for saying no, each a sentence for people with a stable code for programs.
+"""Reasons for refusing a request. Each is a sentence for people, with a stable code for programs.
 
 A sentence may be reworded in any release. A code keeps its name and its meaning, so clients and tests match
-on codes. Advice that follows a cause has the code of that cause:
+on codes. A sentence of advice has the same code as the cause that it follows:
 
     refusal = Refusal("keep-mark", "PVC data is marked to be kept.", "Remove the mark first.")
     refusal.codes == ("keep-mark", "keep-mark")
@@ -103,7 +103,7 @@ Code = Literal[
     "plan-not-dated",
     "cannot-be-dated",
     "already-scheduled",
-    # The gate
+    # The checks on an approval
     "frozen",
     "read-only",
     "breaker-tripped",

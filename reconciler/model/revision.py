@@ -1,4 +1,7 @@
-"""ControllerRevisions, reduced to digests: the template in one holds environment values."""
+"""Reduces ControllerRevisions to digests, since their pod templates contain environment values.
+
+The digests are computed only for revisions that a CloneSet owns.
+"""
 
 import hashlib
 from typing import Any
@@ -13,11 +16,11 @@ _CLAIMS_HASH_ANNOTATION = "kruise.io/cloneset-volumeclaimtemplate-hash"
 class Revision(Object, frozen=True):
     """The digests are empty unless a CloneSet owns it."""
 
-    # Of the pod spec without its containers' images. Where two agree, Kruise can update in place.
+    # A digest of the pod spec without its images. If two revisions agree in this, Kruise can update in place.
     beyond_images: str = ""
     # The same without the amounts of CPU and memory, which change in place only under a feature gate.
     beyond_resources: str = ""
-    # Kruise's own hash of the claim templates. None where it wrote none.
+    # Kruise's own hash of the PVC templates, or None if it wrote none.
     claims_hash: str | None = None
 
     @property
@@ -49,7 +52,7 @@ def _digest(spec: dict[str, Any]) -> str:
 def _digests(data: msgspec.Raw) -> tuple[str, str]:
     spec = msgspec.json.decode(data, type=_Data).spec.template.spec
     containers = spec["containers"] = msgspec.convert(spec.get("containers", []), list[dict[str, Any]])
-    # Values are blanked and keys kept: to add or remove one is never an in-place change.
+    # Blank the values but keep the keys, since adding or removing one is never an in-place change.
     for container in containers:
         container["image"] = "image" in container
     beyond_images = _digest(spec)
@@ -61,7 +64,7 @@ def _digests(data: msgspec.Raw) -> tuple[str, str]:
 
 
 def revision_for(pod_spec: dict[str, Any], claims_hash: str | None) -> Revision:
-    """One that no cluster holds, to compare with another made the same way."""
+    """Return a made-up Revision for this pod spec, to compare with another from this function."""
     data = msgspec.json.encode({"spec": {"template": {"spec": pod_spec}}})
     return Revision(Meta(), *_digests(msgspec.Raw(data)), claims_hash)
 

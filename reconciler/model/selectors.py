@@ -1,4 +1,4 @@
-"""A label selector as people write one: as for `kubectl -l`, as labels, or as in a manifest."""
+"""Parses a label selector written as for `kubectl -l`, as a map of labels, or as in a manifest."""
 
 import re
 from typing import Any
@@ -30,7 +30,7 @@ class _Manifest(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
 
 
 def parse(written: Written) -> Selector:
-    """Raises ValueError, since a selector that is misread protects other PVs than were meant."""
+    """Return the selector, or raise ValueError. A misread selector would protect the wrong PVs."""
     requirements = _of_text(written) if isinstance(written, str) else _of_mapping(written)
     if len(requirements) > _MOST_REQUIREMENTS:
         raise ValueError(f"A selector may have up to {_MOST_REQUIREMENTS} conditions")

@@ -1,4 +1,4 @@
-"""One read of a cluster: immutable, indexed on first use, and aware of what it covers."""
+"""The objects from one read of a cluster. A snapshot is immutable, and records what was read in full."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -25,7 +25,7 @@ T = TypeVar("T", bound=Object)
 K = TypeVar("K", bound=Hashable)
 
 ALL_NAMESPACES = ""
-# Those of the read's `Confines`.
+# Stands for the namespaces in the read's `Confines`.
 SOME_NAMESPACES = "(some)"
 
 
@@ -39,35 +39,39 @@ class Unread(msgspec.Struct, frozen=True):
 
 class Skipped(msgspec.Struct, frozen=True, order=True):
     file: str
-    # What follows the file's name in a sentence.
+    # Why the file was skipped, worded to follow its name in a sentence.
     reason: str
 
 
 class Confines(msgspec.Struct, frozen=True):
-    """Of a read that was made for some PVCs. It holds no PV but theirs, so it gives no plan for another."""
+    """The limits of a read made for certain PVCs. It has only their PVs, so it cannot plan for others."""
 
     namespaces: frozenset[str]
-    # By UID.
+    # The UIDs of those PVCs.
     claims: frozenset[str]
 
 
 class Coverage(msgspec.Struct, frozen=True):
-    """A kind counts as read only if it is listed in `read`, so an oversight withholds remedies."""
+    """What a snapshot covers.
 
-    # Kind key to the namespace that was read in full, or ALL_NAMESPACES.
+    A kind counts as read only if it is in `read`, so forgetting to record one withholds remedies.
+    """
+
+    # For each kind's key: the namespace that was read in full, or ALL_NAMESPACES.
     read: dict[str, str]
     unread: tuple[Unread, ...] = ()
-    # A file may be partial. These are the kinds that it lacks and that count as empty.
+    # A file may be incomplete. `assumed_empty` has the kinds that it lacks, which are taken to have no
+    # objects.
     from_file: bool = False
     assumed_empty: tuple[str, ...] = ()
     skipped: tuple[Skipped, ...] = ()
-    # Of the custom kinds that no table lists: those that cannot be listed, as the credentials may not or
-    # their group is silent, and those whose list failed.
+    # Custom kinds that are in no table. `unlisted` has those that cannot be listed, because it is forbidden
+    # or their API group does not answer. `failed` has those whose list failed.
     unlisted: tuple[str, ...] = ()
     failed: tuple[Unread, ...] = ()
-    # How far the API server's clock was ahead of ours. A file does not tell.
+    # How far the API server's clock was ahead of ours. Zero for a file.
     clock_skew: timedelta = timedelta()
-    # Of `unread` and `failed`, the kinds that may well be read at another try.
+    # The kinds in `unread` and `failed` whose failure was temporary, so that another try may succeed.
     passing: tuple[Unread, ...] = ()
     confines: Confines | None = None
 
@@ -84,13 +88,16 @@ def grouped(objects: Iterable[T], keys: Callable[[T], Iterable[K]]) -> dict[K, l
 
 
 def sort_key(item: Object) -> str:
-    """Strings compare faster than tuples do, and NUL sorts before any character of a name."""
+    """Return a key that sorts by namespace, name and UID.
+
+    It is a string, which compares faster than a tuple.
+    """
     meta = item.metadata
     return f"{meta.namespace}\0{meta.name}\0{meta.uid}"
 
 
 def _resolved(objects: tuple[Object, ...]) -> tuple[Object, ...]:
-    """With each custom resource's words set against the names of the PVCs."""
+    """Return the objects, with each custom resource's `words` matched against the names of the PVCs."""
     if not any(type(item) is CustomResource and item.words for item in objects):
         return objects
     claims = [item.metadata for item in objects if type(item) is Claim]
@@ -107,7 +114,8 @@ class Snapshot:
     on this to tell which lookups a change affects.
     """
 
-    # The UIDs of the PVs on whose disks another cluster has data. Only a server knows of any.
+    # The UIDs of the PVs whose disks also contain another cluster's data. Only a Fleetkeeper server knows
+    # these.
     shared_elsewhere: frozenset[str] = frozenset()
 
     def __init__(self, objects: Iterable[Object], coverage: Coverage) -> None:
@@ -115,7 +123,7 @@ class Snapshot:
         self.coverage = coverage
 
     def with_shared_disks(self, volume_uids: frozenset[str]) -> "Snapshot":
-        """Return the same read, knowing that another cluster has data on the disks of these PVs."""
+        """Return the same snapshot, with these PVs marked as sharing their disks with another cluster."""
         if volume_uids == self.shared_elsewhere:
             return self
         wider = copy(self)
@@ -126,11 +134,11 @@ class Snapshot:
         return self._by_type.get(model, [])  # type: ignore[return-value]
 
     def cluster_time(self, ours: datetime) -> datetime:
-        """The same moment by the clock that stamped these objects. Ages are counted from this."""
+        """Return our time converted to the API server's clock. Objects' ages are counted from this."""
         return ours + self.coverage.clock_skew
 
     def gaps(self, needed: Iterable[Kind], namespace: str = ALL_NAMESPACES) -> list[Unread]:
-        """Those of the kinds that were not read in full for this namespace, with the reason."""
+        """Return each of these kinds that was not read in full for the namespace, with the reason."""
         reasons = {unread.kind: unread for unread in self.coverage.unread}
         confines = self.coverage.confines
         some = SOME_NAMESPACES if confines and namespace in confines.namespaces else namespace
@@ -188,7 +196,7 @@ class Snapshot:
 
     @cached_property
     def _pods_by_claim(self) -> dict[tuple[str, str], list[Pod]]:
-        # Spelled out, as every scan builds it over all pods and most of them have no claim.
+        # Written out for speed: every scan builds this over all pods, and most of them have no PVC.
         index: dict[tuple[str, str], list[Pod]] = {}
         for pod in self.all(Pod):
             for volume in pod.spec.volumes or ():
@@ -275,7 +283,7 @@ class Snapshot:
         return self._pods_by_claim.get((claim.metadata.namespace, claim.metadata.name), [])
 
     def pods_naming(self, namespace: str, claim_name: str) -> list[Pod]:
-        """Whether or not the claim exists."""
+        """Return the pods that name this PVC, whether or not the PVC exists."""
         return self._pods_by_claim.get((namespace, claim_name), [])
 
     def pods_on(self, node_name: str) -> list[Pod]:
@@ -292,14 +300,14 @@ class Snapshot:
         return self._workloads_by_claim.get((namespace, claim_name), [])
 
     def dependents(self, owner_uid: str) -> list[Object]:
-        """Besides PVCs. The garbage collector goes by every owner, not only the controller."""
+        """Return the objects other than PVCs that have this owner, as their controller or not."""
         return self._dependents_by_owner.get(owner_uid, [])
 
     def objects_in(self, namespace: str) -> list[Object]:
         return self._by_namespace.get(namespace, [])
 
     def absent_owners(self, namespace: str) -> list[tuple[Object, Owner]]:
-        """The objects there that name an owner which is gone or was not read, each with that owner."""
+        """Return (object, owner) for each owner reference in the namespace whose owner is gone or unread."""
         named = ((item, o) for item in self.objects_in(namespace) for o in item.metadata.owner_references)
         return [(item, owner) for item, owner in named if owner.uid not in self.by_uid]
 
@@ -313,7 +321,7 @@ class Snapshot:
         return self._claims_by_instance.get((namespace, instance_id), [])
 
     def sets_by_prefix(self, namespace: str, claim_name: str) -> list[Workload]:
-        """Those whose templates give this name, whatever follows its last hyphen."""
+        """Return the workloads whose PVC templates match this name, up to its last hyphen."""
         return self._sets_by_prefix.get((namespace, claim_name.rpartition("-")[0]), [])
 
     def claims_of(self, pod: Pod) -> list[Claim]:
@@ -331,7 +339,7 @@ class Snapshot:
         return [claim for claim in self.all(Claim) if self.volume_of(claim) is None]
 
     def others_on_disk(self, volume: Volume) -> list[Volume]:
-        """The PVs whose data goes if this one is reclaimed."""
+        """Return the other PVs that lose data if this one is reclaimed."""
         return self._disks.lost_with(volume)
 
     def claims_asking_for(self, volume: Volume) -> list[Claim]:

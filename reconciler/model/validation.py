@@ -1,4 +1,4 @@
-"""Puts what msgspec says of a bad setting into words for whoever typed it."""
+"""Rewords msgspec's validation errors for the person who typed the setting."""
 
 import re
 from typing import Any, NamedTuple

@@ -76,7 +76,7 @@ class RbdImage(Wire, frozen=True):
 
 
 class VolumeSources(Wire, frozen=True):
-    """A PV has one of them."""
+    """The volume sources that a PV's spec can have. A PV has exactly one."""
 
     csi: CsiSource | None = None
     flex_volume: FlexSource | None = None

@@ -1,4 +1,4 @@
-"""Maintenance windows, such as `Mon-Fri 22:00-06:00 Europe/Berlin`. The days are those on which it opens."""
+"""Parses maintenance windows, such as `Mon-Fri 22:00-06:00 Europe/Berlin`. The days are when it opens."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,13 +28,13 @@ class Opening(NamedTuple):
 
 class Window(NamedTuple):
     days: frozenset[int]
-    # From the midnight that begins the day, by the clock on the wall.
+    # The wall-clock time since the midnight that begins the opening day.
     opens: timedelta
     closes: timedelta
     zone: ZoneInfo
 
     def openings(self, now: datetime) -> Iterator[Opening]:
-        """From yesterday's to next week's."""
+        """Yield the window's openings from yesterday until eight days from now."""
         today = datetime.combine(now.astimezone(self.zone).date(), time.min, self.zone)
         for day in (today + timedelta(days=offset) for offset in range(-1, 9)):
             if day.weekday() in self.days:
@@ -56,7 +56,10 @@ def parse(text: str) -> Window:
 
 
 def next_opening(windows: Iterable[str], now: datetime) -> Opening | None:
-    """The one that `now` is in, or else the first after it. None without windows, when any time will do."""
+    """Return the opening that contains `now`, or else the next one. Openings that overlap are joined.
+
+    Return None if there are no windows, which means that any time is allowed.
+    """
     openings = sorted(each for text in windows for each in parse(text).openings(now) if each.end > now)
     if not openings:
         return None

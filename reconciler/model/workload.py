@@ -1,4 +1,4 @@
-"""One shape for every kind that makes pods, whichever API version it was read in."""
+"""`Workload`, the single model for every kind that creates pods, in whichever API version it was read."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -6,13 +6,13 @@ from typing import Literal
 from reconciler.model.meta import Object, Ref, Selector, Wire, group_of
 from reconciler.model.pod import Pod, PodSpec
 
-# Set beside `paused` by Fleetkeeper, so that it knows its own pause from anyone else's.
+# Fleetkeeper sets this together with `paused`, to tell its own pause (a "hold") from anyone else's.
 HOLD_ANNOTATION = "fleetkeeper.io/hold"
-# Any change to a CloneSet ends its controller's back-off, which otherwise grows to minutes.
+# Written only to wake a controller. Any change to a CloneSet ends its back-off, which can grow to minutes.
 NUDGE_ANNOTATION = "fleetkeeper.io/nudged-by"
 
 IntOrPercent = int | str
-# How pods reach a new template. `RollingUpdate` and `Recreate` are those of the built-in kinds.
+# How pods are updated to a new template. `RollingUpdate` and `Recreate` belong to the built-in kinds.
 UpdatePolicy = Literal[
     "ReCreate", "InPlaceIfPossible", "InPlaceOnly", "OnDelete", "RollingUpdate", "Recreate"
 ]
@@ -76,11 +76,12 @@ class Managers(Wire, frozen=True):
 
     replicas: tuple[str, ...] = ()
     paused: tuple[str, ...] = ()
-    # Of a CloneSet's PVC reuse.
+    # The managers of a CloneSet's PVC reuse setting.
     reuse: tuple[str, ...] = ()
     # False when the manifest came without managedFields, as kubectl prints it by default.
     known: bool = False
-    # For a CloneSet, the API version of its manifest. A read gives the newest version, whichever that is.
+    # For a CloneSet, the API version in which its manifest was applied. A read returns the newest version
+    # regardless.
     manifest_version: str = ""
 
 
@@ -113,22 +114,22 @@ class Workload(Object, frozen=True):
     paused: bool = False
     partition: IntOrPercent = 0
     max_surge: IntOrPercent = 0
-    # None where there is no rolling update to draw it from.
+    # None if the workload has no rolling update that sets it.
     max_unavailable: IntOrPercent | None = None
     min_ready_seconds: int = 0
     lifecycle: Lifecycle = Lifecycle()
 
-    # CloneSets.
+    # The fields from here on are for CloneSets.
     reuses_claims: bool = False
     # Sorted.
     pods_to_delete: tuple[str, ...] = ()
-    # The set makes no pod while this many are unavailable.
+    # The set creates no pod while this many are unavailable.
     scale_max_unavailable: IntOrPercent | None = None
     excludes_preparing_delete: bool = False
     update_priority: UpdatePriority | None = None
     scatters_updates: bool = False
 
-    # StatefulSets of either group.
+    # The fields from here on are for StatefulSets, built-in or Advanced.
     ordered: bool = False
     deletes_claims_when_scaled: bool = False
     start_ordinal: int = 0
@@ -149,7 +150,7 @@ class Workload(Object, frozen=True):
 
     @property
     def claim_prefixes(self) -> set[str]:
-        """The names of the PVCs that it makes, up to the hyphen before an ordinal or an id."""
+        """Return the prefixes of its PVCs' names: what comes before the hyphen and the ordinal or ID."""
         return {f"{template.name}-{self.name}" for template in self.claim_specs}
 
     @property
@@ -162,18 +163,20 @@ class Workload(Object, frozen=True):
 
     @property
     def released_in_steps(self) -> bool:
-        """Whether Kruise Rollouts drives it, and so moves its pause and its partition at any time."""
+        """Return whether Kruise Rollouts drives it, and so may change its pause and partition at any time."""
         return self.paused_by_rollouts or any("rollouts.kruise.io/" in key for key in self.metadata.labels)
 
     @property
     def paused_by_rollouts(self) -> bool:
-        """Whether a pause on it is Kruise Rollouts' to lift. Its label alone does not say that a release
-        is under way."""
+        """Return whether a pause on it belongs to Kruise Rollouts.
+
+        The label alone is not enough, since it does not show that a release is under way.
+        """
         marked = any("rollouts.kruise.io/" in key for key in self.metadata.annotations)
         return marked or "kruise-rollout" in self.managers.paused
 
     def ordinal_ranges(self, replicas: int) -> Iterator[range]:
-        """The ordinals that a StatefulSet of this size wants. Ranges, as a reservation may be vast."""
+        """Yield the ordinals that a StatefulSet of this size runs, as ranges, since they may be very many."""
         first = self.start_ordinal
         for low, high in self.reserved_ordinals:
             taken = min(max(low - first, 0), replicas)

@@ -1,4 +1,8 @@
-"""How much of a cluster must be read for a request."""
+"""Decides how much of a cluster must be read to plan a request.
+
+The narrowest read is a "confined" one, made for certain PVCs (see `sources/confined.py`). The next covers the
+pods of one namespace, and the widest covers the whole cluster.
+"""
 
 from collections.abc import Mapping
 
@@ -18,7 +22,10 @@ _NAMESPACED = frozenset(kind for kind in kinds.KNOWN if kind.namespaced)
 
 
 def pod_scope(request: Request, volumes: Mapping[str, Volume]) -> str:
-    """The namespace whose pods decide this request. A fence evicts pods of every namespace."""
+    """Return the namespace whose pods matter to this request, or ALL_NAMESPACES if it is not just one.
+
+    Fencing a node, for example, evicts pods of every namespace.
+    """
     if traits_of(*names_of(request)).cluster_wide:
         return ALL_NAMESPACES
     places = {place for ref in _subjects(request) for place in _namespaces_of(ref, volumes)}
@@ -28,9 +35,9 @@ def pod_scope(request: Request, volumes: Mapping[str, Volume]) -> str:
 
 
 def local_kinds(request: Request) -> frozenset[Kind]:
-    """Those of which only the objects in its `pod_scope` bear on it."""
+    """Return the kinds that need to be read only in the request's `pod_scope`, and not cluster-wide."""
     subjects = {ref.kind for ref in _subjects(request)}
-    # Whether a PVC is wanted may rest on a Helm release's workloads, or a clone, in any namespace.
+    # Whether a PVC is wanted may depend on a Helm release's workloads, or on a clone, in any namespace.
     if kinds.CLAIM.name in subjects:
         return frozenset({kinds.POD})
     # A PVC of any namespace may ask for a PV by name, or be owned by one that is to be destroyed.
@@ -39,7 +46,10 @@ def local_kinds(request: Request) -> frozenset[Kind]:
 
 
 def owns_beyond(snapshot: Snapshot) -> bool:
-    """Whether a PV of the namespace that was read owns something outside it, where retention would go on."""
+    """Return whether a PV of the namespace that was read owns something outside that namespace.
+
+    A wider read is then needed, to decide which PVs the plan must retain.
+    """
     if not (scope := snapshot.coverage.read.get(kinds.POD.key)):
         return False
     ours = (volume for volume in snapshot.all(Volume) if volume.claim_namespace == scope)
@@ -51,7 +61,7 @@ def _subjects(request: Request) -> tuple[Ref, ...]:
 
 
 def _namespaces_of(ref: Ref, volumes: Mapping[str, Volume]) -> set[str]:
-    """A PV goes by its PVC's. One that is gone bears on none."""
+    """Return the object's namespaces. For a PV, they are those of its PVC, now and in its note."""
     if ref.kind != kinds.VOLUME.name:
         return {ref.namespace}
     if (volume := volumes.get(ref.name)) is None:
@@ -61,13 +71,13 @@ def _namespaces_of(ref: Ref, volumes: Mapping[str, Volume]) -> set[str]:
 
 
 def confined_reads(request: Request) -> tuple[Kind, ...]:
-    """The kinds of a confined read for it. None, if it takes a wider one."""
+    """Return the kinds that a confined read needs for this request, or () if it needs a wider read."""
     confined = traits_of(*names_of(request)).confined
     return (*kinds_needed(request), *retention.READS) if confined else ()
 
 
 def covers(snapshot: Snapshot, request: Request) -> bool:
-    """Whether a wider read than this confined one could not change the answer to this request."""
+    """Return False if the snapshot is a confined read, and a wider one might change this request's plan."""
     if (confines := snapshot.coverage.confines) is None:
         return True
     if request.target.uid not in confines.claims or not confined_reads(request):
@@ -77,7 +87,10 @@ def covers(snapshot: Snapshot, request: Request) -> bool:
 
 
 def kinds_needed(request: Request) -> tuple[Kind, ...]:
-    """Besides what every plan needs. The plans of a workload, and the retention pass, check for more."""
+    """Return the kinds that this request needs, besides those that every plan does.
+
+    The plans for a workload, and `retention.py`, check for further kinds themselves.
+    """
     match request:
         case FixFinding():
             return RULES[request.rule].reads if request.rule in RULES else ()

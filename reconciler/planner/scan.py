@@ -1,4 +1,8 @@
-"""Runs the rules over a snapshot, and applies the safety rules that are the same for all of them."""
+"""Runs the rules over a snapshot to get findings, and applies the safety checks that all rules share.
+
+A finding loses its remedies if a kind that its rule needs was not read. Findings in excluded namespaces are
+dropped, and some rules' findings wait until the object is old enough.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -24,14 +28,14 @@ class LeftOut(msgspec.Struct, frozen=True, order=True):
 
     object: Ref
     namespace: str
-    # It has no creation time, and so never comes of age.
+    # True if it has no creation time, and so never counts as old enough.
     undated: bool
 
 
 class Report(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...]
     unread: tuple[Unread, ...]
-    # Rules that lacked a kind. That one of their findings is absent does not mean that it is resolved.
+    # The rules that need a kind which was not read. A finding that is missing from them may not be resolved.
     undecided: tuple[str, ...]
     left_out: tuple[LeftOut, ...] = ()
 
@@ -85,7 +89,7 @@ def _apply(rule: Rule, snapshot: Snapshot, policy: Policy, now: datetime) -> Ite
 
 
 def _assumptions(rule: Rule, snapshot: Snapshot) -> tuple[str, ...]:
-    """What must be true for a remedy from a file to be safe. Nothing, for a live read."""
+    """Return sentences on what must be true for a remedy based on a file to be safe. A live read has none."""
     if not snapshot.coverage.from_file:
         return ()
     lacking = [kind.key for kind in rule.reads if kind.key in snapshot.coverage.assumed_empty]

@@ -1,1 +1,1 @@
-"""What the API server stores when kubectl, Helm, Argo CD or Flux applies a manifest."""
+"""Predicts what the API server stores when kubectl, Helm, Argo CD or Flux applies a manifest."""

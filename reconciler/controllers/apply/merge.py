@@ -1,4 +1,11 @@
-"""A three-way merge: the manifest wins, what it no longer has is dropped, and the rest stays."""
+"""Merges a manifest into a live object, given the fields that were applied last time (a three-way merge).
+
+| The field is                                 | Result                                       |
+|----------------------------------------------|----------------------------------------------|
+| in the new manifest                          | it gets the manifest's value                 |
+| not in it, but was applied last time         | it is dropped, unless `Record.shared` has it |
+| in neither, such as replicas that an HPA set | it keeps its live value                      |
+"""
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
@@ -12,11 +19,13 @@ from reconciler.model.manifest import Json
 
 # A set of paths, as a tree of field names and of the keys of list items.
 Fields = dict[Hashable, "Fields"]
-# Two leaves, told by identity: a field with all that is under it, and one that was applied as null.
+# Two special leaves, compared with `is`. WHOLE is a field with everything under it. NULL is a field that was
+# applied as null.
 WHOLE: Fields = {}
 NULL: Fields = {}
 
-# managedFields writes an atomic map as a leaf, and also one that was applied empty. These are not atomic.
+# managedFields shows both an atomic map and a map that was applied empty as a leaf. The maps named here are
+# not atomic, so for them a leaf means "applied empty".
 _OFTEN_EMPTY = frozenset(
     {
         *("metadata", "labels", "annotations", "resources", "securityContext"),
@@ -27,12 +36,12 @@ _OFTEN_EMPTY = frozenset(
 
 @dataclass(frozen=True)
 class Record:
-    """What a tool applied last time."""
+    """The fields that a tool applied last time, and how it applied them."""
 
     applied: Fields = field(default_factory=dict)
-    # What outlives a drop, as another manager owns it too.
+    # The fields that another manager owns too. They stay when the manifest drops them.
     shared: Fields | None = None
-    # From managedFields, which also lists the empty structs that the server added.
+    # Whether `applied` comes from managedFields, which also lists empty structs that the server added.
     owned: bool = False
     server_side: bool = False
 
@@ -46,7 +55,7 @@ def fields_of(manifest: Any, name: str = "") -> Fields:
 
 
 def owned_fields(tree: Any, name: str = "") -> Fields:
-    """From the fieldsV1 of a managedFields entry."""
+    """Return the fields that the `fieldsV1` tree of a managedFields entry lists."""
     if not isinstance(tree, dict) or not tree:
         return WHOLE if name and name not in _OFTEN_EMPTY else {}
     found: Fields = {}
@@ -80,7 +89,10 @@ def under(fields: Fields | None, *path: Hashable) -> Fields | None:
 
 
 def merge(live: Json, manifest: Json, record: Record, *, built_in: bool) -> Json:
-    """A custom kind's lists are replaced whole, unless its managedFields show that they have keys."""
+    """Return the live object as it is after the manifest is applied.
+
+    A custom kind's lists are replaced whole, unless its managedFields show that their items have keys.
+    """
     return _Merge(record, built_in).maps(live, manifest, record.applied, record.shared)
 
 
@@ -96,7 +108,8 @@ class _Merge:
             if value is not None:
                 value = self._values(old, value, mine, theirs, name)
             elif name in new and not (self._record.server_side and isinstance(old, dict | list)):
-                # A JSON merge patch sends a null once, and a strategic one every time.
+                # A JSON merge patch (custom kinds) sends a null only the first time. A strategic merge patch
+                # sends it every time.
                 value = old if mine is NULL and not self._built_in else None
             elif mine is None or (self._record.owned and old and not mine and mine is not WHOLE):
                 value = old
@@ -113,7 +126,7 @@ class _Merge:
         before, after = _by_key(old, name), _by_key(new, name)
         if not keyed or before is None or after is None:
             return new
-        # An item that only the live object has stays behind the one that it follows now.
+        # An item that only the live list has keeps its place after the item that precedes it now.
         following: dict[Hashable, list[Json]] = {key: [] for key in (None, *after)}
         last: Hashable = None
         for key, item in before.items():
@@ -144,7 +157,7 @@ def _key(item: Json, name: str) -> Hashable:
 
 
 def _by_key(items: Any, name: str) -> dict[Hashable, Json] | None:
-    """None for a list that has no keys, or has one twice."""
+    """Return the list's items by their merge keys, or None if it has no merge key or repeats one."""
     if name not in LIST_KEYS or not isinstance(items, list) or not all(isinstance(i, dict) for i in items):
         return None
     found = {_key(item, name): item for item in items}

@@ -1,4 +1,4 @@
-"""A manifest applied to its live object: each way that it may be stored, and what then differs."""
+"""Applies a manifest to its live object in memory, and lists each possible result with what it changes."""
 
 from dataclasses import dataclass, field
 
@@ -14,7 +14,7 @@ class Outcome:
     stored: Json = field(repr=False)
     paths: list[str]
     refusals: list[str]
-    # As a Reading's.
+    # Why this result is only a possibility, as in `Reading.doubt`. Empty if there is no doubt.
     doubt: str = ""
 
 
@@ -22,7 +22,10 @@ class Applied:
     def __init__(
         self, kind: Kind, live: Json, manifest: Manifest | None, base: Manifest | None, *, replaces: bool
     ) -> None:
-        """With no manifest, the object stays as it is. A tool that `replaces` sends it whole."""
+        """Work out the possible outcomes. With no manifest, the object stays as it is.
+
+        `replaces` says that the tool sends the whole object instead of a patch.
+        """
         self._kind = kind
         self.speller = Speller(kind, str(live["apiVersion"]), live)
         self.before, stored_strays = self.speller.spell(live)
@@ -39,7 +42,8 @@ class Applied:
         readings: list[Reading] = applying.readings(replaces=replaces)
         for reading in readings:
             self._add(self.speller.spell(reading.result, strays)[0], reading.doubt)
-        # A field that was applied before and is not in the live object is one that the server drops.
+        # If an unknown field was applied before and is not in the live object, the server drops it. One that
+        # was never tried might be kept.
         earlier = applying.last_applied or (base.body if base else {})
         if strays and (untried := strays - self.speller.spell(earlier)[1]):
             doubt = "The server may know these fields, though this release does not."

@@ -1,4 +1,4 @@
-"""The changes that the API server or Kruise's webhook refuses."""
+"""Finds the changes to a spec that the API server or Kruise's webhook would refuse."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _BEYOND_IMAGES = re.compile(r"spec\.template\.spec(?!\.containers\[[^\]]*\]\.ima
 
 
 def pod_policy(spec: Json) -> str:
-    """How its pods reach a new template, in any kind and version."""
+    """Return how a workload's pods are updated, such as ReCreate, for any kind and API version."""
     strategy = at(spec, "updateStrategy", "type")
     if strategy in ("OnDelete", "InPlaceIfPossible", "InPlaceOnly"):
         return str(strategy)
@@ -30,7 +30,7 @@ def pod_policy(spec: Json) -> str:
 
 
 def refusals(kind: Kind, old: Json, new: Json, paths: list[str]) -> Iterator[str]:
-    """Of two specs, as they are stored."""
+    """Yield a sentence for each reason to refuse the change from `old` to `new`, two normalized specs."""
     for name in _IMMUTABLE.get(kind, ("selector",)):
         # A PVC that has no class or no PV yet may be given one.
         unset = kind == kinds.CLAIM and name in ("storageClassName", "volumeName") and name not in old

@@ -1,6 +1,7 @@
-"""What the API's types say of each field: its default, whether its zero is kept, and its list's key.
+"""Tables about the API's fields: their defaults, whether a zero value is stored, and lists' merge keys.
 
-A place is a type's short name. Where `PLACES` gives none, it is the name of the field.
+The tables are keyed by "place", a short name for the type that contains a field. For example, the `spec` of a
+`template` is the place "pod". Where `PLACES` has no entry, the place is the name of the enclosing field.
 """
 
 from typing import Any
@@ -66,7 +67,7 @@ EMPTY_MAP_IS_ABSENT = (
         "inPlaceUpdateStrategy persistentVolumeClaimRetentionPolicy"
     )
 )
-# The server writes or ignores these.
+# The server overwrites or ignores these fields.
 IGNORED = frozenset(("volumeClaimTemplates", name) for name in ("apiVersion", "kind", "status"))
 
 Defaults = dict[str, dict[str, Any]]
@@ -133,7 +134,8 @@ KIND_DEFAULTS: dict[Kind, Defaults] = {
 }
 CLONE_SET_BETA_DEFAULTS: Defaults = {"updateStrategy": {"type": "RollingUpdate"}}
 
-# The places where charts often have a field that the server drops, such as a probe's `enabled`.
+# The valid fields of the places where charts often add one that the server drops, such as `enabled` in a
+# probe.
 _CONTAINER_FIELDS = _words(
     "args command env envFrom image imagePullPolicy lifecycle livenessProbe name ports readinessProbe "
     "resizePolicy resources restartPolicy restartPolicyRules securityContext startupProbe stdin stdinOnce "

@@ -1,4 +1,8 @@
-"""One spelling for all the manifests that the API server stores alike, and the paths where two differ."""
+"""Normalizes manifests so that they can be compared, and lists the paths at which two of them differ.
+
+Manifests that the API server stores identically get the same normal form. For example, `cpu: 0.5` equals
+`cpu: 500m`, and in a Deployment `restartPolicy: Always` equals leaving that field out.
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,10 +16,10 @@ from reconciler.model.kinds import Kind
 from reconciler.model.manifest import Json, dict_at
 from reconciler.model.quantity import amount
 
-# A field that its place does not have, as far as this release knows.
+# An unknown field, as (place, name): one that `schema` does not list for that place.
 Stray = tuple[str, str]
 
-# What tools and controllers put on the object itself, which no manifest shows.
+# Labels and annotations that tools and controllers add to the live object, and that no manifest shows.
 _TOOL_MARKS = re.compile(
     r"(kubectl\.kubernetes\.io|meta\.helm\.sh|deployment\.kubernetes\.io|[a-z]+\.toolkit\.fluxcd\.io)/"
     r"|argocd\.argoproj\.io/(tracking-id|instance|installation-id)$"
@@ -25,12 +29,12 @@ _PRINTABLE = re.compile(r"[A-Za-z0-9_./-]{1,317}")
 
 
 class Speller:
-    """Leaves out zero values and defaults, and writes each quantity one way."""
+    """Normalizes manifests of one kind: drops zero values and defaults, and writes each quantity one way."""
 
     def __init__(self, kind: Kind, api_version: str, live: Json) -> None:
         self._kind = kind
         self._built_in = kind.group in kinds.BUILT_IN_GROUPS
-        # Where Kruise sets no defaults, spelling one out does make a new revision.
+        # If Kruise sets no defaults in this cluster, writing a default out does create a new revision.
         self._defaulted = self._built_in or "dnsPolicy" in dict_at(live, "spec", "template", "spec")
         defaults = schema.COMMON_DEFAULTS | schema.KIND_DEFAULTS.get(kind, {})
         if self._defaulted:
@@ -47,7 +51,7 @@ class Speller:
     def spell(
         self, manifest: Json, leave_out: frozenset[Stray] = frozenset()
     ) -> tuple[Json, frozenset[Stray]]:
-        """Also gives the strays that it has."""
+        """Return the manifest's normal form and its unknown fields. Those in `leave_out` are dropped."""
         self._met, self._leave_out = set(), leave_out
         metadata = {
             part: {k: v for k, v in dict_at(manifest, "metadata", part).items() if not _TOOL_MARKS.match(k)}
@@ -58,7 +62,7 @@ class Speller:
         return {"metadata": metadata, "spec": spec}, frozenset(self._met)
 
     def template(self, template: Json) -> Json:
-        """For that of a ControllerRevision or a ReplicaSet."""
+        """Return the normal form of a pod template from a ControllerRevision or a ReplicaSet."""
         parts = {part: template.get(part) for part in ("metadata", "spec")}
         return dict_at(self.spell({"spec": {"template": parts}})[0], "spec", "template")
 
@@ -71,7 +75,8 @@ class Speller:
             # A volume's `options` are a map, and those of dnsConfig are structs with a name.
             if place in schema.TEXT_MAPS and not (place == "options" and "name" in value):
                 return {key: each or "" for key, each in value.items()}
-            # A Deployment compares its templates by meaning. The others hash the text.
+            # A Deployment compares its templates by meaning. Other workloads hash the text, so the way in
+            # which a quantity is written matters.
             return self._struct(
                 value, place, exact or (place == "template" and self._kind != kinds.DEPLOYMENT)
             )
@@ -99,7 +104,7 @@ class Speller:
         return spelt
 
     def _derive(self, pod: Json) -> None:
-        """The defaults that depend on other fields."""
+        """Fill in the pod spec's defaults that depend on other fields."""
         if self._built_in and (alias := pod.pop("serviceAccount", None)):
             pod.setdefault("serviceAccountName", alias)
         for volume in _dicts(pod.get("volumes")):
@@ -134,7 +139,11 @@ def _is_absent(field: tuple[str, str], value: Any) -> bool:
 
 
 def _quantity(quantity: Any, exact: bool) -> str:
-    """With `exact`, apart wherever the server writes them apart: it keeps `1Gi` from `1073741824`."""
+    """Return the quantity in one standard notation.
+
+    With `exact`, equal amounts stay different if the server stores them differently, as it does `1Gi` and
+    `1073741824`.
+    """
     text = str(quantity).strip()
     millis = int((amount(text) * 1000).to_integral_value(ROUND_CEILING))
     if millis % 1000:
@@ -150,7 +159,10 @@ def printable(name: Any) -> str:
 
 
 def changed_paths(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    """Such as `spec.template.spec.containers[app].image`. They hold names and keys, never a value."""
+    """Yield each path at which two values differ, such as `spec.template.spec.containers[app].image`.
+
+    A path contains names and keys, and never a field's value.
+    """
     if old == new:
         return
     if isinstance(old or new, dict) and isinstance(new or old, dict) and (old or new):

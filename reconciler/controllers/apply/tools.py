@@ -1,4 +1,12 @@
-"""What a manifest comes to under the tool that applies it, which the live object's records tell."""
+"""Predicts the result of applying a manifest, which depends on the tool that applies it.
+
+Tools differ in which fields they drop. kubectl's client-side apply goes by its last-applied annotation,
+server-side apply by managedFields, and Helm 3 by the release's previous manifest. The live object's
+managedFields and annotations show which tool is in use. Where they leave it open, there are several possible
+results, called readings.
+
+The "base" is the manifest as it was before the change, if the user gave it.
+"""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -26,19 +34,19 @@ from reconciler.model.manifest import Json, Manifest, dict_at
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 HELM_MANAGERS = ("helm", "helm-controller")
 _APPLIERS = ("argocd", "kustomize-controller")
-# `kubectl apply --server-side` takes over the fields of these.
+# `kubectl apply --server-side` takes over the fields of these managers.
 _CLIENT_SIDE = ("kubectl-client-side-apply", "before-first-apply")
-# Charts set these, and autoscalers and people then take them over.
+# Fields that charts often set, and that autoscalers and people then take over.
 _STEERED = fields_of(
     {"spec": {"replicas": 0, "updateStrategy": {"partition": 0, "rollingUpdate": {"partition": 0}}}}
 )
 
 
 class Reading(NamedTuple):
-    """One way that the object may end up."""
+    """One possible result of applying the manifest."""
 
     result: Json
-    # Set where it rests on what no record shows. It says what is missing.
+    # Set if this result rests on something that no record shows. The text says what is missing.
     doubt: str = ""
 
 
@@ -86,12 +94,15 @@ class Applying:
         self.last_applied = last_applied(live)
 
     def owners_of(self, *path: Hashable) -> list[str]:
-        """Other than the tools that deploy it."""
+        """Return the field managers that own this path, other than the tools that deploy the object."""
         deploying = {*(entry.manager for entry in self._deployers()), *_CLIENT_SIDE}
         return [e.manager for e in self._entries if e.owns(*path) and e.manager not in deploying]
 
     def readings(self, *, replaces: bool = False) -> list[Reading]:
-        """The likeliest first. A tool that applied it before the latest one gives a doubt."""
+        """Return the possible results, the likeliest first.
+
+        If several tools have applied the object, the results for all but the latest carry a doubt.
+        """
         if replaces:
             return [self._reading(Record(WHOLE))]
         deployers = self._deployers()
@@ -109,7 +120,11 @@ class Applying:
         return found
 
     def _deployers(self) -> list[Entry]:
-        """A selector cannot change, so its owners are those that have sent the whole object."""
+        """Return the managedFields entries of the tools that deploy the object.
+
+        Some are known by name. Others are recognized by owning an immutable field, such as the selector,
+        which only a manager that sent the whole object does.
+        """
         entries = [entry for entry in self._entries if not entry.subresource]
         senders = [e for e in entries if e.owns("spec", "selector") or e.owns("spec", "accessModes")]
         found = [
@@ -159,11 +174,16 @@ class Applying:
             yield self._reading(replace(record, applied=whole), doubt)
 
     def _by_patch(self, entry: Entry, owned: Record, others: Fields) -> Iterator[Reading]:
-        """Helm 3 compares with the release's last manifest, which is in a Secret. The base stands for it."""
+        """Yield the possible results for a tool that sends a patch, such as Helm 3.
+
+        Helm 3 compares with the release's previous manifest. That is in a Secret, which is never read, so the
+        base is used in its place.
+        """
         if not self._built_in:
             owned = replace(owned, shared=None)
         record = Record(fields_of(self._base.body)) if self._base else owned
-        # For a custom kind Helm 3 sends only what differs from that manifest, so it corrects no drift.
+        # For a custom kind, Helm 3 sends only what differs from its previous manifest, so it corrects no
+        # drift.
         leaves_drift = entry.manager in HELM_MANAGERS and not self._built_in
         if not (leaves_drift and self._base and entry.manager == "helm"):
             yield self._reading(record)
@@ -180,7 +200,8 @@ class Applying:
             )
 
     def _reading(self, record: Record, doubt: str = "") -> Reading:
-        # Every tool adds an annotation of its own, so none drops the whole map, with what others put there.
+        # Every tool adds an annotation of its own. So no tool drops the whole map of annotations, and those
+        # that others added survive.
         metadata = dict_at(self._manifest.body, "metadata") | {"annotations": self._manifest.annotations}
         sent = self._manifest.body | {"metadata": metadata}
         return Reading(merge(self._live, sent, record, built_in=self._built_in), doubt)
@@ -191,7 +212,7 @@ class Applying:
 
 
 def _with_drift(new: Any, old: Any, live: Any, theirs: Fields | None, mine: Fields | None) -> Any:
-    """The manifest with the live value wherever it has not changed and only others own the field."""
+    """Return the manifest with the live value in each unchanged field that only other managers own."""
     if isinstance(new, dict):
         return {
             key: _with_drift(value, at(old, key), at(live, key), under(theirs, key), under(mine, key))

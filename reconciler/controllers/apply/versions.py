@@ -1,4 +1,4 @@
-"""A CloneSet in its other API version, for a dump that was not saved in the manifest's."""
+"""Converts a live CloneSet to the manifest's API version, for a dump that was saved in the other one."""
 
 from reconciler.model.manifest import Json, dict_at
 from reconciler.model.workload import Workload

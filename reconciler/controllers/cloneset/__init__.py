@@ -1,1 +1,1 @@
-"""Kruise's CloneSet controller: how it scales, and how it updates."""
+"""Models how Kruise's CloneSet controller scales and updates pods."""

@@ -1,4 +1,4 @@
-"""How Kruise will bring a pod to its CloneSet's newest revision: in place, or by making another."""
+"""Predicts whether Kruise updates a CloneSet's pod in place, or deletes and recreates it."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -18,7 +18,8 @@ GATED_RECREATE = (
 class Method(NamedTuple):
     recreates: bool
     why: str
-    # In place by default, and not under a feature gate, which cannot be seen from outside.
+    # True if the pod is updated in place by default, but recreated under a Kruise feature gate. The API does
+    # not show whether that gate is on.
     gated: bool = False
 
 
@@ -32,7 +33,7 @@ def revision_of(snapshot: Snapshot, workload: Workload, digest: str) -> Revision
 
 
 def claim_templates_differ(revisions: Iterable[Revision]) -> bool:
-    """Kruise takes a revision with no hash to agree with any other."""
+    """Return whether the revisions' PVC templates differ. As in Kruise, one with no hash matches any."""
     return len({revision.claims_hash for revision in revisions} - {None}) > 1
 
 
@@ -43,7 +44,10 @@ def update_method(snapshot: Snapshot, workload: Workload, digest: str) -> Method
 
 
 def method_between(policy: str, old: Revision | None, new: Revision | None) -> Method:
-    """Where it cannot be known, the answer is the one that deletes claims."""
+    """Return how a pod goes from the old revision to the new one under this update policy.
+
+    If that cannot be known, assume that the pod is recreated, since that is what deletes PVCs.
+    """
     if policy == "InPlaceOnly":
         return Method(False, "The update policy is InPlaceOnly.")
     if policy != "InPlaceIfPossible":

@@ -1,4 +1,4 @@
-"""The order in which a CloneSet updates its pods. In every key, the lower value goes first."""
+"""Sort keys for the order in which a CloneSet updates its pods. The lower key is updated first."""
 
 import re
 
@@ -11,7 +11,7 @@ _TRAILING_NUMBER = re.compile(r"[0-9]{1,18}\Z")
 
 
 def priority(workload: Workload, pod: Pod) -> Key:
-    """The part of the order that the set's owner chose, after any pod whose update has begun."""
+    """Return the sort key from the set's `priorityStrategy`. A pod whose update has begun comes first."""
     labels, strategy = pod.metadata.labels, workload.update_priority
     waiting = labels.get(LIFECYCLE_LABEL) != "PreparingUpdate"
     if strategy is None:

@@ -1,4 +1,4 @@
-"""A CloneSet's scale-down, by the controller's own choice or with the pods named."""
+"""Predicts a CloneSet's scale-down, whether Kruise chooses the pods or they are named in podsToDelete."""
 
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
@@ -26,9 +26,11 @@ def forecast(
     choose: Callable[[Controller, Ranker], list[Member]] | None = None,
     method_of: Callable[[str], Method] | None = None,
 ) -> Forecast:
-    """`named`, and those that `choose` picks, are added to podsToDelete in the same patch as the replicas.
+    """Return what happens to each pod if the CloneSet is scaled to `replicas`.
 
-    `method_of` is for a newest revision that the snapshot does not have yet.
+    The pods in `named`, and those that `choose` picks, are added to podsToDelete in the same patch as the
+    replicas. `method_of` gives the update method by a pod's revision hash. Pass it if the snapshot does not
+    have the newest revision yet.
     """
     members = [member_of(pod, workload, now) for pod in own_pods(snapshot, workload) if pod.active]
     limits = cloneset_limits(workload, replicas)
@@ -56,7 +58,11 @@ def forecast(
 
 
 def claims_by_instance(snapshot: Snapshot, workload: Workload) -> Callable[[Pod], list[Claim]]:
-    """Kruise deletes the set's claims that bear the pod's instance id, mounted or not, reused or not."""
+    """Return a function that gives the PVCs which Kruise deletes together with a pod.
+
+    These are the set's PVCs with the pod's instance ID, even if the pod does not mount them or the set reuses
+    PVCs.
+    """
     by_id = grouped(
         (claim for claim in snapshot.claims_owned_by(workload.uid) if not claim.deleting),
         lambda claim: (claim.metadata.labels.get(INSTANCE_ID_LABEL, ""),),
@@ -73,7 +79,7 @@ def _why_untouched(member: Member, shrinks: bool) -> str:
 
 
 def _stall(controller: Controller) -> str:
-    # A marked pod that has to wait is no stall if the set is down to its size.
+    # If the set is already down to its size, a marked pod that has to wait does not count as a stall.
     if not controller.wanted or len(controller.live) <= controller.limits.replicas:
         return ""
     staying = [member for member in controller.live if member.fate == "kept"]

@@ -1,4 +1,4 @@
-"""A CloneSet's pending update: which pods it has yet to reach, and what it will cost them."""
+"""Finds a CloneSet's pending update: the pods that are still to be updated, and the PVCs they would lose."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,18 +27,18 @@ from reconciler.model.workload import Workload
 @dataclass(frozen=True)
 class PendingUpdate:
     workload: Workload
-    # How many pods are on an old revision beyond the partition.
+    # The number of pods still to update: those on an old revision, less those that the partition keeps.
     due: int
-    # What the controller does if nothing pauses it.
+    # What the controller would do if the set were not paused.
     unpaused: Forecast
     recreated: list[Member]
-    # The claims that go with those pods.
+    # The PVCs that are deleted with the recreated pods.
     claims: list[Claim]
     reasons: list[str]
 
     @property
     def set_claims(self) -> list[Claim]:
-        """Those that were made from the set's templates, and could outlive a pod."""
+        """Return those of `claims` that come from the set's PVC templates, and so could outlive a pod."""
         return [claim for claim in self.claims if claim.owned_by(self.workload.uid)]
 
 
@@ -50,15 +50,15 @@ def pending_update(snapshot: Snapshot, workload: Workload, now: datetime) -> Pen
     newest = workload.status.update_revision
     if workload.kind != "CloneSet" or workload.deleting or workload.update_policy == "OnDelete" or not newest:
         return None
-    # Asked of every CloneSet on every scan, and nearly always there is one revision.
+    # A shortcut, since this runs for every CloneSet in every scan, and nearly all have a single revision.
     revisions = {pod.metadata.labels.get(REVISION_LABEL, "") for pod in snapshot.pods_of(workload.uid)}
     if all(short_hash(revision) == short_hash(newest) for revision in revisions):
         return None
     if workload.released_in_steps:
-        # Its partition is only the step that the release is at.
+        # In a staged release the partition is only the current stage, and all pods are updated in the end.
         workload = replace(workload, partition=0)
     active = [pod for pod in own_pods(snapshot, workload) if pod.active]
-    # A new pod that is condemned leaves room for one more update.
+    # An updated pod that is marked for deletion leaves room for one more pod to be updated.
     staying = sum(on_revision(pod, newest) and not is_condemned(workload, pod) for pod in active)
     behind = sum(not on_revision(pod, newest) for pod in active)
     limits = cloneset_limits(replace(workload, paused=False), workload.replicas or 0)
@@ -71,7 +71,7 @@ def pending_update(snapshot: Snapshot, workload: Workload, now: datetime) -> Pen
     methods = {
         digest: update_method(snapshot, workload, digest) for digest in sorted({m.revision for m in old})
     }
-    # An old pod that a plain scale-down takes is no loss of the update's.
+    # An old pod that a plain scale-down removes is not counted as a loss caused by the update.
     recreated = [
         member
         for member in old

@@ -1,4 +1,12 @@
-"""The order in which Kruise gives up the pods of one revision, and where that order is arbitrary."""
+"""Ranks the pods of one revision in the order in which Kruise removes them, and finds the ties.
+
+Kruise compares pods by these criteria in turn: scheduled, phase, available, ready, deletion cost, crowding,
+time ready, restarts and age. Crowding is a rank among the pods on the same node, or in the same topology
+domain if the template has spread constraints.
+
+The "cut" is the line between the pods that go and those that stay. If the order is a, b, c and one pod must
+go, the cut is after a. If a and b tie, Kruise may remove either, so both are "toss-ups".
+"""
 
 import math
 from collections import defaultdict
@@ -15,7 +23,7 @@ from reconciler.model.node import HOSTNAME_LABEL
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.workload import Workload
 
-# Where the rank for crowding stands in a key.
+# The position of the crowding rank in a sort key.
 _RANK = 5
 
 Ranks = dict[Member, float]
@@ -23,18 +31,18 @@ Ranks = dict[Member, float]
 
 @dataclass
 class Ranking:
-    """Ties are in order of name here, and in no known order in the controller."""
+    """Pods in the order of removal. Tied pods are ordered by name here, but arbitrarily by Kruise."""
 
     order: list[Member]
     keys: dict[Member, Key]
     criteria: tuple[Criterion, ...]
-    # Pods that tied in any of the sorts, and so could have had each other's place.
+    # Groups of pods that tied in any of the sorts, and so could have swapped places.
     ties: list[list[Member]]
-    # How far those ties could move a rank that is the sum of several.
+    # How much those ties could change a crowding rank that is summed over several topology keys.
     slack: float
 
     def explain(self, count: int) -> None:
-        """Give each pod the criterion that sets it apart from the nearest pod across the cut."""
+        """Set each pod's `reason` to the criterion that separates it from the nearest pod across the cut."""
         if not 0 < count < len(self.order):
             return
         last_out, first_in = self.keys[self.order[count - 1]], self.keys[self.order[count]]
@@ -44,7 +52,7 @@ class Ranking:
             member.reason = criteria.deciding(self.criteria, self.keys[member], last_out).stays
 
     def toss_ups(self, count: int) -> set[Member]:
-        """The pods that could be on either side of a cut after the first `count`."""
+        """Return the pods that might either go or stay, because of ties, if `count` pods are removed."""
         if not self.ties or not 0 < count < len(self.order):
             return set()
         going = set(self.order[:count])
@@ -79,7 +87,7 @@ class Ranker:
 
     @cached_property
     def _facts(self) -> dict[Member, tuple[bool, int, bool, int, float, int, float]]:
-        """What the sorts within a node and within a domain compare, on either side of the rank."""
+        """Return each pod's values for every criterion of the sorts within a node or domain, but crowding."""
         return {member: criteria.facts(member.pod) for member in self._members}
 
     def rank(self, members: list[Member]) -> Ranking:
@@ -101,7 +109,7 @@ class Ranker:
                 restarts,
                 age,
             )
-            # Without the nodes' labels the spread is unknown, and so is all that it outranks.
+            # Without the nodes' labels the spread is unknown, so it and all later criteria are left out.
             keys[member] = key[:_RANK] if self._blind and scheduled else key
         deciders = (
             *(criteria.SCHEDULED, criteria.PHASE, criteria.AVAILABLE, criteria.READY, criteria.COST),
@@ -118,7 +126,11 @@ class Ranker:
         return key if ranks else self._facts.__getitem__
 
     def _by_node(self, members: list[Member], ties: list[list[Member]]) -> Ranks:
-        """On each node, the pods count down from the worst; the best one, like a lone one, has no rank."""
+        """Return each pod's crowding rank on its node. A higher rank is removed sooner.
+
+        Of three pods on a node, the first to remove gets 2 and the next gets 1. The last, like a pod that is
+        alone on its node, gets no rank.
+        """
         on_node = defaultdict(list)
         for member in members:
             on_node[member.pod.spec.node_name].append(member)
@@ -132,7 +144,11 @@ class Ranker:
     def _by_spread(
         self, members: list[Member], node_ranks: Ranks, ties: list[list[Member]]
     ) -> tuple[Ranks, float]:
-        """In each domain the pods count down likewise, weighted by how many domains the key has."""
+        """Return each pod's crowding rank by topology domain, and how much ties could change a rank.
+
+        The pods of a domain are numbered downwards, as on a node. The numbers are weighted by how many
+        domains the topology key has, and summed over the keys.
+        """
         ranks: Ranks = defaultdict(float)
         nodes = self._snapshot.nodes
         slack = 0.0

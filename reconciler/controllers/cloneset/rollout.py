@@ -1,4 +1,4 @@
-"""What follows a CloneSet's scale-down: the old pods beyond the partition are updated."""
+"""Predicts the rollout that follows a CloneSet's scale-down: old pods beyond the partition are updated."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,12 +8,15 @@ from reconciler.controllers.cloneset.scaling import Controller
 from reconciler.controllers.forecast import Member, Notice, is_hooked
 from reconciler.model.phrases import count, listed
 
-# A plan does not wait for replacements that take longer than this to count as available.
+# A plan does not wait for replacement pods whose minReadySeconds is longer than this.
 _LONGEST_WARM_UP_SECONDS = 600
 
 
 def follow(controller: Controller, method_of: Callable[[str], Method]) -> Iterator[Notice]:
-    """Decide the fate of the pods that the rollout reaches, if each replacement comes up healthy."""
+    """Set the fate of each pod that the rollout updates, and yield notices about the rollout.
+
+    This assumes that each replacement pod becomes healthy.
+    """
     workload, limits = controller.workload, controller.limits
     kept = [member for member in controller.live if member.fate == "kept"]
     old = [member for member in kept if not member.updated]
@@ -27,7 +30,7 @@ def follow(controller: Controller, method_of: Callable[[str], Method]) -> Iterat
     keys = {member: update_key(workload, member.pod) for member in old}
     old.sort(key=keys.__getitem__)
     methods = {digest: method_of(digest) for digest in {m.revision for m in old}}
-    # Each surge pod takes the place of an old one, which is deleted even if it could change in place.
+    # Each surge pod replaces an old pod, which is deleted even if it could have been updated in place.
     displaced = min(limits.surge, due)
     for place, member in enumerate(old[:due]):
         method = methods[member.revision]
@@ -47,7 +50,7 @@ def follow(controller: Controller, method_of: Callable[[str], Method]) -> Iterat
     _defer(controller, kept, old[:due])
     reached = sum(not member.deferred for member in old[:due])
     if 0 < reached < due and keys[old[reached - 1]] == keys[old[reached]]:
-        # Of pods that rank the same, any may be the one that has to wait.
+        # Among pods that tie, any may be the one that has to wait.
         for member in old:
             member.uncertain_later |= keys[member] == keys[old[reached]]
     for member in unsure:
@@ -56,9 +59,11 @@ def follow(controller: Controller, method_of: Callable[[str], Method]) -> Iterat
 
 
 def _defer(controller: Controller, kept: list[Member], due: list[Member]) -> None:
-    """The rollout stops where unready pods use up maxUnavailable, or a hook may.
+    """Mark as `deferred` the pods that the rollout may not reach soon.
 
-    Where replacements may not be available soon, only what it reaches without them is counted on.
+    The rollout stops when unready pods use up maxUnavailable, and may stop at a preDelete hook. If
+    replacement pods may be slow to become available, only the pods that it reaches without them are counted
+    on.
     """
     limits = controller.limits
     slow = controller.workload.min_ready_seconds > _LONGEST_WARM_UP_SECONDS

@@ -1,6 +1,10 @@
-"""The CloneSet controller's scaling, reconcile by reconcile, with Kruise's default feature gates.
+"""Simulates how the CloneSet controller scales, one reconcile at a time, with Kruise's default feature gates.
 
-Pods keep the health that they have now, and a pod that the controller makes is not ready at first.
+Each reconcile works out a `Demand`, and then creates or deletes pods. It deletes marked pods first: those
+named in podsToDelete or labelled for deletion. The "budget" is the number of ready pods that maxUnavailable
+lets it delete in that reconcile. The simulation ends when a reconcile changes nothing.
+
+Existing pods keep the health that they have now. A pod that the controller creates is not ready at first.
 """
 
 from collections import Counter
@@ -13,8 +17,8 @@ from reconciler.controllers.limits import Limits
 from reconciler.model.pod import SPECIFIED_DELETE_LABEL
 from reconciler.model.workload import Workload
 
-# A pod that is ready but not yet available hands its unit of the budget back as it goes, so the
-# controller can take such pods one a round. Past this many rounds they are taken in one.
+# Deleting a pod that is ready but not yet available frees the budget that it used, so the controller can
+# delete such pods one in each round. After this many rounds, the simulation deletes the rest at once.
 _MOST_ROUNDS = 12
 
 OLD, NEW = False, True
@@ -22,14 +26,14 @@ OLD, NEW = False, True
 
 @dataclass(frozen=True)
 class Demand:
-    """What one reconcile sets out to do."""
+    """What one reconcile sets out to do: how many pods to create or remove."""
 
     surge: int
-    # Pods to make if positive. If negative, pods to remove, besides the marked ones.
+    # If positive, the number of pods to create. If negative, the number to remove besides the marked pods.
     change: int
     old_change: int
     unavailable: int
-    # How many ready pods may go.
+    # How many ready pods maxUnavailable allows to be deleted.
     budget: int
 
 
@@ -49,7 +53,7 @@ class Controller:
             m for m in members if m.name in names or SPECIFIED_DELETE_LABEL in m.pod.metadata.labels
         }
         self.preparing = {member for member in members if member.pod.preparing_delete}
-        # Pods that the controller has made, by revision.
+        # How many pods the controller has created, on the OLD and the NEW revision.
         self.made: Counter[bool] = Counter()
         # The pods that the last round wanted to remove and could not.
         self.wanted: list[Member] = []
@@ -65,7 +69,7 @@ class Controller:
         demand = self.demand()
         unfinished = demand.change + len(self.preparing) < 0 or self.marked - self.preparing
         if unfinished and (self.preparing or self.made):
-            # It has only stopped to wait, so go on as it will once the hooks let go and new pods are up.
+            # The controller is only waiting. Go on as it will once the hooks are cleared and new pods are up.
             self._waits_over = True
             self.live = [member for member in self.live if member not in self.preparing]
             self.marked -= self.preparing
@@ -98,7 +102,7 @@ class Controller:
         return Demand(surge, change, old_change, unavailable, budget)
 
     def _revive(self) -> None:
-        """A set that needs a pod again takes it back out of its preDelete hook."""
+        """Take pods back out of their preDelete hook if the set needs them again, as Kruise does."""
         hooks = (self.workload.lifecycle.pre_delete, self.workload.lifecycle.in_place_update)
         if any(hook and hook.mark_pod_not_ready for hook in hooks):
             return
@@ -122,7 +126,7 @@ class Controller:
         demand = self.demand()
         self.wanted = []
         if demand.change > 0:
-            # A surge with no marked pod to replace is the rollout's, which `rollout` follows.
+            # A surge that replaces no marked pod belongs to the rollout, which `rollout.py` simulates.
             count = demand.change - (0 if self.marked - self.preparing else demand.surge)
             if count > 0:
                 old = min(max(demand.old_change, 0), count)
@@ -145,8 +149,8 @@ class Controller:
         if count >= len(group):
             for member in group:
                 member.reason = self._why_all_go(updated)
-            # Kruise does not sort these. An available pod gives none of the budget back as it goes, so
-            # with those first it shows whether any order strands the pods that are only ready.
+            # Kruise does not sort these pods, so assume the worst order. Deleting an available pod frees no
+            # budget. Putting those first shows whether any order leaves the merely ready pods undeleted.
             return sorted(group, key=lambda member: not member.available), None
         ranking = self._ranker.rank(group)
         ranking.explain(count)
@@ -174,7 +178,7 @@ class Controller:
                 if hurried:
                     self._toss_ups.append({m for m in ranking.order if m.ready and not m.available})
             elif 0 < budget < len(costly):
-                # Pods that all have to go are not sorted, so the budget runs out anywhere among them.
+                # Kruise does not sort pods that all have to go, so the budget may run out at any of them.
                 self._toss_ups.append(set(costly))
             going += taken
             budget = max(budget - len(costly), 0)
@@ -195,6 +199,9 @@ class Controller:
         self.preparing = self.preparing.union(going) - gone
 
     def _undecided(self) -> set[Member]:
-        """A toss-up matters only if some of its pods go and others stay."""
+        """Return the pods whose fate a tie decides.
+
+        A tie matters only if some of its pods go and others stay.
+        """
         toss_ups, self._toss_ups = self._toss_ups, []
         return {m for group in toss_ups if len({each.fate == "kept" for each in group}) > 1 for m in group}

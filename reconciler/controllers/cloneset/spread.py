@@ -1,4 +1,7 @@
-"""Kruise's WorkloadSpread, which gives a new pod the first subset with room, wherever its PVs are."""
+"""Reads a pod's subset in a Kruise WorkloadSpread.
+
+A WorkloadSpread puts a new pod in the first subset that has room, regardless of where the pod's PVs are.
+"""
 
 import msgspec
 
@@ -12,7 +15,7 @@ class _Match(msgspec.Struct):
 
 
 def subset_of(pod: Pod) -> str:
-    """Empty for a pod in none. Kruise too takes an annotation that it cannot read for none."""
+    """Return the name of the pod's subset, or "". As in Kruise, an unreadable annotation means no subset."""
     try:
         return msgspec.json.decode(
             pod.metadata.annotations.get(_MATCHED_ANNOTATION, "{}"), type=_Match

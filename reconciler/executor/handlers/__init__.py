@@ -1,4 +1,4 @@
-"""The handler of each kind of step."""
+"""Maps each kind of step to its handler."""
 
 from typing import Any
 

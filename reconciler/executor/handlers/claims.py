@@ -1,4 +1,4 @@
-"""Steps on claims: delete, detach."""
+"""Handlers that delete a PVC, or detach a pod's PVCs from their CloneSet."""
 
 import time
 
@@ -14,7 +14,8 @@ from reconciler.model.pod import Pod
 from reconciler.model.storage import DETACHED_ANNOTATION, Claim, Volume
 from reconciler.model.workload import NUDGE_ANNOTATION, Workload
 
-# A deletion is not pinned to the PV. If the pods took longer than this, as in a batch, the PV is read again.
+# A PVC's deletion cannot be pinned to the state of its PV. So if checking the pods took longer than this, as
+# it may in a batch, the PV is read again.
 PV_READ_SERVES_SECONDS = 0.5
 
 
@@ -24,7 +25,7 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
         if live is not None and not live.object.deleting:
             return None
         if live is not None:
-            # No precondition stops a pod from mounting it between the guard and the delete.
+            # A pod may have mounted the PVC between the guard and the delete. No precondition prevents that.
             pods = self.context.fetch(self.context.lists.current, kinds.POD, Pod, live.object.namespace)
             if users := self._users_among(pods):
                 raise Blocked(
@@ -54,7 +55,7 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
             finish_recheck(pods)
         if time.monotonic() - kept_at > PV_READ_SERVES_SECONDS:
             self._require_data_kept(live.object)
-        # Whatever names the claim as its owner is not part of the plan, and must not go with it.
+        # Objects that the PVC owns are not part of the plan, and must not be deleted with it.
         self.client.delete(live, propagationPolicy="Orphan")
 
     def left_behind(self) -> str | None:
@@ -80,19 +81,23 @@ class DeleteClaim(Handler[steps.DeleteClaim]):
 
 
 class _Detaching(Memo):
-    # The set's owner reference, to put back.
+    # The CloneSet's owner reference, saved for a rollback.
     owner: Manifest = {}
     nudged: bool = False
 
 
 class DetachClaims(Handler[steps.DetachClaims]):
-    """A set that keeps some of a pod's claims reuses its id and wedges, so it is all or none."""
+    """Removes the CloneSet's owner reference from all of a pod's PVCs.
+
+    It must be all or none. A set that still owns some of them reuses the pod's instance ID and gets stuck.
+    """
 
     memo = Remembers(_Detaching)
 
     def observe(self) -> str | None:
         if owned := self._owned():
-            # A write whose reply was lost has changed the finding, and the rest must follow it.
+            # A write took effect although its reply was lost. It has changed the finding, so a recheck would
+            # now fail. Mark it as accepted, so that the remaining writes follow.
             self.record.accepted |= self.record.wrote and len(owned) < len(self.step.claims)
             return None
         self.record.accepted |= self.record.wrote
@@ -128,7 +133,7 @@ class DetachClaims(Handler[steps.DetachClaims]):
         if not detached or len(detached) == len(claims):
             return None
         workload = self.client.get(self.step.workload, Workload)
-        # A set that is going, or that no longer reuses claims, would delete one that it got back.
+        # A set that is being deleted, or no longer reuses PVCs, would delete a PVC that it got back.
         if workload is None or workload.object.deleting or not workload.object.reuses_claims:
             return None
         for live in detached:

@@ -1,4 +1,4 @@
-"""Steps on nodes: fence and unfence."""
+"""Handlers that fence a node with the out-of-service taint, and that unfence it."""
 
 from datetime import UTC, datetime
 
@@ -55,9 +55,9 @@ def lease_is_renewed(connection: Connection, node_name: str) -> bool:
 
 
 class _LeaseWatch(Memo):
-    # Seconds since the epoch.
+    # When the Lease was first read, in seconds since the epoch.
     first_look: float = 0
-    # The Lease's renewTime at that look.
+    # The Lease's renewTime at that first read.
     renewed: str = ""
 
 
@@ -72,7 +72,8 @@ class FenceNode(Handler[steps.FenceNode]):
         if self.require(self.step.target, Node).object.out_of_service:
             return "The node is out of service."
         self._require_silence()
-        # The Lease bears the node's own clock, which may be far behind. Only a second look is proof.
+        # The Lease's time comes from the node's clock, which may be far behind. Only a renewTime that stays
+        # the same between two reads proves that the node is silent.
         self.memo.first_look = self.memo.first_look or self.context.clock().timestamp()
         if self.context.clock().timestamp() - self.memo.first_look < LEASE_WATCH_SECONDS:
             raise Waiting(f"Watching the node's Lease for {LEASE_WATCH_SECONDS} s, for any sign of life.")
@@ -84,7 +85,7 @@ class FenceNode(Handler[steps.FenceNode]):
             raise Blocked(f"{self.step.target} is Ready again.")
         self._require_silence()
         taint = {"key": OUT_OF_SERVICE_TAINT, "value": OUT_OF_SERVICE_VALUE, "effect": "NoExecute"}
-        # In the form in which the API server gives it back.
+        # Written in the format in which the API server returns it.
         taint["timeAdded"] = self.now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         notes = {FENCED_ANNOTATION: self.context.plan_id, FENCED_AT_ANNOTATION: taint["timeAdded"]}
         self.client.patch(

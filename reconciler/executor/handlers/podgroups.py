@@ -1,5 +1,9 @@
-"""Deleting a PodGroup. No precondition stops a pod from joining meanwhile, and nothing would make the
-group again for it, so the manifest is kept and the pods are listed again afterwards."""
+"""The handler that deletes a PodGroup.
+
+No precondition stops a pod from joining the group during the deletion, and nothing would recreate the group
+for that pod. So the handler saves the manifest, lists the pods again afterwards, and recreates the group if
+one has joined.
+"""
 
 from reconciler import steps
 from reconciler.executor.client import with_owners

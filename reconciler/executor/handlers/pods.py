@@ -1,4 +1,4 @@
-"""Steps on pods: delete or evict one, and wait for its replacement."""
+"""Handlers that delete or evict a pod, and that wait for its replacement."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ def minding_budgets(whose: object = "the pods") -> Iterator[None]:
         yield
     except Rejected as error:
         # A PodDisruptionBudget answers 429. Kruise's webhook answers 403 with no details, so only the
-        # resource's name in its message tells its budget from a missing right.
+        # resource name in its message distinguishes its budget from a missing permission.
         if error.status == 429 or "podunavailablebudget" in str(error).lower():
             raise Waiting(f"A disruption budget blocks the eviction of {whose}.") from None
         raise
@@ -44,7 +44,7 @@ class DeletePod(Handler[steps.DeletePod]):
             return "The pod is gone."
         pod = live.object
         if self.step.because == "unscheduled" and pod.spec.node_name:
-            # A StatefulSet makes the missing claim for a Pending pod, which may then start by itself.
+            # A StatefulSet creates the missing PVC of a Pending pod, which may then start by itself.
             return f"The pod has been scheduled on {pod.spec.node_name}, and is left alone."
         if pod.deleting and (self.record.accepted or self.step.because != "node-lost"):
             raise Waiting(f"The pod waits on finalizers: {', '.join(pod.metadata.finalizers) or 'none'}.")
@@ -69,7 +69,11 @@ class DeletePod(Handler[steps.DeletePod]):
                 self.client.delete(live)
 
     def _require_retained(self, pod: Pod) -> None:
-        """Of several pods only the first follows a check of the plan, and the last lets the claim go."""
+        """Raise Blocked unless the PVs that the plan retained for this pod are still retained.
+
+        If a plan deletes several pods, it is rechecked only before the first. But it is deleting the last pod
+        that lets the PVC go.
+        """
         names = set(pod.claim_names)
         for step in self.context.plan.steps:
             if isinstance(step, steps.RetainVolume) and step.claim.name in names:
@@ -97,13 +101,13 @@ class AwaitReplacement(Handler[steps.AwaitReplacement]):
         self.memo.siblings = [p.uid for p in snapshot.pods_of(self.step.target.uid) if p.active]
 
     def observe(self) -> str | None:
-        # An operator's resource is known here only through its pods, as its path would take discovery.
+        # An operator's resource is followed only through its pods. Getting it would need API discovery.
         if kinds.kind_of(self.step.target.api_version, self.step.target.kind):
             self.require(self.step.target, Workload)
         members = [p for p in self.pods_in(self.step.target.namespace) if p.owned_by(self.step.target.uid)]
         known = set(self.memo.siblings)
         if self.step.ready_without:
-            # The waiting pod itself may start, once its claim has been made again.
+            # The waiting pod itself may start once its PVC has been recreated, so it counts as a replacement.
             known.discard(self.step.pod.uid)
         candidates = [pod for pod in members if pod.active and pod.uid not in known]
         if self.step.target.kind == "StatefulSet":
@@ -123,8 +127,11 @@ class AwaitReplacement(Handler[steps.AwaitReplacement]):
         raise Waiting(f"{self.step.target} has not made a replacement yet.")
 
     def _other_blockers(self, members: list[Pod]) -> list[Pod]:
-        """Kruise gives up a round of new pods at the first name that is taken. Waiting for it would lock
-        the set against the plans that free those names."""
+        """Return the set's other ended pods whose PVCs it would reuse, and whose names it therefore needs.
+
+        Kruise abandons a round of pod creation at the first name that is taken. If this plan waited for the
+        replacement, it would keep the set locked against the plans that free those names.
+        """
         ended = [pod for pod in members if not pod.active and pod.uid != self.step.pod.uid]
         claims = self.client.list(kinds.CLAIM, Claim, self.step.target.namespace) if ended else []
         reused = {

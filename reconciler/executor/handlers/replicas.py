@@ -1,4 +1,4 @@
-"""The step that frees a replica from a fenced node's disks."""
+"""The handler that deletes a replica's PVCs and pod, when its disks are on a fenced node."""
 
 from reconciler import steps
 from reconciler.executor.client import Live
@@ -14,13 +14,17 @@ from reconciler.model.storage import Claim, Volume
 
 
 class ReleaseReplica(Handler[steps.ReleaseReplica]):
-    """The PVCs go before the pod, so that the set does not give them to its next one. Pod GC may remove the
-    pod sooner, and the set's next pod is then deleted once it waits for a PVC that is gone."""
+    """Deletes the PVCs before the pod, so that the set does not give them to its next pod.
+
+    Pod garbage collection may remove the pod sooner. The set's next pod then waits for a PVC that is gone,
+    and is deleted too.
+    """
 
     def observe(self) -> str | None:
         claims = self._claims()
         intact = [live for live in claims if not live.object.deleting]
-        # A write whose reply was lost has changed the finding, and the rest must follow it.
+        # A write took effect although its reply was lost. It has changed the finding, so a recheck would now
+        # fail. Mark it as accepted, so that the remaining writes follow.
         self.record.accepted |= self.record.wrote and len(intact) < len(self.step.claims)
         if intact:
             return None
@@ -37,7 +41,8 @@ class ReleaseReplica(Handler[steps.ReleaseReplica]):
 
     def act(self) -> None:
         if intact := [live for live in self._claims() if not live.object.deleting]:
-            # A replica with only some of its PVCs would start on half of its data, so one that is begun ends.
+            # Once one PVC is deleted, the rest follow even if the node is back. A replica with only some of
+            # its PVCs would start on half of its data.
             if not self.record.accepted:
                 self._require_dead()
             for live in intact:
@@ -71,7 +76,10 @@ class ReleaseReplica(Handler[steps.ReleaseReplica]):
         return pod.owned_by(self.step.target.uid) and not pod.spec.node_name
 
     def _stranded(self) -> list[Pod]:
-        """The pods are read first: a set makes a pod's PVCs before the pod."""
+        """Return the set's unscheduled pods that wait for one of the deleted PVCs.
+
+        The pods are read before the PVCs, because a set creates a pod's PVCs before the pod.
+        """
         namespace = self.step.target.namespace
         waiting = [pod for pod in self.pods_in(namespace) if pod.active and self._is_waiting_member(pod)]
         present = self.client.list(kinds.CLAIM, Claim, namespace) if waiting else []

@@ -1,4 +1,8 @@
-"""Steps of a rollout that keeps its claims: hold the CloneSet, and replace its pods by eviction."""
+"""Handlers for a rollout that keeps its PVCs: pause the CloneSet, and replace its pods by evicting them.
+
+When Kruise recreates a pod for an update, it deletes the pod's PVCs. But if the set reuses PVCs and a pod is
+evicted, the replacement gets the same PVCs. In this code, a "hold" is a pause that Fleetkeeper set.
+"""
 
 import contextlib
 import hashlib
@@ -29,7 +33,7 @@ from reconciler.planner.claims.local_volumes import is_node_local
 from reconciler.sources.connection import at_once
 from reconciler.sources.errors import ClusterError
 
-# To notice trouble with the pods that it is not following.
+# While waiting for pods by name, list the namespace this often, to notice trouble with the other pods.
 LIST_WHILE_WAITING_EVERY = timedelta(seconds=30)
 
 
@@ -48,7 +52,7 @@ def await_revision(workload: Workload, pods: Iterable[Pod], old_pods: int) -> No
 
 
 def _fingerprint(workload: Workload) -> str:
-    """Of its spec, but for the pause, and for `podsToDelete`, which the controller prunes."""
+    """Return a hash of the spec, without the pause or `podsToDelete`, which the controller prunes."""
     blank = {"metadata": Meta(), "status": WorkloadStatus(), "managers": Managers()}
     spec = msgspec.structs.replace(workload, paused=True, pods_to_delete=(), **blank)
     return hashlib.sha256(msgspec.json.encode(spec, order="sorted")).hexdigest()
@@ -61,7 +65,7 @@ def may_be_unpaused(target: Ref) -> str:
 class SetHold(Handler[steps.SetHold]):
     @property
     def rechecks(self) -> bool:
-        # Holding is safe whatever has changed.
+        # Pausing is safe whatever has changed, so only unpausing needs a recheck.
         return not self.step.held
 
     def observe(self) -> str | None:
@@ -83,7 +87,10 @@ class SetHold(Handler[steps.SetHold]):
         self._set(live, held=self.step.held)
 
     def put_back(self) -> str | None:
-        """Safety rule 8. Left unpaused, the set would go on deleting claims after a cancel."""
+        """Pause the set again if this step unpaused it (safety rule 8).
+
+        Otherwise the set would go on deleting PVCs after a cancel.
+        """
         if self.step.held or not self.record.wrote:
             return None
         live = self.client.get(self.step.target, Workload)
@@ -99,7 +106,10 @@ class SetHold(Handler[steps.SetHold]):
         )
 
     def left_behind(self) -> str | None:
-        """From a live read: a write may not have landed, and anyone may have lifted the pause since."""
+        """Return a sentence on whether the set is paused now.
+
+        This needs a live read: a write may have failed, and anyone may have unpaused the set since.
+        """
         if not (self.record.wrote or self.record.state == "done"):
             return None
         try:
@@ -122,7 +132,7 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
     def observe(self) -> str | None:
         workload = self.require(self.step.target, Workload).object
         pods = [pod for pod in self.pods_in(workload.namespace) if pod.active and pod.owned_by(workload.uid)]
-        # Before any wait, since the controller acts before it reports.
+        # Check this before any wait, since the controller acts before it updates its status.
         self._require_claims_kept(workload, pods)
         _require_revision(workload, self.step.revision)
         await_revision(workload, pods, self.step.old_pods)
@@ -130,12 +140,15 @@ class AwaitUpdate(Handler[steps.AwaitUpdate]):
             return "The pods are on the new revision."
         members = (member_of(pod, workload, self.now) for pod in pods)
         if sum(member.ready or not member.updated for member in members) < (workload.replicas or 0):
-            # With no count, so that pods which crash in a loop do not put off the deadline.
+            # The message has no count. Crash-looping pods would keep changing it, which resets the deadline.
             raise Waiting("The update has gone through, but some of its pods are not ready.")
         return "The updated pods are ready."
 
     def _require_claims_kept(self, workload: Workload, pods: list[Pod]) -> None:
-        """Kruise's feature gates cannot be seen, so it may recreate pods that could change in place."""
+        """Raise Blocked if the set is losing a PVC that the update was predicted to keep.
+
+        Kruise's feature gates cannot be read, so it may recreate pods that were expected to update in place.
+        """
         if not self.step.kept_claims:
             return
         claims = self.client.list(kinds.CLAIM, Claim, workload.namespace)
@@ -153,26 +166,30 @@ class _Checked(Memo):
     spec: str = ""
     # By name, the WorkloadSpread subset of each evicted pod that had one.
     subsets: dict[str, str] = {}
-    # Once every pod is evicted: the UIDs of those that it waits for, and when it last listed them.
+    # Set once every pod is evicted: the UIDs of the evicted pods that are not back yet, and when the pods
+    # were last listed.
     awaited: list[str] = []
     listed_at: datetime | None = None
 
 
 class ReplacePods(Handler[steps.ReplacePods]):
-    """One list of the namespace serves a run of evictions, each of which reads its own objects again. While
-    it waits it follows the pods by name, and lists when all are back.
+    """Evicts the old pods within maxUnavailable, and waits for each to return on the same PVCs.
 
-    A long list is brought up to date by a watch, so a batch costs the same in a set of any size. That takes a
-    second or two, so even the first eviction after it reads its objects again. If they have changed, a real
-    list follows.
+    One list of the namespace serves several evictions, each of which reads its own pod and PVCs again. After
+    the last eviction, the handler follows the pods by name, and lists again when all are back.
+
+    In a large namespace the list is brought up to date by a watch, so a batch costs the same in a set of any
+    size. That takes a second or two, so even the first eviction afterwards reads its objects again. If they
+    have changed, a real list follows.
     """
 
     memo = Remembers(_Checked)
     deadline_seconds = 1800
     interruptible = True
-    # Set only while nothing but its own evictions is known to have happened since the list.
+    # Until when the last list may be reused. Set only while nothing but this step's own evictions is known to
+    # have happened since.
     _fresh_until: datetime | None = None
-    # Whether the last list came by a watch, and whether the next one may not.
+    # Whether the last list was brought up to date by a watch, and whether the next must be a real list.
     _watched = False
     _must_list = False
 
@@ -213,7 +230,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         self._watched = not self._must_list and any(lists.would_watch(kind, namespace) for kind in wanted)
         self._must_list = False
         if self._watched:
-            # Side by side, so that neither grows old while the other waits for its proof.
+            # Read both at once, so that neither grows old while the other's watch is catching up.
             found = at_once(lambda kind: self.context.fetch(lists.current, kind, Object, namespace), wanted)
         else:
             found = [self.context.fetch(lists.listed, kind, Object, namespace) for kind in wanted]
@@ -228,10 +245,13 @@ class ReplacePods(Handler[steps.ReplacePods]):
         return self._next is not None
 
     def _wait_by_name(self) -> None:
-        """Returns unless one of them is plainly still on its way. Only a list ends the step."""
+        """Raise Waiting if one of the awaited pods, read by name, is clearly still on its way.
+
+        Otherwise return, and let the caller list the namespace. Only a list can end the step.
+        """
         self._workload = self._held_workload()
         entries = {entry.pod.uid: entry for entry in self.step.pods}
-        # Whether a missing pod is still to be made, only a list can tell.
+        # Assume that a missing pod is still to be created. Only a list can tell.
         self._short = True
         with contextlib.suppress(Blocked):
             while self.memo.awaited:
@@ -262,7 +282,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         for claim, volume in self._volumes(c for c in self._claims.values() if c.owned_by(live.object.uid)):
             if volume.policy != "Retain":
                 raise Blocked(f"{claim.ref} would go with its pod, and {volume.ref} is no longer retained.")
-        # The pause is all that stands between the claims and the controller, so it is read last.
+        # Only the pause keeps the controller from deleting the PVCs, so it is read last.
         workload = self._held_workload()
         if list_has_aged and self._shows_other_losses(workload):
             self._must_list = not self._evicted
@@ -280,15 +300,15 @@ class ReplacePods(Handler[steps.ReplacePods]):
             self.memo.listed_at = self.context.clock()
 
     def _has_moved(self, pod: Pod) -> bool:
-        """Whether the pod, or one of its PVCs, is no longer as it was listed."""
+        """Return whether the pod, or one of its PVCs, has changed since it was listed."""
         assert self._next is not None
         refs = (ref for entry in self.step.pods if entry.pod.uid == pod.uid for ref in entry.claims)
         claims = ((self.client.get(ref, Claim), self._claims[ref.uid]) for ref in refs)
         return pod != self._next or any(live is None or live.object != listed for live, listed in claims)
 
     def _shows_other_losses(self, workload: Workload) -> bool:
-        """Whether its controller counts fewer pods as ready than the list and these evictions explain."""
-        # A pod that was not ready may have gone since the watch, and left its PVCs spare.
+        """Return whether the set's status counts fewer pods than the list and our evictions explain."""
+        # An unready pod may have been deleted since the watch, leaving PVCs that a replacement could take.
         fewer = not self._evicted and workload.status.replicas < sum(pod.active for pod in self._pods)
         return fewer or workload.status.ready_replicas < len(self._available_uids)
 
@@ -305,13 +325,16 @@ class ReplacePods(Handler[steps.ReplacePods]):
         return pod.active and member_of(pod, self._workload, self.now).available
 
     def _awaited(self, entry: steps.PodWithClaims, by_uid: dict[str, Pod]) -> str | None:
-        """What is still awaited of a pod that has been evicted."""
+        """Return what an evicted pod's replacement is waiting for, or None if it is available or not evicted.
+
+        Raise Blocked if a PVC was deleted, or if the replacement is not as planned.
+        """
         for ref in entry.claims:
             if ref.uid not in self._claims or self._claims[ref.uid].deleting:
                 raise Blocked(f"{ref} has been deleted. Its PV stays in quarantine.")
         if old := by_uid.get(entry.pod.uid):
             return f"{entry.pod} is terminating." if old.deleting else None
-        # The same claims mean the same instance id, and so the same name.
+        # A replacement on the same PVCs has the same instance ID, and so the same name.
         new = self._by_name.get(entry.pod.name)
         if new is None:
             if not self._short:
@@ -329,7 +352,10 @@ class ReplacePods(Handler[steps.ReplacePods]):
         return None if self._available(new) else f"{new.ref} is not available yet."
 
     def _require_room_only_in_subset(self, pod: Pod) -> None:
-        """While a pod of another subset is awaited, its room or its id could go to this one's replacement."""
+        """Raise Waiting while the set lacks a pod that may belong to another WorkloadSpread subset.
+
+        This pod's replacement could otherwise take that pod's place in its subset, or its instance ID.
+        """
         if not (subset := subset_of(pod)):
             return
         ours = {name for name, former in self.memo.subsets.items() if former == subset}
@@ -341,7 +367,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
         self.memo.subsets[pod.name] = subset
 
     def _require_no_spare(self) -> None:
-        """That a replacement will take the same claims."""
+        """Raise if the set has a PVC without a pod, which a replacement might take instead of its own."""
         taken = {p.metadata.labels.get(INSTANCE_ID_LABEL) for p in self._pods}
         evicted = {ref.uid for entry in self.step.pods for ref in entry.claims}
         for claim in self._claims.values():
@@ -352,7 +378,7 @@ class ReplacePods(Handler[steps.ReplacePods]):
                 raise Blocked(f"{claim.ref} has no pod, so a replacement pod might mount it by mistake.")
 
     def _require_way_back(self, pod: Pod) -> None:
-        """That its replacement can be scheduled with the same claims."""
+        """Raise Blocked if the pod's data is local to a node on which its replacement cannot be scheduled."""
         if not pod.spec.node_name:
             return
         node = self.client.named(Ref("Node", "", pod.spec.node_name, ""), Node)

@@ -1,4 +1,8 @@
-"""Steps of a scale-down: the one patch, and watching what the controller makes of it."""
+"""Handlers for a scale-down: patch the replicas, and then watch what the controller does.
+
+To "halt" a CloneSet's scale-down is to take the plan's pods out of podsToDelete again, and to set the
+replicas to no fewer than the pods that are left.
+"""
 
 from datetime import timedelta
 
@@ -21,13 +25,13 @@ from reconciler.model.storage import Claim
 from reconciler.model.workload import Workload
 from reconciler.sources.errors import ClusterError
 
-# Past its deadline by this much, a Terminating pod is a finding of its own, not something to wait for.
+# A pod that is Terminating this long past its deadline is no longer waited for. It gets its own finding.
 OVERDUE = timedelta(seconds=60)
 HALT_KINDS = (kinds.CLAIM, kinds.CLONE_SET, kinds.REVISION, kinds.POD)
 
 
 def halt_note(workload: Workload, replicas: int, named: list[Pod]) -> str:
-    """What taking back the names of these pods achieves. `workload` is as it was just before."""
+    """Return a sentence on which of the named pods a halt saves. `workload` is as it was before the halt."""
     hooks = (workload.lifecycle.pre_delete, workload.lifecycle.in_place_update)
     revives = not any(hook and hook.mark_pod_not_ready for hook in hooks)
     doomed = sum(
@@ -36,7 +40,7 @@ def halt_note(workload: Workload, replicas: int, named: list[Pod]) -> str:
     )
     text = f"{workload.ref} is halted at {count(replicas, 'replica')}"
     if not workload.caught_up:
-        # Kruise deletes all the named pods in one pass, and reports only at its end.
+        # Kruise deletes all the named pods in one pass, and updates its status only afterwards.
         return f"{text}, but its controller may have begun on the named pods, and replaces any that it takes."
     text += f", which spares {count(len(named) - doomed, 'named pod')}."
     return f"{text} Kruise will still replace {count(doomed, 'other')}." if doomed else text
@@ -45,7 +49,7 @@ def halt_note(workload: Workload, replicas: int, named: list[Pod]) -> str:
 class _Scaled(Memo):
     # Names that were in `podsToDelete` already.
     listed_before: list[str] = field(default_factory=list, name="listed before")
-    # What halting it achieves, and at which size. Noted before that write.
+    # The sentence that describes the halt, and the replicas that it sets. Both are saved before its write.
     halt: str = ""
     halted_at: int | None = field(default=None, name="halted at")
     unsafe_to_halt: bool = field(default=False, name="not halted")
@@ -56,7 +60,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
 
     @property
     def rechecks(self) -> bool:
-        # Retaining the volumes takes time, in which the controller's choice may have changed.
+        # Retaining the PVs takes time, during which the controller's choice of pods may have changed.
         return True
 
     def observe(self) -> str | None:
@@ -79,7 +83,11 @@ class SetReplicas(Handler[steps.SetReplicas]):
         self._patch(live, self.step.replicas, [*live.object.pods_to_delete, *named] if named else None)
 
     def put_back(self) -> str | None:
-        """Safety rule 8. Taking the names away alone would let the controller pick its own victims."""
+        """Halt the scale-down if that is safe (safety rule 8).
+
+        The replicas are raised in the same patch. If the names were only taken out of podsToDelete, the
+        controller would choose other pods to delete.
+        """
         live = self.client.get(self.step.target, Workload) if self.record.wrote else None
         if live is None:
             return None
@@ -92,7 +100,7 @@ class SetReplicas(Handler[steps.SetReplicas]):
         spared = ours & {pod.name for pod in active}
         size = live.object.replicas or 0
         replicas = max(len(active), size)
-        # A size that someone else has set since is theirs (safety rule 11).
+        # If someone else has changed the replicas since, leave them alone (safety rule 11).
         if not spared or (size != self.step.replicas and size != replicas):
             return None
         names = [name for name in live.object.pods_to_delete if name not in ours]
@@ -132,13 +140,20 @@ class SetReplicas(Handler[steps.SetReplicas]):
         return f"{target} is set to {size}. Its controller carries on{named}."
 
     def _halted_already(self, workload: Workload, added: set[str]) -> bool:
-        """As after a reply that was lost. The controller unlists no pod that is still there."""
+        """Return whether the halt has been written already, as after a lost reply.
+
+        The caller has found none of the plan's pods in podsToDelete. The controller removes a name only when
+        its pod is gone, so a named pod that still exists shows that the halt removed it.
+        """
         if not self.memo.halt or workload.replicas != self.memo.halted_at:
             return False
         return any(pod.name in added for pod in self._active_pods())
 
     def _halt_endangers(self, snapshot: Snapshot, going_on: Workload, at_risk: list[Claim]) -> bool:
-        """A partition in percent moves with the size, so the size halfway may start a rollout."""
+        """Return whether halting would endanger an otherwise safe PVC whose PV is not retained.
+
+        A partition in percent changes with the replicas, so stopping halfway may start a rollout.
+        """
         no_worse = {claim.uid for claim in claims_at_risk(snapshot, going_on)}
         no_worse |= self.context.plan.retained_claims
         return any(c.spec.volume_name and c.uid not in no_worse for c in at_risk)
@@ -155,10 +170,10 @@ class SetReplicas(Handler[steps.SetReplicas]):
 class _Before(Memo):
     # UIDs of the workload and its ReplicaSets.
     owners: list[str] = []
-    # Names by UID.
+    # The names of the pods, and of the PVCs, by UID.
     pods: dict[str, str] = {}
     claims: dict[str, str] = {}
-    # Names of those in a tie.
+    # The names of the pods whose fate depends on a tie, and of their PVCs.
     uncertain_pods: list[str] = field(default_factory=list, name="uncertain pods")
     uncertain_claims: list[str] = field(default_factory=list, name="uncertain claims")
 
@@ -219,7 +234,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
         to_go = max(len(expected), len(self.memo.pods) - step.replicas - step.surge)
         if len(gone) < to_go:
             raise Waiting(f"{len(gone)} of {to_go} pods have gone.")
-        # Until then, no claim counts as out of danger.
+        # Until the controller has caught up, no PVC is out of danger, so no reclaim policy may be restored.
         if not workload.caught_up and any(isinstance(s, steps.ReturnPolicy) for s in self.context.plan.steps):
             raise Waiting(f"The controller has not caught up with {step.target}.")
         self._await_size(workload, [pod for pod in pods.values() if pod.active and not pod.preparing_delete])
@@ -228,7 +243,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
         leaving = [p for p in pods.values() if p.uid in gone and p.metadata.deletion_timestamp]
         if ending := [p for p in leaving if self.now < (p.metadata.deletion_timestamp or self.now) + OVERDUE]:
             raise Waiting(f"{len(ending)} pods are still terminating.")
-        # A claim that a pod still holds goes when that pod does, and its volume is retained for it.
+        # Do not wait for a PVC that a pod still uses. It goes when the pod does, and its PV is retained.
         in_use = {name for pod in pods.values() if pod.uid in self.memo.pods for name in pod.claim_names}
         if going := [ref for ref in step.deleted_claims if ref.uid in claims and ref.name not in in_use]:
             raise Waiting(f"Waiting for {count(len(going), 'PVC')} to go.")
@@ -238,7 +253,10 @@ class AwaitScale(Handler[steps.AwaitScale]):
         return f"{went} have gone.{still}"
 
     def _await_size(self, workload: Workload, active: list[Pod]) -> None:
-        """A pod that went for another reason, such as an eviction, does not stand in for one that must go."""
+        """Raise Waiting until the pods that must go are gone, and the workload is down to its size.
+
+        A pod that went for another reason, such as an eviction, does not count in place of one that must go.
+        """
         owners, removed = set(self.memo.owners), {ref.uid for ref in self.step.removed_pods}
         members = [pod for pod in active if pod.controller and pod.controller.uid in owners]
         for pod in members:

@@ -1,1 +1,1 @@
-"""The workload kinds as the API server sends them."""
+"""Structs for workloads and PVs as the API server sends them ("on the wire"), and their conversion."""

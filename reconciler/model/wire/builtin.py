@@ -1,4 +1,4 @@
-"""The other built-in workload kinds on the wire."""
+"""Decodes the built-in workload kinds other than StatefulSet."""
 
 import msgspec
 

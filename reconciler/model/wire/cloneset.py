@@ -1,4 +1,4 @@
-"""A CloneSet on the wire. Its two API versions differ in layout, and in whether claims are reused."""
+"""Decodes a CloneSet. Its two API versions differ in layout, and in whether PVCs are reused by default."""
 
 from typing import Any
 
@@ -86,13 +86,13 @@ class CloneSetWire(WorkloadWire, frozen=True):
 
 
 def pause_path(api_version: str) -> tuple[str, ...]:
-    """Where `paused` is in the spec of this version."""
+    """Return the path to `paused` within a CloneSet's spec in this API version."""
     nested = () if api_version.endswith("/v1alpha1") else ("rollingUpdate",)
     return ("updateStrategy", *nested, "paused")
 
 
 def pause_fields(clone_set: Ref, *, paused: bool) -> dict[str, Any]:
-    """For a merge patch of the spec."""
+    """Return the merge patch of the spec that pauses or unpauses the CloneSet."""
     *parents, name = pause_path(clone_set.api_version)
     fields: dict[str, Any] = {name: paused}
     for parent in reversed(parents):

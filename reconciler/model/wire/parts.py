@@ -1,4 +1,4 @@
-"""The parts that the wire forms of all workload kinds share."""
+"""The structs that the decoders of all workload kinds share."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ from reconciler.model.workload import ClaimTemplate, Managers, Workload, Workloa
 
 
 class _Fields(msgspec.Struct, frozen=True, gc=False):
-    """The few paths of a managedFields entry that matter. The rest, most of a reply, is skipped."""
+    """The few paths that are needed of a managedFields entry. The rest, most of a reply, is skipped."""
 
     metadata: "_Fields | None" = msgspec.field(default=None, name="f:metadata")
     annotations: "_Fields | None" = msgspec.field(default=None, name="f:annotations")

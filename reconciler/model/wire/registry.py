@@ -1,4 +1,4 @@
-"""The kinds whose model is not their wire form: decode JSON into the struct, then call `normalised`."""
+"""Lists the kinds that are converted after decoding: decode JSON into the struct, then call `normalised`."""
 
 from typing import Protocol
 
@@ -23,7 +23,10 @@ from reconciler.model.wire.volume import VolumeWire
 
 class Normalisable(Protocol):
     def normalised(self, api_version: str) -> Object:
-        """The version is passed in because the items of a typed list do not carry theirs."""
+        """Return the model object.
+
+        The version is passed in because the items of a list do not have theirs.
+        """
 
 
 WIRE_TYPES: dict[Kind, type[Normalisable]] = {

@@ -1,4 +1,4 @@
-"""A StatefulSet on the wire. Kruise's Advanced StatefulSet only adds fields to the built-in one."""
+"""Decodes a StatefulSet. Kruise's Advanced StatefulSet only adds fields to the built-in one."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A PV as it is sent, with the field managers of its reclaim policy."""
+"""Decodes a PV, keeping the field managers of its reclaim policy."""
 
 from reconciler.model.meta import Wire
 from reconciler.model.storage import Volume, VolumeSpec, VolumeStatus

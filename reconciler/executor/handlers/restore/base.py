@@ -1,4 +1,14 @@
-"""What the steps of a restore share: one look at all their PVCs and PVs, and writes that go out together."""
+"""What the restore handlers share: one read of all their PVCs and PVs, and writes that are sent together.
+
+A restore gives a PVC name its earlier PV back. Suppose that PVC data-0 was deleted, and a StatefulSet has
+recreated it on an empty PV:
+
+    Seat      the name data-0, the earlier PV, and whichever PVC has that name at the moment
+    Leaver    the recreated PVC with its empty PV, which is "swapped out" to free the name
+
+A Leaver is "barred" while it has the restore's finalizer. The finalizer keeps the name taken, and so keeps
+pods from starting, until every earlier PV is reserved for its name.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -27,7 +37,7 @@ AGAIN = "Restore again to carry on."
 
 @dataclass(frozen=True)
 class Seat:
-    """A restoration as the cluster has it now: its PV, and whatever PVC has its name."""
+    """The live state of one PVC name that is being restored: its earlier PV, and any PVC with that name."""
 
     planned: steps.Restoration
     volume: Live[Volume]
@@ -44,12 +54,12 @@ class Seat:
 
     @property
     def is_outgoing(self) -> bool:
-        """Whether the PVC that is swapped out still has the name."""
+        """Return whether the name still belongs to the PVC that is to be swapped out."""
         return self.claim is not None and self.claim.object.uid == self.planned.replaces
 
     @property
     def given(self) -> bool:
-        """Whether the PV names the PVC by its UID."""
+        """Return whether the PV's claimRef has the UID of this PVC."""
         return self.claim is not None and self.volume.object.bound_to(self.claim.object.uid)
 
     @property
@@ -58,7 +68,10 @@ class Seat:
         return self.given and phases == ("Bound", "Bound")
 
     def require_ours(self) -> Live[Claim]:
-        """Return the PVC, which must be one that can bind to no other PV."""
+        """Return the PVC.
+
+        Raise Blocked if it is deleted, or could bind to a PV other than the planned one.
+        """
         if self.claim is None or self.claim.object.deleting:
             raise Blocked(f"Something has deleted {self.name} again, so its PV stays retained.")
         if not (self.given or self.volume.object.awaited_by(self.claim.object)):
@@ -66,7 +79,7 @@ class Seat:
         return self.claim
 
     def require_giving_way(self) -> None:
-        """Check that no other restore has taken the PVC that is swapped out for itself."""
+        """Raise Blocked if another restore is swapping out this PVC in favour of a different PV."""
         assert self.claim is not None
         meant = self.claim.object.metadata.annotations.get(GIVES_WAY_ANNOTATION)
         if is_barred(self.claim.object) and meant != self.planned.volume.name:
@@ -86,7 +99,10 @@ class Seat:
             raise Changed(f"{volume.ref} has been bound to a PVC that is newer than this read.")
 
     def require_fit(self, claim: Live[Claim]) -> None:
-        """Check what no snapshot has. A PVC that does not fit would be given a new PV, or none."""
+        """Raise Blocked unless the PVC can bind to the PV, going by fields that a snapshot does not keep.
+
+        A PVC that does not fit would be given a new PV, or none.
+        """
         asked, offered = claim.manifest["spec"], self.volume.manifest["spec"]
         for key in ("volumeMode", "volumeAttributesClassName"):
             if asked.get(key) != offered.get(key):
@@ -95,7 +111,7 @@ class Seat:
             raise Blocked(f"{claim.object.ref} asks for {min(lacking)}, which {self.planned.volume} lacks.")
 
     def manifest(self, plan_id: str) -> Manifest:
-        """Return the PVC that the restore makes."""
+        """Return the manifest of the PVC that the restore creates."""
         note = self.volume.object.retention
         assert note is not None
         saved, drops = note.claim_metadata, self.planned.drops
@@ -113,14 +129,14 @@ class Seat:
                 | {"controller": o.controller}
                 for o in owners
             ]
-        # The spec is from the PV, which may have been resized since the note.
+        # The spec comes from the PV, which may have been resized since the note was written.
         spec = fitting_spec(self.volume.manifest) | {"volumeName": self.planned.volume.name}
         return {"apiVersion": "v1", "kind": kinds.CLAIM.name, "metadata": metadata, "spec": spec}
 
 
 @dataclass(frozen=True)
 class Leaver:
-    """A PVC that is swapped out, as the cluster has it now."""
+    """The live state of a PVC that is swapped out, and of its PV."""
 
     planned: steps.Outgoing
     claim: Live[Claim]
@@ -146,10 +162,13 @@ class Leaver:
 
 
 class InWaves(Handler[S]):
-    """A step that looks at the cluster, sends all the writes that are due at once, and looks again."""
+    """A handler that reads the cluster, sends all the writes that are due at once, and then reads again."""
 
     def due(self) -> Sequence[Write] | str:
-        """Guard on a live read, and return the next writes, or how the step ended. It may raise Waiting."""
+        """Check the guards on a live read, and return the next writes, or a sentence on how the step ended.
+
+        It may raise Waiting.
+        """
         raise NotImplementedError
 
     def observe(self) -> str | None:
@@ -157,27 +176,31 @@ class InWaves(Handler[S]):
         return self._due if isinstance(self._due, str) else None
 
     def act(self) -> None:
-        # The run has planned again since `observe`, which takes seconds on a large cluster.
+        # If the plan was rechecked since `observe`, read again: that takes seconds on a large cluster.
         due = self.due() if self.rechecks and not self.record.accepted else self._due
         if not isinstance(due, str):
             self.client.write_all(due)
 
     @cached_property
     def awaiting_pods(self) -> set[str]:
-        """The names of the PVCs for which the plan waits for a pod of an operator."""
+        """Return the names of the PVCs for which the plan waits until an operator's pod mounts them."""
         waits = (step for step in self.context.plan.steps if isinstance(step, steps.AwaitPods))
         return {name for step in waits for name in step.mounted_before}
 
     def has_begun(self, shown: bool) -> None:
-        """Note a write that the cluster shows, though its reply was lost. The rest must follow it."""
+        """Mark the step as accepted if the cluster shows one of its writes, whose reply may have been lost.
+
+        The remaining writes must then follow.
+        """
         self.record.accepted |= self.record.wrote and shown
 
     def look(
         self, restorations: Iterable[steps.Restoration] = (), outgoing: Iterable[steps.Outgoing] = ()
     ) -> tuple[list[Seat], list[Leaver]]:
-        """Read the PVCs and PVs of both. A PVC that is swapped out and has gone is left out."""
+        """Return the live state of the restorations, and of the outgoing PVCs that still exist."""
         restorations, outgoing = list(restorations), list(outgoing)
-        # The binder writes the PV first, so a PVC that is read first is never ahead of it.
+        # Read the PVCs first. Kubernetes binds the PV before the PVC, so no PVC then looks further along than
+        # its PV.
         claims = self.client.each_named([e.claim for e in restorations] + [e.claim for e in outgoing], Claim)
         outgoing = [
             e for e in outgoing if (live := claims.get(e.claim.name)) and live.object.uid == e.claim.uid

@@ -1,4 +1,4 @@
-"""The steps that make the PVCs again and give them their earlier PVs."""
+"""Handlers that recreate the PVCs and bind them to their earlier PVs."""
 
 from collections.abc import Sequence
 
@@ -25,13 +25,13 @@ from reconciler.model.storage import RESTORED_ANNOTATION, Volume, claim_ref_fiel
 from reconciler.model.workload import NUDGE_ANNOTATION
 from reconciler.planner.requests.restore.earlier import released_at
 
-# The binder sets it on a PVC just before it sets the phase.
+# The binder (Kubernetes' PV controller) sets this annotation on a PVC just before it sets the phase.
 _BOUND = "pv.kubernetes.io/bind-completed"
 
 
 class MakeNamespace(Handler[steps.MakeNamespace]):
     def observe(self) -> str | None:
-        # The role may list namespaces, and not get one.
+        # Fleetkeeper's role may list namespaces, but may not get one.
         selector = f"metadata.name={self.step.target.name}"
         for found in self.client.list(kinds.NAMESPACE, Namespace, "", fieldSelector=selector):
             if found.deleting:
@@ -48,7 +48,10 @@ class MakeNamespace(Handler[steps.MakeNamespace]):
 
 
 class PinClaims(InWaves[steps.PinClaims]):
-    """It writes to no PV, so each stays in quarantine, and a purge is refused while its PVC waits."""
+    """Creates or patches each PVC so that its `volumeName` names its earlier PV.
+
+    It writes to no PV, so each stays in quarantine. A purge of the PV is refused while its PVC waits.
+    """
 
     def due(self) -> Sequence[Write] | str:
         seats, writes = self.look(self.step.restorations)[0], []
@@ -74,7 +77,10 @@ class PinClaims(InWaves[steps.PinClaims]):
 
 
 class BindVolumes(InWaves[steps.BindVolumes]):
-    """By now no pod can start on any of the names, and none runs on a PVC that is swapped out."""
+    """Binds each earlier PV to its PVC.
+
+    By this step, no pod can start on any of the PVC names, and no pod runs on a PVC that is swapped out.
+    """
 
     def due(self) -> Sequence[Write] | str:
         seats, leavers = self.look(self.step.restorations, self.step.outgoing)
@@ -120,7 +126,10 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         return writes
 
     def _require_no_other_reserved(self, seats: list[Seat]) -> None:
-        """The binder gives a PVC the first PV that it finds reserved for the name."""
+        """Raise if a second PV is reserved for one of the names.
+
+        The binder would take whichever it finds first.
+        """
         ours = {seat.name.name: seat.planned.volume.name for seat in seats if seat.reserved}
         for volume in self.client.list(kinds.VOLUME, Volume, "") if ours else ():
             to = volume.spec.claim_ref
@@ -143,7 +152,7 @@ class BindVolumes(InWaves[steps.BindVolumes]):
             )
         if marked and seat.given and note.claim_uid == claim.object.uid:
             return None
-        # With its note, so that the PV returns to quarantine if something deletes the new PVC.
+        # The note is updated too, so that the PV returns to quarantine if something deletes the new PVC.
         return self._patch(seat, claim.object.uid, claim.manifest, claim_ref_fields(claim.object.ref))
 
     def _patch(self, seat: Seat, claim_uid: str, claim: Manifest, spec: Manifest) -> Write:
@@ -164,7 +173,8 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         return Write.patch(seat.volume, changes)
 
     def _unbarring(self, seats: list[Seat], barred: list[Leaver]) -> list[Write]:
-        # Until the binder has seen a reservation, it would have a new PV made for the next PVC of that name.
+        # Until the binder has seen the reservation, it would provision a new PV for the next PVC of that
+        # name.
         if unseen := [
             s.planned.volume for s in seats if s.reserved and s.volume.object.status.phase != "Available"
         ]:
@@ -175,7 +185,7 @@ class BindVolumes(InWaves[steps.BindVolumes]):
         return [each.barring(barred=False) for each in barred]
 
     def _hastening(self, seat: Seat) -> Write | None:
-        """Return the write that makes a missing PVC, or that has the binder look at a waiting one now."""
+        """Return the write that creates a missing PVC, or prompts the binder to look at a waiting one."""
         if seat.claim is None:
             return Write.create(seat.manifest(self.context.plan_id))
         claim, plan_id = seat.claim.object, self.context.plan_id

@@ -1,4 +1,4 @@
-"""The steps that give a CloneSet its earlier PVCs, and see it take them."""
+"""Handlers that give a CloneSet its earlier PVCs back, and wait for it to create pods on them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -18,13 +18,19 @@ from reconciler.planner.requests.restore.clonesets import instance_of
 
 
 def _setting_reuse(clone_set: Live[Workload], plan_id: str | None) -> Write:
-    """Return the patch that turns reuse on for that plan, or off again for None. It makes no new revision."""
+    """Return the patch that turns PVC reuse on for this plan, or off again if `plan_id` is None.
+
+    The patch creates no new revision.
+    """
     spec = reuse_fields(clone_set.object.ref, reuse=plan_id is not None)
     return Write.patch(clone_set, {"metadata": {"annotations": {REUSE_ANNOTATION: plan_id}}, "spec": spec})
 
 
 def _absent_ids(takeover: steps.Takeover, clone_set: Workload, pods: Iterable[Pod]) -> list[str]:
-    """Return the earlier ids that the set has yet to make a pod for. Raise Blocked if it never will."""
+    """Return the earlier instance IDs that still have no pod.
+
+    Raise Blocked if the set will never use them.
+    """
     active = {instance_of(pod): pod for pod in pods if pod.active and pod.owned_by(clone_set.uid)}
     absent = [each for each in takeover.earlier_ids if each not in active]
     if not absent or len(active) < (clone_set.replicas or 0):
@@ -32,7 +38,7 @@ def _absent_ids(takeover: steps.Takeover, clone_set: Workload, pods: Iterable[Po
     if strays := active.keys() - {*takeover.earlier_ids, *takeover.staying_ids}:
         names = listed(sorted(active[each].name for each in strays))
         raise Blocked(f"{clone_set.ref} has made {names} on new PVCs in place of an earlier pod. {AGAIN}")
-    # It has been scaled down meanwhile.
+    # The set has been scaled down meanwhile, so it needs no more pods.
     return []
 
 
@@ -43,7 +49,11 @@ def require_no_strays(handler: Handler[Any], takeovers: Sequence[steps.Takeover]
 
 
 class AttachClaims(InWaves[steps.AttachClaims]):
-    """The PVCs are all there by now. A set that owns only some of a pod's PVCs cannot make that pod."""
+    """Makes the CloneSet the owner of its earlier PVCs.
+
+    All of them exist by this step. That matters, since a set that owns only some of a pod's PVCs cannot
+    create that pod.
+    """
 
     def due(self) -> Sequence[Write] | str:
         live = self.require(self.step.target, Workload)
@@ -55,7 +65,7 @@ class AttachClaims(InWaves[steps.AttachClaims]):
             if not self.step.turns_reuse_on or (turned_on and self.record.accepted):
                 raise Blocked(f"Something has turned PVC reuse off in {self.step.target}.")
             return [_setting_reuse(live, self.context.plan_id)]
-        # A controller that has not seen reuse turned on deletes every PVC of its own that has no pod.
+        # Until the controller has seen that reuse is on, it deletes each of its PVCs that has no pod.
         if turned_on and not clone_set.caught_up:
             raise Waiting(f"The controller has not caught up with {self.step.target}.")
         claims = self.client.each_named(self.step.claims, Claim)

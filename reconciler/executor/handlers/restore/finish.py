@@ -1,4 +1,4 @@
-"""The steps that see the pods run, and end the restore."""
+"""Handlers that wait for pods to run on the restored PVCs, and that finish the restore."""
 
 from collections.abc import Sequence
 
@@ -65,7 +65,10 @@ class AwaitPods(InWaves[steps.AwaitPods]):
         return left
 
     def _nudges(self, snapshot: Snapshot, waiting: list[str]) -> list[Write]:
-        """A StatefulSet backs off while a pod's PVC is Terminating, and no change to a PVC wakes it."""
+        """Return patches that wake the StatefulSets which have not yet created their pods.
+
+        A StatefulSet backs off while a pod's PVC is Terminating, and no change to a PVC wakes it.
+        """
         namespace, plan_id, use = self.step.target.name, self.context.plan_id, ClaimUse(snapshot)
         if not any(isinstance(step, steps.SwapOutClaims) for step in self.context.plan.steps):
             return []
@@ -79,9 +82,9 @@ class AwaitPods(InWaves[steps.AwaitPods]):
 
 
 class _Finishing(Memo):
-    # Why PVs stay on Retain that the plan expected to give their policy back, as clauses.
+    # Why some PVs stay on Retain although the plan expected to restore their reclaim policy, as clauses.
     reasons: list[str] = []
-    # The PVs that had their policy back when their PVCs went.
+    # The PVs whose PVCs were deleted when their reclaim policy had already been restored.
     exposed: list[str] = []
 
 
@@ -107,7 +110,10 @@ class FinishRestore(InWaves[steps.FinishRestore]):
         return f"{count(len(seats), 'PV')} restored, of which {staying:,} on Fleetkeeper's Retain{because}."
 
     def act(self) -> None:
-        """A PVC's deletion changes nothing on its PV, so no pin fails. Each wave reads its PVCs first."""
+        """Send the due writes in waves, checking before each wave that its PVCs still exist.
+
+        Pinning the writes is not enough, because deleting a PVC changes nothing on its PV.
+        """
         writes = [] if isinstance(self._due, str) else self._due
         for start in range(0, len(writes), MOST_LIFTED_ON_ONE_READ):
             wave = writes[start : start + MOST_LIFTED_ON_ONE_READ]
@@ -123,7 +129,7 @@ class FinishRestore(InWaves[steps.FinishRestore]):
             self.client.write_all(wave)
 
     def _retaining_again(self, seat: Seat) -> Write | None:
-        """Return the Retain for a PV whose PVC was deleted just as it got its policy back."""
+        """Return a write that retains the PV again if its PVC was deleted just as its policy was restored."""
         volume, held = seat.volume.object, seat.volume.object.spec.claim_ref
         claim = seat.claim if seat.given else None
         if (
@@ -155,7 +161,7 @@ class FinishRestore(InWaves[steps.FinishRestore]):
 
 
 class Retired(Handler[steps.VacateClaim | steps.RestoreClaim]):
-    """A restore that an earlier release left in mid-flight. A new one takes up the PV that it reserved."""
+    """Stops a restore that an earlier release left half done. A new restore takes over the PV it reserved."""
 
     def observe(self) -> str | None:
         raise Blocked(f"An earlier release made this plan, which restores one PVC at a time. {AGAIN}")

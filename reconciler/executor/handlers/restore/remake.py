@@ -1,4 +1,4 @@
-"""The step that makes deleted PV objects again, from their saved manifests."""
+"""The handler that recreates deleted PV objects from their saved manifests."""
 
 from collections.abc import Sequence
 
@@ -20,9 +20,9 @@ from reconciler.planner.requests.restore.obstacles import against_remaking
 
 
 class RemakeVolumes(InWaves[steps.RemakeVolumes]):
-    """Each PV comes back as it was in quarantine: on Retain, and Released by its former PVC.
+    """Recreates each PV as it was in quarantine: on Retain, and Released by its former PVC.
 
-    So nothing can bind it before the later steps give it to a name, and a plan that stops leaves it safe.
+    So nothing can bind the PV before the later steps give it to a PVC, and it is safe if the plan stops.
     """
 
     def due(self) -> Sequence[Write] | str:
@@ -60,10 +60,10 @@ class RemakeVolumes(InWaves[steps.RemakeVolumes]):
 
 
 def _note_that_lacks_uid(volume: Volume) -> Retention | None:
-    """Return the note as it was written, if it does not name its PV. A PV has no UID until it is made."""
+    """Return the PV's note if it lacks the PV's UID, or else None. The UID is known only after creation."""
     if volume.retention is None:
         raise Blocked(f"{volume.ref} is no longer retained.")
-    # `Volume.retention` would take a note with no UID on a PV with Velero's labels for a copy.
+    # Decode it here. `Volume.retention` takes a note with no UID, on a PV with Velero's labels, for a copy.
     note = msgspec.json.decode(volume.metadata.annotations[RETENTION_ANNOTATION], type=Retention)
     return None if note.volume_uid else note
 

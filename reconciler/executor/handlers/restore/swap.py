@@ -1,4 +1,4 @@
-"""The steps that take the present PVCs, and their pods, out of the way."""
+"""Handlers that remove the PVCs which now have the names to be restored, and evict those PVCs' pods."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +21,7 @@ from reconciler.model.storage import Volume
 
 
 def _deleting(leaver: Leaver) -> Write:
-    # Whatever names the PVC as its owner is not part of the plan, and must not go with it.
+    # Objects that the PVC owns are not part of the plan, and must not be deleted with it.
     return Write.delete(leaver.claim, propagationPolicy="Orphan")
 
 
@@ -46,7 +46,7 @@ class BarClaims(InWaves[steps.BarClaims]):
         for each in unbarred:
             if each.claim.object.deleting and not is_barred(each.claim.object):
                 raise Blocked(f"{each.planned.claim} is being deleted.")
-        # Deleting the first PVC cannot be undone, so nothing may first be refused after that.
+        # Deleting the first PVC cannot be undone, so find out now whether any later write would be refused.
         pods = self.client.each_named(self.step.pods, Pod).values()
         with minding_budgets():
             self.client.try_all([*map(_deleting, unbarred), *(Write.evict(pod) for pod in pods)])
@@ -63,7 +63,7 @@ class BarClaims(InWaves[steps.BarClaims]):
         if not self.record.wrote:
             return None
         leavers = self.look(outgoing=self.step.outgoing)[1]
-        # Once one has been deleted, the finalizers are all that keeps a pod from starting on a mixture.
+        # Once a PVC is deleted, only the finalizers keep a pod from starting on a mix of old and new PVs.
         if len(leavers) < len(self.step.outgoing) or any(each.claim.object.deleting for each in leavers):
             return None
         self.client.write_all(
@@ -88,14 +88,16 @@ class SwapOutClaims(InWaves[steps.SwapOutClaims]):
             raise Blocked(f"Something has taken the finalizer {RESTORE_FINALIZER} off a PVC. {AGAIN}")
         for each in leavers:
             each.require_retained()
-        # After the PVCs: a pod that gets a node later cannot start, as they are Terminating by then.
+        # Read the pods after the PVCs. A pod that is scheduled later cannot start, as its PVCs are
+        # Terminating by then.
         holders = self._holders()
         strangers = [pod.object for pod in holders if not self._may_evict(pod.object)]
         evictions = [Write.evict(p) for p in holders if self._may_evict(p.object) and not p.object.deleting]
         if alive:
             self._guard_deletion(alive, strangers, evictions)
             return list(map(_deleting, alive))
-        # The restore that gave out one of these PVs can no longer be carried on.
+        # If an unfinished restore bound one of these PVs, it can no longer be continued, so its mark is
+        # removed.
         marks = {SWAPPED_OUT_ANNOTATION: self.context.plan_id, RESTORING_ANNOTATION: None}
         volumes = (each.volume for each in leavers if each.volume)
         if unmarked := [v for v in volumes if SWAPPED_OUT_ANNOTATION not in v.object.metadata.annotations]:
@@ -157,7 +159,11 @@ class SwapOutClaims(InWaves[steps.SwapOutClaims]):
 
 
 def _is_in_the_way(pod: Pod, outgoing: set[str]) -> bool:
-    """A pod with no node will start on the next PVCs of its names, unless a CloneSet named them after it."""
+    """Return whether the pod must be removed for the swap: it uses an outgoing PVC and has a node.
+
+    A pod with no node can stay, and will start on the restored PVCs of the same names. The exception is a
+    CloneSet's pod whose PVCs are named after it.
+    """
     names = outgoing.intersection(pod.claim_names)
     of_clone_set = pod.controller is not None and pod.controller.kind == kinds.CLONE_SET.name
     return any(pod.spec.node_name or (of_clone_set and name.endswith(f"-{pod.name}")) for name in names)
