@@ -47,6 +47,10 @@ class TrackedVolume(ClusterObject, Owned):
     disk = models.TextField(blank=True, default="")
     # Where its data is, in the form that `services/inventory/shared_disks.py` searches.
     place = models.TextField(blank=True, default="")
+    # In that form too, the path that a CSI driver which Fleetkeeper does not know gives in its attributes.
+    address = models.TextField(blank=True, default="")
+    # Disks of one name are different disks if both have a location, and those differ.
+    location = models.TextField(blank=True, default="")
     leftover = models.CharField(max_length=10, choices=Leftover, blank=True, default="")
     # Where the owner came from, as in `reconciler.model.owners.Ownership`. Each value is kept after its label
     # has gone.
@@ -125,6 +129,7 @@ class TrackedVolume(ClusterObject, Owned):
             ),
             models.Index(fields=["disk"], name="volume_by_disk"),
             models.Index(fields=["place"], name="volume_by_place"),
+            models.Index(fields=["address"], name="volume_by_address"),
         ]
 
 

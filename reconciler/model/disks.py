@@ -97,6 +97,17 @@ def main_path(spec: VolumeSpec) -> tuple[str, ...]:
     return (value, *path) if key == "account" else path
 
 
+def address_of(spec: VolumeSpec) -> tuple[str, ...]:
+    """Return the path in the attributes of a driver that is not understood, which `main_path` leaves out."""
+    own = (each.path for each in places_of(spec) if spec.csi and each.scope[0] == spec.csi.driver)
+    return next(own, ())
+
+
+def location_of(spec: VolumeSpec) -> str:
+    """Return the project and zone of a disk whose name is unique only there, or "" if the PV does not say."""
+    return next((value for _, (key, value) in places_of(spec) if key == "location"), "")
+
+
 def is_cluster_local(path: tuple[str, ...]) -> bool:
     """Return whether the path means other data in each cluster: it is on a node, or behind a Service."""
     match path:

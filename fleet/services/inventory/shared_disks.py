@@ -10,14 +10,15 @@ directory's place is thus a prefix of the place of all that is inside it, and an
 import hashlib
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
-from django.db.models.functions import Concat
+from django.db.models.functions import Cast, Concat
 
 from fleet.models import Cluster, TrackedVolume
 from fleet.services.core import repeats, rows
 from reconciler.model import kinds
-from reconciler.model.disks import is_cluster_local, main_path
+from reconciler.model.disks import address_of, is_cluster_local, location_of, main_path
 from reconciler.model.storage import Volume
 from reconciler.planner.claims.disks import UNKNOWN_DISK
 
@@ -25,9 +26,21 @@ from reconciler.planner.claims.disks import UNKNOWN_DISK
 _MOST_PARTS = 30
 
 
-def place_of(cluster: Cluster, volume: Volume) -> str:
-    """Return the `place` of the PV's row. It is empty if the PV does not say where its data is."""
+class Whereabouts(NamedTuple):
+    """The columns of a PV's row that say where its data is. Each is empty if the PV does not say."""
+
+    place: str
+    address: str
+    location: str
+
+
+def whereabouts(cluster: Cluster, volume: Volume) -> Whereabouts:
     path = main_path(volume.spec)
+    location = str(cluster.pk) if is_cluster_local(path) else rows.text(location_of(volume.spec), 600)
+    return Whereabouts(_digits(cluster, path), _digits(cluster, address_of(volume.spec)), location)
+
+
+def _digits(cluster: Cluster, path: tuple[str, ...]) -> str:
     parts = (str(cluster.pk), *path) if is_cluster_local(path) else path
     digests = (hashlib.blake2b(part.encode(), digest_size=6).digest() for part in parts[:_MOST_PARTS])
     # Every collation puts digits in the same order, and before letters.
@@ -48,10 +61,11 @@ def taken_over(
 ) -> frozenset[str]:
     """Return the UIDs of those of the cluster's PVs whose very disk a PV of another cluster names.
 
-    With `read_since`, only clusters that have been read since then count.
+    With `read_since`, only a certain match counts: the same `disk`, in a cluster that was read since then.
     """
     others = _elsewhere(cluster).filter(object_deleted_at=None)
-    others = others.filter(cluster__last_read_at__gte=read_since) if read_since else others
+    if read_since:
+        others = others.filter(cluster__last_read_at__gte=read_since, disk=OuterRef("disk"))
     return _overlapping(cluster, volume_uids, others, inside=False)
 
 
@@ -87,15 +101,26 @@ def _elsewhere(cluster: Cluster) -> QuerySet[TrackedVolume]:
 def _overlapping(
     cluster: Cluster, volume_uids: Sequence[str] | None, others: QuerySet[TrackedVolume], *, inside: bool
 ) -> frozenset[str]:
-    others, place = others.exclude(uid=OuterRef("uid")), OuterRef("place")
-    beyond = Concat(place, Value("z"), output_field=TextField())
-    there = others.filter(place__gte=place, place__lt=beyond) if inside else others.filter(place=place)
-    # A row has no place until its cluster has been read by this release.
+    others = others.exclude(uid=OuterRef("uid"))
+    near = others.alias(our_location=Cast(OuterRef("location"), TextField())).filter(
+        Q(location="") | Q(location=OuterRef("location")) | Q(our_location="")
+    )
+
+    def meets(ours: str, theirs: str) -> Q:
+        path = OuterRef(ours)
+        beyond = Concat(path, Value("z"), output_field=TextField())
+        there = {f"{theirs}__gte": path, f"{theirs}__lt": beyond} if inside else {theirs: path}
+        return ~Q(**{ours: ""}) & Exists(near.filter(**there))
+
+    # Two addresses are never compared, as some drivers give all their volumes the parent's.
+    by_path = meets("place", "place") | meets("place", "address") | meets("address", "place")
+    # One handle is one disk, whatever the attributes say. And a row has no place until this release reads it.
+    by_disk = Exists(near.filter(disk=OuterRef("disk")))
     own = (
         TrackedVolume.objects.filter(cluster=cluster)
         # This is `names_one_disk`. Many rows share each such value, and each would be compared with all.
         .exclude(Q(disk__in=("", UNKNOWN_DISK)) | Q(disk__startswith="/", disk__contains=" on "))
-        .filter(~Q(place="") & Exists(there) | Exists(others.filter(disk=OuterRef("disk"))))
+        .filter(by_path | by_disk)
         .values_list("uid", flat=True)
     )
     batches = (

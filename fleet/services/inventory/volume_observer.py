@@ -12,7 +12,7 @@ from fleet.models import Cluster, Finding, TrackedVolume
 from fleet.services.core import rows
 from fleet.services.inventory.owners import Finder
 from fleet.services.inventory.plans_work import PlansWork
-from fleet.services.inventory.shared_disks import place_of
+from fleet.services.inventory.shared_disks import whereabouts
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model import kinds
 from reconciler.model.memo import recall
@@ -223,7 +223,7 @@ class Observer:
             # A PV's source is immutable, so keep the stored value. It is cut because PostgreSQL cannot index
             # over 2,700 bytes.
             disk=(old and old.disk) or rows.text(disk_id(volume), 600),
-            place=(old and old.place) or place_of(self._cluster, volume),
+            **({} if old and old.place else whereabouts(self._cluster, volume)._asdict()),
             owner=whose.owner,
             **whose._asdict(),
         )

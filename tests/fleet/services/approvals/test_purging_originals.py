@@ -116,6 +116,15 @@ def read_sources(*sources):
     return TrackedVolume.objects.get(cluster=sources[0][0]).uid
 
 
+def third_party(handle):
+    return csi("nas.example.com", handle, server="nas", share="/export/db")
+
+
+def gce(project):
+    return csi("pd.csi.storage.gke.io", f"projects/{project}/zones/a/disks/data")
+
+
+IN_TREE_GCE = {"gcePersistentDisk": {"pdName": "data"}}
 IN_CLUSTER = [csi("nfs.csi.k8s.io", f"nfs.storage.svc.cluster.local#export#db#{each}#") for each in "ab"]
 
 
@@ -131,6 +140,16 @@ IN_CLUSTER = [csi("nfs.csi.k8s.io", f"nfs.storage.svc.cluster.local#export#db#{e
         (csi("ebs.csi.aws.com", "vol-1"), {"awsElasticBlockStore": {"volumeID": "aws://a/vol-1"}}, True),
         (on_node("/data"), on_node("/data"), False),
         (*IN_CLUSTER, False),
+        (IN_CLUSTER[0], IN_CLUSTER[0], False),
+        (third_party("a"), in_tree("/export/db"), True),
+        (in_tree("/export"), third_party("a"), True),
+        (third_party("a"), third_party("a"), True),
+        (third_party("a"), third_party("b"), False),
+        (csi("rbd.csi.ceph.com", "h", pool="a"), csi("rbd.csi.ceph.com", "h"), True),
+        (gce("prod"), gce("prod"), True),
+        (gce("prod"), gce("staging"), False),
+        (gce("prod"), IN_TREE_GCE, True),
+        (IN_TREE_GCE, gce("prod"), True),
     ],
 )
 def test_a_disk_is_known_however_the_other_cluster_spells_it(cluster, other_cluster, ours, theirs, shared):
@@ -182,3 +201,11 @@ def test_a_deleted_pv_guards_its_directory_but_takes_over_nothing(cluster, other
     uid = read_sources((cluster, in_tree("/x/team")), (other_cluster, in_tree("/x/team")))
     TrackedVolume.objects.filter(cluster=other_cluster).update(object_deleted_at=b.NOW)
     assert (shared_disks.used_elsewhere(cluster), shared_disks.taken_over(cluster, [uid])) == ({uid}, set())
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize(("theirs", "certain"), [(gce("prod"), True), (IN_TREE_GCE, False)])
+def test_only_a_certain_match_ends_a_deleted_pvs_quarantine(clock, cluster, other_cluster, theirs, certain):
+    uids = [read_sources((cluster, gce("prod")), (other_cluster, theirs))]
+    assert shared_disks.taken_over(cluster, uids)
+    assert bool(shared_disks.taken_over(cluster, uids, read_since=b.NOW)) == certain
