@@ -145,6 +145,8 @@ def _replay(
         # Before Kubernetes 1.31, a quiet kind's watches stay at its last change while lists move on.
         cached = _cached_version(connection, kind)
         goal = newest if has_reached(cached, newest) else cached
+        if goal != newest and expected is None:
+            goal = _quiet_cache_version(connection, kind) or newest
         if has_reached(version, goal):
             return []
         for _ in range(MOST_REPLAYS):
@@ -171,6 +173,14 @@ def _cached_version(connection: Connection, kind: Kind) -> str:
     """Return how far the cache that serves watches has come. No object has the name that it asks for."""
     body = connection.get(kind.path("v1"), resourceVersion="0", fieldSelector="metadata.name=-")
     return decode_page(kind, "v1", body)[1].resource_version
+
+
+def _quiet_cache_version(connection: Connection, kind: Kind) -> str:
+    """Return how far the cache has come, or "" if it differs from a consistent list, as when it stalls."""
+    listed = list_kind(connection, kind, "v1")
+    cached, meta = decode_page(kind, "v1", connection.get(kind.path("v1"), resourceVersion="0"))
+    ours, theirs = ({(e.uid, e.metadata.resource_version) for e in each} for each in (listed.objects, cached))
+    return meta.resource_version if ours == theirs else ""
 
 
 def _as_stored(
