@@ -21,6 +21,7 @@ from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import BY_PROTECTION, RETENTION_ANNOTATION, Claim, Retention, Volume
 from reconciler.planner.claims.authorship import may_rewrite
+from reconciler.planner.claims.managers import git_owns_policy
 from reconciler.planner.claims.marks import KEEP_KEYS
 from reconciler.planner.claims.protection import protector, retained_needlessly
 from reconciler.planner.claims.undoing import operator_undoes_retain
@@ -140,7 +141,12 @@ def write_note(client: Client, volume: Live[Volume], note: Retention) -> None:
 def noting(volume: Live[Volume], note: Retention) -> Manifest:
     """Return one patch for the note and Retain, so that no PV is ever left with one but not the other."""
     present = volume.object.retention
-    note = replace(note, volume_uid=volume.object.uid, copied=present is not None and present.copied)
+    note = replace(
+        note,
+        volume_uid=volume.object.uid,
+        copied=present is not None and present.copied,
+        policy_from_git=present.policy_from_git if present else git_owns_policy(volume.object),
+    )
     annotations = volume.manifest["metadata"].get("annotations", {}) | {RETENTION_ANNOTATION: ""}
     taken = sum(len(f"{key}{value}".encode()) for key, value in annotations.items())
     text = msgspec.json.encode(_fitted(note, _MOST_ANNOTATION_BYTES - _SPARE_BYTES - taken)).decode()

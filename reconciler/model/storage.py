@@ -117,6 +117,8 @@ class Retention(Wire, frozen=True):
     namespace_labels: dict[str, str] | None = None
     # The admission policy wrote it, without the PVC's labels and annotations, and no read has completed it.
     provisional: bool = False
+    # A GitOps tool already managed the PV when it was set to Retain, so `former_policy` is that tool's.
+    policy_from_git: bool = False
 
     @property
     def claim_metadata(self) -> Meta:
@@ -270,7 +272,9 @@ class Volume(Object, frozen=True):
         if _nests_deeper(note.claim, _DEEPEST_SAVED_CLAIM):
             return None
         # Only the admission policy writes such a note, so a client that sent one took it from another PV.
-        sent = note.provisional and note.retained_at == NO_CLOCK and self.note_has_manager
+        # Velero hides that it sent one, by putting the original's field managers back.
+        from_client = self.note_has_manager or _VELERO_RESTORE_LABEL in self.metadata.labels
+        sent = note.provisional and note.retained_at == NO_CLOCK and from_client
         if note.retained_at == NO_CLOCK and (made := plausible(self.metadata.creation_timestamp)):
             note = msgspec.structs.replace(note, retained_at=made)
         if note.copied or sent or self._came_with(note):

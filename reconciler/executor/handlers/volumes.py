@@ -46,8 +46,8 @@ class _Deleting(Memo):
 
 def ending_retention(volume: Volume, policy: str = "", **metadata: object) -> Manifest:
     """Return one patch, so that no PV is ever left with the note but not Retain, or the reverse."""
-    # Protection leaves Git's PVs alone, so Git took this one over later, and may declare Retain.
-    if not policy and (note := volume.retention) and note.plan == BY_PROTECTION and git_owns_policy(volume):
+    # If Git took the PV over while it was on Retain, Git may declare Retain.
+    if not policy and (note := volume.retention) and not note.policy_from_git and git_owns_policy(volume):
         policy = "Retain"
     return {
         "metadata": {"annotations": {RETENTION_ANNOTATION: None}, **metadata},

@@ -1,8 +1,11 @@
 import msgspec
 import pytest
 
+from reconciler.executor.client import Live
 from reconciler.executor.handlers.volumes import ending_retention
 from reconciler.executor.lifting import lifts_due
+from reconciler.executor.notes import noting
+from reconciler.model.decode import decode_object
 from reconciler.model.policy import Policy
 from reconciler.model.storage import Claim
 from reconciler.planner.claims.protection import cover_of
@@ -171,9 +174,19 @@ def test_a_pv_that_git_has_taken_over_loses_that_note_at_any_age():
     assert len(lifts_due(b.snapshot(b.node(), claim, volume), SHOP.of_installation("ours"), b.NOW)) == 1
 
 
-@pytest.mark.parametrize(("noted_by", "policy"), [("protection", "Retain"), ("7", "Delete")])
-def test_no_plan_puts_delete_on_a_protected_pv_that_git_has_taken_over(noted_by, policy):
-    volume = b.retained(b.claim("data"), released=False, note={"plan": noted_by})
-    volume["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"] = "shop"
-    patch = ending_retention(b.snapshot(volume).volumes["pv-data"])
-    assert patch["spec"] == {"persistentVolumeReclaimPolicy": policy}
+@pytest.mark.parametrize(
+    ("noted_before", "policy"), [("protection", "Retain"), ("6", "Retain"), ("", "Delete")]
+)
+def test_no_plan_puts_delete_on_a_pv_that_git_took_over_on_retain(noted_before, policy):
+    claim = b.claim("data")
+    volume = (
+        b.retained(claim, released=False, note={"plan": noted_before}) if noted_before else b.volume(claim)
+    )
+    annotations = volume["metadata"].setdefault("annotations", {})
+    annotations["argocd.argoproj.io/tracking-id"] = "shop"
+    note = decode_object(b.retained(claim, released=False, note={"plan": "7"})).retention
+    written = noting(Live(object=decode_object(volume), manifest=volume), note)
+    annotations |= written["metadata"]["annotations"]
+    volume["spec"] |= written["spec"]
+
+    assert ending_retention(decode_object(volume))["spec"] == {"persistentVolumeReclaimPolicy": policy}

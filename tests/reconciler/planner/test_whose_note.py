@@ -80,12 +80,18 @@ def test_an_unbound_copy_is_never_purged():
     assert refusal.value.codes == ("volume-is-copy",)
 
 
+RENEWED = {"provisional": True, "retainedAt": "1970-01-01T00:00:00Z", "volumeUid": UID}
+
+
 @pytest.mark.parametrize(
     ("volume", "copied"),
     [
         (bound(volumeUid=UID), False),
         (bound(volumeUid="of-the-original"), True),
         (bound(volumeUid=UID, copied=True), True),
+        # The admission policy renewed it with the copy's own UID, as the copy moved to another PVC.
+        (b.retained(CLAIM, labels={"velero.io/restore-name": "r"}, note=RENEWED), True),
+        (b.retained(CLAIM, note=RENEWED), False),
         # An earlier release's notes: written here after Velero made the PV, or older than the PV.
         (b.retained(CLAIM, labels={"velero.io/restore-name": "r"}), False),
         (b.retained(CLAIM, labels={"velero.io/restore-name": "r"}, age=60), True),
