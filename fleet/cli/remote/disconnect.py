@@ -1,6 +1,6 @@
 """`fleetkeeper disconnect`, which undoes `connect`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -48,11 +48,13 @@ def disconnect(
             removals = access.removals(connection, account, registration, guarding.installed(connection))
             connecting.check_not_a_copy(me, name, removals, moved=moved)
             sharers: list[str] = []
-            if any(each.verb == "delete" and _is_guard(each) for each in removals):
-                # A cluster has one of each admission policy, whoever made it.
+            guards = [each for each in removals if _is_guard(each) and each.made_for]
+            if guards and any(each.verb == "delete" for each in removals):
+                # A cluster has one of each admission policy, so they go with its last registration.
                 twins = [row["name"] for row in rows if row["identity"] == identity and row is not registered]
                 sharers = twins or access.other_registrations(connection, registration)
-            removals = [e._replace(verb="keep") if sharers and _is_guard(e) else e for e in removals]
+                verb: Literal["keep", "delete"] = "keep" if sharers else "delete"
+                removals = [each._replace(verb=verb) if each in guards else each for each in removals]
             summary = f"Disconnect {name} in context {connection.context} ({connection.server})."
             plan = _described(summary, name if registered else "", removals, sharers)
             if not plan.steps:
@@ -106,6 +108,7 @@ def _described(summary: str, registered_as: str, removals: list["Change"], share
     verbs = {each.verb for each in removals if _is_guard(each)}
     if "delete" in verbs:
         effects.append("Without the admission policies, nothing refuses the deletion of a PV in quarantine.")
+        effects.append("Any server that reaches this cluster without `connect` loses the policies too.")
     if "keep" in verbs:
         effects.append("The admission policies that stay go on acting, until you delete them with kubectl.")
     return PlanText(summary, steps, effects, notes, (), lost)

@@ -190,6 +190,8 @@ def test_protect_offers_the_admission_policies_and_disconnect_removes_them(
     assert "also connected as" in shared and "Delete ValidatingAdmissionPolicy" not in shared
     # The lab is shared, and other tests leave their accounts.
     lab.request("DELETE", accounts, fieldSelector=f"metadata.name!=fleetkeeper-{name}")
+    # The last connection takes them along, whichever one made them.
+    lab.patch(admission.installed(lab)[0], {"metadata": {"annotations": mark["annotations"]}})
 
     assert "Delete ValidatingAdmissionPolicy" in connect("--yes", command="disconnect").stdout
     admission.wait_until_not_enforced(lab)
