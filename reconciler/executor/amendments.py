@@ -98,7 +98,7 @@ def amending(policy: Policy) -> Prepare[Amendment]:
             if _is_open_to_us(policy, live.object, note) and (new := _amended(note, each)) != note:
                 former = f"the former PVC {claim.namespace}/{claim.name}"
                 write = Write.patch(live, noting(live, new))
-                yield each, NoteWrite(write, claim, f"Noting the last state of, or interest in, {former}")
+                yield each, NoteWrite(write, claim, f"Updating the PV's annotation about {former}")
 
     return prepare
 

@@ -40,7 +40,7 @@ def forecast(
         controller.marked.update(choose(controller, ranker))
     controller.run()
     for member in controller.wanted:
-        member.decide("blocked", f"{member.reason} But it is ready, and maxUnavailable lets no more go.")
+        member.decide("blocked", f"{member.reason} But maxUnavailable blocks removing this ready pod.")
 
     result = Forecast(
         members,
@@ -87,7 +87,7 @@ def _stall(controller: Controller) -> str:
     text = (
         f"The controller stops at {count(len(controller.live), 'pod')}: it keeps {unavailable:,} that "
         f"{'is' if unavailable == 1 else 'are'} not available, maxUnavailable is "
-        f"{controller.limits.unavailable:,}, and so no more ready pods may go."
+        f"{controller.limits.unavailable:,}, and so it cannot remove another ready pod."
     )
     if starting := sum(member.ready and not member.available for member in controller.live):
         text += f" That may change once {count(starting, 'pod')} reach minReadySeconds."

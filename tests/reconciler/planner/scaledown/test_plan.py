@@ -88,7 +88,7 @@ def test_a_stall_is_refused_with_the_reason_and_the_better_choice():
         plan(web(5, 5, 5, 5, partition=10), Scale, 10)
     assert refusal.value.reasons == (
         "The controller stops at 13 pods: it keeps 5 that are not available, maxUnavailable is 2, "
-        "and so no more ready pods may go.",
+        "and so it cannot remove another ready pod.",
         "Use the keep-healthy strategy, which reaches 10 replicas with 10 running.",
     )
 
