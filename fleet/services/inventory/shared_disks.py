@@ -110,7 +110,7 @@ def _overlapping(
         path = OuterRef(ours)
         beyond = Concat(path, Value("z"), output_field=TextField())
         there = {f"{theirs}__gte": path, f"{theirs}__lt": beyond} if inside else {theirs: path}
-        return ~Q(**{ours: ""}) & Exists(near.filter(**there))
+        return ~Q(**{ours: ""}) & Q(Exists(near.filter(**there)))
 
     # Two addresses are never compared, as some drivers give all their volumes the parent's.
     by_path = meets("place", "place") | meets("place", "address") | meets("address", "place")
