@@ -1,1 +1,1 @@
-"""Where a snapshot comes from: a live cluster or a kubectl dump."""
+"""Reads Fleetkeeper's inputs: a live cluster, a kubectl dump, or the manifests of a change."""

@@ -1,4 +1,4 @@
-"""Reads which of Fleetkeeper's admission policies a cluster supports, and what it has of them."""
+"""Reads which of Fleetkeeper's admission policies a cluster supports, and which are installed."""
 
 import msgspec
 
@@ -15,7 +15,10 @@ class _WithSpec(msgspec.Struct):
 
 
 def find_guards(connection: Connection) -> dict[str, Found]:
-    """Return what the cluster has of each guard, by name. Raises ClusterError if it cannot be reached."""
+    """Return what is installed of each admission policy, by name.
+
+    Raise ClusterError if the cluster cannot be reached.
+    """
     discovery = Discovery(connection)
     return {guard.name: _find(connection, discovery, guard) for guard in GUARDS}
 

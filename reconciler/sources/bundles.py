@@ -1,4 +1,4 @@
-"""Folders and tar archives of dumps, and the layouts of troubleshoot.sh and must-gather."""
+"""Reads folders and tar archives of dumps, including the bundles of troubleshoot.sh and must-gather."""
 
 import gzip
 import io
@@ -14,7 +14,7 @@ from reconciler.model.quantity import format_bytes
 from reconciler.sources.documents import MAX_PACKING_RATIO
 from reconciler.sources.errors import BadFile
 
-# Logs make up most of a bundle. They are passed over, and count only against this multiple of the limit.
+# An archive may unpack to this multiple of the size limit, since most of a bundle is logs, which are skipped.
 ARCHIVE_SHARE = 8
 MAX_MEMBERS = 200_000
 
@@ -31,20 +31,20 @@ _BUILT_IN = {
 
 
 class Member(NamedTuple):
-    """A file that nobody named: it lay in a folder or an archive, and may be anything."""
+    """A file that was found in a folder or an archive. The user did not name it, so it may be anything."""
 
     name: str
     file: BinaryIO
 
 
 class Place(NamedTuple):
-    """What a file's path says that it holds."""
+    """What a file contains, as far as its path in a bundle shows."""
 
-    # None if no rule reads it, or if the path does not say.
+    # None if Fleetkeeper does not read that kind, or if the path does not show it.
     kind: Kind | None
-    # Whether it lies where a collector puts one kind and no other.
+    # Whether this is a path where the tool that made the bundle (the collector) puts exactly one kind.
     collected: bool = False
-    # troubleshoot.sh's note of the lists that failed.
+    # Whether it is the file in which troubleshoot.sh records the lists that failed.
     errors: bool = False
 
 
@@ -54,7 +54,7 @@ def may_be_dump(path: str) -> bool:
 
 
 def kind_named(key: str) -> Kind | None:
-    """By `plural.group`."""
+    """Return the kind for a `plural.group` name: a known one, CUSTOM, or None if it is never read."""
     return _BY_KEY.get(key) or (kinds.CUSTOM if kinds.is_custom_group(key.partition(".")[2]) else None)
 
 
@@ -83,7 +83,7 @@ def is_archive(data: bytes) -> bool:
 
 
 def members_of(name: str, data: bytes, limit: int) -> Iterator[Member]:
-    """Read from the stream, one after another: nothing is written to disk, and no link is followed."""
+    """Yield the archive's files that may be dumps. Nothing is written to disk, and no link is followed."""
     most = min(ARCHIVE_SHARE * limit, max(MAX_PACKING_RATIO * len(data), 16 * 1024**2))
     stream = _Bounded(_unpacking(data), most)
     try:
@@ -102,7 +102,8 @@ def members_of(name: str, data: bytes, limit: int) -> Iterator[Member]:
         raise BadFile(f"{name} unpacks to well over {size}. Unpack it, and give its folder.") from None
     except (tarfile.TarError, EOFError, OSError, zlib.error):
         stream.tail = b"damaged"
-    # The library takes a cut between two files for the end, which is marked by two blocks of zeros.
+    # `tarfile` does not notice an archive that is cut off between two files. A whole one ends with two blocks
+    # of zeros.
     if stream.tail != bytes(2 * tarfile.BLOCKSIZE):
         raise BadFile(f"{name} is a damaged archive. If it was cut short, fetch it again.")
 

@@ -1,8 +1,8 @@
-"""The part of a live cluster that a change concerns.
+"""Reads the part of a live cluster that is needed to check a change to manifests.
 
-A change to workloads and PVCs needs their namespaces, the PVs and the deployers that their marks name. A
-change to a deployer, an operator's resource, a CRD or a namespace may reach a PVC anywhere, so then the
-whole cluster is read.
+A change to workloads and PVCs needs their namespaces, the PVs, and the deployers (Argo CD or Flux objects)
+that their labels and annotations name. A change to a deployer, an operator's resource, a CRD or a namespace
+may affect a PVC anywhere, so then the whole cluster is read.
 """
 
 from collections.abc import Iterable, Iterator
@@ -46,9 +46,10 @@ class _Page(msgspec.Struct):
 
 
 def read_concerned(connection: Connection, change: ChangeSet) -> tuple[Snapshot, Originals]:
-    """A kind counts as read if it was wherever the change needs it. So the snapshot is for that check alone.
+    """Return a snapshot of what the change concerns, and the original JSON of the objects to compare.
 
-    Raises ClusterError if the cluster cannot be reached, trusted or signed in to.
+    A kind counts as read if it was read wherever this change needs it, so the snapshot is valid only for this
+    check. Raise ClusterError if the cluster cannot be reached, trusted or signed in to.
     """
     reader = _Reader(connection, change)
     try:
@@ -94,7 +95,7 @@ class _Reader:
         if _reaches_far(change) or self._feeds_a_deployer():
             self._read_everywhere()
         if not self._everywhere:
-            # The PVs come in pages that must be asked for in turn, so they start first.
+            # The PVs are listed first, because their pages must be fetched one after another.
             with_volumes = change.reads or any(key.known_kind == kinds.VOLUME for key in change.manifests)
             near = [
                 (k, place, "") for place, needed in change.reads.items() for k in kinds.KNOWN if k in needed
@@ -104,15 +105,15 @@ class _Reader:
             self._list([*[(kinds.VOLUME, "", "")] * bool(with_volumes), *near, *named])
             self._list(self._deployers_by_mark())
             if self._is_forced():
-                # Any object may then be deleted, and take with it what it owns.
+                # Under a force option any object may be deleted, together with what it owns.
                 self._list((kind, place, "") for place in change.reads for kind in kinds.WORKLOADS)
         if any(self._grows(item) for item in self.objects.values() if isinstance(item, Claim)):
             self._list([(deployers.CLASS_KIND, "", "")])
-            # It hides no data. The check says of each such PVC that its class was not read.
+            # Failing to read StorageClasses hides no data loss. The check reports it for each PVC that grows.
             self._failed.pop(deployers.CLASS_KIND, None)
         objects = list(self.objects.values())
         self._list((kinds.REVISION, place, "") for place in set(_mid_update(objects)) & change.reads.keys())
-        # Nodes matter to how a CloneSet with spread constraints ranks its pods, and as the place of a disk.
+        # Nodes are needed to rank the pods of a CloneSet with spread constraints, and to locate local disks.
         sets = (item for item in objects if isinstance(item, Workload) and item.kind == "CloneSet")
         pinned = self._everywhere and any(isinstance(v, Volume) and v.spec.node_affinity for v in objects)
         if pinned or any(each.template.topology_spread_constraints for each in sets):
@@ -137,7 +138,7 @@ class _Reader:
         inputs = set(filter(None, map(provided_by, (*self._change.edited, *self._change.removed))))
         if not inputs:
             return False
-        # A source may serve any namespace, and a ConfigMap or a Secret only its own.
+        # A Flux source may be used from any namespace, but a ConfigMap or a Secret only from its own.
         places = {"" if key.group else key.namespace for key in inputs}
         places = {""} if "" in places or len(places) > MOST_BY_NAME else places
         self._list((kind, place, "") for kind in (_KUSTOMIZATIONS, _RELEASES) for place in sorted(places))
@@ -147,7 +148,7 @@ class _Reader:
     def _read_everywhere(self) -> None:
         self._list([(kinds.CLAIM, "", "")])
         if self._failed.pop(kinds.CLAIM, None):
-            # The credentials are for some namespaces. The check then says what it could not see.
+            # The credentials cover only some namespaces. The check then reports what it could not see.
             return
         self._everywhere = True
         served, self._silent = custom_kinds_served(self._discovery, self._discovery.groups)
@@ -155,11 +156,11 @@ class _Reader:
         custom = [kind for kind, key in types if key.is_custom and not is_bystander(key)]
         others = (kinds.VOLUME, *kinds.WORKLOADS, *custom, deployers.DRIVER_KIND, kinds.POD, kinds.NAMESPACE)
         self._list((kind, "", "") for kind in others)
-        # The others came in the version that the server prefers.
+        # Those lists came in the server's preferred version. List Kruise's kinds again in the manifests'.
         self._list(
             (kind, place, "") for kind, place in self._versions if kind and kind.group == "apps.kruise.io"
         )
-        # A list of all CRDs holds their schemas, and runs to tens of megabytes.
+        # Get CRDs by name, since a list of them all includes their schemas and runs to tens of megabytes.
         owners = (owner for item in self.objects.values() for owner in item.metadata.owner_references)
         in_use = {(group_of(owner.api_version), owner.kind) for owner in owners}
         in_use |= {Key.of(item).type for item in self.objects.values() if not isinstance(item, Pod)}
@@ -168,7 +169,10 @@ class _Reader:
         self._list((deployers.DEFINITION_KIND, "", name) for name in sorted(names))
 
     def _deployers_by_mark(self) -> Iterator[_List]:
-        """Their options say how the objects of the change are applied and pruned."""
+        """Yield the lists that fetch the deployers named on the change's live objects.
+
+        The deployers' options say how those objects are applied and pruned.
+        """
         names: dict[Kind, set[str]] = {kind: set() for kind in (_APPLICATIONS, _KUSTOMIZATIONS, _RELEASES)}
         for item in self.objects.values():
             if not isinstance(item, Pod | Volume) and (key := Key.of(item)) in self._named:
@@ -188,7 +192,7 @@ class _Reader:
 
     def _listed(self, kind: Kind, namespace: str, name: str) -> list[Object]:
         self._asked.add(kind)
-        # In the manifest's own version, so that the server converts the live object as it will to apply it.
+        # Ask in the manifest's API version, so that the server converts the object as it will when applying.
         version = self._versions.get((kind, namespace), "").rpartition("/")[2]
         decode = self._keeping if (kind.group, kind.name) in self._whole else decode_page
         query: dict[str, Query] = {"fieldSelector": f"metadata.name={name}"} if name else {}
@@ -225,7 +229,7 @@ class _Reader:
 
 
 def _mid_update(objects: list[Object]) -> Iterator[str]:
-    """Yield the namespaces that need their ControllerRevisions: some set's pods lack its own template."""
+    """Yield the namespaces whose ControllerRevisions are needed, because a set there may be mid-update."""
     sets = {each.uid: each for each in objects if isinstance(each, Workload) and each.status.update_revision}
     yield from (each.namespace for each in sets.values() if not each.caught_up)
     for pod in objects:

@@ -1,6 +1,6 @@
-"""Confines a live read to some PVCs, so that its cost does not grow with the rest of the cluster.
+"""Confines a live read to certain PVCs, so that its cost does not grow with the rest of the cluster.
 
-Such a read has the PVCs' namespaces, their own PVs and the custom kinds.
+Such a read covers the PVCs' namespaces, their own PVs and the custom kinds.
 """
 
 from collections.abc import Collection
@@ -15,17 +15,18 @@ from reconciler.model.storage import Claim
 from reconciler.sources.connection import Connection, at_once
 from reconciler.sources.listing import MOST_VOLUMES_READ_BY_NAME, Fetch, Listing, list_kind
 
-# A PVC is cloned into another namespace by CDI, or under a ReferenceGrant. Neither works without its API.
+# A PVC can be cloned from another namespace only by CDI or under a ReferenceGrant. If either API is served,
+# the PVCs of all namespaces are read.
 _CLONING_GROUPS = ("cdi.kubevirt.io", "gateway.networking.k8s.io")
 
 
 class Confinement:
-    """Lasts for one read, in which the PVCs must be fetched before the PVs."""
+    """Narrows each list of one read to what the given PVCs need. The PVCs must be fetched before the PVs."""
 
     def __init__(self, claims: Collection[Ref], api_groups: Collection[str], fetch: Fetch) -> None:
         self._namespaces = sorted({claim.namespace for claim in claims})
         self._confines = Confines(frozenset(self._namespaces), frozenset(claim.uid for claim in claims))
-        # With no answer from discovery, either group may be there.
+        # Every cluster has `apps`. Without it, discovery failed, and either group may be served.
         self._clones_cross = "apps" not in api_groups or any(g in api_groups for g in _CLONING_GROUPS)
         self._fetch = fetch
         self._names = {kinds.NAMESPACE: self._namespaces, kinds.VOLUME: []}

@@ -1,4 +1,4 @@
-"""One cluster's connection: every time limit, retry and write goes through here."""
+"""The connection to one cluster. Every request goes through here, with its time limit and retries."""
 
 import contextlib
 import io
@@ -35,14 +35,14 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Patience:
-    """In seconds."""
+    """The time limits for requests, in seconds."""
 
     connect: float = 5
     reply: float = 10
     # A busy API server needs longer for a page of a list, and admission webhooks for a write.
     page: float = 20
     write: float = 35
-    # The waits between attempts at a read, unless the server names its own.
+    # The waits between attempts at a read, unless the server asks for a longer one.
     pauses: tuple[float, ...] = (0.2, 0.5, 1)
     longest_retry_after: float = 10
 
@@ -95,7 +95,7 @@ class Connection:
         self.bytes_read = 0
         # How far the API server's clock is ahead of ours, as its replies have shown.
         self.clock_skew = timedelta()
-        # By `time.monotonic`, until when the server has asked for no more writes.
+        # The `time.monotonic` value until which the server has asked for no more writes, with a 429.
         self.busy_until = 0.0
         self._credentials = credentials
         self._headers = [("Accept", "application/json"), ("User-Agent", "fleetkeeper"), *headers]
@@ -126,11 +126,14 @@ class Connection:
         return self._credentials.credential if isinstance(self._credentials, Fixed) else None
 
     def get(self, path: str, **query: Query) -> bytes:
-        """Tries again after a passing failure, but not after a time-out, which has cost enough."""
+        """Return the body of a GET. Retry after a temporary failure, but not after a time-out."""
         return self._read(path, query, self.patience.reply, lambda: None)
 
     def get_page(self, path: str, query: dict[str, Query], meanwhile: Callable[[], None]) -> bytes:
-        """A `get` with more patience. Calls `meanwhile` while the server writes the body, at each attempt."""
+        """Return one page of a list, like `get` but with a longer time limit.
+
+        At each attempt, `meanwhile` is called while the server is still sending the body.
+        """
         return self._read(path, query, self.patience.page, meanwhile)
 
     def _read(
@@ -152,7 +155,10 @@ class Connection:
                 time.sleep(max(pause, error.retry_after))
 
     def send(self, method: str, path: str, body: dict[str, Any], *, dry_run: bool) -> tuple[int, bytes]:
-        """A write, with whatever status answered it. Never repeated: an error leaves its outcome unknown."""
+        """Send a write, and return the reply's status and body, even if the status is an error.
+
+        A failed write is not retried, since its outcome is unknown.
+        """
         method = method.upper()
         query: dict[str, Query] = {}
         if dry_run:
@@ -170,16 +176,16 @@ class Connection:
             return reply.status, self._body(reply)
 
     def review_access(self, attributes: dict[str, str]) -> bytes:
-        """Asks whether the credentials may do something. It is a POST, but the server stores nothing."""
+        """Ask whether the credentials may do something. This is a POST, but the server stores nothing."""
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         body = {"spec": {"resourceAttributes": attributes}}
         with self._exchange("POST", path, {"dryRun": "All"}, self.patience.reply, body) as reply:
             return self._body(self._accepted(reply))
 
     def stream(self, path: str, **query: Query) -> Iterator[bytes]:
-        """The lines of a watch, which may stay silent for its `timeoutSeconds`.
+        """Yield the lines of a watch, which may stay silent for its `timeoutSeconds`.
 
-        The first is empty, and comes as soon as the server has accepted the watch.
+        The first line is empty, and comes as soon as the server has accepted the watch.
         """
         timeout = float(query.get("timeoutSeconds") or 0) + self.patience.reply
         with self._exchange("GET", path, query, timeout) as reply:
@@ -200,14 +206,15 @@ class Connection:
     def _exchange(
         self, method: str, path: str, query: dict[str, Query], timeout: float, body: object = None
     ) -> Iterator[urllib3.BaseHTTPResponse]:
-        # Names come from clusters and requests, and urllib3 would resolve these into another path.
+        # Names come from clusters and from users, and urllib3 would resolve `.` or `..` into another path.
         if {".", ".."} & set(path.split("/")):
             raise ClusterError(f"{path} is not the path of an object.")
         fields = {k: str(v).lower() if isinstance(v, bool) else v for k, v in query.items() if v is not None}
         url = self.server + quote(path, safe="/:@") + (f"?{urlencode(fields)}" if fields else "")
         try:
             reply = self._request(method, url, timeout, body)
-            # A 401 was not acted on, so even a write may go again, with a newer credential.
+            # The server does not act on a request that gets a 401, so even a write can be sent again with a
+            # newer credential.
             if reply.status == 401 and self._renew(refused=True):
                 reply.close()
                 reply = self._request(method, url, timeout, body)
@@ -229,22 +236,25 @@ class Connection:
         try:
             answer = self._client.request(method, url, headers, body, _request_timeout=limits)
         except ApiException as error:
-            # It wraps a TLS failure, whose kind says what to mend.
+            # The client wraps TLS failures. Unwrap it, since the original error says what to fix.
             raise error.__context__ or error from None
         reply: urllib3.BaseHTTPResponse = answer.response
         self._set_clock(reply.headers.get("Date", ""), sent)
         return reply
 
     def _set_clock(self, date: str, sent: datetime) -> None:
-        """The header was written in whole seconds, at some time since `sent`. The skew moves no further
-        than that proves, so it stays at zero where the clocks agree."""
+        """Update `clock_skew` from a reply's Date header.
+
+        The header has whole seconds and was written at some time after `sent`, so it gives only a range. The
+        skew is moved just far enough to be in that range, and so stays at zero if the clocks agree.
+        """
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             if stamp := plausible(parsedate_to_datetime(date)):
                 least, most = stamp - datetime.now(UTC), stamp + timedelta(seconds=1) - sent
                 self.clock_skew = min(max(self.clock_skew, least), most)
 
     def _renew(self, *, refused: bool) -> bool:
-        """Whether the credential changed."""
+        """Fetch the current credential, and return whether it differs from the last one."""
         with self._lock:
             old, new = self._credential, self._credentials(refused)
             if self._client is None or old is None or old.key_pair != new.key_pair:
@@ -253,7 +263,7 @@ class Connection:
             return old is None or (old.token, old.key_pair) != (new.token, new.key_pair)
 
     def _body(self, reply: urllib3.BaseHTTPResponse) -> bytes:
-        # Not `stream`, which works through each of the server's chunks, and a list has one for each object.
+        # Avoid `stream`, which handles each HTTP chunk separately. A list has one chunk for each object.
         body = io.BytesIO()
         while body.write(reply.read(_CHUNK_BYTES)):
             self._check_size(body.tell())
@@ -272,8 +282,8 @@ class Connection:
         raise error
 
     def rejection(self, status: int, body: bytes) -> Rejected:
-        """An answer that is not a success, in words that are safe to show and to store."""
-        # Only a Kubernetes Status is quoted: any other server's page is not ours to show.
+        """Return the error for an unsuccessful reply, with a message that is safe to show and to store."""
+        # Only a Kubernetes Status is quoted. A page from any other server must not be shown to the user.
         try:
             answer = msgspec.json.decode(body, type=_Status)
         except MALFORMED:

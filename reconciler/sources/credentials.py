@@ -1,4 +1,4 @@
-"""What proves who we are, and the sources of it that change while we run."""
+"""Credentials for a cluster, and the sources that supply new ones when they expire."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from pathlib import Path
 from reconciler.sources.errors import BadCredentials
 
 TOKEN_FILE_LIFE = timedelta(minutes=1)
-# So that a credential does not expire on its way to the server.
+# A credential counts as expired this much early, so that it does not expire on its way to the server.
 EXPIRY_MARGIN = timedelta(seconds=10)
 
 
@@ -52,7 +52,7 @@ def read_text(path: Path, what: str) -> str:
 
 
 def token_file(path: Path, key_pair: str = "") -> CredentialSource:
-    """The kubelet rewrites a service account's token before it expires, so the file is read again."""
+    """Return a source that reads the token file again each minute, since the kubelet rotates the token."""
     return lambda _refused: Credential(
         read_text(path, "token file").strip(), key_pair, datetime.now(UTC) + TOKEN_FILE_LIFE
     )

@@ -1,4 +1,4 @@
-"""Which kinds a cluster serves, and in which version. A kind is absent only when the cluster says so."""
+"""Finds which kinds a cluster serves, and in which version. A kind is absent only if the cluster says so."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Served:
-    # For a custom kind, with the name and scope that the cluster gives it.
+    # For a custom kind, the name and scope are filled in from the cluster's answer.
     kind: Kind
     api_version: str
 
@@ -47,7 +47,10 @@ class _Resources(Wire, frozen=True):
 
 
 class Discovery:
-    """Lasts for one read, so that it cannot go stale. Raises if the cluster cannot be reached at all."""
+    """API discovery for a single read, so that it cannot go stale.
+
+    Creating it raises ClusterError if the cluster cannot be reached at all.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -65,7 +68,10 @@ class Discovery:
                 self._failure = BadReply("its list of API groups is incomplete")
 
     def find(self, kind: Kind) -> Served | None:
-        """None if the cluster does not serve the kind. Raises ClusterError if that cannot be told."""
+        """Return how the cluster serves the kind, or None if it does not.
+
+        Raise ClusterError if that cannot be determined.
+        """
         offered = self._versions(kind.group)
         understood = [version for version in kind.versions or offered if version in offered]
         if kind.group in BUILT_IN_GROUPS and kind.versions:
@@ -92,7 +98,7 @@ class Discovery:
         return list(self._groups)
 
     def listable(self, group: str) -> list[Served]:
-        """Each kind of the group, in the best version that has it. Raises ClusterError."""
+        """Return the group's listable kinds, each in the best version that has it. May raise ClusterError."""
         found: dict[str, Served] = {}
         for version in self._versions(group):
             api_version = f"{group}/{version}"
@@ -121,7 +127,8 @@ class Discovery:
         if isinstance(found, ClusterError):
             raise found
         if not found.resources:
-            # What an API server shows for a group whose own server has not answered.
+            # An empty list is what the API server shows for an aggregated API whose own server has not
+            # answered.
             raise BadReply(f"discovery of {api_version} is stale: it lists no resource")
         return found.resources
 

@@ -1,4 +1,4 @@
-"""A file as kubectl and a shell wrote it, cut into JSON documents."""
+"""Splits a file of kubectl output into JSON documents. It may be YAML, gzipped or in UTF-16."""
 
 import gzip
 import io
@@ -31,7 +31,7 @@ def read_bytes(file: BinaryIO, limit: int) -> bytes:
 
 
 def as_text(data: bytes, limit: int) -> bytes:
-    """Unpacked, and as UTF-8."""
+    """Return the data as UTF-8, unpacking it first if it is gzipped."""
     if data.startswith(b"\x1f\x8b"):
         data = _unpacked(data, limit)
     if data.startswith(b"PK\x03\x04") or data[257:262] == b"ustar":
@@ -67,7 +67,7 @@ def _over(limit: int) -> str:
 
 
 def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
-    """The documents, and whether they were YAML."""
+    """Return the text's documents as JSON, and whether the text was YAML."""
     text = _without_logs(text)
     if re.match(rb'\s*(\{\s*["}]|\{\s*$|\[)', text):
         try:
@@ -78,7 +78,7 @@ def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
         except msgspec.DecodeError as error:
             if not re.search(rb"^---", text, re.MULTILINE):
                 raise BadFile(f"is not whole JSON: {error}. {_AS_WRITTEN}") from None
-    # Only now, so that a JSON file does not wait for PyYAML to load.
+    # Imported here, so that reading a JSON file does not wait for PyYAML to load.
     from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
     if len(text) > limit // YAML_SHARE_OF_LIMIT:
@@ -92,7 +92,7 @@ def split_documents(text: bytes, limit: int) -> tuple[list[msgspec.Raw], bool]:
 
 
 def _without_logs(text: bytes) -> bytes:
-    """`kubectl cluster-info dump` prints each container's log between the lists."""
+    """Return the text without the container logs that `kubectl cluster-info dump` prints in it."""
     return b"".join(_outside_logs(text)) if b"\n" + _LOG_START in text else text
 
 

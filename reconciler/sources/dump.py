@@ -1,4 +1,4 @@
-"""A snapshot from what `kubectl get`, `kubectl cluster-info dump`, troubleshoot.sh or must-gather wrote."""
+"""Builds a snapshot from files: the output of kubectl, troubleshoot.sh or must-gather."""
 
 import contextlib
 import re
@@ -21,13 +21,14 @@ from reconciler.sources.bundles import Member, Place, is_archive, kind_named, me
 from reconciler.sources.documents import as_text, read_bytes, split_documents
 from reconciler.sources.errors import BadFile, NoObjects, OverLimit
 
-# Of all the files together, unpacked.
+# The limit for all the files together, unpacked.
 MAX_BYTES = 1024**3
 MAX_LIST_NESTING = 5
 
 _HOW = "Save it with `kubectl get … -o json` or `-o yaml`."
 _CUT = "so it was probably cut short. Save it again."
-# The server gives each of these a status, and YAML prints that last.
+# These kinds always have a status, which YAML prints last. So a missing one shows that the file was cut
+# short.
 _ENDS_IN_STATUS = (kinds.POD, kinds.NODE, kinds.CLAIM, kinds.VOLUME)
 _TYPE_NAME = re.compile(r"([a-z0-9.-]+/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9-]*")
 _HAS_OBJECTS = re.compile(rb"""apiVersion["']?\s*:""")
@@ -66,9 +67,11 @@ class _Outline(Wire, frozen=True):
 def read_dump(
     files: Iterable[tuple[str, BinaryIO]], *, max_bytes: int = MAX_BYTES, originals: Originals | None = None
 ) -> Snapshot:
-    """Raises BadFile, with the file's name and what to do about it. A Member may be skipped instead.
+    """Return a snapshot of the objects in the files.
 
-    `originals` gets the JSON of the objects that a check compares.
+    A bad file raises BadFile, with its name and what to do about it. A bad `Member` of a folder or archive
+    may be skipped instead. If `originals` is given, it receives the JSON of the objects that a check
+    compares.
     """
     dump = _Dump(max_bytes, originals)
     for given in files:
@@ -110,11 +113,11 @@ class _Dump:
         self._objects: dict[tuple[str, str, str, str], Object] = {}
         self._present: set[Kind] = set()
         self._problems: dict[Kind, list[str]] = {}
-        # Objects and lists met so far, kept or not.
+        # The number of objects and lists met so far, whether or not they were kept.
         self._met = 0
         self._in_member = False
         self._skipped: list[Skipped] = []
-        # The kind, namespace and reason of each list that a collector could not make.
+        # The kind, namespace and reason of each list that the tool which made the bundle failed to fetch.
         self._uncollected: list[tuple[Kind, str, str]] = []
         self.archives: list[str] = []
 
@@ -123,7 +126,11 @@ class _Dump:
         self._add_documents(self._text(data), None)
 
     def add_member(self, name: str, data: bytes) -> None:
-        """What may have held a user of a PVC is never just skipped: its kind is unread, or it is an error."""
+        """Add a file from a folder or an archive, skipping it if it is not a dump.
+
+        A file that may have contained something that uses a PVC is never simply skipped. Either its kind is
+        marked as unread, or BadFile is raised.
+        """
         self._in_member, place, met, text = True, place_of(name), self._met, None
         with _naming(name):
             try:
@@ -144,7 +151,10 @@ class _Dump:
                     self._problem(place.kind, f"{name} {why}")
 
     def _add_errors(self, name: str, place: Place, text: bytes) -> None:
-        """A list of messages, or a map to them from a namespace or from the name of a CRD."""
+        """Record the failed lists in one of troubleshoot.sh's error files.
+
+        The file has a list of messages, or a map from a namespace or a CRD's name to messages.
+        """
         try:
             errors = msgspec.json.decode(text.strip() or b"null")
         except MALFORMED:
@@ -170,7 +180,7 @@ class _Dump:
         return text
 
     def _add_documents(self, text: bytes, expected: Kind | None) -> None:
-        """Older support bundles leave out the type, which is then the one that their layout gives."""
+        """Add a file's objects. Older support bundles omit their type, so `expected` is assumed."""
         if expected and text.strip() == b"null":
             return
         documents, is_yaml = split_documents(text, self._max_bytes)
@@ -181,7 +191,7 @@ class _Dump:
             api_version, name = f"{expected.group}/{expected.versions[0]}".lstrip("/"), expected.name
         for document in documents:
             self._add(document, api_version, name, 0)
-        # YAML that is cut short is mostly still YAML.
+        # YAML that is cut short is usually still valid, so check that the last object looks whole.
         if is_yaml and bytes(documents[-1])[:1] == b"{":
             last = _outline(documents[-1])
             kind = kinds.kind_of(last.api_version or "", last.kind or "")
@@ -189,7 +199,7 @@ class _Dump:
                 raise BadFile(f"ends in a {last.kind} that has no status, {_CUT}")
 
     def _add(self, data: msgspec.Raw, api_version: str, name: str, depth: int) -> None:
-        """The items of a typed list take their version and kind from it."""
+        """Add an object or a list. `api_version` and `name` are the type that a list's items inherit."""
         if bytes(memoryview(data)[:1]) == b"[":
             self._add_items(data, *((api_version, name) if depth == 0 else ("", "")), depth)
             return
@@ -206,7 +216,7 @@ class _Dump:
         elif outline.items and (depth == 0 and not (name and outline.details.uid)):
             raise BadFile(f"has `items` but no `kind: List`, which kubectl prints after them, {_CUT}")
         elif not name or not api_version:
-            # With a UID it is an object all the same, and may be the pod that uses a PVC.
+            # If it has a UID, it is a real object even without a type, and may be a pod that uses a PVC.
             fault: type[BadFile] = _Untyped if outline.details.uid else NoObjects
             raise fault(f"contains something with no `kind` or no `apiVersion`. {_HOW}")
         elif not _TYPE_NAME.fullmatch(f"{api_version} {name}"):
@@ -226,12 +236,16 @@ class _Dump:
             self._add_object(kind, api_version, data)
         else:
             self._met += 1
-            # Such as `kind: pod`, or `v1` on a Deployment. It may name a claim, so it is not passed over.
+            # A mistyped kind, such as `kind: pod` or a Deployment in `v1`. It may use a PVC, so the kind that
+            # was meant counts as unread.
             for kind in _BY_LOOSE_NAME.get(name.lower(), ()):
                 self._problem(kind, f"an object has the unknown type {api_version} {name}")
 
     def _kind_to_keep(self, api_version: str, name: str) -> Kind | None:
-        """Only a check asks who deploys a CRD."""
+        """Return the Kind to decode as, or None.
+
+        CRDs are kept only for a check, which asks who deploys them.
+        """
         wanted = self._originals and (group_of(api_version), name) == DEFINITION
         return DEFINITION_KIND if wanted else kind_to_keep(api_version, name)
 
@@ -304,7 +318,10 @@ def _covered_as(kind: Kind) -> Kind:
 
 
 def _completed(kind: Kind, item: Object) -> Object:
-    """A manifest that no server has seen lacks a UID, and objects are told apart by theirs."""
+    """Return the object with a made-up UID and the default namespace, if it lacks them.
+
+    A manifest that was never applied has no UID, and objects are identified by theirs.
+    """
     namespace = item.namespace or ("default" if kind.versions and kind.namespaced else "")
     if item.uid and namespace == item.namespace:
         return item
@@ -313,7 +330,7 @@ def _completed(kind: Kind, item: Object) -> Object:
 
 
 def _recency(item: Object) -> tuple[tuple[int, str], str, bytes]:
-    """Orders two copies of one object, the same way whichever came first."""
+    """Return a key that picks the newer of two copies of an object, whichever was read first."""
     version = item.metadata.resource_version
     return (len(version), version), item.ref.api_version, msgspec.json.encode(item, order="sorted")
 

@@ -1,10 +1,11 @@
-"""Why a cluster or a file could not be read. Messages name the cause and never hold a credential."""
+"""The errors for a cluster or file that cannot be read. Their messages never contain a credential."""
 
 
 class ClusterError(Exception):
     # The HTTP status, or 0 where no answer came.
     status = 0
-    # Whether the same call may work later. After such a failure, a write may or may not have happened.
+    # Whether the failure is temporary, so that the same call may work later. After such a failure, a write
+    # may or may not have happened.
     passing = False
     # Seconds that the server asked us to wait.
     retry_after = 0.0
@@ -50,11 +51,11 @@ class Rejected(ClusterError):
 
 
 class BadFile(ValueError):
-    """A dump that is not whole, not a dump, or past a limit."""
+    """A file is incomplete, is not what was expected, or is over a limit."""
 
 
 class NoObjects(BadFile):
-    """A file that is whole, and holds something other than Kubernetes objects."""
+    """A file is complete, but contains something other than Kubernetes objects."""
 
 
 class OverLimit(BadFile):
@@ -62,5 +63,5 @@ class OverLimit(BadFile):
 
 
 def ends_the_read(error: ClusterError) -> bool:
-    """Whether it would befall every other kind too."""
+    """Return whether the error would affect every other kind too, so that the whole read must stop."""
     return isinstance(error, BadCertificate | BadCredentials) or error.status == 401

@@ -1,4 +1,4 @@
-"""Runs a kubeconfig's `exec` plugin. The client's own runner has no time limit and hides failures."""
+"""Runs a kubeconfig's `exec` plugin. The official client's runner has no time limit and hides failures."""
 
 import contextlib
 import os
@@ -46,7 +46,7 @@ class _Reply(msgspec.Struct):
     status: _Status
 
 
-# A worker connects anew for each reconcile, and a plugin takes a second or a call to a cloud.
+# Cached, because a worker reconnects for each read, and a plugin takes a second or calls a cloud API.
 _issued: dict[tuple[Plugin, Path, str], Credential] = {}
 
 
@@ -83,7 +83,7 @@ def _run(plugin: Plugin, directory: Path, cluster: dict[str, Any], interactive: 
             stdin=sys.stdin if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=None if interactive else subprocess.PIPE,
-            # In a group of its own, its children can be stopped with it.
+            # In a process group of its own, the plugin can be killed together with its children.
             start_new_session=not interactive,
         )
     except (OSError, ValueError) as error:
@@ -109,7 +109,10 @@ def _run(plugin: Plugin, directory: Path, cluster: dict[str, Any], interactive: 
 
 
 def _last_words(plugin: Plugin, complaint: bytes | None) -> str:
-    """The end of its standard error, less whatever might be a credential: this is shown and stored."""
+    """Return the last line of the plugin's standard error, without anything that may be a credential.
+
+    The result is shown to users and stored.
+    """
     lines = (complaint or b"").decode(errors="replace").strip().splitlines()
     if not lines:
         return ". Run it by hand to see why."

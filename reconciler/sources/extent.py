@@ -1,4 +1,4 @@
-"""How much of a cluster a live read covers. It imports no client, so a command can build one cheaply."""
+"""Describes how much of a cluster to read. This imports no client, so that it is cheap to import."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from reconciler.model.meta import Object, Ref
 
 @dataclass(frozen=True)
 class Extent:
-    """What a read leaves out counts as unread (safety rule 1). With the defaults it leaves out nothing.
+    """What a live read covers: by default, everything. What it leaves out counts as unread (safety rule 1).
 
     | To read                                  | Use                                 |
     |------------------------------------------|-------------------------------------|
@@ -19,7 +19,8 @@ class Extent:
     | Some PVCs' namespaces, and their own PVs | `Extent(claims=refs)`               |
     """
 
-    # A function is given the objects that were read before the first kind that needs the namespace.
+    # The namespace, or a function that works it out. The function is called when the namespace is first
+    # needed, with the objects read so far.
     namespace: str | Callable[[list[Object]], str] = ""
     # The kinds that are listed in that namespace alone. None stands for every namespaced kind.
     local: Collection[Kind] | None = None

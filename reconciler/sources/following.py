@@ -1,4 +1,4 @@
-"""Follows one kind of a cluster without end, by one watch after another."""
+"""Follows the changes to one kind indefinitely, by one watch after another."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ from reconciler.sources.connection import Connection, Query
 from reconciler.sources.errors import BadReply, ClusterError
 from reconciler.sources.watch import can_resume, events, newest_version
 
-# Between the starts of two watches, in case something ends each of them at once.
+# The least time between the starts of two watches, in case something ends each of them at once.
 LEAST_PAUSE_SECONDS = 0.5
 
 
@@ -26,7 +26,7 @@ class Change(NamedTuple):
 class Progress(NamedTuple):
     position: Position
     change: Change | None = None
-    # What happened between this time and the position's can no longer be learnt.
+    # If set, the changes between this time and the position's were missed, and cannot be replayed.
     unknown_since: datetime | None = None
     # The server has just accepted a watch.
     opened: bool = False
@@ -40,10 +40,10 @@ def follow(
     seconds: Callable[[], int],
     **query: Query,
 ) -> Iterator[Progress]:
-    """Yield every change after that position, or from now on, and the position whenever a watch opens.
+    """Yield every change after `position`, or from now on if it is None. Also yield when a watch opens.
 
-    Raises ClusterError when a watch fails. Call it again with the last position, and nothing is missed.
-    `seconds` gives the length of each watch. The next one goes over the same connection.
+    Raise ClusterError when a watch fails. Call again with the last position, and nothing is missed. `seconds`
+    gives the length of each watch. The next watch reuses the same connection.
     """
     try:
         newest = newest_version(connection, kind, "v1")

@@ -1,13 +1,13 @@
 """Brings a long list of one namespace up to date by a watch, with proof that the watch has caught up.
 
-A list shows everything that was stored before it was asked for. So does this:
+A new list would show every change that was made before it was requested. These steps guarantee the same:
 
-1. A list of one object gives the cluster's newest resourceVersion, say 900.
-2. A watch from the earlier list's version, say 700, gives every later change, in order.
-3. An event or a bookmark at 900 or later shows that no change up to 900 is still to come.
+    1. Listing one object gives the cluster's newest resourceVersion, say 900.
+    2. A watch from the earlier list's version, say 700, gives every later change, in order.
+    3. An event or a bookmark at 900 or later shows that no change up to 900 is still to come.
 
-Silence proves nothing, so without that event the objects are listed after all. The proof takes a second or
-two, which is why short lists are simply made again.
+Silence proves nothing, so without such an event the objects are listed after all. The proof takes a second or
+two, which is why short lists are simply fetched again.
 """
 
 import time
@@ -23,13 +23,13 @@ from reconciler.sources.watch import can_resume, events, has_reached, newest_ver
 FEWEST_WATCHED = 100
 # The API server sends a bookmark about two seconds before a watch ends, and none to a shorter watch.
 WATCH_SECONDS = 3
-# Before Kubernetes 1.31, or with an old etcd, bookmarks stay at the kind's last change. So that such a
-# cluster is not waited for each time, it gets plain lists for this long after a watch has proved nothing.
+# Before Kubernetes 1.31, or with an old etcd, bookmarks stay at the kind's last change, so the proof may
+# never come. After a watch without proof, only plain lists are used for this long.
 LISTS_ONLY_SECONDS = 300
 
 
 class KnownLists:
-    """The long lists that a plan has seen. Its three ways to fetch differ in how new their answer is."""
+    """Remembers a plan's long lists. `listed`, `current` and `last_seen` differ in how fresh they are."""
 
     def __init__(self) -> None:
         self._lists: dict[tuple[Kind, str], Listing] = {}
@@ -55,7 +55,8 @@ class KnownLists:
     def current(self, connection: Connection, kind: Kind, api_version: str, namespace: str) -> Listing:
         """Return the objects with every change that was made before this call, by a watch if possible."""
         if self.would_watch(kind, namespace) and (earlier := self._lists.get((kind, namespace))):
-            # A list mends an expired version or a missing permission, and gives the cause of anything else.
+            # On any error, fall back to a list. It works despite an expired version or a missing `watch`
+            # permission, and raises for anything else.
             with suppress(ClusterError, Undecodable, *MALFORMED):
                 if listing := _caught_up(connection, kind, api_version, namespace, earlier):
                     return self.remember(kind, namespace, listing)
@@ -63,14 +64,14 @@ class KnownLists:
         return self.listed(connection, kind, api_version, namespace)
 
     def last_seen(self, connection: Connection, kind: Kind, api_version: str, namespace: str) -> Listing:
-        """Return the objects as they were last seen, or else a new list. No write may rest on this alone."""
+        """Return the objects as last seen, or else a new list. No write may rely on this alone."""
         return self._lists.get((kind, namespace)) or self.listed(connection, kind, api_version, namespace)
 
 
 def _caught_up(
     connection: Connection, kind: Kind, api_version: str, namespace: str, earlier: Listing
 ) -> Listing | None:
-    """Return the earlier list with the changes since, or None if nothing proves that they are all there."""
+    """Return the earlier list brought up to date, or None without proof that no change is missing."""
     version, goal = earlier.resource_version, newest_version(connection, kind, api_version, namespace)
     if version == goal:
         return earlier

@@ -1,7 +1,7 @@
-"""The three ways into a cluster: a kubeconfig on this machine, one that was pasted, or a service account.
+"""Connects to a cluster with a kubeconfig file, a pasted kubeconfig, or the pod's service account.
 
-The client's kubeconfig loaders are not used. They run commands and read files for whoever wrote the
-kubeconfig, with no time limit, and copy keys to temporary files that outlive a kill.
+The official client's kubeconfig loaders are not used. They run commands and read files for whoever wrote the
+kubeconfig, with no time limit, and copy keys to temporary files that remain if the process is killed.
 """
 
 import base64
@@ -49,12 +49,18 @@ class _Choice:
 def from_file(
     path: str | Path | None = None, context: str | None = None, *, interactive: bool = False
 ) -> Connection:
-    """`path` may be a list, as in KUBECONFIG. `interactive` lets an exec plugin use the terminal."""
+    """Return a connection from a kubeconfig on this machine.
+
+    `path` may list several files, as KUBECONFIG does. `interactive` lets an exec plugin use the terminal.
+    """
     return _connect(_choose(_load(path), context), interactive)
 
 
 def from_inline(text: str, context: str | None = None) -> Connection:
-    """For text from a page or the API, whose author must not get to run or read anything here."""
+    """Return a connection from a kubeconfig that was pasted into a page or sent to the API.
+
+    Its author must not be able to run commands or read files on this machine, so such fields are refused.
+    """
     encoded = text.encode(errors="replace")
     if len(encoded) > MAX_INLINE_BYTES:
         raise BadCredentials(
@@ -86,12 +92,12 @@ def in_cluster() -> Connection:
     except (ConfigException, OSError) as error:
         raise BadCredentials(f"This is not a pod with a service account: {error} Use a kubeconfig.") from None
     endpoint = Endpoint(found.host, read_text(authority, "service account's authority"))
-    # The loader would not read the token again when the server refuses it.
+    # Use our own token source, since the loader would not read the token again after the server refuses it.
     return Connection(endpoint, token_file(token), context="in-cluster")
 
 
 def paths(path: str | Path | None = None) -> list[Path]:
-    """The files that kubectl would read: those named, else KUBECONFIG's, else ~/.kube/config."""
+    """Return the files that kubectl would read: those named, else KUBECONFIG's, else ~/.kube/config."""
     names = str(path or os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     return [Path(name).expanduser().absolute() for name in names if name]
 
@@ -131,7 +137,7 @@ def _context_names(files: _Files) -> list[str]:
 
 
 def _choose(files: _Files, wanted: str | None) -> _Choice:
-    """As in kubectl, the first file to set something wins."""
+    """Return the context with its cluster and user. As in kubectl, the first file to define one wins."""
 
     def find(section: str, name: str | int) -> tuple[Entry, Path]:
         for config, directory in files:
@@ -157,7 +163,10 @@ def _choose(files: _Files, wanted: str | None) -> _Choice:
 
 
 def _refuse_all_but_inline(config: Kubeconfig) -> None:
-    """In every entry, used or not, since the text is stored and another context may be chosen later."""
+    """Raise BadCredentials if the kubeconfig runs a command or names a file.
+
+    Unused entries are checked too, since the text is stored and another context may be chosen later.
+    """
     for entry in (*config.users, *config.clusters):
         for field, value in (("exec", entry.user.exec), ("auth-provider", entry.user.auth_provider)):
             if value is not None:
@@ -221,7 +230,7 @@ def _is_address(text: str, *schemes: str) -> bool:
 
 def _address(server: str) -> str:
     server = server.strip() if "://" in server else f"https://{server.strip()}"
-    # A password in it would be shown wherever the address is.
+    # Refuse `@`, since a password in the address would be shown wherever the address is.
     if not _is_address(server, "http", "https") or any(mark in server for mark in "@?#"):
         raise BadCredentials("The cluster's `server` must be an address such as https://host:6443.")
     return parse_url(server).url.rstrip("/")
@@ -256,7 +265,8 @@ def _credentials(choice: _Choice, endpoint: Endpoint, interactive: bool) -> Cred
         cluster = _cluster_for_plugin(choice.cluster, endpoint)
         return plugin_source(user.exec, choice.user_directory, cluster, key_pair, interactive=interactive)
     if user.auth_provider and not token:
-        # Renewing it would spend the refresh token that kubectl keeps in the same file.
+        # Use the ID token as it is. Renewing it would spend the refresh token that kubectl keeps in this
+        # file.
         token = str(user.auth_provider.config.get("id-token", ""))
         if not token:
             raise BadCredentials("This `auth-provider` has no `id-token`. Use its `exec` plugin instead.")
@@ -279,7 +289,10 @@ def _cluster_for_plugin(cluster: Cluster, endpoint: Endpoint) -> dict[str, Any]:
 
 
 def _impersonation(user: User) -> list[tuple[str, str]]:
-    """Ignoring `as` would act with more rights than the kubeconfig's author meant to give."""
+    """Return the impersonation headers for the kubeconfig's `as` fields.
+
+    Ignoring those fields would act with more rights than the kubeconfig's author meant to give.
+    """
     headers = [
         ("Impersonate-User", user.act_as),
         ("Impersonate-Uid", user.as_uid),

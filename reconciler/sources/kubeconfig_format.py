@@ -12,7 +12,7 @@ from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
 class _Section(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
     def __repr__(self) -> str:
-        # Tracebacks and error trackers print local variables.
+        # Hide the fields, which may be credentials. Tracebacks and error trackers print local variables.
         return f"<{type(self).__name__}>"
 
 

@@ -1,4 +1,4 @@
-"""When a credential ends and whose it is, by what it says of itself. No signature is checked."""
+"""Reads a credential's expiry and service account from the credential itself. No signature is checked."""
 
 from datetime import UTC, datetime
 from typing import Annotated, NamedTuple
@@ -25,11 +25,11 @@ class Account(NamedTuple):
 
 
 class Lifetime(NamedTuple):
-    # None if it never ends, or does not say.
+    # None if the credential never expires, or does not say when.
     ends: datetime | None = None
     issued: datetime | None = None
-    # Set for a token that a TokenRequest could replace with one just like it. A token that is bound to a
-    # pod, a node or a Secret is not: it is meant to end with that object.
+    # Set if a TokenRequest could replace the token with an equivalent one. Not set for a token that is bound
+    # to a pod, a node or a Secret, since it is meant to end with that object.
     account: Account | None = None
 
 

@@ -1,4 +1,4 @@
-"""One kind, listed whole or not at all."""
+"""Lists the objects of one kind, page by page. A list is either complete or raises an error."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from reconciler.model.meta import Object
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.errors import BadReply, ClusterError, Rejected
 
-# Of a first page. Each page costs the server a start of its own, so later ones grow while objects are small.
+# The size of the first page. Each page has a fixed cost for the server, so later pages are larger if the
+# objects are small.
 PAGE_SIZE = 500
 LARGEST_PAGE_SIZE = 2000
 PAGE_BYTES = 12 * 1024**2
@@ -18,26 +19,26 @@ RESTARTS = 2
 # A custom kind with more objects than this is listed only in the namespaces that are wanted, if they are few.
 SMALL_KIND = 200
 MOST_NAMESPACES = 50
-# Credentials that may not list a kind everywhere are tried in each namespace, if there are no more than this.
+# If listing a kind cluster-wide is forbidden, try each wanted namespace, if there are no more than this.
 MOST_NAMESPACES_TRIED = 3
-# For more PVs than this, those of the whole cluster are listed.
+# To read more PVs than this, list all of the cluster's instead of getting each by name.
 MOST_VOLUMES_READ_BY_NAME = 100
 
-# Given the kind, the API version and a page's body.
+# Decodes a page, given the kind, the API version and the page's body.
 Decode = Callable[[Kind, str, bytes], tuple[list[Object], ListMeta]]
 
 
 @dataclass(frozen=True)
 class Listing:
     objects: list[Object]
-    # Where a watch goes on from.
+    # The version from which a watch can resume.
     resource_version: str
-    # The only ones that were listed.
+    # Set if only these namespaces were listed.
     namespaces: frozenset[str] | None = None
     partly_forbidden: bool = False
 
 
-# Given the connection, kind, API version and namespace.
+# Lists a kind, given the connection, the kind, the API version and the namespace.
 Fetch = Callable[[Connection, Kind, str, str], Listing]
 
 
@@ -55,7 +56,10 @@ def list_with(
     namespace: str,
     query: dict[str, Query],
 ) -> Listing:
-    """No resourceVersion is sent, so the server answers with its newest state and not from a stale cache."""
+    """List a kind, decoding each page with `decode`.
+
+    No resourceVersion is sent, so the server answers with its newest state and not from a stale cache.
+    """
     if namespace and not NAMESPACE_NAME.fullmatch(namespace):
         raise ClusterError(f'"{namespace}" is not the name of a namespace.')
     path = kind.path(api_version, namespace if kind.namespaced else "")
@@ -63,14 +67,14 @@ def list_with(
         try:
             return _list_pages(connection, kind, api_version, path, query, decode)
         except Rejected as error:
-            # A 410 offers a token to go on with, but that would join two different moments.
+            # After a 410, start again. Continuing with the token that it offers would mix two points in time.
             if error.status != 410:
                 raise
     return _list_pages(connection, kind, api_version, path, query, decode)
 
 
 def list_near(connection: Connection, kind: Kind, api_version: str, namespaces: frozenset[str]) -> Listing:
-    """Its objects in at least these namespaces. Most kinds are small, and then one request gives them all."""
+    """List a kind in at least these namespaces. A small kind is listed cluster-wide, in one request."""
     places = sorted(namespaces - {""})
     if not kind.namespaced or len(places) > MOST_NAMESPACES:
         return list_kind(connection, kind, api_version)
@@ -123,7 +127,8 @@ def _list_pages(
 
     token, limit = None, PAGE_SIZE
     for _ in range(MAX_PAGES):
-        # Where a page opens with its token, it is decoded while the server writes the next.
+        # If the `continue` token is at the start of a page, the page is decoded while the server sends the
+        # next.
         body = connection.get_page(path, {"limit": limit, **query, "continue": token}, decode_waiting)
         waiting.append(body)
         following = peek_next_page(body)

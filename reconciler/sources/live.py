@@ -1,4 +1,4 @@
-"""A snapshot of a live cluster, read in the order of safety rule 2."""
+"""Reads a snapshot of a live cluster. Objects are read before those that use them (safety rule 2)."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
@@ -27,7 +27,8 @@ from reconciler.sources.extent import EVERYTHING, Extent
 from reconciler.sources.listing import Fetch, list_kind, list_near
 from reconciler.sources.survey import FetchNear, OwnerKind, Survey, namespaces_with_unused_claims, owner_kinds
 
-# Kruise's two workload kinds time out together when its webhook hangs. More in a row is the cluster.
+# Kruise's two workload kinds both time out when its webhook hangs. More time-outs in a row than that mean
+# that the cluster itself is failing.
 MOST_TIMEOUTS_IN_A_ROW = 2
 
 
@@ -55,11 +56,13 @@ def read_snapshot(
     fetch: Fetch = list_kind,
     fetch_near: FetchNear = list_near,
 ) -> Snapshot:
-    """Read what the extent covers. Custom kinds that are known to be `forbidden` are not asked for.
+    """Return a snapshot of what the extent covers.
 
-    `earlier` is the last read, which may remember which custom kinds the same objects call for.
+    Custom kinds that are known to be `forbidden` are not requested. `earlier` is the previous snapshot, which
+    may have cached which custom kinds the same objects require.
 
-    A kind that fails is unread. A cluster that cannot be reached, trusted or signed in to raises.
+    A kind that fails is recorded as unread. ClusterError is raised if the cluster cannot be reached, trusted
+    or signed in to.
     """
     discovery = Discovery(connection)
     confinement = Confinement(extent.claims, discovery.groups, fetch) if extent.claims else None
@@ -86,7 +89,7 @@ def read_snapshot(
             if ends_the_read(error) or timeouts > MOST_TIMEOUTS_IN_A_ROW:
                 raise
             if isinstance(error, Unreachable):
-                # Raises if it is the cluster that has gone, and not this kind alone.
+                # This raises if the whole cluster is unreachable, and not just this kind.
                 Discovery(connection)
             failed[kind.key] = str(error).removesuffix(".")
             passing += [Unread(kind.key, failed[kind.key])] * error.passing
@@ -119,7 +122,7 @@ def _to_survey(
 
 
 def _coverage(read: dict[str, str], failed: dict[str, str], custom: list[str]) -> Coverage:
-    """The rules know the custom kinds as one, which is read when they all are."""
+    """Return the read's coverage. The custom kinds are merged into one, which is read only if all are."""
     if all(key in read for key in custom):
         read[kinds.CUSTOM.key] = max(read[key] for key in custom)
     if reasons := [f"{key}: {failed[key]}" for key in custom if key in failed]:
@@ -138,7 +141,7 @@ def list_objects(
 
 
 def cluster_identity(connection: Connection) -> str:
-    """The UID of kube-system, which lasts as long as the cluster."""
+    """Return the UID of the kube-system namespace, which identifies the cluster for its whole life."""
     try:
         uid = msgspec.json.decode(connection.get("/api/v1/namespaces/kube-system"), type=Object).uid
     except MALFORMED:

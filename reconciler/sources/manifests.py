@@ -1,4 +1,7 @@
-"""What `helm template` or `kustomize build` prints, or a folder of manifests. No error quotes a value."""
+"""Reads the manifests to check: the output of `helm template` or `kustomize build`, or a folder.
+
+No error message quotes a field's value. The "base" is the manifests as they were before the change.
+"""
 
 import hashlib
 import re
@@ -32,7 +35,7 @@ from reconciler.sources.errors import BadFile, OverLimit
 
 Files = Iterable[tuple[str, BinaryIO]]
 
-# Of the manifests, and again of the base.
+# The limit applies to the manifests and to the base separately.
 MAX_BYTES = 64 * 1024**2
 MAX_NAMESPACES = 500
 MAX_DEPTH = 60
@@ -44,7 +47,7 @@ _LOOSE_NAMES = {name for kind in (*_DECODED, kinds.NAMESPACE) for name in (kind.
 _GROUPS_OF_THOSE = {"extensions", "core", *(kind.group for kind in _DECODED)}
 # Helm prints these before each chart that it pulls from an OCI registry.
 _PULL_NOTICE = re.compile(rb"^(Pulled|Digest): \S+\r?$", re.MULTILINE)
-# What else gets in among a renderer's manifests, with what to do about it.
+# Other output that often gets mixed in with rendered manifests: its pattern, what it is, and what to do.
 _STRAY_LINES = (
     (
         rb"(WARNING|Warning|warning): |level=[A-Za-z]+ |\w+\.go:\d+: |[WIE]\d{4} \d\d:",
@@ -62,7 +65,7 @@ _STRAY_LINES = (
         "Fetch the dependencies in a command of their own.",
     ),
 )
-# Besides the kinds that Fleetkeeper reads, and those whose names begin with Cluster.
+# Cluster-scoped kinds, besides those that Fleetkeeper models and those whose names begin with Cluster.
 _CLUSTER_WIDE = frozenset(
     {
         *("APIService", "CSIDriver", "CustomResourceDefinition", "GatewayClass", "IngressClass"),
@@ -82,7 +85,10 @@ def read_change(
     fallback: str = "default",
     max_bytes: int = MAX_BYTES,
 ) -> ChangeSet:
-    """Objects that name no namespace are in `namespace` or, as a guess, in `fallback`. Raises BadFile."""
+    """Return the change that the manifests and their base describe, or raise BadFile.
+
+    An object that names no namespace is put in `namespace` or, as a guess, in `fallback`.
+    """
     new = _read(manifests, max_bytes, "The manifests contain")
     old = _read(base, max_bytes, "The base contains") if base is not None else []
     named = {each.key.namespace for each in (*new, *old)} - {""}
@@ -91,7 +97,8 @@ def read_change(
         by_key: dict[Key, Manifest] = {}
         for each in found:
             if not each.key.namespace and may_have_namespace(each.key):
-                # A kind that is not known may be cluster-wide, so it casts no doubt on the others.
+                # An unknown kind may be cluster-scoped. If all other objects are in one namespace, put it
+                # there, and do not report that as a guess.
                 beside = next(iter(named)) if len(named) == 1 and not each.key.known_kind else ""
                 key = each.key._replace(namespace=namespace or beside or fallback)
                 each = replace(each, key=key, namespace_guessed=not (namespace or beside))
@@ -149,13 +156,13 @@ def _read(files: Files, max_bytes: int, subject: str) -> list[Manifest]:
 
 
 def documents_in(text: bytes) -> list[Any]:
-    """Return the documents of some JSON or YAML. Raises BadFile, with what follows a file's name."""
+    """Return the documents in JSON or YAML text. A BadFile's message is worded to follow a file's name."""
     if re.match(rb"\s*[{\[]", text):
         try:
             return msgspec.json.Decoder().decode_lines(text)
         except MALFORMED:
             pass  # It may be YAML in flow style, or JSON documents between `---` lines.
-    # Only now, so that a JSON file does not wait for PyYAML to load.
+    # Imported here, so that reading a JSON file does not wait for PyYAML to load.
     from reconciler.sources.yaml_values import BadYaml, yaml_documents
 
     for pattern, what, remedy in _STRAY_LINES:
@@ -241,7 +248,10 @@ def with_origin(body: Json, origin: Origin) -> Json:
 
 
 def as_list(manifests: Iterable[Manifest]) -> str:
-    """Return JSON that gives the same check. A Secret or a ConfigMap is reduced to a digest there."""
+    """Return the manifests as a JSON List that gives the same check.
+
+    Secrets and ConfigMaps are in it only as metadata and a digest.
+    """
     entries = [
         {"apiVersion": each.api_version, "kind": each.key.kind}
         | with_origin(each.body, each.origin)

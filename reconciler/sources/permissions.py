@@ -1,4 +1,4 @@
-"""Every permission that Fleetkeeper uses. The printed role and the check of credentials come from here."""
+"""Lists every permission that Fleetkeeper uses, for the role that it prints and to check credentials."""
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -56,7 +56,7 @@ def permissions(policy: Policy, writes: bool) -> list[Permission]:
 
 
 def role_rules(policy: Policy, writes: bool) -> list[dict[str, list[str]]]:
-    """One rule for the resources of a group that need the same verbs."""
+    """Return the RBAC rules. Resources of one API group that need the same verbs share a rule."""
     verbs: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for permission in permissions(policy, writes):
         verbs[permission.kind.group, permission.resource, permission.name].add(permission.verb)
@@ -89,7 +89,10 @@ class _Review(msgspec.Struct):
 
 
 def missing_permissions(connection: Connection, policy: Policy, writes: bool) -> list[Permission]:
-    """Those that the credentials lack, of the kinds that this cluster serves. Raises ClusterError."""
+    """Return the permissions that the credentials lack, for kinds that this cluster serves.
+
+    May raise ClusterError.
+    """
     discovery = Discovery(connection)
 
     def served(kind: Kind) -> bool:

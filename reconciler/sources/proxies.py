@@ -1,6 +1,7 @@
-"""The proxy that the environment names for a server, by kubectl's rules.
+"""Chooses the proxy for a server from the environment, by kubectl's rules.
 
-Python's differ: they need a scheme, heed ALL_PROXY, prefer lower case, and do not know `*.corp`.
+Python's rules differ: they need a scheme, obey ALL_PROXY, prefer lower-case variables, and do not understand
+`*.corp`.
 """
 
 import ipaddress
@@ -11,7 +12,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def proxy_for(server: str) -> str:
-    """Empty for a direct connection. Loopback is for the caller to leave out."""
+    """Return the proxy's URL, or "" for a direct connection. The caller must exempt loopback itself."""
     url = urlsplit(server)
     proxy = _variable(f"{url.scheme}_proxy")
     host, port = url.hostname or "", url.port or _PORTS[url.scheme]

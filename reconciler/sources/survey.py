@@ -1,4 +1,8 @@
-"""The custom kinds that no table lists: the owners of what was read, and any that may name an unused PVC."""
+"""Reads the custom kinds that are not in the table in `model/custom.py`, where they may matter.
+
+Those are the kinds that own an object which was read, and every kind in a namespace with an unused PVC, since
+any of them may refer to that PVC.
+"""
 
 import re
 from collections import defaultdict
@@ -18,10 +22,10 @@ from reconciler.sources.errors import ClusterError, TimedOut, ends_the_read
 from reconciler.sources.listing import Listing
 
 AT_ONCE = 6
-# After so many, the kinds that are left count as failed without being tried.
+# After this many time-outs, the remaining kinds count as failed without being tried.
 MOST_TIMEOUTS = 3
 
-# Given the connection, kind, API version and the namespaces that are wanted.
+# Lists a kind, given the connection, the kind, the API version and the namespaces that are wanted.
 FetchNear = Callable[[Connection, Kind, str, frozenset[str]], Listing]
 
 # The group and the kind of an owner, and the namespace of what it owns.
@@ -31,7 +35,10 @@ _MAY_HOLD_CREDENTIALS = re.compile("secret|token|credential|password")
 
 
 def custom_kinds_served(discovery: Discovery, groups: Iterable[str]) -> tuple[list[Served], list[str]]:
-    """Those that can be listed and hold no credentials, and the groups whose discovery failed."""
+    """Return the custom kinds that can be listed, and the groups whose discovery failed.
+
+    Kinds whose name suggests that they contain credentials are left out.
+    """
 
     def kinds_of(group: str) -> list[Served] | None:
         try:
@@ -52,11 +59,11 @@ def custom_kinds_served(discovery: Discovery, groups: Iterable[str]) -> tuple[li
 
 
 def namespaces_with_unused_claims(objects: Sequence[Object]) -> set[str]:
-    """Those with a PVC that no unfinished pod names: every one in which a rule could call a PVC unused."""
+    """Return the namespaces with a PVC that no unfinished pod names. Only there can a PVC be unused."""
     used: set[tuple[str, str]] = set()
     for pod in objects:
         if type(pod) is Pod:
-            # Most pods have no PVC, and this shows that sooner than `claim_names` does.
+            # Most pods have no PVC, and this finds that out faster than `claim_names` does.
             for volume in pod.spec.volumes or ():
                 if (volume.persistent_volume_claim or volume.ephemeral is not None) and not pod.finished:
                     used.update([(pod.metadata.namespace, name) for name in pod.claim_names])
@@ -66,7 +73,7 @@ def namespaces_with_unused_claims(objects: Sequence[Object]) -> set[str]:
 
 
 class Survey:
-    """Lasts for one read. A kind that it cannot list is named, and leaves no other kind unread."""
+    """Lists the further custom kinds for one read. A kind that fails is recorded, and affects no other."""
 
     def __init__(
         self,
@@ -82,7 +89,7 @@ class Survey:
         self._known = {kind.key for kind in known}
         self._refused = refused
         self._timeouts = 0
-        # By kind key. None stands for every namespace.
+        # The namespaces already listed, by kind key. None stands for every namespace.
         self._covered: dict[str, frozenset[str] | None] = {}
         self._objects: dict[str, list[Object]] = {}
         # Kinds that the credentials may not list, and API groups that do not say what they serve.
@@ -91,9 +98,9 @@ class Survey:
         self.passing: set[str] = set()
 
     def read(self, owners: set[OwnerKind], namespace: str, everything_in: set[str]) -> list[Object]:
-        """List every kind in the namespaces `everything_in`, and the `owners` with their own owners.
+        """List every kind in the namespaces `everything_in`, and the kinds of `owners` and of their owners.
 
-        Owners are read whether or not a PVC is unused, so that no finding and no plan depends on that.
+        Owners are read even if no PVC is unused, so that no finding or plan depends on whether one is.
         """
         if everything_in:
             served = self._served(self._discovery.groups)
@@ -142,7 +149,7 @@ class Survey:
             self._timeouts += isinstance(error, TimedOut)
             if error.status == 403:
                 self.unlisted.add(key)
-            # With these, its definition has gone since discovery, and its objects with it.
+            # A 404 or 405 means that the CRD was deleted since discovery, and its objects with it.
             elif error.status not in (404, 405):
                 self.failed[key] = Unread(key, str(error).removesuffix("."))
                 self.passing.update([key] * error.passing)
@@ -153,7 +160,7 @@ class Survey:
 
 
 def owner_kinds(objects: Sequence[Object], namespace: str) -> set[OwnerKind]:
-    """Return the custom kinds that own any of the objects. With a namespace, those in others are left out."""
+    """Return the custom kinds that own any of the objects. Given a namespace, ignore objects in others."""
     named = {
         (owner.api_version, owner.kind, item.metadata.namespace)
         for item in objects

@@ -1,4 +1,4 @@
-"""The official client's REST transport, with the limits that it lacks: no reply may hang or drip."""
+"""The official client's REST transport, with added limits so that no reply can hang or trickle for ever."""
 
 import http.client
 import io
@@ -20,14 +20,14 @@ from urllib3 import exceptions
 from reconciler.sources.errors import BadCertificate, BadCredentials, ClusterError, TimedOut, Unreachable
 from reconciler.sources.proxies import proxy_for
 
-# A reply that stays slower than this runs out of patience, however steadily it drips.
+# A reply that stays slower than this times out, even if bytes keep arriving.
 SLOWEST_BYTES_PER_SECOND = 16 * 1024
 
 
 @dataclass(frozen=True)
 class Endpoint:
     server: str
-    # PEM. Empty trusts the system's authorities.
+    # The CA certificate, as PEM. If empty, the system's authorities are trusted.
     authority: str = ""
     verify: bool = True
     server_name: str = ""
@@ -44,12 +44,15 @@ class Endpoint:
 
     @property
     def private(self) -> bool:
-        """Whether a credential can be sent there unseen."""
+        """Return whether a credential can be sent there safely: over TLS, or on loopback."""
         return self.server.startswith("https://") or self.on_loopback
 
 
 class _PacedReader(io.RawIOBase):
-    """Waiting spends the socket's timeout and bytes earn it back. A plain timeout restarts at each byte."""
+    """Reads a socket, and times out if the data arrives too slowly.
+
+    A plain timeout restarts at each byte. Here, waiting uses up the timeout, and bytes received earn it back.
+    """
 
     def __init__(self, sock: socket.socket, raw: Any) -> None:
         self._sock = sock
@@ -62,7 +65,8 @@ class _PacedReader(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if self._left <= 0:
             raise TimeoutError
-        # Setting it is a system call, and a large list takes thousands of reads with all its patience left.
+        # Set the timeout only if it changed. That is a system call, and a large list takes thousands of
+        # reads.
         if self._sock.gettimeout() != self._left:
             self._sock.settimeout(self._left)
         started = time.monotonic()
@@ -86,7 +90,8 @@ def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
     context = urllib3.util.create_urllib3_context(
         cert_reqs=ssl.CERT_REQUIRED if endpoint.verify else ssl.CERT_NONE
     )
-    # Authorities of older clusters lack extensions that strict checking wants and kubectl does not.
+    # The CA certificates of older clusters lack extensions that strict checking requires. kubectl accepts
+    # them.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
@@ -114,21 +119,21 @@ def tls_context(endpoint: Endpoint, key_pair: str) -> ssl.SSLContext:
 
 
 def open_client(endpoint: Endpoint, key_pair: str) -> Any:
-    """A `RESTClientObject` with a configuration of its own, never the process-wide default."""
+    """Return a `RESTClientObject` with its own configuration, never the process-wide default."""
     proxy = endpoint.proxy or ("" if endpoint.on_loopback else proxy_for(endpoint.server))
     configuration = Configuration(
         host=endpoint.server,
         verify_ssl=endpoint.verify,
         tls_server_name=endpoint.server_name or None,
-        # With None for either, the client would read the environment by Python's rules. As in kubectl, a
-        # SOCKS proxy resolves the server's name, which may be known only on its side.
+        # If `proxy` or `no_proxy` were None, the client would read the environment by Python's rules. As in
+        # kubectl, a SOCKS proxy resolves the server's name, which may be known only on its side.
         proxy=proxy.replace("socks5://", "socks5h://", 1),
         no_proxy="",
-        # A watch of every kind at once.
+        # Enough to watch every kind at once.
         connection_pool_maxsize=64,
-        # It would repeat a DELETE, and follow a redirect with the credentials.
+        # The client's retries would repeat a DELETE, and follow a redirect with the credentials.
         retries=False,
-        # The probes keep a quiet watch in the tables of NATs and firewalls, and find out if it has died.
+        # Keep-alive probes stop NATs and firewalls from dropping a quiet watch, and detect a dead one.
         socket_options=tcp_keepalive_socket_options(idle=20, interval=5, count=4),
     )
     try:

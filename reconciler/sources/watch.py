@@ -1,7 +1,7 @@
-"""Brings an earlier read up to date by short watches, so that only what changed crosses the wire.
+"""Brings an earlier read up to date by short watches, so that only the changes are transferred.
 
-Nothing proves that a watch has caught up, and the kinds are not read in order. What this gives is for
-display: a remedy needs a read from `live`.
+Nothing proves that these watches have caught up, and the kinds are not read in order. So the result is only
+for display: a remedy needs a read from `live.py`.
 """
 
 import time
@@ -27,19 +27,20 @@ from reconciler.sources.errors import BadReply, ClusterError, Unreachable
 from reconciler.sources.listing import Listing, list_kind, list_near
 from reconciler.sources.live import read_snapshot
 
-# The least that the API server accepts. Every kind waits out the same second, side by side.
+# The shortest watch that the API server accepts. All kinds are watched at once, so this is paid only once.
 WATCH_SECONDS = 1
-# A stream that was silent for this long before it closed had no backlog left.
+# A stream that was silent for this long before it closed is taken to have had no backlog.
 QUIET_SECONDS = 0.5
 MOST_ROUNDS = 10
-# For a proxy that drops the time limit, and so never ends a busy stream.
+# Our own limit, in case a proxy drops `timeoutSeconds` and so never ends a busy stream.
 LONGEST_WATCH_SECONDS = 15
 MOST_STREAMS = 32
-# A watch needs a connection of its own, which costs both ends more than listing this many objects does.
+# A kind with up to this many objects is listed. A watch needs its own connection, which costs both ends more.
 MOST_LISTED = 10
-# Watched however few they are. Only a watch shows how a pod or a PV ended, and PVCs must keep up with PVs.
+# These kinds are watched even if they are small. Only a watch shows a deleted pod's or PV's last state, and
+# the PVCs must be as fresh as the PVs.
 _ALWAYS_WATCHED = (kinds.POD.key, kinds.VOLUME.key, kinds.CLAIM.key)
-# A busy API server may stay silent for a while on a deletion that a list has shown.
+# Try several watches, since a busy API server may be slow to report a deletion that a list has shown.
 MOST_REPLAYS = 3
 # The API server sends a bookmark about two seconds before a watch ends, so a shorter one gets none.
 REPLAY_SECONDS = 3
@@ -84,7 +85,7 @@ class _MustList(Exception):
 
 
 def list_all(connection: Connection, policy: Policy) -> Mirror:
-    """An ordered live read that a later one can go on from."""
+    """Read the cluster with lists, in the safe order, and return a Mirror that `catch_up` can continue."""
     return catch_up(connection, policy, {}, {})
 
 
@@ -96,7 +97,10 @@ def catch_up(
     forbidden: Collection[str] = (),
     earlier: Snapshot | None = None,
 ) -> Mirror:
-    """Watch the kinds that had many objects, and list the rest. It raises as `read_snapshot` does."""
+    """Return an updated Mirror, by watching the kinds that had many objects and listing the rest.
+
+    It raises as `read_snapshot` does.
+    """
     with ThreadPoolExecutor(MOST_STREAMS, "watch") as pool:
         reader = _Reader(pool, objects, cursors)
         snapshot = read_snapshot(
@@ -118,18 +122,20 @@ def catch_up(
 def claims_deleted_since(
     connection: Connection, version: str, expected: Collection[str] | None
 ) -> list[Claim] | None:
-    """Return the PVCs that were deleted after that resourceVersion, in order, each as it last was.
+    """Return the last state of each PVC that was deleted after that resourceVersion, in order.
 
-    It stops once it has the `expected` UIDs. Given None, it returns every deletion up to now, and raises
-    ClusterError unless the server shows that there is no other. It returns None where the server has
-    forgotten the version or allows no watch, and raises ClusterError where another try may succeed.
+    It stops once it has seen the `expected` UIDs. If `expected` is None, it returns every deletion up to now,
+    and raises ClusterError unless the server proves that there are no more.
+
+    Return None if the server has forgotten the version, or allows no watch. Raise ClusterError for a failure
+    where another try may succeed.
     """
     found = _replay(connection, kinds.CLAIM, version, expected)
     return None if found is None else [each for each in found if isinstance(each, Claim)]
 
 
 def volumes_deleted_since(connection: Connection, version: str, expected: Collection[str]) -> list[Volume]:
-    """Do for PVs what `claims_deleted_since` does for PVCs. A forgotten version gives none."""
+    """Return the deleted PVs, as `claims_deleted_since` does for PVCs, but [] instead of None."""
     found = _replay(connection, kinds.VOLUME, version, expected) or []
     return [each for each in found if isinstance(each, Volume)]
 
@@ -137,7 +143,10 @@ def volumes_deleted_since(connection: Connection, version: str, expected: Collec
 def _replay(
     connection: Connection, kind: Kind, version: str, expected: Collection[str] | None
 ) -> list[Object] | None:
-    """Follow a watch until an event or a bookmark shows that it has reached the present. Silence does not."""
+    """Return the objects deleted since `version`, by watching until an event or bookmark reaches the present.
+
+    Silence does not prove that the watch has caught up.
+    """
     deleted: dict[str, Object] = {}
     try:
         if not can_resume(version, newest := newest_version(connection, kind, "v1")):
@@ -170,7 +179,7 @@ def _replay(
 
 
 def _cached_version(connection: Connection, kind: Kind) -> str:
-    """Return how far the cache that serves watches has come. No object has the name that it asks for."""
+    """Return the resourceVersion that the server's watch cache has reached. The list matches no object."""
     body = connection.get(kind.path("v1"), resourceVersion="0", fieldSelector="metadata.name=-")
     return decode_page(kind, "v1", body)[1].resource_version
 
@@ -186,9 +195,9 @@ def _quiet_cache_version(connection: Connection, kind: Kind) -> str:
 def _as_stored(
     snapshot: Snapshot, objects: list[Object], old: list[Object], *, watched: bool
 ) -> list[Object]:
-    """Return one kind's objects as they are to be kept. Those that have not changed are the old instances."""
+    """Return one kind's objects for the Mirror, reusing the old instances of those that are unchanged."""
     if objects is not old and objects and type(objects[0]) is CustomResource:
-        # The snapshot has their words resolved, as those mean nothing to another process.
+        # Take the snapshot's copies, whose `words` are resolved. The hashes mean nothing to another process.
         objects = [snapshot.by_uid[item.uid] for item in objects]
     return reusing({each.uid: each for each in old}, objects) if old and not watched else objects
 
@@ -230,7 +239,8 @@ class _Reader:
         return listing
 
     def _caught_up(self, connection: Connection, kind: Kind, api_version: str) -> Listing | None:
-        # Started at the first fetch and no sooner: by then the cluster has answered discovery.
+        # Start all watches at the first fetch and no sooner, since by then the cluster has answered
+        # discovery.
         if not self._watches:
             self._watches = {
                 key: self._pool.submit(_follow, connection, cursor)
@@ -242,7 +252,8 @@ class _Reader:
         try:
             changes = self._watches[kind.key].result()
         except (_MustList, ClusterError, Undecodable, *MALFORMED):
-            # A list mends a 410 or a missing `watch` permission, and gives the cause of anything else.
+            # Fall back to a list. It works despite a 410 or a missing `watch` permission, and raises for
+            # anything else.
             return None
         self.watched.add(kind.key)
         self.departed += changes.departed
@@ -264,7 +275,7 @@ def _follow(connection: Connection, cursor: Cursor) -> _Changes:
 
 
 def _watch_once(connection: Connection, cursor: Cursor, changes: _Changes) -> bool:
-    """Whether the stream had fallen silent when it closed."""
+    """Add the events of one watch to `changes`. Return whether the stream was silent when it closed."""
     started = heard_at = time.monotonic()
     stream = events(connection, cursor.kind, cursor.api_version, changes.resource_version, WATCH_SECONDS)
     for version, item, deleted in filter(None, stream):
@@ -319,10 +330,17 @@ def newest_version(connection: Connection, kind: Kind, api_version: str, namespa
 
 
 def can_resume(version: str, newest: str) -> bool:
-    """After etcd is restored from a backup, a watch from a version of before would stay silent."""
+    """Return whether a watch can resume from `version`.
+
+    After etcd is restored from a backup, the version may be ahead of the newest, and the watch would stay
+    silent.
+    """
     return bool(version) and (version == newest or not has_reached(version, newest))
 
 
 def has_reached(version: str, goal: str) -> bool:
-    """Versions are numbers wherever etcd or its like stores them. Others cannot be compared."""
+    """Return whether `version` is at or past `goal`.
+
+    Only numeric versions, as etcd's are, can be compared.
+    """
     return version.isdecimal() and goal.isdecimal() and (len(version), version) >= (len(goal), goal)

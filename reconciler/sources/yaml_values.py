@@ -1,7 +1,7 @@
-"""YAML as JSON values, within limits.
+"""Parses YAML into JSON values, with limits on nesting and aliases.
 
-PyYAML's loaders have no limit on nesting or aliases, let a repeated key hide the first, quote the
-source in their errors, and hold a whole document several times over. This builds on its parser instead.
+PyYAML's loaders have no such limits, let a repeated key hide the first, quote the source in their errors, and
+keep several copies of a document in memory. So this module uses only PyYAML's parser.
 """
 
 import re
@@ -12,7 +12,7 @@ import msgspec
 import yaml
 
 MAX_DEPTH = 200
-# Values that aliases may repeat in one file, each text counting one more for every 100 characters.
+# How many values aliases may repeat in one file. A string counts one extra for every 100 characters.
 MAX_ALIASED_VALUES = 1_000_000
 
 _WORDS: dict[str, bool | None] = {
@@ -33,13 +33,13 @@ _DECIMAL = re.compile(r"[+-]?([0-9]{1,18}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][+-
 
 
 class BadYaml(ValueError):
-    """Says where, and never quotes the text, which may be a credential."""
+    """The YAML is invalid. The message says where, but never quotes the text, which may be a credential."""
 
 
 def yaml_documents(text: bytes, *, as_kubectl: bool = False) -> Iterator[Any]:
-    """Each document. The entries of a top-level `items` come as JSON, which takes far less memory.
+    """Yield each document. The entries of a top-level `items` are raw JSON, which takes far less memory.
 
-    `as_kubectl` is for manifests that people write, and gives plain values throughout, as kubectl and
+    `as_kubectl` is for manifests that people write. It gives plain values throughout, read as kubectl and
     Helm read them. Below the top level, the last of a repeated key then wins.
     """
     try:

@@ -1,1 +1,1 @@
-"""Renders a Git repository before and after a change. It runs programs, so no server uses it."""
+"""Renders a Git repository before and after a change. It runs programs, so the server never uses it."""

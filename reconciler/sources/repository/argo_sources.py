@@ -1,4 +1,4 @@
-"""The recipes by which Argo CD would render the sources of an Application."""
+"""Works out the `Recipe` by which Argo CD would render each source of an Application."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +20,7 @@ from reconciler.sources.repository.recipes import (
 from reconciler.sources.repository.side import ELSEWHERE, Side
 from reconciler.sources.repository.targets import TARGETS_FILE
 
-# The options that mean the same in a kustomization.
+# Argo CD's kustomize options that mean the same as fields of a kustomization.
 _OVERLAY = {
     *("namePrefix", "nameSuffix", "namespace", "patches", "components", "replicas"),
     *("commonLabels", "commonAnnotations"),
@@ -44,7 +44,7 @@ def _sources(application: Json) -> list[Json]:
 
 
 def revisions(application: Json) -> list[str]:
-    """Return the Git revisions that it follows."""
+    """Return the Git revisions that the Application tracks."""
     in_git = (each for each in _sources(application) if "chart" not in each)
     return [text_at(each, "targetRevision") or "HEAD" for each in in_git]
 
@@ -123,7 +123,7 @@ def _image(override: str) -> Json:
 
 
 def _of_chart(side: Side, source: Json, root: Path, files: list[Path], name: str, namespace: str) -> Recipe:
-    """Argo CD renders every sync as an install, so there is no --is-upgrade."""
+    """Return the recipe for a chart. Argo CD renders every sync as an install, so it has no --is-upgrade."""
     helm = dict_at(source, "helm")
     chart: Path | tuple[str, ...] = root / text_at(source, "path")
     if "chart" in source:

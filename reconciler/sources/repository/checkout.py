@@ -8,10 +8,10 @@ from reconciler.sources.repository.programs import Failed, run
 
 
 class Checkout:
-    """Leaves the repository as it is: a copy is no Git worktree, so a clone can be used again."""
+    """A Git repository, which is never changed. Copies of commits are plain folders, not Git worktrees."""
 
     def __init__(self, folder: Path, scratch: Path) -> None:
-        """`scratch` is an empty folder for the copies. Raises Failed."""
+        """Open the repository at `folder`, or raise Failed. `scratch` is an empty folder for the copies."""
         self.root = Path(run("git", "rev-parse", "--show-toplevel", folder=folder).decode().strip()).resolve()
         self.scratch = scratch.resolve()
         self._copies: dict[str, Path] = {}
@@ -26,7 +26,7 @@ class Checkout:
             return None
 
     def fork_point(self, revision: str) -> str:
-        """Return the commit at which the checked-out branch left this revision."""
+        """Return the commit at which the checked-out branch forked from this revision."""
         advice = "In CI, fetch the whole history."
         if (commit := self.commit(revision)) is None:
             raise Failed(f'This repository has no revision "{revision}". {advice}')

@@ -1,4 +1,4 @@
-"""The recipes by which Flux would render a Kustomization or a HelmRelease."""
+"""Works out the `Recipe` by which Flux would render a Kustomization or a HelmRelease."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -19,14 +19,14 @@ OWN_SOURCE = "flux-system"
 # The objects rendered so far for one cluster, among which are the sources and ConfigMaps.
 Objects = Mapping[Key, Json]
 
-# The fields that mean the same in a kustomization.
+# The fields of Flux's Kustomization that mean the same in a kustomization.yaml.
 _OVERLAY = ("namePrefix", "nameSuffix", "patches", "images", "components")
 _VARIABLE = re.compile(r"(\$?)\$\{(\w+)(?::?[=-]([^{}]*))?\}")
 _NO_SOURCE = Key("", "", "", "")
 
 
 def revisions(key: Key, deployer: Json, objects: Objects) -> list[object]:
-    """Return the Git revisions that it follows."""
+    """Return the Git revisions that the Flux object tracks."""
     sources = (each for each in inputs_of(key, deployer) if each.kind == "GitRepository")
     return [at(objects.get(each), "spec", "ref") for each in sources]
 
@@ -96,7 +96,7 @@ def _of_release(
 
 
 def _values_from(key: Key, spec: Json, objects: Objects) -> Iterator[str | None]:
-    """Yield the text of each ConfigMap of values, or None for one that cannot be had. No Secret is used."""
+    """Yield the text of each `valuesFrom` entry, or None if it is unavailable. Secrets are never used."""
     for each in items(spec.get("valuesFrom")):
         found = objects.get(Key("", text_at(each, "kind"), key.namespace, text_at(each, "name")))
         usable = found and text_at(each, "kind") == "ConfigMap" and not at(each, "targetPath")
@@ -104,7 +104,7 @@ def _values_from(key: Key, spec: Json, objects: Objects) -> Iterator[str | None]
 
 
 def after_build(key: Key, kustomization: Json, rendered: list[Json], objects: Objects) -> Iterator[Json]:
-    """Yield a Kustomization's objects with its common metadata, and with the variables that Git has."""
+    """Yield a Kustomization's objects with `commonMetadata` added and the variables in Git substituted."""
     spec = dict_at(kustomization, "spec")
     stores = [each for each in inputs_of(key, kustomization) if each.group != FLUX_SOURCES]
     maps = [objects.get(each) if each.kind == "ConfigMap" else None for each in stores]
@@ -122,7 +122,11 @@ def after_build(key: Key, kustomization: Json, rendered: list[Json], objects: Ob
 
 
 def _substituted(value: Any, variables: Json, complete: bool) -> Any:
-    """Unless the variables are `complete`, one that is missing stays as it is: a Secret may have it."""
+    """Return the value with its variables substituted.
+
+    A missing variable gets its default only if `complete`. Otherwise it is left as it is, since a Secret may
+    define it.
+    """
 
     def filled(found: re.Match[str]) -> str:
         escaped, name, default = found.groups()

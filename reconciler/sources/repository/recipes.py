@@ -1,4 +1,4 @@
-"""How to render one source: a folder of manifests, a kustomization or a chart."""
+"""Recipes, each of which renders one source: a folder of manifests, a kustomization or a chart."""
 
 import hashlib
 import os
@@ -31,13 +31,13 @@ _PULL = "Its chart is not in this repository. --pull-charts fetches it."
 
 @dataclass(frozen=True)
 class Recipe:
-    """Two recipes with the same `stamp` render alike, so one of them need not run."""
+    """How to render one source. Recipes with the same `stamp` give the same output, so only one is run."""
 
     # The checkout, or a copy of one of its commits.
     root: Path
 
     def render(self) -> list[Json]:
-        """Raises Failed."""
+        """Return the objects that the source renders, or raise Failed."""
         raise NotImplementedError
 
     def _reads(self) -> list[Path]:
@@ -45,12 +45,12 @@ class Recipe:
 
     @property
     def may_hold_deployers(self) -> bool:
-        """Whether it must run even when it has not changed, to find the deployers among its objects."""
+        """Return whether it must be rendered even if unchanged, because it may render deployers."""
         return True
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        """The digest of each file that it reads, by path from the root. Any `../` in one is followed."""
+        """Return the digest of each file that it reads, by path. Any `../` path in a file is followed."""
         found, waiting, seen = {}, self._reads(), set()
         for path in waiting:
             if (real := path.resolve()) in seen or not real.is_relative_to(self.root):
@@ -67,7 +67,7 @@ class Recipe:
 
     @property
     def names_sources(self) -> bool:
-        """Whether its files point at a repository, as they must if it renders a deployer."""
+        """Return whether its files point at a repository, as they must if it renders a deployer."""
         return any(_SOURCE.search((self.root / name).read_bytes()) for name in self.files)
 
     @cached_property
@@ -88,7 +88,7 @@ class Recipe:
 @dataclass(frozen=True)
 class Unrenderable(Recipe):
     reason: str
-    # What it would be rendered from, so that a change to it shows.
+    # The settings and paths that it would be rendered from, so that a change to them is noticed.
     settings: object = None
     paths: tuple[Path, ...] = ()
 
@@ -134,10 +134,10 @@ def _matches(name: str, pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class Kustomize(Recipe):
-    """A kustomization, or a folder for which one is made up from its files, as Flux does."""
+    """A kustomization, or a plain folder for which one is generated from its files, as Flux does."""
 
     path: Path
-    # Fields of a kustomization to lay over it.
+    # Fields of a kustomization to apply on top of it.
     overlay: Json = field(default_factory=dict)
     pull_charts: bool = False
 
@@ -169,7 +169,7 @@ class Kustomize(Recipe):
 
 @dataclass(frozen=True)
 class Chart(Recipe):
-    # A folder of the repository, or the arguments that name a chart elsewhere.
+    # A folder of the repository, or the Helm arguments that name a remote chart.
     chart: Path | tuple[str, ...]
     release: str
     namespace: str
@@ -187,7 +187,7 @@ class Chart(Recipe):
 
     @property
     def name(self) -> str:
-        """The name that the chart gives itself, or "" if there is no chart."""
+        """Return the chart's own name, or "" if there is no chart."""
         if not isinstance(self.chart, Path):
             return self.chart[0].rpartition("/")[2].partition("@")[0]
         file = self.chart / CHART
@@ -206,13 +206,13 @@ class Chart(Recipe):
                 flags.append(f"--values={file}")
             if isinstance(self.chart, Path):
                 name = str(self._inside(self.chart))
-                # Those that lie in the repository are packed into charts/ by the same step.
+                # Dependencies inside the repository need this flag too, to be packed into charts/.
                 local_only = b"://" not in (self.chart / CHART).read_bytes().replace(b"file://", b"")
                 flags += ["--dependency-update"] * (self.pull_charts or local_only)
             else:
                 name, *source = self.chart
                 flags += source
-            # The names come from manifests, and must not pass for options.
+            # The names come from manifests, so `--` keeps them from being taken as options.
             text = run("helm", "template", *flags, "--", self.release, name, folder=self.root)
         return _objects(text, f"the output of `helm template` for {self.release}")
 
@@ -226,7 +226,7 @@ def remote_chart(url: str, name: str, version: str) -> tuple[str, ...]:
 
 
 def _objects(text: bytes, name: str) -> list[Json]:
-    """Return the Kubernetes objects in a text. A folder may also hold values, and other tools' settings."""
+    """Return the Kubernetes objects in a text. Other documents, such as Helm values, are skipped."""
     try:
         documents = documents_in(as_text(text, MAX_BYTES))
     except BadFile as error:

@@ -1,4 +1,4 @@
-"""The repository before a change, or after it, as deployers name it: by address and revision."""
+"""One side of a change: the repository before it, or after it. Finds the trees that deployers refer to."""
 
 import re
 from dataclasses import dataclass
@@ -24,9 +24,9 @@ class Side:
     kustomize_plugins: tuple[str, ...] = ()
 
     def tree(self, url: str, revision: str) -> Path | None:
-        """Return where that revision of that repository lies, or None if it is not at hand.
+        """Return the folder that has this revision of that repository, or None if it is not available.
 
-        A branch is taken to be the one that the change is merged into.
+        Any branch is assumed to be the one that the change is merged into.
         """
         if plain_address(url) not in self.addresses | self.checkout.addresses:
             return None

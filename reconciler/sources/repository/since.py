@@ -1,4 +1,4 @@
-"""What a repository renders now, and what it rendered where the checked-out branch left a revision."""
+"""Renders a repository as it is now, and as it was where the checked-out branch forked from a revision."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,16 +19,17 @@ def rendered_since(
     locate: Callable[[Place, str, dict[str, str]], Place | None] = lambda *_: None,
     pull_charts: bool = False,
 ) -> tuple[dict[Place, Rendered], list[str]]:
-    """Return what to check in each cluster, and notes on what was left out. Raises Failed.
+    """Return what to check in each cluster, and notes on what was left out. May raise Failed.
 
-    Without `paths`, the targets are those of the repository's file. `completed` fills in a target's defaults.
-    `locate` is given a deployer's place, its destination and the file's `destinations`.
+    Without `paths`, the targets come from the repository's .fleetkeeper.yaml. `completed` fills in a target's
+    defaults. `locate` returns the cluster that a deployer deploys to, given the deployer's own cluster, its
+    destination and the file's `destinations`.
     """
     commit = checkout.fork_point(revision)
     roots = checkout.copy_of(commit), checkout.root
     settings = read_targets(checkout.root) or Targets()
     given = [Target(_from_root(checkout, path)) for path in paths]
-    # The base has its own list, so that a target which is dropped or renamed counts as removed.
+    # The base uses its own list of targets, so that a target which is dropped or renamed counts as removed.
     old, new = given or (read_targets(roots[0]) or settings).targets, given or settings.targets
     if not (old or new):
         raise Failed(f"Name the charts, overlays or folders to check, as arguments or in {TARGETS_FILE}.")

@@ -1,4 +1,4 @@
-"""The file that lists a repository's charts and overlays, and the cluster of each."""
+"""Reads .fleetkeeper.yaml, which lists a repository's charts and overlays ("targets") and their clusters."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _MAX_BYTES = 1024**2
 
 
 class Place(NamedTuple):
-    """A cluster of the server or a context of the kubeconfig. With neither, the one that the options give."""
+    """A cluster, by its name on the server or by kubeconfig context. With neither, the command's default."""
 
     cluster: str = ""
     context: str = ""
@@ -41,7 +41,7 @@ class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Targets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     targets: tuple[Target, ...] = ()
-    # The cluster or context of each name or address that a deployer gives as its destination.
+    # Maps each name or address that a deployer gives as its destination to a cluster or context.
     destinations: dict[str, str] = {}
     # Addresses by which deployers name this repository, besides those of its remotes.
     repositories: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class Targets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_targets(root: Path) -> Targets | None:
-    """Return None if the repository has no such file. Raises Failed."""
+    """Return the repository's targets file, or None if it has none. Raise Failed if it is invalid."""
     file = root / TARGETS_FILE
     if not file.is_file():
         return None

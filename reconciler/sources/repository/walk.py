@@ -1,7 +1,12 @@
-"""Renders a repository twice, from its targets down through every deployer, and keeps what differs.
+"""Renders a repository before and after a change, and keeps what differs.
+
+The walk starts at the targets. Whenever it renders a deployer, such as an Argo CD Application, it renders
+that deployer's source too.
 
 A *unit* is what one target or one deployer renders. The tools apply a unit as a whole, so all its objects go
-into the check if any of them changes, and none does otherwise. Each object is annotated with its `Origin`.
+into the check if any of them changes, and none does otherwise. For example, if a target renders the
+Applications shop and blog, and only shop's chart changes, the check gets shop and all its objects, and
+nothing of blog. Each object is annotated with its `Origin`.
 """
 
 from collections import defaultdict
@@ -30,12 +35,12 @@ from reconciler.sources.repository.targets import TARGETS_FILE, Place, Target
 MOST_UNITS = 5000
 
 Objects = dict[Key, Json]
-# Given the place of a deployer and the name or address of its destination, returns where that is.
+# Given a deployer's own cluster and the name or address of its destination, returns that cluster.
 Locate = Callable[[Place, str], Place | None]
 
 
 class Rendered(NamedTuple):
-    """What one cluster's check is given."""
+    """The input to one cluster's check: the objects before the change, and after it."""
 
     base: list[Json]
     manifests: list[Json]
@@ -43,10 +48,10 @@ class Rendered(NamedTuple):
 
 @dataclass
 class _Unit:
-    # The deployer, and where that lives.
+    # The deployer, and the cluster that it is in.
     parent: Key | None
     home: Place
-    # Before the change and after it: where its objects go, and the objects.
+    # Each pair is (before, after): the cluster that the objects go to, and the objects.
     places: tuple[Place, Place]
     objects: tuple[Objects, Objects]
     changed: bool
@@ -58,7 +63,7 @@ class _Deployer:
 
     side: Side
     key: Key
-    # Empty if this side does not have it.
+    # Empty if the deployer does not exist on this side.
     body: Json
     # The objects rendered so far for its cluster.
     around: Objects
@@ -96,14 +101,14 @@ class Walk:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        # What each recipe gave, by its stamp.
+        # The result of each recipe, by its stamp.
         self._cache: dict[bytes, list[Json] | Failed] = {}
         self._units: list[_Unit] = []
         self._objects: dict[Place, tuple[Objects, Objects]] = defaultdict(lambda: ({}, {}))
         self._waiting: set[tuple[Place, Key]] = set()
         self._visited: set[tuple[Place, Key]] = set()
         self._unrendered: dict[tuple[Place, Key], str] = {}
-        # Deployers that could not be rendered, and so may hide deployers of changed files.
+        # Deployers that could not be rendered, and so may contain further deployers that use changed files.
         self._opaque: dict[tuple[Place, Key], str] = {}
         self._followed: dict[tuple[Place, Key], set[Place]] = defaultdict(set)
         self._read = {TARGETS_FILE}
@@ -111,7 +116,10 @@ class Walk:
     def run(
         self, targets: tuple[Iterable[Target], Iterable[Target]], changed_files: set[str]
     ) -> dict[Place, Rendered]:
-        """Raises Failed if a target cannot be rendered. For a deployer's source, that is a doubt instead."""
+        """Return what to check in each cluster. Raise Failed if a target cannot be rendered.
+
+        If a deployer's source cannot be rendered, that is recorded in its `Origin`, for the check to report.
+        """
         old, new = (
             {(t.cluster, t.context, t.path, t.namespace, t.release): t for t in side} for side in targets
         )
@@ -135,7 +143,11 @@ class Walk:
         return self._assembled()
 
     def _turn(self, waiting: tuple[Place, Key]) -> tuple[bool, bool, Place, Key]:
-        """A Flux object waits for the sources and ConfigMaps that another may still render."""
+        """Return the sort key for which deployer to render next.
+
+        A Flux object comes later if it lacks a source or a ConfigMap, which another deployer may still
+        render.
+        """
         place, key = waiting
         after = self._objects[place][1]
         lacking = any(
@@ -208,7 +220,10 @@ class Walk:
         self._add(_Unit(key, place, places, (old, new), edited or old != new))
 
     def _both_renderings(self, place: Place, before: _Deployer, after: _Deployer) -> tuple[Objects, Objects]:
-        """Raises Failed if they cannot show what the change does to the deployer's objects."""
+        """Return the deployer's objects before and after the change.
+
+        Raise Failed if comparing them would not show what the change does.
+        """
         if before.body and after.body:
             on_a_branch = any(each.root == after.side.root and each.files for each in after.recipes)
             if on_a_branch and before.revisions != after.revisions:
@@ -225,9 +240,10 @@ class Walk:
         except Failed as error:
             if not new or any(each.type in deployers.DEPLOYERS for each in new):
                 raise
-            # The change mends a broken source. Its objects can still be set against the live ones.
+            # The change repairs a broken source. Its objects can still be compared with the live ones.
             old, self._unrendered[place, after.key] = {}, f"In the base: {error}"
-        # A variable that Git does not have would look like a change to the live object.
+        # Drop unchanged objects with a variable that Git does not define. They would seem to differ from the
+        # live ones.
         for each in [each for each in new if each.known_kind in COMPARED and old.get(each) == new[each]]:
             if "postBuild" in dict_at(after.body, "spec") and b"${" in msgspec.json.encode(new[each]):
                 del old[each], new[each]
@@ -263,7 +279,8 @@ class Walk:
                 parents |= {(place, side, key): unit.parent for key in objects}
                 wanted |= {(place, key) for key in objects if unit.changed}
             if unit.changed and unit.parent:
-                # Its options say how the objects are applied, and it may be in a cluster of its own.
+                # Include the deployer, whose options say how the objects are applied. It may be in another
+                # cluster.
                 wanted.add((unit.home, unit.parent))
         for place, key in sorted(wanted):
             followed = self._followed.get((place, key), set())
