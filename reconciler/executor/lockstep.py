@@ -54,7 +54,7 @@ _member = _Member()
 def shared(
     key: Hashable, serve: Callable[[list[A]], Sequence[R | Exception]], item: A, *, uses_journal: bool = False
 ) -> R:
-    """Return what `serve` answers for the item. It is also given the items of other plans with this key.
+    """Return the answer of `serve` for this item. One call of `serve` answers all plans with the same key.
 
     `serve` returns one answer for each item, in order. An answer that is an exception is raised in that plan
     alone. If `serve` itself raises, so does each of those plans' calls. With `uses_journal` it runs on the
@@ -126,7 +126,7 @@ def _answer_calls(calls: SimpleQueue[_Call | None], running: int) -> None:
                     call = calls.get(timeout=None if left is None else min(max(left, 0), SILENCE_SECONDS))
                     running -= 1
                     waiting += [call] if call else []
-            # Saves go first and alone. Their plans then catch up with those that wait for the next read.
+            # Answer saves before any read, so that their plans catch up with those waiting for a read.
             due = [each for each in waiting if each.uses_journal] or waiting
             for key in dict.fromkeys(each.key for each in due):
                 group = [each for each in due if each.key == key]

@@ -14,4 +14,4 @@ class Outdated(Blocked):
 
 
 class Changed(Exception):
-    """The object changed between the guard and the write, or the guard has grown old: guard again."""
+    """The step must check its guard again: the object has changed since, or the check is too old."""

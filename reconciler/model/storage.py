@@ -271,7 +271,7 @@ class Volume(Object, frozen=True):
             return None
         if _nests_deeper(note.claim, _DEEPEST_SAVED_CLAIM):
             return None
-        # Only the admission policy writes such a note, so a client that sent one took it from another PV.
+        # Only the admission policy writes such a note. If a client sent it, it was copied from another PV.
         # Velero hides that it sent one, by putting the original's field managers back.
         from_client = self.note_has_manager or _VELERO_RESTORE_LABEL in self.metadata.labels
         sent = note.provisional and note.retained_at == NO_CLOCK and from_client
