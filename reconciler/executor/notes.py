@@ -1,7 +1,9 @@
-"""Safety rule 4: the one write that needs no plan. It sets Retain, and keeps a PV's note true to its PVC.
+"""Sets Retain on protected PVs, and keeps each PV's note up to date with its PVC.
 
-It never lifts a Retain, and leaves another installation's note alone. It keeps a plan's id, time and former
-policy, on which that plan relies.
+The note is an annotation on the PV that records its former reclaim policy and a copy of its PVC. These writes
+need no plan (safety rule 4 in docs/architecture.md). They never undo a Retain, and leave another
+installation's note alone. If a plan wrote the note, its ID, time and former policy are kept, since that plan
+relies on them.
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -37,7 +39,7 @@ class Due(NamedTuple):
 
     claim: Claim
     volume: Volume
-    # Why it is protected, as a clause. Nothing where only the note is behind.
+    # Why the PV is protected, as a clause. Empty if the write only brings the note up to date.
     reason: str
 
     @property
@@ -73,7 +75,7 @@ def read_bound(
     client: Client, bindings: Sequence[Binding]
 ) -> Iterator[tuple[Binding, Live[Claim], Live[Volume]]]:
     """Read the PVCs and their PVs live, and return those that are bound to each other."""
-    # The PVs first: if a purge or a restore comes between the two reads, the pin of a write fails.
+    # Read the PVs first. If a purge or a restore comes between the two reads, the pinned write then fails.
     volumes = client.all_named([Ref(kinds.VOLUME.name, "", each.volume, "") for each in bindings], Volume)
     claims = client.all_named([Ref(kinds.CLAIM.name, b.namespace, b.claim, "") for b in bindings], Claim)
     return (
@@ -88,10 +90,11 @@ def read_bound(
 def renewing(
     snapshot: Snapshot, policy: Policy, in_plans: Callable[[], Container[str]] = set
 ) -> Prepare[Binding]:
-    """Return what prepares the notes of bound PVs, for `write_notes`.
+    """Return the function that prepares the note writes for bound PVs, for `write_notes`.
 
-    The snapshot speaks only for the PVCs' owners and namespaces. `in_plans` gives the UIDs that running plans
-    act on. It is asked after the live read, so that it has every plan whose writes that read shows.
+    The PVCs and PVs are read live, and the snapshot supplies only the PVCs' owners and namespaces. `in_plans`
+    returns the UIDs that running plans act on. It is called after the live read, so that it includes every
+    plan whose writes that read shows.
     """
     labels = _namespace_labels(snapshot)
 
@@ -100,12 +103,12 @@ def renewing(
         for binding, claim, live in bound:
             volume, own_labels = live.object, labels.get(binding.namespace)
             due = _due(snapshot, policy, claim.object, volume, own_labels)
-            # A restore goes by the note of the former PVC until it ends, and then writes the new one itself.
+            # A running restore relies on the former PVC's note, and writes the new note itself when it ends.
             if due is None or (volume.uid in busy and due.exposed and volume.retention):
                 continue
             now = datetime.now(UTC) + client.connection.clock_skew
             note = volume.retention or Retention(1, BY_PROTECTION, now, volume.policy, "", {})
-            # A note that is only behind keeps its writer's name.
+            # A note that is merely brought up to date keeps the name of the installation that wrote it.
             note = replace(note, installation=policy.installation) if due.reason else note
             note = note_for(note, claim.object.uid, claim.manifest, own_labels)
             purpose = f"Noting a change to {binding}"
@@ -127,7 +130,7 @@ def note_for(
         claim=saved_claim(claim),
         namespace_labels=note.namespace_labels if namespace_labels is None else namespace_labels,
         provisional=False,
-        # These were about an earlier PVC's deletion.
+        # Clear these fields, since they described an earlier PVC's deletion.
         last_state="",
         interest=(),
         omitted=0,
@@ -157,9 +160,9 @@ def noting(volume: Live[Volume], note: Retention) -> Manifest:
 
 
 def _fitted(note: Retention, room: int) -> Retention:
-    """Return the note without as many of the PVC's largest annotations, and then labels, as it takes to fit.
+    """Return the note, shrunk to `room` bytes by dropping the PVC's largest annotations, and then labels.
 
-    A keep mark is never left out.
+    A keep mark is never dropped.
     """
     excess = len(msgspec.json.encode(note)) - room
     if excess <= 0:
@@ -173,7 +176,7 @@ def _fitted(note: Retention, room: int) -> Retention:
                 break
             del kept[key]
             excess, omitted = excess - sizes[key], omitted + 1
-            # Labels decide which scopes cover the PV.
+            # Labels decide which scopes cover the PV, so without one the PVC's state counts as unknown.
             last_state = "missed" if field == "labels" else last_state
     return replace(note, claim=note.claim | {"metadata": metadata}, omitted=omitted, last_state=last_state)
 
@@ -193,7 +196,7 @@ def _due(
     if (current and signed) or claim.spec.volume_name != volume.name or not may_rewrite(policy, volume):
         return None
     reason = protector(snapshot, policy, claim, volume)
-    # Such an operator would write its policy back at its next sync.
+    # Setting Retain is futile if an operator would undo it at its next sync.
     futile = volume.policy != "Retain" and operator_undoes_retain(snapshot, claim)
     if futile or retained_needlessly(snapshot, policy, claim, volume):
         return None

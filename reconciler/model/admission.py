@@ -1,15 +1,17 @@
-"""The admission policies that protect PVs with no webhook, and while Fleetkeeper is down.
+"""Builds the admission policies that protect PVs without a webhook, even while Fleetkeeper is down.
 
-| Policy                       | What it does                                                            |
-|------------------------------|-------------------------------------------------------------------------|
-| `fleetkeeper-retain-new-pvs` | Puts a provisioned PV on Retain, in the write that gives it to its PVC  |
-| `fleetkeeper-keep-pvs`       | Refuses to delete a noted PV on Retain, or to change its reclaim policy |
+| Policy                       | What it does                                                             |
+|------------------------------|--------------------------------------------------------------------------|
+| `fleetkeeper-retain-new-pvs` | Sets a provisioned PV to Retain, in the write that binds it to its PVC   |
+| `fleetkeeper-keep-pvs`       | Refuses to delete a PV that Fleetkeeper retains, or to change its policy |
 
-The first is not shown the PVC and has no clock, so its note is provisional. A read completes it, or lifts it
-(`executor/lifting.py`). The note names no installation, so the command line, the chart and any server give
+The first also writes Fleetkeeper's note on the PV (see `storage.Retention`). It cannot see the PVC and has no
+clock, so the note is marked provisional. Fleetkeeper's next read completes the note, or undoes the Retain
+(`executor/lifting.py`). The note names no installation, so the command line, the chart and any server produce
 the same manifests for the same scopes.
 
-Both ignore their own failures, and the second never looks at a CREATE, so neither can stop provisioning.
+Both policies ignore their own failures, and the second never looks at a CREATE, so neither can stop
+provisioning.
 """
 
 from collections import defaultdict
@@ -26,13 +28,14 @@ from reconciler.model.storage import BY_PROTECTION, NO_CLOCK, RETENTION_ANNOTATI
 Manifest = dict[str, Any]
 
 GROUP = "admissionregistration.k8s.io"
-# The ends of the names of service accounts that a refusal would only wedge. TiDB's operator would fail each
-# sync at its first step, and Longhorn deletes a PV when it has already destroyed the disk.
+# Service accounts, by the end of their name, that are never refused because they would only get stuck. TiDB's
+# operator would fail each sync at its first step, and Longhorn deletes a PV only after it has destroyed the
+# disk.
 _NEVER_REFUSED = ("tidb-controller-manager", "longhorn-service-account")
 
 
 class Guard(NamedTuple):
-    """A policy and its binding, which share a name."""
+    """One of Fleetkeeper's admission policies, with its binding. The two have the same name."""
 
     name: str
     kind: Kind
@@ -42,7 +45,7 @@ class Guard(NamedTuple):
 
     @property
     def removal(self) -> str:
-        """The command that uninstalls it."""
+        """Return the kubectl command that uninstalls the policy and its binding."""
         return f"kubectl delete {self.binding_kind.name.lower()},{self.kind.name.lower()} {self.name}"
 
 
@@ -71,7 +74,7 @@ GUARDS = (RETAIN, KEEP)
 
 class State(StrEnum):
     INSTALLED = "installed"
-    # Installed, but for other scopes, in part, or changed by someone.
+    # Installed, but for other scopes, or only in part, or someone has changed it.
     DIFFERENT = "different"
     MISSING = "missing"
     UNSUPPORTED = "unsupported"
@@ -79,13 +82,13 @@ class State(StrEnum):
 
 
 class Found(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a cluster has of one guard. It is stored."""
+    """What was found in a cluster of one admission policy and its binding. This is stored."""
 
     # Empty if the cluster does not serve such policies.
     api_version: str = ""
     policy_spec: Manifest | None = None
     binding_spec: Manifest | None = None
-    # Why the rest is not known.
+    # The error that kept the other fields from being read, if any.
     error: str = ""
 
 
@@ -103,13 +106,13 @@ def manifests(guard: Guard, api_version: str, policy: Policy) -> list[Manifest]:
 
 
 def supported_manifests(found: dict[str, Found], policy: Policy) -> list[Manifest]:
-    """Return those of every guard that the cluster serves. `found` goes by the guards' names."""
+    """Return the manifests of the admission policies that the cluster supports. `found` is keyed by name."""
     versions = ((guard, found.get(guard.name, Found()).api_version) for guard in GUARDS)
     return [each for guard, version in versions if version for each in manifests(guard, version, policy)]
 
 
 def state_of(guard: Guard, found: Found, policy: Policy) -> State:
-    """Return whether the cluster has just what `manifests` gives."""
+    """Return the admission policy's state. It is INSTALLED only if it equals what `manifests` returns."""
     if found.error:
         return State.UNKNOWN
     if not found.api_version:
@@ -122,7 +125,7 @@ def state_of(guard: Guard, found: Found, policy: Policy) -> State:
 
 
 def caveat(guard: Guard, found: Found) -> str:
-    """Return a sentence on what the cluster's version means for a guard, or nothing."""
+    """Return a sentence on how the cluster's version limits this admission policy, or "" if it does not."""
     if not (found.api_version or found.error):
         return f"This cluster does not support {guard.name}, which needs {guard.needs}."
     if found.api_version.endswith("beta1"):
@@ -177,13 +180,14 @@ def _retaining(policy: Policy) -> Manifest:
     return _on_volumes("CREATE", "UPDATE") | {
         "reinvocationPolicy": "Never",
         "matchConditions": _conditions(
-            # Most PVs are made for their PVC. A static provisioner's are made first and bound by an update,
-            # and a populator moves its own from a PVC that it has filled.
+            # Most PVs are created already bound to their PVC. A static provisioner's PVs are bound later, by
+            # an update. A populator moves its PV over from a PVC that it has filled.
             gets_a_pvc=f"{_has_claim('object')} && "
             f"!({had_claim} && oldObject.spec.claimRef.uid == object.spec.claimRef.uid)",
-            # Any other may be from Git, and would get its policy back at the next sync.
+            # A PV that was not provisioned may come from Git, whose next sync would undo the Retain.
             provisioned=_annotated("object", "pv.kubernetes.io/provisioned-by"),
-            # One that is restored, or is a copy, keeps its note. One that moves has this policy's renewed.
+            # A restored or copied PV keeps its note. If a PV moves to another PVC, a note that this admission
+            # policy wrote is renewed.
             needs_a_note=f"{unnoted} || {had_claim} && {_note_has('retainedAt', NO_CLOCK)}",
             in_scope=_in_scope(policy),
         ),
@@ -192,14 +196,14 @@ def _retaining(policy: Policy) -> Manifest:
 
 
 def _spliced(expression: str) -> str:
-    """Return what puts an expression's value inside a string of CEL in single quotes."""
+    """Return the text that inserts an expression's value into a single-quoted CEL string."""
     return f"' + {expression} + '"
 
 
 def _note() -> str:
-    """Return an expression that joins the note from strings, as CEL has no JSON encoder."""
+    """Return a CEL expression that builds the note by joining strings, since CEL has no JSON encoder."""
     metadata = {name: _spliced(f"object.spec.claimRef.{name}") for name in ("name", "namespace")}
-    # One that fits the PV, so that the note alone makes the PVC again.
+    # A PVC spec that fits the PV, so that the PVC can be recreated from the note alone.
     spec = {
         "accessModes": [_spliced("""object.spec.accessModes.join('","')""")],
         "volumeMode": _spliced("object.spec.volumeMode"),
@@ -215,17 +219,20 @@ def _note() -> str:
         "provisional": True,
         "retainedAt": NO_CLOCK,
         "formerPolicy": _spliced(f"({was_delete} ? 'Delete' : object.spec.persistentVolumeReclaimPolicy)"),
-        # A PV gets its UID after admission of its CREATE.
+        # A new PV gets its UID only after admission.
         "volumeUid": _spliced("(request.operation == 'CREATE' ? '' : object.metadata.uid)"),
         "claimUid": _spliced("object.spec.claimRef.uid"),
         "claim": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec},
     }
-    # The only quotes that JSON escapes here are in the expressions, which are no part of the note.
+    # The only escaped quotes here are inside CEL expressions, which must not be escaped.
     return f"'{msgspec.json.encode(note).decode()}'".replace('\\"', '"')
 
 
 def _in_scope(policy: Policy) -> str:
-    """The same scopes give the same text, however they are ordered or split."""
+    """Return a CEL expression for whether a PV is in the namespaces and storage classes of a scope.
+
+    The same scopes give the same text, however they are ordered or split.
+    """
     by_classes = defaultdict[tuple[str, ...], set[str]](set)
     for scope in policy.protect:
         by_classes[tuple(sorted(set(scope.storage_classes)))].update(scope.namespaces)
@@ -244,14 +251,15 @@ def _in_namespaces(globs: Iterable[str]) -> str:
 
 
 def _keeping() -> Manifest:
-    """Return the spec that refuses accidents. It tells them by their shape, and not by who makes them.
+    """Return the spec of the admission policy that refuses accidental changes to retained PVs.
 
-    So Fleetkeeper's own writes pass under any account: a plan deletes a PV with the propagation policy
-    Orphan, and removes the note in the patch that gives a reclaim policy back.
+    It recognizes an accident by the form of the request, not by who sends it. So Fleetkeeper's own writes
+    pass under any account: a plan deletes a PV with the propagation policy Orphan, and removes the note in
+    the same patch that restores a reclaim policy.
     """
     name, policy = _spliced("oldObject.metadata.name"), "spec.persistentVolumeReclaimPolicy"
     orphans = "has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Orphan'"
-    # A replace from a file drops the note without anyone meaning to.
+    # `kubectl replace` drops the note without anyone meaning to, so it does not count as removing it.
     replaces = "has(request.options.fieldManager) && request.options.fieldManager == 'kubectl-replace'"
     ends_note = f"!({_annotated('object', RETENTION_ANNOTATION)}) && !({replaces})"
     exempt = f"{list(_NEVER_REFUSED)}.exists(account, request.userInfo.username.endsWith(account))"

@@ -1,4 +1,15 @@
-"""Where each PV's data is, however its source spells that, and so which PVs lose data with another."""
+"""Works out where each PV's data is stored, and so which other PVs lose data when one is reclaimed.
+
+Two PVs can point at the same storage, even through different volume sources. So each source is turned into a
+`Place`, a path in a common form. For example:
+
+| PV | Source                         | Path                              |
+|----|--------------------------------|-----------------------------------|
+| a  | nfs: filer, /export/team       | nfs, filer, export, team          |
+| b  | nfs: filer, /export/team/logs  | nfs, filer, export, team, logs    |
+
+Reclaiming PV a deletes the data of PV b, which is inside it. Reclaiming b leaves a's own files alone.
+"""
 
 import posixpath
 import re
@@ -18,7 +29,7 @@ ANYWHERE: Scope = ("", "")
 _NO_ATTRIBUTES = Attributes()
 _NODE_NAME_FIELD = "metadata.name"
 
-# The in-tree sources that name a whole disk, by the CSI driver that took each over, if one did.
+# The in-tree sources that name a whole disk, each with the CSI driver that replaced it, or else its own name.
 _DISK_SOURCES = {
     "aws_elastic_block_store": "ebs.csi.aws.com",
     "azure_disk": "disk.csi.azure.com",
@@ -42,14 +53,15 @@ class Place(NamedTuple):
     """A disk, or a directory in one. The first part of the path says what kind of storage it is."""
 
     path: tuple[str, ...]
-    # A key and a value, such as the node. Equal paths are apart only if the keys agree and the values do not.
+    # A key and a value that locate the path, such as its node. Equal paths count as different storage only if
+    # their keys are equal and their values are not.
     scope: Scope = ANYWHERE
 
 
 def is_understood(spec: VolumeSpec) -> bool:
-    """Return whether `places_of` gives all that reclaiming the PV deletes.
+    """Return whether `places_of` is known to cover everything that reclaiming the PV deletes.
 
-    Any other driver is judged by its handle alone, though two handles may lead to one directory.
+    PVs of other drivers are compared by their handles, although two handles may lead to one directory.
     """
     if spec.csi:
         driver = spec.csi.driver
@@ -73,7 +85,7 @@ def places_of(spec: VolumeSpec) -> Iterator[Place]:
     elif spec.rbd:
         yield Place(("rbd", spec.rbd.pool, spec.rbd.image))
     elif lun := spec.iscsi or spec.fc:
-        # Whichever portal leads to it.
+        # A LUN is the same disk through any portal, so the portal is left out.
         yield from (Place(_lun(target, lun.lun)) for target in (lun.iqn, *lun.target_wwns) if target)
         yield from (Place(("wwid", wwid.lower())) for wwid in lun.wwids)
     elif flex := spec.flex_volume:
@@ -87,12 +99,12 @@ def places_of(spec: VolumeSpec) -> Iterator[Place]:
 
 
 def main_path(spec: VolumeSpec) -> tuple[str, ...]:
-    """Return the one path that best says where the data is, for comparing PVs that no one read holds."""
-    # A driver's own address tells only its handles apart.
+    """Return the one path that best says where the data is, for comparing PVs from different snapshots."""
+    # Leave out an unknown driver's address, which may be the same for all of its volumes.
     places = [each for each in places_of(spec) if not (spec.csi and each.scope[0] == spec.csi.driver)]
     if not places:
         return ()
-    # A CSI handle comes first, and a later place spells it as other sources do.
+    # Take the last place. The first is the CSI handle, and a later one is in the form that other sources use.
     path, (key, value) = places[-1]
     return (value, *path) if key == "account" else path
 
@@ -109,7 +121,7 @@ def location_of(spec: VolumeSpec) -> str:
 
 
 def is_cluster_local(path: tuple[str, ...]) -> bool:
-    """Return whether the path means other data in each cluster: it is on a node, or behind a Service."""
+    """Return whether the path means different data in each cluster: it is on a node, or behind a Service."""
     match path:
         case ("nfs" | "smb", host, *_):
             return host.removesuffix(".cluster.local").endswith(".svc")
@@ -138,11 +150,13 @@ def _csi_places(csi: CsiSource) -> Iterator[Place]:
             scope = ("account", account) if account else _disk(driver, handle).scope
             yield Place((driver, name.lower()), scope)
     elif driver == _JUICEFS:
-        # The handle is the PV's name. Which file system it is on is in a Secret, so any may be the same.
+        # The handle is only the PV's name. The file system is named in a Secret, so assume that all such PVs
+        # share one.
         if directory := _parts(given.sub_path):
             yield Place(("juicefs", *directory))
     elif given != _NO_ATTRIBUTES:
-        # Some drivers give all their volumes the parent's address, so among its own the handle decides.
+        # Some drivers give all their volumes the same parent address, so among one driver's PVs the handle
+        # decides.
         yield from _attribute_places(given, (driver, handle))
 
 
@@ -166,7 +180,10 @@ def _disk(driver: str, name: str) -> Place:
 
 
 def _subdirectories(csi: CsiSource) -> list[tuple[str, ...]]:
-    """These drivers mount what the attributes name, and delete what the handle does."""
+    """Return the paths of an NFS or SMB volume.
+
+    Its driver mounts by the attributes and deletes by the handle.
+    """
     given, fields = csi.volume_attributes, [*csi.volume_handle.split("#"), "", ""]
     subdir = given.subdir or given.sub_dir
     if csi.driver == "nfs.csi.k8s.io":
@@ -178,7 +195,7 @@ def _subdirectories(csi: CsiSource) -> list[tuple[str, ...]]:
     else:
         mounted = ("smb", *_parts(f"{given.source}/{subdir}".lower())) if given.source else ()
         deleted = ("smb", *_parts("/".join(fields[:2]).lower())) if fields[1] else ()
-    # Attributes that stop at the share do not make the whole share this volume's.
+    # If the mounted path is only a parent of the deleted one, such as the share, it is not this volume's.
     return list(filter(None, (deleted, () if deleted[: len(mounted)] == mounted else mounted)))
 
 
@@ -209,7 +226,8 @@ def _nodes_of(spec: VolumeSpec) -> Iterator[Scope]:
         return
     for term in required.node_selector_terms:
         pins = [r for r in (*term.match_expressions, *term.match_fields) if r.operator == "In" and r.values]
-        # Any of them is sound. One that names a node tells more volumes apart than a zone does.
+        # Any of these requirements would be correct. Prefer one that names a node, which separates more PVs
+        # than a zone.
         pins.sort(key=lambda r: (r.key != HOSTNAME_LABEL, not r.key.lower().endswith(("name", "node", "id"))))
         yield from ((pins[0].key, value) for value in pins[0].values) if pins else (ANYWHERE,)
 
@@ -219,7 +237,8 @@ class Disks:
         self._nodes = nodes
         placed = [(volume, place) for volume in volumes for place in places_of(volume.spec)]
         paths = {place.path for _, place in placed}
-        # By path and then scope, the volumes at or below it. A thousand nodes may each have /mnt/ssd0.
+        # The PVs at or below each path, by path and then by scope, since a thousand nodes may each have
+        # /mnt/ssd0.
         self._within: dict[tuple[str, ...], dict[str, dict[str, list[Volume]]]] = defaultdict(dict)
         depths = sorted({len(path) for path in paths})
         for volume, (path, (key, value)) in placed:
@@ -228,7 +247,11 @@ class Disks:
                     self._within[above].setdefault(key, {}).setdefault(value, []).append(volume)
 
     def lost_with(self, volume: Volume) -> list[Volume]:
-        """The others on its disk, in its directory, or inside that. One above it keeps its own files."""
+        """Return the other PVs that lose data if this one is reclaimed.
+
+        Those are the PVs on its disk, in its directory or in a subdirectory. A PV in a parent directory keeps
+        its own files, and is not included.
+        """
         found: dict[str, Volume] = {}
         for path, scope in places_of(volume.spec):
             for key, by_value in self._within.get(path, {}).items():
@@ -239,7 +262,7 @@ class Disks:
         return [found[name] for name in sorted(found) if name != volume.name]
 
     def _on_other_nodes(self, one: Scope, other: Scope) -> bool:
-        """For affinities that go by different labels, which only the nodes can relate."""
+        """Return whether two node affinities that use different label keys select no node in common."""
         if one[0] == other[0]:
             return False
         these, those = self._nodes_by_scope.get(one), self._nodes_by_scope.get(other)

@@ -1,4 +1,9 @@
-"""Claims, volumes and attachments, and the note that Fleetkeeper leaves on a volume that it retains."""
+"""Models PVCs ("claims"), PVs ("volumes") and VolumeAttachments, and the note on a retained PV.
+
+When Fleetkeeper sets a PV to Retain, it adds an annotation, the *note* (`Retention`). The note records the
+PV's former reclaim policy and a copy of its PVC. If that PVC is deleted, the PV becomes Released and keeps
+its data. It is then *in quarantine*, until it is restored or purged.
+"""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -11,19 +16,22 @@ from reconciler.model.restoring import RESTORING_ANNOTATION
 from reconciler.model.volume_sources import VolumeSources
 
 RETENTION_ANNOTATION = "fleetkeeper.io/quarantine"
-# In a note, in place of a plan's id.
+# The value of a note's `plan` if protection retained the PV, and not a plan.
 BY_PROTECTION = "protection"
-# In a note, in place of its time, from a writer that has no clock. It reads as the PV's creation.
+# The time in a note that the admission policy wrote, since it has no clock. It is read as the PV's creation
+# time.
 NO_CLOCK = datetime(1970, 1, 1, tzinfo=UTC)
 # On a PV that a restore has reserved or bound: the plan's id.
 RESTORED_ANNOTATION = "fleetkeeper.io/restored-by"
 # On a PV that a restore made again after its object was deleted: an `Origin`, as JSON.
 REMADE_ANNOTATION = "fleetkeeper.io/remade-from"
-# On a claim that `detach-claims` took from a CloneSet: the set's name.
+# On a PVC that `detach-claims` took from a CloneSet: the set's name.
 DETACHED_ANNOTATION = "fleetkeeper.io/detached-from"
-# The garbage collector's own. What the object owns then outlives it, unless its deleter asks otherwise.
+# Kubernetes' own finalizer. What the object owns survives its deletion, unless the delete request says
+# otherwise.
 ORPHAN_FINALIZER = "orphan"
-# Of a CSI provisioner and of an in-tree one. Each leaves a PV once its disk is wiped, or on Retain.
+# The finalizers of CSI and in-tree provisioners. Each is removed once the disk is wiped, or the PV is on
+# Retain.
 _RECLAIM_FINALIZERS = frozenset(
     {"external-provisioner.volume.kubernetes.io/finalizer", "kubernetes.io/pv-controller"}
 )
@@ -74,7 +82,7 @@ class Claim(Object, frozen=True):
 
 
 class Awaited(Wire, frozen=True):
-    """A workload, as it was before a change that another manager is to make."""
+    """A workload's UID and generation before an expected change by another manager, such as an HPA or Git."""
 
     uid: str
     generation: int
@@ -100,10 +108,10 @@ class Retention(Wire, frozen=True):
     retained_at: Timestamp
     former_policy: str
     claim_uid: str
-    # The claim's manifest, without its owners or anything that the server wrote.
+    # The PVC's manifest, without its owners or anything that the server wrote.
     claim: dict[str, Any]
     awaits: Awaited | None = None
-    # The PV that it was written on, and who wrote it. Notes of earlier releases name neither.
+    # The PV that the note was written on, and the installation that wrote it. Earlier releases set neither.
     volume_uid: str = ""
     installation: str = ""
     # A backup tool has copied the PV with this note, so the disk may be another cluster's.
@@ -113,9 +121,10 @@ class Retention(Wire, frozen=True):
     interest: tuple[Interest, ...] = ()
     # How many of the PVC's annotations and labels were left out, to keep the note within its limit.
     omitted: int = 0
-    # With these a restore makes a deleted namespace again. None if they were not read.
+    # A restore uses these labels to recreate a deleted namespace. None if they were not read.
     namespace_labels: dict[str, str] | None = None
-    # The admission policy wrote it, without the PVC's labels and annotations, and no read has completed it.
+    # True if the admission policy wrote the note, without the PVC's labels and annotations, and Fleetkeeper
+    # has not completed it yet.
     provisional: bool = False
     # A GitOps tool already managed the PV when it was set to Retain, so `former_policy` is that tool's.
     policy_from_git: bool = False
@@ -138,7 +147,7 @@ def _nests_deeper(value: object, levels: int) -> bool:
 
 
 def retainer_named(plan: str) -> str:
-    """Whoever a note's `plan` stands for."""
+    """Return who retained a PV, given its note's `plan`: "protection" or "plan ID"."""
     return plan if plan == BY_PROTECTION else f"plan {plan}"
 
 
@@ -149,7 +158,7 @@ class ClaimRef(Wire, frozen=True):
 
 
 def claim_ref_fields(claim: Ref) -> dict[str, Any]:
-    """For a merge patch of a volume's spec. With no UID, it reserves the volume for the name."""
+    """Return the merge patch of a PV's spec that points it at this PVC. With no UID, it reserves the name."""
     held = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid or None}
     return {"claimRef": held | {"resourceVersion": None}}
 
@@ -182,7 +191,7 @@ class VolumeStatus(Wire, frozen=True):
 
 
 class Origin(Wire, frozen=True):
-    """The deleted PV that a PV was made again from. Its times say of when the data is."""
+    """The deleted PV from which a PV was recreated. Its times show how old the data is."""
 
     uid: str
     claim_uid: str
@@ -195,9 +204,9 @@ class Volume(Object, frozen=True):
     status: VolumeStatus = VolumeStatus()
     # The field managers of its reclaim policy.
     policy_managers: tuple[str, ...] = ()
-    # It is an outline, as in `deleted_volumes.py`: the cluster has no such object.
+    # True for an outline (see `deleted_volumes.py`): the PV's object no longer exists in the cluster.
     object_deleted: bool = False
-    # A client sent the note's annotation. What an admission policy adds gets no field manager.
+    # True if a client sent the note's annotation. What an admission policy adds gets no field manager.
     note_has_manager: bool = False
 
     @property
@@ -218,17 +227,17 @@ class Volume(Object, frozen=True):
 
     @property
     def claim_namespace(self) -> str:
-        """That of the claim which it has, had, or is reserved for."""
+        """Return the namespace of the PVC that the PV is bound to, was bound to, or is reserved for."""
         return self.spec.claim_ref.namespace if self.spec.claim_ref else ""
 
     @property
     def reserved_for(self) -> str:
-        """The name that a claim must have to bind to it, while none has."""
+        """Return the PVC name that the PV is reserved for by a claimRef without a UID, or "" if none."""
         held = self.spec.claim_ref
         return held.name if held and not held.uid and self.status.phase != "Bound" else ""
 
     def awaited_by(self, claim: Claim) -> bool:
-        """Whether the claim asks for it by name, or is the unbound one that it is reserved for."""
+        """Return whether the PVC asks for this PV by name, or is unbound and has the reserved name."""
         if claim.spec.volume_name:
             return claim.spec.volume_name == self.name
         return (claim.namespace, claim.name) == (self.claim_namespace, self.reserved_for)
@@ -243,7 +252,7 @@ class Volume(Object, frozen=True):
         return found if found and plausible(found.created_at) and plausible(found.released_at) else None
 
     def stands_for(self, ref: Ref) -> bool:
-        """Return whether this is that PV, or the one that a restore made again from it."""
+        """Return whether this is the PV that `ref` names, or one that a restore recreated from it."""
         if self.uid == ref.uid:
             return True
         return self.name == ref.name and (origin := self.origin) is not None and origin.uid == ref.uid
@@ -253,10 +262,10 @@ class Volume(Object, frozen=True):
 
     @property
     def retention(self) -> Retention | None:
-        """Return Fleetkeeper's note if the PV is on Fleetkeeper's Retain, and otherwise None.
+        """Return Fleetkeeper's note if the PV has one and is on Retain, and otherwise None.
 
-        Anyone who can edit the PV can edit the note, so one that makes no sense is ignored. So is one that
-        was left behind by someone who set another policy.
+        Anyone who can edit the PV can edit the note, so an invalid note is ignored. So is a note that was
+        left behind when someone set another reclaim policy.
         """
         text = self.metadata.annotations.get(RETENTION_ANNOTATION)
         if not text or self.policy != "Retain":
@@ -278,7 +287,8 @@ class Volume(Object, frozen=True):
         if note.retained_at == NO_CLOCK and (made := plausible(self.metadata.creation_timestamp)):
             note = msgspec.structs.replace(note, retained_at=made)
         if note.copied or sent or self._came_with(note):
-            # The policy that the note remembers is the original's. Here it would wipe the original's disk.
+            # The note's former policy belongs to the original PV. On this copy, Delete would wipe the
+            # original's disk.
             return msgspec.structs.replace(note, copied=True, former_policy="Retain")
         return note
 
@@ -290,26 +300,30 @@ class Volume(Object, frozen=True):
         if _VELERO_RESTORE_LABEL in self.metadata.labels:
             return made is None or note.retained_at <= made
         if note.provisional:
-            # It has no time to go by. The admission policy renews it if the PV moves to another PVC.
+            # Such a note has no time to compare. But the admission policy renews it if the PV moves to
+            # another PVC, so a note about a different PVC was copied.
             return self.spec.claim_ref is not None and self.spec.claim_ref.uid not in ("", note.claim_uid)
         older = made is not None and note.retained_at < made - _CLOCKS_MAY_DIFFER_BY
         return older and not self.bound_to(note.claim_uid)
 
     def retained_for(self, claim_uid: str) -> bool:
-        """Return whether the PV would go into quarantine if that PVC were deleted, or has done so."""
+        """Return whether the PV is retained for this PVC, so that the PVC's deletion quarantines it."""
         note = self.retention
         return note is not None and note.claim_uid == claim_uid
 
     @property
     def former_policy(self) -> str:
-        """The policy that its owner chose, looking through a Retain that Fleetkeeper set."""
+        """Return the reclaim policy that the PV would have if Fleetkeeper had not set Retain."""
         note = self.retention
         return note.former_policy if note else self.policy
 
     @property
     def quarantined(self) -> bool:
-        """Retained by Fleetkeeper, and either Released by the very claim that the note saved, or left
-        reserved by a restore that made no claim."""
+        """Return whether the PV is in quarantine: Fleetkeeper retains it, and it has no PVC.
+
+        It must be Released by the PVC that its note describes, or be left reserved by a restore that created
+        no PVC.
+        """
         note = self.retention
         if note is None:
             return False
@@ -318,7 +332,7 @@ class Volume(Object, frozen=True):
         if self.status.phase != "Released":
             return False
         held, saved = self.spec.claim_ref, note.claim_metadata
-        # A restore that was killed may have reserved it for a name, and never learnt that PVC's UID.
+        # A restore that was killed may have reserved the PV for a name, and never learnt that PVC's UID.
         restoring = RESTORING_ANNOTATION in self.metadata.annotations
         by_name = (
             restoring and held is not None and (held.namespace, held.name) == (saved.namespace, saved.name)

@@ -1,4 +1,4 @@
-"""Steps on volumes: retain, give the policy back, let go, remove."""
+"""Handlers for PVs: retain or adopt one, restore its reclaim policy, purge it, or delete its object."""
 
 from datetime import timedelta
 
@@ -36,7 +36,7 @@ CATCHING_UP = timedelta(seconds=30)
 
 
 class _Retained(Memo):
-    # The plan whose Retain this one found in place.
+    # The ID of the plan that had already retained the PV when this step came to it.
     earlier_plan: str | None = msgspec.field(default=None, name="retained by")
 
 
@@ -45,7 +45,10 @@ class _Deleting(Memo):
 
 
 def ending_retention(volume: Volume, policy: str = "", **metadata: object) -> Manifest:
-    """Return one patch, so that no PV is ever left with the note but not Retain, or the reverse."""
+    """Return the patch that removes the PV's note and sets its reclaim policy, by default to the former one.
+
+    It is a single patch, so that no PV is ever left with the note but not Retain, or the reverse.
+    """
     # If Git took the PV over while it was on Retain, Git may declare Retain.
     if not policy and (note := volume.retention) and not note.policy_from_git and git_owns_policy(volume):
         policy = "Retain"
@@ -70,10 +73,14 @@ def retained_for(volume: Volume, claim: Ref) -> bool:
 def _reason_to_stay(
     handler: Handler[steps.RetainVolume] | Handler[steps.ReturnPolicy], volume: Volume
 ) -> str | None:
-    """Safety rule 8: why the volume of a claim that was meant to live must not lose its Retain."""
+    """Return why the PV of a PVC that was meant to survive must stay on Retain, or None.
+
+    This is safety rule 8.
+    """
     step, context = handler.step, handler.context
     assert volume.retention is not None
-    # It may have been retained for another manager's change, which no read shows coming.
+    # Another plan may have retained the PV ahead of a change by an HPA or a GitOps tool, and no read shows
+    # that such a change is coming.
     retainer = context.retain_record(step.target).recall(_Retained).earlier_plan or volume.retention.plan
     named = step.retained_by if isinstance(step, steps.ReturnPolicy) else ""
     if retainer not in (context.plan_id, named):
@@ -93,7 +100,10 @@ def _reason_to_stay(
 
 
 def _has_just_settled(context: Context) -> bool:
-    """Kruise ends a scale-down by pruning podsToDelete, and then lags behind its own change for a moment."""
+    """Return whether a step of this plan has only just finished waiting for its workload to settle.
+
+    Kruise ends a scale-down by pruning podsToDelete, and its status then lags behind for a moment.
+    """
     records = zip(context.plan.steps, context.progress.steps, strict=True)
     ends = (record.finished_at for step, record in records if step.settles and record.state == "done")
     return any(end and context.clock() - end < CATCHING_UP for end in ends)
@@ -107,16 +117,17 @@ def _has_changed(client: Client, workload: Workload) -> bool:
 def _require_purgeable(
     context: Context, volume: Volume, step: steps.DropVolume | steps.DeleteVolume
 ) -> Snapshot:
-    """Ask the purge decision once more, and return the read that it was asked on.
+    """Raise Blocked unless the PV may still be purged. Return the snapshot on which that was decided.
 
-    The PV was read before that, and the write is pinned to it, so a later change to its note fails the write.
+    The PV was read before that snapshot, and the write is pinned to it. So if its note changes later, the
+    write fails.
     """
     request = context.plan.request
     unattended = isinstance(request, Purge) and bool(request.unattended)
     needed = purge_decision.READS if unattended else (kinds.CLAIM, kinds.VOLUME, kinds.POD)
     snapshot = context.unlisted.added_to(context.read(volume.claim_namespace, needed, also=(kinds.NODE,)))
     verdict = reasons_against_purge(snapshot, context.policy, context.cluster_time(), volume, step=step)
-    # This one is about the data of another PVC, so the approver must have been shown it.
+    # This warning is about another PVC's data, so it blocks the purge unless the approver was shown it.
     unseen = [
         w for w in verdict.warnings if w.code == "disk-not-understood" and w not in context.plan.warnings
     ]
@@ -134,17 +145,18 @@ class RetainVolume(Handler[steps.RetainVolume]):
 
     def ending(self, volume: Volume) -> str | None:
         """Return how the step ended, if the PV shows its effect."""
-        # An earlier plan's note is written anew: the claim may have changed since, or gained a keep mark.
+        # An earlier plan's note is rewritten, since the PVC may have changed or gained a keep mark.
         note = volume.retention
         if note is None or note.claim_uid != self.step.claim.uid:
             return None
-        # A server may lift the admission policy's Retain unasked, so no plan relies on it.
+        # A provisional note comes from the admission policy. A server may undo that Retain without a plan, so
+        # no plan relies on it.
         if (note.copied or not note.provisional) and (reason := foreign_note(self.context.policy, volume)):
             return f"The PV is on Retain already, as {reason}."
         return "The PV is retained." if note.plan == self.context.plan_id else None
 
     def act(self) -> None:
-        # A claim that has just begun to go is all the more reason to retain its volume.
+        # A Terminating PVC is accepted here: it is all the more reason to retain the PV.
         claim = self.require(self.step.claim, Claim)
         # The write is pinned to the PV that `observe` saw, so a change since then sends the step back there.
         self.client.write_all([self.write_for(claim, self._live)])
@@ -173,13 +185,13 @@ class RetainVolume(Handler[steps.RetainVolume]):
         return Write.patch(live, noting(live, note))
 
     def put_back(self) -> str | None:
-        # A write of any other kind, even one whose reply was lost, may yet cost the claim its life.
+        # After any other kind of write, even one whose reply was lost, the PVC may still be deleted.
         if not self.record.wrote or not self.context.only_retained:
             return None
         live = self.client.get(self.step.target, Volume)
         if live is None:
             return None
-        # Otherwise it is back already, as after a reply that was lost.
+        # If neither is true, the policy is already restored, as after a lost reply.
         if live.object.retention is not None or live.object.policy != self.step.former_policy:
             if not retained_for(live.object, self.step.claim) or _reason_to_stay(self, live.object):
                 return None
@@ -242,7 +254,7 @@ class DropVolume(Handler[steps.DropVolume]):
         lagging = live.object.status.phase in ("Bound", "Available")
         if claim is not None or (live.object.bound_to(self.step.claim.uid) and lagging):
             raise Waiting(f"{self.step.target} is not Released yet.")
-        # The guard's read takes a while, so it comes before the run's last look for a request to stop.
+        # The guard's read is slow, so do it here, before the run's last check for a cancel.
         self._guard(live)
         self._live = live
         return None
@@ -255,7 +267,8 @@ class DropVolume(Handler[steps.DropVolume]):
         if live.object.former_policy != self.step.former_policy:
             raise Blocked(f"The reclaim policy of {self.step.target} has changed.")
         snapshot = _require_purgeable(self.context, live.object, self.step)
-        # After a purge's long wait, a new PVC may rightly bear the name. Here the old one has only just gone.
+        # A purge comes after a long wait, so a new PVC may rightly have the name. In any other plan the old
+        # PVC has only just been deleted, and a new one suggests that the data is wanted.
         if not isinstance(self.context.plan.request, Purge):
             place = self.step.claim.namespace, self.step.claim.name
             if successor := snapshot.claims.get(place):
@@ -264,10 +277,11 @@ class DropVolume(Handler[steps.DropVolume]):
     def act(self) -> None:
         live = self._live
         if live.object.reserved_for:
-            # A reclaim policy acts only on a volume that is Released.
+            # A reclaim policy acts only on a Released PV, so first point the PV back at its deleted PVC.
             point_at(self.client, live, self.step.claim)
         elif self.step.policy == "Delete":
-            # Its provisioner deletes it next, and it may own a PVC through kinds that no read shows.
+            # The provisioner deletes the PV next. The finalizer orphans whatever the PV owns, which may
+            # include a PVC by way of kinds that are not read.
             finalizers = dict.fromkeys((*live.object.metadata.finalizers, ORPHAN_FINALIZER))
             end_retention(self.client, live, "Delete", finalizers=list(finalizers))
         else:
@@ -275,8 +289,11 @@ class DropVolume(Handler[steps.DropVolume]):
 
 
 class DeleteVolume(Handler[steps.DeleteVolume]):
-    """A provisioner cannot wipe a disk on a lost node, so its finalizer would hold the PV for ever. It takes
-    the finalizer off by itself once the policy is Retain."""
+    """Deletes the PV object and leaves its disk alone.
+
+    A provisioner cannot wipe a disk on a lost node, so its finalizer would block the deletion for ever. The
+    handler therefore sets Retain, after which the provisioner removes the finalizer by itself.
+    """
 
     memo = Remembers(_Deleting)
 
@@ -307,7 +324,8 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
         self.require_unmarked(volume)
         if isinstance(self.context.plan.request, Purge):
             _require_purgeable(self.context, volume, self.step)
-        # One that someone has deleted goes as soon as it is on Retain, so that deletion must orphan too.
+        # A PV that someone has already deleted disappears as soon as it is on Retain. So first delete it
+        # again, with the Orphan policy.
         if volume.held_by_provisioner and (self.memo.orphaned or not volume.deleting):
             self.client.patch(live, {"spec": {"persistentVolumeReclaimPolicy": "Retain"}})
         else:
@@ -318,7 +336,10 @@ class DeleteVolume(Handler[steps.DeleteVolume]):
             self.record.accepted = False
 
     def left_behind(self) -> str | None:
-        """Giving Delete back to a Released PV could have its disk wiped, which nobody approved."""
+        """Return a sentence on the PV's state. The step has no rollback.
+
+        Setting a Released PV back to Delete could wipe its disk, which nobody approved.
+        """
         return (
             f"{self.step.target} may be on Retain, or deleted. Its disk is intact."
             if self.record.wrote
