@@ -142,7 +142,8 @@ class Client:
         # For each call of `write_all`, the (path, name) of each write that the server accepted.
         self._accepted: list[set[tuple[str, str]]] = []
         self._guarded: _Guarded | None = None
-        self._guards_serve = GUARDS_SERVE_SECONDS
+        # Seconds spent waiting for the journal since the present writes were asked for.
+        self._waited = 0.0
 
     @contextmanager
     def on_fresh_guards(self, stop_if_asked: Callable[[], None], *, irreversible: bool) -> Iterator[None]:
@@ -257,7 +258,7 @@ class Client:
         If any dry run is refused, nothing is sent. A write whose object has changed is skipped, and Changed
         is raised once the others are done.
         """
-        recent = self._accepted[-MOST_REPEATS:]
+        recent, self._waited = self._accepted[-MOST_REPEATS:], 0.0
         for write in writes if len(recent) == MOST_REPEATS else ():
             if all((write.path, write.target.name) in each for each in recent):
                 raise Blocked(
@@ -280,7 +281,7 @@ class Client:
 
         A refused dry run is not journalled, since it changes nothing and would be logged again at every try.
         """
-        tried = at_once(self._try, writes)
+        tried, self._waited = at_once(self._try, writes), 0.0
         ready = [each for each in tried if each.error is None]
         return {
             each.write.target: Changed(str(each.error)) if each.lost_a_race else each.error
@@ -289,9 +290,10 @@ class Client:
         }
 
     def _send_wave(self, tried: Sequence[_Answer]) -> Sequence[_Answer]:
-        guarded, since = self._guarded, time.monotonic()
+        guarded = self._guarded
         if guarded and (guarded.irreversible or any(each.write.destroys for each in tried)):
-            guarded.stop_if_asked()
+            with self._waiting():
+                guarded.stop_if_asked()
         else:
             guarded = None
         wrote_before, self._record.wrote = self._record.wrote, True
@@ -299,10 +301,11 @@ class Client:
             msgspec.structs.replace(entry, action="writing", summary=f"{entry.summary}. Sending it for real")
             for _, entry, _ in tried
         )
-        if guarded and (waited := time.monotonic() - since) > self._guards_serve:
+        limit = min(GUARDS_SERVE_SECONDS * 2**self._record.unsent, GUARDS_SERVE_AT_MOST_SECONDS)
+        if guarded and self._waited > limit:
             self._record.wrote = wrote_before
-            self._guards_serve = min(2 * self._guards_serve, GUARDS_SERVE_AT_MOST_SECONDS)
-            why = f"The database took {waited:.1f} s, so the safety checks are made again first."
+            self._record.unsent += 1
+            why = f"The database took {self._waited:.1f} s, so the safety checks are made again first."
             self._save_all(
                 Entry("unsent", f"{write.method} {write.path} was not sent. {why}", write.target)
                 for write, _, _ in tried
@@ -323,12 +326,20 @@ class Client:
         refused = _worst(tried)
         if refused and self._record.refusal != refused.entry.summary:
             self._record.refusal = refused.entry.summary
-            self._save(refused.entry)
+            self._save_all([refused.entry])
         return tried
 
     def _save_all(self, entries: Iterable[Entry]) -> None:
         first, *others = entries
-        self._save(msgspec.structs.replace(first, others=tuple(others)))
+        with self._waiting():
+            self._save(msgspec.structs.replace(first, others=tuple(others)))
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        """Count the block's time towards the age of the guards."""
+        since = time.monotonic()
+        yield
+        self._waited += time.monotonic() - since
 
     def _try(self, write: Write) -> _Answer:
         call = Call(write.method, write.path, redacted(write.body), True, 0, "", redacted(write.before))

@@ -32,6 +32,8 @@ class StepProgress(msgspec.Struct, omit_defaults=True):
     wrote: bool = False
     # Set once the API server has accepted one of its writes.
     accepted: bool = False
+    # How often a write was not sent because its guards had grown old. Each time doubles the age allowed.
+    unsent: int = 0
     # The last refusal of a dry run, so that a repeated one, such as a disruption budget's, is logged once.
     refusal: str = ""
     # Set once a stopping plan has found nothing of this step to roll back.

@@ -65,10 +65,12 @@ def _put_back_now(handler: Handler[Any]) -> str | None:
 
     A CloneSet's status changes constantly during a rollout, and any delay in pausing it may cost PVCs.
     """
-    for _ in range(CONFLICTS_IN_A_ROW - 1):
-        with contextlib.suppress(Changed):
-            return handler.put_back()
-    return handler.put_back()
+    # Nothing may stop a rollback, but one that gives a PV its Delete policy back needs recent guards too.
+    with handler.client.on_fresh_guards(lambda: None, irreversible=False):
+        for _ in range(CONFLICTS_IN_A_ROW - 1):
+            with contextlib.suppress(Changed):
+                return handler.put_back()
+        return handler.put_back()
 
 
 class _Cancelled(Exception):

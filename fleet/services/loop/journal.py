@@ -80,6 +80,9 @@ class Journal:
             fields["message"] = audit.storable(progress.message)
         if any(progress.steps[index].wrote for index in changed):
             fields["wrote"] = True
+        elif entry and entry.action in ("unsent", "call"):
+            # A write that was not sent, or was refused, must not exempt the plan from its first checks.
+            fields["wrote"] = any(step.wrote for step in progress.steps)
         if entry and entry.action == "step-ended":
             fields["broken_turns"] = 1
         new_rows = [StepRecord(plan=self.plan, index=i, record=new.decode()) for i, new in changed.items()]

@@ -1,5 +1,6 @@
 """What happens between a destructive write's guards and its sending."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,7 @@ from reconciler.executor import client
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted
 from tests.lab.proxy import before
-from tests.reconciler.executor.harness import MemoryJournal, apply, fix, propose
+from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose
 from tests.reconciler.executor.setups import orphan
 from tests.reconciler.executor.states import as_before, in_quarantine
 
@@ -77,3 +78,29 @@ def test_a_cancel_during_the_dry_run_keeps_the_pvc(lab, proxy, connection, store
     proxy.on("DELETE", "dryRun", before(journal.cancel), dry_runs=True)
     assert apply(connection, plan, journal=journal).state == "cancelled"
     assert not is_deleted(lab.refresh(stored[0])) and as_before(lab, stored[1])
+
+
+def test_the_age_allowed_to_guards_outlasts_a_worker(connection, plan, pass_time):
+    def die_after_each_delay(_progress, entry):
+        if entry and entry.action == "unsent":
+            raise Crash
+
+    journal = MemoryJournal(before_save=lambda *_: pass_time(10), after_save=die_after_each_delay)
+    assert (apply(connection, plan, journal=journal).state, unsent(journal)) == ("succeeded", 3)
+
+
+def test_a_rollback_that_waited_for_its_save_looks_again_before_it_lifts_retain(
+    lab, connection, stored, plan, pass_time
+):
+    def cancel_and_then_delete_during_the_rollback(_progress, entry):
+        if entry and entry.action == "step-ended":
+            journal.cancel()
+        elif entry and entry.action == "writing" and '"Delete"' in json.dumps(entry.call.body):
+            pass_time(60)
+            lab.patch(stored[0], {"metadata": {"finalizers": ["example.com/in-use"]}})
+            lab.delete(stored[0])
+
+    journal = MemoryJournal(before_save=cancel_and_then_delete_during_the_rollback)
+    assert (apply(connection, plan, journal=journal).state, unsent(journal)) == ("cancelled", 1)
+    assert lab.refresh(stored[1])["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    lab.patch(stored[0], {"metadata": {"finalizers": None}})

@@ -138,6 +138,13 @@ def test_a_save_writes_only_the_steps_that_changed(plan):
     assert Plan.objects.get().progress == progress
 
 
+def test_a_write_that_was_never_sent_leaves_the_plan_as_one_that_has_not_written(plan):
+    [held] = Journal.claim(plan.pk)
+    for action, wrote in (("writing", True), ("unsent", False)):
+        held.save(Progress(steps=[StepProgress(wrote=wrote)]), Entry(action, "DELETE", plan.ref))
+        assert Plan.objects.get().wrote == wrote
+
+
 def test_a_save_of_one_step_looks_at_no_other(plan):
     progress = Progress(steps=[StepProgress() for _ in range(3)])
     [held] = Journal.claim(plan.pk)
