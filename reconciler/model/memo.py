@@ -166,7 +166,7 @@ class _Recorder(Snapshot):
         with suppress(TypeError):
             value = function(self, *given)
             del given
-            # One that is still alive may be part of the result.
+            # A stand-in that is still referenced may be part of the result.
             if all(each() is None for each in clocks):
                 return value
         self.lookups.add(_CLOCK)
