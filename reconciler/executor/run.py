@@ -253,7 +253,7 @@ class _Run:
         elif ending != "succeeded":
             progress.left = ["Nothing was written."]
         progress.state, progress.wait_seconds = ending, 0
-        self._log("ended", " ".join([f"The plan ended {ending}.", progress.message, *progress.left]).strip())
+        self._log("ended", " ".join([f"Result: {ending}.", progress.message, *progress.left]).strip())
 
     def _put_back(self) -> None:
         for index in reversed(range(len(self.plan.steps))):

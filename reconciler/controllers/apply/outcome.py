@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from reconciler.controllers.apply.refusals import refusals
-from reconciler.controllers.apply.stored import Speller, changed_paths, printable
+from reconciler.controllers.apply.stored import Normalizer, changed_paths, printable
 from reconciler.controllers.apply.tools import Applying, Reading
 from reconciler.model.kinds import Kind
 from reconciler.model.manifest import Json, Manifest
@@ -27,8 +27,8 @@ class Applied:
         `replaces` says that the tool sends the whole object instead of a patch.
         """
         self._kind = kind
-        self.speller = Speller(kind, str(live["apiVersion"]), live)
-        self.before, stored_strays = self.speller.spell(live)
+        self.normalizer = Normalizer(kind, str(live["apiVersion"]), live)
+        self.before, stored_strays = self.normalizer.normalize(live)
         self.outcomes: list[Outcome] = []
         self.unknown_fields: list[str] = []
         self.replica_managers: list[str] = []
@@ -37,17 +37,17 @@ class Applied:
             return
         applying = Applying(live, manifest, base)
         self.replica_managers = applying.owners_of("spec", "replicas")
-        strays = self.speller.spell(manifest.body)[1] - stored_strays
+        strays = self.normalizer.normalize(manifest.body)[1] - stored_strays
         self.unknown_fields = sorted(printable(name) for _, name in strays)
         readings: list[Reading] = applying.readings(replaces=replaces)
         for reading in readings:
-            self._add(self.speller.spell(reading.result, strays)[0], reading.doubt)
+            self._add(self.normalizer.normalize(reading.result, strays)[0], reading.doubt)
         # If an unknown field was applied before and is not in the live object, the server drops it. One that
         # was never tried might be kept.
         earlier = applying.last_applied or (base.body if base else {})
-        if strays and (untried := strays - self.speller.spell(earlier)[1]):
+        if strays and (untried := strays - self.normalizer.normalize(earlier)[1]):
             doubt = "The server may know these fields, though this release does not."
-            self._add(self.speller.spell(readings[0].result, strays - untried)[0], doubt)
+            self._add(self.normalizer.normalize(readings[0].result, strays - untried)[0], doubt)
 
     def _add(self, stored: Json, doubt: str) -> None:
         if not any(stored == each.stored and (doubt or not each.doubt) for each in self.outcomes):

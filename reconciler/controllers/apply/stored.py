@@ -28,7 +28,7 @@ _TOOL_MARKS = re.compile(
 _PRINTABLE = re.compile(r"[A-Za-z0-9_./-]{1,317}")
 
 
-class Speller:
+class Normalizer:
     """Normalizes manifests of one kind: drops zero values and defaults, and writes each quantity one way."""
 
     def __init__(self, kind: Kind, api_version: str, live: Json) -> None:
@@ -48,7 +48,7 @@ class Speller:
         self._met: set[Stray] = set()
         self._leave_out: frozenset[Stray] = frozenset()
 
-    def spell(
+    def normalize(
         self, manifest: Json, leave_out: frozenset[Stray] = frozenset()
     ) -> tuple[Json, frozenset[Stray]]:
         """Return the manifest's normal form and its unknown fields. Those in `leave_out` are dropped."""
@@ -64,7 +64,7 @@ class Speller:
     def template(self, template: Json) -> Json:
         """Return the normal form of a pod template from a ControllerRevision or a ReplicaSet."""
         parts = {part: template.get(part) for part in ("metadata", "spec")}
-        return dict_at(self.spell({"spec": {"template": parts}})[0], "spec", "template")
+        return dict_at(self.normalize({"spec": {"template": parts}})[0], "spec", "template")
 
     def _value(self, value: Any, place: str, exact: bool) -> Any:
         if isinstance(value, list):

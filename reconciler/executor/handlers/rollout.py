@@ -23,7 +23,7 @@ from reconciler.executor.signals import Blocked, Outdated, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Meta, Object, Ref
 from reconciler.model.node import Node
-from reconciler.model.phrases import listed
+from reconciler.model.phrases import count, listed
 from reconciler.model.pod import INSTANCE_ID_LABEL, Pod
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.storage import Claim, Volume
@@ -48,7 +48,7 @@ def await_revision(workload: Workload, pods: Iterable[Pod], old_pods: int) -> No
     members = (pod for pod in pods if pod.active and pod.owned_by(workload.uid))
     old = sum(not on_revision(pod, workload.status.update_revision) for pod in members)
     if old > old_pods:
-        raise Waiting(f"The rollout has {old - old_pods} pods to go.")
+        raise Waiting(f"The rollout has yet to update {count(old - old_pods, 'pod')}.")
 
 
 def _fingerprint(workload: Workload) -> str:

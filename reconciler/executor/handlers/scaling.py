@@ -242,7 +242,7 @@ class AwaitScale(Handler[steps.AwaitScale]):
             await_revision(workload, (p for p in pods.values() if p.uid not in held), step.old_pods)
         leaving = [p for p in pods.values() if p.uid in gone and p.metadata.deletion_timestamp]
         if ending := [p for p in leaving if self.now < (p.metadata.deletion_timestamp or self.now) + OVERDUE]:
-            raise Waiting(f"{len(ending)} pods are still terminating.")
+            raise Waiting(f"Waiting for {count(len(ending), 'pod')} to finish terminating.")
         # Do not wait for a PVC that a pod still uses. It goes when the pod does, and its PV is retained.
         in_use = {name for pod in pods.values() if pod.uid in self.memo.pods for name in pod.claim_names}
         if going := [ref for ref in step.deleted_claims if ref.uid in claims and ref.name not in in_use]:
@@ -263,4 +263,4 @@ class AwaitScale(Handler[steps.AwaitScale]):
             if pod.uid in removed and (workload.kind == "StatefulSet" or is_condemned(workload, pod)):
                 raise Waiting(f"{pod.ref} has yet to go.")
         if (surplus := len(members) - self.step.replicas - self.step.surge) > 0:
-            raise Waiting(f"{surplus} more pods have yet to go.")
+            raise Waiting(f"Waiting for {count(surplus, 'more pod')} to be removed.")

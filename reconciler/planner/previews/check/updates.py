@@ -146,7 +146,7 @@ class Comparison:
             dict_at(template, "metadata", "labels").pop("pod-template-hash", None)
         if template and self._veil:
             template = self._veil.over(template)
-        return self._applied.speller.template(template) if template else None
+        return self._applied.normalizer.template(template) if template else None
 
     def _followed(self, change: ObjectChange, update: Update, capped: bool) -> ObjectChange:
         scene, old, new = self._scene, update.old.workload, update.new.workload
