@@ -221,12 +221,16 @@ LOST = earlier_web("a", since=b.DAY + 60)
 LATER = earlier_web("x", generation="empty", since=30, age=b.DAY - 10)
 
 
-def test_with_reuse_on_a_much_later_deletion_is_the_one_to_restore():
-    assert chosen(recreated_a_day_ago(reuse_off=False), LOST, LATER) == names(LATER)
+@pytest.mark.parametrize("reuse_off", [True, False])
+def test_the_hour_of_empty_restarts_counts_from_when_the_set_came_back(reuse_off):
+    lost = earlier_web("a", since=2 * b.DAY, age=3 * b.DAY)
+    restarted = earlier_web("x", generation="empty", since=b.DAY - 60, age=b.DAY - 10)
+    assert chosen(recreated_a_day_ago(reuse_off=reuse_off), lost, restarted) == names(lost)
 
 
-def test_with_reuse_off_a_person_says_which_of_the_two_is_the_data():
-    world = [recreated_a_day_ago(reuse_off=True), LOST, LATER]
+@pytest.mark.parametrize("reuse_off", [True, False])
+def test_after_that_hour_a_person_says_which_of_the_two_is_the_data(reuse_off):
+    world = [recreated_a_day_ago(reuse_off=reuse_off), LOST, LATER]
     with pytest.raises(Refusal) as refused:
         chosen(world)
 

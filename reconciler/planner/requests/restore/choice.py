@@ -142,6 +142,7 @@ def _interim_volumes(
     With PVC reuse off, each restart of a pod puts its PVs in quarantine. Those PVs are the latest, but not
     the ones that the set lost when it was deleted. A set that was recreated on purpose, and lost real data
     later, looks the same. So each PV that was released much later is returned with its rival, a lost PV.
+    The set's present reuse setting is no guide, as it may have been changed since.
     """
     by_set: dict[str, list[Earlier]] = {}
     for each in (*candidates, *restored):
@@ -156,17 +157,16 @@ def _interim_volumes(
         restored_at.setdefault(each, created(claim) if claim else each.since)
 
     for uid, volumes in by_set.items():
-        clone_set = applications.snapshot.workloads[uid]
-        made = created(clone_set)
+        made = created(applications.snapshot.workloads[uid])
         lost = max((e for e in volumes if e.since <= made), key=lambda e: e.since, default=None)
         if lost is None:
             continue
         settled = [each for each in volumes if each in restored_at and restored_at[each] >= lost.since]
-        soon = (lost.since if clone_set.reuses_claims else made) + ONE_INCIDENT
+        soon = made + ONE_INCIDENT
         until = max([soon, *(restored_at[each] for each in settled if each.since <= made)])
         later = [each for each in volumes if created(each.volume) >= made and each.since > made]
         interim |= {each for each in later if each.since <= until}
-        if not (clone_set.reuses_claims or settled):
+        if not settled:
             rivals |= {each: lost for each in later if each.since > until}
     return interim, rivals
 
