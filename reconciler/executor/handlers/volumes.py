@@ -28,7 +28,7 @@ from reconciler.model.storage import (
 from reconciler.model.workload import Workload
 from reconciler.planner import purge_decision
 from reconciler.planner.claims.authorship import foreign_note
-from reconciler.planner.claims.managers import git_owns_policy
+from reconciler.planner.claims.managers import git_owns_policy, git_wrote_policy
 from reconciler.planner.purge_decision import reasons_against_purge
 from reconciler.planner.request import Purge
 
@@ -49,13 +49,17 @@ def ending_retention(volume: Volume, policy: str = "", **metadata: object) -> Ma
 
     It is a single patch, so that no PV is ever left with the note but not Retain, or the reverse.
     """
-    # If Git took the PV over while it was on Retain, Git may declare Retain.
-    if not policy and (note := volume.retention) and not note.policy_from_git and git_owns_policy(volume):
-        policy = "Retain"
     return {
         "metadata": {"annotations": {RETENTION_ANNOTATION: None}, **metadata},
-        "spec": {"persistentVolumeReclaimPolicy": policy or volume.former_policy},
+        "spec": {"persistentVolumeReclaimPolicy": policy or _policy_to_return(volume)},
     }
+
+
+def _policy_to_return(volume: Volume) -> str:
+    """Return the PV's former policy, or Retain if Git has applied that since or may now declare it."""
+    note = volume.retention
+    taken_over = note and not note.policy_from_git and git_owns_policy(volume)
+    return "Retain" if taken_over or (note and git_wrote_policy(volume)) else volume.former_policy
 
 
 def end_retention(client: Client, live: Live[Volume], policy: str = "", **metadata: object) -> None:
@@ -196,6 +200,8 @@ class RetainVolume(Handler[steps.RetainVolume]):
             if not retained_for(live.object, self.step.claim) or _reason_to_stay(self, live.object):
                 return None
             end_retention(self.client, live)
+            if _policy_to_return(live.object) != live.object.former_policy:
+                return f"{self.step.target} stays on Retain, as a GitOps tool now manages its policy."
         return f"{self.step.target} has its {self.step.former_policy} policy back."
 
 

@@ -44,7 +44,15 @@ def git_owns_policy(volume: Volume) -> bool:
 
     A PV that such a tool tracks counts, no matter who last wrote the reclaim policy.
     """
-    return bool(_gitops(volume.policy_managers) or tracking_tools(volume))
+    return git_wrote_policy(volume) or bool(tracking_tools(volume))
+
+
+def git_wrote_policy(volume: Volume) -> bool:
+    """Return whether a GitOps tool applied the PV's present reclaim policy.
+
+    Whoever changes a field takes it from its earlier managers, so this is never about an earlier value.
+    """
+    return bool(_gitops(volume.policy_managers))
 
 
 def tracked_by(workload: Workload) -> str:

@@ -1,7 +1,11 @@
+from unittest import mock
+
 import msgspec
 import pytest
 
+from reconciler import steps
 from reconciler.executor.client import Live
+from reconciler.executor.handlers import volumes
 from reconciler.executor.handlers.volumes import ending_retention
 from reconciler.executor.lifting import lifts_due
 from reconciler.executor.notes import noting
@@ -190,3 +194,27 @@ def test_no_plan_puts_delete_on_a_pv_that_git_took_over_on_retain(noted_before, 
     volume["spec"] |= written["spec"]
 
     assert ending_retention(decode_object(volume))["spec"] == {"persistentVolumeReclaimPolicy": policy}
+
+
+@pytest.mark.parametrize(("manager", "policy"), [("argocd-controller", "Retain"), ("fleetkeeper", "Delete")])
+def test_nor_on_a_pv_from_git_whose_team_has_since_committed_retain(manager, policy):
+    volume = b.retained(b.claim("data"), released=False, note={"policyFromGit": True})
+    volume["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"] = "shop"
+    fields = {"f:spec": {"f:persistentVolumeReclaimPolicy": {}}}
+    volume["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": fields}]
+
+    assert ending_retention(decode_object(volume))["spec"] == {"persistentVolumeReclaimPolicy": policy}
+
+
+@pytest.mark.parametrize(("in_git", "said"), [(True, "stays on Retain"), (False, "its Delete policy back")])
+def test_a_put_back_says_which_policy_it_left(monkeypatch, in_git, said):
+    claim = b.claim("data")
+    manifest = b.retained(claim, released=False)
+    if in_git:
+        manifest["metadata"]["annotations"]["argocd.argoproj.io/tracking-id"] = "shop"
+    live = Live(object=decode_object(manifest), manifest=manifest)
+    step = steps.RetainVolume(target=live.object.ref, claim=decode_object(claim).ref, former_policy="Delete")
+    monkeypatch.setattr(volumes, "_reason_to_stay", lambda *_: None)
+    stand_in = mock.Mock(wrote=True, only_retained=True, get=lambda *_: live)
+
+    assert said in volumes.RetainVolume(step, record=stand_in, client=stand_in, context=stand_in).put_back()
