@@ -21,9 +21,6 @@ class Migration(migrations.Migration):
             model_name="trackedvolume",
             index=models.Index(fields=["address"], name="volume_by_address"),
         ),
-        # The next read fills in all three columns of a row that has no place. No read shows a deleted PV.
-        migrations.RunSQL(
-            "UPDATE fleet_trackedvolume SET place = '' WHERE object_deleted_at IS NULL",
-            migrations.RunSQL.noop,
-        ),
+        # The next read fills in all three columns of a row that has no place.
+        migrations.RunSQL("UPDATE fleet_trackedvolume SET place = ''", migrations.RunSQL.noop),
     ]

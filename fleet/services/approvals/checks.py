@@ -269,6 +269,10 @@ def purge_no_longer_allowed(case: Case) -> list[Reason]:
     return purge_review.obstacles(case.plan)
 
 
+def copies_unknown(case: Case) -> list[Reason]:
+    return purge_review.unknown_copies(case.plan)
+
+
 def expired_while_retaining(case: Case) -> Iterator[Reason]:
     """Yield a refusal if the approval expired while the plan was still setting PVs to Retain.
 

@@ -57,6 +57,7 @@ _OVERTAKEN = (
     checks.confirmation_broken,
     checks.purge_no_longer_allowed,
     checks.wipes_another_clusters_disk,
+    checks.copies_unknown,
 )
 
 # For each stage, groups of checks with the state that they end the plan in. The first group that gives a
@@ -95,7 +96,9 @@ _TABLE: dict[Stage, Sequence[tuple[str, Sequence[Check]]]] = {
                 checks.purge_no_longer_allowed,
                 checks.wipes_another_clusters_disk,
             ],
-        )
+        ),
+        # A cancelled purge counts as an objection for good, whereas a failed read passes.
+        (_STALE, [checks.copies_unknown]),
     ],
 }
 

@@ -121,9 +121,16 @@ def obstacles(plan: Plan) -> list[Reason]:
         reasons.append(Reason("standing-void", text))
     elif timezone.now() < _kept_until(registrations, row):
         reasons.append(Reason("quarantine-not-over", f"The quarantine of {plan.ref} has been made longer."))
-    if not plan.wrote and _may_have_copy(row) and shared_disks.any_unread(plan.cluster):
-        reasons.append(COPIES_UNKNOWN)
     return reasons
+
+
+def unknown_copies(plan: Plan) -> list[Reason]:
+    """Return a reason if the plan is an unattended purge, and an unread cluster may use the PV's disk."""
+    if plan.action != "purge" or not plan.unattended or not shared_disks.any_unread(plan.cluster):
+        return []
+    # This holds whatever `plan.wrote` says, since that is saved before the write is sent.
+    row = QuarantinedVolume.objects.filter(cluster=plan.cluster, uid=plan.uid).first()
+    return [COPIES_UNKNOWN] if row and _may_have_copy(row) else []
 
 
 def _covered(

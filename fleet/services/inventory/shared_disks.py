@@ -24,6 +24,11 @@ from reconciler.planner.claims.disks import UNKNOWN_DISK
 
 # Deeper directories count as one, so that a place fits an index.
 _MOST_PARTS = 30
+# The kinds of storage whose paths name their server, or a globally unique ID. Equal paths of other kinds may
+# be in different Ceph clusters, JuiceFS file systems, projects or accounts.
+_NAMED_IN_FULL = ("nfs", "smb", "ebs.csi.aws.com", "disk.csi.azure.com", "cinder.csi.openstack.org")
+# The opposite of `names_one_disk`, as a query.
+_NO_ONE_DISK = Q(disk__in=("", UNKNOWN_DISK)) | Q(disk__startswith="/", disk__contains=" on ")
 
 
 class Whereabouts(NamedTuple):
@@ -61,11 +66,15 @@ def taken_over(
 ) -> frozenset[str]:
     """Return the UIDs of those of the cluster's PVs whose very disk a PV of another cluster names.
 
-    With `read_since`, only a certain match counts: the same `disk`, in a cluster that was read since then.
+    With `read_since`, only a certain match counts, in a cluster that was read since then: the same `disk`, or
+    the same place of a kind that is named in full.
     """
     others = _elsewhere(cluster).filter(object_deleted_at=None)
     if read_since:
-        others = others.filter(cluster__last_read_at__gte=read_since, disk=OuterRef("disk"))
+        certain = Q(disk=OuterRef("disk"))
+        for kind in _NAMED_IN_FULL:
+            certain |= Q(place=OuterRef("place"), place__startswith=_digits(cluster, (kind,)))
+        others = others.filter(certain, cluster__last_read_at__gte=read_since)
     return _overlapping(cluster, volume_uids, others, inside=False)
 
 
@@ -79,7 +88,10 @@ def inside(cluster: Cluster, volume_uid: str) -> QuerySet[TrackedVolume]:
 
 
 def any_unread(cluster: Cluster) -> bool:
-    """Return whether some other cluster may have PVs that the database does not know of."""
+    """Return whether some other cluster may have PVs, or places of PVs, that the database does not know."""
+    # After an upgrade, a cluster's last read may be recent and yet have stored no places.
+    if _elsewhere(cluster).filter(place="", address="").exclude(_NO_ONE_DISK).exists():
+        return True
     others = Cluster.objects.exclude(source=Cluster.Source.UPLOAD).exclude(pk=cluster.pk)
     # A read that hangs, or kills its worker, counts no failure. Only the age of the last good one shows it.
     return any(
@@ -118,8 +130,8 @@ def _overlapping(
     by_disk = Exists(near.filter(disk=OuterRef("disk")))
     own = (
         TrackedVolume.objects.filter(cluster=cluster)
-        # This is `names_one_disk`. Many rows share each such value, and each would be compared with all.
-        .exclude(Q(disk__in=("", UNKNOWN_DISK)) | Q(disk__startswith="/", disk__contains=" on "))
+        # Many rows share each such value, and each would be compared with all.
+        .exclude(_NO_ONE_DISK)
         .filter(by_path | by_disk)
         .values_list("uid", flat=True)
     )

@@ -89,7 +89,7 @@ class Observer:
             return self._in_quarantine(volume, held, old)
         elif old and self._snapshot.gaps([kinds.CLAIM]):
             # PVCs could not be read, so the PV's PVC may well still exist.
-            state = old
+            state = old if old.place else replace(old, **whereabouts(self._cluster, volume)._asdict())
         elif old and (old.bound or old.released):
             state = self._released(volume, old)
         else:

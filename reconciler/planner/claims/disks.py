@@ -11,7 +11,8 @@ _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 UNKNOWN_DISK = "the one that its spec names"
 SHARED_ELSEWHERE = (
     "Another cluster has a PV on the same disk, and would lose its data too. If that cluster no longer "
-    "exists, remove it from the fleet."
+    "exists, remove it from the fleet. If its PV was deleted and is not wanted, press Forget on that "
+    "PV's page."
 )
 
 

@@ -11,6 +11,7 @@ from fleet.services.approvals import gate, purging
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import saved_volumes, shared_disks
 from fleet.services.plans import proposals, restores
+from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet.staged_reads import Clock, read
 from tests.fleet.staging import proven
@@ -187,12 +188,40 @@ def test_it_waits_for_a_cluster_that_may_have_a_copy(clock, stage, other_cluster
     assert Plan.objects.filter(state="approved").exists()
 
 
-def test_a_cluster_that_goes_unread_after_the_approval_delays_it(clock, stage, other_cluster, original):
+@pytest.mark.postgres
+@pytest.mark.parametrize(
+    ("source", "unread", "waits"),
+    [
+        (in_tree("/x/team/db"), (), True),
+        (in_tree("/x/team/db"), (kinds.CLAIM,), True),
+        (third_party("a"), (), True),
+        (on_node("/data"), (), False),
+        ({}, (), False),
+    ],
+)
+def test_an_upgraded_cluster_is_unread_until_its_next_read(
+    clock, cluster, other_cluster, source, unread, waits
+):
+    volume = b.volume(name="theirs") | {"spec": source}
+    read(other_cluster, volume)
+    TrackedVolume.objects.update(place="", address="")
+    assert shared_disks.any_unread(cluster) == waits
+    read(other_cluster, volume, unread=unread)
+    assert not shared_disks.any_unread(cluster)
+
+
+@pytest.mark.parametrize(
+    ("at", "wrote"), [(gate.Stage.STARTING, False), (gate.Stage.RUNNING, False), (gate.Stage.RUNNING, True)]
+)
+def test_a_cluster_that_goes_unread_after_the_approval_delays_it(
+    clock, stage, other_cluster, original, at, wrote
+):
     read_elsewhere(stage, other_cluster, original, handle="vol-2")
     stage.holds(original)
     plan = Plan.objects.get(state="approved")
     Cluster.objects.filter(pk=other_cluster.pk).update(last_read_at=b.NOW - timedelta(hours=1))
-    hindrance = gate.why_not(plan, gate.Stage.STARTING)
+    plan.wrote = wrote
+    hindrance = gate.why_not(plan, at)
     assert ([each.code for each in hindrance.reasons], hindrance.ends_as) == (["read-incomplete"], "stale")
 
 
@@ -204,8 +233,20 @@ def test_a_deleted_pv_guards_its_directory_but_takes_over_nothing(cluster, other
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize(("theirs", "certain"), [(gce("prod"), True), (IN_TREE_GCE, False)])
-def test_only_a_certain_match_ends_a_deleted_pvs_quarantine(clock, cluster, other_cluster, theirs, certain):
-    uids = [read_sources((cluster, gce("prod")), (other_cluster, theirs))]
+@pytest.mark.parametrize(
+    ("ours", "theirs", "certain"),
+    [
+        (gce("prod"), gce("prod"), True),
+        (gce("prod"), IN_TREE_GCE, False),
+        (in_tree("/export/db"), nfs_csi("db", "one"), True),
+        ({"awsElasticBlockStore": {"volumeID": "aws://a/vol-1"}}, csi("ebs.csi.aws.com", "vol-1"), True),
+        (in_tree("/export/db"), third_party("a"), False),
+        ({"rbd": {"pool": "a", "image": "h"}}, csi("rbd.csi.ceph.com", "h", pool="a"), False),
+    ],
+)
+def test_only_a_certain_match_ends_a_deleted_pvs_quarantine(
+    clock, cluster, other_cluster, ours, theirs, certain
+):
+    uids = [read_sources((cluster, ours), (other_cluster, theirs))]
     assert shared_disks.taken_over(cluster, uids)
     assert bool(shared_disks.taken_over(cluster, uids, read_since=b.NOW)) == certain
