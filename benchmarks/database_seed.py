@@ -114,7 +114,7 @@ class _Fleet:
             return {
                 "rule": rule,
                 "claim_name": "",
-                "summary": f"Nothing uses the 10 GiB claim {row['name']}, a spare of StatefulSet orders.",
+                "summary": f"Nothing uses the 10 GiB PVC {row['name']}, which belongs to StatefulSet orders.",
                 "fixable": rule != "released-volume",
                 "node": f"node-{self.chance.randrange(10)}" if on_node else "",
                 "blocked_replicas": int(on_node),

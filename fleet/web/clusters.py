@@ -58,7 +58,9 @@ def show_cluster(request: Request, name: str) -> HttpResponse:
         "totals": finding_totals.add_up(findings, [cluster]),
         "protection": covers.summary(request.user, cluster),
         "watch": watches.standing(cluster),
-        "charts": charts.trend_charts(trends.daily(request.user, safety.DAYS, cluster)),
+        "charts": charts.trend_charts(
+            trends.daily(request.user, safety.DAYS, cluster), read_in_full=not coverage.unread([cluster])
+        ),
         "same_as": repeats.others(cluster).filter(pk__in=Cluster.objects.visible_to(request.user)),
         "form": ClaimForm(),
         "sees_all": access.can(request.user, Role.VIEWER, cluster),

@@ -97,7 +97,7 @@ def show_overview(request: Request) -> HttpResponse:
             "quota": {
                 name: sum(queue[name] for queue in queues) for name in ("count", "cpu", "memory", "gpu")
             },
-            "charts": charts.trend_charts(days),
+            "charts": charts.trend_charts(days, read_in_full=not coverage.unread(clusters)),
             **glance.of_fleet(user, safety_rows, clusters, days, SHOWN, urlencode(whose)),
             "reclaimed": reclaimed.totals(user, clusters, since, owner),
         },

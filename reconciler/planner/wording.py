@@ -28,6 +28,8 @@ _EFFECTS = {
     Change.PODGROUP_DELETED: "{object} is deleted.",
     Change.WORKLOAD_CHANGED: "{object} is changed.",
 }
+# A restored PV can stay on Retain for reasons other than a risk. The plan's summary gives the reason.
+_RESTORED_EFFECTS = _EFFECTS | {Change.VOLUME_PROTECTED: "{volume} stays on Retain after the restore."}
 
 
 def _claims_by_volume(plan: Plan) -> Iterator[tuple[Ref, Ref]]:
@@ -69,13 +71,16 @@ def describe_target(plan: Plan) -> str:
 
 def describe_effects(plan: Plan, effects: Iterable[Effect]) -> list[str]:
     claims = dict(_claims_by_volume(plan))
+    binds = (step for step in plan.steps if isinstance(step, steps.BindVolumes))
+    restored = {each.volume.name for step in binds for each in step.restorations}
     sentences = []
     for effect in effects:
         ref, size = effect.object, format_bytes(effect.bytes)
         volume = f"The PV {ref.name} ({size})"
         if claim := claims.get(ref):
             volume = f"The PV of the {_claim_noun(plan)} {claim.namespace}/{claim.name} ({size}, {ref.name})"
-        sentences.append(_EFFECTS[effect.change].format(object=ref, volume=volume))
+        wording = _RESTORED_EFFECTS if ref.name in restored else _EFFECTS
+        sentences.append(wording[effect.change].format(object=ref, volume=volume))
     return sentences
 
 
@@ -137,10 +142,10 @@ def irreversible(plan: Plan) -> list[str]:
         )
     if pods := plan.objects(Change.POD_REMOVED, Change.POD_REPLACED):
         sentences.append(
-            f"What {count(len(pods), 'pod')} had in memory, logs or emptyDir is lost: {listed(pods)}."
+            f"The memory, logs and emptyDir files of {count(len(pods), 'pod')} are lost: {listed(pods)}."
         )
     if unsure := describe_unsure(plan):
-        sentences.append(f"{unsure} What a pod had in memory, logs or emptyDir is lost with it.")
+        sentences.append(f"{unsure} Each such pod loses its memory, logs and emptyDir files.")
     if groups := plan.objects(Change.PODGROUP_DELETED):
         sentences.append(
             f"PodGroup {listed(groups)} is deleted for good. Only its manifest stays, in the audit log."

@@ -40,13 +40,20 @@ class Chart:
     tone: str = ""
 
 
-def trend_charts(days: list[trends.Day]) -> list[Chart]:
+def trend_charts(days: list[trends.Day], *, read_in_full: bool) -> list[Chart]:
+    """Return the charts of findings.
+
+    Only a recent, complete read proves a zero. Without one, a chart that would end at zero is left out.
+    """
     if not days:
         return []
+    levels: list[tuple[str, dict[date, int], Callable[[int], str]]] = [
+        ("Blocked replicas", {day.day: day.blocked_replicas for day in days}, "{:,}".format),
+        ("Open findings", {day.day: day.findings for day in days}, "{:,}".format),
+        ("Storage to reclaim", {day.day: day.bytes for day in days}, format_bytes),
+    ]
     return [
-        chart("Blocked replicas", {day.day: day.blocked_replicas for day in days}, "{:,}".format),
-        chart("Open findings", {day.day: day.findings for day in days}, "{:,}".format),
-        chart("Storage to reclaim", {day.day: day.bytes for day in days}, format_bytes),
+        chart(title, values, write) for title, values, write in levels if read_in_full or values[days[-1].day]
     ]
 
 

@@ -172,7 +172,9 @@ def _chip(pod: PodFate) -> Chip:
         if pod.uncertain
         else pod.reason
     )
-    return Chip(_look(pod), pod.name.rpartition("-")[2], _health(pod), reason)
+    suffix = pod.name.rpartition("-")[2]
+    # An ordinal on its own would look like a number of pods.
+    return Chip(_look(pod), pod.name if suffix.isdigit() else suffix, _health(pod), reason)
 
 
 def _claim_chip(claim: ClaimFate | None) -> Chip:

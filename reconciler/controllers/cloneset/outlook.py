@@ -99,10 +99,9 @@ def _partition_notices(workload: Workload, members: list[Member], partition: int
     left = sum(member.fate not in LEAVING for member in old)
     if left >= min(partition, len(old)):
         return
-    asked = f"the partition of {workload.partition}"
-    lead = f"This breaks {asked}" if isinstance(workload.partition, int) else f"This falls short of {asked}"
     yield Notice(
         "partition",
-        f"{lead}: it asks for {count(partition, 'pod')} on the old revision, and this leaves {left:,}. "
+        f"The partition of {workload.partition} asks for {count(partition, 'pod')} on the old revision, "
+        f"but {left:,} would be left. "
         "Nothing rolls back, unless Kruise runs with the CloneSetPartitionRollback feature gate.",
     )

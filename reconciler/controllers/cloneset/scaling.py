@@ -160,7 +160,7 @@ class Controller:
         if not self.limits.replicas:
             return "The set goes to zero."
         if updated:
-            return "The partition leaves no room for pods on the new revision."
+            return "The partition reserves the remaining replicas for pods on the old revision."
         return "Pods on the old revision are removed first."
 
     def _delete_within(self, budget: int, choices: list[tuple[list[Member], Ranking | None]]) -> bool:

@@ -97,7 +97,7 @@ class Witness:
         changes = []
         if (replicas := workload.replicas or 0) < last.replicas:
             managers = listed(workload.managers.replicas)
-            by = f" The field manager of its replicas is {managers}." if managers else ""
+            by = f" According to managedFields, the replica count was set by {managers}." if managers else ""
             changes.append(f"{title} was scaled from {last.replicas:,} to {replicas:,}.{by}")
         revision = workload.status.update_revision
         # Only a CloneSet deletes PVCs in an update.

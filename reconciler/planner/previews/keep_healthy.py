@@ -36,7 +36,8 @@ def _worst(group: list[Member], count: int, ranker: Ranker) -> list[Member]:
         return ranking.order[:count]
     for member in group[:count]:
         member.reason = (
-            "No broken pod is left to remove, and the partition leaves no room for this pod's revision."
+            "No broken pod is left to remove. To reach the new size and follow the partition, every healthy "
+            "pod on this revision is removed."
             if member.ready
             else "This pod is broken, and broken pods are removed first on either revision."
             if member.pod.spec.node_name

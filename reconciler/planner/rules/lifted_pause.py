@@ -31,7 +31,7 @@ def find(snapshot: Snapshot, policy: Policy, now: datetime) -> Iterator[Finding]
             summary=f"Someone unpaused CloneSet {workload.name}, whose pause kept its PVCs on updates.",
             evidence=(
                 f"The CloneSet has the annotation {HOLD_ANNOTATION}, and is not paused.",
-                *([f"The field manager of the paused field is {managers}."] if managers else []),
+                *([f"According to managedFields, {managers} set the paused field."] if managers else []),
                 f"An update that recreates pods deletes their PVCs. Of the set's {count(len(bound), 'PV')}, "
                 f"{kept:,} would go into quarantine.",
             ),

@@ -90,9 +90,8 @@ def _finding(snapshot: Snapshot, use: ClaimUse, claim: Claim, reasons: list[Keep
         proven = run or any(_made_by(each, claim) for each in sets)
         withheld = [*([] if proven else [NO_PROOF]), *(shared_disk(snapshot, volume) if volume else [])]
         remedies = remedies[:1] if withheld else remedies
-    role = (
-        f", a spare of {titled(sets[0])}" if sets else f", left by the finished {titled(run)}" if run else ""
-    )
+    left_by = f", left by the finished {titled(run)}" if run else ""
+    role = f", which belongs to {titled(sets[0])}" if sets else left_by
     return Finding(
         rule=NAME,
         object=claim.ref,

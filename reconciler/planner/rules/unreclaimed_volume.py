@@ -79,7 +79,7 @@ def _available(volume: Volume) -> tuple[str, str, str]:
         else "Any new PVC that fits may bind to this PV, and get whatever data is on it."
     )
     return (
-        "was provisioned for a PVC, and stays Available",
+        "was provisioned for a PVC, but is now unbound (Available)",
         f"{volume.metadata.annotations[PROVISIONED_BY]} provisioned this PV. {taker}",
         "If the PV is kept for reuse, dismiss this finding. If not, bind a PVC to the PV, set the reclaim "
         "policy to Delete, and delete that PVC, so that the provisioner frees the disk.",

@@ -1,6 +1,9 @@
+from datetime import timedelta
+
+import pytest
 from django.utils import timezone
 
-from fleet.models import Breaker, Cluster
+from fleet.models import Breaker, Cluster, DailyTotal, Watch
 from tests import builders as b
 from tests.fleet.web.pages import MARKUP, csv_rows, follow, ids_in, post, queries_for, stays_text, text_of
 
@@ -10,6 +13,33 @@ def test_a_failing_cluster_shows_the_cause_and_its_last_good_read(stage, viewer,
     Cluster.objects.update(error="The credentials were refused (401).")
     text = text_of(signed_in(viewer).get("/clusters/prod/"))
     assert "The credentials were refused (401). This page shows the last successful read" in text
+
+
+@pytest.mark.parametrize("url", ["/clusters/prod/", "/clusters/prod/protection/"])
+def test_a_cluster_that_cannot_be_read_is_not_said_to_be_watched(stage, viewer, signed_in, url):
+    stage.holds()
+    now, client = timezone.now(), signed_in(viewer)
+    working = {"working_since": now, "lease_token": "worker", "lease_until": now + timedelta(hours=1)}
+    Watch.objects.update_or_create(cluster=stage.cluster, defaults=working)
+    assert "Watch on PVs and PVCs Watching" in text_of(client.get(url))
+    Cluster.objects.update(error="The credentials were refused (401).")
+    text = text_of(client.get(url))
+    assert "Watch on PVs and PVCs Not confirmed" in text and "sees each change" not in text
+
+
+@pytest.mark.parametrize("url", ["/", "/clusters/prod/"])
+@pytest.mark.parametrize("trouble", [{"error": "401"}, {"unread": [{"kind": "pods", "reason": "403"}]}])
+def test_findings_that_are_not_known_are_not_charted_as_zero(stage, viewer, signed_in, url, trouble):
+    def charted():
+        return {chart.title: chart.value for chart in client.get(url).context["charts"]}
+
+    client = signed_in(viewer)
+    stage.holds()
+    assert charted()["Open findings"] == "0"
+    Cluster.objects.update(**trouble)
+    assert charted() == {}
+    DailyTotal.objects.filter(namespace="").update(findings=2)
+    assert charted() == {"Open findings": "2"}
 
 
 def test_unread_kinds_are_named(cluster, viewer, signed_in):

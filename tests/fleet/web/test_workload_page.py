@@ -25,7 +25,7 @@ def test_both_strategies_stand_side_by_side_and_only_the_one_that_ends_can_be_pl
     own, healthy = page.context["view"].sides
     assert (own.preview.outcome.running, healthy.preview.outcome.running) == (8, 10)
     assert "The controller stops at 13 pods" in page.text
-    assert "This breaks the partition of 10" in page.text
+    assert "The partition of 10 asks for 10 pods on the old revision, but 5 would be left" in page.text
     assert 'id="propose-keep-healthy"' in page.text
     assert 'id="propose-controller"' not in page.text
 

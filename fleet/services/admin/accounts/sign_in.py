@@ -91,7 +91,7 @@ def check_password(name: str, password: str, address: str) -> User:
         audit.record(
             audit.ANONYMOUS,
             "user.sign-in-failed",
-            f"A wrong password for {known or 'an unknown name'}",
+            f"A wrong password for {known}" if known else "Someone tried to sign in with an unknown name",
             target=f"User/{known}" if known else "",
             data={"address": address},
         )

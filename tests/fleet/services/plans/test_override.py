@@ -77,7 +77,8 @@ def test_no_standing_approval_makes_or_covers_one(stage, admin):
 def test_the_page_offers_it_to_an_operator_and_the_plan_shows_the_reason(stage, operator, viewer, signed_in):
     stage.holds(DOUBTED)
     url, client = f"/findings/{stage.finding().pk}/", signed_in(operator)
-    assert "Quarantine anyway" in client.get(url).text
+    text = client.get(url).text
+    assert "Quarantine anyway" in text and "No remedy is offered" not in text
     assert "Quarantine anyway" not in signed_in(viewer).get(url).text
     assert client.post(f"{url}propose/", {"remedy": "quarantine", "override": ""}).status_code == 400
     page = client.post(f"{url}propose/", {"remedy": "quarantine", "override": REASON}, follow=True)

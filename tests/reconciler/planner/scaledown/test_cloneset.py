@@ -186,7 +186,7 @@ def test_a_deleted_claim_that_only_the_pod_holds_up_goes_with_it():
 def test_keep_healthy_says_plainly_that_it_breaks_an_absolute_partition():
     result = preview(web(5, 5, 5, 5, partition=10), 10, "keep-healthy")
     assert warning(result, "partition").startswith(
-        "This breaks the partition of 10: it asks for 10 pods on the old revision, and this leaves 5."
+        "The partition of 10 asks for 10 pods on the old revision, but 5 would be left."
     )
 
 

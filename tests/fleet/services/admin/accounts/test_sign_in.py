@@ -84,5 +84,5 @@ def test_guesses_at_once_on_separate_connections_share_one_allowance(vera):
 
 def test_a_password_typed_as_the_name_is_not_kept(vera):
     guess(1, name="hunter2-typed-here")
-    assert AuditEntry.objects.first().summary == "A wrong password for an unknown name"
+    assert AuditEntry.objects.first().summary == "Someone tried to sign in with an unknown name"
     assert "hunter2" not in str([*AuditEntry.objects.values(), *PasswordThrottle.objects.values()])
