@@ -10,7 +10,7 @@ def test_the_reference_renders_under_the_content_security_policy(live_server, si
 
     reply = page.goto(f"{live_server.url}/api/docs/")
     page.locator("#operations-plans-plans_approve_create button").first.click()
-    page.get_by_text("Approve the plan that has this digest").wait_for()
+    page.get_by_text("Approve the plan, given its digest").wait_for()
 
     assert "unsafe" not in reply.headers["content-security-policy"]
     assert all(url.startswith((live_server.url, "data:")) for url in asked)
