@@ -173,8 +173,8 @@ def _chip(pod: PodFate) -> Chip:
         else pod.reason
     )
     suffix = pod.name.rpartition("-")[2]
-    # An ordinal on its own would look like a number of pods.
-    return Chip(_look(pod), pod.name if suffix.isdigit() else suffix, _health(pod), reason)
+    # An ordinal on its own would look like a number of pods. A random suffix has five characters or more.
+    return Chip(_look(pod), pod.name if len(suffix) < 5 else suffix, _health(pod), reason)
 
 
 def _claim_chip(claim: ClaimFate | None) -> Chip:

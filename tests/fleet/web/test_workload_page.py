@@ -117,3 +117,14 @@ def test_with_the_replicas_unchanged_it_shows_no_figure_that_could_pass_for_good
     path, client = url(web(new=2)), signed_in(viewer)
     assert "Lower the number above" in (text := client.get(path).text) and "Data it would destroy" not in text
     assert "Data it would destroy" in client.get(path, {"replicas": 1}).text
+
+
+@pytest.mark.parametrize(
+    ("make", "suffix", "shown"), [(b.stateful_set, 0, "web-0"), (b.clone_set, 24567, "24567")]
+)
+def test_an_ordinal_is_shown_with_its_sets_name_and_a_random_suffix_alone(
+    url, signed_in, viewer, make, suffix, shown
+):
+    owner = make("web", replicas=1)
+    view = signed_in(viewer).get(url([owner, *b.member(owner, str(suffix))]), {"replicas": 0}).context["view"]
+    assert [chip.text for _, cells in view.sides[0].picture for chips in cells for chip in chips] == [shown]
