@@ -334,6 +334,12 @@ class Snapshot:
         volume = self.volumes.get(claim.spec.volume_name)
         return volume if volume and volume.bound_to(claim.uid) and not volume.object_deleted else None
 
+    def volume_behind(self, uid: str) -> Volume | None:
+        """Return the PV that has this UID, or the PV of the PVC that has it."""
+        item = self.by_uid.get(uid)
+        found = self.volume_of(item) if isinstance(item, Claim) else item
+        return found if isinstance(found, Volume) else None
+
     def unbound_claims(self) -> list[Claim]:
         """Return the PVCs that have no PV in this read."""
         return [claim for claim in self.all(Claim) if self.volume_of(claim) is None]

@@ -6,6 +6,7 @@ its data. It is then *in quarantine*, until it is restored or purged.
 """
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -139,6 +140,19 @@ class Retention(Wire, frozen=True):
         return Ref("PersistentVolumeClaim", saved.namespace, saved.name, self.claim_uid)
 
 
+# The code that judges a PV asks for its note many times in a row, so a few notes are enough to keep.
+@lru_cache(maxsize=64)
+def _valid_note(text: str) -> Retention | None:
+    try:
+        note = msgspec.json.decode(text, type=Retention)
+        saved = note.claim_metadata
+    except (msgspec.DecodeError, KeyError, RecursionError):
+        return None
+    times = (note.retained_at, *(each.at for each in note.interest))
+    sound = saved.name and saved.namespace and all(map(plausible, times))
+    return note if sound and not _nests_deeper(note.claim, _DEEPEST_SAVED_CLAIM) else None
+
+
 def _nests_deeper(value: object, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False
@@ -268,17 +282,7 @@ class Volume(Object, frozen=True):
         left behind when someone set another reclaim policy.
         """
         text = self.metadata.annotations.get(RETENTION_ANNOTATION)
-        if not text or self.policy != "Retain":
-            return None
-        try:
-            note = msgspec.json.decode(text, type=Retention)
-            saved = note.claim_metadata
-        except (msgspec.DecodeError, KeyError, RecursionError):
-            return None
-        times = (note.retained_at, *(each.at for each in note.interest))
-        if not (saved.name and saved.namespace and all(map(plausible, times))):
-            return None
-        if _nests_deeper(note.claim, _DEEPEST_SAVED_CLAIM):
+        if not text or self.policy != "Retain" or (note := _valid_note(text)) is None:
             return None
         # Only the admission policy writes such a note. If a client sent it, it was copied from another PV.
         # Velero hides that it sent one, by putting the original's field managers back.

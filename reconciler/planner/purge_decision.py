@@ -43,6 +43,7 @@ from reconciler.planner.claims.authorship import may_rewrite
 from reconciler.planner.claims.disks import disk_is_understood, is_discovered, is_provisioned, shared_disk
 from reconciler.planner.claims.interest import HISTORY_HAS_GAP, Signs, first_of_each, quarantined_since
 from reconciler.planner.claims.local_volumes import Placements, is_known_local
+from reconciler.planner.claims.managers import policy_to_return
 from reconciler.planner.claims.use import USER_KINDS
 from reconciler.steps import DeleteVolume, DropVolume, Step
 
@@ -220,6 +221,12 @@ def _doubts_about_disk(
             "another-installation",
             f"The Fleetkeeper installation {note.installation} put this PV in quarantine, and may keep it "
             "for a reason that this installation cannot see.",
+        )
+    if policy_to_return(volume) != note.former_policy:
+        yield Reason(
+            "own-policy-retain",
+            "A GitOps tool has applied this PV since Fleetkeeper retained it, so its owner may have chosen "
+            "Retain. Check the PV's manifest in Git.",
         )
     former = note.former_claim
     present: Claim | None = snapshot.claims.get((former.namespace, former.name))

@@ -63,13 +63,14 @@ def namespaces_with_unused_claims(objects: Sequence[Object]) -> set[str]:
     used: set[tuple[str, str]] = set()
     for pod in objects:
         if type(pod) is Pod:
-            # Most pods have no PVC, and this finds that out faster than `claim_names` does.
+            # Every read runs this over all pods, and `claim_names` would take twice as long.
             for volume in pod.spec.volumes or ():
-                if (volume.persistent_volume_claim or volume.ephemeral is not None) and not pod.finished:
+                if (source := volume.persistent_volume_claim) and not pod.finished:
+                    used.add((pod.metadata.namespace, source.claim_name))
+                elif volume.ephemeral is not None and not pod.finished:
                     used.update([(pod.metadata.namespace, name) for name in pod.claim_names])
-                    break
-    claims = (claim for claim in objects if type(claim) is Claim and not claim.deleting)
-    return {place for place, _ in {(c.metadata.namespace, c.metadata.name) for c in claims} - used}
+    claims = [claim.metadata for claim in objects if type(claim) is Claim]
+    return {c.namespace for c in claims if (c.namespace, c.name) not in used and not c.deletion_timestamp}
 
 
 class Survey:

@@ -86,7 +86,11 @@ def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime)
     # Skip the same PV's own end, which another registration of this cluster may have recorded.
     own = {state.uid for state in states}
     disks = {disk for disk, uid in ended if uid not in own and names_one_disk(disk)}
-    return {state.uid for state in states if state.disk in disks}
+    return {
+        state.uid
+        for state in states
+        if state.disk in disks and not shared_disks.is_local(cluster, state.location)
+    }
 
 
 def _verdicts(

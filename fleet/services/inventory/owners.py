@@ -67,9 +67,8 @@ class Finder:
 
     def node_gone(self, uid: str) -> bool:
         """Return whether this UID is of a PV, or a PV's PVC, whose local disk went away with its node."""
-        item = self._snapshot.by_uid.get(uid)
-        volume = self._snapshot.volume_of(item) if isinstance(item, Claim) else item
-        return isinstance(volume, Volume) and self._placements.went_with_its_node(volume)
+        volume = self._snapshot.volume_behind(uid)
+        return volume is not None and self._placements.went_with_its_node(volume)
 
     @cached_property
     def _without_uid(self) -> dict[Ref, Object]:

@@ -45,6 +45,11 @@ def whereabouts(cluster: Cluster, volume: Volume) -> Whereabouts:
     return Whereabouts(_digits(cluster, path), _digits(cluster, address_of(volume.spec)), location)
 
 
+def is_local(cluster: Cluster, location: str) -> bool:
+    """Return whether a PV with this `location` is inside its cluster: on a node, or behind a Service."""
+    return location == str(cluster.pk)
+
+
 def _digits(cluster: Cluster, path: tuple[str, ...]) -> str:
     parts = (str(cluster.pk), *path) if is_cluster_local(path) else path
     digests = (hashlib.blake2b(part.encode(), digest_size=6).digest() for part in parts[:_MOST_PARTS])
@@ -54,7 +59,7 @@ def _digits(cluster: Cluster, path: tuple[str, ...]) -> str:
 
 def used_elsewhere(cluster: Cluster, volume_uids: Sequence[str] | None = None) -> frozenset[str]:
     """Return the UIDs of the cluster's PVs, or of these, whose reclaiming wipes another cluster's data."""
-    # Every read asks about all its PVs, which is wasted where no other cluster is registered.
+    # Building the query takes milliseconds, which are wasted where no other cluster is registered.
     strangers = Cluster.objects.exclude(pk=cluster.pk)
     if not (strangers.exclude(identity=cluster.identity) if cluster.identity else strangers).exists():
         return frozenset()
@@ -74,7 +79,9 @@ def taken_over(
         certain = Q(disk=OuterRef("disk"))
         for kind in _NAMED_IN_FULL:
             certain |= Q(place=OuterRef("place"), place__startswith=_digits(cluster, (kind,)))
-        others = others.filter(certain, cluster__last_read_at__gte=read_since)
+        # A read that could not list the PVs leaves their rows as they were.
+        read = Cluster.objects.filter(last_read_at__gte=read_since).only("unread")
+        others = others.filter(certain, cluster__in=[each.pk for each in read if not _lacks_volumes(each)])
     return _overlapping(cluster, volume_uids, others, inside=False)
 
 
@@ -90,24 +97,26 @@ def inside(cluster: Cluster, volume_uid: str) -> QuerySet[TrackedVolume]:
 def any_unread(cluster: Cluster) -> bool:
     """Return whether some other cluster may have PVs, or places of PVs, that the database does not know."""
     # After an upgrade, a cluster's last read may be recent and yet have stored no places.
-    if _elsewhere(cluster).filter(place="", address="").exclude(_NO_ONE_DISK).exists():
+    if _elsewhere(cluster).filter(Q(disk="") | ~_NO_ONE_DISK, place="", address="").exists():
         return True
     others = Cluster.objects.exclude(source=Cluster.Source.UPLOAD).exclude(pk=cluster.pk)
     # A read that hangs, or kills its worker, counts no failure. Only the age of the last good one shows it.
     return any(
-        each.failures or not each.fresh or any(gap["kind"] == kinds.VOLUME.key for gap in each.unread)
+        each.failures or not each.fresh or _lacks_volumes(each)
         for each in others.exclude(pk__in=repeats.others(cluster)).defer("encrypted_kubeconfig", "counts")
     )
 
 
+def _lacks_volumes(cluster: Cluster) -> bool:
+    return any(gap["kind"] == kinds.VOLUME.key for gap in cluster.unread)
+
+
 def _elsewhere(cluster: Cluster) -> QuerySet[TrackedVolume]:
     """Return the other clusters' PVs, with the deleted ones that can still be restored."""
-    return (
-        TrackedVolume.objects.exclude(cluster=cluster)
-        .exclude(cluster__in=repeats.others(cluster))
-        # Nothing ever shows that a dump's PV has gone.
-        .exclude(cluster__source=Cluster.Source.UPLOAD)
-    )
+    # Nothing ever shows that a dump's PV has gone.
+    ignored = repeats.others(cluster) | Cluster.objects.filter(source=Cluster.Source.UPLOAD)
+    # These are ids and not a subquery, which `_overlapping` would have Django build four times.
+    return TrackedVolume.objects.exclude(cluster__in=[cluster.pk, *ignored.values_list("pk", flat=True)])
 
 
 def _overlapping(

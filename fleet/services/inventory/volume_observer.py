@@ -3,7 +3,7 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -52,10 +52,8 @@ def leftovers_in(snapshot: Snapshot, report: Report) -> Leftovers:
     found: dict[str, str] = {}
     rules = rules_in(Category.LEFTOVER)
     for finding in report.findings:
-        item = snapshot.by_uid.get(finding.object.uid) if finding.rule in rules else None
-        volume = snapshot.volume_of(item) if isinstance(item, Claim) else item
-        if isinstance(volume, Volume):
-            if item is not volume and any(remedy.destroys_data for remedy in finding.remedies):
+        if finding.rule in rules and (volume := snapshot.volume_behind(finding.object.uid)):
+            if finding.object.uid != volume.uid and any(remedy.destroys_data for remedy in finding.remedies):
                 found[volume.name] = Leftover.FINISHED.value
             found.setdefault(volume.name, Leftover.REPORTED.value)
     return Leftovers(found, bool(report.undecided))
@@ -89,7 +87,7 @@ class Observer:
             return self._in_quarantine(volume, held, old)
         elif old and self._snapshot.gaps([kinds.CLAIM]):
             # PVCs could not be read, so the PV's PVC may well still exist.
-            state = old if old.place else replace(old, **whereabouts(self._cluster, volume)._asdict())
+            state = replace(old, **self._disk_columns(volume, old))
         elif old and (old.bound or old.released):
             state = self._released(volume, old)
         else:
@@ -220,13 +218,16 @@ class Observer:
             old or VolumeState(rows.uid_of(volume.ref), rows.text(volume.name, 253), size, storage_class),
             bytes=size,
             storage_class=storage_class,
-            # A PV's source is immutable, so keep the stored value. It is cut because PostgreSQL cannot index
-            # over 2,700 bytes.
-            disk=(old and old.disk) or rows.text(disk_id(volume), 600),
-            **({} if old and old.place else whereabouts(self._cluster, volume)._asdict()),
+            **self._disk_columns(volume, old),
             owner=whose.owner,
             **whose._asdict(),
         )
+
+    def _disk_columns(self, volume: Volume, old: VolumeState | None) -> dict[str, Any]:
+        """Return the columns on the PV's disk that `old` lacks. A PV's source never changes."""
+        columns = {} if old and old.place else whereabouts(self._cluster, volume)._asdict()
+        # The id is cut because PostgreSQL cannot index over 2,700 bytes.
+        return columns if old and old.disk else columns | {"disk": rows.text(disk_id(volume), 600)}
 
     def _leftover(self, volume: Volume, claim: Claim | None, state: VolumeState) -> str:
         """Return the PV's `Leftover` value, or "". A reported PV stays a leftover until it is used."""

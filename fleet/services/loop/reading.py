@@ -111,9 +111,13 @@ def _scan(cluster: Cluster, snapshot: Snapshot, now: datetime) -> Report:
     policy, now = cluster.policy, snapshot.cluster_time(now)
     quarantines = row_cache.load(cluster, snapshot, TrackedVolume, volume_state.any_in_quarantine)
     deleted = saved_volumes.in_quarantine(cluster) if quarantines else []
-    snapshot = snapshot.with_shared_disks(shared_disks.used_elsewhere(cluster))
-    report, wider = scan(snapshot, policy, now), with_outlines(snapshot, deleted)
-    if wider is snapshot:
+    report = scan(snapshot, policy, now)
+    # Sharing a disk never gives a PV a finding. It only changes or ends one, so the other PVs need no query.
+    reported = [each.uid for found in report.findings if (each := snapshot.volume_behind(found.object.uid))]
+    if shared := reported and shared_disks.used_elsewhere(cluster, reported):
+        snapshot = snapshot.with_shared_disks(shared)
+        report = scan(snapshot, policy, now)
+    if (wider := with_outlines(snapshot, deleted)) is snapshot:
         return report
     others = (found for found in report.findings if found.rule != data_in_quarantine.NAME)
     return replace(report, findings=(*others, *scan(wider, policy, now, [data_in_quarantine.NAME]).findings))

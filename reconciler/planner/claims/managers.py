@@ -55,6 +55,13 @@ def git_wrote_policy(volume: Volume) -> bool:
     return bool(_gitops(volume.policy_managers))
 
 
+def policy_to_return(volume: Volume) -> str:
+    """Return the PV's former policy, or Retain if Git has applied that since or may now declare it."""
+    note = volume.retention
+    taken_over = note and not note.policy_from_git and git_owns_policy(volume)
+    return "Retain" if taken_over or (note and git_wrote_policy(volume)) else volume.former_policy
+
+
 def tracked_by(workload: Workload) -> str:
     """Return the GitOps tool that applies the workload, whichever fields it owns, or an empty string."""
     tools = tracking_tools(workload) + _gitops(workload.managers.replicas)

@@ -22,6 +22,9 @@ UNKNOWN_DRIVER = {"driver": "files.example.com", "volumeHandle": "share#pv-1"}
 EBS = {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}
 
 
+IN_GIT = {"argocd.argoproj.io/tracking-id": "shop"}
+
+
 def old(claim=None, *, since=8 * b.DAY, note=None, **rest):
     proof = {"installation": "ours", "lastState": "seen", **(note or {})}
     return b.retained(claim or b.claim(NAME), since=since, note=proof, **{"csi": EBS} | rest)
@@ -119,6 +122,8 @@ def test_interest_counts_from_the_note_and_from_the_database_after_its_sign_has_
         (old(note={"installation": COMMAND_LINE}), {"unproven": ["another-installation"]}),
         (old(note={"installation": "theirs"}), {"warnings": ["another-installation"]}),
         (old(former_policy="Retain"), {"unproven": ["own-policy-retain"]}),
+        (old(annotations=IN_GIT), {"warnings": ["own-policy-retain"]}),
+        (old(annotations=IN_GIT, note={"policyFromGit": True}), {}),
         (old(b.claim(NAME, namespace="billing")), {"unproven": ["no-such-scope"]}),
         (old(since=6 * b.DAY), {"not_yet": ["quarantine-not-over"]}),
         (old(b.claim(NAME, labels={"tier": "gold"})), {"not_yet": ["quarantine-not-over"]}),

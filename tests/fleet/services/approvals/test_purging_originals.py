@@ -5,13 +5,14 @@ from datetime import timedelta
 
 import pytest
 
-from fleet.models import Cluster, Plan, QuarantinedVolume, TrackedVolume
+from fleet.models import Cluster, Finding, Plan, QuarantinedVolume, TrackedVolume
 from fleet.services.admin import scopes
 from fleet.services.approvals import gate, purging
 from fleet.services.core.errors import Refused
-from fleet.services.inventory import saved_volumes, shared_disks
+from fleet.services.inventory import row_cache, saved_volumes, shared_disks
 from fleet.services.plans import proposals, restores
 from reconciler.model import kinds
+from reconciler.planner.claims.disks import names_one_disk
 from tests import builders as b
 from tests.fleet.staged_reads import Clock, read
 from tests.fleet.staging import proven
@@ -84,7 +85,7 @@ def test_nor_may_a_bound_one_get_its_delete_policy_back(stage, other_cluster, ad
     stage.holds(claim, volume, b.pod(claims=["data"]))
     plan = proposals.propose_fix(admin, stage.finding("pv-data", "retained-volume"), "restore-policy")
     read_elsewhere(stage, other_cluster, volume)
-    assert saved_volumes.for_plan(plan).shared_elsewhere == {volume["metadata"]["uid"]}
+    assert saved_volumes.for_plans(plan).shared_elsewhere == {volume["metadata"]["uid"]}
     stage.manifests = [b.node(), claim, volume, b.pod(claims=["data"])]
     with pytest.raises(Refused):
         proposals.propose_again(admin, plan)
@@ -99,7 +100,7 @@ def test_it_is_restored_and_stays_on_retain(stage, other_cluster, original, admi
     stage.holds(original, b.manifest("v1", "Namespace", "shop", namespace=""))
     plan = restores.propose_restore(admin, QuarantinedVolume.objects.get(cluster=stage.cluster))
     assert (gate.obstacles(admin, plan), bool(plan.detail.steps[-1].retained)) == ([], stays)
-    assert bool(saved_volumes.for_plan(plan).shared_elsewhere) == stays
+    assert bool(saved_volumes.for_plans(plan).shared_elsewhere) == stays
 
 
 def in_tree(path):
@@ -208,6 +209,44 @@ def test_an_upgraded_cluster_is_unread_until_its_next_read(
     assert shared_disks.any_unread(cluster) == waits
     read(other_cluster, volume, unread=unread)
     assert not shared_disks.any_unread(cluster)
+
+
+@pytest.mark.parametrize("unread", [(), (kinds.CLAIM,)])
+def test_so_is_one_whose_rows_have_no_disk_yet(clock, cluster, other_cluster, unread):
+    volume = b.volume(name="theirs") | {"spec": on_node("/data")}
+    read(other_cluster, volume)
+    TrackedVolume.objects.update(place="", address="", disk="")
+    row_cache.changed(other_cluster, TrackedVolume)
+    assert shared_disks.any_unread(cluster)
+    read(other_cluster, volume, unread=unread)
+    assert not shared_disks.any_unread(cluster)
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("source", [in_tree("/x on y"), on_node("/data"), gce("prod"), {}])
+def test_the_query_agrees_with_the_planner_on_what_names_one_disk(cluster, source):
+    read_sources((cluster, source))
+    kept = TrackedVolume.objects.exclude(shared_disks._NO_ONE_DISK).exists()
+    assert kept == names_one_disk(TrackedVolume.objects.get().disk)
+
+
+def test_a_read_that_could_not_list_the_pvs_proves_no_takeover(clock, cluster, other_cluster):
+    uids = [read_sources((cluster, gce("prod")), (other_cluster, gce("prod")))]
+    read(other_cluster, unread=[kinds.VOLUME])
+    assert shared_disks.taken_over(cluster, uids) and not shared_disks.taken_over(cluster, uids, b.NOW)
+
+
+@pytest.mark.parametrize(("theirs", "remedies"), [("vol-1", "quarantine"), ("vol-2", "quarantine delete")])
+def test_a_finding_does_not_offer_to_wipe_a_disk_that_another_cluster_has(
+    cluster, other_cluster, theirs, remedies
+):
+    read_sources((other_cluster, csi("ebs.csi.aws.com", theirs)))
+    claim, volume, run = b.left_by_a_run("scratch")
+    volume["spec"] |= csi("ebs.csi.aws.com", "vol-1")
+    # The first read stores the PV's row, which is what is compared.
+    for _ in range(2):
+        read(cluster, claim, volume, run)
+    assert Finding.objects.get(cluster=cluster).remedy_names == remedies
 
 
 @pytest.mark.parametrize(

@@ -167,6 +167,17 @@ def test_a_disk_that_another_cluster_destroyed_meanwhile_is_a_loss(cluster, othe
     assert "may have been reclaimed" in Loss.objects.get(cluster=cluster).cause
 
 
+def test_a_share_behind_a_service_is_another_one_in_each_cluster(cluster, other_cluster, saved):
+    share = {"csi": None, "nfs": {"server": "nfs.storage.svc", "path": "/orders"}}
+    saved(kept := b.retained(CLAIM, **share))
+    seen_to_go(cluster, kept)
+    read(cluster)
+    read(other_cluster, b.claim("theirs"), b.volume(b.claim("theirs"), **share))
+    read(other_cluster)
+    read(cluster)
+    assert [each.cluster for each in Loss.objects.all()] == [other_cluster]
+
+
 def test_no_purge_wipes_a_directory_that_holds_a_deleted_pvs_data(stage, saved, approver):
     def at(path):
         return {"csi": None, "nfs": {"server": "files", "path": path}}

@@ -136,7 +136,7 @@ def attempts(monkeypatch):
 
     monkeypatch.setattr(keeping._Turn, "write", write)
     monkeypatch.setattr(upkeep, "_propose", lambda _, batch, now: seen.append(batch))
-    monkeypatch.setattr(saved_volumes, "_save", lambda _, volumes: seen.append(volumes))
+    monkeypatch.setattr(saved_volumes, "_save", lambda _, volumes, replies: seen.append(volumes))
     monkeypatch.setattr(guards, "check_if_due", lambda _: None)
     return seen
 
