@@ -15,7 +15,7 @@ from fleet.filters import PlanFilter
 from fleet.models import Finding, Plan, Workload
 from fleet.services.approvals import dated, decisions
 from fleet.services.core.errors import Invalid
-from fleet.services.plans import proposals
+from fleet.services.plans import drafts, proposals
 from fleet.services.plans.batch import MAX_BATCH, MAX_RESTORED
 from reconciler.model.reasons import Reason
 
@@ -139,7 +139,7 @@ class PlanRoutes(mixins.RetrieveModelMixin, Routes[Plan]):
     @action(detail=True, methods=["post"])
     def queue(self, request: Request, pk: str) -> Response:
         """Ask for approval of a plan that you made with `preview`."""
-        return self.one(proposals.queue(self.actor, self.get_object()))
+        return self.one(drafts.queue(self.actor, self.get_object()))
 
     @extend_schema(request=DatedApproval)
     @action(detail=True, methods=["post"])

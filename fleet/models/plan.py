@@ -1,5 +1,6 @@
 """A stored plan: what was proposed, who approved it, and how far it has come."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
@@ -43,6 +44,19 @@ class PlanQuerySet(ScopedQuerySet["Plan"]):
     def light(self) -> Self:
         """Defer the large columns, for lists. A plan on a large workload has megabytes of steps."""
         return self.defer("content", "saved_progress", "destroyed_classes")
+
+    def with_grounds(self, ids: Sequence[int]) -> dict[int, "Plan"]:
+        """Return these plans by id, with the related rows that the gate checks."""
+        if len(ids) == 1:
+            return self.select_related("cluster").in_bulk(ids)
+        # The plans of a batch have one cluster and one approver, which a join would decode for each.
+        plans: dict[int, Plan] = self.prefetch_related("cluster", "finding", "approved_by__grants").in_bulk(
+            ids
+        )
+        for each in plans.values():
+            if each.finding:
+                each.finding.cluster = each.cluster
+        return plans
 
     def with_titles(self) -> Self:
         """Load the content of plans on PVs alone, so that a `light` list's titles need no more queries."""

@@ -15,7 +15,7 @@ from fleet.models import Finding, Plan, QuarantinedVolume
 from fleet.services.approvals import dated, decisions, gate, snoozes
 from fleet.services.core import access
 from fleet.services.core.errors import Refused, ServiceError
-from fleet.services.plans import proposals
+from fleet.services.plans import drafts, proposals
 from fleet.services.plans.batch import Outcome, Subject
 from fleet.web.common import id_runs, listing
 from fleet.web.common.forms import checked
@@ -117,7 +117,7 @@ def queue_plans(request: Request) -> HttpResponse:
     outcomes = []
     for plan in listing.picked(request.POST, "chosen", visible_plans(request).light()):
         try:
-            outcomes.append(Outcome(plan, proposals.queue(request.user, plan)))
+            outcomes.append(Outcome(plan, drafts.queue(request.user, plan)))
         except ServiceError as error:
             outcomes.append(Outcome(plan, refusal=error))
     return _report(request, outcomes, "proposed")

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST, require_safe
 from fleet.models import Role, Workload
 from fleet.services.core import access
 from fleet.services.core.errors import Refused
-from fleet.services.plans import proposals
+from fleet.services.plans import drafts, proposals
 from fleet.services.plans.batch import MAX_BATCH
 from fleet.services.reports import deletions, previews, workload_storage
 from fleet.templatetags.ui import with_code
@@ -116,7 +116,7 @@ def propose_scale(request: Request, pk: int) -> HttpResponse:
         shown = preview_changes.Shown(
             data["shown_from"], set(data["going"].split()), set(data["tied"].split())
         )
-        proposals.annotate(plan, preview_changes.describe(shown, plan.detail))
+        drafts.annotate(plan, preview_changes.describe(shown, plan.detail))
     return redirect("plan", plan.pk)
 
 

@@ -1,7 +1,8 @@
 """Reads live objects and sends the executor's writes.
 
-Every write is first dry-run, and is recorded in the journal before it is sent. A write to an existing object
-is "pinned": it names the UID and resourceVersion that were read, so it fails if the object has changed.
+Every write is recorded in the journal before it is sent, and all but an Event are first dry-run. A write to
+an existing object is "pinned": it names the UID and resourceVersion that were read, so it fails if the object
+has changed.
 """
 
 import time
@@ -50,6 +51,16 @@ class Live(Generic[T]):
     @property
     def pin(self) -> dict[str, str]:
         return {"uid": self.object.uid, "resourceVersion": self.object.metadata.resource_version}
+
+
+def live_from(reply: bytes, ref: Ref, model: type[M]) -> Live[M]:
+    """Return the object in a reply. Raise ClusterError if it cannot be decoded."""
+    try:
+        found = decode_object(reply)
+    except Undecodable as error:
+        raise ClusterError(f"{ref} could not be decoded: {error}") from None
+    assert isinstance(found, model)
+    return Live(found, msgspec.json.decode(reply))
 
 
 def _kind(ref: Ref) -> Kind:
@@ -113,6 +124,7 @@ class _Answer(NamedTuple):
     write: Write
     entry: Entry
     error: ClusterError | None
+    reply: bytes = b""
 
     @property
     def lost_a_race(self) -> bool:
@@ -182,12 +194,7 @@ class Client:
             if error.status == 404 and error.object_name == ref.name:
                 return None
             raise
-        try:
-            found = decode_object(reply)
-        except Undecodable as error:
-            raise ClusterError(f"{ref} could not be decoded: {error}") from None
-        assert isinstance(found, model)
-        return Live(found, msgspec.json.decode(reply))
+        return live_from(reply, ref, model)
 
     def get(self, ref: Ref, model: type[M]) -> Live[M] | None:
         """Return the object with this name and UID, or None. One recreated under the name counts as gone."""
@@ -248,6 +255,12 @@ class Client:
     def create(self, manifest: Manifest) -> None:
         self.write_all([Write.create(manifest)])
 
+    def announce(self, event: Manifest) -> None:
+        """Create an Event. It changes nothing, so it is the one write that has no dry run."""
+        write = Write.create(event)
+        entry = Entry("call", f"{write.method} {write.path} needs no dry run", write.target, _call_of(write))
+        _raise_worst(self._send_wave([_Answer(write, entry, None)]))
+
     def try_all(self, writes: Sequence[Write]) -> None:
         """Dry-run the writes, and raise if any is refused."""
         _raise_worst(self._dry_run(writes))
@@ -276,17 +289,16 @@ class Client:
             self._accepted.append(accepted)
         _raise_worst([*answers, *tried])
 
-    def write_each(self, writes: Sequence[Write]) -> dict[Ref, ClusterError | Changed]:
-        """Send, as one wave, each write whose dry run passes. Return the others' errors, by target.
+    def write_each(self, writes: Sequence[Write]) -> dict[Ref, bytes | ClusterError | Changed]:
+        """Send, as one wave, each write whose dry run passes. Return each reply or error, by target.
 
         A refused dry run is not journalled, since it changes nothing and would be logged again at every try.
         """
         tried, self._waited = at_once(self._try, writes), 0.0
         ready = [each for each in tried if each.error is None]
         return {
-            each.write.target: Changed(str(each.error)) if each.lost_a_race else each.error
+            each.write.target: Changed(str(each.error)) if each.lost_a_race else each.error or each.reply
             for each in (*tried, *(self._send_wave(ready) if ready else ()))
-            if each.error
         }
 
     def _send_wave(self, tried: Sequence[_Answer]) -> Sequence[_Answer]:
@@ -299,7 +311,7 @@ class Client:
         wrote_before, self._record.wrote = self._record.wrote, True
         self._save_all(
             msgspec.structs.replace(entry, action="writing", summary=f"{entry.summary}. Sending it for real")
-            for _, entry, _ in tried
+            for entry in (each.entry for each in tried)
         )
         limit = min(GUARDS_SERVE_SECONDS * 2**self._record.unsent, GUARDS_SERVE_AT_MOST_SECONDS)
         if guarded and self._waited > limit:
@@ -308,7 +320,7 @@ class Client:
             why = f"The database took {self._waited:.1f} s, so the safety checks are made again first."
             self._save_all(
                 Entry("unsent", f"{write.method} {write.path} was not sent. {why}", write.target)
-                for write, _, _ in tried
+                for write in (each.write for each in tried)
             )
             raise Changed(why)
         answers = at_once(self._send, tried)
@@ -342,8 +354,7 @@ class Client:
         self._waited += time.monotonic() - since
 
     def _try(self, write: Write) -> _Answer:
-        call = Call(write.method, write.path, redacted(write.body), True, 0, "", redacted(write.before))
-        return self._request(write, call)
+        return self._request(write, msgspec.structs.replace(_call_of(write), dry_run=True))
 
     def _send(self, tried: _Answer) -> _Answer:
         assert tried.entry.call is not None
@@ -351,6 +362,7 @@ class Client:
 
     def _request(self, write: Write, call: Call) -> _Answer:
         error: ClusterError | None = None
+        reply = b""
         try:
             call.status, reply = self.connection.send(
                 write.method, write.path, write.body, dry_run=call.dry_run
@@ -361,7 +373,7 @@ class Client:
             call.status, error = 0, failure
         call.answer = str(error or f"HTTP {call.status}")
         summary = f"{'Dry run of ' * call.dry_run}{write.method} {write.path}: {call.answer}"
-        return _Answer(write, Entry("call", summary, write.target, call), error)
+        return _Answer(write, Entry("call", summary, write.target, call), error, reply)
 
 
 def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None]) -> None:
@@ -378,6 +390,10 @@ def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None])
         if error.status != 403 or unblocking == owners:
             raise
         write(unblocking)
+
+
+def _call_of(write: Write) -> Call:
+    return Call(write.method, write.path, redacted(write.body), False, 0, "", redacted(write.before))
 
 
 def _version(kind: Kind) -> str:

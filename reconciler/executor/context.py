@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from reconciler.executor import lockstep
+from reconciler.executor.client import Live
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import NOTHING_UNLISTED, Unlisted
@@ -17,6 +18,7 @@ from reconciler.model.namespace import Namespace
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import Snapshot
+from reconciler.model.storage import Volume
 from reconciler.planner.plan import Plan
 from reconciler.planner.retention import READS_TO_LIFT, Reasons
 from reconciler.sources.connection import Connection
@@ -63,6 +65,8 @@ class Context:
     # Set by `replan.check_step` before a PVC is deleted. The step's guard must call it with the pods that it
     # has just listed.
     finish_recheck: Callable[[list[Pod]], None] | None = None
+    # By name, the PVs as the plan's last check read them, if that read was confined.
+    checked_volumes: dict[str, Live[Volume]] = field(default_factory=dict)
     # The PVs that the plan's last step has just seen in quarantine, so its end need not read them again.
     seen_in_quarantine: set[Ref] = field(default_factory=set)
     _reasons: dict[str, tuple[datetime, Reasons]] = field(default_factory=dict)

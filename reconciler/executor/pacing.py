@@ -45,7 +45,8 @@ Journal = Callable[[list[tuple[NoteWrite, Entry]]], None]
 @dataclass
 class Outcome:
     written: list[NoteWrite] = field(default_factory=list)
-    # By the PV's name.
+    # By the PV's name: the reply to its write, which is the PV as it was then stored, or else the error.
+    replies: dict[str, bytes] = field(default_factory=dict)
     errors: dict[str, ClusterError] = field(default_factory=dict)
     # True if some writes were never tried, or their PVs kept changing.
     cut_short: bool = False
@@ -85,18 +86,19 @@ class _Sender(Generic[T]):
                 self.outcome.cut_short = True
                 break
             self._wave = {each.write.target: each for _, each in wave}
-            failures = self.client.write_each([each.write for _, each in wave])
+            answers = self.client.write_each([each.write for _, each in wave])
             busy = False
             for item, each in wave:
-                name, failure = each.write.target.name, failures.get(each.write.target)
+                name, answer = each.write.target.name, answers[each.write.target]
                 self.outcome.errors.pop(name, None)
-                if failure is None:
+                if isinstance(answer, bytes):
                     self.outcome.written.append(each)
-                elif isinstance(failure, Changed):
+                    self.outcome.replies[name] = answer
+                elif isinstance(answer, Changed):
                     again.append(item)
                 else:
-                    self.outcome.errors[name] = failure
-                    if failure.status == TOO_MANY_REQUESTS:
+                    self.outcome.errors[name] = answer
+                    if answer.status == TOO_MANY_REQUESTS:
                         busy = True
                         again.append(item)
             self._size = max(len(wave) // 2, 1) if busy else min(self._size * 2, LARGEST_WAVE)

@@ -7,12 +7,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from reconciler.executor import lockstep
+from reconciler.executor.client import Client
 from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
+from reconciler.executor.progress import StepProgress
 from reconciler.executor.signals import Blocked, Outdated
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
-from reconciler.model.meta import Object
+from reconciler.model.meta import Object, Ref
 from reconciler.model.pod import Pod
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Snapshot
@@ -22,6 +24,7 @@ from reconciler.planner.coverage import confined_reads, covers, local_kinds, own
 from reconciler.planner.make import make_plan
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Request
+from reconciler.sources.confined import FetchNamed, list_named
 from reconciler.sources.connection import Connection
 from reconciler.sources.errors import Unreachable
 from reconciler.sources.extent import Extent
@@ -46,14 +49,14 @@ def read_for(
     namespace, and the caller adds them to the snapshot. `pods` fetches the pods if the read is confined to
     certain PVCs. A wider read always lists them.
     """
-    snapshot = _read_confined(connection, policy, requests, pods)
+    snapshot = _read_confined(connection, policy, requests, pods, list_named)
     if snapshot is not None and all(covers(snapshot, request) for request in requests):
         return snapshot
     return _read_widely(connection, policy, requests, outlines)
 
 
 def _read_confined(
-    connection: Connection, policy: Policy, requests: Sequence[Request], pods: Fetch
+    connection: Connection, policy: Policy, requests: Sequence[Request], pods: Fetch, named: FetchNamed
 ) -> Snapshot | None:
     """Read only what bears on the requests' PVCs. Return None if they are not all fit for such a read."""
 
@@ -63,7 +66,7 @@ def _read_confined(
     targets, needs = [each.target for each in requests], list(map(confined_reads, requests))
     if requests and all(needs) and len({each.namespace for each in targets}) <= MOST_CONFINED_NAMESPACES:
         extent = Extent(kinds=set(chain(*needs)), claims=targets)
-        return read_snapshot(connection, policy, extent, fetch=fetch)
+        return read_snapshot(connection, policy, extent, fetch=fetch, fetch_named=named)
     return None
 
 
@@ -144,13 +147,13 @@ def _read_and_plan(context: Context, pods: Fetch, *, undo_remaking: bool) -> _Re
     connection, policy = context.connection, context.policy
 
     def plan_on(read: Snapshot, contexts: list[Context]) -> list[_Replanned | Exception]:
-        # All quarantine plans know the same deleted PVs, but each knows only its own shared disks.
-        shared = frozenset[str]().union(*(each.unlisted.shared_elsewhere for each in contexts))
-        unlisted = context.unlisted._replace(shared_elsewhere=shared)
-        return _plan_each(unlisted.added_to(read, undo_remaking=undo_remaking), contexts)
+        # The plans of a batch all have the same `unlisted`.
+        return _plan_each(context.unlisted.added_to(read, undo_remaking=undo_remaking), contexts)
 
     def confined(contexts: list[Context]) -> Sequence[_Replanned | Exception | None]:
-        read = _read_confined(connection, policy, [each.plan.request for each in contexts], pods)
+        read = _read_confined(
+            connection, policy, [each.plan.request for each in contexts], pods, partial(_get_named, contexts)
+        )
         if read is None:
             return [None] * len(contexts)
         covered = {i: each for i, each in enumerate(contexts) if covers(read, each.plan.request)}
@@ -164,6 +167,19 @@ def _read_and_plan(context: Context, pods: Fetch, *, undo_remaking: bool) -> _Re
     if replanned := lockstep.shared(("plan again", pods, undo_remaking), confined, context):
         return replanned
     return lockstep.shared(("plan again widely", undo_remaking), widely, context)
+
+
+def _get_named(
+    contexts: list[Context], connection: Connection, kind: Kind, api_version: str, names: list[str]
+) -> list[Object]:
+    """Fetch a confined read's named objects, and give the plans the whole PVs for their Retain steps."""
+    if kind != kinds.VOLUME:
+        return list_named(connection, kind, api_version, names)
+    refs = (Ref(kind.name, "", name, "") for name in names)
+    found = Client(connection, StepProgress(), lambda _: None).each_named(refs, Volume)
+    for context in contexts:
+        context.checked_volumes = found
+    return [live.object for live in found.values()]
 
 
 def _plan_with_pods(

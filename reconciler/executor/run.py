@@ -249,7 +249,7 @@ class _Run:
             # Failing to create the Event does not change the plan's result. The audit log records the answer.
             with contextlib.suppress(Changed, ClusterError):
                 client = Client(self.context.connection, StepProgress(), self._save)
-                client.create(event_for(self.context, ending))
+                client.announce(event_for(self.context, ending))
         elif ending != "succeeded":
             progress.left = ["Nothing was written."]
         progress.state, progress.wait_seconds = ending, 0

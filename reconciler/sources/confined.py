@@ -3,7 +3,7 @@
 Such a read covers the PVCs' namespaces, their own PVs and the custom kinds.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
@@ -19,23 +19,28 @@ from reconciler.sources.listing import MOST_VOLUMES_READ_BY_NAME, Fetch, Listing
 # the PVCs of all namespaces are read.
 _CLONING_GROUPS = ("cdi.kubevirt.io", "gateway.networking.k8s.io")
 
+# Fetches the objects of a cluster-wide kind that have these names, given the kind and its API version.
+FetchNamed = Callable[[Connection, Kind, str, list[str]], list[Object]]
+
 
 class Confinement:
     """Narrows each list of one read to what the given PVCs need. The PVCs must be fetched before the PVs."""
 
-    def __init__(self, claims: Collection[Ref], api_groups: Collection[str], fetch: Fetch) -> None:
+    def __init__(
+        self, claims: Collection[Ref], api_groups: Collection[str], fetch: Fetch, fetch_named: FetchNamed
+    ) -> None:
         self._namespaces = sorted({claim.namespace for claim in claims})
         self._confines = Confines(frozenset(self._namespaces), frozenset(claim.uid for claim in claims))
         # Every cluster has `apps`. Without it, discovery failed, and either group may be served.
         self._clones_cross = "apps" not in api_groups or any(g in api_groups for g in _CLONING_GROUPS)
-        self._fetch = fetch
+        self._fetch, self._fetch_named = fetch, fetch_named
         self._names = {kinds.NAMESPACE: self._namespaces, kinds.VOLUME: []}
         self._narrowed: set[str] = set()
         self.only_namespace = self._namespaces[0] if len(self._namespaces) == 1 else ALL_NAMESPACES
 
     def fetch(self, connection: Connection, kind: Kind, api_version: str, _namespace: str) -> Listing:
         if kind in self._names:
-            objects = _named(connection, kind, api_version, self._names[kind])
+            objects = self._fetch_named(connection, kind, api_version, self._names[kind])
             self._narrowed.add(kind.key)
         elif kind in kinds.KNOWN and kind.namespaced and not (kind == kinds.CLAIM and self._clones_cross):
             parts = at_once(lambda place: self._fetch(connection, kind, api_version, place), self._namespaces)
@@ -54,7 +59,8 @@ class Confinement:
         return replace(coverage, read=read, confines=self._confines)
 
 
-def _named(connection: Connection, kind: Kind, api_version: str, names: list[str]) -> list[Object]:
+def list_named(connection: Connection, kind: Kind, api_version: str, names: list[str]) -> list[Object]:
+    """Return the objects with these names. It lists them, as a read-only role may not `get` them."""
     if len(names) > MOST_VOLUMES_READ_BY_NAME:
         wanted = set(names)
         return [item for item in list_kind(connection, kind, api_version).objects if item.name in wanted]

@@ -13,7 +13,7 @@ from reconciler.model.memo import recall
 from reconciler.model.meta import Object
 from reconciler.model.policy import Policy
 from reconciler.model.snapshot import ALL_NAMESPACES, Coverage, Snapshot, Unread
-from reconciler.sources.confined import Confinement
+from reconciler.sources.confined import Confinement, FetchNamed, list_named
 from reconciler.sources.connection import Connection, Query
 from reconciler.sources.discovery import Discovery
 from reconciler.sources.errors import (
@@ -55,6 +55,7 @@ def read_snapshot(
     earlier: Snapshot | None = None,
     fetch: Fetch = list_kind,
     fetch_near: FetchNear = list_near,
+    fetch_named: FetchNamed = list_named,
 ) -> Snapshot:
     """Return a snapshot of what the extent covers.
 
@@ -65,7 +66,7 @@ def read_snapshot(
     or signed in to.
     """
     discovery = Discovery(connection)
-    confinement = Confinement(extent.claims, discovery.groups, fetch) if extent.claims else None
+    confinement = Confinement(extent.claims, discovery.groups, fetch, fetch_named) if extent.claims else None
     namespace = extent.namespace
     if confinement:
         fetch, namespace = confinement.fetch, confinement.only_namespace

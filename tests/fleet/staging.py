@@ -17,7 +17,7 @@ from fleet.services.approvals import decisions
 from fleet.services.core import connections
 from fleet.services.inventory import saved_volumes
 from fleet.services.loop import applying, keeping, reading, reconcile
-from fleet.services.plans import named_restores, proposals
+from fleet.services.plans import drafts, named_restores, proposals
 from fleet.services.reports import checks
 from reconciler.executor.progress import Entry, StepProgress
 from reconciler.model.decode import decode_object
@@ -116,7 +116,7 @@ def set_stage(cluster, monkeypatch):
     monkeypatch.setattr(keeping, "after_read", lambda *_: None)
     monkeypatch.setattr(saved_volumes, "after_read", lambda *_: None)
     monkeypatch.setattr(reading, "read", staged._read)
-    monkeypatch.setattr(proposals, "read_for", staged._read_for)
+    monkeypatch.setattr(drafts, "read_for", staged._read_for)
     monkeypatch.setattr(named_restores, "read_snapshot", lambda *_, **__: staged.snapshot())
     monkeypatch.setattr(checks, "read_concerned", staged._read_concerned)
     monkeypatch.setattr(applying, "advance", staged._advance)

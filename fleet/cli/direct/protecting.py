@@ -145,4 +145,4 @@ def _leave_events(connection: Connection, protected: Counter[str]) -> None:
         said = f"fleetkeeper protect left {count(number, 'PV')} of this namespace on Retain."
         # The PVs are protected whether or not these credentials may write Events.
         with contextlib.suppress(ClusterError, Changed):
-            client.create(event(about, name, "Protected", said, now, warning=False))
+            client.announce(event(about, name, "Protected", said, now, warning=False))

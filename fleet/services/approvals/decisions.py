@@ -1,12 +1,13 @@
 """Approves, rejects and cancels plans."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan, Role, StandingAuthority, User
 from fleet.services.approvals import confirming, gate
+from fleet.services.approvals.checks import Batch
 from fleet.services.core import access, connections
 from fleet.services.core.errors import Invalid, Refused, ServiceError
 from fleet.services.plans import lifecycle
@@ -29,29 +30,38 @@ def approve(
 
     `digest` shows which plan the approver read. `confirm` is the name that they typed, if the plan needs one.
     """
+    _check_before_locking(actor, plan, digest, confirm)
+    with lifecycle.gate_lock():
+        return _approve_locked(actor, lifecycle.locked(plan.pk), standing, Batch())
+
+
+def _check_before_locking(actor: User | None, plan: Plan, digest: str, confirm: str) -> None:
     check_approver(actor, plan, digest)
     if plan.state == Plan.State.PROPOSED:
         _check_confirmation(plan, confirm)
         if reasons := _living_nodes(plan):
             raise Refused.of(reasons)
-    with lifecycle.gate_lock():
-        plan = lifecycle.locked(plan.pk)
-        if reasons := gate.obstacles(actor, plan, standing=standing):
-            raise Refused.of(reasons)
-        plan.approved_by, plan.approved_at = actor, timezone.now()
-        plan.standing, plan.unattended = standing, standing is not None
-        admit(plan, unattended=standing is not None)
-        lifecycle.queue(plan, notify=False)
-        lifecycle.record(
-            actor,
-            plan,
-            "approved",
-            f"Approved{' by a standing approval' if standing else ''}: {plan.summary}",
-            digest=plan.digest,
-            confirmed=plan.confirmation,
-            standing_approval=standing.number if standing and not standing.purges else None,
-            standing_purge=standing.number if standing and standing.purges else None,
-        )
+
+
+def _approve_locked(actor: User | None, plan: Plan, standing: StandingAuthority | None, batch: Batch) -> Plan:
+    if found := gate.why_not(plan, gate.Stage.APPROVING, actor, standing=standing, batch=batch):
+        raise Refused.of(found.reasons)
+    plan.approved_by, plan.approved_at = actor, timezone.now()
+    plan.standing, plan.unattended = standing, standing is not None
+    admit(plan, unattended=standing is not None)
+    # This plan now counts against the caps.
+    batch.used.clear()
+    lifecycle.queue(plan, notify=False)
+    lifecycle.record(
+        actor,
+        plan,
+        "approved",
+        f"Approved{' by a standing approval' if standing else ''}: {plan.summary}",
+        digest=plan.digest,
+        confirmed=plan.confirmation,
+        standing_approval=standing.number if standing and not standing.purges else None,
+        standing_purge=standing.number if standing and standing.purges else None,
+    )
     return plan
 
 
@@ -74,7 +84,8 @@ def admit(plan: Plan, *, unattended: bool) -> None:
     if unattended and (opening := windows.next_opening(policy.maintenance_windows, now)):
         # The maintenance window may have closed in the instant since it was checked.
         plan.expires_at = min(plan.expires_at, opening.end if opening.start <= now else now)
-    plan.save()
+    approval = ["approved_by", "approved_at", "standing", "unattended"]
+    plan.save(update_fields=[*approval, "state", "message", "wake_at", "confirmed_run", "expires_at"])
     touched = {ref.uid: str(ref) for ref in plan.detail.touched if ref.uid}
     ObjectLock.objects.bulk_create(
         ObjectLock(plan=plan, identity=plan.identity, uid=uid, label=label) for uid, label in touched.items()
@@ -84,13 +95,23 @@ def admit(plan: Plan, *, unattended: bool) -> None:
 def approve_many(actor: User | None, approvals: Sequence[tuple[Plan, str, str]]) -> list[Outcome]:
     """Approve each plan separately, with its own digest and confirmation, and return an outcome for each."""
     check_size(approvals)
-    outcomes = []
-    for plan, digest, confirm in approvals:
+    results: dict[int, Plan | ServiceError] = {}
+    checked: dict[int, int] = {}
+    for index, (plan, digest, confirm) in enumerate(approvals):
         try:
-            outcomes.append(Outcome(plan, approve(actor, plan, digest, confirm)))
+            _check_before_locking(actor, plan, digest, confirm)
+            checked[index] = plan.pk
         except ServiceError as error:
-            outcomes.append(Outcome(plan, refusal=error))
-    return outcomes
+            results[index] = error
+
+    def approver(plan_ids: Sequence[int]) -> Callable[[int], Plan]:
+        plans, batch = lifecycle.Locked(plan_ids), Batch()
+        return lambda pk: _approve_locked(actor, plans[pk], None, batch)
+
+    results |= zip(
+        checked, lifecycle.each_under_gate([*checked.values()], approver, ServiceError), strict=True
+    )
+    return [Outcome.of(plan, results[index]) for index, (plan, _, _) in enumerate(approvals)]
 
 
 def role_to_stop(actor: User | None, plan: Plan) -> Role:

@@ -123,9 +123,9 @@ def why_not(
     return None
 
 
-def obstacles(actor: User | None, plan: Plan, *, standing: StandingAuthority | None = None) -> list[Reason]:
+def obstacles(actor: User | None, plan: Plan) -> list[Reason]:
     """Return every reason why this person's approval would be refused now."""
-    found = why_not(plan, Stage.APPROVING, actor, standing=standing)
+    found = why_not(plan, Stage.APPROVING, actor)
     return found.reasons if found else []
 
 

@@ -6,7 +6,9 @@ so that two transactions cannot deadlock.
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypedDict, Unpack
 
 import msgspec
@@ -22,6 +24,9 @@ ANONYMOUS = "anonymous"
 
 # PostgreSQL stores neither NUL nor half of a surrogate pair.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+# Inside `gathered`, the entries that wait for the end of its block.
+_waiting: ContextVar[list[AuditEntry] | None] = ContextVar("waiting audit entries", default=None)
 
 
 class About(TypedDict, total=False):
@@ -57,8 +62,29 @@ def record(actor: User | str | None, action: str, summary: str, **about: Unpack[
 
 def record_many(entries: Iterable[AuditEntry]) -> None:
     batch = list(entries)
-    if not batch:
-        return
+    if (waiting := _waiting.get()) is not None:
+        waiting += batch
+    elif batch:
+        _append(batch)
+
+
+@contextmanager
+def gathered() -> Iterator[list[AuditEntry]]:
+    """Hold back the entries that the block records, and append them together at its end.
+
+    Use this inside a transaction. It yields the waiting entries, so that a caller who rolls back part of the
+    transaction can remove that part's.
+    """
+    waiting: list[AuditEntry] = []
+    outer = _waiting.set(waiting)
+    try:
+        yield waiting
+    finally:
+        _waiting.reset(outer)
+    record_many(waiting)
+
+
+def _append(batch: list[AuditEntry]) -> None:
     # SQLite has no row locks, but its immediate transaction shuts out every other writer.
     with transaction.atomic():
         head, _ = AuditHead.objects.select_for_update().get_or_create(pk=1)

@@ -3,7 +3,8 @@
 A PV's "outline" is the part of its manifest that the planner reads. The full spec is stored encrypted.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from fleet.services.core import connections, credentials, database_copies, rows
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import row_cache, schedule, shared_disks, volume_state
 from fleet.services.inventory.volume_state import VolumeState
-from reconciler.executor.client import Client
+from reconciler.executor.client import Client, live_from
 from reconciler.executor.progress import StepProgress
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import Saved, Unlisted, outline_of, with_outlines
@@ -30,8 +31,11 @@ from reconciler.steps import RemakeVolumes
 _decode = msgspec.json.Decoder(Volume).decode
 
 
-def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
-    """Save the manifests that are new or have changed, and drop those that nothing needs any more."""
+def after_read(cluster: Cluster, snapshot: Snapshot, replies: Mapping[str, bytes]) -> None:
+    """Save the manifests that are new or have changed, and drop those that nothing needs any more.
+
+    `replies` has, by name, the PVs that were written after the read. Those need not be fetched again.
+    """
     # The RBAC role for a read-only cluster does not allow `get` on PVs.
     if not cluster.allow_writes or snapshot.gaps([kinds.VOLUME]):
         return
@@ -47,7 +51,7 @@ def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
     if unwanted := stored.keys() - wanted.keys():
         _drop(cluster, snapshot, unwanted)
     if due := [each for uid, each in wanted.items() if stored.get(uid) != each.metadata.resource_version]:
-        _save(cluster, due)
+        _save(cluster, due, replies)
 
 
 def missing_from(cluster: Cluster, snapshot: Snapshot) -> set[str]:
@@ -88,24 +92,32 @@ def widened(cluster: Cluster, snapshot: Snapshot) -> Snapshot:
     return with_outlines(shared, in_quarantine(cluster))
 
 
-def for_plan(plan: Plan) -> Unlisted:
-    """Return what `widened` adds, for the executor. It includes the deleted PVs that the plan has made."""
-    cluster, saved = plan.cluster, _of_deleted(plan.cluster)
-    steps = zip(plan.detail.steps, plan.progress.steps, strict=False)
-    made = {ref.uid for s, done in steps if isinstance(s, RemakeVolumes) and done.wrote for ref in s.volumes}
+def for_plans(*plans: Plan) -> Unlisted:
+    """Return what `widened` adds, for one cluster's running plans. It includes the PVs that they remade."""
+    cluster = plans[0].cluster
+    saved, made = _of_deleted(cluster), {uid for plan in plans for uid in _remade_by(plan)}
     ended = VolumeEnd.objects.filter(cluster=cluster).values("uid")
     for batch in rows.batches(list(made - {each.uid for each in saved})):
         saved += SavedVolume.objects.filter(cluster=cluster, uid__in=batch).exclude(uid__in=ended)
-    deleted = [*_at_stake(plan), *(Saved(_decode(each.outline), _spec_of(each)) for each in saved)]
-    volumes = [ref.uid for ref in plan.detail.touched if ref.kind == kinds.VOLUME.name]
+    deleted = [each for plan in plans for each in _at_stake(plan)]
+    deleted += [Saved(_decode(each.outline), _spec_of(each)) for each in saved]
+    volumes = [ref.uid for plan in plans for ref in plan.detail.touched if ref.kind == kinds.VOLUME.name]
     return Unlisted(deleted, shared_disks.used_elsewhere(cluster, volumes))
+
+
+def _remade_by(plan: Plan) -> Iterator[str]:
+    for index, step in enumerate(plan.detail.steps):
+        if isinstance(step, RemakeVolumes) and (records := plan.progress.steps) and records[index].wrote:
+            yield from (ref.uid for ref in step.volumes)
 
 
 def _at_stake(plan: Plan) -> Iterator[Saved]:
     """Yield the saved PVs whose data the plan could wipe. Their objects may have gone since the last read."""
+    if not (wiping := list(filter(wipes_disk, plan.detail.steps))):
+        return
     saved = SavedVolume.objects.filter(cluster=plan.cluster)
     purged = Plan.objects.on(plan.cluster).filter(action="purge", state=Plan.State.SUCCEEDED).values("uid")
-    for step in filter(wipes_disk, plan.detail.steps):
+    for step in wiping:
         inside = shared_disks.inside(plan.cluster, step.target.uid).filter(object_deleted_at=None)
         for each in saved.filter(uid__in=inside.exclude(uid__in=purged).values("uid")):
             if outline := outline_of(_decode(each.outline), timezone.now()):
@@ -131,14 +143,12 @@ def _spec_of(saved: SavedVolume) -> dict[str, Any] | None:
         return None
 
 
-def _save(cluster: Cluster, volumes: list[Volume]) -> None:
-    try:
-        with connections.reaching(cluster) as connection:
-            client = Client(connection, StepProgress(), lambda _: None)
-            found = client.all_named([each.ref for each in volumes], Volume)
-    except Refused:
-        # The next read tries these PVs again, or reports why the cluster cannot be read.
-        return
+def _save(cluster: Cluster, volumes: list[Volume], replies: Mapping[str, bytes]) -> None:
+    found = {v.name: live_from(replies[v.name], v.ref, Volume) for v in volumes if v.name in replies}
+    if others := [each.ref for each in volumes if each.name not in found]:
+        # After a refusal, the next read tries these PVs again, or reports why the cluster cannot be read.
+        with suppress(Refused), connections.reaching(cluster) as connection:
+            found |= Client(connection, StepProgress(), lambda _: None).each_named(others, Volume)
     with credentials.keys_held(), transaction.atomic():
         schedule.lease_on(cluster).hold()
         new = [
@@ -150,7 +160,7 @@ def _save(cluster: Cluster, volumes: list[Volume]) -> None:
                 encrypted_manifest=credentials.encrypt(_encoded(live.manifest["spec"])),
             )
             for each in volumes
-            if (live := found.get(("", each.name))) and live.object.uid == each.uid
+            if (live := found.get(each.name)) and live.object.uid == each.uid
         ]
         rows.upsert(
             SavedVolume, new, ["cluster", "uid"], ["resource_version", "outline", "encrypted_manifest"]

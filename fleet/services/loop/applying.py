@@ -5,7 +5,7 @@ pod to start. A turn is "broken" if the worker raised an exception or was killed
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from fleet.models import ObjectLock, Plan
 from fleet.services.approvals import gate
+from fleet.services.approvals.checks import Batch
 from fleet.services.approvals.gate import Stage
 from fleet.services.core import audit, connections, leases
 from fleet.services.core.leases import LeaseLost
@@ -28,7 +29,6 @@ from reconciler.executor import lockstep
 from reconciler.executor.context import only_retained
 from reconciler.executor.progress import Progress
 from reconciler.executor.run import abandon, advance
-from reconciler.model.deleted_volumes import Unlisted
 from reconciler.sources.errors import ClusterError
 
 RETRY_SECONDS = 3.0
@@ -53,16 +53,18 @@ def run(*plan_ids: int) -> None:
         return
     with leases.renewing(*(each.lease for each in journals)):
         turns = []
-        for journal in journals:
+        for journal in _admitted(journals):
             with _containing_failure(journal):
-                if _may_go_on(journal):
-                    turns.append(_Turn(journal, _progress_at_start(journal.plan)))
+                turns.append(_Turn(journal, _progress_at_start(journal.plan)))
         # The state is already final if a worker died between the last step and recording the plan's end.
         going = [each for each in turns if each.progress.state == "applying"]
         advanced = dict(zip((each.journal for each in going), _advance(going), strict=True)) if going else {}
+        ended = []
         for journal, progress in turns:
             with _containing_failure(journal):
-                _conclude(journal, advanced.get(journal, progress))
+                if final := _conclude(journal, advanced.get(journal, progress)):
+                    ended.append(_Turn(journal, final))
+        _end(ended)
 
 
 class _Turn(NamedTuple):
@@ -71,38 +73,64 @@ class _Turn(NamedTuple):
 
 
 @contextmanager
-def _containing_failure(journal: Journal) -> Iterator[None]:
-    """Keep one plan's failure from the others of its batch. The plan is tried again soon."""
+def _containing_failure(*journals: Journal) -> Iterator[None]:
+    """Keep a failure of these plans from the others of their batch. They are tried again soon."""
     try:
         yield
     except LeaseLost:
         pass
     except Exception:
-        logger.exception("A turn of plan %s broke off", journal.plan.pk)
-        journal.hand_back(RETRY_SECONDS)
+        logger.exception("A turn of plan %s broke off", ", ".join(each.plan_id for each in journals))
+        for journal in journals:
+            journal.hand_back(RETRY_SECONDS)
 
 
-def _may_go_on(journal: Journal) -> bool:
-    """Return whether this turn should run the plan's steps. If not, the plan has been ended or must wait."""
-    plan = journal.plan
-    if plan.broken_turns > 2 * MOST_BROKEN_TURNS:
-        _give_up(
-            journal, "The worker crashed each time that it ran this plan. The worker's log has the cause."
-        )
-        return False
-    if plan.wrote or plan.saved_progress.get("ending"):
-        return True
-    with lifecycle.gate_lock():
-        journal.lease.hold()
-        plan = journal.plan = lifecycle.locked(plan.pk)
-        if plan.expires_at <= timezone.now():
-            lifecycle.expire(plan)
-        elif found := gate.why_not(plan, Stage.STARTING):
-            lifecycle.finish(
-                None, plan, found.ends_as, f"{found.reasons[0].rstrip('.')}. Nothing was written."
-            )
+def _under_gate(
+    journals: Sequence[Journal], prepare: Callable[[Sequence[Journal]], Callable[[Journal], bool]]
+) -> list[Journal]:
+    """Do some work for each plan under the gate's lock, and return the plans for which it answered True."""
+    passed = []
+    with _containing_failure(*journals):
+        results = lifecycle.each_under_gate(journals, prepare, Exception)
+        for journal, result in zip(journals, results, strict=True):
+            with _containing_failure(journal):
+                if isinstance(result, Exception):
+                    raise result
+                passed += [journal] * result
+    return passed
+
+
+def _admitted(journals: list[Journal]) -> list[Journal]:
+    """Return the plans whose steps this turn should run. The others have been ended, or must wait."""
+    under_way, unchecked, hopeless = [], [], []
+    for journal in journals:
+        plan = journal.plan
+        if plan.broken_turns > 2 * MOST_BROKEN_TURNS:
+            why = "The worker crashed each time that it ran this plan. The worker's log has the cause."
+            with _containing_failure(journal):
+                hopeless.append(_Turn(journal, _given_up(journal, why)))
+        elif plan.wrote or plan.saved_progress.get("ending"):
+            under_way.append(journal)
         else:
-            return plan.state == Plan.State.APPLYING or _start(journal)
+            unchecked.append(journal)
+    _end(hopeless)
+
+    def starter(group: Sequence[Journal]) -> Callable[[Journal], bool]:
+        return partial(_may_start, lifecycle.Locked([each.plan.pk for each in group]), Batch())
+
+    return under_way + _under_gate(unchecked, starter)
+
+
+def _may_start(plans: lifecycle.Locked, batch: Batch, journal: Journal) -> bool:
+    """Check a plan that has written nothing, and return whether it may run. If it never may, end it."""
+    journal.lease.hold()
+    plan = journal.plan = plans[journal.plan.pk]
+    if plan.expires_at <= timezone.now():
+        lifecycle.expire(plan)
+    elif found := gate.why_not(plan, Stage.STARTING, batch=batch):
+        lifecycle.finish(None, plan, found.ends_as, f"{found.reasons[0].rstrip('.')}. Nothing was written.")
+    else:
+        return plan.state == Plan.State.APPLYING or _start(journal)
     return False
 
 
@@ -143,14 +171,15 @@ def _advance(turns: list[_Turn]) -> list[Progress | BaseException]:
         with connections.connect(cluster) as connection:
             connections.check_identity(cluster, connection)
             lists = known_lists.take(first)
+            unlisted = saved_volumes.for_plans(*(each.journal.plan for each in turns))
 
-            def job(journal: Journal, progress: Progress, unlisted: Unlisted) -> Progress:
+            def job(journal: Journal, progress: Progress) -> Progress:
                 if cluster.identity != journal.plan.identity:
                     raise ClusterError(f"{cluster} is no longer the cluster that this plan was made for.")
                 detail, policy = journal.plan.detail, cluster.policy
                 return advance(connection, detail, policy, progress, journal, unlisted=unlisted, lists=lists)
 
-            jobs = [partial(job, *each, saved_volumes.for_plan(each.journal.plan)) for each in turns]
+            jobs = [partial(job, *each) for each in turns]
             results = [each.exception() or each.result() for each in lockstep.run_together(jobs)]
     except Exception as error:
         return [error] * len(turns)
@@ -160,60 +189,63 @@ def _advance(turns: list[_Turn]) -> list[Progress | BaseException]:
     return results
 
 
-def _conclude(journal: Journal, result: Progress | BaseException) -> None:
-    """End the plan, or hand it back for another turn."""
+def _conclude(journal: Journal, result: Progress | BaseException) -> Progress | None:
+    """Return the progress with which the plan ends, or hand the plan back for another turn."""
     if isinstance(result, ClusterError):
-        _out_of_reach(journal, result)
-    elif isinstance(result, BaseException):
+        return _out_of_reach(journal, result)
+    if isinstance(result, BaseException):
         raise result
-    elif result.state == "applying":
-        journal.save(result)
-        journal.hand_back(result.wait_seconds, broken_turns=0, unreachable_since=None)
-    else:
-        _end(journal, result)
+    if result.state != "applying":
+        return result
+    journal.save(result)
+    journal.hand_back(result.wait_seconds, broken_turns=0, unreachable_since=None)
+    return None
 
 
-def _out_of_reach(journal: Journal, error: ClusterError) -> None:
-    """Retry later if the error may be temporary and has not lasted too long. Otherwise fail the plan."""
+def _out_of_reach(journal: Journal, error: ClusterError) -> Progress | None:
+    """Retry later if the error may be temporary and has not lasted too long. Otherwise give the plan up."""
     plan, now = journal.plan, timezone.now()
     since = plan.unreachable_since or now
-    if error.passing and now - since < PATIENCE[plan.wrote]:
-        message = f"Waits for {plan.cluster} to answer: {error}"
-        journal.hand_back(
-            RETRY_SECONDS, message=audit.storable(message), broken_turns=0, unreachable_since=since
-        )
-    else:
-        _give_up(journal, str(error))
+    if not error.passing or now - since >= PATIENCE[plan.wrote]:
+        return _given_up(journal, str(error))
+    message = audit.storable(f"Waits for {plan.cluster} to answer: {error}")
+    journal.hand_back(RETRY_SECONDS, message=message, broken_turns=0, unreachable_since=since)
+    return None
 
 
-def _give_up(journal: Journal, message: str) -> None:
-    """End the plan without another call to the cluster. Every Retain and pause stays (safety rule 8)."""
+def _given_up(journal: Journal, message: str) -> Progress:
+    """Return the progress of a plan that fails with no more calls. Every Retain and pause stays (rule 8)."""
     plan = Plan.objects.get(pk=journal.plan.pk)
     try:
-        progress = abandon(plan.detail, plan.progress, message)
+        return abandon(plan.detail, plan.progress, message)
     except Exception:
         # The bug that broke the turns may break this too, and the plan must still end.
         logger.exception("Could not work out what plan %s left behind in the cluster", plan.pk)
-        progress = Progress(
+        return Progress(
             state="failed", message=message, left=["The audit log lists every write that the plan made."]
         )
-    _end(journal, progress)
 
 
-def _end(journal: Journal, progress: Progress) -> None:
-    with lifecycle.gate_lock():
-        journal.save(progress)
-        plan = lifecycle.locked(journal.plan.pk)
-        message = plan.message or plan.summary
-        if progress.state == "succeeded":
-            outcomes.credit(plan, progress)
-        lifecycle.finish(
-            None, plan, progress.state, message, left=progress.left, observed=progress.comparisons
-        )
-        if plan.state == Plan.State.FAILED:
-            news.plan_failed(plan)
+def _end(turns: list[_Turn]) -> None:
+    """Record the end of these plans of one cluster, and have that cluster read."""
+    endings = dict(turns)
+    if not (ended := _under_gate(list(endings), lambda _: lambda each: _finish(each, endings[each]))):
+        return
     # This locks the cluster's row, which a read may be holding while it stores. So do it outside `gate_lock`.
-    if journal.in_batch and Plan.objects.filter(cluster=plan.cluster, state=Plan.State.APPROVED).exists():
-        read_after_rest(plan.cluster, REST_BETWEEN_READS)
+    cluster = ended[0].plan.cluster
+    if ended[0].in_batch and Plan.objects.filter(cluster=cluster, state=Plan.State.APPROVED).exists():
+        read_after_rest(cluster, REST_BETWEEN_READS)
     else:
-        catch_up_soon(plan.cluster)
+        catch_up_soon(cluster)
+
+
+def _finish(journal: Journal, progress: Progress) -> bool:
+    journal.save(progress)
+    plan = journal.plan = lifecycle.locked(journal.plan.pk)
+    message = plan.message or plan.summary
+    if progress.state == "succeeded":
+        outcomes.credit(plan, progress)
+    lifecycle.finish(None, plan, progress.state, message, left=progress.left, observed=progress.comparisons)
+    if plan.state == Plan.State.FAILED:
+        news.plan_failed(plan)
+    return True

@@ -110,10 +110,7 @@ class Journal:
 
     @staticmethod
     def _stops(journals: list["Journal"]) -> list[Stop | Exception | None]:
-        found = Plan.objects.light().select_related("cluster", "finding")
-        if len(journals) > 1:
-            found = found.prefetch_related("approved_by__grants")
-        plans, batch = found.in_bulk([each.plan.pk for each in journals]), Batch()
+        plans, batch = Plan.objects.light().with_grounds([each.plan.pk for each in journals]), Batch()
         return lockstep.separately(lambda each: each._stop(plans.get(each.plan.pk), batch), journals)
 
     def _stop(self, plan: Plan | None, batch: Batch) -> Stop | None:
@@ -124,8 +121,6 @@ class Journal:
         # A batch's turn is longer than one plan's, so the checks of its start are made again in the middle.
         if not found and self.in_batch and self._is_between_retain_and_delete():
             plan.saved_progress = rows.plain(_encode(self._progress))
-            if plan.finding:
-                plan.finding.cluster = plan.cluster
             found = gate.why_not(plan, gate.Stage.RETAINING, batch=batch)
         return Stop(str(found.reasons[0]), stale=found.ends_as == Plan.State.STALE) if found else None
 

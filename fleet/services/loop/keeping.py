@@ -59,10 +59,11 @@ class _WritesStopped(Exception):
     """Writes must stop: the fleet was frozen, or the cluster became read-only or had its settings changed."""
 
 
-def after_read(cluster: Cluster, snapshot: Snapshot) -> None:
+def after_read(cluster: Cluster, snapshot: Snapshot, replies: dict[str, bytes]) -> None:
+    """Make the writes that the read calls for, and add their replies to `replies`, by the PV's name."""
     cluster.history_lags = True
     try:
-        _keep(cluster, snapshot)
+        _keep(cluster, snapshot, replies)
     except Refused as refusal:
         _note_error(cluster, str(refusal))
     except _WritesStopped:
@@ -82,7 +83,7 @@ def at_once(cluster: Cluster, bindings: Sequence[Binding], lease: Lease) -> bool
     return not outcome.cut_short and not any(each.passing for each in outcome.errors.values())
 
 
-def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
+def _keep(cluster: Cluster, snapshot: Snapshot, replies: dict[str, bytes]) -> None:
     policy, now = cluster.policy, snapshot.cluster_time(timezone.now())
     unclaimed = recall(snapshot, without_claims, policy)
     watches.after_read(cluster)
@@ -116,6 +117,7 @@ def _keep(cluster: Cluster, snapshot: Snapshot) -> None:
     cluster.history_lags = whole is None
     amended = turn.write(amendments, amending(policy))
     outcomes = (renewed, lifted, amended)
+    replies.update(pair for each in outcomes for pair in each.replies.items())
     if any(each.cut_short and each.written for each in outcomes):
         schedule.read_next(cluster)
     # Leave the PV's name out, since people who may see only part of the cluster can read this error.

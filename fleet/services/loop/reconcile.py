@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 
 from django.db import InterfaceError, OperationalError, transaction
 from django.utils import timezone
@@ -63,15 +64,18 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
 
 
 def _follow_up(cluster: Cluster, snapshot: Snapshot) -> None:
-    for task in (keeping, saved_volumes, upkeep):
+    replies: dict[str, bytes] = {}
+    protect = partial(keeping.after_read, cluster, snapshot, replies)
+    save_manifests = partial(saved_volumes.after_read, cluster, snapshot, replies)
+    for task in (protect, save_manifests, partial(upkeep.after_read, cluster, snapshot)):
         try:
-            task.after_read(cluster, snapshot)
+            task()
         except LeaseLost:
             # Another worker has the cluster, or it has been removed.
             return
         except Exception as error:
             logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
-            if task is keeping and not isinstance(error, OperationalError | InterfaceError):
+            if task is protect and not isinstance(error, OperationalError | InterfaceError):
                 _set(cluster, protection_error=_internal_error(error))
 
 

@@ -28,7 +28,7 @@ from fleet.services.approvals import (
 )
 from fleet.services.core import rows
 from fleet.services.core.errors import Refused, ServiceError
-from fleet.services.plans import lifecycle, outcomes, proposals, unblocking
+from fleet.services.plans import drafts, lifecycle, outcomes, unblocking
 from reconciler.model import kinds
 from reconciler.model.node import FENCED_ANNOTATION
 from reconciler.model.snapshot import Snapshot
@@ -158,13 +158,13 @@ def _standing_fixes(cluster: Cluster) -> Iterator[AutoProposal]:
 
 def _propose(cluster: Cluster, batch: list[AutoProposal], chosen_at: datetime) -> None:
     try:
-        read = proposals.read_live(cluster, [proposal.request for proposal in batch])
+        read = drafts.read_live(cluster, [proposal.request for proposal in batch])
     except ServiceError as error:
         logger.warning("Nothing was proposed for %s: %s", cluster, error)
         return
     for proposal in batch:
         try:
-            plan = proposals.draft(None, read, proposal.request)
+            plan = drafts.draft(None, read, proposal.request)
             with lifecycle.gate_lock():
                 if proposal.approval:
                     # Check again, because the live read took a while.
@@ -179,7 +179,7 @@ def _propose(cluster: Cluster, batch: list[AutoProposal], chosen_at: datetime) -
                     _set_cooldown(cluster, proposal, PROPOSAL_LASTS)
                     plan.expires_at = max(plan.expires_at, timezone.now() + PROPOSAL_LASTS)
                     plan.message = rows.text(proposal.message, 2000)
-                    proposals.store(plan)
+                    drafts.store(plan)
         except ServiceError as error:
             logger.info("No plan for %s in %s: %s", proposal.request.target, cluster, error)
             _set_cooldown(cluster, proposal, AFTER_REFUSAL)
@@ -192,7 +192,7 @@ def _approve(plan: Plan, approval: StandingAuthority) -> None:
     typed one when giving it, so no other authority can destroy data.
     """
     typed = plan.confirmation if approval.purges else ""
-    proposals.store(plan, reuse=False, notify=False)
+    drafts.store(plan, reuse=False, notify=False)
     decisions.approve(approval.approver, plan, plan.digest, typed, standing=approval)
 
 

@@ -5,6 +5,7 @@ Each item succeeds or is refused by itself, so one refusal does not stop the oth
 
 from collections.abc import Sized
 from dataclasses import dataclass
+from typing import Self
 
 from fleet.models import Finding, Plan, QuarantinedVolume
 from fleet.services.core.errors import Invalid, ServiceError
@@ -24,6 +25,10 @@ class Outcome:
     subject: Subject
     plan: Plan | None = None
     refusal: ServiceError | None = None
+
+    @classmethod
+    def of(cls, subject: Subject, result: Plan | ServiceError) -> Self:
+        return cls(subject, result) if isinstance(result, Plan) else cls(subject, refusal=result)
 
     @property
     def reasons(self) -> tuple[str, ...]:

@@ -4,9 +4,9 @@ Every change takes `gate_lock` first and the audit log's lock last. Because the 
 changes cannot deadlock on PostgreSQL.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import transaction
 from django.utils import timezone
@@ -19,6 +19,13 @@ from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.planner.request import FixFinding
 
+T = TypeVar("T")
+R = TypeVar("R")
+E = TypeVar("E", bound=Exception)
+
+# The most plans that are changed in one transaction. A freeze or a cancel waits for that transaction's end.
+MOST_UNDER_ONE_LOCK = 50
+
 
 @contextmanager
 def gate_lock() -> Iterator[Freeze]:
@@ -30,12 +37,45 @@ def gate_lock() -> Iterator[Freeze]:
         yield Freeze.objects.select_for_update().get_or_create(pk=1)[0]
 
 
+def each_under_gate(
+    items: Sequence[T], prepare: Callable[[Sequence[T]], Callable[[T], R]], contained: type[E]
+) -> list[R | E]:
+    """Do some work for each item under `gate_lock`, and return each result, or the `contained` error.
+
+    Several items share a transaction and its append to the audit log. For each such group, `prepare` is
+    called under the lock, to load what the items need, and returns the function that does one item's work.
+    An item that raises is rolled back alone.
+    """
+    results: list[R | E] = []
+    for start in range(0, len(items), MOST_UNDER_ONE_LOCK):
+        group = items[start : start + MOST_UNDER_ONE_LOCK]
+        with gate_lock(), audit.gathered() as entries:
+            work = prepare(group)
+            for item in group:
+                earlier = len(entries)
+                try:
+                    with transaction.atomic():
+                        result: R | E = work(item)
+                except contained as error:
+                    del entries[earlier:]
+                    result = error
+                results.append(result)
+    return results
+
+
+class Locked(dict[int, Plan]):
+    """Locks these plans' rows, and holds the plans as they are now, by id. Use it inside `gate_lock`."""
+
+    def __init__(self, plan_ids: Sequence[int]) -> None:
+        super().__init__(Plan.objects.select_for_update(of=["self"]).with_grounds(plan_ids))
+
+    def __missing__(self, plan_id: int) -> Plan:
+        raise Refused("cluster-removed", f"Plan {plan_id} has been removed with its cluster.")
+
+
 def locked(plan_id: int) -> Plan:
     """Lock the plan's row and return the plan as it is stored now. Call this inside `gate_lock`."""
-    plan = Plan.objects.select_for_update(of=["self"]).select_related("cluster").filter(pk=plan_id).first()
-    if plan is None:
-        raise Refused("cluster-removed", f"Plan {plan_id} has been removed with its cluster.")
-    return plan
+    return Locked([plan_id])[plan_id]
 
 
 def record(actor: User | None, plan: Plan, event: str, summary: str, **data: Any) -> None:

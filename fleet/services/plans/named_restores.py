@@ -4,7 +4,7 @@ from fleet.models import Cluster, Plan, Role, User
 from fleet.services.core import access, connections
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import saved_volumes
-from fleet.services.plans import proposals
+from fleet.services.plans import drafts
 from reconciler.model.deleted_volumes import with_outlines
 from reconciler.planner.plan import Refusal
 from reconciler.planner.requests.restore import named
@@ -28,11 +28,11 @@ def propose(
         raise Refused("read-incomplete", f"{gaps[0]}.")
     try:
         chosen = named.request_named(with_outlines(snapshot, saved_volumes.in_quarantine(cluster)), asked)
-        read = proposals.read_live(cluster, [chosen])
+        read = drafts.read_live(cluster, [chosen])
         request, refused = narrow(read.snapshot, cluster.policy, chosen)
     except Refusal as refusal:
         raise Refused.like(refusal) from refusal
     left_out = named.describe_refused(read.snapshot, refused)
     if request is None:
         raise Refused(next(iter(refused.values())).codes[0], *left_out)
-    return proposals.store(proposals.draft(actor, read, request), queued=queued), left_out
+    return drafts.store(drafts.draft(actor, read, request), queued=queued), left_out

@@ -9,7 +9,7 @@ from fleet.models import Cluster, Plan, QuarantinedVolume, Role, User
 from fleet.services.core import access
 from fleet.services.core.errors import Invalid, Refused, ServiceError
 from fleet.services.inventory import shared_disks
-from fleet.services.plans import proposals
+from fleet.services.plans import drafts, proposals
 from fleet.services.plans.batch import MAX_RESTORED, Outcome
 from reconciler.model.kinds import NAMESPACE_NAME
 from reconciler.planner.plan import Refusal
@@ -107,14 +107,14 @@ def _in_cluster(
         except ServiceError as error:
             outcomes += _refused(volumes, error)
     try:
-        read = proposals.read_live(cluster, [request for _, request in asked]) if asked else None
+        read = drafts.read_live(cluster, [request for _, request in asked]) if asked else None
     except ServiceError as error:
         return [*outcomes, *(each for volumes, _ in asked for each in _refused(volumes, error))]
     for volumes, request in asked:
         assert read is not None
         try:
             kept, refusals = narrow(read.snapshot, cluster.policy, request)
-            plan = proposals.store(proposals.draft(actor, read, kept), queued=queued) if kept else None
+            plan = drafts.store(drafts.draft(actor, read, kept), queued=queued) if kept else None
         except Refusal as refusal:
             outcomes += _refused(volumes, Refused.like(refusal))
         except ServiceError as error:

@@ -28,7 +28,7 @@ from reconciler.model.storage import (
 from reconciler.model.workload import Workload
 from reconciler.planner import purge_decision
 from reconciler.planner.claims.authorship import foreign_note
-from reconciler.planner.claims.managers import git_owns_policy, git_wrote_policy
+from reconciler.planner.claims.managers import policy_to_return
 from reconciler.planner.purge_decision import reasons_against_purge
 from reconciler.planner.request import Purge
 
@@ -51,15 +51,8 @@ def ending_retention(volume: Volume, policy: str = "", **metadata: object) -> Ma
     """
     return {
         "metadata": {"annotations": {RETENTION_ANNOTATION: None}, **metadata},
-        "spec": {"persistentVolumeReclaimPolicy": policy or _policy_to_return(volume)},
+        "spec": {"persistentVolumeReclaimPolicy": policy or policy_to_return(volume)},
     }
-
-
-def _policy_to_return(volume: Volume) -> str:
-    """Return the PV's former policy, or Retain if Git has applied that since or may now declare it."""
-    note = volume.retention
-    taken_over = note and not note.policy_from_git and git_owns_policy(volume)
-    return "Retain" if taken_over or (note and git_wrote_policy(volume)) else volume.former_policy
 
 
 def end_retention(client: Client, live: Live[Volume], policy: str = "", **metadata: object) -> None:
@@ -144,7 +137,11 @@ class RetainVolume(Handler[steps.RetainVolume]):
     memo = Remembers(_Retained)
 
     def observe(self) -> str | None:
-        self._live = self.require(self.step.target, Volume)
+        # The plan's check has just read the PV. That copy may lead to a write, which is pinned to it, but it
+        # never counts as proof that the PV is retained.
+        checked = self.context.checked_volumes.pop(self.step.target.name, None)
+        usable = checked and checked.object.uid == self.step.target.uid and not self.ending(checked.object)
+        self._live = checked if checked and usable else self.require(self.step.target, Volume)
         return self.ending(self._live.object)
 
     def ending(self, volume: Volume) -> str | None:
@@ -200,7 +197,7 @@ class RetainVolume(Handler[steps.RetainVolume]):
             if not retained_for(live.object, self.step.claim) or _reason_to_stay(self, live.object):
                 return None
             end_retention(self.client, live)
-            if _policy_to_return(live.object) != live.object.former_policy:
+            if policy_to_return(live.object) != live.object.former_policy:
                 return f"{self.step.target} stays on Retain, as a GitOps tool now manages its policy."
         return f"{self.step.target} has its {self.step.former_policy} policy back."
 

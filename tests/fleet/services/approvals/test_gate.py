@@ -7,7 +7,7 @@ from fleet.models import AuditEntry, Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing, gate
 from fleet.services.core.errors import Denied, Invalid, Refused
-from fleet.services.plans import proposals, restores
+from fleet.services.plans import lifecycle, proposals, restores
 from tests import builders as b
 from tests.fleet import staging
 from tests.fleet.at_once import at_once
@@ -197,6 +197,19 @@ def test_plans_approved_together_each_pass_the_gate(stage, approver):
     outcomes = decisions.approve_many(approver, [(plan, plan.digest, "") for plan in (first, second, third)])
     assert [outcome.plan and outcome.plan.state for outcome in outcomes] == ["approved", None, "approved"]
     assert "type the name scratch-1" in outcomes[1].reasons[0]
+
+
+def test_the_plans_of_one_approval_count_against_the_caps_in_turn(stage, approver, monkeypatch):
+    monkeypatch.setattr(lifecycle, "MOST_UNDER_ONE_LOCK", 3)
+    stage.set_policy(max_objects_per_hour=2)
+    stage.holds(staging.deletable(4))
+    plans = [stage.propose(approver, f"scratch-{number}") for number in range(4)]
+    plans.insert(1, plans[0])
+    outcomes = decisions.approve_many(approver, [(plan, plan.digest, "") for plan in plans])
+    over = ("cap-exceeded",)
+    assert [each.codes for each in outcomes] == [(), ("plan-not-proposed",), (), over, over]
+    audited = AuditEntry.objects.filter(action="plan.approved").order_by("id")
+    assert [each.plan_id for each in audited] == [plans[0].pk, plans[2].pk]
 
 
 def test_an_operator_may_withdraw_only_their_own_plan(stage, plan, operator, approver):

@@ -11,7 +11,7 @@ from fleet.services.admin.operations import retention
 from fleet.services.approvals import dated, decisions, purging, standing
 from fleet.services.core.errors import Refused
 from fleet.services.loop import reconcile
-from fleet.services.plans import proposals, restores
+from fleet.services.plans import drafts, proposals, restores
 from reconciler.model import kinds
 from tests import builders as b
 from tests.fleet import staging
@@ -83,7 +83,7 @@ def test_time_in_which_no_read_showed_the_pv_in_quarantine_does_not_count(clock,
 
 
 def test_a_set_that_was_not_read_may_be_waiting(stage, admin, monkeypatch):
-    monkeypatch.setattr(proposals, "read_for", lambda *_, **__: b.snapshot(stage.manifests))
+    monkeypatch.setattr(drafts, "read_for", lambda *_, **__: b.snapshot(stage.manifests))
     purge_unasked(admin, stage.cluster)
     stage.unread = [kinds.STATEFUL_SET]
     stage.holds(old("data-db-0"))
@@ -184,14 +184,14 @@ def test_what_a_person_does_during_the_live_read_stops_a_standing_purge(stage, a
     purge_unasked(admin, stage.cluster)
 
     def read_slowly(*_, **__):
-        monkeypatch.setattr(proposals, "read_for", lambda *_, **__: stage.snapshot())
+        monkeypatch.setattr(drafts, "read_for", lambda *_, **__: stage.snapshot())
         if meanwhile == "rejected":
             decisions.reject(admin, Plan.objects.get())
         else:
             restores.propose_restore(admin, QuarantinedVolume.objects.get())
         return stage.snapshot()
 
-    monkeypatch.setattr(proposals, "read_for", read_slowly)
+    monkeypatch.setattr(drafts, "read_for", read_slowly)
     stage.read()
     assert Plan.objects.filter(Q(state="rejected") | Q(action="restore")).exists()
     assert approved() == []

@@ -7,12 +7,13 @@ import pytest
 from django.utils import timezone
 
 from fleet import tasks
-from fleet.models import AuditEntry, Finding, Plan
+from fleet.models import AuditEntry, Finding, Plan, SavedVolume
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing, snoozes
 from fleet.services.loop import journal, reconcile
-from fleet.services.plans import proposals
+from fleet.services.plans import lifecycle, proposals
 from reconciler.executor import client, lockstep
+from reconciler.executor.handlers import claims
 from reconciler.sources.permissions import role_rules
 from tests.lab import manifests as m
 from tests.lab.objects import is_deleted, name_of
@@ -144,6 +145,54 @@ def test_with_a_broken_turn_and_every_reply_lost_each_plan_finishes_once(batch, 
     assert batch.run() == ["succeeded"] * SIZE
     batch.assert_only_kept()
     batch.assert_each_write_made_once()
+
+
+@pytest.mark.parametrize("action", ["plan.writing", "plan.call", "plan.step-ended"])
+def test_a_worker_that_dies_in_a_batch_leaves_each_plan_to_finish_once(batch, monkeypatch, action):
+    def die():
+        # Nothing more reaches the database, neither a save nor the return of a lease.
+        Plan.objects.update(lease_token="of-a-dead-worker", lease_until=timezone.now())
+
+    before_save(monkeypatch, action, die)
+    tasks.apply_plan(batch.plans[0].pk)
+    assert set(Plan.objects.values_list("state", "broken_turns")) == {("applying", 1)}
+    assert batch.run() == ["succeeded"] * SIZE
+    batch.assert_only_kept()
+    batch.assert_each_write_made_once()
+
+
+def test_a_plan_whose_end_cannot_be_recorded_holds_up_no_other(batch, monkeypatch):
+    finish, faulty, audited = lifecycle.finish, [batch.plans[1].pk], AuditEntry.objects.values_list("plan_id")
+
+    def fail_once(actor, plan, *rest, **data):
+        finish(actor, plan, *rest, **data)
+        if plan.pk in faulty:
+            raise OSError(faulty.pop())
+
+    monkeypatch.setattr(lifecycle, "finish", fail_once)
+    assert batch.run() == ["succeeded"] * SIZE and not faulty
+    ends = [pk for (pk,) in audited.filter(action="plan.succeeded").order_by("id")]
+    assert (len(ends), len(set(ends))) == (SIZE, SIZE)
+
+
+def test_a_quarantine_reads_its_pv_only_for_its_checks_and_to_see_its_effects(batch, monkeypatch):
+    monkeypatch.setattr(claims, "PV_READ_SERVES_SECONDS", 60)
+    batch.run()
+    volume, requests = name_of(batch.volumes[0]), batch.proxy.requests
+    own = [each.method for each in requests if volume in each.path or "scratch-0?" in each.path]
+    assert own[: own.index("DELETE")] == ["GET", "PATCH", "PATCH", "GET", "GET", "GET"]
+    assert [each.dry_run for each in requests if "/events" in each.path] == [False] * SIZE
+
+
+def test_the_note_of_a_deleted_pvc_and_the_saved_manifest_share_one_read(batch):
+    batch.run()
+    batch.proxy.requests.clear()
+    assert reconcile.reconcile(batch.cluster.pk)
+    for volume in map(batch.lab.refresh, batch.volumes):
+        own = [each.method for each in batch.proxy.requests if name_of(volume) in each.path]
+        saved = SavedVolume.objects.get(uid=volume["metadata"]["uid"])
+        assert own == ["GET", "PATCH", "PATCH"]
+        assert saved.resource_version == volume["metadata"]["resourceVersion"]
 
 
 def test_a_plan_that_has_written_nothing_also_repeats_the_checks_of_its_start(batch, monkeypatch):

@@ -71,7 +71,8 @@ def test_no_standing_approval_makes_or_covers_one(stage, admin):
     stage.holds(DOUBTED)
     assert not Plan.objects.exists()
     plan = proposals.propose_fix(admin, stage.finding(), "quarantine", REASON)
-    assert gate.obstacles(admin, plan, standing=approval) == ["A standing approval never covers an override."]
+    found = gate.why_not(plan, gate.Stage.APPROVING, admin, standing=approval)
+    assert found.reasons == ["A standing approval never covers an override."]
 
 
 def test_the_page_offers_it_to_an_operator_and_the_plan_shows_the_reason(stage, operator, viewer, signed_in):

@@ -6,7 +6,7 @@ from django.utils import timezone
 from fleet.models import AuditEntry, Finding, ObjectLock, Plan
 from fleet.services.approvals import decisions, snoozes
 from fleet.services.core.errors import Refused
-from fleet.services.plans import proposals
+from fleet.services.plans import drafts
 from reconciler.executor.progress import StepProgress
 from tests import builders as b
 from tests.fleet import staging
@@ -79,10 +79,8 @@ def test_a_quiet_finding_gets_no_plan_until_its_snooze_ends(stage, operator):
 
 
 def test_a_dismissal_during_the_live_read_refuses_the_proposal(stage, operator, monkeypatch):
-    store = proposals.store
-    monkeypatch.setattr(
-        proposals, "store", lambda p, **kw: dismiss(operator, stage.finding()) or store(p, **kw)
-    )
+    store = drafts.store
+    monkeypatch.setattr(drafts, "store", lambda p, **kw: dismiss(operator, stage.finding()) or store(p, **kw))
     with pytest.raises(Refused, match="is dismissed"):
         stage.propose(operator)
     assert not Plan.objects.exists()
