@@ -1,7 +1,8 @@
 """1,000 clusters of 100 pods on PostgreSQL and Valkey, a tenth of them hanging, as in fleet.py.
 
-The workers watch every cluster, as they always do. The spare CPU is the whole machine's, so the API server,
-etcd, PostgreSQL, Valkey and this script count as busy, and so does anything else that runs meanwhile.
+The workers watch every cluster, as they always do. The spare CPU is the whole machine's, so PostgreSQL,
+Valkey and this script count as busy, and so does anything else that runs meanwhile. It is given twice: with
+the API server and etcd counted as busy, and without them, since a fleet's clusters run on other machines.
 
 Every setting has its default, so each worker's cache holds about a third of the clusters. Still, a real fleet
 costs more. Here all clusters are one API server on loopback, so the query for disks that other clusters share
@@ -57,9 +58,9 @@ def run(bench):
         started = time.time()
         while len(fleet.reads()) < healthy:
             assert time.time() < started + LONGEST_START_SECONDS, "Some clusters were never read."
-        first, before = time.time() - started, cpu_ticks()
+        first, before = time.time() - started, cpu_ticks(lab)
         reads = fleet.observe(WATCHED_SECONDS)
-        idle, total = (now - then for now, then in zip(cpu_ticks(), before, strict=True))
+        idle, clusters, total = (now - then for now, then in zip(cpu_ticks(lab), before, strict=True))
         watched = fleet.watched()
 
     waits = [later - earlier for times in reads for earlier, later in pairwise(times)]
@@ -72,19 +73,26 @@ def run(bench):
         f"every healthy one read each 60 s: with the jitter, at most {LONGEST_WAIT_SECONDS} s",
         max(waits) <= LONGEST_WAIT_SECONDS,
     )
-    busy_seconds = (total - idle) / os.sysconf("SC_CLK_TCK")
-    yield Row(
-        f"… spare CPU of the machine meanwhile, with {watched:,} clusters watched",
-        f"{idle / total:.0%}; {1000 * busy_seconds / max(count, 1):.0f} ms for each of {count:,} reads",
-        "at least a third, with every healthy cluster watched",
-        idle / total >= 1 / 3 and watched == healthy,
-    )
+    for work, spare in (
+        (f"… spare CPU of the machine meanwhile, with {watched:,} clusters watched", idle),
+        ("… if the clusters' API server and etcd are not counted", idle + clusters),
+    ):
+        busy_seconds = (total - spare) / os.sysconf("SC_CLK_TCK")
+        yield Row(
+            work,
+            f"{spare / total:.0%}; {1000 * busy_seconds / max(count, 1):.0f} ms for each of {count:,} reads",
+            "at least a third, with every healthy cluster watched",
+            spare / total >= 1 / 3 and watched == healthy,
+        )
 
 
-def cpu_ticks():
-    """Return the machine's idle and total CPU time so far, in ticks of Linux's clock."""
+def cpu_ticks(lab):
+    """Return the machine's idle time, the lab's CPU time and the total so far, in ticks of Linux's clock."""
     user, nice, system, idle, waiting, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
-    return idle + waiting, user + nice + system + idle + waiting + sum(interrupts)
+    # After the program's name, the 12th and 13th fields are its time in user and in kernel mode.
+    stats = (Path(f"/proc/{each.pid}/stat").read_text() for each in (lab.api_server, lab.etcd_server))
+    clusters = sum(int(ticks) for stat in stats for ticks in stat.rpartition(")")[2].split()[11:13])
+    return idle + waiting, clusters, user + nice + system + idle + waiting + sum(interrupts)
 
 
 class Fleet:

@@ -100,10 +100,10 @@ def start_api_server(lab_type, port, *flags, addresses=(), etcd_flags=()):
 
         certificate, key = write_certificate(folder, *addresses)
         etcd = f"http://127.0.0.1:{free_port()}"
-        run("etcd", *_etcd_flags(folder, etcd), *etcd_flags)
+        etcd_server = run("etcd", *_etcd_flags(folder, etcd), *etcd_flags)
         lab = lab_type(folder, port, certificate, secrets.token_hex(16))
         stack.callback(lab.close)
-        lab.etcd = etcd
+        lab.etcd, lab.etcd_server = etcd, etcd_server
         flags = (*_api_server_flags(lab, etcd, key), *flags)
 
         def serve():
