@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 from fleet.filters import SavingsFilter
 from fleet.models import Saving
 from fleet.services.core import repeats
-from fleet.services.core.spreadsheets import csv_heading, csv_line
+from fleet.services.core.spreadsheets import csv_heading, csv_text
 from fleet.services.reports import savings as reports
 from fleet.web.common import coverage, exports, misspelt
 from fleet.web.common.forms import checked, refusals_shown_on, status_of
@@ -67,6 +67,10 @@ def _lines(report: reports.Report) -> Iterator[str]:
     """Yield a CSV row for each owner, cluster and storage class. No row is a total, so columns add up."""
     headings = (f"{measure}_{unit}" for measure in reports.MEASURES for unit in ("bytes", "monthly_cost"))
     yield csv_heading([*reports.Group._fields, *headings])
-    for group, amounts in report.groups()[1]:
-        pairs = ((a.bytes, "" if a.unpriced_bytes else round(a.monthly_cost, 4)) for a in amounts.each)
-        yield csv_line([*group, *(cell for pair in pairs for cell in pair)])
+    yield csv_text([*group, *_cells(amounts)] for group, amounts in report.groups()[1])
+
+
+def _cells(amounts: reports.Amounts) -> Iterator[object]:
+    for amount in amounts.each:
+        yield amount.bytes
+        yield "" if amount.unpriced_bytes else round(amount.monthly_cost, 4)

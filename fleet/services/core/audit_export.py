@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from django.db.models import QuerySet
 
 from fleet.models import AuditEntry
-from fleet.services.core.spreadsheets import csv_heading, csv_line
+from fleet.services.core.spreadsheets import csv_heading, csv_text
 
 BATCH = 500
 COLUMNS = ("id", "at", "actor", "action", "cluster_name", "namespace", "target", "plan_id", "summary", "data")
@@ -30,4 +30,4 @@ def csv_lines(entries: QuerySet[AuditEntry]) -> Iterator[str]:
     yield csv_heading([*COLUMNS, "hash"])
     for entry in oldest_first(entries):
         content = {**entry.content(), "data": json.dumps(entry.data, ensure_ascii=False)}
-        yield csv_line([*(content[column] for column in COLUMNS), entry.hash])
+        yield csv_text([[*(content[column] for column in COLUMNS), entry.hash]])

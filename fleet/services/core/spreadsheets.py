@@ -13,18 +13,18 @@ _AS_SPACES = str.maketrans("\t\r\n", "   ")
 
 def csv_heading(names: Iterable[str]) -> str:
     # Without the byte order mark, Excel reads UTF-8 in the system's code page.
-    return "\ufeff" + csv_line(names)
+    return "\ufeff" + csv_text([names])
 
 
-def csv_line(cells: Iterable[object]) -> str:
-    line = io.StringIO()
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, cells))
-    return line.getvalue()
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        [_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return text.getvalue()
 
 
-def _inert(cell: object) -> object:
-    if not isinstance(cell, str):
-        return cell
+def _inert(cell: str) -> str:
     # A page shows tabs and line breaks as spaces too.
     text = cell if cell.isprintable() else printable(cell.translate(_AS_SPACES))
     return "'" + text if text[:1].isspace() or text.startswith(_FORMULA_STARTS) else text

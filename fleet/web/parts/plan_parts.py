@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.core.paginator import Page, Paginator
 
-from fleet.services.core.spreadsheets import csv_heading, csv_line
+from fleet.services.core.spreadsheets import csv_heading, csv_text
 from reconciler.executor.progress import Progress, StepProgress
 from reconciler.model.phrases import count
 from reconciler.planner.plan import Change, Effect, Plan
@@ -128,6 +128,14 @@ def commands(plan: Plan) -> Iterator[str]:
 
 def effect_lines(plan: Plan) -> Iterator[str]:
     yield csv_heading(("change", "kind", "namespace", "name", "uid", "bytes"))
-    for effect in plan.effects:
-        ref = effect.object
-        yield csv_line((effect.change.value, ref.kind, ref.namespace, ref.name, ref.uid, effect.bytes))
+    yield csv_text(
+        (
+            each.change.value,
+            each.object.kind,
+            each.object.namespace,
+            each.object.name,
+            each.object.uid,
+            each.bytes,
+        )
+        for each in plan.effects
+    )

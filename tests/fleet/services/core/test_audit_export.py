@@ -7,7 +7,7 @@ import pytest
 
 from fleet.models import AuditEntry
 from fleet.services.core import audit, audit_export
-from fleet.services.core.spreadsheets import csv_line
+from fleet.services.core.spreadsheets import csv_text
 
 pytestmark = [pytest.mark.postgres, pytest.mark.django_db]
 
@@ -43,4 +43,4 @@ def test_a_formula_stays_text_in_csv(text):
 
 
 def test_text_is_quoted_so_that_no_separator_starts_a_new_cell():
-    assert csv_line(['a;=1,"b"', -3, None]) == '"a;=1,""b""",-3,""\r\n'
+    assert csv_text([['a;=1,"b"', -3, None]]) == '"a;=1,""b""",-3,""\r\n'
