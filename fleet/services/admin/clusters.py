@@ -15,6 +15,7 @@ from fleet.services.core import access, audit, connections, credentials, names
 from fleet.services.core.errors import Invalid, Refused
 from fleet.services.inventory import ledger, schedule, tracker
 from fleet.services.notices import news, outbox
+from fleet.services.plans import lifecycle
 from reconciler.model.policy import Policy
 from reconciler.model.reasons import Reason
 from reconciler.model.validation import explain
@@ -231,10 +232,15 @@ def _connection_details(cluster: Cluster) -> dict[str, str]:
 
 
 def _locked(cluster: Cluster) -> Cluster:
+    """Lock the cluster's row and the gate until the transaction ends, and return the cluster as it is now.
+
+    With the gate locked, no plan is approved or started under the settings that are about to change.
+    """
     current = Cluster.objects.select_for_update(no_key=True).filter(pk=cluster.pk).first()
     if current is None:
         raise Refused("cluster-removed", f"Cluster {cluster} has been removed.")
-    return current
+    with lifecycle.gate_lock():
+        return current
 
 
 def _refuse_while_applying(cluster: Cluster) -> None:

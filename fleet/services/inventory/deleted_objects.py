@@ -16,9 +16,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from django.db.models import QuerySet
 from msgspec.structs import replace
 
 from fleet.models import Cluster, VolumeEnd
+from fleet.services.core import repeats
 from fleet.services.inventory import saved_volumes, shared_disks
 from fleet.services.inventory.volume_state import VolumeState
 from reconciler.model.deleted_volumes import outline_of
@@ -82,14 +84,20 @@ def judge(
 def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime) -> set[str]:
     """Return the UIDs of the PVs whose disk ended in another cluster since this cluster was last read."""
     ends = VolumeEnd.objects.filter(noticed_at__gte=(cluster.last_read_at or now) - _LONGEST_READ)
-    ended = set(ends.exclude(cluster=cluster).values_list("disk", "uid"))
     # Skip the same PV's own end, which another registration of this cluster may have recorded.
     own = {state.uid for state in states}
-    disks = {disk for disk, uid in ended if uid not in own and names_one_disk(disk)}
+
+    def disks(ended: QuerySet[VolumeEnd]) -> set[str]:
+        pairs = ended.values_list("disk", "uid")
+        return {disk for disk, uid in pairs if uid not in own and names_one_disk(disk)}
+
+    anywhere = disks(ends.exclude(cluster=cluster))
+    # A disk inside the cluster is the same disk only to that cluster's other registrations.
+    inside = disks(ends.filter(cluster__in=repeats.others(cluster))) if anywhere else set()
     return {
         state.uid
         for state in states
-        if state.disk in disks and not shared_disks.is_local(cluster, state.location)
+        if state.disk in (inside if shared_disks.is_local(cluster, state.location) else anywhere)
     }
 
 

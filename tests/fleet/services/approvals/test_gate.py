@@ -1,3 +1,5 @@
+import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -188,6 +190,29 @@ def test_simultaneous_approvals_cannot_pass_a_cap_together(stage, approver):
     proposed = [stage.propose(approver, f"scratch-{index}") for index in range(10)]
     at_once([lambda plan=plan: approve(approver, plan) for plan in proposed])
     assert Plan.objects.active().count() == 3
+
+
+@pytest.mark.django_db(transaction=True)
+def test_writes_that_go_off_amid_a_batchs_approval_stop_all_of_it(stage, approver, monkeypatch):
+    stage.holds(staging.orphans(4))
+    plans = [stage.propose(approver, f"scratch-{index}") for index in range(4)]
+    admit, begun = decisions.admit, threading.Event()
+
+    def admit_slowly(plan, **options):
+        admit(plan, **options)
+        if not begun.is_set():
+            begun.set()
+            time.sleep(0.3)
+
+    monkeypatch.setattr(decisions, "admit", admit_slowly)
+    at_once(
+        [
+            lambda: decisions.approve_many(approver, [(plan, plan.digest, "") for plan in plans]),
+            lambda: begun.wait(30) and clusters.update(None, stage.cluster, allow_writes=False),
+        ]
+    )
+    clusters.update(None, stage.cluster, allow_writes=True)
+    assert [stage.run(plan).state for plan in plans] == ["cancelled"] * 4
 
 
 def test_plans_approved_together_each_pass_the_gate(stage, approver):

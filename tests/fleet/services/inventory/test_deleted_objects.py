@@ -167,7 +167,13 @@ def test_a_disk_that_another_cluster_destroyed_meanwhile_is_a_loss(cluster, othe
     assert "may have been reclaimed" in Loss.objects.get(cluster=cluster).cause
 
 
-def test_a_share_behind_a_service_is_another_one_in_each_cluster(cluster, other_cluster, saved):
+@pytest.mark.parametrize("registered_twice", [False, True])
+def test_a_share_behind_a_service_is_another_one_in_each_cluster(
+    cluster, other_cluster, saved, registered_twice
+):
+    for each in (cluster, other_cluster):
+        each.identity = "same" if registered_twice else each.name
+        each.save()
     share = {"csi": None, "nfs": {"server": "nfs.storage.svc", "path": "/orders"}}
     saved(kept := b.retained(CLAIM, **share))
     seen_to_go(cluster, kept)
@@ -175,7 +181,7 @@ def test_a_share_behind_a_service_is_another_one_in_each_cluster(cluster, other_
     read(other_cluster, b.claim("theirs"), b.volume(b.claim("theirs"), **share))
     read(other_cluster)
     read(cluster)
-    assert [each.cluster for each in Loss.objects.all()] == [other_cluster]
+    assert {each.cluster for each in Loss.objects.all()} == {other_cluster, *[cluster] * registered_twice}
 
 
 def test_no_purge_wipes_a_directory_that_holds_a_deleted_pvs_data(stage, saved, approver):
