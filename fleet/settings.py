@@ -140,7 +140,9 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
     # Server-side cursors do not survive a transaction pooler such as PgBouncer.
-    _database.update(CONN_MAX_AGE=60, CONN_HEALTH_CHECKS=True, DISABLE_SERVER_SIDE_CURSORS=True)
+    _database.update(DISABLE_SERVER_SIDE_CURSORS=True)
+    # A new connection costs PostgreSQL as much as several reads of a small cluster, and each thread has one.
+    _database.update(CONN_MAX_AGE=600, CONN_HEALTH_CHECKS=True)
 else:
     raise ImproperlyConfigured(
         "DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME, with the password percent-encoded."
