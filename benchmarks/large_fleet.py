@@ -5,8 +5,8 @@ Valkey and this script count as busy, and so does anything else that runs meanwh
 the API server and etcd counted as busy, and without them, since a fleet's clusters run on other machines.
 
 Every setting has its default, so each worker's cache holds about a third of the clusters. Still, a real fleet
-costs more. Here all clusters are one API server on loopback, so the query for disks that other clusters share
-never runs. Writes are off, and nothing is notified. The run ends before the half-hourly full lists are due.
+costs more. Here all clusters are one API server on loopback, so no read asks whether another cluster shares a
+finding's disk. Writes are off, and nothing is notified. The run ends before the half-hourly full lists are due.
 """
 
 import contextlib
@@ -55,10 +55,10 @@ def run(bench):
             product.start("worker", "--queue", "reads")
         product.start("beat")
         fleet = Fleet(stack.enter_context(psycopg.connect(database, autocommit=True)), lab)
-        started = time.time()
-        while len(fleet.reads()) < healthy:
-            assert time.time() < started + LONGEST_START_SECONDS, "Some clusters were never read."
-        first, before = time.time() - started, cpu_ticks(lab)
+        first = fleet.wait_for_reads(healthy, 1)
+        # The first reads store everything, and the second ones have queued behind them.
+        fleet.wait_for_reads(healthy, 2)
+        before = cpu_ticks(lab)
         reads = fleet.observe(WATCHED_SECONDS)
         idle, clusters, total = (now - then for now, then in zip(cpu_ticks(lab), before, strict=True))
         watched = fleet.watched()
@@ -99,11 +99,20 @@ class Fleet:
     def __init__(self, database, lab):
         self._database, self._lab = database, lab
 
-    def reads(self):
-        """Change a pod and wait a little. Then return when each healthy cluster was last read, if ever."""
+    def wait_for_reads(self, clusters, times):
+        """Return the seconds that pass until this many clusters have each been read this many times."""
+        started = time.time()
+        while len(self.reads(times)) < clusters:
+            assert time.time() < started + LONGEST_START_SECONDS, "Some clusters were never read."
+        return time.time() - started
+
+    def reads(self, at_least=1):
+        """Change a pod and wait a little. Then return the last read of each cluster that has had so many."""
         change_pods(self._lab, PODS)
         time.sleep(2)
-        found = self._database.execute("SELECT id, last_read_at FROM fleet_cluster WHERE reads > 0")
+        found = self._database.execute(
+            "SELECT id, last_read_at FROM fleet_cluster WHERE reads >= %s", [at_least]
+        )
         return {pk: moment.timestamp() for pk, moment in found}
 
     def observe(self, seconds):
