@@ -138,7 +138,10 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=FAST",
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
-    _database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+    # A firewall may drop an idle connection without telling either end. Without keepalives, its next query
+    # would hang for a quarter of an hour.
+    _keepalives = {"keepalives_idle": 20, "keepalives_interval": 10, "keepalives_count": 3}
+    _database["OPTIONS"] = {"connect_timeout": 10, **_keepalives, **_database.get("OPTIONS", {})}
     # Server-side cursors do not survive a transaction pooler such as PgBouncer.
     _database.update(DISABLE_SERVER_SIDE_CURSORS=True)
     # A new connection costs PostgreSQL as much as several reads of a small cluster, and each thread has one.

@@ -61,6 +61,13 @@ def test_a_bad_variable_is_named_in_one_line_without_its_secret(own_servers, env
     assert "hunter2" not in done.stderr
 
 
+def test_postgresql_connections_send_keepalives_as_often_as_the_url_says(own_servers):
+    code = "from fleet import settings; print(settings.DATABASES['default']['OPTIONS']['keepalives_idle'])"
+    for query, seconds in (("", "20\n"), ("?keepalives_idle=90", "90\n")):
+        with Product({"DATABASE_URL": f"postgres://user@127.0.0.1/fleet{query}"}) as product:
+            assert python(product, "-c", code).stdout == seconds
+
+
 def test_a_log_record_is_one_line_of_json_without_the_request(rf):
     record = logging.makeLogRecord(
         {"msg": "two\nlines", "cluster": "prod", "request": rf.get("/?key=hunter2")}
