@@ -77,6 +77,7 @@ def register_upload(actor: User | None, name: str, *, labels: Mapping[str, str] 
 
 
 @transaction.atomic
+@audit.gathered()
 def update(
     actor: User | None,
     cluster: Cluster,
@@ -144,7 +145,7 @@ def reconfigure(actor: User | None, cluster: Cluster, new: Cluster | None, **set
         update(actor, cluster, **settings)
         return
     # Key rotation must stay blocked until the outer transaction commits.
-    with credentials.sealed(new), transaction.atomic():
+    with credentials.sealed(new), transaction.atomic(), audit.gathered():
         replace_credentials(actor, cluster, new)
         update(actor, cluster, **settings)
 

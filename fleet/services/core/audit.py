@@ -1,7 +1,7 @@
 """Appends to the audit log. Each entry includes the hash of the one before, so tampering shows.
 
 Appending locks the log until the caller's transaction ends. Always append last, after taking any row locks,
-so that two transactions cannot deadlock.
+so that two transactions cannot deadlock. A transaction that makes several changes does so with `gathered`.
 """
 
 import math

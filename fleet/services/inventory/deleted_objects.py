@@ -87,6 +87,7 @@ def _ended_elsewhere(cluster: Cluster, states: list[VolumeState], now: datetime)
     # Skip the same PV's own end, which another registration of this cluster may have recorded.
     own = {state.uid for state in states}
 
+    # A path on a node never counts: it is reused, so the end may be that of the PV that had it before.
     def disks(ended: QuerySet[VolumeEnd]) -> set[str]:
         pairs = ended.values_list("disk", "uid")
         return {disk for disk, uid in pairs if uid not in own and names_one_disk(disk)}

@@ -42,7 +42,7 @@ def apply(data: bytes, environment: Mapping[str, str], *, dry_run: bool = False)
         # Lock in the same order as reads and approvals do: the clusters, then `gate_lock`, then the audit
         # log.
         list(Cluster.objects.select_for_update(no_key=True).order_by("pk").values_list("pk"))
-        with lifecycle.gate_lock():
+        with lifecycle.gate_lock(), audit.gathered():
             fleet = list(Cluster.objects.all())
             outcome = Outcome(list(_changes(source, config, fleet, environment)), list(_notes(config, fleet)))
             if outcome.changes:

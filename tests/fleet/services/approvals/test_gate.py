@@ -3,11 +3,13 @@ import time
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 from django.utils import timezone
 
 from fleet.models import AuditEntry, Cluster, Plan, QuarantinedVolume
 from fleet.services.admin import clusters
 from fleet.services.approvals import decisions, freezing, gate
+from fleet.services.core import audit
 from fleet.services.core.errors import Denied, Invalid, Refused
 from fleet.services.plans import lifecycle, proposals, restores
 from tests import builders as b
@@ -213,6 +215,34 @@ def test_writes_that_go_off_amid_a_batchs_approval_stop_all_of_it(stage, approve
     )
     clusters.update(None, stage.cluster, allow_writes=True)
     assert [stage.run(plan).state for plan in plans] == ["cancelled"] * 4
+
+
+@pytest.mark.django_db(transaction=True)
+def test_new_credentials_with_writes_off_do_not_deadlock_with_a_plans_save(
+    stage, plan, approver, monkeypatch
+):
+    approve(approver, plan)
+    replace, row_held, replaced = clusters.replace_credentials, threading.Event(), threading.Event()
+
+    def replace_and_tell(*arguments):
+        replace(*arguments)
+        replaced.set()
+
+    @transaction.atomic
+    def save():
+        Plan.objects.select_for_update().get(pk=plan.pk)
+        row_held.set()
+        # SQLite keeps the other transaction out until this one ends.
+        replaced.wait(1)
+        audit.record(None, "test", "saved a step")
+
+    def reconfigure():
+        row_held.wait(30)
+        clusters.reconfigure(None, stage.cluster, stage.cluster, allow_writes=False)
+
+    monkeypatch.setattr(clusters, "replace_credentials", replace_and_tell)
+    assert at_once([save, reconfigure]) == [None, None]
+    assert "read-only" in Plan.objects.get().stop_reason
 
 
 def test_plans_approved_together_each_pass_the_gate(stage, approver):
