@@ -6,7 +6,7 @@ the API server and etcd counted as busy, and without them, since a fleet's clust
 
 Every setting has its default, so each worker's cache holds about a third of the clusters. Still, a real fleet
 costs more. Here all clusters are one API server on loopback, so no read asks whether another cluster shares a
-finding's disk. Writes are off, and nothing is notified. The run ends before the half-hourly full lists are due.
+finding's disk. Writes are off, and nothing is notified. The run ends before the half-hourly full lists.
 """
 
 import contextlib

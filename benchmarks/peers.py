@@ -1,7 +1,8 @@
 """`fleetkeeper scan` beside kor and Popeye, each as a whole process, on the same real API server.
 
-`--peers DIR` names the folder that holds the programs `kor` and `popeye`. Each runs as it does by default,
-and narrowed to what is closest to `scan`. Neither calls anything but the API server unless told to.
+`--peers DIR` names the folder that holds the programs `kor` and `popeye`. Neither calls anything but the API
+server unless told to. Each runs narrowed to what is closest to `scan`, and kor also on everything. Popeye on
+everything is left out: at 15,000 pods its lists time out, and it can take all of a 24 GiB machine's memory.
 """
 
 import json
@@ -17,7 +18,6 @@ COMMANDS = {
     "kor all": ("kor", "all", "--output", "json"),
     "kor pvc,pv,pod": ("kor", "persistentvolumeclaim,persistentvolume,pod", "--output", "json"),
     "kor pvc": ("kor", "pvc", "--output", "json"),
-    "popeye -A": POPEYE,
     "popeye -A -s pvc,pv,po,no": (*POPEYE, "--sections", "pvc,pv,po,no"),
     "popeye -A -s pvc,pv": (*POPEYE, "--sections", "pvc,pv"),
 }
