@@ -14,24 +14,31 @@ if TYPE_CHECKING:
 
 PAGE_SIZE = 100
 MAX_PAGE_SIZE = 500
+# A report is added up anew for each page, so in small pages its cost would grow with the square of its rows.
+MAX_REPORT_PAGE_SIZE = 20_000
 _LINK = {"type": ["string", "null"], "format": "uri"}
 
 
-class PageQuery(serializers.Serializer[Any]):
-    page = serializers.IntegerField(min_value=1, max_value=10**9, default=1, help_text="Counted from 1.")
-    page_size = serializers.IntegerField(
-        min_value=1, max_value=MAX_PAGE_SIZE, default=PAGE_SIZE, help_text=f"{PAGE_SIZE} by default."
+def _page_size(most: int) -> serializers.IntegerField:
+    return serializers.IntegerField(
+        min_value=1, max_value=most, default=PAGE_SIZE, help_text=f"{PAGE_SIZE} by default."
     )
 
 
-class _Position(PageQuery):
+class ReportPage(serializers.Serializer[Any]):
+    page = serializers.IntegerField(min_value=1, max_value=10**9, default=1, help_text="Counted from 1.")
+    page_size = _page_size(MAX_REPORT_PAGE_SIZE)
+
+
+class _Position(ReportPage):
+    page_size = _page_size(MAX_PAGE_SIZE)
     after = serializers.IntegerField(
         min_value=0, max_value=2**63 - 1, required=False, help_text="The id of the last row already seen."
     )
 
 
-def _position(request: Request) -> dict[str, int]:
-    position = _Position(data=request.query_params)
+def _position(request: Request, query: type[ReportPage] = _Position) -> dict[str, int]:
+    position = query(data=request.query_params)
     position.is_valid(raise_exception=True)
     return dict(position.validated_data)
 
@@ -69,8 +76,8 @@ class Pages(BasePagination):
         return [rows[pk] for pk in ids if pk in rows]
 
     def paginate_list(self, rows: list[Any], request: Request) -> list[Any]:
-        """Return the requested page of rows that are already in memory."""
-        position = _position(request)
+        """Return the requested page of a report's rows, which are already in memory."""
+        position = _position(request, ReportPage)
         page, size = position["page"], position["page_size"]
         self._set_links(request, page, size, len(rows))
         return rows[(page - 1) * size : page * size]

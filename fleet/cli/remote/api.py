@@ -87,7 +87,7 @@ class Server:
                 break
         return rows[:most]
 
-    def pages(self, path: str, size: int = PAGE_SIZE, /, **query: object) -> Iterator[Row]:
+    def pages(self, path: str, size: int, /, **query: object) -> Iterator[Row]:
         """Yield the reply for each page of a list. A page is requested only once it is needed."""
         for page in itertools.count(1):
             reply = self.get(path, page=page, page_size=size, **query)

@@ -11,6 +11,8 @@ from reconciler.model.quantity import format_bytes
 if TYPE_CHECKING:
     from fleet.cli.remote.api import Row
 
+# The most that the API allows.
+_GROUPS_IN_A_PAGE = 20_000
 _MEASURES = {
     "freed": "Freed by plans",
     "by_hand": "Freed by hand",
@@ -49,8 +51,10 @@ def savings(
 
     with Server.find() as server:
         lookup.warn_of_unread(server, cluster, labels)
+        # The table shows only the total, which every page has.
+        size = _GROUPS_IN_A_PAGE if output is options.Format.JSON else 1
         pages = server.pages(
-            "savings/", cluster=cluster, namespace=namespace, label=labels, since=since, until=until
+            "savings/", size, cluster=cluster, namespace=namespace, label=labels, since=since, until=until
         )
         report = next(pages)
         if output is options.Format.JSON:
