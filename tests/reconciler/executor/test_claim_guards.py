@@ -74,14 +74,17 @@ def test_harmless_churn_neither_voids_it_nor_stops_it(lab, proxy, connection, st
     assert in_quarantine(lab, volume)
 
 
-def test_every_write_is_dry_run_first_and_a_dry_run_leaves_its_object(lab, proxy, connection, stored, plan):
+def test_every_write_but_the_event_is_dry_run_first_which_leaves_its_object(
+    lab, proxy, connection, stored, plan
+):
     seen = []
     proxy.on("DELETE", CLAIMS, after(lambda: seen.append(lab.refresh(stored[0]))), dry_runs=True)
 
     assert apply(connection, plan).state == "succeeded"
 
     assert not is_deleted(seen[0])
-    writes = [(r.method, r.path.split("?")[0], r.dry_run) for r in proxy.requests if r.method != "GET"]
+    *writes, last = [(r.method, r.path.split("?")[0], r.dry_run) for r in proxy.requests if r.method != "GET"]
+    assert last == ("POST", f"/api/v1/namespaces/{stored[0]['metadata']['namespace']}/events", False)
     assert writes[::2] == [(method, path, True) for method, path, _ in writes[1::2]]
     assert not any(dry_run for _, _, dry_run in writes[1::2])
 
