@@ -85,4 +85,5 @@ def api(product, namespace, kubeconfig):
         product.admin.send("POST", f"plans/{plan['id']}/cancel/")
         product.admin.wait_for_end(plan)
     assert product.admin.send("DELETE", "clusters/lab/").ok
-    assert "Traceback" not in product.output()
+    log = product.output()
+    assert "Traceback" not in log, log
