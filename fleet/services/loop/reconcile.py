@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from functools import partial
 
 from django.db import InterfaceError, OperationalError, transaction
@@ -48,19 +49,23 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
         if cluster is None:
             return False
         try:
-            renewing.before_read(cluster)
-        except Exception:
-            logger.exception(
-                "The cluster's credentials could not be checked", extra={"cluster": cluster.name}
-            )
-        try:
+            _renew_credentials(cluster)
             snapshot = _read_and_store(cluster)
         except LeaseLost:
             logger.warning("The read was dropped, as its lease was lost", extra={"cluster": cluster.name})
             return False
-        if snapshot:
-            _follow_up(cluster, snapshot)
+        # Another worker may take the cluster over, or it may be removed. The read is stored all the same.
+        with suppress(LeaseLost):
+            if snapshot:
+                _follow_up(cluster, snapshot)
     return True
+
+
+def _renew_credentials(cluster: Cluster) -> None:
+    try:
+        renewing.before_read(cluster)
+    except Exception:
+        _log_failure(cluster, "The cluster's credentials could not be checked")
 
 
 def _follow_up(cluster: Cluster, snapshot: Snapshot) -> None:
@@ -71,12 +76,22 @@ def _follow_up(cluster: Cluster, snapshot: Snapshot) -> None:
         try:
             task()
         except LeaseLost:
-            # Another worker has the cluster, or it has been removed.
-            return
+            raise
         except Exception as error:
-            logger.exception("Upkeep failed after a good read", extra={"cluster": cluster.name})
+            _log_failure(cluster, "Upkeep failed after a good read")
             if task is protect and not isinstance(error, OperationalError | InterfaceError):
                 _set(cluster, protection_error=_internal_error(error))
+
+
+def _log_failure(cluster: Cluster, message: str) -> None:
+    """Log the exception that is being handled. Raise LeaseLost instead if the cluster has been removed.
+
+    A removal does not wait for a read, whose next query may then fail in any of several ways.
+    """
+    with suppress(OperationalError, InterfaceError):
+        if not Cluster.objects.filter(pk=cluster.pk).exists():
+            raise LeaseLost
+    logger.exception(message, extra={"cluster": cluster.name})
 
 
 def _internal_error(error: Exception) -> str:
@@ -136,7 +151,7 @@ def _read_and_store(cluster: Cluster) -> Snapshot | None:
     except ClusterError as error:
         _store_failure(cluster, str(error))
     except Exception as error:
-        logger.exception("The read failed unexpectedly", extra={"cluster": cluster.name})
+        _log_failure(cluster, "The read failed unexpectedly")
         _store_failure(cluster, _internal_error(error))
     else:
         facts = {"seconds": round(cluster.read_seconds, 3), "bytes": connection.bytes_read}
