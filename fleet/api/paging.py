@@ -25,19 +25,22 @@ def _page_size(most: int) -> serializers.IntegerField:
     )
 
 
-class ReportPage(serializers.Serializer[Any]):
+class PageQuery(serializers.Serializer[Any]):
     page = serializers.IntegerField(min_value=1, max_value=10**9, default=1, help_text="Counted from 1.")
+    page_size = _page_size(MAX_PAGE_SIZE)
+
+
+class ReportPageQuery(PageQuery):
     page_size = _page_size(MAX_REPORT_PAGE_SIZE)
 
 
-class _Position(ReportPage):
-    page_size = _page_size(MAX_PAGE_SIZE)
+class _Position(PageQuery):
     after = serializers.IntegerField(
         min_value=0, max_value=2**63 - 1, required=False, help_text="The id of the last row already seen."
     )
 
 
-def _position(request: Request, query: type[ReportPage] = _Position) -> dict[str, int]:
+def _position(request: Request, query: type[PageQuery] = _Position) -> dict[str, int]:
     position = query(data=request.query_params)
     position.is_valid(raise_exception=True)
     return dict(position.validated_data)
@@ -77,7 +80,7 @@ class Pages(BasePagination):
 
     def paginate_list(self, rows: list[Any], request: Request) -> list[Any]:
         """Return the requested page of a report's rows, which are already in memory."""
-        position = _position(request, ReportPage)
+        position = _position(request, ReportPageQuery)
         page, size = position["page"], position["page_size"]
         self._set_links(request, page, size, len(rows))
         return rows[(page - 1) * size : page * size]

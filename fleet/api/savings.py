@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from fleet.api.base import Routes
-from fleet.api.paging import Pages, ReportPage
+from fleet.api.paging import Pages, ReportPageQuery
 from fleet.filters import SavingsFilter
 from fleet.models import Saving
 from fleet.services.reports import savings as reports
@@ -50,7 +50,7 @@ class SavingsRoutes(Routes[Saving]):
     filterset_class = SavingsFilter
 
     @extend_schema(
-        responses=SavingsSerializer, parameters=[ReportPage], filters=True, operation_id="savings_report"
+        responses=SavingsSerializer, parameters=[ReportPageQuery], filters=True, operation_id="savings_report"
     )
     def retrieve(self, request: Request) -> Response:
         """Report the storage freed in a period, and what is left over or in quarantine now."""
