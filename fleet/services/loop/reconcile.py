@@ -54,9 +54,9 @@ def reconcile(cluster_id: int, *, only_if_due: bool = False) -> bool:
         except LeaseLost:
             logger.warning("The read was dropped, as its lease was lost", extra={"cluster": cluster.name})
             return False
-        # Another worker may take the cluster over, or it may be removed. The read is stored all the same.
-        with suppress(LeaseLost):
-            if snapshot:
+        if snapshot:
+            # Stop if another worker has taken the cluster over, or if it has been removed.
+            with suppress(LeaseLost):
                 _follow_up(cluster, snapshot)
     return True
 
