@@ -1,4 +1,4 @@
-"""Reads live objects and sends the executor's writes.
+"""Sends the executor's writes.
 
 Every write is recorded in the journal before it is sent, and all but an Event are first dry-run. A write to
 an existing object is "pinned": it names the UID and resourceVersion that were read, so it fails if the object
@@ -8,71 +8,26 @@ has changed.
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from reconciler.executor import lockstep
 from reconciler.executor.manifests import Manifest, redacted
 from reconciler.executor.progress import Call, Entry, StepProgress
+from reconciler.executor.reader import Live, Reader, collection_of, path_of
 from reconciler.executor.signals import Blocked, Changed
-from reconciler.model.decode import ListMeta, Undecodable, decode_object, decode_page
-from reconciler.model.kinds import CLAIM, Kind, kind_of
 from reconciler.model.meta import Object, Ref
-from reconciler.sources.connection import Connection, Query, at_once
+from reconciler.sources.connection import Connection, at_once
 from reconciler.sources.errors import ClusterError, Rejected
-from reconciler.sources.listing import MOST_VOLUMES_READ_BY_NAME, list_with
-from reconciler.sources.live import list_objects
-
-T = TypeVar("T", bound=Object, covariant=True)
-M = TypeVar("M", bound=Object)
 
 # No step needs more accepted writes in a row to one object, unless something is undoing them.
 MOST_REPEATS = 3
 # The most writes in one wave. The journal is saved once before each wave, and once with its answers.
 WAVE = 250
-# To read more objects than this, list the namespace instead of getting each by name.
-MOST_READ_BY_NAME = 4
 # How long a destructive write may wait for the journal after its guards and its dry run. A step's limit
 # doubles each time that it is passed, so that a database which is always slow does not stop the plan.
 GUARDS_SERVE_SECONDS = 2.0
 GUARDS_SERVE_AT_MOST_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class Live(Generic[T]):
-    """An object that was just read: decoded for guards, and as a manifest for patches and the audit log."""
-
-    object: T
-    manifest: Manifest
-
-    @property
-    def pin(self) -> dict[str, str]:
-        return {"uid": self.object.uid, "resourceVersion": self.object.metadata.resource_version}
-
-
-def live_from(reply: bytes, ref: Ref, model: type[M]) -> Live[M]:
-    """Return the object in a reply. Raise ClusterError if it cannot be decoded."""
-    try:
-        found = decode_object(reply)
-    except Undecodable as error:
-        raise ClusterError(f"{ref} could not be decoded: {error}") from None
-    assert isinstance(found, model)
-    return Live(found, msgspec.json.decode(reply))
-
-
-def _kind(ref: Ref) -> Kind:
-    return kind_of(ref.api_version, ref.kind) or Kind(ref.group, ref.kind, f"{ref.kind.lower()}s")
-
-
-def _collection(ref: Ref) -> str:
-    return _kind(ref).path(ref.api_version, ref.namespace)
-
-
-def _path(ref: Ref) -> str:
-    return f"{_collection(ref)}/{ref.name}"
 
 
 class Write(NamedTuple):
@@ -93,12 +48,12 @@ class Write(NamedTuple):
     @classmethod
     def patch(cls, live: Live[Object], changes: Manifest) -> Self:
         body = changes | {"metadata": changes.get("metadata", {}) | live.pin}
-        return cls("PATCH", _path(live.object.ref), body, live.object.ref, live.manifest)
+        return cls("PATCH", path_of(live.object.ref), body, live.object.ref, live.manifest)
 
     @classmethod
     def delete(cls, live: Live[Object], **options: Any) -> Self:
         body = {"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": live.pin, **options}
-        return cls("DELETE", _path(live.object.ref), body, live.object.ref, live.manifest)
+        return cls("DELETE", path_of(live.object.ref), body, live.object.ref, live.manifest)
 
     @classmethod
     def evict(cls, live: Live[Object]) -> Self:
@@ -109,7 +64,7 @@ class Write(NamedTuple):
             "metadata": {"name": ref.name, "namespace": ref.namespace},
             "deleteOptions": {"preconditions": live.pin},
         }
-        return cls("POST", f"{_path(ref)}/eviction", body, ref, live.manifest)
+        return cls("POST", f"{path_of(ref)}/eviction", body, ref, live.manifest)
 
     @classmethod
     def create(cls, manifest: Manifest) -> Self:
@@ -117,7 +72,7 @@ class Write(NamedTuple):
         ref = Ref(
             manifest["kind"], metadata.get("namespace", ""), metadata["name"], "", manifest["apiVersion"]
         )
-        return cls("POST", _collection(ref), manifest, ref, None)
+        return cls("POST", collection_of(ref), manifest, ref, None)
 
 
 class _Answer(NamedTuple):
@@ -135,20 +90,16 @@ class _Answer(NamedTuple):
         return status == 409 or replaced or (status == 404 and self.write.before is not None)
 
 
-class _Manifests(msgspec.Struct):
-    items: list[Manifest] | None = None
-
-
 class _Guarded(NamedTuple):
     stop_if_asked: Callable[[], None]
     irreversible: bool
 
 
-class Client:
+class Client(Reader):
     """Reads and writes for one step. `save` stores the step's record together with an audit entry."""
 
     def __init__(self, connection: Connection, record: StepProgress, save: Callable[[Entry], None]) -> None:
-        self.connection = connection
+        super().__init__(connection)
         self._record = record
         self._save = save
         # For each call of `write_all`, the (path, name) of each write that the server accepted.
@@ -170,78 +121,6 @@ class Client:
             yield
         finally:
             self._guarded = None
-
-    def named(self, ref: Ref, model: type[M]) -> Live[M] | None:
-        """Return the object that now has this name, whatever its UID, or None.
-
-        Plans that run together share their reads of PVCs.
-        """
-        if ref.kind != CLAIM.name:
-            return self._named(ref, model)
-
-        def read(refs: Sequence[Ref]) -> Sequence[Live[M] | None]:
-            found = self.each_named(refs, model)
-            return [found.get(each.name) for each in refs]
-
-        return lockstep.shared(("claims-by-name", ref.namespace), read, ref)
-
-    def _named(self, ref: Ref, model: type[M]) -> Live[M] | None:
-        try:
-            reply = self.connection.get(_path(ref))
-        except Rejected as error:
-            # A 404 from a proxy, or for an API that is no longer served, does not prove that the object is
-            # gone.
-            if error.status == 404 and error.object_name == ref.name:
-                return None
-            raise
-        return live_from(reply, ref, model)
-
-    def get(self, ref: Ref, model: type[M]) -> Live[M] | None:
-        """Return the object with this name and UID, or None. One recreated under the name counts as gone."""
-        live = self.named(ref, model)
-        return live if live and live.object.uid == ref.uid else None
-
-    def each_named(self, refs: Iterable[Ref], model: type[M]) -> dict[str, Live[M]]:
-        """Return the objects that now have these names, by name. All must be of one kind and namespace."""
-        by_name = {ref.name: ref for ref in refs}
-        first = next(iter(by_name.values()), None)
-        found: Iterable[Live[M] | None]
-        if first and len(by_name) > (MOST_READ_BY_NAME if first.namespace else MOST_VOLUMES_READ_BY_NAME):
-            found = self.every(_kind(first), model, first.namespace)
-        else:
-            found = at_once(partial(self._named, model=model), tuple(by_name.values()))
-        return {live.object.name: live for live in found if live and live.object.name in by_name}
-
-    def all_named(self, refs: Sequence[Ref], model: type[M]) -> dict[tuple[str, str], Live[M]]:
-        """Return the objects that now have these names, by (namespace, name).
-
-        All are of one built-in kind.
-        """
-        found: Iterable[Live[M] | None]
-        if len(refs) > MOST_VOLUMES_READ_BY_NAME:
-            namespace, *others = {ref.namespace for ref in refs}
-            found = self.every(_kind(refs[0]), model, "" if others else namespace)
-        else:
-            found = at_once(partial(self._named, model=model), refs)
-        return {(live.object.namespace, live.object.name): live for live in found if live}
-
-    def every(self, kind: Kind, model: type[M], namespace: str) -> Sequence[Live[M]]:
-        """List a built-in kind, with the whole manifests that writes need."""
-        manifests: dict[str, Manifest] = {}
-
-        def decode(kind: Kind, api_version: str, body: bytes) -> tuple[list[Object], ListMeta]:
-            objects, meta = decode_page(kind, api_version, body)
-            whole = msgspec.json.decode(body, type=_Manifests).items or []
-            header = {"apiVersion": api_version, "kind": kind.name}
-            manifests.update((item.uid, header | each) for item, each in zip(objects, whole, strict=True))
-            return objects, meta
-
-        listed = list_with(decode, self.connection, kind, _version(kind), namespace, {}).objects
-        return [Live(item, manifests[item.uid]) for item in listed if isinstance(item, model)]
-
-    def list(self, kind: Kind, model: type[M], namespace: str, **query: Query) -> list[M]:
-        listed = list_objects(self.connection, kind, _version(kind), namespace, **query)
-        return [item for item in listed if isinstance(item, model)]
 
     def patch(self, live: Live[Object], changes: Manifest) -> None:
         self.write_all([Write.patch(live, changes)])
@@ -394,10 +273,6 @@ def with_owners(owners: list[Manifest], write: Callable[[list[Manifest]], None])
 
 def _call_of(write: Write) -> Call:
     return Call(write.method, write.path, redacted(write.body), False, 0, "", redacted(write.before))
-
-
-def _version(kind: Kind) -> str:
-    return f"{kind.group}/v1".lstrip("/")
 
 
 def _worst(answers: Iterable[_Answer]) -> _Answer | None:

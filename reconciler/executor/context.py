@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TypeVar
 
 from reconciler.executor import lockstep
-from reconciler.executor.client import Live
 from reconciler.executor.progress import Progress, StepProgress
+from reconciler.executor.reader import Live
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import NOTHING_UNLISTED, Unlisted
 from reconciler.model.kinds import Kind

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
-from reconciler.executor.client import Client, Live
+from reconciler.executor.client import Client
 from reconciler.executor.context import Context
 from reconciler.executor.progress import Memo, StepProgress
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked
 from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref

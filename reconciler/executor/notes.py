@@ -13,9 +13,10 @@ from typing import NamedTuple, Self
 import msgspec
 from msgspec.structs import replace
 
-from reconciler.executor.client import Client, Live, Write
+from reconciler.executor.client import Client, Write
 from reconciler.executor.manifests import Manifest, saved_annotations, saved_claim
 from reconciler.executor.pacing import NoteWrite, Prepare
+from reconciler.executor.reader import Live
 from reconciler.model import kinds
 from reconciler.model.meta import Ref
 from reconciler.model.namespace import Namespace

@@ -10,9 +10,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from reconciler.executor.client import Client, Live
+from reconciler.executor.client import Client
 from reconciler.executor.handlers.volumes import RetainVolume
 from reconciler.executor.progress import Entry, StepProgress
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Changed
 from reconciler.model.storage import Claim, Volume
 from reconciler.sources.errors import ClusterError

@@ -16,8 +16,9 @@ from fleet.services.core import connections, credentials, database_copies, rows
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import row_cache, schedule, shared_disks, volume_state
 from fleet.services.inventory.volume_state import VolumeState
-from reconciler.executor.client import Client, live_from
+from reconciler.executor.client import Client
 from reconciler.executor.progress import StepProgress
+from reconciler.executor.reader import live_from
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import Saved, Unlisted, outline_of, with_outlines
 from reconciler.model.memo import recall

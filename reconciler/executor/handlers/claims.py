@@ -3,11 +3,12 @@
 import time
 
 from reconciler import steps
-from reconciler.executor.client import Live, with_owners
+from reconciler.executor.client import with_owners
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.manifests import Manifest
 from reconciler.executor.progress import Memo
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.pod import Pod

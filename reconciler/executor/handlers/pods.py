@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reconciler import steps
-from reconciler.executor.client import Client, Live
+from reconciler.executor.client import Client
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.volumes import retained_for
 from reconciler.executor.progress import Memo
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref

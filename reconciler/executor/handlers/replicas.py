@@ -1,10 +1,10 @@
 """The handler that deletes a replica's PVCs and pod, when its disks are on a fenced node."""
 
 from reconciler import steps
-from reconciler.executor.client import Live
 from reconciler.executor.handler import Handler
 from reconciler.executor.handlers.nodes import lease_is_renewed
 from reconciler.executor.handlers.volumes import retained_for
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.node import Node

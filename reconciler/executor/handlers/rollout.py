@@ -14,11 +14,11 @@ import msgspec
 from reconciler import steps
 from reconciler.controllers.cloneset.spread import subset_of
 from reconciler.controllers.forecast import is_condemned, is_hooked, member_of, on_revision
-from reconciler.executor.client import Live
 from reconciler.executor.context import fresh_for
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.pods import evict
 from reconciler.executor.progress import Memo
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Outdated, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Meta, Object, Ref

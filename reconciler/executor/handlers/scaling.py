@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from reconciler import steps
 from reconciler.controllers.forecast import is_condemned
 from reconciler.controllers.reach import claims_at_risk
-from reconciler.executor.client import Live
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.handlers.rollout import await_revision
 from reconciler.executor.progress import Comparison, Memo
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.phrases import count, listed

@@ -5,12 +5,13 @@ from datetime import timedelta
 import msgspec
 
 from reconciler import steps
-from reconciler.executor.client import Client, Live, Write
+from reconciler.executor.client import Client, Write
 from reconciler.executor.context import Context
 from reconciler.executor.handler import Handler, Remembers
 from reconciler.executor.manifests import Manifest, fitting_spec, saved_claim
 from reconciler.executor.notes import noting, write_note
 from reconciler.executor.progress import Memo
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.meta import Ref

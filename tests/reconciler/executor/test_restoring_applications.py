@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from reconciler import steps
-from reconciler.executor import client
+from reconciler.executor import client, reader
 from reconciler.model.decode import decode_object
 from reconciler.model.restoring import MOVED_FROM_ANNOTATION, REUSE_ANNOTATION, SWAPPED_OUT_ANNOTATION
 from reconciler.planner.plan import Refusal
@@ -250,7 +250,7 @@ def test_a_set_that_is_scaled_to_zero_and_healed_during_the_swap_starts_on_no_mi
 def test_many_pvcs_are_written_together_and_once_though_the_worker_dies_and_replies_are_lost(
     lab, namespace, proxy, connection, monkeypatch
 ):
-    monkeypatch.setattr(client, "MOST_VOLUMES_READ_BY_NAME", 4)
+    monkeypatch.setattr(reader, "MOST_VOLUMES_READ_BY_NAME", 4)
     application = Application(lab, namespace, [m.claim(namespace, f"data{number}") for number in range(30)])
     for stage in (
         application.apply,

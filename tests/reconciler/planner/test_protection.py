@@ -4,11 +4,11 @@ import msgspec
 import pytest
 
 from reconciler import steps
-from reconciler.executor.client import Live
 from reconciler.executor.handlers import volumes
 from reconciler.executor.handlers.volumes import ending_retention
 from reconciler.executor.lifting import lifts_due
 from reconciler.executor.notes import noting
+from reconciler.executor.reader import Live
 from reconciler.model.decode import decode_object
 from reconciler.model.policy import Policy
 from reconciler.model.storage import Claim

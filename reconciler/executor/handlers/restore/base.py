@@ -16,9 +16,10 @@ from functools import cached_property
 from typing import TypeVar
 
 from reconciler import steps
-from reconciler.executor.client import Live, Write
+from reconciler.executor.client import Write
 from reconciler.executor.handler import Handler
 from reconciler.executor.manifests import Manifest, fitting_spec
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Changed
 from reconciler.model import kinds
 from reconciler.model.meta import Ref

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from reconciler import steps
-from reconciler.executor.client import Live, Write
+from reconciler.executor.client import Write
 from reconciler.executor.handler import Handler
 from reconciler.executor.handlers.restore.base import AGAIN, InWaves
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model.phrases import count, listed
 from reconciler.model.pod import Pod

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from reconciler import steps
-from reconciler.executor.client import Live, Write
+from reconciler.executor.client import Write
 from reconciler.executor.handlers.pods import minding_budgets
 from reconciler.executor.handlers.restore.base import AGAIN, InWaves, Leaver
+from reconciler.executor.reader import Live
 from reconciler.executor.signals import Blocked, Waiting
 from reconciler.model import kinds
 from reconciler.model.phrases import count, listed
