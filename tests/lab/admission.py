@@ -20,7 +20,7 @@ def installed(lab):
 
 
 def provisioned(namespace, name="probe", **fields):
-    """A PV as a provisioner makes it for a PVC."""
+    """A PV as a provisioner makes it, for dry runs only: its PVC is missing, so a stored one is reclaimed."""
     return manifests.volume(name, claimRef={"namespace": namespace, "name": name, "uid": "1"}, **fields)
 
 

@@ -80,14 +80,18 @@ def test_a_static_provisioners_pv_is_retained_by_the_write_that_binds_it(lab, na
     assert (note["claimUid"], note["volumeUid"]) == (uid_of(claim), uid_of(volume))
 
 
-def test_a_populators_pv_is_noted_for_the_pvc_that_it_moves_to(lab, namespace, guarded):
-    for place in ("populator", namespace):
-        volume = lab.create(provisioned(place, f"prime-{place}"))
-        moved = lab.patch(
-            volume, {"spec": {"claimRef": {"namespace": namespace, "name": "data", "uid": "2"}}}
-        )
-        note = decode_object(moved).retention
-        assert (note.former_claim.name, note.former_policy, note.copied) == ("data", "Delete", False)
+@pytest.mark.parametrize("starts_in_scope", [False, True])
+def test_a_populators_pv_is_noted_for_the_pvc_that_it_moves_to(lab, namespace, guarded, starts_in_scope):
+    # Both PVCs exist, since a PV on Delete whose PVC is missing is reclaimed at once.
+    target = lab.create(m.claim(namespace, "data", storage_class="populated"))
+    with lab.scratch_namespace() as elsewhere:
+        volume = lab.volume_of(lab.bound_claim(namespace if starts_in_scope else elsewhere, "prime"))
+        assert protected(lab, volume) == starts_in_scope
+        claim = {"namespace": namespace, "name": "data", "uid": uid_of(target)}
+
+        note = decode_object(lab.patch(volume, {"spec": {"claimRef": claim}})).retention
+
+    assert (note.former_claim.name, note.former_policy, note.copied) == ("data", "Delete", False)
 
 
 def test_a_copy_of_a_pv_that_only_the_policy_noted_is_told_from_the_original(lab, namespace, guarded):
