@@ -80,7 +80,8 @@ def _follow_up(cluster: Cluster, snapshot: Snapshot) -> None:
         except Exception as error:
             _log_failure(cluster, "Upkeep failed after a good read")
             if task is protect and not isinstance(error, OperationalError | InterfaceError):
-                _set(cluster, protection_error=_internal_error(error))
+                cluster.protection_error = _internal_error(error)
+                schedule.lease_on(cluster).hold(protection_error=cluster.protection_error)
 
 
 def _log_failure(cluster: Cluster, message: str) -> None:

@@ -29,3 +29,10 @@ def test_a_failure_is_logged_only_if_the_cluster_is_still_there(stage, monkeypat
     monkeypatch.setattr(module, name, fail)
     reconcile.reconcile(stage.cluster.pk)
     assert len(logged) == (0 if removed else 1)
+
+
+def test_a_removal_just_after_a_failure_was_logged_does_not_crash_the_read(stage, monkeypatch):
+    monkeypatch.setattr(keeping, "after_read", lambda *_: 1 / 0)
+    monkeypatch.setattr(reconcile.logger, "exception", lambda *_, **__: clusters.remove(None, stage.cluster))
+    assert reconcile.reconcile(stage.cluster.pk)
+    assert not Cluster.objects.exists()
