@@ -5,7 +5,6 @@ from typing import Any
 
 from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
-from django.db import transaction
 from django.utils import timezone
 
 from fleet.models import Cluster, Grant, Role, User
@@ -13,6 +12,7 @@ from fleet.services.admin.accounts import people
 from fleet.services.admin.accounts.tokens import digest_of
 from fleet.services.core import audit
 from fleet.services.core.errors import Denied, Invalid
+from fleet.services.plans import lifecycle
 from reconciler.model.reasons import Reason
 
 PROVIDER = "sso"
@@ -25,7 +25,7 @@ def admit(claims: dict[str, Any]) -> User:
     """
     uid = _uid(claims)
     wanted = _grants_for(_groups(claims))
-    with transaction.atomic():
+    with lifecycle.gate_lock(), audit.gathered():
         account = SocialAccount.objects.filter(provider=PROVIDER, uid=uid).select_related("user").first()
         user: User | None = account.user if account else _create(uid, claims) if wanted else None
         if user:
@@ -46,7 +46,7 @@ def admit(claims: dict[str, Any]) -> User:
     raise Denied("None of your groups has a role in Fleetkeeper. Ask an administrator to map one.")
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
 def renew(user: User, claims: dict[str, Any], *, whole: bool) -> None:
     """Update a user's roles from claims that were fetched between sign-ins.
 

@@ -1,4 +1,8 @@
-"""Manages users and their roles. An admin can give roles only where they are an admin themselves."""
+"""Manages users and their roles. An admin can give roles only where they are an admin themselves.
+
+Roles change under `gate_lock`, as the standing approvals that rest on them do. The lock also keeps two admins
+who remove each other at the same time from both succeeding.
+"""
 
 import re
 
@@ -11,6 +15,7 @@ from fleet.services.admin.accounts import tokens
 from fleet.services.approvals import authority
 from fleet.services.core import access, audit, names
 from fleet.services.core.errors import Invalid, Refused
+from fleet.services.plans import lifecycle
 from reconciler.model.reasons import Reason
 
 # ASCII only, so that no name in the audit log can be mistaken for another.
@@ -44,7 +49,8 @@ def check_name_is_free(name: str) -> None:
         raise Invalid(Reason("name-taken", f"There is already a user named {name}."))
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
+@audit.gathered()
 def add(
     actor: User | None, name: str, role: Role, cluster: Cluster | None = None, namespace: str = ""
 ) -> User:
@@ -60,7 +66,8 @@ def add(
     return user
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
+@audit.gathered()
 def grant(
     actor: User | None, user: User, role: Role, cluster: Cluster | None = None, namespace: str = ""
 ) -> Grant:
@@ -69,7 +76,7 @@ def grant(
     names.check_namespace(namespace)
     if namespace and cluster is None:
         raise Invalid("Choose the cluster that the namespace is in.")
-    had_admin = _lock_admins()
+    had_admin = fleet_admin_grants().exists()
     given, new = Grant.objects.get_or_create(
         user=user, cluster=cluster, namespace=namespace, from_oidc=False, defaults={"role": role}
     )
@@ -98,7 +105,8 @@ def outcome_of(actor: User | None, given: Grant, *, revoked: bool = False) -> st
     return f"{done} {given.user}, who stays {other.get_role_display()} there through {source}."
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
+@audit.gathered()
 def revoke(actor: User | None, given: Grant) -> None:
     access.require(actor, Role.ADMIN, given.cluster, given.namespace)
     if given.from_oidc:
@@ -106,16 +114,16 @@ def revoke(actor: User | None, given: Grant) -> None:
             "role-from-group",
             f"This role comes from a group. Remove {given.user} from that group at the identity provider.",
         )
-    had_admin = _lock_admins()
+    had_admin = fleet_admin_grants().exists()
     if Grant.objects.filter(pk=given.pk).delete()[0]:
         _after_role_removed(had_admin)
         _record(actor, "grant.removed", f"{given.user} is no longer {given}", given)
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
+@audit.gathered()
 def follow_groups(user: User, wanted: list[Grant]) -> None:
     """Replace the roles that a user has through OIDC groups, even if that removes the last admin."""
-    _lock_admins()
     old = {(g.role, g.cluster_id, g.namespace): g for g in Grant.objects.filter(user=user, from_oidc=True)}
     new = {(g.role, g.cluster_id, g.namespace): g for g in wanted}
     lost = [given for key, given in old.items() if key not in new]
@@ -132,11 +140,12 @@ def follow_groups(user: User, wanted: list[Grant]) -> None:
         _record(None, "grant.added", f"Made {user} {given}, by their groups", given)
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
+@audit.gathered()
 def deactivate(actor: User | None, user: User) -> None:
     """Deactivate the user, and end their sessions, password, link and tokens for good."""
     access.require(actor, Role.ADMIN)
-    had_admin = _lock_admins()
+    had_admin = fleet_admin_grants().exists()
     # Sessions are signed with the password's hash, which this replaces with a random one.
     user.set_unusable_password()
     if not User.objects.filter(pk=user.pk, is_active=True).update(is_active=False, password=user.password):
@@ -156,14 +165,6 @@ def reactivate(actor: User | None, user: User) -> None:
     if User.objects.filter(pk=user.pk, is_active=False).update(is_active=True):
         audit.record(actor, "user.reactivated", f"Reactivated {user}", target=f"User/{user}")
     user.is_active = True
-
-
-def _lock_admins() -> bool:
-    """Lock the fleet admins' grants, and return whether there are any.
-
-    The lock keeps two admins who remove each other at the same time from both succeeding.
-    """
-    return bool(fleet_admin_grants().select_for_update(of=["self"]).order_by("pk"))
 
 
 def _after_role_removed(had_admin: bool) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,12 +39,8 @@ def apply(data: bytes, environment: Mapping[str, str], *, dry_run: bool = False)
     """
     source = Source(data)
     config = checking.checked(source)
-    with credentials.keys_held(), transaction.atomic():
-        # Lock in the same order as reads and approvals do: the clusters, then `gate_lock`, then the audit
-        # log.
-        list(Cluster.objects.select_for_update(no_key=True).order_by("pk").values_list("pk"))
-        with lifecycle.gate_lock(), audit.gathered():
-            fleet = list(Cluster.objects.all())
+    with _whole_fleet_locked() as fleet:
+        with audit.gathered():
             outcome = Outcome(list(_changes(source, config, fleet, environment)), list(_notes(config, fleet)))
             if outcome.changes:
                 summary = f"Applied the fleet's file, with {count(len(outcome.changes), 'change')}"
@@ -55,6 +52,24 @@ def apply(data: bytes, environment: Mapping[str, str], *, dry_run: bool = False)
                 audit.record(None, "config.applied", summary, data=facts)
         transaction.set_rollback(dry_run)
     return outcome
+
+
+@contextmanager
+def _whole_fleet_locked() -> Iterator[list[Cluster]]:
+    """Open a transaction, lock every cluster and then the gate, as reads and approvals do, and yield them.
+
+    A cluster may be registered before the gate is ours. Locking it then would reverse that order and could
+    deadlock, so start again instead.
+    """
+    while True:
+        with credentials.keys_held(), transaction.atomic():
+            rows = Cluster.objects.select_for_update(no_key=True).order_by("pk")
+            locked = set(rows.values_list("pk", flat=True))
+            with lifecycle.gate_lock():
+                fleet = list(Cluster.objects.all())
+                if all(each.pk in locked for each in fleet):
+                    yield fleet
+                    return
 
 
 def _changes(
