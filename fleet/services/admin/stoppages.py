@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import transaction
 from django.db.models import Q
 
 from fleet.models import Notification, Plan, Role, Route, StandingAuthority, StandingPurge, Urgency, User
 from fleet.services.core import access
+from fleet.services.plans import lifecycle
 from reconciler.model.phrases import count, when
 
 
@@ -26,7 +26,7 @@ def of_person(person: User, *, confirmed: bool) -> Iterator[list[str]]:
     really made first, because that shows whether another of their roles still covers the work.
     """
     stops: list[str] = []
-    with transaction.atomic():
+    with lifecycle.gate_lock():
         before = _resting_on(person)
         yield stops
         after = _resting_on(person)

@@ -24,8 +24,9 @@ def admit(claims: dict[str, Any]) -> User:
     An account is matched by issuer and subject only, because anyone can claim a name or an email address.
     """
     uid = _uid(claims)
-    wanted = _grants_for(_groups(claims))
     with lifecycle.gate_lock(), audit.gathered():
+        # Under the lock, no cluster that these roles name can be removed.
+        wanted = _grants_for(_groups(claims))
         account = SocialAccount.objects.filter(provider=PROVIDER, uid=uid).select_related("user").first()
         user: User | None = account.user if account else _create(uid, claims) if wanted else None
         if user:

@@ -1,13 +1,13 @@
 """What `fleetkeeper up` sets up by itself, so that the first page is already useful."""
 
 from django.conf import settings
-from django.db import transaction
 
 from fleet.models import AuditEntry, Cluster, Role
 from fleet.services.admin import clusters
 from fleet.services.admin.accounts import people, sign_in
 from fleet.services.core import audit, names
 from fleet.services.core.errors import ServiceError
+from fleet.services.plans import lifecycle
 from reconciler.sources import kubeconfig
 from reconciler.sources.errors import ClusterError
 
@@ -15,7 +15,7 @@ FIRST_ADMIN = "admin"
 _SET_UP = "fleet.set-up"
 
 
-@transaction.atomic
+@lifecycle.gate_lock()
 def prepare() -> list[str]:
     """Add the first admin and cluster on the very first start, and return the lines to print.
 

@@ -3,14 +3,17 @@
 import json
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from fleet.models import Cluster, Role, StandingApproval, User
-from fleet.services.admin import clusters
-from fleet.services.admin.accounts import people
+from fleet.services.admin import clusters, stoppages
+from fleet.services.admin.accounts import oidc_accounts, people
 from fleet.services.admin.config import applying
+from fleet.services.admin.operations import first_start
 from fleet.services.core import audit
+from fleet.services.inventory import ledger
 from fleet.services.plans import lifecycle
 from tests.fleet.at_once import at_once
 
@@ -62,22 +65,56 @@ def test_an_apply_and_a_change_to_a_cluster_that_was_registered_meanwhile(cluste
     assert (new.allow_writes, new.policy.second_person) == (False, True)
 
 
+def approve_as_bob(*namespaces):
+    approval = {"rule": "orphan-claim", "namespaces": namespaces, "approver": "bob"}
+    applying.apply(fleet_file(standing_approvals=[approval]), {})
+
+
+# One of the two has the apply and the removal lock the approvals in opposite orders.
 @pytest.mark.parametrize("kept", ["shop", "billing"])
 def test_an_apply_and_the_removal_of_the_admin_whom_it_names(cluster, admin, make_user, pause_before, kept):
     bob = make_user("bob", Role.ADMIN)
-
-    def apply(*namespaces):
-        approval = {"rule": "orphan-claim", "namespaces": namespaces, "approver": "bob"}
-        applying.apply(fleet_file(standing_approvals=[approval]), {})
-
-    apply("shop", "billing")
+    approve_as_bob("shop", "billing")
     changed = pause_before(applying, "_notes")
-    at_once([lambda: apply(kept), once(changed, people.deactivate, admin, bob)])
+    at_once([lambda: approve_as_bob(kept), once(changed, people.deactivate, admin, bob)])
 
     assert not User.objects.get(pk=bob.pk).is_active
     assert [(each.namespace, bool(each.voided_at)) for each in StandingApproval.objects.all()] == [
         (kept, True)
     ]
+
+
+def test_a_removal_asks_about_an_approval_that_an_apply_is_giving(cluster, admin, make_user, pause_before):
+    bob, given = make_user("bob", Role.ADMIN), pause_before(applying, "_notes")
+
+    def remove():
+        with pytest.raises(stoppages.Unconfirmed), stoppages.of_person(bob, confirmed=False):
+            people.deactivate(admin, bob)
+
+    at_once([lambda: approve_as_bob("shop"), once(given, remove)])
+
+    assert StandingApproval.objects.get().voided_at is None
+
+
+def test_a_single_sign_on_and_the_removal_of_its_cluster(cluster, settings, pause_before):
+    settings.OIDC_GROUP_ROLES = [
+        SimpleNamespace(group="shop", role="viewer", cluster=name, namespace="")
+        for name in ("", cluster.name)
+    ]
+    claims = {"sub": "sam", "groups": ["shop"]}
+    assert oidc_accounts.admit(claims).grants.count() == 2
+
+    removing = pause_before(ledger, "keep_prices")
+    _, sam = at_once([lambda: clusters.remove(None, cluster), once(removing, oidc_accounts.admit, claims)])
+
+    assert sam.grants.get().cluster is None
+
+
+def test_the_first_start_and_adding_a_person(pause_before):
+    starting = pause_before(people, "fleet_admin_grants")
+    at_once([first_start.prepare, once(starting, people.add, None, "cy", Role.VIEWER)])
+
+    assert {each.username for each in User.objects.all()} == {first_start.FIRST_ADMIN, "cy"}
 
 
 def test_adding_one_person_and_removing_another(admin, viewer, pause_before):
