@@ -56,7 +56,7 @@ class Visitor(requests.Session):
 
 
 @pytest.fixture
-def provider(tmp_path, settings, monkeypatch):
+def provider(own_servers, tmp_path, settings, monkeypatch):
     """Its administrator's session."""
     program = shutil.which("glewlwyd")
     assert program, "Install Debian's glewlwyd package."
