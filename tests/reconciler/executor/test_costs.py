@@ -91,9 +91,10 @@ def test_a_plan_makes_as_many_requests_in_a_larger_cluster(
         assert plan.digest == make_plan(whole, EAGER, datetime.now(UTC), request).digest
         assert apply(connection, plan, hurry=2).state == "succeeded"
         # The controllers decide how often it looks while it waits, and which pods are left for it to delete.
-        # They also decide which of them are slow enough to be nudged.
+        # They also decide which of them are slow enough to be nudged, or to have a PVC made for them.
         unasked = (each for each in proxy.requests if b"nudged-by" not in each.body)
         writes = {each.path for each in unasked if each.method in ("PATCH", "POST")}
+        writes = {path for path in writes if "/persistentvolumeclaims?" not in path}
         return proposing, len(writes), {path for path in lists(proxy) if place not in path}
 
     small = cost(namespace)
