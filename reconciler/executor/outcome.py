@@ -8,8 +8,8 @@ provisioner wipes.
 from collections.abc import Iterable
 from contextlib import suppress
 
-from reconciler.executor.client import Client
 from reconciler.executor.context import Context
+from reconciler.executor.reader import Reader
 from reconciler.model import kinds
 from reconciler.model.meta import Object, Ref
 from reconciler.model.phrases import count
@@ -50,17 +50,17 @@ def _shown_by(found: Object | None, effect: Effect) -> bool:
     return found is None
 
 
-def _find(client: Client, ref: Ref) -> Object | None:
-    live = client.get(ref, Object)
+def _find(reader: Reader, ref: Ref) -> Object | None:
+    live = reader.get(ref, Object)
     return live.object if live else None
 
 
-def look_for_effects(context: Context, client: Client) -> list[Effect]:
+def look_for_effects(context: Context) -> list[Effect]:
     """Return the plan's effects that a live read does not show. If the read fails, all stay unseen."""
-    progress = context.progress
+    progress, reader = context.progress, Reader(context.connection)
     awaited = progress.unseen or [e for e in context.plan.effects if e.change in _LEFT_TO_CONTROLLERS]
     with suppress(ClusterError):
-        _note_started_pods(context, client, awaited)
+        _note_started_pods(context, reader, awaited)
     seen = {(Change.VOLUME_QUARANTINED, ref) for ref in context.seen_in_quarantine}
     awaited = [e for e in awaited if e not in progress.needless and (e.change, e.object) not in seen]
     if not awaited:
@@ -69,14 +69,14 @@ def look_for_effects(context: Context, client: Client) -> list[Effect]:
     needed = tuple({_LEFT_TO_CONTROLLERS[effect.change][0] for effect in awaited})
     try:
         if len(awaited) <= MOST_READ_BY_NAME:
-            return [e for e in awaited if not _shown_by(_find(client, e.object), e)]
+            return [e for e in awaited if not _shown_by(_find(reader, e.object), e)]
         snapshot = context.read(namespaces.pop() if len(namespaces) == 1 else ALL_NAMESPACES, (), also=needed)
     except ClusterError:
         return awaited
     return unseen_in(snapshot, awaited)
 
 
-def _note_started_pods(context: Context, client: Client, awaited: list[Effect]) -> None:
+def _note_started_pods(context: Context, reader: Reader, awaited: list[Effect]) -> None:
     """Record each Pending pod that was scheduled before its step ran. No step deletes such a pod."""
     waiting = {
         step.target if isinstance(step, DeletePod) else step.pod
@@ -90,7 +90,7 @@ def _note_started_pods(context: Context, client: Client, awaited: list[Effect]) 
             and effect.object in waiting
             and effect not in progress.needless
         ):
-            live = client.get(effect.object, Pod)
+            live = reader.get(effect.object, Pod)
             if live and live.object.spec.node_name and not live.object.deleting:
                 progress.needless.append(effect)
                 progress.left.append(f"{effect.object} started by itself, so it did not have to be replaced.")

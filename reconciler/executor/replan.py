@@ -7,10 +7,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from reconciler.executor import lockstep
-from reconciler.executor.client import Client
 from reconciler.executor.context import Context
 from reconciler.executor.handlers.volumes import retained_for
-from reconciler.executor.progress import StepProgress
+from reconciler.executor.reader import Reader
 from reconciler.executor.signals import Blocked, Outdated
 from reconciler.model import kinds
 from reconciler.model.kinds import Kind
@@ -176,7 +175,7 @@ def _get_named(
     if kind != kinds.VOLUME:
         return list_named(connection, kind, api_version, names)
     refs = (Ref(kind.name, "", name, "") for name in names)
-    found = Client(connection, StepProgress(), lambda _: None).each_named(refs, Volume)
+    found = Reader(connection).each_named(refs, Volume)
     for context in contexts:
         context.checked_volumes = found
     return [live.object for live in found.values()]

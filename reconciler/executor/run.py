@@ -145,10 +145,8 @@ class _Run:
 
     def _await_effects(self) -> None:
         progress, now = self.progress, self.context.clock()
-        progress.unseen, progress.looking_since = (
-            look_for_effects(self.context, Client(self.context.connection, StepProgress(), self._save)),
-            progress.looking_since or now,
-        )
+        progress.unseen = look_for_effects(self.context)
+        progress.looking_since = progress.looking_since or now
         if progress.unseen and self._wrote and now - progress.looking_since < EFFECTS_AWAITED_FOR:
             self._wait("All steps are done. Waiting for the cluster to show their effects.", 0.5)
 

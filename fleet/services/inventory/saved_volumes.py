@@ -16,9 +16,7 @@ from fleet.services.core import connections, credentials, database_copies, rows
 from fleet.services.core.errors import Refused
 from fleet.services.inventory import row_cache, schedule, shared_disks, volume_state
 from fleet.services.inventory.volume_state import VolumeState
-from reconciler.executor.client import Client
-from reconciler.executor.progress import StepProgress
-from reconciler.executor.reader import live_from
+from reconciler.executor.reader import Reader, live_from
 from reconciler.model import kinds
 from reconciler.model.deleted_volumes import Saved, Unlisted, outline_of, with_outlines
 from reconciler.model.memo import recall
@@ -149,7 +147,7 @@ def _save(cluster: Cluster, volumes: list[Volume], replies: Mapping[str, bytes])
     if others := [each.ref for each in volumes if each.name not in found]:
         # After a refusal, the next read tries these PVs again, or reports why the cluster cannot be read.
         with suppress(Refused), connections.reaching(cluster) as connection:
-            found |= Client(connection, StepProgress(), lambda _: None).each_named(others, Volume)
+            found |= Reader(connection).each_named(others, Volume)
     with credentials.keys_held(), transaction.atomic():
         schedule.lease_on(cluster).hold()
         new = [
