@@ -233,7 +233,9 @@ def delete_failed_pod(lab, namespace, connection):
     lab.finish_pod(pod, "Failed")
 
     def achieved():
-        return uid_of(lab.refresh(pod)) != uid_of(pod) and uid_of(lab.refresh(claim)) == uid_of(claim)
+        # The plan ends once the pod has gone, which may be before the set makes the next.
+        successor = lab.wait(pod, bool)
+        return uid_of(successor) != uid_of(pod) and uid_of(lab.refresh(claim)) == uid_of(claim)
 
     return Scene(fix(pod, "stuck-pod", "delete"), achieved)
 
