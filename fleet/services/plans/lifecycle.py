@@ -31,7 +31,8 @@ MOST_UNDER_ONE_LOCK = 50
 def gate_lock() -> Iterator[Freeze]:
     """Open a transaction under the fleet-wide lock, and yield the freeze's row, which serves as that lock.
 
-    Approvals, freezes, and the start and end of every plan take this lock, so they happen one at a time.
+    Approvals, freezes, changes to roles and to clusters' settings, and the start and end of every plan take
+    this lock, so they happen one at a time.
     """
     with transaction.atomic():
         yield Freeze.objects.select_for_update().get_or_create(pk=1)[0]

@@ -7,7 +7,7 @@ from reconciler.executor.progress import Progress, StepProgress
 from reconciler.planner.plan import Plan, Refusal
 from reconciler.planner.request import Purge, Restore, Tidy
 from tests.lab import manifests as m
-from tests.lab.objects import is_deleted, name_of, phase_of, uid_of
+from tests.lab.objects import is_deleted, name_of, namespace_of, phase_of, uid_of
 from tests.lab.proxy import ALWAYS, after, before, fail
 from tests.reconciler.executor.harness import Crash, MemoryJournal, apply, fix, propose, ref_of
 from tests.reconciler.executor.midway import left_on_retain
@@ -84,7 +84,7 @@ def test_every_write_but_the_event_is_dry_run_first_which_leaves_its_object(
 
     assert not is_deleted(seen[0])
     *writes, last = [(r.method, r.path.split("?")[0], r.dry_run) for r in proxy.requests if r.method != "GET"]
-    assert last == ("POST", f"/api/v1/namespaces/{stored[0]['metadata']['namespace']}/events", False)
+    assert last == ("POST", f"/api/v1/namespaces/{namespace_of(stored[0])}/events", False)
     assert writes[::2] == [(method, path, True) for method, path, _ in writes[1::2]]
     assert not any(dry_run for _, _, dry_run in writes[1::2])
 

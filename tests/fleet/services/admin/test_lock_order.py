@@ -42,7 +42,8 @@ def pause_before(monkeypatch):
     return pause
 
 
-def once(event, change, *arguments):
+def after(event, change, *arguments):
+    """A call for `at_once` that makes the change when the event has been set."""
     return lambda: event.wait(30) and change(*arguments)
 
 
@@ -59,7 +60,7 @@ def test_an_apply_and_a_change_to_a_cluster_that_was_registered_meanwhile(cluste
         clusters.update(None, new, allow_writes=False)
 
     file = fleet_file(policy={"second_person": True})
-    at_once([lambda: applying.apply(file, {}), once(before_gate, register_and_stop_writes)])
+    at_once([lambda: applying.apply(file, {}), after(before_gate, register_and_stop_writes)])
 
     new = Cluster.objects.get(name="new")
     assert (new.allow_writes, new.policy.second_person) == (False, True)
@@ -76,7 +77,7 @@ def test_an_apply_and_the_removal_of_the_admin_whom_it_names(cluster, admin, mak
     bob = make_user("bob", Role.ADMIN)
     approve_as_bob("shop", "billing")
     changed = pause_before(applying, "_notes")
-    at_once([lambda: approve_as_bob(kept), once(changed, people.deactivate, admin, bob)])
+    at_once([lambda: approve_as_bob(kept), after(changed, people.deactivate, admin, bob)])
 
     assert not User.objects.get(pk=bob.pk).is_active
     assert [(each.namespace, bool(each.voided_at)) for each in StandingApproval.objects.all()] == [
@@ -91,7 +92,7 @@ def test_a_removal_asks_about_an_approval_that_an_apply_is_giving(cluster, admin
         with pytest.raises(stoppages.Unconfirmed), stoppages.of_person(bob, confirmed=False):
             people.deactivate(admin, bob)
 
-    at_once([lambda: approve_as_bob("shop"), once(given, remove)])
+    at_once([lambda: approve_as_bob("shop"), after(given, remove)])
 
     assert StandingApproval.objects.get().voided_at is None
 
@@ -105,21 +106,21 @@ def test_a_single_sign_on_and_the_removal_of_its_cluster(cluster, settings, paus
     assert oidc_accounts.admit(claims).grants.count() == 2
 
     removing = pause_before(ledger, "keep_prices")
-    _, sam = at_once([lambda: clusters.remove(None, cluster), once(removing, oidc_accounts.admit, claims)])
+    _, sam = at_once([lambda: clusters.remove(None, cluster), after(removing, oidc_accounts.admit, claims)])
 
     assert sam.grants.get().cluster is None
 
 
 def test_the_first_start_and_adding_a_person(pause_before):
     starting = pause_before(people, "fleet_admin_grants")
-    at_once([first_start.prepare, once(starting, people.add, None, "cy", Role.VIEWER)])
+    at_once([first_start.prepare, after(starting, people.add, None, "cy", Role.VIEWER)])
 
     assert {each.username for each in User.objects.all()} == {first_start.FIRST_ADMIN, "cy"}
 
 
 def test_adding_one_person_and_removing_another(admin, viewer, pause_before):
     created = pause_before(people, "grant")
-    at_once([lambda: people.add(admin, "cy", Role.VIEWER), once(created, people.deactivate, admin, viewer)])
+    at_once([lambda: people.add(admin, "cy", Role.VIEWER), after(created, people.deactivate, admin, viewer)])
 
     assert set(User.objects.filter(is_active=True)) == {admin, people.named("cy")}
 
